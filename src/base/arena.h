@@ -1,0 +1,59 @@
+// One pool for everything that the parser and the planner make, freed at once.
+//
+// Allocation never returns NULL: when memory runs out, control leaves through arena_run. So
+// allocate only beneath arena_run, on its thread, and hand any other resource to arena_defer.
+#pragma once
+
+#include "base/error.h"
+
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+
+typedef struct Arena {
+    struct ArenaBlock *blocks;
+    struct ArenaCleanup *cleanups;
+    jmp_buf *escape;
+} Arena;
+
+// Calls `body` and returns its status, or STATUS_MACHINE if the arena ran out of memory.
+Status arena_run(Arena *arena, Status (*body)(void *context, Error *error), void *context,
+                 Error *error);
+
+// Runs the cleanups, newest first, and frees every allocation.
+void arena_release(Arena *arena);
+
+// Zeroed memory for `count` items.
+void *arena_allocate(Arena *arena, size_t count, size_t size) __attribute__((returns_nonnull));
+#define ARENA_NEW(arena, type, count) ((type *)arena_allocate(arena, count, sizeof(type)))
+
+// Zeroed memory on which arena_release will call `cleanup`.
+void *arena_defer(Arena *arena, size_t size, void (*cleanup)(void *object));
+
+// Leaves through arena_run, for when a library reports that it is out of memory.
+_Noreturn void arena_exhausted(Arena *arena);
+
+char *arena_substring(Arena *arena, const char *text, size_t length);
+char *arena_format(Arena *arena, const char *format, ...) PRINTF_LIKE(2);
+char *arena_vformat(Arena *arena, const char *format, va_list arguments);
+
+// A growing array in an arena; all zeros is the empty list. Pushing may move the items.
+#define LIST(type)                                                                                 \
+    struct {                                                                                       \
+        type *items;                                                                               \
+        int count, capacity;                                                                       \
+    }
+
+#define LIST_PUSH(arena, list, item)                                                               \
+    ((list).items =                                                                                \
+         arena_grow(arena, (list).items, (list).count, &(list).capacity, sizeof *(list).items),    \
+     (list).items[(list).count] = (item), (void)(list).count++)
+
+// Visits each item through the pointer `item`. The list must not grow meanwhile.
+#define LIST_EACH(item, list)                                                                      \
+    for (__typeof__(*(list).items) *(item) = (list).items;                                         \
+         (item) && (item) < (list).items + (list).count; (item)++)
+
+// For LIST_PUSH: storage with room for one more item.
+void *arena_grow(Arena *arena, void *items, int count, int *capacity, size_t size)
+    __attribute__((returns_nonnull));

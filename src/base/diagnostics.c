@@ -1,0 +1,133 @@
+#include "base/diagnostics.h"
+
+#include "base/nearest.h"
+#include "base/numbers.h"
+#include "base/text.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+// How much of a long line is shown on each side of the caret, in bytes.
+enum { EXCERPT_REACH = 120 };
+
+static const char *const severity_names[] = {"error", "warning"};
+
+void diagnostics_add(Diagnostics *diagnostics, Severity severity, Span span, const char *format,
+                     ...) {
+    diagnostics->last_was_kept = ++diagnostics->counts[severity] <= DIAGNOSTICS_MAX;
+    if (!diagnostics->last_was_kept)
+        return;
+    Diagnostic diagnostic = {
+        .severity = severity, .span = span, .sequence = diagnostics->list.count};
+    va_list arguments;
+    va_start(arguments, format);
+    diagnostic.message = arena_vformat(diagnostics->arena, format, arguments);
+    va_end(arguments);
+    LIST_PUSH(diagnostics->arena, diagnostics->list, diagnostic);
+}
+
+void diagnostics_hint(Diagnostics *diagnostics, const char *format, ...) {
+    if (!diagnostics->last_was_kept)
+        return;
+    va_list arguments;
+    va_start(arguments, format);
+    diagnostics->list.items[diagnostics->list.count - 1].hint =
+        arena_vformat(diagnostics->arena, format, arguments);
+    va_end(arguments);
+}
+
+void diagnostics_hint_words(Diagnostics *diagnostics, const char *typed, const char *const *words) {
+    const char *nearest = nearest_word(typed, words);
+    if (nearest)
+        diagnostics_hint(diagnostics, "did you mean '%s'?", nearest);
+    else
+        diagnostics_hint(diagnostics, "expected %s", words_text(words).chars);
+}
+
+static int compare_places(const void *left, const void *right) {
+    const Diagnostic *a = left;
+    const Diagnostic *b = right;
+    int order = COMPARE(a->span.offset, b->span.offset);
+    return order ? order : COMPARE(a->sequence, b->sequence);
+}
+
+static void sort(Diagnostics *diagnostics) {
+    if (diagnostics->list.count)
+        qsort(diagnostics->list.items, (size_t)diagnostics->list.count, sizeof(Diagnostic),
+              compare_places);
+}
+
+static bool is_line_end(char byte) {
+    return byte == '\n' || byte == '\r';
+}
+
+static void print_excerpt(const Source *source, Span span, int line, FILE *stream) {
+    const char *text = source->text;
+    int start = (int)larger(source->line_starts.items[line - 1], span.offset - EXCERPT_REACH);
+    int end = span.offset;
+    while (end < source->length && !is_line_end(text[end]) && end < span.offset + EXCERPT_REACH)
+        end++;
+    fprintf(stream, "%5d | ", line);
+    print_visible(stream, text + start, (size_t)(end - start));
+    fputs("\n      | ", stream);
+    for (int i = start; i < span.offset; i++)
+        if (!is_utf8_continuation(text[i]))
+            fputc(' ', stream);
+    fputc('^', stream);
+    for (int i = span.offset + 1; i < span.offset + span.length && i < end; i++)
+        if (!is_utf8_continuation(text[i]))
+            fputc('~', stream);
+    fputc('\n', stream);
+}
+
+static void print_line(FILE *stream, const char *label, const char *text) {
+    fprintf(stream, "%s: ", label);
+    print_visible(stream, text, strlen(text));
+    fputc('\n', stream);
+}
+
+void diagnostic_print(const Source *source, const Diagnostic *diagnostic, FILE *stream) {
+    bool placed = span_is_known(diagnostic->span);
+    Position position = source_position(source, diagnostic->span.offset);
+    print_visible(stream, source->path, strlen(source->path));
+    if (placed)
+        fprintf(stream, ":%d:%d", position.line, position.column);
+    fputs(": ", stream);
+    print_line(stream, severity_names[diagnostic->severity], diagnostic->message);
+    if (placed)
+        print_excerpt(source, diagnostic->span, position.line, stream);
+    if (diagnostic->hint)
+        print_line(stream, "      hint", diagnostic->hint);
+}
+
+void diagnostics_print(Diagnostics *diagnostics, FILE *stream) {
+    sort(diagnostics);
+    LIST_EACH(diagnostic, diagnostics->list)
+        diagnostic_print(diagnostics->source, diagnostic, stream);
+    for (int severity = SEVERITY_ERROR; severity <= SEVERITY_WARNING; severity++)
+        if (diagnostics->counts[severity] > DIAGNOSTICS_MAX)
+            fprintf(stream, "and %d more %ss\n", diagnostics->counts[severity] - DIAGNOSTICS_MAX,
+                    severity_names[severity]);
+}
+
+void diagnostics_print_json(Diagnostics *diagnostics, FILE *stream) {
+    sort(diagnostics);
+    fputc('[', stream);
+    LIST_EACH(diagnostic, diagnostics->list) {
+        fprintf(stream, "%s\n    {\"severity\": \"%s\"",
+                diagnostic == diagnostics->list.items ? "" : ",",
+                severity_names[diagnostic->severity]);
+        if (span_is_known(diagnostic->span)) {
+            Position position = source_position(diagnostics->source, diagnostic->span.offset);
+            fprintf(stream, ", \"line\": %d, \"column\": %d", position.line, position.column);
+        }
+        fputs(", \"message\": ", stream);
+        print_json_string(stream, diagnostic->message);
+        if (diagnostic->hint) {
+            fputs(", \"hint\": ", stream);
+            print_json_string(stream, diagnostic->hint);
+        }
+        fputc('}', stream);
+    }
+    fputc(']', stream);
+}

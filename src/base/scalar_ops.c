@@ -1,0 +1,190 @@
+#include "base/scalar_ops.h"
+
+#include <complex.h>
+#include <math.h>
+#include <string.h>
+
+// Integers wrap, as NumPy's do; unsigned arithmetic makes that defined.
+static int64_t integer_add(int64_t a, int64_t b) {
+    return (int64_t)((uint64_t)a + (uint64_t)b);
+}
+
+static int64_t integer_subtract(int64_t a, int64_t b) {
+    return (int64_t)((uint64_t)a - (uint64_t)b);
+}
+
+static int64_t integer_multiply(int64_t a, int64_t b) {
+    return (int64_t)((uint64_t)a * (uint64_t)b);
+}
+
+static int64_t integer_floor_divide(int64_t a, int64_t b) {
+    if (b == 0 || b == -1)
+        return integer_multiply(a, b);
+    return a / b - (a % b != 0 && (a < 0) != (b < 0));
+}
+
+static int64_t integer_remainder(int64_t a, int64_t b) {
+    return b == 0 ? 0 : integer_subtract(a, integer_multiply(integer_floor_divide(a, b), b));
+}
+
+static int64_t integer_power(int64_t base, int64_t exponent) {
+    int64_t result = 1;
+    for (; exponent > 0; exponent /= 2, base = integer_multiply(base, base))
+        if (exponent % 2)
+            result = integer_multiply(result, base);
+    return result;
+}
+
+static double real_remainder(double a, double b) {
+    double rest = fmod(a, b);
+    if (rest == 0)
+        return copysign(0, b);
+    return (rest < 0) != (b < 0) ? rest + b : rest;
+}
+
+// From the exact remainder: floor(a / b) is off by one when the quotient rounds up to a whole.
+static double real_floor_divide(double a, double b) {
+    if (b == 0)
+        return a / b;
+    double rest = fmod(a, b);
+    double whole = rint((a - rest) / b) - (rest != 0 && (rest < 0) != (b < 0));
+    return whole == 0 ? copysign(0, a / b) : whole;
+}
+
+// Small whole powers are products, which keeps 1j ** 2 exact.
+static double complex complex_power(double complex base, double complex exponent) {
+    double whole = creal(exponent);
+    if (cimag(exponent) != 0 || whole != rint(whole) || fabs(whole) > 100)
+        return cpow(base, exponent);
+    double complex result = 1;
+    for (int left = (int)fabs(whole); left > 0; left /= 2, base *= base)
+        if (left % 2)
+            result *= base;
+    return whole < 0 ? 1 / result : result;
+}
+
+// Complex numbers are ordered by their real parts, then by their imaginary ones.
+static bool complex_before(double complex a, double complex b) {
+    if (isnan(cimag(a)) || isnan(cimag(b)))
+        return false;
+    return creal(a) < creal(b) || (creal(a) == creal(b) && cimag(a) < cimag(b));
+}
+
+// Functions that are one expression of `a`, and of `b` if there are two arguments.
+#define INTEGER(name, expression)                                                                  \
+    static int64_t integer_##name(int64_t a, int64_t b) {                                          \
+        (void)b;                                                                                   \
+        return expression;                                                                         \
+    }
+#define UNARY(type, name, expression)                                                              \
+    static type name(type a) {                                                                     \
+        return expression;                                                                         \
+    }
+#define BINARY(type, name, expression)                                                             \
+    static type name(type a, type b) {                                                             \
+        return expression;                                                                         \
+    }
+
+typedef double complex Pair;
+
+// clang-format off
+INTEGER(negate, integer_subtract(0, a))
+INTEGER(less, a < b)
+INTEGER(less_equal, a <= b)
+INTEGER(equal, a == b)
+INTEGER(not_equal, a != b)
+INTEGER(and, (a & b))
+INTEGER(or, a | b)
+INTEGER(invert, ~a)
+INTEGER(abs, a < 0 ? integer_subtract(0, a) : a)
+INTEGER(same, a)
+
+BINARY(double, real_add, a + b)
+BINARY(double, real_subtract, a - b)
+BINARY(double, real_multiply, (a * b))
+BINARY(double, real_divide, a / b)
+BINARY(double, real_less, a < b)
+BINARY(double, real_less_equal, a <= b)
+BINARY(double, real_equal, a == b)
+BINARY(double, real_not_equal, a != b)
+UNARY(double, real_negate, -a)
+UNARY(double, real_same, a)
+UNARY(double, real_isfinite, isfinite(a) != 0)
+
+BINARY(Pair, complex_add, a + b)
+BINARY(Pair, complex_subtract, a - b)
+BINARY(Pair, complex_multiply, (a * b))
+BINARY(Pair, complex_divide, a / b)
+BINARY(Pair, complex_less, complex_before(a, b))
+BINARY(Pair, complex_less_equal, a == b || complex_before(a, b))
+BINARY(Pair, complex_equal, a == b)
+BINARY(Pair, complex_not_equal, a != b)
+UNARY(Pair, complex_negate, -a)
+UNARY(Pair, complex_abs, cabs(a))
+UNARY(Pair, complex_real, creal(a))
+UNARY(Pair, complex_isfinite, isfinite(creal(a)) && isfinite(cimag(a)))
+
+#define ONE(name, yield, integer, real, pair) {name, 1, yield, integer, real, NULL, pair, NULL}
+#define TWO(name, yield, integer, real, pair) {name, 2, yield, integer, NULL, real, NULL, pair}
+
+const ScalarOpInfo scalar_ops[SCALAR_OP_COUNT] = {
+    [SCALAR_CAST]         = {.name = "cast", .arity = 1},
+    [SCALAR_WHERE]        = {.name = "where", .arity = 3},
+    [SCALAR_ADD]          = TWO("add", YIELD_SAME, integer_add, real_add, complex_add),
+    [SCALAR_SUBTRACT]     = TWO("subtract", YIELD_SAME, integer_subtract, real_subtract, complex_subtract),
+    [SCALAR_MULTIPLY]     = TWO("multiply", YIELD_SAME, integer_multiply, real_multiply, complex_multiply),
+    [SCALAR_DIVIDE]       = TWO("divide", YIELD_SAME, NULL, real_divide, complex_divide),
+    [SCALAR_FLOOR_DIVIDE] = TWO("floor_divide", YIELD_SAME, integer_floor_divide, real_floor_divide, NULL),
+    [SCALAR_REMAINDER]    = TWO("remainder", YIELD_SAME, integer_remainder, real_remainder, NULL),
+    [SCALAR_POWER]        = TWO("power", YIELD_SAME, integer_power, pow, complex_power),
+    [SCALAR_NEGATE]       = ONE("negate", YIELD_SAME, integer_negate, real_negate, complex_negate),
+    [SCALAR_LESS]         = TWO("less", YIELD_BOOL, integer_less, real_less, complex_less),
+    [SCALAR_LESS_EQUAL]   = TWO("less_equal", YIELD_BOOL, integer_less_equal, real_less_equal, complex_less_equal),
+    [SCALAR_EQUAL]        = TWO("equal", YIELD_BOOL, integer_equal, real_equal, complex_equal),
+    [SCALAR_NOT_EQUAL]    = TWO("not_equal", YIELD_BOOL, integer_not_equal, real_not_equal, complex_not_equal),
+    [SCALAR_AND]          = TWO("and", YIELD_SAME, integer_and, NULL, NULL),
+    [SCALAR_OR]           = TWO("or", YIELD_SAME, integer_or, NULL, NULL),
+    [SCALAR_INVERT]       = ONE("invert", YIELD_SAME, integer_invert, NULL, NULL),
+    [SCALAR_ABS]          = ONE("abs", YIELD_REAL_PART, integer_abs, fabs, complex_abs),
+    [SCALAR_SQRT]         = ONE("sqrt", YIELD_SAME, NULL, sqrt, csqrt),
+    [SCALAR_REAL]         = ONE("real", YIELD_REAL_PART, integer_same, real_same, complex_real),
+    [SCALAR_CONJ]         = ONE("conj", YIELD_SAME, integer_same, real_same, conj),
+    [SCALAR_ISFINITE]     = ONE("isfinite", YIELD_BOOL, NULL, real_isfinite, complex_isfinite),
+};
+// clang-format on
+
+bool scalar_op_takes(ScalarOp op, Kind kind) {
+    const ScalarOpInfo *info = &scalar_ops[op];
+    if (op == SCALAR_CAST || op == SCALAR_WHERE)
+        return true;
+    if (kind == KIND_COMPLEX)
+        return info->complex_unary || info->complex_binary;
+    return kind == KIND_REAL ? info->real_unary || info->real_binary : info->integer != NULL;
+}
+
+void scalar_op_apply(ScalarOp op, DType from, DType to, const Wide *const *arguments, Wide *results,
+                     int count) {
+    const ScalarOpInfo *info = &scalar_ops[op];
+    const Wide *a = arguments[0];
+    const Wide *b = arguments[info->arity > 1];
+    Kind kind = dtype_kind(from);
+    if (op == SCALAR_WHERE) {
+        for (int i = 0; i < count; i++)
+            results[i] = arguments[a[i].integer ? 1 : 2][i];
+        return;
+    }
+    if (op == SCALAR_CAST)
+        memcpy(results, a, (size_t)count * sizeof *results);
+    else if (kind <= KIND_INTEGER)
+        for (int i = 0; i < count; i++)
+            results[i].integer = info->integer(a[i].integer, b[i].integer);
+    else if (kind == KIND_REAL)
+        for (int i = 0; i < count; i++)
+            results[i].real = info->arity == 1 ? info->real_unary(a[i].real)
+                                               : info->real_binary(a[i].real, b[i].real);
+    else
+        for (int i = 0; i < count; i++)
+            results[i].pair = info->arity == 1 ? info->complex_unary(a[i].pair)
+                                               : info->complex_binary(a[i].pair, b[i].pair);
+    wide_convert(results, count, kind, to);
+}

@@ -1,0 +1,59 @@
+// The operations of scalar programs, with their meaning on the host. The planner folds constants
+// with them and the CPU backend interprets with them; kernels/scalar_ops.cuh has each one again,
+// under the same name, for the device.
+#pragma once
+
+#include "base/scalar.h"
+
+enum { SCALAR_MAX_ARITY = 3 };
+
+typedef enum ScalarOp {
+    SCALAR_CAST,
+    SCALAR_WHERE,
+    SCALAR_ADD,
+    SCALAR_SUBTRACT,
+    SCALAR_MULTIPLY,
+    SCALAR_DIVIDE,
+    SCALAR_FLOOR_DIVIDE,
+    SCALAR_REMAINDER,
+    SCALAR_POWER,
+    SCALAR_NEGATE,
+    SCALAR_LESS,
+    SCALAR_LESS_EQUAL,
+    SCALAR_EQUAL,
+    SCALAR_NOT_EQUAL,
+    SCALAR_AND,
+    SCALAR_OR,
+    SCALAR_INVERT,
+    SCALAR_ABS,
+    SCALAR_SQRT,
+    SCALAR_REAL,
+    SCALAR_CONJ,
+    SCALAR_ISFINITE,
+    SCALAR_OP_COUNT,
+} ScalarOp;
+
+// The type of a result, given the one type that the arguments have.
+typedef enum Yield { YIELD_SAME, YIELD_BOOL, YIELD_REAL_PART } Yield;
+
+// An operation takes the kinds for which it has a function. One with no `integer` function takes
+// integers as float64 if it has a real one. Bools take the integer function.
+typedef struct ScalarOpInfo {
+    const char *name;
+    int arity;
+    Yield yield;
+    int64_t (*integer)(int64_t, int64_t);
+    double (*real_unary)(double);
+    double (*real_binary)(double, double);
+    double _Complex (*complex_unary)(double _Complex);
+    double _Complex (*complex_binary)(double _Complex, double _Complex);
+} ScalarOpInfo;
+
+extern const ScalarOpInfo scalar_ops[SCALAR_OP_COUNT];
+
+bool scalar_op_takes(ScalarOp op, Kind kind);
+
+// Applies `op` to blocks of `count` values of type `from`, giving type `to`. The first argument of
+// SCALAR_WHERE is bool. `results` is none of the arguments.
+void scalar_op_apply(ScalarOp op, DType from, DType to, const Wide *const *arguments, Wide *results,
+                     int count);

@@ -1,0 +1,92 @@
+#include "base/source.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <iconv.h>
+#include <stdint.h>
+#include <string.h>
+#include <unistd.h>
+
+Source source_from_text(Arena *arena, const char *path, const char *text, int length) {
+    Source source = {.path = path, .text = text, .length = length};
+    LIST_PUSH(arena, source.line_starts, 0);
+    for (int i = 0; i < length; i++)
+        if (text[i] == '\n' || (text[i] == '\r' && text[i + 1] != '\n'))
+            LIST_PUSH(arena, source.line_starts, i + 1);
+    return source;
+}
+
+// Reads to the end rather than by the file's size, so that pipes work.
+static Status read_all(const char *path, char *bytes, size_t *length, Error *error) {
+    int file = open(path, O_RDONLY | O_CLOEXEC);
+    if (file < 0)
+        return error_from_errno(error, STATUS_INVALID, "cannot open %s", path);
+    Status status = STATUS_OK;
+    for (ssize_t got = 1; got != 0 && status == STATUS_OK;) {
+        got = read(file, bytes + *length, SOURCE_MAX_BYTES + 1 - *length);
+        if (got < 0 && errno != EINTR)
+            status = error_from_errno(error, STATUS_INVALID, "cannot read %s", path);
+        *length += got > 0 ? (size_t)got : 0;
+    }
+    close(file);
+    return status;
+}
+
+static bool convert_utf16(Arena *arena, char **text, size_t *length) {
+    size_t room = *length * 2;
+    char *converted = arena_allocate(arena, room + 1, 1);
+    char *end = converted;
+    iconv_t converter = iconv_open("UTF-8", "UTF-16");
+    if ((intptr_t)converter == -1)
+        return false;
+    bool whole = iconv(converter, text, length, &end, &room) != (size_t)-1;
+    iconv_close(converter);
+    *text = converted;
+    *length = (size_t)(end - converted);
+    return whole;
+}
+
+static bool starts_with(const char *text, const char *prefix) {
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+Status source_read(Arena *arena, const char *path, Source *source, Error *error) {
+    // Pages that are never touched cost nothing.
+    char *text = arena_allocate(arena, SOURCE_MAX_BYTES + 2, 1);
+    size_t length = 0;
+    TRY(read_all(path, text, &length, error));
+    if (starts_with(text, "\x89HDF"))
+        return error_set(error, STATUS_INVALID, "%s is an HDF5 file, not a YAML job", path);
+    if (length > SOURCE_MAX_BYTES)
+        return error_set(error, STATUS_INVALID, "%s is over %d MiB, the limit for a job", path,
+                         SOURCE_MAX_BYTES >> 20);
+    if (starts_with(text, "\xff\xfe") || starts_with(text, "\xfe\xff")) {
+        if (!convert_utf16(arena, &text, &length))
+            return error_from_errno(error, STATUS_INVALID, "cannot read %s as UTF-16", path);
+    } else if (starts_with(text, "\xef\xbb\xbf")) {
+        text += 3;
+        length -= 3;
+    }
+    *source = source_from_text(arena, path, text, (int)length);
+    return STATUS_OK;
+}
+
+Position source_position(const Source *source, int offset) {
+    int low = 0;
+    for (int high = source->line_starts.count; high - low > 1;) {
+        int middle = low + (high - low) / 2;
+        if (source->line_starts.items[middle] <= offset)
+            low = middle;
+        else
+            high = middle;
+    }
+    Position position = {.line = low + 1, .column = 1};
+    for (int i = source->line_starts.items[low]; i < offset; i++)
+        position.column += !is_utf8_continuation(source->text[i]);
+    return position;
+}
+
+Span span_join(Span first, Span last) {
+    int length = last.offset + last.length - first.offset;
+    return (Span){first.offset, length > 0 ? length : first.length};
+}

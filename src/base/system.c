@@ -1,0 +1,113 @@
+#include "base/system.h"
+
+#include "base/numbers.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <pthread.h>
+#include <sched.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+enum { MAX_THREADS = 256 };
+
+double system_seconds(void) {
+    struct timespec now = {0};
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+}
+
+int system_core_count(void) {
+    cpu_set_t allowed;
+    if (sched_getaffinity(0, sizeof allowed, &allowed) != 0)
+        return (int)larger(1, sysconf(_SC_NPROCESSORS_ONLN));
+    return CPU_COUNT(&allowed);
+}
+
+int64_t system_memory_bytes(void) {
+    return (int64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+}
+
+typedef struct Loop {
+    atomic_int_least64_t next;
+    int64_t count;
+    void (*work)(void *context, int64_t item);
+    void *context;
+} Loop;
+
+static void *take_items(void *argument) {
+    Loop *loop = argument;
+    for (int64_t item = loop->next++; item < loop->count; item = loop->next++)
+        loop->work(loop->context, item);
+    return NULL;
+}
+
+void system_parallel_for(int64_t count, void (*work)(void *context, int64_t item), void *context) {
+    Loop loop = {.count = count, .work = work, .context = context};
+    pthread_t helpers[MAX_THREADS];
+    int64_t wanted = count > 1 ? smaller(smaller(count, system_core_count()), MAX_THREADS) - 1 : 0;
+    int started = 0;
+    // If a thread cannot start, the others take its items.
+    while (started < wanted && pthread_create(&helpers[started], NULL, take_items, &loop) == 0)
+        started++;
+    take_items(&loop);
+    while (started > 0)
+        pthread_join(helpers[--started], NULL);
+}
+
+// Accounts for one pread or pwrite; false if the transfer has failed.
+static bool advance(ssize_t moved, int64_t *done) {
+    if (moved == 0)
+        errno = ENODATA;
+    *done += larger(moved, 0);
+    return moved > 0 || errno == EINTR;
+}
+
+bool system_read_at(int file, void *bytes, int64_t length, int64_t offset) {
+    for (int64_t done = 0; done < length;)
+        if (!advance(pread(file, (char *)bytes + done, (size_t)(length - done), offset + done),
+                     &done))
+            return false;
+    return true;
+}
+
+bool system_write_at(int file, const void *bytes, int64_t length, int64_t offset) {
+    for (int64_t done = 0; done < length;)
+        if (!advance(
+                pwrite(file, (const char *)bytes + done, (size_t)(length - done), offset + done),
+                &done))
+            return false;
+    return true;
+}
+
+bool system_make_folders(const char *path) {
+    char partial[PATH_MAX];
+    if (snprintf(partial, sizeof partial, "%s/", path) >= (int)sizeof partial) {
+        errno = ENAMETOOLONG;
+        return false;
+    }
+    for (char *slash = strchr(partial + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
+        *slash = '\0';
+        if (access(partial, F_OK) != 0 && mkdir(partial, 0777) != 0 && errno != EEXIST)
+            return false;
+        *slash = '/';
+    }
+    return true;
+}
+
+const char *path_name(const char *path) {
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+void path_folder(const char *path, char *folder) {
+    int length = (int)(path_name(path) - path);
+    if (length == 0)
+        snprintf(folder, PATH_MAX, ".");
+    else
+        snprintf(folder, PATH_MAX, "%.*s", length > 1 ? length - 1 : 1, path);
+}

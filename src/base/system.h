@@ -1,0 +1,28 @@
+// What the operating system offers: time, cores, memory and whole reads and writes.
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+// Seconds on a clock that never goes back.
+double system_seconds(void);
+
+// The cores that this process may run on, which on a cluster is fewer than the node has.
+int system_core_count(void);
+
+int64_t system_memory_bytes(void);
+
+// Calls `work` once for each item below `count`, on up to system_core_count threads.
+void system_parallel_for(int64_t count, void (*work)(void *context, int64_t item), void *context);
+
+// These give false and set errno on failure. A file that ends early gives ENODATA.
+bool system_read_at(int file, void *bytes, int64_t length, int64_t offset);
+bool system_write_at(int file, const void *bytes, int64_t length, int64_t offset);
+bool system_make_folders(const char *path);
+
+// Writes the folder that holds `path` ("." for a bare name) into PATH_MAX bytes.
+void path_folder(const char *path, char *folder);
+
+// What follows the last slash.
+const char *path_name(const char *path);

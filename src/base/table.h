@@ -1,0 +1,15 @@
+// A hash table from strings to pointers, in an arena. All zeros is the empty table.
+#pragma once
+
+#include "base/arena.h"
+
+typedef struct Table {
+    struct TableSlot *slots;
+    size_t count, capacity;
+} Table;
+
+// NULL if the key is absent.
+void *table_get(const Table *table, const char *key);
+
+// Adds or replaces. The key is not copied.
+void table_put(Arena *arena, Table *table, const char *key, void *value);

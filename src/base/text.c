@@ -1,0 +1,145 @@
+#include "base/text.h"
+
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+
+static bool reserve(Text *text, size_t extra) {
+    if (text->length + extra < text->capacity)
+        return true;
+    size_t capacity = 2 * (text->length + extra) + 64;
+    char *chars = realloc(text->chars, capacity);
+    if (!chars)
+        return false;
+    text->chars = chars;
+    text->capacity = capacity;
+    return true;
+}
+
+void text_append(Text *text, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vsnprintf(NULL, 0, format, arguments);
+    va_end(arguments);
+    text->failed = text->failed || length < 0 || !reserve(text, (size_t)length);
+    if (text->failed)
+        return;
+    va_start(arguments, format);
+    vsnprintf(text->chars + text->length, (size_t)length + 1, format, arguments);
+    va_end(arguments);
+    text->length += (size_t)length;
+}
+
+void text_free(Text *text) {
+    free(text->chars);
+    *text = (Text){0};
+}
+
+static void free_deferred(void *text) {
+    text_free(text);
+}
+
+Text *text_in_arena(Arena *arena) {
+    return arena_defer(arena, sizeof(Text), free_deferred);
+}
+
+int utf8_length(const char *text, size_t available) {
+    const unsigned char *bytes = (const unsigned char *)text;
+    if (bytes[0] < 0x80)
+        return 1;
+    size_t length = bytes[0] < 0xc2 ? 0 : bytes[0] < 0xe0 ? 2 : bytes[0] < 0xf0 ? 3 : 4;
+    if (length > available || bytes[0] > 0xf4)
+        return 0;
+    for (size_t i = 1; i < length; i++)
+        if ((bytes[i] & 0xc0) != 0x80)
+            return 0;
+    return (int)length;
+}
+
+// Spells the next character for JSON and moves past it. Bytes that are not UTF-8 become U+FFFD.
+static void escape_next(const char **cursor, char escaped[8]) {
+    unsigned char first = (unsigned char)**cursor;
+    int length = utf8_length(*cursor, strnlen(*cursor, 4));
+    if (first == '"' || first == '\\')
+        snprintf(escaped, 8, "\\%c", first);
+    else if (first < 0x20 || first == 0x7f || length == 0)
+        snprintf(escaped, 8, "\\u%04x", length ? first : 0xfffd);
+    else
+        snprintf(escaped, 8, "%.*s", length, *cursor);
+    *cursor += length ? length : 1;
+}
+
+void text_append_json(Text *text, const char *string) {
+    text_append(text, "\"");
+    for (char escaped[8]; *string; text_append(text, "%s", escaped))
+        escape_next(&string, escaped);
+    text_append(text, "\"");
+}
+
+void print_json_string(FILE *stream, const char *string) {
+    fputc('"', stream);
+    for (char escaped[8]; *string; fputs(escaped, stream))
+        escape_next(&string, escaped);
+    fputc('"', stream);
+}
+
+void print_visible(FILE *stream, const char *string, size_t length) {
+    for (size_t at = 0; at < length;) {
+        const unsigned char *bytes = (const unsigned char *)string + at;
+        int width = utf8_length(string + at, length - at);
+        bool control = bytes[0] < 0x20 || bytes[0] == 0x7f ||
+                       (width == 2 && bytes[0] == 0xc2 && bytes[1] < 0xa0);
+        if (control || width == 0)
+            fputc(bytes[0] == '\t' || bytes[0] == '\n' ? ' ' : '?', stream);
+        else
+            fwrite(bytes, 1, (size_t)width, stream);
+        at += width ? (size_t)width : 1;
+    }
+}
+
+void label_append(Label *label, const char *format, ...) {
+    size_t used = strlen(label->chars);
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(label->chars + used, sizeof label->chars - used, format, arguments);
+    va_end(arguments);
+}
+
+static Label scaled_text(double value, double step, const char *const *units) {
+    const char *const *unit = units;
+    for (; value >= step && unit[1]; unit++)
+        value /= step;
+    int decimals = unit == units || value >= 100 ? 0 : value >= 10 ? 1 : 2;
+    Label label = {0};
+    label_append(&label, "%.*f %s", decimals, value, *unit);
+    return label;
+}
+
+Label bytes_text(double bytes) {
+    static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB", "PiB", NULL};
+    return scaled_text(bytes, 1024, units);
+}
+
+Label seconds_text(double seconds) {
+    static const char *const units[] = {"us", "ms", "s", NULL};
+    return scaled_text(seconds * 1e6, 1000, units);
+}
+
+Label flops_text(double flops) {
+    static const char *const units[] = {"flop", "kflop", "Mflop", "Gflop", "Tflop", "Pflop", NULL};
+    return scaled_text(flops, 1000, units);
+}
+
+int word_index(const char *const *words, const char *word) {
+    for (int i = 0; words[i]; i++)
+        if (strcmp(words[i], word) == 0)
+            return i;
+    return -1;
+}
+
+Label words_text(const char *const *words) {
+    Label label = {0};
+    for (int i = 0; words[i]; i++)
+        label_append(&label, "%s%s", i == 0 ? "" : words[i + 1] ? ", " : " or ", words[i]);
+    return label;
+}

@@ -1,0 +1,55 @@
+// Building and printing text.
+#pragma once
+
+#include "base/arena.h"
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <stdio.h>
+
+// A growing string on the heap; all zeros is the empty one. After a failed allocation further
+// appends do nothing, so a writer tests `failed` once, at the end.
+typedef struct Text {
+    char *chars;
+    size_t length, capacity;
+    bool failed;
+} Text;
+
+void text_append(Text *text, const char *format, ...) PRINTF_LIKE(2);
+void text_append_json(Text *text, const char *string);
+void text_free(Text *text);
+
+// An empty text that the arena will free.
+Text *text_in_arena(Arena *arena);
+
+// Prints a quoted JSON string.
+void print_json_string(FILE *stream, const char *string);
+
+// Prints with control characters replaced, so that a name from a file cannot drive the terminal.
+void print_visible(FILE *stream, const char *string, size_t length);
+
+// A short string returned by value, for use within one expression: `bytes_text(n).chars`.
+typedef struct Label {
+    char chars[256];
+} Label;
+
+// Appends to a label, and cuts what does not fit.
+void label_append(Label *label, const char *format, ...) PRINTF_LIKE(2);
+
+Label bytes_text(double bytes);     // "4.00 GiB"
+Label seconds_text(double seconds); // "9.21 ms"
+Label flops_text(double flops);     // "550 Gflop"
+
+// The position of `word` in a NULL-terminated list, or -1.
+int word_index(const char *const *words, const char *word);
+
+// "a, b or c" from a NULL-terminated list.
+Label words_text(const char *const *words);
+
+// The number of bytes in the UTF-8 character that starts `text`; 0 if it is not valid.
+int utf8_length(const char *text, size_t available);
+
+static inline const char *plural(int64_t count) {
+    return count == 1 ? "" : "s";
+}

@@ -1,0 +1,207 @@
+// The `inputs` section.
+#include "parser/number.h"
+#include "parser/schema.h"
+
+#include <math.h>
+#include <string.h>
+
+const char *const structure_names[] = {"symmetric", "spd", "lower", "upper", "diagonal", NULL};
+const char *const order_names[] = {"row", "column", NULL};
+
+static const char *const input_keys[] = {"file",  "dataset", "values",  "dtype", "order",
+                                         "shape", "is",      "missing", NULL};
+
+static const char *from_root(Schema *schema, const char *dataset) {
+    return !dataset || dataset[0] == '/' ? dataset : arena_format(schema->arena, "/%s", dataset);
+}
+
+// FILE:/DATASET. `node` is NULL if the text is from the command line.
+static bool read_location(Schema *schema, Input *input, const char *text, const YamlNode *node) {
+    input->file_span = input->dataset_span = node ? node->span : (Span){0};
+    const char *expanded = schema_expand(schema, text, node);
+    if (!expanded)
+        return false;
+    const char *colon = strstr(expanded, ":/");
+    colon = colon ? colon : strrchr(expanded, ':');
+    if (!colon || colon == expanded || colon[1] == '\0') {
+        diagnostics_error(schema->diagnostics, input->file_span,
+                          "input '%s' must be FILE:/DATASET, not '%s'", input->name.text, text);
+        diagnostics_hint(schema->diagnostics, "for numbers, write {values: ...} or use a param");
+        return false;
+    }
+    const char *typed_colon = node ? strstr(text, ":/") : NULL;
+    if (typed_colon) {
+        const int *offsets = yaml_scalar_offsets(schema->diagnostics, node);
+        input->file_span = (Span){offsets[0], (int)(typed_colon - text)};
+        input->dataset_span = (Span){offsets[typed_colon + 1 - text], (int)strlen(typed_colon + 1)};
+    }
+    input->dataset = from_root(schema, colon + 1);
+    input->file = schema_locate(
+        schema, arena_substring(schema->arena, expanded, (size_t)(colon - expanded)), node);
+    return input->file != NULL;
+}
+
+static bool read_file_and_dataset(Schema *schema, Input *input, const YamlNode *mapping) {
+    const YamlNode *file = yaml_find(mapping, "file");
+    const YamlNode *dataset = yaml_find(mapping, "dataset");
+    if (!file || !dataset) {
+        diagnostics_error(schema->diagnostics, input->name.span,
+                          "input '%s' needs 'file' and 'dataset', or else 'values'",
+                          input->name.text);
+        return false;
+    }
+    input->file_span = file->span;
+    input->dataset_span = dataset->span;
+    if (schema_expect(schema, file, YAML_SCALAR, "'file'"))
+        input->file = schema_locate(schema, schema_expand(schema, file->text, file), file);
+    if (schema_expect(schema, dataset, YAML_SCALAR, "'dataset'"))
+        input->dataset = from_root(schema, schema_expand(schema, dataset->text, dataset));
+    return input->file && input->dataset;
+}
+
+// Rounding to a real type is expected; anything else that changes the number is not.
+static bool survives(Scalar typed, Scalar stored) {
+    if (dtype_is_complex(typed.dtype) && !dtype_is_complex(stored.dtype))
+        return false;
+    if (dtype_is_inexact(stored.dtype))
+        return isinf(stored.value.real) == isinf(scalar_convert(typed, DTYPE_FLOAT64).value.real);
+    if (dtype_is_inexact(typed.dtype))
+        return scalar_is(stored, typed.value.real);
+    return stored.value.integer == typed.value.integer;
+}
+
+typedef LIST(Wide) Elements;
+
+static bool read_elements(Schema *schema, const Input *input, const YamlNode *node, int axis,
+                          Elements *elements) {
+    const Shape *shape = &input->values_shape;
+    if (axis < shape->rank
+            ? node->kind != YAML_SEQUENCE || node->entries.count != shape->sizes[axis]
+            : node->kind != YAML_SCALAR) {
+        diagnostics_error(schema->diagnostics, node->span,
+                          "this does not fit the shape %s that the first values have",
+                          shape_text(shape).chars);
+        return false;
+    }
+    LIST_EACH(entry, node->entries)
+        if (!read_elements(schema, input, entry->value, axis + 1, elements))
+            return false;
+    if (axis < shape->rank)
+        return true;
+    Scalar typed;
+    if (!number_from_text(node->text, &typed)) {
+        diagnostics_error(schema->diagnostics, node->span, "'%s' is not a number", node->text);
+        return false;
+    }
+    Scalar stored = scalar_convert(typed, input->dtype);
+    if (!survives(typed, stored)) {
+        diagnostics_error(schema->diagnostics, node->span, "%s does not fit in %s", node->text,
+                          dtype_names[input->dtype]);
+        diagnostics_hint(schema->diagnostics, "give the input a 'dtype' that holds it");
+        return false;
+    }
+    LIST_PUSH(schema->arena, *elements, stored.value);
+    return true;
+}
+
+static bool read_values(Schema *schema, Input *input, const YamlNode *values) {
+    Shape *shape = &input->values_shape;
+    for (const YamlNode *node = values; node && node->kind == YAML_SEQUENCE;
+         node = node->entries.count ? node->entries.items[0].value : NULL) {
+        if (shape->rank == SHAPE_MAX_USER_RANK) {
+            diagnostics_error(schema->diagnostics, node->span, "an array has at most %d axes",
+                              SHAPE_MAX_USER_RANK);
+            return false;
+        }
+        shape->sizes[shape->rank++] = node->entries.count;
+    }
+    Elements elements = {0};
+    if (!read_elements(schema, input, values, 0, &elements))
+        return false;
+    void *stored =
+        arena_allocate(schema->arena, (size_t)elements.count, (size_t)dtype_size(input->dtype));
+    wide_store(elements.items, elements.count, stored, 1, input->dtype);
+    input->values = stored;
+    return true;
+}
+
+static bool read_shape(Schema *schema, Input *input, const YamlNode *node) {
+    const YamlNode *sizes = schema_list(schema, node, "'shape'");
+    if (!sizes)
+        return false;
+    input->has_shape = true;
+    input->shape_span = node->span;
+    if (sizes->entries.count > SHAPE_MAX_USER_RANK) {
+        diagnostics_error(schema->diagnostics, node->span, "an array has at most %d axes",
+                          SHAPE_MAX_USER_RANK);
+        return false;
+    }
+    LIST_EACH(entry, sizes->entries)
+        if (!schema_count(schema, entry->value, "a size", &input->shape.sizes[input->shape.rank++]))
+            return false;
+    if (shape_is_countable(&input->shape))
+        return true;
+    diagnostics_error(schema->diagnostics, node->span, "this shape is too large");
+    return false;
+}
+
+// `*choice` is -1 if the key is absent. False after an error.
+static bool read_choice(Schema *schema, const YamlNode *mapping, const char *key,
+                        const char *const *words, int *choice) {
+    const YamlNode *node = yaml_find(mapping, key);
+    *choice = schema_word(schema, node, words, arena_format(schema->arena, "'%s'", key));
+    return !node || *choice >= 0;
+}
+
+static bool read_options(Schema *schema, Input *input, const YamlNode *mapping) {
+    int dtype = -1;
+    int order = -1;
+    int structure = -1;
+    bool valid = schema_check_keys(schema, mapping, input_keys, "an input");
+    valid &= !schema_refuse_unbuilt(schema, mapping, "missing");
+    valid &= read_choice(schema, mapping, "dtype", dtype_names, &dtype);
+    valid &= read_choice(schema, mapping, "order", order_names, &order);
+    valid &= read_choice(schema, mapping, "is", structure_names, &structure);
+    const YamlNode *shape = yaml_find(mapping, "shape");
+    valid &= !shape || read_shape(schema, input, shape);
+    input->has_dtype = dtype >= 0;
+    input->dtype = dtype >= 0 ? (DType)dtype : DTYPE_FLOAT64;
+    input->has_order = order >= 0;
+    input->order = order >= 0 ? (Order)order : ORDER_ROW;
+    input->structure = structure >= 0 ? (Structure)structure : STRUCTURE_NONE;
+    return valid;
+}
+
+static bool read_input(Schema *schema, Input *input, const YamlNode *node) {
+    bool is_mapping = node->kind == YAML_MAPPING;
+    if (is_mapping && !read_options(schema, input, node))
+        return false;
+    const char *replacement = schema_override(&schema->overrides->inputs, input->name.text);
+    if (replacement)
+        return read_location(schema, input, replacement, NULL);
+    if (!is_mapping) {
+        const char *what = arena_format(schema->arena, "input '%s'", input->name.text);
+        if (schema_expect(schema, node, YAML_SCALAR, what))
+            return read_location(schema, input, node->text, node);
+        diagnostics_hint(schema->diagnostics, "write FILE:/DATASET, or {values: [1, 2]}");
+        return false;
+    }
+    const YamlNode *values = yaml_find(node, "values");
+    if (!values)
+        return read_file_and_dataset(schema, input, node);
+    if (!yaml_find(node, "file") && !yaml_find(node, "dataset"))
+        return read_values(schema, input, values);
+    diagnostics_error(schema->diagnostics, input->name.span,
+                      "input '%s' has both 'values' and a file", input->name.text);
+    return false;
+}
+
+void schema_read_inputs(Schema *schema, const YamlNode *inputs) {
+    LIST_EACH(entry, inputs->entries) {
+        Input input = {.name = {entry->key->text, entry->key->span}, .structure = STRUCTURE_NONE};
+        if (!expr_check_name(schema->diagnostics, input.name.text, input.name.span))
+            continue;
+        input.broken = !read_input(schema, &input, entry->value);
+        LIST_PUSH(schema->arena, schema->job->inputs, input);
+    }
+}

@@ -1,0 +1,178 @@
+// The top level of a job, with its params, steps and assertions.
+#include "base/nearest.h"
+#include "base/numbers.h"
+#include "parser/number.h"
+#include "parser/schema.h"
+
+#include <limits.h>
+#include <string.h>
+
+static const char *const job_keys[] = {"format", "name",      "description", "params",
+                                       "inputs", "functions", "steps",       "assert",
+                                       "sweep",  "output",    NULL};
+static const char *const step_keys[] = {"expr", "loop", "device", "after", NULL};
+
+static void read_params(Schema *schema, const YamlNode *params) {
+    LIST_EACH(entry, params->entries) {
+        Param param = {.name = {entry->key->text, entry->key->span}};
+        if (!expr_check_name(schema->diagnostics, param.name.text, param.name.span))
+            continue;
+        param.text = schema_override(&schema->overrides->params, param.name.text);
+        if (!param.text &&
+            schema_expect(schema, entry->value, YAML_SCALAR,
+                          arena_format(schema->arena, "param '%s'", param.name.text)))
+            param.text = entry->value->text;
+        param.is_number = param.text && number_from_text(param.text, &param.number);
+        LIST_PUSH(schema->arena, schema->job->params, param);
+    }
+    LIST_EACH(param, schema->job->params)
+        table_put(schema->arena, &schema->params, param->name.text, param);
+}
+
+// "w, V" binds two names.
+static bool read_step_names(Schema *schema, Step *step, const YamlNode *key) {
+    const int *offsets = yaml_scalar_offsets(schema->diagnostics, key);
+    for (const char *next = key->text;; next++) {
+        const char *start = next + strspn(next, " ");
+        next = start + strcspn(start, ",");
+        size_t length = (size_t)(next - start);
+        while (length > 0 && start[length - 1] == ' ')
+            length--;
+        Name name = {arena_substring(schema->arena, start, length),
+                     {offsets[start - key->text], (int)larger((int64_t)length, 1)}};
+        if (!expr_check_name(schema->diagnostics, name.text, name.span))
+            return false;
+        LIST_PUSH(schema->arena, step->names, name);
+        if (*next == '\0')
+            return true;
+    }
+}
+
+static void read_step_mapping(Schema *schema, Step *step, const YamlNode *mapping) {
+    bool keys_known = schema_check_keys(schema, mapping, step_keys, "a step");
+    if (schema_refuse_unbuilt(schema, mapping, "loop"))
+        return;
+    const YamlNode *expr = yaml_find(mapping, "expr");
+    if (!expr && keys_known)
+        diagnostics_error(schema->diagnostics, step->key.span, "step '%s' needs 'expr'",
+                          step->key.text);
+    step->expr = schema_expression(schema, expr, "'expr'");
+
+    const YamlNode *device = yaml_find(mapping, "device");
+    int64_t position = 0;
+    if (schema_count(schema, device, "'device'", &position)) {
+        step->device = (int)smaller(position, INT_MAX);
+        step->device_span = device->span;
+    }
+    const YamlNode *after = schema_list(schema, yaml_find(mapping, "after"), "'after'");
+    if (!after)
+        return;
+    LIST_EACH(entry, after->entries)
+        if (schema_expect(schema, entry->value, YAML_SCALAR, "a name in 'after'"))
+            LIST_PUSH(schema->arena, step->after, ((Name){entry->value->text, entry->value->span}));
+}
+
+static void read_steps(Schema *schema, const YamlNode *steps) {
+    LIST_EACH(entry, steps->entries) {
+        Step step = {.key = {entry->key->text, entry->key->span}, .device = ANY_DEVICE};
+        if (!read_step_names(schema, &step, entry->key))
+            continue;
+        if (entry->value->kind == YAML_MAPPING)
+            read_step_mapping(schema, &step, entry->value);
+        else
+            step.expr = schema_expression(schema, entry->value,
+                                          arena_format(schema->arena, "step '%s'", step.key.text));
+        LIST_PUSH(schema->arena, schema->job->steps, step);
+    }
+}
+
+// YAML joins an over-indented "- x" to the item above, where it would read as a subtraction.
+static bool refuse_swallowed_item(Schema *schema, const YamlNode *node) {
+    const char *text = schema->diagnostics->source->text;
+    int end = node->plain ? node->span.offset + node->span.length : 0;
+    for (int at = node->span.offset; at < end; at++) {
+        int first = text[at] == '\n' ? at + 1 + (int)strspn(text + at + 1, " ") : end;
+        if (first < end && text[first] == '-' && text[first + 1] == ' ') {
+            diagnostics_error(
+                schema->diagnostics, (Span){first, 1},
+                "this is indented further than the assertion above, so YAML joins them");
+            diagnostics_hint(schema->diagnostics,
+                             "line up the dashes; a subtraction ends the line before with '-'");
+            return true;
+        }
+    }
+    return false;
+}
+
+static void read_assertions(Schema *schema, const YamlNode *list) {
+    LIST_EACH(entry, list->entries) {
+        if (refuse_swallowed_item(schema, entry->value))
+            continue;
+        const Expr *expr = schema_expression(schema, entry->value, "an assertion");
+        if (expr)
+            LIST_PUSH(schema->arena, schema->job->assertions,
+                      ((Assertion){entry->value->text, expr}));
+    }
+}
+
+static void read_heading(Schema *schema, const YamlNode *root) {
+    const YamlNode *format = yaml_find(root, "format");
+    int64_t version = 1;
+    if (schema_count(schema, format, "'format'", &version) && version != 1)
+        diagnostics_error(schema->diagnostics, format->span,
+                          "this job is in format %s, and this lapipe reads format 1", format->text);
+    const YamlNode *name = yaml_find(root, "name");
+    if (schema_expect(schema, name, YAML_SCALAR, "'name'"))
+        schema->job->name = name->text;
+    schema_expect(schema, yaml_find(root, "description"), YAML_SCALAR, "'description'");
+}
+
+static void read_section(Schema *schema, const YamlNode *root, const char *key,
+                         void (*read)(Schema *, const YamlNode *)) {
+    const YamlNode *section = yaml_find(root, key);
+    if (schema_expect(schema, section, YAML_MAPPING, arena_format(schema->arena, "'%s'", key)))
+        read(schema, section);
+}
+
+static Status check_overrides(const Assignments *assignments, const YamlNode *section,
+                              const char *option, const char *noun, Error *error) {
+    LIST_EACH(assignment, *assignments) {
+        if (section && yaml_find(section, assignment->name))
+            continue;
+        Nearest nearest = {.typed = assignment->name};
+        for (int i = 0; section && section->kind == YAML_MAPPING && i < section->entries.count; i++)
+            nearest_offer(&nearest, section->entries.items[i].key->text);
+        Label hint = {0};
+        if (nearest.best)
+            label_append(&hint, "; did you mean '%s'?", nearest.best);
+        return error_set(error, STATUS_USAGE, "%s: the job has no %s '%s'%s", option, noun,
+                         assignment->name, hint.chars);
+    }
+    return STATUS_OK;
+}
+
+Status job_parse(Diagnostics *diagnostics, const Overrides *overrides, Job **job, Error *error) {
+    Schema schema = {
+        .diagnostics = diagnostics, .arena = diagnostics->arena, .overrides = overrides};
+    const YamlNode *root = yaml_tree_parse(diagnostics);
+    *job = NULL;
+    if (!schema_expect(&schema, root, YAML_MAPPING, "a job"))
+        return STATUS_OK;
+    *job = schema.job = ARENA_NEW(schema.arena, Job, 1);
+    if (schema_check_keys(&schema, root, job_keys, "the job") && !yaml_find(root, "output"))
+        diagnostics_error(diagnostics, root->span,
+                          "the job needs 'output', with 'file' and 'save'");
+    schema_refuse_unbuilt(&schema, root, "functions");
+    schema_refuse_unbuilt(&schema, root, "sweep");
+    read_heading(&schema, root);
+    read_section(&schema, root, "params", read_params);
+    read_section(&schema, root, "inputs", schema_read_inputs);
+    read_section(&schema, root, "steps", read_steps);
+    read_section(&schema, root, "output", schema_read_output);
+    const YamlNode *assertions = schema_list(&schema, yaml_find(root, "assert"), "'assert'");
+    if (assertions)
+        read_assertions(&schema, assertions);
+    TRY(check_overrides(&overrides->params, yaml_find(root, "params"), "--set", "param", error));
+    return check_overrides(&overrides->inputs, yaml_find(root, "inputs"), "--input", "input",
+                           error);
+}

@@ -1,0 +1,13 @@
+// Numbers as people type them, in the C locale: 12, 007, 1e-6, 1.0d-6, .5, 3j.
+#pragma once
+
+#include "base/scalar.h"
+
+// The length of the unsigned number that starts `text`; 0 if there is none.
+size_t number_length(const char *text);
+
+// The value of what number_length found. False if it is too large for 64 bits.
+bool number_value(const char *text, size_t length, Scalar *value);
+
+// A whole string as a value: a signed number, `1+2j`, `inf`, `nan`, `true` or `false`.
+bool number_from_text(const char *text, Scalar *value);

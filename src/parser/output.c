@@ -1,0 +1,104 @@
+// The `output` section.
+#include "parser/schema.h"
+
+#include <string.h>
+
+static const char *const output_keys[] = {"file", "save", "order", "compress", NULL};
+static const char *const compressions[] = {"none", "gzip", NULL};
+
+// "cg.x" is saved as "/cg/x". NULL if the expression is more than a name.
+static const char *path_of_name(Schema *schema, const Expr *expr) {
+    if (expr->kind == EXPR_NAME)
+        return arena_format(schema->arena, "/%s", expr->text);
+    const char *group =
+        expr->kind == EXPR_ATTRIBUTE ? path_of_name(schema, expr_child(expr, 0)) : NULL;
+    return group ? arena_format(schema->arena, "%s/%s", group, expr->text) : NULL;
+}
+
+static Saved read_saved(Schema *schema, const YamlEntry *entry) {
+    Saved saved = {.expr = schema_expression(schema, entry->value, "a saved value")};
+    if (entry->key) {
+        const char *key = entry->key->text;
+        saved.path = (Name){arena_format(schema->arena, "%s%s", key[0] == '/' ? "" : "/", key),
+                            entry->key->span};
+    } else if (saved.expr) {
+        saved.path = (Name){path_of_name(schema, saved.expr), entry->value->span};
+        if (!saved.path.text) {
+            diagnostics_error(schema->diagnostics, saved.path.span, "a 'save' list holds names");
+            diagnostics_hint(schema->diagnostics,
+                             "to save an expression, use a mapping: save: {/result: \"%s\"}",
+                             entry->value->text);
+        }
+    }
+    return saved;
+}
+
+// What is wrong with a dataset's path, or NULL. Records the dataset and the groups above it.
+static const char *claim_path(Schema *schema, Table *datasets, Table *groups, const char *path) {
+    const char *closed = arena_format(schema->arena, "%s/", path);
+    if (strstr(closed, "//") || strstr(closed, "/./") || strstr(closed, "/../"))
+        return "is not a valid dataset path";
+    if (strncmp(closed, "/lapipe/", 8) == 0)
+        return "is where lapipe records the run";
+    if (table_get(datasets, path))
+        return "is saved twice";
+    if (table_get(groups, path))
+        return "is a group that holds another saved value";
+    table_put(schema->arena, datasets, path, (void *)path);
+    for (const char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
+        char *group = arena_substring(schema->arena, path, (size_t)(slash - path));
+        if (table_get(datasets, group))
+            return "would lie inside another saved value";
+        table_put(schema->arena, groups, group, group);
+    }
+    return NULL;
+}
+
+static void read_save(Schema *schema, const YamlNode *save) {
+    if (save->kind != YAML_MAPPING)
+        save = schema_list(schema, save, "'save'");
+    if (!save)
+        return;
+    Table datasets = {0};
+    Table groups = {0};
+    LIST_EACH(entry, save->entries) {
+        Saved saved = read_saved(schema, entry);
+        const char *fault =
+            saved.path.text ? claim_path(schema, &datasets, &groups, saved.path.text) : NULL;
+        if (fault)
+            diagnostics_error(schema->diagnostics, saved.path.span, "%s %s", saved.path.text,
+                              fault);
+        if (saved.expr && saved.path.text)
+            LIST_PUSH(schema->arena, schema->job->saved, saved);
+    }
+}
+
+static void read_file(Schema *schema, const YamlNode *file) {
+    Job *job = schema->job;
+    const char *replacement = schema->overrides->output_file;
+    if (replacement) {
+        job->output_file = schema_locate(schema, schema_expand(schema, replacement, NULL), NULL);
+    } else if (schema_expect(schema, file, YAML_SCALAR, "'file'")) {
+        job->output_file = schema_locate(schema, schema_expand(schema, file->text, file), file);
+        job->output_span = file->span;
+    }
+}
+
+void schema_read_output(Schema *schema, const YamlNode *output) {
+    const YamlNode *file = yaml_find(output, "file");
+    const YamlNode *save = yaml_find(output, "save");
+    // A mistyped key has been reported already, and is most likely the missing one.
+    if (schema_check_keys(schema, output, output_keys, "'output'") &&
+        (!save || (!file && !schema->overrides->output_file)))
+        diagnostics_error(schema->diagnostics, output->span, "'output' needs '%s'",
+                          save ? "file" : "save");
+    read_file(schema, file);
+    if (save)
+        read_save(schema, save);
+    if (schema_word(schema, yaml_find(output, "order"), order_names, "'order'") == ORDER_COLUMN)
+        schema->job->output_order = ORDER_COLUMN;
+    const YamlNode *compress = yaml_find(output, "compress");
+    if (schema_word(schema, compress, compressions, "'compress'") > 0)
+        diagnostics_error(schema->diagnostics, compress->span,
+                          "'compress: gzip' is not supported yet");
+}

@@ -1,0 +1,86 @@
+#include "base/nearest.h"
+#include "base/system.h"
+#include "parser/schema.h"
+
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+
+// The span of a part of the node's text; nowhere if the text is from the command line.
+static Span span_within(Schema *schema, const YamlNode *node, const char *part, size_t length) {
+    if (!node)
+        return (Span){0};
+    return (Span){yaml_scalar_offsets(schema->diagnostics, node)[part - node->text], (int)length};
+}
+
+static const char *look_up(Schema *schema, const char *name, Span span) {
+    const Param *param = table_get(&schema->params, name);
+    if (param)
+        return param->text;
+    const char *variable = getenv(name);
+    if (variable)
+        return variable;
+    diagnostics_error(schema->diagnostics, span,
+                      "${%s} is neither a param nor an environment variable", name);
+    Nearest nearest = {.typed = name};
+    LIST_EACH(candidate, schema->job->params)
+        nearest_offer(&nearest, candidate->name.text);
+    if (nearest.best)
+        diagnostics_hint(schema->diagnostics, "did you mean '%s'?", nearest.best);
+    return NULL;
+}
+
+static void warn_if_cut_by_comment(Schema *schema, const YamlNode *node) {
+    int end = node->span.offset + node->span.length;
+    const char *after = schema->diagnostics->source->text + end;
+    if (node->plain && after[0] == ' ' && after[1] == '#' && !strchr(" \t\r\n", after[2])) {
+        diagnostics_warning(schema->diagnostics, (Span){end + 1, 1},
+                            "a comment starts here, so the path is '%s'", node->text);
+        diagnostics_hint(schema->diagnostics, "if the '#' is part of the path, put it in quotes");
+    }
+}
+
+const char *schema_expand(Schema *schema, const char *text, const YamlNode *node) {
+    Span whole = node ? node->span : (Span){0};
+    if (node)
+        warn_if_cut_by_comment(schema, node);
+    const char *done = "";
+    for (const char *opening = NULL; strlen(done) < PATH_MAX && (opening = strstr(text, "${"));) {
+        const char *closing = strchr(opening, '}');
+        Span span =
+            span_within(schema, node, opening, closing ? (size_t)(closing - opening) + 1 : 2);
+        if (!closing) {
+            diagnostics_error(schema->diagnostics, span, "'${' is never closed");
+            return NULL;
+        }
+        const char *value = look_up(
+            schema, arena_substring(schema->arena, opening + 2, (size_t)(closing - opening) - 2),
+            span);
+        if (!value)
+            return NULL;
+        done = arena_format(schema->arena, "%s%.*s%s", done, (int)(opening - text), text, value);
+        text = closing + 1;
+    }
+    done = arena_format(schema->arena, "%s%s", done, text);
+    if (*done && strlen(done) < PATH_MAX)
+        return done;
+    diagnostics_error(schema->diagnostics, whole, "the path is %s", *done ? "too long" : "empty");
+    return NULL;
+}
+
+const char *schema_locate(Schema *schema, const char *path, const YamlNode *node) {
+    if (!path)
+        return NULL;
+    if (strncmp(path, "~/", 2) == 0) {
+        const char *home = getenv("HOME");
+        if (home && *home)
+            return arena_format(schema->arena, "%s%s", home, path + 1);
+        diagnostics_error(schema->diagnostics, node ? node->span : (Span){0},
+                          "%s starts with ~/, but HOME is not set", path);
+        return NULL;
+    }
+    if (!node || path[0] == '/')
+        return path;
+    const char *job = schema->diagnostics->source->path;
+    return arena_format(schema->arena, "%.*s%s", (int)(path_name(job) - job), job, path);
+}

@@ -1,0 +1,47 @@
+// Reading typed values from the YAML tree, for the files that read the sections of a job. Every
+// function reports what is wrong and returns false or NULL.
+#pragma once
+
+#include "base/table.h"
+#include "parser/job.h"
+
+typedef struct Schema {
+    Diagnostics *diagnostics;
+    Arena *arena;
+    const Overrides *overrides;
+    Job *job;
+    Table params; // by name
+} Schema;
+
+// `what` names the place in messages. An absent node (NULL) gives false without a report.
+bool schema_expect(Schema *schema, const YamlNode *node, YamlKind kind, const char *what);
+
+// Reports each key that is not in the NULL-terminated list, and gives whether there was none.
+bool schema_check_keys(Schema *schema, const YamlNode *mapping, const char *const *keys,
+                       const char *what);
+
+// Reports the key if it is there: the format has it, and this version cannot do it.
+bool schema_refuse_unbuilt(Schema *schema, const YamlNode *mapping, const char *key);
+
+// The position of the node's text in `words`, or -1.
+int schema_word(Schema *schema, const YamlNode *node, const char *const *words, const char *what);
+
+// A whole number, not negative.
+bool schema_count(Schema *schema, const YamlNode *node, const char *what, int64_t *count);
+
+const Expr *schema_expression(Schema *schema, const YamlNode *node, const char *what);
+
+// The node itself if it is a sequence; a sequence of one if it is a scalar.
+const YamlNode *schema_list(Schema *schema, const YamlNode *node, const char *what);
+
+// The last value that the command line gave to `name`, or NULL.
+const char *schema_override(const Assignments *assignments, const char *name);
+
+// paths.c: replaces each ${NAME}. `node` is NULL for text from the command line.
+const char *schema_expand(Schema *schema, const char *text, const YamlNode *node);
+
+// paths.c: an expanded path as seen from the working directory.
+const char *schema_locate(Schema *schema, const char *path, const YamlNode *node);
+
+void schema_read_inputs(Schema *schema, const YamlNode *inputs); // inputs.c
+void schema_read_output(Schema *schema, const YamlNode *output); // output.c
