@@ -1,0 +1,50 @@
+#include "planner/check.h"
+
+#include <inttypes.h>
+
+bool check_holds(const Check *check, const Scalar *values) {
+    int64_t verdict = values[0].value.integer;
+    if (check->kind == CHECK_ASSERTION)
+        return verdict != 0;
+    return verdict == (check->kind == CHECK_PIVOTS ? CHECK_NO_FAULT : 0);
+}
+
+bool check_is_fatal(const Check *check, const Scalar *values) {
+    return check->status != STATUS_OK && check->kind != CHECK_ASSERTION &&
+           !check_holds(check, values);
+}
+
+static Label describe_pivot(const Check *check, int64_t code) {
+    static const char *const faults[PIVOT_FAULT_COUNT][2] = {
+        [PIVOT_MATRIX_NOT_FINITE] = {"holds NaN or Inf", NULL},
+        [PIVOT_ZERO] = {"is singular", "is zero"},
+        [PIVOT_NOT_POSITIVE] = {"is not positive definite", "is not above zero"},
+        [PIVOT_OVERFLOW] = {"cannot be factored", "overflowed"},
+    };
+    const char *const *words = faults[code % PIVOT_FAULT_COUNT];
+    int64_t position = code / PIVOT_FAULT_COUNT;
+    Label label = {": the matrix"};
+    if (check->batch.rank > 0)
+        label_append(&label, " of batch member %s",
+                     shape_index_text(&check->batch, position / check->size).chars);
+    label_append(&label, " %s", words[0]);
+    if (words[1])
+        label_append(&label, ": pivot %" PRId64 " (from 0) %s", position % check->size, words[1]);
+    return label;
+}
+
+void check_report(const Check *check, const Scalar *values, Diagnostics *diagnostics) {
+    int64_t verdict = values[0].value.integer;
+    Label detail = {0};
+    if (check->kind == CHECK_PIVOTS)
+        detail = describe_pivot(check, verdict);
+    else if (check->kind == CHECK_COUNT && check->unit)
+        label_append(&detail, " (%" PRId64 " %s%s)", verdict, check->unit, plural(verdict));
+    else if (check->value_count == 3)
+        label_append(&detail, " (the left side is %s and the right side %s)",
+                     scalar_text(values[1]).chars, scalar_text(values[2]).chars);
+    diagnostics_add(diagnostics, check->status == STATUS_OK ? SEVERITY_WARNING : SEVERITY_ERROR,
+                    check->span, "%s%s", check->message, detail.chars);
+    if (check->hint)
+        diagnostics_hint(diagnostics, "%s", check->hint);
+}

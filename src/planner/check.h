@@ -1,0 +1,46 @@
+// Conditions that only the run can decide. Each is a scalar computed by ordinary tasks, so no
+// backend knows of them; the host looks at it when its segment ends.
+#pragma once
+
+#include "base/diagnostics.h"
+#include "base/scalar.h"
+#include "base/shape.h"
+
+enum { CHECK_MAX_VALUES = 3 };
+
+typedef enum CheckKind {
+    CHECK_ASSERTION, // a bool that must hold, then the two sides if it is a comparison
+    CHECK_COUNT,     // the number of offending `units`, which must be 0
+    CHECK_PIVOTS,    // the smallest fault code, or CHECK_NO_FAULT
+} CheckKind;
+
+// A fault code is (member * size + pivot) * PIVOT_FAULT_COUNT + fault.
+typedef enum PivotFault {
+    PIVOT_MATRIX_NOT_FINITE,
+    PIVOT_ZERO,
+    PIVOT_NOT_POSITIVE,
+    PIVOT_OVERFLOW,
+    PIVOT_FAULT_COUNT,
+} PivotFault;
+
+#define CHECK_NO_FAULT INT64_MAX
+
+typedef struct Check {
+    CheckKind kind;
+    Status status; // of the job if the check does not hold; STATUS_OK makes it a warning
+    Span span;
+    const char *message;
+    const char *hint;
+    const char *unit; // what CHECK_COUNT counts, or NULL to leave the count out
+    Shape batch;      // for CHECK_PIVOTS
+    int64_t size;
+    int value_count;
+} Check;
+
+bool check_holds(const Check *check, const Scalar *values);
+
+// Whether the run must stop. After a failed assertion it goes on, to keep the results.
+bool check_is_fatal(const Check *check, const Scalar *values);
+
+// Adds the error or warning for a check that does not hold.
+void check_report(const Check *check, const Scalar *values, Diagnostics *diagnostics);

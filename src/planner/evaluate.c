@@ -1,0 +1,188 @@
+// Expressions to values of the graph.
+#include "planner/ops/ops.h"
+#include "planner/scope.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+static const Value *evaluate_name(Scope *scope, const Expr *expr) {
+    const Symbol *symbol = table_get(&scope->symbols, expr->text);
+    if (!symbol || symbol->value || symbol->kind != SYMBOL_PARAM)
+        return symbol ? symbol->value : NULL;
+    const char *text = scope->job->params.items[symbol->index].text;
+    if (!text)
+        return NULL;
+    diagnostics_error(scope->graph->diagnostics, expr->span,
+                      "param '%s' is the text '%s', not a number", expr->text, text);
+    if (strchr(text, ','))
+        diagnostics_hint(scope->graph->diagnostics, "if that is a decimal comma, write a point");
+    return NULL;
+}
+
+static const Value *evaluate_operator(Scope *scope, const Expr *expr) {
+    bool binary = expr->children.count == 2;
+    const Value *a = evaluate(scope, expr_child(expr, 0));
+    const Value *b = binary ? evaluate(scope, expr_child(expr, 1)) : NULL;
+    scope->graph->span = expr->focus;
+    return a && (b || !binary) ? ops_operator(scope->graph, expr->text, a, b) : NULL;
+}
+
+static const Value *evaluate_conditional(Scope *scope, const Expr *expr) {
+    const Expr *test = expr_child(expr, 1);
+    const Value *condition = evaluate(scope, test);
+    Scalar constant;
+    if (!condition)
+        return NULL;
+    if (condition->shape.rank > 0)
+        return graph_fail_at(scope->graph, test->span, "a condition must be a scalar, not shape %s",
+                             shape_text(&condition->shape).chars);
+    if (!value_constant(condition, &constant))
+        return graph_fail_at(scope->graph, test->span,
+                             "'if' on a value computed during the run is not supported yet");
+    return evaluate(scope, expr_child(expr, scalar_is(constant, 0) ? 2 : 0));
+}
+
+static bool is_attribute(const Expr *expr, const char *name) {
+    return expr->kind == EXPR_ATTRIBUTE && strcmp(expr->text, name) == 0;
+}
+
+static const Value *evaluate_attribute(Scope *scope, const Expr *expr) {
+    static const char *const attributes[] = {"T", "H", "shape", "at", NULL};
+    Graph *graph = scope->graph;
+    const Value *value = evaluate(scope, expr_child(expr, 0));
+    if (!value)
+        return NULL;
+    if (is_attribute(expr, "T") || is_attribute(expr, "H"))
+        return (is_attribute(expr, "T") ? value_transpose : value_adjoint)(graph, value);
+    if (is_attribute(expr, "shape"))
+        return graph_fail_at(graph, expr->focus,
+                             "a shape is not a value; pick a size, as in .shape[0]");
+    if (is_attribute(expr, "at"))
+        return graph_fail_at(graph, expr->focus, "'.at[...]' is not supported yet");
+    diagnostics_error(graph->diagnostics, expr->focus, "an array has no '.%s'", expr->text);
+    if (function_find(expr->text))
+        diagnostics_hint(graph->diagnostics, "write %s(x)", expr->text);
+    else
+        diagnostics_hint_words(graph->diagnostics, expr->text, attributes);
+    return NULL;
+}
+
+static const Value *evaluate_method(Scope *scope, const Expr *expr) {
+    if (!evaluate(scope, expr_child(expr, 0)))
+        return NULL;
+    diagnostics_error(scope->graph->diagnostics, expr->focus, "an array has no method '%s'",
+                      expr->text);
+    if (function_find(expr->text))
+        diagnostics_hint(scope->graph->diagnostics, "write %s(x, ...)", expr->text);
+    return NULL;
+}
+
+// `A.shape[...]`, with one subscript.
+static bool indexes_shape(const Expr *expr) {
+    return expr->kind == EXPR_INDEX && expr->children.count == 2 &&
+           is_attribute(expr_child(expr, 0), "shape");
+}
+
+static const Value *evaluate_size(Scope *scope, const Expr *expr) {
+    Shape shape;
+    int64_t given = 0;
+    int axis = 0;
+    const Expr *subscript = expr_child(expr, 1);
+    if (!evaluate_integers(scope, expr_child(expr, 0), "a shape", &shape) ||
+        !evaluate_integer(scope, subscript, "an axis", &given) ||
+        !ops_axis(scope->graph, subscript->span, given, &shape, &axis))
+        return NULL;
+    return build_integer(scope->graph, shape.sizes[axis]);
+}
+
+const Value *evaluate(Scope *scope, const Expr *expr) {
+    Graph *graph = scope->graph;
+    const Value *result = NULL;
+    switch (expr->kind) {
+    case EXPR_NUMBER:
+        return build_constant(graph, expr->number);
+    case EXPR_NAME:
+        return evaluate_name(scope, expr);
+    case EXPR_OPERATOR:
+        return evaluate_operator(scope, expr);
+    case EXPR_CONDITIONAL:
+        return evaluate_conditional(scope, expr);
+    case EXPR_CALL:
+        return evaluate_call(scope, expr, &result, 1) ? result : NULL;
+    case EXPR_METHOD:
+        return evaluate_method(scope, expr);
+    case EXPR_ATTRIBUTE:
+        return evaluate_attribute(scope, expr);
+    case EXPR_INDEX:
+        return indexes_shape(expr) ? evaluate_size(scope, expr) : evaluate_index(scope, expr);
+    case EXPR_TUPLE:
+        diagnostics_error(graph->diagnostics, expr->span, "expected a value, found a list");
+        diagnostics_hint(graph->diagnostics,
+                         "an array of numbers goes under inputs, as NAME: {values: [1, 2]}");
+        return NULL;
+    default:
+        return graph_fail_at(graph, expr->span, "expected a value, found %s",
+                             expr->kind == EXPR_STRING  ? "text"
+                             : expr->kind == EXPR_SLICE ? "a slice"
+                                                        : expr->text);
+    }
+}
+
+bool evaluate_constant(Scope *scope, const Expr *expr, const char *what, Scalar *constant) {
+    const Value *value = evaluate(scope, expr);
+    if (!value)
+        return false;
+    if (value->shape.rank > 0)
+        return graph_fail_at(scope->graph, expr->span, "%s must be a scalar, not shape %s", what,
+                             shape_text(&value->shape).chars);
+    if (!value_constant(value, constant))
+        return graph_fail_at(scope->graph, expr->span,
+                             "%s must be known before the run, from numbers, params and shapes",
+                             what);
+    return true;
+}
+
+bool evaluate_integer(Scope *scope, const Expr *expr, const char *what, int64_t *integer) {
+    Scalar constant;
+    if (!evaluate_constant(scope, expr, what, &constant))
+        return false;
+    *integer = constant.value.integer;
+    if (dtype_kind(constant.dtype) == KIND_INTEGER)
+        return true;
+    diagnostics_error(scope->graph->diagnostics, expr->span, "%s must be an integer, not the %s %s",
+                      what, dtype_names[constant.dtype], scalar_text(constant).chars);
+    if (expr->kind == EXPR_OPERATOR && strcmp(expr->text, "/") == 0)
+        diagnostics_hint(scope->graph->diagnostics, "'//' divides integers");
+    return false;
+}
+
+static bool evaluate_shape_slice(Scope *scope, const Expr *expr, Shape *integers) {
+    Shape whole;
+    Range range;
+    if (!evaluate_integers(scope, expr_child(expr, 0), "a shape", &whole) ||
+        !evaluate_range(scope, expr_child(expr, 1), whole.rank, &range))
+        return false;
+    for (; integers->rank < range.length; integers->rank++)
+        integers->sizes[integers->rank] = whole.sizes[range.start + integers->rank * range.step];
+    return true;
+}
+
+bool evaluate_integers(Scope *scope, const Expr *expr, const char *what, Shape *integers) {
+    *integers = (Shape){0};
+    if (is_attribute(expr, "shape")) {
+        const Value *value = evaluate(scope, expr_child(expr, 0));
+        *integers = value ? value->shape : *integers;
+        return value != NULL;
+    }
+    if (indexes_shape(expr) && expr_child(expr, 1)->kind == EXPR_SLICE)
+        return evaluate_shape_slice(scope, expr, integers);
+    if (expr->kind != EXPR_TUPLE)
+        return evaluate_integer(scope, expr, what, &integers->sizes[integers->rank++]);
+    if (expr->children.count > SHAPE_MAX_USER_RANK)
+        return graph_fail_at(scope->graph, expr->span, "an array has at most %d axes",
+                             SHAPE_MAX_USER_RANK);
+    bool valid = true;
+    LIST_EACH(item, expr->children)
+        valid &= evaluate_integer(scope, *item, what, &integers->sizes[integers->rank++]);
+    return valid;
+}

@@ -1,0 +1,103 @@
+#include "planner/graph.h"
+
+#include "planner/build.h"
+#include "planner/value.h"
+
+Node *graph_add_node(Graph *graph, NodeKind kind, const Value *const *operands, int operand_count,
+                     int result_count) {
+    Node *node = ARENA_NEW(graph->arena, Node, 1);
+    node->kind = kind;
+    node->id = graph->nodes_made++;
+    node->origin = graph->origin;
+    node->results = ARENA_NEW(graph->arena, Result, (size_t)result_count);
+    node->result_count = result_count;
+    for (int i = 0; i < result_count; i++)
+        node->results[i].node = node;
+    for (int i = 0; i < operand_count; i++)
+        LIST_PUSH(graph->arena, node->operands, operands[i]);
+    LIST_PUSH(graph->arena, graph->nodes, node);
+    return node;
+}
+
+Value *graph_result(Graph *graph, Result *result, bool weak) {
+    Value *value = ARENA_NEW(graph->arena, Value, 1);
+    *value =
+        (Value){.source = result, .shape = result->shape, .map = value_identity_map, .weak = weak};
+    return value;
+}
+
+void graph_add_check(Graph *graph, Check check, const Value *const *values, const Value *subject) {
+    GraphCheck entry = {.check = check, .subject = subject ? subject->source->node : NULL};
+    entry.check.span = graph->span;
+    // The host looks when a segment ends, so each value has to come from a compute task.
+    for (int i = 0; i < check.value_count; i++)
+        entry.values[i] = values[i]->source->node->kind == NODE_INPUT || values[i]->conjugated
+                              ? build_copy(graph, values[i])
+                              : values[i];
+    LIST_PUSH(graph->arena, graph->checks, entry);
+}
+
+void graph_each_root(Graph *graph, void (*visit)(void *context, const Value **root),
+                     void *context) {
+    LIST_EACH(output, graph->outputs)
+        if (!value_is_empty(output->value))
+            visit(context, &output->value);
+    LIST_EACH(check, graph->checks)
+        for (int i = 0; i < check->check.value_count; i++)
+            visit(context, &check->values[i]);
+}
+
+static Label node_text(const Node *node) {
+    switch (node->kind) {
+    case NODE_INPUT:
+        return (Label){"input"};
+    case NODE_CONSTANT:
+        return scalar_text(node->constant);
+    case NODE_IOTA:
+        return (Label){"iota"};
+    case NODE_GATHER:
+        return (Label){"gather"};
+    default:
+        break;
+    }
+    Label label = {0};
+    label_append(&label, "%s",
+                 node->kind == NODE_SCALAR   ? scalar_ops[node->op].name
+                 : node->kind == NODE_REDUCE ? reduction_name(node->reduction)
+                                             : node->label);
+    return label;
+}
+
+static void print_value(const Value *value, FILE *stream) {
+    const Node *node = value->source->node;
+    if (!node) {
+        fputs(" iota", stream);
+        return;
+    }
+    fprintf(stream, " %%%d", node->id);
+    if (node->result_count > 1)
+        fprintf(stream, ".%td", value->source - node->results);
+    if (!value_is_identity(value))
+        fprintf(stream, "->%s", shape_text(&value->shape).chars);
+}
+
+void graph_print(const Graph *graph, FILE *stream) {
+    LIST_EACH(entry, graph->nodes) {
+        const Node *node = *entry;
+        fprintf(stream, "%%%d = %s", node->id, node_text(node).chars);
+        LIST_EACH(operand, node->operands)
+            print_value(*operand, stream);
+        for (int i = 0; i < node->result_count; i++)
+            fprintf(stream, " : %s%s", dtype_names[node->results[i].dtype],
+                    shape_text(&node->results[i].shape).chars);
+        fputs("  # ", stream);
+        print_json_string(stream, node->origin->step);
+        fputc('\n', stream);
+    }
+    LIST_EACH(output, graph->outputs) {
+        fputs("save ", stream);
+        print_json_string(stream, output->path);
+        print_value(output->value, stream);
+        fputc('\n', stream);
+    }
+}

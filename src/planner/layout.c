@@ -1,0 +1,217 @@
+// Wishes travel backwards: LAPACK wants columns and a saved value wants rows. Then each node, in
+// order, takes the wished-for order if it can, and what still does not fit is copied.
+#include "planner/passes.h"
+#include "planner/value.h"
+
+static void keep(void *context, const Value **root) {
+    (void)context;
+    (*root)->source->kept = true;
+}
+
+// Asks for the source to be stored so that the value is dense in `order`, if that can be.
+static void wish(const Value *value, Order order) {
+    Result *source = value->source;
+    if (source->has_preference || !source->node || !value_is_whole(value))
+        return;
+    for (Order stored = ORDER_ROW; stored <= ORDER_COLUMN && !source->has_preference; stored++) {
+        source->view = view_dense(source->dtype, &source->shape, stored);
+        View view = value_view(value);
+        source->has_preference = view_is_dense(&view, order);
+        source->preference = stored;
+    }
+}
+
+static bool is_map(const Node *node) {
+    return node->primitive == PRIMITIVE_PROGRAM &&
+           node->settings.program->reduction == REDUCTION_NONE;
+}
+
+static bool has_two_orders(const Shape *shape) {
+    return shape->rank >= 2 && shape_rows(shape) > 1 && shape_columns(shape) > 1;
+}
+
+static void pass_wishes_on(const Node *node) {
+    const PrimitiveInfo *info = &primitives[node->primitive];
+    const Result *result = &node->results[0];
+    for (int i = 0; i < node->operands.count; i++) {
+        const Value *operand = node->operands.items[i];
+        bool overwritten = node->primitive != PRIMITIVE_PROGRAM && info->operands[i].overwritten;
+        if (overwritten && !info->mirror)
+            wish(operand, ORDER_COLUMN);
+        else if ((overwritten || is_map(node)) && result->has_preference &&
+                 has_two_orders(&result->shape))
+            wish(operand, result->preference);
+    }
+}
+
+static void gather_wishes(Graph *graph) {
+    graph_each_root(graph, keep, NULL);
+    LIST_EACH(output, graph->outputs)
+        wish(output->value, ORDER_ROW);
+    for (int i = graph->nodes.count - 1; i >= 0; i--) {
+        const Node *node = graph->nodes.items[i];
+        LIST_EACH(operand, node->operands)
+            if (!(*operand)->source->last_user)
+                (*operand)->source->last_user = node;
+        if (node->kind == NODE_PRIMITIVE)
+            pass_wishes_on(node);
+    }
+}
+
+static const Value *add_copy(Graph *graph, const Origin *origin, const Value *value, Order order) {
+    DType dtype = value_dtype(value);
+    Instruction *code = ARENA_NEW(graph->arena, Instruction, 2);
+    code[0] = (Instruction){.kind = INSTRUCTION_LOAD, .dtype = dtype};
+    code[1] = (Instruction){.kind = INSTRUCTION_APPLY, .dtype = dtype, .op = SCALAR_CONJ};
+    Program *program = ARENA_NEW(graph->arena, Program, 1);
+    *program =
+        (Program){.space = value->shape, .code = code, .length = 1 + value->conjugated, .parts = 1};
+    const Value *plain = value->conjugated ? value_conjugate(graph, value) : value;
+    graph->origin = origin;
+    Node *node = graph_add_node(graph, NODE_PRIMITIVE, &plain, 1, 1);
+    node->primitive = PRIMITIVE_PROGRAM;
+    node->settings.program = program;
+    node->label = "copy";
+    node->overwritten = -1;
+    node->results[0] = (Result){.node = node,
+                                .dtype = dtype,
+                                .shape = value->shape,
+                                .view = view_dense(dtype, &value->shape, order)};
+    return graph_result(graph, &node->results[0], false);
+}
+
+// A copy in which the members that a broadcast repeats are stored once, if one stride then serves.
+static const Value *copy_matrix(Graph *graph, const Node *node, const Value *value) {
+    View view = value_view(value);
+    int64_t stride = 0;
+    if (!view_batch_stride(&view, &stride) || stride != 0)
+        return add_copy(graph, node->origin, value, node->order);
+    const Value *member = value;
+    while (member->shape.rank > 2)
+        member = value_select(graph, member, 0, 0);
+    return value_broadcast(graph, add_copy(graph, node->origin, member, node->order),
+                           &value->shape);
+}
+
+static bool can_overwrite(const Node *node, int index, Order order) {
+    const Value *operand = node->operands.items[index];
+    const Result *source = operand->source;
+    if (!source->node || source->kept || source->last_user != node || operand->conjugated ||
+        source->dtype != node->results[0].dtype || !value_is_whole(operand) ||
+        !shape_equal(&operand->shape, &node->results[0].shape))
+        return false;
+    for (int i = 0; i < node->operands.count; i++)
+        if (i != index && node->operands.items[i]->source == source)
+            return false;
+    View view = value_view(operand);
+    return view_is_dense(&view, order);
+}
+
+static bool fits(const Node *node, int index, Order order) {
+    const OperandRule *rule = &primitives[node->primitive].operands[index];
+    View view = value_view(node->operands.items[index]);
+    if (rule->overwritten)
+        return can_overwrite(node, index, order);
+    if (rule->layout == LAYOUT_MATRIX)
+        return primitive_form(&view, order, rule->forms) != 0;
+    return !view.conjugated && (rule->layout == LAYOUT_STRIDED || view_is_dense(&view, ORDER_ROW));
+}
+
+static int count_copies(const Node *node, Order order) {
+    const Result *result = &node->results[0];
+    int copies =
+        result->has_preference && result->preference != order && has_two_orders(&result->shape);
+    for (int i = 0; i < node->operands.count; i++)
+        copies += !fits(node, i, order);
+    return copies;
+}
+
+static Order choose_call_order(const Node *node) {
+    if (!primitives[node->primitive].mirror)
+        return ORDER_COLUMN;
+    int by_rows = count_copies(node, ORDER_ROW);
+    int by_columns = count_copies(node, ORDER_COLUMN);
+    if (by_rows != by_columns)
+        return by_rows < by_columns ? ORDER_ROW : ORDER_COLUMN;
+    // The libraries are at their best on one column, not on one row.
+    const Shape *shape = &node->results[0].shape;
+    if (!has_two_orders(shape))
+        return shape_columns(shape) == 1 ? ORDER_COLUMN : ORDER_ROW;
+    return node->results[0].has_preference ? node->results[0].preference : ORDER_ROW;
+}
+
+static void lay_out_call(Graph *graph, Node *node) {
+    const PrimitiveInfo *info = &primitives[node->primitive];
+    node->order = choose_call_order(node);
+    for (int i = 0; i < node->operands.count; i++) {
+        const OperandRule *rule = &info->operands[i];
+        const Value **operand = &node->operands.items[i];
+        node->overwritten = rule->overwritten ? i : node->overwritten;
+        if (fits(node, i, node->order))
+            continue;
+        if (rule->layout == LAYOUT_MATRIX && !rule->overwritten)
+            *operand = copy_matrix(graph, node, *operand);
+        else
+            *operand = add_copy(graph, node->origin, *operand,
+                                rule->layout == LAYOUT_MATRIX ? node->order : ORDER_ROW);
+    }
+    for (int i = 0; i < node->result_count; i++) {
+        Result *result = &node->results[i];
+        result->view = view_dense(result->dtype, &result->shape,
+                                  info->results[i] == LAYOUT_MATRIX ? node->order : ORDER_ROW);
+    }
+}
+
+// Without a wish, a program follows its first full operand, so that it runs along memory.
+static Order choose_program_order(const Node *node) {
+    if (node->results[0].has_preference)
+        return node->results[0].preference;
+    LIST_EACH(operand, node->operands) {
+        View view = value_view(*operand);
+        int last = view.shape.rank - 1;
+        if (is_map(node) && (*operand)->source->node &&
+            shape_equal(&view.shape, &node->results[0].shape) && has_two_orders(&view.shape) &&
+            view.strides[last] != 0 && view.strides[last - 1] != 0)
+            return view.strides[last - 1] == 1 ? ORDER_COLUMN : ORDER_ROW;
+    }
+    return ORDER_ROW;
+}
+
+static void lay_out_program(Node *node) {
+    Result *result = &node->results[0];
+    Order order = choose_program_order(node);
+    result->view = view_dense(result->dtype, &result->shape, order);
+    for (int i = 0; is_map(node) && node->overwritten < 0 && i < node->operands.count; i++)
+        if (can_overwrite(node, i, order))
+            node->overwritten = i;
+}
+
+Status pass_choose_layouts(Planning *planning, Error *error) {
+    (void)error;
+    Graph *graph = planning->graph;
+    gather_wishes(graph);
+    Nodes nodes = graph->nodes;
+    graph->nodes = (Nodes){0};
+    LIST_EACH(entry, nodes) {
+        Node *node = *entry;
+        if (node->kind == NODE_INPUT) {
+            Result *result = &node->results[0];
+            result->view = view_dense(result->dtype, &result->shape, ORDER_ROW);
+        } else {
+            node->overwritten = -1;
+            if (node->primitive == PRIMITIVE_PROGRAM)
+                lay_out_program(node);
+            else
+                lay_out_call(graph, node);
+        }
+        LIST_PUSH(graph->arena, graph->nodes, node);
+    }
+    LIST_EACH(output, graph->outputs) {
+        if (value_is_empty(output->value))
+            continue;
+        View view = value_view(output->value);
+        if (view.conjugated || !view_is_dense(&view, ORDER_ROW))
+            output->value = add_copy(graph, output->origin, output->value, ORDER_ROW);
+    }
+    return STATUS_OK;
+}

@@ -1,0 +1,246 @@
+// Walks the tasks in order, giving a buffer its place at its first use and freeing the place after
+// its last. Reuse costs an edge, and so concurrency. The first attempt therefore spends memory to
+// keep reads, writes and small steps independent; only if that does not fit is all of it reused.
+#include "planner/passes.h"
+
+#include <stdlib.h>
+
+#define SMALL_BUFFER_BYTES (512 * KIB)
+#define FRESH_BUDGET_BYTES (8 * MIB) // for small buffers, before they too reuse memory
+
+// Bounds the search for a free block, which keeps planning linear.
+enum { MAX_PROBES = 64 };
+
+typedef struct Life {
+    int last;      // task
+    Indices users; // its last writer and the readers since
+    bool is_input, is_output, is_checked;
+    bool overwritten; // in place, or by the next buffer in its memory
+    struct Block *block;
+} Life;
+
+// The blocks of a device tile its memory.
+typedef struct Block {
+    int64_t offset, bytes;
+    int buffer; // its occupant, or the last one if it is free
+    bool free;
+    struct Block *below, *above;
+    struct Block *older, *newer; // among the free ones
+} Block;
+
+typedef struct Heap {
+    Block *top, *newest_free;
+    int64_t fresh_bytes;
+} Heap;
+
+typedef struct Assigner {
+    Arena *arena;
+    Plan *plan;
+    bool roomy;
+    Life *lives;    // by buffer
+    Heap *heaps;    // by device
+    Indices *edges; // by task, for reuse
+    int peak_task;  // the last that needed more memory
+} Assigner;
+
+// Calls `visit` for each buffer of a task: operands, then results and the workspace.
+static void each_buffer(Assigner *assigner, int id,
+                        void (*visit)(Assigner *, int id, int buffer, bool written)) {
+    const Task *task = &assigner->plan->tasks.items[id];
+    for (int i = 0; i < task->operand_count; i++)
+        if (task->operands[i].view.buffer != NO_BUFFER)
+            visit(assigner, id, task->operands[i].view.buffer, false);
+    for (int i = 0; i < task->result_count; i++)
+        visit(assigner, id, task->results[i].view.buffer, true);
+    if (task->workspace != NO_BUFFER)
+        visit(assigner, id, task->workspace, true);
+}
+
+static void note_use(Assigner *assigner, int id, int buffer, bool written) {
+    Life *life = &assigner->lives[buffer];
+    TaskKind kind = assigner->plan->tasks.items[id].kind;
+    life->overwritten |= written && life->users.count > 0;
+    life->users.count = written ? 0 : life->users.count;
+    LIST_PUSH(assigner->arena, life->users, id);
+    life->last = id;
+    life->is_input |= kind == TASK_READ;
+    life->is_output |= kind == TASK_WRITE;
+}
+
+static void unlist(Heap *heap, Block *block) {
+    if (block->older)
+        block->older->newer = block->newer;
+    *(block->newer ? &block->newer->older : &heap->newest_free) = block->older;
+    block->free = false;
+}
+
+static void list_as_free(Heap *heap, Block *block) {
+    block->free = true;
+    block->newer = NULL;
+    block->older = heap->newest_free;
+    if (block->older)
+        block->older->newer = block;
+    heap->newest_free = block;
+}
+
+// The free block from which `bytes` fit with the least left over, or else with the least growth.
+static Block *find_start(const Heap *heap, int64_t bytes) {
+    Block *best = NULL;
+    int64_t best_cost = INT64_MAX;
+    int probes = 0;
+    for (Block *start = heap->newest_free; start && probes < MAX_PROBES;
+         start = start->older, probes++) {
+        int64_t room = 0;
+        const Block *block = start;
+        for (int run = 0; block && block->free && room < bytes && run < MAX_PROBES; run++) {
+            room += block->bytes;
+            block = block->above;
+        }
+        int64_t cost = room >= bytes ? room - bytes : block ? INT64_MAX : INT64_MAX / 2 - room;
+        if (cost < best_cost) {
+            best = start;
+            best_cost = cost;
+        }
+    }
+    return best;
+}
+
+static Block *insert_above(Assigner *assigner, Heap *heap, Block *below) {
+    Block *block = ARENA_NEW(assigner->arena, Block, 1);
+    *block = (Block){.offset = below ? below->offset + below->bytes : 0,
+                     .below = below,
+                     .above = below ? below->above : NULL};
+    *(block->above ? &block->above->below : &heap->top) = block;
+    if (below)
+        below->above = block;
+    return block;
+}
+
+// Takes a free block out of use: whoever writes there next waits for its last users.
+static void evict(Assigner *assigner, Heap *heap, Block *block, int id) {
+    Life *life = &assigner->lives[block->buffer];
+    life->overwritten = true;
+    LIST_EACH(user, life->users)
+        LIST_PUSH(assigner->arena, assigner->edges[id], *user);
+    unlist(heap, block);
+}
+
+// Grows a free block over its free neighbours until it holds `bytes`, and frees what is left.
+static void reuse(Assigner *assigner, Heap *heap, Block *block, int64_t bytes, int id) {
+    int last_occupant = block->buffer;
+    evict(assigner, heap, block, id);
+    while (block->bytes < bytes && block->above) {
+        Block *next = block->above;
+        evict(assigner, heap, next, id);
+        last_occupant = next->buffer;
+        block->bytes += next->bytes;
+        block->above = next->above;
+        *(next->above ? &next->above->below : &heap->top) = block;
+    }
+    int64_t spare = block->bytes - bytes;
+    block->bytes = bytes;
+    if (spare > 0) {
+        Block *rest = insert_above(assigner, heap, block);
+        rest->bytes = spare;
+        rest->buffer = last_occupant;
+        list_as_free(heap, rest);
+    }
+}
+
+static void place(Assigner *assigner, int id, int index, bool written) {
+    (void)written;
+    Life *life = &assigner->lives[index];
+    Buffer *buffer = &assigner->plan->buffers.items[index];
+    Heap *heap = &assigner->heaps[buffer->device];
+    if (life->block)
+        return;
+    int64_t bytes = round_up(buffer->bytes, PRIMITIVE_ALIGNMENT);
+    bool small = bytes <= SMALL_BUFFER_BYTES && heap->fresh_bytes < FRESH_BUDGET_BYTES;
+    life->block = assigner->roomy && (small || life->is_input) ? NULL : find_start(heap, bytes);
+    if (life->block) {
+        reuse(assigner, heap, life->block, bytes, id);
+    } else {
+        life->block = insert_above(assigner, heap, heap->top);
+        life->block->bytes = bytes;
+        heap->fresh_bytes += small ? bytes : 0;
+    }
+    life->block->buffer = index;
+    buffer->offset = life->block->offset;
+    int64_t *peak = &assigner->plan->peak_bytes[buffer->device];
+    if (buffer->offset + bytes > *peak) {
+        *peak = buffer->offset + bytes;
+        assigner->peak_task = id;
+    }
+}
+
+static void release(Assigner *assigner, int id, int index, bool written) {
+    (void)written;
+    Life *life = &assigner->lives[index];
+    if (life->last == id && !life->block->free && !life->is_checked &&
+        !(assigner->roomy && life->is_output))
+        list_as_free(&assigner->heaps[assigner->plan->buffers.items[index].device], life->block);
+}
+
+// Whether the plan fits. It goes on past the limit, to learn how much it would need.
+static bool assign(Assigner *assigner) {
+    Plan *plan = assigner->plan;
+    size_t devices = (size_t)plan->machine.device_count;
+    assigner->lives = ARENA_NEW(assigner->arena, Life, (size_t)plan->buffers.count);
+    assigner->heaps = ARENA_NEW(assigner->arena, Heap, devices);
+    assigner->edges = ARENA_NEW(assigner->arena, Indices, (size_t)plan->tasks.count);
+    plan->peak_bytes = ARENA_NEW(assigner->arena, int64_t, devices);
+    for (int id = 0; id < plan->tasks.count; id++)
+        each_buffer(assigner, id, note_use);
+    LIST_EACH(check, plan->checks)
+        for (int i = 0; i < check->check.value_count; i++)
+            assigner->lives[check->values[i].buffer].is_checked = true;
+    int64_t peak = 0;
+    for (int id = 0; id < plan->tasks.count && peak < INT64_MAX / 4; id++) {
+        each_buffer(assigner, id, place);
+        each_buffer(assigner, id, release);
+        peak = larger(peak, plan->peak_bytes[plan->tasks.items[id].device]);
+    }
+    return peak <= plan->machine.memory_bytes;
+}
+
+static int compare_ids(const void *left, const void *right) {
+    return COMPARE(*(const int *)left, *(const int *)right);
+}
+
+static void merge_edges(Arena *arena, Task *task, const Indices *more) {
+    LIST_EACH(edge, *more)
+        LIST_PUSH(arena, task->after, *edge);
+    if (task->after.count == 0)
+        return;
+    qsort(task->after.items, (size_t)task->after.count, sizeof(int), compare_ids);
+    int kept = 1;
+    LIST_EACH(edge, task->after)
+        if (*edge != task->after.items[kept - 1])
+            task->after.items[kept++] = *edge;
+    task->after.count = kept;
+}
+
+Status pass_assign_memory(Planning *planning, Error *error) {
+    Plan *plan = planning->plan;
+    Assigner assigner = {.arena = planning->arena, .plan = plan, .roomy = true};
+    if (!assign(&assigner)) {
+        assigner.roomy = false;
+        if (!assign(&assigner)) {
+            const Task *task = &plan->tasks.items[assigner.peak_task];
+            int64_t needed = plan->peak_bytes[task->device];
+            return error_set(
+                error, STATUS_MACHINE,
+                "not enough memory: at step '%s' (%s) the job needs %s (%lld bytes) on "
+                "the device, and may use %s",
+                task->step, task->op, bytes_text((double)needed).chars, (long long)needed,
+                bytes_text((double)plan->machine.memory_bytes).chars);
+        }
+    }
+    for (int id = 0; id < plan->tasks.count; id++) {
+        Task *task = &plan->tasks.items[id];
+        merge_edges(planning->arena, task, &assigner.edges[id]);
+        if (task->kind == TASK_READ)
+            task->input_survives = !assigner.lives[task->results[0].view.buffer].overwritten;
+    }
+    return STATUS_OK;
+}

@@ -1,0 +1,112 @@
+// Arrays made from nothing. They are weak unless `dtype=` is given.
+#include "planner/ops/ops.h"
+
+#include <math.h>
+
+static Type chosen_type(const Call *call, DType natural) {
+    int word = call_argument(call, "dtype")->word;
+    return word < 0 ? (Type){natural, true} : (Type){(DType)word, false};
+}
+
+static bool check_shape(const Call *call, const Shape *shape) {
+    for (int axis = 0; axis < shape->rank; axis++)
+        if (shape->sizes[axis] < 0)
+            return graph_fail(call->graph, "%s cannot make shape %s: a size is negative",
+                              call->function->name, shape_text(shape).chars);
+    return ops_check_size(call->graph, shape);
+}
+
+static const Value *build_filled(Call *call) {
+    const Shape *shape = &call->arguments[0].integers;
+    if (!check_shape(call, shape))
+        return NULL;
+    return build_full(call->graph, shape, chosen_type(call, DTYPE_FLOAT64),
+                      scalar_integer(call->function->variant));
+}
+
+static const Value *build_eye(Call *call) {
+    Graph *graph = call->graph;
+    const Argument *columns = call_argument(call, "m");
+    int64_t rows = call->arguments[0].integer;
+    Shape shape = shape_matrix(rows, columns->present ? columns->integer : rows);
+    if (!check_shape(call, &shape))
+        return NULL;
+    const Value *on_diagonal =
+        build_binary(graph, SCALAR_EQUAL, build_diagonal_numbers(graph, &shape),
+                     build_integer(graph, call_argument(call, "k")->integer));
+    return build_cast(graph, on_diagonal, chosen_type(call, DTYPE_FLOAT64));
+}
+
+static double real_of(Scalar number) {
+    return scalar_convert(number, DTYPE_FLOAT64).value.real;
+}
+
+// The number of steps from start up to stop, not negative; NaN if there is no such number.
+static double count_steps(Scalar start, Scalar stop, Scalar step, bool whole) {
+    int64_t distance = 0;
+    if (scalar_is(step, 0))
+        return NAN;
+    if (!whole) {
+        double count = ceil((real_of(stop) - real_of(start)) / real_of(step));
+        return count < 0 ? 0 : count;
+    }
+    if (__builtin_sub_overflow(stop.value.integer, start.value.integer, &distance) ||
+        distance == INT64_MIN)
+        return INFINITY;
+    if ((distance < 0) != (step.value.integer < 0))
+        return 0;
+    return (double)divide_up(distance, step.value.integer);
+}
+
+static const Value *build_arange(Call *call) {
+    Graph *graph = call->graph;
+    const Argument *second = call_argument(call, "stop");
+    Scalar start = second->present ? call->arguments[0].number : scalar_integer(0);
+    Scalar stop = second->present ? second->number : call->arguments[0].number;
+    Scalar step = call_argument(call, "step")->number;
+    DType common = dtype_promote(dtype_promote(start.dtype, stop.dtype), step.dtype);
+    bool whole = !dtype_is_inexact(common);
+    double count = count_steps(start, stop, step, whole);
+    if (isnan(count) || dtype_is_complex(common))
+        return graph_fail(graph, "arange needs real numbers, and a step that is not 0");
+    if (count > (double)SHAPE_MAX_ELEMENTS)
+        return graph_fail(graph, "arange would make %g elements, which is too large", count);
+    // NumPy steps by the distance between the first two elements, rounding and all.
+    if (!whole && count > 1)
+        step = scalar_real((real_of(start) + real_of(step)) - real_of(start));
+    Type natural = {whole ? DTYPE_INT64 : DTYPE_FLOAT64, true};
+    Shape shape = shape_vector((int64_t)count);
+    const Value *values = build_cast(graph, build_positions(graph, &shape, 0), natural);
+    if (!scalar_is(step, 1))
+        values =
+            build_binary(graph, SCALAR_MULTIPLY, values, build_full(graph, &shape, natural, step));
+    if (!scalar_is(start, 0))
+        values = build_binary(graph, SCALAR_ADD, values, build_full(graph, &shape, natural, start));
+    return build_cast(graph, values, chosen_type(call, natural.dtype));
+}
+
+#define SHAPE                                                                                      \
+    { .name = "shape", .kind = PARAMETER_INTEGERS }
+
+const Function constructor_functions[] = {
+    {.name = "zeros",
+     .help = "An array of zeros.",
+     .parameters = {SHAPE, DTYPE},
+     .variant = 0,
+     .build = build_filled},
+    {.name = "eye",
+     .help = "An n x n or n x m matrix with ones on diagonal k and zeros elsewhere.",
+     .parameters = {{.name = "n", .kind = PARAMETER_INTEGER},
+                    {"m", PARAMETER_INTEGER, .fallback = "None"},
+                    {"k", PARAMETER_INTEGER, .fallback = "0"},
+                    DTYPE},
+     .build = build_eye},
+    {.name = "arange",
+     .help = "Evenly spaced numbers up to but without stop; arange(n) counts from 0 to n - 1.",
+     .parameters = {{.name = "start", .kind = PARAMETER_NUMBER},
+                    {"stop", PARAMETER_NUMBER, .fallback = "None"},
+                    {"step", PARAMETER_NUMBER, .fallback = "1"},
+                    DTYPE},
+     .build = build_arange},
+    {0},
+};

@@ -1,0 +1,190 @@
+// LU, Cholesky and triangular solves, with the checks that the libraries do not make: potrf can
+// report success on NaN, and trsm divides by zero without a word.
+#include "planner/ops/ops.h"
+
+#include <math.h>
+
+// What is known about the pivots of one factorisation.
+typedef struct Pivots {
+    const Value *finite;     // for each member, whether what was read of it is
+    const Value *magnitudes; // batch axes, then one for each pivot
+    const Value *info;       // LAPACK's, or NULL
+    PivotFault fault;        // what a pivot that is too small means
+    const Value *subject;
+} Pivots;
+
+const Value *ops_triangle_mask(Graph *graph, const Shape *shape, bool upper) {
+    const Value *numbers = build_diagonal_numbers(graph, shape);
+    const Value *zero = build_integer(graph, 0);
+    return build_binary(graph, SCALAR_LESS_EQUAL, upper ? zero : numbers, upper ? numbers : zero);
+}
+
+// `read` is true where the call reads the matrix, or NULL if it reads all of it.
+static const Value *members_finite(Graph *graph, const Value *matrix, const Value *read) {
+    const Value *finite = build_unary(graph, SCALAR_ISFINITE, matrix);
+    if (read)
+        finite = build_where(graph, read, finite, build_constant(graph, scalar_bool(true)));
+    return build_reduce(graph, REDUCTION_MIN, finite, 3U << (finite->shape.rank - 2));
+}
+
+// For each pivot a PivotFault, or PIVOT_FAULT_COUNT if it is sound.
+static const Value *classify(Graph *graph, const Pivots *pivots) {
+    const Value *magnitudes = pivots->magnitudes;
+    const Value *zero = build_integer(graph, 0);
+    const Value *sound = build_integer(graph, PIVOT_FAULT_COUNT);
+    const Value *too_small = build_integer(graph, pivots->fault);
+    const Value *faults = build_where(
+        graph, build_unary(graph, SCALAR_ISFINITE, magnitudes),
+        build_where(graph, build_binary(graph, SCALAR_LESS, zero, magnitudes), sound, too_small),
+        build_integer(graph, PIVOT_OVERFLOW));
+    if (pivots->info) {
+        // Once the library has stopped, the diagonal may hold anything.
+        const Value *info = value_append_axes(graph, pivots->info, 1);
+        const Value *position =
+            build_positions(graph, &magnitudes->shape, magnitudes->shape.rank - 1);
+        const Value *named =
+            build_binary(graph, SCALAR_EQUAL,
+                         build_binary(graph, SCALAR_ADD, position, build_integer(graph, 1)), info);
+        faults = build_where(graph, build_binary(graph, SCALAR_EQUAL, info, zero), faults,
+                             build_where(graph, named, too_small, sound));
+    }
+    return build_where(graph, value_append_axes(graph, pivots->finite, 1), faults,
+                       build_integer(graph, PIVOT_MATRIX_NOT_FINITE));
+}
+
+static void fail_on_first(const Call *call, const Pivots *pivots, const Value *faults,
+                          const Value *faulty) {
+    Graph *graph = call->graph;
+    const Shape *shape = &faults->shape;
+    const Value *codes = build_binary(graph, SCALAR_MULTIPLY, build_flat_positions(graph, shape),
+                                      build_integer(graph, PIVOT_FAULT_COUNT));
+    codes = build_where(graph, faulty, build_binary(graph, SCALAR_ADD, codes, faults),
+                        build_integer(graph, CHECK_NO_FAULT));
+    const Value *first = build_reduce(graph, REDUCTION_MIN, codes, axes_all(shape->rank));
+    Check check = {.kind = CHECK_PIVOTS,
+                   .status = STATUS_NUMERICAL,
+                   .message = ops_message(graph, "%s failed", call->function->name),
+                   .hint =
+                       shape->rank > 1 ? "on_fail=nan gives NaN for such members instead" : NULL,
+                   .batch = shape_leading(shape, 1),
+                   .size = shape->sizes[shape->rank - 1],
+                   .value_count = 1};
+    graph_add_check(graph, check, &first, pivots->subject);
+}
+
+static void warn_if_spread(const Call *call, const Pivots *pivots, const Value *failed) {
+    Graph *graph = call->graph;
+    const Value *magnitudes = pivots->magnitudes;
+    Axes last = 1U << (magnitudes->shape.rank - 1);
+    double epsilon = dtype_epsilon(value_dtype(magnitudes));
+    // The pivots of a Cholesky factorisation are the squares of its diagonal.
+    double ratio = pivots->fault == PIVOT_NOT_POSITIVE ? sqrt(epsilon) : epsilon;
+    const Value *spread = build_binary(
+        graph, SCALAR_LESS, build_reduce(graph, REDUCTION_MIN, magnitudes, last),
+        build_binary(graph, SCALAR_MULTIPLY, build_reduce(graph, REDUCTION_MAX, magnitudes, last),
+                     build_real(graph, ratio)));
+    if (failed)
+        spread = build_binary(graph, SCALAR_AND, spread, build_unary(graph, SCALAR_INVERT, failed));
+    Check check = {.message =
+                       ops_message(graph,
+                                   "%s: the matrix is nearly singular: its smallest pivot is "
+                                   "under epsilon times its largest",
+                                   call->function->name),
+                   .hint = "the result may have no correct digits",
+                   .unit = "batch member"};
+    build_check_none(graph, spread, check, pivots->subject);
+}
+
+static const Value *check_pivots(const Call *call, const Pivots *pivots) {
+    Graph *graph = call->graph;
+    if (value_is_empty(pivots->magnitudes))
+        return NULL;
+    const Value *faults = classify(graph, pivots);
+    const Value *faulty =
+        build_binary(graph, SCALAR_NOT_EQUAL, faults, build_integer(graph, PIVOT_FAULT_COUNT));
+    const Value *failed = NULL;
+    if (call_argument(call, "on_fail")->word == ON_FAIL_NAN) {
+        failed = build_reduce(graph, REDUCTION_MAX, faulty, 1U << (faulty->shape.rank - 1));
+        Check check = {.message =
+                           ops_message(graph, "%s failed and gave NaN", call->function->name),
+                       .unit = "batch member"};
+        build_check_none(graph, failed, check, pivots->subject);
+    } else {
+        fail_on_first(call, pivots, faults, faulty);
+    }
+    warn_if_spread(call, pivots, failed);
+    return failed;
+}
+
+static const Value *diagonal_magnitudes(Graph *graph, const Value *matrix) {
+    return build_unary(graph, SCALAR_ABS, value_diagonal(graph, matrix));
+}
+
+Factors ops_factor_lu(const Call *call, const Value *matrix) {
+    Graph *graph = call->graph;
+    PrimitiveCall getrf = {.primitive = PRIMITIVE_GETRF,
+                           .operands = {matrix},
+                           .specs = {{value_dtype(matrix), matrix->shape},
+                                     {DTYPE_INT32, shape_leading(&matrix->shape, 1)},
+                                     {DTYPE_INT32, shape_leading(&matrix->shape, 2)}},
+                           .result_count = 3};
+    Pivots pivots = {.fault = PIVOT_ZERO};
+    // Made first, so that the factorisation is the matrix's last user and may overwrite it.
+    pivots.finite = members_finite(graph, matrix, NULL);
+    pivots.subject = build_primitive(graph, &getrf);
+    pivots.magnitudes = diagonal_magnitudes(graph, pivots.subject);
+    pivots.info = value_with_weakness(graph, getrf.results[2], false);
+    return (Factors){.matrix = pivots.subject,
+                     .pivots = build_binary(graph, SCALAR_SUBTRACT,
+                                            value_with_weakness(graph, getrf.results[1], false),
+                                            build_integer(graph, 1)),
+                     .failed = check_pivots(call, &pivots)};
+}
+
+Factors ops_factor_cholesky(const Call *call, const Value *matrix) {
+    Graph *graph = call->graph;
+    PrimitiveCall potrf = {.primitive = PRIMITIVE_POTRF,
+                           .operands = {matrix},
+                           .specs = {{value_dtype(matrix), matrix->shape},
+                                     {DTYPE_INT32, shape_leading(&matrix->shape, 2)}},
+                           .result_count = 2};
+    Pivots pivots = {.fault = PIVOT_NOT_POSITIVE};
+    pivots.finite = members_finite(graph, matrix, ops_triangle_mask(graph, &matrix->shape, false));
+    pivots.subject = build_primitive(graph, &potrf);
+    pivots.magnitudes = build_unary(graph, SCALAR_REAL, value_diagonal(graph, pivots.subject));
+    pivots.info = value_with_weakness(graph, potrf.results[1], false);
+    return (Factors){.matrix = pivots.subject, .failed = check_pivots(call, &pivots)};
+}
+
+const Value *ops_check_triangle(const Call *call, const Value *matrix, bool upper,
+                                const Value *subject) {
+    Graph *graph = call->graph;
+    Pivots pivots = {
+        .finite = members_finite(graph, matrix, ops_triangle_mask(graph, &matrix->shape, upper)),
+        .magnitudes = diagonal_magnitudes(graph, matrix),
+        .fault = PIVOT_ZERO,
+        .subject = subject};
+    return check_pivots(call, &pivots);
+}
+
+const Value *ops_blank_failed(Graph *graph, const Value *value, const Value *failed, int rank) {
+    if (!failed)
+        return value;
+    Scalar blank =
+        dtype_is_complex(value_dtype(value)) ? scalar_complex(NAN, NAN) : scalar_real(NAN);
+    return build_where(graph, value_append_axes(graph, failed, rank), build_constant(graph, blank),
+                       value);
+}
+
+const Value *ops_solve_triangle(Graph *graph, const Value *triangle, const Value *right,
+                                Settings settings) {
+    Shape batch = shape_leading(&right->shape, 2);
+    return build_primitive(graph,
+                           &(PrimitiveCall){
+                               .primitive = PRIMITIVE_TRSM,
+                               .settings = settings,
+                               .operands = {value_broadcast_batch(graph, triangle, &batch), right},
+                               .specs = {{value_dtype(right), right->shape}},
+                               .result_count = 1,
+                           });
+}

@@ -1,0 +1,102 @@
+#include "planner/ops/function.h"
+
+#include "base/nearest.h"
+#include "planner/ops/ops.h"
+
+#include <string.h>
+
+const Family function_families[] = {
+    {"solvers", solver_functions},
+    {"products and parts", norm_functions},
+    {"reductions", reduction_functions},
+    {"constructors", constructor_functions},
+    {0},
+};
+
+static const char *const unbuilt[] = {"gemm",       "geam",        "symm",
+                                      "hemm",       "syrk",        "herk",
+                                      "syr2k",      "her2k",       "trmm",
+                                      "trsm",       "inv",         "lstsq",
+                                      "pinv",       "lu_factor",   "lu_solve",
+                                      "qr",         "svd",         "svdvals",
+                                      "eigh",       "eigvalsh",    "eig",
+                                      "eigvals",    "det",         "slogdet",
+                                      "expm",       "dot",         "vdot",
+                                      "outer",      "kron",        "einsum",
+                                      "trace",      "diagonal",    "diag",
+                                      "tril",       "triu",        "abs",
+                                      "sign",       "sqrt",        "exp",
+                                      "expm1",      "log",         "log1p",
+                                      "log10",      "sin",         "cos",
+                                      "tan",        "tanh",        "arctan2",
+                                      "erf",        "erfc",        "lgamma",
+                                      "floor",      "ceil",        "round",
+                                      "real",       "imag",        "conj",
+                                      "angle",      "isnan",       "isfinite",
+                                      "minimum",    "maximum",     "clip",
+                                      "where",      "astype",      "prod",
+                                      "min",        "max",         "var",
+                                      "std",        "nansum",      "nanmean",
+                                      "any",        "all",         "argmin",
+                                      "cumsum",     "cumprod",     "sort",
+                                      "argsort",    "take",        "take_along_axis",
+                                      "merge",      "find",        "reshape",
+                                      "transpose",  "concatenate", "stack",
+                                      "roll",       "ones",        "full",
+                                      "zeros_like", "ones_like",   "linspace",
+                                      "logspace",   "rand",        "randn",
+                                      NULL};
+
+const Function *function_find(const char *name) {
+    for (const Family *family = function_families; family->name; family++)
+        for (const Function *function = family->functions; function->name; function++)
+            if (strcmp(function->name, name) == 0)
+                return function;
+    return NULL;
+}
+
+const char *function_nearest(const char *name) {
+    Nearest nearest = {.typed = name};
+    for (const Family *family = function_families; family->name; family++)
+        for (const Function *function = family->functions; function->name; function++)
+            nearest_offer(&nearest, function->name);
+    return nearest.best;
+}
+
+bool function_is_unbuilt(const char *name) {
+    return word_index(unbuilt, name) >= 0;
+}
+
+int function_parameter_count(const Function *function) {
+    int count = 0;
+    while (count < FUNCTION_MAX_PARAMETERS && function->parameters[count].name)
+        count++;
+    return count;
+}
+
+int function_positional_count(const Function *function) {
+    int count = 0;
+    while (count < function_parameter_count(function) && !function->parameters[count].keyword_only)
+        count++;
+    return count;
+}
+
+int function_result_count(const Function *function) {
+    int count = 1;
+    while (function->results[count])
+        count++;
+    return count;
+}
+
+int function_parameter_index(const Function *function, const char *name) {
+    for (int i = 0; i < function_parameter_count(function); i++)
+        if (strcmp(function->parameters[i].name, name) == 0)
+            return i;
+    return -1;
+}
+
+const Argument *call_argument(const Call *call, const char *name) {
+    static const Argument absent = {.word = -1};
+    int index = function_parameter_index(call->function, name);
+    return index < 0 ? &absent : &call->arguments[index];
+}

@@ -1,0 +1,32 @@
+// The passes, one to a file. planner.c lists them in order.
+#pragma once
+
+#include "planner/plan.h"
+
+typedef struct Planning {
+    Arena *arena;
+    struct Graph *graph;
+    Plan *plan;
+} Planning;
+
+// Drops the nodes and checks that nothing saved or asserted needs.
+Status pass_prune(Planning *planning, Error *error);
+
+// Turns elementwise nodes and reductions into scalar programs, joining them where it is free.
+Status pass_fuse(Planning *planning, Error *error);
+
+// Gives each result its strides, decides what is overwritten in place, and adds the copies that
+// primitives need.
+Status pass_choose_layouts(Planning *planning, Error *error);
+
+// Makes buffers and tasks, with reads and writes among them, and the edges that the data imply.
+Status pass_make_tasks(Planning *planning, Error *error);
+
+// Gives each buffer an offset, and adds an edge for each reuse of memory.
+Status pass_assign_memory(Planning *planning, Error *error);
+
+Status pass_cut_segments(Planning *planning, Error *error);
+Status pass_predict(Planning *planning, Error *error);
+
+// From predict.c: sets a task's flops, bytes and seconds.
+void predict_task(const Machine *machine, Task *task);

@@ -1,0 +1,97 @@
+// The plan: plain data that says what runs where, in what memory, after what.
+#pragma once
+
+#include "base/numbers.h"
+#include "planner/check.h"
+#include "planner/machine.h"
+#include "planner/primitive.h"
+
+// Tasks predicted to take longer get a row of their own in the timing table.
+#define PLAN_TIMED_SECONDS 50e-6
+
+enum { NO_TASK = -1 };
+
+typedef LIST(int) Indices;
+typedef LIST(const char *) Names;
+
+// Memory for one value, and for whatever overwrites it in place.
+typedef struct Buffer {
+    int device;
+    int64_t bytes;
+    int64_t offset; // in the device's one allocation
+} Buffer;
+
+typedef struct Operand {
+    View view;
+    Form form; // of a matrix
+} Operand;
+
+typedef enum TaskKind { TASK_READ, TASK_COMPUTE, TASK_TRANSFER, TASK_WRITE } TaskKind;
+
+extern const char *const task_kind_names[];
+
+// A task reads its operands and writes its results and its workspace. A result that overwrites an
+// operand has that operand's buffer.
+typedef struct Task {
+    TaskKind kind;
+    int device;
+    const char *step;
+    const char *op;
+    Names fused_steps; // others whose work it does
+    Primitive primitive;
+    Settings settings;
+    int dataset; // which input a read reads, or which output a write writes
+    Operand *operands, *results;
+    int operand_count, result_count;
+    int workspace; // a buffer, or NO_BUFFER
+    Indices after;
+    bool input_survives; // of a read: its memory still holds the input when the run ends
+    double flops, bytes, seconds;
+} Task;
+
+// Consecutive compute tasks on one device, which need nothing from the host in between.
+typedef struct Segment {
+    int device;
+    int first, count;
+    Indices checks; // those to look at when it ends
+} Segment;
+
+typedef struct PlanCheck {
+    Check check;
+    View values[CHECK_MAX_VALUES];
+    int task; // the last one that computes a value of it
+} PlanCheck;
+
+typedef struct PlanOutput {
+    const char *path;
+    Span span;
+    DType dtype;
+    Shape shape; // as it is stored
+} PlanOutput;
+
+typedef struct Plan {
+    Machine machine;
+    LIST(Task) tasks; // every edge points backwards
+    LIST(Buffer) buffers;
+    LIST(Segment) segments;
+    LIST(PlanCheck) checks;
+    LIST(PlanOutput) outputs;
+    int64_t *peak_bytes; // by device
+    double predicted_seconds, predicted_compute_seconds;
+} Plan;
+
+static inline bool task_is_timed(const Task *task) {
+    return task->seconds > PLAN_TIMED_SECONDS;
+}
+
+// The number of matrices in the batch that a matrix primitive works on.
+static inline int64_t task_members(const Task *task) {
+    Shape batch = shape_leading(&task->results[0].view.shape, 2);
+    return shape_count(&batch);
+}
+
+// The bytes of member pointers that begin a matrix primitive's workspace.
+static inline int64_t task_pointer_bytes(const Task *task) {
+    int64_t members = task->primitive == PRIMITIVE_GEMM ? 1 : task_members(task);
+    return members > 1 ? PRIMITIVE_POINTER_ARRAYS * round_up(members * 8, PRIMITIVE_ALIGNMENT) : 0;
+}

@@ -1,0 +1,25 @@
+// From a parsed job to a plan. Everything is allocated in the diagnostics' arena.
+#pragma once
+
+#include "parser/job.h"
+#include "planner/graph.h"
+
+// What an input's file says of it.
+typedef struct InputHeader {
+    bool found;
+    DType dtype;
+    Shape shape; // as stored
+    Order order; // as the file marks it; row if it does not
+} InputHeader;
+
+// Resolves names and infers every shape and type, reporting all errors that it finds. `headers`
+// go by input. The graph can be planned only if the diagnostics hold no error.
+Graph *planner_check(const Job *job, const InputHeader *headers, Diagnostics *diagnostics);
+
+// The passes of planner_plan, in order, then NULL.
+const char *planner_pass_name(int index);
+
+// Consumes the graph. After the pass named `dump`, if any, prints its outcome on standard error.
+// STATUS_MACHINE means that the job does not fit the machine.
+Status planner_plan(Graph *graph, const Machine *machine, const char *dump, Plan **plan,
+                    Error *error);

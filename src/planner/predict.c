@@ -1,0 +1,67 @@
+// The cost model: a task is bound by arithmetic or by memory traffic, whichever is slower.
+#include "planner/passes.h"
+
+#include <math.h>
+
+static double traffic(const Operand *operands, int count) {
+    double bytes = 0;
+    for (int i = 0; i < count; i++) {
+        const View *view = &operands[i].view;
+        if (view->buffer != NO_BUFFER)
+            bytes += (double)view_distinct_count(view) * (double)dtype_size(view->dtype);
+    }
+    return bytes;
+}
+
+// A gather's view spans everything that any index could reach; each point reads one element.
+static double unread_by_gathers(const Task *task) {
+    const Program *program = task->settings.program;
+    double bytes = 0;
+    for (int i = 0; program && i < program->length; i++) {
+        if (program->code[i].kind != INSTRUCTION_GATHER)
+            continue;
+        const Operand *source = &task->operands[program->code[i].operand];
+        double read = (double)shape_count(&program->space) * (double)dtype_size(source->view.dtype);
+        bytes += fmax(traffic(source, 1) - read, 0);
+    }
+    return bytes;
+}
+
+void predict_task(const Machine *machine, Task *task) {
+    task->bytes = traffic(task->operands, task->operand_count) +
+                  traffic(task->results, task->result_count) - unread_by_gathers(task);
+    if (task->kind != TASK_COMPUTE) {
+        task->seconds = task->bytes / (task->kind == TASK_READ ? machine->read_bytes_per_second
+                                                               : machine->write_bytes_per_second);
+        return;
+    }
+    const PrimitiveInfo *info = &primitives[task->primitive];
+    task->flops = info->flops ? info->flops(task) : 0;
+    task->seconds =
+        machine->task_seconds + fmax(task->flops / (machine->flops_per_second * info->efficiency),
+                                     task->bytes / machine->bytes_per_second);
+}
+
+// Reads follow one another, as do writes and each device's tasks; the three overlap.
+Status pass_predict(Planning *planning, Error *error) {
+    (void)error;
+    Plan *plan = planning->plan;
+    double *finish = ARENA_NEW(planning->arena, double, (size_t)plan->tasks.count);
+    double *device_free = ARENA_NEW(planning->arena, double, (size_t)plan->machine.device_count);
+    double reading_free = 0;
+    double writing_free = 0;
+    double end = 0;
+    for (int id = 0; id < plan->tasks.count; id++) {
+        const Task *task = &plan->tasks.items[id];
+        double *resource = task->kind == TASK_READ    ? &reading_free
+                           : task->kind == TASK_WRITE ? &writing_free
+                                                      : &device_free[task->device];
+        LIST_EACH(earlier, task->after)
+            *resource = fmax(*resource, finish[*earlier]);
+        finish[id] = *resource += task->seconds;
+        end = fmax(end, finish[id]);
+        plan->predicted_compute_seconds += task->kind == TASK_COMPUTE ? task->seconds : 0;
+    }
+    plan->predicted_seconds = plan->machine.start_seconds + end;
+    return STATUS_OK;
+}

@@ -1,0 +1,70 @@
+// The primitives: the only operations that a backend implements.
+//
+// Matrix operands have equal batch axes, broadcast if need be. By the time a backend sees a task
+// its matrix results are column-major, as BLAS and LAPACK want them.
+#pragma once
+
+#include "base/view.h"
+#include "planner/program.h"
+
+enum { PRIMITIVE_MAX_OPERANDS = 5, PRIMITIVE_MAX_RESULTS = 3 };
+
+typedef enum Primitive {
+    PRIMITIVE_PROGRAM,     // the program's operands -> its result
+    PRIMITIVE_GEMM,        // A, B -> A B
+    PRIMITIVE_TRSM,        // A, B -> inv(A) B, or B inv(A), over B; A is triangular
+    PRIMITIVE_POTRF,       // A -> L over its lower triangle, info
+    PRIMITIVE_GETRF,       // A -> L and U over A, pivots from 1, info
+    PRIMITIVE_PERMUTATION, // pivots from 0 -> for each row, the row that the swaps bring there
+    PRIMITIVE_COUNT,
+} Primitive;
+
+typedef struct Settings {
+    const Program *program;
+    bool right; // the triangular operand is on the right
+    bool upper; // the triangle that is read, of the operand as its view shows it
+    bool unit;  // its diagonal counts as ones
+} Settings;
+
+// How a matrix is stored, for a call whose result is column-major.
+typedef enum Form {
+    FORM_PLAIN = 1,      // column-major
+    FORM_TRANSPOSED = 2, // row-major
+    FORM_ADJOINT = 4,    // row-major, and to be conjugated
+    FORM_ANY = FORM_PLAIN | FORM_TRANSPOSED | FORM_ADJOINT,
+} Form;
+
+typedef enum Layout {
+    LAYOUT_STRIDED, // any view
+    LAYOUT_DENSE,   // row-major without gaps
+    LAYOUT_MATRIX,  // a leading dimension and one batch stride
+} Layout;
+
+typedef struct OperandRule {
+    Layout layout;
+    unsigned forms;   // those accepted, for LAYOUT_MATRIX
+    bool overwritten; // the first result takes its place
+} OperandRule;
+
+struct Task;
+
+typedef struct PrimitiveInfo {
+    const char *name;
+    OperandRule operands[PRIMITIVE_MAX_OPERANDS];
+    Layout results[PRIMITIVE_MAX_RESULTS];
+    // Turns a task whose matrices have all been transposed back into the same operation. With it,
+    // the result may be row-major; without, it is always column-major.
+    void (*mirror)(struct Task *task);
+    double (*flops)(const struct Task *task);
+    // An upper bound in bytes, which the backend confirms with its libraries before it computes.
+    int64_t (*workspace)(const struct Task *task);
+    double efficiency; // the share of the peak rate that large calls reach
+} PrimitiveInfo;
+
+extern const PrimitiveInfo primitives[PRIMITIVE_COUNT];
+
+// The form in which a call with a result in `order` can take the view, or 0 if it needs a copy.
+Form primitive_form(const View *view, Order order, unsigned accepted);
+
+// Workspaces of matrix primitives begin with room for this many arrays of member pointers.
+enum { PRIMITIVE_POINTER_ARRAYS = 2, PRIMITIVE_ALIGNMENT = 256 };

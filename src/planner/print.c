@@ -1,0 +1,168 @@
+#include "planner/print.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+double plan_total_flops(const Plan *plan) {
+    double flops = 0;
+    LIST_EACH(task, plan->tasks)
+        flops += task->flops;
+    return flops;
+}
+
+static double transfer_bytes(const Plan *plan) {
+    double bytes = 0;
+    LIST_EACH(task, plan->tasks)
+        bytes += task->kind == TASK_TRANSFER ? task->bytes : 0;
+    return bytes;
+}
+
+static void print_indices(const Indices *indices, FILE *stream) {
+    for (int i = 0; i < indices->count; i++)
+        fprintf(stream, "%s%d", i ? ", " : "", indices->items[i]);
+}
+
+// The segment that holds the task, or -1. `cursor` starts at 0 and tasks are asked in order.
+static int segment_of(const Plan *plan, int id, int *cursor) {
+    if (plan->tasks.items[id].kind != TASK_COMPUTE)
+        return -1;
+    while (id >= plan->segments.items[*cursor].first + plan->segments.items[*cursor].count)
+        ++*cursor;
+    return *cursor;
+}
+
+static Label steps_text(const Task *task) {
+    Label label = {0};
+    label_append(&label, "%s", task->step);
+    LIST_EACH(step, task->fused_steps)
+        label_append(&label, " + %s", *step);
+    return label;
+}
+
+static void print_task_row(const Task *task, int id, int segment, FILE *stream) {
+    Label steps = steps_text(task);
+    Label graph = {0};
+    if (segment >= 0)
+        label_append(&graph, "%d", segment);
+    fprintf(stream, "%5d %6d %7s  %-12s %11s %9s %9s  ", id, task->device, graph.chars, task->op,
+            task->flops > 0 ? flops_text(task->flops).chars : "", bytes_text(task->bytes).chars,
+            seconds_text(task->seconds).chars);
+    print_visible(stream, steps.chars, strlen(steps.chars));
+    if (task->after.count > 0) {
+        fprintf(stream, "%*s after ", (int)larger(0, 12 - (int64_t)strlen(steps.chars)), "");
+        print_indices(&task->after, stream);
+    }
+    fputc('\n', stream);
+}
+
+void plan_print_text(const Plan *plan, FILE *stream) {
+    fprintf(stream, "%5s %6s %7s  %-12s %11s %9s %9s  %s\n", "task", "device", "segment", "op",
+            "arithmetic", "traffic", "time", "step");
+    for (int id = 0, cursor = 0; id < plan->tasks.count; id++)
+        print_task_row(&plan->tasks.items[id], id, segment_of(plan, id, &cursor), stream);
+    fprintf(stream, "\n%d task%s in %d segment%s, %s\n", plan->tasks.count,
+            plural(plan->tasks.count), plan->segments.count, plural(plan->segments.count),
+            flops_text(plan_total_flops(plan)).chars);
+    for (int device = 0; device < plan->machine.device_count; device++)
+        fprintf(stream, "device %d (%s): peak memory %s of %s\n", device, plan->machine.model,
+                bytes_text((double)plan->peak_bytes[device]).chars,
+                bytes_text((double)plan->machine.memory_bytes).chars);
+    fprintf(stream, "transfers between devices: %s\nrewrites: none\n",
+            bytes_text(transfer_bytes(plan)).chars);
+    fprintf(stream, "predicted time: %s, of which arithmetic %s\n",
+            seconds_text(plan->predicted_seconds).chars,
+            seconds_text(plan->predicted_compute_seconds).chars);
+}
+
+static void print_task_json(const Task *task, int id, int segment, FILE *stream) {
+    fprintf(stream, "    {\"id\": %d, \"step\": ", id);
+    print_json_string(stream, task->step);
+    fputs(", \"fused_steps\": [", stream);
+    for (int i = 0; i < task->fused_steps.count; i++) {
+        fputs(i ? ", " : "", stream);
+        print_json_string(stream, task->fused_steps.items[i]);
+    }
+    fprintf(stream, "], \"op\": \"%s\", \"kind\": \"%s\", \"device\": %d, ", task->op,
+            task_kind_names[task->kind], task->device);
+    if (segment >= 0)
+        fprintf(stream, "\"segment\": %d, ", segment);
+    fputs("\"after\": [", stream);
+    print_indices(&task->after, stream);
+    fprintf(stream, "], \"flops\": %.0f, \"bytes\": %.0f, \"predicted_seconds\": %.6g}",
+            task->flops, task->bytes, task->seconds);
+}
+
+void plan_print_json(const Plan *plan, FILE *stream) {
+    fputs("{\n  \"machine\": ", stream);
+    print_json_string(stream, plan->machine.model);
+    fputs(",\n  \"tasks\": [", stream);
+    for (int id = 0, cursor = 0; id < plan->tasks.count; id++) {
+        fputs(id ? ",\n" : "\n", stream);
+        print_task_json(&plan->tasks.items[id], id, segment_of(plan, id, &cursor), stream);
+    }
+    fprintf(stream,
+            "\n  ],\n  \"segments\": %d,\n  \"flops\": %.0f,\n  \"transfer_bytes\": %.0f,\n",
+            plan->segments.count, plan_total_flops(plan), transfer_bytes(plan));
+    fputs("  \"peak_bytes\": [", stream);
+    for (int device = 0; device < plan->machine.device_count; device++)
+        fprintf(stream, "%s%" PRId64, device ? ", " : "", plan->peak_bytes[device]);
+    fprintf(stream, "],\n  \"predicted_seconds\": %.6g,\n  \"predicted_compute_seconds\": %.6g,\n",
+            plan->predicted_seconds, plan->predicted_compute_seconds);
+    fputs("  \"rewrites\": []\n}\n", stream);
+}
+
+void plan_print_dot(const Plan *plan, FILE *stream) {
+    fputs("digraph plan {\n  node [shape=box, fontname=\"sans-serif\"];\n", stream);
+    for (int id = 0; id < plan->tasks.count; id++) {
+        const Task *task = &plan->tasks.items[id];
+        // Graphviz reads JSON's escapes for quotes and backslashes, and joins strings with +.
+        fprintf(stream, "  t%d [label=", id);
+        print_json_string(stream, steps_text(task).chars);
+        fprintf(stream, " + \"\\n%s, %s\"%s];\n", task->op, seconds_text(task->seconds).chars,
+                task->kind == TASK_COMPUTE ? "" : ", shape=cylinder");
+        LIST_EACH(earlier, task->after)
+            fprintf(stream, "  t%d -> t%d;\n", *earlier, id);
+    }
+    for (int i = 0; i < plan->segments.count; i++) {
+        const Segment *segment = &plan->segments.items[i];
+        fprintf(stream, "  subgraph cluster_%d {\n    label=\"segment %d, device %d\";\n   ", i, i,
+                segment->device);
+        for (int id = segment->first; id < segment->first + segment->count; id++)
+            fprintf(stream, " t%d;", id);
+        fputs("\n  }\n", stream);
+    }
+    fputs("}\n", stream);
+}
+
+static void print_views(const char *role, const Operand *operands, int count, FILE *stream) {
+    for (int i = 0; i < count; i++) {
+        const View *view = &operands[i].view;
+        fprintf(stream, "    %s buffer %d + %" PRId64 ": %s%s, strides", role, view->buffer,
+                view->offset, dtype_names[view->dtype], shape_text(&view->shape).chars);
+        for (int axis = 0; axis < view->shape.rank; axis++)
+            fprintf(stream, " %" PRId64, view->strides[axis]);
+        fputs(view->conjugated ? ", conjugated\n" : "\n", stream);
+    }
+}
+
+void plan_print_details(const Plan *plan, FILE *stream) {
+    for (int id = 0; id < plan->tasks.count; id++) {
+        const Task *task = &plan->tasks.items[id];
+        fprintf(stream, "task %d: %s for ", id, task->op);
+        print_json_string(stream, task->step);
+        fputs(", after [", stream);
+        print_indices(&task->after, stream);
+        fputs("]\n", stream);
+        print_views("reads ", task->operands, task->operand_count, stream);
+        print_views("writes", task->results, task->result_count, stream);
+        if (task->workspace != NO_BUFFER)
+            fprintf(stream, "    works in buffer %d\n", task->workspace);
+    }
+    for (int i = 0; i < plan->buffers.count; i++)
+        fprintf(stream, "buffer %d: %" PRId64 " bytes at %" PRId64 " on device %d\n", i,
+                plan->buffers.items[i].bytes, plan->buffers.items[i].offset,
+                plan->buffers.items[i].device);
+    LIST_EACH(segment, plan->segments)
+        fprintf(stream, "segment: tasks %d to %d\n", segment->first,
+                segment->first + segment->count - 1);
+}

@@ -1,0 +1,70 @@
+// A scalar program: what is computed at each point of an index space, with an optional closing
+// reduction. All elementwise work is one of these, and fusion is the joining of them.
+#pragma once
+
+#include "base/scalar_ops.h"
+#include "base/shape.h"
+
+enum {
+    PROGRAM_MAX_INSTRUCTIONS = 160,
+    PROGRAM_MAX_OPERANDS = 24,
+    // Room for one partial result of any reduction.
+    PROGRAM_PARTIAL_BYTES = 32,
+};
+
+typedef enum InstructionKind {
+    INSTRUCTION_CONSTANT,
+    INSTRUCTION_LOAD,     // the operand's element
+    INSTRUCTION_POSITION, // the offset of the operand's element; the operand has no buffer
+    // The operand has one more axis than the space, and argument 0 is the index along it. The
+    // index is clamped, so that a job whose range check fails still touches only its own memory.
+    INSTRUCTION_GATHER,
+    INSTRUCTION_APPLY,
+} InstructionKind;
+
+typedef struct Instruction {
+    InstructionKind kind;
+    DType dtype;
+    ScalarOp op;
+    int operand;
+    int arguments[SCALAR_MAX_ARITY]; // earlier instructions
+    Wide constant;
+} Instruction;
+
+// Single-precision sums accumulate in double. In the four that compare, NaN wins, and of equals
+// the first does.
+typedef enum Reduction {
+    REDUCTION_NONE,
+    REDUCTION_SUM,
+    REDUCTION_PRODUCT,
+    REDUCTION_NORM, // the root of the sum of squares of reals, safe from overflow and underflow
+    REDUCTION_MIN,
+    REDUCTION_MAX,
+    REDUCTION_ARGMIN, // the row-major position within the reduced axes
+    REDUCTION_ARGMAX,
+    REDUCTION_COUNT,
+} Reduction;
+
+typedef struct Program {
+    Shape space;
+    const Instruction *code; // the last one gives the value
+    int length;
+    Reduction reduction;
+    Axes reduced; // the result has the other axes
+    // Each result is reduced in this many parts, joined in order. It follows from the shape alone,
+    // so the bits of a sum do not depend on the machine's load or its number of cores.
+    int64_t parts;
+} Program;
+
+static inline const char *reduction_name(Reduction reduction) {
+    static const char *const names[REDUCTION_COUNT] = {
+        [REDUCTION_NONE] = "",         [REDUCTION_SUM] = "sum",       [REDUCTION_PRODUCT] = "prod",
+        [REDUCTION_NORM] = "norm",     [REDUCTION_MIN] = "min",       [REDUCTION_MAX] = "max",
+        [REDUCTION_ARGMIN] = "argmin", [REDUCTION_ARGMAX] = "argmax",
+    };
+    return names[reduction];
+}
+
+static inline bool reduction_gives_position(Reduction reduction) {
+    return reduction == REDUCTION_ARGMIN || reduction == REDUCTION_ARGMAX;
+}

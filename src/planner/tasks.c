@@ -1,0 +1,210 @@
+// The order of the tasks decides where segments are cut. A large read comes just before its first
+// use and a large write just after its value, so that they overlap other steps; small ones come
+// first and last, where they cut nothing.
+#include "planner/passes.h"
+#include "planner/value.h"
+
+#define OVERLAPPED_BYTES (4 * MIB)
+
+const char *const task_kind_names[] = {"read", "compute", "transfer", "write"};
+
+// Who has touched a buffer since it was last written.
+typedef struct Access {
+    int writer;
+    Indices readers;
+} Access;
+
+typedef struct Maker {
+    Arena *arena;
+    Graph *graph;
+    Plan *plan;
+    LIST(Access) accesses; // by buffer
+    int *task_of;          // by node, plus one; 0 until it has a task
+    Indices *outputs_of;   // by node
+} Maker;
+
+static int add_buffer(Maker *maker, int64_t bytes) {
+    LIST_PUSH(maker->arena, maker->plan->buffers, ((Buffer){.bytes = bytes}));
+    LIST_PUSH(maker->arena, maker->accesses, ((Access){.writer = NO_TASK}));
+    return maker->plan->buffers.count - 1;
+}
+
+static int64_t stored_bytes(DType dtype, const Shape *shape) {
+    return shape_count(shape) * dtype_size(dtype);
+}
+
+static void add_edge(Maker *maker, Task *task, int earlier) {
+    if (earlier != NO_TASK && earlier != maker->plan->tasks.count)
+        LIST_PUSH(maker->arena, task->after, earlier);
+}
+
+// Edges follow from what the task reads and writes.
+static int add_task(Maker *maker, Task task) {
+    int id = maker->plan->tasks.count;
+    for (int i = 0; i < task.operand_count; i++) {
+        if (task.operands[i].view.buffer == NO_BUFFER)
+            continue;
+        Access *access = &maker->accesses.items[task.operands[i].view.buffer];
+        add_edge(maker, &task, access->writer);
+        LIST_PUSH(maker->arena, access->readers, id);
+    }
+    for (int i = 0; i < task.result_count; i++) {
+        Access *access = &maker->accesses.items[task.results[i].view.buffer];
+        LIST_EACH(reader, access->readers)
+            add_edge(maker, &task, *reader);
+        *access = (Access){.writer = id};
+    }
+    LIST_PUSH(maker->arena, maker->plan->tasks, task);
+    return id;
+}
+
+static Operand *single_operand(Maker *maker, View view) {
+    Operand *operand = ARENA_NEW(maker->arena, Operand, 1);
+    operand->view = view;
+    return operand;
+}
+
+static void add_write(Maker *maker, int index) {
+    const GraphOutput *output = &maker->graph->outputs.items[index];
+    Task task = {.kind = TASK_WRITE,
+                 .step = output->origin->step,
+                 .op = "write",
+                 .dataset = index,
+                 .operands = single_operand(maker, value_view(output->value)),
+                 .operand_count = 1,
+                 .workspace = NO_BUFFER};
+    predict_task(&maker->plan->machine, &task);
+    add_task(maker, task);
+}
+
+static bool is_overlapped(const Value *value) {
+    return stored_bytes(value_dtype(value), &value->shape) >= OVERLAPPED_BYTES;
+}
+
+static void finish_node(Maker *maker, const Node *node, Task task) {
+    maker->task_of[node->id] = add_task(maker, task) + 1;
+    LIST_EACH(output, maker->outputs_of[node->id])
+        add_write(maker, *output);
+}
+
+static void add_read(Maker *maker, Node *node) {
+    Result *result = &node->results[0];
+    result->view.buffer = add_buffer(maker, stored_bytes(result->dtype, &result->shape));
+    Task task = {.kind = TASK_READ,
+                 .step = node->origin->step,
+                 .op = "read",
+                 .dataset = node->input,
+                 .results = single_operand(maker, result->view),
+                 .result_count = 1,
+                 .workspace = NO_BUFFER};
+    predict_task(&maker->plan->machine, &task);
+    finish_node(maker, node, task);
+}
+
+// The task that computes the value; for an input, makes it if this is the first use.
+static int producer_of(Maker *maker, const Value *value) {
+    Node *node = value->source->node;
+    if (node && !maker->task_of[node->id])
+        add_read(maker, node);
+    return node ? maker->task_of[node->id] - 1 : NO_TASK;
+}
+
+// BLAS wants a column-major result, and the transpose of a row-major one is that.
+static void orient(Task *task, Order order) {
+    const PrimitiveInfo *info = &primitives[task->primitive];
+    for (int i = 0; i < task->operand_count; i++) {
+        Operand *operand = &task->operands[i];
+        if (info->operands[i].layout != LAYOUT_MATRIX)
+            continue;
+        operand->form = primitive_form(&operand->view, order, info->operands[i].forms);
+        operand->view = order == ORDER_ROW ? view_transposed(&operand->view) : operand->view;
+    }
+    for (int i = 0; i < task->result_count; i++) {
+        Operand *result = &task->results[i];
+        if (info->results[i] != LAYOUT_MATRIX)
+            continue;
+        result->form = FORM_PLAIN;
+        result->view = order == ORDER_ROW ? view_transposed(&result->view) : result->view;
+    }
+    if (order == ORDER_ROW)
+        info->mirror(task);
+}
+
+static void add_compute(Maker *maker, Node *node) {
+    const PrimitiveInfo *info = &primitives[node->primitive];
+    Task task = {.kind = TASK_COMPUTE,
+                 .step = node->origin->step,
+                 .op = node->label,
+                 .fused_steps = node->fused_steps,
+                 .primitive = node->primitive,
+                 .settings = node->settings,
+                 .operands = ARENA_NEW(maker->arena, Operand, (size_t)node->operands.count),
+                 .operand_count = node->operands.count,
+                 .results = ARENA_NEW(maker->arena, Operand, (size_t)node->result_count),
+                 .result_count = node->result_count};
+    LIST_EACH(earlier, node->origin->after)
+        add_edge(maker, &task, producer_of(maker, *earlier));
+    for (int i = 0; i < task.operand_count; i++) {
+        producer_of(maker, node->operands.items[i]);
+        task.operands[i].view = value_view(node->operands.items[i]);
+    }
+    for (int i = 0; i < task.result_count; i++) {
+        Result *result = &node->results[i];
+        result->view.buffer = i == 0 && node->overwritten >= 0
+                                  ? task.operands[node->overwritten].view.buffer
+                                  : add_buffer(maker, stored_bytes(result->dtype, &result->shape));
+        task.results[i].view = result->view;
+    }
+    if (node->primitive != PRIMITIVE_PROGRAM)
+        orient(&task, node->order);
+    predict_task(&maker->plan->machine, &task);
+    int64_t workspace = info->workspace ? info->workspace(&task) : 0;
+    task.workspace = workspace > 0 ? add_buffer(maker, workspace) : NO_BUFFER;
+    finish_node(maker, node, task);
+}
+
+static void add_checks(Maker *maker) {
+    LIST_EACH(check, maker->graph->checks) {
+        PlanCheck planned = {.check = check->check};
+        for (int i = 0; i < check->check.value_count; i++) {
+            planned.task = (int)larger(planned.task, producer_of(maker, check->values[i]));
+            planned.values[i] = value_view(check->values[i]);
+        }
+        LIST_PUSH(maker->arena, maker->plan->checks, planned);
+    }
+}
+
+Status pass_make_tasks(Planning *planning, Error *error) {
+    (void)error;
+    Graph *graph = planning->graph;
+    Maker maker = {.arena = graph->arena,
+                   .graph = graph,
+                   .plan = planning->plan,
+                   .task_of = ARENA_NEW(graph->arena, int, (size_t)graph->nodes_made),
+                   .outputs_of = ARENA_NEW(graph->arena, Indices, (size_t)graph->nodes_made)};
+    Indices small_outputs = {0};
+    for (int i = 0; i < graph->outputs.count; i++) {
+        const GraphOutput *output = &graph->outputs.items[i];
+        const Value *value = output->value;
+        LIST_PUSH(graph->arena, maker.plan->outputs,
+                  ((PlanOutput){output->path, output->span, value_dtype(value), value->shape}));
+        Indices *list =
+            is_overlapped(value) ? &maker.outputs_of[value->source->node->id] : &small_outputs;
+        if (!value_is_empty(value))
+            LIST_PUSH(graph->arena, *list, i);
+    }
+    LIST_EACH(node, graph->nodes)
+        if ((*node)->kind == NODE_INPUT &&
+            !is_overlapped(graph_result(graph, (*node)->results, false)))
+            add_read(&maker, *node);
+    LIST_EACH(node, graph->nodes)
+        if ((*node)->kind == NODE_PRIMITIVE)
+            add_compute(&maker, *node);
+    LIST_EACH(node, graph->nodes)
+        if (!maker.task_of[(*node)->id])
+            add_read(&maker, *node);
+    LIST_EACH(output, small_outputs)
+        add_write(&maker, *output);
+    add_checks(&maker);
+    return STATUS_OK;
+}

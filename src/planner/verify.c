@@ -1,0 +1,198 @@
+#include "planner/verify.h"
+
+#include <stdlib.h>
+
+// Memory is cut at every buffer's ends, so that a cell is either all in a buffer or all outside.
+typedef struct Address {
+    int device;
+    int64_t offset;
+} Address;
+
+typedef struct Cell {
+    int holds; // the buffer that was last written here
+    int writer;
+    Indices readers;
+} Cell;
+
+typedef struct Verifier {
+    Arena *arena;
+    const Plan *plan;
+    Error *error;
+    Address *starts; // of the cells
+    Cell *cells;
+    size_t cell_count;
+    int task;      // being replayed
+    int *seen_by;  // by task: the latest task that it is known to precede
+    Indices reach; // ancestors of `task` whose own edges have not been followed yet
+} Verifier;
+
+#define fault(verifier, format, ...)                                                               \
+    error_set((verifier)->error, STATUS_MACHINE,                                                   \
+              "internal error, the plan is unsound: task %d " format, (verifier)->task,            \
+              __VA_ARGS__)
+
+static int compare_addresses(const void *left, const void *right) {
+    const Address *a = left;
+    const Address *b = right;
+    return a->device != b->device ? COMPARE(a->device, b->device) : COMPARE(a->offset, b->offset);
+}
+
+static void cut_cells(Verifier *verifier) {
+    const Plan *plan = verifier->plan;
+    Address *starts = ARENA_NEW(verifier->arena, Address, 2 * (size_t)plan->buffers.count);
+    size_t count = 0;
+    LIST_EACH(buffer, plan->buffers) {
+        starts[count++] = (Address){buffer->device, buffer->offset};
+        starts[count++] = (Address){buffer->device, buffer->offset + buffer->bytes};
+    }
+    qsort(starts, count, sizeof *starts, compare_addresses);
+    verifier->starts = starts;
+    verifier->cells = ARENA_NEW(verifier->arena, Cell, count);
+    for (size_t i = 0; i < count; i++) {
+        if (i > 0 && compare_addresses(&starts[i], &starts[verifier->cell_count - 1]) == 0)
+            continue;
+        verifier->cells[verifier->cell_count] = (Cell){.holds = NO_BUFFER, .writer = NO_TASK};
+        starts[verifier->cell_count++] = starts[i];
+    }
+}
+
+static Cell *cell_at(const Verifier *verifier, int device, int64_t offset) {
+    const Address *start = bsearch(&(Address){device, offset}, verifier->starts,
+                                   verifier->cell_count, sizeof(Address), compare_addresses);
+    return &verifier->cells[start - verifier->starts];
+}
+
+// Searches the task's ancestors breadth first, going on from where the last question left off.
+static bool precedes(Verifier *verifier, int earlier, int *searched) {
+    int stamp = verifier->task + 1;
+    if (earlier == NO_TASK || earlier == verifier->task)
+        return true;
+    while (verifier->seen_by[earlier] != stamp && *searched < verifier->reach.count) {
+        const Task *ancestor = &verifier->plan->tasks.items[verifier->reach.items[(*searched)++]];
+        LIST_EACH(edge, ancestor->after) {
+            if (verifier->seen_by[*edge] != stamp)
+                LIST_PUSH(verifier->arena, verifier->reach, *edge);
+            verifier->seen_by[*edge] = stamp;
+        }
+    }
+    return verifier->seen_by[earlier] == stamp;
+}
+
+static Status check_buffer(Verifier *verifier, int index) {
+    const Plan *plan = verifier->plan;
+    if (index < 0 || index >= plan->buffers.count)
+        return fault(verifier, "uses buffer %d, which does not exist", index);
+    const Buffer *buffer = &plan->buffers.items[index];
+    if (buffer->device != plan->tasks.items[verifier->task].device)
+        return fault(verifier, "uses buffer %d, which is on another device", index);
+    int64_t peak = plan->peak_bytes[buffer->device];
+    if (buffer->offset < 0 || buffer->offset % PRIMITIVE_ALIGNMENT != 0 ||
+        buffer->offset + buffer->bytes > peak || peak > plan->machine.memory_bytes)
+        return fault(verifier, "uses buffer %d, which is outside the device's memory", index);
+    return STATUS_OK;
+}
+
+static Status check_view(Verifier *verifier, const View *view) {
+    TRY(check_buffer(verifier, view->buffer));
+    int64_t lowest = 0;
+    int64_t highest = 0;
+    view_extent(view, &lowest, &highest);
+    if (lowest < 0 ||
+        (highest + 1) * dtype_size(view->dtype) > verifier->plan->buffers.items[view->buffer].bytes)
+        return fault(verifier, "reaches outside buffer %d", view->buffer);
+    return STATUS_OK;
+}
+
+static Status touch(Verifier *verifier, int index, bool writes, int *searched) {
+    const Buffer *buffer = &verifier->plan->buffers.items[index];
+    const Cell *end = cell_at(verifier, buffer->device, buffer->offset + buffer->bytes);
+    for (Cell *cell = cell_at(verifier, buffer->device, buffer->offset); cell < end; cell++) {
+        if (!writes && cell->holds != index)
+            return fault(verifier, "reads buffer %d, which is %s", index,
+                         cell->holds == NO_BUFFER ? "not written yet" : "overwritten");
+        if (!precedes(verifier, cell->writer, searched))
+            return fault(verifier, "races with task %d, which writes its memory", cell->writer);
+        if (!writes) {
+            LIST_PUSH(verifier->arena, cell->readers, verifier->task);
+            continue;
+        }
+        bool own = cell->writer == verifier->task;
+        LIST_EACH(reader, cell->readers) {
+            if (!precedes(verifier, *reader, searched))
+                return fault(verifier, "races with task %d, which reads its memory", *reader);
+            own |= *reader == verifier->task && cell->holds != index;
+        }
+        if (own)
+            return fault(verifier, "has buffers %d and %d in the same memory", cell->holds, index);
+        cell->holds = index;
+        cell->writer = verifier->task;
+        cell->readers.count = 0;
+    }
+    return STATUS_OK;
+}
+
+static Status replay(Verifier *verifier, const Task *task) {
+    LIST_EACH(edge, task->after)
+        if (*edge < 0 || *edge >= verifier->task)
+            return fault(verifier, "waits for task %d, which is not an earlier one", *edge);
+    int searched = 0;
+    verifier->reach.count = 0;
+    LIST_PUSH(verifier->arena, verifier->reach, verifier->task);
+    for (int i = 0; i < task->operand_count + task->result_count; i++) {
+        bool writes = i >= task->operand_count;
+        const View *view =
+            writes ? &task->results[i - task->operand_count].view : &task->operands[i].view;
+        if (view->buffer == NO_BUFFER && !writes && task->primitive == PRIMITIVE_PROGRAM)
+            continue;
+        TRY(check_view(verifier, view));
+        TRY(touch(verifier, view->buffer, writes, &searched));
+    }
+    if (task->workspace == NO_BUFFER)
+        return STATUS_OK;
+    TRY(check_buffer(verifier, task->workspace));
+    return touch(verifier, task->workspace, true, &searched);
+}
+
+static Status check_segments(Verifier *verifier) {
+    const Plan *plan = verifier->plan;
+    int next = 0;
+    for (verifier->task = 0; verifier->task < plan->tasks.count; verifier->task++) {
+        const Task *task = &plan->tasks.items[verifier->task];
+        const Segment *segment = next < plan->segments.count ? &plan->segments.items[next] : NULL;
+        bool inside = segment && segment->first <= verifier->task;
+        if (inside != (task->kind == TASK_COMPUTE) || (inside && segment->device != task->device))
+            return fault(verifier, "does not agree with segment %d", next);
+        next += inside && verifier->task == segment->first + segment->count - 1;
+    }
+    return next == plan->segments.count ? STATUS_OK
+                                        : fault(verifier, "ends before segment %d does", next);
+}
+
+// The host may look at a check at any time after its task, so its values must last.
+static Status check_checks(Verifier *verifier) {
+    LIST_EACH(check, verifier->plan->checks) {
+        verifier->task = check->task;
+        for (int i = 0; i < check->check.value_count; i++) {
+            TRY(check_view(verifier, &check->values[i]));
+            const Buffer *buffer = &verifier->plan->buffers.items[check->values[i].buffer];
+            const Cell *end = cell_at(verifier, buffer->device, buffer->offset + buffer->bytes);
+            for (const Cell *cell = cell_at(verifier, buffer->device, buffer->offset); cell < end;
+                 cell++)
+                if (cell->holds != check->values[i].buffer || cell->writer > check->task)
+                    return fault(verifier, "has its check overwritten by task %d", cell->writer);
+        }
+    }
+    return STATUS_OK;
+}
+
+Status plan_verify(Arena *arena, const Plan *plan, Error *error) {
+    Verifier verifier = {.arena = arena,
+                         .plan = plan,
+                         .error = error,
+                         .seen_by = ARENA_NEW(arena, int, (size_t)plan->tasks.count)};
+    cut_cells(&verifier);
+    for (verifier.task = 0; verifier.task < plan->tasks.count; verifier.task++)
+        TRY(replay(&verifier, &plan->tasks.items[verifier.task]));
+    TRY(check_checks(&verifier));
+    return check_segments(&verifier);
+}
