@@ -1,0 +1,87 @@
+cmake_minimum_required(VERSION 3.22)
+project(lapipe VERSION 0.1.0 LANGUAGES C)
+
+set(LAPIPE_CUDA AUTO CACHE STRING "Build the CUDA backend: AUTO, ON or OFF")
+set(LAPIPE_SANITIZE "" CACHE STRING "Sanitizers for host code, such as address,undefined")
+option(LAPIPE_WERROR "Treat warnings as errors" OFF)
+option(LAPIPE_TESTS "Build the unit tests if cmocka is found" ON)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "" FORCE)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_STANDARD_REQUIRED ON)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+# The program finds its modules beside itself.
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+include(cmake/Dependencies.cmake)
+
+add_library(lapipe_settings INTERFACE)
+target_include_directories(lapipe_settings INTERFACE src)
+target_compile_definitions(lapipe_settings INTERFACE _GNU_SOURCE LAPIPE_VERSION="${PROJECT_VERSION}")
+target_compile_options(lapipe_settings INTERFACE
+  -Wall -Wextra -Wpedantic -Wconversion -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla
+  -Wno-missing-field-initializers -Wno-format-truncation -ffp-contract=off
+  $<$<BOOL:${LAPIPE_WERROR}>:-Werror>)
+if(LAPIPE_SANITIZE)
+  set(sanitize -fsanitize=${LAPIPE_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  target_compile_options(lapipe_settings INTERFACE ${sanitize})
+  target_link_options(lapipe_settings INTERFACE ${sanitize})
+endif()
+
+# A layer of the program: the C files of some folders. It can call only what it links.
+function(lapipe_layer name)
+  cmake_parse_arguments(PARSE_ARGV 1 layer "" "" "FILES;USES;HIDES")
+  file(GLOB sources CONFIGURE_DEPENDS ${layer_FILES})
+  add_library(lapipe_${name} STATIC ${sources})
+  target_link_libraries(lapipe_${name} PUBLIC lapipe_settings ${layer_USES} PRIVATE ${layer_HIDES})
+endfunction()
+
+# lapipe-NAME.so, which is loaded on demand.
+function(lapipe_module name)
+  cmake_parse_arguments(PARSE_ARGV 1 module "" "" "FILES;USES")
+  file(GLOB sources CONFIGURE_DEPENDS ${module_FILES})
+  add_library(lapipe-${name} MODULE ${sources})
+  set_target_properties(lapipe-${name} PROPERTIES PREFIX "")
+  target_link_libraries(lapipe-${name} PRIVATE lapipe_exec ${module_USES})
+  if(NOT LAPIPE_SANITIZE)
+    target_link_options(lapipe-${name} PRIVATE LINKER:--no-undefined)
+  endif()
+  target_link_options(lapipe-${name} PRIVATE LINKER:--as-needed)
+  add_dependencies(lapipe lapipe-${name})
+endfunction()
+
+lapipe_layer(base FILES src/base/*.c USES Threads::Threads m)
+lapipe_layer(parser FILES src/parser/*.c USES lapipe_base HIDES PkgConfig::YAML)
+lapipe_layer(planner FILES src/planner/*.c src/planner/ops/*.c USES lapipe_parser)
+lapipe_layer(io FILES src/io/*.c USES lapipe_base HIDES HDF5::HDF5)
+lapipe_layer(exec FILES src/exec/*.c USES lapipe_planner lapipe_io HIDES ${CMAKE_DL_LIBS})
+lapipe_layer(cli FILES src/cli/*.c USES lapipe_exec)
+get_target_property(cli_sources lapipe_cli SOURCES)
+list(FILTER cli_sources EXCLUDE REGEX "/main\\.c$")
+set_target_properties(lapipe_cli PROPERTIES SOURCES "${cli_sources}")
+
+add_executable(lapipe src/cli/main.c)
+target_link_libraries(lapipe PRIVATE lapipe_cli)
+
+lapipe_module(cpu FILES src/exec/cpu/*.c USES PkgConfig::OPENBLAS lapipe_lapacke)
+
+if(LAPIPE_HAS_CUDA)
+  add_subdirectory(kernels)
+  # The part that needs no GPU is a library of its own, so that the tests can compile kernels.
+  lapipe_layer(codegen FILES src/exec/cuda/compiler/*.c USES lapipe_exec lapipe_kernel_sources
+    HIDES CUDA::nvrtc)
+  lapipe_module(cuda FILES src/exec/cuda/*.c USES lapipe_codegen CUDA::cudart)
+  lapipe_module(cublas FILES src/exec/cuda/libraries/*.c
+    USES lapipe_kernels CUDA::cudart CUDA::cublas CUDA::cusolver)
+endif()
+
+if(LAPIPE_TESTS AND CMOCKA_FOUND)
+  enable_testing()
+  add_subdirectory(tests/unit)
+endif()

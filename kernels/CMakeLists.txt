@@ -1,0 +1,18 @@
+# Kernels that nvcc compiles now, behind C launchers.
+file(GLOB compiled CONFIGURE_DEPENDS *.cu)
+add_library(lapipe_kernels STATIC ${compiled})
+target_include_directories(lapipe_kernels PUBLIC .)
+target_compile_options(lapipe_kernels PRIVATE --extended-lambda -Xcompiler=-Wall,-Wextra
+  $<$<BOOL:${LAPIPE_WERROR}>:--Werror=all-warnings>)
+set_target_properties(lapipe_kernels PROPERTIES
+  CUDA_STANDARD 17 CUDA_RUNTIME_LIBRARY Shared CUDA_VISIBILITY_PRESET hidden)
+
+# Headers that NVRTC compiles during a run, with the source that lapipe generates.
+file(GLOB headers CONFIGURE_DEPENDS *.cuh program_launch.h)
+set(embed ${PROJECT_SOURCE_DIR}/cmake/EmbedHeaders.cmake)
+add_custom_command(OUTPUT embedded_headers.c
+  COMMAND ${CMAKE_COMMAND} "-DHEADERS=${headers}" -DOUTPUT=embedded_headers.c -P ${embed}
+  DEPENDS ${headers} ${embed}
+  VERBATIM)
+add_library(lapipe_kernel_sources STATIC embedded_headers.c)
+target_include_directories(lapipe_kernel_sources PUBLIC .)

@@ -1,0 +1,103 @@
+// The running state of each reduction, as reduce_NAME for each name in src/planner/program.h.
+// They have no constructors, so that they can live in shared memory.
+#pragma once
+
+#include "scalar_ops.cuh"
+
+template <class T>
+struct Widened {
+    using Type = T;
+};
+template <>
+struct Widened<float> {
+    using Type = double;
+};
+template <>
+struct Widened<Complex<float>> {
+    using Type = Complex<double>;
+};
+
+template <class T, bool multiplies>
+struct Total {
+    using Wide = typename Widened<T>::Type;
+    Wide total;
+
+    __device__ void start() { total = op_cast<Wide>(int(multiplies)); }
+    __device__ void add(T value, long long) { join({op_cast<Wide>(value)}); }
+    __device__ void join(Total other) {
+        total = multiplies ? op_multiply(total, other.total) : op_add(total, other.total);
+    }
+    __device__ T result() const { return op_cast<T>(total); }
+};
+
+// Squares that would overflow or underflow are summed apart, scaled by a power of two.
+template <class T>
+struct Norm {
+    double tiny, ordinary, huge;
+
+    static constexpr double scale = 0x1p540;
+
+    __device__ void start() { tiny = ordinary = huge = 0; }
+    __device__ void add(T value, long long) {
+        double size = fabs(double(value));
+        if (size > 0x1p480)
+            huge += (size / scale) * (size / scale);
+        else if (size < 0x1p-480)
+            tiny += (size * scale) * (size * scale);
+        else
+            ordinary += size * size;
+    }
+    __device__ void join(Norm other) {
+        tiny += other.tiny;
+        ordinary += other.ordinary;
+        huge += other.huge;
+    }
+    __device__ T result() const {
+        if (isnan(ordinary) || (huge == 0 && tiny == 0))
+            return T(sqrt(ordinary));
+        return T(hypot(hypot(sqrt(huge) * scale, sqrt(ordinary)), sqrt(tiny) / scale));
+    }
+};
+
+// NaN wins, and of equals the first does, so the order of joining does not matter.
+template <class T, bool largest, bool gives_position>
+struct Extreme {
+    T best;
+    long long position; // -1 while it is empty
+
+    __device__ bool beaten_by(T value) const {
+        return !op_isnan(best) && (op_isnan(value) || (largest ? best < value : value < best));
+    }
+    __device__ void start() { *this = {T{}, -1}; }
+    // One thread's positions only grow.
+    __device__ void add(T value, long long at) {
+        if (position < 0 || beaten_by(value))
+            *this = {value, at};
+    }
+    __device__ void join(Extreme other) {
+        if (other.position >= 0 && (position < 0 || beaten_by(other.best) ||
+                                    (other.position < position && !other.beaten_by(best))))
+            *this = other;
+    }
+    __device__ auto result() const {
+        if constexpr (gives_position)
+            return position;
+        else
+            return best;
+    }
+};
+
+template <class T>
+using reduce_sum = Total<T, false>;
+template <class T>
+using reduce_prod = Total<T, true>;
+template <class T>
+using reduce_norm = Norm<T>;
+template <class T>
+using reduce_min = Extreme<T, false, false>;
+template <class T>
+using reduce_max = Extreme<T, true, false>;
+template <class T>
+using reduce_argmin = Extreme<T, false, true>;
+template <class T>
+using reduce_argmax = Extreme<T, true, true>;

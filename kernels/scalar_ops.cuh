@@ -1,0 +1,153 @@
+// The operations of scalar programs on the device: op_NAME for each entry of
+// src/base/scalar_ops.c, with the same meaning.
+#pragma once
+
+#include "complex.cuh"
+
+// The names that generated code has for the element types.
+using bool_ = bool;
+using int32_ = int;
+using int64_ = long long;
+using float32_ = float;
+using float64_ = double;
+using complex64_ = Complex<float>;
+using complex128_ = Complex<double>;
+
+template <class T>
+constexpr bool is_complex = false;
+template <class R>
+constexpr bool is_complex<Complex<R>> = true;
+
+template <class T>
+constexpr bool is_real = false;
+template <>
+constexpr bool is_real<float> = true;
+template <>
+constexpr bool is_real<double> = true;
+
+// Bools too.
+template <class T>
+constexpr bool is_integer = !is_real<T> && !is_complex<T>;
+
+template <class T>
+constexpr bool is_bool = is_integer<T> && sizeof(T) == 1;
+
+template <class To, class From>
+__device__ To op_cast(From a) {
+    if constexpr (is_complex<To> && is_complex<From>) {
+        return To{decltype(To::re)(a.re), decltype(To::re)(a.im)};
+    } else if constexpr (is_complex<To>) {
+        return To{decltype(To::re)(a), 0};
+    } else if constexpr (is_complex<From>) {
+        return is_bool<To> ? To(a.re != 0 || a.im != 0) : op_cast<To>(a.re);
+    } else if constexpr (is_real<From> && is_integer<To> && !is_bool<To>) {
+        // These saturate.
+        return isnan(a) ? 0 : sizeof(To) == 4 ? To(__double2int_rz(a)) : To(__double2ll_rz(a));
+    } else {
+        return To(a);
+    }
+}
+
+// Integers wrap, as NumPy's do; unsigned arithmetic makes that defined.
+template <class T>
+__device__ auto wrapping(T a) {
+    if constexpr (!is_integer<T>)
+        return a;
+    else if constexpr (sizeof(T) <= 4)
+        return static_cast<unsigned>(a);
+    else
+        return static_cast<unsigned long long>(a);
+}
+
+// Operations that are one expression of `a`, or of `a` and `b`, for every type.
+#define UNARY(name, ...)                                                                           \
+    template <class T>                                                                             \
+    __device__ auto op_##name(T a) {                                                               \
+        return __VA_ARGS__;                                                                        \
+    }
+#define BINARY(name, ...)                                                                          \
+    template <class T>                                                                             \
+    __device__ auto op_##name(T a, T b) {                                                          \
+        return __VA_ARGS__;                                                                        \
+    }
+// What such an operation is for complex numbers instead.
+#define COMPLEX_UNARY(name, ...)                                                                   \
+    template <class R>                                                                             \
+    __device__ auto op_##name(Complex<R> a) {                                                      \
+        return __VA_ARGS__;                                                                        \
+    }
+
+BINARY(add, T(wrapping(a) + wrapping(b)))
+BINARY(subtract, T(wrapping(a) - wrapping(b)))
+BINARY(multiply, T(wrapping(a) * wrapping(b)))
+BINARY(divide, a / b)
+BINARY(less, a < b)
+BINARY(less_equal, a < b || a == b)
+BINARY(equal, a == b)
+BINARY(not_equal, !(a == b))
+BINARY(and, T((a & b)))
+BINARY(or, T(a | b))
+UNARY(invert, T(~a))
+UNARY(negate, T(-wrapping(a)))
+UNARY(sqrt, sqrt(a))
+UNARY(real, a)
+UNARY(conj, a)
+UNARY(isfinite, bool(isfinite(a)))
+UNARY(isnan, !(a == a))
+
+COMPLEX_UNARY(abs, hypot(a.re, a.im))
+COMPLEX_UNARY(sqrt, complex_sqrt(a))
+COMPLEX_UNARY(real, a.re)
+COMPLEX_UNARY(conj, Complex<R>{a.re, -a.im})
+COMPLEX_UNARY(isfinite, isfinite(a.re) && isfinite(a.im))
+
+template <class T>
+__device__ T op_where(bool condition, T a, T b) {
+    return condition ? a : b;
+}
+
+template <class T>
+__device__ auto op_abs(T a) {
+    if constexpr (is_real<T>)
+        return fabs(a);
+    else
+        return a > 0 ? a : op_negate(a);
+}
+
+template <class T>
+__device__ T op_floor_divide(T a, T b) {
+    if constexpr (is_integer<T>) {
+        return b == 0 || b == -1 ? op_multiply(a, b) : a / b - (a % b != 0 && (a < 0) != (b < 0));
+    } else {
+        if (b == 0)
+            return a / b;
+        T rest = fmod(a, b);
+        T whole = rint((a - rest) / b) - (rest != 0 && (rest < 0) != (b < 0));
+        return whole == 0 ? copysign(T(0), a / b) : whole;
+    }
+}
+
+template <class T>
+__device__ T op_remainder(T a, T b) {
+    if constexpr (is_integer<T>) {
+        return b == 0 ? 0 : op_subtract(a, op_multiply(op_floor_divide(a, b), b));
+    } else {
+        T rest = fmod(a, b);
+        return rest == 0 ? copysign(T(0), b) : (rest < 0) != (b < 0) ? rest + b : rest;
+    }
+}
+
+template <class T>
+__device__ T op_power(T base, T exponent) {
+    if constexpr (is_complex<T>) {
+        return complex_power(base, exponent);
+    } else if constexpr (is_real<T>) {
+        return pow(base, exponent);
+    } else {
+        T result = 1;
+        for (; exponent > 0; exponent /= 2, base = op_multiply(base, base))
+            if (exponent % 2)
+                result = op_multiply(result, base);
+        return result;
+    }
+}

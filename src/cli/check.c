@@ -1,0 +1,58 @@
+// `lapipe check` and `lapipe plan`, which look at a job without running it.
+#include "cli/commands.h"
+#include "cli/load.h"
+#include "planner/print.h"
+
+typedef struct Checking {
+    Arena arena; // one job's, so that memory does not grow with their number
+    const Options *options;
+    int index;
+    bool valid;
+} Checking;
+
+static Status check_one(void *context, Error *error) {
+    Checking *checking = context;
+    const char *path = checking->options->arguments.items[checking->index];
+    Loaded *loaded = NULL;
+    TRY(load_job(&checking->arena, path, checking->options, &loaded, error));
+    int errors = diagnostics_error_count(&loaded->diagnostics);
+    checking->valid = errors == 0;
+    if (checking->options->format == FORMAT_JSON) {
+        printf("%s\n  {\"file\": ", checking->index ? "," : "[");
+        print_json_string(stdout, path);
+        printf(", \"ok\": %s, \"diagnostics\": ", checking->valid ? "true" : "false");
+        diagnostics_print_json(&loaded->diagnostics, stdout);
+        printf("}%s", checking->index + 1 == checking->options->arguments.count ? "\n]\n" : "");
+        return STATUS_OK;
+    }
+    diagnostics_print(&loaded->diagnostics, stderr);
+    if (errors > 0)
+        say(NULL, "%s has %d error%s", path, errors, plural(errors));
+    else if (!checking->options->quiet)
+        say(NULL, "%s is valid", path);
+    return STATUS_OK;
+}
+
+Status command_check(const Options *options, Error *error) {
+    bool all_valid = true;
+    for (int index = 0; index < options->arguments.count; index++) {
+        Checking checking = {.options = options, .index = index};
+        Status status = arena_run(&checking.arena, check_one, &checking, error);
+        arena_release(&checking.arena);
+        TRY(status);
+        all_valid &= checking.valid;
+    }
+    return all_valid ? STATUS_OK : error_already_reported(error, STATUS_INVALID);
+}
+
+Status command_plan(Arena *arena, const Options *options, Error *error) {
+    static void (*const printers[])(const Plan *, FILE *) = {[FORMAT_TEXT] = plan_print_text,
+                                                             [FORMAT_JSON] = plan_print_json,
+                                                             [FORMAT_DOT] = plan_print_dot};
+    Loaded *loaded = NULL;
+    Target target;
+    Plan *plan = NULL;
+    TRY(load_and_plan(arena, options, &loaded, &target, &plan, error));
+    printers[options->format](plan, stdout);
+    return STATUS_OK;
+}

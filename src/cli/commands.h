@@ -1,0 +1,10 @@
+// One function for each command. An error with an empty message has been printed already.
+#pragma once
+
+#include "cli/options.h"
+
+// `started` is when the process did, on system_seconds' clock.
+Status command_run(Arena *arena, const Options *options, double started, Error *error);
+Status command_check(const Options *options, Error *error);
+Status command_plan(Arena *arena, const Options *options, Error *error);
+Status command_ops(const Options *options, Error *error);

@@ -1,0 +1,56 @@
+#include "base/system.h"
+#include "cli/commands.h"
+#include "cli/load.h"
+
+#include <signal.h>
+
+typedef struct Invocation {
+    Arena arena;
+    int argc;
+    char **argv;
+    double started;
+} Invocation;
+
+static Status dispatch(void *context, Error *error) {
+    Invocation *invocation = context;
+    Arena *arena = &invocation->arena;
+    Options options;
+    TRY(options_parse(arena, invocation->argc, invocation->argv, &options, error));
+    switch (options.command) {
+    case COMMAND_RUN:
+        return command_run(arena, &options, invocation->started, error);
+    case COMMAND_CHECK:
+        return command_check(&options, error);
+    case COMMAND_PLAN:
+        return command_plan(arena, &options, error);
+    case COMMAND_OPS:
+        return command_ops(&options, error);
+    case COMMAND_VERSION:
+        puts("lapipe " LAPIPE_VERSION);
+        return STATUS_OK;
+    default:
+        options_print_help(stdout);
+        return STATUS_OK;
+    }
+}
+
+int main(int argc, char **argv) {
+    Invocation invocation = {.argc = argc, .argv = argv, .started = system_seconds()};
+    Error error = {""};
+    // Whole lines, so that jobs which share a log do not interleave within one.
+    static char line_buffer[BUFSIZ];
+    setvbuf(stderr, line_buffer, _IOLBF, sizeof line_buffer);
+    // A file size limit is then an error like a full disk, and not a death.
+    signal(SIGXFSZ, SIG_IGN);
+
+    Status status = arena_run(&invocation.arena, dispatch, &invocation, &error);
+    // Nothing checks each print; a stream remembers that one failed.
+    if ((fflush(stdout) != 0 || ferror(stdout)) && status == STATUS_OK)
+        status = error_from_errno(&error, STATUS_MACHINE, "cannot write to standard output");
+    if (status != STATUS_OK && error.message[0])
+        say("error", "%s", error.message);
+    if (status == STATUS_USAGE)
+        say(NULL, "see 'lapipe --help'");
+    arena_release(&invocation.arena);
+    return (int)status;
+}

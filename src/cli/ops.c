@@ -1,0 +1,66 @@
+// `lapipe ops`: the function reference, from the descriptors.
+#include "cli/commands.h"
+#include "planner/ops/function.h"
+
+#include <string.h>
+
+// A word option shows all its words, the default first, with `bar` between them.
+static void print_signature(const Function *function, const char *bar) {
+    printf("%s(", function->name);
+    for (int i = 0; i < function_parameter_count(function); i++) {
+        const Parameter *parameter = &function->parameters[i];
+        printf("%s%s%s", i ? ", " : "", i == function_positional_count(function) ? "*, " : "",
+               parameter->name);
+        if (parameter->fallback)
+            printf("=%s", parameter->fallback);
+        bool lists_words =
+            parameter->fallback && parameter->words && parameter->words != dtype_names;
+        for (const char *const *word = parameter->words; lists_words && *word; word++)
+            if (strcmp(*word, parameter->fallback) != 0)
+                printf("%s%s", bar, *word);
+    }
+    putchar(')');
+    for (int i = 0; function->results[i]; i++)
+        printf("%s%s", i ? ", " : " -> ", function->results[i]);
+}
+
+static void print_function(const Function *function, Format format) {
+    bool markdown = format == FORMAT_MARKDOWN;
+    fputs(markdown ? "| `" : "  ", stdout);
+    print_signature(function, markdown ? "\\|" : "|");
+    printf(markdown ? "` | %s |\n" : "\n      %s\n", function->help);
+}
+
+static void print_all(Format format) {
+    bool markdown = format == FORMAT_MARKDOWN;
+    if (markdown)
+        puts("# Functions\n\n<!-- Made by `lapipe ops --format markdown`. Edit src/planner/ops "
+             "instead. -->\n");
+    puts("An option shows its default first. Those after `*` are given by keyword only.\n"
+         "Matrix functions act on the last two axes and broadcast over the others.");
+    for (const Family *family = function_families; family->name; family++) {
+        printf(markdown ? "\n## %s\n\n| function | gives |\n|---|---|\n" : "\n%s\n", family->name);
+        for (const Function *function = family->functions; function->name; function++)
+            print_function(function, format);
+    }
+}
+
+Status command_ops(const Options *options, Error *error) {
+    if (options->arguments.count == 0) {
+        print_all(options->format);
+        return STATUS_OK;
+    }
+    const char *name = options->arguments.items[0];
+    const Function *function = function_find(name);
+    const char *nearest = function_nearest(name);
+    if (function) {
+        print_function(function, options->format);
+        return STATUS_OK;
+    }
+    if (function_is_unbuilt(name))
+        return error_set(error, STATUS_USAGE, "function '%s' is not supported yet", name);
+    if (nearest)
+        return error_set(error, STATUS_USAGE, "unknown function '%s'; did you mean '%s'?", name,
+                         nearest);
+    return error_set(error, STATUS_USAGE, "unknown function '%s'", name);
+}

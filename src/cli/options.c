@@ -1,0 +1,287 @@
+#include "cli/options.h"
+
+#include "base/nearest.h"
+#include "parser/number.h"
+#include "planner/planner.h"
+
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+static const char *const command_names[] = {"run", "check", "plan", "ops", "help", NULL};
+static const char *const format_names[] = {"text", "json", "dot", "markdown", NULL};
+
+// In the job format's command line, and not in this version.
+static const char *const unbuilt[] = {
+    "inspect", "report", "merge", "devices", "--machine", "--checkpoint", "--checkpoint-every",
+    "--shard", "--mpi",  NULL};
+
+enum {
+    RUN = 1 << COMMAND_RUN,
+    CHECK = 1 << COMMAND_CHECK,
+    PLAN = 1 << COMMAND_PLAN,
+    OPS = 1 << COMMAND_OPS
+};
+
+typedef struct Parser {
+    Arena *arena;
+    Options *options;
+    Error *error;
+} Parser;
+
+static Status refuse_word(Parser *parser, const char *what, const char *typed,
+                          const char *const *words) {
+    if (word_index(unbuilt, typed) >= 0)
+        return error_set(parser->error, STATUS_USAGE, "'%s' is not supported yet", typed);
+    const char *nearest = nearest_word(typed, words);
+    if (nearest)
+        return error_set(parser->error, STATUS_USAGE, "unknown %s '%s'; did you mean '%s'?", what,
+                         typed, nearest);
+    return error_set(parser->error, STATUS_USAGE, "unknown %s '%s'; expected %s", what, typed,
+                     words_text(words).chars);
+}
+
+static Status read_assignment(Parser *parser, Assignments *list, const char *value) {
+    const char *equals = strchr(value, '=');
+    if (!equals || equals == value)
+        return error_set(parser->error, STATUS_USAGE, "expected NAME=VALUE, not '%s'", value);
+    Assignment assignment = {arena_substring(parser->arena, value, (size_t)(equals - value)),
+                             equals + 1};
+    LIST_PUSH(parser->arena, *list, assignment);
+    return STATUS_OK;
+}
+
+static Status read_count(Parser *parser, const char *value, int *count) {
+    Scalar number;
+    if (!number_from_text(value, &number) || number.dtype != DTYPE_INT64 ||
+        number.value.integer < 0 || number.value.integer > INT_MAX)
+        return error_set(parser->error, STATUS_USAGE, "expected a whole number from 0, not '%s'",
+                         value);
+    *count = (int)number.value.integer;
+    return STATUS_OK;
+}
+
+static Status read_set(Parser *parser, const char *value) {
+    return read_assignment(parser, &parser->options->overrides.params, value);
+}
+
+static Status read_input(Parser *parser, const char *value) {
+    return read_assignment(parser, &parser->options->overrides.inputs, value);
+}
+
+static Status read_output(Parser *parser, const char *value) {
+    parser->options->overrides.output_file = value;
+    return *value ? STATUS_OK : error_set(parser->error, STATUS_USAGE, "the path is empty");
+}
+
+static Status read_backend(Parser *parser, const char *value) {
+    int index = word_index(backend_names, value);
+    if (index < 0)
+        return refuse_word(parser, "backend", value, backend_names);
+    parser->options->backend = (BackendChoice)index;
+    return STATUS_OK;
+}
+
+static Status read_devices(Parser *parser, const char *value) {
+    if (strchr(value, ','))
+        return error_set(parser->error, STATUS_USAGE, "several devices are not supported yet");
+    return read_count(parser, value, &parser->options->ordinal);
+}
+
+// 8GiB and 8G count in 1024s, as Slurm does; 8GB in 1000s.
+static Status read_memory(Parser *parser, const char *value) {
+    static const char prefixes[] = "KMGT";
+    size_t length = number_length(value);
+    Scalar number = scalar_integer(0);
+    double bytes = length && number_value(value, length, &number)
+                       ? scalar_convert(number, DTYPE_FLOAT64).value.real
+                       : 0;
+    const char *unit = value + length + (value[length] == ' ');
+    const char *prefix = *unit ? strchr(prefixes, *unit & ~0x20) : NULL;
+    const char *rest = prefix ? unit + 1 : unit;
+    bool decimal = strcasecmp(rest, "B") == 0;
+    for (ptrdiff_t power = prefix ? prefix - prefixes : -1; power >= 0; power--)
+        bytes *= decimal ? 1000 : 1024;
+    if (bytes < 1 || bytes > 0x1p62 ||
+        !(decimal || *rest == '\0' || (prefix && strcasecmp(rest, "iB") == 0)))
+        return error_set(parser->error, STATUS_USAGE,
+                         "expected a size such as 512MiB or 8GiB, not '%s'", value);
+    parser->options->memory = (int64_t)bytes;
+    return STATUS_OK;
+}
+
+static Status read_repeat(Parser *parser, const char *value) {
+    return read_count(parser, value, &parser->options->repeat);
+}
+
+static Status read_format(Parser *parser, const char *value) {
+    static const char *const accepted[][4] = {[COMMAND_CHECK] = {"text", "json"},
+                                              [COMMAND_PLAN] = {"text", "json", "dot"},
+                                              [COMMAND_OPS] = {"text", "markdown"}};
+    if (word_index(accepted[parser->options->command], value) < 0)
+        return refuse_word(parser, "format", value, accepted[parser->options->command]);
+    parser->options->format = (Format)word_index(format_names, value);
+    return STATUS_OK;
+}
+
+static Status read_dump(Parser *parser, const char *value) {
+    Names passes = {0};
+    do
+        LIST_PUSH(parser->arena, passes, planner_pass_name(passes.count));
+    while (passes.items[passes.count - 1]);
+    parser->options->dump = value;
+    return word_index(passes.items, value) < 0 ? refuse_word(parser, "pass", value, passes.items)
+                                               : STATUS_OK;
+}
+
+typedef struct Option {
+    const char *name, *value; // `value` is NULL for a flag
+    unsigned commands;
+    Status (*read)(Parser *parser, const char *value);
+    size_t flag; // its offset in Options
+    const char *help;
+} Option;
+
+// `check` and `plan` take the options of `run`, so that one command line serves all three.
+#define JOB (RUN | CHECK | PLAN)
+#define FLAG(member) .flag = offsetof(Options, member)
+
+static const Option option_table[] = {
+    {"--set", "NAME=VALUE", JOB, read_set, .help = "override a param"},
+    {"--input", "NAME=FILE:/DATASET", JOB, read_input, .help = "read an input from elsewhere"},
+    {"--output", "FILE", JOB, read_output, .help = "write the result there"},
+    {"--force", NULL, JOB, FLAG(force), .help = "replace an output file that lapipe did not write"},
+    {"--backend", "auto|cuda|cpu", JOB, read_backend,
+     .help = "auto is CUDA, or the CPU if there is no GPU"},
+    {"--devices", "N", JOB, read_devices, .help = "use this one of the visible GPUs, from 0"},
+    {"--memory", "SIZE", JOB, read_memory,
+     .help = "the most to allocate on the device, such as 8GiB"},
+    {"--repeat", "N", JOB, read_repeat,
+     .help = "do the arithmetic N more times and record the median"},
+    {"--verify", NULL, JOB, FLAG(verify), .help = "run on the CPU too, and report the differences"},
+    {"--no-rewrite", NULL, JOB, FLAG(no_rewrite), .help = "evaluate formulas as they are written"},
+    {"--no-sync", NULL, JOB, FLAG(no_sync), .help = "do not wait for the result to reach the disk"},
+    {"--quiet", NULL, JOB, FLAG(quiet), .help = "print errors, warnings and saved scalars only"},
+    {"--format", "FORMAT", CHECK | PLAN | OPS, read_format,
+     .help = "check: json; plan: json, dot; ops: markdown"},
+    {"--dump", "PASS", PLAN, read_dump, .help = "plan: show the planner's state after that pass"},
+};
+
+static Status find_option(Parser *parser, const char *name, const Option **option) {
+    const char *names[COUNT_OF(option_table) + 1] = {0};
+    for (size_t i = 0; i < COUNT_OF(option_table); i++)
+        names[i] = option_table[i].name;
+    int index = word_index(names, name);
+    if (index < 0)
+        return refuse_word(parser, "option", name, names);
+    *option = &option_table[index];
+    if ((*option)->commands & (1U << parser->options->command))
+        return STATUS_OK;
+    return error_set(parser->error, STATUS_USAGE, "%s is not an option of 'lapipe %s'", name,
+                     command_names[parser->options->command]);
+}
+
+// Moves `*next` past the option and its value. The arguments end with NULL.
+static Status read_option(Parser *parser, char ***next) {
+    const char *typed = *(*next)++;
+    const char *equals = strchr(typed, '=');
+    const Option *option = NULL;
+    TRY(find_option(parser, arena_substring(parser->arena, typed, strcspn(typed, "=")), &option));
+    if (!option->value) {
+        *(bool *)((char *)parser->options + option->flag) = true;
+        return equals ? error_set(parser->error, STATUS_USAGE, "%s takes no value", option->name)
+                      : STATUS_OK;
+    }
+    if (!equals && !**next)
+        return error_set(parser->error, STATUS_USAGE, "%s needs a value: %s", option->name,
+                         option->value);
+    Status status = option->read(parser, equals ? equals + 1 : *(*next)++);
+    if (status != STATUS_OK)
+        error_add_context(parser->error, "%s", option->name);
+    return status;
+}
+
+static Status check_argument_count(Parser *parser) {
+    Command command = parser->options->command;
+    const Names *arguments = &parser->options->arguments;
+    if (arguments->count == 0 && command != COMMAND_OPS)
+        return error_set(parser->error, STATUS_USAGE, "'lapipe %s' needs a job file",
+                         command_names[command]);
+    if (arguments->count > 1 && command != COMMAND_CHECK)
+        return error_set(parser->error, STATUS_USAGE, "unexpected argument '%s'",
+                         arguments->items[1]);
+    return STATUS_OK;
+}
+
+static const char *quote_for_shell(Arena *arena, int argc, char **argv) {
+    size_t size = 1;
+    for (int i = 0; i < argc; i++)
+        size += 4 * strlen(argv[i]) + 3;
+    char *line = arena_allocate(arena, size, 1);
+    char *end = line;
+    for (int i = 0; i < argc; i++) {
+        const char *quote =
+            !*argv[i] || strpbrk(argv[i], " \t\n\"'\\$`&|;<>()*?[]{}#~!") ? "'" : "";
+        end = stpcpy(stpcpy(end, i ? " " : ""), quote);
+        for (const char *at = argv[i]; *at; at++)
+            end = stpcpy(end, *at == '\'' ? "'\\''" : (char[]){*at, '\0'});
+        end = stpcpy(end, quote);
+    }
+    return line;
+}
+
+static bool asks_for_help(const char *argument) {
+    return strcmp(argument, "--help") == 0 || strcmp(argument, "-h") == 0;
+}
+
+Status options_parse(Arena *arena, int argc, char **argv, Options *options, Error *error) {
+    Parser parser = {arena, options, error};
+    *options =
+        (Options){.command = COMMAND_HELP, .command_line = quote_for_shell(arena, argc, argv)};
+    if (argc < 2)
+        return error_set(error, STATUS_USAGE, "no command given");
+    if (strcmp(argv[1], "--version") == 0)
+        options->command = COMMAND_VERSION;
+    if (options->command == COMMAND_VERSION || asks_for_help(argv[1]) ||
+        strcmp(argv[1], "help") == 0)
+        return STATUS_OK;
+    int command = word_index(command_names, argv[1]);
+    if (command < 0)
+        return refuse_word(&parser, "command", argv[1], command_names);
+    options->command = (Command)command;
+    bool options_ended = false;
+    for (char **next = argv + 2; *next;) {
+        if (options_ended || (*next)[0] != '-') {
+            LIST_PUSH(arena, options->arguments, *next++);
+        } else if (strcmp(*next, "--") == 0) {
+            options_ended = true;
+            next++;
+        } else if (asks_for_help(*next)) {
+            options->command = COMMAND_HELP;
+            return STATUS_OK;
+        } else {
+            TRY(read_option(&parser, &next));
+        }
+    }
+    return check_argument_count(&parser);
+}
+
+void options_print_help(FILE *stream) {
+    fputs("lapipe runs linear algebra on HDF5 files, on a GPU, from a YAML job.\n\n"
+          "usage:\n"
+          "  lapipe run JOB        run the job\n"
+          "  lapipe check JOB...   report every error that shows without running; needs no GPU\n"
+          "  lapipe plan JOB       show the tasks, the memory and the predicted time\n"
+          "  lapipe ops [NAME]     the function reference\n"
+          "  lapipe --version\n\n"
+          "options:\n",
+          stream);
+    for (const Option *option = option_table; option < option_table + COUNT_OF(option_table);
+         option++)
+        fprintf(stream, "  %s %-*s %s\n", option->name, 27 - (int)strlen(option->name),
+                option->value ? option->value : "", option->help);
+    fputs("\nexit status: 0 done; 1 the job or its inputs are invalid; 2 wrong command line;\n"
+          "3 the machine failed; 4 a numerical failure or a failed assertion\n",
+          stream);
+}

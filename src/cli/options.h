@@ -1,0 +1,36 @@
+// The command line.
+#pragma once
+
+#include "exec/target.h"
+#include "parser/job.h"
+
+typedef enum Command {
+    COMMAND_RUN,
+    COMMAND_CHECK,
+    COMMAND_PLAN,
+    COMMAND_OPS,
+    COMMAND_HELP,
+    COMMAND_VERSION
+} Command;
+
+typedef enum Format { FORMAT_TEXT, FORMAT_JSON, FORMAT_DOT, FORMAT_MARKDOWN } Format;
+
+typedef struct Options {
+    Command command;
+    const char *command_line; // quoted for a shell
+    Names arguments;          // those that are not options
+    Overrides overrides;
+    BackendChoice backend;
+    int ordinal;
+    int64_t memory; // 0 for no limit
+    int repeat;
+    Format format;
+    const char *dump;
+    bool force, verify, no_sync, quiet;
+    bool no_rewrite; // no pass rewrites formulas, so this holds either way
+} Options;
+
+// STATUS_USAGE if the command line is wrong. Strings may point into `argv`.
+Status options_parse(Arena *arena, int argc, char **argv, Options *options, Error *error);
+
+void options_print_help(FILE *stream);

@@ -1,0 +1,66 @@
+// What a backend does. Each is a module, loaded on demand, that exports one of these tables.
+//
+// The scheduler calls from many threads. For each device: start_device comes before all else;
+// start_libraries and every compile before any prepare; prepare before the segment's run. Neither
+// prepares nor runs of one device overlap among themselves.
+#pragma once
+
+#include "io/dataset.h"
+#include "planner/plan.h"
+
+#define BACKEND_SYMBOL "lapipe_backend"
+#define MODULE_EXPORT __attribute__((visibility("default")))
+
+typedef struct Session Session;
+
+// A host buffer that the device can copy to and from while the host goes on. One thread at a time
+// uses it. A backend's own stage begins with this.
+typedef struct Stage {
+    void *bytes;
+} Stage;
+
+typedef enum Direction { TO_DEVICE, TO_HOST } Direction;
+
+// On system_seconds' clock.
+typedef struct Interval {
+    double start, seconds;
+} Interval;
+
+typedef struct SessionReport {
+    int64_t graph_launches, graph_instantiations;
+    Label libraries;
+    Label notice; // something that the user should know, or empty
+} SessionReport;
+
+typedef struct Backend {
+    const char *version; // of the lapipe that it was built for
+    const char *name;
+
+    // Sets `*count` to the number of devices, which may be 0.
+    Status (*count_devices)(int *count, Error *error);
+    Status (*describe)(int ordinal, Machine *machine, Error *error);
+
+    // Starts no device. `ordinals` go by the plan's devices. Close the session even on failure.
+    Status (*open)(const Plan *plan, const int *ordinals, Session **session, Error *error);
+    void (*close)(Session *session);
+
+    // Makes the device's one allocation.
+    Status (*start_device)(Session *session, int device, Error *error);
+    Status (*start_libraries)(Session *session, int device, Error *error);
+    int (*kernel_count)(const Session *session);
+    Status (*compile)(Session *session, int kernel, Error *error);
+    Status (*prepare)(Session *session, int segment, Error *error);
+
+    // Returns when the segment has run. Sets `*whole`, and `tasks[id]` for each timed task.
+    Status (*run)(Session *session, int segment, Interval *whole, Interval *tasks, Error *error);
+
+    // Close a stage that is not NULL even on failure, and before its session.
+    Status (*open_stage)(Session *session, int device, int64_t bytes, Stage **stage, Error *error);
+    void (*close_stage)(Stage *stage);
+
+    // Starts a copy between the start of the stage and a region of the device's allocation.
+    Status (*copy)(Stage *stage, Direction direction, Region region, Error *error);
+    Status (*wait)(Stage *stage, Error *error);
+
+    void (*report)(const Session *session, SessionReport *report);
+} Backend;

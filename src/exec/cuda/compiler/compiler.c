@@ -1,0 +1,73 @@
+#include "exec/cuda/compiler/compiler.h"
+
+#include "base/hash.h"
+
+#include <inttypes.h>
+#include <nvrtc.h>
+#include <stdlib.h>
+
+Label compiler_version(void) {
+    int major = 0;
+    int minor = 0;
+    Label label = {0};
+    if (nvrtcVersion(&major, &minor) == NVRTC_SUCCESS)
+        label_append(&label, "NVRTC %d.%d", major, minor);
+    return label;
+}
+
+static Status report_failure(nvrtcProgram program, nvrtcResult result, Error *error) {
+    size_t size = 0;
+    char *log = program && nvrtcGetProgramLogSize(program, &size) == NVRTC_SUCCESS
+                    ? calloc(size + 1, 1)
+                    : NULL;
+    bool logged = log && nvrtcGetProgramLog(program, log) == NVRTC_SUCCESS;
+    error_format(error, "cannot compile a kernel: %s: %s", nvrtcGetErrorString(result),
+                 logged ? log : "no log");
+    free(log);
+    return STATUS_MACHINE;
+}
+
+static Status compile(const char *source, const char *const *options, int option_count,
+                      Binary *binary, Error *error) {
+    nvrtcProgram program = NULL;
+    nvrtcResult result = nvrtcCreateProgram(&program, source, "lapipe.cu", embedded_header_count,
+                                            embedded_header_texts, embedded_header_names);
+    if (result == NVRTC_SUCCESS)
+        result = nvrtcCompileProgram(program, option_count, options);
+    if (result == NVRTC_SUCCESS)
+        result = nvrtcGetCUBINSize(program, &binary->size);
+    if (result == NVRTC_SUCCESS) {
+        binary->bytes = malloc(binary->size);
+        result = binary->bytes ? nvrtcGetCUBIN(program, binary->bytes) : NVRTC_ERROR_OUT_OF_MEMORY;
+    }
+    Status status = result == NVRTC_SUCCESS ? STATUS_OK : report_failure(program, result, error);
+    if (program && nvrtcDestroyProgram(&program) != NVRTC_SUCCESS && status == STATUS_OK)
+        status = error_set(error, STATUS_MACHINE, "cannot release an NVRTC program");
+    return status;
+}
+
+Status compiler_build(const char *source, int architecture, Binary *binary, Error *error) {
+    Label target = {0};
+    label_append(&target, "--gpu-architecture=sm_%d", architecture);
+    // Without fused multiply-adds, joining two programs cannot change a bit of the result.
+    const char *const options[] = {target.chars, "--std=c++17", "--fmad=false"};
+
+    uint64_t headers = HASH_START;
+    for (int i = 0; i < embedded_header_count; i++)
+        headers = hash_string(headers, embedded_header_texts[i]);
+    Text key = {0};
+    text_append(&key, "%s, headers %016" PRIx64, compiler_version().chars, headers);
+    for (size_t i = 0; i < COUNT_OF(options); i++)
+        text_append(&key, " %s", options[i]);
+    text_append(&key, "\n%s", source);
+
+    *binary = (Binary){0};
+    Status status = key.failed ? error_out_of_memory(error) : STATUS_OK;
+    if (status == STATUS_OK && !cache_fetch(key.chars, binary)) {
+        status = compile(source, options, COUNT_OF(options), binary, error);
+        if (status == STATUS_OK)
+            cache_store(key.chars, binary);
+    }
+    text_free(&key);
+    return status;
+}

@@ -1,0 +1,14 @@
+// Compiles generated source with NVRTC, through a cache on disk. Needs no GPU.
+#pragma once
+
+#include "exec/cuda/compiler/cache.h"
+
+// `architecture` is 90 for compute capability 9.0. The caller frees `binary->bytes`.
+Status compiler_build(const char *source, int architecture, Binary *binary, Error *error);
+
+Label compiler_version(void);
+
+// The files of kernels/ that generated source includes, which the build embeds.
+extern const int embedded_header_count;
+extern const char *const embedded_header_names[];
+extern const char *const embedded_header_texts[];

@@ -1,0 +1,24 @@
+// The primitives that cuBLAS and cuSOLVER compute. They are a module of their own because loading
+// those libraries takes a tenth of a second, which can then pass while the inputs are read.
+#pragma once
+
+#include "exec/cuda/runtime.h"
+#include "exec/operands.h"
+
+#define LIBRARIES_MODULE "cublas"
+#define LIBRARIES_SYMBOL "lapipe_libraries"
+
+// One device's. That device is current in every call, and calls do not overlap.
+typedef struct Handles Handles;
+
+typedef struct Libraries {
+    const char *version;
+    // Close handles that are not NULL even on failure, and after the graphs that they made.
+    Status (*open)(Handles **handles, Error *error);
+    void (*close)(Handles *handles);
+    // Also confirms that the task's workspace is enough.
+    Status (*enqueue)(Handles *handles, const Bound *bound, cudaStream_t stream, Error *error);
+    // Whether the task may use device memory of the handles, so that no two such may overlap.
+    bool (*shares_state)(const Task *task);
+    Label (*versions)(void);
+} Libraries;

@@ -1,0 +1,65 @@
+// What the files of the libraries' module share.
+#pragma once
+
+#include "exec/cuda/libraries.h"
+
+#include <cublas_v2.h>
+#include <cusolverDn.h>
+
+struct Handles {
+    cublasHandle_t blas;
+    cusolverDnHandle_t solver;
+    cusolverDnParams_t params;
+    struct HostWorkspace *host_workspaces;
+};
+
+// One task being enqueued. Both handles are on `stream`.
+typedef struct Enqueue {
+    Handles *handles;
+    const Bound *bound;
+    const Task *task;
+    cudaStream_t stream;
+    int64_t members;
+    Workspace free; // what is left of the task's workspace
+} Enqueue;
+
+Status blas_status(cublasStatus_t result, const char *name, Error *error);
+Status solver_status(cusolverStatus_t result, const char *name, Error *error);
+
+// Takes bytes from the workspace, or reports that the planner's bound was too low.
+Status calls_take(Enqueue *call, int64_t bytes, void **memory, Error *error);
+
+// Host memory that lasts as long as the handles, and so as long as any graph. NULL for 0 bytes.
+Status calls_take_host(Enqueue *call, size_t bytes, void **memory, Error *error);
+
+// Gives cuBLAS the rest of the workspace, so that it shares nothing with other branches.
+Status calls_lend_to_blas(Enqueue *call, Error *error);
+
+// An array on the device of the members' addresses.
+Status calls_member_pointers(Enqueue *call, const Matrix *matrix, void **pointers, Error *error);
+
+// Whether the batched routines, which suit many small matrices, beat a call for each member.
+bool calls_prefer_batched(const Enqueue *call, int64_t size);
+
+// Calls the routine for a type: BY_TYPE(dtype, cublas, gemm, ...) is cublasDgemm(...) for float64.
+#define BY_TYPE(dtype, library, routine, ...)                                                      \
+    ((dtype) == DTYPE_FLOAT32     ? library##S##routine(__VA_ARGS__)                               \
+     : (dtype) == DTYPE_FLOAT64   ? library##D##routine(__VA_ARGS__)                               \
+     : (dtype) == DTYPE_COMPLEX64 ? library##C##routine(__VA_ARGS__)                               \
+                                  : library##Z##routine(__VA_ARGS__))
+
+// Both need `call` and `error` in scope.
+#define BLAS_TRY(dtype, routine, ...)                                                              \
+    TRY(blas_status(BY_TYPE(dtype, cublas, routine, call->handles->blas, __VA_ARGS__), #routine,   \
+                    error))
+#define SOLVER_TRY(routine, ...)                                                                   \
+    TRY(solver_status(cusolverDn##routine(call->handles->solver, __VA_ARGS__), #routine, error))
+
+// blas.c
+Status cuda_gemm(Enqueue *call, Error *error);
+Status cuda_trsm(Enqueue *call, Error *error);
+
+// solver.c
+Status cuda_potrf(Enqueue *call, Error *error);
+Status cuda_getrf(Enqueue *call, Error *error);
+Status cuda_permutation(Enqueue *call, Error *error);

@@ -1,0 +1,149 @@
+// The libraries' module: its table, its handles and its workspaces.
+#include "exec/backend.h"
+#include "exec/cuda/libraries/calls.h"
+
+#include "indices.h"
+
+#include <stdalign.h>
+#include <stdlib.h>
+
+enum { LARGE_MATRIX = 512 };
+
+typedef struct HostWorkspace {
+    struct HostWorkspace *next;
+    alignas(max_align_t) char bytes[];
+} HostWorkspace;
+
+static const struct {
+    Status (*enqueue)(Enqueue *call, Error *error);
+    bool uses_solver;
+} routines[PRIMITIVE_COUNT] = {
+    [PRIMITIVE_GEMM] = {cuda_gemm, false},
+    [PRIMITIVE_TRSM] = {cuda_trsm, false},
+    [PRIMITIVE_POTRF] = {cuda_potrf, true},
+    [PRIMITIVE_GETRF] = {cuda_getrf, true},
+    [PRIMITIVE_PERMUTATION] = {cuda_permutation, false},
+};
+
+Status blas_status(cublasStatus_t result, const char *name, Error *error) {
+    if (result == CUBLAS_STATUS_SUCCESS)
+        return STATUS_OK;
+    return error_set(error, STATUS_MACHINE, "cuBLAS %s failed: %s", name,
+                     cublasGetStatusString(result));
+}
+
+Status solver_status(cusolverStatus_t result, const char *name, Error *error) {
+    if (result == CUSOLVER_STATUS_SUCCESS)
+        return STATUS_OK;
+    return error_set(error, STATUS_MACHINE, "cuSOLVER %s failed with status %d%s", name,
+                     (int)result,
+                     result == CUSOLVER_STATUS_ALLOC_FAILED ? ": not enough memory" : "");
+}
+
+Status calls_take(Enqueue *call, int64_t bytes, void **memory, Error *error) {
+    if (bytes > call->free.bytes)
+        return error_set(error, STATUS_MACHINE,
+                         "%s asks for %s of workspace, and the plan has %s left for it",
+                         call->task->op, bytes_text((double)bytes).chars,
+                         bytes_text((double)call->free.bytes).chars);
+    int64_t taken = smaller(round_up(bytes, PRIMITIVE_ALIGNMENT), call->free.bytes);
+    *memory = call->free.data;
+    call->free = (Workspace){call->free.data + taken, call->free.bytes - taken};
+    return STATUS_OK;
+}
+
+Status calls_take_host(Enqueue *call, size_t bytes, void **memory, Error *error) {
+    *memory = NULL;
+    if (bytes == 0)
+        return STATUS_OK;
+    HostWorkspace *workspace = malloc(sizeof *workspace + bytes);
+    if (!workspace)
+        return error_out_of_memory(error);
+    workspace->next = call->handles->host_workspaces;
+    call->handles->host_workspaces = workspace;
+    *memory = workspace->bytes;
+    return STATUS_OK;
+}
+
+Status calls_lend_to_blas(Enqueue *call, Error *error) {
+    return blas_status(
+        cublasSetWorkspace(call->handles->blas, call->free.data, (size_t)call->free.bytes),
+        "SetWorkspace", error);
+}
+
+Status calls_member_pointers(Enqueue *call, const Matrix *matrix, void **pointers, Error *error) {
+    TRY(calls_take(call, call->members * (int64_t)sizeof(void *), pointers, error));
+    CUDA_TRY(launch_member_pointers(*pointers, matrix->data,
+                                    matrix->stride * dtype_size(matrix->dtype), call->members,
+                                    call->stream));
+    return STATUS_OK;
+}
+
+bool calls_prefer_batched(const Enqueue *call, int64_t size) {
+    return call->members > 1 && (size < LARGE_MATRIX || call->members > size / 8);
+}
+
+static Status open_handles(Handles **opened, Error *error) {
+    Handles *handles = *opened = calloc(1, sizeof *handles);
+    if (!handles)
+        return error_out_of_memory(error);
+    TRY(blas_status(cublasCreate(&handles->blas), "start", error));
+    TRY(solver_status(cusolverDnCreate(&handles->solver), "start", error));
+    return solver_status(cusolverDnCreateParams(&handles->params), "start", error);
+}
+
+static void close_handles(Handles *handles) {
+    if (handles->params)
+        cusolverDnDestroyParams(handles->params);
+    if (handles->solver)
+        cusolverDnDestroy(handles->solver);
+    if (handles->blas)
+        cublasDestroy(handles->blas);
+    while (handles->host_workspaces) {
+        HostWorkspace *next = handles->host_workspaces->next;
+        free(handles->host_workspaces);
+        handles->host_workspaces = next;
+    }
+    free(handles);
+}
+
+static Status enqueue(Handles *handles, const Bound *bound, cudaStream_t stream, Error *error) {
+    const Task *task = bound->task;
+    Enqueue call = {handles,
+                    bound,
+                    task,
+                    stream,
+                    task->results[0].form ? task_members(task) : 1,
+                    bound_workspace(bound)};
+    TRY(blas_status(cublasSetStream(handles->blas, stream), "SetStream", error));
+    TRY(solver_status(cusolverDnSetStream(handles->solver, stream), "SetStream", error));
+    return routines[task->primitive].enqueue(&call, error);
+}
+
+// cuSOLVER keeps a cuBLAS handle of its own, with a workspace that cannot be set.
+static bool shares_state(const Task *task) {
+    return routines[task->primitive].uses_solver;
+}
+
+static Label versions(void) {
+    int blas[3] = {0};
+    int solver[3] = {0};
+    Label label = {0};
+    for (int part = 0; part < 3; part++)
+        if (cublasGetProperty((libraryPropertyType)part, &blas[part]) != CUBLAS_STATUS_SUCCESS ||
+            cusolverGetProperty((libraryPropertyType)part, &solver[part]) !=
+                CUSOLVER_STATUS_SUCCESS)
+            return label;
+    label_append(&label, "cuBLAS %d.%d.%d, cuSOLVER %d.%d.%d", blas[0], blas[1], blas[2], solver[0],
+                 solver[1], solver[2]);
+    return label;
+}
+
+MODULE_EXPORT const Libraries lapipe_libraries = {
+    .version = LAPIPE_VERSION,
+    .open = open_handles,
+    .close = close_handles,
+    .enqueue = enqueue,
+    .shares_state = shares_state,
+    .versions = versions,
+};

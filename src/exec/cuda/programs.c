@@ -1,0 +1,80 @@
+// Scalar programs on the GPU: one kernel for each distinct source.
+#include "exec/cuda/compiler/codegen.h"
+#include "exec/cuda/compiler/compiler.h"
+#include "exec/cuda/session.h"
+
+#include <stdlib.h>
+
+void programs_collect(Session *session) {
+    Arena *arena = &session->arena;
+    Text *source = text_in_arena(arena);
+    Table known = {0};
+    for (int id = 0; id < session->plan->tasks.count; id++) {
+        const Task *task = &session->plan->tasks.items[id];
+        if (task->kind != TASK_COMPUTE || task->primitive != PRIMITIVE_PROGRAM)
+            continue;
+        KernelCall call;
+        source->length = 0;
+        codegen_program(&(Bound){session->plan, task, NULL}, source, &call);
+        if (source->failed)
+            arena_exhausted(arena);
+        Kernel *kernel = table_get(&known, source->chars);
+        if (!kernel) {
+            kernel = ARENA_NEW(arena, Kernel, 1);
+            kernel->source = arena_substring(arena, source->chars, source->length);
+            kernel->has_finish = call.finishing_blocks > 0;
+            table_put(arena, &known, kernel->source, kernel);
+            LIST_PUSH(arena, session->kernels, kernel);
+        }
+        session->tasks[id].kernel = kernel;
+    }
+}
+
+Status programs_compile(Session *session, int kernel, Error *error) {
+    Kernel *entry = session->kernels.items[kernel];
+    return compiler_build(entry->source, session->architecture, &entry->binary, error);
+}
+
+static Status load(Kernel *kernel, Error *error) {
+    if (kernel->library)
+        return STATUS_OK;
+    CUDA_TRY(
+        cudaLibraryLoadData(&kernel->library, kernel->binary.bytes, NULL, NULL, 0, NULL, NULL, 0));
+    CUDA_TRY(cudaLibraryGetKernel(&kernel->run, kernel->library, CODEGEN_KERNEL));
+    if (kernel->has_finish)
+        CUDA_TRY(cudaLibraryGetKernel(&kernel->finish, kernel->library, CODEGEN_FINISHING_KERNEL));
+    return STATUS_OK;
+}
+
+static Status launch(cudaKernel_t kernel, int64_t blocks, KernelCall *call, cudaStream_t stream,
+                     Error *error) {
+    if (blocks > INT32_MAX)
+        return error_set(error, STATUS_MACHINE, "it has too many elements for one kernel");
+    void *arguments[] = {&call->launch, call->words};
+    CUDA_TRY(cudaLaunchKernel((const void *)kernel, (dim3){(unsigned)blocks, 1, 1},
+                              (dim3){PROGRAM_THREADS, 1, 1}, arguments, 0, stream));
+    return STATUS_OK;
+}
+
+Status programs_enqueue(Session *session, const Bound *bound, Kernel *kernel, cudaStream_t stream,
+                        Error *error) {
+    pthread_mutex_lock(&session->lock);
+    Status loaded = load(kernel, error);
+    pthread_mutex_unlock(&session->lock);
+    TRY(loaded);
+    // Only the call is wanted, and a text that has failed takes nothing.
+    Text unwanted = {.failed = true};
+    KernelCall call;
+    codegen_program(bound, &unwanted, &call);
+    TRY(launch(kernel->run, call.blocks, &call, stream, error));
+    return kernel->has_finish ? launch(kernel->finish, call.finishing_blocks, &call, stream, error)
+                              : STATUS_OK;
+}
+
+void programs_release(Session *session) {
+    LIST_EACH(kernel, session->kernels) {
+        if ((*kernel)->library)
+            cudaLibraryUnload((*kernel)->library);
+        free((*kernel)->binary.bytes);
+    }
+}

@@ -1,0 +1,45 @@
+// Checked calls of the CUDA runtime, and the few that differ between CUDA 12 and 13.
+#pragma once
+
+#include "base/error.h"
+
+#include <cuda_runtime_api.h>
+#include <string.h>
+
+// `call` is the text of the call, of which the message keeps the function's name.
+static inline Status cuda_status(cudaError_t result, const char *call, Error *error) {
+    if (result == cudaSuccess)
+        return STATUS_OK;
+    return error_set(error, STATUS_MACHINE, "%.*s failed: %s", (int)strcspn(call, "("), call,
+                     cudaGetErrorString(result));
+}
+
+// Needs an `error` in scope.
+#define CUDA_TRY(call) TRY(cuda_status(call, #call, error))
+
+static inline cudaError_t capture_set_tail(cudaStream_t stream, cudaGraphNode_t *nodes,
+                                           size_t count) {
+#if CUDART_VERSION >= 13000
+    return cudaStreamUpdateCaptureDependencies(stream, nodes, NULL, count,
+                                               cudaStreamSetCaptureDependencies);
+#else
+    return cudaStreamUpdateCaptureDependencies(stream, nodes, count,
+                                               cudaStreamSetCaptureDependencies);
+#endif
+}
+
+// The nodes belong to the stream, and last until its next operation.
+static inline cudaError_t capture_get_tail(cudaStream_t stream, const cudaGraphNode_t **nodes,
+                                           size_t *count) {
+    enum cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
+#if CUDART_VERSION >= 13000
+    const cudaGraphEdgeData *edges = NULL;
+    cudaError_t result =
+        cudaStreamGetCaptureInfo(stream, &status, NULL, NULL, nodes, &edges, count);
+#else
+    cudaError_t result = cudaStreamGetCaptureInfo(stream, &status, NULL, NULL, nodes, count);
+#endif
+    return result == cudaSuccess && status != cudaStreamCaptureStatusActive
+               ? cudaErrorStreamCaptureInvalidated
+               : result;
+}

@@ -1,0 +1,64 @@
+// The state of the CUDA backend.
+#pragma once
+
+#include "base/table.h"
+#include "exec/backend.h"
+#include "exec/cuda/compiler/cache.h"
+#include "exec/cuda/libraries.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+typedef struct Device {
+    int ordinal;
+    char *memory;
+    cudaStream_t capturing, running;
+    cudaEvent_t began, ended; // around a segment
+    const Libraries *libraries;
+    Handles *handles;
+    pthread_mutex_t handles_lock; // one segment may be captured while another runs uncaptured
+} Device;
+
+typedef struct Kernel {
+    const char *source;
+    bool has_finish;
+    Binary binary;
+    cudaLibrary_t library; // belongs to no one context, so all devices share it
+    cudaKernel_t run, finish;
+} Kernel;
+
+typedef struct TaskState {
+    Kernel *kernel;           // of a program
+    cudaEvent_t began, ended; // if it is timed
+} TaskState;
+
+struct Session {
+    Arena arena; // used only while the session opens
+    const Plan *plan;
+    int architecture;
+    Device *devices;
+    LIST(Kernel *) kernels;
+    pthread_mutex_t lock; // for loading kernels, and for the notice
+    TaskState *tasks;
+    cudaGraphExec_t *graphs; // by segment; NULL for one that runs uncaptured
+    atomic_int_least64_t launches, instantiations;
+    Label notice;
+};
+
+// programs.c
+void programs_collect(Session *session);
+Status programs_compile(Session *session, int kernel, Error *error);
+Status programs_enqueue(Session *session, const Bound *bound, Kernel *kernel, cudaStream_t stream,
+                        Error *error);
+void programs_release(Session *session);
+
+// segments.c
+Status segments_prepare(Session *session, int index, Error *error);
+Status segments_run(Session *session, int index, Interval *whole, Interval *tasks, Error *error);
+void segments_release(Session *session);
+
+// stages.c
+Status stages_open(Session *session, int device, int64_t bytes, Stage **stage, Error *error);
+void stages_close(Stage *stage);
+Status stages_copy(Stage *stage, Direction direction, Region region, Error *error);
+Status stages_wait(Stage *stage, Error *error);

@@ -1,0 +1,50 @@
+// Runs a plan on a backend.
+#pragma once
+
+#include "exec/scheduler.h"
+#include "exec/target.h"
+
+// Where an input's elements are: in a dataset, or in the job itself.
+typedef struct InputSource {
+    const Dataset *dataset;
+    const void *values;
+} InputSource;
+
+// Where saved values go.
+typedef struct Sink {
+    // Optional. Runs while the devices start, before any arithmetic, and may use HDF5.
+    Status (*open)(void *context, Error *error);
+    // Takes whole elements of an output, from several threads at once and in any order.
+    Status (*accept)(void *context, int output, int64_t offset, const void *bytes, int64_t length,
+                     Error *error);
+    void *context;
+} Sink;
+
+typedef struct CheckValues {
+    Scalar values[CHECK_MAX_VALUES];
+} CheckValues;
+
+enum { NO_CHECK = -1 };
+
+typedef struct Outcome {
+    Interval *tasks;     // by task: of reads, writes and timed tasks
+    Interval *segments;  // by segment
+    CheckValues *checks; // by check
+    int fatal_check;     // the one that stopped the run, or NO_CHECK
+    double compute_seconds;
+} Outcome;
+
+typedef struct Execution Execution;
+
+// The arena's release ends the execution. `inputs` go by the job's inputs.
+Status execution_open(Arena *arena, const Target *target, const Plan *plan,
+                      const InputSource *inputs, Execution **execution, Error *error);
+
+Outcome outcome_new(Arena *arena, const Plan *plan);
+
+// The first call starts the devices and builds the segments. Later ones replay those segments,
+// after reading again just the inputs that were overwritten.
+Status execution_run(Execution *execution, const Sink *sink, Progress progress, Outcome *outcome,
+                     Error *error);
+
+SessionReport execution_report(const Execution *execution);

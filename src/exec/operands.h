@@ -1,0 +1,47 @@
+// A task's operands as addresses, for the backends.
+#pragma once
+
+#include "planner/plan.h"
+
+// Where the view's first element is in its device's allocation, in bytes.
+static inline int64_t operand_offset(const Plan *plan, const View *view) {
+    return plan->buffers.items[view->buffer].offset + view->offset * dtype_size(view->dtype);
+}
+
+static inline Order operand_order(const Operand *matrix) {
+    return matrix->form == FORM_PLAIN ? ORDER_COLUMN : ORDER_ROW;
+}
+
+// A task with the allocation of its device.
+typedef struct Bound {
+    const Plan *plan;
+    const Task *task;
+    char *memory;
+} Bound;
+
+// A batch of column-major matrices, as BLAS takes it.
+typedef struct Matrix {
+    void *data;
+    DType dtype;
+    Form form;
+    int64_t rows, columns;   // of the operand; stored the other way round unless its form is plain
+    int64_t leading, stride; // in elements
+} Matrix;
+
+typedef struct Workspace {
+    char *data;
+    int64_t bytes;
+} Workspace;
+
+void *bound_address(const Bound *bound, const Operand *operand);
+Matrix bound_matrix(const Bound *bound, const Operand *operand);
+Workspace bound_workspace(const Bound *bound);
+
+static inline void *matrix_member(const Matrix *matrix, int64_t member) {
+    return (char *)matrix->data + member * matrix->stride * dtype_size(matrix->dtype);
+}
+
+// Whether the triangle that a task reads is the upper one of the matrix as it is stored.
+static inline bool matrix_stores_upper(const Matrix *matrix, const Task *task) {
+    return task->settings.upper == (matrix->form == FORM_PLAIN);
+}

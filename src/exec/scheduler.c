@@ -1,0 +1,245 @@
+#include "exec/scheduler.h"
+
+#include "base/numbers.h"
+#include "base/system.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <time.h>
+
+enum { PROGRESS_NANOSECONDS = 200 * 1000 * 1000 };
+
+typedef struct Entry {
+    Action action;
+    LIST(int) successors;
+    int predecessor_count;
+    int waiting_for;
+    int64_t pieces_begun, pieces_done;
+} Entry;
+
+typedef struct Lane {
+    int width;
+    int64_t pieces;
+    LIST(int) ready; // a heap, with room for all the lane's actions
+    int ready_count;
+    pthread_cond_t wake;
+} Lane;
+
+typedef struct Worker {
+    Schedule *schedule;
+    int lane, index;
+    pthread_t thread;
+    bool started;
+} Worker;
+
+struct Schedule {
+    Arena *arena;
+    LIST(Entry) entries;
+    LIST(Lane) lanes;
+    LIST(Worker) workers;
+    double total_weight;
+    // The state of a run, under `lock`.
+    pthread_mutex_t lock;
+    pthread_cond_t ended;
+    void *context;
+    int unfinished;
+    double weight_done;
+    atomic_bool failed;
+    Status status;
+    Error *error;
+};
+
+Schedule *schedule_new(Arena *arena, const int *lane_widths, int lane_count) {
+    Schedule *schedule = ARENA_NEW(arena, Schedule, 1);
+    *schedule = (Schedule){
+        .arena = arena, .lock = PTHREAD_MUTEX_INITIALIZER, .ended = PTHREAD_COND_INITIALIZER};
+    for (int lane = 0; lane < lane_count; lane++) {
+        LIST_PUSH(arena, schedule->lanes,
+                  ((Lane){.width = lane_widths[lane], .wake = PTHREAD_COND_INITIALIZER}));
+        for (int i = 0; i < lane_widths[lane]; i++)
+            LIST_PUSH(arena, schedule->workers,
+                      ((Worker){schedule, lane, schedule->workers.count}));
+    }
+    return schedule;
+}
+
+int schedule_add(Schedule *schedule, Action action) {
+    Lane *lane = &schedule->lanes.items[action.lane];
+    lane->pieces += action.pieces;
+    LIST_PUSH(schedule->arena, lane->ready, 0);
+    schedule->total_weight += action.weight;
+    LIST_PUSH(schedule->arena, schedule->entries, ((Entry){.action = action}));
+    return schedule->entries.count - 1;
+}
+
+void schedule_order(Schedule *schedule, int earlier, int later) {
+    if (earlier < 0 || earlier == later)
+        return;
+    LIST_PUSH(schedule->arena, schedule->entries.items[earlier].successors, later);
+    schedule->entries.items[later].predecessor_count++;
+}
+
+const Action *schedule_action(const Schedule *schedule, int action) {
+    return &schedule->entries.items[action].action;
+}
+
+int schedule_worker_count(const Schedule *schedule) {
+    return schedule->workers.count;
+}
+
+static void push_ready(Schedule *schedule, int action) {
+    Lane *lane = &schedule->lanes.items[schedule->entries.items[action].action.lane];
+    int *heap = lane->ready.items;
+    int at = lane->ready_count++;
+    for (; at > 0 && heap[(at - 1) / 2] > action; at = (at - 1) / 2)
+        heap[at] = heap[(at - 1) / 2];
+    heap[at] = action;
+    pthread_cond_broadcast(&lane->wake);
+}
+
+static void pop_ready(Lane *lane) {
+    int *heap = lane->ready.items;
+    int moved = heap[--lane->ready_count];
+    int at = 0;
+    for (int child = 1; child < lane->ready_count; at = child, child = 2 * child + 1) {
+        child += child + 1 < lane->ready_count && heap[child + 1] < heap[child];
+        if (heap[child] > moved)
+            break;
+        heap[at] = heap[child];
+    }
+    heap[at] = moved;
+}
+
+static bool is_over(const Schedule *schedule) {
+    return schedule->failed || schedule->unfinished == 0;
+}
+
+static void wake_all(Schedule *schedule) {
+    LIST_EACH(lane, schedule->lanes)
+        pthread_cond_broadcast(&lane->wake);
+    pthread_cond_broadcast(&schedule->ended);
+}
+
+static void fail(Schedule *schedule, Status status, const Error *error) {
+    if (!schedule->failed) {
+        schedule->status = status;
+        *schedule->error = *error;
+    }
+    schedule->failed = true;
+    wake_all(schedule);
+}
+
+static void complete(Schedule *schedule, Entry *entry) {
+    entry->action.end = system_seconds();
+    LIST_EACH(successor, entry->successors)
+        if (--schedule->entries.items[*successor].waiting_for == 0)
+            push_ready(schedule, *successor);
+    if (--schedule->unfinished == 0)
+        wake_all(schedule);
+}
+
+// Is called with the lock held, and lets go of it while the action's own code runs.
+static void run_piece(Schedule *schedule, Lane *lane, int worker) {
+    Entry *entry = &schedule->entries.items[lane->ready.items[0]];
+    Action *action = &entry->action;
+    Piece piece = {action->subject, entry->pieces_begun++, worker, &schedule->failed};
+    if (piece.index == 0)
+        action->start = system_seconds();
+    if (entry->pieces_begun == action->pieces)
+        pop_ready(lane);
+    Error error;
+    pthread_mutex_unlock(&schedule->lock);
+    Status status = action->run(schedule->context, &piece, &error);
+    pthread_mutex_lock(&schedule->lock);
+    bool last = status == STATUS_OK && ++entry->pieces_done == action->pieces;
+    schedule->weight_done += action->weight / (double)action->pieces;
+    if (last && action->finish) {
+        pthread_mutex_unlock(&schedule->lock);
+        status = action->finish(schedule->context, action->subject, &error);
+        pthread_mutex_lock(&schedule->lock);
+    }
+    if (status != STATUS_OK)
+        fail(schedule, status, &error);
+    else if (last)
+        complete(schedule, entry);
+}
+
+static void *work(void *argument) {
+    const Worker *worker = argument;
+    Schedule *schedule = worker->schedule;
+    Lane *lane = &schedule->lanes.items[worker->lane];
+    pthread_mutex_lock(&schedule->lock);
+    while (!is_over(schedule)) {
+        if (lane->ready_count > 0)
+            run_piece(schedule, lane, worker->index);
+        else
+            pthread_cond_wait(&lane->wake, &schedule->lock);
+    }
+    pthread_mutex_unlock(&schedule->lock);
+    return NULL;
+}
+
+static void reset(Schedule *schedule) {
+    schedule->unfinished = schedule->entries.count;
+    schedule->weight_done = 0;
+    schedule->failed = false;
+    schedule->status = STATUS_OK;
+    LIST_EACH(lane, schedule->lanes)
+        lane->ready_count = 0;
+    for (int id = 0; id < schedule->entries.count; id++) {
+        Entry *entry = &schedule->entries.items[id];
+        entry->waiting_for = entry->predecessor_count;
+        entry->pieces_begun = entry->pieces_done = 0;
+        if (entry->waiting_for == 0)
+            push_ready(schedule, id);
+    }
+}
+
+// No lane gets more threads than it has pieces.
+static void start_workers(Schedule *schedule) {
+    int rank_in_lane = 0;
+    LIST_EACH(worker, schedule->workers) {
+        rank_in_lane = worker->index > 0 && worker[-1].lane == worker->lane ? rank_in_lane + 1 : 0;
+        worker->started = false;
+        if (schedule->failed || rank_in_lane >= schedule->lanes.items[worker->lane].pieces)
+            continue;
+        errno = pthread_create(&worker->thread, NULL, work, worker);
+        worker->started = errno == 0;
+        Error error;
+        if (!worker->started)
+            fail(schedule, error_from_errno(&error, STATUS_MACHINE, "cannot start a thread"),
+                 &error);
+    }
+}
+
+static void await_end(Schedule *schedule, Progress progress) {
+    while (!is_over(schedule)) {
+        struct timespec until = {0};
+        clock_gettime(CLOCK_REALTIME, &until);
+        until.tv_nsec += PROGRESS_NANOSECONDS;
+        until.tv_sec += until.tv_nsec / 1000000000;
+        until.tv_nsec %= 1000000000;
+        if (pthread_cond_timedwait(&schedule->ended, &schedule->lock, &until) != ETIMEDOUT ||
+            !progress.show)
+            continue;
+        double share =
+            schedule->total_weight > 0 ? schedule->weight_done / schedule->total_weight : 0;
+        pthread_mutex_unlock(&schedule->lock);
+        progress.show(progress.context, share);
+        pthread_mutex_lock(&schedule->lock);
+    }
+}
+
+Status schedule_run(Schedule *schedule, void *context, Progress progress, Error *error) {
+    pthread_mutex_lock(&schedule->lock);
+    schedule->context = context;
+    schedule->error = error;
+    reset(schedule);
+    start_workers(schedule);
+    await_end(schedule, progress);
+    pthread_mutex_unlock(&schedule->lock);
+    LIST_EACH(worker, schedule->workers)
+        if (worker->started)
+            pthread_join(worker->thread, NULL);
+    return schedule->status;
+}

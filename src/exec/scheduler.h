@@ -1,0 +1,50 @@
+// Runs a graph of actions on threads, each as soon as it is ready. It knows nothing of plans.
+//
+// A lane is a kind of resource with a fixed number of workers. An action belongs to one lane and
+// has pieces, which the lane's workers share. Of the ready actions, the earliest added goes first.
+#pragma once
+
+#include "base/arena.h"
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+typedef struct Piece {
+    int subject; // the action's
+    int64_t index;
+    int worker;                // unique among all lanes, below schedule_worker_count
+    const atomic_bool *failed; // set once anything has failed, so that a long piece can stop
+} Piece;
+
+typedef struct Action {
+    int lane;
+    int subject;
+    int64_t pieces; // one at least
+    Status (*run)(void *context, const Piece *piece, Error *error);
+    // Optional: runs once, after the last piece.
+    Status (*finish)(void *context, int subject, Error *error);
+    double weight; // its share of the progress
+    // Set by schedule_run.
+    double start, end;
+} Action;
+
+typedef struct Schedule Schedule;
+
+// Called now and then on the thread that runs the schedule, with the share done.
+typedef struct Progress {
+    void (*show)(void *context, double share);
+    void *context;
+} Progress;
+
+Schedule *schedule_new(Arena *arena, const int *lane_widths, int lane_count);
+int schedule_add(Schedule *schedule, Action action);
+
+// Makes `later` wait for `earlier`, which was added before it. A negative `earlier` is no action.
+void schedule_order(Schedule *schedule, int earlier, int later);
+
+const Action *schedule_action(const Schedule *schedule, int action);
+int schedule_worker_count(const Schedule *schedule);
+
+// Runs every action, or stops at the first failure; no thread outlives it. May be called again.
+Status schedule_run(Schedule *schedule, void *context, Progress progress, Error *error);

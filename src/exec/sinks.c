@@ -1,0 +1,108 @@
+#include "exec/sinks.h"
+
+#include <complex.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+Collector *collector_new(Arena *arena, const Plan *plan, ResultFile *file) {
+    Collector *collector = ARENA_NEW(arena, Collector, 1);
+    *collector = (Collector){.plan = plan,
+                             .file = file,
+                             .tallies = ARENA_NEW(arena, Tally, (size_t)plan->outputs.count),
+                             .lock = PTHREAD_MUTEX_INITIALIZER};
+    return collector;
+}
+
+static bool part_is_finite(const void *parts, int64_t index, bool single) {
+    return single ? isfinite(((const float *)parts)[index])
+                  : isfinite(((const double *)parts)[index]);
+}
+
+// Done here, on bytes that are in the cache anyway, so that it costs the device nothing.
+static int64_t count_not_finite(const void *bytes, int64_t length, DType dtype) {
+    bool single = dtype_real_part(dtype) == DTYPE_FLOAT32;
+    int64_t count = dtype_is_inexact(dtype) ? length / dtype_size(dtype) : 0;
+    int64_t found = 0;
+    if (dtype_is_complex(dtype))
+        for (int64_t i = 0; i < count; i++)
+            found +=
+                !part_is_finite(bytes, 2 * i, single) || !part_is_finite(bytes, 2 * i + 1, single);
+    else
+        for (int64_t i = 0; i < count; i++)
+            found += !part_is_finite(bytes, i, single);
+    return found;
+}
+
+static Status create_file(void *context, Error *error) {
+    Collector *collector = context;
+    return result_create(collector->file, collector->spare_bytes, error);
+}
+
+static Status store(void *context, int output, int64_t offset, const void *bytes, int64_t length,
+                    Error *error) {
+    Collector *collector = context;
+    const PlanOutput *saved = &collector->plan->outputs.items[output];
+    int64_t not_finite = count_not_finite(bytes, length, saved->dtype);
+    pthread_mutex_lock(&collector->lock);
+    collector->tallies[output].not_finite += not_finite;
+    if (saved->shape.rank == 0)
+        collector->tallies[output].scalar = scalar_load(bytes, saved->dtype);
+    pthread_mutex_unlock(&collector->lock);
+    return result_write(collector->file, output, offset, bytes, length, error);
+}
+
+static void measure_part(Tally *tally, double stored, double fresh) {
+    if (isfinite(stored) && isfinite(fresh)) {
+        tally->distance += ((long double)stored - fresh) * ((long double)stored - fresh);
+        tally->size += (long double)fresh * fresh;
+    } else if (stored != fresh && !(isnan(stored) && isnan(fresh))) {
+        tally->distance = INFINITY;
+    }
+}
+
+static void measure(Tally *tally, const char *stored, const char *fresh, int64_t length,
+                    DType dtype) {
+    for (int64_t at = 0; at < length; at += dtype_size(dtype)) {
+        double complex a =
+            scalar_convert(scalar_load(stored + at, dtype), DTYPE_COMPLEX128).value.pair;
+        double complex b =
+            scalar_convert(scalar_load(fresh + at, dtype), DTYPE_COMPLEX128).value.pair;
+        measure_part(tally, creal(a), creal(b));
+        measure_part(tally, cimag(a), cimag(b));
+    }
+}
+
+static Status compare(void *context, int output, int64_t offset, const void *bytes, int64_t length,
+                      Error *error) {
+    Collector *collector = context;
+    char *stored = malloc((size_t)length);
+    if (!stored)
+        return error_out_of_memory(error);
+    Status status = result_read(collector->file, output, offset, stored, length, error);
+    Tally part = {.differs = status == STATUS_OK && memcmp(stored, bytes, (size_t)length) != 0};
+    if (status == STATUS_OK && collector->measures)
+        measure(&part, stored, bytes, length, collector->plan->outputs.items[output].dtype);
+    free(stored);
+    pthread_mutex_lock(&collector->lock);
+    Tally *tally = &collector->tallies[output];
+    tally->differs |= part.differs;
+    tally->distance += part.distance;
+    tally->size += part.size;
+    pthread_mutex_unlock(&collector->lock);
+    return status;
+}
+
+Sink sink_storing(Collector *collector, int64_t spare_bytes) {
+    collector->spare_bytes = spare_bytes;
+    return (Sink){.open = create_file, .accept = store, .context = collector};
+}
+
+Sink sink_comparing(Collector *collector, bool measures) {
+    collector->measures = measures;
+    return (Sink){.accept = compare, .context = collector};
+}
+
+double tally_relative_difference(const Tally *tally) {
+    return tally->distance == 0 ? 0 : (double)sqrtl(tally->distance / tally->size);
+}

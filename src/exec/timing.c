@@ -1,0 +1,109 @@
+#include "exec/timing.h"
+
+#include "base/table.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+static int compare_starts(const void *left, const void *right) {
+    return COMPARE(((const Interval *)left)->start, ((const Interval *)right)->start);
+}
+
+double intervals_cover(Arena *arena, const Interval *intervals, int count) {
+    Interval *sorted = ARENA_NEW(arena, Interval, (size_t)count);
+    for (int i = 0; i < count; i++)
+        sorted[i] = intervals[i];
+    qsort(sorted, (size_t)count, sizeof *sorted, compare_starts);
+    double covered = 0;
+    double reached = -INFINITY;
+    for (int i = 0; i < count; i++) {
+        double end = sorted[i].start + sorted[i].seconds;
+        covered += fmax(0, end - fmax(reached, sorted[i].start));
+        reached = fmax(reached, end);
+    }
+    return covered;
+}
+
+// Names in the order of their first mention.
+typedef struct NameSet {
+    Table seen;
+    Names names;
+    size_t length;
+} NameSet;
+
+static void mention(Arena *arena, NameSet *set, const char *name) {
+    if (table_get(&set->seen, name))
+        return;
+    table_put(arena, &set->seen, name, (void *)name);
+    LIST_PUSH(arena, set->names, name);
+    set->length += strlen(name) + 2;
+}
+
+static void mention_steps(Arena *arena, NameSet *set, const Task *task) {
+    LIST_EACH(step, task->fused_steps)
+        mention(arena, set, *step);
+    mention(arena, set, task->step);
+}
+
+static const char *joined(Arena *arena, const NameSet *set) {
+    char *text = arena_allocate(arena, set->length + 1, 1);
+    char *end = text;
+    LIST_EACH(name, set->names)
+        end = stpcpy(stpcpy(end, end == text ? "" : ", "), *name);
+    return text;
+}
+
+static TimingRow task_row(Arena *arena, const Task *task, Interval interval, double origin) {
+    NameSet steps = {0};
+    mention_steps(arena, &steps, task);
+    return (TimingRow){joined(arena, &steps),
+                       task->op,
+                       task_kind_names[task->kind],
+                       task->device,
+                       interval.start - origin,
+                       interval.seconds,
+                       task->flops,
+                       task->bytes};
+}
+
+// The small tasks get the part of the segment's time during which no timed task ran.
+static void add_shared_row(Arena *arena, const Plan *plan, const Outcome *outcome, int index,
+                           double origin, TimingRows *rows) {
+    const Segment *segment = &plan->segments.items[index];
+    TimingRow row = {.kind = task_kind_names[TASK_COMPUTE],
+                     .device = segment->device,
+                     .start = outcome->segments[index].start - origin};
+    NameSet steps = {0};
+    NameSet ops = {0};
+    LIST(Interval) timed = {0};
+    for (int id = segment->first; id < segment->first + segment->count; id++) {
+        const Task *task = &plan->tasks.items[id];
+        if (task_is_timed(task)) {
+            LIST_PUSH(arena, timed, outcome->tasks[id]);
+            continue;
+        }
+        mention_steps(arena, &steps, task);
+        mention(arena, &ops, task->op);
+        row.flops += task->flops;
+        row.bytes += task->bytes;
+    }
+    row.step = joined(arena, &steps);
+    row.op = joined(arena, &ops);
+    row.seconds = fmax(0, outcome->segments[index].seconds -
+                              intervals_cover(arena, timed.items, timed.count));
+    if (timed.count < segment->count)
+        LIST_PUSH(arena, *rows, row);
+}
+
+TimingRows timing_rows(Arena *arena, const Plan *plan, const Outcome *outcome, double origin) {
+    TimingRows rows = {0};
+    for (int id = 0, segment = 0; id < plan->tasks.count; id++) {
+        const Task *task = &plan->tasks.items[id];
+        if (segment < plan->segments.count && plan->segments.items[segment].first == id)
+            add_shared_row(arena, plan, outcome, segment++, origin, &rows);
+        if (task->kind != TASK_COMPUTE || task_is_timed(task))
+            LIST_PUSH(arena, rows, task_row(arena, task, outcome->tasks[id], origin));
+    }
+    return rows;
+}

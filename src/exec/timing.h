@@ -1,0 +1,14 @@
+// The timing table of a run.
+#pragma once
+
+#include "exec/execution.h"
+#include "io/record.h"
+
+// The time during which at least one of the intervals runs.
+double intervals_cover(Arena *arena, const Interval *intervals, int count);
+
+typedef LIST(TimingRow) TimingRows;
+
+// A row for each read, write and timed task, and one for the rest of each segment. Starts count
+// from `origin`.
+TimingRows timing_rows(Arena *arena, const Plan *plan, const Outcome *outcome, double origin);

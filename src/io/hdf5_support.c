@@ -1,0 +1,170 @@
+#include "io/hdf5_support.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <string.h>
+
+// Each call of the library clears its error stack, so the cause is noted as the call fails.
+static _Thread_local Label last_cause;
+
+static herr_t note_innermost(unsigned depth, const H5E_error2_t *entry, void *context) {
+    (void)context;
+    if (depth > 0 || !entry->desc)
+        return 0;
+    // A failed system call comes with a page of detail around its message.
+    static const char marker[] = "error message = '";
+    const char *system = strstr(entry->desc, marker);
+    const char *cause = system ? system + strlen(marker) : entry->desc;
+    last_cause = (Label){0};
+    label_append(&last_cause, "%.*s", (int)strcspn(cause, system ? "'" : "\n"), cause);
+    return 0;
+}
+
+static herr_t note_cause(hid_t stack, void *context) {
+    return H5Ewalk2(stack, H5E_WALK_UPWARD, note_innermost, context);
+}
+
+static void forgo_exit_handler(void) {
+    // Fails only if the library is already running, as in a test that uses it directly.
+    (void)H5dont_atexit();
+}
+
+void hdf5_start(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, forgo_exit_handler);
+    H5Eset_auto2(H5E_DEFAULT, note_cause, NULL);
+    last_cause = (Label){0};
+}
+
+void hdf5_add_cause(Error *error) {
+    Error context = *error;
+    if (last_cause.chars[0])
+        error_format(error, "%s: %s", context.message, last_cause.chars);
+}
+
+bool hdf5_failed_on_lock(void) {
+    return strcmp(last_cause.chars, strerror(EWOULDBLOCK)) == 0;
+}
+
+hid_t hdf5_keep(Handles *handles, hid_t id) {
+    if (id < 0)
+        return id;
+    if (handles->count == HDF5_MAX_HANDLES) {
+        H5Idec_ref(id);
+        return H5I_INVALID_HID;
+    }
+    handles->ids[handles->count++] = id;
+    return id;
+}
+
+bool hdf5_close_all(Handles *handles) {
+    bool closed = true;
+    while (handles->count > 0)
+        closed &= H5Idec_ref(handles->ids[--handles->count]) >= 0;
+    return closed;
+}
+
+hid_t hdf5_open_to_read(Handles *handles, const char *path) {
+    hid_t access = hdf5_keep(handles, H5Pcreate(H5P_FILE_ACCESS));
+    // Respect a writer's lock, but read on where the file system has no locks.
+    if (access < 0 || H5Pset_file_locking(access, true, true) < 0)
+        return H5I_INVALID_HID;
+    return hdf5_keep(handles, H5Fopen(path, H5F_ACC_RDONLY, access));
+}
+
+hid_t hdf5_dataspace(Handles *handles, const Shape *shape) {
+    hsize_t sizes[SHAPE_MAX_RANK] = {0};
+    for (int axis = 0; axis < shape->rank; axis++)
+        sizes[axis] = (hsize_t)shape->sizes[axis];
+    return hdf5_keep(handles, shape->rank ? H5Screate_simple(shape->rank, sizes, NULL)
+                                          : H5Screate(H5S_SCALAR));
+}
+
+hid_t hdf5_string_type(Handles *handles) {
+    hid_t type = hdf5_keep(handles, H5Tcopy(H5T_C_S1));
+    bool made =
+        type >= 0 && H5Tset_size(type, H5T_VARIABLE) >= 0 && H5Tset_cset(type, H5T_CSET_UTF8) >= 0;
+    return made ? type : H5I_INVALID_HID;
+}
+
+hid_t hdf5_complex_type(Handles *handles, DType dtype, const char *real, const char *imaginary) {
+    size_t size = (size_t)dtype_size(dtype);
+    hid_t part = dtype == DTYPE_COMPLEX64 ? H5T_NATIVE_FLOAT : H5T_NATIVE_DOUBLE;
+    hid_t type = hdf5_keep(handles, H5Tcreate(H5T_COMPOUND, size));
+    bool made = type >= 0 && H5Tinsert(type, real, 0, part) >= 0 &&
+                H5Tinsert(type, imaginary, size / 2, part) >= 0;
+    return made ? type : H5I_INVALID_HID;
+}
+
+static hid_t bool_type(Handles *handles) {
+    hid_t type = hdf5_keep(handles, H5Tenum_create(H5T_NATIVE_INT8));
+    bool made = type >= 0 && H5Tenum_insert(type, "FALSE", &(int8_t){0}) >= 0 &&
+                H5Tenum_insert(type, "TRUE", &(int8_t){1}) >= 0;
+    return made ? type : H5I_INVALID_HID;
+}
+
+hid_t hdf5_element_type(Handles *handles, DType dtype) {
+    switch (dtype) {
+    case DTYPE_BOOL:
+        return bool_type(handles);
+    case DTYPE_INT32:
+        return H5T_NATIVE_INT32;
+    case DTYPE_INT64:
+        return H5T_NATIVE_INT64;
+    case DTYPE_FLOAT32:
+        return H5T_NATIVE_FLOAT;
+    case DTYPE_FLOAT64:
+        return H5T_NATIVE_DOUBLE;
+    default:
+        return hdf5_complex_type(handles, dtype, "r", "i");
+    }
+}
+
+bool hdf5_has_attribute(hid_t object, const char *name) {
+    return H5Aexists(object, name) > 0;
+}
+
+static void read_text(Handles *handles, hid_t attribute, Label *label) {
+    hid_t type = hdf5_keep(handles, H5Aget_type(attribute));
+    hid_t space = hdf5_keep(handles, H5Aget_space(attribute));
+    if (type < 0 || space < 0 || H5Tget_class(type) != H5T_STRING ||
+        H5Sget_simple_extent_npoints(space) != 1)
+        return;
+    if (H5Tis_variable_str(type) > 0) {
+        char *text = NULL;
+        if (H5Aread(attribute, type, (void *)&text) >= 0 && text)
+            label_append(label, "%s", text);
+        H5free_memory(text);
+    } else if (H5Tget_size(type) < sizeof label->chars &&
+               H5Aread(attribute, type, label->chars) < 0) {
+        *label = (Label){0};
+    }
+}
+
+Label hdf5_text_attribute(hid_t object, const char *name) {
+    Label label = {0};
+    Handles handles = {0};
+    hid_t attribute = hdf5_has_attribute(object, name)
+                          ? hdf5_keep(&handles, H5Aopen(object, name, H5P_DEFAULT))
+                          : -1;
+    if (attribute >= 0)
+        read_text(&handles, attribute, &label);
+    hdf5_close_all(&handles);
+    return label;
+}
+
+bool hdf5_write_attribute(hid_t object, const char *name, hid_t type, const void *value) {
+    Handles handles = {0};
+    hid_t space = hdf5_dataspace(&handles, &(Shape){0});
+    hid_t attribute =
+        hdf5_keep(&handles, H5Acreate2(object, name, type, space, H5P_DEFAULT, H5P_DEFAULT));
+    bool written = attribute >= 0 && H5Awrite(attribute, type, value) >= 0;
+    return hdf5_close_all(&handles) && written;
+}
+
+bool hdf5_write_text_attribute(hid_t object, const char *name, const char *text) {
+    Handles handles = {0};
+    bool written =
+        hdf5_write_attribute(object, name, hdf5_string_type(&handles), (const void *)&text);
+    return hdf5_close_all(&handles) && written;
+}

@@ -1,0 +1,51 @@
+// Helpers over the HDF5 library, for src/io alone. The library may not be thread-safe, so callers
+// of src/io keep everything that uses it on one thread at a time.
+#pragma once
+
+#include "base/dtype.h"
+#include "base/shape.h"
+
+#include <hdf5.h>
+
+enum { HDF5_MAX_HANDLES = 16 };
+
+// Identifiers to close together, so that a function can return early without leaking them.
+typedef struct Handles {
+    hid_t ids[HDF5_MAX_HANDLES];
+    int count;
+} Handles;
+
+// Gives `id` back, and keeps it unless it is negative.
+hid_t hdf5_keep(Handles *handles, hid_t id);
+
+// Closes the newest first. False if any close fails, which is how HDF5 reports a failed flush.
+bool hdf5_close_all(Handles *handles);
+
+// Call on each thread before anything else here. It stops the library from printing its error
+// stack, and from running an exit handler that crashes after a failed close.
+void hdf5_start(void);
+
+// Like error_set, with the innermost cause that the library recorded on this thread.
+#define hdf5_error(error, status, ...)                                                             \
+    (error_format(error, __VA_ARGS__), hdf5_add_cause(error), (Status)(status))
+void hdf5_add_cause(Error *error);
+
+// Whether that cause is a lock which another program holds.
+bool hdf5_failed_on_lock(void);
+
+// These keep what they make in `handles`, and give a negative identifier on failure.
+hid_t hdf5_open_to_read(Handles *handles, const char *path);
+hid_t hdf5_dataspace(Handles *handles, const Shape *shape);
+hid_t hdf5_string_type(Handles *handles);
+hid_t hdf5_complex_type(Handles *handles, DType dtype, const char *real, const char *imaginary);
+
+// The type in memory and in results: h5py's for complex numbers and bools.
+hid_t hdf5_element_type(Handles *handles, DType dtype);
+
+bool hdf5_has_attribute(hid_t object, const char *name);
+
+// Empty if the attribute is absent or is not one string.
+Label hdf5_text_attribute(hid_t object, const char *name);
+
+bool hdf5_write_attribute(hid_t object, const char *name, hid_t type, const void *value);
+bool hdf5_write_text_attribute(hid_t object, const char *name, const char *text);

@@ -1,0 +1,188 @@
+#include "io/record.h"
+
+#include "base/hash.h"
+#include "base/numbers.h"
+#include "io/hdf5_support.h"
+
+#include <inttypes.h>
+
+// A digest of every link, attribute name and shape in the file, which tells a later run that the
+// file holds nothing but what lapipe wrote. Its definition is part of the result format.
+#define INVENTORY_ATTRIBUTE "inventory"
+
+static herr_t digest_attribute(hid_t object, const char *name, const H5A_info_t *info,
+                               void *context) {
+    (void)object;
+    (void)info;
+    uint64_t *digest = context;
+    *digest = hash_string(*digest, name);
+    return 0;
+}
+
+static bool digest_shape(Handles *handles, hid_t dataset, uint64_t *digest) {
+    hsize_t sizes[H5S_MAX_RANK];
+    int rank = H5Sget_simple_extent_dims(hdf5_keep(handles, H5Dget_space(dataset)), sizes, NULL);
+    for (int axis = 0; axis < rank; axis++) {
+        Label size = {0};
+        label_append(&size, "%llu", (unsigned long long)sizes[axis]);
+        *digest = hash_string(*digest, size.chars);
+    }
+    return rank >= 0;
+}
+
+static herr_t digest_link(hid_t root, const char *name, const H5L_info_t *info, void *context) {
+    uint64_t *digest = context;
+    *digest = hash_string(*digest, name);
+    if (info && info->type != H5L_TYPE_HARD)
+        return 0;
+    Handles handles = {0};
+    hid_t object = hdf5_keep(&handles, H5Oopen(root, name, H5P_DEFAULT));
+    bool read =
+        object >= 0 &&
+        H5Aiterate2(object, H5_INDEX_NAME, H5_ITER_INC, NULL, digest_attribute, digest) >= 0 &&
+        (H5Iget_type(object) != H5I_DATASET || digest_shape(&handles, object, digest));
+    hdf5_close_all(&handles);
+    return read ? 0 : -1;
+}
+
+// Empty on failure.
+static Label take_inventory(hid_t file) {
+    uint64_t digest = HASH_START;
+    Label label = {0};
+    if (digest_link(file, ".", NULL, &digest) >= 0 &&
+        H5Lvisit(file, H5_INDEX_NAME, H5_ITER_INC, digest_link, &digest) >= 0)
+        label_append(&label, "%016" PRIx64, digest);
+    return label;
+}
+
+static bool write_inventory(Handles *handles, hid_t file, hid_t group) {
+    // The attribute is in the digest too, so it must exist first.
+    hid_t type = hdf5_string_type(handles);
+    if (!hdf5_write_text_attribute(group, INVENTORY_ATTRIBUTE, ""))
+        return false;
+    Label inventory = take_inventory(file);
+    hid_t attribute = hdf5_keep(handles, H5Aopen(group, INVENTORY_ATTRIBUTE, H5P_DEFAULT));
+    const char *text = inventory.chars;
+    return text[0] && H5Awrite(attribute, type, (const void *)&text) >= 0;
+}
+
+static bool write_attributes(hid_t group, const Record *record) {
+    const struct {
+        const char *name, *value;
+    } texts[] = {
+        {"version", record->version},     {"status", record->status},
+        {"name", record->name},           {"backend", record->backend},
+        {"devices", record->devices},     {"device_model", record->device_model},
+        {"command", record->command},     {"host", record->host},
+        {"started", record->started},     {"params", record->params},
+        {"inputs", record->inputs},       {"libraries", record->libraries},
+        {"slurm_job", record->slurm_job},
+    };
+    const struct {
+        const char *name;
+        hid_t type;
+        const void *value;
+    } numbers[] = {
+        {"format", H5T_NATIVE_INT64, &(int64_t){RECORD_FORMAT}},
+        {"total_seconds", H5T_NATIVE_DOUBLE, &record->total_seconds},
+        {"compute_seconds", H5T_NATIVE_DOUBLE, &record->compute_seconds},
+        {"graph_launches", H5T_NATIVE_INT64, &record->graph_launches},
+        {"graph_instantiations", H5T_NATIVE_INT64, &record->graph_instantiations},
+        {"repeats", H5T_NATIVE_INT64, &record->repeats},
+    };
+    bool written = true;
+    for (size_t i = 0; written && i < COUNT_OF(texts); i++)
+        written =
+            hdf5_write_text_attribute(group, texts[i].name, texts[i].value ? texts[i].value : "");
+    for (size_t i = 0; written && i < COUNT_OF(numbers); i++)
+        written = hdf5_write_attribute(group, numbers[i].name, numbers[i].type, numbers[i].value);
+    return written;
+}
+
+static hid_t timing_type(Handles *handles, hid_t string) {
+    const struct {
+        const char *name;
+        size_t offset;
+        hid_t type;
+    } columns[] = {
+        {"step", offsetof(TimingRow, step), string},
+        {"op", offsetof(TimingRow, op), string},
+        {"kind", offsetof(TimingRow, kind), string},
+        {"device", offsetof(TimingRow, device), H5T_NATIVE_INT32},
+        {"start", offsetof(TimingRow, start), H5T_NATIVE_DOUBLE},
+        {"seconds", offsetof(TimingRow, seconds), H5T_NATIVE_DOUBLE},
+        {"flops", offsetof(TimingRow, flops), H5T_NATIVE_DOUBLE},
+        {"bytes", offsetof(TimingRow, bytes), H5T_NATIVE_DOUBLE},
+    };
+    hid_t type = hdf5_keep(handles, H5Tcreate(H5T_COMPOUND, sizeof(TimingRow)));
+    for (size_t i = 0; i < COUNT_OF(columns); i++)
+        if (H5Tinsert(type, columns[i].name, columns[i].offset, columns[i].type) < 0)
+            return H5I_INVALID_HID;
+    return type;
+}
+
+static bool write_dataset(Handles *handles, hid_t group, const char *name, hid_t type, Shape shape,
+                          const void *elements) {
+    hid_t dataset =
+        hdf5_keep(handles, H5Dcreate2(group, name, type, hdf5_dataspace(handles, &shape),
+                                      H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT));
+    return dataset >= 0 && (shape_count(&shape) == 0 ||
+                            H5Dwrite(dataset, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, elements) >= 0);
+}
+
+static bool write_group(Handles *handles, const char *path, const Record *record) {
+    hid_t access = hdf5_keep(handles, H5Pcreate(H5P_FILE_ACCESS));
+    hid_t file = H5Pset_file_locking(access, false, true) < 0
+                     ? H5I_INVALID_HID
+                     : hdf5_keep(handles, H5Fopen(path, H5F_ACC_RDWR, access));
+    if (file < 0)
+        return false;
+    hid_t group =
+        hdf5_keep(handles, H5Gcreate2(file, "lapipe", H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT));
+    hid_t string = hdf5_string_type(handles);
+    return group >= 0 && write_attributes(group, record) &&
+           write_dataset(handles, group, "job", string, (Shape){0}, (const void *)&record->job) &&
+           write_dataset(handles, group, "timing", timing_type(handles, string),
+                         shape_vector(record->timing_count), record->timing) &&
+           write_inventory(handles, file, group);
+}
+
+int64_t record_size_bound(int64_t job_bytes, int64_t timing_rows) {
+    return 64 * KIB + 3 * job_bytes + 512 * timing_rows;
+}
+
+Status record_write(const char *path, const Record *record, Error *error) {
+    hdf5_start();
+    Handles handles = {0};
+    bool written = write_group(&handles, path, record);
+    if (hdf5_close_all(&handles) && written)
+        return STATUS_OK;
+    return hdf5_error(error, STATUS_MACHINE, "recording the run");
+}
+
+Ownership record_ownership(const char *path) {
+    hdf5_start();
+    Handles handles = {0};
+    Ownership ownership = OWNERSHIP_FOREIGN;
+    hid_t file = hdf5_open_to_read(&handles, path);
+    if (file < 0 && hdf5_failed_on_lock())
+        ownership = OWNERSHIP_BUSY;
+    hid_t group = file < 0 ? file : hdf5_keep(&handles, H5Gopen2(file, "lapipe", H5P_DEFAULT));
+    Label recorded = group < 0 ? (Label){0} : hdf5_text_attribute(group, INVENTORY_ATTRIBUTE);
+    if (recorded.chars[0])
+        ownership = strcmp(recorded.chars, take_inventory(file).chars) == 0 ? OWNERSHIP_OURS
+                                                                            : OWNERSHIP_EXTENDED;
+    hdf5_close_all(&handles);
+    return ownership;
+}
+
+Label record_hdf5_version(void) {
+    hdf5_start();
+    unsigned major = 0;
+    unsigned minor = 0;
+    unsigned release = 0;
+    Label label = {0};
+    if (H5get_libversion(&major, &minor, &release) >= 0)
+        label_append(&label, "HDF5 %u.%u.%u", major, minor, release);
+    return label;
+}

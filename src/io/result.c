@@ -1,0 +1,153 @@
+#include "io/result.h"
+
+#include "base/system.h"
+#include "io/hdf5_support.h"
+#include "io/temporary.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+struct ResultFile {
+    const char *path;
+    const ResultDataset *datasets;
+    int count;
+    int64_t *offsets; // by dataset
+    int64_t laid_out_bytes;
+    Temporary temporary;
+};
+
+Status result_check_not_read(const char *path, const ReplacePolicy *policy, Error *error) {
+    struct stat existing;
+    if (stat(path, &existing) != 0)
+        return STATUS_OK;
+    for (int i = 0; i < policy->read_file_count; i++)
+        if (same_file(&existing, &policy->read_files[i]))
+            return error_set(error, STATUS_INVALID, "the output %s is a file that the job reads",
+                             path);
+    return STATUS_OK;
+}
+
+Status result_check_replaceable(const char *path, const ReplacePolicy *policy, Error *error) {
+    static const char *const reasons[] = {
+        [OWNERSHIP_FOREIGN] = "exists and is not a lapipe result",
+        [OWNERSHIP_EXTENDED] = "is a lapipe result to which something was added",
+        [OWNERSHIP_BUSY] = "is open for writing in another program",
+    };
+    struct stat existing;
+    if (stat(path, &existing) != 0)
+        return errno == ENOENT ? STATUS_OK
+                               : error_from_errno(error, STATUS_MACHINE, "cannot write %s", path);
+    TRY(result_check_not_read(path, policy, error));
+    if (!S_ISREG(existing.st_mode))
+        return error_set(error, STATUS_INVALID, "the output %s is %s", path,
+                         S_ISDIR(existing.st_mode) ? "a folder" : "not an ordinary file");
+    Ownership ownership = policy->force ? OWNERSHIP_OURS : record_ownership(path);
+    if (ownership == OWNERSHIP_OURS)
+        return STATUS_OK;
+    return error_set(error, STATUS_INVALID, "the output %s %s; --force replaces it", path,
+                     reasons[ownership]);
+}
+
+static void discard(void *object) {
+    temporary_discard(&((ResultFile *)object)->temporary);
+}
+
+ResultFile *result_new(Arena *arena, const char *path, const ResultDataset *datasets, int count) {
+    int64_t *offsets = ARENA_NEW(arena, int64_t, (size_t)count);
+    ResultFile *result = arena_defer(arena, sizeof *result, discard);
+    *result = (ResultFile){.path = path, .datasets = datasets, .count = count, .offsets = offsets};
+    return result;
+}
+
+static bool add_dataset(hid_t file, hid_t links, hid_t creation, const ResultDataset *saved,
+                        int64_t *offset) {
+    Handles handles = {0};
+    hid_t type = hdf5_element_type(&handles, saved->dtype);
+    hid_t space = hdf5_dataspace(&handles, &saved->shape);
+    hid_t dataset = hdf5_keep(
+        &handles, H5Dcreate2(file, saved->path, type, space, links, creation, H5P_DEFAULT));
+    bool added =
+        dataset >= 0 && (saved->order == ORDER_ROW ||
+                         hdf5_write_text_attribute(dataset, DATASET_ORDER_ATTRIBUTE, "column"));
+    if (added && shape_count(&saved->shape) > 0) {
+        haddr_t address = H5Dget_offset(dataset);
+        added = address != HADDR_UNDEF;
+        *offset = (int64_t)address;
+    }
+    return hdf5_close_all(&handles) && added;
+}
+
+// The library's default, the oldest layout of each object, is what HDF5 1.8 reads.
+static bool lay_out(Handles *handles, ResultFile *result) {
+    hid_t access = hdf5_keep(handles, H5Pcreate(H5P_FILE_ACCESS));
+    hid_t links = hdf5_keep(handles, H5Pcreate(H5P_LINK_CREATE));
+    hid_t creation = hdf5_keep(handles, H5Pcreate(H5P_DATASET_CREATE));
+    if (H5Pset_file_locking(access, false, true) < 0 ||
+        H5Pset_libver_bounds(access, H5F_LIBVER_EARLIEST, H5F_LIBVER_V18) < 0 ||
+        H5Pset_create_intermediate_group(links, true) < 0 ||
+        H5Pset_alloc_time(creation, H5D_ALLOC_TIME_EARLY) < 0 ||
+        H5Pset_fill_time(creation, H5D_FILL_TIME_NEVER) < 0)
+        return false;
+    hid_t file =
+        hdf5_keep(handles, H5Fcreate(result->temporary.path, H5F_ACC_TRUNC, H5P_DEFAULT, access));
+    bool added = file >= 0;
+    for (int i = 0; added && i < result->count; i++)
+        added = add_dataset(file, links, creation, &result->datasets[i], &result->offsets[i]);
+    return added;
+}
+
+// So that a full disk is found now, and not after the arithmetic.
+static Status claim_space(ResultFile *result, int64_t spare_bytes, Error *error) {
+    int descriptor = result->temporary.descriptor;
+    struct stat laid_out;
+    if (fstat(descriptor, &laid_out) != 0)
+        return error_from_errno(error, STATUS_MACHINE, "cannot write %s", result->path);
+    int64_t bytes = laid_out.st_size + spare_bytes;
+    // Where the file system cannot, the writes themselves report it.
+    if (fallocate(descriptor, 0, 0, bytes) != 0 && errno != EOPNOTSUPP && errno != ENOSYS)
+        return error_from_errno(error, STATUS_MACHINE, "cannot write %s, which needs %s",
+                                result->path, bytes_text((double)bytes).chars);
+    result->laid_out_bytes = laid_out.st_size;
+    return STATUS_OK;
+}
+
+Status result_create(ResultFile *result, int64_t spare_bytes, Error *error) {
+    TRY(temporary_create(&result->temporary, result->path, error));
+    hdf5_start();
+    Handles handles = {0};
+    bool laid_out = lay_out(&handles, result);
+    if (!hdf5_close_all(&handles) || !laid_out)
+        return hdf5_error(error, STATUS_MACHINE, "cannot write %s", result->path);
+    return claim_space(result, spare_bytes, error);
+}
+
+Status result_write(ResultFile *result, int dataset, int64_t offset, const void *bytes,
+                    int64_t length, Error *error) {
+    if (system_write_at(result->temporary.descriptor, bytes, length,
+                        result->offsets[dataset] + offset))
+        return STATUS_OK;
+    return error_from_errno(error, STATUS_MACHINE, "cannot write %s", result->path);
+}
+
+Status result_read(ResultFile *result, int dataset, int64_t offset, void *bytes, int64_t length,
+                   Error *error) {
+    if (system_read_at(result->temporary.descriptor, bytes, length,
+                       result->offsets[dataset] + offset))
+        return STATUS_OK;
+    return error_from_errno(error, STATUS_MACHINE, "cannot read %s back", result->path);
+}
+
+Status result_commit(ResultFile *result, const Record *record, const char *path,
+                     const ReplacePolicy *policy, bool sync, Error *error) {
+    // Gives the spare space back just as the record needs it: HDF5 appends at the file's end.
+    if (ftruncate(result->temporary.descriptor, result->laid_out_bytes) != 0)
+        return error_from_errno(error, STATUS_MACHINE, "cannot write %s", path);
+    if (record_write(result->temporary.path, record, error) != STATUS_OK) {
+        error_add_context(error, "cannot write %s", path);
+        return STATUS_MACHINE;
+    }
+    // Again, since a run is long enough for something to have appeared there.
+    TRY(result_check_replaceable(path, policy, error));
+    return temporary_commit(&result->temporary, path, sync, error);
+}

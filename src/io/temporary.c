@@ -1,0 +1,111 @@
+#include "io/temporary.h"
+
+#include "base/hash.h"
+#include "base/system.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static _Atomic(const char *) path_to_remove;
+
+static void remove_and_die(int signal_number) {
+    const char *path = path_to_remove;
+    if (path)
+        unlink(path);
+    signal(signal_number, SIG_DFL);
+    raise(signal_number);
+}
+
+static bool remove_on_signals(void) {
+    static const int signals[] = {SIGINT, SIGTERM, SIGHUP};
+    for (size_t i = 0; i < COUNT_OF(signals); i++) {
+        struct sigaction current;
+        // A signal that is ignored, as under nohup, stays so.
+        if (sigaction(signals[i], NULL, &current) != 0 ||
+            (current.sa_handler == SIG_DFL &&
+             sigaction(signals[i], &(struct sigaction){.sa_handler = remove_and_die}, NULL) != 0))
+            return false;
+    }
+    return true;
+}
+
+// An output that is a symbolic link is written through, as other programs do.
+static const char *follow_link(const char *path, char *resolved) {
+    struct stat link;
+    return lstat(path, &link) == 0 && S_ISLNK(link.st_mode) && realpath(path, resolved) ? resolved
+                                                                                        : path;
+}
+
+Status temporary_create(Temporary *temporary, const char *final_path, Error *error) {
+    char resolved[PATH_MAX];
+    char folder[PATH_MAX];
+    const char *target = follow_link(final_path, resolved);
+    path_folder(target, folder);
+    if (!system_make_folders(folder))
+        return error_from_errno(error, STATUS_MACHINE, "cannot make the folder %s", folder);
+    // Nodes that share the folder may share a process number too.
+    double seeds[] = {system_seconds(), getpid()};
+    if (snprintf(temporary->path, PATH_MAX, "%s/.%.200s.%016" PRIx64 ".lapipe-tmp", folder,
+                 path_name(target), hash_bytes(HASH_START, seeds, sizeof seeds)) >= PATH_MAX)
+        return error_set(error, STATUS_MACHINE, "cannot write %s: the path is too long",
+                         final_path);
+    if (!remove_on_signals())
+        return error_from_errno(error, STATUS_MACHINE, "cannot handle signals");
+    path_to_remove = temporary->path;
+    temporary->descriptor = open(temporary->path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    temporary->exists = temporary->descriptor >= 0;
+    if (temporary->exists)
+        return STATUS_OK;
+    path_to_remove = NULL;
+    return error_from_errno(error, STATUS_MACHINE, "cannot write %s", final_path);
+}
+
+static bool sync_folder(const char *path) {
+    char folder[PATH_MAX];
+    path_folder(path, folder);
+    int descriptor = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    // A folder that cannot be read or synced is no reason to fail a result that is in place.
+    if (descriptor < 0)
+        return errno == EACCES;
+    bool synced = fsync(descriptor) == 0 || errno == EINVAL;
+    return close(descriptor) == 0 && synced;
+}
+
+Status temporary_commit(Temporary *temporary, const char *final_path, bool sync, Error *error) {
+    char resolved[PATH_MAX];
+    const char *target = follow_link(final_path, resolved);
+    // A result that was kept private stays so. Some file systems have no modes, and refuse.
+    struct stat earlier;
+    if (stat(target, &earlier) == 0)
+        (void)fchmod(temporary->descriptor, earlier.st_mode & 0777);
+    if (sync && fsync(temporary->descriptor) != 0)
+        return error_from_errno(error, STATUS_MACHINE, "cannot write %s", final_path);
+    // NFS reports a failed write as late as this.
+    int closed = close(temporary->descriptor);
+    temporary->descriptor = -1;
+    if (closed != 0 || rename(temporary->path, target) != 0)
+        return error_from_errno(error, STATUS_MACHINE, "cannot write %s", final_path);
+    temporary->exists = false;
+    path_to_remove = NULL;
+    if (sync && !sync_folder(target))
+        return error_from_errno(error, STATUS_MACHINE,
+                                "%s is written, but its folder cannot be synced", final_path);
+    return STATUS_OK;
+}
+
+void temporary_discard(Temporary *temporary) {
+    if (!temporary->exists)
+        return;
+    if (temporary->descriptor >= 0)
+        close(temporary->descriptor);
+    unlink(temporary->path);
+    temporary->exists = false;
+    path_to_remove = NULL;
+}
