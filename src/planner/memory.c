@@ -1,15 +1,16 @@
 // Walks the tasks in order, giving a buffer its place at its first use and freeing the place after
-// its last. Reuse costs an edge, and so concurrency. The first attempt therefore spends memory to
-// keep reads, writes and small steps independent; only if that does not fit is all of it reused.
+// its last. Reuse costs an edge, and so concurrency, unless the tasks are ordered anyway. The first
+// attempt therefore spends some memory to keep reads, writes and independent steps apart; only if
+// that does not fit is all of it reused.
 #include "planner/passes.h"
 
 #include <stdlib.h>
 
-#define SMALL_BUFFER_BYTES (512 * KIB)
-#define FRESH_BUDGET_BYTES (8 * MIB) // for small buffers, before they too reuse memory
+// What may be spent to keep steps independent. Steps with more data fill a GPU by themselves.
+#define CONCURRENCY_BYTES (128 * MIB)
 
-// Bounds the search for a free block, which keeps planning linear.
-enum { MAX_PROBES = 64 };
+// These bound the searches for a free block and for a task's ancestors, to keep planning linear.
+enum { MAX_PROBES = 64, MAX_ANCESTORS = 64 };
 
 typedef struct Life {
     int last;      // task
@@ -30,7 +31,7 @@ typedef struct Block {
 
 typedef struct Heap {
     Block *top, *newest_free;
-    int64_t fresh_bytes;
+    int64_t spent_on_concurrency;
 } Heap;
 
 typedef struct Assigner {
@@ -40,6 +41,7 @@ typedef struct Assigner {
     Life *lives;    // by buffer
     Heap *heaps;    // by device
     Indices *edges; // by task, for reuse
+    int *precedes;  // by task: the latest task, plus one, of which it is a known ancestor
     int peak_task;  // the last that needed more memory
 } Assigner;
 
@@ -83,16 +85,37 @@ static void list_as_free(Heap *heap, Block *block) {
     heap->newest_free = block;
 }
 
-// The free block from which `bytes` fit with the least left over, or else with the least growth.
-static Block *find_start(const Heap *heap, int64_t bytes) {
+static void mark_ancestors(Assigner *assigner, int id) {
+    int queue[MAX_ANCESTORS] = {id};
+    for (int next = 0, count = 1; next < count; next++) {
+        LIST_EACH(edge, assigner->plan->tasks.items[queue[next]].after) {
+            if (assigner->precedes[*edge] != id + 1 && count < MAX_ANCESTORS)
+                queue[count++] = *edge;
+            assigner->precedes[*edge] = id + 1;
+        }
+    }
+}
+
+// Whether the block is free and, unless `id` is NO_TASK, its last users precede that task anyway.
+static bool is_available(const Assigner *assigner, const Block *block, int id) {
+    if (!block->free || id == NO_TASK)
+        return block->free;
+    LIST_EACH(user, assigner->lives[block->buffer].users)
+        if (assigner->precedes[*user] != id + 1)
+            return false;
+    return true;
+}
+
+// The available block from which `bytes` fit with the least left over, or else with the least
+// growth at the top.
+static Block *find_start(const Assigner *assigner, const Heap *heap, int64_t bytes, int id) {
     Block *best = NULL;
     int64_t best_cost = INT64_MAX;
-    int probes = 0;
-    for (Block *start = heap->newest_free; start && probes < MAX_PROBES;
-         start = start->older, probes++) {
+    Block *start = heap->newest_free;
+    for (int probes = 0; start && probes < MAX_PROBES; start = start->older, probes++) {
         int64_t room = 0;
         const Block *block = start;
-        for (int run = 0; block && block->free && room < bytes && run < MAX_PROBES; run++) {
+        for (int run = 0; block && room < bytes && run < MAX_PROBES && is_available(assigner, block, id); run++) {
             room += block->bytes;
             block = block->above;
         }
@@ -103,6 +126,20 @@ static Block *find_start(const Heap *heap, int64_t bytes) {
         }
     }
     return best;
+}
+
+// NULL for new memory.
+static Block *choose_block(const Assigner *assigner, Heap *heap, const Life *life, int64_t bytes, int id) {
+    if (assigner->roomy && life->is_input)
+        return NULL;
+    Block *any = find_start(assigner, heap, bytes, NO_TASK);
+    if (!any || !assigner->roomy)
+        return any;
+    Block *ordered = find_start(assigner, heap, bytes, id);
+    if (ordered || heap->spent_on_concurrency + bytes > CONCURRENCY_BYTES)
+        return ordered ? ordered : any;
+    heap->spent_on_concurrency += bytes;
+    return NULL;
 }
 
 static Block *insert_above(Assigner *assigner, Heap *heap, Block *below) {
@@ -155,14 +192,12 @@ static void place(Assigner *assigner, int id, int index, bool written) {
     if (life->block)
         return;
     int64_t bytes = round_up(buffer->bytes, PRIMITIVE_ALIGNMENT);
-    bool small = bytes <= SMALL_BUFFER_BYTES && heap->fresh_bytes < FRESH_BUDGET_BYTES;
-    life->block = assigner->roomy && (small || life->is_input) ? NULL : find_start(heap, bytes);
+    life->block = choose_block(assigner, heap, life, bytes, id);
     if (life->block) {
         reuse(assigner, heap, life->block, bytes, id);
     } else {
         life->block = insert_above(assigner, heap, heap->top);
         life->block->bytes = bytes;
-        heap->fresh_bytes += small ? bytes : 0;
     }
     life->block->buffer = index;
     buffer->offset = life->block->offset;
@@ -188,6 +223,7 @@ static bool assign(Assigner *assigner) {
     assigner->lives = ARENA_NEW(assigner->arena, Life, (size_t)plan->buffers.count);
     assigner->heaps = ARENA_NEW(assigner->arena, Heap, devices);
     assigner->edges = ARENA_NEW(assigner->arena, Indices, (size_t)plan->tasks.count);
+    assigner->precedes = ARENA_NEW(assigner->arena, int, (size_t)plan->tasks.count);
     plan->peak_bytes = ARENA_NEW(assigner->arena, int64_t, devices);
     for (int id = 0; id < plan->tasks.count; id++)
         each_buffer(assigner, id, note_use);
@@ -196,6 +232,7 @@ static bool assign(Assigner *assigner) {
             assigner->lives[check->values[i].buffer].is_checked = true;
     int64_t peak = 0;
     for (int id = 0; id < plan->tasks.count && peak < INT64_MAX / 4; id++) {
+        mark_ancestors(assigner, id);
         each_buffer(assigner, id, place);
         each_buffer(assigner, id, release);
         peak = larger(peak, plan->peak_bytes[plan->tasks.items[id].device]);

@@ -1,0 +1,13 @@
+function(lapipe_unit_test name)
+  add_executable(test_${name} test_${name}.c support.c)
+  target_link_libraries(test_${name} PRIVATE lapipe_cli PkgConfig::CMOCKA ${ARGN})
+  add_dependencies(test_${name} lapipe)
+  add_test(NAME ${name} COMMAND test_${name})
+endfunction()
+
+lapipe_unit_test(scheduler)
+lapipe_unit_test(verifier)
+lapipe_unit_test(execution)
+if(LAPIPE_HAS_CUDA)
+  lapipe_unit_test(kernels lapipe_codegen)
+endif()

@@ -1,0 +1,45 @@
+#include "support.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+Planned support_plan(Arena *arena, const char *text) {
+    Source *source = ARENA_NEW(arena, Source, 1);
+    *source = source_from_text(arena, "job.yaml", text, (int)strlen(text));
+    Diagnostics diagnostics = {.arena = arena, .source = source};
+    Error error;
+    Job *job = NULL;
+    assert_int_equal(job_parse(&diagnostics, &(Overrides){0}, &job, &error), STATUS_OK);
+    Graph *graph = job ? planner_check(job, ARENA_NEW(arena, InputHeader, (size_t)job->inputs.count), &diagnostics) : NULL;
+    if (diagnostics_error_count(&diagnostics) > 0)
+        diagnostics_print(&diagnostics, stderr);
+    assert_int_equal(diagnostics_error_count(&diagnostics), 0);
+    Planned planned = {.job = job};
+    assert_int_equal(target_choose(BACKEND_CPU, 0, 0, &planned.target, &error), STATUS_OK);
+    planned.target.machine.memory_bytes = INT64_MAX;
+    assert_int_equal(planner_plan(graph, &planned.target.machine, NULL, &planned.plan, &error), STATUS_OK);
+    return planned;
+}
+
+int support_open_arena(void **state) {
+    *state = calloc(1, sizeof(Arena));
+    return *state ? 0 : -1;
+}
+
+int support_close_arena(void **state) {
+    arena_release(*state);
+    free(*state);
+    return 0;
+}
+
+int support_random(uint64_t *state, int bound) {
+    *state = *state * UINT64_C(6364136223846793005) + UINT64_C(1442695040888963407);
+    return (int)((*state >> 33) % (uint64_t)bound);
+}
+
+void support_delay(uint64_t seed) {
+    support_random(&seed, 2);
+    if (support_random(&seed, 2))
+        usleep((useconds_t)support_random(&seed, 100));
+}

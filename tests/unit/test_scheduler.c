@@ -1,0 +1,125 @@
+// The scheduler on random graphs, with random delays and injected failures.
+#include "support.h"
+
+#include <string.h>
+
+enum { ACTIONS = 60, LANES = 3, MAX_EDGES = 3, SEEDS = 25, NO_FAILURE = -1 };
+
+static const int widths[LANES] = {1, 2, 5};
+
+typedef struct Probe {
+    int lane, pieces;
+    int before[MAX_EDGES], before_count;
+    atomic_int pieces_run, finished;
+} Probe;
+
+typedef struct Trial {
+    Probe probes[ACTIONS];
+    atomic_int busy[LANES];
+    atomic_bool worker_busy[16];
+    atomic_int violations; // counted, since cmocka's assertions belong to the main thread
+    uint64_t seed;
+    int failing;
+    bool fails_in_finish;
+} Trial;
+
+static Status run_probe(void *context, const Piece *piece, Error *error) {
+    Trial *trial = context;
+    Probe *probe = &trial->probes[piece->subject];
+    trial->violations += ++trial->busy[probe->lane] > widths[probe->lane];
+    trial->violations += atomic_exchange(&trial->worker_busy[piece->worker], true);
+    for (int i = 0; i < probe->before_count; i++)
+        trial->violations += !trial->probes[probe->before[i]].finished;
+    support_delay(trial->seed * 1000 + (uint64_t)(piece->subject * 7L + piece->index));
+    probe->pieces_run++;
+    trial->worker_busy[piece->worker] = false;
+    trial->busy[probe->lane]--;
+    if (piece->subject == trial->failing && !trial->fails_in_finish && piece->index == 0)
+        return error_set(error, STATUS_MACHINE, "planted");
+    return STATUS_OK;
+}
+
+static Status finish_probe(void *context, int subject, Error *error) {
+    Trial *trial = context;
+    Probe *probe = &trial->probes[subject];
+    trial->violations += probe->pieces_run != probe->pieces;
+    if (subject == trial->failing)
+        return error_set(error, STATUS_MACHINE, "planted");
+    probe->finished++;
+    return STATUS_OK;
+}
+
+static Schedule *random_schedule(Arena *arena, Trial *trial) {
+    Schedule *schedule = schedule_new(arena, widths, LANES);
+    uint64_t random = trial->seed;
+    for (int id = 0; id < ACTIONS; id++) {
+        Probe *probe = &trial->probes[id];
+        probe->lane = support_random(&random, LANES);
+        probe->pieces = 1 + support_random(&random, 4);
+        probe->before_count = id ? support_random(&random, MAX_EDGES + 1) : 0;
+        schedule_add(schedule, (Action){probe->lane, id, probe->pieces, run_probe, finish_probe});
+        for (int i = 0; i < probe->before_count; i++) {
+            probe->before[i] = support_random(&random, id);
+            schedule_order(schedule, probe->before[i], id);
+        }
+    }
+    return schedule;
+}
+
+static void test_everything_runs_once_in_order_and_again(void **state) {
+    for (uint64_t seed = 0; seed < SEEDS; seed++) {
+        Trial trial = {.seed = seed, .failing = NO_FAILURE};
+        Schedule *schedule = random_schedule(*state, &trial);
+        for (int round = 0; round < 2; round++) {
+            Error error;
+            assert_int_equal(schedule_run(schedule, &trial, (Progress){0}, &error), STATUS_OK);
+            assert_int_equal(trial.violations, 0);
+            for (int id = 0; id < ACTIONS; id++) {
+                assert_int_equal(atomic_exchange(&trial.probes[id].pieces_run, 0), trial.probes[id].pieces);
+                assert_int_equal(atomic_exchange(&trial.probes[id].finished, 0), 1);
+            }
+        }
+    }
+}
+
+static void test_a_failure_anywhere_stops_what_depends_on_it(void **state) {
+    for (int failing = 0; failing < ACTIONS; failing++) {
+        Trial trial = {.seed = (uint64_t)failing, .failing = failing, .fails_in_finish = failing % 2};
+        Error error;
+        assert_int_equal(schedule_run(random_schedule(*state, &trial), &trial, (Progress){0}, &error), STATUS_MACHINE);
+        assert_string_equal(error.message, "planted");
+        assert_int_equal(trial.violations, 0);
+        for (int lane = 0; lane < LANES; lane++)
+            assert_int_equal(trial.busy[lane], 0);
+    }
+}
+
+static Status note_order(void *context, const Piece *piece, Error *error) {
+    (void)error;
+    char *order = context;
+    order[strlen(order)] = (char)('0' + piece->subject);
+    return STATUS_OK;
+}
+
+static void test_of_the_ready_actions_the_earliest_goes_first(void **state) {
+    Schedule *schedule = schedule_new(*state, widths, 1);
+    for (int id = 0; id < 8; id++)
+        schedule_add(schedule, (Action){.subject = id, .pieces = 1, .run = note_order});
+    // These become ready after the later ones.
+    schedule_order(schedule, 0, 2);
+    schedule_order(schedule, 0, 1);
+    schedule_order(schedule, 3, 5);
+    char order[16] = "";
+    Error error;
+    assert_int_equal(schedule_run(schedule, order, (Progress){0}, &error), STATUS_OK);
+    assert_string_equal(order, "01234567");
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        ARENA_TEST(test_everything_runs_once_in_order_and_again),
+        ARENA_TEST(test_a_failure_anywhere_stops_what_depends_on_it),
+        ARENA_TEST(test_of_the_ready_actions_the_earliest_goes_first),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

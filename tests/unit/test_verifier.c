@@ -1,0 +1,132 @@
+// Plants one fault of each kind in a sound plan, and expects the verifier to name it.
+#include "support.h"
+
+#include "planner/verify.h"
+
+#include <string.h>
+
+// Tasks: read A, read B, A @ B, B @ A, their sum over the first, the assertion's two, the write.
+enum { READ_A, READ_B, FIRST_PRODUCT, SECOND_PRODUCT, SUM };
+
+static Plan *sound_plan(Arena *arena) {
+    Plan *plan = support_plan(arena, "inputs:\n"
+                                     "  A: {file: none, dataset: A, shape: [16, 16]}\n"
+                                     "  B: {file: none, dataset: B, shape: [16, 16]}\n"
+                                     "steps: {C: A @ B + B @ A}\n"
+                                     "assert: [~(sum(C) > 0)]\n"
+                                     "output: {file: out.h5, save: [C]}\n")
+                     .plan;
+    assert_string_equal(plan->tasks.items[SECOND_PRODUCT].op, "gemm");
+    assert_string_equal(plan->tasks.items[SUM].op, "elementwise");
+    return plan;
+}
+
+static Buffer *result_buffer(const Plan *plan, int task) {
+    return &plan->buffers.items[plan->tasks.items[task].results[0].view.buffer];
+}
+
+static void assert_fault(Arena *arena, const Plan *plan, const char *expected) {
+    Error error = {""};
+    assert_int_equal(plan_verify(arena, plan, &error), STATUS_MACHINE);
+    if (!strstr(error.message, expected))
+        fail_msg("expected '%s' in '%s'", expected, error.message);
+}
+
+static void test_a_missing_edge(void **state) {
+    Plan *plan = sound_plan(*state);
+    plan->tasks.items[FIRST_PRODUCT].after.count = 1;
+    assert_fault(*state, plan, "task 2 races with task 1, which writes its memory");
+}
+
+static void test_an_edge_that_a_path_implies_is_not_needed(void **state) {
+    Plan *plan = sound_plan(*state);
+    plan->tasks.items[SECOND_PRODUCT].after = (Indices){(int[]){FIRST_PRODUCT}, 1, 1};
+    Error error;
+    assert_int_equal(plan_verify(*state, plan, &error), STATUS_OK);
+}
+
+static void test_an_edge_that_points_forwards(void **state) {
+    Plan *plan = sound_plan(*state);
+    plan->tasks.items[FIRST_PRODUCT].after.items[0] = SUM;
+    assert_fault(*state, plan, "not an earlier one");
+}
+
+static void test_unordered_tasks_that_share_a_workspace(void **state) {
+    Plan *plan = sound_plan(*state);
+    plan->tasks.items[SECOND_PRODUCT].workspace = plan->tasks.items[FIRST_PRODUCT].workspace;
+    assert_fault(*state, plan, "task 3 races with task 2");
+}
+
+static void test_memory_reused_while_it_may_still_be_read(void **state) {
+    Plan *plan = sound_plan(*state);
+    result_buffer(plan, SECOND_PRODUCT)->offset = result_buffer(plan, READ_A)->offset;
+    assert_fault(*state, plan, "races with task 2, which reads its memory");
+}
+
+static void test_a_result_on_top_of_its_own_operand(void **state) {
+    Plan *plan = sound_plan(*state);
+    result_buffer(plan, FIRST_PRODUCT)->offset = result_buffer(plan, READ_B)->offset;
+    assert_fault(*state, plan, "in the same memory");
+}
+
+static void test_an_operand_that_was_partly_overwritten(void **state) {
+    Plan *plan = sound_plan(*state);
+    result_buffer(plan, READ_B)->offset = result_buffer(plan, READ_A)->offset + PRIMITIVE_ALIGNMENT;
+    plan->tasks.items[READ_B].after = (Indices){(int[]){READ_A}, 1, 1};
+    assert_fault(*state, plan, "which is overwritten");
+}
+
+static void test_an_operand_that_is_not_written_yet(void **state) {
+    Plan *plan = sound_plan(*state);
+    plan->tasks.items[FIRST_PRODUCT].operands[0] = plan->tasks.items[SECOND_PRODUCT].results[0];
+    assert_fault(*state, plan, "not written yet");
+}
+
+static void test_a_view_outside_its_buffer(void **state) {
+    Plan *plan = sound_plan(*state);
+    plan->tasks.items[SUM].operands[1].view.offset = 1;
+    assert_fault(*state, plan, "reaches outside buffer");
+}
+
+static void test_an_operand_on_another_device(void **state) {
+    Plan *plan = sound_plan(*state);
+    plan->tasks.items[SUM].device = 1;
+    assert_fault(*state, plan, "on another device");
+}
+
+static void test_a_peak_over_the_limit(void **state) {
+    Plan *plan = sound_plan(*state);
+    plan->machine.memory_bytes = plan->peak_bytes[0] - 1;
+    assert_fault(*state, plan, "outside the device's memory");
+}
+
+static void test_a_check_that_is_looked_at_too_early(void **state) {
+    Plan *plan = sound_plan(*state);
+    plan->checks.items[0].task--;
+    assert_fault(*state, plan, "has its check overwritten");
+}
+
+static void test_a_task_in_no_segment(void **state) {
+    Plan *plan = sound_plan(*state);
+    plan->segments.items[0].count--;
+    assert_fault(*state, plan, "does not agree with segment");
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        ARENA_TEST(test_a_missing_edge),
+        ARENA_TEST(test_an_edge_that_a_path_implies_is_not_needed),
+        ARENA_TEST(test_an_edge_that_points_forwards),
+        ARENA_TEST(test_unordered_tasks_that_share_a_workspace),
+        ARENA_TEST(test_memory_reused_while_it_may_still_be_read),
+        ARENA_TEST(test_a_result_on_top_of_its_own_operand),
+        ARENA_TEST(test_an_operand_that_was_partly_overwritten),
+        ARENA_TEST(test_an_operand_that_is_not_written_yet),
+        ARENA_TEST(test_a_view_outside_its_buffer),
+        ARENA_TEST(test_an_operand_on_another_device),
+        ARENA_TEST(test_a_peak_over_the_limit),
+        ARENA_TEST(test_a_check_that_is_looked_at_too_early),
+        ARENA_TEST(test_a_task_in_no_segment),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
