@@ -1,0 +1,47 @@
+"""The jobs in JAX."""
+
+import os
+import sys
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.scipy.linalg import cho_factor, cho_solve
+
+from peers.harness import run_peer
+
+
+def ridge(x: jax.Array, y: jax.Array) -> tuple[jax.Array]:
+    gram = x.T @ x + 0.1 * jnp.eye(x.shape[1], dtype=x.dtype)
+    return (cho_solve(cho_factor(gram, lower=True), x.T @ y),)
+
+
+def gemm(a: jax.Array, b: jax.Array) -> tuple[jax.Array]:
+    return (a @ b,)
+
+
+def solve(a: jax.Array, b: jax.Array) -> tuple[jax.Array]:
+    return (jnp.linalg.solve(a, b),)
+
+
+SOLVERS = {"ridge": ridge, "gzip": ridge, "gemm": gemm, "lu": solve, "batch": solve}
+
+
+def keep_compiled_programs(folder: str) -> None:
+    jax.config.update("jax_compilation_cache_dir", folder)
+    # By default only programs that were slow to compile are kept.
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+    jax.config.update("jax_persistent_cache_min_entry_size_bytes", -1)
+
+
+if __name__ == "__main__":
+    jax.config.update("jax_enable_x64", True)
+    input_folder = os.path.dirname(sys.argv[2])
+    keep_compiled_programs(os.path.join(input_folder, "jax-cache"))
+    run_peer(
+        {job: jax.jit(solver) for job, solver in SOLVERS.items()},
+        backend=jax.default_backend(),
+        upload=jax.device_put,
+        download=np.asarray,
+        wait=jax.block_until_ready,
+    )
