@@ -9,14 +9,14 @@ from __future__ import annotations
 import sys
 import time
 from collections.abc import Callable, Mapping
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import h5py
 import numpy as np
 from benchmarks import BENCHMARKS
 from numpy.typing import NDArray
 
-HostArray = NDArray[np.float64]
+HostArray = NDArray[np.floating[Any]]
 Array = TypeVar("Array")
 
 

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
@@ -9,6 +10,9 @@ import numpy as np
 from jax.scipy.linalg import cho_factor, cho_solve
 
 from peers.harness import run_peer
+
+# JAX leaves this function without annotations.
+set_option: Callable[[str, object], None] = jax.config.update
 
 
 def ridge(x: jax.Array, y: jax.Array) -> tuple[jax.Array]:
@@ -28,14 +32,14 @@ SOLVERS = {"ridge": ridge, "gzip": ridge, "gemm": gemm, "lu": solve, "batch": so
 
 
 def keep_compiled_programs(folder: str) -> None:
-    jax.config.update("jax_compilation_cache_dir", folder)
+    set_option("jax_compilation_cache_dir", folder)
     # By default only programs that were slow to compile are kept.
-    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
-    jax.config.update("jax_persistent_cache_min_entry_size_bytes", -1)
+    set_option("jax_persistent_cache_min_compile_time_secs", 0)
+    set_option("jax_persistent_cache_min_entry_size_bytes", -1)
 
 
 if __name__ == "__main__":
-    jax.config.update("jax_enable_x64", True)
+    set_option("jax_enable_x64", True)
     input_folder = os.path.dirname(sys.argv[2])
     keep_compiled_programs(os.path.join(input_folder, "jax-cache"))
     run_peer(
