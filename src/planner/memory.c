@@ -115,7 +115,9 @@ static Block *find_start(const Assigner *assigner, const Heap *heap, int64_t byt
     for (int probes = 0; start && probes < MAX_PROBES; start = start->older, probes++) {
         int64_t room = 0;
         const Block *block = start;
-        for (int run = 0; block && room < bytes && run < MAX_PROBES && is_available(assigner, block, id); run++) {
+        for (int run = 0;
+             block && room < bytes && run < MAX_PROBES && is_available(assigner, block, id);
+             run++) {
             room += block->bytes;
             block = block->above;
         }
@@ -129,7 +131,8 @@ static Block *find_start(const Assigner *assigner, const Heap *heap, int64_t byt
 }
 
 // NULL for new memory.
-static Block *choose_block(const Assigner *assigner, Heap *heap, const Life *life, int64_t bytes, int id) {
+static Block *choose_block(const Assigner *assigner, Heap *heap, const Life *life, int64_t bytes,
+                           int id) {
     if (assigner->roomy && life->is_input)
         return NULL;
     Block *any = find_start(assigner, heap, bytes, NO_TASK);

@@ -101,6 +101,8 @@ def to_yaml(job):
 @functools.cache
 def has_gpu():
     """Whether lapipe finds one. A GPU that is there but unusable fails the tests."""
+    if not (BINARY.parent / "lapipe-cuda.so").exists():
+        return False
     probe = subprocess.run(
         [BINARY, "plan", "/dev/stdin", "--output", "/nonexistent/out.h5", "--backend", "cuda"],
         input="output: {save: {x: 1}}",

@@ -82,7 +82,11 @@ def test_solvers(device, dtype):
             ("solve({}, {})", general, general),
             ("solve({}, {}, assume=spd)", with_nan_outside(definite, np.tril), definite),
             ("solve({}, {}, assume=lower)", with_nan_outside(lower, np.tril), lower),
-            ("solve({}, {}, assume=upper)", with_nan_outside(adjoint(lower), np.triu), adjoint(lower)),
+            (
+                "solve({}, {}, assume=upper)",
+                with_nan_outside(adjoint(lower), np.triu),
+                adjoint(lower),
+            ),
             ("cho_solve({}, {})", with_nan_outside(lower, np.tril), lower @ adjoint(lower)),
         ]:
             cases.append((formula, given, right))
@@ -138,7 +142,11 @@ FAILURES = [
     ("solve(A, b)", spoiled(600, (599, 599), 0), "is singular: pivot 599 "),
     ("solve(A, b)", np.array([[1.0, 2], [2, 4]]), "is singular: pivot 1 "),
     ("solve(A, b)", spoiled(4, (0, 3), np.nan), "the matrix holds NaN or Inf"),
-    ("solve(A, b)", spoiled(4, (1, 2, 3, 3), 0, (2, 3)), "batch member [1, 2] is singular: pivot 3 "),
+    (
+        "solve(A, b)",
+        spoiled(4, (1, 2, 3, 3), 0, (2, 3)),
+        "batch member [1, 2] is singular: pivot 3 ",
+    ),
     ("solve(A, b)", np.array([[1, 1e308], [-1, 1e308]]), "pivot 1 (from 0) overflowed"),
     ("solve(A, b, assume=spd)", spoiled(4, (1, 1), -1), "not positive definite: pivot 1 "),
     ("solve(A, b, assume=upper)", spoiled(4, (3, 3), 0), "is singular: pivot 3 "),

@@ -19,7 +19,13 @@ class RandomJob:
         self.inputs = {f"x{i}": self.whole_numbers(self.shape()) for i in range(5)}
         self.values = dict(self.inputs)
         self.steps = {}
-        makers = [self.elementwise] * 4 + [self.view, self.view, self.reduce, self.product, self.solve]
+        makers = [self.elementwise] * 4 + [
+            self.view,
+            self.view,
+            self.reduce,
+            self.product,
+            self.solve,
+        ]
         while len(self.steps) < STEPS:
             made = self.pick(makers)(*self.operand())
             if made and made[1].size < 100_000 and made[1].ndim <= 4:
@@ -55,7 +61,9 @@ class RandomJob:
             return None  # a column against a vector is refused as ambiguous
         if any(m != n and 1 not in (m, n) for m, n in zip(x.shape[::-1], y.shape[::-1])):
             b, y = "2", 2
-        form = self.pick(["{} + {}", "{} - 2 * {}", "{} * {}", "({} > {}) * 3.0", "-{0} * {0} + {1}"])
+        form = self.pick(
+            ["{} + {}", "{} - 2 * {}", "{} * {}", "({} > {}) * 3.0", "-{0} * {0} + {1}"]
+        )
         return form.format(a, b), np.asarray(eval(form.format("x", "y")))
 
     def view(self, a, x):

@@ -11,14 +11,18 @@ Planned support_plan(Arena *arena, const char *text) {
     Error error;
     Job *job = NULL;
     assert_int_equal(job_parse(&diagnostics, &(Overrides){0}, &job, &error), STATUS_OK);
-    Graph *graph = job ? planner_check(job, ARENA_NEW(arena, InputHeader, (size_t)job->inputs.count), &diagnostics) : NULL;
+    Graph *graph =
+        job ? planner_check(job, ARENA_NEW(arena, InputHeader, (size_t)job->inputs.count),
+                            &diagnostics)
+            : NULL;
     if (diagnostics_error_count(&diagnostics) > 0)
         diagnostics_print(&diagnostics, stderr);
     assert_int_equal(diagnostics_error_count(&diagnostics), 0);
     Planned planned = {.job = job};
     assert_int_equal(target_choose(BACKEND_CPU, 0, 0, &planned.target, &error), STATUS_OK);
     planned.target.machine.memory_bytes = INT64_MAX;
-    assert_int_equal(planner_plan(graph, &planned.target.machine, NULL, &planned.plan, &error), STATUS_OK);
+    assert_int_equal(planner_plan(graph, &planned.target.machine, NULL, &planned.plan, &error),
+                     STATUS_OK);
     return planned;
 }
 

@@ -23,7 +23,8 @@ Planned support_plan(Arena *arena, const char *text);
 // For cmocka_unit_test_setup_teardown: the state is an Arena.
 int support_open_arena(void **state);
 int support_close_arena(void **state);
-#define ARENA_TEST(test) cmocka_unit_test_setup_teardown(test, support_open_arena, support_close_arena)
+#define ARENA_TEST(test)                                                                           \
+    cmocka_unit_test_setup_teardown(test, support_open_arena, support_close_arena)
 
 // A number below `bound` from a seeded sequence.
 int support_random(uint64_t *state, int bound);

@@ -58,7 +58,8 @@ static Status wait_for_stage(Stage *stage, Error *error) {
     return trial.cpu->wait(stage, error);
 }
 
-static Status accept(void *context, int output, int64_t offset, const void *bytes, int64_t length, Error *error) {
+static Status accept(void *context, int output, int64_t offset, const void *bytes, int64_t length,
+                     Error *error) {
     (void)context;
     const double *values = bytes;
     int wrong = 0;
@@ -88,10 +89,12 @@ static Status run_rounds(int failing_call, int rounds, Error *error) {
 
     Execution *execution = NULL;
     InputSource input = {.values = planned.job->inputs.items[0].values};
-    Status status = execution_open(&arena, &planned.target, planned.plan, &input, &execution, error);
+    Status status =
+        execution_open(&arena, &planned.target, planned.plan, &input, &execution, error);
     Outcome outcome = outcome_new(&arena, planned.plan);
     for (int round = 0; round < rounds && status == STATUS_OK; round++)
-        status = execution_run(execution, &(Sink){.accept = accept}, (Progress){0}, &outcome, error);
+        status =
+            execution_run(execution, &(Sink){.accept = accept}, (Progress){0}, &outcome, error);
     arena_release(&arena);
     return status;
 }

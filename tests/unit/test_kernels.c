@@ -41,16 +41,19 @@ static void test_every_scalar_op_in_every_type(void **state) {
         const char *type = dtype_names[from];
         text_append(source, "__global__ void on_%s(const %s_ *in, char *out) {\n", type, type);
         for (DType to = 0; to < DTYPE_COUNT; to++)
-            text_append(source, "((%s_ *)out)[%d] = op_cast<%s_>(in[0]);\n", dtype_names[to], 99 * to, dtype_names[to]);
+            text_append(source, "((%s_ *)out)[%d] = op_cast<%s_>(in[0]);\n", dtype_names[to],
+                        99 * to, dtype_names[to]);
         for (ScalarOp op = SCALAR_WHERE; op < SCALAR_OP_COUNT; op++) {
             static const char *const arguments[] = {"in[0]", "in[0], in[1]", "*out, in[0], in[1]"};
             Yield yield = scalar_ops[op].yield;
-            DType result = yield == YIELD_SAME ? from : yield == YIELD_BOOL ? DTYPE_BOOL : dtype_real_part(from);
+            DType result = yield == YIELD_SAME   ? from
+                           : yield == YIELD_BOOL ? DTYPE_BOOL
+                                                 : dtype_real_part(from);
             // The planner widens bools for arithmetic that has no meaning on them.
             bool widened = from == DTYPE_BOOL && op >= SCALAR_FLOOR_DIVIDE && op <= SCALAR_NEGATE;
             if (scalar_op_takes(op, dtype_kind(from)) && !widened)
-                text_append(source, "((%s_ *)out)[%d] = op_%s(%s);\n", dtype_names[result], op, scalar_ops[op].name,
-                            arguments[scalar_ops[op].arity - 1]);
+                text_append(source, "((%s_ *)out)[%d] = op_%s(%s);\n", dtype_names[result], op,
+                            scalar_ops[op].name, arguments[scalar_ops[op].arity - 1]);
         }
         text_append(source, "}\n");
     }
@@ -60,18 +63,19 @@ static void test_every_scalar_op_in_every_type(void **state) {
 static void test_every_kind_of_loop(void **state) {
     Arena *arena = *state;
     Planned planned = support_plan(
-        arena, "inputs:\n"
-               "  A: {file: none, dataset: A, shape: [300, 300], dtype: float32}\n"
-               "  Z: {file: none, dataset: Z, shape: [5, 40, 40], dtype: complex64, is: symmetric}\n"
-               "  big: {file: none, dataset: big, shape: [70000, 70000], dtype: int32}\n"
-               "steps:\n"
-               "  tiles: A.T + A * eye(300)\n"
-               "  solved: solve(Z.H * 2j, Z, on_fail=nan)\n"
-               "  across: mean(A, axis=0) + argmax(A, axis=0)\n"
-               "  along: norm(A) + sum(Z) + argmax(Z)\n"
-               "  wide: sum(big[::-1] // 3, axis=1)\n"
-               "  wide_map: big.T > big\n"
-               "output: {file: out.h5, save: [tiles, solved, across, along, wide, wide_map]}\n");
+        arena,
+        "inputs:\n"
+        "  A: {file: none, dataset: A, shape: [300, 300], dtype: float32}\n"
+        "  Z: {file: none, dataset: Z, shape: [5, 40, 40], dtype: complex64, is: symmetric}\n"
+        "  big: {file: none, dataset: big, shape: [70000, 70000], dtype: int32}\n"
+        "steps:\n"
+        "  tiles: A.T + A * eye(300)\n"
+        "  solved: solve(Z.H * 2j, Z, on_fail=nan)\n"
+        "  across: mean(A, axis=0) + argmax(A, axis=0)\n"
+        "  along: norm(A) + sum(Z) + argmax(Z)\n"
+        "  wide: sum(big[::-1] // 3, axis=1)\n"
+        "  wide_map: big.T > big\n"
+        "output: {file: out.h5, save: [tiles, solved, across, along, wide, wide_map]}\n");
     Text *all = text_in_arena(arena);
     Table compiled = {0};
     LIST_EACH(task, planned.plan->tasks) {
@@ -83,8 +87,12 @@ static void test_every_kind_of_loop(void **state) {
         table_put(arena, &compiled, source, task);
         text_append(all, "%s", source);
     }
-    const char *const features[] = {"map<P", "map_tiles<P", "finish_reduction<P", "along_memory = true",
-                                    "clamp_index", "Index = unsigned long long"};
+    const char *const features[] = {"map<P",
+                                    "map_tiles<P",
+                                    "finish_reduction<P",
+                                    "along_memory = true",
+                                    "clamp_index",
+                                    "Index = unsigned long long"};
     for (size_t i = 0; i < COUNT_OF(features); i++)
         assert_non_null(strstr(all->chars, features[i]));
 }
@@ -93,7 +101,8 @@ static void test_source_depends_on_neither_constants_nor_sizes(void **state) {
     const char *sources[2];
     for (int i = 0; i < 2; i++) {
         Planned planned = support_plan(
-            *state, arena_format(*state, "output: {file: out.h5, save: {x: %d.5 * eye(%d)}}", i, 20 + i));
+            *state,
+            arena_format(*state, "output: {file: out.h5, save: {x: %d.5 * eye(%d)}}", i, 20 + i));
         sources[i] = source_of(*state, planned.plan, &planned.plan->tasks.items[0]);
     }
     assert_string_equal(sources[0], sources[1]);
@@ -103,7 +112,8 @@ static void test_a_syntax_error_comes_with_the_log(void **state) {
     (void)state;
     Error error;
     Binary binary;
-    assert_int_equal(compiler_build("no_such_type x;", ARCHITECTURE, &binary, &error), STATUS_MACHINE);
+    assert_int_equal(compiler_build("no_such_type x;", ARCHITECTURE, &binary, &error),
+                     STATUS_MACHINE);
     assert_non_null(strstr(error.message, "no_such_type"));
 }
 
@@ -120,7 +130,8 @@ static void cache_put(const char *key, const char *contents) {
 }
 
 static void use_cache(Arena *arena, const char *name) {
-    assert_int_equal(setenv("LAPIPE_CACHE", arena_format(arena, "%s/%s", cache_folder, name), 1), 0);
+    assert_int_equal(setenv("LAPIPE_CACHE", arena_format(arena, "%s/%s", cache_folder, name), 1),
+                     0);
 }
 
 static void test_a_damaged_entry_is_a_miss(void **state) {
@@ -129,7 +140,8 @@ static void test_a_damaged_entry_is_a_miss(void **state) {
     cache_put("key", "binary");
     assert_true(cache_has("key", "binary"));
     glob_t entries;
-    assert_int_equal(glob(arena_format(*state, "%s/*", getenv("LAPIPE_CACHE")), 0, NULL, &entries), 0);
+    assert_int_equal(glob(arena_format(*state, "%s/*", getenv("LAPIPE_CACHE")), 0, NULL, &entries),
+                     0);
     assert_int_equal(entries.gl_pathc, 1);
     FILE *file = fopen(entries.gl_pathv[0], "r+");
     assert_true(file && fputc('B', file) == 'B' && fclose(file) == 0);

@@ -75,7 +75,8 @@ static void test_everything_runs_once_in_order_and_again(void **state) {
             assert_int_equal(schedule_run(schedule, &trial, (Progress){0}, &error), STATUS_OK);
             assert_int_equal(trial.violations, 0);
             for (int id = 0; id < ACTIONS; id++) {
-                assert_int_equal(atomic_exchange(&trial.probes[id].pieces_run, 0), trial.probes[id].pieces);
+                assert_int_equal(atomic_exchange(&trial.probes[id].pieces_run, 0),
+                                 trial.probes[id].pieces);
                 assert_int_equal(atomic_exchange(&trial.probes[id].finished, 0), 1);
             }
         }
@@ -84,9 +85,12 @@ static void test_everything_runs_once_in_order_and_again(void **state) {
 
 static void test_a_failure_anywhere_stops_what_depends_on_it(void **state) {
     for (int failing = 0; failing < ACTIONS; failing++) {
-        Trial trial = {.seed = (uint64_t)failing, .failing = failing, .fails_in_finish = failing % 2};
+        Trial trial = {
+            .seed = (uint64_t)failing, .failing = failing, .fails_in_finish = failing % 2};
         Error error;
-        assert_int_equal(schedule_run(random_schedule(*state, &trial), &trial, (Progress){0}, &error), STATUS_MACHINE);
+        assert_int_equal(
+            schedule_run(random_schedule(*state, &trial), &trial, (Progress){0}, &error),
+            STATUS_MACHINE);
         assert_string_equal(error.message, "planted");
         assert_int_equal(trial.violations, 0);
         for (int lane = 0; lane < LANES; lane++)
