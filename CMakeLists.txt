@@ -58,7 +58,7 @@ endfunction()
 
 lapipe_layer(base FILES src/base/*.c USES Threads::Threads m)
 lapipe_layer(parser FILES src/parser/*.c USES lapipe_base HIDES PkgConfig::YAML)
-lapipe_layer(planner FILES src/planner/*.c src/planner/ops/*.c USES lapipe_parser)
+lapipe_layer(planner FILES src/planner/*.c src/planner/*/*.c USES lapipe_parser)
 lapipe_layer(io FILES src/io/*.c USES lapipe_base HIDES HDF5::HDF5)
 lapipe_layer(exec FILES src/exec/*.c USES lapipe_planner lapipe_io HIDES ${CMAKE_DL_LIBS})
 lapipe_layer(cli FILES src/cli/*.c USES lapipe_exec)

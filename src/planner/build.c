@@ -240,7 +240,7 @@ const Value *build_primitive(Graph *graph, PrimitiveCall *call) {
         graph_add_node(graph, NODE_PRIMITIVE, call->operands, operand_count, call->result_count);
     node->primitive = call->primitive;
     node->settings = call->settings;
-    node->label = primitives[call->primitive].name;
+    node->label = primitives[call->primitive]->name;
     for (int i = 0; i < call->result_count; i++) {
         node->results[i].dtype = call->specs[i].dtype;
         node->results[i].shape = call->specs[i].shape;

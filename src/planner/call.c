@@ -7,7 +7,10 @@
 
 const Parameter *call_parameter(const Function *function, const Expr *call, int argument) {
     const Expr *expr = expr_child(call, argument);
-    int index = argument < function_positional_count(function) ? argument : -1;
+    int positional = function_positional_count(function);
+    int index = argument < positional ? argument : -1;
+    if (index < 0 && positional > 0 && function->parameters[positional - 1].kind == PARAMETER_REST)
+        index = positional - 1;
     if (expr->kind == EXPR_KEYWORD)
         index = function_parameter_index(function, expr->text);
     return index < 0 ? NULL : &function->parameters[index];
@@ -64,15 +67,35 @@ static bool bind_flag(Scope *scope, const char *what, const Expr *expr, Argument
     return graph_fail_at(scope->graph, expr->span, "%s must be true or false", what);
 }
 
+static bool bind_arrays(Scope *scope, const Expr *const *items, int count, Argument *argument) {
+    bool valid = true;
+    for (int i = 0; i < count; i++) {
+        const Value *value = evaluate(scope, items[i]);
+        LIST_PUSH(scope->graph->arena, argument->values, value);
+        valid &= value != NULL;
+    }
+    return valid;
+}
+
 static bool bind(Scope *scope, const Parameter *parameter, const Expr *expr, Argument *argument) {
     const char *what = arena_format(scope->graph->arena, "'%s'", parameter->name);
-    *argument = (Argument){.span = expr->span, .word = -1};
+    *argument = (Argument){.span = expr->span, .word = -1, .values = argument->values};
     if (expr->kind == EXPR_NONE && parameter->fallback && strcmp(parameter->fallback, "None") == 0)
         return true;
     argument->present = true;
     if (parameter->kind == PARAMETER_WORD || call_takes_as_word(scope, parameter, expr))
         return bind_word(scope, parameter, expr, argument);
     switch (parameter->kind) {
+    case PARAMETER_ARRAYS:
+        if (expr->kind == EXPR_TUPLE)
+            return bind_arrays(scope, expr->children.items, expr->children.count, argument);
+        return bind_arrays(scope, &expr, 1, argument);
+    case PARAMETER_REST:
+        return bind_arrays(scope, &expr, 1, argument);
+    case PARAMETER_TEXT:
+        argument->text = expr->kind == EXPR_STRING ? expr->text : text_param(scope, expr);
+        return argument->text ||
+               graph_fail_at(scope->graph, expr->span, "%s must be text in quotes", what);
     case PARAMETER_INTEGER:
         argument->integers.rank = evaluate_integer(scope, expr, what, &argument->integer);
         argument->integers.sizes[0] = argument->integer;
@@ -142,7 +165,7 @@ static bool bind_all(Scope *scope, const Expr *expr, Call *call) {
             return false;
         }
         ptrdiff_t index = parameter - function->parameters;
-        if (given[index])
+        if (given[index] && parameter->kind != PARAMETER_REST)
             return graph_fail_at(graph, argument->focus, "'%s' is given twice", parameter->name);
         given[index] = true;
         after_keyword = keyword;

@@ -265,7 +265,7 @@ static Node compile(Fuser *fuser, Node *node) {
     compiled.primitive = PRIMITIVE_PROGRAM;
     compiled.settings = (Settings){.program = program};
     compiled.label = program->reduction ? reduction_name(program->reduction)
-                                        : primitives[PRIMITIVE_PROGRAM].name;
+                                        : primitives[PRIMITIVE_PROGRAM]->name;
     compiled.fused_steps = fuser->steps;
     compiled.operands = (Values){0};
     for (int i = 0; i < fuser->operand_count; i++)

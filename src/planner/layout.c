@@ -31,7 +31,7 @@ static bool has_two_orders(const Shape *shape) {
 }
 
 static void pass_wishes_on(const Node *node) {
-    const PrimitiveInfo *info = &primitives[node->primitive];
+    const PrimitiveInfo *info = primitives[node->primitive];
     const Result *result = &node->results[0];
     for (int i = 0; i < node->operands.count; i++) {
         const Value *operand = node->operands.items[i];
@@ -108,7 +108,7 @@ static bool can_overwrite(const Node *node, int index, Order order) {
 }
 
 static bool fits(const Node *node, int index, Order order) {
-    const OperandRule *rule = &primitives[node->primitive].operands[index];
+    const OperandRule *rule = &primitives[node->primitive]->operands[index];
     View view = value_view(node->operands.items[index]);
     if (rule->overwritten)
         return can_overwrite(node, index, order);
@@ -127,7 +127,7 @@ static int count_copies(const Node *node, Order order) {
 }
 
 static Order choose_call_order(const Node *node) {
-    if (!primitives[node->primitive].mirror)
+    if (!primitives[node->primitive]->mirror)
         return ORDER_COLUMN;
     int by_rows = count_copies(node, ORDER_ROW);
     int by_columns = count_copies(node, ORDER_COLUMN);
@@ -141,7 +141,7 @@ static Order choose_call_order(const Node *node) {
 }
 
 static void lay_out_call(Graph *graph, Node *node) {
-    const PrimitiveInfo *info = &primitives[node->primitive];
+    const PrimitiveInfo *info = primitives[node->primitive];
     node->order = choose_call_order(node);
     for (int i = 0; i < node->operands.count; i++) {
         const OperandRule *rule = &info->operands[i];

@@ -35,7 +35,7 @@ void predict_task(const Machine *machine, Task *task) {
                                                                : machine->write_bytes_per_second);
         return;
     }
-    const PrimitiveInfo *info = &primitives[task->primitive];
+    const PrimitiveInfo *info = primitives[task->primitive];
     task->flops = info->flops ? info->flops(task) : 0;
     task->seconds =
         machine->task_seconds + fmax(task->flops / (machine->flops_per_second * info->efficiency),

@@ -16,14 +16,31 @@ typedef enum Primitive {
     PRIMITIVE_POTRF,       // A -> L over its lower triangle, info
     PRIMITIVE_GETRF,       // A -> L and U over A, pivots from 1, info
     PRIMITIVE_PERMUTATION, // pivots from 0 -> for each row, the row that the swaps bring there
+    // Each is described where its descriptor is, in primitives/.
+    PRIMITIVE_SYMM,
+    PRIMITIVE_SYRK,
+    PRIMITIVE_SYR2K,
+    PRIMITIVE_TRMM,
+    PRIMITIVE_GEQRF,
+    PRIMITIVE_ORGQR,
+    PRIMITIVE_GESVD,
+    PRIMITIVE_SYEVD,
+    PRIMITIVE_GEEV,
+    PRIMITIVE_SCAN,
+    PRIMITIVE_SORT,
+    PRIMITIVE_SCATTER,
     PRIMITIVE_COUNT,
 } Primitive;
 
 typedef struct Settings {
     const Program *program;
-    bool right; // the triangular operand is on the right
-    bool upper; // the triangle that is read, of the operand as its view shows it
-    bool unit;  // its diagonal counts as ones
+    bool right;          // the triangular operand is on the right
+    bool upper;          // the triangle that is read, of the operand as its view shows it
+    bool unit;           // its diagonal counts as ones
+    bool vectors;        // a decomposition gives its vectors too
+    Reduction reduction; // what a scan or a scatter combines with; none for a scatter that sets
+    bool exclusive;      // a scan leaves out each element's own
+    bool descending;     // of a sort
 } Settings;
 
 // How a matrix is stored, for a call whose result is column-major.
@@ -59,9 +76,10 @@ typedef struct PrimitiveInfo {
     // An upper bound in bytes, which the backend confirms with its libraries before it computes.
     int64_t (*workspace)(const struct Task *task);
     double efficiency; // the share of the peak rate that large calls reach
+    bool uncaptured;   // it needs the host while it runs, so it is a segment by itself
 } PrimitiveInfo;
 
-extern const PrimitiveInfo primitives[PRIMITIVE_COUNT];
+extern const PrimitiveInfo *const primitives[PRIMITIVE_COUNT];
 
 // The form in which a call with a result in `order` can take the view, or 0 if it needs a copy.
 Form primitive_form(const View *view, Order order, unsigned accepted);

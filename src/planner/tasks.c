@@ -111,7 +111,7 @@ static int producer_of(Maker *maker, const Value *value) {
 
 // BLAS wants a column-major result, and the transpose of a row-major one is that.
 static void orient(Task *task, Order order) {
-    const PrimitiveInfo *info = &primitives[task->primitive];
+    const PrimitiveInfo *info = primitives[task->primitive];
     for (int i = 0; i < task->operand_count; i++) {
         Operand *operand = &task->operands[i];
         if (info->operands[i].layout != LAYOUT_MATRIX)
@@ -131,7 +131,7 @@ static void orient(Task *task, Order order) {
 }
 
 static void add_compute(Maker *maker, Node *node) {
-    const PrimitiveInfo *info = &primitives[node->primitive];
+    const PrimitiveInfo *info = primitives[node->primitive];
     Task task = {.kind = TASK_COMPUTE,
                  .step = node->origin->step,
                  .op = node->label,

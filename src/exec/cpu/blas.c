@@ -56,3 +56,19 @@ Label cpu_library_versions(void) {
     label_append(&label, "%s", openblas_get_config());
     return label;
 }
+
+Status cpu_symm(const Bound *bound, Error *error) {
+    return error_set(error, STATUS_MACHINE, "STUB %s", bound->task->op);
+}
+
+Status cpu_syrk(const Bound *bound, Error *error) {
+    return error_set(error, STATUS_MACHINE, "STUB %s", bound->task->op);
+}
+
+Status cpu_syr2k(const Bound *bound, Error *error) {
+    return error_set(error, STATUS_MACHINE, "STUB %s", bound->task->op);
+}
+
+Status cpu_trmm(const Bound *bound, Error *error) {
+    return error_set(error, STATUS_MACHINE, "STUB %s", bound->task->op);
+}

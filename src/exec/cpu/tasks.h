@@ -9,6 +9,10 @@ Status cpu_program(const Bound *bound, Error *error); // program.c
 
 // blas.c
 Status cpu_gemm(const Bound *bound, Error *error);
+Status cpu_symm(const Bound *bound, Error *error);
+Status cpu_syrk(const Bound *bound, Error *error);
+Status cpu_syr2k(const Bound *bound, Error *error);
+Status cpu_trmm(const Bound *bound, Error *error);
 Status cpu_trsm(const Bound *bound, Error *error);
 Label cpu_library_versions(void);
 
@@ -16,3 +20,15 @@ Label cpu_library_versions(void);
 Status cpu_potrf(const Bound *bound, Error *error);
 Status cpu_getrf(const Bound *bound, Error *error);
 Status cpu_permutation(const Bound *bound, Error *error);
+
+// decompositions.c
+Status cpu_geqrf(const Bound *bound, Error *error);
+Status cpu_orgqr(const Bound *bound, Error *error);
+Status cpu_gesvd(const Bound *bound, Error *error);
+Status cpu_syevd(const Bound *bound, Error *error);
+Status cpu_geev(const Bound *bound, Error *error);
+
+// order.c
+Status cpu_scan(const Bound *bound, Error *error);
+Status cpu_sort(const Bound *bound, Error *error);
+Status cpu_scatter(const Bound *bound, Error *error);

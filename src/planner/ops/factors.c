@@ -1,6 +1,6 @@
 // LU, Cholesky and triangular solves, with the checks that the libraries do not make: potrf can
 // report success on NaN, and trsm divides by zero without a word.
-#include "planner/ops/ops.h"
+#include "planner/ops/factors.h"
 
 #include <math.h>
 
@@ -12,12 +12,6 @@ typedef struct Pivots {
     PivotFault fault;        // what a pivot that is too small means
     const Value *subject;
 } Pivots;
-
-const Value *ops_triangle_mask(Graph *graph, const Shape *shape, bool upper) {
-    const Value *numbers = build_diagonal_numbers(graph, shape);
-    const Value *zero = build_integer(graph, 0);
-    return build_binary(graph, SCALAR_LESS_EQUAL, upper ? zero : numbers, upper ? numbers : zero);
-}
 
 // `read` is true where the call reads the matrix, or NULL if it reads all of it.
 static const Value *members_finite(Graph *graph, const Value *matrix, const Value *read) {
@@ -149,7 +143,8 @@ Factors ops_factor_cholesky(const Call *call, const Value *matrix) {
                                      {DTYPE_INT32, shape_leading(&matrix->shape, 2)}},
                            .result_count = 2};
     Pivots pivots = {.fault = PIVOT_NOT_POSITIVE};
-    pivots.finite = members_finite(graph, matrix, ops_triangle_mask(graph, &matrix->shape, false));
+    pivots.finite =
+        members_finite(graph, matrix, ops_triangle_mask(graph, &matrix->shape, false, 0));
     pivots.subject = build_primitive(graph, &potrf);
     pivots.magnitudes = build_unary(graph, SCALAR_REAL, value_diagonal(graph, pivots.subject));
     pivots.info = value_with_weakness(graph, potrf.results[1], false);
@@ -160,7 +155,7 @@ const Value *ops_check_triangle(const Call *call, const Value *matrix, bool uppe
                                 const Value *subject) {
     Graph *graph = call->graph;
     Pivots pivots = {
-        .finite = members_finite(graph, matrix, ops_triangle_mask(graph, &matrix->shape, upper)),
+        .finite = members_finite(graph, matrix, ops_triangle_mask(graph, &matrix->shape, upper, 0)),
         .magnitudes = diagonal_magnitudes(graph, matrix),
         .fault = PIVOT_ZERO,
         .subject = subject};

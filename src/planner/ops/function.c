@@ -6,10 +6,18 @@
 #include <string.h>
 
 const Family function_families[] = {
+    {"level-3 BLAS", level3_functions},
     {"solvers", solver_functions},
-    {"products and parts", norm_functions},
+    {"decompositions", decomposition_functions},
+    {"products", product_functions},
+    {"parts", part_functions},
+    {"norms", norm_functions},
+    {"elementwise", math_functions},
     {"reductions", reduction_functions},
+    {"scans and order", order_functions},
+    {"shape", shape_functions},
     {"constructors", constructor_functions},
+    {"random numbers", random_functions},
     {0},
 };
 

@@ -10,6 +10,9 @@ enum { FUNCTION_MAX_PARAMETERS = 9, FUNCTION_MAX_RESULTS = 3 };
 // All but arrays must be known before the run.
 typedef enum ParameterKind {
     PARAMETER_ARRAY,
+    PARAMETER_ARRAYS, // one, or a list
+    PARAMETER_REST,   // all the remaining positional arguments, as arrays
+    PARAMETER_TEXT,
     PARAMETER_INTEGER,
     PARAMETER_INTEGERS, // one, or a tuple
     PARAMETER_NUMBER,   // or one of `words`, if it has any
@@ -30,6 +33,8 @@ typedef struct Argument {
     bool present; // false for None
     Span span;
     const Value *value;
+    Values values;
+    const char *text;
     Scalar number;
     int64_t integer; // also a flag
     Shape integers;

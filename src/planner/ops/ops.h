@@ -4,10 +4,18 @@
 
 #include "planner/ops/function.h"
 
+extern const Function level3_functions[];
 extern const Function solver_functions[];
+extern const Function decomposition_functions[];
+extern const Function product_functions[];
+extern const Function part_functions[];
 extern const Function norm_functions[];
+extern const Function math_functions[];
 extern const Function reduction_functions[];
+extern const Function order_functions[];
+extern const Function shape_functions[];
 extern const Function constructor_functions[];
+extern const Function random_functions[];
 
 // rules.c: checks that many operations make.
 
@@ -44,29 +52,22 @@ const Value *ops_elementwise(Graph *graph, const char *name, ScalarOp op,
 
 const Value *ops_matmul(Graph *graph, const Value *a, const Value *b);
 
-// factors.c: factorisations with their checks. None of these can fail before the run.
+// shapes.c
 
-typedef enum OnFail { ON_FAIL_ERROR, ON_FAIL_NAN } OnFail;
+// In row-major order; the counts of elements are equal.
+const Value *ops_reshape(Graph *graph, const Value *value, const Shape *shape);
 
-typedef struct Factors {
-    const Value *matrix; // L in its lower triangle, or L and U together
-    const Value *pivots; // from 0; NULL if no rows were swapped
-    const Value *failed; // a bool for each member, under on_fail=nan
-} Factors;
+// `base` with `values` in place of a window, which `map` picks as it does for value_remap. The two
+// have one type, and `values` has the window's shape.
+const Value *ops_update(Graph *graph, const Value *base, const AxisSource *map,
+                        const Value *values);
 
-Factors ops_factor_lu(const Call *call, const Value *matrix);
-Factors ops_factor_cholesky(const Call *call, const Value *matrix);
+// order.c
 
-// Checks a triangular matrix that `subject` was solved with, and gives Factors.failed.
-const Value *ops_check_triangle(const Call *call, const Value *matrix, bool upper,
-                                const Value *subject);
+// The int64 indices that sort the last axis: stable, with NaN last.
+const Value *ops_argsort(Graph *graph, const Value *value, bool descending);
 
-// NaN in the members that failed; the value's last `rank` axes are a member's own.
-const Value *ops_blank_failed(Graph *graph, const Value *value, const Value *failed, int rank);
+// parts.c
 
-// True on one triangle and the diagonal of the last two axes.
-const Value *ops_triangle_mask(Graph *graph, const Shape *shape, bool upper);
-
-// inv(triangle) @ right, with the batch axes of `right`.
-const Value *ops_solve_triangle(Graph *graph, const Value *triangle, const Value *right,
-                                Settings settings);
+// True on and above diagonal `k` of the last two axes, or on and below it.
+const Value *ops_triangle_mask(Graph *graph, const Shape *shape, bool upper, int64_t k);

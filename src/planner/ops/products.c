@@ -51,3 +51,5 @@ const Value *ops_matmul(Graph *graph, const Value *a, const Value *b) {
         product = value_select(graph, product, product->shape.rank - 1, 0);
     return product ? value_inherit_column(graph, product, b) : NULL;
 }
+
+const Function product_functions[] = {{0}};

@@ -1,5 +1,5 @@
 // Linear systems.
-#include "planner/ops/ops.h"
+#include "planner/ops/factors.h"
 
 #include <inttypes.h>
 
@@ -102,7 +102,7 @@ static const Value *build_cholesky(Call *call) {
     const Value *matrix = call->arguments[0].value;
     Factors factors =
         ops_factor_cholesky(call, build_cast(graph, matrix, build_inexact_type(&matrix, 1)));
-    const Value *lower = build_where(graph, ops_triangle_mask(graph, &matrix->shape, false),
+    const Value *lower = build_where(graph, ops_triangle_mask(graph, &matrix->shape, false, 0),
                                      factors.matrix, build_integer(graph, 0));
     lower = ops_blank_failed(graph, lower, factors.failed, 2);
     return call_argument(call, "upper")->integer ? value_adjoint(graph, lower) : lower;

@@ -67,3 +67,19 @@ Status cuda_trsm(Enqueue *call, Error *error) {
     }
     return STATUS_OK;
 }
+
+Status cuda_symm(Enqueue *call, Error *error) {
+    return error_set(error, STATUS_MACHINE, "STUB %s", call->task->op);
+}
+
+Status cuda_syrk(Enqueue *call, Error *error) {
+    return error_set(error, STATUS_MACHINE, "STUB %s", call->task->op);
+}
+
+Status cuda_syr2k(Enqueue *call, Error *error) {
+    return error_set(error, STATUS_MACHINE, "STUB %s", call->task->op);
+}
+
+Status cuda_trmm(Enqueue *call, Error *error) {
+    return error_set(error, STATUS_MACHINE, "STUB %s", call->task->op);
+}

@@ -57,9 +57,25 @@ bool calls_prefer_batched(const Enqueue *call, int64_t size);
 
 // blas.c
 Status cuda_gemm(Enqueue *call, Error *error);
+Status cuda_symm(Enqueue *call, Error *error);
+Status cuda_syrk(Enqueue *call, Error *error);
+Status cuda_syr2k(Enqueue *call, Error *error);
+Status cuda_trmm(Enqueue *call, Error *error);
 Status cuda_trsm(Enqueue *call, Error *error);
 
 // solver.c
 Status cuda_potrf(Enqueue *call, Error *error);
 Status cuda_getrf(Enqueue *call, Error *error);
 Status cuda_permutation(Enqueue *call, Error *error);
+
+// decompositions.c
+Status cuda_geqrf(Enqueue *call, Error *error);
+Status cuda_orgqr(Enqueue *call, Error *error);
+Status cuda_gesvd(Enqueue *call, Error *error);
+Status cuda_syevd(Enqueue *call, Error *error);
+Status cuda_geev(Enqueue *call, Error *error);
+
+// order.c
+Status cuda_scan(Enqueue *call, Error *error);
+Status cuda_sort(Enqueue *call, Error *error);
+Status cuda_scatter(Enqueue *call, Error *error);

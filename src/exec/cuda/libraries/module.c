@@ -23,6 +23,18 @@ static const struct {
     [PRIMITIVE_POTRF] = {cuda_potrf, true},
     [PRIMITIVE_GETRF] = {cuda_getrf, true},
     [PRIMITIVE_PERMUTATION] = {cuda_permutation, false},
+    [PRIMITIVE_SCAN] = {cuda_scan, false},
+    [PRIMITIVE_SORT] = {cuda_sort, false},
+    [PRIMITIVE_SCATTER] = {cuda_scatter, false},
+    [PRIMITIVE_GEQRF] = {cuda_geqrf, true},
+    [PRIMITIVE_ORGQR] = {cuda_orgqr, true},
+    [PRIMITIVE_GESVD] = {cuda_gesvd, true},
+    [PRIMITIVE_SYEVD] = {cuda_syevd, true},
+    [PRIMITIVE_GEEV] = {cuda_geev, true},
+    [PRIMITIVE_SYMM] = {cuda_symm, false},
+    [PRIMITIVE_SYRK] = {cuda_syrk, false},
+    [PRIMITIVE_SYR2K] = {cuda_syr2k, false},
+    [PRIMITIVE_TRMM] = {cuda_trmm, false},
 };
 
 Status blas_status(cublasStatus_t result, const char *name, Error *error) {

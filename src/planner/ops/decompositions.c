@@ -1,0 +1,3 @@
+#include "planner/ops/ops.h"
+
+const Function decomposition_functions[] = {{0}};

@@ -1,0 +1,3 @@
+#include "planner/ops/ops.h"
+
+const Function level3_functions[] = {{0}};

@@ -1,0 +1,3 @@
+#include "planner/ops/ops.h"
+
+const Function math_functions[] = {{0}};

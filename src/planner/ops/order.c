@@ -1,0 +1,3 @@
+#include "planner/ops/ops.h"
+
+const Function order_functions[] = {{0}};

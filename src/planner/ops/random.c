@@ -1,0 +1,3 @@
+#include "planner/ops/ops.h"
+
+const Function random_functions[] = {{0}};

@@ -1,0 +1,3 @@
+#include "planner/ops/ops.h"
+
+const Function shape_functions[] = {{0}};

@@ -1,0 +1,32 @@
+// The descriptor of each primitive, and what their costs and workspaces have in common.
+#pragma once
+
+#include "planner/plan.h"
+
+extern const PrimitiveInfo primitive_program;
+extern const PrimitiveInfo primitive_gemm, primitive_symm, primitive_syrk, primitive_syr2k,
+    primitive_trmm, primitive_trsm;
+extern const PrimitiveInfo primitive_potrf, primitive_getrf, primitive_permutation;
+extern const PrimitiveInfo primitive_geqrf, primitive_orgqr, primitive_gesvd, primitive_syevd,
+    primitive_geev;
+extern const PrimitiveInfo primitive_scan, primitive_sort, primitive_scatter;
+
+#define READ_MATRIX                                                                                \
+    { LAYOUT_MATRIX, FORM_ANY, false }
+#define OVERWRITTEN_MATRIX                                                                         \
+    { LAYOUT_MATRIX, FORM_PLAIN, true }
+
+static inline const Shape *operand_shape(const Task *task, int index) {
+    return &task->operands[index].view.shape;
+}
+
+// The elements of the first result, weighted by what a multiplication costs in their type.
+static inline double weighted_elements(const Task *task) {
+    const View *result = &task->results[0].view;
+    return (double)shape_count(&result->shape) * (dtype_is_complex(result->dtype) ? 4 : 1);
+}
+
+// cuBLAS needs 16 KiB and can use 32 MiB. Each task has its own, so that branches may overlap.
+static inline int64_t blas_workspace(const Task *task) {
+    return task_pointer_bytes(task) + clamp((int64_t)task->bytes / 2, 16 * KIB, 32 * MIB);
+}
