@@ -7,7 +7,7 @@
 #include "base/view.h"
 #include "planner/program.h"
 
-enum { PRIMITIVE_MAX_OPERANDS = 5, PRIMITIVE_MAX_RESULTS = 3 };
+enum { PRIMITIVE_MAX_OPERANDS = 5, PRIMITIVE_MAX_RESULTS = 5 };
 
 typedef enum Primitive {
     PRIMITIVE_PROGRAM,     // the program's operands -> its result
