@@ -1,13 +1,165 @@
+// Scans, sorts and scatters.
 #include "exec/cpu/tasks.h"
 
+#include <math.h>
+#include <string.h>
+
+// A running sum or product. Extended precision keeps a long one accurate.
+typedef struct Total {
+    uint64_t integer; // unsigned, so that it wraps
+    long double real;
+    long double _Complex pair;
+} Total;
+
+static Total total_start(Wide value, Kind kind) {
+    if (kind == KIND_COMPLEX)
+        return (Total){.pair = value.pair};
+    return kind == KIND_REAL ? (Total){.real = value.real}
+                             : (Total){.integer = (uint64_t)value.integer};
+}
+
+static void total_join(Total *total, Wide value, Kind kind, Reduction reduction) {
+    bool sum = reduction == REDUCTION_SUM;
+    uint64_t integer = (uint64_t)value.integer;
+    if (kind == KIND_COMPLEX)
+        total->pair = sum ? total->pair + value.pair : total->pair * value.pair;
+    else if (kind == KIND_REAL)
+        total->real = sum ? total->real + value.real : total->real * value.real;
+    else
+        total->integer = sum ? total->integer + integer : total->integer * integer;
+}
+
+static void total_store(const Total *total, void *element, DType dtype) {
+    Kind kind = dtype_kind(dtype);
+    Wide value = kind == KIND_COMPLEX ? (Wide){.pair = (double _Complex)total->pair}
+                 : kind == KIND_REAL  ? (Wide){.real = (double)total->real}
+                                      : (Wide){.integer = (int64_t)total->integer};
+    wide_convert(&value, 1, kind == KIND_BOOL ? KIND_INTEGER : kind, dtype);
+    wide_store(&value, 1, element, 1, dtype);
+}
+
+static int64_t row_length(const View *view) {
+    return view->shape.sizes[view->shape.rank - 1];
+}
+
 Status cpu_scan(const Bound *bound, Error *error) {
-    return error_set(error, STATUS_MACHINE, "STUB %s", bound->task->op);
+    (void)error;
+    const Task *task = bound->task;
+    const View *view = &task->results[0].view;
+    Kind kind = dtype_kind(view->dtype);
+    Reduction reduction = task->settings.reduction;
+    Scalar identity = scalar_convert(scalar_integer(reduction == REDUCTION_PRODUCT), view->dtype);
+    int64_t size = dtype_size(view->dtype);
+    int64_t length = row_length(view);
+    const char *from = bound_address(bound, &task->operands[0]);
+    char *to = bound_address(bound, &task->results[0]);
+    for (int64_t rows = shape_count(&view->shape) / length; rows > 0; rows--) {
+        Total total = total_start(identity.value, kind);
+        for (int64_t i = 0; i < length; i++, from += size, to += size) {
+            Total before = total;
+            Wide value = scalar_load(from, view->dtype).value;
+            if (i == 0)
+                total = total_start(value, kind);
+            else
+                total_join(&total, value, kind, reduction);
+            total_store(task->settings.exclusive ? &before : &total, to, view->dtype);
+        }
+    }
+    return STATUS_OK;
+}
+
+// An unsigned integer that rises in the order wanted.
+static uint64_t ordered_key(Scalar key, bool descending) {
+    const uint64_t sign = UINT64_C(1) << 63;
+    uint64_t bits = (uint64_t)key.value.integer;
+    if (!dtype_is_inexact(key.dtype))
+        bits ^= sign;
+    else if (isnan(key.value.real))
+        return UINT64_MAX;
+    else
+        bits = key.value.real < 0 ? ~bits : bits | sign; // which makes -0 equal 0
+    return descending ? ~bits : bits;
+}
+
+// Merges each two neighbouring sorted runs of indices.
+static void merge_runs(const uint64_t *keys, const int64_t *from, int64_t *to, int64_t length,
+                       int64_t run) {
+    for (int64_t start = 0; start < length; start += 2 * run) {
+        int64_t middle = smaller(start + run, length);
+        int64_t end = smaller(middle + run, length);
+        for (int64_t i = start, left = start, right = middle; i < end; i++) {
+            bool from_left =
+                right == end || (left < middle && keys[from[left]] <= keys[from[right]]);
+            to[i] = from[from_left ? left++ : right++];
+        }
+    }
+}
+
+static void sort_row(const uint64_t *keys, int64_t *indices, int64_t *spare, int64_t length) {
+    int64_t *from = indices;
+    for (int64_t i = 0; i < length; i++)
+        indices[i] = i;
+    for (int64_t run = 1; run < length; run *= 2) {
+        int64_t *to = from == indices ? spare : indices;
+        merge_runs(keys, from, to, length, run);
+        from = to;
+    }
+    if (from != indices)
+        memcpy(indices, from, (size_t)length * sizeof *indices);
 }
 
 Status cpu_sort(const Bound *bound, Error *error) {
-    return error_set(error, STATUS_MACHINE, "STUB %s", bound->task->op);
+    (void)error;
+    const Task *task = bound->task;
+    const View *view = &task->operands[0].view;
+    int64_t size = dtype_size(view->dtype);
+    int64_t length = row_length(view);
+    const char *element = bound_address(bound, &task->operands[0]);
+    int64_t *indices = bound_address(bound, &task->results[0]);
+    uint64_t *keys = (void *)bound_workspace(bound).data;
+    for (int64_t rows = shape_count(&view->shape) / length; rows > 0; rows--, indices += length) {
+        for (int64_t i = 0; i < length; i++, element += size)
+            keys[i] = ordered_key(scalar_load(element, view->dtype), task->settings.descending);
+        sort_row(keys, indices, (int64_t *)(keys + length), length);
+    }
+    return STATUS_OK;
+}
+
+// Adds to a row of the base each of the `count` rows of `values` that `sources` names.
+static void add_rows(char *row, const char *values, const int64_t *sources, int64_t count,
+                     int64_t row_bytes, DType dtype) {
+    Kind kind = dtype_kind(dtype);
+    for (int64_t at = 0; at < row_bytes; at += dtype_size(dtype)) {
+        Total total = total_start(scalar_load(row + at, dtype).value, kind);
+        for (int64_t i = 0; i < count; i++)
+            total_join(&total, scalar_load(values + sources[i] * row_bytes + at, dtype).value, kind,
+                       REDUCTION_SUM);
+        total_store(&total, row + at, dtype);
+    }
 }
 
 Status cpu_scatter(const Bound *bound, Error *error) {
-    return error_set(error, STATUS_MACHINE, "STUB %s", bound->task->op);
+    (void)error;
+    const Task *task = bound->task;
+    const View *view = &task->results[0].view;
+    int64_t rows = view->shape.sizes[0];
+    int64_t row_bytes = shape_count(&view->shape) / rows * dtype_size(view->dtype);
+    int64_t count = shape_count(&task->operands[2].view.shape);
+    char *base = bound_address(bound, &task->results[0]);
+    const char *values = bound_address(bound, &task->operands[1]);
+    const int64_t *targets = bound_address(bound, &task->operands[2]);
+    const int64_t *sources = bound_address(bound, &task->operands[3]);
+    for (int64_t first = 0, end = 0; first < count; first = end) {
+        int64_t target = targets[first];
+        while (end < count && targets[end] == target)
+            end++;
+        if (target < 0 || target >= rows)
+            continue;
+        char *row = base + target * row_bytes;
+        if (task->settings.reduction == REDUCTION_SUM)
+            add_rows(row, values, sources + first, end - first, row_bytes, view->dtype);
+        else
+            memcpy(row, values + sources[end - 1] * row_bytes, (size_t)row_bytes);
+    }
+    return STATUS_OK;
 }
