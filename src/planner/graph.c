@@ -26,12 +26,35 @@ Value *graph_result(Graph *graph, Result *result, bool weak) {
     return value;
 }
 
+Node *graph_add_copy(Graph *graph, const Value *value, const Shape *shape, const char *label) {
+    DType dtype = value_dtype(value);
+    Instruction *code = ARENA_NEW(graph->arena, Instruction, 2);
+    code[0] = (Instruction){.kind = INSTRUCTION_LOAD, .dtype = dtype};
+    code[1] = (Instruction){.kind = INSTRUCTION_APPLY, .dtype = dtype, .op = SCALAR_CONJ};
+    Program *program = ARENA_NEW(graph->arena, Program, 1);
+    *program =
+        (Program){.space = value->shape, .code = code, .length = 1 + value->conjugated, .parts = 1};
+    const Value *plain = value->conjugated ? value_conjugate(graph, value) : value;
+    Node *node = graph_add_node(graph, NODE_PRIMITIVE, &plain, 1, 1);
+    node->primitive = PRIMITIVE_PROGRAM;
+    node->settings.program = program;
+    node->label = label;
+    node->overwritten = -1;
+    node->results[0].dtype = dtype;
+    node->results[0].shape = *shape;
+    return node;
+}
+
+static bool may_lack_task(const Node *node) {
+    return node->kind == NODE_INPUT || node->destination == DESTINATION_RESHAPED;
+}
+
 void graph_add_check(Graph *graph, Check check, const Value *const *values, const Value *subject) {
     GraphCheck entry = {.check = check, .subject = subject ? subject->source->node : NULL};
     entry.check.span = graph->span;
     // The host looks when a segment ends, so each value has to come from a compute task.
     for (int i = 0; i < check.value_count; i++)
-        entry.values[i] = values[i]->source->node->kind == NODE_INPUT || values[i]->conjugated
+        entry.values[i] = may_lack_task(values[i]->source->node) || values[i]->conjugated
                               ? build_copy(graph, values[i])
                               : values[i];
     LIST_PUSH(graph->arena, graph->checks, entry);

@@ -55,6 +55,13 @@ typedef enum NodeKind {
     NODE_REDUCE,
 } NodeKind;
 
+// Where a program puts what it computes.
+typedef enum Destination {
+    DESTINATION_WHOLE,
+    DESTINATION_RESHAPED, // all of a result of another shape, in row-major order
+    DESTINATION_WINDOW,   // part of the result; the second operand, if there is one, gives the rest
+} Destination;
+
 typedef struct Node {
     NodeKind kind;
     int id; // the number of nodes made before it
@@ -64,6 +71,10 @@ typedef struct Node {
     int result_count;
     bool live;
     bool stands_alone; // is never fused into a user
+    Destination destination;
+    const AxisSource *window; // as for value_remap, from the result to the program's space
+    bool aliases;             // a reshape that shares its operand's memory, and has no task
+    Values stacked;           // the members along the first axis, if `stack` made the result
     union {
         int input;
         Scalar constant;
@@ -123,6 +134,10 @@ typedef struct Type {
 // Appends a node of the current origin. The caller gives its results their types and shapes.
 Node *graph_add_node(Graph *graph, NodeKind kind, const Value *const *operands, int operand_count,
                      int result_count);
+
+// Appends a finished program that copies the value into a result of `shape`. If that is not the
+// value's shape, the caller sets the destination.
+Node *graph_add_copy(Graph *graph, const Value *value, const Shape *shape, const char *label);
 
 // The whole of a result.
 Value *graph_result(Graph *graph, Result *result, bool weak);

@@ -22,7 +22,7 @@ static void wish(const Value *value, Order order) {
 }
 
 static bool is_map(const Node *node) {
-    return node->primitive == PRIMITIVE_PROGRAM &&
+    return node->primitive == PRIMITIVE_PROGRAM && node->destination == DESTINATION_WHOLE &&
            node->settings.program->reduction == REDUCTION_NONE;
 }
 
@@ -30,14 +30,22 @@ static bool has_two_orders(const Shape *shape) {
     return shape->rank >= 2 && shape_rows(shape) > 1 && shape_columns(shape) > 1;
 }
 
+// Only matrices follow the order of a call.
+static Order rule_order(const OperandRule *rule, Order order) {
+    return rule->layout == LAYOUT_MATRIX ? order : ORDER_ROW;
+}
+
 static void pass_wishes_on(const Node *node) {
     const PrimitiveInfo *info = primitives[node->primitive];
     const Result *result = &node->results[0];
     for (int i = 0; i < node->operands.count; i++) {
         const Value *operand = node->operands.items[i];
-        bool overwritten = node->primitive != PRIMITIVE_PROGRAM && info->operands[i].overwritten;
-        if (overwritten && !info->mirror)
-            wish(operand, ORDER_COLUMN);
+        const OperandRule *rule = primitive_operand_rule(node->primitive, i);
+        bool overwritten = rule->overwritten || (node->destination == DESTINATION_WINDOW && i == 1);
+        if (node->destination == DESTINATION_RESHAPED || rule->layout == LAYOUT_DENSE)
+            wish(operand, ORDER_ROW);
+        else if (rule->overwritten && !info->mirror)
+            wish(operand, rule_order(rule, ORDER_COLUMN));
         else if ((overwritten || is_map(node)) && result->has_preference &&
                  has_two_orders(&result->shape))
             wish(operand, result->preference);
@@ -59,24 +67,9 @@ static void gather_wishes(Graph *graph) {
 }
 
 static const Value *add_copy(Graph *graph, const Origin *origin, const Value *value, Order order) {
-    DType dtype = value_dtype(value);
-    Instruction *code = ARENA_NEW(graph->arena, Instruction, 2);
-    code[0] = (Instruction){.kind = INSTRUCTION_LOAD, .dtype = dtype};
-    code[1] = (Instruction){.kind = INSTRUCTION_APPLY, .dtype = dtype, .op = SCALAR_CONJ};
-    Program *program = ARENA_NEW(graph->arena, Program, 1);
-    *program =
-        (Program){.space = value->shape, .code = code, .length = 1 + value->conjugated, .parts = 1};
-    const Value *plain = value->conjugated ? value_conjugate(graph, value) : value;
     graph->origin = origin;
-    Node *node = graph_add_node(graph, NODE_PRIMITIVE, &plain, 1, 1);
-    node->primitive = PRIMITIVE_PROGRAM;
-    node->settings.program = program;
-    node->label = "copy";
-    node->overwritten = -1;
-    node->results[0] = (Result){.node = node,
-                                .dtype = dtype,
-                                .shape = value->shape,
-                                .view = view_dense(dtype, &value->shape, order)};
+    Node *node = graph_add_copy(graph, value, &value->shape, "copy");
+    node->results[0].view = view_dense(value_dtype(value), &value->shape, order);
     return graph_result(graph, &node->results[0], false);
 }
 
@@ -108,10 +101,10 @@ static bool can_overwrite(const Node *node, int index, Order order) {
 }
 
 static bool fits(const Node *node, int index, Order order) {
-    const OperandRule *rule = &primitives[node->primitive]->operands[index];
+    const OperandRule *rule = primitive_operand_rule(node->primitive, index);
     View view = value_view(node->operands.items[index]);
     if (rule->overwritten)
-        return can_overwrite(node, index, order);
+        return can_overwrite(node, index, rule_order(rule, order));
     if (rule->layout == LAYOUT_MATRIX)
         return primitive_form(&view, order, rule->forms) != 0;
     return !view.conjugated && (rule->layout == LAYOUT_STRIDED || view_is_dense(&view, ORDER_ROW));
@@ -144,7 +137,7 @@ static void lay_out_call(Graph *graph, Node *node) {
     const PrimitiveInfo *info = primitives[node->primitive];
     node->order = choose_call_order(node);
     for (int i = 0; i < node->operands.count; i++) {
-        const OperandRule *rule = &info->operands[i];
+        const OperandRule *rule = primitive_operand_rule(node->primitive, i);
         const Value **operand = &node->operands.items[i];
         node->overwritten = rule->overwritten ? i : node->overwritten;
         if (fits(node, i, node->order))
@@ -152,8 +145,7 @@ static void lay_out_call(Graph *graph, Node *node) {
         if (rule->layout == LAYOUT_MATRIX && !rule->overwritten)
             *operand = copy_matrix(graph, node, *operand);
         else
-            *operand = add_copy(graph, node->origin, *operand,
-                                rule->layout == LAYOUT_MATRIX ? node->order : ORDER_ROW);
+            *operand = add_copy(graph, node->origin, *operand, rule_order(rule, node->order));
     }
     for (int i = 0; i < node->result_count; i++) {
         Result *result = &node->results[i];
@@ -186,6 +178,36 @@ static void lay_out_program(Node *node) {
             node->overwritten = i;
 }
 
+// Memory that has two names at once is overwritten under neither.
+static void lay_out_reshape(Node *node) {
+    const Value *operand = node->operands.items[0];
+    Result *source = operand->source;
+    Result *result = &node->results[0];
+    View view = value_view(operand);
+    result->view = view_dense(result->dtype, &result->shape, ORDER_ROW);
+    node->aliases = view_is_dense(&view, ORDER_ROW) && node->origin->after.count == 0 &&
+                    node->origin->device < 0;
+    if (!node->aliases)
+        return;
+    result->view.offset = view.offset;
+    if (source->kept || source->last_user != node || !value_is_whole(operand))
+        source->kept = result->kept = true;
+}
+
+static void lay_out_update(Graph *graph, Node *node) {
+    Result *result = &node->results[0];
+    Order order = result->has_preference ? result->preference : ORDER_ROW;
+    if (node->operands.count > 1) {
+        const Value **base = &node->operands.items[1];
+        node->overwritten = 1;
+        if (!can_overwrite(node, 1, order) && can_overwrite(node, 1, order_opposite(order)))
+            order = order_opposite(order);
+        if (!can_overwrite(node, 1, order))
+            *base = add_copy(graph, node->origin, *base, order);
+    }
+    result->view = view_dense(result->dtype, &result->shape, order);
+}
+
 Status pass_choose_layouts(Planning *planning, Error *error) {
     (void)error;
     Graph *graph = planning->graph;
@@ -199,7 +221,11 @@ Status pass_choose_layouts(Planning *planning, Error *error) {
             result->view = view_dense(result->dtype, &result->shape, ORDER_ROW);
         } else {
             node->overwritten = -1;
-            if (node->primitive == PRIMITIVE_PROGRAM)
+            if (node->destination == DESTINATION_RESHAPED)
+                lay_out_reshape(node);
+            else if (node->destination == DESTINATION_WINDOW)
+                lay_out_update(graph, node);
+            else if (node->primitive == PRIMITIVE_PROGRAM)
                 lay_out_program(node);
             else
                 lay_out_call(graph, node);

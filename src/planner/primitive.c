@@ -14,6 +14,10 @@ const PrimitiveInfo *const primitives[PRIMITIVE_COUNT] = {
     [PRIMITIVE_SORT] = &primitive_sort,       [PRIMITIVE_SCATTER] = &primitive_scatter,
 };
 
+const OperandRule *primitive_operand_rule(Primitive primitive, int index) {
+    return &primitives[primitive]->operands[index < PRIMITIVE_MAX_OPERANDS ? index : 0];
+}
+
 Form primitive_form(const View *view, Order order, unsigned accepted) {
     int64_t stride = 0;
     if (!view_batch_stride(view, &stride))

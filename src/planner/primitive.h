@@ -81,6 +81,10 @@ typedef struct PrimitiveInfo {
 
 extern const PrimitiveInfo *const primitives[PRIMITIVE_COUNT];
 
+// Operands past the descriptor's list, of which a program or a list of members has many, follow
+// the first one's rule.
+const OperandRule *primitive_operand_rule(Primitive primitive, int index);
+
 // The form in which a call with a result in `order` can take the view, or 0 if it needs a copy.
 Form primitive_form(const View *view, Order order, unsigned accepted);
 

@@ -81,8 +81,8 @@ static bool is_overlapped(const Value *value) {
     return stored_bytes(value_dtype(value), &value->shape) >= OVERLAPPED_BYTES;
 }
 
-static void finish_node(Maker *maker, const Node *node, Task task) {
-    maker->task_of[node->id] = add_task(maker, task) + 1;
+static void finish_node(Maker *maker, const Node *node, int task) {
+    maker->task_of[node->id] = task + 1;
     LIST_EACH(output, maker->outputs_of[node->id])
         add_write(maker, *output);
 }
@@ -98,7 +98,7 @@ static void add_read(Maker *maker, Node *node) {
                  .result_count = 1,
                  .workspace = NO_BUFFER};
     predict_task(&maker->plan->machine, &task);
-    finish_node(maker, node, task);
+    finish_node(maker, node, add_task(maker, task));
 }
 
 // The task that computes the value; for an input, makes it if this is the first use.
@@ -114,9 +114,10 @@ static void orient(Task *task, Order order) {
     const PrimitiveInfo *info = primitives[task->primitive];
     for (int i = 0; i < task->operand_count; i++) {
         Operand *operand = &task->operands[i];
-        if (info->operands[i].layout != LAYOUT_MATRIX)
+        const OperandRule *rule = primitive_operand_rule(task->primitive, i);
+        if (rule->layout != LAYOUT_MATRIX)
             continue;
-        operand->form = primitive_form(&operand->view, order, info->operands[i].forms);
+        operand->form = primitive_form(&operand->view, order, rule->forms);
         operand->view = order == ORDER_ROW ? view_transposed(&operand->view) : operand->view;
     }
     for (int i = 0; i < task->result_count; i++) {
@@ -128,6 +129,30 @@ static void orient(Task *task, Order order) {
     }
     if (order == ORDER_ROW)
         info->mirror(task);
+}
+
+// A backend sees the result of a program in the program's own space.
+static void aim(Graph *graph, Task *task, Node *node) {
+    const Shape *space = &node->settings.program->space;
+    View *view = &task->results[0].view;
+    int buffer = view->buffer;
+    if (node->destination == DESTINATION_RESHAPED) {
+        *view = view_dense(view->dtype, space, ORDER_ROW);
+        view->buffer = buffer;
+    } else if (node->destination == DESTINATION_WINDOW) {
+        const Value *whole = graph_result(graph, node->results, false);
+        *view = value_view(value_remap(graph, whole, space, node->window));
+        // The base is never loaded. It stays an operand so that the task follows its writer.
+        if (node->overwritten >= 0)
+            task->operands[node->overwritten].view = *view;
+    }
+}
+
+static void add_alias(Maker *maker, Node *node) {
+    const Value *operand = node->operands.items[0];
+    int producer = producer_of(maker, operand);
+    node->results[0].view.buffer = operand->source->view.buffer;
+    finish_node(maker, node, producer);
 }
 
 static void add_compute(Maker *maker, Node *node) {
@@ -155,12 +180,14 @@ static void add_compute(Maker *maker, Node *node) {
                                   : add_buffer(maker, stored_bytes(result->dtype, &result->shape));
         task.results[i].view = result->view;
     }
-    if (node->primitive != PRIMITIVE_PROGRAM)
+    if (node->primitive == PRIMITIVE_PROGRAM)
+        aim(maker->graph, &task, node);
+    else
         orient(&task, node->order);
     predict_task(&maker->plan->machine, &task);
     int64_t workspace = info->workspace ? info->workspace(&task) : 0;
     task.workspace = workspace > 0 ? add_buffer(maker, workspace) : NO_BUFFER;
-    finish_node(maker, node, task);
+    finish_node(maker, node, add_task(maker, task));
 }
 
 static void add_checks(Maker *maker) {
@@ -199,7 +226,7 @@ Status pass_make_tasks(Planning *planning, Error *error) {
             add_read(&maker, *node);
     LIST_EACH(node, graph->nodes)
         if ((*node)->kind == NODE_PRIMITIVE)
-            add_compute(&maker, *node);
+            ((*node)->aliases ? add_alias : add_compute)(&maker, *node);
     LIST_EACH(node, graph->nodes)
         if (!maker.task_of[(*node)->id])
             add_read(&maker, *node);
