@@ -8,7 +8,7 @@ set_target_properties(lapipe_kernels PROPERTIES
   CUDA_STANDARD 17 CUDA_RUNTIME_LIBRARY Shared CUDA_VISIBILITY_PRESET hidden)
 
 # Headers that NVRTC compiles during a run, with the source that lapipe generates.
-file(GLOB headers CONFIGURE_DEPENDS *.cuh program_launch.h)
+file(GLOB headers CONFIGURE_DEPENDS *.cuh program_launch.h ${PROJECT_SOURCE_DIR}/src/base/philox.h)
 set(embed ${PROJECT_SOURCE_DIR}/cmake/EmbedHeaders.cmake)
 add_custom_command(OUTPUT embedded_headers.c
   COMMAND ${CMAKE_COMMAND} "-DHEADERS=${headers}" -DOUTPUT=embedded_headers.c -P ${embed}

@@ -52,15 +52,99 @@ __device__ bool operator<(Complex<R> a, Complex<R> b) {
     return !isnan(a.im) && !isnan(b.im) && (a.re < b.re || (a.re == b.re && a.im < b.im));
 }
 
+// A product in which a factor that is exactly 0 wins over one that has overflowed.
+template <class R>
+__device__ R times_large(R factor, R large) {
+    return factor * (factor == 0 ? copysign(R(1), large) : large);
+}
+
+// A large size is applied in halves, as it may overflow where the parts of the result do not.
 template <class R>
 __device__ Complex<R> complex_exp(Complex<R> a) {
-    R size = exp(a.re);
-    return {size * cos(a.im), a.im == 0 ? a.im : size * sin(a.im)};
+    if (isinf(a.re) && !isfinite(a.im))
+        return a.re < 0 ? Complex<R>{0, 0} : Complex<R>{a.re, a.im - a.im};
+    bool halved = a.re > 80;
+    R size = exp(halved ? a.re / 2 : a.re);
+    R again = halved ? size : 1;
+    return {size * cos(a.im) * again, a.im == 0 ? a.im : size * sin(a.im) * again};
 }
 
 template <class R>
+__device__ Complex<R> complex_expm1(Complex<R> a) {
+    if (fabs(a.re) > 1)
+        return complex_exp(a) - Complex<R>{1, 0};
+    R half = sin(a.im / 2);
+    return {expm1(a.re) * cos(a.im) - 2 * half * half, exp(a.re) * sin(a.im)};
+}
+
+// Near the unit circle the size itself has lost the digits, and far from it it may be out of range.
+template <class R>
 __device__ Complex<R> complex_log(Complex<R> a) {
-    return {log(hypot(a.re, a.im)), atan2(a.im, a.re)};
+    R major = fmax(fabs(a.re), fabs(a.im));
+    R minor = fmin(fabs(a.re), fabs(a.im));
+    R angle = atan2(a.im, a.re);
+    if (!isfinite(a.re) || !isfinite(a.im) || major == 0)
+        return {log(hypot(a.re, a.im)), angle};
+    if (major > R(0.5) && major < 2)
+        return {log1p((major - 1) * (major + 1) + minor * minor) / 2, angle};
+    return {log(major) + log1p((minor / major) * (minor / major)) / 2, angle};
+}
+
+template <class R>
+__device__ Complex<R> complex_log1p(Complex<R> a) {
+    if (fabs(a.re) < R(0.5) && fabs(a.im) < R(0.5))
+        return {log1p(a.re * (2 + a.re) + a.im * a.im) / 2, atan2(a.im, 1 + a.re)};
+    return complex_log(Complex<R>{1 + a.re, a.im});
+}
+
+template <class R>
+__device__ Complex<R> complex_log10(Complex<R> a) {
+    Complex<R> natural = complex_log(a);
+    return {natural.re / R(2.302585092994046), natural.im / R(2.302585092994046)};
+}
+
+template <class R>
+__device__ Complex<R> complex_sin(Complex<R> a) {
+    return {times_large(sin(a.re), cosh(a.im)), a.im == 0 ? a.im : cos(a.re) * sinh(a.im)};
+}
+
+template <class R>
+__device__ Complex<R> complex_cos(Complex<R> a) {
+    return {cos(a.re) * cosh(a.im), a.im == 0 ? a.im : -times_large(sin(a.re), sinh(a.im))};
+}
+
+// Kahan's form, which has no cancellation. Far from the imaginary axis, sinh would overflow.
+template <class R>
+__device__ Complex<R> complex_tanh(Complex<R> a) {
+    if (isinf(a.re) || a.im == 0)
+        return {tanh(a.re), copysign(R(0), a.im)};
+    if (fabs(a.re) > 20 && isfinite(a.im))
+        return {copysign(R(1), a.re), 4 * sin(a.im) * cos(a.im) * exp(-2 * fabs(a.re))};
+    double tangent = tan(a.im);
+    double secant_squared = 1 + tangent * tangent;
+    double sine = sinh(a.re);
+    double divisor = 1 + secant_squared * sine * sine;
+    return {R(secant_squared * sqrt(1 + sine * sine) * sine / divisor), R(tangent / divisor)};
+}
+
+template <class R>
+__device__ Complex<R> complex_tan(Complex<R> a) {
+    Complex<R> turned = complex_tanh(Complex<R>{-a.im, a.re});
+    return {turned.im, -turned.re};
+}
+
+// The point on the unit circle in the direction of `a`. Scaling first keeps its size in range.
+template <class R>
+__device__ Complex<R> complex_sign(Complex<R> a) {
+    if (isinf(a.re) && !isinf(a.im))
+        return {copysign(R(1), a.re), 0};
+    if (isinf(a.im) && !isinf(a.re))
+        return {0, copysign(R(1), a.im)};
+    if (a.re == 0 && a.im == 0)
+        return {0, 0};
+    R scale = fmax(fabs(a.re), fabs(a.im));
+    R size = hypot(a.re / scale, a.im / scale);
+    return {a.re / scale / size, a.im / scale / size};
 }
 
 // The larger part of the root comes from a sum of like signs, and the other from it.

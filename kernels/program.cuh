@@ -12,6 +12,7 @@
 
 #include "accumulators.cuh"
 #include "program_launch.h"
+#include "random.cuh"
 
 template <int count>
 struct Words {

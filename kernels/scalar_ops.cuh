@@ -76,6 +76,20 @@ __device__ auto wrapping(T a) {
     __device__ auto op_##name(Complex<R> a) {                                                      \
         return __VA_ARGS__;                                                                        \
     }
+// One that the library has for real numbers and complex.cuh for complex ones.
+#define ANALYTIC(name)                                                                             \
+    UNARY(name, name(a))                                                                           \
+    COMPLEX_UNARY(name, complex_##name(a))
+
+// One that leaves integers as they are.
+#define ROUNDING(name, function)                                                                   \
+    template <class T>                                                                             \
+    __device__ T op_##name(T a) {                                                                  \
+        if constexpr (is_integer<T>)                                                               \
+            return a;                                                                              \
+        else                                                                                       \
+            return function(a);                                                                    \
+    }
 
 BINARY(add, T(wrapping(a) + wrapping(b)))
 BINARY(subtract, T(wrapping(a) - wrapping(b)))
@@ -89,17 +103,41 @@ BINARY(and, T((a & b)))
 BINARY(or, T(a | b))
 UNARY(invert, T(~a))
 UNARY(negate, T(-wrapping(a)))
-UNARY(sqrt, sqrt(a))
 UNARY(real, a)
 UNARY(conj, a)
 UNARY(isfinite, bool(isfinite(a)))
 UNARY(isnan, !(a == a))
+UNARY(imag, T(0))
+UNARY(sign, op_isnan(a) ? a : T((T(0) < a) - (a < T(0))))
+UNARY(erf, erf(a))
+UNARY(erfc, erfc(a))
+UNARY(lgamma, lgamma(a))
+BINARY(arctan2, atan2(a, b))
+BINARY(minimum, op_isnan(a) || a < b ? a : b)
+BINARY(maximum, op_isnan(a) || b < a ? a : b)
+
+ANALYTIC(sqrt)
+ANALYTIC(exp)
+ANALYTIC(expm1)
+ANALYTIC(log)
+ANALYTIC(log1p)
+ANALYTIC(log10)
+ANALYTIC(sin)
+ANALYTIC(cos)
+ANALYTIC(tan)
+ANALYTIC(tanh)
+
+ROUNDING(floor, floor)
+ROUNDING(ceil, ceil)
+ROUNDING(round, rint)
 
 COMPLEX_UNARY(abs, hypot(a.re, a.im))
-COMPLEX_UNARY(sqrt, complex_sqrt(a))
 COMPLEX_UNARY(real, a.re)
 COMPLEX_UNARY(conj, Complex<R>{a.re, -a.im})
 COMPLEX_UNARY(isfinite, isfinite(a.re) && isfinite(a.im))
+COMPLEX_UNARY(imag, a.im)
+COMPLEX_UNARY(sign, complex_sign(a))
+COMPLEX_UNARY(round, Complex<R>{rint(a.re), rint(a.im)})
 
 template <class T>
 __device__ T op_where(bool condition, T a, T b) {

@@ -1,5 +1,8 @@
 #include "base/scalar_ops.h"
 
+#include "base/numbers.h"
+#include "base/philox.h"
+
 #include <complex.h>
 #include <math.h>
 #include <string.h>
@@ -70,6 +73,60 @@ static bool complex_before(double complex a, double complex b) {
     return creal(a) < creal(b) || (creal(a) == creal(b) && cimag(a) < cimag(b));
 }
 
+static bool complex_has_nan(double complex a) {
+    return isnan(creal(a)) || isnan(cimag(a));
+}
+
+static double complex complex_of(double real, double imaginary) {
+    return scalar_complex(real, imaginary).value.pair;
+}
+
+// The point on the unit circle in the direction of `a`. Scaling first keeps its size in range.
+static double complex complex_sign(double complex a) {
+    double x = creal(a);
+    double y = cimag(a);
+    if (isinf(x))
+        return isinf(y) ? complex_of(NAN, NAN) : copysign(1, x);
+    if (isinf(y))
+        return complex_of(0, copysign(1, y));
+    if (a == 0)
+        return 0;
+    double scale = fmax(fabs(x), fabs(y));
+    double size = hypot(x / scale, y / scale);
+    return complex_of(x / scale / size, y / scale / size);
+}
+
+static double complex complex_expm1(double complex a) {
+    double x = creal(a);
+    double y = cimag(a);
+    if (fabs(x) > 1)
+        return cexp(a) - 1;
+    double half = sin(y / 2);
+    return complex_of(expm1(x) * cos(y) - 2 * half * half, exp(x) * sin(y));
+}
+
+static double complex complex_log1p(double complex a) {
+    double x = creal(a);
+    double y = cimag(a);
+    if (fabs(x) < 0.5 && fabs(y) < 0.5)
+        return complex_of(log1p(x * (2 + x) + y * y) / 2, atan2(y, 1 + x));
+    return clog(complex_of(1 + x, y));
+}
+
+// lgamma itself writes the sign to a global, and programs run on several threads.
+static double real_lgamma(double a) {
+    int sign = 0;
+    return lgamma_r(a, &sign);
+}
+
+static int64_t integer_uniform(int64_t seed, int64_t stream, int64_t position) {
+    return philox_uniform(philox_bits((uint64_t)seed, (uint64_t)stream, (uint64_t)position));
+}
+
+static int64_t integer_normal(int64_t seed, int64_t stream, int64_t position) {
+    return philox_normal(philox_bits((uint64_t)seed, (uint64_t)stream, (uint64_t)position));
+}
+
 // Functions that are one expression of `a`, and of `b` if there are two arguments.
 #define INTEGER(name, expression)                                                                  \
     static int64_t integer_##name(int64_t a, int64_t b) {                                          \
@@ -98,6 +155,8 @@ INTEGER(or, a | b)
 INTEGER(invert, ~a)
 INTEGER(abs, a < 0 ? integer_subtract(0, a) : a)
 INTEGER(same, a)
+INTEGER(zero, ((void)a, 0))
+INTEGER(sign, COMPARE(a, 0))
 
 BINARY(double, real_add, a + b)
 BINARY(double, real_subtract, a - b)
@@ -109,7 +168,12 @@ BINARY(double, real_equal, a == b)
 BINARY(double, real_not_equal, a != b)
 UNARY(double, real_negate, -a)
 UNARY(double, real_same, a)
+UNARY(double, real_zero, ((void)a, 0))
 UNARY(double, real_isfinite, isfinite(a) != 0)
+UNARY(double, real_isnan, isnan(a) != 0)
+UNARY(double, real_sign, isnan(a) ? a : COMPARE(a, 0))
+BINARY(double, real_minimum, isnan(a) || a < b ? a : b)
+BINARY(double, real_maximum, isnan(a) || b < a ? a : b)
 
 BINARY(Pair, complex_add, a + b)
 BINARY(Pair, complex_subtract, a - b)
@@ -123,6 +187,12 @@ UNARY(Pair, complex_negate, -a)
 UNARY(Pair, complex_abs, cabs(a))
 UNARY(Pair, complex_real, creal(a))
 UNARY(Pair, complex_isfinite, isfinite(creal(a)) && isfinite(cimag(a)))
+UNARY(Pair, complex_isnan, complex_has_nan(a))
+UNARY(Pair, complex_imag, cimag(a))
+UNARY(Pair, complex_log10, clog(a) / M_LN10)
+UNARY(Pair, complex_round, complex_of(rint(creal(a)), rint(cimag(a))))
+BINARY(Pair, complex_minimum, complex_has_nan(a) || complex_before(a, b) ? a : b)
+BINARY(Pair, complex_maximum, complex_has_nan(a) || complex_before(b, a) ? a : b)
 
 #define ONE(name, yield, integer, real, pair) {name, 1, yield, integer, real, NULL, pair, NULL}
 #define TWO(name, yield, integer, real, pair) {name, 2, yield, integer, NULL, real, NULL, pair}
@@ -150,6 +220,29 @@ const ScalarOpInfo scalar_ops[SCALAR_OP_COUNT] = {
     [SCALAR_REAL]         = ONE("real", YIELD_REAL_PART, integer_same, real_same, complex_real),
     [SCALAR_CONJ]         = ONE("conj", YIELD_SAME, integer_same, real_same, conj),
     [SCALAR_ISFINITE]     = ONE("isfinite", YIELD_BOOL, NULL, real_isfinite, complex_isfinite),
+    [SCALAR_SIGN]         = ONE("sign", YIELD_SAME, integer_sign, real_sign, complex_sign),
+    [SCALAR_EXP]          = ONE("exp", YIELD_SAME, NULL, exp, cexp),
+    [SCALAR_EXPM1]        = ONE("expm1", YIELD_SAME, NULL, expm1, complex_expm1),
+    [SCALAR_LOG]          = ONE("log", YIELD_SAME, NULL, log, clog),
+    [SCALAR_LOG1P]        = ONE("log1p", YIELD_SAME, NULL, log1p, complex_log1p),
+    [SCALAR_LOG10]        = ONE("log10", YIELD_SAME, NULL, log10, complex_log10),
+    [SCALAR_SIN]          = ONE("sin", YIELD_SAME, NULL, sin, csin),
+    [SCALAR_COS]          = ONE("cos", YIELD_SAME, NULL, cos, ccos),
+    [SCALAR_TAN]          = ONE("tan", YIELD_SAME, NULL, tan, ctan),
+    [SCALAR_TANH]         = ONE("tanh", YIELD_SAME, NULL, tanh, ctanh),
+    [SCALAR_ARCTAN2]      = TWO("arctan2", YIELD_SAME, NULL, atan2, NULL),
+    [SCALAR_ERF]          = ONE("erf", YIELD_SAME, NULL, erf, NULL),
+    [SCALAR_ERFC]         = ONE("erfc", YIELD_SAME, NULL, erfc, NULL),
+    [SCALAR_LGAMMA]       = ONE("lgamma", YIELD_SAME, NULL, real_lgamma, NULL),
+    [SCALAR_FLOOR]        = ONE("floor", YIELD_SAME, integer_same, floor, NULL),
+    [SCALAR_CEIL]         = ONE("ceil", YIELD_SAME, integer_same, ceil, NULL),
+    [SCALAR_ROUND]        = ONE("round", YIELD_SAME, integer_same, rint, complex_round),
+    [SCALAR_IMAG]         = ONE("imag", YIELD_REAL_PART, integer_zero, real_zero, complex_imag),
+    [SCALAR_ISNAN]        = ONE("isnan", YIELD_BOOL, NULL, real_isnan, complex_isnan),
+    [SCALAR_MINIMUM]      = TWO("minimum", YIELD_SAME, smaller, real_minimum, complex_minimum),
+    [SCALAR_MAXIMUM]      = TWO("maximum", YIELD_SAME, larger, real_maximum, complex_maximum),
+    [SCALAR_UNIFORM]      = {.name = "uniform", .arity = 3, .integer_ternary = integer_uniform},
+    [SCALAR_NORMAL]       = {.name = "normal", .arity = 3, .integer_ternary = integer_normal},
 };
 // clang-format on
 
@@ -159,7 +252,9 @@ bool scalar_op_takes(ScalarOp op, Kind kind) {
         return true;
     if (kind == KIND_COMPLEX)
         return info->complex_unary || info->complex_binary;
-    return kind == KIND_REAL ? info->real_unary || info->real_binary : info->integer != NULL;
+    if (kind == KIND_REAL)
+        return info->real_unary || info->real_binary;
+    return info->integer || info->integer_ternary;
 }
 
 void scalar_op_apply(ScalarOp op, DType from, DType to, const Wide *const *arguments, Wide *results,
@@ -175,6 +270,10 @@ void scalar_op_apply(ScalarOp op, DType from, DType to, const Wide *const *argum
     }
     if (op == SCALAR_CAST)
         memcpy(results, a, (size_t)count * sizeof *results);
+    else if (info->integer_ternary)
+        for (int i = 0; i < count; i++)
+            results[i].integer =
+                info->integer_ternary(a[i].integer, b[i].integer, arguments[2][i].integer);
     else if (kind <= KIND_INTEGER)
         for (int i = 0; i < count; i++)
             results[i].integer = info->integer(a[i].integer, b[i].integer);

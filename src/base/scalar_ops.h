@@ -30,6 +30,30 @@ typedef enum ScalarOp {
     SCALAR_REAL,
     SCALAR_CONJ,
     SCALAR_ISFINITE,
+    SCALAR_SIGN,
+    SCALAR_EXP,
+    SCALAR_EXPM1,
+    SCALAR_LOG,
+    SCALAR_LOG1P,
+    SCALAR_LOG10,
+    SCALAR_SIN,
+    SCALAR_COS,
+    SCALAR_TAN,
+    SCALAR_TANH,
+    SCALAR_ARCTAN2,
+    SCALAR_ERF,
+    SCALAR_ERFC,
+    SCALAR_LGAMMA,
+    SCALAR_FLOOR,
+    SCALAR_CEIL,
+    SCALAR_ROUND,
+    SCALAR_IMAG,
+    SCALAR_ISNAN,
+    SCALAR_MINIMUM,
+    SCALAR_MAXIMUM,
+    // Of a seed, a stream and a position, all int64, in the units that base/philox.h gives.
+    SCALAR_UNIFORM,
+    SCALAR_NORMAL,
     SCALAR_OP_COUNT,
 } ScalarOp;
 
@@ -47,6 +71,7 @@ typedef struct ScalarOpInfo {
     double (*real_binary)(double, double);
     double _Complex (*complex_unary)(double _Complex);
     double _Complex (*complex_binary)(double _Complex, double _Complex);
+    int64_t (*integer_ternary)(int64_t, int64_t, int64_t);
 } ScalarOpInfo;
 
 extern const ScalarOpInfo scalar_ops[SCALAR_OP_COUNT];
