@@ -20,6 +20,9 @@ static Label describe_pivot(const Check *check, int64_t code) {
         [PIVOT_ZERO] = {"is singular", "is zero"},
         [PIVOT_NOT_POSITIVE] = {"is not positive definite", "is not above zero"},
         [PIVOT_OVERFLOW] = {"cannot be factored", "overflowed"},
+        [PIVOT_RESULT_NOT_FINITE] = {"cannot be factored without overflow", NULL},
+        [PIVOT_NOT_CONVERGED] = {"cannot be decomposed: the iteration did not converge", NULL},
+        [PIVOT_TOO_MANY_SQUARINGS] = {"is too large in norm: raise max_squarings", NULL},
     };
     const char *const *words = faults[code % PIVOT_FAULT_COUNT];
     int64_t position = code / PIVOT_FAULT_COUNT;

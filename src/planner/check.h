@@ -20,6 +20,10 @@ typedef enum PivotFault {
     PIVOT_ZERO,
     PIVOT_NOT_POSITIVE,
     PIVOT_OVERFLOW,
+    // Faults of a whole member, which has size 1 in the code.
+    PIVOT_RESULT_NOT_FINITE,
+    PIVOT_NOT_CONVERGED,
+    PIVOT_TOO_MANY_SQUARINGS,
     PIVOT_FAULT_COUNT,
 } PivotFault;
 

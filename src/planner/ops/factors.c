@@ -4,12 +4,15 @@
 
 #include <math.h>
 
+const char *const ops_on_fail_words[] = {"error", "nan", NULL};
+
 // What is known about the pivots of one factorisation.
 typedef struct Pivots {
     const Value *finite;     // for each member, whether what was read of it is
     const Value *magnitudes; // batch axes, then one for each pivot
     const Value *info;       // LAPACK's, or NULL
     PivotFault fault;        // what a pivot that is too small means
+    const Value *lost;       // for each member, whether rounding explains a pivot; or NULL
     const Value *subject;
 } Pivots;
 
@@ -19,6 +22,10 @@ static const Value *members_finite(Graph *graph, const Value *matrix, const Valu
     if (read)
         finite = build_where(graph, read, finite, build_constant(graph, scalar_bool(true)));
     return build_reduce(graph, REDUCTION_MIN, finite, 3U << (finite->shape.rank - 2));
+}
+
+const Value *ops_members_finite(Graph *graph, const Value *matrix) {
+    return members_finite(graph, matrix, NULL);
 }
 
 // For each pivot a PivotFault, or PIVOT_FAULT_COUNT if it is sound.
@@ -46,8 +53,8 @@ static const Value *classify(Graph *graph, const Pivots *pivots) {
                        build_integer(graph, PIVOT_MATRIX_NOT_FINITE));
 }
 
-static void fail_on_first(const Call *call, const Pivots *pivots, const Value *faults,
-                          const Value *faulty) {
+static void fail_on_first(const Call *call, const Value *faults, const Value *faulty,
+                          const Value *subject) {
     Graph *graph = call->graph;
     const Shape *shape = &faults->shape;
     const Value *codes = build_binary(graph, SCALAR_MULTIPLY, build_flat_positions(graph, shape),
@@ -55,15 +62,15 @@ static void fail_on_first(const Call *call, const Pivots *pivots, const Value *f
     codes = build_where(graph, faulty, build_binary(graph, SCALAR_ADD, codes, faults),
                         build_integer(graph, CHECK_NO_FAULT));
     const Value *first = build_reduce(graph, REDUCTION_MIN, codes, axes_all(shape->rank));
+    bool has_choice = shape->rank > 1 && function_parameter_index(call->function, "on_fail") >= 0;
     Check check = {.kind = CHECK_PIVOTS,
                    .status = STATUS_NUMERICAL,
                    .message = ops_message(graph, "%s failed", call->function->name),
-                   .hint =
-                       shape->rank > 1 ? "on_fail=nan gives NaN for such members instead" : NULL,
+                   .hint = has_choice ? "on_fail=nan gives NaN for such members instead" : NULL,
                    .batch = shape_leading(shape, 1),
                    .size = shape->sizes[shape->rank - 1],
                    .value_count = 1};
-    graph_add_check(graph, check, &first, pivots->subject);
+    graph_add_check(graph, check, &first, subject);
 }
 
 static void warn_if_spread(const Call *call, const Pivots *pivots, const Value *failed) {
@@ -77,23 +84,23 @@ static void warn_if_spread(const Call *call, const Pivots *pivots, const Value *
         graph, SCALAR_LESS, build_reduce(graph, REDUCTION_MIN, magnitudes, last),
         build_binary(graph, SCALAR_MULTIPLY, build_reduce(graph, REDUCTION_MAX, magnitudes, last),
                      build_real(graph, ratio)));
+    if (pivots->lost)
+        spread = build_binary(graph, SCALAR_OR, spread, pivots->lost);
     if (failed)
         spread = build_binary(graph, SCALAR_AND, spread, build_unary(graph, SCALAR_INVERT, failed));
-    Check check = {.message =
-                       ops_message(graph,
-                                   "%s: the matrix is nearly singular: its smallest pivot is "
-                                   "under epsilon times its largest",
-                                   call->function->name),
-                   .hint = "the result may have no correct digits",
-                   .unit = "batch member"};
+    const char *finding = pivots->lost
+                              ? "rank deficient: a pivot is within rounding of zero"
+                              : "singular: its smallest pivot is under epsilon times its largest";
+    Check check = {
+        .message = ops_message(graph, "%s: the matrix is nearly %s", call->function->name, finding),
+        .hint = "the result may have no correct digits",
+        .unit = "batch member"};
     build_check_none(graph, spread, check, pivots->subject);
 }
 
-static const Value *check_pivots(const Call *call, const Pivots *pivots) {
+// The last axis of `faults` runs over a member's pivots.
+static const Value *check_faults(const Call *call, const Value *faults, const Value *subject) {
     Graph *graph = call->graph;
-    if (value_is_empty(pivots->magnitudes))
-        return NULL;
-    const Value *faults = classify(graph, pivots);
     const Value *faulty =
         build_binary(graph, SCALAR_NOT_EQUAL, faults, build_integer(graph, PIVOT_FAULT_COUNT));
     const Value *failed = NULL;
@@ -102,10 +109,29 @@ static const Value *check_pivots(const Call *call, const Pivots *pivots) {
         Check check = {.message =
                            ops_message(graph, "%s failed and gave NaN", call->function->name),
                        .unit = "batch member"};
-        build_check_none(graph, failed, check, pivots->subject);
+        build_check_none(graph, failed, check, subject);
     } else {
-        fail_on_first(call, pivots, faults, faulty);
+        fail_on_first(call, faults, faulty, subject);
     }
+    return failed;
+}
+
+const Value *ops_fault_unless(Graph *graph, const Value *holds, PivotFault fault,
+                              const Value *others) {
+    return build_where(graph, holds, others ? others : build_integer(graph, PIVOT_FAULT_COUNT),
+                       build_integer(graph, fault));
+}
+
+const Value *ops_check_members(const Call *call, const Value *faults, const Value *subject) {
+    if (value_is_empty(subject))
+        return NULL;
+    return check_faults(call, value_append_axes(call->graph, faults, 1), subject);
+}
+
+static const Value *check_pivots(const Call *call, const Pivots *pivots) {
+    if (value_is_empty(pivots->magnitudes))
+        return NULL;
+    const Value *failed = check_faults(call, classify(call->graph, pivots), pivots->subject);
     warn_if_spread(call, pivots, failed);
     return failed;
 }
@@ -114,25 +140,32 @@ static const Value *diagonal_magnitudes(Graph *graph, const Value *matrix) {
     return build_unary(graph, SCALAR_ABS, value_diagonal(graph, matrix));
 }
 
-Factors ops_factor_lu(const Call *call, const Value *matrix) {
-    Graph *graph = call->graph;
+Factors ops_factor_lu_unchecked(Graph *graph, const Value *matrix) {
     PrimitiveCall getrf = {.primitive = PRIMITIVE_GETRF,
                            .operands = {matrix},
                            .specs = {{value_dtype(matrix), matrix->shape},
                                      {DTYPE_INT32, shape_leading(&matrix->shape, 1)},
                                      {DTYPE_INT32, shape_leading(&matrix->shape, 2)}},
                            .result_count = 3};
+    const Value *factored = build_primitive(graph, &getrf);
+    const Value *from_one = value_with_weakness(graph, getrf.results[1], false);
+    return (Factors){.matrix = factored,
+                     .pivots =
+                         build_binary(graph, SCALAR_SUBTRACT, from_one, build_integer(graph, 1)),
+                     .info = value_with_weakness(graph, getrf.results[2], false)};
+}
+
+Factors ops_factor_lu(const Call *call, const Value *matrix) {
+    Graph *graph = call->graph;
     Pivots pivots = {.fault = PIVOT_ZERO};
     // Made first, so that the factorisation is the matrix's last user and may overwrite it.
     pivots.finite = members_finite(graph, matrix, NULL);
-    pivots.subject = build_primitive(graph, &getrf);
-    pivots.magnitudes = diagonal_magnitudes(graph, pivots.subject);
-    pivots.info = value_with_weakness(graph, getrf.results[2], false);
-    return (Factors){.matrix = pivots.subject,
-                     .pivots = build_binary(graph, SCALAR_SUBTRACT,
-                                            value_with_weakness(graph, getrf.results[1], false),
-                                            build_integer(graph, 1)),
-                     .failed = check_pivots(call, &pivots)};
+    Factors factors = ops_factor_lu_unchecked(graph, matrix);
+    pivots.subject = factors.matrix;
+    pivots.magnitudes = diagonal_magnitudes(graph, factors.matrix);
+    pivots.info = factors.info;
+    factors.failed = check_pivots(call, &pivots);
+    return factors;
 }
 
 Factors ops_factor_cholesky(const Call *call, const Value *matrix) {
@@ -162,6 +195,45 @@ const Value *ops_check_triangle(const Call *call, const Value *matrix, bool uppe
     return check_pivots(call, &pivots);
 }
 
+const Value *ops_check_unit_triangle(const Call *call, const Value *matrix, bool upper,
+                                     const Value *subject) {
+    Graph *graph = call->graph;
+    if (value_is_empty(matrix))
+        return NULL;
+    const Value *read = ops_triangle_mask(graph, &matrix->shape, upper, upper ? 1 : -1);
+    const Value *finite = members_finite(graph, matrix, read);
+    return ops_check_members(call, ops_fault_unless(graph, finite, PIVOT_MATRIX_NOT_FINITE, NULL),
+                             subject);
+}
+
+const Value *ops_check_lu(const Call *call, const Value *matrix, const Value *subject) {
+    Pivots pivots = {.finite = members_finite(call->graph, matrix, NULL),
+                     .magnitudes = diagonal_magnitudes(call->graph, matrix),
+                     .fault = PIVOT_ZERO,
+                     .subject = subject};
+    return check_pivots(call, &pivots);
+}
+
+const Value *ops_check_rank(const Call *call, const Value *r, int64_t rows, const Value *finite,
+                            const Value *subject) {
+    Graph *graph = call->graph;
+    Pivots pivots = {.finite = finite,
+                     .magnitudes = diagonal_magnitudes(graph, r),
+                     .fault = PIVOT_ZERO,
+                     .subject = subject};
+    // A column that depends on earlier ones leaves a pivot of several roundings of its own length,
+    // which a comparison of the pivots with each other would often miss.
+    Axes axis = 1U << (r->shape.rank - 2);
+    const Value *lengths =
+        build_reduce(graph, REDUCTION_NORM, build_unary(graph, SCALAR_ABS, r), axis);
+    double noise = (10 + sqrt((double)rows)) * dtype_epsilon(value_dtype(r));
+    const Value *lost =
+        build_binary(graph, SCALAR_LESS, pivots.magnitudes,
+                     build_binary(graph, SCALAR_MULTIPLY, lengths, build_real(graph, noise)));
+    pivots.lost = build_reduce(graph, REDUCTION_MAX, lost, axis);
+    return check_pivots(call, &pivots);
+}
+
 const Value *ops_blank_failed(Graph *graph, const Value *value, const Value *failed, int rank) {
     if (!failed)
         return value;
@@ -182,4 +254,35 @@ const Value *ops_solve_triangle(Graph *graph, const Value *triangle, const Value
                                .specs = {{value_dtype(right), right->shape}},
                                .result_count = 1,
                            });
+}
+
+const Value *ops_solve_lu(Graph *graph, const Factors *factors, const Value *right,
+                          Transposition transposition) {
+    const Value *rows = build_primitive(graph, &(PrimitiveCall){
+                                                   .primitive = PRIMITIVE_PERMUTATION,
+                                                   .operands = {factors->pivots},
+                                                   .specs = {{DTYPE_INT32, factors->pivots->shape}},
+                                                   .result_count = 1,
+                                               });
+    Shape batch = shape_leading(&right->shape, 2);
+    // Sorting a permutation inverts it.
+    rows = transposition == TRANSPOSE_NONE ? rows : ops_argsort(graph, rows, false);
+    rows = value_broadcast_batch(graph, value_append_axes(graph, rows, 1), &batch);
+    if (transposition == TRANSPOSE_NONE) {
+        right = build_gather(graph, right, rows, batch.rank);
+        right = ops_solve_triangle(graph, factors->matrix, right, (Settings){.unit = true});
+        return ops_solve_triangle(graph, factors->matrix, right, (Settings){.upper = true});
+    }
+    const Value *turned = transposition == TRANSPOSE_PLAIN ? value_transpose(graph, factors->matrix)
+                                                           : value_adjoint(graph, factors->matrix);
+    right = ops_solve_triangle(graph, turned, right, (Settings){0});
+    right = ops_solve_triangle(graph, turned, right, (Settings){.upper = true, .unit = true});
+    return build_gather(graph, right, rows, batch.rank);
+}
+
+const Value *ops_identity(Graph *graph, int64_t size) {
+    Shape shape = shape_matrix(size, size);
+    const Value *diagonal = build_binary(graph, SCALAR_EQUAL, build_diagonal_numbers(graph, &shape),
+                                         build_integer(graph, 0));
+    return build_cast(graph, diagonal, (Type){DTYPE_FLOAT64, true});
 }

@@ -5,11 +5,19 @@
 
 typedef enum OnFail { ON_FAIL_ERROR, ON_FAIL_NAN } OnFail;
 
+extern const char *const ops_on_fail_words[];
+
+#define ON_FAIL WORD("on_fail", ops_on_fail_words, "error")
+
 typedef struct Factors {
     const Value *matrix; // L in its lower triangle, or L and U together
     const Value *pivots; // from 0; NULL if no rows were swapped
+    const Value *info;   // LAPACK's, for each member
     const Value *failed; // a bool for each member, under on_fail=nan
 } Factors;
+
+// For a caller to whom a singular matrix is no failure, or cannot occur.
+Factors ops_factor_lu_unchecked(Graph *graph, const Value *matrix);
 
 Factors ops_factor_lu(const Call *call, const Value *matrix);
 Factors ops_factor_cholesky(const Call *call, const Value *matrix);
@@ -18,9 +26,39 @@ Factors ops_factor_cholesky(const Call *call, const Value *matrix);
 const Value *ops_check_triangle(const Call *call, const Value *matrix, bool upper,
                                 const Value *subject);
 
+// The same for a matrix whose diagonal counts as ones and is not read.
+const Value *ops_check_unit_triangle(const Call *call, const Value *matrix, bool upper,
+                                     const Value *subject);
+
+// The same for L and U together.
+const Value *ops_check_lu(const Call *call, const Value *matrix, const Value *subject);
+
+// The same for the R of a QR factorisation of a tall matrix with so many rows.
+const Value *ops_check_rank(const Call *call, const Value *r, int64_t rows, const Value *finite,
+                            const Value *subject);
+
+// For each member of a batch of matrices, whether all its elements are finite.
+const Value *ops_members_finite(Graph *graph, const Value *matrix);
+
+// Gives `fault` for the members of which `holds` is false, and `others` for the rest. Faults are
+// chained so, from NULL for none.
+const Value *ops_fault_unless(Graph *graph, const Value *holds, PivotFault fault,
+                              const Value *others);
+
+// Checks that no member has a fault, and gives Factors.failed.
+const Value *ops_check_members(const Call *call, const Value *faults, const Value *subject);
+
 // NaN in the members that failed; the value's last `rank` axes are a member's own.
 const Value *ops_blank_failed(Graph *graph, const Value *value, const Value *failed, int rank);
 
 // inv(triangle) @ right, with the batch axes of `right`.
 const Value *ops_solve_triangle(Graph *graph, const Value *triangle, const Value *right,
                                 Settings settings);
+
+// inv(op(A)) @ right from the factors of A, with the batch axes of `right`.
+typedef enum Transposition { TRANSPOSE_NONE, TRANSPOSE_PLAIN, TRANSPOSE_CONJUGATE } Transposition;
+const Value *ops_solve_lu(Graph *graph, const Factors *factors, const Value *right,
+                          Transposition transposition);
+
+// Weak, and without batch axes.
+const Value *ops_identity(Graph *graph, int64_t size);

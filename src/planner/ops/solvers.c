@@ -6,7 +6,6 @@
 typedef enum Assume { ASSUME_GENERAL, ASSUME_SPD, ASSUME_LOWER, ASSUME_UPPER } Assume;
 
 static const char *const assume_words[] = {"general", "spd", "lower", "upper", NULL};
-static const char *const on_fail_words[] = {"error", "nan", NULL};
 
 // A matrix and its right-hand sides in one type, the latter as matrices over the whole batch.
 typedef struct System {
@@ -54,20 +53,6 @@ static const Value *finish_system(Graph *graph, const System *system, const Valu
     return value_inherit_column(graph, solution, system->given_right);
 }
 
-static const Value *solve_with_lu(Graph *graph, const Factors *factors, const Value *right) {
-    const Value *rows = build_primitive(graph, &(PrimitiveCall){
-                                                   .primitive = PRIMITIVE_PERMUTATION,
-                                                   .operands = {factors->pivots},
-                                                   .specs = {{DTYPE_INT32, factors->pivots->shape}},
-                                                   .result_count = 1,
-                                               });
-    Shape batch = shape_leading(&right->shape, 2);
-    rows = value_broadcast_batch(graph, value_append_axes(graph, rows, 1), &batch);
-    right = build_gather(graph, right, rows, batch.rank);
-    right = ops_solve_triangle(graph, factors->matrix, right, (Settings){.unit = true});
-    return ops_solve_triangle(graph, factors->matrix, right, (Settings){.upper = true});
-}
-
 static const Value *solve_with_cholesky(Graph *graph, const Value *lower, const Value *right) {
     right = ops_solve_triangle(graph, lower, right, (Settings){0});
     return ops_solve_triangle(graph, value_adjoint(graph, lower), right, (Settings){.upper = true});
@@ -83,7 +68,7 @@ static const Value *build_solve(Call *call) {
     const Value *solution = NULL;
     if (assume == ASSUME_GENERAL) {
         factors = ops_factor_lu(call, system.matrix);
-        solution = solve_with_lu(graph, &factors, system.right);
+        solution = ops_solve_lu(graph, &factors, system.right, TRANSPOSE_NONE);
     } else if (assume == ASSUME_SPD) {
         factors = ops_factor_cholesky(call, system.matrix);
         solution = solve_with_cholesky(graph, factors.matrix, system.right);
@@ -116,8 +101,6 @@ static const Value *build_cho_solve(Call *call) {
     return finish_system(call->graph, &system, solution,
                          ops_check_triangle(call, system.matrix, false, solution));
 }
-
-#define ON_FAIL WORD("on_fail", on_fail_words, "error")
 
 const Function solver_functions[] = {
     {.name = "solve",
