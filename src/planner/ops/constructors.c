@@ -1,14 +1,16 @@
 // Arrays made from nothing. They are weak unless `dtype=` is given.
+#include "planner/ops/constructors.h"
+
+#include "planner/ops/conversion.h"
 #include "planner/ops/ops.h"
 
 #include <math.h>
 
 static Type chosen_type(const Call *call, DType natural) {
-    int word = call_argument(call, "dtype")->word;
-    return word < 0 ? (Type){natural, true} : (Type){(DType)word, false};
+    return conversion_chosen_type(call, (Type){natural, true});
 }
 
-static bool check_shape(const Call *call, const Shape *shape) {
+bool constructors_check_shape(const Call *call, const Shape *shape) {
     for (int axis = 0; axis < shape->rank; axis++)
         if (shape->sizes[axis] < 0)
             return graph_fail(call->graph, "%s cannot make shape %s: a size is negative",
@@ -18,10 +20,31 @@ static bool check_shape(const Call *call, const Shape *shape) {
 
 static const Value *build_filled(Call *call) {
     const Shape *shape = &call->arguments[0].integers;
-    if (!check_shape(call, shape))
+    if (!constructors_check_shape(call, shape))
         return NULL;
     return build_full(call->graph, shape, chosen_type(call, DTYPE_FLOAT64),
                       scalar_integer(call->function->variant));
+}
+
+static const Value *build_filled_like(Call *call) {
+    const Value *model = call->arguments[0].value;
+    Type type = conversion_chosen_type(call, (Type){value_dtype(model), model->weak});
+    const Value *filled =
+        build_full(call->graph, &model->shape, type, scalar_integer(call->function->variant));
+    return value_inherit_column(call->graph, filled, model);
+}
+
+static const Value *build_repeated(Call *call) {
+    const Shape *shape = &call->arguments[0].integers;
+    const Argument *fill = call_argument(call, "value");
+    Shape common;
+    if (!constructors_check_shape(call, shape))
+        return NULL;
+    if (!shape_broadcast(shape, &fill->value->shape, &common) || !shape_equal(&common, shape))
+        return graph_fail_at(call->graph, fill->span, "full cannot broadcast shape %s to %s",
+                             shape_text(&fill->value->shape).chars, shape_text(shape).chars);
+    const Value *value = conversion_apply(call, fill->value);
+    return value ? value_broadcast(call->graph, value, shape) : NULL;
 }
 
 static const Value *build_eye(Call *call) {
@@ -29,7 +52,7 @@ static const Value *build_eye(Call *call) {
     const Argument *columns = call_argument(call, "m");
     int64_t rows = call->arguments[0].integer;
     Shape shape = shape_matrix(rows, columns->present ? columns->integer : rows);
-    if (!check_shape(call, &shape))
+    if (!constructors_check_shape(call, &shape))
         return NULL;
     const Value *on_diagonal =
         build_binary(graph, SCALAR_EQUAL, build_diagonal_numbers(graph, &shape),
@@ -82,11 +105,63 @@ static const Value *build_arange(Call *call) {
             build_binary(graph, SCALAR_MULTIPLY, values, build_full(graph, &shape, natural, step));
     if (!scalar_is(start, 0))
         values = build_binary(graph, SCALAR_ADD, values, build_full(graph, &shape, natural, start));
-    return build_cast(graph, values, chosen_type(call, natural.dtype));
+    return conversion_apply(call, values);
 }
 
-#define SHAPE                                                                                      \
-    { .name = "shape", .kind = PARAMETER_INTEGERS }
+static const Value *scalar_argument(const Call *call, const char *name) {
+    const Argument *argument = call_argument(call, name);
+    if (argument->value->shape.rank == 0)
+        return argument->value;
+    return graph_fail_at(call->graph, argument->span, "'%s' must be a scalar, not shape %s", name,
+                         shape_text(&argument->value->shape).chars);
+}
+
+// Always in 64 bits, where every position is exact. The ends are not computed, so they are too.
+static const Value *space_evenly(Graph *graph, const Value *start, const Value *stop,
+                                 const Shape *shape, bool endpoint) {
+    Type wide = build_inexact_type((const Value *[]){start, stop}, 2);
+    wide.dtype = dtype_promote(wide.dtype, DTYPE_FLOAT64);
+    start = build_cast(graph, start, wide);
+    stop = build_cast(graph, stop, wide);
+    if (shape->sizes[0] <= 1)
+        return value_broadcast(graph, start, shape);
+    const Value *intervals = build_integer(graph, shape->sizes[0] - endpoint);
+    const Value *step = build_binary(graph, SCALAR_DIVIDE,
+                                     build_binary(graph, SCALAR_SUBTRACT, stop, start), intervals);
+    const Value *positions = build_positions(graph, shape, 0);
+    const Value *points = build_binary(
+        graph, SCALAR_ADD, build_binary(graph, SCALAR_MULTIPLY, positions, step), start);
+    points =
+        build_where(graph, build_binary(graph, SCALAR_EQUAL, positions, intervals), stop, points);
+    return build_where(graph, positions, points, start);
+}
+
+// The variant is whether the points are exponents.
+static const Value *build_spaced(Call *call) {
+    Graph *graph = call->graph;
+    bool exponents = call->function->variant;
+    const Value *given[] = {scalar_argument(call, "start"), scalar_argument(call, "stop"),
+                            exponents ? scalar_argument(call, "base") : NULL};
+    Shape shape = shape_vector(call_argument(call, "num")->integer);
+    if (!given[0] || !given[1] || (exponents && !given[2]) ||
+        !constructors_check_shape(call, &shape))
+        return NULL;
+    const Value *points =
+        space_evenly(graph, given[0], given[1], &shape, call_argument(call, "endpoint")->integer);
+    Type natural = build_inexact_type(given, 2 + exponents);
+    DType chosen = conversion_chosen_type(call, natural).dtype;
+    if (exponents)
+        points = build_binary(graph, SCALAR_POWER, given[2], points);
+    else if (dtype_kind(chosen) == KIND_INTEGER && value_kind(points) == KIND_REAL)
+        points = build_unary(graph, SCALAR_FLOOR, points);
+    return call_argument(call, "dtype")->present ? conversion_apply(call, points)
+                                                 : build_cast(graph, points, natural);
+}
+
+#define SPACING                                                                                    \
+    ARRAY("start"), ARRAY("stop"), {"num", PARAMETER_INTEGER, .fallback = "50"}, {                 \
+        "endpoint", PARAMETER_FLAG, .fallback = "true"                                             \
+    }
 
 const Function constructor_functions[] = {
     {.name = "zeros",
@@ -94,6 +169,25 @@ const Function constructor_functions[] = {
      .parameters = {SHAPE, DTYPE},
      .variant = 0,
      .build = build_filled},
+    {.name = "ones",
+     .help = "An array of ones.",
+     .parameters = {SHAPE, DTYPE},
+     .variant = 1,
+     .build = build_filled},
+    {.name = "full",
+     .help = "An array that repeats a value, which may be computed.",
+     .parameters = {SHAPE, ARRAY("value"), DTYPE},
+     .build = build_repeated},
+    {.name = "zeros_like",
+     .help = "Zeros in the shape and type of x.",
+     .parameters = {ARRAY("x"), DTYPE},
+     .variant = 0,
+     .build = build_filled_like},
+    {.name = "ones_like",
+     .help = "Ones in the shape and type of x.",
+     .parameters = {ARRAY("x"), DTYPE},
+     .variant = 1,
+     .build = build_filled_like},
     {.name = "eye",
      .help = "An n x n or n x m matrix with ones on diagonal k and zeros elsewhere.",
      .parameters = {{.name = "n", .kind = PARAMETER_INTEGER},
@@ -108,5 +202,15 @@ const Function constructor_functions[] = {
                     {"step", PARAMETER_NUMBER, .fallback = "1"},
                     DTYPE},
      .build = build_arange},
+    {.name = "linspace",
+     .help = "num evenly spaced numbers from start to stop, both exactly.",
+     .parameters = {SPACING, DTYPE},
+     .variant = false,
+     .build = build_spaced},
+    {.name = "logspace",
+     .help = "base ** linspace(start, stop, num).",
+     .parameters = {SPACING, {"base", PARAMETER_ARRAY, .fallback = "10"}, DTYPE},
+     .variant = true,
+     .build = build_spaced},
     {0},
 };

@@ -70,7 +70,8 @@ static bool check_types(Graph *graph, const char *name, ScalarOp op,
     Type type = build_working_type(op, arguments);
     if (!scalar_op_takes(op, dtype_kind(type.dtype)))
         return graph_fail(graph, "%s does not take %s values", name, dtype_names[type.dtype]);
-    if (type.dtype == DTYPE_BOOL && (op == SCALAR_SUBTRACT || op == SCALAR_NEGATE)) {
+    if (type.dtype == DTYPE_BOOL &&
+        (op == SCALAR_SUBTRACT || op == SCALAR_NEGATE || op == SCALAR_SIGN)) {
         diagnostics_error(graph->diagnostics, graph->span, "%s does not take bool values", name);
         diagnostics_hint(graph->diagnostics, "use ~ or !=, or multiply by 1 to get integers");
         return false;
