@@ -162,11 +162,11 @@ Status job_parse(Diagnostics *diagnostics, const Overrides *overrides, Job **job
     if (schema_check_keys(&schema, root, job_keys, "the job") && !yaml_find(root, "output"))
         diagnostics_error(diagnostics, root->span,
                           "the job needs 'output', with 'file' and 'save'");
-    schema_refuse_unbuilt(&schema, root, "functions");
     schema_refuse_unbuilt(&schema, root, "sweep");
     read_heading(&schema, root);
     read_section(&schema, root, "params", read_params);
     read_section(&schema, root, "inputs", schema_read_inputs);
+    read_section(&schema, root, "functions", schema_read_functions);
     read_section(&schema, root, "steps", read_steps);
     read_section(&schema, root, "output", schema_read_output);
     const YamlNode *assertions = schema_list(&schema, yaml_find(root, "assert"), "'assert'");

@@ -44,6 +44,18 @@ typedef struct Input {
     Structure structure;
 } Input;
 
+enum { DEFINITION_MAX_PARAMETERS = 32 };
+
+// One of the job's own functions.
+typedef struct Definition {
+    Name name;
+    LIST(Name) parameters;
+    const Expr *body; // NULL after an error
+} Definition;
+
+// The position of a parameter, or -1.
+int definition_parameter_index(const Definition *definition, const char *name);
+
 enum { ANY_DEVICE = -1 };
 
 typedef struct Step {
@@ -69,6 +81,7 @@ typedef struct Job {
     const char *name; // or NULL
     LIST(Param) params;
     LIST(Input) inputs;
+    LIST(Definition) functions;
     LIST(Step) steps;
     LIST(Assertion) assertions;
     LIST(Saved) saved;

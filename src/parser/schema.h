@@ -43,5 +43,6 @@ const char *schema_expand(Schema *schema, const char *text, const YamlNode *node
 // paths.c: an expanded path as seen from the working directory.
 const char *schema_locate(Schema *schema, const char *path, const YamlNode *node);
 
-void schema_read_inputs(Schema *schema, const YamlNode *inputs); // inputs.c
-void schema_read_output(Schema *schema, const YamlNode *output); // output.c
+void schema_read_inputs(Schema *schema, const YamlNode *inputs);       // inputs.c
+void schema_read_functions(Schema *schema, const YamlNode *functions); // functions.c
+void schema_read_output(Schema *schema, const YamlNode *output);       // output.c

@@ -1,5 +1,6 @@
 // Binds the arguments of a call to the parameters of a function.
 #include "parser/number.h"
+#include "planner/inlining.h"
 #include "planner/ops/ops.h"
 #include "planner/scope.h"
 
@@ -201,6 +202,8 @@ static bool check_result_count(Graph *graph, const Function *function, int wante
 
 bool evaluate_call(Scope *scope, const Expr *expr, const Value **results, int count) {
     Graph *graph = scope->graph;
+    if (inlining_function(scope, expr->text))
+        return inlining_evaluate(scope, expr, results, count);
     Call call = {.graph = graph, .function = function_find(expr->text)};
     if (!call.function || !bind_all(scope, expr, &call))
         return false;

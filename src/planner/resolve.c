@@ -1,5 +1,6 @@
 // Defines the job's names, finds what each step depends on, and orders the steps.
 #include "base/nearest.h"
+#include "planner/inlining.h"
 #include "planner/scope.h"
 
 #include <string.h>
@@ -47,8 +48,12 @@ Symbol *scope_definition(const Scope *scope, Name name) {
     return symbol && symbol->name.text == name.text ? symbol : NULL;
 }
 
-static const char *nearest_name(const Job *job, const char *typed) {
+static const char *nearest_name(const Scope *scope, const char *typed) {
+    const Job *job = scope->job;
     Nearest nearest = {.typed = typed};
+    if (scope->expansion)
+        LIST_EACH(parameter, scope->expansion->function->definition->parameters)
+            nearest_offer(&nearest, parameter->text);
     LIST_EACH(input, job->inputs)
         nearest_offer(&nearest, input->name.text);
     LIST_EACH(param, job->params)
@@ -69,12 +74,23 @@ static void refer(Scope *scope, Name name, References *references) {
     }
     diagnostics_error(diagnostics, name.span, "unknown name '%s'", name.text);
     const char *nearest = diagnostics_error_count(diagnostics) <= MAX_SUGGESTIONS
-                              ? nearest_name(scope->job, name.text)
+                              ? nearest_name(scope, name.text)
                               : NULL;
-    if (function_find(name.text))
+    if (function_find(name.text) || inlining_function(scope, name.text))
         diagnostics_hint(diagnostics, "it is a function; call it as %s(...)", name.text);
     else if (nearest)
         diagnostics_hint(diagnostics, "did you mean '%s'?", nearest);
+}
+
+static const char *nearest_function(const Scope *scope, const char *typed) {
+    Nearest nearest = {.typed = typed};
+    const char *built_in = function_nearest(typed);
+    if (diagnostics_error_count(scope->graph->diagnostics) <= MAX_SUGGESTIONS)
+        LIST_EACH(definition, scope->job->functions)
+            nearest_offer(&nearest, definition->name.text);
+    if (built_in)
+        nearest_offer(&nearest, built_in);
+    return nearest.best;
 }
 
 static void report_unknown_function(Scope *scope, const Expr *call) {
@@ -86,7 +102,7 @@ static void report_unknown_function(Scope *scope, const Expr *call) {
         return;
     }
     diagnostics_error(diagnostics, call->focus, "unknown function '%s'", call->text);
-    const char *nearest = function_nearest(call->text);
+    const char *nearest = nearest_function(scope, call->text);
     if (table_get(&scope->symbols, call->text))
         diagnostics_hint(diagnostics, "to index, write %s[0, 1]: square brackets, from 0",
                          call->text);
@@ -95,6 +111,22 @@ static void report_unknown_function(Scope *scope, const Expr *call) {
 }
 
 static void collect(Scope *scope, const Expr *expr, References *references);
+
+static void collect_inlined(Scope *scope, UserFunction *function, const Expr *call,
+                            References *references) {
+    const Diagnostics *diagnostics = scope->graph->diagnostics;
+    Expansion *expansion = inlining_expand(scope, function, call);
+    if (!expansion)
+        return;
+    LIST_EACH(binding, expansion->bindings)
+        collect(scope, binding->expr, references);
+    int earlier_errors = diagnostics_error_count(diagnostics);
+    if (inlining_enter(scope, expansion)) {
+        collect(scope, expansion->body, references);
+        inlining_leave(scope);
+    }
+    function->broken |= diagnostics_error_count(diagnostics) > earlier_errors;
+}
 
 static void collect_call(Scope *scope, const Expr *call, References *references) {
     const Function *function = function_find(call->text);
@@ -124,6 +156,8 @@ static bool is_python_module(const Scope *scope, const Expr *expr) {
 static void collect(Scope *scope, const Expr *expr, References *references) {
     if (expr->kind == EXPR_NAME) {
         refer(scope, (Name){expr->text, expr->focus}, references);
+    } else if (expr->kind == EXPR_CALL && inlining_function(scope, expr->text)) {
+        collect_inlined(scope, inlining_function(scope, expr->text), expr, references);
     } else if (expr->kind == EXPR_CALL) {
         collect_call(scope, expr, references);
     } else if ((expr->kind == EXPR_METHOD || expr->kind == EXPR_ATTRIBUTE) &&
@@ -203,6 +237,16 @@ static void mark_needed(Scope *scope, const References *by_step) {
     }
 }
 
+// Each by itself, so that one that is never called is checked too.
+static void check_functions(Scope *scope) {
+    References unused = {0};
+    LIST_EACH(definition, scope->job->functions) {
+        UserFunction *function = inlining_function(scope, definition->name.text);
+        if (function && function->definition == definition)
+            collect_inlined(scope, function, NULL, &unused);
+    }
+}
+
 void resolve_names(Scope *scope) {
     Arena *arena = scope->graph->arena;
     size_t count = (size_t)scope->job->steps.count;
@@ -212,6 +256,8 @@ void resolve_names(Scope *scope) {
                      .finished = ARENA_NEW(arena, bool, count)};
     scope->step_is_needed = ARENA_NEW(arena, bool, count);
     define_all(scope);
+    inlining_define(scope);
+    check_functions(scope);
     for (size_t i = 0; i < count; i++) {
         const Step *step = &scope->job->steps.items[i];
         LIST_EACH(name, step->after)

@@ -6,7 +6,7 @@
 #include "planner/ops/function.h"
 #include "planner/planner.h"
 
-typedef enum SymbolKind { SYMBOL_PARAM, SYMBOL_INPUT, SYMBOL_STEP } SymbolKind;
+typedef enum SymbolKind { SYMBOL_PARAM, SYMBOL_INPUT, SYMBOL_STEP, SYMBOL_ARGUMENT } SymbolKind;
 
 typedef struct Symbol {
     SymbolKind kind;
@@ -21,6 +21,11 @@ typedef struct Scope {
     Table symbols;
     Indices step_order; // each step after those that it names
     bool *step_is_needed;
+    // For inlining.c.
+    Table functions;             // the job's own, by name
+    Table expansions;            // by the address of the call
+    struct Expansion *expansion; // the innermost whose body is being walked, or NULL
+    int expanded_terms;
 } Scope;
 
 // resolve.c: fills the scope, and reports unknown and repeated names, and cycles.

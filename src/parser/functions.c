@@ -1,0 +1,57 @@
+// The job's own functions: `rms(x): sqrt(mean(x * x))`.
+#include "parser/schema.h"
+
+#include <string.h>
+
+static bool read_parameter(Schema *schema, Definition *definition, const Expr *expr) {
+    Diagnostics *diagnostics = schema->diagnostics;
+    if (expr->kind != EXPR_NAME) {
+        diagnostics_error(diagnostics, expr->span, "a parameter is just a name%s",
+                          expr->kind == EXPR_KEYWORD ? ", with no default" : "");
+        return false;
+    }
+    if (definition_parameter_index(definition, expr->text) >= 0) {
+        diagnostics_error(diagnostics, expr->span, "parameter '%s' is named twice", expr->text);
+        return false;
+    }
+    if (definition->parameters.count == DEFINITION_MAX_PARAMETERS) {
+        diagnostics_error(diagnostics, expr->span, "a function has at most %d parameters",
+                          DEFINITION_MAX_PARAMETERS);
+        return false;
+    }
+    LIST_PUSH(schema->arena, definition->parameters, ((Name){expr->text, expr->span}));
+    return true;
+}
+
+static void read_function(Schema *schema, const YamlNode *key, const YamlNode *body) {
+    // A heading has the syntax of a call.
+    const Expr *heading = expr_parse(schema->diagnostics, key);
+    if (!heading)
+        return;
+    if (heading->kind != EXPR_CALL) {
+        diagnostics_error(schema->diagnostics, key->span,
+                          "a function needs a name and its parameters");
+        diagnostics_hint(schema->diagnostics, "as in rms(x): sqrt(mean(x * x))");
+        return;
+    }
+    Definition definition = {.name = {heading->text, heading->focus}};
+    bool valid = true;
+    LIST_EACH(parameter, heading->children)
+        valid = valid && read_parameter(schema, &definition, *parameter);
+    if (valid)
+        definition.body = schema_expression(
+            schema, body, arena_format(schema->arena, "function '%s'", heading->text));
+    LIST_PUSH(schema->arena, schema->job->functions, definition);
+}
+
+void schema_read_functions(Schema *schema, const YamlNode *functions) {
+    LIST_EACH(entry, functions->entries)
+        read_function(schema, entry->key, entry->value);
+}
+
+int definition_parameter_index(const Definition *definition, const char *name) {
+    for (int i = 0; i < definition->parameters.count; i++)
+        if (strcmp(definition->parameters.items[i].text, name) == 0)
+            return i;
+    return -1;
+}
