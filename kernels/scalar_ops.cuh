@@ -111,7 +111,7 @@ UNARY(imag, T(0))
 UNARY(sign, op_isnan(a) ? a : T((T(0) < a) - (a < T(0))))
 UNARY(erf, erf(a))
 UNARY(erfc, erfc(a))
-UNARY(lgamma, lgamma(a))
+UNARY(lgamma, T(lgamma(double(a)))) // lgammaf has no error bound near its negative zeros
 BINARY(arctan2, atan2(a, b))
 BINARY(minimum, op_isnan(a) || a < b ? a : b)
 BINARY(maximum, op_isnan(a) || b < a ? a : b)
