@@ -52,12 +52,6 @@ __device__ bool operator<(Complex<R> a, Complex<R> b) {
     return !isnan(a.im) && !isnan(b.im) && (a.re < b.re || (a.re == b.re && a.im < b.im));
 }
 
-// A product in which a factor that is exactly 0 wins over one that has overflowed.
-template <class R>
-__device__ R times_large(R factor, R large) {
-    return factor * (factor == 0 ? copysign(R(1), large) : large);
-}
-
 // A large size is applied in halves, as it may overflow where the parts of the result do not.
 template <class R>
 __device__ Complex<R> complex_exp(Complex<R> a) {
@@ -103,14 +97,24 @@ __device__ Complex<R> complex_log10(Complex<R> a) {
     return {natural.re / R(2.302585092994046), natural.im / R(2.302585092994046)};
 }
 
+// {even * cosh(y), odd * sinh(y)}. For a large y both are exp(|y|) / 2, applied in halves.
+template <class R>
+__device__ Complex<R> times_hyperbolic(R even, R odd, R y) {
+    if (!(fabs(y) > 80))
+        return {even * cosh(y), y == 0 ? y : odd * sinh(y)};
+    R half = exp(fabs(y) / 2);
+    odd = y < 0 ? -odd : odd;
+    return {even == 0 ? even : even * (half / 2) * half, odd == 0 ? odd : odd * (half / 2) * half};
+}
+
 template <class R>
 __device__ Complex<R> complex_sin(Complex<R> a) {
-    return {times_large(sin(a.re), cosh(a.im)), a.im == 0 ? a.im : cos(a.re) * sinh(a.im)};
+    return times_hyperbolic(sin(a.re), cos(a.re), a.im);
 }
 
 template <class R>
 __device__ Complex<R> complex_cos(Complex<R> a) {
-    return {cos(a.re) * cosh(a.im), a.im == 0 ? a.im : -times_large(sin(a.re), sinh(a.im))};
+    return times_hyperbolic(cos(a.re), -sin(a.re), a.im);
 }
 
 // Kahan's form, which has no cancellation. Far from the imaginary axis, sinh would overflow.
@@ -152,7 +156,10 @@ template <class R>
 __device__ Complex<R> complex_sqrt(Complex<R> a) {
     if (isinf(a.im) || (a.re == 0 && a.im == 0))
         return {fabs(a.im), a.im};
-    R major = sqrt(fabs(a.re) / 2 + hypot(a.re / 2, a.im / 2));
+    // Scaling by an even power of two keeps the sum from overflowing, or from being subnormal.
+    R root = fabs(a.re) > 1 || fabs(a.im) > 1 ? R(0.5) : R(0x1p30);
+    R re = a.re * (root * root);
+    R major = sqrt(fabs(re) / 2 + hypot(re, a.im * (root * root)) / 2) / root;
     R minor = fabs(a.im) / (2 * major);
     return a.re >= 0 ? Complex<R>{major, copysign(minor, a.im)}
                      : Complex<R>{minor, copysign(major, a.im)};

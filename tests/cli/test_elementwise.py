@@ -6,12 +6,7 @@ from numerics import INEXACT, assert_close, random_array, widen
 from scipy import special
 
 ANALYTIC = ["sqrt", "exp", "expm1", "log", "log1p", "log10", "sin", "cos", "tan", "tanh"]
-SPECIAL = {
-    "erf": special.erf,
-    "erfc": special.erfc,
-    # Of -inf it is inf, as in C and Python's math; SciPy gives -inf.
-    "lgamma": lambda x: special.gammaln(np.where(np.isinf(x), np.inf, x)),
-}
+SPECIAL = {"erf": special.erf, "erfc": special.erfc}
 EDGES = [0.0, -0.0, 0.5, -0.5, 1.5, 2.5, -1, 1e-30, np.inf, -np.inf, np.nan]
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -62,6 +57,18 @@ def test_functions_of_inexact_numbers(device, dtype):
     compare(device, expected, x=x, y=y)
 
 
+def test_lgamma(device):
+    x = np.concatenate([EDGES, 3 * np.random.default_rng(4).standard_normal(300)])
+    single = x.astype(np.float32)
+    # Of -inf it is inf, as in C and Python's math, where SciPy gives -inf.
+    expected = {
+        text: special.gammaln(np.where(np.isinf(given), np.inf, widen(given))).astype(given.dtype)
+        for text, given in {"lgamma(x)": x, "lgamma(single)": single}.items()
+    }
+    # Near the zeros, SciPy's own error is small only beside 1.
+    compare(device, expected, scale=1, x=x, single=single)
+
+
 @pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
 def test_complex_functions_at_the_extremes(device, dtype):
     limits = np.finfo(dtype)
@@ -75,6 +82,7 @@ def test_complex_functions_at_the_extremes(device, dtype):
         "log1p(tiny)": tiny,
         "tanh(far)": np.tanh(far),
         "tan(far * 1j)": np.tan(far * dtype(1j)),
+        "sqrt(vast)": np.sqrt(widen(vast)).astype(dtype),
         "log(vast)": np.log(widen(vast)).astype(dtype),
         "exp(edge) * 0.25": np.exp(widen(edge) / 2).astype(dtype) * 0.25 * np.exp(edge / 2),
         "sign(odd)": np.array([0, 1, -1j, (1 + 1j) / np.sqrt(2), 0.6 - 0.8j], dtype),
