@@ -200,7 +200,7 @@ static void report_cycle(Search *search, Reference closing) {
 static void enter(Search *search, Reference reference) {
     if (search->finished[reference.step])
         return;
-    if (search->visited[reference.step]) {
+    if (search->path.count > 0 && search->visited[reference.step]) {
         report_cycle(search, reference);
         return;
     }
