@@ -1,0 +1,34 @@
+// Spreading any amount of work over a grid, for the kernels that nvcc compiles.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+#define GRID_TRY(...)                                                                              \
+    do {                                                                                           \
+        cudaError_t tried = (__VA_ARGS__);                                                         \
+        if (tried != cudaSuccess)                                                                  \
+            return tried;                                                                          \
+    } while (0)
+
+// Kernels that have more blocks' worth of work than this step through it.
+inline unsigned grid_blocks(int64_t wanted) {
+    return unsigned(std::min<int64_t>(wanted, 1 << 20));
+}
+
+template <class Work>
+__global__ void grid_each_kernel(int64_t count, Work work) {
+    int64_t step = int64_t(gridDim.x) * blockDim.x;
+    for (int64_t index = int64_t(blockIdx.x) * blockDim.x + threadIdx.x; index < count;
+         index += step)
+        work(index);
+}
+
+// Calls `work` on the device with each index below `count`, which is not 0.
+template <class Work>
+cudaError_t grid_each(int64_t count, cudaStream_t stream, Work work) {
+    constexpr int threads = 256;
+    grid_each_kernel<<<grid_blocks((count + threads - 1) / threads), threads, 0, stream>>>(count,
+                                                                                           work);
+    return cudaGetLastError();
+}
