@@ -58,7 +58,8 @@ static const Value *evaluate_attribute(Scope *scope, const Expr *expr) {
         return graph_fail_at(graph, expr->focus,
                              "a shape is not a value; pick a size, as in .shape[0]");
     if (is_attribute(expr, "at"))
-        return graph_fail_at(graph, expr->focus, "'.at[...]' is not supported yet");
+        return graph_fail_at(graph, expr->focus,
+                             "'.at' needs an index and then .set or .add, as in A.at[0].set(B)");
     diagnostics_error(graph->diagnostics, expr->focus, "an array has no '.%s'", expr->text);
     if (function_find(expr->text))
         diagnostics_hint(graph->diagnostics, "write %s(x)", expr->text);
@@ -68,12 +69,17 @@ static const Value *evaluate_attribute(Scope *scope, const Expr *expr) {
 }
 
 static const Value *evaluate_method(Scope *scope, const Expr *expr) {
-    if (!evaluate(scope, expr_child(expr, 0)))
+    const Expr *receiver = expr_child(expr, 0);
+    if (receiver->kind == EXPR_INDEX && is_attribute(expr_child(receiver, 0), "at"))
+        return evaluate_update(scope, expr);
+    if (!evaluate(scope, receiver))
         return NULL;
     diagnostics_error(scope->graph->diagnostics, expr->focus, "an array has no method '%s'",
                       expr->text);
     if (function_find(expr->text))
         diagnostics_hint(scope->graph->diagnostics, "write %s(x, ...)", expr->text);
+    else if (strcmp(expr->text, "set") == 0 || strcmp(expr->text, "add") == 0)
+        diagnostics_hint(scope->graph->diagnostics, "write A.at[...].%s(B)", expr->text);
     return NULL;
 }
 

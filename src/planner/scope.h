@@ -63,6 +63,9 @@ bool call_takes_as_word(const Scope *scope, const Parameter *parameter, const Ex
 // indexing.c
 const Value *evaluate_index(Scope *scope, const Expr *expr);
 
+// A method of `A.at[...]`.
+const Value *evaluate_update(Scope *scope, const Expr *expr);
+
 // The indices that a slice picks from `size`: start, start + step, ...
 typedef struct Range {
     int64_t start, step, length;

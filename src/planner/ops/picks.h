@@ -1,0 +1,46 @@
+// Reading and writing along one axis at indices that only the run knows.
+#pragma once
+
+#include "planner/ops/ops.h"
+
+typedef struct Pick {
+    const Value *indices; // int64, counted from the start
+    bool may_repeat;
+    const Value *offending; // true where one is out of range
+    const char *message;    // for when one is
+    const char *hint;
+    Span span;
+} Pick;
+
+// From a user's integers, which count from the end if negative, for `axis` of `shape`. Reports
+// what is known to be wrong already.
+bool pick_from_indices(Graph *graph, Span span, const Value *indices, const Shape *shape, int axis,
+                       Pick *pick);
+
+// A slice whose bounds are computed, and are known to lie `distance` apart.
+typedef struct MovingSlice {
+    const Value *start, *stop;
+    int64_t distance, step;
+} MovingSlice;
+
+bool pick_from_slice(Graph *graph, Span span, MovingSlice slice, const Shape *shape, int axis,
+                     Pick *pick);
+
+// Reports a value that is not of integers.
+bool pick_require_integers(Graph *graph, Span span, const Value *indices);
+
+// Reports a weak integer that is to be stored in a type too narrow for it.
+bool pick_require_fit(Graph *graph, Span span, const Value *values, Type type);
+
+// Fails the job if an index is out of range and `subject` is computed.
+void pick_check(Graph *graph, const Pick *pick, const Value *subject);
+
+// With the axes of the indices in place of `axis`.
+Shape pick_shape(const Pick *pick, const Shape *shape, int axis);
+
+const Value *pick_read(Graph *graph, const Pick *pick, const Value *source, int axis);
+
+// `values` has the type of `base` and the shape that reading would give. Where an index repeats,
+// the last value stays, or all are added in order.
+const Value *pick_write(Graph *graph, const Pick *pick, const Value *base, int axis,
+                        const Value *values, bool adds);

@@ -1,0 +1,89 @@
+#include "planner/selection.h"
+
+static Shape final_shape(const Selection *selection) {
+    return shape_join(shape_select(&selection->shape, selection->leading),
+                      shape_select(&selection->shape, ~selection->leading));
+}
+
+// From the axes that the picks give to the final ones.
+static const Value *arrange(Graph *graph, const Selection *selection, const Value *value) {
+    value = value_add_axes(graph, value, selection->added);
+    for (int axis = 0, front = 0; axis < selection->shape.rank; axis++)
+        if (axes_have(selection->leading, axis))
+            value = value_move_axis(graph, value, axis, front++);
+    return value;
+}
+
+static const Value *undo_arrangement(Graph *graph, const Selection *selection, const Value *value) {
+    int front = __builtin_popcount(selection->leading);
+    for (int axis = selection->shape.rank - 1; axis >= 0; axis--)
+        if (axes_have(selection->leading, axis))
+            value = value_move_axis(graph, value, --front, axis);
+    for (int axis = selection->shape.rank - 1; axis >= 0; axis--)
+        if (axes_have(selection->added, axis))
+            value = value_select(graph, value, axis, 0);
+    return value;
+}
+
+static const Value *checked(Graph *graph, const Selection *selection, const Value *result) {
+    for (int i = 0; i < selection->pick_count; i++)
+        pick_check(graph, &selection->picks[i].pick, result);
+    return result;
+}
+
+const Value *selection_read(Graph *graph, const Selection *selection, const Value *source) {
+    Shape shape = final_shape(selection);
+    if (!ops_check_size(graph, &shape))
+        return NULL;
+    if (shape_count(&shape) == 0)
+        return build_full(graph, &shape, (Type){value_dtype(source), source->weak},
+                          scalar_integer(0));
+    const Value *value = value_remap(graph, source, &selection->window, selection->map);
+    for (int i = 0; i < selection->pick_count; i++)
+        value = pick_read(graph, &selection->picks[i].pick, value, selection->picks[i].axis);
+    return checked(graph, selection, arrange(graph, selection, value));
+}
+
+// Each pick but the last reads its part, has the others write into that, and puts it back. Only
+// the last can name a place twice.
+static const Value *write_picks(Graph *graph, const AxisPick *picks, int count, const Value *base,
+                                const Value *values, bool adds) {
+    if (count == 0)
+        return adds ? build_binary(graph, SCALAR_ADD, base, values) : values;
+    if (count > 1) {
+        const Value *part = pick_read(graph, &picks->pick, base, picks->axis);
+        values = write_picks(graph, picks + 1, count - 1, part, values, adds);
+    }
+    return pick_write(graph, &picks->pick, base, picks->axis, values, adds && count == 1);
+}
+
+// As in NumPy's assignments, the values may have extra leading axes of size 1.
+static const Value *fit_values(Graph *graph, const Value *values, const Shape *shape, Span span) {
+    const Value *fitted = values;
+    while (fitted->shape.rank > shape->rank && fitted->shape.sizes[0] == 1)
+        fitted = value_select(graph, fitted, 0, 0);
+    Shape joint;
+    if (shape_broadcast(&fitted->shape, shape, &joint) && shape_equal(&joint, shape))
+        return value_broadcast(graph, fitted, shape);
+    return graph_fail_at(graph, span, "shape %s does not broadcast to %s, which the index selects",
+                         shape_text(&values->shape).chars, shape_text(shape).chars);
+}
+
+const Value *selection_write(Graph *graph, const Selection *selection, const Value *base,
+                             const Value *values, Span span, bool adds) {
+    Shape shape = final_shape(selection);
+    Type type = build_common_type((const Value *[]){base, values}, 2);
+    if (!ops_check_size(graph, &shape) || !pick_require_fit(graph, span, values, type) ||
+        !pick_require_fit(graph, span, base, type))
+        return NULL;
+    values = fit_values(graph, build_cast(graph, values, type), &shape, span);
+    base = build_cast(graph, base, type);
+    if (!values || value_is_empty(values))
+        return values ? base : NULL;
+    const Value *window = value_remap(graph, base, &selection->window, selection->map);
+    bool is_whole = value_equal(window, base);
+    window = write_picks(graph, selection->picks, selection->pick_count, window,
+                         undo_arrangement(graph, selection, values), adds);
+    return checked(graph, selection,
+                   is_whole ? window : ops_update(graph, base, selection->map, window));
+}
