@@ -27,7 +27,7 @@ def key(subscript):
 
 
 def updated(base, subscript, method, values):
-    result = base.astype(np.result_type(base, values))
+    result = base.astype(np.result_type(base, values), order="C")
     if method == "set":
         result[key(subscript)] = values
     else:
