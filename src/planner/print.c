@@ -31,6 +31,10 @@ static int segment_of(const Plan *plan, int id, int *cursor) {
     return *cursor;
 }
 
+static bool is_uncaptured(const Task *task) {
+    return task->kind == TASK_COMPUTE && primitives[task->primitive]->uncaptured;
+}
+
 static Label steps_text(const Task *task) {
     Label label = {0};
     label_append(&label, "%s", task->step);
@@ -63,6 +67,13 @@ void plan_print_text(const Plan *plan, FILE *stream) {
     fprintf(stream, "\n%d task%s in %d segment%s, %s\n", plan->tasks.count,
             plural(plan->tasks.count), plan->segments.count, plural(plan->segments.count),
             flops_text(plan_total_flops(plan)).chars);
+    for (int i = 0; i < plan->segments.count; i++) {
+        const Task *first = &plan->tasks.items[plan->segments.items[i].first];
+        if (is_uncaptured(first))
+            fprintf(stream,
+                    "segment %d runs between graphs: %s needs the host and cannot be captured\n", i,
+                    first->op);
+    }
     for (int device = 0; device < plan->machine.device_count; device++)
         fprintf(stream, "device %d (%s): peak memory %s of %s\n", device, plan->machine.model,
                 bytes_text((double)plan->peak_bytes[device]).chars,
@@ -85,7 +96,8 @@ static void print_task_json(const Task *task, int id, int segment, FILE *stream)
     fprintf(stream, "], \"op\": \"%s\", \"kind\": \"%s\", \"device\": %d, ", task->op,
             task_kind_names[task->kind], task->device);
     if (segment >= 0)
-        fprintf(stream, "\"segment\": %d, ", segment);
+        fprintf(stream, "\"segment\": %d, \"captured\": %s, ", segment,
+                is_uncaptured(task) ? "false" : "true");
     fputs("\"after\": [", stream);
     print_indices(&task->after, stream);
     fprintf(stream, "], \"flops\": %.0f, \"bytes\": %.0f, \"predicted_seconds\": %.6g}",
@@ -125,8 +137,9 @@ void plan_print_dot(const Plan *plan, FILE *stream) {
     }
     for (int i = 0; i < plan->segments.count; i++) {
         const Segment *segment = &plan->segments.items[i];
-        fprintf(stream, "  subgraph cluster_%d {\n    label=\"segment %d, device %d\";\n   ", i, i,
-                segment->device);
+        bool uncaptured = is_uncaptured(&plan->tasks.items[segment->first]);
+        fprintf(stream, "  subgraph cluster_%d {\n    label=\"segment %d, device %d%s\";\n   ", i,
+                i, segment->device, uncaptured ? "\\nneeds the host and cannot be captured" : "");
         for (int id = segment->first; id < segment->first + segment->count; id++)
             fprintf(stream, " t%d;", id);
         fputs("\n  }\n", stream);

@@ -16,13 +16,15 @@ Status pass_cut_segments(Planning *planning, Error *error) {
             open = NULL;
             continue;
         }
-        if (!open || open->device != task->device || open->count == MAX_SEGMENT_TASKS) {
+        bool alone = primitives[task->primitive]->uncaptured;
+        if (!open || alone || open->device != task->device || open->count == MAX_SEGMENT_TASKS) {
             LIST_PUSH(planning->arena, plan->segments,
                       ((Segment){.device = task->device, .first = id}));
             open = &plan->segments.items[plan->segments.count - 1];
         }
         open->count++;
         segment_of[id] = plan->segments.count - 1;
+        open = alone ? NULL : open;
     }
     for (int i = 0; i < plan->checks.count; i++)
         LIST_PUSH(planning->arena,

@@ -1,23 +1,5 @@
 // Factorisations on LAPACKE, a batch member at a time.
-#include "exec/cpu/tasks.h"
-
-#include <lapacke.h>
-
-// The _work forms, since the others refuse a matrix that holds NaN, and the job reports that
-// itself.
-#define LAPACK(dtype, routine, ...)                                                                \
-    ((dtype) == DTYPE_FLOAT32     ? LAPACKE_s##routine##_work(LAPACK_COL_MAJOR, __VA_ARGS__)       \
-     : (dtype) == DTYPE_FLOAT64   ? LAPACKE_d##routine##_work(LAPACK_COL_MAJOR, __VA_ARGS__)       \
-     : (dtype) == DTYPE_COMPLEX64 ? LAPACKE_c##routine##_work(LAPACK_COL_MAJOR, __VA_ARGS__)       \
-                                  : LAPACKE_z##routine##_work(LAPACK_COL_MAJOR, __VA_ARGS__))
-
-// A positive `info` is a result, which the job looks at; a negative one is our mistake.
-static Status check_info(const Bound *bound, int info, Error *error) {
-    if (info >= 0)
-        return STATUS_OK;
-    return error_set(error, STATUS_MACHINE, "LAPACK's %s refused argument %d", bound->task->op,
-                     -info);
-}
+#include "exec/cpu/lapack.h"
 
 Status cpu_potrf(const Bound *bound, Error *error) {
     Matrix a = bound_matrix(bound, &bound->task->results[0]);
@@ -25,7 +7,7 @@ Status cpu_potrf(const Bound *bound, Error *error) {
     for (int64_t member = 0; member < task_members(bound->task); member++) {
         info[member] =
             LAPACK(a.dtype, potrf, 'L', (int)a.rows, matrix_member(&a, member), (int)a.leading);
-        TRY(check_info(bound, info[member], error));
+        TRY(lapack_status(bound, info[member], error));
     }
     return STATUS_OK;
 }
@@ -38,7 +20,7 @@ Status cpu_getrf(const Bound *bound, Error *error) {
         info[member] =
             LAPACK(a.dtype, getrf, (int)a.rows, (int)a.columns, matrix_member(&a, member),
                    (int)a.leading, pivots + member * smaller(a.rows, a.columns));
-        TRY(check_info(bound, info[member], error));
+        TRY(lapack_status(bound, info[member], error));
     }
     return STATUS_OK;
 }

@@ -117,7 +117,8 @@ Status segments_prepare(Session *session, int index, Error *error) {
             CUDA_TRY(cudaEventCreate(&session->tasks[id].ended));
         }
     }
-    if (getenv("LAPIPE_NO_GRAPHS"))
+    const Task *first = &session->plan->tasks.items[segment->first];
+    if (primitives[first->primitive]->uncaptured || getenv("LAPIPE_NO_GRAPHS"))
         return STATUS_OK;
     cudaGraph_t graph = NULL;
     Status status = capture_segment(session, segment, &graph, error);

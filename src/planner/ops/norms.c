@@ -1,5 +1,5 @@
 // Vector and matrix norms.
-#include "planner/ops/ops.h"
+#include "planner/ops/decompositions.h"
 
 #include <math.h>
 
@@ -35,9 +35,11 @@ static const Value *matrix_norm(const Call *call, const Argument *ord, double or
                                 const Value *matrices) {
     Graph *graph = call->graph;
     int rows = matrices->shape.rank - 2;
-    if (ord->word == NORM_NUCLEAR || fabs(order) == 2)
-        return graph_fail_at(graph, ord->span,
-                             "matrix norms that need singular values are not supported yet");
+    if (ord->word == NORM_NUCLEAR || fabs(order) == 2) {
+        const Value *values = ops_factor_svd(call, matrices, false).values;
+        return ord->word == NORM_NUCLEAR ? build_reduce(graph, REDUCTION_SUM, values, 1U << rows)
+                                         : extreme(graph, order, values, 1U << rows);
+    }
     if (fabs(order) != 1 && !isinf(order))
         return graph_fail_at(graph, ord->span,
                              "the order of a matrix norm is fro, nuc, 1, 2, inf, -1, -2 or -inf");

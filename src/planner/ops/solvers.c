@@ -1,11 +1,12 @@
 // Linear systems.
-#include "planner/ops/factors.h"
+#include "planner/ops/decompositions.h"
 
 #include <inttypes.h>
 
 typedef enum Assume { ASSUME_GENERAL, ASSUME_SPD, ASSUME_LOWER, ASSUME_UPPER } Assume;
 
 static const char *const assume_words[] = {"general", "spd", "lower", "upper", NULL};
+static const char *const transposition_words[] = {"N", "T", "C", NULL};
 
 // A matrix and its right-hand sides in one type, the latter as matrices over the whole batch.
 typedef struct System {
@@ -13,13 +14,12 @@ typedef struct System {
     const Value *given_right;
 } System;
 
-static bool read_system(const Call *call, System *system) {
+// The first argument is known to be a matrix.
+static bool read_any_system(const Call *call, System *system) {
     Graph *graph = call->graph;
     const char *name = call->function->name;
     const Value *a = call->arguments[0].value;
     const Value *b = call_argument(call, "B")->value;
-    if (!ops_require_square(call, &call->arguments[0]))
-        return false;
     if (a->shape.rank > 2 && b->shape.rank == 2) {
         diagnostics_error(graph->diagnostics, graph->span,
                           "shapes %s and %s are ambiguous in %s: the second could be a vector for "
@@ -39,10 +39,15 @@ static bool read_system(const Call *call, System *system) {
     Shape batch;
     if (!ops_broadcast_batches(graph, name, a, right, &batch))
         return false;
-    *system = (System){.matrix = build_cast(graph, a, type),
-                       .right = value_broadcast_batch(graph, right, &batch),
-                       .given_right = b};
+    right = value_broadcast_batch(graph, right, &batch);
+    if (!ops_check_size(graph, &right->shape))
+        return false;
+    *system = (System){.matrix = build_cast(graph, a, type), .right = right, .given_right = b};
     return true;
+}
+
+static bool read_system(const Call *call, System *system) {
+    return ops_require_square(call, &call->arguments[0]) && read_any_system(call, system);
 }
 
 static const Value *finish_system(Graph *graph, const System *system, const Value *solution,
@@ -82,11 +87,10 @@ static const Value *build_solve(Call *call) {
 
 static const Value *build_cholesky(Call *call) {
     Graph *graph = call->graph;
-    if (!ops_require_square(call, &call->arguments[0]))
+    const Value *matrix = ops_square_argument(call);
+    if (!matrix)
         return NULL;
-    const Value *matrix = call->arguments[0].value;
-    Factors factors =
-        ops_factor_cholesky(call, build_cast(graph, matrix, build_inexact_type(&matrix, 1)));
+    Factors factors = ops_factor_cholesky(call, matrix);
     const Value *lower = build_where(graph, ops_triangle_mask(graph, &matrix->shape, false, 0),
                                      factors.matrix, build_integer(graph, 0));
     lower = ops_blank_failed(graph, lower, factors.failed, 2);
@@ -102,11 +106,160 @@ static const Value *build_cho_solve(Call *call) {
                          ops_check_triangle(call, system.matrix, false, solution));
 }
 
+static const Value *build_lu_factor(Call *call) {
+    Graph *graph = call->graph;
+    const Value *matrix = ops_square_argument(call);
+    if (!matrix)
+        return NULL;
+    Factors factors = ops_factor_lu(call, matrix);
+    call->results[1] = factors.pivots;
+    return ops_blank_failed(graph, factors.matrix, factors.failed, 2);
+}
+
+static bool require_pivots(Graph *graph, const Argument *piv, const Value *matrix) {
+    Shape expected = shape_leading(&matrix->shape, 1);
+    if (value_kind(piv->value) != KIND_INTEGER)
+        return graph_fail_at(graph, piv->span, "the pivots of lu_solve must be integers, not %s",
+                             dtype_names[value_dtype(piv->value)]);
+    if (!shape_equal(&piv->value->shape, &expected))
+        return graph_fail_at(graph, piv->span,
+                             "factors of shape %s need pivots of shape %s, not %s",
+                             shape_text(&matrix->shape).chars, shape_text(&expected).chars,
+                             shape_text(&piv->value->shape).chars);
+    return true;
+}
+
+static void check_pivot_range(Graph *graph, const Value *pivots, const Value *subject) {
+    int64_t size = pivots->shape.sizes[pivots->shape.rank - 1];
+    const Value *outside = build_binary(
+        graph, SCALAR_OR, build_binary(graph, SCALAR_LESS, pivots, build_integer(graph, 0)),
+        build_binary(graph, SCALAR_LESS_EQUAL, build_integer(graph, size), pivots));
+    Check check = {.status = STATUS_NUMERICAL,
+                   .message = ops_message(
+                       graph, "lu_solve: a pivot is out of the range 0 to %" PRId64, size - 1),
+                   .hint = "pivots count from 0, as SciPy's do; subtract 1 from LAPACK's",
+                   .unit = "pivot"};
+    build_check_none(graph, outside, check, subject);
+}
+
+static const Value *build_lu_solve(Call *call) {
+    Graph *graph = call->graph;
+    const Argument *piv = call_argument(call, "piv");
+    System system;
+    if (!read_system(call, &system) || !require_pivots(graph, piv, system.matrix))
+        return NULL;
+    Factors factors = {.matrix = system.matrix,
+                       .pivots = build_cast(graph, piv->value, (Type){DTYPE_INT32, false})};
+    const Value *solution = ops_solve_lu(graph, &factors, system.right,
+                                         (Transposition)call_argument(call, "trans")->word);
+    check_pivot_range(graph, piv->value, solution);
+    return finish_system(graph, &system, solution, ops_check_lu(call, system.matrix, solution));
+}
+
+static const Value *build_inv(Call *call) {
+    Graph *graph = call->graph;
+    const Value *matrix = ops_square_argument(call);
+    if (!matrix)
+        return NULL;
+    Factors factors = ops_factor_lu(call, matrix);
+    const Value *identity = build_cast(graph, ops_identity(graph, shape_rows(&matrix->shape)),
+                                       (Type){value_dtype(matrix), matrix->weak});
+    const Value *inverse = ops_solve_lu(
+        graph, &factors, value_broadcast(graph, identity, &matrix->shape), TRANSPOSE_NONE);
+    return ops_blank_failed(graph, inverse, factors.failed, 2);
+}
+
+// With A = Q R the solution is inv(R) Q^H B. With A^H = Q R the shortest is Q inv(R^H) B.
+static const Value *build_lstsq(Call *call) {
+    Graph *graph = call->graph;
+    System system;
+    if (!ops_require_matrix(call, &call->arguments[0]) || !read_any_system(call, &system))
+        return NULL;
+    bool wide = shape_rows(&system.matrix->shape) < shape_columns(&system.matrix->shape);
+    const Value *tall = wide ? value_adjoint(graph, system.matrix) : system.matrix;
+    Qr qr = ops_factor_qr(graph, tall);
+    const Value *solution = NULL;
+    if (wide) {
+        solution =
+            ops_solve_triangle(graph, value_adjoint(graph, qr.r), system.right, (Settings){0});
+        solution = ops_matmul(graph, qr.q, solution);
+    } else {
+        solution = ops_matmul(graph, value_adjoint(graph, qr.q), system.right);
+        solution =
+            solution ? ops_solve_triangle(graph, qr.r, solution, (Settings){.upper = true}) : NULL;
+    }
+    if (!solution)
+        return NULL;
+    return finish_system(graph, &system, solution,
+                         ops_check_rank(call, qr.r, shape_rows(&tall->shape), qr.finite, solution));
+}
+
+// Weak, so that it leaves the matrix its precision.
+static const Value *read_tolerance(const Call *call, const Value *matrix) {
+    Graph *graph = call->graph;
+    const Argument *rtol = call_argument(call, "rtol");
+    int64_t size = larger(shape_rows(&matrix->shape), shape_columns(&matrix->shape));
+    if (!rtol->present)
+        return build_real(graph, (double)size * dtype_epsilon(value_dtype(matrix)));
+    if (rtol->value->shape.rank > 0 || value_kind(rtol->value) == KIND_COMPLEX)
+        return graph_fail_at(graph, rtol->span, "rtol must be a real scalar, not %s of shape %s",
+                             dtype_names[value_dtype(rtol->value)],
+                             shape_text(&rtol->value->shape).chars);
+    const Value *tolerance = build_cast(graph, rtol->value, (Type){DTYPE_FLOAT64, true});
+    Scalar known;
+    if (value_constant(tolerance, &known) && !(known.value.real >= 0))
+        return graph_fail_at(graph, rtol->span, "rtol must be 0 or more, not %s",
+                             scalar_text(known).chars);
+    return tolerance;
+}
+
+static const Value *build_pinv(Call *call) {
+    Graph *graph = call->graph;
+    const Value *matrix = ops_matrix_argument(call);
+    const Value *tolerance = matrix ? read_tolerance(call, matrix) : NULL;
+    if (!tolerance)
+        return NULL;
+    Svd svd = ops_factor_svd(call, matrix, true);
+    const Value *zero = build_integer(graph, 0);
+    const Value *largest =
+        build_reduce(graph, REDUCTION_MAX, svd.values, 1U << (svd.values->shape.rank - 1));
+    const Value *cutoff = build_binary(graph, SCALAR_MULTIPLY, largest, tolerance);
+    const Value *kept =
+        build_binary(graph, SCALAR_LESS, value_append_axes(graph, cutoff, 1), svd.values);
+    const Value *scaled =
+        build_binary(graph, SCALAR_DIVIDE, svd.vh, value_append_axes(graph, svd.values, 1));
+    scaled = build_where(graph, value_append_axes(graph, kept, 1), scaled, zero);
+    const Value *inverse =
+        ops_matmul(graph, value_adjoint(graph, scaled), value_adjoint(graph, svd.u));
+    if (!inverse)
+        return NULL;
+    Check check = {.status = STATUS_NUMERICAL,
+                   .message = ops_message(graph, "pinv: rtol must be 0 or more")};
+    build_check_none(
+        graph,
+        build_unary(graph, SCALAR_INVERT, build_binary(graph, SCALAR_LESS_EQUAL, zero, tolerance)),
+        check, inverse);
+    return ops_blank_failed(graph, inverse, svd.failed, 2);
+}
+
 const Function solver_functions[] = {
     {.name = "solve",
      .help = "X with A @ X = B: by LU, by Cholesky of the lower triangle, or from one triangle.",
      .parameters = {ARRAY("A"), ARRAY("B"), WORD("assume", assume_words, "general"), ON_FAIL},
      .build = build_solve},
+    {.name = "inv",
+     .help = "The inverse, by LU.",
+     .parameters = {ARRAY("A"), ON_FAIL},
+     .build = build_inv},
+    {.name = "lstsq",
+     .help = "X with the least norm(A @ X - B), by QR; the shortest if A is wide. A has full rank.",
+     .parameters = {ARRAY("A"), ARRAY("B"), ON_FAIL},
+     .build = build_lstsq},
+    {.name = "pinv",
+     .help = "The pseudoinverse, without singular values up to rtol (max(m, n) * epsilon) times "
+             "the largest.",
+     .parameters = {ARRAY("A"), {"rtol", .fallback = "None"}, ON_FAIL},
+     .build = build_pinv},
     {.name = "cholesky",
      .help = "L with L @ L.H = A, or L.H if upper is true. Reads the lower triangle of A.",
      .parameters = {ARRAY("A"), FLAG("upper"), ON_FAIL},
@@ -115,5 +268,15 @@ const Function solver_functions[] = {
      .help = "X with L @ L.H @ X = B. Reads the lower triangle of L.",
      .parameters = {ARRAY("L"), ARRAY("B"), ON_FAIL},
      .build = build_cho_solve},
+    {.name = "lu_factor",
+     .help = "L and U in one matrix, and for each row the row (from 0) that it was swapped with.",
+     .parameters = {ARRAY("A"), ON_FAIL},
+     .results = {"LU", "piv"},
+     .build = build_lu_factor},
+    {.name = "lu_solve",
+     .help = "X with A @ X = B, or A.T or A.H in place of A, from what lu_factor(A) gave.",
+     .parameters = {ARRAY("LU"), ARRAY("piv"), ARRAY("B"), WORD("trans", transposition_words, "N"),
+                    ON_FAIL},
+     .build = build_lu_solve},
     {0},
 };

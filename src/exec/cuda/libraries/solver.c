@@ -1,33 +1,11 @@
 // Factorisations: cuSOLVER's 64-bit interface for large matrices, batched routines for many small.
-#include "exec/cuda/libraries/calls.h"
+#include "exec/cuda/libraries/solver.h"
 
 #include "indices.h"
 
 // The batched routines count in int, inside and out.
 static int batch_limit(const Matrix *matrix) {
     return (int)larger(1, INT32_MAX / (matrix->rows * matrix->columns));
-}
-
-static cudaDataType data_type(DType dtype) {
-    return dtype == DTYPE_FLOAT32     ? CUDA_R_32F
-           : dtype == DTYPE_FLOAT64   ? CUDA_R_64F
-           : dtype == DTYPE_COMPLEX64 ? CUDA_C_32F
-                                      : CUDA_C_64F;
-}
-
-// The two workspaces of a call of the 64-bit interface.
-typedef struct Scratch {
-    void *device, *host;
-    size_t device_bytes, host_bytes;
-} Scratch;
-
-#define SCRATCH_SIZES(scratch) &(scratch).device_bytes, &(scratch).host_bytes
-#define SCRATCH(scratch)                                                                           \
-    (scratch).device, (scratch).device_bytes, (scratch).host, (scratch).host_bytes
-
-static Status take_scratch(Enqueue *call, Scratch *scratch, Error *error) {
-    TRY(calls_take(call, (int64_t)scratch->device_bytes, &scratch->device, error));
-    return calls_take_host(call, scratch->host_bytes, &scratch->host, error);
 }
 
 static Status potrf_batched(Enqueue *call, const Matrix *a, int32_t *info, Error *error) {
@@ -49,11 +27,11 @@ Status cuda_potrf(Enqueue *call, Error *error) {
     int32_t *info = bound_address(call->bound, &call->task->results[1]);
     if (calls_prefer_batched(call, a.rows))
         return potrf_batched(call, &a, info, error);
-    cudaDataType type = data_type(a.dtype);
+    cudaDataType type = solver_type(a.dtype);
     Scratch scratch = {0};
     SOLVER_TRY(Xpotrf_bufferSize, call->handles->params, CUBLAS_FILL_MODE_LOWER, a.rows, type,
                a.data, a.leading, type, SCRATCH_SIZES(scratch));
-    TRY(take_scratch(call, &scratch, error));
+    TRY(solver_take_scratch(call, &scratch, error));
     for (int64_t member = 0; member < call->members; member++)
         SOLVER_TRY(Xpotrf, call->handles->params, CUBLAS_FILL_MODE_LOWER, a.rows, type,
                    matrix_member(&a, member), a.leading, type, SCRATCH(scratch), info + member);
@@ -80,12 +58,12 @@ Status cuda_getrf(Enqueue *call, Error *error) {
     int32_t *info = bound_address(call->bound, &call->task->results[2]);
     if (calls_prefer_batched(call, a.rows))
         return getrf_batched(call, &a, pivots, info, error);
-    cudaDataType type = data_type(a.dtype);
+    cudaDataType type = solver_type(a.dtype);
     Scratch scratch = {0};
     void *wide_pivots = NULL;
     SOLVER_TRY(Xgetrf_bufferSize, call->handles->params, a.rows, a.rows, type, a.data, a.leading,
                type, SCRATCH_SIZES(scratch));
-    TRY(take_scratch(call, &scratch, error));
+    TRY(solver_take_scratch(call, &scratch, error));
     TRY(calls_take(call, a.rows * (int64_t)sizeof(int64_t), &wide_pivots, error));
     for (int64_t member = 0; member < call->members; member++) {
         SOLVER_TRY(Xgetrf, call->handles->params, a.rows, a.rows, type, matrix_member(&a, member),

@@ -1,0 +1,24 @@
+// What the calls of LAPACKE share.
+#pragma once
+
+#include "exec/cpu/tasks.h"
+
+#include <lapacke.h>
+
+// The _work forms, since the others refuse a matrix that holds NaN, and the job reports that
+// itself.
+#define LAPACK(dtype, routine, ...)                                                                \
+    ((dtype) == DTYPE_FLOAT32     ? LAPACKE_s##routine##_work(LAPACK_COL_MAJOR, __VA_ARGS__)       \
+     : (dtype) == DTYPE_FLOAT64   ? LAPACKE_d##routine##_work(LAPACK_COL_MAJOR, __VA_ARGS__)       \
+     : (dtype) == DTYPE_COMPLEX64 ? LAPACKE_c##routine##_work(LAPACK_COL_MAJOR, __VA_ARGS__)       \
+                                  : LAPACKE_z##routine##_work(LAPACK_COL_MAJOR, __VA_ARGS__))
+
+// A positive `info` is a result, which the job looks at; a negative one is our mistake.
+static inline Status lapack_status(const Bound *bound, int info, Error *error) {
+    if (info >= 0)
+        return STATUS_OK;
+    if (info == LAPACK_WORK_MEMORY_ERROR)
+        return error_out_of_memory(error);
+    return error_set(error, STATUS_MACHINE, "LAPACK's %s refused argument %d", bound->task->op,
+                     -info);
+}
