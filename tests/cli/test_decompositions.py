@@ -105,6 +105,29 @@ def test_general_eigenproblems(device, dtype):
         assert not v[:, w.imag == 0].imag.any()
 
 
+def test_weak_integer_and_many_axes(lapipe):
+    a = np.array([[2, 1], [1, 3]])
+    many = np.broadcast_to(a, (2, 1, 1, 1, 1, 2, 2, 2))
+    formulas = {
+        "inv({})": np.linalg.inv,
+        "pinv({})": np.linalg.inv,
+        "lstsq({0}, {0} @ {0})": lambda m: 1.0 * m,
+        "expm({})": scipy.linalg.expm,
+        "det({})": np.linalg.det,
+        "svdvals({})": lambda m: np.linalg.svd(m)[1],
+        "eigvalsh({})": np.linalg.eigvalsh,
+        "abs(eigvals({}))": np.linalg.eigvalsh,
+    }
+    steps = {}
+    for i, text in enumerate(formulas):
+        steps |= {f"many{i}": text.format("A"), f"weak{i}": f"one * {text.format('(2 * eye(2))')}"}
+    results = lapipe.compute(steps, A=many, one=np.float32(1))
+    for i, (text, function) in enumerate(formulas.items()):
+        expected = np.broadcast_to(function(a), many.shape[:-2] + function(a).shape)
+        assert_close(results[f"many{i}"], expected, text, scale=1)
+        assert_close(results[f"weak{i}"], np.float32(function(2 * np.eye(2))), text, scale=1)
+
+
 def test_batches_larger_than_one_call(device):
     a = random_array(np.random.default_rng(4), (1201, 3, 3))
     w = device.compute({"w": "eigvalsh(A)"}, A=a)["w"]
@@ -162,6 +185,7 @@ def test_calls_that_cannot_be_captured_run_between_graphs(device):
         ("x", "eigvalsh(N)", 4, "batch member [1] holds NaN"),
         ("x", "eigvals(N)", 4, "batch member [1] holds NaN"),
         ("x, y", "qr(N)", 4, "batch member [1] holds NaN"),
+        ("x", "pinv(N)", 4, "batch member [1] holds NaN"),
         ("x", "norm(N[1], 2)", 4, "norm failed: the matrix holds NaN"),
         ("x", "svdvals(A * 0 + 1e308)", 4, "cannot be factored without overflow"),
         ("x, y", "eigh(A, -A)", 4, "is not positive definite"),

@@ -20,12 +20,11 @@ static Status enqueue_work(Session *session, Device *device, int id, cudaStream_
     Bound bound = {session->plan, &session->plan->tasks.items[id], device->memory};
     if (session->tasks[id].kernel)
         return programs_enqueue(session, &bound, session->tasks[id].kernel, stream, error);
-    pthread_mutex_lock(&device->handles_lock);
-    Status status = device->libraries->enqueue(device->handles, &bound, stream, error);
-    pthread_mutex_unlock(&device->handles_lock);
-    return status;
+    return device->libraries->enqueue(device->handles, &bound, stream, error);
 }
 
+// The caller holds the handles' lock, for a whole segment: a library call that waits for the device
+// would spoil a capture in progress on another thread.
 static Status enqueue(Session *session, Device *device, int id, cudaStream_t stream, Error *error) {
     const TaskState *state = &session->tasks[id];
     unsigned flags = stream == device->capturing ? cudaEventRecordExternal : cudaEventRecordDefault;
@@ -110,7 +109,8 @@ static Status instantiate(Session *session, int index, cudaGraph_t graph, Error 
 
 Status segments_prepare(Session *session, int index, Error *error) {
     const Segment *segment = &session->plan->segments.items[index];
-    CUDA_TRY(cudaSetDevice(session->devices[segment->device].ordinal));
+    Device *device = &session->devices[segment->device];
+    CUDA_TRY(cudaSetDevice(device->ordinal));
     for (int id = segment->first; id < segment->first + segment->count; id++) {
         if (task_is_timed(&session->plan->tasks.items[id])) {
             CUDA_TRY(cudaEventCreate(&session->tasks[id].began));
@@ -121,7 +121,9 @@ Status segments_prepare(Session *session, int index, Error *error) {
     if (primitives[first->primitive]->uncaptured || getenv("LAPIPE_NO_GRAPHS"))
         return STATUS_OK;
     cudaGraph_t graph = NULL;
+    pthread_mutex_lock(&device->handles_lock);
     Status status = capture_segment(session, segment, &graph, error);
+    pthread_mutex_unlock(&device->handles_lock);
     if (!graph)
         return status;
     if (status == STATUS_OK)
@@ -138,6 +140,16 @@ static Status seconds_between(cudaEvent_t first, cudaEvent_t second, double *sec
     return STATUS_OK;
 }
 
+static Status enqueue_uncaptured(Session *session, const Segment *segment, Error *error) {
+    Device *device = &session->devices[segment->device];
+    Status status = STATUS_OK;
+    pthread_mutex_lock(&device->handles_lock);
+    for (int id = segment->first; id < segment->first + segment->count && status == STATUS_OK; id++)
+        status = enqueue(session, device, id, device->running, error);
+    pthread_mutex_unlock(&device->handles_lock);
+    return status;
+}
+
 Status segments_run(Session *session, int index, Interval *whole, Interval *tasks, Error *error) {
     const Segment *segment = &session->plan->segments.items[index];
     Device *device = &session->devices[segment->device];
@@ -148,9 +160,9 @@ Status segments_run(Session *session, int index, Interval *whole, Interval *task
     if (session->graphs[index]) {
         CUDA_TRY(cudaGraphLaunch(session->graphs[index], device->running));
         session->launches++;
+    } else {
+        TRY(enqueue_uncaptured(session, segment, error));
     }
-    for (int id = segment->first; id < end && !session->graphs[index]; id++)
-        TRY(enqueue(session, device, id, device->running, error));
     CUDA_TRY(cudaEventRecord(device->ended, device->running));
     CUDA_TRY(cudaEventSynchronize(device->ended));
     for (int id = segment->first; id < end; id++) {

@@ -95,7 +95,7 @@ const PrimitiveInfo primitive_gesvd = {
     .efficiency = 0.01,
     .uncaptured = true};
 
-// Hermitian A -> the vectors over A, or else A destroyed; w ascending, info.
+// Hermitian A, in both triangles -> the vectors over A, or else A destroyed; w ascending, info.
 const PrimitiveInfo primitive_syevd = {.name = "syevd",
                                        .operands = {OVERWRITTEN_MATRIX},
                                        .results = {LAYOUT_MATRIX, LAYOUT_DENSE, LAYOUT_DENSE},

@@ -126,8 +126,8 @@ static signed char svd_job(const Enqueue *call) {
     call->handles->params, svd_job(call), svd_job(call), (a).rows, (a).columns, MATRIX(a),         \
         VALUES(a), solver_type((a).dtype), (a).vectors[0], (a).rows, solver_type((a).dtype),       \
         (a).vectors[1], (a).columns, solver_type((a).dtype)
-#define SYEVD_ARGUMENTS(a)                                                                         \
-    call->handles->params, vector_mode(call), CUBLAS_FILL_MODE_LOWER, (a).rows, MATRIX(a),         \
+#define SYEVD_ARGUMENTS(a, triangle)                                                               \
+    call->handles->params, vector_mode(call), CUBLAS_FILL_MODE_##triangle, (a).rows, MATRIX(a),    \
         VALUES(a), solver_type((a).dtype)
 #define GEEV_ARGUMENTS(a)                                                                          \
     call->handles->params, CUSOLVER_EIG_MODE_NOVECTOR, vector_mode(call), (a).rows, MATRIX(a),     \
@@ -155,23 +155,24 @@ Status cuda_gesvd(Enqueue *call, Error *error) {
 static Status measure_syevd(Iteration *iteration, Error *error) {
     const Enqueue *call = iteration->call;
     if (iteration->count == 1)
-        SOLVER_TRY(Xsyevd_bufferSize, SYEVD_ARGUMENTS(iteration->first),
+        SOLVER_TRY(Xsyevd_bufferSize, SYEVD_ARGUMENTS(iteration->first, LOWER),
                    SCRATCH_SIZES(iteration->scratch));
     else
-        SOLVER_TRY(XsyevBatched_bufferSize, SYEVD_ARGUMENTS(iteration->first),
+        SOLVER_TRY(XsyevBatched_bufferSize, SYEVD_ARGUMENTS(iteration->first, UPPER),
                    SCRATCH_SIZES(iteration->scratch), iteration->count);
     return STATUS_OK;
 }
 
-// The batched form wants members without gaps, as those of an overwritten matrix are.
+// The batched form wants members without gaps, as those of an overwritten matrix are. It gets the
+// upper triangle, since it has been reported to fail at random on the lower one in complex64.
 static Status run_syevd(const Iteration *iteration, Error *error) {
     const Enqueue *call = iteration->call;
     if (iteration->count == 1)
-        SOLVER_TRY(Xsyevd, SYEVD_ARGUMENTS(iteration->first), SCRATCH(iteration->scratch),
+        SOLVER_TRY(Xsyevd, SYEVD_ARGUMENTS(iteration->first, LOWER), SCRATCH(iteration->scratch),
                    iteration->first.info);
     else
-        SOLVER_TRY(XsyevBatched, SYEVD_ARGUMENTS(iteration->first), SCRATCH(iteration->scratch),
-                   iteration->first.info, iteration->count);
+        SOLVER_TRY(XsyevBatched, SYEVD_ARGUMENTS(iteration->first, UPPER),
+                   SCRATCH(iteration->scratch), iteration->first.info, iteration->count);
     return STATUS_OK;
 }
 
