@@ -39,21 +39,22 @@ static double geev_flops(const Task *task) {
     return weighted_elements(task) * (double)rows(task) * (task->settings.vectors ? 25 : 10);
 }
 
-// Panels of reflectors. cuSOLVER asks for 786,464 elements at the least, and up to 700 for each row
-// and column of a square matrix.
+// Panels of reflectors. cuSOLVER asks for 786,464 elements at the least, up to 128 for each row of
+// a tall matrix, and up to 1000 for each of a square one.
 static int64_t panel_elements(const Task *task) {
-    int64_t width = smaller(512, 2 * smaller(rows(task), columns(task)) + 64);
-    return 2 * MIB + (rows(task) + columns(task)) * width +
-           512 * smaller(rows(task), columns(task));
+    int64_t shorter = smaller(rows(task), columns(task));
+    int64_t width = smaller(384, shorter + shorter / 4 + 1);
+    return 2 * MIB + (rows(task) + columns(task)) * width + 512 * shorter;
 }
 
 static int64_t householder_workspace(const Task *task) {
     return bytes_of(task, panel_elements(task));
 }
 
-// It asks for 3 n^2 beside the panels, and for no copy of a tall matrix in the cases measured.
+// It asks for about 3 n^2 beside the panels, and for no copy of a very tall matrix.
 static int64_t gesvd_workspace(const Task *task) {
-    return bytes_of(task, panel_elements(task) + (rows(task) + 3 * columns(task)) * columns(task));
+    int64_t n = columns(task);
+    return bytes_of(task, panel_elements(task) + (smaller(rows(task), 4 * n) + 3 * n) * n);
 }
 
 // It asks for about 4 n^2 + 800 n + 67,000.
