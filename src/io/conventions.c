@@ -1,6 +1,10 @@
 #include "io/conventions.h"
 
+#include "base/system.h"
+
 #include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
 #include <string.h>
 #include <strings.h>
 #include <unistd.h>
@@ -80,15 +84,29 @@ static bool looks_like_netcdf(hid_t object) {
     return filled && fill == 9.969209968386869e36;
 }
 
+// Turns an object's path into that of the group it lies in, which a soft link does not tell.
+static void go_to_parent(hid_t object, char *path, size_t size) {
+    for (int links = 0; links < DATASET_MAX_LINKS; links++) {
+        H5L_info_t link;
+        char target[PATH_MAX] = "";
+        bool soft = H5Lget_info(object, path, &link, H5P_DEFAULT) >= 0 &&
+                    link.type == H5L_TYPE_SOFT &&
+                    H5Lget_val(object, path, target, sizeof target - 1, H5P_DEFAULT) >= 0;
+        size_t kept = target[0] == '/' ? 0 : (size_t)(path_name(path) - path);
+        snprintf(path + kept, size - kept, "%s", target);
+        if (!soft)
+            return;
+    }
+}
+
 bool conventions_check_object(hid_t object, const Dataset *dataset, Problem *problem) {
     // The object's own name, since a link may have led into another file.
     char parent[4096] = "";
     if (H5Iget_name(object, parent, sizeof parent) < 0)
         return problem_set(problem, "cannot get the name of %s:%s", dataset->file, dataset->name);
-    char *slash = strrchr(parent, '/');
-    if (slash)
-        slash[1] = '\0';
-    const char *places[] = {[ON_OBJECT] = ".", [ON_PARENT] = slash ? parent : "/", [ON_ROOT] = "/"};
+    go_to_parent(object, parent, sizeof parent);
+    const char *places[] = {
+        [ON_OBJECT] = ".", [ON_PARENT] = parent[0] ? parent : "/", [ON_ROOT] = "/"};
     const char *meaning = NULL;
     for (size_t i = 0; i < COUNT_OF(markers) && !meaning; i++)
         if (H5Aexists_by_name(object, places[markers[i].place], markers[i].attribute, H5P_DEFAULT) >

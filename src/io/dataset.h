@@ -10,6 +10,9 @@
 
 enum { DATASET_NOT_RAW = -1 };
 
+// As many as the HDF5 library follows.
+enum { DATASET_MAX_LINKS = 16 };
+
 typedef struct Dataset {
     const char *file, *name;
     DType dtype;   // after widening
@@ -20,6 +23,8 @@ typedef struct Dataset {
     int64_t raw_offset;
     struct stat named;  // `file`
     struct stat holder; // the file that holds the data, which differs behind an external link
+    struct stat linking[DATASET_MAX_LINKS]; // the files whose external links lead to `holder`
+    int linking_count;
 } Dataset;
 
 typedef enum Fault { FAULT_NO_FILE, FAULT_IN_FILE, FAULT_IN_DATASET } Fault;

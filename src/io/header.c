@@ -93,6 +93,7 @@ static bool check_storage(hid_t creation, const Dataset *dataset, Problem *probl
             H5Pget_filter2(creation, (unsigned)i, NULL, NULL, NULL, sizeof name, name, NULL);
         if (H5Zfilter_avail(filter) > 0)
             continue;
+        name[strcspn(name, ";")] = '\0'; // many go on with a web address
         label_append(&problem->hint, "set HDF5_PLUGIN_PATH to a folder that has its plugin");
         return problem_set(problem, "%s:%s needs the HDF5 filter %d (%s), which is missing",
                            dataset->file, dataset->name, filter, name);
@@ -103,7 +104,7 @@ static bool check_storage(hid_t creation, const Dataset *dataset, Problem *probl
 static int64_t find_raw_offset(Handles *handles, hid_t object, hid_t creation, hid_t type,
                                const Dataset *dataset) {
     H5D_space_status_t allocation = H5D_SPACE_STATUS_ERROR;
-    hsize_t bytes = (hsize_t)(shape_count(&dataset->shape) * dtype_size(dataset->dtype));
+    hsize_t bytes = (hsize_t)shape_count(&dataset->shape) * (hsize_t)dtype_size(dataset->dtype);
     // Behind a user block, storage that is not allocated has a plausible but wrong offset.
     if (dataset->dtype == DTYPE_BOOL || H5Pget_layout(creation) != H5D_CONTIGUOUS ||
         !same_file(&dataset->named, &dataset->holder) ||
@@ -158,12 +159,31 @@ static hid_t open_file(Handles *handles, Dataset *dataset, Problem *problem) {
     return file;
 }
 
+// NOLINTBEGIN(readability-non-const-parameter): the library fixes the signature
+static herr_t note_linking_file(const char *file, const char *group, const char *target_file,
+                                const char *target, unsigned *flags, hid_t access, void *context) {
+    (void)group;
+    (void)target_file;
+    (void)target;
+    (void)flags;
+    (void)access;
+    Dataset *dataset = context;
+    if (dataset->linking_count < DATASET_MAX_LINKS &&
+        stat(file, &dataset->linking[dataset->linking_count]) == 0)
+        dataset->linking_count++;
+    return 0;
+}
+// NOLINTEND(readability-non-const-parameter)
+
 static bool describe(Handles *handles, Dataset *dataset, Problem *problem) {
     hid_t file = open_file(handles, dataset, problem);
     if (file < 0)
         return false;
     problem->fault = FAULT_IN_DATASET;
-    hid_t object = hdf5_keep(handles, H5Oopen(file, dataset->name, H5P_DEFAULT));
+    hid_t access = hdf5_keep(handles, H5Pcreate(H5P_LINK_ACCESS));
+    hid_t object = H5Pset_elink_cb(access, note_linking_file, dataset) < 0
+                       ? H5I_INVALID_HID
+                       : hdf5_keep(handles, H5Oopen(file, dataset->name, access));
     if (object < 0)
         return explain_unopened(file, dataset, problem);
     if (!conventions_check_object(object, dataset, problem))

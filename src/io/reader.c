@@ -43,7 +43,7 @@ typedef struct Reader {
     Shape shape; // with one axis at least
     Shape box;
     char *elements;
-    bool out_of_range;
+    bool unsigned64, out_of_range;
     RegionSink sink;
     void *context;
 } Reader;
@@ -123,6 +123,8 @@ static Status read_box(Reader *reader, const int64_t *corner, Error *error) {
                 H5Dread(reader->object, reader->type, memory, reader->space, reader->transfer,
                         reader->elements) >= 0;
     hdf5_close_all(&handles);
+    for (int64_t i = 0; reader->unsigned64 && i < elements; i++)
+        reader->out_of_range |= ((const int64_t *)(void *)reader->elements)[i] < 0;
     if (reader->out_of_range)
         return error_set(error, STATUS_INVALID, "%s:%s holds a value that does not fit in %s",
                          dataset->file, dataset->name, dtype_names[dataset->dtype]);
@@ -153,8 +155,11 @@ static Status open_and_read(Handles *handles, Reader *reader, Error *error) {
         file < 0 ? file : hdf5_keep(handles, H5Dopen2(file, dataset->name, H5P_DEFAULT));
     if (reader->object < 0)
         return hdf5_error(error, STATUS_INVALID, "cannot open %s:%s", dataset->file, dataset->name);
-    reader->type = conventions_memory_type(handles, hdf5_keep(handles, H5Dget_type(reader->object)),
-                                           dataset->dtype);
+    hid_t stored = hdf5_keep(handles, H5Dget_type(reader->object));
+    // Between integers of one size and two byte orders, the library may overlook the sign.
+    reader->unsigned64 = dataset->dtype == DTYPE_INT64 && H5Tget_sign(stored) == H5T_SGN_NONE;
+    reader->type = reader->unsigned64 ? H5T_NATIVE_UINT64
+                                      : conventions_memory_type(handles, stored, dataset->dtype);
     reader->space = hdf5_keep(handles, H5Dget_space(reader->object));
     reader->transfer = hdf5_keep(handles, H5Pcreate(H5P_DATASET_XFER));
     if (reader->type < 0 || reader->space < 0 ||

@@ -2,6 +2,7 @@
 
 #include "base/hash.h"
 #include "base/system.h"
+#include "base/text.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -10,8 +11,12 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+#include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+enum { MAX_LINKS = 40 };
 
 static _Atomic(const char *) path_to_remove;
 
@@ -24,7 +29,8 @@ static void remove_and_die(int signal_number) {
 }
 
 static bool remove_on_signals(void) {
-    static const int signals[] = {SIGINT, SIGTERM, SIGHUP};
+    static const int signals[] = {SIGINT,  SIGTERM, SIGHUP,  SIGQUIT, SIGPIPE,
+                                  SIGALRM, SIGUSR1, SIGUSR2, SIGXCPU};
     for (size_t i = 0; i < COUNT_OF(signals); i++) {
         struct sigaction current;
         // A signal that is ignored, as under nohup, stays so.
@@ -36,11 +42,21 @@ static bool remove_on_signals(void) {
     return true;
 }
 
-// An output that is a symbolic link is written through, as other programs do.
+// An output that is a symbolic link is written through, as other programs do, even if its target
+// does not exist yet.
 static const char *follow_link(const char *path, char *resolved) {
-    struct stat link;
-    return lstat(path, &link) == 0 && S_ISLNK(link.st_mode) && realpath(path, resolved) ? resolved
-                                                                                        : path;
+    for (int links = 0; links < MAX_LINKS; links++) {
+        char target[PATH_MAX] = "";
+        if (readlink(path, target, sizeof target - 1) < 0)
+            break;
+        size_t kept = target[0] == '/' ? 0 : (size_t)(path_name(path) - path);
+        if (kept + strlen(target) >= PATH_MAX)
+            break;
+        memmove(resolved, path, kept);
+        memcpy(resolved + kept, target, strlen(target) + 1);
+        path = resolved;
+    }
+    return path;
 }
 
 Status temporary_create(Temporary *temporary, const char *final_path, Error *error) {
@@ -51,9 +67,10 @@ Status temporary_create(Temporary *temporary, const char *final_path, Error *err
     if (!system_make_folders(folder))
         return error_from_errno(error, STATUS_MACHINE, "cannot make the folder %s", folder);
     // Nodes that share the folder may share a process number too.
-    double seeds[] = {system_seconds(), getpid()};
+    Label seed = {0};
+    label_append(&seed, "%.9f %d", system_seconds(), (int)getpid());
     if (snprintf(temporary->path, PATH_MAX, "%s/.%.200s.%016" PRIx64 ".lapipe-tmp", folder,
-                 path_name(target), hash_bytes(HASH_START, seeds, sizeof seeds)) >= PATH_MAX)
+                 path_name(target), hash_string(HASH_START, seed.chars)) >= PATH_MAX)
         return error_set(error, STATUS_MACHINE, "cannot write %s: the path is too long",
                          final_path);
     if (!remove_on_signals())
@@ -78,6 +95,22 @@ static bool sync_folder(const char *path) {
     return close(descriptor) == 0 && synced;
 }
 
+// Behind a link, FILE and FILE.failed may be on two file systems, which a rename cannot cross.
+static Status commit_copy(Temporary *temporary, const char *final_path, bool sync, Error *error) {
+    int original = open(temporary->path, O_RDONLY | O_CLOEXEC);
+    if (original < 0)
+        return error_from_errno(error, STATUS_MACHINE, "cannot write %s", final_path);
+    temporary_discard(temporary);
+    Status status = temporary_create(temporary, final_path, error);
+    for (ssize_t sent = 1; sent != 0 && status == STATUS_OK;) {
+        sent = sendfile(temporary->descriptor, original, NULL, 1U << 30);
+        if (sent < 0 && errno != EINTR)
+            status = error_from_errno(error, STATUS_MACHINE, "cannot write %s", final_path);
+    }
+    close(original);
+    return status == STATUS_OK ? temporary_commit(temporary, final_path, sync, error) : status;
+}
+
 Status temporary_commit(Temporary *temporary, const char *final_path, bool sync, Error *error) {
     char resolved[PATH_MAX];
     const char *target = follow_link(final_path, resolved);
@@ -91,7 +124,9 @@ Status temporary_commit(Temporary *temporary, const char *final_path, bool sync,
     int closed = close(temporary->descriptor);
     temporary->descriptor = -1;
     if (closed != 0 || rename(temporary->path, target) != 0)
-        return error_from_errno(error, STATUS_MACHINE, "cannot write %s", final_path);
+        return errno == EXDEV
+                   ? commit_copy(temporary, final_path, sync, error)
+                   : error_from_errno(error, STATUS_MACHINE, "cannot write %s", final_path);
     temporary->exists = false;
     path_to_remove = NULL;
     if (sync && !sync_folder(target))

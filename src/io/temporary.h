@@ -13,7 +13,7 @@ typedef struct Temporary {
     bool exists;
 } Temporary;
 
-// Makes any missing folders. From now on SIGINT, SIGTERM and SIGHUP remove the file.
+// Makes any missing folders. From now on SIGTERM, SIGINT and their like remove the file.
 Status temporary_create(Temporary *temporary, const char *final_path, Error *error);
 
 // With `sync`, the data and then the new name are on the disk when it returns.
