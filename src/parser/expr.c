@@ -91,6 +91,8 @@ static void fail_expecting(Parser *parser, const char *wanted) {
     const char *hint = NULL;
     if (word_index(logic_words, token->text) >= 0)
         hint = "conditions are joined with &, | and ~, as in (a > 0) & ~(b > 0)";
+    else if (at(parser, ":"))
+        hint = "a slice goes in square brackets, from 0, as in A[:, 0]; arange(n) counts";
     else if (at(parser, "="))
         hint = "write == to compare";
     else if (at(parser, ",") && parser->lexer.text[parser->lexer.position] >= '0' &&

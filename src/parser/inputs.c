@@ -126,6 +126,10 @@ static bool read_values(Schema *schema, Input *input, const YamlNode *values) {
 }
 
 static bool read_shape(Schema *schema, Input *input, const YamlNode *node) {
+    if (node->kind == YAML_SCALAR && strpbrk(node->text, "(,x")) {
+        diagnostics_error(schema->diagnostics, node->span, "'shape' is a list, such as [3, 4]");
+        return false;
+    }
     const YamlNode *sizes = schema_list(schema, node, "'shape'");
     if (!sizes)
         return false;

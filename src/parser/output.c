@@ -78,9 +78,14 @@ static void read_file(Schema *schema, const YamlNode *file) {
     const char *replacement = schema->overrides->output_file;
     if (replacement) {
         job->output_file = schema_locate(schema, schema_expand(schema, replacement, NULL), NULL);
-    } else if (schema_expect(schema, file, YAML_SCALAR, "'file'")) {
+    } else if (file && schema_expect(schema, file, YAML_SCALAR, "'file'")) {
         job->output_file = schema_locate(schema, schema_expand(schema, file->text, file), file);
         job->output_span = file->span;
+    }
+    if (job->output_file && job->output_file[strlen(job->output_file) - 1] == '/') {
+        diagnostics_error(schema->diagnostics, job->output_span,
+                          "the output %s is a folder; add a file name", job->output_file);
+        job->output_file = NULL;
     }
 }
 

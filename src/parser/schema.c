@@ -15,6 +15,8 @@ bool schema_expect(Schema *schema, const YamlNode *node, YamlKind kind, const ch
                           kinds[kind], kinds[node->kind]);
     else
         return true;
+    if (kind == YAML_MAPPING && node->kind == YAML_SCALAR && strpbrk(node->text, ":="))
+        diagnostics_hint(schema->diagnostics, "write NAME: VALUE, with a space after the ':'");
     return false;
 }
 

@@ -7,6 +7,8 @@
 #include <ctype.h>
 #include <yaml.h>
 
+#define NO_BREAK_SPACE "\xc2\xa0"
+
 // What libyaml has allocated, for the arena to release.
 typedef struct Library {
     yaml_parser_t parser;
@@ -20,7 +22,8 @@ typedef struct Reader {
     Library *library;
     Table anchors;
     int flow_depth;
-    yaml_mark_t mark; // the last one converted, so that conversion is linear overall
+    LIST(int) line_starts; // as libyaml counts lines
+    yaml_mark_t mark;      // the last one converted, so that conversion is linear overall
     int mark_offset;
 } Reader;
 
@@ -30,13 +33,29 @@ static void release_library(void *object) {
     yaml_parser_delete(&library->parser);
 }
 
+// To libyaml, unlike an editor, NEL and Unicode's line and paragraph separators end a line too.
+static void find_line_starts(Reader *reader) {
+    static const char *const ends[] = {"\r\n",     "\n",           "\r",
+                                       "\xc2\x85", "\xe2\x80\xa8", "\xe2\x80\xa9"};
+    const char *text = reader->source->text;
+    LIST_PUSH(reader->arena, reader->line_starts, 0);
+    for (const char *at = text; (at = strpbrk(at, "\r\n\xc2\xe2"));) {
+        size_t length = 0;
+        for (size_t i = 0; i < COUNT_OF(ends) && !length; i++)
+            length = strncmp(at, ends[i], strlen(ends[i])) == 0 ? strlen(ends[i]) : 0;
+        at += length ? length : 1;
+        if (length)
+            LIST_PUSH(reader->arena, reader->line_starts, (int)(at - text));
+    }
+}
+
 static int offset_of(Reader *reader, yaml_mark_t mark) {
     const Source *source = reader->source;
-    if (mark.line >= (size_t)source->line_starts.count)
+    if (mark.line >= (size_t)reader->line_starts.count)
         return source->length;
     if (mark.line != reader->mark.line || mark.column < reader->mark.column) {
         reader->mark = (yaml_mark_t){.line = mark.line};
-        reader->mark_offset = source->line_starts.items[mark.line];
+        reader->mark_offset = reader->line_starts.items[mark.line];
     }
     for (; reader->mark.column < mark.column && reader->mark_offset < source->length;
          reader->mark.column++)
@@ -52,6 +71,24 @@ static Span event_span(Reader *reader) {
     return (Span){start, (int)larger(end - start, 1)};
 }
 
+// A no-break space where YAML wants an ordinary one changes the structure, not just a value.
+static bool refuse_no_break_space(Reader *reader, int start, int end) {
+    const char *text = reader->source->text;
+    for (int at = start; at < end; at++) {
+        if (strncmp(text + at, NO_BREAK_SPACE, 2) != 0)
+            continue;
+        int before = at;
+        while (before > 0 && text[before - 1] == ' ')
+            before--;
+        if (before == 0 || strchr("\r\n:-", text[before - 1])) {
+            diagnostics_error(reader->diagnostics, (Span){at, 2}, "this is a no-break space");
+            diagnostics_hint(reader->diagnostics, "type an ordinary one");
+            return true;
+        }
+    }
+    return false;
+}
+
 static void report_syntax(Reader *reader) {
     const yaml_parser_t *parser = &reader->library->parser;
     Diagnostics *diagnostics = reader->diagnostics;
@@ -59,19 +96,34 @@ static void report_syntax(Reader *reader) {
         arena_exhausted(reader->arena);
     if (parser->error == YAML_READER_ERROR) {
         int offset = (int)smaller((int64_t)parser->problem_offset, reader->source->length);
+        // libyaml points at the byte that fails to continue a character, not at its start.
+        if (strstr(parser->problem, "trailing"))
+            do
+                offset--;
+            while (offset > 0 && is_utf8_continuation(reader->source->text[offset]));
         diagnostics_error(diagnostics, (Span){offset, 1}, "this is not UTF-8 text: %s",
                           parser->problem);
         diagnostics_hint(diagnostics, "save the file as UTF-8; it may be Latin-1 now");
         return;
     }
     Span span = {offset_of(reader, parser->problem_mark), 1};
+    const char *text = reader->source->text;
+    int line_start = offset_of(reader, (yaml_mark_t){.line = parser->problem_mark.line});
+    int start = parser->context ? (int)smaller(offset_of(reader, parser->context_mark), line_start)
+                                : line_start;
+    if (parser->error == YAML_SCANNER_ERROR && refuse_no_break_space(reader, start, span.offset))
+        return;
     diagnostics_error(diagnostics, span, "invalid YAML: %s%s%s", parser->problem,
                       parser->context ? " " : "", parser->context ? parser->context : "");
-    if (reader->source->text[span.offset] == '\t')
+    if (text[span.offset] == '\t')
         diagnostics_hint(diagnostics, "this is a tab; YAML is indented with spaces");
+    else if (strncmp(text + span.offset, "```", 3) == 0)
+        diagnostics_hint(diagnostics, "this is a Markdown fence; remove the line");
     else if (strstr(parser->problem, "mapping values"))
         diagnostics_hint(diagnostics, "check the indentation; inside a value, leave out the space "
                                       "after ':' or put the value in quotes");
+    else if (strstr(parser->problem, "sequence entries"))
+        diagnostics_hint(diagnostics, "YAML reads '- ' as a list; to negate, leave out the space");
     else if (reader->flow_depth > 0)
         diagnostics_hint(diagnostics,
                          "inside [ ] or { }, quote a value that holds brackets or braces");
@@ -202,6 +254,8 @@ static const YamlNode *read_node(Reader *reader, int depth) {
     }
     if (event->type == YAML_SCALAR_EVENT) {
         read_scalar(reader, node);
+        if (node->plain && refuse_no_break_space(reader, span.offset, span.offset + span.length))
+            return NULL;
     } else {
         bool mapping = event->type == YAML_MAPPING_START_EVENT;
         bool flow = mapping ? event->data.mapping_start.style == YAML_FLOW_MAPPING_STYLE
@@ -233,6 +287,7 @@ const YamlNode *yaml_tree_parse(Diagnostics *diagnostics) {
     yaml_parser_set_input_string(&reader.library->parser,
                                  (const unsigned char *)reader.source->text,
                                  (size_t)reader.source->length);
+    find_line_starts(&reader);
     const yaml_event_t *event = next_document(&reader);
     if (event && event->type == YAML_STREAM_END_EVENT) {
         diagnostics_error(diagnostics, (Span){0, 1}, "the job is empty");
@@ -265,6 +320,15 @@ static int content_start(const char *source, const YamlNode *scalar) {
     return at + (source[at] == '|' || source[at] == '>' ? (int)strcspn(source + at, "\r\n") : 1);
 }
 
+// The bytes that an escape takes in double quotes, from its backslash.
+static int escape_length(const char *escape) {
+    return escape[1] == 'x' ? 4 : escape[1] == 'u' ? 6 : escape[1] == 'U' ? 10 : 2;
+}
+
+static bool is_blank_escape(const char *escape) {
+    return isspace((unsigned char)escape[1]) || strchr("tnrvf", escape[1]);
+}
+
 // Folding and escapes only drop or replace bytes, so the text can be aligned with the source.
 const int *yaml_scalar_offsets(Diagnostics *diagnostics, const YamlNode *scalar) {
     const char *source = diagnostics->source->text;
@@ -272,12 +336,21 @@ const int *yaml_scalar_offsets(Diagnostics *diagnostics, const YamlNode *scalar)
     int *offsets = ARENA_NEW(diagnostics->arena, int, length + 1);
     int end = (int)smaller(scalar->span.offset + scalar->span.length, diagnostics->source->length);
     int at = (int)smaller(content_start(source, scalar), end);
+    bool escapes = !scalar->plain && at > 0 && source[at - 1] == '"';
+    bool in_escape = false;
     for (size_t i = 0; i < length; i++) {
-        bool blank = isspace((unsigned char)scalar->text[i]);
-        while (!blank && at < end && source[at] != scalar->text[i])
-            at++;
+        char byte = scalar->text[i];
         offsets[i] = at;
-        at += !blank && at < end;
+        if (isspace((unsigned char)byte) || (in_escape && is_utf8_continuation(byte)))
+            continue;
+        while (at < end) {
+            in_escape = escapes && source[at] == '\\';
+            if (in_escape ? !is_blank_escape(source + at) : source[at] == byte)
+                break;
+            at += in_escape ? 2 : 1;
+        }
+        offsets[i] = (int)smaller(at, end);
+        at = (int)smaller(at + (in_escape && at < end ? escape_length(source + at) : 1), end);
     }
     offsets[length] = at;
     return offsets;
