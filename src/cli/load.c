@@ -29,7 +29,7 @@ static void report_problem(Loaded *loaded, const Input *input, const Problem *pr
 
 static void describe_inputs(Arena *arena, Loaded *loaded, const Options *options) {
     size_t count = (size_t)loaded->job->inputs.count;
-    struct stat *read_files = ARENA_NEW(arena, struct stat, 2 * count + 1);
+    struct stat *read_files = ARENA_NEW(arena, struct stat, (2 + DATASET_MAX_LINKS) * count + 1);
     int read_count = stat(loaded->source.path, &read_files[0]) == 0;
     loaded->headers = ARENA_NEW(arena, InputHeader, count);
     loaded->sources = ARENA_NEW(arena, InputSource, count);
@@ -52,6 +52,8 @@ static void describe_inputs(Arena *arena, Loaded *loaded, const Options *options
         loaded->sources[i].dataset = dataset;
         read_files[read_count++] = dataset->named;
         read_files[read_count++] = dataset->holder;
+        for (int j = 0; j < dataset->linking_count; j++)
+            read_files[read_count++] = dataset->linking[j];
     }
     loaded->policy = (ReplacePolicy){options->force, read_files, read_count};
 }

@@ -17,11 +17,11 @@ typedef struct Loaded {
 } Loaded;
 
 // What is wrong with the job goes to its diagnostics, and the status is then still STATUS_OK.
-Status load_job(Arena *arena, const char *path, const Options *options, Loaded **loaded,
+Status load_job(Arena *arena, const char *path, const Options *options, Loaded **made,
                 Error *error);
 
 // Loads the one job, prints its diagnostics, chooses the target and plans.
-Status load_and_plan(Arena *arena, const Options *options, Loaded **loaded, Target *target,
+Status load_and_plan(Arena *arena, const Options *options, Loaded **made, Target *target,
                      Plan **plan, Error *error);
 
 // Prints "lapipe: LABEL: text" on standard error; no label if it is NULL.
