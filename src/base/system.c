@@ -8,6 +8,7 @@
 #include <sched.h>
 #include <stdatomic.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <time.h>
@@ -28,8 +29,38 @@ int system_core_count(void) {
     return CPU_COUNT(&allowed);
 }
 
+// The lowest limit from a control group up to the root. "max", or no such file, is no limit.
+static int64_t group_limit(const char *mount, char *group, const char *name) {
+    int64_t lowest = INT64_MAX;
+    for (char *end = group + strlen(group); end; end = strrchr(group, '/')) {
+        char text[2 * PATH_MAX];
+        *end = '\0';
+        snprintf(text, sizeof text, "%s%s/%s", mount, group, name);
+        FILE *file = fopen(text, "re");
+        int64_t limit = file && fgets(text, sizeof text, file) ? strtoll(text, NULL, 10) : 0;
+        lowest = limit > 0 ? smaller(lowest, limit) : lowest;
+        if (file)
+            fclose(file);
+    }
+    return lowest;
+}
+
 int64_t system_memory_bytes(void) {
-    return (int64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+    int64_t bytes = (int64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+    FILE *groups = fopen("/proc/self/cgroup", "re");
+    for (char line[PATH_MAX]; groups && fgets(line, sizeof line, groups);) {
+        line[strcspn(line, "\n")] = '\0';
+        char *first_version = strstr(line, ":memory:");
+        if (first_version)
+            bytes = smaller(bytes,
+                            group_limit("/sys/fs/cgroup/memory", first_version + strlen(":memory:"),
+                                        "memory.limit_in_bytes"));
+        else if (strncmp(line, "0::", 3) == 0)
+            bytes = smaller(bytes, group_limit("/sys/fs/cgroup", line + 3, "memory.max"));
+    }
+    if (groups)
+        fclose(groups);
+    return bytes;
 }
 
 typedef struct Loop {

@@ -11,6 +11,7 @@ double system_seconds(void);
 // The cores that this process may run on, which on a cluster is fewer than the node has.
 int system_core_count(void);
 
+// The machine's memory, or the limit of this process's control group if that is lower.
 int64_t system_memory_bytes(void);
 
 // Calls `work` once for each item below `count`, on up to system_core_count threads.

@@ -92,16 +92,23 @@ static void report_difference(const Run *run, const PlanOutput *output, const Ta
             output->path, difference);
 }
 
-static Status verify(const Run *run, Error *error) {
-    const Loaded *loaded = run->loaded;
+// Before the run, so that a job too large for the CPU is refused while that costs nothing.
+static Status plan_reference(Run *run, Error *error) {
     Diagnostics repeated = new_diagnostics(run);
-    Target cpu;
-    Plan *plan = NULL;
+    TRY(target_choose(BACKEND_CPU, 0, 0, &run->reference_target, error));
+    Graph *graph = planner_check(run->loaded->job, run->loaded->headers, &repeated);
+    Status status =
+        planner_plan(graph, &run->reference_target.machine, NULL, &run->reference_plan, error);
+    if (status != STATUS_OK)
+        error_add_context(error, "--verify, on the CPU");
+    return status;
+}
+
+static Status verify(const Run *run, Error *error) {
+    const Plan *plan = run->reference_plan;
     Execution *execution = NULL;
-    TRY(target_choose(BACKEND_CPU, 0, 0, &cpu, error));
-    TRY(planner_plan(planner_check(loaded->job, loaded->headers, &repeated), &cpu.machine, NULL,
-                     &plan, error));
-    TRY(execution_open(run->arena, &cpu, plan, loaded->sources, &execution, error));
+    TRY(execution_open(run->arena, &run->reference_target, plan, run->loaded->sources, &execution,
+                       error));
     Collector *collector = collector_new(run->arena, plan, run->file);
     Outcome outcome = outcome_new(run->arena, plan);
     TRY(execute(run, execution, plan, sink_comparing(collector, true), &outcome, error));
@@ -110,14 +117,23 @@ static Status verify(const Run *run, Error *error) {
     return STATUS_OK;
 }
 
+static const char *failed_path(const Run *run) {
+    return arena_format(run->arena, "%s.failed", run->loaded->job->output_file);
+}
+
+static void warn_if_failures_cannot_be_kept(const Run *run) {
+    Error obstacle;
+    if (run->loaded->job->assertions.count > 0 &&
+        result_check_replaceable(failed_path(run), &run->loaded->policy, &obstacle) != STATUS_OK)
+        say("warning", "if an assertion fails the results will not be kept: %s", obstacle.message);
+}
+
 static Status commit(const Run *run, Error *error) {
-    const char *path = run->loaded->job->output_file;
-    if (run->assertion_failed)
-        path = arena_format(run->arena, "%s.failed", path);
+    const char *path = run->assertion_failed ? failed_path(run) : run->loaded->job->output_file;
     Record record = provenance_record(run);
+    summary_print_scalars(run);
     TRY(result_commit(run->file, &record, path, &run->loaded->policy, !run->options->no_sync,
                       error));
-    summary_print_scalars(run);
     if (!run->options->quiet)
         summary_print(run, &record, path);
     if (run->assertion_failed)
@@ -129,6 +145,9 @@ static Status commit(const Run *run, Error *error) {
 Status command_run(Arena *arena, const Options *options, double started, Error *error) {
     Run run = {.arena = arena, .options = options, .started = started};
     TRY(load_and_plan(arena, options, &run.loaded, &run.target, &run.plan, error));
+    if (options->verify)
+        TRY(plan_reference(&run, error));
+    warn_if_failures_cannot_be_kept(&run);
     run.file = new_result(&run);
     run.stored = collector_new(arena, run.plan, run.file);
     run.outcome = outcome_new(arena, run.plan);
@@ -140,11 +159,13 @@ Status command_run(Arena *arena, const Options *options, double started, Error *
     report_findings(&run);
     if (options->repeat > 0)
         TRY(repeat(&run, error));
-    Status verified = options->verify ? verify(&run, error) : STATUS_OK;
-    if (verified != STATUS_OK) {
-        error_add_context(error, "--verify: the run on the CPU failed, so nothing is written");
+    Error doubt;
+    Status verified = options->verify ? verify(&run, &doubt) : STATUS_OK;
+    Status status = commit(&run, error);
+    if (status == STATUS_OK && verified != STATUS_OK) {
+        *error = doubt;
+        error_add_context(error, "the results are written, but --verify failed on the CPU");
         return verified;
     }
-    Status status = commit(&run, error);
     return run.assertion_failed && status == STATUS_INVALID ? STATUS_NUMERICAL : status;
 }

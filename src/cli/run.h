@@ -12,6 +12,8 @@ typedef struct Run {
     Loaded *loaded;
     Target target;
     Plan *plan;
+    Target reference_target; // for --verify
+    Plan *reference_plan;
     Execution *execution;
     ResultFile *file;
     Collector *stored;

@@ -16,7 +16,7 @@ typedef struct Life {
     int last;      // task
     Indices users; // its last writer and the readers since
     bool is_input, is_output, is_checked;
-    bool overwritten; // in place, or by the next buffer in its memory
+    bool overwritten; // in place, or by a buffer before or after it in its memory
     struct Block *block;
 } Life;
 
@@ -198,6 +198,7 @@ static void place(Assigner *assigner, int id, int index, bool written) {
     life->block = choose_block(assigner, heap, life, bytes, id);
     if (life->block) {
         reuse(assigner, heap, life->block, bytes, id);
+        life->overwritten = true;
     } else {
         life->block = insert_above(assigner, heap, heap->top);
         life->block->bytes = bytes;

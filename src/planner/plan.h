@@ -45,7 +45,7 @@ typedef struct Task {
     int operand_count, result_count;
     int workspace; // a buffer, or NO_BUFFER
     Indices after;
-    bool input_survives; // of a read: its memory still holds the input when the run ends
+    bool input_survives; // of a read: nothing else writes its memory, so a replay may skip it
     double flops, bytes, seconds;
 } Task;
 

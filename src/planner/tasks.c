@@ -170,6 +170,12 @@ static void add_checks(Maker *maker) {
             planned.task = (int)larger(planned.task, producer_of(maker, check->values[i]));
             planned.values[i] = value_view(check->values[i]);
         }
+        // Segments start when they are ready, so a later number alone does not mean later.
+        for (int i = 0; i < check->check.value_count; i++) {
+            int producer = producer_of(maker, check->values[i]);
+            if (producer != planned.task)
+                add_edge(maker, &maker->plan->tasks.items[planned.task], producer);
+        }
         LIST_PUSH(maker->arena, maker->plan->checks, planned);
     }
 }

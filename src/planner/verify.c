@@ -11,6 +11,7 @@ typedef struct Address {
 typedef struct Cell {
     int holds; // the buffer that was last written here
     int writer;
+    int writes;
     Indices readers;
 } Cell;
 
@@ -21,9 +22,12 @@ typedef struct Verifier {
     Address *starts; // of the cells
     Cell *cells;
     size_t cell_count;
-    int task;      // being replayed
-    int *seen_by;  // by task: the latest task that it is known to precede
-    Indices reach; // ancestors of `task` whose own edges have not been followed yet
+    int task; // being replayed
+    // The search for its ancestors: those found, of which `searched` have had their edges followed.
+    Indices reach;
+    int searched;
+    int search;   // its number
+    int *seen_by; // by task: the last search that found it
 } Verifier;
 
 #define fault(verifier, format, ...)                                                               \
@@ -62,13 +66,20 @@ static Cell *cell_at(const Verifier *verifier, int device, int64_t offset) {
     return &verifier->cells[start - verifier->starts];
 }
 
+static void begin_search(Verifier *verifier) {
+    verifier->search++;
+    verifier->searched = verifier->reach.count = 0;
+    LIST_PUSH(verifier->arena, verifier->reach, verifier->task);
+}
+
 // Searches the task's ancestors breadth first, going on from where the last question left off.
-static bool precedes(Verifier *verifier, int earlier, int *searched) {
-    int stamp = verifier->task + 1;
+static bool precedes(Verifier *verifier, int earlier) {
+    int stamp = verifier->search;
     if (earlier == NO_TASK || earlier == verifier->task)
         return true;
-    while (verifier->seen_by[earlier] != stamp && *searched < verifier->reach.count) {
-        const Task *ancestor = &verifier->plan->tasks.items[verifier->reach.items[(*searched)++]];
+    while (verifier->seen_by[earlier] != stamp && verifier->searched < verifier->reach.count) {
+        const Task *ancestor =
+            &verifier->plan->tasks.items[verifier->reach.items[verifier->searched++]];
         LIST_EACH(edge, ancestor->after) {
             if (verifier->seen_by[*edge] != stamp)
                 LIST_PUSH(verifier->arena, verifier->reach, *edge);
@@ -103,14 +114,15 @@ static Status check_view(Verifier *verifier, const View *view) {
     return STATUS_OK;
 }
 
-static Status touch(Verifier *verifier, int index, bool writes, int *searched) {
+static Status touch(Verifier *verifier, int index, bool writes) {
     const Buffer *buffer = &verifier->plan->buffers.items[index];
     const Cell *end = cell_at(verifier, buffer->device, buffer->offset + buffer->bytes);
     for (Cell *cell = cell_at(verifier, buffer->device, buffer->offset); cell < end; cell++) {
         if (!writes && cell->holds != index)
             return fault(verifier, "reads buffer %d, which is %s", index,
                          cell->holds == NO_BUFFER ? "not written yet" : "overwritten");
-        if (!precedes(verifier, cell->writer, searched))
+        // Readers follow the writer, so a write that follows them does too.
+        if (!(writes && cell->readers.count > 0) && !precedes(verifier, cell->writer))
             return fault(verifier, "races with task %d, which writes its memory", cell->writer);
         if (!writes) {
             LIST_PUSH(verifier->arena, cell->readers, verifier->task);
@@ -118,7 +130,7 @@ static Status touch(Verifier *verifier, int index, bool writes, int *searched) {
         }
         bool own = cell->writer == verifier->task;
         LIST_EACH(reader, cell->readers) {
-            if (!precedes(verifier, *reader, searched))
+            if (!precedes(verifier, *reader))
                 return fault(verifier, "races with task %d, which reads its memory", *reader);
             own |= *reader == verifier->task && cell->holds != index;
         }
@@ -126,6 +138,7 @@ static Status touch(Verifier *verifier, int index, bool writes, int *searched) {
             return fault(verifier, "has buffers %d and %d in the same memory", cell->holds, index);
         cell->holds = index;
         cell->writer = verifier->task;
+        cell->writes++;
         cell->readers.count = 0;
     }
     return STATUS_OK;
@@ -135,9 +148,7 @@ static Status replay(Verifier *verifier, const Task *task) {
     LIST_EACH(edge, task->after)
         if (*edge < 0 || *edge >= verifier->task)
             return fault(verifier, "waits for task %d, which is not an earlier one", *edge);
-    int searched = 0;
-    verifier->reach.count = 0;
-    LIST_PUSH(verifier->arena, verifier->reach, verifier->task);
+    begin_search(verifier);
     for (int i = 0; i < task->operand_count + task->result_count; i++) {
         bool writes = i >= task->operand_count;
         const View *view =
@@ -145,12 +156,12 @@ static Status replay(Verifier *verifier, const Task *task) {
         if (view->buffer == NO_BUFFER && !writes && task->primitive == PRIMITIVE_PROGRAM)
             continue;
         TRY(check_view(verifier, view));
-        TRY(touch(verifier, view->buffer, writes, &searched));
+        TRY(touch(verifier, view->buffer, writes));
     }
     if (task->workspace == NO_BUFFER)
         return STATUS_OK;
     TRY(check_buffer(verifier, task->workspace));
-    return touch(verifier, task->workspace, true, &searched);
+    return touch(verifier, task->workspace, true);
 }
 
 static Status check_segments(Verifier *verifier) {
@@ -172,15 +183,32 @@ static Status check_segments(Verifier *verifier) {
 static Status check_checks(Verifier *verifier) {
     LIST_EACH(check, verifier->plan->checks) {
         verifier->task = check->task;
+        begin_search(verifier);
         for (int i = 0; i < check->check.value_count; i++) {
             TRY(check_view(verifier, &check->values[i]));
             const Buffer *buffer = &verifier->plan->buffers.items[check->values[i].buffer];
             const Cell *end = cell_at(verifier, buffer->device, buffer->offset + buffer->bytes);
             for (const Cell *cell = cell_at(verifier, buffer->device, buffer->offset); cell < end;
                  cell++)
-                if (cell->holds != check->values[i].buffer || cell->writer > check->task)
-                    return fault(verifier, "has its check overwritten by task %d", cell->writer);
+                if (cell->holds != check->values[i].buffer || !precedes(verifier, cell->writer))
+                    return fault(verifier, "has a check that races with task %d", cell->writer);
         }
+    }
+    return STATUS_OK;
+}
+
+static Status check_survivors(Verifier *verifier) {
+    for (verifier->task = 0; verifier->task < verifier->plan->tasks.count; verifier->task++) {
+        const Task *task = &verifier->plan->tasks.items[verifier->task];
+        if (!task->input_survives)
+            continue;
+        const Buffer *buffer = &verifier->plan->buffers.items[task->results[0].view.buffer];
+        const Cell *end = cell_at(verifier, buffer->device, buffer->offset + buffer->bytes);
+        for (const Cell *cell = cell_at(verifier, buffer->device, buffer->offset); cell < end;
+             cell++)
+            if (cell->writes > 1)
+                return fault(verifier, "reads an input that does not survive %d writes",
+                             cell->writes);
     }
     return STATUS_OK;
 }
@@ -194,5 +222,6 @@ Status plan_verify(Arena *arena, const Plan *plan, Error *error) {
     for (verifier.task = 0; verifier.task < plan->tasks.count; verifier.task++)
         TRY(replay(&verifier, &plan->tasks.items[verifier.task]));
     TRY(check_checks(&verifier));
+    TRY(check_survivors(&verifier));
     return check_segments(&verifier);
 }

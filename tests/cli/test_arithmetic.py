@@ -164,3 +164,26 @@ def test_a_value_that_is_overwritten_in_place_is_read_first(device):
     assert_close(results["s"], np.sum(A @ A), "s", scale=np.abs(C).sum())
     assert_close(results["D"], C + C.T, "D", scale=200)
     assert_close(results["E"], A + 1, "E")
+
+
+def test_weak_integers_do_not_wrap_into_int32(device):
+    arrays = {"n": np.array([1, 2, 3], np.int32)}
+    steps = {"equal": "n == arange(1, 4) + 2 ** 32", "less": "n < arange(3) * 2 ** 32"}
+    results = device.compute({**steps, "sum": "n + arange(3)"}, **arrays)
+    assert results["equal"].tolist() == [False, False, False]
+    assert results["less"].tolist() == [False, True, True]
+    assert_close(results["sum"], np.array([1, 3, 5], np.int32), "sum")
+    failed = device.run(device.formulas({"x": "n + arange(3) * 10 ** 10"}, **arrays), status=4)
+    assert "does not fit in int32, the type that it meets (2 elements)" in failed.stderr
+
+
+@pytest.mark.parametrize(
+    ("formula", "message"),
+    [
+        ("arange(0.5, 4, 1.5, dtype=int64)", "needs integers to make int64 values"),
+        ("arange(2 ** 31 - 1, 2 ** 31 + 1, dtype=int32)", "does not fit in int32"),
+        ("10 ** 20", "does not fit in a 64-bit integer"),
+    ],
+)
+def test_integers_that_cannot_be_made_are_refused(lapipe, formula, message):
+    assert message in lapipe.check(lapipe.formulas({"x": formula}), status=1).stderr

@@ -59,7 +59,9 @@ class RandomJob:
         b, y = self.operand()
         if x.ndim + y.ndim == 3 and 1 in x.shape + y.shape:
             return None  # a column against a vector is refused as ambiguous
-        if any(m != n and 1 not in (m, n) for m, n in zip(x.shape[::-1], y.shape[::-1])):
+        if any(
+            m != n and 1 not in (m, n) for m, n in zip(x.shape[::-1], y.shape[::-1], strict=False)
+        ):
             b, y = "2", 2
         form = self.pick(
             ["{} + {}", "{} - 2 * {}", "{} * {}", "({} > {}) * 3.0", "-{0} * {0} + {1}"]

@@ -26,9 +26,16 @@ def ancestors(plan, task):
     return {plan["tasks"][earlier]["step"] for earlier in found}
 
 
-def planned(lapipe, steps, save, size=1000):
+def planned(lapipe, steps, save, *assertions, size=1000):
     inputs = {name: {"file": "later.h5", "dataset": name, "shape": [size, size]} for name in "AB"}
-    return lapipe.plan({"inputs": inputs, "steps": steps, "output": {"file": "o.h5", "save": save}})
+    return lapipe.plan(
+        {
+            "inputs": inputs,
+            "steps": steps,
+            "assert": assertions,
+            "output": {"file": "o.h5", "save": save},
+        }
+    )
 
 
 def test_independent_steps_have_no_edge_between_them(lapipe):
@@ -84,6 +91,25 @@ def test_repeats_restore_overwritten_inputs_and_rebuild_nothing(device):
     assert attributes["compute_seconds"] > 0
     assert attributes["graph_instantiations"] == graphs
     assert attributes["graph_launches"] == 4 * graphs
+
+
+def test_repeats_restore_an_input_that_shares_its_memory(lapipe):
+    A = np.ones((1024, 1024))
+    job = lapipe.formulas({"a": "sum(A)", "b": "sum(B * a)"}, A=A, B=2 * A)
+    assert f"b = {2 * A.size**2}" in lapipe.run(job, "--memory", "12MiB", "--repeat", 2).stdout
+
+
+def test_an_assertion_waits_for_both_its_sides(lapipe):
+    plan = planned(
+        lapipe, {"a": "sum(A)", "k": "arange(10)[7] * 1.5", "b": "sum(B)"}, ["a"], "k < b"
+    )
+    assert "k" in ancestors(plan, [task for task in plan["tasks"] if task["kind"] == "compute"][-1])
+
+
+def test_an_obstacle_to_keeping_failed_results_is_named_before_the_run(lapipe):
+    (lapipe.folder / "out.h5.failed").write_text("notes")
+    done = lapipe.run({**lapipe.formulas({"a": "1"}), "assert": ["a > 0"]})
+    assert "if an assertion fails the results will not be kept" in done.stderr
 
 
 def test_verify_reports_each_saved_value(device):

@@ -103,7 +103,15 @@ static void test_a_peak_over_the_limit(void **state) {
 static void test_a_check_that_is_looked_at_too_early(void **state) {
     Plan *plan = sound_plan(*state);
     plan->checks.items[0].task--;
-    assert_fault(*state, plan, "has its check overwritten");
+    assert_fault(*state, plan, "has a check that races");
+}
+
+static void test_an_input_that_a_replay_would_find_overwritten(void **state) {
+    Plan *plan = support_plan(*state, "inputs: {A: {values: [1, 2]}}\n"
+                                      "output: {file: out.h5, save: {B: A * 2}}\n")
+                     .plan;
+    plan->tasks.items[READ_A].input_survives = true;
+    assert_fault(*state, plan, "does not survive");
 }
 
 static void test_a_task_in_no_segment(void **state) {
@@ -126,6 +134,7 @@ int main(void) {
         ARENA_TEST(test_an_operand_on_another_device),
         ARENA_TEST(test_a_peak_over_the_limit),
         ARENA_TEST(test_a_check_that_is_looked_at_too_early),
+        ARENA_TEST(test_an_input_that_a_replay_would_find_overwritten),
         ARENA_TEST(test_a_task_in_no_segment),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -71,6 +71,13 @@ static const Value *build_arange(Call *call) {
         return graph_fail(graph, "arange needs real numbers, and a step that is not 0");
     if (count > (double)SHAPE_MAX_ELEMENTS)
         return graph_fail(graph, "arange would make %g elements, which is too large", count);
+    DType dtype = chosen_type(call, whole ? DTYPE_INT64 : DTYPE_FLOAT64).dtype;
+    if (!dtype_is_inexact(dtype) && !whole)
+        return graph_fail(graph, "arange needs integers to make %s values", dtype_names[dtype]);
+    double last = real_of(start) + (count - 1) * real_of(step);
+    if (dtype == DTYPE_INT32 && count > 0 &&
+        (fmax(real_of(start), last) > INT32_MAX || fmin(real_of(start), last) < INT32_MIN))
+        return graph_fail(graph, "this range does not fit in int32");
     // NumPy steps by the distance between the first two elements, rounding and all.
     if (!whole && count > 1)
         step = scalar_real((real_of(start) + real_of(step)) - real_of(start));

@@ -122,6 +122,19 @@ static const Value *guard_integers(Graph *graph, ScalarOp op, const Value *right
     return result;
 }
 
+// A weak integer takes the precision of an int32 that it meets, and may be too large for it.
+static void guard_narrowing(Graph *graph, const Value *argument, const Value *result) {
+    if (value_dtype(result) != DTYPE_INT32 || value_dtype(argument) != DTYPE_INT64)
+        return;
+    const Value *wide = value_with_weakness(graph, argument, false);
+    const Value *narrow = build_cast(graph, wide, (Type){DTYPE_INT32, false});
+    Check check = {
+        .status = STATUS_NUMERICAL,
+        .message = ops_message(graph, "an integer does not fit in int32, the type that it meets"),
+        .unit = "element"};
+    build_check_none(graph, build_binary(graph, SCALAR_NOT_EQUAL, narrow, wide), check, result);
+}
+
 const Value *ops_elementwise(Graph *graph, const char *name, ScalarOp op,
                              const Value *const *arguments) {
     int arity = scalar_ops[op].arity;
@@ -137,8 +150,10 @@ const Value *ops_elementwise(Graph *graph, const char *name, ScalarOp op,
                                  : build_scalar(graph, op, arguments);
     if (arity == 2 && value_kind(result) == KIND_INTEGER)
         result = guard_integers(graph, op, arguments[1], result);
-    for (int i = 0; result && i < arity; i++)
+    for (int i = 0; result && i < arity; i++) {
+        guard_narrowing(graph, arguments[i], result);
         result = value_inherit_column(graph, result, arguments[i]);
+    }
     return result;
 }
 
@@ -146,13 +161,14 @@ const Value *ops_elementwise(Graph *graph, const char *name, ScalarOp op,
 static const Value *widen_literal(Graph *graph, ScalarOp op, const Value *a, const Value *b) {
     int64_t left = 0;
     int64_t right = 0;
-    if (!b->weak || !integer_constant(b, &right))
+    if (!b->weak)
         return b;
-    if (op == SCALAR_POWER && right < 0 && a->weak && integer_constant(a, &left))
+    if (op == SCALAR_POWER && a->weak && integer_constant(a, &left) &&
+        integer_constant(b, &right) && right < 0)
         return build_cast(graph, b, (Type){DTYPE_FLOAT64, true});
-    if (scalar_ops[op].yield == YIELD_BOOL && value_dtype(a) == DTYPE_INT32)
-        return value_with_weakness(graph, b, right == (int32_t)right);
-    return b;
+    // Comparing in 64 bits is exact.
+    bool narrows = scalar_ops[op].yield == YIELD_BOOL && value_dtype(a) == DTYPE_INT32;
+    return narrows ? value_with_weakness(graph, b, false) : b;
 }
 
 const Value *ops_operator(Graph *graph, const char *symbol, const Value *a, const Value *b) {
