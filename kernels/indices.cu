@@ -26,6 +26,11 @@ cudaError_t launch_member_pointers(void **pointers, void *first, int64_t stride_
     });
 }
 
+cudaError_t launch_listed_pointers(void **pointers, const PointerList *list, cudaStream_t stream) {
+    PointerList copy = *list;
+    return launch(copy.count, stream, [=] __device__(int64_t i) { pointers[i] = copy.items[i]; });
+}
+
 cudaError_t launch_narrow_pivots(int32_t *narrow, const int64_t *wide, int64_t count,
                                  cudaStream_t stream) {
     return launch(count, stream, [=] __device__(int64_t row) { narrow[row] = int32_t(wide[row]); });

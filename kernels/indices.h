@@ -12,6 +12,16 @@ extern "C" {
 cudaError_t launch_member_pointers(void **pointers, void *first, int64_t stride_bytes,
                                    int64_t count, cudaStream_t stream);
 
+enum { POINTER_LIST_LENGTH = 128 };
+
+// Travels as a kernel's argument, so a graph keeps no reference to host memory.
+typedef struct PointerList {
+    void *items[POINTER_LIST_LENGTH];
+    int count;
+} PointerList;
+
+cudaError_t launch_listed_pointers(void **pointers, const PointerList *list, cudaStream_t stream);
+
 cudaError_t launch_narrow_pivots(int32_t *narrow, const int64_t *wide, int64_t count,
                                  cudaStream_t stream);
 

@@ -24,3 +24,10 @@ Workspace bound_workspace(const Bound *bound) {
     const Buffer *buffer = &bound->plan->buffers.items[bound->task->workspace];
     return (Workspace){bound->memory + buffer->offset, buffer->bytes};
 }
+
+void task_constant_scalars(const Task *task, Scalar *alpha, Scalar *beta) {
+    DType dtype = task->results[0].view.dtype;
+    bool given = task->settings.scaling == SCALING_CONSTANT;
+    *alpha = given ? task->settings.alpha : scalar_convert(scalar_integer(1), dtype);
+    *beta = given ? task->settings.beta : scalar_convert(scalar_integer(0), dtype);
+}

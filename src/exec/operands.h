@@ -37,6 +37,19 @@ void *bound_address(const Bound *bound, const Operand *operand);
 Matrix bound_matrix(const Bound *bound, const Operand *operand);
 Workspace bound_workspace(const Bound *bound);
 
+// The constant alpha and beta of a level-3 call whose scalars are not computed.
+void task_constant_scalars(const Task *task, Scalar *alpha, Scalar *beta);
+
+// Computed alpha, with beta after it.
+static inline const Operand *task_computed_scalars(const Task *task) {
+    return &task->operands[task->operand_count - 2];
+}
+
+// Whether the first factor of a rank-k update is the transpose of the matrix as it is stored.
+static inline bool matrix_updates_transposed(const Matrix *matrix, const Task *task) {
+    return task->settings.right == (matrix->form == FORM_PLAIN);
+}
+
 static inline void *matrix_member(const Matrix *matrix, int64_t member) {
     return (char *)matrix->data + member * matrix->stride * dtype_size(matrix->dtype);
 }

@@ -30,9 +30,13 @@ static bool has_two_orders(const Shape *shape) {
     return shape->rank >= 2 && shape_rows(shape) > 1 && shape_columns(shape) > 1;
 }
 
+static OperandRule rule_of(const Node *node, int index) {
+    return primitive_operand_rule(node->primitive, &node->settings, index, node->operands.count);
+}
+
 // Only matrices follow the order of a call.
-static Order rule_order(const OperandRule *rule, Order order) {
-    return rule->layout == LAYOUT_MATRIX ? order : ORDER_ROW;
+static Order rule_order(OperandRule rule, Order order) {
+    return rule.layout == LAYOUT_MATRIX ? order : ORDER_ROW;
 }
 
 static void pass_wishes_on(const Node *node) {
@@ -40,11 +44,11 @@ static void pass_wishes_on(const Node *node) {
     const Result *result = &node->results[0];
     for (int i = 0; i < node->operands.count; i++) {
         const Value *operand = node->operands.items[i];
-        const OperandRule *rule = primitive_operand_rule(node->primitive, i);
-        bool overwritten = rule->overwritten || (node->destination == DESTINATION_WINDOW && i == 1);
-        if (node->destination == DESTINATION_RESHAPED || rule->layout == LAYOUT_DENSE)
+        OperandRule rule = rule_of(node, i);
+        bool overwritten = rule.overwritten || (node->destination == DESTINATION_WINDOW && i == 1);
+        if (node->destination == DESTINATION_RESHAPED || rule.layout == LAYOUT_DENSE)
             wish(operand, ORDER_ROW);
-        else if (rule->overwritten && !info->mirror)
+        else if (rule.overwritten && !info->mirror)
             wish(operand, rule_order(rule, ORDER_COLUMN));
         else if ((overwritten || is_map(node)) && result->has_preference &&
                  has_two_orders(&result->shape))
@@ -101,13 +105,13 @@ static bool can_overwrite(const Node *node, int index, Order order) {
 }
 
 static bool fits(const Node *node, int index, Order order) {
-    const OperandRule *rule = primitive_operand_rule(node->primitive, index);
+    OperandRule rule = rule_of(node, index);
     View view = value_view(node->operands.items[index]);
-    if (rule->overwritten)
+    if (rule.overwritten)
         return can_overwrite(node, index, rule_order(rule, order));
-    if (rule->layout == LAYOUT_MATRIX)
-        return primitive_form(&view, order, rule->forms) != 0;
-    return !view.conjugated && (rule->layout == LAYOUT_STRIDED || view_is_dense(&view, ORDER_ROW));
+    if (rule.layout == LAYOUT_MATRIX)
+        return primitive_form(&view, order, rule.forms) != 0;
+    return !view.conjugated && (rule.layout == LAYOUT_STRIDED || view_is_dense(&view, ORDER_ROW));
 }
 
 static int count_copies(const Node *node, Order order) {
@@ -133,20 +137,46 @@ static Order choose_call_order(const Node *node) {
     return node->results[0].has_preference ? node->results[0].preference : ORDER_ROW;
 }
 
+// A call has one form for these operands, and for a list one leading dimension too.
+static void store_alike(Graph *graph, Node *node, int first, int count) {
+    const Value **operands = &node->operands.items[first];
+    unsigned accepted = rule_of(node, first).forms;
+    View model = value_view(operands[0]);
+    Form form = primitive_form(&model, node->order, accepted);
+    Order stored = form == FORM_PLAIN ? node->order : order_opposite(node->order);
+    bool alike = true;
+    for (int i = 1; i < count; i++) {
+        View view = value_view(operands[i]);
+        alike &= primitive_form(&view, node->order, accepted) == form &&
+                 (!node->settings.listed ||
+                  view_leading_dimension(&view, stored) == view_leading_dimension(&model, stored));
+    }
+    for (int i = 0; !alike && i < count; i++) {
+        View view = value_view(operands[i]);
+        if (primitive_form(&view, node->order, accepted) != FORM_PLAIN ||
+            (node->settings.listed && !view_is_dense(&view, node->order)))
+            operands[i] = add_copy(graph, node->origin, operands[i], node->order);
+    }
+}
+
 static void lay_out_call(Graph *graph, Node *node) {
     const PrimitiveInfo *info = primitives[node->primitive];
     node->order = choose_call_order(node);
     for (int i = 0; i < node->operands.count; i++) {
-        const OperandRule *rule = primitive_operand_rule(node->primitive, i);
+        OperandRule rule = rule_of(node, i);
         const Value **operand = &node->operands.items[i];
-        node->overwritten = rule->overwritten ? i : node->overwritten;
+        node->overwritten = rule.overwritten ? i : node->overwritten;
         if (fits(node, i, node->order))
             continue;
-        if (rule->layout == LAYOUT_MATRIX && !rule->overwritten)
+        if (rule.layout == LAYOUT_MATRIX && !rule.overwritten)
             *operand = copy_matrix(graph, node, *operand);
         else
             *operand = add_copy(graph, node->origin, *operand, rule_order(rule, node->order));
     }
+    if (info->one_form)
+        store_alike(graph, node, 0, 2);
+    for (int side = 0, half = node->operands.count / 2; node->settings.listed && side < 2; side++)
+        store_alike(graph, node, side * half, half);
     for (int i = 0; i < node->result_count; i++) {
         Result *result = &node->results[i];
         result->view = view_dense(result->dtype, &result->shape,

@@ -14,8 +14,15 @@ const PrimitiveInfo *const primitives[PRIMITIVE_COUNT] = {
     [PRIMITIVE_SORT] = &primitive_sort,       [PRIMITIVE_SCATTER] = &primitive_scatter,
 };
 
-const OperandRule *primitive_operand_rule(Primitive primitive, int index) {
-    return &primitives[primitive]->operands[index < PRIMITIVE_MAX_OPERANDS ? index : 0];
+OperandRule primitive_operand_rule(Primitive primitive, const Settings *settings, int index,
+                                   int count) {
+    if (primitive == PRIMITIVE_PROGRAM ||
+        (settings->scaling == SCALING_COMPUTED && index >= count - 2))
+        return (OperandRule){.layout = LAYOUT_STRIDED};
+    OperandRule rule = primitives[primitive]->operands[settings->listed ? 0 : index];
+    if (settings->hermitian && rule.forms == FORM_SYMMETRIC)
+        rule.forms = FORM_PLAIN | FORM_ADJOINT;
+    return rule;
 }
 
 Form primitive_form(const View *view, Order order, unsigned accepted) {

@@ -11,7 +11,7 @@ enum { PRIMITIVE_MAX_OPERANDS = 5, PRIMITIVE_MAX_RESULTS = 5 };
 
 typedef enum Primitive {
     PRIMITIVE_PROGRAM,     // the program's operands -> its result
-    PRIMITIVE_GEMM,        // A, B -> A B
+    PRIMITIVE_GEMM,        // A, B and optionally C -> alpha A B + beta C, over C
     PRIMITIVE_TRSM,        // A, B -> inv(A) B, or B inv(A), over B; A is triangular
     PRIMITIVE_POTRF,       // A -> L over its lower triangle, info
     PRIMITIVE_GETRF,       // A -> L and U over A, pivots from 1, info
@@ -32,8 +32,19 @@ typedef enum Primitive {
     PRIMITIVE_COUNT,
 } Primitive;
 
+// Where a level-3 call finds alpha and beta.
+typedef enum Scaling {
+    SCALING_NONE,     // they are 1 and 0
+    SCALING_CONSTANT, // in the settings
+    SCALING_COMPUTED, // in two more operands, which come last
+} Scaling;
+
 typedef struct Settings {
     const Program *program;
+    Scaling scaling;
+    Scalar alpha, beta;  // in the types that the routine takes
+    bool hermitian;      // a complex symm, syrk or syr2k is hemm, herk or her2k
+    bool listed;         // a gemm's operands are separate matrices: each A, then each B
     bool right;          // the triangular operand is on the right
     bool upper;          // the triangle that is read, of the operand as its view shows it
     bool unit;           // its diagonal counts as ones
@@ -45,9 +56,10 @@ typedef struct Settings {
 
 // How a matrix is stored, for a call whose result is column-major.
 typedef enum Form {
-    FORM_PLAIN = 1,      // column-major
-    FORM_TRANSPOSED = 2, // row-major
-    FORM_ADJOINT = 4,    // row-major, and to be conjugated
+    FORM_PLAIN = 1,                                // column-major
+    FORM_TRANSPOSED = 2,                           // row-major
+    FORM_ADJOINT = 4,                              // row-major, and to be conjugated
+    FORM_SYMMETRIC = FORM_PLAIN | FORM_TRANSPOSED, // with the adjoint instead, if Hermitian
     FORM_ANY = FORM_PLAIN | FORM_TRANSPOSED | FORM_ADJOINT,
 } Form;
 
@@ -75,15 +87,16 @@ typedef struct PrimitiveInfo {
     double (*flops)(const struct Task *task);
     // An upper bound in bytes, which the backend confirms with its libraries before it computes.
     int64_t (*workspace)(const struct Task *task);
+    bool one_form;     // the first two operands must be stored alike
     double efficiency; // the share of the peak rate that large calls reach
     bool uncaptured;   // it needs the host while it runs, so it is a segment by itself
 } PrimitiveInfo;
 
 extern const PrimitiveInfo *const primitives[PRIMITIVE_COUNT];
 
-// Operands past the descriptor's list, of which a program or a list of members has many, follow
-// the first one's rule.
-const OperandRule *primitive_operand_rule(Primitive primitive, int index);
+// The descriptor's rule for one of `count` operands, as the settings modify it.
+OperandRule primitive_operand_rule(Primitive primitive, const Settings *settings, int index,
+                                   int count);
 
 // The form in which a call with a result in `order` can take the view, or 0 if it needs a copy.
 Form primitive_form(const View *view, Order order, unsigned accepted);

@@ -114,10 +114,11 @@ static void orient(Task *task, Order order) {
     const PrimitiveInfo *info = primitives[task->primitive];
     for (int i = 0; i < task->operand_count; i++) {
         Operand *operand = &task->operands[i];
-        const OperandRule *rule = primitive_operand_rule(task->primitive, i);
-        if (rule->layout != LAYOUT_MATRIX)
+        OperandRule rule =
+            primitive_operand_rule(task->primitive, &task->settings, i, task->operand_count);
+        if (rule.layout != LAYOUT_MATRIX)
             continue;
-        operand->form = primitive_form(&operand->view, order, rule->forms);
+        operand->form = primitive_form(&operand->view, order, rule.forms);
         operand->view = order == ORDER_ROW ? view_transposed(&operand->view) : operand->view;
     }
     for (int i = 0; i < task->result_count; i++) {

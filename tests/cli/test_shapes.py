@@ -5,7 +5,8 @@ import pytest
 from numerics import random_array
 
 NAMES = {
-    name: getattr(np, name) for name in ("reshape", "transpose", "concatenate", "stack", "roll")
+    name: getattr(np, name)
+    for name in ("reshape", "transpose", "concatenate", "stack", "roll", "zeros", "ones")
 }
 
 FORMULAS = [
@@ -26,6 +27,7 @@ FORMULAS = [
     "concatenate([A[:0], A[:0]], axis=1)",
     "concatenate([A[:0], A])",
     "concatenate([A[0], v])",
+    "concatenate([zeros(2), v, ones(3), v[::-1]])",
     "stack([A, A + A, A[::-1]])",
     "stack([A, A[::-1]], axis=1)",
     "stack([A, A[::-1]], axis=-1)",

@@ -21,33 +21,142 @@ static CBLAS_TRANSPOSE operation(const Matrix *matrix) {
                                              : CblasConjTrans;
 }
 
+// The Hermitian routines, which take some scalars as reals: their ARGUMENTS takes REAL too.
+#define CBLAS_COMPLEX(dtype, routine, ARGUMENTS)                                                   \
+    ((dtype) == DTYPE_COMPLEX64 ? cblas_c##routine ARGUMENTS(AS_FLOAT_PAIR, AS_FLOAT)              \
+                                : cblas_z##routine ARGUMENTS(AS_DOUBLE_PAIR, AS_DOUBLE))
+
+typedef struct Scalars {
+    double _Complex alpha, beta;
+} Scalars;
+
+static Scalars scalars_of(const Bound *bound) {
+    Scalar pair[2];
+    task_constant_scalars(bound->task, &pair[0], &pair[1]);
+    for (int i = 0; i < 2 && bound->task->settings.scaling == SCALING_COMPUTED; i++) {
+        const Operand *operand = &task_computed_scalars(bound->task)[i];
+        pair[i] = scalar_load(bound_address(bound, operand), operand->view.dtype);
+    }
+    return (Scalars){scalar_convert(pair[0], DTYPE_COMPLEX128).value.pair,
+                     scalar_convert(pair[1], DTYPE_COMPLEX128).value.pair};
+}
+
+static CBLAS_SIDE side(const Task *task) {
+    return task->settings.right ? CblasRight : CblasLeft;
+}
+
+static CBLAS_UPLO triangle(const Matrix *matrix, const Task *task) {
+    return matrix_stores_upper(matrix, task) ? CblasUpper : CblasLower;
+}
+
+static CBLAS_TRANSPOSE update_operation(const Matrix *matrix, const Task *task) {
+    if (!matrix_updates_transposed(matrix, task))
+        return CblasNoTrans;
+    return task->settings.hermitian ? CblasConjTrans : CblasTrans;
+}
+
 #define MEMBER(matrix) matrix_member(&(matrix), member), (int)(matrix).leading
+#define WHOLE(matrix) (matrix).data, (int)(matrix).leading
 
 Status cpu_gemm(const Bound *bound, Error *error) {
     (void)error;
-    Matrix a = bound_matrix(bound, &bound->task->operands[0]);
-    Matrix b = bound_matrix(bound, &bound->task->operands[1]);
-    Matrix c = bound_matrix(bound, &bound->task->results[0]);
+    const Task *task = bound->task;
+    Scalars scalars = scalars_of(bound);
+    Matrix c = bound_matrix(bound, &task->results[0]);
+    int64_t members = task_members(task);
+    bool listed = task->settings.listed;
 #define GEMM(SCALE)                                                                                \
     (CblasColMajor, operation(&a), operation(&b), (int)c.rows, (int)c.columns, (int)a.columns,     \
-     SCALE(1), MEMBER(a), MEMBER(b), SCALE(0), MEMBER(c))
-    for (int64_t member = 0; member < task_members(bound->task); member++)
+     SCALE(scalars.alpha), MEMBER(a), MEMBER(b), SCALE(scalars.beta), MEMBER(c))
+    for (int64_t member = 0; member < members; member++) {
+        // A listed operand is one matrix, so its stride is 0.
+        Matrix a = bound_matrix(bound, &task->operands[listed ? member : 0]);
+        Matrix b = bound_matrix(bound, &task->operands[listed ? members + member : 1]);
         CBLAS(c.dtype, gemm, GEMM);
+    }
+    return STATUS_OK;
+}
+
+Status cpu_symm(const Bound *bound, Error *error) {
+    (void)error;
+    const Task *task = bound->task;
+    Scalars scalars = scalars_of(bound);
+    Matrix a = bound_matrix(bound, &task->operands[0]);
+    Matrix b = bound_matrix(bound, &task->operands[1]);
+    Matrix c = bound_matrix(bound, &task->results[0]);
+#define SYMM(SCALE)                                                                                \
+    (CblasColMajor, side(task), triangle(&a, task), (int)c.rows, (int)c.columns,                   \
+     SCALE(scalars.alpha), WHOLE(a), WHOLE(b), SCALE(scalars.beta), WHOLE(c))
+#define HEMM(SCALE, REAL) SYMM(SCALE)
+    if (task->settings.hermitian)
+        CBLAS_COMPLEX(c.dtype, hemm, HEMM);
+    else
+        CBLAS(c.dtype, symm, SYMM);
+    return STATUS_OK;
+}
+
+#define UPDATE                                                                                     \
+    CblasColMajor, triangle(&c, task), update_operation(&a, task), (int)c.rows,                    \
+        (int)(task->settings.right ? a.rows : a.columns)
+
+Status cpu_syrk(const Bound *bound, Error *error) {
+    (void)error;
+    const Task *task = bound->task;
+    Scalars scalars = scalars_of(bound);
+    Matrix a = bound_matrix(bound, &task->operands[0]);
+    Matrix c = bound_matrix(bound, &task->results[0]);
+#define SYRK(SCALE) (UPDATE, SCALE(scalars.alpha), WHOLE(a), SCALE(scalars.beta), WHOLE(c))
+#define HERK(SCALE, REAL) SYRK(REAL)
+    if (task->settings.hermitian)
+        CBLAS_COMPLEX(c.dtype, herk, HERK);
+    else
+        CBLAS(c.dtype, syrk, SYRK);
+    return STATUS_OK;
+}
+
+Status cpu_syr2k(const Bound *bound, Error *error) {
+    (void)error;
+    const Task *task = bound->task;
+    Scalars scalars = scalars_of(bound);
+    Matrix a = bound_matrix(bound, &task->operands[0]);
+    Matrix b = bound_matrix(bound, &task->operands[1]);
+    Matrix c = bound_matrix(bound, &task->results[0]);
+#define HER2K(SCALE, REAL)                                                                         \
+    (UPDATE, SCALE(scalars.alpha), WHOLE(a), WHOLE(b), REAL(scalars.beta), WHOLE(c))
+#define SYR2K(SCALE) HER2K(SCALE, SCALE)
+    if (task->settings.hermitian)
+        CBLAS_COMPLEX(c.dtype, her2k, HER2K);
+    else
+        CBLAS(c.dtype, syr2k, SYR2K);
+    return STATUS_OK;
+}
+
+static void apply_triangle(const Bound *bound) {
+    const Task *task = bound->task;
+    Scalars scalars = scalars_of(bound);
+    Matrix a = bound_matrix(bound, &task->operands[0]);
+    Matrix b = bound_matrix(bound, &task->results[0]);
+#define TRIANGULAR(SCALE)                                                                          \
+    (CblasColMajor, side(task), triangle(&a, task), operation(&a),                                 \
+     task->settings.unit ? CblasUnit : CblasNonUnit, (int)b.rows, (int)b.columns,                  \
+     SCALE(scalars.alpha), MEMBER(a), MEMBER(b))
+    for (int64_t member = 0; member < task_members(task); member++) {
+        if (task->primitive == PRIMITIVE_TRSM)
+            CBLAS(b.dtype, trsm, TRIANGULAR);
+        else
+            CBLAS(b.dtype, trmm, TRIANGULAR);
+    }
+}
+
+Status cpu_trmm(const Bound *bound, Error *error) {
+    (void)error;
+    apply_triangle(bound);
     return STATUS_OK;
 }
 
 Status cpu_trsm(const Bound *bound, Error *error) {
     (void)error;
-    const Task *task = bound->task;
-    Matrix a = bound_matrix(bound, &task->operands[0]);
-    Matrix b = bound_matrix(bound, &task->results[0]);
-#define TRSM(SCALE)                                                                                \
-    (CblasColMajor, task->settings.right ? CblasRight : CblasLeft,                                 \
-     matrix_stores_upper(&a, task) ? CblasUpper : CblasLower, operation(&a),                       \
-     task->settings.unit ? CblasUnit : CblasNonUnit, (int)b.rows, (int)b.columns, SCALE(1),        \
-     MEMBER(a), MEMBER(b))
-    for (int64_t member = 0; member < task_members(task); member++)
-        CBLAS(b.dtype, trsm, TRSM);
+    apply_triangle(bound);
     return STATUS_OK;
 }
 
@@ -55,20 +164,4 @@ Label cpu_library_versions(void) {
     Label label = {0};
     label_append(&label, "%s", openblas_get_config());
     return label;
-}
-
-Status cpu_symm(const Bound *bound, Error *error) {
-    return error_set(error, STATUS_MACHINE, "STUB %s", bound->task->op);
-}
-
-Status cpu_syrk(const Bound *bound, Error *error) {
-    return error_set(error, STATUS_MACHINE, "STUB %s", bound->task->op);
-}
-
-Status cpu_syr2k(const Bound *bound, Error *error) {
-    return error_set(error, STATUS_MACHINE, "STUB %s", bound->task->op);
-}
-
-Status cpu_trmm(const Bound *bound, Error *error) {
-    return error_set(error, STATUS_MACHINE, "STUB %s", bound->task->op);
 }

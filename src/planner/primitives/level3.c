@@ -1,18 +1,40 @@
-// Level-3 BLAS.
+// Level-3 BLAS. Only gemm and trsm take batches.
 #include "planner/primitives/descriptors.h"
+
+#define PLAIN_MATRIX                                                                               \
+    { LAYOUT_MATRIX, FORM_PLAIN, false }
+#define SYMMETRIC_MATRIX                                                                           \
+    { LAYOUT_MATRIX, FORM_SYMMETRIC, false }
 
 static double gemm_flops(const Task *task) {
     return 2 * weighted_elements(task) * (double)shape_columns(operand_shape(task, 0));
 }
 
-static double trsm_flops(const Task *task) {
+static double triangle_flops(const Task *task) {
     return weighted_elements(task) * (double)shape_rows(operand_shape(task, 0));
 }
 
+static double symm_flops(const Task *task) {
+    return 2 * triangle_flops(task);
+}
+
+static double syrk_flops(const Task *task) {
+    const Shape *factor = operand_shape(task, 0);
+    int64_t inner = task->settings.right ? shape_rows(factor) : shape_columns(factor);
+    return weighted_elements(task) * (double)inner;
+}
+
+static double syr2k_flops(const Task *task) {
+    return 2 * syrk_flops(task);
+}
+
 static void swap_factors(Task *task) {
-    Operand first = task->operands[0];
-    task->operands[0] = task->operands[1];
-    task->operands[1] = first;
+    int count = task->settings.listed ? task->operand_count / 2 : 1;
+    for (int i = 0; i < count; i++) {
+        Operand first = task->operands[i];
+        task->operands[i] = task->operands[count + i];
+        task->operands[count + i] = first;
+    }
 }
 
 static void swap_sides(Task *task) {
@@ -20,8 +42,13 @@ static void swap_sides(Task *task) {
     task->settings.upper = !task->settings.upper;
 }
 
+static void swap_sides_and_factors(Task *task) {
+    swap_sides(task);
+    swap_factors(task);
+}
+
 const PrimitiveInfo primitive_gemm = {.name = "gemm",
-                                      .operands = {READ_MATRIX, READ_MATRIX},
+                                      .operands = {READ_MATRIX, READ_MATRIX, OVERWRITTEN_MATRIX},
                                       .results = {LAYOUT_MATRIX},
                                       .mirror = swap_factors,
                                       .flops = gemm_flops,
@@ -32,14 +59,45 @@ const PrimitiveInfo primitive_trsm = {.name = "trsm",
                                       .operands = {READ_MATRIX, OVERWRITTEN_MATRIX},
                                       .results = {LAYOUT_MATRIX},
                                       .mirror = swap_sides,
-                                      .flops = trsm_flops,
+                                      .flops = triangle_flops,
                                       .workspace = blas_workspace,
                                       .efficiency = 0.5};
 
-const PrimitiveInfo primitive_symm = {.name = "symm"};
+// A, B and optionally C -> alpha A B + beta C, or with B A, over C; one triangle of A is read.
+const PrimitiveInfo primitive_symm = {
+    .name = "symm",
+    .operands = {SYMMETRIC_MATRIX, PLAIN_MATRIX, OVERWRITTEN_MATRIX},
+    .results = {LAYOUT_MATRIX},
+    .mirror = swap_sides,
+    .flops = symm_flops,
+    .workspace = blas_workspace,
+    .efficiency = 0.8};
 
-const PrimitiveInfo primitive_syrk = {.name = "syrk"};
+// A and optionally C -> one triangle of alpha A A' + beta C, or with A' A if `right`, over C.
+const PrimitiveInfo primitive_syrk = {.name = "syrk",
+                                      .operands = {SYMMETRIC_MATRIX, OVERWRITTEN_MATRIX},
+                                      .results = {LAYOUT_MATRIX},
+                                      .mirror = swap_sides,
+                                      .flops = syrk_flops,
+                                      .workspace = blas_workspace,
+                                      .efficiency = 0.8};
 
-const PrimitiveInfo primitive_syr2k = {.name = "syr2k"};
+// As syrk, with alpha A B' and its transpose or adjoint.
+const PrimitiveInfo primitive_syr2k = {
+    .name = "syr2k",
+    .operands = {SYMMETRIC_MATRIX, SYMMETRIC_MATRIX, OVERWRITTEN_MATRIX},
+    .results = {LAYOUT_MATRIX},
+    .mirror = swap_sides_and_factors,
+    .flops = syr2k_flops,
+    .workspace = blas_workspace,
+    .one_form = true,
+    .efficiency = 0.8};
 
-const PrimitiveInfo primitive_trmm = {.name = "trmm"};
+// A, B -> alpha A B, or alpha B A, over B; A is triangular.
+const PrimitiveInfo primitive_trmm = {.name = "trmm",
+                                      .operands = {READ_MATRIX, OVERWRITTEN_MATRIX},
+                                      .results = {LAYOUT_MATRIX},
+                                      .mirror = swap_sides,
+                                      .flops = triangle_flops,
+                                      .workspace = blas_workspace,
+                                      .efficiency = 0.6};

@@ -1,17 +1,49 @@
 // Level-3 BLAS on cuBLAS's 64-bit interface.
 #include "exec/cuda/libraries/calls.h"
 
+#include "indices.h"
+
 #include <stdalign.h>
 
-// A scalar on the host, in the type of a call. Capture copies it into the graph.
-typedef struct HostScalar {
-    alignas(cuDoubleComplex) char bytes[sizeof(cuDoubleComplex)];
-} HostScalar;
+// As BLAS_TRY, for the Hermitian routines.
+#define COMPLEX_BLAS_TRY(dtype, routine, ...)                                                      \
+    TRY(blas_status((dtype) == DTYPE_COMPLEX64                                                     \
+                        ? cublasC##routine(call->handles->blas, __VA_ARGS__)                       \
+                        : cublasZ##routine(call->handles->blas, __VA_ARGS__),                      \
+                    #routine, error))
 
-static const void *host_scalar(HostScalar *storage, int value, DType dtype) {
-    Scalar converted = scalar_convert(scalar_integer(value), dtype);
-    wide_store(&converted.value, 1, storage->bytes, 1, dtype);
-    return storage->bytes;
+// Constants are on the host, and capture copies them into the graph. Computed scalars are read on
+// the device when the call runs.
+typedef struct Scalars {
+    const void *alpha, *beta;
+    alignas(cuDoubleComplex) char constants[2][sizeof(cuDoubleComplex)];
+} Scalars;
+
+// Sets the pointer mode, and lends cuBLAS what is left of the workspace.
+static Status begin(Enqueue *call, Scalars *scalars, Error *error) {
+    TRY(calls_lend_to_blas(call, error));
+    if (call->task->settings.scaling == SCALING_COMPUTED) {
+        const Operand *computed = task_computed_scalars(call->task);
+        scalars->alpha = bound_address(call->bound, &computed[0]);
+        scalars->beta = bound_address(call->bound, &computed[1]);
+        return blas_status(cublasSetPointerMode(call->handles->blas, CUBLAS_POINTER_MODE_DEVICE),
+                           "SetPointerMode", error);
+    }
+    Scalar pair[2];
+    task_constant_scalars(call->task, &pair[0], &pair[1]);
+    for (int i = 0; i < 2; i++)
+        wide_store(&pair[i].value, 1, scalars->constants[i], 1, pair[i].dtype);
+    scalars->alpha = scalars->constants[0];
+    scalars->beta = scalars->constants[1];
+    return STATUS_OK;
+}
+
+static Matrix operand(const Enqueue *call, int64_t index) {
+    return bound_matrix(call->bound, &call->task->operands[index]);
+}
+
+static Matrix result(const Enqueue *call) {
+    return bound_matrix(call->bound, &call->task->results[0]);
 }
 
 static cublasOperation_t operation(const Matrix *matrix) {
@@ -20,66 +52,156 @@ static cublasOperation_t operation(const Matrix *matrix) {
                                              : CUBLAS_OP_C;
 }
 
+static cublasOperation_t update_operation(const Enqueue *call, const Matrix *matrix) {
+    if (!matrix_updates_transposed(matrix, call->task))
+        return CUBLAS_OP_N;
+    return call->task->settings.hermitian ? CUBLAS_OP_C : CUBLAS_OP_T;
+}
+
+static cublasSideMode_t side(const Enqueue *call) {
+    return call->task->settings.right ? CUBLAS_SIDE_RIGHT : CUBLAS_SIDE_LEFT;
+}
+
+static cublasFillMode_t fill(const Enqueue *call, const Matrix *matrix) {
+    return matrix_stores_upper(matrix, call->task) ? CUBLAS_FILL_MODE_UPPER
+                                                   : CUBLAS_FILL_MODE_LOWER;
+}
+
+static cublasDiagType_t diagonal(const Enqueue *call) {
+    return call->task->settings.unit ? CUBLAS_DIAG_UNIT : CUBLAS_DIAG_NON_UNIT;
+}
+
+// An array on the device of the addresses of one operand for each member, from `first` on.
+static Status list_pointers(Enqueue *call, int64_t first, void **pointers, Error *error) {
+    TRY(calls_take(call, call->members * (int64_t)sizeof(void *), pointers, error));
+    for (int64_t done = 0; done < call->members; done += POINTER_LIST_LENGTH) {
+        PointerList list = {.count = (int)smaller(call->members - done, POINTER_LIST_LENGTH)};
+        for (int i = 0; i < list.count; i++)
+            list.items[i] = operand(call, first + done + i).data;
+        CUDA_TRY(launch_listed_pointers((void **)*pointers + done, &list, call->stream));
+    }
+    return STATUS_OK;
+}
+
+static Status multiply_listed(Enqueue *call, Error *error) {
+    Matrix a = operand(call, 0);
+    Matrix b = operand(call, call->members);
+    Matrix c = result(call);
+    void *lefts = NULL;
+    void *rights = NULL;
+    void *products = NULL;
+    TRY(list_pointers(call, 0, &lefts, error));
+    TRY(list_pointers(call, call->members, &rights, error));
+    TRY(calls_member_pointers(call, &c, &products, error));
+    Scalars scalars = {0};
+    TRY(begin(call, &scalars, error));
+    BLAS_TRY(c.dtype, gemmBatched_64, operation(&a), operation(&b), c.rows, c.columns, a.columns,
+             scalars.alpha, lefts, a.leading, rights, b.leading, scalars.beta, products, c.leading,
+             call->members);
+    return STATUS_OK;
+}
+
 Status cuda_gemm(Enqueue *call, Error *error) {
-    Matrix a = bound_matrix(call->bound, &call->task->operands[0]);
-    Matrix b = bound_matrix(call->bound, &call->task->operands[1]);
-    Matrix c = bound_matrix(call->bound, &call->task->results[0]);
-    const void *one = host_scalar(&(HostScalar){0}, 1, c.dtype);
-    const void *zero = host_scalar(&(HostScalar){0}, 0, c.dtype);
-    TRY(calls_lend_to_blas(call, error));
+    if (call->task->settings.listed)
+        return multiply_listed(call, error);
+    Matrix a = operand(call, 0);
+    Matrix b = operand(call, 1);
+    Matrix c = result(call);
+    Scalars scalars = {0};
+    TRY(begin(call, &scalars, error));
     if (call->members == 1)
-        BLAS_TRY(c.dtype, gemm_64, operation(&a), operation(&b), c.rows, c.columns, a.columns, one,
-                 a.data, a.leading, b.data, b.leading, zero, c.data, c.leading);
+        BLAS_TRY(c.dtype, gemm_64, operation(&a), operation(&b), c.rows, c.columns, a.columns,
+                 scalars.alpha, a.data, a.leading, b.data, b.leading, scalars.beta, c.data,
+                 c.leading);
     else
         BLAS_TRY(c.dtype, gemmStridedBatched_64, operation(&a), operation(&b), c.rows, c.columns,
-                 a.columns, one, a.data, a.leading, a.stride, b.data, b.leading, b.stride, zero,
-                 c.data, c.leading, c.stride, call->members);
+                 a.columns, scalars.alpha, a.data, a.leading, a.stride, b.data, b.leading, b.stride,
+                 scalars.beta, c.data, c.leading, c.stride, call->members);
+    return STATUS_OK;
+}
+
+Status cuda_symm(Enqueue *call, Error *error) {
+    Matrix a = operand(call, 0);
+    Matrix b = operand(call, 1);
+    Matrix c = result(call);
+    Scalars scalars = {0};
+    TRY(begin(call, &scalars, error));
+#define SYMM                                                                                       \
+    side(call), fill(call, &a), c.rows, c.columns, scalars.alpha, a.data, a.leading, b.data,       \
+        b.leading, scalars.beta, c.data, c.leading
+    if (call->task->settings.hermitian)
+        COMPLEX_BLAS_TRY(c.dtype, hemm_64, SYMM);
+    else
+        BLAS_TRY(c.dtype, symm_64, SYMM);
+    return STATUS_OK;
+}
+
+#define UPDATE                                                                                     \
+    fill(call, &c), update_operation(call, &a), c.rows,                                            \
+        call->task->settings.right ? a.rows : a.columns, scalars.alpha, a.data, a.leading
+
+Status cuda_syrk(Enqueue *call, Error *error) {
+    Matrix a = operand(call, 0);
+    Matrix c = result(call);
+    Scalars scalars = {0};
+    TRY(begin(call, &scalars, error));
+    if (call->task->settings.hermitian)
+        COMPLEX_BLAS_TRY(c.dtype, herk_64, UPDATE, scalars.beta, c.data, c.leading);
+    else
+        BLAS_TRY(c.dtype, syrk_64, UPDATE, scalars.beta, c.data, c.leading);
+    return STATUS_OK;
+}
+
+Status cuda_syr2k(Enqueue *call, Error *error) {
+    Matrix a = operand(call, 0);
+    Matrix b = operand(call, 1);
+    Matrix c = result(call);
+    Scalars scalars = {0};
+    TRY(begin(call, &scalars, error));
+    if (call->task->settings.hermitian)
+        COMPLEX_BLAS_TRY(c.dtype, her2k_64, UPDATE, b.data, b.leading, scalars.beta, c.data,
+                         c.leading);
+    else
+        BLAS_TRY(c.dtype, syr2k_64, UPDATE, b.data, b.leading, scalars.beta, c.data, c.leading);
+    return STATUS_OK;
+}
+
+// cuBLAS's trmm has a separate result, which may be B itself.
+Status cuda_trmm(Enqueue *call, Error *error) {
+    Matrix a = operand(call, 0);
+    Matrix b = result(call);
+    Scalars scalars = {0};
+    TRY(begin(call, &scalars, error));
+    BLAS_TRY(b.dtype, trmm_64, side(call), fill(call, &a), operation(&a), diagonal(call), b.rows,
+             b.columns, scalars.alpha, a.data, a.leading, b.data, b.leading, b.data, b.leading);
     return STATUS_OK;
 }
 
 Status cuda_trsm(Enqueue *call, Error *error) {
     const Settings *settings = &call->task->settings;
-    Matrix a = bound_matrix(call->bound, &call->task->operands[0]);
-    Matrix b = bound_matrix(call->bound, &call->task->results[0]);
-    const void *one = host_scalar(&(HostScalar){0}, 1, b.dtype);
-    cublasSideMode_t side = settings->right ? CUBLAS_SIDE_RIGHT : CUBLAS_SIDE_LEFT;
-    cublasFillMode_t fill =
-        matrix_stores_upper(&a, call->task) ? CUBLAS_FILL_MODE_UPPER : CUBLAS_FILL_MODE_LOWER;
-    cublasDiagType_t diagonal = settings->unit ? CUBLAS_DIAG_UNIT : CUBLAS_DIAG_NON_UNIT;
+    Matrix a = operand(call, 0);
+    Matrix b = result(call);
+    Scalars scalars = {0};
     if (calls_prefer_batched(call, a.rows)) {
         void *triangles = NULL;
         void *sides = NULL;
         TRY(calls_member_pointers(call, &a, &triangles, error));
         TRY(calls_member_pointers(call, &b, &sides, error));
-        TRY(calls_lend_to_blas(call, error));
-        BLAS_TRY(b.dtype, trsmBatched_64, side, fill, operation(&a), diagonal, b.rows, b.columns,
-                 one, triangles, a.leading, sides, b.leading, call->members);
+        TRY(begin(call, &scalars, error));
+        BLAS_TRY(b.dtype, trsmBatched_64, side(call), fill(call, &a), operation(&a), diagonal(call),
+                 b.rows, b.columns, scalars.alpha, triangles, a.leading, sides, b.leading,
+                 call->members);
         return STATUS_OK;
     }
-    TRY(calls_lend_to_blas(call, error));
+    TRY(begin(call, &scalars, error));
     for (int64_t member = 0; member < call->members; member++) {
-        if (b.columns == 1 && !settings->right)
-            BLAS_TRY(b.dtype, trsv_64, fill, operation(&a), diagonal, b.rows,
+        if (b.columns == 1 && !settings->right && settings->scaling == SCALING_NONE)
+            BLAS_TRY(b.dtype, trsv_64, fill(call, &a), operation(&a), diagonal(call), b.rows,
                      matrix_member(&a, member), a.leading, matrix_member(&b, member), 1);
         else
-            BLAS_TRY(b.dtype, trsm_64, side, fill, operation(&a), diagonal, b.rows, b.columns, one,
-                     matrix_member(&a, member), a.leading, matrix_member(&b, member), b.leading);
+            BLAS_TRY(b.dtype, trsm_64, side(call), fill(call, &a), operation(&a), diagonal(call),
+                     b.rows, b.columns, scalars.alpha, matrix_member(&a, member), a.leading,
+                     matrix_member(&b, member), b.leading);
     }
     return STATUS_OK;
-}
-
-Status cuda_symm(Enqueue *call, Error *error) {
-    return error_set(error, STATUS_MACHINE, "STUB %s", call->task->op);
-}
-
-Status cuda_syrk(Enqueue *call, Error *error) {
-    return error_set(error, STATUS_MACHINE, "STUB %s", call->task->op);
-}
-
-Status cuda_syr2k(Enqueue *call, Error *error) {
-    return error_set(error, STATUS_MACHINE, "STUB %s", call->task->op);
-}
-
-Status cuda_trmm(Enqueue *call, Error *error) {
-    return error_set(error, STATUS_MACHINE, "STUB %s", call->task->op);
 }

@@ -13,7 +13,7 @@ struct Handles {
     struct HostWorkspace *host_workspaces;
 };
 
-// One task being enqueued. Both handles are on `stream`.
+// One task being enqueued. Both handles are on `stream`, and cuBLAS is in host pointer mode.
 typedef struct Enqueue {
     Handles *handles;
     const Bound *bound;

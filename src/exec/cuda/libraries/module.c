@@ -128,6 +128,8 @@ static Status enqueue(Handles *handles, const Bound *bound, cudaStream_t stream,
                     task->results[0].form ? task_members(task) : 1,
                     bound_workspace(bound)};
     TRY(blas_status(cublasSetStream(handles->blas, stream), "SetStream", error));
+    TRY(blas_status(cublasSetPointerMode(handles->blas, CUBLAS_POINTER_MODE_HOST), "SetPointerMode",
+                    error));
     TRY(solver_status(cusolverDnSetStream(handles->solver, stream), "SetStream", error));
     return routines[task->primitive].enqueue(&call, error);
 }
