@@ -3,7 +3,7 @@
 
 #include "exec/operands.h"
 
-// One member's part of each result. Those that the task does not have are NULL.
+// One member's part of each result. Vectors that the task does not have are NULL.
 typedef struct Decomposition {
     DType dtype, value_dtype;
     int64_t rows, columns, leading;
@@ -25,8 +25,7 @@ static inline Decomposition bound_decomposition(const Bound *bound, int64_t memb
                            .matrix = matrix_member(&a, member)};
     parts.values = (char *)bound_address(bound, &task->results[1]) +
                    member * smaller(a.rows, a.columns) * dtype_size(parts.value_dtype);
-    if (task->result_count > 2)
-        parts.info = (int32_t *)bound_address(bound, &task->results[2]) + member;
+    parts.info = (int32_t *)bound_address(bound, &task->results[2]) + member;
     for (int i = 3; i < task->result_count; i++) {
         Matrix vectors = bound_matrix(bound, &task->results[i]);
         parts.vectors[i - 3] = matrix_member(&vectors, member);

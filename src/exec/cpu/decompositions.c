@@ -34,9 +34,9 @@ Status cpu_geqrf(const Bound *bound, Error *error) {
     void *work = bound_workspace(bound).data;
     for (int64_t member = 0; member < task_members(bound->task); member++) {
         Decomposition a = bound_decomposition(bound, member);
-        int info = LAPACK(a.dtype, geqrf, (int)a.rows, (int)a.columns, a.matrix, (int)a.leading,
-                          a.values, work, workspace_length(bound, a.dtype));
-        TRY(lapack_status(bound, info, error));
+        *a.info = LAPACK(a.dtype, geqrf, (int)a.rows, (int)a.columns, a.matrix, (int)a.leading,
+                         a.values, work, workspace_length(bound, a.dtype));
+        TRY(lapack_status(bound, *a.info, error));
     }
     return STATUS_OK;
 }

@@ -22,11 +22,12 @@ Qr ops_factor_qr(Graph *graph, const Value *matrix) {
     int64_t size = smaller(shape_rows(&matrix->shape), shape_columns(&matrix->shape));
     Guarded guarded = ops_guard(graph, matrix);
     Qr qr = {.finite = guarded.finite};
-    PrimitiveCall geqrf = {
-        .primitive = PRIMITIVE_GEQRF,
-        .operands = {guarded.matrix},
-        .specs = {{dtype, matrix->shape}, {dtype, shape_join(batch, shape_vector(size))}},
-        .result_count = 2};
+    PrimitiveCall geqrf = {.primitive = PRIMITIVE_GEQRF,
+                           .operands = {guarded.matrix},
+                           .specs = {{dtype, matrix->shape},
+                                     {dtype, shape_join(batch, shape_vector(size))},
+                                     {DTYPE_INT32, batch}},
+                           .result_count = 3};
     qr.factored = build_primitive(graph, &geqrf);
     // Made first, so that Q may overwrite the reflectors.
     const Value *top = value_slice(graph, qr.factored, batch.rank, 0, size);

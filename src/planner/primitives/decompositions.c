@@ -70,10 +70,10 @@ static int64_t geev_workspace(const Task *task) {
     return bytes_of(task, 2 * n * n + 1024 * n + 256 * KIB);
 }
 
-// A -> R and the reflectors over A, their scales tau.
+// A -> R and the reflectors over A, their scales tau, info.
 const PrimitiveInfo primitive_geqrf = {.name = "geqrf",
                                        .operands = {OVERWRITTEN_MATRIX},
-                                       .results = {LAYOUT_MATRIX, LAYOUT_DENSE},
+                                       .results = {LAYOUT_MATRIX, LAYOUT_DENSE, LAYOUT_DENSE},
                                        .flops = householder_flops,
                                        .workspace = householder_workspace,
                                        .efficiency = 0.3};

@@ -14,24 +14,22 @@ enum { MAX_EIGEN_BATCH = 4096 };
      : (dtype) == DTYPE_COMPLEX64 ? cusolverDnCungqr##suffix(__VA_ARGS__)                          \
                                   : cusolverDnZungqr##suffix(__VA_ARGS__))
 
-// The `info` of geqrf and orgqr tells only of wrong arguments, as their status does.
 Status cuda_geqrf(Enqueue *call, Error *error) {
     Decomposition a = bound_decomposition(call->bound, 0);
     cudaDataType type = solver_type(a.dtype);
     Scratch scratch = {0};
-    void *info = NULL;
     SOLVER_TRY(Xgeqrf_bufferSize, call->handles->params, a.rows, a.columns, type, a.matrix,
                a.leading, type, a.values, type, SCRATCH_SIZES(scratch));
-    TRY(calls_take(call, sizeof(int), &info, error));
     TRY(solver_take_scratch(call, &scratch, error));
     for (int64_t member = 0; member < call->members; member++) {
         a = bound_decomposition(call->bound, member);
         SOLVER_TRY(Xgeqrf, call->handles->params, a.rows, a.columns, type, a.matrix, a.leading,
-                   type, a.values, type, SCRATCH(scratch), info);
+                   type, a.values, type, SCRATCH(scratch), a.info);
     }
     return STATUS_OK;
 }
 
+// Its `info` tells only of wrong arguments, as its status does.
 Status cuda_orgqr(Enqueue *call, Error *error) {
     Matrix a = bound_matrix(call->bound, &call->task->results[0]);
     const void *scales = bound_address(call->bound, &call->task->operands[1]);
