@@ -5,6 +5,10 @@
 #include <unistd.h>
 
 Planned support_plan(Arena *arena, const char *text) {
+    return support_plan_for(arena, BACKEND_CPU, text);
+}
+
+Planned support_plan_for(Arena *arena, BackendChoice backend, const char *text) {
     Source *source = ARENA_NEW(arena, Source, 1);
     *source = source_from_text(arena, "job.yaml", text, (int)strlen(text));
     Diagnostics diagnostics = {.arena = arena, .source = source};
@@ -19,7 +23,7 @@ Planned support_plan(Arena *arena, const char *text) {
         diagnostics_print(&diagnostics, stderr);
     assert_int_equal(diagnostics_error_count(&diagnostics), 0);
     Planned planned = {.job = job};
-    assert_int_equal(target_choose(BACKEND_CPU, 0, 0, &planned.target, &error), STATUS_OK);
+    assert_int_equal(target_choose(backend, 0, 0, &planned.target, &error), STATUS_OK);
     planned.target.machine.memory_bytes = INT64_MAX;
     assert_int_equal(planner_plan(graph, &planned.target.machine, NULL, &planned.plan, &error),
                      STATUS_OK);

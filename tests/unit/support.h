@@ -10,7 +10,7 @@
 
 #include <cmocka.h>
 
-// A job with a plan for the CPU backend. Its inputs have `values`, or a `shape` and no file.
+// A job with a plan. Its inputs have `values`, or a `shape` and no file.
 typedef struct Planned {
     const Job *job;
     Target target;
@@ -18,7 +18,8 @@ typedef struct Planned {
 } Planned;
 
 // Fails the test if the job has an error. The text is not copied.
-Planned support_plan(Arena *arena, const char *text);
+Planned support_plan_for(Arena *arena, BackendChoice backend, const char *text);
+Planned support_plan(Arena *arena, const char *text); // for the CPU
 
 // For cmocka_unit_test_setup_teardown: the state is an Arena.
 int support_open_arena(void **state);
