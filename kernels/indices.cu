@@ -1,45 +1,30 @@
 #include "indices.h"
 
-namespace {
-
-constexpr int threads = 256;
-
-template <class Work>
-__global__ void each_index(int64_t count, Work work) {
-    int64_t index = int64_t(blockIdx.x) * threads + threadIdx.x;
-    if (index < count)
-        work(index);
-}
-
-template <class Work>
-cudaError_t launch(int64_t count, cudaStream_t stream, Work work) {
-    each_index<<<unsigned((count + threads - 1) / threads), threads, 0, stream>>>(count, work);
-    return cudaGetLastError();
-}
-
-} // namespace
+#include "grid.h"
 
 cudaError_t launch_member_pointers(void **pointers, void *first, int64_t stride_bytes,
                                    int64_t count, cudaStream_t stream) {
-    return launch(count, stream, [=] __device__(int64_t member) {
+    return grid_each(count, stream, [=] __device__(int64_t member) {
         pointers[member] = static_cast<char *>(first) + member * stride_bytes;
     });
 }
 
 cudaError_t launch_listed_pointers(void **pointers, const PointerList *list, cudaStream_t stream) {
     PointerList copy = *list;
-    return launch(copy.count, stream, [=] __device__(int64_t i) { pointers[i] = copy.items[i]; });
+    return grid_each(copy.count, stream,
+                     [=] __device__(int64_t i) { pointers[i] = copy.items[i]; });
 }
 
 cudaError_t launch_narrow_pivots(int32_t *narrow, const int64_t *wide, int64_t count,
                                  cudaStream_t stream) {
-    return launch(count, stream, [=] __device__(int64_t row) { narrow[row] = int32_t(wide[row]); });
+    return grid_each(count, stream,
+                     [=] __device__(int64_t row) { narrow[row] = int32_t(wide[row]); });
 }
 
 // Swaps are sequential, but each row can trace its own way back through them.
 cudaError_t launch_permutation(int32_t *rows, const int32_t *pivots, int64_t size, int64_t members,
                                cudaStream_t stream) {
-    return launch(size * members, stream, [=] __device__(int64_t index) {
+    return grid_each(size * members, stream, [=] __device__(int64_t index) {
         const int32_t *own = pivots + (index - index % size);
         int32_t row = int32_t(index % size);
 #pragma unroll 8

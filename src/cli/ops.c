@@ -57,8 +57,6 @@ Status command_ops(const Options *options, Error *error) {
         print_function(function, options->format);
         return STATUS_OK;
     }
-    if (function_is_unbuilt(name))
-        return error_set(error, STATUS_USAGE, "function '%s' is not supported yet", name);
     if (nearest)
         return error_set(error, STATUS_USAGE, "unknown function '%s'; did you mean '%s'?", name,
                          nearest);

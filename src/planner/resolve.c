@@ -95,12 +95,6 @@ static const char *nearest_function(const Scope *scope, const char *typed) {
 
 static void report_unknown_function(Scope *scope, const Expr *call) {
     Diagnostics *diagnostics = scope->graph->diagnostics;
-    if (function_is_unbuilt(call->text)) {
-        diagnostics_error(diagnostics, call->focus, "function '%s' is not supported yet",
-                          call->text);
-        diagnostics_hint(diagnostics, "'lapipe ops' lists those that are");
-        return;
-    }
     diagnostics_error(diagnostics, call->focus, "unknown function '%s'", call->text);
     const char *nearest = nearest_function(scope, call->text);
     if (table_get(&scope->symbols, call->text))

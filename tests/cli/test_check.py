@@ -182,13 +182,7 @@ AMBIGUOUS = [
     ("sum(A, §0)", ["axis="]),
 ]
 UNBUILT = [
-    ("§svd(A)", ["'svd' is not supported yet"]),
-    ("§einsum('ij->i', A)", ["'einsum' is not supported yet"]),
-    ("A.§at[0].set(1)", ["'.at[...]' is not supported yet"]),
-    ("A[§argmax(v)]", ["computed during the run is not supported yet"]),
-    ("A[§arange(2)]", ["indexing by an array is not supported yet"]),
     ("1 if §sum(v) > 0 else 2", ["'if'", "not supported yet"]),
-    ("norm(S, §2)", ["singular values are not supported yet"]),
     ("{§loop: {count: 1}}", ["'loop' is not supported yet"]),
     ("{expr: A, device: §1}", ["several devices", "not supported yet"]),
 ]
@@ -260,7 +254,6 @@ def test_the_spelling_that_a_hint_offers_is_valid(lapipe, expression):
         # In the format, but not built.
         ("format: §2\nsteps: {x: 1}", "reads format 1"),
         ("§sweep: {a: [1]}\nsteps: {x: 1}", "'sweep' is not supported yet"),
-        ("§functions: {f(a): a}\nsteps: {x: 1}", "'functions' is not supported yet"),
         ("inputs:\n  x: {file: in.h5, dataset: A, §missing: nan}", "'missing' is not supported"),
         # YAML.
         ("steps:\n  x: 1\n  §x: 2", "'x' is repeated; it is on line 2 too"),

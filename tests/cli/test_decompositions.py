@@ -105,6 +105,12 @@ def test_general_eigenproblems(device, dtype):
         assert not v[:, w.imag == 0].imag.any()
 
 
+def symmetric_exponential(matrix):
+    """Accurate to a few roundings, which SciPy 1.18's expm of [[2, 1], [1, 3]] is not."""
+    values, vectors = np.linalg.eigh(matrix)
+    return vectors * np.exp(values) @ vectors.T
+
+
 def test_weak_integer_and_many_axes(lapipe):
     a = np.array([[2, 1], [1, 3]])
     many = np.broadcast_to(a, (2, 1, 1, 1, 1, 2, 2, 2))
@@ -112,7 +118,7 @@ def test_weak_integer_and_many_axes(lapipe):
         "inv({})": np.linalg.inv,
         "pinv({})": np.linalg.inv,
         "lstsq({0}, {0} @ {0})": lambda m: 1.0 * m,
-        "expm({})": scipy.linalg.expm,
+        "expm({})": symmetric_exponential,
         "det({})": np.linalg.det,
         "svdvals({})": lambda m: np.linalg.svd(m)[1],
         "eigvalsh({})": np.linalg.eigvalsh,

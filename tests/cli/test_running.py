@@ -196,3 +196,20 @@ def test_more_than_two_billion_elements(gpu):
     assert results["s"] == rows.sum() + n * rows[-1] + 2
     assert results["top"] == n * n - 1 > 2**31
     assert results["y"] == rows[-1] * (rows.sum() + 1) + rows[-1]
+
+
+def test_scans_and_indexing_past_two_billion_elements(gpu):
+    n = 2**31 + 1000
+    steps = {
+        "odd": f"astype(arange({n}) % 2, float32)",
+        "running": "cumsum(odd > 0)[-3:]",
+        "picked": f"take(odd.at[{n - 1} - arange(2)].add(5), {n - 3} + arange(3))",
+        "found": f"find(odd.at[{n - 2}].set(7) > 1)",
+    }
+    job = gpu.formulas(steps)
+    job["output"]["save"] = ["running", "picked", "found"]
+    gpu.run(job)
+    results = gpu.results()
+    assert results["running"].tolist() == [n // 2 - 1, n // 2 - 1, n // 2]
+    assert results["picked"].tolist() == [1, 5, 6]
+    assert results["found"] == n - 2

@@ -21,40 +21,6 @@ const Family function_families[] = {
     {0},
 };
 
-static const char *const unbuilt[] = {"gemm",       "geam",        "symm",
-                                      "hemm",       "syrk",        "herk",
-                                      "syr2k",      "her2k",       "trmm",
-                                      "trsm",       "inv",         "lstsq",
-                                      "pinv",       "lu_factor",   "lu_solve",
-                                      "qr",         "svd",         "svdvals",
-                                      "eigh",       "eigvalsh",    "eig",
-                                      "eigvals",    "det",         "slogdet",
-                                      "expm",       "dot",         "vdot",
-                                      "outer",      "kron",        "einsum",
-                                      "trace",      "diagonal",    "diag",
-                                      "tril",       "triu",        "abs",
-                                      "sign",       "sqrt",        "exp",
-                                      "expm1",      "log",         "log1p",
-                                      "log10",      "sin",         "cos",
-                                      "tan",        "tanh",        "arctan2",
-                                      "erf",        "erfc",        "lgamma",
-                                      "floor",      "ceil",        "round",
-                                      "real",       "imag",        "conj",
-                                      "angle",      "isnan",       "isfinite",
-                                      "minimum",    "maximum",     "clip",
-                                      "where",      "astype",      "prod",
-                                      "min",        "max",         "var",
-                                      "std",        "nansum",      "nanmean",
-                                      "any",        "all",         "argmin",
-                                      "cumsum",     "cumprod",     "sort",
-                                      "argsort",    "take",        "take_along_axis",
-                                      "merge",      "find",        "reshape",
-                                      "transpose",  "concatenate", "stack",
-                                      "roll",       "ones",        "full",
-                                      "zeros_like", "ones_like",   "linspace",
-                                      "logspace",   "rand",        "randn",
-                                      NULL};
-
 const Function *function_find(const char *name) {
     for (const Family *family = function_families; family->name; family++)
         for (const Function *function = family->functions; function->name; function++)
@@ -69,10 +35,6 @@ const char *function_nearest(const char *name) {
         for (const Function *function = family->functions; function->name; function++)
             nearest_offer(&nearest, function->name);
     return nearest.best;
-}
-
-bool function_is_unbuilt(const char *name) {
-    return word_index(unbuilt, name) >= 0;
 }
 
 int function_parameter_count(const Function *function) {

@@ -70,9 +70,6 @@ extern const Family function_families[];
 const Function *function_find(const char *name);
 const char *function_nearest(const char *name);
 
-// Whether the job format has this function and this version does not.
-bool function_is_unbuilt(const char *name);
-
 int function_parameter_count(const Function *function);
 int function_positional_count(const Function *function);
 int function_result_count(const Function *function);
