@@ -26,7 +26,8 @@ target_include_directories(lapipe_settings INTERFACE src)
 target_compile_definitions(lapipe_settings INTERFACE _GNU_SOURCE LAPIPE_VERSION="${PROJECT_VERSION}")
 target_compile_options(lapipe_settings INTERFACE
   -Wall -Wextra -Wpedantic -Wconversion -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla
-  -Wno-missing-field-initializers -Wno-format-truncation -ffp-contract=off
+  -Wno-missing-field-initializers -ffp-contract=off
+  $<$<C_COMPILER_ID:GNU>:-Wno-format-truncation>
   $<$<BOOL:${LAPIPE_WERROR}>:-Werror>)
 if(LAPIPE_SANITIZE)
   set(sanitize -fsanitize=${LAPIPE_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
