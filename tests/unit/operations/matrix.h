@@ -17,8 +17,8 @@ typedef struct Matrix {
 
 #define AT(matrix, i, j) ((matrix).entries[(i) * (matrix).columns + (j)])
 #define EACH_ENTRY(i, j, matrix)                                                                   \
-    for (int64_t i = 0; i < (matrix).rows; i++)                                                    \
-        for (int64_t j = 0; j < (matrix).columns; j++)
+    for (int64_t(i) = 0; (i) < (matrix).rows; (i)++)                                               \
+        for (int64_t(j) = 0; (j) < (matrix).columns; (j)++)
 
 // Every matrix lives until the next call of this.
 void matrix_release_all(void);

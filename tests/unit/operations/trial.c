@@ -143,7 +143,7 @@ static Label write_operand(Trial *trial, int operand, Draft *draft) {
     for (int axis = 0; margin > 0 && axis < shape.rank; axis++) {
         label_append(&use, "%s, %d:%d%s", axis == 0 ? "[..." : "", margin, -2 * margin,
                      axis == shape.rank - 1 ? "]" : "");
-        shape.sizes[axis] += 3 * margin;
+        shape.sizes[axis] += 3 * (int64_t)margin;
     }
     Shape whole = shape_join(batch, shape);
     for (int axis = 0; axis < whole.rank; axis++)
