@@ -370,7 +370,9 @@ class RandomJob:
         self.values[name] = value.astype(
             dtype if value.dtype.kind == "c" else np.finfo(dtype).dtype
         )
-        self.scales[name] = max(x.shape[-2:]) * abs(value).max()
+        # Least squares errs in proportion to its right-hand side, even where the solution is 0.
+        magnitude = max(abs(value).max(), abs(x).max() if function is least_squares else 0)
+        self.scales[name] = max(x.shape[-2:]) * magnitude
 
 
 def least_squares(square, b):
