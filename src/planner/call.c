@@ -1,5 +1,6 @@
 // Binds the arguments of a call to the parameters of a function.
 #include "parser/number.h"
+#include "planner/folding.h"
 #include "planner/inlining.h"
 #include "planner/ops/ops.h"
 #include "planner/scope.h"
@@ -88,7 +89,8 @@ static bool bind(Scope *scope, const Parameter *parameter, const Expr *expr, Arg
         return bind_word(scope, parameter, expr, argument);
     switch (parameter->kind) {
     case PARAMETER_ARRAYS:
-        if (expr->kind == EXPR_TUPLE)
+        argument->is_list = expr->kind == EXPR_TUPLE;
+        if (argument->is_list)
             return bind_arrays(scope, expr->children.items, expr->children.count, argument);
         return bind_arrays(scope, &expr, 1, argument);
     case PARAMETER_REST:
@@ -210,10 +212,12 @@ bool evaluate_call(Scope *scope, const Expr *expr, const Value **results, int co
     graph->span = expr->focus;
     if (!check_result_count(graph, call.function, count))
         return false;
+    int first_check = graph->checks.count;
     call.results[0] = call.function->build(&call);
     for (int i = 0; i < count; i++)
         if (!call.results[i] || !ops_check_size(graph, &call.results[i]->shape))
             return false;
+    folding_keep_checks(scope, first_check, call.results[0]);
     memcpy(results, call.results, (size_t)count * sizeof(const Value *));
     return true;
 }

@@ -253,7 +253,7 @@ static const Selection *evaluate_subscripts(Scope *scope, const Expr *expr, cons
 const Value *evaluate_index(Scope *scope, const Expr *expr) {
     const Value *value = evaluate(scope, expr_child(expr, 0));
     const Selection *selection = value ? evaluate_subscripts(scope, expr, &value->shape) : NULL;
-    const Value *selected = selection ? selection_read(scope->graph, selection, value) : NULL;
+    const Value *selected = selection ? selection_read(scope, selection, value) : NULL;
     // Rows of a column are still that column; `y[:, 0][:, None]` is the user's own.
     return selected && value->shape.rank == 2 && selection->map[1].axis != NO_AXIS &&
                    !axes_have(selection->added, 1)
@@ -277,6 +277,6 @@ const Value *evaluate_update(Scope *scope, const Expr *expr) {
     if (!selection || !values)
         return NULL;
     const Value *updated =
-        selection_write(graph, selection, base, values, expr_child(expr, 1)->span, adds);
+        selection_write(scope, selection, base, values, expr_child(expr, 1)->span, adds);
     return updated ? value_inherit_column(graph, updated, base) : NULL;
 }

@@ -1,5 +1,8 @@
 #include "planner/selection.h"
 
+#include "planner/folding.h"
+#include "planner/ops/conversion.h"
+
 static Shape final_shape(const Selection *selection) {
     return shape_join(shape_select(&selection->shape, selection->leading),
                       shape_select(&selection->shape, ~selection->leading));
@@ -25,23 +28,26 @@ static const Value *undo_arrangement(Graph *graph, const Selection *selection, c
     return value;
 }
 
-static const Value *checked(Graph *graph, const Selection *selection, const Value *result) {
+static const Value *checked(Scope *scope, const Selection *selection, const Value *result) {
+    int first = scope->graph->checks.count;
     for (int i = 0; i < selection->pick_count; i++)
-        pick_check(graph, &selection->picks[i].pick, result);
+        pick_check(scope->graph, &selection->picks[i].pick, result);
+    folding_keep_checks(scope, first, result);
     return result;
 }
 
-const Value *selection_read(Graph *graph, const Selection *selection, const Value *source) {
+const Value *selection_read(Scope *scope, const Selection *selection, const Value *source) {
+    Graph *graph = scope->graph;
     Shape shape = final_shape(selection);
     if (!ops_check_size(graph, &shape))
         return NULL;
+    Type type = {value_dtype(source), source->weak};
     if (shape_count(&shape) == 0)
-        return build_full(graph, &shape, (Type){value_dtype(source), source->weak},
-                          scalar_integer(0));
+        return checked(scope, selection, build_full(graph, &shape, type, scalar_integer(0)));
     const Value *value = value_remap(graph, source, &selection->window, selection->map);
     for (int i = 0; i < selection->pick_count; i++)
         value = pick_read(graph, &selection->picks[i].pick, value, selection->picks[i].axis);
-    return checked(graph, selection, arrange(graph, selection, value));
+    return checked(scope, selection, arrange(graph, selection, value));
 }
 
 // Each pick but the last reads its part, has the others write into that, and puts it back. Only
@@ -69,21 +75,24 @@ static const Value *fit_values(Graph *graph, const Value *values, const Shape *s
                          shape_text(&values->shape).chars, shape_text(shape).chars);
 }
 
-const Value *selection_write(Graph *graph, const Selection *selection, const Value *base,
+const Value *selection_write(Scope *scope, const Selection *selection, const Value *base,
                              const Value *values, Span span, bool adds) {
+    Graph *graph = scope->graph;
     Shape shape = final_shape(selection);
     Type type = build_common_type((const Value *[]){base, values}, 2);
-    if (!ops_check_size(graph, &shape) || !pick_require_fit(graph, span, values, type) ||
-        !pick_require_fit(graph, span, base, type))
+    base = ops_check_size(graph, &shape) ? conversion_promote(graph, span, base, type) : NULL;
+    values = base ? conversion_promote(graph, span, values, type) : NULL;
+    values = values ? fit_values(graph, values, &shape, span) : NULL;
+    if (!values)
         return NULL;
-    values = fit_values(graph, build_cast(graph, values, type), &shape, span);
-    base = build_cast(graph, base, type);
-    if (!values || value_is_empty(values))
-        return values ? base : NULL;
+    if (value_is_empty(values)) {
+        checked(scope, selection, values);
+        return base;
+    }
     const Value *window = value_remap(graph, base, &selection->window, selection->map);
     bool is_whole = value_equal(window, base);
     window = write_picks(graph, selection->picks, selection->pick_count, window,
                          undo_arrangement(graph, selection, values), adds);
-    return checked(graph, selection,
+    return checked(scope, selection,
                    is_whole ? window : ops_update(graph, base, selection->map, window));
 }

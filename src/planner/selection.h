@@ -5,6 +5,7 @@
 #pragma once
 
 #include "planner/ops/picks.h"
+#include "planner/scope.h"
 
 typedef struct AxisPick {
     Pick pick;
@@ -22,8 +23,8 @@ typedef struct Selection {
 } Selection;
 
 // Both add the checks of the indices' range, or report an error and give NULL.
-const Value *selection_read(Graph *graph, const Selection *selection, const Value *source);
+const Value *selection_read(Scope *scope, const Selection *selection, const Value *source);
 
 // `base` with `values` in the selected places, or added to them. `span` is that of the values.
-const Value *selection_write(Graph *graph, const Selection *selection, const Value *base,
+const Value *selection_write(Scope *scope, const Selection *selection, const Value *base,
                              const Value *values, Span span, bool adds);

@@ -214,3 +214,30 @@ def test_parts(device):
 )
 def test_refusals(lapipe, formula, message):
     assert message in lapipe.check(lapipe.formulas({"x": formula}), status=1).stderr
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        *("maximum(n, W)", "where(n > 1, n, W)", "concatenate([n, W])", "stack([W, n])"),
+        *(
+            "merge(n, W)",
+            "n.at[:].set(W)",
+            "W.at[0].add(n[0])",
+            "kron(n, W)",
+            "einsum('i,i', n, W)",
+        ),
+    ],
+)
+def test_weak_integers_must_fit_in_the_int32_that_they_meet(lapipe, formula):
+    n = np.arange(3, dtype=np.int32)
+    for weak, status in (("full(3, 2**40)", 1), ("(arange(3) * 2**40)", 4)):
+        job = lapipe.formulas({"x": formula.replace("W", weak)}, n=n)
+        assert "does not fit in int32" in lapipe.run(job, status=status).stderr
+
+
+def test_a_condition_need_not_fit_in_int32(lapipe):
+    steps = {"computed": "where(big, n, -n)", "constant": "where(2**40, n, -n)"}
+    results = lapipe.compute(steps, big=[2**40, 0], n=np.array([1, 2], np.int32))
+    assert_close(results["computed"], np.array([1, -2], np.int32), "computed")
+    assert_close(results["constant"], np.array([1, 2], np.int32), "constant")

@@ -59,6 +59,46 @@ def test_calls_are_inlined(device):
     assert not expected
 
 
+def test_updates_computed_slices_and_several_results(lapipe):
+    A = np.array([[4.0, 1, 0], [1, 3, 1], [0, 1, 2], [5, 6, 7]])
+    lapipe.data(A=A, k=1, rows=[3, 0, 3])
+    lapipe.run("""
+        inputs: {A: in.h5:/A, k: in.h5:/k, rows: in.h5:/rows}
+        functions:
+          put(A, place, value): A.at[place].set(value)
+          bump(A, k): A.at[k:k+2, k].add(10)
+          block(A, k, m): A[k*m:k*m+m]
+          between(A, first, last): A[first:last]
+          spectrum(A): eigh(A[:3])
+          doubled(A): spectrum(2 * A)
+          joined(parts): concatenate(parts)
+        steps:
+          put: put(put(A, rows, 0), k + 1, A[0])
+          bumped: bump(2 * A, k - 1)
+          block: block(A, k * k, 1 + 1)
+          between: between(A, k + 1, k + 3)
+          w, V: spectrum(A)
+          twice, _: doubled(A)
+          rebuilt: (V * w) @ V.T
+          joined: joined([A[k], block(A, k, 1)[0]])
+        output:
+          file: out.h5
+          save: [put, bumped, block, between, twice, rebuilt, joined]
+    """)
+    expected = {
+        "put": np.array([np.zeros(3), A[1], A[0], np.zeros(3)]),
+        "bumped": 2 * A + np.pad([[10], [10]], ((0, 2), (0, 2))),
+        "block": A[2:],
+        "between": A[2:],
+        "twice": 2 * np.linalg.eigvalsh(A[:3]),
+        "rebuilt": A[:3],
+        "joined": np.tile(A[1], 2),
+    }
+    results = lapipe.results()
+    for name, value in expected.items():
+        assert_close(results[name], value, name, scale=4)
+
+
 def test_an_argument_is_computed_once(lapipe):
     product = "rand((9, 9), seed=1) @ rand((9, 9), seed=2)"
     plan = lapipe.plan(job({"cube(x)": "x * x * x"}, y=f"cube({product})"))

@@ -99,6 +99,17 @@ def test_promotion_broadcasting_and_chains(device):
     check_all(device, cases, A=A, N=N, bins=bins)
 
 
+def test_empty_slices_may_start_anywhere(lapipe):
+    assert lapipe.compute({"r": "x[k:k]"}, x=np.ones(5), k=5)["r"].shape == (0,)
+
+
+def test_the_indices_of_an_unneeded_step_are_not_checked(lapipe):
+    job = lapipe.formulas({"far": "ones((5,))[k]", "near": "ones((9,))[k] * 2"}, k=7)
+    job["output"]["save"] = ["near"]
+    lapipe.run(job)
+    assert lapipe.results() == {"near": 2}
+
+
 @pytest.mark.parametrize("formula", ["A[far]", "A.at[far].add(1)"])
 def test_indices_far_out_of_range_fail_the_job(device, formula):
     far = np.array([0, 2**62, -(2**63), 5, -6, 4])
@@ -137,6 +148,12 @@ def test_indices_far_out_of_range_fail_the_job(device, formula):
         ("A[j:j+3]", 4, "step 'r': a slice is out of range"),
         ("A[k:k-2:-1]", 4, "step 'r': a slice is out of range"),
         ("A.at[j-3:j].add(1)", 4, "step 'r': a slice is out of range"),
+        # Results that are constant or empty.
+        ("ones((5,))[k + 4] * 2", 4, "step 'r': an index is out of range"),
+        ("take(ones((5,)), rows + 2) * 2", 4, "step 'r': an index is out of range"),
+        ("A[k + 4, :0]", 4, "step 'r': an index is out of range"),
+        ("A.at[k + 4, :0].set(1)", 4, "step 'r': an index is out of range"),
+        ("A[k:k-2]", 4, "step 'r': a slice is out of range"),
     ],
 )
 def test_errors(lapipe, formula, status, message):

@@ -89,6 +89,8 @@ def test_only_what_must_move_has_a_task(lapipe):
         ("concatenate([1, 2])", "there is no axis 0 in shape ()"),
         ("stack([A, A[0]])", "shapes (4, 6) and (6,) do not fit in stack"),
         ("stack([A, A], axis=3)", "there is no axis 3"),
+        ("stack(A)", "stack needs a list of arrays, as in stack([a, b])"),
+        ("concatenate(A, axis=1)", "concatenate needs a list of arrays"),
         ("roll(A, 1.5)", "a shift must be one integer"),
         ("roll(A, (1, 2))", "one for each axis"),
     ],
@@ -96,3 +98,12 @@ def test_only_what_must_move_has_a_task(lapipe):
 def test_errors(lapipe, formula, message):
     job = lapipe.formulas({"x": formula}, A=np.ones((4, 6)))
     assert message in lapipe.check(job, status=1).stderr
+
+
+@pytest.mark.parametrize(
+    "formula",
+    ["roll(y, 1)", "concatenate([y[:1], y[1:]])", "gemm(A, y)", "geam(y, A[:, :1])", "trsm(A, y)"],
+)
+def test_a_column_from_an_input_stays_ambiguous(lapipe, formula):
+    job = lapipe.formulas({"x": f"{formula} - A[0]"}, A=np.eye(3), y=np.ones((3, 1)))
+    assert "shapes (3, 1) and (3,) are ambiguous" in lapipe.check(job, status=1).stderr

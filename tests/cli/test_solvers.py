@@ -154,3 +154,17 @@ def test_failed_members_become_nan(device):
 def test_failures(lapipe, formula, status, message):
     arrays = {"A": np.eye(3), "Z": np.zeros((3, 3)), "p": np.arange(3)}
     assert message in run_steps(lapipe, {"x": formula}, status, **arrays)[1]
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        *("solve(A, B)", "solve(A, B, assume=spd)", "solve(A, B, assume=upper)", "lstsq(A, B)"),
+        *("cho_solve(A, B)", "trsm(A, B)", "trsm(A, B, diag=unit)"),
+    ],
+)
+def test_the_matrix_is_checked_without_right_hand_sides(lapipe, formula):
+    empty = np.zeros((2, 0))
+    assert lapipe.compute({"x": formula}, A=np.eye(2), B=empty)["x"].shape == (2, 0)
+    job = lapipe.formulas({"x": formula}, A=np.full((2, 2), np.nan), B=empty)
+    assert "the matrix holds NaN or Inf" in lapipe.run(job, status=4).stderr

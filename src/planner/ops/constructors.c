@@ -115,14 +115,6 @@ static const Value *build_arange(Call *call) {
     return conversion_apply(call, values);
 }
 
-static const Value *scalar_argument(const Call *call, const char *name) {
-    const Argument *argument = call_argument(call, name);
-    if (argument->value->shape.rank == 0)
-        return argument->value;
-    return graph_fail_at(call->graph, argument->span, "'%s' must be a scalar, not shape %s", name,
-                         shape_text(&argument->value->shape).chars);
-}
-
 // Always in 64 bits, where every position is exact. The ends are not computed, so they are too.
 static const Value *space_evenly(Graph *graph, const Value *start, const Value *stop,
                                  const Shape *shape, bool endpoint) {
@@ -147,11 +139,11 @@ static const Value *space_evenly(Graph *graph, const Value *start, const Value *
 static const Value *build_spaced(Call *call) {
     Graph *graph = call->graph;
     bool exponents = call->function->variant;
-    const Value *given[] = {scalar_argument(call, "start"), scalar_argument(call, "stop"),
-                            exponents ? scalar_argument(call, "base") : NULL};
+    const Value *given[] = {call_argument(call, "start")->value, call_argument(call, "stop")->value,
+                            call_argument(call, "base")->value};
     Shape shape = shape_vector(call_argument(call, "num")->integer);
-    if (!given[0] || !given[1] || (exponents && !given[2]) ||
-        !constructors_check_shape(call, &shape))
+    if (!ops_require_scalar(call, "start") || !ops_require_scalar(call, "stop") ||
+        !ops_require_scalar(call, "base") || !constructors_check_shape(call, &shape))
         return NULL;
     const Value *points =
         space_evenly(graph, given[0], given[1], &shape, call_argument(call, "endpoint")->integer);

@@ -2,6 +2,8 @@
 
 #include "planner/ops/ops.h"
 
+#include <inttypes.h>
+
 Type conversion_chosen_type(const Call *call, Type natural) {
     int word = call_argument(call, "dtype")->word;
     return word < 0 ? natural : (Type){(DType)word, false};
@@ -45,4 +47,20 @@ const Value *conversion_apply(const Call *call, const Value *value) {
     if (dtype_kind(type.dtype) == KIND_INTEGER && dtype_promote(from, type.dtype) != type.dtype)
         warn_of_lost_values(graph, value, converted);
     return value_inherit_column(graph, converted, value);
+}
+
+const Value *conversion_promote(Graph *graph, Span span, const Value *value, Type type) {
+    static const char fault[] = "does not fit in int32, the type that it meets";
+    const Value *promoted = build_cast(graph, value, type);
+    if (type.dtype != DTYPE_INT32 || value_dtype(value) != DTYPE_INT64 || value_is_empty(value))
+        return promoted;
+    Scalar known;
+    if (value_constant(value, &known) && known.value.integer != (int32_t)known.value.integer)
+        return graph_fail_at(graph, span, "%" PRId64 " %s", known.value.integer, fault);
+    const Value *wide = value_with_weakness(graph, value, false);
+    Check check = {.status = STATUS_NUMERICAL,
+                   .message = ops_message(graph, "an integer %s", fault),
+                   .unit = "element"};
+    build_check_none(graph, build_binary(graph, SCALAR_NOT_EQUAL, promoted, wide), check, promoted);
+    return promoted;
 }

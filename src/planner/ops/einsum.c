@@ -1,4 +1,5 @@
 // einsum: operands are contracted in pairs, the smallest result first, each pair as one product.
+#include "planner/ops/conversion.h"
 #include "planner/ops/products.h"
 
 #include <inttypes.h>
@@ -172,7 +173,8 @@ static bool read_subscripts(Einsum *einsum, const char *text, const Values *oper
         return graph_fail(einsum->graph, "einsum takes at most %d operands", MAX_OPERANDS);
     Type type = build_common_type(operands->items, operands->count);
     LIST_EACH(operand, *operands) {
-        if (!read_operand(einsum, &text, build_cast(einsum->graph, *operand, type)))
+        const Value *value = conversion_promote(einsum->graph, einsum->graph->span, *operand, type);
+        if (!value || !read_operand(einsum, &text, value))
             return false;
         text += *text == ',';
     }

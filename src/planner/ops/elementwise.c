@@ -1,7 +1,7 @@
 // Operators, and the rules of all elementwise work.
+#include "planner/ops/conversion.h"
 #include "planner/ops/ops.h"
 
-#include <inttypes.h>
 #include <math.h>
 #include <string.h>
 
@@ -76,12 +76,6 @@ static bool check_types(Graph *graph, const char *name, ScalarOp op,
         diagnostics_hint(graph->diagnostics, "use ~ or !=, or multiply by 1 to get integers");
         return false;
     }
-    for (int i = 0; type.dtype == DTYPE_INT32 && i < scalar_ops[op].arity; i++) {
-        int64_t integer = 0;
-        if (integer_constant(arguments[i], &integer) && integer != (int32_t)integer)
-            return graph_fail(graph, "%" PRId64 " does not fit in int32, the type that it meets",
-                              integer);
-    }
     return true;
 }
 
@@ -123,38 +117,37 @@ static const Value *guard_integers(Graph *graph, ScalarOp op, const Value *right
     return result;
 }
 
-// A weak integer takes the precision of an int32 that it meets, and may be too large for it.
-static void guard_narrowing(Graph *graph, const Value *argument, const Value *result) {
-    if (value_dtype(result) != DTYPE_INT32 || value_dtype(argument) != DTYPE_INT64)
-        return;
-    const Value *wide = value_with_weakness(graph, argument, false);
-    const Value *narrow = build_cast(graph, wide, (Type){DTYPE_INT32, false});
-    Check check = {
-        .status = STATUS_NUMERICAL,
-        .message = ops_message(graph, "an integer does not fit in int32, the type that it meets"),
-        .unit = "element"};
-    build_check_none(graph, build_binary(graph, SCALAR_NOT_EQUAL, narrow, wide), check, result);
+// All but the condition of a `where` take the working type.
+static bool promote_arguments(Graph *graph, ScalarOp op, const Value *const *arguments,
+                              const Value **promoted) {
+    Type type = build_working_type(op, arguments);
+    for (int i = 0; i < scalar_ops[op].arity; i++) {
+        promoted[i] = op == SCALAR_WHERE && i == 0
+                          ? arguments[i]
+                          : conversion_promote(graph, graph->span, arguments[i], type);
+        if (!promoted[i])
+            return false;
+    }
+    return true;
 }
 
 const Value *ops_elementwise(Graph *graph, const char *name, ScalarOp op,
                              const Value *const *arguments) {
     int arity = scalar_ops[op].arity;
+    const Value *promoted[SCALAR_MAX_ARITY] = {0};
     if (!check_shapes(graph, name, arguments, arity) || !check_types(graph, name, op, arguments) ||
-        (arity == 2 && !check_literal_overflow(graph, op, arguments[0], arguments[1])))
+        (arity == 2 && !check_literal_overflow(graph, op, arguments[0], arguments[1])) ||
+        !promote_arguments(graph, op, arguments, promoted))
         return NULL;
     Scalar exponent;
     bool square = op == SCALAR_POWER && arguments[1]->shape.rank == 0 &&
                   value_constant(arguments[1], &exponent) && scalar_is(exponent, 2);
-    const Value *base =
-        square ? build_cast(graph, arguments[0], build_working_type(op, arguments)) : NULL;
-    const Value *result = square ? build_binary(graph, SCALAR_MULTIPLY, base, base)
-                                 : build_scalar(graph, op, arguments);
+    const Value *result = square ? build_binary(graph, SCALAR_MULTIPLY, promoted[0], promoted[0])
+                                 : build_scalar(graph, op, promoted);
     if (arity == 2 && value_kind(result) == KIND_INTEGER)
         result = guard_integers(graph, op, arguments[1], result);
-    for (int i = 0; result && i < arity; i++) {
-        guard_narrowing(graph, arguments[i], result);
+    for (int i = 0; result && i < arity; i++)
         result = value_inherit_column(graph, result, arguments[i]);
-    }
     return result;
 }
 

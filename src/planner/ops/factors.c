@@ -202,8 +202,8 @@ const Value *ops_check_unit_triangle(const Call *call, const Value *matrix, bool
         return NULL;
     const Value *read = ops_triangle_mask(graph, &matrix->shape, upper, upper ? 1 : -1);
     const Value *finite = members_finite(graph, matrix, read);
-    return ops_check_members(call, ops_fault_unless(graph, finite, PIVOT_MATRIX_NOT_FINITE, NULL),
-                             subject);
+    const Value *faults = ops_fault_unless(graph, finite, PIVOT_MATRIX_NOT_FINITE, NULL);
+    return check_faults(call, value_append_axes(graph, faults, 1), subject);
 }
 
 const Value *ops_check_lu(const Call *call, const Value *matrix, const Value *subject) {

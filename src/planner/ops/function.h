@@ -34,6 +34,7 @@ typedef struct Argument {
     Span span;
     const Value *value;
     Values values;
+    bool is_list; // the values were written in brackets
     const char *text;
     Scalar number;
     int64_t integer; // also a flag

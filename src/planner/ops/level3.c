@@ -16,12 +16,9 @@ static bool chose_second(const Call *call, const char *option) {
 
 static bool require_scalar(const Call *call, const char *name, bool real) {
     const Argument *argument = call_argument(call, name);
-    if (!argument->present)
-        return true;
-    if (argument->value->shape.rank != 0)
-        return graph_fail_at(call->graph, argument->span, "'%s' must be a scalar, not shape %s",
-                             name, shape_text(&argument->value->shape).chars);
-    if (real && dtype_is_complex(value_dtype(argument->value)))
+    if (!ops_require_scalar(call, name))
+        return false;
+    if (real && argument->present && dtype_is_complex(value_dtype(argument->value)))
         return graph_fail_at(call->graph, argument->span,
                              "'%s' must be real in %s, or the result would not be Hermitian", name,
                              call->function->name);
@@ -128,7 +125,8 @@ static bool read_sided(const Call *call, Blas *blas) {
 }
 
 static const Value *finish(const Blas *blas, const Value *result) {
-    return value_with_weakness(blas->graph, result, blas->a->weak);
+    result = value_with_weakness(blas->graph, result, blas->a->weak);
+    return blas->b ? value_inherit_column(blas->graph, result, blas->b) : result;
 }
 
 static const Value *build_gemm(Call *call) {
@@ -148,7 +146,7 @@ static const Value *build_geam(Call *call) {
                      "after transa and transb, the sizes differ") ||
         !set_size(call, &blas, shape_rows(&blas.a->shape), shape_columns(&blas.a->shape)))
         return NULL;
-    return finish(&blas, blas_geam(&blas));
+    return value_inherit_column(call->graph, finish(&blas, blas_geam(&blas)), blas.a);
 }
 
 static const Value *build_symm(Call *call) {
@@ -194,18 +192,8 @@ static const Value *build_trmm(Call *call) {
 static const Value *build_trsm(Call *call) {
     Graph *graph = call->graph;
     Blas blas;
-    if (!read_sided(call, &blas))
+    if (!read_sided(call, &blas) || !ops_require_unambiguous(call, blas.a, blas.b))
         return NULL;
-    if (blas.a->shape.rank > 2 && blas.b->shape.rank == 2) {
-        diagnostics_error(
-            graph->diagnostics, graph->span,
-            "shapes %s and %s are ambiguous in trsm: the second could be a vector for "
-            "each member, or one matrix for all",
-            shape_text(&blas.a->shape).chars, shape_text(&blas.b->shape).chars);
-        diagnostics_hint(graph->diagnostics,
-                         "write b[..., None] for a vector each, or B[None] for one matrix");
-        return NULL;
-    }
     const Value *solution = blas_trsm(&blas);
     const Value *failed = (blas.settings.unit ? ops_check_unit_triangle : ops_check_triangle)(
         call, blas.a, blas.settings.upper, solution);

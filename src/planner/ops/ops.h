@@ -23,8 +23,12 @@ extern const Function random_functions[];
 const char *ops_message(Graph *graph, const char *format, ...) PRINTF_LIKE(2);
 
 bool ops_check_size(Graph *graph, const Shape *shape);
+bool ops_require_scalar(const Call *call, const char *parameter);
 bool ops_require_matrix(const Call *call, const Argument *argument);
 bool ops_require_square(const Call *call, const Argument *argument);
+
+// Refuses a batch of matrices against a right-hand side of two axes.
+bool ops_require_unambiguous(const Call *call, const Value *matrix, const Value *right);
 
 // The axes before the last two of both matrices, broadcast together.
 bool ops_broadcast_batches(Graph *graph, const char *name, const Value *a, const Value *b,
@@ -56,6 +60,7 @@ const Value *ops_matmul(Graph *graph, const Value *a, const Value *b);
 
 // In row-major order; the counts of elements are equal.
 const Value *ops_reshape(Graph *graph, const Value *value, const Shape *shape);
+const Value *ops_flatten(Graph *graph, const Value *value);
 
 // `base` with `values` in place of a window, which `map` picks as it does for value_remap. The two
 // have one type, and `values` has the window's shape.

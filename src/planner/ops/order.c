@@ -1,4 +1,5 @@
 // Scans, sorts and searches.
+#include "planner/ops/conversion.h"
 #include "planner/ops/picks.h"
 
 static const Value *argsort_real(Graph *graph, const Value *keys, bool descending) {
@@ -45,8 +46,7 @@ static const Value *read_along_axis(const Call *call, int *axis) {
     *axis = 0;
     if (given->present)
         return ops_axis(call->graph, given->span, given->integer, &x->shape, axis) ? x : NULL;
-    Shape vector = shape_vector(shape_count(&x->shape));
-    return ops_reshape(call->graph, x, &vector);
+    return ops_flatten(call->graph, x);
 }
 
 static const Value *build_scan(Call *call) {
@@ -166,9 +166,10 @@ static const Value *build_merge(Call *call) {
     const Value *both = build_full(graph, &shape, type, scalar_integer(0));
     for (int i = 0; i < 2; i++) {
         AxisSource place = {.start = i * parts[0]->shape.sizes[0], .step = 1};
-        if (!pick_require_fit(graph, call->arguments[i].span, parts[i], type))
+        const Value *part = conversion_promote(graph, call->arguments[i].span, parts[i], type);
+        if (!part)
             return NULL;
-        both = ops_update(graph, both, &place, build_cast(graph, parts[i], type));
+        both = ops_update(graph, both, &place, part);
     }
     const Value *merged = build_gather(graph, both, ops_argsort(graph, both, false), 0);
     check_sorted(call, 0, merged);

@@ -15,15 +15,6 @@ bool pick_require_integers(Graph *graph, Span span, const Value *indices) {
     return false;
 }
 
-bool pick_require_fit(Graph *graph, Span span, const Value *values, Type type) {
-    Scalar known;
-    if (type.dtype != DTYPE_INT32 || !value_constant(values, &known) ||
-        known.value.integer == (int32_t)known.value.integer)
-        return true;
-    return graph_fail_at(graph, span, "%" PRId64 " does not fit in int32, the type that it meets",
-                         known.value.integer);
-}
-
 static const Value *widen(Graph *graph, const Value *indices) {
     return build_cast(graph, indices, (Type){DTYPE_INT64, true});
 }
@@ -91,8 +82,11 @@ bool pick_from_slice(Graph *graph, Span span, MovingSlice slice, const Shape *sh
     const Value *stop = widen(graph, slice.stop);
     const Value *last =
         build_binary(graph, SCALAR_ADD, start, build_integer(graph, (vector.sizes[0] - 1) * step));
+    const Value *outside = vector.sizes[0] == 0
+                               ? build_constant(graph, scalar_bool(false))
+                               : build_binary(graph, SCALAR_OR, is_outside(graph, start, size),
+                                              is_outside(graph, last, size));
     const Value *faults[] = {
-        is_outside(graph, last, size),
         build_binary(graph, SCALAR_NOT_EQUAL, is_negative(graph, start), is_negative(graph, stop)),
         // An int32 bound may have wrapped.
         build_binary(graph, SCALAR_NOT_EQUAL, build_binary(graph, SCALAR_SUBTRACT, stop, start),
@@ -102,7 +96,7 @@ bool pick_from_slice(Graph *graph, Span span, MovingSlice slice, const Shape *sh
                                         build_integer(graph, step));
     *pick = (Pick){
         .indices = build_binary(graph, SCALAR_ADD, count_from_start(graph, start, size), offsets),
-        .offending = is_outside(graph, start, size),
+        .offending = outside,
         .message = ops_message(graph, "a slice is %s", fault),
         .hint = "computed bounds are not clipped, and must be both negative or neither",
         .span = span};

@@ -29,9 +29,6 @@ bool pick_from_slice(Graph *graph, Span span, MovingSlice slice, const Shape *sh
 // Reports a value that is not of integers.
 bool pick_require_integers(Graph *graph, Span span, const Value *indices);
 
-// Reports a weak integer that is to be stored in a type too narrow for it.
-bool pick_require_fit(Graph *graph, Span span, const Value *values, Type type);
-
 // Fails the job if an index is out of range and `subject` is computed.
 void pick_check(Graph *graph, const Pick *pick, const Value *subject);
 

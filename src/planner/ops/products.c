@@ -1,6 +1,8 @@
 // Matrix products.
 #include "planner/ops/products.h"
 
+#include "planner/ops/conversion.h"
+
 #include <inttypes.h>
 
 static const Value *multiply(Graph *graph, const Value *a, const Value *b, const Shape *batch) {
@@ -101,15 +103,10 @@ static const Value *build_dot(Call *call) {
     return NULL;
 }
 
-static const Value *flatten(Graph *graph, const Value *value) {
-    Shape vector = shape_vector(shape_count(&value->shape));
-    return ops_reshape(graph, value, &vector);
-}
-
 static const Value *build_outer(Call *call) {
     Graph *graph = call->graph;
-    const Value *column = value_append_axes(graph, flatten(graph, call->arguments[0].value), 1);
-    const Value *row = value_add_axes(graph, flatten(graph, call->arguments[1].value), 1);
+    const Value *column = value_append_axes(graph, ops_flatten(graph, call->arguments[0].value), 1);
+    const Value *row = value_add_axes(graph, ops_flatten(graph, call->arguments[1].value), 1);
     return ops_elementwise(graph, "outer", SCALAR_MULTIPLY, (const Value *[]){column, row});
 }
 
@@ -141,6 +138,11 @@ static const Value *build_kron(Call *call) {
             shape.sizes[axis] = INT64_MAX;
     }
     if (!ops_check_size(graph, &shape))
+        return NULL;
+    Type type = build_common_type((const Value *[]){a, b}, 2);
+    a = conversion_promote(graph, call->arguments[0].span, a, type);
+    b = conversion_promote(graph, call->arguments[1].span, b, type);
+    if (!a || !b)
         return NULL;
     // Each of the last two axes becomes a pair: the first operand's, then the second's.
     int paired = (int)smaller(rank, 2);

@@ -19,6 +19,14 @@ bool ops_check_size(Graph *graph, const Shape *shape) {
     return true;
 }
 
+bool ops_require_scalar(const Call *call, const char *parameter) {
+    const Argument *argument = call_argument(call, parameter);
+    if (!argument->present || argument->value->shape.rank == 0)
+        return true;
+    return graph_fail_at(call->graph, argument->span, "'%s' must be a scalar, not shape %s",
+                         parameter, shape_text(&argument->value->shape).chars);
+}
+
 bool ops_require_matrix(const Call *call, const Argument *argument) {
     if (argument->value->shape.rank >= 2)
         return true;
@@ -32,6 +40,20 @@ bool ops_require_square(const Call *call, const Argument *argument) {
         return true;
     return graph_fail_at(call->graph, argument->span, "%s needs a square matrix here, not shape %s",
                          call->function->name, shape_text(shape).chars);
+}
+
+bool ops_require_unambiguous(const Call *call, const Value *matrix, const Value *right) {
+    Graph *graph = call->graph;
+    if (matrix->shape.rank <= 2 || right->shape.rank != 2)
+        return true;
+    diagnostics_error(graph->diagnostics, graph->span,
+                      "shapes %s and %s are ambiguous in %s: the second could be a vector for "
+                      "each member, or one matrix for all",
+                      shape_text(&matrix->shape).chars, shape_text(&right->shape).chars,
+                      call->function->name);
+    diagnostics_hint(graph->diagnostics,
+                     "write b[..., None] for a vector each, or B[None] for one matrix");
+    return false;
 }
 
 bool ops_broadcast_batches(Graph *graph, const char *name, const Value *a, const Value *b,

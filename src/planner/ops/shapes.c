@@ -1,4 +1,5 @@
 // Changes of shape, and arrays put together from others.
+#include "planner/ops/conversion.h"
 #include "planner/ops/ops.h"
 
 #include <inttypes.h>
@@ -32,6 +33,11 @@ const Value *ops_reshape(Graph *graph, const Value *value, const Shape *shape) {
     node->destination = DESTINATION_RESHAPED;
     const Value *reshaped = graph_result(graph, node->results, value->weak);
     return value->conjugated ? value_conjugate(graph, reshaped) : reshaped;
+}
+
+const Value *ops_flatten(Graph *graph, const Value *value) {
+    Shape vector = shape_vector(shape_count(&value->shape));
+    return ops_reshape(graph, value, &vector);
 }
 
 // Without a base, what lies outside the window is left for later windows to fill.
@@ -138,22 +144,24 @@ static bool read_parts(const Call *call, Axes free, Values *parts) {
     LIST_EACH(part, *given) {
         const Shape *shape = &(*part)->shape;
         Shape own = shape_select(shape, ~free);
-        Scalar constant;
         if (shape->rank != first->rank || !shape_equal(&own, &fixed))
             return graph_fail(graph, "shapes %s and %s do not fit in %s: they must be equal%s",
                               shape_text(first).chars, shape_text(shape).chars,
                               call->function->name, free ? " on all other axes" : "");
-        if (type.dtype == DTYPE_INT32 && value_constant(*part, &constant) &&
-            constant.value.integer != (int32_t)constant.value.integer)
-            return graph_fail(graph, "%" PRId64 " does not fit in int32, the type that it meets",
-                              constant.value.integer);
-        LIST_PUSH(graph->arena, *parts, build_cast(graph, *part, type));
+        const Value *promoted = conversion_promote(graph, graph->span, *part, type);
+        if (!promoted)
+            return false;
+        LIST_PUSH(graph->arena, *parts, promoted);
     }
     return true;
 }
 
 static bool require_list(const Call *call) {
     const Argument *arrays = &call->arguments[0];
+    if (!arrays->is_list)
+        return graph_fail_at(call->graph, arrays->span,
+                             "%s needs a list of arrays, as in %s([a, b])", call->function->name,
+                             call->function->name);
     if (arrays->values.count > 0)
         return true;
     return graph_fail_at(call->graph, arrays->span, "%s needs at least one array",
@@ -169,7 +177,11 @@ static const Value *build_concatenate(Call *call) {
                   &call->arguments[0].values.items[0]->shape, &axis) ||
         !read_parts(call, 1U << axis, &parts))
         return NULL;
-    return join(call, &parts, axis);
+    const Value *joined = join(call, &parts, axis);
+    const Values *given_parts = &call->arguments[0].values;
+    for (int i = 0; joined && i < given_parts->count; i++)
+        joined = value_inherit_column(call->graph, joined, given_parts->items[i]);
+    return joined;
 }
 
 static const Value *build_stack(Call *call) {
@@ -218,8 +230,7 @@ static const Value *build_roll(Call *call) {
     if (shifts->values.count != 1 && shifts->values.count != count)
         return graph_fail_at(graph, shifts->span,
                              "roll needs one shift, or one for each axis that axis= names");
-    Shape flat = shape_vector(shape_count(&value->shape));
-    const Value *rolled = axes->present ? value : ops_reshape(graph, value, &flat);
+    const Value *rolled = axes->present ? value : ops_flatten(graph, value);
     for (int i = 0; i < count; i++) {
         int axis = 0;
         if (axes->present &&
@@ -230,7 +241,7 @@ static const Value *build_roll(Call *call) {
             rolled =
                 roll_axis(graph, rolled, build_cast(graph, shift, (Type){DTYPE_INT64, true}), axis);
     }
-    return ops_reshape(graph, rolled, &value->shape);
+    return value_inherit_column(graph, ops_reshape(graph, rolled, &value->shape), value);
 }
 
 const Function shape_functions[] = {

@@ -20,15 +20,8 @@ static bool read_any_system(const Call *call, System *system) {
     const char *name = call->function->name;
     const Value *a = call->arguments[0].value;
     const Value *b = call_argument(call, "B")->value;
-    if (a->shape.rank > 2 && b->shape.rank == 2) {
-        diagnostics_error(graph->diagnostics, graph->span,
-                          "shapes %s and %s are ambiguous in %s: the second could be a vector for "
-                          "each member, or one matrix for all",
-                          shape_text(&a->shape).chars, shape_text(&b->shape).chars, name);
-        diagnostics_hint(graph->diagnostics,
-                         "write b[..., None] for a vector each, or B[None] for one matrix");
+    if (!ops_require_unambiguous(call, a, b))
         return false;
-    }
     Type type = build_inexact_type((const Value *[]){a, b}, 2);
     const Value *right = build_cast(graph, b, type);
     right = b->shape.rank == 1 ? value_append_axes(graph, right, 1) : right;
