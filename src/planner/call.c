@@ -202,6 +202,21 @@ static bool check_result_count(Graph *graph, const Function *function, int wante
     return false;
 }
 
+// Only what is computed from weak values alone is weak, so conditions and indices count too. A seed
+// does not: random numbers are a constructor's.
+static bool has_strong_argument(const Call *call) {
+    bool strong = false;
+    for (int i = 0; i < function_parameter_count(call->function); i++) {
+        const Argument *argument = &call->arguments[i];
+        if (argument == call_argument(call, "seed"))
+            continue;
+        strong |= argument->value && !argument->value->weak;
+        LIST_EACH(value, argument->values)
+            strong |= !(*value)->weak;
+    }
+    return strong;
+}
+
 bool evaluate_call(Scope *scope, const Expr *expr, const Value **results, int count) {
     Graph *graph = scope->graph;
     if (inlining_function(scope, expr->text))
@@ -218,6 +233,8 @@ bool evaluate_call(Scope *scope, const Expr *expr, const Value **results, int co
         if (!call.results[i] || !ops_check_size(graph, &call.results[i]->shape))
             return false;
     folding_keep_checks(scope, first_check, call.results[0]);
-    memcpy(results, call.results, (size_t)count * sizeof(const Value *));
+    for (int i = 0; i < count; i++)
+        results[i] = value_with_weakness(graph, call.results[i],
+                                         call.results[i]->weak && !has_strong_argument(&call));
     return true;
 }

@@ -30,10 +30,13 @@ static const Value *undo_arrangement(Graph *graph, const Selection *selection, c
 
 static const Value *checked(Scope *scope, const Selection *selection, const Value *result) {
     int first = scope->graph->checks.count;
-    for (int i = 0; i < selection->pick_count; i++)
+    bool weak = result->weak;
+    for (int i = 0; i < selection->pick_count; i++) {
         pick_check(scope->graph, &selection->picks[i].pick, result);
+        weak &= selection->picks[i].pick.weak;
+    }
     folding_keep_checks(scope, first, result);
-    return result;
+    return value_with_weakness(scope->graph, result, weak);
 }
 
 const Value *selection_read(Scope *scope, const Selection *selection, const Value *source) {

@@ -48,7 +48,7 @@ def test_reading(device):
     A = random_array(np.random.default_rng(1), (5, 6, 7), np.complex128)
     cases = {f"A[{subscript}]": A[key(subscript)] for subscript in SUBSCRIPTS}
     cases["A[0].H[rows]"] = A[0].conj().T[key("rows")]
-    cases["arange(9)[rows] * rows"] = np.arange(9, dtype=np.int32)[key("rows")] * key("rows")
+    cases["arange(9)[rows] * rows"] = np.arange(9)[key("rows")] * key("rows")
     check_all(device, cases, A=A)
 
 
@@ -92,7 +92,7 @@ def test_promotion_broadcasting_and_chains(device):
         "A.at[1:].set(A[:-1])": updated(A, "1:", "set", A[:-1]),
         "(2 * A).T.at[rows].set(1)": updated(2 * A.T, "rows", "set", np.float32(1)),
         "(2 * A).at[rows].add(A[0]).at[:, k].set(A[:, 0])": twice,
-        "zeros((6,)).at[k].set(2) * A": A * np.array([0, 2, 0, 0, 0, 0], np.float32),
+        "zeros((6,)).at[k].set(2) * A": A * np.array([0.0, 2, 0, 0, 0, 0]),
         "zeros((9,)).at[bins].add(1)": np.bincount(bins, minlength=9).astype(float),
         "k.at[...].add(2)": np.int64(3),
     }

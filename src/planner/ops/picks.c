@@ -57,8 +57,10 @@ bool pick_from_indices(Graph *graph, Span span, const Value *indices, const Shap
     }
     if (!value_is_empty(indices) && size == 0)
         return graph_fail_at(graph, span, "every index is %s", fault);
+    bool weak = indices->weak;
     indices = widen(graph, indices);
-    *pick = (Pick){.indices = count_from_start(graph, indices, size),
+    *pick = (Pick){.weak = weak,
+                   .indices = count_from_start(graph, indices, size),
                    .may_repeat = indices->shape.rank > 0,
                    .offending = is_outside(graph, indices, size),
                    .message = ops_message(graph, "an index is %s", fault),
@@ -95,6 +97,8 @@ bool pick_from_slice(Graph *graph, Span span, MovingSlice slice, const Shape *sh
     const Value *offsets = build_binary(graph, SCALAR_MULTIPLY, build_positions(graph, &vector, 0),
                                         build_integer(graph, step));
     *pick = (Pick){
+        .weak = slice.start->weak && slice.stop->weak,
+
         .indices = build_binary(graph, SCALAR_ADD, count_from_start(graph, start, size), offsets),
         .offending = outside,
         .message = ops_message(graph, "a slice is %s", fault),

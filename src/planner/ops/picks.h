@@ -6,6 +6,7 @@
 typedef struct Pick {
     const Value *indices; // int64, counted from the start
     bool may_repeat;
+    bool weak;              // as the user's indices are
     const Value *offending; // true where one is out of range
     const char *message;    // for when one is
     const char *hint;
