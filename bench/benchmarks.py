@@ -26,6 +26,15 @@ def normal_rounded_to_float32(random: Generator, shape: Shape) -> NDArray[float6
     return random.standard_normal(shape).astype("float32").astype("float64")
 
 
+def normal_of_deviation_a_quarter(random: Generator, shape: Shape) -> NDArray[float64]:
+    return random.normal(0, 0.25, shape)
+
+
+def normal_with_falling_columns(random: Generator, shape: Shape) -> NDArray[float64]:
+    deviations = [0.01 ** (column / (shape[1] - 1)) for column in range(shape[1])]
+    return random.normal(0, deviations, shape)
+
+
 @dataclass(frozen=True)
 class Input:
     name: str
@@ -91,5 +100,23 @@ BENCHMARKS = {
         results=("X",),
         # The worst of a million matrices has a condition number near 1e8 and dominates the norm.
         tolerance=1e-6,
+    ),
+    "gp": Benchmark(
+        file="gp.h5",
+        inputs=(
+            Input("P", (32_768, 16), draw=normal_of_deviation_a_quarter),
+            Input("y", (32_768,)),
+        ),
+        results=("alpha", "logdet"),
+        tolerance=1e-9,  # the condition number is about 0.4 n / 0.1, here 1e5
+        needs_gpu=True,
+    ),
+    "pca": Benchmark(
+        file="pca.h5",
+        inputs=(Input("X", (65_536, 4_096), draw=normal_with_falling_columns),),
+        results=("w", "scores"),
+        # An eigenvector is off by a rounding over its gap, and the closest gaps are near 1e-4.
+        tolerance=1e-10,
+        needs_gpu=True,
     ),
 }

@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 
 HostArray = NDArray[np.floating[Any]]
 Array = TypeVar("Array")
+Solvers = Mapping[str, Callable[..., tuple[Array, ...]]]
 
 
 def read(dataset: h5py.Dataset) -> HostArray:
@@ -41,7 +42,7 @@ def report_repeats(compute: Callable[[], object], repeats: int, backend: str) ->
 
 
 def run_peer(
-    solvers: Mapping[str, Callable[..., tuple[Array, ...]]],
+    solvers: Solvers[Array],
     *,
     backend: str,
     upload: Callable[[HostArray], Array],

@@ -3,7 +3,7 @@
 import cupy
 from cupyx.lapack import posv
 
-from peers.harness import HostArray, run_peer
+from peers.harness import HostArray, Solvers, run_peer
 
 
 def ridge(x: cupy.ndarray, y: cupy.ndarray) -> tuple[cupy.ndarray]:
@@ -19,7 +19,36 @@ def solve(a: cupy.ndarray, b: cupy.ndarray) -> tuple[cupy.ndarray]:
     return (cupy.linalg.solve(a, b),)
 
 
-SOLVERS = {"ridge": ridge, "gzip": ridge, "gemm": gemm, "lu": solve, "batch": solve}
+def gp(p: cupy.ndarray, y: cupy.ndarray) -> tuple[cupy.ndarray, cupy.ndarray]:
+    half_squares = 0.5 * (p * p).sum(axis=1)
+    kernel = p @ p.T
+    kernel -= half_squares[:, None]
+    kernel -= half_squares
+    cupy.exp(kernel, out=kernel)
+    kernel.ravel()[:: len(p) + 1] += 0.1
+    # Imported here so that the other jobs do not pay for it.
+    from cupyx.scipy.linalg import solve_triangular
+
+    lower = cupy.linalg.cholesky(kernel)
+    alpha = solve_triangular(lower, solve_triangular(lower, y, lower=True), lower=True, trans="T")
+    return alpha, 2 * cupy.log(lower.diagonal()).sum()
+
+
+def pca(x: cupy.ndarray) -> tuple[cupy.ndarray, cupy.ndarray]:
+    centred = x - x.mean(axis=0)
+    values, vectors = cupy.linalg.eigh(centred.T @ centred / (x.shape[0] - 1))
+    return values[-32:], cupy.abs(centred @ vectors[:, -32:])
+
+
+SOLVERS: Solvers[cupy.ndarray] = {
+    "ridge": ridge,
+    "gzip": ridge,
+    "gemm": gemm,
+    "lu": solve,
+    "batch": solve,
+    "gp": gp,
+    "pca": pca,
+}
 
 
 def upload(host: HostArray) -> cupy.ndarray:

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.scipy.linalg import cho_factor, cho_solve
 
-from peers.harness import run_peer
+from peers.harness import Solvers, run_peer
 
 # JAX leaves this function without annotations.
 set_option: Callable[[str, object], None] = jax.config.update
@@ -28,7 +28,28 @@ def solve(a: jax.Array, b: jax.Array) -> tuple[jax.Array]:
     return (jnp.linalg.solve(a, b),)
 
 
-SOLVERS = {"ridge": ridge, "gzip": ridge, "gemm": gemm, "lu": solve, "batch": solve}
+def gp(p: jax.Array, y: jax.Array) -> tuple[jax.Array, jax.Array]:
+    half_squares = 0.5 * (p * p).sum(axis=1)
+    kernel = jnp.exp(p @ p.T - half_squares[:, None] - half_squares) + 0.1 * jnp.eye(len(p))
+    factor = cho_factor(kernel, lower=True)
+    return cho_solve(factor, y), 2 * jnp.log(factor[0].diagonal()).sum()
+
+
+def pca(x: jax.Array) -> tuple[jax.Array, jax.Array]:
+    centred = x - x.mean(axis=0)
+    values, vectors = jnp.linalg.eigh(centred.T @ centred / (x.shape[0] - 1))
+    return values[-32:], jnp.abs(centred @ vectors[:, -32:])
+
+
+SOLVERS: Solvers[jax.Array] = {
+    "ridge": ridge,
+    "gzip": ridge,
+    "gemm": gemm,
+    "lu": solve,
+    "batch": solve,
+    "gp": gp,
+    "pca": pca,
+}
 
 
 def keep_compiled_programs(folder: str) -> None:
