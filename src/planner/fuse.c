@@ -101,7 +101,7 @@ static bool join_user(Fuser *fuser, const Node *node) {
         return false;
     // What is ordered or placed takes in no work of other steps.
     const Origin *origin = fusion->root->origin;
-    if (origin != node->origin && (origin->after.count > 0 || origin->device >= 0))
+    if (origin != node->origin && origin_is_pinned(origin))
         return false;
     Size *total = &fuser->fusions[fusion->root->id].size;
     // It takes the place of one load.

@@ -44,6 +44,11 @@ typedef struct Origin {
     Values after;
 } Origin;
 
+// Whether the job orders or places the step, so that its work must stay in tasks of its own.
+static inline bool origin_is_pinned(const Origin *origin) {
+    return origin->after.count > 0 || origin->device >= 0;
+}
+
 typedef enum NodeKind {
     NODE_INPUT,
     NODE_PRIMITIVE,

@@ -46,7 +46,8 @@ static const Value *set_apart(Graph *graph, const Value *value) {
 
 static void infer_step(Scope *scope, const Step *step) {
     Graph *graph = scope->graph;
-    read_placement(scope, step, begin(graph, step->key.text, step->key.span));
+    Origin *origin = begin(graph, step->key.text, step->key.span);
+    read_placement(scope, step, origin);
     const Value *results[FUNCTION_MAX_RESULTS] = {0};
     if (!step->expr)
         return;
@@ -60,7 +61,7 @@ static void infer_step(Scope *scope, const Step *step) {
     } else {
         results[0] = evaluate(scope, step->expr);
     }
-    bool apart = step->after.count > 0 || step->device != ANY_DEVICE;
+    bool apart = origin_is_pinned(origin);
     for (int i = 0; i < step->names.count && results[i]; i++)
         bind(scope, step->names.items[i], apart ? set_apart(graph, results[i]) : results[i]);
 }

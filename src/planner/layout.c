@@ -215,8 +215,7 @@ static void lay_out_reshape(Node *node) {
     Result *result = &node->results[0];
     View view = value_view(operand);
     result->view = view_dense(result->dtype, &result->shape, ORDER_ROW);
-    node->aliases = view_is_dense(&view, ORDER_ROW) && node->origin->after.count == 0 &&
-                    node->origin->device < 0;
+    node->aliases = view_is_dense(&view, ORDER_ROW) && !origin_is_pinned(node->origin);
     if (!node->aliases)
         return;
     result->view.offset = view.offset;
