@@ -103,5 +103,6 @@ Status load_and_plan(Arena *arena, const Options *options, Loaded **made, Target
     TRY(target_choose(options->backend, options->ordinal, options->memory, target, error));
     if (target->for_want_of_gpu && !options->quiet)
         say("note", "this machine shows no GPU, so the CPU backend is used");
-    return planner_plan(loaded->graph, &target->machine, options->dump, plan, error);
+    PlanOptions choices = {options->dump, options->no_rewrite};
+    return planner_plan(loaded->graph, &target->machine, choices, plan, error);
 }

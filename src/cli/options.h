@@ -26,8 +26,7 @@ typedef struct Options {
     int repeat;
     Format format;
     const char *dump;
-    bool force, verify, no_sync, quiet;
-    bool no_rewrite; // no pass rewrites formulas, so this holds either way
+    bool force, verify, no_rewrite, no_sync, quiet;
 } Options;
 
 // STATUS_USAGE if the command line is wrong. Strings may point into `argv`.

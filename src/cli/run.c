@@ -97,8 +97,9 @@ static Status plan_reference(Run *run, Error *error) {
     Diagnostics repeated = new_diagnostics(run);
     TRY(target_choose(BACKEND_CPU, 0, 0, &run->reference_target, error));
     Graph *graph = planner_check(run->loaded->job, run->loaded->headers, &repeated);
+    PlanOptions choices = {.as_written = run->options->no_rewrite};
     Status status =
-        planner_plan(graph, &run->reference_target.machine, NULL, &run->reference_plan, error);
+        planner_plan(graph, &run->reference_target.machine, choices, &run->reference_plan, error);
     if (status != STATUS_OK)
         error_add_context(error, "--verify, on the CPU");
     return status;

@@ -33,6 +33,7 @@ typedef struct Expr {
     const char *text;
     Scalar number;
     bool bracketed;
+    bool is_global; // a name in the body of a function, which no loop's names hide
     int depth;
     LIST(const struct Expr *) children;
 } Expr;

@@ -1,16 +1,13 @@
-// The top level of a job, with its params, steps and assertions.
+// The top level of a job, with its params and assertions.
 #include "base/nearest.h"
-#include "base/numbers.h"
 #include "parser/number.h"
 #include "parser/schema.h"
 
-#include <limits.h>
 #include <string.h>
 
 static const char *const job_keys[] = {"format", "name",      "description", "params",
                                        "inputs", "functions", "steps",       "assert",
                                        "sweep",  "output",    NULL};
-static const char *const step_keys[] = {"expr", "loop", "device", "after", NULL};
 
 static void read_params(Schema *schema, const YamlNode *params) {
     LIST_EACH(entry, params->entries) {
@@ -27,63 +24,6 @@ static void read_params(Schema *schema, const YamlNode *params) {
     }
     LIST_EACH(param, schema->job->params)
         table_put(schema->arena, &schema->params, param->name.text, param);
-}
-
-// "w, V" binds two names.
-static bool read_step_names(Schema *schema, Step *step, const YamlNode *key) {
-    const int *offsets = yaml_scalar_offsets(schema->diagnostics, key);
-    for (const char *next = key->text;; next++) {
-        const char *start = next + strspn(next, " ");
-        next = start + strcspn(start, ",");
-        size_t length = (size_t)(next - start);
-        while (length > 0 && start[length - 1] == ' ')
-            length--;
-        Name name = {arena_substring(schema->arena, start, length),
-                     {offsets[start - key->text], (int)larger((int64_t)length, 1)}};
-        if (!expr_check_name(schema->diagnostics, name.text, name.span))
-            return false;
-        LIST_PUSH(schema->arena, step->names, name);
-        if (*next == '\0')
-            return true;
-    }
-}
-
-static void read_step_mapping(Schema *schema, Step *step, const YamlNode *mapping) {
-    bool keys_known = schema_check_keys(schema, mapping, step_keys, "a step");
-    if (schema_refuse_unbuilt(schema, mapping, "loop"))
-        return;
-    const YamlNode *expr = yaml_find(mapping, "expr");
-    if (!expr && keys_known)
-        diagnostics_error(schema->diagnostics, step->key.span, "step '%s' needs 'expr'",
-                          step->key.text);
-    step->expr = schema_expression(schema, expr, "'expr'");
-
-    const YamlNode *device = yaml_find(mapping, "device");
-    int64_t position = 0;
-    if (schema_count(schema, device, "'device'", &position)) {
-        step->device = (int)smaller(position, INT_MAX);
-        step->device_span = device->span;
-    }
-    const YamlNode *after = schema_list(schema, yaml_find(mapping, "after"), "'after'");
-    if (!after)
-        return;
-    LIST_EACH(entry, after->entries)
-        if (schema_expect(schema, entry->value, YAML_SCALAR, "a name in 'after'"))
-            LIST_PUSH(schema->arena, step->after, ((Name){entry->value->text, entry->value->span}));
-}
-
-static void read_steps(Schema *schema, const YamlNode *steps) {
-    LIST_EACH(entry, steps->entries) {
-        Step step = {.key = {entry->key->text, entry->key->span}, .device = ANY_DEVICE};
-        if (!read_step_names(schema, &step, entry->key))
-            continue;
-        if (entry->value->kind == YAML_MAPPING)
-            read_step_mapping(schema, &step, entry->value);
-        else
-            step.expr = schema_expression(schema, entry->value,
-                                          arena_format(schema->arena, "step '%s'", step.key.text));
-        LIST_PUSH(schema->arena, schema->job->steps, step);
-    }
 }
 
 // YAML joins an over-indented "- x" to the item above, where it would read as a subtraction.
@@ -167,7 +107,7 @@ Status job_parse(Diagnostics *diagnostics, const Overrides *overrides, Job **job
     read_section(&schema, root, "params", read_params);
     read_section(&schema, root, "inputs", schema_read_inputs);
     read_section(&schema, root, "functions", schema_read_functions);
-    read_section(&schema, root, "steps", read_steps);
+    read_section(&schema, root, "steps", schema_read_steps);
     read_section(&schema, root, "output", schema_read_output);
     const YamlNode *assertions = schema_list(&schema, yaml_find(root, "assert"), "'assert'");
     if (assertions)

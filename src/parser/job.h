@@ -15,6 +15,8 @@ typedef struct Param {
     const char *text; // exactly as typed; NULL after an error
     bool is_number;   // or bool
     Scalar number;
+    int level;        // of a swept param, its place among the sweep's keys, from 1; otherwise 0
+    bool is_variable; // a swept number that the run reads as it does an input, and is no constant
 } Param;
 
 typedef enum Structure {
@@ -42,6 +44,7 @@ typedef struct Input {
     Order order;
     Shape shape;
     Structure structure;
+    int level; // the highest of the params in its path
 } Input;
 
 enum { DEFINITION_MAX_PARAMETERS = 32 };
@@ -61,11 +64,32 @@ enum { ANY_DEVICE = -1 };
 typedef struct Step {
     Name key;         // as typed, such as "w, V"
     LIST(Name) names; // one for each result; "_" drops it
-    const Expr *expr; // NULL after an error
+    const Expr *expr; // NULL after an error, and for a loop
+    const struct Loop *loop;
     LIST(Name) after;
     int device;
     Span device_span;
 } Step;
+
+typedef LIST(Step) Steps;
+
+typedef struct Formula {
+    Name name;
+    const Expr *expr; // NULL after an error
+} Formula;
+
+typedef LIST(Formula) Formulas;
+
+enum { LOOP_MAX_DEPTH = 8 };
+
+typedef struct Loop {
+    bool broken;
+    Formulas start, next, collect;
+    Steps steps;
+    const Expr *count, *until; // the latter may be NULL
+    const Expr *must_converge; // NULL for true
+    Name index;                // its text may be NULL
+} Loop;
 
 typedef struct Assertion {
     const char *text;
@@ -82,7 +106,7 @@ typedef struct Job {
     LIST(Param) params;
     LIST(Input) inputs;
     LIST(Definition) functions;
-    LIST(Step) steps;
+    Steps steps;
     LIST(Assertion) assertions;
     LIST(Saved) saved;
     const char *output_file;

@@ -45,4 +45,5 @@ const char *schema_locate(Schema *schema, const char *path, const YamlNode *node
 
 void schema_read_inputs(Schema *schema, const YamlNode *inputs);       // inputs.c
 void schema_read_functions(Schema *schema, const YamlNode *functions); // functions.c
+void schema_read_steps(Schema *schema, const YamlNode *steps);         // steps.c
 void schema_read_output(Schema *schema, const YamlNode *output);       // output.c

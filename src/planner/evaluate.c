@@ -24,7 +24,10 @@ static const Value *evaluate_operator(Scope *scope, const Expr *expr) {
     const Value *a = evaluate(scope, expr_child(expr, 0));
     const Value *b = binary ? evaluate(scope, expr_child(expr, 1)) : NULL;
     scope->graph->span = expr->focus;
-    return a && (b || !binary) ? ops_operator(scope->graph, expr->text, a, b) : NULL;
+    const Value *value = a && (b || !binary) ? ops_operator(scope->graph, expr->text, a, b) : NULL;
+    if (value && expr->bracketed && strcmp(expr->text, "@") == 0)
+        value->source->bracketed = true;
+    return value;
 }
 
 static const Value *evaluate_conditional(Scope *scope, const Expr *expr) {

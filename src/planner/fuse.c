@@ -46,7 +46,7 @@ static Fusion *fusion_of(const Fuser *fuser, const Value *value) {
 }
 
 static bool is_program(const Node *node) {
-    return node->kind != NODE_INPUT && node->kind != NODE_PRIMITIVE;
+    return node->kind != NODE_INPUT && node->kind != NODE_PRIMITIVE && !node_is_carried(node);
 }
 
 // An upper bound on what the node adds to a program, with its operands loaded or, if they are
@@ -98,6 +98,9 @@ static bool join_user(Fuser *fuser, const Node *node) {
     const Fusion *fusion = &fuser->fusions[node->id];
     if (fusion->stored || !fusion->uses_agree || node->stands_alone ||
         (node->kind != NODE_SCALAR && node->kind != NODE_GATHER))
+        return false;
+    // Its user may run more often than it does.
+    if (node->body != fusion->root->body || node->level != fusion->root->level)
         return false;
     // What is ordered or placed takes in no work of other steps.
     const Origin *origin = fusion->root->origin;

@@ -13,8 +13,13 @@ Node *graph_add_node(Graph *graph, NodeKind kind, const Value *const *operands, 
     node->result_count = result_count;
     for (int i = 0; i < result_count; i++)
         node->results[i].node = node;
-    for (int i = 0; i < operand_count; i++)
+    node->level = graph->level;
+    for (int i = 0; i < operand_count; i++) {
+        const Node *source = operands[i]->source->node;
         LIST_PUSH(graph->arena, node->operands, operands[i]);
+        node->varies |= source->varies;
+        node->level = (int)larger(node->level, source->level);
+    }
     LIST_PUSH(graph->arena, graph->nodes, node);
     return node;
 }
@@ -50,7 +55,8 @@ static bool may_lack_task(const Node *node) {
 }
 
 void graph_add_check(Graph *graph, Check check, const Value *const *values, const Value *subject) {
-    GraphCheck entry = {.check = check, .subject = subject ? subject->source->node : NULL};
+    GraphCheck entry = {
+        .check = check, .subject = subject ? subject->source->node : NULL, .body = graph->body};
     entry.check.span = graph->span;
     // The host looks when a segment ends, so each value has to come from a compute task.
     for (int i = 0; i < check.value_count; i++)
@@ -78,6 +84,10 @@ static Label node_text(const Node *node) {
         return scalar_text(node->constant);
     case NODE_IOTA:
         return (Label){"iota"};
+    case NODE_CARRY:
+        return (Label){"carry"};
+    case NODE_FINAL:
+        return (Label){"final"};
     case NODE_GATHER:
         return (Label){"gather"};
     default:

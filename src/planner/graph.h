@@ -2,6 +2,9 @@
 //
 // A node computes results. A value is a result seen through an index map, so transposes, slices
 // and broadcasts are not nodes and cost nothing. Values never change once made.
+//
+// Loops and conditionals are bodies with carried values; body.h describes them. Other nodes belong
+// to no body until pass_nest finds the best one for each.
 #pragma once
 
 #include "planner/plan.h"
@@ -29,12 +32,15 @@ typedef struct Result {
     struct Node *node; // NULL for the positions that a program counts, which are never stored
     DType dtype;
     Shape shape;
+    bool bracketed;                // a product that the job put in brackets
+    const struct Meaning *meaning; // what pass_rewrite knows of it, or NULL
     // Set by pass_choose_layouts.
     const struct Node *last_user;
     bool kept; // read after the last node, so never overwritten
     bool has_preference;
     Order preference;
-    View view; // its buffer is set by pass_make_tasks
+    struct Node *home; // the carry in whose memory it lies, or NULL
+    View view;         // its buffer is set by pass_make_tasks
 } Result;
 
 // The step, assertion or saved expression that a node belongs to.
@@ -42,6 +48,7 @@ typedef struct Origin {
     const char *step;
     int device;
     Values after;
+    bool is_unneeded; // nothing saved or asserted names it
 } Origin;
 
 // Whether the job orders or places the step, so that its work must stay in tasks of its own.
@@ -52,6 +59,8 @@ static inline bool origin_is_pinned(const Origin *origin) {
 typedef enum NodeKind {
     NODE_INPUT,
     NODE_PRIMITIVE,
+    NODE_CARRY, // its start, if it has one -> the carried value as a pass finds it
+    NODE_FINAL, // its value after a pass, and the carry -> the value after the last pass
     // The fuse pass turns the rest into programs.
     NODE_CONSTANT,
     NODE_IOTA,   // 0, 1, 2, ...
@@ -67,6 +76,9 @@ typedef enum Destination {
     DESTINATION_WINDOW,   // part of the result; the second operand, if there is one, gives the rest
 } Destination;
 
+// The loops from one pass of which to the next a value may differ, with a bit for each depth.
+typedef unsigned Varies;
+
 typedef struct Node {
     NodeKind kind;
     int id; // the number of nodes made before it
@@ -74,6 +86,9 @@ typedef struct Node {
     Values operands;
     Result *results;
     int result_count;
+    Varies varies;
+    int level;         // the highest of the swept params that it depends on; see Task
+    struct Body *body; // where it runs, from pass_nest on; NULL outside them all
     bool live;
     bool stands_alone; // is never fused into a user
     Destination destination;
@@ -84,6 +99,10 @@ typedef struct Node {
         int input;
         Scalar constant;
         ScalarOp op;
+        struct {
+            struct Body *owner;
+            struct Node *partner; // a carry's final, and a final's carry
+        };
         struct {
             Reduction reduction;
             Axes reduced;
@@ -105,6 +124,8 @@ typedef struct GraphCheck {
     Check check;
     const Value *values[CHECK_MAX_VALUES];
     const Node *subject; // the check runs only if this does; NULL for always
+    struct Body *body;   // and only when this does; NULL for always
+    bool is_ahead;       // it is made at the end of one pass of that body, for the next
 } GraphCheck;
 
 typedef struct GraphOutput {
@@ -121,8 +142,14 @@ typedef struct Graph {
     int nodes_made;
     LIST(GraphCheck) checks;
     LIST(GraphOutput) outputs;
+    LIST(struct Body *) bodies;
+    Rewrites rewrites;
+    int level_count;         // one more than the highest level of any param
+    bool needs_fixed_params; // a variable param is used where a constant would act differently
     // What is being built.
     const Origin *origin;
+    struct Body *body;
+    int level; // of the names that the current expression has used so far
     Span span;
 } Graph;
 
@@ -153,7 +180,15 @@ void graph_add_check(Graph *graph, Check check, const Value *const *values, cons
 // Calls `visit` on the place of each value that is read after the last node.
 void graph_each_root(Graph *graph, void (*visit)(void *context, const Value **root), void *context);
 
+// Restores the order of the nodes after some were given operands that were made later, moving no
+// more than it must, and brings `varies` and `level` up to date. In sort.c.
+void graph_sort(Graph *graph);
+
 void graph_print(const Graph *graph, FILE *stream);
+
+static inline bool node_is_carried(const Node *node) {
+    return node->kind == NODE_CARRY || node->kind == NODE_FINAL;
+}
 
 static inline DType value_dtype(const Value *value) {
     return value->source->dtype;

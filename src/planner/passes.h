@@ -7,10 +7,14 @@ typedef struct Planning {
     Arena *arena;
     struct Graph *graph;
     Plan *plan;
+    bool as_written;
 } Planning;
 
 // Drops the nodes and checks that nothing saved or asserted needs.
 Status pass_prune(Planning *planning, Error *error);
+
+// Replaces formulas by cheaper ones of the same meaning, and leaves the graph sorted and pruned.
+Status pass_rewrite(Planning *planning, Error *error);
 
 // Turns elementwise nodes and reductions into scalar programs, joining them where it is free.
 Status pass_fuse(Planning *planning, Error *error);

@@ -35,12 +35,15 @@ extern const char *const task_kind_names[];
 typedef struct Task {
     TaskKind kind;
     int device;
+    // In a sweep it runs again only at the points where the param of this level, or of a lower one,
+    // has changed. Tasks are in the order of their levels, and writes have the highest.
+    int level;
     const char *step;
     const char *op;
     Names fused_steps; // others whose work it does
     Primitive primitive;
     Settings settings;
-    int dataset; // which input a read reads, or which output a write writes
+    int dataset; // which output a write writes, or which input a read reads; see plan_param_source
     Operand *operands, *results;
     int operand_count, result_count;
     int workspace; // a buffer, or NO_BUFFER
@@ -69,6 +72,14 @@ typedef struct PlanOutput {
     Shape shape; // as it is stored
 } PlanOutput;
 
+// A change that the planner made to the job's formulas.
+typedef struct Rewrite {
+    const char *step, *rule, *description;
+    double flops_saved, bytes_saved;
+} Rewrite;
+
+typedef LIST(Rewrite) Rewrites;
+
 typedef struct Plan {
     Machine machine;
     LIST(Task) tasks; // every edge points backwards
@@ -76,9 +87,15 @@ typedef struct Plan {
     LIST(Segment) segments;
     LIST(PlanCheck) checks;
     LIST(PlanOutput) outputs;
+    Rewrites rewrites;
     int64_t *peak_bytes; // by device
     double predicted_seconds, predicted_compute_seconds;
 } Plan;
+
+// A variable param is read as if it were one more input: they follow the job's own, by param.
+static inline int plan_param_source(int input_count, int param) {
+    return input_count + param;
+}
 
 static inline bool task_is_timed(const Task *task) {
     return task->seconds > PLAN_TIMED_SECONDS;

@@ -15,10 +15,9 @@ static const struct {
     const char *name;
     Status (*run)(Planning *planning, Error *error);
 } passes[] = {
-    {"prune", pass_prune},           {"fuse", pass_fuse},
-    {"layout", pass_choose_layouts}, {"tasks", pass_make_tasks},
-    {"memory", pass_assign_memory},  {"segments", pass_cut_segments},
-    {"predict", pass_predict},       {"verify", pass_verify},
+    {"prune", pass_prune},           {"rewrite", pass_rewrite},  {"fuse", pass_fuse},
+    {"layout", pass_choose_layouts}, {"tasks", pass_make_tasks}, {"memory", pass_assign_memory},
+    {"segments", pass_cut_segments}, {"predict", pass_predict},  {"verify", pass_verify},
 };
 
 Graph *planner_check(const Job *job, const InputHeader *headers, Diagnostics *diagnostics) {
@@ -36,14 +35,14 @@ const char *planner_pass_name(int index) {
     return index < (int)COUNT_OF(passes) ? passes[index].name : NULL;
 }
 
-Status planner_plan(Graph *graph, const Machine *machine, const char *dump, Plan **plan,
+Status planner_plan(Graph *graph, const Machine *machine, PlanOptions options, Plan **plan,
                     Error *error) {
-    Planning planning = {graph->arena, graph, ARENA_NEW(graph->arena, Plan, 1)};
+    Planning planning = {graph->arena, graph, ARENA_NEW(graph->arena, Plan, 1), options.as_written};
     planning.plan->machine = *machine;
     *plan = planning.plan;
     for (size_t i = 0; i < COUNT_OF(passes); i++) {
         TRY(passes[i].run(&planning, error));
-        if (!dump || strcmp(dump, passes[i].name) != 0)
+        if (!options.dump || strcmp(options.dump, passes[i].name) != 0)
             continue;
         if (planning.plan->tasks.count > 0)
             plan_print_details(planning.plan, stderr);

@@ -19,7 +19,11 @@ Graph *planner_check(const Job *job, const InputHeader *headers, Diagnostics *di
 // The passes of planner_plan, in order, then NULL.
 const char *planner_pass_name(int index);
 
-// Consumes the graph. After the pass named `dump`, if any, prints its outcome on standard error.
-// STATUS_MACHINE means that the job does not fit the machine.
-Status planner_plan(Graph *graph, const Machine *machine, const char *dump, Plan **plan,
+typedef struct PlanOptions {
+    const char *dump; // the pass after which to print the outcome on standard error, or NULL
+    bool as_written;  // no formula is rewritten
+} PlanOptions;
+
+// Consumes the graph. STATUS_MACHINE means that the job does not fit the machine.
+Status planner_plan(Graph *graph, const Machine *machine, PlanOptions options, Plan **plan,
                     Error *error);

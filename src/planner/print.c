@@ -59,6 +59,20 @@ static void print_task_row(const Task *task, int id, int segment, FILE *stream) 
     fputc('\n', stream);
 }
 
+static void print_rewrites(const Plan *plan, FILE *stream) {
+    fputs(plan->rewrites.count > 0 ? "rewrites:\n" : "rewrites: none\n", stream);
+    LIST_EACH(rewrite, plan->rewrites) {
+        Label text = {0};
+        label_append(&text, "  %s: %s", rewrite->step, rewrite->description);
+        print_visible(stream, text.chars, strlen(text.chars));
+        if (rewrite->flops_saved > 0)
+            fprintf(stream, "; saves %s", flops_text(rewrite->flops_saved).chars);
+        else if (rewrite->bytes_saved > 0)
+            fprintf(stream, "; saves %s of traffic", bytes_text(rewrite->bytes_saved).chars);
+        fputc('\n', stream);
+    }
+}
+
 void plan_print_text(const Plan *plan, FILE *stream) {
     fprintf(stream, "%5s %6s %7s  %-12s %11s %9s %9s  %s\n", "task", "device", "segment", "op",
             "arithmetic", "traffic", "time", "step");
@@ -78,8 +92,8 @@ void plan_print_text(const Plan *plan, FILE *stream) {
         fprintf(stream, "device %d (%s): peak memory %s of %s\n", device, plan->machine.model,
                 bytes_text((double)plan->peak_bytes[device]).chars,
                 bytes_text((double)plan->machine.memory_bytes).chars);
-    fprintf(stream, "transfers between devices: %s\nrewrites: none\n",
-            bytes_text(transfer_bytes(plan)).chars);
+    fprintf(stream, "transfers between devices: %s\n", bytes_text(transfer_bytes(plan)).chars);
+    print_rewrites(plan, stream);
     fprintf(stream, "predicted time: %s, of which arithmetic %s\n",
             seconds_text(plan->predicted_seconds).chars,
             seconds_text(plan->predicted_compute_seconds).chars);
@@ -104,6 +118,19 @@ static void print_task_json(const Task *task, int id, int segment, FILE *stream)
             task->flops, task->bytes, task->seconds);
 }
 
+static void print_rewrites_json(const Plan *plan, FILE *stream) {
+    fputs("  \"rewrites\": [", stream);
+    LIST_EACH(rewrite, plan->rewrites) {
+        fputs(rewrite == plan->rewrites.items ? "\n    {\"step\": " : ",\n    {\"step\": ", stream);
+        print_json_string(stream, rewrite->step);
+        fprintf(stream, ", \"rule\": \"%s\", \"description\": ", rewrite->rule);
+        print_json_string(stream, rewrite->description);
+        fprintf(stream, ", \"flops_saved\": %.0f, \"bytes_saved\": %.0f}", rewrite->flops_saved,
+                rewrite->bytes_saved);
+    }
+    fputs(plan->rewrites.count > 0 ? "\n  ]\n" : "]\n", stream);
+}
+
 void plan_print_json(const Plan *plan, FILE *stream) {
     fputs("{\n  \"machine\": ", stream);
     print_json_string(stream, plan->machine.model);
@@ -120,7 +147,8 @@ void plan_print_json(const Plan *plan, FILE *stream) {
         fprintf(stream, "%s%" PRId64, device ? ", " : "", plan->peak_bytes[device]);
     fprintf(stream, "],\n  \"predicted_seconds\": %.6g,\n  \"predicted_compute_seconds\": %.6g,\n",
             plan->predicted_seconds, plan->predicted_compute_seconds);
-    fputs("  \"rewrites\": []\n}\n", stream);
+    print_rewrites_json(plan, stream);
+    fputs("}\n", stream);
 }
 
 void plan_print_dot(const Plan *plan, FILE *stream) {

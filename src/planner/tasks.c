@@ -240,5 +240,6 @@ Status pass_make_tasks(Planning *planning, Error *error) {
     LIST_EACH(output, small_outputs)
         add_write(&maker, *output);
     add_checks(&maker);
+    maker.plan->rewrites = graph->rewrites;
     return STATUS_OK;
 }

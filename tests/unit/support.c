@@ -25,8 +25,9 @@ Planned support_plan_for(Arena *arena, BackendChoice backend, const char *text) 
     Planned planned = {.job = job};
     assert_int_equal(target_choose(backend, 0, 0, &planned.target, &error), STATUS_OK);
     planned.target.machine.memory_bytes = INT64_MAX;
-    assert_int_equal(planner_plan(graph, &planned.target.machine, NULL, &planned.plan, &error),
-                     STATUS_OK);
+    assert_int_equal(
+        planner_plan(graph, &planned.target.machine, (PlanOptions){0}, &planned.plan, &error),
+        STATUS_OK);
     return planned;
 }
 
