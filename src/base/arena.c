@@ -50,6 +50,30 @@ void arena_release(Arena *arena) {
     arena->cleanups = NULL;
 }
 
+void arena_reset(Arena *arena) {
+    ArenaBlock *kept =
+        arena->blocks && arena->blocks->capacity == BLOCK_BYTES ? arena->blocks : NULL;
+    if (kept)
+        arena->blocks = kept->next;
+    arena_release(arena);
+    if (!kept)
+        return;
+    memset(kept->bytes, 0, kept->used);
+    kept->used = 0;
+    kept->next = NULL;
+    arena->blocks = kept;
+}
+
+static void release_nested(void *arena) {
+    arena_release(arena);
+}
+
+Arena *arena_nested(Arena *outer) {
+    Arena *arena = arena_defer(outer, sizeof *arena, release_nested);
+    arena->escape = outer->escape;
+    return arena;
+}
+
 static ArenaBlock *add_block(Arena *arena, size_t bytes) {
     size_t capacity = bytes > BLOCK_BYTES / 4 ? bytes : BLOCK_BYTES;
     ArenaBlock *block = calloc(1, sizeof *block + capacity);

@@ -23,6 +23,13 @@ Status arena_run(Arena *arena, Status (*body)(void *context, Error *error), void
 // Runs the cleanups, newest first, and frees every allocation.
 void arena_release(Arena *arena);
 
+// As arena_release, but keeps one block, for an arena that is emptied again and again.
+void arena_reset(Arena *arena);
+
+// An arena for what is short-lived. It leaves through the arena_run in which `outer` now is, and
+// is released with `outer` at the latest.
+Arena *arena_nested(Arena *outer);
+
 // Zeroed memory for `count` items.
 void *arena_allocate(Arena *arena, size_t count, size_t size) __attribute__((returns_nonnull));
 #define ARENA_NEW(arena, type, count) ((type *)arena_allocate(arena, count, sizeof(type)))

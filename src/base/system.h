@@ -25,5 +25,8 @@ bool system_make_folders(const char *path);
 // Writes the folder that holds `path` ("." for a bare name) into PATH_MAX bytes.
 void path_folder(const char *path, char *folder);
 
+// How the name of a result ends while it is being written.
+#define TEMPORARY_SUFFIX ".lapipe-tmp"
+
 // What follows the last slash.
 const char *path_name(const char *path);

@@ -1,7 +1,6 @@
-// `lapipe check` and `lapipe plan`, which look at a job without running it.
+// `lapipe check`.
 #include "cli/commands.h"
 #include "cli/load.h"
-#include "planner/print.h"
 
 typedef struct Checking {
     Arena arena; // one job's, so that memory does not grow with their number
@@ -43,16 +42,4 @@ Status command_check(const Options *options, Error *error) {
         all_valid &= checking.valid;
     }
     return all_valid ? STATUS_OK : error_already_reported(error, STATUS_INVALID);
-}
-
-Status command_plan(Arena *arena, const Options *options, Error *error) {
-    static void (*const printers[])(const Plan *, FILE *) = {[FORMAT_TEXT] = plan_print_text,
-                                                             [FORMAT_JSON] = plan_print_json,
-                                                             [FORMAT_DOT] = plan_print_dot};
-    Loaded *loaded = NULL;
-    Target target;
-    Plan *plan = NULL;
-    TRY(load_and_plan(arena, options, &loaded, &target, &plan, error));
-    printers[options->format](plan, stdout);
-    return STATUS_OK;
 }

@@ -14,50 +14,6 @@ void say(const char *label, const char *format, ...) {
     fputc('\n', stderr);
 }
 
-static void report_problem(Loaded *loaded, const Input *input, const Problem *problem,
-                           const Options *options) {
-    // With a declared shape, a job can be checked before an earlier one has written its input.
-    bool awaited =
-        problem->fault == FAULT_NO_FILE && input->has_shape && options->command != COMMAND_RUN;
-    diagnostics_add(&loaded->diagnostics, awaited ? SEVERITY_WARNING : SEVERITY_ERROR,
-                    problem->fault == FAULT_IN_DATASET ? input->dataset_span : input->file_span,
-                    "input '%s': %s", input->name.text, problem->error.message);
-    if (awaited || problem->hint.chars[0])
-        diagnostics_hint(&loaded->diagnostics, "%s",
-                         awaited ? "going by its declared shape" : problem->hint.chars);
-}
-
-static void describe_inputs(Arena *arena, Loaded *loaded, const Options *options) {
-    size_t count = (size_t)loaded->job->inputs.count;
-    struct stat *read_files = ARENA_NEW(arena, struct stat, (2 + DATASET_MAX_LINKS) * count + 1);
-    int read_count = stat(loaded->source.path, &read_files[0]) == 0;
-    loaded->headers = ARENA_NEW(arena, InputHeader, count);
-    loaded->sources = ARENA_NEW(arena, InputSource, count);
-    for (size_t i = 0; i < count; i++) {
-        const Input *input = &loaded->job->inputs.items[i];
-        loaded->sources[i].values = input->values;
-        if (input->broken || input->values)
-            continue;
-        Dataset *dataset = ARENA_NEW(arena, Dataset, 1);
-        Problem problem;
-        if (!dataset_describe(input->file, input->dataset, dataset, &problem)) {
-            report_problem(loaded, input, &problem, options);
-            continue;
-        }
-        if (dataset->narrowed)
-            diagnostics_warning(&loaded->diagnostics, input->dataset_span,
-                                "input '%s' is stored in extended precision, and is rounded to %s",
-                                input->name.text, dtype_names[dataset->dtype]);
-        loaded->headers[i] = (InputHeader){true, dataset->dtype, dataset->shape, dataset->order};
-        loaded->sources[i].dataset = dataset;
-        read_files[read_count++] = dataset->named;
-        read_files[read_count++] = dataset->holder;
-        for (int j = 0; j < dataset->linking_count; j++)
-            read_files[read_count++] = dataset->linking[j];
-    }
-    loaded->policy = (ReplacePolicy){options->force, read_files, read_count};
-}
-
 static void check_output(Loaded *loaded, const Options *options) {
     const Job *job = loaded->job;
     Error error;
@@ -85,14 +41,15 @@ Status load_job(Arena *arena, const char *path, const Options *options, Loaded *
     loaded->job = job;
     if (!job)
         return STATUS_OK;
-    describe_inputs(arena, loaded, options);
+    loaded->survey = survey_job(job, options->command != COMMAND_RUN, &loaded->diagnostics);
+    const Files *files = &loaded->survey->files;
+    loaded->policy = (ReplacePolicy){options->force, files->read.items, files->read.count};
     check_output(loaded, options);
-    loaded->graph = planner_check(job, loaded->headers, &loaded->diagnostics);
     return STATUS_OK;
 }
 
 Status load_and_plan(Arena *arena, const Options *options, Loaded **made, Target *target,
-                     Plan **plan, Error *error) {
+                     Course **course, Error *error) {
     TRY(load_job(arena, options->arguments.items[0], options, made, error));
     Loaded *loaded = *made;
     diagnostics_print(&loaded->diagnostics, stderr);
@@ -104,5 +61,5 @@ Status load_and_plan(Arena *arena, const Options *options, Loaded **made, Target
     if (target->for_want_of_gpu && !options->quiet)
         say("note", "this machine shows no GPU, so the CPU backend is used");
     PlanOptions choices = {options->dump, options->no_rewrite};
-    return planner_plan(loaded->graph, &target->machine, choices, plan, error);
+    return course_plan(arena, loaded->survey, &target->machine, choices, course, error);
 }

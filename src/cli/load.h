@@ -1,19 +1,17 @@
-// The front end as the commands use it: from a job's path to its checked graph, and on to a plan.
+// The front end as the commands use it: from a job's path to its checked points, and on to plans.
 #pragma once
 
 #include "cli/options.h"
-#include "exec/execution.h"
+#include "exec/target.h"
 #include "io/result.h"
-#include "planner/planner.h"
+#include "sweep/course.h"
 
 typedef struct Loaded {
     Source source;
     Diagnostics diagnostics;
     const Job *job;
-    InputHeader *headers; // by input, as are `sources`
-    InputSource *sources;
     ReplacePolicy policy;
-    Graph *graph; // may be planned if there are no errors
+    Survey *survey; // may be planned if there are no errors
 } Loaded;
 
 // What is wrong with the job goes to its diagnostics, and the status is then still STATUS_OK.
@@ -22,7 +20,7 @@ Status load_job(Arena *arena, const char *path, const Options *options, Loaded *
 
 // Loads the one job, prints its diagnostics, chooses the target and plans.
 Status load_and_plan(Arena *arena, const Options *options, Loaded **made, Target *target,
-                     Plan **plan, Error *error);
+                     Course **course, Error *error);
 
 // Prints "lapipe: LABEL: text" on standard error; no label if it is NULL.
 void say(const char *label, const char *format, ...) PRINTF_LIKE(2);

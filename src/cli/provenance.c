@@ -38,39 +38,84 @@ static const char *end_object(Arena *arena, Text *json) {
 static const char *params_json(const Run *run) {
     Text *json = begin_object(run->arena);
     LIST_EACH(param, run->loaded->job->params) {
+        if (param->level > 0)
+            continue;
         begin_member(json, param->name.text);
         text_append_json(json, param->text);
     }
     return end_object(run->arena, json);
 }
 
+static void append_dataset(Text *json, const Dataset *dataset) {
+    char absolute[PATH_MAX];
+    text_append(json, "{\"file\": ");
+    text_append_json(json, realpath(dataset->file, absolute) ? absolute : dataset->file);
+    text_append(json, ", \"dataset\": ");
+    text_append_json(json, dataset->name);
+    text_append(json, ", \"size\": %" PRId64 ", \"modified\": \"%s\"}",
+                (int64_t)dataset->named.st_size, time_text(dataset->named.st_mtime).chars);
+}
+
+// Three stand for them all; the job and /lapipe/sweep give the others' paths.
+static void append_swept(Text *json, const Dataset *const *datasets, int count) {
+    const Dataset *newest = datasets[0];
+    for (int i = 1; i < count; i++)
+        newest = datasets[i]->named.st_mtime > newest->named.st_mtime ? datasets[i] : newest;
+    text_append(json, "{\"count\": %d, \"first\": ", count);
+    append_dataset(json, datasets[0]);
+    text_append(json, ", \"last\": ");
+    append_dataset(json, datasets[count - 1]);
+    text_append(json, ", \"newest\": ");
+    append_dataset(json, newest);
+    text_append(json, "}");
+}
+
 static const char *inputs_json(const Run *run) {
+    const Survey *survey = run->loaded->survey;
     Text *json = begin_object(run->arena);
     for (int i = 0; i < run->loaded->job->inputs.count; i++) {
-        const Dataset *dataset = run->loaded->sources[i].dataset;
-        char absolute[PATH_MAX];
-        if (!dataset)
+        const Input *input = &run->loaded->job->inputs.items[i];
+        const Dataset *const *datasets = survey->files.datasets[i];
+        if (!datasets[0])
             continue;
-        begin_member(json, run->loaded->job->inputs.items[i].name.text);
-        text_append(json, "{\"file\": ");
-        text_append_json(json, realpath(dataset->file, absolute) ? absolute : dataset->file);
-        text_append(json, ", \"dataset\": ");
-        text_append_json(json, dataset->name);
-        text_append(json, ", \"size\": %" PRId64 ", \"modified\": \"%s\"}",
-                    (int64_t)dataset->named.st_size, time_text(dataset->named.st_mtime).chars);
+        begin_member(json, input->name.text);
+        if (input->keys)
+            append_swept(json, datasets, points_combinations(&survey->points, input->keys));
+        else
+            append_dataset(json, datasets[0]);
     }
     return end_object(run->arena, json);
 }
 
+static RecordSweep sweep_record(const Run *run) {
+    const Points *points = &run->loaded->survey->points;
+    int count = points->job->sweep.count;
+    RecordKey *keys = ARENA_NEW(run->arena, RecordKey, (size_t)count);
+    for (int i = 0; i < count; i++) {
+        const SweepKey *key = &points->job->sweep.items[i];
+        keys[i] = (RecordKey){points_key_name(points, i),
+                              key->count,
+                              points->strides[i],
+                              key->numbers,
+                              key->dtype,
+                              key->texts};
+    }
+    return (RecordSweep){count > 0 ? points->count : 0, keys, count};
+}
+
+int64_t provenance_bytes(const Run *run) {
+    RecordSweep sweep = sweep_record(run);
+    return record_size_bound(run->loaded->source.length, run->course->most_tasks, &sweep);
+}
+
 Record provenance_record(const Run *run) {
     Arena *arena = run->arena;
-    SessionReport report = execution_report(run->execution);
-    TimingRows rows = timing_rows(arena, run->plan, &run->outcome, run->started);
+    SessionReport report = execution_report(run->walk->execution);
     double total = system_seconds() - run->started;
     char *host = arena_allocate(arena, HOST_NAME_MAX + 1, 1);
     return (Record){
         .version = LAPIPE_VERSION,
-        .status = run->assertion_failed ? "failed" : "ok",
+        .status = run->failed_points.count > 0 ? "failed" : "ok",
         .name = run->loaded->job->name,
         .backend = run->target.backend->name,
         .devices = arena_format(arena, "%d", run->target.ordinal),
@@ -89,7 +134,10 @@ Record provenance_record(const Run *run) {
         .graph_launches = report.graph_launches,
         .graph_instantiations = report.graph_instantiations,
         .repeats = run->options->repeat,
-        .timing = rows.items,
-        .timing_count = rows.count,
+        .timing = run->ledger.rows.items,
+        .timing_count = run->ledger.rows.count,
+        .sweep = sweep_record(run),
+        .failed_points = run->failed_points.items,
+        .failed_count = run->failed_points.count,
     };
 }

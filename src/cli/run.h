@@ -3,27 +3,31 @@
 
 #include "cli/load.h"
 #include "exec/sinks.h"
-#include "exec/timing.h"
+#include "sweep/ledger.h"
 
 typedef struct Run {
     Arena *arena;
+    Arena *scratch; // emptied before each point
     const Options *options;
     double started;
     Loaded *loaded;
     Target target;
-    Plan *plan;
+    Course *course;
     Target reference_target; // for --verify
-    Plan *reference_plan;
-    Execution *execution;
+    Course *reference_course;
+    Walk *walk;
     ResultFile *file;
-    Collector *stored;
-    Outcome outcome;        // of the first run
-    double compute_seconds; // the median of the repeats, if there are any
-    bool assertion_failed;
+    Ledger ledger;               // of the first run
+    double compute_seconds;      // the median of the repeats, if there are any
+    LIST(int64_t) failed_points; // where an assertion failed
 } Run;
 
 // provenance.c
 Record provenance_record(const Run *run);
+int64_t provenance_bytes(const Run *run); // a bound that is known before the run
+
+// scalars.c
+Status scalars_print(const Run *run, Error *error);
 
 // summary.c
 
@@ -31,5 +35,4 @@ Record provenance_record(const Run *run);
 Progress summary_progress(Arena *arena, const Options *options);
 void summary_end_progress(Progress progress);
 
-void summary_print_scalars(const Run *run);
 void summary_print(const Run *run, const Record *record, const char *path);

@@ -38,40 +38,20 @@ void summary_end_progress(Progress progress) {
         fputs("\r\033[K", stderr);
 }
 
-void summary_print_scalars(const Run *run) {
-    for (int i = 0; i < run->plan->outputs.count; i++) {
-        const PlanOutput *output = &run->plan->outputs.items[i];
-        if (output->shape.rank > 0)
-            continue;
-        print_visible(stdout, output->path + 1, strlen(output->path + 1));
-        printf(" = %s\n", scalar_text(run->stored->tallies[i].scalar).chars);
-    }
-    fflush(stdout);
-}
-
-static void print_phase(const Run *run, TaskKind kind, const char *verb) {
-    const Plan *plan = run->plan;
-    LIST(Interval) intervals = {0};
-    double bytes = 0;
-    for (int id = 0; id < plan->tasks.count; id++) {
-        if (plan->tasks.items[id].kind == kind) {
-            LIST_PUSH(run->arena, intervals, run->outcome.tasks[id]);
-            bytes += plan->tasks.items[id].bytes;
-        }
-    }
-    fprintf(stderr, "  %-8s %10s in %s\n", verb, bytes_text(bytes).chars,
-            seconds_text(intervals_cover(run->arena, intervals.items, intervals.count)).chars);
+static void print_traffic(const char *verb, Traffic traffic) {
+    fprintf(stderr, "  %-8s %10s in %s\n", verb, bytes_text(traffic.bytes).chars,
+            seconds_text(traffic.seconds).chars);
 }
 
 void summary_print(const Run *run, const Record *record, const char *path) {
     say(NULL, "wrote %s in %s (%s: %s)", path, seconds_text(system_seconds() - run->started).chars,
         record->backend, record->device_model);
-    print_phase(run, TASK_READ, "read");
-    fprintf(stderr, "  %-8s %10s in %s", "computed", flops_text(plan_total_flops(run->plan)).chars,
+    print_traffic("read", run->ledger.read);
+    fprintf(stderr, "  %-8s %10s in %s", "computed", flops_text(run->ledger.flops).chars,
             seconds_text(run->compute_seconds).chars);
     if (run->options->repeat > 0)
         fprintf(stderr, " (the median of %d repeat%s)", run->options->repeat,
                 plural(run->options->repeat));
-    fprintf(stderr, ", with %s of memory\n", bytes_text((double)run->plan->peak_bytes[0]).chars);
-    print_phase(run, TASK_WRITE, "wrote");
+    fprintf(stderr, ", with %s of memory\n", bytes_text((double)run->course->room.bytes[0]).chars);
+    print_traffic("wrote", run->ledger.written);
 }

@@ -14,6 +14,17 @@ Collector *collector_new(Arena *arena, const Plan *plan, ResultFile *file) {
     return collector;
 }
 
+void collector_begin_point(Collector *collector, int point) {
+    collector->point = point;
+    for (int i = 0; i < collector->plan->outputs.count; i++)
+        collector->tallies[i] = (Tally){0};
+}
+
+static int64_t point_offset(const Collector *collector, int output) {
+    const PlanOutput *saved = &collector->plan->outputs.items[output];
+    return collector->point * shape_count(&saved->shape) * dtype_size(saved->dtype);
+}
+
 static bool part_is_finite(const void *parts, int64_t index, bool single) {
     return single ? isfinite(((const float *)parts)[index])
                   : isfinite(((const double *)parts)[index]);
@@ -36,6 +47,9 @@ static int64_t count_not_finite(const void *bytes, int64_t length, DType dtype) 
 
 static Status create_file(void *context, Error *error) {
     Collector *collector = context;
+    if (collector->created)
+        return STATUS_OK;
+    collector->created = true;
     return result_create(collector->file, collector->spare_bytes, error);
 }
 
@@ -46,10 +60,9 @@ static Status store(void *context, int output, int64_t offset, const void *bytes
     int64_t not_finite = count_not_finite(bytes, length, saved->dtype);
     pthread_mutex_lock(&collector->lock);
     collector->tallies[output].not_finite += not_finite;
-    if (saved->shape.rank == 0)
-        collector->tallies[output].scalar = scalar_load(bytes, saved->dtype);
     pthread_mutex_unlock(&collector->lock);
-    return result_write(collector->file, output, offset, bytes, length, error);
+    return result_write(collector->file, output, point_offset(collector, output) + offset, bytes,
+                        length, error);
 }
 
 static void measure_part(Tally *tally, double stored, double fresh) {
@@ -79,7 +92,8 @@ static Status compare(void *context, int output, int64_t offset, const void *byt
     char *stored = malloc((size_t)length);
     if (!stored)
         return error_out_of_memory(error);
-    Status status = result_read(collector->file, output, offset, stored, length, error);
+    Status status = result_read(collector->file, output, point_offset(collector, output) + offset,
+                                stored, length, error);
     Tally part = {.differs = status == STATUS_OK && memcmp(stored, bytes, (size_t)length) != 0};
     if (status == STATUS_OK && collector->measures)
         measure(&part, stored, bytes, length, collector->plan->outputs.items[output].dtype);

@@ -6,9 +6,8 @@
 
 #include <pthread.h>
 
-// What has been seen of one output.
+// What has been seen of one output, at one point.
 typedef struct Tally {
-    Scalar scalar;        // if it has no axes
     int64_t not_finite;   // NaN and Inf, on storing
     bool differs;         // in any bit, on comparing
     long double distance; // the sums of squares of the differences, and of the values compared
@@ -19,12 +18,16 @@ typedef struct Collector {
     const Plan *plan;
     ResultFile *file;
     int64_t spare_bytes;
-    bool measures;
+    bool created, measures;
+    int point;
     Tally *tallies; // by output
     pthread_mutex_t lock;
 } Collector;
 
 Collector *collector_new(Arena *arena, const Plan *plan, ResultFile *file);
+
+// What follows belongs to this point of a sweep, and is tallied afresh.
+void collector_begin_point(Collector *collector, int point);
 
 // Creates the file, with room to spare for the record, and writes to it.
 Sink sink_storing(Collector *collector, int64_t spare_bytes);

@@ -13,6 +13,12 @@ enum { DATASET_NOT_RAW = -1 };
 // As many as the HDF5 library follows.
 enum { DATASET_MAX_LINKS = 16 };
 
+// A file, by whatever path.
+typedef struct FileId {
+    dev_t device;
+    ino_t inode;
+} FileId;
+
 typedef struct Dataset {
     const char *file, *name;
     DType dtype;   // after widening
@@ -23,7 +29,7 @@ typedef struct Dataset {
     int64_t raw_offset;
     struct stat named;  // `file`
     struct stat holder; // the file that holds the data, which differs behind an external link
-    struct stat linking[DATASET_MAX_LINKS]; // the files whose external links lead to `holder`
+    FileId linking[DATASET_MAX_LINKS]; // the files whose external links lead to `holder`
     int linking_count;
 } Dataset;
 
@@ -56,6 +62,10 @@ typedef Status (*RegionSink)(void *context, const void *bytes, Region region, Er
 
 // Reads any dataset through the HDF5 library, some whole chunks at a time, in bounded memory.
 Status dataset_read_regions(const Dataset *dataset, RegionSink sink, void *context, Error *error);
+
+static inline FileId file_id(const struct stat *file) {
+    return (FileId){file->st_dev, file->st_ino};
+}
 
 static inline bool same_file(const struct stat *a, const struct stat *b) {
     return a->st_dev == b->st_dev && a->st_ino == b->st_ino;

@@ -168,9 +168,9 @@ static herr_t note_linking_file(const char *file, const char *group, const char 
     (void)flags;
     (void)access;
     Dataset *dataset = context;
-    if (dataset->linking_count < DATASET_MAX_LINKS &&
-        stat(file, &dataset->linking[dataset->linking_count]) == 0)
-        dataset->linking_count++;
+    struct stat linking;
+    if (dataset->linking_count < DATASET_MAX_LINKS && stat(file, &linking) == 0)
+        dataset->linking[dataset->linking_count++] = file_id(&linking);
     return 0;
 }
 // NOLINTEND(readability-non-const-parameter)

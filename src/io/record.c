@@ -130,6 +130,53 @@ static bool write_dataset(Handles *handles, hid_t group, const char *name, hid_t
                             H5Dwrite(dataset, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, elements) >= 0);
 }
 
+static bool write_key(hid_t group, const RecordKey *key, int points) {
+    enum { BLOCK = 2048 };
+    union {
+        const char *texts[BLOCK];
+        Wide room_for_numbers[BLOCK];
+    } block;
+    Handles handles = {0};
+    hid_t type =
+        key->numbers ? hdf5_element_type(&handles, key->dtype) : hdf5_string_type(&handles);
+    hid_t space = hdf5_dataspace(&handles, &(Shape){1, {points}});
+    hid_t memory = hdf5_dataspace(&handles, &(Shape){1, {BLOCK}});
+    hid_t dataset = hdf5_keep(
+        &handles, H5Dcreate2(group, key->name, type, space, H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT));
+    bool written = dataset >= 0;
+    for (int first = 0; written && first < points; first += BLOCK) {
+        hsize_t count = (hsize_t)smaller(BLOCK, points - first);
+        for (int i = 0; i < (int)count; i++) {
+            int value = (first + i) / key->stride % key->count;
+            if (key->numbers)
+                wide_store(&key->numbers[value], 1, (char *)&block + i * dtype_size(key->dtype), 1,
+                           key->dtype);
+            else
+                block.texts[i] = key->texts[value];
+        }
+        written =
+            H5Sselect_hyperslab(space, H5S_SELECT_SET, &(hsize_t){(hsize_t)first}, NULL, &count,
+                                NULL) >= 0 &&
+            H5Sselect_hyperslab(memory, H5S_SELECT_SET, &(hsize_t){0}, NULL, &count, NULL) >= 0 &&
+            H5Dwrite(dataset, type, memory, space, H5P_DEFAULT, &block) >= 0;
+    }
+    return hdf5_close_all(&handles) && written;
+}
+
+static bool write_sweep(hid_t parent, const Record *record) {
+    if (record->sweep.points == 0)
+        return true;
+    Handles handles = {0};
+    hid_t group =
+        hdf5_keep(&handles, H5Gcreate2(parent, "sweep", H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT));
+    bool written =
+        group >= 0 && write_dataset(&handles, parent, "failed_points", H5T_NATIVE_INT64,
+                                    shape_vector(record->failed_count), record->failed_points);
+    for (int i = 0; written && i < record->sweep.key_count; i++)
+        written = write_key(group, &record->sweep.keys[i], record->sweep.points);
+    return hdf5_close_all(&handles) && written;
+}
+
 static bool write_group(Handles *handles, const char *path, const Record *record) {
     hid_t access = hdf5_keep(handles, H5Pcreate(H5P_FILE_ACCESS));
     hid_t file = H5Pset_file_locking(access, false, true) < 0
@@ -144,11 +191,16 @@ static bool write_group(Handles *handles, const char *path, const Record *record
            write_dataset(handles, group, "job", string, (Shape){0}, (const void *)&record->job) &&
            write_dataset(handles, group, "timing", timing_type(handles, string),
                          shape_vector(record->timing_count), record->timing) &&
-           write_inventory(handles, file, group);
+           write_sweep(group, record) && write_inventory(handles, file, group);
 }
 
-int64_t record_size_bound(int64_t job_bytes, int64_t timing_rows) {
-    return 64 * KIB + 3 * job_bytes + 512 * timing_rows;
+int64_t record_size_bound(int64_t job_bytes, int64_t timing_rows, const RecordSweep *sweep) {
+    int64_t bytes = 64 * KIB + 3 * job_bytes + 512 * timing_rows + 8 * (int64_t)sweep->points;
+    for (const RecordKey *key = sweep->keys; key && key < sweep->keys + sweep->key_count; key++)
+        for (int i = 0; i < key->count; i++)
+            bytes += sweep->points / key->count *
+                     (key->numbers ? 16 : 64 + (int64_t)strlen(key->texts[i]));
+    return bytes;
 }
 
 Status record_write(const char *path, const Record *record, Error *error) {

@@ -1,8 +1,10 @@
 #include "io/result.h"
 
+#include "base/numbers.h"
 #include "base/system.h"
 #include "io/hdf5_support.h"
 #include "io/temporary.h"
+#include "io/transpose.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -11,8 +13,9 @@
 struct ResultFile {
     const char *path;
     const ResultDataset *datasets;
-    int count;
-    int64_t *offsets; // by dataset
+    int count, points;
+    int64_t *offsets;       // by dataset: where its elements are written
+    int64_t *final_offsets; // and where they belong, which differs if its points interleave
     int64_t laid_out_bytes;
     Temporary temporary;
 };
@@ -22,7 +25,8 @@ Status result_check_not_read(const char *path, const ReplacePolicy *policy, Erro
     if (stat(path, &existing) != 0)
         return STATUS_OK;
     for (int i = 0; i < policy->read_file_count; i++)
-        if (same_file(&existing, &policy->read_files[i]))
+        if (existing.st_dev == policy->read_files[i].device &&
+            existing.st_ino == policy->read_files[i].inode)
             return error_set(error, STATUS_INVALID, "the output %s is a file that the job reads",
                              path);
     return STATUS_OK;
@@ -53,18 +57,38 @@ static void discard(void *object) {
     temporary_discard(&((ResultFile *)object)->temporary);
 }
 
-ResultFile *result_new(Arena *arena, const char *path, const ResultDataset *datasets, int count) {
+ResultFile *result_new(Arena *arena, const char *path, const ResultDataset *datasets, int count,
+                       int points) {
+    int64_t *final_offsets = ARENA_NEW(arena, int64_t, (size_t)count);
     int64_t *offsets = ARENA_NEW(arena, int64_t, (size_t)count);
     ResultFile *result = arena_defer(arena, sizeof *result, discard);
-    *result = (ResultFile){.path = path, .datasets = datasets, .count = count, .offsets = offsets};
+    *result = (ResultFile){.path = path,
+                           .datasets = datasets,
+                           .count = count,
+                           .points = points,
+                           .offsets = offsets,
+                           .final_offsets = final_offsets};
     return result;
 }
 
+static Shape whole_shape(const ResultDataset *saved, int points) {
+    if (points == 0)
+        return saved->shape;
+    return saved->order == ORDER_ROW ? shape_join(shape_vector(points), saved->shape)
+                                     : shape_join(saved->shape, shape_vector(points));
+}
+
+// In column order the axis of the points is the fastest in the file. So that a point is still one
+// write, such a dataset is gathered past the end of the file, and transposed into place at last.
+static bool interleaves(const ResultFile *result, const ResultDataset *saved) {
+    return saved->order == ORDER_COLUMN && result->points > 1 && shape_count(&saved->shape) > 1;
+}
+
 static bool add_dataset(hid_t file, hid_t links, hid_t creation, const ResultDataset *saved,
-                        int64_t *offset) {
+                        Shape shape, int64_t *offset) {
     Handles handles = {0};
     hid_t type = hdf5_element_type(&handles, saved->dtype);
-    hid_t space = hdf5_dataspace(&handles, &saved->shape);
+    hid_t space = hdf5_dataspace(&handles, &shape);
     hid_t dataset = hdf5_keep(
         &handles, H5Dcreate2(file, saved->path, type, space, links, creation, H5P_DEFAULT));
     bool added =
@@ -93,7 +117,9 @@ static bool lay_out(Handles *handles, ResultFile *result) {
         hdf5_keep(handles, H5Fcreate(result->temporary.path, H5F_ACC_TRUNC, H5P_DEFAULT, access));
     bool added = file >= 0;
     for (int i = 0; added && i < result->count; i++)
-        added = add_dataset(file, links, creation, &result->datasets[i], &result->offsets[i]);
+        added = add_dataset(file, links, creation, &result->datasets[i],
+                            whole_shape(&result->datasets[i], result->points),
+                            &result->final_offsets[i]);
     return added;
 }
 
@@ -103,7 +129,14 @@ static Status claim_space(ResultFile *result, int64_t spare_bytes, Error *error)
     struct stat laid_out;
     if (fstat(descriptor, &laid_out) != 0)
         return error_from_errno(error, STATUS_MACHINE, "cannot write %s", result->path);
-    int64_t bytes = laid_out.st_size + spare_bytes;
+    int64_t end = laid_out.st_size;
+    for (int i = 0; i < result->count; i++) {
+        const ResultDataset *saved = &result->datasets[i];
+        result->offsets[i] = interleaves(result, saved) ? end : result->final_offsets[i];
+        if (interleaves(result, saved))
+            end += result->points * shape_count(&saved->shape) * dtype_size(saved->dtype);
+    }
+    int64_t bytes = larger(end, laid_out.st_size + spare_bytes);
     // Where the file system cannot, the writes themselves report it.
     if (fallocate(descriptor, 0, 0, bytes) != 0 && errno != EOPNOTSUPP && errno != ENOSYS)
         return error_from_errno(error, STATUS_MACHINE, "cannot write %s, which needs %s",
@@ -140,6 +173,13 @@ Status result_read(ResultFile *result, int dataset, int64_t offset, void *bytes,
 
 Status result_commit(ResultFile *result, const Record *record, const char *path,
                      const ReplacePolicy *policy, bool sync, Error *error) {
+    for (int i = 0; i < result->count; i++) {
+        const ResultDataset *saved = &result->datasets[i];
+        FileMatrix gathered = {result->temporary.descriptor, result->offsets[i], result->points,
+                               shape_count(&saved->shape), dtype_size(saved->dtype)};
+        if (interleaves(result, saved) && !transpose_in_file(&gathered, result->final_offsets[i]))
+            return error_from_errno(error, STATUS_MACHINE, "cannot write %s", path);
+    }
     // Gives the spare space back just as the record needs it: HDF5 appends at the file's end.
     if (ftruncate(result->temporary.descriptor, result->laid_out_bytes) != 0)
         return error_from_errno(error, STATUS_MACHINE, "cannot write %s", path);

@@ -10,14 +10,14 @@
 typedef struct ResultDataset {
     const char *path;
     DType dtype;
-    Shape shape;
+    Shape shape; // as it is stored, at one point of a sweep
     Order order;
 } ResultDataset;
 
 // Which existing files a result may replace.
 typedef struct ReplacePolicy {
     bool force;
-    const struct stat *read_files; // never these
+    const FileId *read_files; // never these
     int read_file_count;
 } ReplacePolicy;
 
@@ -31,12 +31,14 @@ Status result_check_replaceable(const char *path, const ReplacePolicy *policy, E
 
 // Touches no file yet. Unless the result is committed, releasing the arena removes its temporary
 // file, and so do SIGINT, SIGTERM and SIGHUP. `datasets` is not copied.
-ResultFile *result_new(Arena *arena, const char *path, const ResultDataset *datasets, int count);
+// Unless `points` is 0, each dataset has one more axis of that length, which its reader sees first.
+ResultFile *result_new(Arena *arena, const char *path, const ResultDataset *datasets, int count,
+                       int points);
 
 // Makes the folders and the temporary file, and claims its space with `spare_bytes` to add later.
 Status result_create(ResultFile *result, int64_t spare_bytes, Error *error);
 
-// Offsets are in bytes from the start of the dataset.
+// Offsets are in bytes from the start of the dataset, as if each point followed the one before.
 Status result_write(ResultFile *result, int dataset, int64_t offset, const void *bytes,
                     int64_t length, Error *error);
 Status result_read(ResultFile *result, int dataset, int64_t offset, void *bytes, int64_t length,

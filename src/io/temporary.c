@@ -69,7 +69,7 @@ Status temporary_create(Temporary *temporary, const char *final_path, Error *err
     // Nodes that share the folder may share a process number too.
     Label seed = {0};
     label_append(&seed, "%.9f %d", system_seconds(), (int)getpid());
-    if (snprintf(temporary->path, PATH_MAX, "%s/.%.200s.%016" PRIx64 ".lapipe-tmp", folder,
+    if (snprintf(temporary->path, PATH_MAX, "%s/.%.200s.%016" PRIx64 TEMPORARY_SUFFIX, folder,
                  path_name(target), hash_string(HASH_START, seed.chars)) >= PATH_MAX)
         return error_set(error, STATUS_MACHINE, "cannot write %s: the path is too long",
                          final_path);

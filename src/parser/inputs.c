@@ -176,10 +176,9 @@ static bool read_options(Schema *schema, Input *input, const YamlNode *mapping) 
     return valid;
 }
 
-static bool read_input(Schema *schema, Input *input, const YamlNode *node) {
+static bool read_source(Schema *schema, Input *input) {
+    const YamlNode *node = input->node;
     bool is_mapping = node->kind == YAML_MAPPING;
-    if (is_mapping && !read_options(schema, input, node))
-        return false;
     const char *replacement = schema_override(&schema->overrides->inputs, input->name.text);
     if (replacement)
         return read_location(schema, input, replacement, NULL);
@@ -205,7 +204,26 @@ void schema_read_inputs(Schema *schema, const YamlNode *inputs) {
         Input input = {.name = {entry->key->text, entry->key->span}, .structure = STRUCTURE_NONE};
         if (!expr_check_name(schema->diagnostics, input.name.text, input.name.span))
             continue;
-        input.broken = !read_input(schema, &input, entry->value);
+        input.node = entry->value;
+        schema->keys = 0;
+        input.broken =
+            (input.node->kind == YAML_MAPPING && !read_options(schema, &input, input.node)) ||
+            !read_source(schema, &input);
+        input.keys = schema->keys;
+        while (input.keys >> input.level)
+            input.level++;
         LIST_PUSH(schema->arena, schema->job->inputs, input);
     }
+}
+
+bool job_locate_input(Diagnostics *diagnostics, const Job *job, Input *input) {
+    Job copy = *job;
+    Schema schema = {.diagnostics = diagnostics,
+                     .arena = diagnostics->arena,
+                     .overrides = job->overrides,
+                     .relocating = true,
+                     .job = &copy};
+    LIST_EACH(param, copy.params)
+        table_put(schema.arena, &schema.params, param->name.text, param);
+    return read_source(&schema, input);
 }

@@ -22,6 +22,9 @@ static void read_params(Schema *schema, const YamlNode *params) {
         param.is_number = param.text && number_from_text(param.text, &param.number);
         LIST_PUSH(schema->arena, schema->job->params, param);
     }
+}
+
+static void index_params(Schema *schema) {
     LIST_EACH(param, schema->job->params)
         table_put(schema->arena, &schema->params, param->name.text, param);
 }
@@ -74,14 +77,22 @@ static void read_section(Schema *schema, const YamlNode *root, const char *key,
         read(schema, section);
 }
 
+static void offer_keys(Nearest *nearest, const YamlNode *section) {
+    for (int i = 0; section && section->kind == YAML_MAPPING && i < section->entries.count; i++)
+        nearest_offer(nearest, section->entries.items[i].key->text);
+}
+
+// Each name must be a key of one of the two sections, which may be NULL.
 static Status check_overrides(const Assignments *assignments, const YamlNode *section,
-                              const char *option, const char *noun, Error *error) {
+                              const YamlNode *other, const char *option, const char *noun,
+                              Error *error) {
     LIST_EACH(assignment, *assignments) {
-        if (section && yaml_find(section, assignment->name))
+        if ((section && yaml_find(section, assignment->name)) ||
+            (other && yaml_find(other, assignment->name)))
             continue;
         Nearest nearest = {.typed = assignment->name};
-        for (int i = 0; section && section->kind == YAML_MAPPING && i < section->entries.count; i++)
-            nearest_offer(&nearest, section->entries.items[i].key->text);
+        offer_keys(&nearest, section);
+        offer_keys(&nearest, other);
         Label hint = {0};
         if (nearest.best)
             label_append(&hint, "; did you mean '%s'?", nearest.best);
@@ -102,17 +113,21 @@ Status job_parse(Diagnostics *diagnostics, const Overrides *overrides, Job **job
     if (schema_check_keys(&schema, root, job_keys, "the job") && !yaml_find(root, "output"))
         diagnostics_error(diagnostics, root->span,
                           "the job needs 'output', with 'file' and 'save'");
-    schema_refuse_unbuilt(&schema, root, "sweep");
+    schema.job->overrides = overrides;
     read_heading(&schema, root);
     read_section(&schema, root, "params", read_params);
+    read_section(&schema, root, "sweep", schema_declare_sweep);
+    index_params(&schema);
+    read_section(&schema, root, "output", schema_read_output);
+    schema_read_sweep(&schema, yaml_find(root, "sweep"));
     read_section(&schema, root, "inputs", schema_read_inputs);
     read_section(&schema, root, "functions", schema_read_functions);
     read_section(&schema, root, "steps", schema_read_steps);
-    read_section(&schema, root, "output", schema_read_output);
     const YamlNode *assertions = schema_list(&schema, yaml_find(root, "assert"), "'assert'");
     if (assertions)
         read_assertions(&schema, assertions);
-    TRY(check_overrides(&overrides->params, yaml_find(root, "params"), "--set", "param", error));
-    return check_overrides(&overrides->inputs, yaml_find(root, "inputs"), "--input", "input",
+    TRY(check_overrides(&overrides->params, yaml_find(root, "params"), yaml_find(root, "sweep"),
+                        "--set", "param", error));
+    return check_overrides(&overrides->inputs, yaml_find(root, "inputs"), NULL, "--input", "input",
                            error);
 }

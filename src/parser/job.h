@@ -19,6 +19,24 @@ typedef struct Param {
     bool is_variable; // a swept number that the run reads as it does an input, and is no constant
 } Param;
 
+enum { SWEEP_MAX_KEYS = 24, SWEEP_MAX_POINTS = 1000000 };
+
+// A set of the sweep's keys, one bit each.
+typedef unsigned Keys;
+
+// A swept param and its values. One that `--set` pins has just that value.
+typedef struct SweepKey {
+    int param;
+    Span span;           // of the values
+    const Expr *formula; // if it has one, the caller works the values out
+    int count;           // 0 until then, and after an error
+    const char **texts;  // as typed or matched; NULL for a formula's
+    Wide *numbers;       // NULL unless every value is a number
+    DType dtype;
+    bool is_matched; // by `glob`, so the values are paths from the job's folder
+    bool is_named;   // in some expression, and not in paths alone
+} SweepKey;
+
 typedef enum Structure {
     STRUCTURE_SYMMETRIC,
     STRUCTURE_SPD,
@@ -44,7 +62,9 @@ typedef struct Input {
     Order order;
     Shape shape;
     Structure structure;
-    int level; // the highest of the params in its path
+    int level;            // the highest of the params in its path
+    Keys keys;            // the swept ones among those
+    const YamlNode *node; // for job_locate_input
 } Input;
 
 enum { DEFINITION_MAX_PARAMETERS = 32 };
@@ -101,9 +121,14 @@ typedef struct Saved {
     const Expr *expr;
 } Saved;
 
+// The results go to the output's path with this added, if an assertion fails.
+#define JOB_FAILED_SUFFIX ".failed"
+
 typedef struct Job {
     const char *name; // or NULL
+    const struct Overrides *overrides;
     LIST(Param) params;
+    LIST(SweepKey) sweep;
     LIST(Input) inputs;
     LIST(Definition) functions;
     Steps steps;
@@ -129,3 +154,7 @@ typedef struct Overrides {
 // Errors in the job go to `diagnostics`; `*job` is NULL if it is not even a YAML mapping.
 // The status is STATUS_USAGE if an override names nothing in the job.
 Status job_parse(Diagnostics *diagnostics, const Overrides *overrides, Job **job, Error *error);
+
+// Gives an input of a sweep the file and dataset that go with the job's params as they now are.
+// False if that fails, which is reported unless a param has had an error.
+bool job_locate_input(Diagnostics *diagnostics, const Job *job, Input *input);

@@ -82,6 +82,10 @@ static void read_file(Schema *schema, const YamlNode *file) {
         job->output_file = schema_locate(schema, schema_expand(schema, file->text, file), file);
         job->output_span = file->span;
     }
+    if (schema_refuse_swept(schema, job->output_span, "the output's path")) {
+        diagnostics_hint(schema->diagnostics, "all points go to one file, along a leading axis");
+        job->output_file = NULL;
+    }
     if (job->output_file && job->output_file[strlen(job->output_file) - 1] == '/') {
         diagnostics_error(schema->diagnostics, job->output_span,
                           "the output %s is a folder; add a file name", job->output_file);

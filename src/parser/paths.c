@@ -13,8 +13,22 @@ static Span span_within(Schema *schema, const YamlNode *node, const char *part, 
     return (Span){yaml_scalar_offsets(schema->diagnostics, node)[part - node->text], (int)length};
 }
 
-static const char *look_up(Schema *schema, const char *name, Span span) {
+static const char *from_job_folder(Schema *schema, const char *path) {
+    const char *job = schema->diagnostics->source->path;
+    if (path[0] == '/')
+        return path;
+    return arena_format(schema->arena, "%.*s%s", (int)(path_name(job) - job), job, path);
+}
+
+// `starts_option` says that the name begins a path on the command line. That counts from the
+// working directory, and what `glob` matched from the job's folder.
+static const char *look_up(Schema *schema, const char *name, Span span, bool starts_option) {
     const Param *param = table_get(&schema->params, name);
+    if (param && param->level > 0) {
+        schema->keys |= 1U << (param->level - 1);
+        if (starts_option && param->text && schema->job->sweep.items[param->level - 1].is_matched)
+            return from_job_folder(schema, param->text);
+    }
     if (param)
         return param->text;
     const char *variable = getenv(name);
@@ -42,7 +56,7 @@ static void warn_if_cut_by_comment(Schema *schema, const YamlNode *node) {
 
 const char *schema_expand(Schema *schema, const char *text, const YamlNode *node) {
     Span whole = node ? node->span : (Span){0};
-    if (node)
+    if (node && !schema->relocating)
         warn_if_cut_by_comment(schema, node);
     const char *done = "";
     for (const char *opening = NULL; strlen(done) < PATH_MAX && (opening = strstr(text, "${"));) {
@@ -55,7 +69,7 @@ const char *schema_expand(Schema *schema, const char *text, const YamlNode *node
         }
         const char *value = look_up(
             schema, arena_substring(schema->arena, opening + 2, (size_t)(closing - opening) - 2),
-            span);
+            span, !node && !*done && opening == text);
         if (!value)
             return NULL;
         done = arena_format(schema->arena, "%s%.*s%s", done, (int)(opening - text), text, value);
@@ -79,8 +93,5 @@ const char *schema_locate(Schema *schema, const char *path, const YamlNode *node
                           "%s starts with ~/, but HOME is not set", path);
         return NULL;
     }
-    if (!node || path[0] == '/')
-        return path;
-    const char *job = schema->diagnostics->source->path;
-    return arena_format(schema->arena, "%.*s%s", (int)(path_name(job) - job), job, path);
+    return node ? from_job_folder(schema, path) : path;
 }

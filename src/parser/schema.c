@@ -75,8 +75,12 @@ bool schema_count(Schema *schema, const YamlNode *node, const char *what, int64_
 }
 
 const Expr *schema_expression(Schema *schema, const YamlNode *node, const char *what) {
-    if (schema_expect(schema, node, YAML_SCALAR, what))
-        return expr_parse(schema->diagnostics, node);
+    if (schema_expect(schema, node, YAML_SCALAR, what)) {
+        const Expr *expr = expr_parse(schema->diagnostics, node);
+        if (expr && schema->job->sweep.count > 0)
+            schema_note_names(schema, expr);
+        return expr;
+    }
     if (node && node->kind == YAML_SEQUENCE)
         diagnostics_hint(schema->diagnostics,
                          "an array of numbers goes under inputs, as NAME: {values: [1, 2]}");

@@ -9,8 +9,10 @@ typedef struct Schema {
     Diagnostics *diagnostics;
     Arena *arena;
     const Overrides *overrides;
+    bool relocating; // an input is located again, at another point of a sweep
     Job *job;
     Table params; // by name
+    Keys keys;    // those that schema_expand has met
 } Schema;
 
 // `what` names the place in messages. An absent node (NULL) gives false without a report.
@@ -42,6 +44,19 @@ const char *schema_expand(Schema *schema, const char *text, const YamlNode *node
 
 // paths.c: an expanded path as seen from the working directory.
 const char *schema_locate(Schema *schema, const char *path, const YamlNode *node);
+
+// sweep.c: the keys become params before any path is read, and get their values after the output's.
+void schema_declare_sweep(Schema *schema, const YamlNode *sweep);
+void schema_read_sweep(Schema *schema, const YamlNode *sweep);
+
+// sweep.c: notes which swept params an expression names.
+void schema_note_names(Schema *schema, const Expr *expr);
+
+// sweep.c: reports it if the path that was just expanded has swept params, and forgets them.
+bool schema_refuse_swept(Schema *schema, Span span, const char *what);
+
+// glob.c: gives a key the paths that `glob("PATTERN")` matches.
+void schema_read_glob(Schema *schema, SweepKey *key, const Expr *call);
 
 void schema_read_inputs(Schema *schema, const YamlNode *inputs);       // inputs.c
 void schema_read_functions(Schema *schema, const YamlNode *functions); // functions.c

@@ -1,0 +1,141 @@
+// `lapipe plan`. For a sweep it shows the first point's tasks, with the memory and the time of the
+// whole.
+#include "base/table.h"
+#include "cli/commands.h"
+#include "cli/load.h"
+#include "planner/print.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+static void mention(Arena *arena, Table *seen, Names *names, const char *name) {
+    if (table_get(seen, name))
+        return;
+    table_put(arena, seen, name, (void *)name);
+    LIST_PUSH(arena, *names, name);
+}
+
+// The inputs and steps that have tasks of this level, writes aside.
+static Names steps_of_level(Arena *arena, const Plan *plan, int level) {
+    Table seen = {0};
+    Names steps = {0};
+    LIST_EACH(task, plan->tasks) {
+        if (task->level != level || task->kind == TASK_WRITE)
+            continue;
+        LIST_EACH(step, task->fused_steps)
+            mention(arena, &seen, &steps, *step);
+        mention(arena, &seen, &steps, task->step);
+    }
+    return steps;
+}
+
+static Names key_names(Arena *arena, const Points *points, Keys keys) {
+    Names names = {0};
+    for (int key = 0; key < points->job->sweep.count; key++)
+        if (keys_have(keys, key))
+            LIST_PUSH(arena, names, points_key_name(points, key));
+    return names;
+}
+
+static void print_names(const char *lead, Names names) {
+    for (int i = 0; i < names.count; i++) {
+        fputs(i ? ", " : lead, stdout);
+        print_visible(stdout, names.items[i], strlen(names.items[i]));
+    }
+    fputs(names.count > 0 ? "\n" : "", stdout);
+}
+
+static void print_sweep_text(Arena *arena, const Course *course, const Forecast *forecast) {
+    const Survey *survey = course->survey;
+    const Points *points = &survey->points;
+    printf("\nsweep: %d point%s in %d plan%s, %s; the tasks above are the first point's, and the "
+           "memory and the time are the whole sweep's\n",
+           points->count, plural(points->count), survey->variants.count,
+           plural(survey->variants.count), flops_text(forecast->flops).chars);
+    print_names("  read as variables: ", key_names(arena, points, survey->variables));
+    print_names("  fixed in each plan: ", key_names(arena, points, survey->fixed));
+    print_names(forecast->keeps_level_zero ? "  once: " : "  again when the plan changes: ",
+                steps_of_level(arena, course->first, 0));
+    for (int key = 0; key < points->job->sweep.count; key++)
+        print_names(arena_format(arena, "  for each %s (%d times): ", points_key_name(points, key),
+                                 points->count / points->strides[key]),
+                    steps_of_level(arena, course->first, key + 1));
+    if (course->landing_bytes > 0)
+        printf(
+            course->loads_ahead
+                ? "  the next point's files load while a point computes, into %s of that memory\n"
+                : "  files are read in turn: loading them ahead would need %s more memory\n",
+            bytes_text((double)course->landing_bytes).chars);
+}
+
+static void print_names_json(Names names) {
+    putchar('[');
+    for (int i = 0; i < names.count; i++) {
+        fputs(i ? ", " : "", stdout);
+        print_json_string(stdout, names.items[i]);
+    }
+    putchar(']');
+}
+
+static void print_sweep_json(Arena *arena, const Course *course, const Forecast *forecast) {
+    const Survey *survey = course->survey;
+    const Points *points = &survey->points;
+    printf("{\"points\": %d, \"plans\": %d, \"flops\": %.0f, \"loads_ahead\": %s, "
+           "\"landing_bytes\": %" PRId64 ",\n    \"once\": ",
+           points->count, survey->variants.count, forecast->flops,
+           course->loads_ahead ? "true" : "false", course->landing_bytes);
+    print_names_json(forecast->keeps_level_zero ? steps_of_level(arena, course->first, 0)
+                                                : (Names){0});
+    fputs(",\n    \"keys\": [", stdout);
+    for (int key = 0; key < points->job->sweep.count; key++) {
+        fputs(key ? ",\n      {\"name\": " : "\n      {\"name\": ", stdout);
+        print_json_string(stdout, points_key_name(points, key));
+        printf(", \"values\": %d, \"variable\": %s, \"steps\": ", points->sizes[key],
+               keys_have(survey->variables, key) ? "true" : "false");
+        print_names_json(steps_of_level(arena, course->first, key + 1));
+        putchar('}');
+    }
+    fputs("]}", stdout);
+}
+
+// The plan's own object, with "sweep" as its first member.
+static Status print_json(Arena *arena, const Course *course, const Plan *plan,
+                         const Forecast *forecast, Error *error) {
+    fputs("{\n  \"sweep\": ", stdout);
+    print_sweep_json(arena, course, forecast);
+    char *object = NULL;
+    size_t length = 0;
+    FILE *stream = open_memstream(&object, &length);
+    if (!stream)
+        return error_out_of_memory(error);
+    plan_print_json(plan, stream);
+    bool whole = !ferror(stream);
+    whole &= fclose(stream) == 0 && length > 0;
+    if (whole)
+        printf(",%s", object + 1);
+    free(object);
+    return whole ? STATUS_OK : error_out_of_memory(error);
+}
+
+Status command_plan(Arena *arena, const Options *options, Error *error) {
+    static void (*const printers[])(const Plan *, FILE *) = {[FORMAT_TEXT] = plan_print_text,
+                                                             [FORMAT_JSON] = plan_print_json,
+                                                             [FORMAT_DOT] = plan_print_dot};
+    Loaded *loaded = NULL;
+    Target target;
+    Course *course = NULL;
+    TRY(load_and_plan(arena, options, &loaded, &target, &course, error));
+    Forecast forecast = course_forecast(course);
+    Plan shown = *course->first;
+    shown.peak_bytes = course->room.bytes;
+    shown.predicted_seconds = forecast.seconds;
+    shown.predicted_compute_seconds = forecast.compute_seconds;
+    bool swept = loaded->job->sweep.count > 0;
+    if (swept && options->format == FORMAT_JSON)
+        return print_json(arena, course, &shown, &forecast, error);
+    printers[options->format](&shown, stdout);
+    if (swept && options->format == FORMAT_TEXT)
+        print_sweep_text(arena, course, &forecast);
+    return STATUS_OK;
+}

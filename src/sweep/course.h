@@ -1,0 +1,41 @@
+// The plans of all of a job's variants, for one machine. Each is made once before the run, so that
+// what does not fit is refused early. Only the first is kept; the run makes the others again.
+#pragma once
+
+#include "exec/room.h"
+#include "sweep/levels.h"
+#include "sweep/survey.h"
+
+typedef struct Course {
+    Survey *survey;
+    Machine machine;
+    PlanOptions options;
+    const Plan *first;
+    int level_count;
+    Level *levels;         // by variant, then level
+    int most_tasks;        // of any plan
+    Room room;             // for all of them
+    int64_t landing_bytes; // that loading a point's files ahead needs; 0 if no file is swept
+    bool loads_ahead;      // they fit
+} Course;
+
+Status course_plan(Arena *arena, Survey *survey, const Machine *machine, PlanOptions options,
+                   Course **course, Error *error);
+
+// A variant's plan, which lasts at least as long as `arena`.
+Status course_replan(const Course *course, int variant, Arena *arena, const Plan **plan,
+                     Error *error);
+
+// How many of their first levels the plans of two variants have in common.
+int course_common_levels(const Course *course, int variant, int other);
+
+// The lowest level that runs at a point after another, which may be NO_POINT.
+int course_start_level(const Course *course, int from, int to);
+
+typedef struct Forecast {
+    double seconds, compute_seconds, flops;
+    bool keeps_level_zero; // its tasks run just once
+} Forecast;
+
+// Of the whole sweep.
+Forecast course_forecast(const Course *course);

@@ -1,0 +1,22 @@
+// The datasets that a job reads at each of its points.
+#pragma once
+
+#include "io/dataset.h"
+#include "planner/planner.h"
+#include "sweep/points.h"
+
+typedef struct Files {
+    const Points *points;
+    const Dataset ***datasets; // by input, then by the combination of the keys in its path
+    LIST(FileId) read;         // every file that is read, and the job's own
+} Files;
+
+// Reads the header of each distinct dataset once. With `may_be_awaited`, a missing file is only a
+// warning if its input declares a shape.
+Files files_describe(const Points *points, bool may_be_awaited, Diagnostics *diagnostics);
+
+// NULL if the job gives the values, and after an error.
+const Dataset *files_at(const Files *files, int point, int input);
+
+// By input.
+InputHeader *files_headers(Arena *arena, const Files *files, int point);

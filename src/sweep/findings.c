@@ -1,0 +1,78 @@
+#include "sweep/findings.h"
+
+#include <ctype.h>
+
+enum { MAX_NAMED = 6 };
+
+typedef struct Finding {
+    Diagnostic first;
+    int named[MAX_NAMED];
+    int named_count, count, latest;
+} Finding;
+
+// Sizes and values differ from point to point, so digits do not count.
+static const char *words_of(Arena *arena, const char *message) {
+    char *words = arena_format(arena, "%s", message);
+    char *end = words;
+    for (; *message; message++)
+        if (!isdigit((unsigned char)*message))
+            *end++ = *message;
+    *end = '\0';
+    return words;
+}
+
+static Finding *add_new(Findings *findings, const Diagnostic *diagnostic, const char *key) {
+    Arena *arena = findings->arena;
+    Finding *finding = ARENA_NEW(arena, Finding, 1);
+    *finding = (Finding){.first = *diagnostic, .latest = NO_POINT};
+    finding->first.message = arena_format(arena, "%s", diagnostic->message);
+    finding->first.hint = diagnostic->hint ? arena_format(arena, "%s", diagnostic->hint) : NULL;
+    LIST_PUSH(arena, findings->list, finding);
+    table_put(arena, &findings->by_kind, arena_format(arena, "%s", key), finding);
+    return finding;
+}
+
+void findings_add(Findings *findings, const Diagnostics *found, const char *kind, int point,
+                  int weight) {
+    LIST_EACH(diagnostic, found->list) {
+        const char *key = arena_format(found->arena, "%d %d %d %s", diagnostic->severity,
+                                       diagnostic->span.offset, diagnostic->span.length,
+                                       kind ? kind : words_of(found->arena, diagnostic->message));
+        Finding *finding = findings->points->are_named ? table_get(&findings->by_kind, key) : NULL;
+        finding = finding ? finding : add_new(findings, diagnostic, key);
+        if (finding->latest == point)
+            continue;
+        finding->latest = point;
+        finding->count += weight;
+        if (finding->named_count < MAX_NAMED)
+            finding->named[finding->named_count++] = point;
+    }
+}
+
+static const char *describe(Arena *arena, const Points *points, const Finding *finding) {
+    if (!points->are_named)
+        return finding->first.message;
+    int others = finding->count - 1;
+    bool everywhere = others > 0 && finding->count == points->count;
+    const char *text =
+        arena_format(arena, "at point %s%s: %s", points_name(arena, points, finding->named[0]),
+                     everywhere ? " and all others" : "", finding->first.message);
+    if (everywhere || others == 0)
+        return text;
+    const char *lead = others == finding->named_count - 1 ? ": " : ", among them ";
+    text = arena_format(arena, "%s; likewise at %d more point%s", text, others, plural(others));
+    for (int i = 1; i < finding->named_count; i++)
+        text = arena_format(arena, "%s%s%s", text, i == 1 ? lead : ", ",
+                            points_name(arena, points, finding->named[i]));
+    return text;
+}
+
+void findings_report(const Findings *findings, Diagnostics *diagnostics) {
+    LIST_EACH(item, findings->list) {
+        const Diagnostic *first = &(*item)->first;
+        diagnostics_add(diagnostics, first->severity, first->span, "%s",
+                        describe(diagnostics->arena, findings->points, *item));
+        if (first->hint)
+            diagnostics_hint(diagnostics, "%s", first->hint);
+    }
+}

@@ -1,0 +1,171 @@
+// The planner builds the formula's graph as it would a step's, and its elementwise nodes are
+// interpreted here. So the functions, their errors and their numbers are those of the steps, and
+// `check` still needs no backend.
+#include "sweep/formula.h"
+
+#include "planner/planner.h"
+
+#include <complex.h>
+#include <string.h>
+
+// A node's latest element, so that a value which is used twice is computed once.
+typedef struct Latest {
+    int64_t position; // plus one
+    Wide value;
+} Latest;
+
+static const char *const advice =
+    "write a list in [ ], or arange, linspace or logspace with elementwise arithmetic on numbers "
+    "and params that are not swept";
+
+static bool names_plain_param(const Job *job, const char *name) {
+    for (int i = 0; i < job->params.count; i++) {
+        bool swept = false;
+        LIST_EACH(key, job->sweep)
+            swept |= key->param == i;
+        if (strcmp(job->params.items[i].name.text, name) == 0)
+            return !swept;
+    }
+    return false;
+}
+
+// What the job defines and a formula may not use, or NULL. Other names are left to the planner.
+static const Expr *find_forbidden(const Job *job, const Expr *expr) {
+    bool defined = false;
+    if (expr->kind == EXPR_NAME && !names_plain_param(job, expr->text)) {
+        LIST_EACH(param, job->params)
+            defined |= strcmp(param->name.text, expr->text) == 0;
+        LIST_EACH(input, job->inputs)
+            defined |= strcmp(input->name.text, expr->text) == 0;
+        LIST_EACH(step, job->steps)
+            LIST_EACH(name, step->names)
+                defined |= strcmp(name->text, expr->text) == 0;
+    } else if (expr->kind == EXPR_CALL) {
+        LIST_EACH(function, job->functions)
+            defined |= strcmp(function->name.text, expr->text) == 0;
+    }
+    const Expr *found = defined ? expr : NULL;
+    for (int i = 0; !found && i < expr->children.count; i++)
+        found = find_forbidden(job, expr_child(expr, i));
+    return found;
+}
+
+static Wide element(Latest *latest, const Value *value, const int64_t *index);
+
+static Wide compute(Latest *latest, const Node *node, const int64_t *index) {
+    if (node->kind == NODE_CONSTANT)
+        return node->constant.value;
+    if (node->kind == NODE_IOTA)
+        return (Wide){.integer = index[0]};
+    Wide arguments[SCALAR_MAX_ARITY] = {0};
+    for (int i = 0; i < node->operands.count; i++)
+        arguments[i] = element(latest, node->operands.items[i], index);
+    Wide result = {0};
+    scalar_op_apply(node->op, value_dtype(node->operands.items[node->operands.count - 1]),
+                    node->results[0].dtype,
+                    (const Wide *[]){&arguments[0], &arguments[1], &arguments[2]}, &result, 1);
+    return result;
+}
+
+static Wide element(Latest *latest, const Value *value, const int64_t *index) {
+    const Result *source = value->source;
+    int64_t source_index[SHAPE_MAX_RANK] = {0};
+    int64_t position = 0;
+    for (int axis = 0; axis < source->shape.rank; axis++) {
+        const AxisSource *from = &value->map[axis];
+        source_index[axis] =
+            from->start + (from->axis == NO_AXIS ? 0 : from->step * index[from->axis]);
+        position = position * source->shape.sizes[axis] + source_index[axis];
+    }
+    Latest *known = &latest[source->node->id];
+    if (known->position != position + 1)
+        *known = (Latest){position + 1, compute(latest, source->node, source_index)};
+    if (value->conjugated && dtype_is_complex(source->dtype))
+        return (Wide){.pair = conj(known->value.pair)};
+    return known->value;
+}
+
+// By node: whether it, and all that it needs, can be interpreted.
+static bool *find_elementwise(const Graph *graph) {
+    bool *elementwise = ARENA_NEW(graph->arena, bool, (size_t)graph->nodes_made);
+    LIST_EACH(item, graph->nodes) {
+        const Node *node = *item;
+        elementwise[node->id] =
+            node->kind == NODE_CONSTANT || node->kind == NODE_IOTA || node->kind == NODE_SCALAR;
+        LIST_EACH(operand, node->operands)
+            elementwise[node->id] &= elementwise[(*operand)->source->node->id];
+    }
+    return elementwise;
+}
+
+static bool is_short_vector(const Value *value, const bool *elementwise) {
+    return elementwise[value->source->node->id] && value->shape.rank <= 1 &&
+           shape_count(&value->shape) <= SWEEP_MAX_POINTS;
+}
+
+// Elementwise checks count offending elements, such as the negative exponents of 2 ** arange(n).
+// False for any other kind.
+static bool apply_check(const GraphCheck *check, const bool *elementwise, Latest *latest,
+                        Diagnostics *diagnostics) {
+    const Value *offending = check->values[0];
+    if (offending->source->node->kind == NODE_REDUCE)
+        offending = offending->source->node->operands.items[0];
+    if (check->check.kind != CHECK_COUNT || !is_short_vector(offending, elementwise))
+        return false;
+    Scalar count = scalar_integer(0);
+    for (int64_t i = 0; i < shape_count(&offending->shape); i++)
+        count.value.integer += element(latest, offending, (int64_t[SHAPE_MAX_RANK]){i}).integer;
+    if (!check_holds(&check->check, &count))
+        check_report(&check->check, &count, diagnostics);
+    return true;
+}
+
+static void interpret(const Graph *graph, SweepKey *key, Diagnostics *diagnostics) {
+    const Value *value = graph->outputs.items[0].value;
+    int64_t count = shape_count(&value->shape);
+    if (value->shape.rank > 1 || count == 0 || count > SWEEP_MAX_POINTS) {
+        diagnostics_error(diagnostics, key->span,
+                          "this has shape %s, and a sweep takes a vector of 1 to %d values",
+                          shape_text(&value->shape).chars, SWEEP_MAX_POINTS);
+        return;
+    }
+    const bool *elementwise = find_elementwise(graph);
+    Latest *latest = ARENA_NEW(graph->arena, Latest, (size_t)graph->nodes_made);
+    bool possible = is_short_vector(value, elementwise);
+    LIST_EACH(check, graph->checks)
+        possible = possible && apply_check(check, elementwise, latest, diagnostics);
+    if (!possible) {
+        diagnostics_error(diagnostics, key->span, "a sweep cannot work this out before the run");
+        diagnostics_hint(diagnostics, "%s", advice);
+        return;
+    }
+    // As a param that is typed, it has 64 bits.
+    key->dtype = dtype_of_kind(value_kind(value));
+    key->count = (int)count;
+    key->numbers = ARENA_NEW(graph->arena, Wide, (size_t)count);
+    for (int64_t i = 0; i < count; i++)
+        key->numbers[i] = element(latest, value, (int64_t[SHAPE_MAX_RANK]){i});
+}
+
+void formula_evaluate(const Job *job, SweepKey *key, Diagnostics *diagnostics) {
+    const Expr *forbidden = find_forbidden(job, key->formula);
+    if (forbidden) {
+        diagnostics_error(diagnostics, forbidden->focus, "a sweep's values cannot depend on '%s'",
+                          forbidden->text);
+        diagnostics_hint(diagnostics, "%s", advice);
+        return;
+    }
+    Job alone = {0};
+    LIST_EACH(param, job->params)
+        if (param->level == 0)
+            LIST_PUSH(diagnostics->arena, alone.params, *param);
+    LIST_PUSH(diagnostics->arena, alone.saved, ((Saved){{"sweep", key->span}, key->formula}));
+    int earlier_errors = diagnostics_error_count(diagnostics);
+    const Graph *graph = planner_check(&alone, NULL, diagnostics);
+    if (diagnostics_error_count(diagnostics) > earlier_errors) {
+        if (key->formula->kind == EXPR_NAME)
+            diagnostics_hint(diagnostics, "%s", advice);
+    } else if (graph->outputs.count == 1) {
+        interpret(graph, key, diagnostics);
+    }
+}

@@ -1,0 +1,30 @@
+// Runs points of a job one after another, in one execution. At each it does only what differs
+// from the point before.
+#pragma once
+
+#include "exec/execution.h"
+#include "sweep/course.h"
+
+typedef struct Walk {
+    Arena *arena;
+    const Course *course;
+    const Target *target;
+    Execution *execution;
+    // Of the latest point.
+    int point, variant;
+    int level; // the lowest that ran
+    const Plan *plan;
+    Outcome outcome; // its checks include those of the levels that did not run again
+    // For walk.c.
+    Arena *plan_arenas[2]; // the current plan's, and the one before's
+    InputSource *sources;  // by input, then by param
+    Wide *param_values;    // by param, as stored elements
+    const Dataset **ahead; // by input
+} Walk;
+
+// Starts nothing yet. The arena's release ends the walk.
+Walk *walk_new(Arena *arena, const Course *course, const Target *target);
+
+// Runs a point, and meanwhile loads the files of `next`, which may be NO_POINT. Going back to an
+// earlier point, or the same, does all its arithmetic again.
+Status walk_run(Walk *walk, int point, int next, const Sink *sink, Progress progress, Error *error);
