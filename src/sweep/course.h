@@ -20,7 +20,7 @@ typedef struct Course {
 } Course;
 
 Status course_plan(Arena *arena, Survey *survey, const Machine *machine, PlanOptions options,
-                   Course **course, Error *error);
+                   Course **made, Error *error);
 
 // A variant's plan, which lasts at least as long as `arena`.
 Status course_replan(const Course *course, int variant, Arena *arena, const Plan **plan,

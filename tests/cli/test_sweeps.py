@@ -288,7 +288,9 @@ def test_glob_counts_from_the_jobs_folder_and_skips_its_results(lapipe):
     assert recorded(lapipe, folder / "out.h5")["f"].tolist() == ["B.h5", "a10.h5", "a2.h5"]
 
 
-@pytest.mark.parametrize(("points", "shape"), [(3, (2, 4)), (1100, (1, 1030)), (2, (1,) * 7 + (2,))])
+@pytest.mark.parametrize(
+    ("points", "shape"), [(3, (2, 4)), (1100, (1, 1030)), (2, (1,) * 7 + (2,))]
+)
 def test_the_points_lead_for_a_column_order_reader_too(lapipe, points, shape):
     count = np.prod(shape)
     steps = {"x": f"reshape(arange({count}), {shape}) + {count} * k", "scalar": "k"}
