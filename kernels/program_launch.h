@@ -15,3 +15,11 @@ typedef struct ProgramLaunch {
     int lanes, finishing_lanes;        // threads that share a result, in the two kernels
     void *partials;
 } ProgramLaunch;
+
+// The first or the last task of a body, which is a conditional node of the graph.
+typedef struct BorderLaunch {
+    unsigned long long handle;      // of that node
+    const unsigned char *condition; // NULL at the end of a body that does not repeat
+    const long long *stop;          // the host sets it
+    long long *passes;              // NULL at the beginning
+} BorderLaunch;

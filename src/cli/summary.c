@@ -1,7 +1,6 @@
 // What a run prints: progress and a summary on standard error, saved scalars on standard output.
 #include "base/system.h"
 #include "cli/run.h"
-#include "planner/print.h"
 
 #include <string.h>
 #include <unistd.h>
@@ -13,15 +12,18 @@ typedef struct Meter {
     double began, last_logged;
 } Meter;
 
-static void show_progress(void *context, double share) {
+static void show_progress(void *context, double share, const char *detail) {
     Meter *meter = context;
     double now = system_seconds();
+    const char *comma = detail[0] ? ", " : "";
     if (meter->on_terminal) {
-        fprintf(stderr, "\r\033[Klapipe: %3.0f%% after %.0f s", 100 * share, now - meter->began);
+        fprintf(stderr, "\r\033[Klapipe: %3.0f%% after %.0f s%s", 100 * share, now - meter->began,
+                comma);
+        print_visible(stderr, detail, strlen(detail));
         fflush(stderr);
         meter->drawn = true;
     } else if (now - meter->last_logged >= LOG_INTERVAL_SECONDS) {
-        say(NULL, "%.0f%% after %.0f s", 100 * share, now - meter->began);
+        say(NULL, "%.0f%% after %.0f s%s%s", 100 * share, now - meter->began, comma, detail);
         meter->last_logged = now;
     }
 }
@@ -67,7 +69,10 @@ void summary_print(const Run *run, const Record *record, const char *path) {
     say(NULL, "wrote %s in %s (%s: %s)", path, seconds_text(system_seconds() - run->started).chars,
         record->backend, record->device_model);
     print_phase(run, TASK_READ, "read");
-    fprintf(stderr, "  %-8s %10s in %s", "computed", flops_text(plan_total_flops(run->plan)).chars,
+    double flops = 0;
+    for (int i = 0; i < record->timing_count; i++)
+        flops += record->timing[i].flops;
+    fprintf(stderr, "  %-8s %10s in %s", "computed", flops_text(flops).chars,
             seconds_text(run->compute_seconds).chars);
     if (run->options->repeat > 0)
         fprintf(stderr, " (the median of %d repeat%s)", run->options->repeat,

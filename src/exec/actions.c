@@ -1,7 +1,9 @@
 #include "exec/actions.h"
 
+#include "exec/borders.h"
 #include "exec/operands.h"
 
+#include <math.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -119,19 +121,22 @@ static Status drain_to_scalar(void *context, int64_t offset, void *bytes, int64_
     return STATUS_OK;
 }
 
-Status action_inspect_checks(Execution *execution, const Segment *segment, int worker,
-                             Error *error) {
+static Status fetch(Execution *execution, int worker, const View *view, Scalar *value,
+                    Error *error) {
     const Plan *plan = execution->plan;
+    value->dtype = view->dtype;
+    return staging_download(staging_of(execution, worker, plan->buffers.items[view->buffer].device),
+                            operand_offset(plan, view), dtype_size(view->dtype), drain_to_scalar,
+                            value, error);
+}
+
+static Status inspect_checks(Execution *execution, const Segment *segment, int worker,
+                             Error *error) {
     LIST_EACH(index, segment->checks) {
-        const PlanCheck *check = &plan->checks.items[*index];
+        const PlanCheck *check = &execution->plan->checks.items[*index];
         Scalar *values = execution->outcome->checks[*index].values;
-        for (int i = 0; i < check->check.value_count; i++) {
-            const View *view = &check->values[i];
-            values[i].dtype = view->dtype;
-            TRY(staging_download(staging_of(execution, worker, segment->device),
-                                 operand_offset(plan, view), dtype_size(view->dtype),
-                                 drain_to_scalar, &values[i], error));
-        }
+        for (int i = 0; i < check->check.value_count; i++)
+            TRY(fetch(execution, worker, &check->values[i], &values[i], error));
         if (check_is_fatal(&check->check, values)) {
             pthread_mutex_lock(&execution->lock);
             execution->outcome->fatal_check = *index;
@@ -139,5 +144,57 @@ Status action_inspect_checks(Execution *execution, const Segment *segment, int w
             return error_set(error, check->check.status, "%s", check->check.message);
         }
     }
+    return STATUS_OK;
+}
+
+static void add_interval(Interval *total, Interval part) {
+    total->start = total->start == 0 ? part.start : total->start;
+    total->seconds += part.seconds;
+}
+
+static void record_times(Execution *execution, int index, Interval whole) {
+    const Segment *segment = &execution->plan->segments.items[index];
+    Outcome *outcome = execution->outcome;
+    add_interval(&outcome->segments[index], whole);
+    for (int id = segment->first; id < segment->first + segment->count; id++)
+        if (task_is_timed(&execution->plan->tasks.items[id]))
+            add_interval(&outcome->tasks[id], execution->latest[id]);
+    double end = whole.start + whole.seconds;
+    pthread_mutex_lock(&execution->lock);
+    outcome->compute_seconds += fmax(0, end - fmax(execution->busy_until, whole.start));
+    execution->busy_until = fmax(execution->busy_until, end);
+    pthread_mutex_unlock(&execution->lock);
+}
+
+static bool begins_outermost_loop(const Task *task) {
+    return task->primitive == PRIMITIVE_BEGIN && task->body->repeats && !task->body->parent;
+}
+
+Status action_run_segment(void *context, const Piece *piece, Error *error) {
+    Execution *execution = context;
+    const Segment *segment = &execution->plan->segments.items[piece->subject];
+    const Task *first = &execution->plan->tasks.items[segment->first];
+    Interval whole = {0};
+    if (begins_outermost_loop(first))
+        execution->loop = first->body;
+    TRY(execution->backend->run(execution->session, piece->subject,
+                                (Watch){piece->failed, execution->passes}, &whole,
+                                execution->latest, error));
+    if (begins_outermost_loop(first))
+        execution->loop = NULL;
+    record_times(execution, piece->subject, whole);
+    return inspect_checks(execution, segment, piece->worker, error);
+}
+
+Status action_pass_border(void *context, const Piece *piece, Error *error) {
+    Execution *execution = context;
+    const Plan *plan = execution->plan;
+    const Task *border = &plan->tasks.items[plan->segments.items[piece->subject].first];
+    Scalar condition;
+    TRY(fetch(execution, piece->worker, &border->operands[0].view, &condition, error));
+    *piece->enters =
+        border_enters(border, condition.value.integer, (Watch){piece->failed, execution->passes});
+    if (border->body->repeats && !border->body->parent)
+        execution->loop = *piece->enters ? border->body : NULL;
     return STATUS_OK;
 }

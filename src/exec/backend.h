@@ -1,5 +1,7 @@
 // What a backend does. Each is a module, loaded on demand, that exports one of these tables.
 //
+// It never sees the borders of a body that the scheduler runs.
+//
 // The scheduler calls from many threads. For each device: start_device comes before all else;
 // start_libraries and every compile before any prepare; prepare before the segment's run. Neither
 // prepares nor runs of one device overlap among themselves.
@@ -7,6 +9,8 @@
 
 #include "io/dataset.h"
 #include "planner/plan.h"
+
+#include <stdatomic.h>
 
 #define BACKEND_SYMBOL "lapipe_backend"
 #define MODULE_EXPORT __attribute__((visibility("default")))
@@ -25,6 +29,12 @@ typedef enum Direction { TO_DEVICE, TO_HOST } Direction;
 typedef struct Interval {
     double start, seconds;
 } Interval;
+
+// How the host and a running segment keep in touch.
+typedef struct Watch {
+    const atomic_bool *stop;      // once it is set, loops end after their current pass
+    atomic_int_least64_t *passes; // by body: the backend adds those that it runs, as it goes
+} Watch;
 
 typedef struct SessionReport {
     int64_t graph_launches, graph_instantiations;
@@ -52,7 +62,8 @@ typedef struct Backend {
     Status (*prepare)(Session *session, int segment, Error *error);
 
     // Returns when the segment has run. Sets `*whole`, and `tasks[id]` for each timed task.
-    Status (*run)(Session *session, int segment, Interval *whole, Interval *tasks, Error *error);
+    Status (*run)(Session *session, int segment, Watch watch, Interval *whole, Interval *tasks,
+                  Error *error);
 
     // Close a stage that is not NULL even on failure, and before its session.
     Status (*open_stage)(Session *session, int device, int64_t bytes, Stage **stage, Error *error);

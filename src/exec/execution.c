@@ -2,8 +2,10 @@
 // while the libraries start, the kernels compile and the graphs are built.
 #include "base/system.h"
 #include "exec/actions.h"
-#include "exec/timing.h"
 
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
 #include <unistd.h>
 
 // Pinning costs 0.65 ms a MiB, and larger stages read no faster.
@@ -48,15 +50,6 @@ static Status prepare(void *context, const Piece *piece, Error *error) {
     return execution->backend->prepare(execution->session, piece->subject, error);
 }
 
-static Status run_segment(void *context, const Piece *piece, Error *error) {
-    Execution *execution = context;
-    Outcome *outcome = execution->outcome;
-    TRY(execution->backend->run(execution->session, piece->subject,
-                                &outcome->segments[piece->subject], outcome->tasks, error));
-    return action_inspect_checks(execution, &execution->plan->segments.items[piece->subject],
-                                 piece->worker, error);
-}
-
 // The actions that others wait for; -1 where there is none.
 typedef struct Builder {
     Execution *execution;
@@ -93,24 +86,62 @@ static void add_start_up(Builder *builder) {
     }
 }
 
+static const Task *first_task(const Plan *plan, int segment) {
+    return &plan->tasks.items[plan->segments.items[segment].first];
+}
+
+static bool is_gate(const Task *task) {
+    return task_is_border(task) && body_is_on_host(task->body);
+}
+
+// Nothing in a body may wait for what is outside it, so the outermost waits for all its graphs.
+static Indices add_preparations(Builder *builder, int index) {
+    const Plan *plan = builder->execution->plan;
+    const Task *first = first_task(plan, index);
+    int last = is_gate(first) ? first->body->end : plan->segments.items[index].first;
+    Indices added = {0};
+    for (; !builder->replay && index < plan->segments.count &&
+           plan->segments.items[index].first <= last;
+         index++) {
+        int device = plan->segments.items[index].device;
+        if (is_gate(first_task(plan, index)))
+            continue;
+        int prepared = add_simple(builder, setup_lane(device), index, prepare);
+        schedule_order(builder->timetable->schedule, builder->libraries_started[device], prepared);
+        schedule_order(builder->timetable->schedule, builder->compiled, prepared);
+        LIST_PUSH(builder->execution->arena, added, prepared);
+    }
+    return added;
+}
+
+static double predicted_seconds(const Plan *plan, int first, int count) {
+    double seconds = 0;
+    for (int id = first; id < first + count; id++)
+        seconds += plan->tasks.items[id].seconds * task_most_runs(&plan->tasks.items[id]);
+    return seconds;
+}
+
 static int add_segment(Builder *builder) {
     const Plan *plan = builder->execution->plan;
     Schedule *schedule = builder->timetable->schedule;
     int index = builder->segments_added++;
     const Segment *segment = &plan->segments.items[index];
-    int prepared =
-        builder->replay ? -1 : add_simple(builder, setup_lane(segment->device), index, prepare);
-    if (prepared >= 0) {
-        schedule_order(schedule, builder->libraries_started[segment->device], prepared);
-        schedule_order(schedule, builder->compiled, prepared);
-    }
-    Action action = {
-        .lane = run_lane(segment->device), .subject = index, .pieces = 1, .run = run_segment};
-    for (int id = segment->first; id < segment->first + segment->count; id++)
-        action.weight += plan->tasks.items[id].seconds;
-    int added = schedule_add(schedule, action);
-    schedule_order(schedule, prepared, added);
-    schedule_order(schedule, builder->sink_opened, added);
+    const Task *first = first_task(plan, index);
+    bool outermost = !task_runs_in(first);
+    Indices prepared = outermost ? add_preparations(builder, index) : (Indices){0};
+    double runs = fmax(task_most_runs(first), 1);
+    int added = schedule_add(
+        schedule, (Action){.lane = run_lane(segment->device),
+                           .subject = index,
+                           .pieces = 1,
+                           .run = is_gate(first) ? action_pass_border : action_run_segment,
+                           .weight = predicted_seconds(plan, segment->first, segment->count) / runs,
+                           .reruns = runs - 1});
+    LIST_EACH(earlier, prepared)
+        schedule_order(schedule, *earlier, added);
+    schedule_order(schedule, outermost ? builder->sink_opened : -1, added);
+    if (is_gate(first) && first->primitive == PRIMITIVE_END)
+        schedule_enclose(schedule, builder->timetable->action_of[first->body->begin], added);
     return added;
 }
 
@@ -235,12 +266,15 @@ Status execution_open(Arena *arena, const Target *target, const Plan *plan,
                               .inputs = inputs,
                               .lock = PTHREAD_MUTEX_INITIALIZER,
                               .descriptors = descriptors};
+    (*execution)->latest = ARENA_NEW(arena, Interval, (size_t)plan->tasks.count);
+    (*execution)->passes = ARENA_NEW(arena, atomic_int_least64_t, (size_t)plan->bodies.count);
     return target->backend->open(plan, &target->ordinal, &(*execution)->session, error);
 }
 
 Outcome outcome_new(Arena *arena, const Plan *plan) {
     return (Outcome){.tasks = ARENA_NEW(arena, Interval, (size_t)plan->tasks.count),
                      .segments = ARENA_NEW(arena, Interval, (size_t)plan->segments.count),
+                     .passes = ARENA_NEW(arena, int64_t, (size_t)plan->bodies.count),
                      .checks = ARENA_NEW(arena, CheckValues, (size_t)plan->checks.count),
                      .fatal_check = NO_CHECK};
 }
@@ -254,8 +288,41 @@ static void collect_times(const Execution *execution, const Timetable *timetable
         const Action *action = schedule_action(timetable->schedule, timetable->action_of[id]);
         outcome->tasks[id] = (Interval){action->start, action->end - action->start};
     }
-    outcome->compute_seconds =
-        intervals_cover(execution->arena, outcome->segments, plan->segments.count);
+    for (int i = 0; i < plan->bodies.count; i++)
+        outcome->passes[i] = execution->passes[i];
+}
+
+static void clear_times(Execution *execution, Outcome *outcome) {
+    const Plan *plan = execution->plan;
+    memset(outcome->tasks, 0, (size_t)plan->tasks.count * sizeof(Interval));
+    memset(outcome->segments, 0, (size_t)plan->segments.count * sizeof(Interval));
+    outcome->compute_seconds = 0;
+    for (int i = 0; i < plan->bodies.count; i++)
+        execution->passes[i] = 0;
+}
+
+typedef struct Relay {
+    const Execution *execution;
+    const Schedule *schedule;
+    Progress progress;
+} Relay;
+
+// Adds what the scheduler cannot see: how far a loop has come.
+static void relay_progress(void *context, double share, const char *detail) {
+    const Relay *relay = context;
+    const PlanBody *loop = relay->execution->loop;
+    Label label = {0};
+    label_append(&label, "%s", detail);
+    if (loop) {
+        int64_t pass = relay->execution->passes[loop->index];
+        label_append(&label, "pass %" PRId64 " of %" PRId64 " in '%s'", pass, loop->passes,
+                     loop->step);
+        if (!body_is_on_host(loop) && loop->passes > 0)
+            share +=
+                predicted_seconds(relay->execution->plan, loop->begin, loop->end - loop->begin) *
+                (double)pass / (double)loop->passes / schedule_total_weight(relay->schedule);
+    }
+    relay->progress.show(relay->progress.context, fmin(share, 1), label.chars);
 }
 
 Status execution_run(Execution *execution, const Sink *sink, Progress progress, Outcome *outcome,
@@ -268,7 +335,10 @@ Status execution_run(Execution *execution, const Sink *sink, Progress progress, 
         add_stagings(execution);
     execution->sink = sink;
     execution->outcome = outcome;
-    TRY(schedule_run(timetable->schedule, execution, progress, error));
+    clear_times(execution, outcome);
+    Relay relay = {execution, timetable->schedule, progress};
+    TRY(schedule_run(timetable->schedule, execution,
+                     (Progress){progress.show ? relay_progress : NULL, &relay}, error));
     collect_times(execution, timetable, outcome);
     return STATUS_OK;
 }

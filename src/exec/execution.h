@@ -27,8 +27,10 @@ typedef struct CheckValues {
 enum { NO_CHECK = -1 };
 
 typedef struct Outcome {
+    // What runs in several passes has the start of the first and the seconds of all.
     Interval *tasks;     // by task: of reads, writes and timed tasks
-    Interval *segments;  // by segment
+    Interval *segments;  // by segment; all zeros for one that did not run
+    int64_t *passes;     // by body
     CheckValues *checks; // by check
     int fatal_check;     // the one that stopped the run, or NO_CHECK
     double compute_seconds;
@@ -41,6 +43,11 @@ Status execution_open(Arena *arena, const Target *target, const Plan *plan,
                       const InputSource *inputs, Execution **execution, Error *error);
 
 Outcome outcome_new(Arena *arena, const Plan *plan);
+
+// How often a task ran.
+static inline double outcome_runs(const Outcome *outcome, const Task *task) {
+    return task_runs_in(task) ? (double)outcome->passes[task_runs_in(task)->index] : 1;
+}
 
 // The first call starts the devices and builds the segments. Later ones replay those segments,
 // after reading again just the inputs that were overwritten.

@@ -26,7 +26,7 @@ typedef struct Nest {
 
 void nest_of_task(const Task *task, Nest *nest);
 
-// The axis of a gathered operand that the index picks from.
+// The axis of a gathered operand that the index picks from, or of the base of a placed program.
 typedef struct GatheredAxis {
     int64_t size, stride;
 } GatheredAxis;

@@ -1,5 +1,6 @@
 #include "exec/scheduler.h"
 
+#include "base/heap.h"
 #include "base/numbers.h"
 #include "base/system.h"
 
@@ -14,14 +15,15 @@ typedef struct Entry {
     LIST(int) successors;
     int predecessor_count;
     int waiting_for;
+    int other_gate; // its own number unless it is a gate
     int64_t pieces_begun, pieces_done;
 } Entry;
 
 typedef struct Lane {
     int width;
     int64_t pieces;
-    LIST(int) ready; // a heap, with room for all the lane's actions
-    int ready_count;
+    LIST(int) room; // for all its actions to be ready
+    Heap ready;
     pthread_cond_t wake;
 } Lane;
 
@@ -66,9 +68,10 @@ Schedule *schedule_new(Arena *arena, const int *lane_widths, int lane_count) {
 int schedule_add(Schedule *schedule, Action action) {
     Lane *lane = &schedule->lanes.items[action.lane];
     lane->pieces += action.pieces;
-    LIST_PUSH(schedule->arena, lane->ready, 0);
-    schedule->total_weight += action.weight;
-    LIST_PUSH(schedule->arena, schedule->entries, ((Entry){.action = action}));
+    LIST_PUSH(schedule->arena, lane->room, 0);
+    schedule->total_weight += action.weight * (1 + action.reruns);
+    LIST_PUSH(schedule->arena, schedule->entries,
+              ((Entry){.action = action, .other_gate = schedule->entries.count}));
     return schedule->entries.count - 1;
 }
 
@@ -77,6 +80,15 @@ void schedule_order(Schedule *schedule, int earlier, int later) {
         return;
     LIST_PUSH(schedule->arena, schedule->entries.items[earlier].successors, later);
     schedule->entries.items[later].predecessor_count++;
+}
+
+void schedule_enclose(Schedule *schedule, int first, int last) {
+    schedule->entries.items[first].other_gate = last;
+    schedule->entries.items[last].other_gate = first;
+}
+
+double schedule_total_weight(const Schedule *schedule) {
+    return schedule->total_weight;
 }
 
 const Action *schedule_action(const Schedule *schedule, int action) {
@@ -89,25 +101,8 @@ int schedule_worker_count(const Schedule *schedule) {
 
 static void push_ready(Schedule *schedule, int action) {
     Lane *lane = &schedule->lanes.items[schedule->entries.items[action].action.lane];
-    int *heap = lane->ready.items;
-    int at = lane->ready_count++;
-    for (; at > 0 && heap[(at - 1) / 2] > action; at = (at - 1) / 2)
-        heap[at] = heap[(at - 1) / 2];
-    heap[at] = action;
+    heap_push(&lane->ready, action);
     pthread_cond_broadcast(&lane->wake);
-}
-
-static void pop_ready(Lane *lane) {
-    int *heap = lane->ready.items;
-    int moved = heap[--lane->ready_count];
-    int at = 0;
-    for (int child = 1; child < lane->ready_count; at = child, child = 2 * child + 1) {
-        child += child + 1 < lane->ready_count && heap[child + 1] < heap[child];
-        if (heap[child] > moved)
-            break;
-        heap[at] = heap[child];
-    }
-    heap[at] = moved;
 }
 
 static bool is_over(const Schedule *schedule) {
@@ -129,10 +124,24 @@ static void fail(Schedule *schedule, Status status, const Error *error) {
     wake_all(schedule);
 }
 
-static void complete(Schedule *schedule, Entry *entry) {
-    entry->action.end = system_seconds();
-    LIST_EACH(successor, entry->successors)
-        if (--schedule->entries.items[*successor].waiting_for == 0)
+static void arm(Entry *entry) {
+    entry->waiting_for = entry->predecessor_count;
+    entry->pieces_begun = entry->pieces_done = 0;
+}
+
+// A gate that skips goes on as the last one would, and one that repeats as the first would.
+static void complete(Schedule *schedule, int id, bool enters) {
+    Entry *entries = schedule->entries.items;
+    int other = entries[id].other_gate;
+    entries[id].action.end = system_seconds();
+    if (enters == (other < id)) {
+        for (int inner = other + 1; inner <= id; inner++)
+            arm(&entries[inner]);
+        schedule->unfinished += id - other;
+        id = other;
+    }
+    LIST_EACH(successor, entries[id].successors)
+        if (--entries[*successor].waiting_for == 0)
             push_ready(schedule, *successor);
     if (--schedule->unfinished == 0)
         wake_all(schedule);
@@ -142,11 +151,12 @@ static void complete(Schedule *schedule, Entry *entry) {
 static void run_piece(Schedule *schedule, Lane *lane, int worker) {
     Entry *entry = &schedule->entries.items[lane->ready.items[0]];
     Action *action = &entry->action;
-    Piece piece = {action->subject, entry->pieces_begun++, worker, &schedule->failed};
+    bool enters = false;
+    Piece piece = {action->subject, entry->pieces_begun++, worker, &schedule->failed, &enters};
     if (piece.index == 0)
         action->start = system_seconds();
     if (entry->pieces_begun == action->pieces)
-        pop_ready(lane);
+        heap_pop(&lane->ready);
     Error error;
     pthread_mutex_unlock(&schedule->lock);
     Status status = action->run(schedule->context, &piece, &error);
@@ -161,7 +171,7 @@ static void run_piece(Schedule *schedule, Lane *lane, int worker) {
     if (status != STATUS_OK)
         fail(schedule, status, &error);
     else if (last)
-        complete(schedule, entry);
+        complete(schedule, (int)(entry - schedule->entries.items), enters);
 }
 
 static void *work(void *argument) {
@@ -170,7 +180,7 @@ static void *work(void *argument) {
     Lane *lane = &schedule->lanes.items[worker->lane];
     pthread_mutex_lock(&schedule->lock);
     while (!is_over(schedule)) {
-        if (lane->ready_count > 0)
+        if (lane->ready.count > 0)
             run_piece(schedule, lane, worker->index);
         else
             pthread_cond_wait(&lane->wake, &schedule->lock);
@@ -185,12 +195,10 @@ static void reset(Schedule *schedule) {
     schedule->failed = false;
     schedule->status = STATUS_OK;
     LIST_EACH(lane, schedule->lanes)
-        lane->ready_count = 0;
+        lane->ready = (Heap){lane->room.items};
     for (int id = 0; id < schedule->entries.count; id++) {
-        Entry *entry = &schedule->entries.items[id];
-        entry->waiting_for = entry->predecessor_count;
-        entry->pieces_begun = entry->pieces_done = 0;
-        if (entry->waiting_for == 0)
+        arm(&schedule->entries.items[id]);
+        if (schedule->entries.items[id].waiting_for == 0)
             push_ready(schedule, id);
     }
 }
@@ -225,7 +233,7 @@ static void await_end(Schedule *schedule, Progress progress) {
         double share =
             schedule->total_weight > 0 ? schedule->weight_done / schedule->total_weight : 0;
         pthread_mutex_unlock(&schedule->lock);
-        progress.show(progress.context, share);
+        progress.show(progress.context, share, "");
         pthread_mutex_lock(&schedule->lock);
     }
 }

@@ -15,6 +15,7 @@ typedef struct Piece {
     int64_t index;
     int worker;                // unique among all lanes, below schedule_worker_count
     const atomic_bool *failed; // set once anything has failed, so that a long piece can stop
+    bool *enters;              // what a gate decides; see schedule_enclose
 } Piece;
 
 typedef struct Action {
@@ -24,16 +25,18 @@ typedef struct Action {
     Status (*run)(void *context, const Piece *piece, Error *error);
     // Optional: runs once, after the last piece.
     Status (*finish)(void *context, int subject, Error *error);
-    double weight; // its share of the progress
+    double weight; // its share of the progress, each time that it runs
+    double reruns; // how many more times than once it may
     // Set by schedule_run.
     double start, end;
 } Action;
 
 typedef struct Schedule Schedule;
 
-// Called now and then on the thread that runs the schedule, with the share done.
+// Called now and then on the thread that runs the schedule, with the share done and what is
+// going on, which may be empty.
 typedef struct Progress {
-    void (*show)(void *context, double share);
+    void (*show)(void *context, double share, const char *detail);
     void *context;
 } Progress;
 
@@ -43,6 +46,12 @@ int schedule_add(Schedule *schedule, Action action);
 // Makes `later` wait for `earlier`, which was added before it. A negative `earlier` is no action.
 void schedule_order(Schedule *schedule, int earlier, int later);
 
+// Makes gates of two actions of one piece. Those after `first`, up to and with `last`, run if
+// `first` enters, and again each time that `last` does. They must all follow `first` and precede
+// `last`, and be ordered with no other action outside.
+void schedule_enclose(Schedule *schedule, int first, int last);
+
+double schedule_total_weight(const Schedule *schedule);
 const Action *schedule_action(const Schedule *schedule, int action);
 int schedule_worker_count(const Schedule *schedule);
 

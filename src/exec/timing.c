@@ -54,17 +54,13 @@ static const char *joined(Arena *arena, const NameSet *set) {
     return text;
 }
 
-static TimingRow task_row(Arena *arena, const Task *task, Interval interval, double origin) {
+static TimingRow task_row(Arena *arena, const Task *task, Interval interval, double runs,
+                          double origin) {
     NameSet steps = {0};
     mention_steps(arena, &steps, task);
-    return (TimingRow){joined(arena, &steps),
-                       task->op,
-                       task_kind_names[task->kind],
-                       task->device,
-                       interval.start - origin,
-                       interval.seconds,
-                       task->flops,
-                       task->bytes};
+    return (TimingRow){
+        joined(arena, &steps),   task->op,         task_kind_names[task->kind], task->device,
+        interval.start - origin, interval.seconds, task->flops * runs,          task->bytes * runs};
 }
 
 // The small tasks get the part of the segment's time during which no timed task ran.
@@ -85,14 +81,14 @@ static void add_shared_row(Arena *arena, const Plan *plan, const Outcome *outcom
         }
         mention_steps(arena, &steps, task);
         mention(arena, &ops, task->op);
-        row.flops += task->flops;
-        row.bytes += task->bytes;
+        row.flops += task->flops * outcome_runs(outcome, task);
+        row.bytes += task->bytes * outcome_runs(outcome, task);
     }
     row.step = joined(arena, &steps);
     row.op = joined(arena, &ops);
     row.seconds = fmax(0, outcome->segments[index].seconds -
                               intervals_cover(arena, timed.items, timed.count));
-    if (timed.count < segment->count)
+    if (timed.count < segment->count && outcome->segments[index].start != 0)
         LIST_PUSH(arena, *rows, row);
 }
 
@@ -102,8 +98,9 @@ TimingRows timing_rows(Arena *arena, const Plan *plan, const Outcome *outcome, d
         const Task *task = &plan->tasks.items[id];
         if (segment < plan->segments.count && plan->segments.items[segment].first == id)
             add_shared_row(arena, plan, outcome, segment++, origin, &rows);
-        if (task->kind != TASK_COMPUTE || task_is_timed(task))
-            LIST_PUSH(arena, rows, task_row(arena, task, outcome->tasks[id], origin));
+        double runs = outcome_runs(outcome, task);
+        if (task->kind != TASK_COMPUTE || (task_is_timed(task) && runs > 0))
+            LIST_PUSH(arena, rows, task_row(arena, task, outcome->tasks[id], runs, origin));
     }
     return rows;
 }

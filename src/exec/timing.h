@@ -9,6 +9,7 @@ double intervals_cover(Arena *arena, const Interval *intervals, int count);
 
 typedef LIST(TimingRow) TimingRows;
 
-// A row for each read, write and timed task, and one for the rest of each segment. Starts count
+// A row for each read, write and timed task, and one for the rest of each segment. A row holds all
+// the passes of a loop. Starts count
 // from `origin`.
 TimingRows timing_rows(Arena *arena, const Plan *plan, const Outcome *outcome, double origin);

@@ -7,6 +7,16 @@ const Body *body_current_loop(const Graph *graph) {
     return body;
 }
 
+Body *body_common(Body *a, Body *b) {
+    while (a != b) {
+        if (body_depth(a) >= body_depth(b))
+            a = a->parent;
+        else
+            b = b->parent;
+    }
+    return a;
+}
+
 Body *body_open(Graph *graph, bool repeats, int64_t passes) {
     const Body *outer = body_current_loop(graph);
     Body *body = ARENA_NEW(graph->arena, Body, 1);

@@ -44,6 +44,20 @@ void body_summarise(Body *body);
 // The innermost loop in which the current expression is written, or NULL.
 const Body *body_current_loop(const Graph *graph);
 
+// The innermost body that holds both, once they are placed; NULL stands for the job.
+Body *body_common(Body *a, Body *b);
+
+static inline int body_depth(const Body *body) {
+    return body ? body->depth : 0;
+}
+
+// Where a node's result may be used: a carry's within its body, and a final's around that.
+static inline Body *node_result_body(const Node *node) {
+    return node->kind == NODE_CARRY   ? node->owner
+           : node->kind == NODE_FINAL ? node->owner->parent
+                                      : node->body;
+}
+
 static inline bool body_repeats(const Body *body) {
     return body->bit != 0;
 }

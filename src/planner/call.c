@@ -20,7 +20,7 @@ const Parameter *call_parameter(const Function *function, const Expr *call, int 
 
 // The text of a param that is no number, if the expression names one.
 static const char *text_param(const Scope *scope, const Expr *expr) {
-    const Symbol *symbol = expr->kind == EXPR_NAME ? table_get(&scope->symbols, expr->text) : NULL;
+    const Symbol *symbol = scope_named_by(scope, expr);
     const Param *param =
         symbol && symbol->kind == SYMBOL_PARAM ? &scope->job->params.items[symbol->index] : NULL;
     // `nan` reads as a number, and is a word as well.
@@ -35,8 +35,8 @@ bool call_takes_as_word(const Scope *scope, const Parameter *parameter, const Ex
     if (parameter->kind == PARAMETER_WORD || expr->kind == EXPR_STRING)
         return expr->kind == EXPR_NAME || expr->kind == EXPR_STRING || expr->kind == EXPR_NUMBER;
     return expr->kind == EXPR_NAME &&
-           (text_param(scope, expr) || (word_index(parameter->words, expr->text) >= 0 &&
-                                        !table_get(&scope->symbols, expr->text)));
+           (text_param(scope, expr) ||
+            (word_index(parameter->words, expr->text) >= 0 && !scope_named_by(scope, expr)));
 }
 
 static int find_word(const Parameter *parameter, const char *word) {
@@ -85,6 +85,8 @@ static bool bind(Scope *scope, const Parameter *parameter, const Expr *expr, Arg
     if (expr->kind == EXPR_NONE && parameter->fallback && strcmp(parameter->fallback, "None") == 0)
         return true;
     argument->present = true;
+    if (text_param(scope, expr))
+        graph_use_level(scope->graph, scope_named_by(scope, expr)->level);
     if (parameter->kind == PARAMETER_WORD || call_takes_as_word(scope, parameter, expr))
         return bind_word(scope, parameter, expr, argument);
     switch (parameter->kind) {

@@ -2,16 +2,22 @@
 
 #include <inttypes.h>
 
-bool check_holds(const Check *check, const Scalar *values) {
-    int64_t verdict = values[0].value.integer;
+Scalar check_passing_verdict(const Check *check) {
     if (check->kind == CHECK_ASSERTION)
-        return verdict != 0;
-    return verdict == (check->kind == CHECK_PIVOTS ? CHECK_NO_FAULT : 0);
+        return scalar_bool(true);
+    return scalar_integer(check->kind == CHECK_PIVOTS ? CHECK_NO_FAULT : 0);
+}
+
+bool check_holds(const Check *check, const Scalar *values) {
+    return values[0].value.integer == check_passing_verdict(check).value.integer;
+}
+
+bool check_can_stop(const Check *check) {
+    return check->status != STATUS_OK && check->kind != CHECK_ASSERTION;
 }
 
 bool check_is_fatal(const Check *check, const Scalar *values) {
-    return check->status != STATUS_OK && check->kind != CHECK_ASSERTION &&
-           !check_holds(check, values);
+    return check_can_stop(check) && !check_holds(check, values);
 }
 
 static Label describe_pivot(const Check *check, int64_t code) {
@@ -36,6 +42,16 @@ static Label describe_pivot(const Check *check, int64_t code) {
     return label;
 }
 
+static Label describe_passes(const Check *check, const Scalar *values) {
+    const Scalar *passes = values + check->value_count - check->loop_count;
+    Label label = {0};
+    for (int i = 0; i < check->loop_count; i++)
+        label_append(&label, ", %sin pass %" PRId64 "%s of '%s'",
+                     i > 0 || check_can_stop(check) ? "" : "first ", passes[i].value.integer,
+                     i > 0 ? "" : " (from 0)", check->loops[i]);
+    return label;
+}
+
 void check_report(const Check *check, const Scalar *values, Diagnostics *diagnostics) {
     int64_t verdict = values[0].value.integer;
     Label detail = {0};
@@ -43,11 +59,12 @@ void check_report(const Check *check, const Scalar *values, Diagnostics *diagnos
         detail = describe_pivot(check, verdict);
     else if (check->kind == CHECK_COUNT && check->unit)
         label_append(&detail, " (%" PRId64 " %s%s)", verdict, check->unit, plural(verdict));
-    else if (check->value_count == 3)
+    else if (check->value_count - check->loop_count == 3)
         label_append(&detail, " (the left side is %s and the right side %s)",
                      scalar_text(values[1]).chars, scalar_text(values[2]).chars);
     diagnostics_add(diagnostics, check->status == STATUS_OK ? SEVERITY_WARNING : SEVERITY_ERROR,
-                    check->span, "%s%s", check->message, detail.chars);
+                    check->span, "%s%s%s", check->message, detail.chars,
+                    describe_passes(check, values).chars);
     if (check->hint)
         diagnostics_hint(diagnostics, "%s", check->hint);
 }

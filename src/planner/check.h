@@ -5,8 +5,9 @@
 #include "base/diagnostics.h"
 #include "base/scalar.h"
 #include "base/shape.h"
+#include "parser/job.h"
 
-enum { CHECK_MAX_VALUES = 3 };
+enum { CHECK_MAX_VALUES = 1 + LOOP_MAX_DEPTH };
 
 typedef enum CheckKind {
     CHECK_ASSERTION, // a bool that must hold, then the two sides if it is a comparison
@@ -39,11 +40,18 @@ typedef struct Check {
     Shape batch;      // for CHECK_PIVOTS
     int64_t size;
     int value_count;
+    // The loops around it, innermost first. The last values are the passes in which it failed.
+    const char *const *loops;
+    int loop_count;
 } Check;
+
+// What the first value is if the check holds.
+Scalar check_passing_verdict(const Check *check);
 
 bool check_holds(const Check *check, const Scalar *values);
 
-// Whether the run must stop. After a failed assertion it goes on, to keep the results.
+// Whether a failure stops the run. After a failed assertion it goes on, to keep the results.
+bool check_can_stop(const Check *check);
 bool check_is_fatal(const Check *check, const Scalar *values);
 
 // Adds the error or warning for a check that does not hold.

@@ -1,14 +1,30 @@
 // Expressions to values of the graph.
+#include "planner/conditional.h"
 #include "planner/ops/ops.h"
 #include "planner/scope.h"
 
 #include <inttypes.h>
 #include <string.h>
 
-static const Value *evaluate_name(Scope *scope, const Expr *expr) {
-    const Symbol *symbol = table_get(&scope->symbols, expr->text);
-    if (!symbol || symbol->value || symbol->kind != SYMBOL_PARAM)
-        return symbol ? symbol->value : NULL;
+static void hint_members(Scope *scope, const Frame *loop, const char *typed) {
+    const char **names =
+        ARENA_NEW(scope->graph->arena, const char *, (size_t)loop->members.count + 1);
+    for (int i = 0; i < loop->members.count; i++)
+        names[i] = loop->members.items[i]->name.text;
+    diagnostics_hint_words(scope->graph->diagnostics, typed, names);
+}
+
+static const Value *evaluate_symbol(Scope *scope, const Expr *expr, const Symbol *symbol) {
+    graph_use_level(scope->graph, symbol->level);
+    if (symbol->loop) {
+        diagnostics_error(scope->graph->diagnostics, expr->span, "'%s' is a loop, not a value",
+                          expr->text);
+        diagnostics_hint(scope->graph->diagnostics, "name one of its results, as in %s.%s",
+                         expr->text, symbol->loop->members.items[0]->name.text);
+        return NULL;
+    }
+    if (symbol->value || symbol->kind != SYMBOL_PARAM)
+        return symbol->value;
     const char *text = scope->job->params.items[symbol->index].text;
     if (!text)
         return NULL;
@@ -30,19 +46,45 @@ static const Value *evaluate_operator(Scope *scope, const Expr *expr) {
     return value;
 }
 
+const Value *evaluate_scalar(Scope *scope, const Expr *expr, const char *what) {
+    const Value *value = evaluate(scope, expr);
+    if (!value || value->shape.rank == 0)
+        return value;
+    return graph_fail_at(scope->graph, expr->span, "%s must be a scalar, not shape %s", what,
+                         shape_text(&value->shape).chars);
+}
+
+static const Value *evaluate_sides(Scope *scope, const Expr *expr, const Value *condition) {
+    Graph *graph = scope->graph;
+    Conditional conditional = conditional_open(graph, condition);
+    const Value *a = evaluate(scope, expr_child(expr, 0));
+    conditional_otherwise(graph, &conditional);
+    const Value *b = evaluate(scope, expr_child(expr, 2));
+    if (a && b && shape_equal(&a->shape, &b->shape)) {
+        graph->span = expr->focus;
+        return conditional_close(graph, &conditional, a, b);
+    }
+    conditional_abandon(graph, &conditional);
+    if (a && b) {
+        diagnostics_error(graph->diagnostics, expr->focus,
+                          "the two sides have shapes %s and %s, and only the run can choose",
+                          shape_text(&a->shape).chars, shape_text(&b->shape).chars);
+        diagnostics_hint(graph->diagnostics,
+                         "give both one shape, with zeros_like(x) or full(x.shape, value)");
+    }
+    return NULL;
+}
+
 static const Value *evaluate_conditional(Scope *scope, const Expr *expr) {
-    const Expr *test = expr_child(expr, 1);
-    const Value *condition = evaluate(scope, test);
+    const Value *condition = evaluate_scalar(scope, expr_child(expr, 1), "a condition");
     Scalar constant;
     if (!condition)
         return NULL;
-    if (condition->shape.rank > 0)
-        return graph_fail_at(scope->graph, test->span, "a condition must be a scalar, not shape %s",
-                             shape_text(&condition->shape).chars);
-    if (!value_constant(condition, &constant))
-        return graph_fail_at(scope->graph, test->span,
-                             "'if' on a value computed during the run is not supported yet");
-    return evaluate(scope, expr_child(expr, scalar_is(constant, 0) ? 2 : 0));
+    if (value_constant(condition, &constant))
+        return evaluate(scope, expr_child(expr, scalar_is(constant, 0) ? 2 : 0));
+    // A single run would take the type and the weakness of one side alone.
+    scope->graph->needs_fixed_params |= value_follows_params(condition);
+    return evaluate_sides(scope, expr, condition);
 }
 
 static bool is_attribute(const Expr *expr, const char *name) {
@@ -52,6 +94,15 @@ static bool is_attribute(const Expr *expr, const char *name) {
 static const Value *evaluate_attribute(Scope *scope, const Expr *expr) {
     static const char *const attributes[] = {"T", "H", "shape", "at", NULL};
     Graph *graph = scope->graph;
+    const Symbol *owner = scope_named_by(scope, expr_child(expr, 0));
+    if (scope_is_next(scope, expr))
+        return NULL;
+    if (owner && owner->loop) {
+        diagnostics_error(graph->diagnostics, expr->focus, "the loop '%s' has no result '%s'",
+                          owner->name.text, expr->text);
+        hint_members(scope, owner->loop, expr->text);
+        return NULL;
+    }
     const Value *value = evaluate(scope, expr_child(expr, 0));
     if (!value)
         return NULL;
@@ -104,14 +155,17 @@ static const Value *evaluate_size(Scope *scope, const Expr *expr) {
     return build_integer(scope->graph, shape.sizes[axis]);
 }
 
-const Value *evaluate(Scope *scope, const Expr *expr) {
+static const Value *evaluate_by_kind(Scope *scope, const Expr *expr) {
     Graph *graph = scope->graph;
     const Value *result = NULL;
+    const Symbol *symbol = scope_named_by(scope, expr);
+    if (symbol)
+        return evaluate_symbol(scope, expr, symbol);
     switch (expr->kind) {
     case EXPR_NUMBER:
         return build_constant(graph, expr->number);
     case EXPR_NAME:
-        return evaluate_name(scope, expr);
+        return NULL;
     case EXPR_OPERATOR:
         return evaluate_operator(scope, expr);
     case EXPR_CONDITIONAL:
@@ -137,13 +191,18 @@ const Value *evaluate(Scope *scope, const Expr *expr) {
     }
 }
 
+const Value *evaluate(Scope *scope, const Expr *expr) {
+    int beside = scope->graph->level;
+    scope->graph->level = 0;
+    const Value *value = evaluate_by_kind(scope, expr);
+    graph_use_level(scope->graph, beside);
+    return value;
+}
+
 bool evaluate_constant(Scope *scope, const Expr *expr, const char *what, Scalar *constant) {
-    const Value *value = evaluate(scope, expr);
+    const Value *value = evaluate_scalar(scope, expr, what);
     if (!value)
         return false;
-    if (value->shape.rank > 0)
-        return graph_fail_at(scope->graph, expr->span, "%s must be a scalar, not shape %s", what,
-                             shape_text(&value->shape).chars);
     if (!value_constant(value, constant))
         return graph_fail_at(scope->graph, expr->span,
                              "%s must be known before the run, from numbers, params and shapes",
@@ -180,8 +239,11 @@ bool evaluate_integers(Scope *scope, const Expr *expr, const char *what, Shape *
     *integers = (Shape){0};
     if (is_attribute(expr, "shape")) {
         const Value *value = evaluate(scope, expr_child(expr, 0));
-        *integers = value ? value->shape : *integers;
-        return value != NULL;
+        if (!value)
+            return false;
+        *integers = value->shape;
+        graph_use_level(scope->graph, value->source->node->level);
+        return true;
     }
     if (indexes_shape(expr) && expr_child(expr, 1)->kind == EXPR_SLICE)
         return evaluate_shape_slice(scope, expr, integers);

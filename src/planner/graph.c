@@ -1,12 +1,21 @@
 #include "planner/graph.h"
 
+#include "planner/body.h"
 #include "planner/build.h"
 #include "planner/value.h"
+
+void graph_add_operand(Graph *graph, Node *node, const Value *operand) {
+    const Node *source = operand->source->node;
+    LIST_PUSH(graph->arena, node->operands, operand);
+    node->varies |= source->varies;
+    node->level = (int)larger(node->level, source->level);
+}
 
 Node *graph_add_node(Graph *graph, NodeKind kind, const Value *const *operands, int operand_count,
                      int result_count) {
     Node *node = ARENA_NEW(graph->arena, Node, 1);
     node->kind = kind;
+    node->overwritten = -1;
     node->id = graph->nodes_made++;
     node->origin = graph->origin;
     node->results = ARENA_NEW(graph->arena, Result, (size_t)result_count);
@@ -14,12 +23,8 @@ Node *graph_add_node(Graph *graph, NodeKind kind, const Value *const *operands, 
     for (int i = 0; i < result_count; i++)
         node->results[i].node = node;
     node->level = graph->level;
-    for (int i = 0; i < operand_count; i++) {
-        const Node *source = operands[i]->source->node;
-        LIST_PUSH(graph->arena, node->operands, operands[i]);
-        node->varies |= source->varies;
-        node->level = (int)larger(node->level, source->level);
-    }
+    for (int i = 0; i < operand_count; i++)
+        graph_add_operand(graph, node, operands[i]);
     LIST_PUSH(graph->arena, graph->nodes, node);
     return node;
 }
@@ -44,14 +49,22 @@ Node *graph_add_copy(Graph *graph, const Value *value, const Shape *shape, const
     node->primitive = PRIMITIVE_PROGRAM;
     node->settings.program = program;
     node->label = label;
-    node->overwritten = -1;
     node->results[0].dtype = dtype;
     node->results[0].shape = *shape;
     return node;
 }
 
+const Value *graph_add_opaque(Graph *graph, const Value *value) {
+    Node *node = graph_add_node(graph, NODE_SCALAR, &value, 1, 1);
+    node->op = SCALAR_CAST;
+    node->results[0].dtype = value_dtype(value);
+    node->results[0].shape = value->shape;
+    return value_inherit_column(graph, graph_result(graph, node->results, value->weak), value);
+}
+
 static bool may_lack_task(const Node *node) {
-    return node->kind == NODE_INPUT || node->destination == DESTINATION_RESHAPED;
+    return node->kind == NODE_INPUT || node_is_carried(node) ||
+           node->destination == DESTINATION_RESHAPED;
 }
 
 void graph_add_check(Graph *graph, Check check, const Value *const *values, const Value *subject) {
@@ -64,6 +77,13 @@ void graph_add_check(Graph *graph, Check check, const Value *const *values, cons
                               ? build_copy(graph, values[i])
                               : values[i];
     LIST_PUSH(graph->arena, graph->checks, entry);
+}
+
+bool node_must_overwrite(const Node *node, int operand) {
+    if (node->destination == DESTINATION_WINDOW)
+        return operand == PROGRAM_BASE;
+    return primitive_operand_rule(node->primitive, &node->settings, operand, node->operands.count)
+        .overwritten;
 }
 
 void graph_each_root(Graph *graph, void (*visit)(void *context, const Value **root),
@@ -123,6 +143,10 @@ void graph_print(const Graph *graph, FILE *stream) {
         for (int i = 0; i < node->result_count; i++)
             fprintf(stream, " : %s%s", dtype_names[node->results[i].dtype],
                     shape_text(&node->results[i].shape).chars);
+        if (node->body)
+            fprintf(stream, " in %%%d", body_condition(node->body)->id);
+        if (node->level > 0)
+            fprintf(stream, " at level %d", node->level);
         fputs("  # ", stream);
         print_json_string(stream, node->origin->step);
         fputc('\n', stream);

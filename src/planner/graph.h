@@ -93,7 +93,9 @@ typedef struct Node {
     bool stands_alone; // is never fused into a user
     Destination destination;
     const AxisSource *window; // as for value_remap, from the result to the program's space
+    int64_t place_count;      // for a program that is placed: the places that it may choose from
     bool aliases;             // a reshape that shares its operand's memory, and has no task
+    int overwritten;          // the operand whose place the first result takes, or -1
     Values stacked;           // the members along the first axis, if `stack` made the result
     union {
         int input;
@@ -112,8 +114,7 @@ typedef struct Node {
             Settings settings;
             const char *label;
             Names fused_steps;
-            Order order;     // of its matrix results
-            int overwritten; // the operand whose place the first result takes, or -1
+            Order order; // of its matrix results
         };
     };
 } Node;
@@ -125,7 +126,7 @@ typedef struct GraphCheck {
     const Value *values[CHECK_MAX_VALUES];
     const Node *subject; // the check runs only if this does; NULL for always
     struct Body *body;   // and only when this does; NULL for always
-    bool is_ahead;       // it is made at the end of one pass of that body, for the next
+    Varies ahead;        // the loops that make it at the end of one pass, for the next
 } GraphCheck;
 
 typedef struct GraphOutput {
@@ -149,7 +150,7 @@ typedef struct Graph {
     // What is being built.
     const Origin *origin;
     struct Body *body;
-    int level; // of the names that the current expression has used so far
+    int level; // of the constants that the current expression has used so far
     Span span;
 } Graph;
 
@@ -167,15 +168,23 @@ typedef struct Type {
 Node *graph_add_node(Graph *graph, NodeKind kind, const Value *const *operands, int operand_count,
                      int result_count);
 
+void graph_add_operand(Graph *graph, Node *node, const Value *operand);
+
 // Appends a finished program that copies the value into a result of `shape`. If that is not the
 // value's shape, the caller sets the destination.
 Node *graph_add_copy(Graph *graph, const Value *value, const Shape *shape, const char *label);
+
+// The value, which is not empty, in a node of its own that is never folded to a constant.
+const Value *graph_add_opaque(Graph *graph, const Value *value);
 
 // The whole of a result.
 Value *graph_result(Graph *graph, Result *result, bool weak);
 
 // Adds a check with the current span, which runs if `subject` is computed or is NULL.
 void graph_add_check(Graph *graph, Check check, const Value *const *values, const Value *subject);
+
+// Whether a primitive's result has to take the place of that operand, or of a copy of it.
+bool node_must_overwrite(const Node *node, int operand);
 
 // Calls `visit` on the place of each value that is read after the last node.
 void graph_each_root(Graph *graph, void (*visit)(void *context, const Value **root), void *context);
@@ -185,6 +194,11 @@ void graph_each_root(Graph *graph, void (*visit)(void *context, const Value **ro
 void graph_sort(Graph *graph);
 
 void graph_print(const Graph *graph, FILE *stream);
+
+// What is built from here on in this expression depends on a swept param of that level.
+static inline void graph_use_level(Graph *graph, int level) {
+    graph->level = (int)larger(graph->level, level);
+}
 
 static inline bool node_is_carried(const Node *node) {
     return node->kind == NODE_CARRY || node->kind == NODE_FINAL;
@@ -196,6 +210,11 @@ static inline DType value_dtype(const Value *value) {
 
 static inline Kind value_kind(const Value *value) {
     return dtype_kind(value_dtype(value));
+}
+
+// Whether it may be a constant but for a variable param.
+static inline bool value_follows_params(const Value *value) {
+    return value->weak && value->source->node->level > 0 && !value->source->node->varies;
 }
 
 static inline bool value_is_empty(const Value *value) {

@@ -133,6 +133,9 @@ static bool apply_slice(Selector *selector, const Expr *expr) {
         keep_axis(selector, range);
         return true;
     }
+    // Constant bounds are clipped, and computed ones are not.
+    graph->needs_fixed_params |= (slice.start && value_follows_params(slice.start)) ||
+                                 (slice.stop && value_follows_params(slice.stop));
     MovingSlice moving = {.start = slice.start, .stop = slice.stop, .step = slice.step};
     if (!slice.start || !slice.stop ||
         !distance_is_constant(graph, slice.start, slice.stop, &moving.distance)) {

@@ -7,13 +7,16 @@ static Origin *begin(Graph *graph, const char *step, Span span) {
     *origin = (Origin){.step = step, .device = ANY_DEVICE};
     graph->origin = origin;
     graph->span = span;
+    graph->level = 0;
     return origin;
 }
 
 static void bind(Scope *scope, Name name, const Value *value) {
     Symbol *symbol = scope_definition(scope, name);
-    if (symbol)
-        symbol->value = value;
+    if (!symbol)
+        return;
+    symbol->value = value;
+    symbol->level = scope->graph->level;
 }
 
 static void read_placement(Scope *scope, const Step *step, Origin *origin) {
@@ -24,12 +27,15 @@ static void read_placement(Scope *scope, const Step *step, Origin *origin) {
                           "'device: %d' needs several devices, which are not supported yet",
                           step->device);
     LIST_EACH(name, step->after) {
-        const Symbol *symbol = table_get(&scope->symbols, name->text);
+        const Symbol *symbol = scope_find(scope, name->text);
         if (symbol && symbol->kind == SYMBOL_PARAM)
             diagnostics_error(graph->diagnostics, name->span,
                               "'after' names steps and inputs, and '%s' is a param", name->text);
         else if (symbol && symbol->value)
             LIST_PUSH(graph->arena, origin->after, symbol->value);
+        for (int i = 0; symbol && symbol->loop && i < symbol->loop->members.count; i++)
+            if (symbol->loop->members.items[i]->value)
+                LIST_PUSH(graph->arena, origin->after, symbol->loop->members.items[i]->value);
     }
 }
 
@@ -44,11 +50,20 @@ static const Value *set_apart(Graph *graph, const Value *value) {
     return value;
 }
 
-static void infer_step(Scope *scope, const Step *step) {
+void infer_step(Scope *scope, int index) {
     Graph *graph = scope->graph;
-    Origin *origin = begin(graph, step->key.text, step->key.span);
+    const Frame *frame = scope->frame;
+    const Step *step = &frame->steps.items[index];
+    Origin *origin = begin(graph, arena_format(graph->arena, "%s%s", frame->path, step->key.text),
+                           step->key.span);
+    origin->is_unneeded = frame->is_unneeded || !frame->uses[index].is_needed;
     read_placement(scope, step, origin);
     const Value *results[FUNCTION_MAX_RESULTS] = {0};
+    // A loop's steps are inferred more than once.
+    LIST_EACH(name, step->names)
+        bind(scope, *name, NULL);
+    if (frame->uses[index].loop)
+        infer_loop(scope, frame->uses[index].loop);
     if (!step->expr)
         return;
     if (step->expr->kind == EXPR_CALL) {
@@ -111,20 +126,40 @@ static void infer_saved(Scope *scope, const Saved *saved) {
               ((GraphOutput){saved->path.text, saved->path.span, origin, value}));
 }
 
+static const Value *infer_param(Graph *graph, const Param *param, int source) {
+    graph->level_count = (int)larger(graph->level_count, param->level + 1);
+    if (!param->is_variable) {
+        graph->level = param->level;
+        return param->is_number ? build_constant(graph, param->number) : NULL;
+    }
+    Node *node = graph_add_node(graph, NODE_INPUT, NULL, 0, 1);
+    node->input = source;
+    node->level = param->level;
+    node->results[0].dtype = param->number.dtype;
+    return graph_result(graph, node->results, true);
+}
+
 void infer_values(Scope *scope, const InputHeader *headers) {
     Graph *graph = scope->graph;
     const Job *job = scope->job;
-    LIST_EACH(param, job->params) {
+    graph->level_count = 1;
+    for (int i = 0; i < job->params.count; i++) {
+        const Param *param = &job->params.items[i];
         begin(graph, param->name.text, param->name.span);
-        bind(scope, param->name, param->is_number ? build_constant(graph, param->number) : NULL);
+        bind(scope, param->name,
+             infer_param(graph, param, plan_param_source(job->inputs.count, i)));
     }
     for (int i = 0; i < job->inputs.count; i++) {
         const Input *input = &job->inputs.items[i];
         begin(graph, input->name.text, input->name.span);
-        bind(scope, input->name, infer_input(graph, input, i, &headers[i]));
+        // The nodes carry its level, so that it spreads only to what is computed from them.
+        graph->level = input->level;
+        const Value *value = infer_input(graph, input, i, &headers[i]);
+        graph->level = 0;
+        bind(scope, input->name, value);
     }
-    LIST_EACH(step, scope->step_order)
-        infer_step(scope, &job->steps.items[*step]);
+    LIST_EACH(step, scope->top.order)
+        infer_step(scope, *step);
     LIST_EACH(assertion, job->assertions)
         infer_assertion(scope, assertion);
     LIST_EACH(saved, job->saved)

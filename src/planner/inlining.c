@@ -66,7 +66,7 @@ static const Expr *name_argument(Copier *copier, Name parameter, const Expr *exp
                  expr ? expr->span : parameter.span};
     Symbol *symbol = ARENA_NEW(arena, Symbol, 1);
     *symbol = (Symbol){.kind = SYMBOL_ARGUMENT, .name = name};
-    table_put(arena, &scope->symbols, name.text, symbol);
+    table_put(arena, &scope->top.symbols, name.text, symbol);
     if (expr)
         LIST_PUSH(arena, copier->expansion->bindings, ((Binding){symbol, expr}));
     Expr *reference = ARENA_NEW(arena, Expr, 1);
@@ -108,6 +108,7 @@ static const Expr *copy_tree(Copier *copier, const Expr *expr, bool in_body) {
         return copy_tree(copier, copier->arguments[index], false);
     }
     Expr *copy = without_children(scope, expr);
+    copy->is_global |= in_body;
     for (int i = 0; i < expr->children.count && scope->expanded_terms <= MAX_TERMS; i++)
         adopt(scope, copy, copy_tree(copier, expr_child(expr, i), in_body));
     return copy;
@@ -257,6 +258,7 @@ bool inlining_evaluate(Scope *scope, const Expr *call, const Value **results, in
     LIST_EACH(binding, expansion->bindings) {
         if (binding->symbol) {
             binding->symbol->value = evaluate(scope, binding->expr);
+            binding->symbol->level = scope->graph->level;
             valid &= binding->symbol->value != NULL;
         }
     }

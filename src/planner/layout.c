@@ -1,5 +1,6 @@
 // Wishes travel backwards: LAPACK wants columns and a saved value wants rows. Then each node, in
 // order, takes the wished-for order if it can, and what still does not fit is copied.
+#include "planner/homes.h"
 #include "planner/passes.h"
 #include "planner/value.h"
 
@@ -45,7 +46,7 @@ static void pass_wishes_on(const Node *node) {
     for (int i = 0; i < node->operands.count; i++) {
         const Value *operand = node->operands.items[i];
         OperandRule rule = rule_of(node, i);
-        bool overwritten = rule.overwritten || (node->destination == DESTINATION_WINDOW && i == 1);
+        bool overwritten = node_must_overwrite(node, i);
         if (node->destination == DESTINATION_RESHAPED || rule.layout == LAYOUT_DENSE)
             wish(operand, ORDER_ROW);
         else if (rule.overwritten && !info->mirror)
@@ -56,23 +57,39 @@ static void pass_wishes_on(const Node *node) {
     }
 }
 
+// A carry has one order from its start to its final.
+static void pass_carried_wish_on(const Node *node) {
+    Result *result = &node->results[0];
+    const Result *final = &node->partner->results[0];
+    if (node->kind == NODE_CARRY && !result->has_preference) {
+        result->has_preference = final->has_preference;
+        result->preference = final->preference;
+    }
+    if (result->has_preference && node->operands.count > 0)
+        wish(node->operands.items[0], result->preference);
+}
+
 static void gather_wishes(Graph *graph) {
     graph_each_root(graph, keep, NULL);
     LIST_EACH(output, graph->outputs)
         wish(output->value, ORDER_ROW);
     for (int i = graph->nodes.count - 1; i >= 0; i--) {
         const Node *node = graph->nodes.items[i];
-        LIST_EACH(operand, node->operands)
-            if (!(*operand)->source->last_user)
-                (*operand)->source->last_user = node;
+        // A final does not read its carry.
+        for (int j = 0; j < (node->kind == NODE_FINAL ? 1 : node->operands.count); j++)
+            if (!node->operands.items[j]->source->last_user)
+                node->operands.items[j]->source->last_user = node;
         if (node->kind == NODE_PRIMITIVE)
             pass_wishes_on(node);
+        else if (node_is_carried(node))
+            pass_carried_wish_on(node);
     }
 }
 
 static const Value *add_copy(Graph *graph, const Origin *origin, const Value *value, Order order) {
     graph->origin = origin;
     Node *node = graph_add_copy(graph, value, &value->shape, "copy");
+    node->body = graph->body;
     node->results[0].view = view_dense(value_dtype(value), &value->shape, order);
     return graph_result(graph, &node->results[0], false);
 }
@@ -90,10 +107,16 @@ static const Value *copy_matrix(Graph *graph, const Node *node, const Value *val
                            &value->shape);
 }
 
+// A node in an inner body or on a higher level will want it again.
+static bool is_last_use(const Node *node, const Result *source) {
+    return source->node && !source->kept && source->last_user == node &&
+           node_result_body(source->node) == node->body && source->node->level == node->level;
+}
+
 static bool can_overwrite(const Node *node, int index, Order order) {
     const Value *operand = node->operands.items[index];
     const Result *source = operand->source;
-    if (!source->node || source->kept || source->last_user != node || operand->conjugated ||
+    if (!is_last_use(node, source) || operand->conjugated ||
         source->dtype != node->results[0].dtype || !value_is_whole(operand) ||
         !shape_equal(&operand->shape, &node->results[0].shape))
         return false;
@@ -199,13 +222,17 @@ static Order choose_program_order(const Node *node) {
     return ORDER_ROW;
 }
 
-static void lay_out_program(Node *node) {
+static void lay_out_program(const Homes *homes, Node *node) {
     Result *result = &node->results[0];
     Order order = choose_program_order(node);
     result->view = view_dense(result->dtype, &result->shape, order);
-    for (int i = 0; is_map(node) && node->overwritten < 0 && i < node->operands.count; i++)
-        if (can_overwrite(node, i, order))
+    if (!is_map(node) || homes_is_vacant(homes, result))
+        return;
+    for (int i = 0; i < node->operands.count; i++) {
+        bool at_home = result->home && node->operands.items[i]->source->home == result->home;
+        if ((node->overwritten < 0 || at_home) && can_overwrite(node, i, order))
             node->overwritten = i;
+    }
 }
 
 // Memory that has two names at once is overwritten under neither.
@@ -219,48 +246,78 @@ static void lay_out_reshape(Node *node) {
     if (!node->aliases)
         return;
     result->view.offset = view.offset;
-    if (source->kept || source->last_user != node || !value_is_whole(operand))
+    if (!is_last_use(node, source) || !value_is_whole(operand))
         source->kept = result->kept = true;
 }
 
-static void lay_out_update(Graph *graph, Node *node) {
+// The result takes the place of an operand, in the wished-for order if that needs no copy.
+static Order lay_out_over(Graph *graph, Node *node, int index) {
     Result *result = &node->results[0];
     Order order = result->has_preference ? result->preference : ORDER_ROW;
-    if (node->operands.count > 1) {
-        const Value **base = &node->operands.items[1];
-        node->overwritten = 1;
-        if (!can_overwrite(node, 1, order) && can_overwrite(node, 1, order_opposite(order)))
+    if (index < node->operands.count) {
+        const Value **base = &node->operands.items[index];
+        // A copy at the start of a loop is better than one in every pass.
+        bool may_turn = node->kind != NODE_CARRY || !result->has_preference;
+        node->overwritten = index;
+        if (may_turn && !can_overwrite(node, index, order) &&
+            can_overwrite(node, index, order_opposite(order)))
             order = order_opposite(order);
-        if (!can_overwrite(node, 1, order))
+        if (!can_overwrite(node, index, order))
             *base = add_copy(graph, node->origin, *base, order);
     }
     result->view = view_dense(result->dtype, &result->shape, order);
+    return order;
+}
+
+static void lay_out_carry(Graph *graph, Node *carry) {
+    // The condition of a side never changes, so it needs no memory of its own.
+    if (!body_repeats(carry->owner) && carry == body_condition(carry->owner)) {
+        carry->aliases = carry->operands.items[0]->source->kept = true;
+        carry->results[0].view = value_view(carry->operands.items[0]);
+        return;
+    }
+    Order order = lay_out_over(graph, carry, 0);
+    Result *next = carry_next(carry)->source;
+    if (next->node->kind == NODE_PRIMITIVE && next->node->body == carry->owner) {
+        next->has_preference = false;
+        wish(carry_next(carry), order);
+    }
+}
+
+static void lay_out(Homes *homes, Node *node) {
+    Graph *graph = homes->graph;
+    Result *result = &node->results[0];
+    graph->body = node->body;
+    graph->level = node->level;
+    if (node->kind == NODE_INPUT)
+        result->view = view_dense(result->dtype, &result->shape, ORDER_ROW);
+    else if (node->kind == NODE_CARRY)
+        lay_out_carry(graph, node);
+    else if (node->kind == NODE_FINAL)
+        result->view = node->partner->results[0].view;
+    else if (node->destination == DESTINATION_RESHAPED)
+        lay_out_reshape(node);
+    else if (node->destination == DESTINATION_WINDOW)
+        lay_out_over(graph, node, PROGRAM_BASE);
+    else if (node->primitive == PRIMITIVE_PROGRAM)
+        lay_out_program(homes, node);
+    else
+        lay_out_call(graph, node);
+    homes_settle(homes, node);
+    LIST_PUSH(graph->arena, graph->nodes, node);
 }
 
 Status pass_choose_layouts(Planning *planning, Error *error) {
     (void)error;
     Graph *graph = planning->graph;
+    Homes homes = homes_new(graph);
     gather_wishes(graph);
     Nodes nodes = graph->nodes;
     graph->nodes = (Nodes){0};
-    LIST_EACH(entry, nodes) {
-        Node *node = *entry;
-        if (node->kind == NODE_INPUT) {
-            Result *result = &node->results[0];
-            result->view = view_dense(result->dtype, &result->shape, ORDER_ROW);
-        } else {
-            node->overwritten = -1;
-            if (node->destination == DESTINATION_RESHAPED)
-                lay_out_reshape(node);
-            else if (node->destination == DESTINATION_WINDOW)
-                lay_out_update(graph, node);
-            else if (node->primitive == PRIMITIVE_PROGRAM)
-                lay_out_program(node);
-            else
-                lay_out_call(graph, node);
-        }
-        LIST_PUSH(graph->arena, graph->nodes, node);
-    }
+    LIST_EACH(node, nodes)
+        lay_out(&homes, *node);
+    graph->body = NULL;
+    graph->level = 0;
     LIST_EACH(output, graph->outputs) {
         if (value_is_empty(output->value))
             continue;

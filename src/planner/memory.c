@@ -4,8 +4,6 @@
 // that does not fit is all of it reused.
 #include "planner/passes.h"
 
-#include <stdlib.h>
-
 // What may be spent to keep steps independent. Steps with more data fill a GPU by themselves.
 #define CONCURRENCY_BYTES (128 * MIB)
 
@@ -13,9 +11,9 @@
 enum { MAX_PROBES = 64, MAX_ANCESTORS = 64 };
 
 typedef struct Life {
-    int last;      // task
-    Indices users; // its last writer and the readers since
-    bool is_input, is_output, is_checked;
+    int first, last; // tasks; it is never freed if the last is NO_TASK
+    Indices users;   // its last writer and the readers since
+    bool is_input, is_output;
     bool overwritten; // in place, or by a buffer before or after it in its memory
     struct Block *block;
 } Life;
@@ -61,6 +59,7 @@ static void each_buffer(Assigner *assigner, int id,
 static void note_use(Assigner *assigner, int id, int buffer, bool written) {
     Life *life = &assigner->lives[buffer];
     TaskKind kind = assigner->plan->tasks.items[id].kind;
+    life->first = life->users.count > 0 ? life->first : id;
     life->overwritten |= written && life->users.count > 0;
     life->users.count = written ? 0 : life->users.count;
     LIST_PUSH(assigner->arena, life->users, id);
@@ -212,12 +211,33 @@ static void place(Assigner *assigner, int id, int index, bool written) {
     }
 }
 
-static void release(Assigner *assigner, int id, int index, bool written) {
-    (void)written;
-    Life *life = &assigner->lives[index];
-    if (life->last == id && !life->block->free && !life->is_checked &&
-        !(assigner->roomy && life->is_output))
-        list_as_free(&assigner->heaps[assigner->plan->buffers.items[index].device], life->block);
+// What is made before a loop and used in it is needed until the loop ends, and what a higher level
+// of a sweep uses is needed again at the next point.
+static int last_need(const Assigner *assigner, const Life *life) {
+    const Task *tasks = assigner->plan->tasks.items;
+    if (life->users.count == 0 || tasks[life->last].level > tasks[life->first].level ||
+        (assigner->roomy && life->is_output))
+        return NO_TASK;
+    int last = life->last;
+    for (const PlanBody *body = tasks[last].body; body && body->begin > life->first;
+         body = body->parent)
+        last = body->repeats ? body->end : last;
+    return last;
+}
+
+// By task, the buffers that are free after it.
+static Indices *list_releases(Assigner *assigner) {
+    const Plan *plan = assigner->plan;
+    Indices *releases = ARENA_NEW(assigner->arena, Indices, (size_t)plan->tasks.count);
+    for (int index = 0; index < plan->buffers.count; index++)
+        assigner->lives[index].last = last_need(assigner, &assigner->lives[index]);
+    LIST_EACH(check, plan->checks)
+        for (int i = 0; i < check->check.value_count; i++)
+            assigner->lives[check->values[i].buffer].last = NO_TASK;
+    for (int index = 0; index < plan->buffers.count; index++)
+        if (assigner->lives[index].last != NO_TASK)
+            LIST_PUSH(assigner->arena, releases[assigner->lives[index].last], index);
+    return releases;
 }
 
 // Whether the plan fits. It goes on past the limit, to learn how much it would need.
@@ -231,34 +251,17 @@ static bool assign(Assigner *assigner) {
     plan->peak_bytes = ARENA_NEW(assigner->arena, int64_t, devices);
     for (int id = 0; id < plan->tasks.count; id++)
         each_buffer(assigner, id, note_use);
-    LIST_EACH(check, plan->checks)
-        for (int i = 0; i < check->check.value_count; i++)
-            assigner->lives[check->values[i].buffer].is_checked = true;
+    const Indices *releases = list_releases(assigner);
     int64_t peak = 0;
     for (int id = 0; id < plan->tasks.count && peak < INT64_MAX / 4; id++) {
         mark_ancestors(assigner, id);
         each_buffer(assigner, id, place);
-        each_buffer(assigner, id, release);
+        LIST_EACH(index, releases[id])
+            list_as_free(&assigner->heaps[plan->buffers.items[*index].device],
+                         assigner->lives[*index].block);
         peak = larger(peak, plan->peak_bytes[plan->tasks.items[id].device]);
     }
     return peak <= plan->machine.memory_bytes;
-}
-
-static int compare_ids(const void *left, const void *right) {
-    return COMPARE(*(const int *)left, *(const int *)right);
-}
-
-static void merge_edges(Arena *arena, Task *task, const Indices *more) {
-    LIST_EACH(edge, *more)
-        LIST_PUSH(arena, task->after, *edge);
-    if (task->after.count == 0)
-        return;
-    qsort(task->after.items, (size_t)task->after.count, sizeof(int), compare_ids);
-    int kept = 1;
-    LIST_EACH(edge, task->after)
-        if (*edge != task->after.items[kept - 1])
-            task->after.items[kept++] = *edge;
-    task->after.count = kept;
 }
 
 Status pass_assign_memory(Planning *planning, Error *error) {
@@ -279,7 +282,9 @@ Status pass_assign_memory(Planning *planning, Error *error) {
     }
     for (int id = 0; id < plan->tasks.count; id++) {
         Task *task = &plan->tasks.items[id];
-        merge_edges(planning->arena, task, &assigner.edges[id]);
+        LIST_EACH(edge, assigner.edges[id])
+            LIST_PUSH(planning->arena, task->after, *edge);
+        indices_sort_distinct(&task->after);
         if (task->kind == TASK_READ)
             task->input_survives = !assigner.lives[task->results[0].view.buffer].overwritten;
     }

@@ -16,8 +16,14 @@ Status pass_prune(Planning *planning, Error *error);
 // Replaces formulas by cheaper ones of the same meaning, and leaves the graph sorted and pruned.
 Status pass_rewrite(Planning *planning, Error *error);
 
+// Moves each node to the body in which it is best run, and each check's verdict out of the bodies.
+Status pass_nest(Planning *planning, Error *error);
+
 // Turns elementwise nodes and reductions into scalar programs, joining them where it is free.
 Status pass_fuse(Planning *planning, Error *error);
+
+// Orders the nodes by level and by body, and so that carries can be updated in place.
+Status pass_order(Planning *planning, Error *error);
 
 // Gives each result its strides, decides what is overwritten in place, and adds the copies that
 // primitives need.
@@ -28,6 +34,9 @@ Status pass_make_tasks(Planning *planning, Error *error);
 
 // Gives each buffer an offset, and adds an edge for each reuse of memory.
 Status pass_assign_memory(Planning *planning, Error *error);
+
+// Leads each edge that crosses the border of a body to its first or last task.
+Status pass_seal_bodies(Planning *planning, Error *error);
 
 Status pass_cut_segments(Planning *planning, Error *error);
 Status pass_predict(Planning *planning, Error *error);

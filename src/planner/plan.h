@@ -14,6 +14,22 @@ enum { NO_TASK = -1 };
 typedef LIST(int) Indices;
 typedef LIST(const char *) Names;
 
+void indices_sort_distinct(Indices *indices);
+
+// Consecutive tasks that run while a condition holds: a loop, or one side of a conditional. The
+// first and the last are PRIMITIVE_BEGIN and PRIMITIVE_END, and no other has an edge to the
+// outside.
+typedef struct PlanBody {
+    const char *step;
+    int index;
+    const struct PlanBody *parent;
+    int begin, end;
+    bool repeats;
+    int64_t passes; // the most
+    // A task in it that needs the host, so that the scheduler runs each pass; else NO_TASK.
+    int host_task;
+} PlanBody;
+
 // Memory for one value, and for whatever overwrites it in place.
 typedef struct Buffer {
     int device;
@@ -38,6 +54,7 @@ typedef struct Task {
     // In a sweep it runs again only at the points where the param of this level, or of a lower one,
     // has changed. Tasks are in the order of their levels, and writes have the highest.
     int level;
+    const PlanBody *body; // the innermost that it is in, or begins or ends
     const char *step;
     const char *op;
     Names fused_steps; // others whose work it does
@@ -52,7 +69,9 @@ typedef struct Task {
     double flops, bytes, seconds;
 } Task;
 
-// Consecutive compute tasks on one device, which need nothing from the host in between.
+// Consecutive compute tasks on one device, which need nothing from the host in between. A body
+// is a segment by itself or lies within one, unless the scheduler runs it; then its first and its
+// last task are each alone in one.
 typedef struct Segment {
     int device;
     int first, count;
@@ -61,7 +80,7 @@ typedef struct Segment {
 
 typedef struct PlanCheck {
     Check check;
-    View values[CHECK_MAX_VALUES];
+    View *values;
     int task; // the last one that computes a value of it
 } PlanCheck;
 
@@ -84,6 +103,7 @@ typedef struct Plan {
     Machine machine;
     LIST(Task) tasks; // every edge points backwards
     LIST(Buffer) buffers;
+    LIST(PlanBody) bodies; // in the order of their beginnings
     LIST(Segment) segments;
     LIST(PlanCheck) checks;
     LIST(PlanOutput) outputs;
@@ -97,8 +117,25 @@ static inline int plan_param_source(int input_count, int param) {
     return input_count + param;
 }
 
+static inline bool task_is_border(const Task *task) {
+    return task->primitive == PRIMITIVE_BEGIN || task->primitive == PRIMITIVE_END;
+}
+
+// The body in each pass of which it runs once, or NULL.
+static inline const PlanBody *task_runs_in(const Task *task) {
+    return task->primitive == PRIMITIVE_BEGIN ? task->body->parent : task->body;
+}
+
+// How often it runs if every loop goes to its count. Its flops, bytes and seconds are for once.
+double task_most_runs(const Task *task);
+
+static inline bool body_is_on_host(const PlanBody *body) {
+    return body && body->host_task != NO_TASK;
+}
+
+// A graph can hold no events in a body.
 static inline bool task_is_timed(const Task *task) {
-    return task->seconds > PLAN_TIMED_SECONDS;
+    return task->seconds > PLAN_TIMED_SECONDS && (!task->body || body_is_on_host(task->body));
 }
 
 // The number of matrices in the batch that a matrix primitive works on.

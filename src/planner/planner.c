@@ -15,9 +15,12 @@ static const struct {
     const char *name;
     Status (*run)(Planning *planning, Error *error);
 } passes[] = {
-    {"prune", pass_prune},           {"rewrite", pass_rewrite},  {"fuse", pass_fuse},
-    {"layout", pass_choose_layouts}, {"tasks", pass_make_tasks}, {"memory", pass_assign_memory},
-    {"segments", pass_cut_segments}, {"predict", pass_predict},  {"verify", pass_verify},
+    {"prune", pass_prune},      {"rewrite", pass_rewrite},
+    {"nest", pass_nest},        {"fuse", pass_fuse},
+    {"order", pass_order},      {"layout", pass_choose_layouts},
+    {"tasks", pass_make_tasks}, {"memory", pass_assign_memory},
+    {"seal", pass_seal_bodies}, {"segments", pass_cut_segments},
+    {"predict", pass_predict},  {"verify", pass_verify},
 };
 
 Graph *planner_check(const Job *job, const InputHeader *headers, Diagnostics *diagnostics) {
@@ -27,7 +30,7 @@ Graph *planner_check(const Job *job, const InputHeader *headers, Diagnostics *di
     resolve_names(&scope);
     infer_values(&scope, headers);
     if (diagnostics_error_count(diagnostics) == 0)
-        resolve_warn_of_unneeded(&scope);
+        resolve_warn_of_unneeded(graph, &scope.top);
     return graph;
 }
 

@@ -30,6 +30,9 @@ static double unread_by_gathers(const Task *task) {
 void predict_task(const Machine *machine, Task *task) {
     task->bytes = traffic(task->operands, task->operand_count) +
                   traffic(task->results, task->result_count) - unread_by_gathers(task);
+    // A placed program writes one part of its result, and does not read the base.
+    if (task->settings.program && task->settings.program->is_placed)
+        task->bytes = 2 * traffic(&task->operands[PROGRAM_VALUES], 1);
     if (task->kind != TASK_COMPUTE) {
         task->seconds = task->bytes / (task->kind == TASK_READ ? machine->read_bytes_per_second
                                                                : machine->write_bytes_per_second);
@@ -58,9 +61,10 @@ Status pass_predict(Planning *planning, Error *error) {
                                                       : &device_free[task->device];
         LIST_EACH(earlier, task->after)
             *resource = fmax(*resource, finish[*earlier]);
-        finish[id] = *resource += task->seconds;
+        double seconds = task->seconds * task_most_runs(task);
+        finish[id] = *resource += seconds;
         end = fmax(end, finish[id]);
-        plan->predicted_compute_seconds += task->kind == TASK_COMPUTE ? task->seconds : 0;
+        plan->predicted_compute_seconds += task->kind == TASK_COMPUTE ? seconds : 0;
     }
     plan->predicted_seconds = plan->machine.start_seconds + end;
     return STATUS_OK;

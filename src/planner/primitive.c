@@ -12,6 +12,7 @@ const PrimitiveInfo *const primitives[PRIMITIVE_COUNT] = {
     [PRIMITIVE_GESVD] = &primitive_gesvd,     [PRIMITIVE_SYEVD] = &primitive_syevd,
     [PRIMITIVE_GEEV] = &primitive_geev,       [PRIMITIVE_SCAN] = &primitive_scan,
     [PRIMITIVE_SORT] = &primitive_sort,       [PRIMITIVE_SCATTER] = &primitive_scatter,
+    [PRIMITIVE_BEGIN] = &primitive_begin,     [PRIMITIVE_END] = &primitive_end,
 };
 
 OperandRule primitive_operand_rule(Primitive primitive, const Settings *settings, int index,

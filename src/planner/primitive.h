@@ -29,6 +29,8 @@ typedef enum Primitive {
     PRIMITIVE_SCAN,
     PRIMITIVE_SORT,
     PRIMITIVE_SCATTER,
+    PRIMITIVE_BEGIN,
+    PRIMITIVE_END,
     PRIMITIVE_COUNT,
 } Primitive;
 

@@ -6,7 +6,7 @@
 double plan_total_flops(const Plan *plan) {
     double flops = 0;
     LIST_EACH(task, plan->tasks)
-        flops += task->flops;
+        flops += task->flops * task_most_runs(task);
     return flops;
 }
 
@@ -48,7 +48,11 @@ static void print_task_row(const Task *task, int id, int segment, FILE *stream) 
     Label graph = {0};
     if (segment >= 0)
         label_append(&graph, "%d", segment);
-    fprintf(stream, "%5d %6d %7s  %-12s %11s %9s %9s  ", id, task->device, graph.chars, task->op,
+    Label op = {0};
+    for (const PlanBody *body = task->body; body; body = body->parent)
+        label_append(&op, "%s", body == task->body && task_is_border(task) ? "" : ". ");
+    label_append(&op, "%s", task->op);
+    fprintf(stream, "%5d %6d %7s  %-14s %11s %9s %9s  ", id, task->device, graph.chars, op.chars,
             task->flops > 0 ? flops_text(task->flops).chars : "", bytes_text(task->bytes).chars,
             seconds_text(task->seconds).chars);
     print_visible(stream, steps.chars, strlen(steps.chars));
@@ -73,8 +77,25 @@ static void print_rewrites(const Plan *plan, FILE *stream) {
     }
 }
 
+static void print_body(const Plan *plan, const PlanBody *body, FILE *stream) {
+    Label text = {0};
+    label_append(&text, "%s '%s' (tasks %d to %d", body->repeats ? "loop" : "a side of", body->step,
+                 body->begin, body->end);
+    if (body->repeats)
+        label_append(&text, ", up to %" PRId64 " passes", body->passes);
+    if (body_is_on_host(body)) {
+        const Task *cause = &plan->tasks.items[body->host_task];
+        label_append(&text, ") is %s by the scheduler: %s in step '%s' cannot be captured",
+                     body->repeats ? "replayed" : "run", cause->op, cause->step);
+    } else {
+        label_append(&text, ") stays on the device");
+    }
+    print_visible(stream, text.chars, strlen(text.chars));
+    fputc('\n', stream);
+}
+
 void plan_print_text(const Plan *plan, FILE *stream) {
-    fprintf(stream, "%5s %6s %7s  %-12s %11s %9s %9s  %s\n", "task", "device", "segment", "op",
+    fprintf(stream, "%5s %6s %7s  %-14s %11s %9s %9s  %s\n", "task", "device", "segment", "op",
             "arithmetic", "traffic", "time", "step");
     for (int id = 0, cursor = 0; id < plan->tasks.count; id++)
         print_task_row(&plan->tasks.items[id], id, segment_of(plan, id, &cursor), stream);
@@ -88,6 +109,8 @@ void plan_print_text(const Plan *plan, FILE *stream) {
                     "segment %d runs between graphs: %s needs the host and cannot be captured\n", i,
                     first->op);
     }
+    LIST_EACH(body, plan->bodies)
+        print_body(plan, body, stream);
     for (int device = 0; device < plan->machine.device_count; device++)
         fprintf(stream, "device %d (%s): peak memory %s of %s\n", device, plan->machine.model,
                 bytes_text((double)plan->peak_bytes[device]).chars,
@@ -112,7 +135,9 @@ static void print_task_json(const Task *task, int id, int segment, FILE *stream)
     if (segment >= 0)
         fprintf(stream, "\"segment\": %d, \"captured\": %s, ", segment,
                 is_uncaptured(task) ? "false" : "true");
-    fputs("\"after\": [", stream);
+    if (task->body)
+        fprintf(stream, "\"body\": %d, ", task->body->index);
+    fprintf(stream, "\"level\": %d, \"after\": [", task->level);
     print_indices(&task->after, stream);
     fprintf(stream, "], \"flops\": %.0f, \"bytes\": %.0f, \"predicted_seconds\": %.6g}",
             task->flops, task->bytes, task->seconds);
@@ -131,6 +156,23 @@ static void print_rewrites_json(const Plan *plan, FILE *stream) {
     fputs(plan->rewrites.count > 0 ? "\n  ]\n" : "]\n", stream);
 }
 
+static void print_bodies_json(const Plan *plan, FILE *stream) {
+    fputs("  \"bodies\": [", stream);
+    LIST_EACH(body, plan->bodies) {
+        fputs(body->index ? ",\n    {\"step\": " : "\n    {\"step\": ", stream);
+        print_json_string(stream, body->step);
+        fprintf(stream,
+                ", \"kind\": \"%s\", \"begin\": %d, \"end\": %d, \"passes\": %" PRId64
+                ", \"captured\": %s",
+                body->repeats ? "loop" : "if", body->begin, body->end, body->passes,
+                body_is_on_host(body) ? "false" : "true");
+        if (body_is_on_host(body))
+            fprintf(stream, ", \"uncaptured_task\": %d", body->host_task);
+        fputc('}', stream);
+    }
+    fputs(plan->bodies.count > 0 ? "\n  ],\n" : "],\n", stream);
+}
+
 void plan_print_json(const Plan *plan, FILE *stream) {
     fputs("{\n  \"machine\": ", stream);
     print_json_string(stream, plan->machine.model);
@@ -147,6 +189,7 @@ void plan_print_json(const Plan *plan, FILE *stream) {
         fprintf(stream, "%s%" PRId64, device ? ", " : "", plan->peak_bytes[device]);
     fprintf(stream, "],\n  \"predicted_seconds\": %.6g,\n  \"predicted_compute_seconds\": %.6g,\n",
             plan->predicted_seconds, plan->predicted_compute_seconds);
+    print_bodies_json(plan, stream);
     print_rewrites_json(plan, stream);
     fputs("}\n", stream);
 }

@@ -12,6 +12,9 @@ enum {
     PROGRAM_PARTIAL_BYTES = 32,
 };
 
+// The operands of a program that fills a part of its result.
+enum { PROGRAM_VALUES, PROGRAM_BASE, PROGRAM_PLACES };
+
 typedef enum InstructionKind {
     INSTRUCTION_CONSTANT,
     INSTRUCTION_LOAD,     // the operand's element
@@ -54,6 +57,9 @@ typedef struct Program {
     // Each result is reduced in this many parts, joined in order. It follows from the shape alone,
     // so the bits of a sum do not depend on the machine's load or its number of cores.
     int64_t parts;
+    // The result has one more axis than the space, and operand PROGRAM_PLACES holds the index along
+    // it, which is clamped as a gather's is.
+    bool is_placed;
 } Program;
 
 static inline const char *reduction_name(Reduction reduction) {

@@ -6,21 +6,57 @@
 #include "planner/ops/function.h"
 #include "planner/planner.h"
 
-typedef enum SymbolKind { SYMBOL_PARAM, SYMBOL_INPUT, SYMBOL_STEP, SYMBOL_ARGUMENT } SymbolKind;
+typedef enum SymbolKind {
+    SYMBOL_PARAM,
+    SYMBOL_INPUT,
+    SYMBOL_STEP,
+    SYMBOL_STATE,
+    SYMBOL_INDEX,
+    SYMBOL_MEMBER, // of a loop, as seen from outside
+    SYMBOL_ARGUMENT,
+} SymbolKind;
 
 typedef struct Symbol {
     SymbolKind kind;
     Name name;
-    int index; // among the job's params, inputs or steps
+    int index; // among the job's params or inputs, or its frame's steps
+    struct Frame *frame;
+    struct Frame *loop; // if it names one
     const Value *value;
+    int level; // the highest of the swept params that were folded into it
 } Symbol;
+
+typedef LIST(Symbol *) Symbols;
+
+#define MEMBER_ITERATIONS "iterations"
+#define MEMBER_CONVERGED "converged"
+
+typedef struct StepUse {
+    bool is_needed;
+    bool is_tested; // `until` needs it
+    struct Frame *loop;
+} StepUse;
+
+// The names of the job, or of one loop.
+typedef struct Frame {
+    struct Frame *parent;
+    const Loop *loop;
+    const char *path; // what goes before a step's name, as in "cg."
+    bool is_unneeded;
+    Table symbols;
+    Steps steps;   // a loop's own, then one called "next.x" for each in its `next`
+    StepUse *uses; // by step
+    Indices order; // each step after those that it names
+    Symbols members;
+    Table members_by_name;
+    struct References *references; // where resolve.c notes the steps that are named
+} Frame;
 
 typedef struct Scope {
     Graph *graph;
     const Job *job;
-    Table symbols;
-    Indices step_order; // each step after those that it names
-    bool *step_is_needed;
+    Frame top, *frame;
+    bool is_sketching; // only types and shapes are wanted of the loops that are met
     // For inlining.c.
     Table functions;             // the job's own, by name
     Table expansions;            // by the address of the call
@@ -28,21 +64,50 @@ typedef struct Scope {
     int expanded_terms;
 } Scope;
 
-// resolve.c: fills the scope, and reports unknown and repeated names, and cycles.
-void resolve_names(Scope *scope);
-void resolve_warn_of_unneeded(Scope *scope);
+// names.c
+
+// Adds a symbol to the current frame; NULL, with a report, if the name is taken there.
+Symbol *scope_define(Scope *scope, SymbolKind kind, Name name, int index);
+
+// Defines the steps of the current frame, and makes a frame for each that is a loop.
+void scope_define_steps(Scope *scope);
 
 // The symbol that this very definition made; NULL for "_" and for a repeated name.
 Symbol *scope_definition(const Scope *scope, Name name);
 
+// What a name means in the current frame, or NULL.
+Symbol *scope_find(const Scope *scope, const char *name);
+
+// What an expression names: `x`, `next.x`, or a loop's `cg.x`. Otherwise NULL.
+Symbol *scope_named_by(const Scope *scope, const Expr *expr);
+
+// What `next.NAME` means: the state itself if it stays, and NULL if there is no such state.
+Symbol *scope_next_of(const Scope *scope, const char *name);
+
+// Whether the expression is `next.x` in a loop, whatever x is.
+bool scope_is_next(const Scope *scope, const Expr *expr);
+
+// resolve.c: fills the scope, and reports unknown and repeated names, and cycles.
+void resolve_names(Scope *scope);
+void resolve_warn_of_unneeded(Graph *graph, const Frame *frame);
+
 // infer.c: builds the graph for every input, step, assertion and saved value.
 void infer_values(Scope *scope, const InputHeader *headers);
+
+// infer.c: one of the current frame's.
+void infer_step(Scope *scope, int index);
+
+// loops.c: gives values to the members of the loop, which has the current origin.
+void infer_loop(Scope *scope, Frame *frame);
 
 // inputs.c
 const Value *infer_input(Graph *graph, const Input *input, int index, const InputHeader *header);
 
 // evaluate.c
 const Value *evaluate(Scope *scope, const Expr *expr);
+
+// Reports a value that is no scalar.
+const Value *evaluate_scalar(Scope *scope, const Expr *expr, const char *what);
 
 // A scalar known before the run. `what` names it in messages.
 bool evaluate_constant(Scope *scope, const Expr *expr, const char *what, Scalar *constant);

@@ -53,17 +53,31 @@ const Value *selection_read(Scope *scope, const Selection *selection, const Valu
     return checked(scope, selection, arrange(graph, selection, value));
 }
 
+// The part of an array that is being written: a window, and picks within that.
+typedef struct Part {
+    const Shape *window;
+    const AxisSource *map;
+    const AxisPick *picks;
+    int pick_count;
+} Part;
+
 // Each pick but the last reads its part, has the others write into that, and puts it back. Only
 // the last can name a place twice.
-static const Value *write_picks(Graph *graph, const AxisPick *picks, int count, const Value *base,
-                                const Value *values, bool adds) {
-    if (count == 0)
-        return adds ? build_binary(graph, SCALAR_ADD, base, values) : values;
-    if (count > 1) {
-        const Value *part = pick_read(graph, &picks->pick, base, picks->axis);
-        values = write_picks(graph, picks + 1, count - 1, part, values, adds);
+static const Value *write_part(Graph *graph, Part part, const Value *base, const Value *values,
+                               bool adds) {
+    const Value *window = value_remap(graph, base, part.window, part.map);
+    const AxisPick *first = part.picks;
+    if (part.pick_count > 0 && !first->pick.may_repeat) {
+        const Value *picked = pick_read(graph, &first->pick, window, first->axis);
+        Part rest = {&picked->shape, value_identity_map, first + 1, part.pick_count - 1};
+        values = write_part(graph, rest, picked, values, adds);
+        return pick_place(graph, &first->pick, base, part.map, first->axis, values);
     }
-    return pick_write(graph, &picks->pick, base, picks->axis, values, adds && count == 1);
+    if (part.pick_count > 0)
+        values = pick_write(graph, &first->pick, window, first->axis, values, adds);
+    else if (adds)
+        values = build_binary(graph, SCALAR_ADD, window, values);
+    return value_equal(window, base) ? values : ops_update(graph, base, part.map, values);
 }
 
 // As in NumPy's assignments, the values may have extra leading axes of size 1.
@@ -92,10 +106,7 @@ const Value *selection_write(Scope *scope, const Selection *selection, const Val
         checked(scope, selection, values);
         return base;
     }
-    const Value *window = value_remap(graph, base, &selection->window, selection->map);
-    bool is_whole = value_equal(window, base);
-    window = write_picks(graph, selection->picks, selection->pick_count, window,
-                         undo_arrangement(graph, selection, values), adds);
+    Part part = {&selection->window, selection->map, selection->picks, selection->pick_count};
     return checked(scope, selection,
-                   is_whole ? window : ops_update(graph, base, selection->map, window));
+                   write_part(graph, part, base, undo_arrangement(graph, selection, values), adds));
 }

@@ -1,12 +1,11 @@
 // The order of the tasks decides where segments are cut. A large read comes just before its first
 // use and a large write just after its value, so that they overlap other steps; small ones come
 // first and last, where they cut nothing.
+#include "planner/body.h"
 #include "planner/passes.h"
 #include "planner/value.h"
 
 #define OVERLAPPED_BYTES (4 * MIB)
-
-const char *const task_kind_names[] = {"read", "compute", "transfer", "write"};
 
 // Who has touched a buffer since it was last written.
 typedef struct Access {
@@ -21,6 +20,9 @@ typedef struct Maker {
     LIST(Access) accesses; // by buffer
     int *task_of;          // by node, plus one; 0 until it has a task
     Indices *outputs_of;   // by node
+    int level;
+    const Body *body; // the innermost that has begun and not ended
+    PlanBody *planned;
 } Maker;
 
 static int add_buffer(Maker *maker, int64_t bytes) {
@@ -41,6 +43,8 @@ static void add_edge(Maker *maker, Task *task, int earlier) {
 // Edges follow from what the task reads and writes.
 static int add_task(Maker *maker, Task task) {
     int id = maker->plan->tasks.count;
+    task.level = maker->level;
+    task.body = maker->planned;
     for (int i = 0; i < task.operand_count; i++) {
         if (task.operands[i].view.buffer == NO_BUFFER)
             continue;
@@ -50,6 +54,8 @@ static int add_task(Maker *maker, Task task) {
     }
     for (int i = 0; i < task.result_count; i++) {
         Access *access = &maker->accesses.items[task.results[i].view.buffer];
+        if (access->readers.count == 0)
+            add_edge(maker, &task, access->writer);
         LIST_EACH(reader, access->readers)
             add_edge(maker, &task, *reader);
         *access = (Access){.writer = id};
@@ -104,7 +110,7 @@ static void add_read(Maker *maker, Node *node) {
 // The task that computes the value; for an input, makes it if this is the first use.
 static int producer_of(Maker *maker, const Value *value) {
     Node *node = value->source->node;
-    if (node && !maker->task_of[node->id])
+    if (node && node->kind == NODE_INPUT && !maker->task_of[node->id])
         add_read(maker, node);
     return node ? maker->task_of[node->id] - 1 : NO_TASK;
 }
@@ -132,6 +138,13 @@ static void orient(Task *task, Order order) {
         info->mirror(task);
 }
 
+// The program's space, and then the axis along which it is placed.
+static Shape placed_reach(const Node *node) {
+    Shape reach = node->settings.program->space;
+    reach.sizes[reach.rank++] = node->place_count;
+    return reach;
+}
+
 // A backend sees the result of a program in the program's own space.
 static void aim(Graph *graph, Task *task, Node *node) {
     const Shape *space = &node->settings.program->space;
@@ -142,7 +155,8 @@ static void aim(Graph *graph, Task *task, Node *node) {
         view->buffer = buffer;
     } else if (node->destination == DESTINATION_WINDOW) {
         const Value *whole = graph_result(graph, node->results, false);
-        *view = value_view(value_remap(graph, whole, space, node->window));
+        Shape reach = node->settings.program->is_placed ? placed_reach(node) : *space;
+        *view = value_view(value_remap(graph, whole, &reach, node->window));
         // The base is never loaded. It stays an operand so that the task follows its writer.
         if (node->overwritten >= 0)
             task->operands[node->overwritten].view = *view;
@@ -176,9 +190,12 @@ static void add_compute(Maker *maker, Node *node) {
     }
     for (int i = 0; i < task.result_count; i++) {
         Result *result = &node->results[i];
-        result->view.buffer = i == 0 && node->overwritten >= 0
-                                  ? task.operands[node->overwritten].view.buffer
-                                  : add_buffer(maker, stored_bytes(result->dtype, &result->shape));
+        if (i == 0 && node->overwritten >= 0)
+            result->view.buffer = task.operands[node->overwritten].view.buffer;
+        else if (result->home)
+            result->view.buffer = result->home->results[0].view.buffer;
+        else
+            result->view.buffer = add_buffer(maker, stored_bytes(result->dtype, &result->shape));
         task.results[i].view = result->view;
     }
     if (node->primitive == PRIMITIVE_PROGRAM)
@@ -191,9 +208,112 @@ static void add_compute(Maker *maker, Node *node) {
     finish_node(maker, node, add_task(maker, task));
 }
 
+static void add_carry(Maker *maker, Node *node) {
+    Result *result = &node->results[0];
+    if (node->operands.count > 0) {
+        add_alias(maker, node);
+        return;
+    }
+    result->view.buffer = add_buffer(maker, stored_bytes(result->dtype, &result->shape));
+    maker->task_of[node->id] = NO_TASK + 1;
+}
+
+// Its operands are the first `count` carries.
+static int add_border(Maker *maker, Primitive primitive, int count) {
+    const Body *body = maker->body;
+    bool begins = primitive == PRIMITIVE_BEGIN;
+    Task task = {.kind = TASK_COMPUTE,
+                 .step = body->origin->step,
+                 .op = body_repeats(body) ? (begins ? "loop" : "repeat") : (begins ? "if" : "end"),
+                 .primitive = primitive,
+                 .operands = ARENA_NEW(maker->arena, Operand, (size_t)count),
+                 .operand_count = count,
+                 .workspace = NO_BUFFER,
+                 .seconds = maker->plan->machine.task_seconds};
+    for (int i = 0; i < count; i++)
+        task.operands[i].view = body->carries.items[i]->results[0].view;
+    for (int i = 0; begins && i < body->origin->after.count; i++)
+        add_edge(maker, &task, producer_of(maker, body->origin->after.items[i]));
+    return add_task(maker, task);
+}
+
+static void begin_bodies(Maker *maker, const Body *body) {
+    if (body == maker->body)
+        return;
+    begin_bodies(maker, body->parent);
+    PlanBody *planned = &maker->plan->bodies.items[maker->plan->bodies.count];
+    *planned = (PlanBody){.step = body->origin->step,
+                          .index = maker->plan->bodies.count++,
+                          .parent = maker->planned,
+                          .repeats = body_repeats(body),
+                          .passes = body->passes,
+                          .host_task = NO_TASK};
+    maker->body = body;
+    maker->planned = planned;
+    planned->begin = add_border(maker, PRIMITIVE_BEGIN, 1);
+}
+
+static void end_body(Maker *maker) {
+    const Body *body = maker->body;
+    int end = maker->planned->end = add_border(maker, PRIMITIVE_END, body->carries.count);
+    const PlanBody *parent = maker->planned->parent;
+    maker->body = body->parent;
+    maker->planned = parent ? &maker->plan->bodies.items[parent->index] : NULL;
+    LIST_EACH(carry, body->carries) {
+        (*carry)->partner->results[0].view = (*carry)->results[0].view;
+        finish_node(maker, (*carry)->partner, end);
+    }
+}
+
+// No read can be in a body. `first` is the first of its nodes.
+static void read_for_body(Maker *maker, Node *const *first) {
+    const Body *outermost = (*first)->body;
+    while (outermost->parent)
+        outermost = outermost->parent;
+    for (Node *const *node = first;; node++) {
+        LIST_EACH(operand, (*node)->operands)
+            producer_of(maker, *operand);
+        LIST_EACH(earlier, (*node)->origin->after)
+            producer_of(maker, *earlier);
+        if (*node == body_condition(outermost)->partner)
+            return;
+    }
+}
+
+static void add_node(Maker *maker, Node *const *entry) {
+    Node *node = *entry;
+    if (node->kind == NODE_INPUT || (node->kind == NODE_FINAL && maker->task_of[node->id]))
+        return;
+    if (node->body && !maker->body)
+        read_for_body(maker, entry);
+    begin_bodies(maker, node->body);
+    if (node->kind == NODE_FINAL)
+        end_body(maker);
+    else if (node->kind == NODE_CARRY)
+        add_carry(maker, node);
+    else
+        (node->aliases ? add_alias : add_compute)(maker, node);
+}
+
+static void add_level(Maker *maker) {
+    const Graph *graph = maker->graph;
+    LIST_EACH(node, graph->nodes)
+        if ((*node)->level == maker->level && (*node)->kind == NODE_INPUT &&
+            !is_overlapped(graph_result(maker->graph, (*node)->results, false)))
+            add_read(maker, *node);
+    LIST_EACH(node, graph->nodes)
+        if ((*node)->level == maker->level)
+            add_node(maker, node);
+    LIST_EACH(node, graph->nodes)
+        if ((*node)->level == maker->level && (*node)->kind == NODE_INPUT &&
+            !maker->task_of[(*node)->id])
+            add_read(maker, *node);
+}
+
 static void add_checks(Maker *maker) {
     LIST_EACH(check, maker->graph->checks) {
-        PlanCheck planned = {.check = check->check};
+        PlanCheck planned = {check->check,
+                             ARENA_NEW(maker->arena, View, (size_t)check->check.value_count)};
         for (int i = 0; i < check->check.value_count; i++) {
             planned.task = (int)larger(planned.task, producer_of(maker, check->values[i]));
             planned.values[i] = value_view(check->values[i]);
@@ -216,28 +336,24 @@ Status pass_make_tasks(Planning *planning, Error *error) {
                    .plan = planning->plan,
                    .task_of = ARENA_NEW(graph->arena, int, (size_t)graph->nodes_made),
                    .outputs_of = ARENA_NEW(graph->arena, Indices, (size_t)graph->nodes_made)};
-    Indices small_outputs = {0};
+    maker.plan->bodies.items = ARENA_NEW(graph->arena, PlanBody, (size_t)graph->bodies.count);
+    Indices late_outputs = {0};
     for (int i = 0; i < graph->outputs.count; i++) {
         const GraphOutput *output = &graph->outputs.items[i];
         const Value *value = output->value;
         LIST_PUSH(graph->arena, maker.plan->outputs,
                   ((PlanOutput){output->path, output->span, value_dtype(value), value->shape}));
-        Indices *list =
-            is_overlapped(value) ? &maker.outputs_of[value->source->node->id] : &small_outputs;
+        const Node *source = value->source->node;
+        bool early = is_overlapped(value) && source->level == graph->level_count - 1;
+        Indices *list = early ? &maker.outputs_of[source->id] : &late_outputs;
         if (!value_is_empty(value))
             LIST_PUSH(graph->arena, *list, i);
     }
-    LIST_EACH(node, graph->nodes)
-        if ((*node)->kind == NODE_INPUT &&
-            !is_overlapped(graph_result(graph, (*node)->results, false)))
-            add_read(&maker, *node);
-    LIST_EACH(node, graph->nodes)
-        if ((*node)->kind == NODE_PRIMITIVE)
-            ((*node)->aliases ? add_alias : add_compute)(&maker, *node);
-    LIST_EACH(node, graph->nodes)
-        if (!maker.task_of[(*node)->id])
-            add_read(&maker, *node);
-    LIST_EACH(output, small_outputs)
+    for (int level = 0; level < graph->level_count; level++) {
+        maker.level = level;
+        add_level(&maker);
+    }
+    LIST_EACH(output, late_outputs)
         add_write(&maker, *output);
     add_checks(&maker);
     maker.plan->rewrites = graph->rewrites;

@@ -1,5 +1,6 @@
 #include "planner/verify.h"
 
+#include <limits.h>
 #include <stdlib.h>
 
 // Memory is cut at every buffer's ends, so that a cell is either all in a buffer or all outside.
@@ -12,6 +13,7 @@ typedef struct Cell {
     int holds; // the buffer that was last written here
     int writer;
     int writes;
+    int needed_until; // the task up to which it must not be written
     Indices readers;
 } Cell;
 
@@ -114,6 +116,22 @@ static Status check_view(Verifier *verifier, const View *view) {
     return STATUS_OK;
 }
 
+// A loop reads in each pass, and a level of a sweep at each point, what was written before it.
+static void note_rereads(Verifier *verifier, Cell *cell, int index) {
+    const Task *tasks = verifier->plan->tasks.items;
+    const Task *task = &tasks[verifier->task];
+    if (tasks[cell->writer].level < task->level)
+        cell->needed_until = INT_MAX;
+    for (const PlanBody *body = task_runs_in(task); body && body->begin > cell->writer;
+         body = body->parent) {
+        bool carried = false;
+        for (int i = 0; i < tasks[body->end].operand_count; i++)
+            carried |= tasks[body->end].operands[i].view.buffer == index;
+        if (body->repeats && !carried)
+            cell->needed_until = (int)larger(cell->needed_until, body->end);
+    }
+}
+
 static Status touch(Verifier *verifier, int index, bool writes) {
     const Buffer *buffer = &verifier->plan->buffers.items[index];
     const Cell *end = cell_at(verifier, buffer->device, buffer->offset + buffer->bytes);
@@ -125,9 +143,12 @@ static Status touch(Verifier *verifier, int index, bool writes) {
         if (!(writes && cell->readers.count > 0) && !precedes(verifier, cell->writer))
             return fault(verifier, "races with task %d, which writes its memory", cell->writer);
         if (!writes) {
+            note_rereads(verifier, cell, index);
             LIST_PUSH(verifier->arena, cell->readers, verifier->task);
             continue;
         }
+        if (verifier->task < cell->needed_until)
+            return fault(verifier, "overwrites buffer %d, which will be read again", cell->holds);
         bool own = cell->writer == verifier->task;
         LIST_EACH(reader, cell->readers) {
             if (!precedes(verifier, *reader))
@@ -144,11 +165,28 @@ static Status touch(Verifier *verifier, int index, bool writes) {
     return STATUS_OK;
 }
 
-static Status replay(Verifier *verifier, const Task *task) {
-    LIST_EACH(edge, task->after)
+static Status check_edges(Verifier *verifier, const Task *task) {
+    const PlanBody *body = task->body;
+    const PlanBody *around = task_runs_in(task);
+    LIST_EACH(edge, task->after) {
         if (*edge < 0 || *edge >= verifier->task)
             return fault(verifier, "waits for task %d, which is not an earlier one", *edge);
+        const Task *earlier = &verifier->plan->tasks.items[*edge];
+        if ((earlier->primitive == PRIMITIVE_END ? earlier->body->parent : earlier->body) != around)
+            return fault(verifier, "waits for task %d across the border of a body", *edge);
+    }
     begin_search(verifier);
+    if (around && !precedes(verifier, around->begin))
+        return fault(verifier, "may run before task %d begins its body", around->begin);
+    for (int inner = task->primitive == PRIMITIVE_END ? body->begin : INT_MAX;
+         inner < verifier->task; inner++)
+        if (!precedes(verifier, inner))
+            return fault(verifier, "may end its body before task %d has run", inner);
+    return STATUS_OK;
+}
+
+static Status replay(Verifier *verifier, const Task *task) {
+    TRY(check_edges(verifier, task));
     for (int i = 0; i < task->operand_count + task->result_count; i++) {
         bool writes = i >= task->operand_count;
         const View *view =

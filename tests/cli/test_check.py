@@ -182,8 +182,6 @@ AMBIGUOUS = [
     ("sum(A, §0)", ["axis="]),
 ]
 UNBUILT = [
-    ("1 if §sum(v) > 0 else 2", ["'if'", "not supported yet"]),
-    ("{§loop: {count: 1}}", ["'loop' is not supported yet"]),
     ("{expr: A, device: §1}", ["several devices", "not supported yet"]),
 ]
 HABITS = [

@@ -38,9 +38,10 @@ static Status prepare(Session *session, int segment, Error *error) {
     return trial.cpu->prepare(session, segment, error);
 }
 
-static Status run(Session *session, int segment, Interval *whole, Interval *tasks, Error *error) {
+static Status run(Session *session, int segment, Watch watch, Interval *whole, Interval *tasks,
+                  Error *error) {
     TRY(intercept(error));
-    return trial.cpu->run(session, segment, whole, tasks, error);
+    return trial.cpu->run(session, segment, watch, whole, tasks, error);
 }
 
 static Status open_stage(Session *session, int device, int64_t bytes, Stage **stage, Error *error) {

@@ -2,6 +2,7 @@
 #include "exec/backend.h"
 
 #include "base/system.h"
+#include "exec/borders.h"
 #include "exec/cpu/tasks.h"
 
 #include <limits.h>
@@ -111,12 +112,18 @@ static Status prepare(Session *session, int index, Error *error) {
     return STATUS_OK;
 }
 
-static Status run(Session *session, int index, Interval *whole, Interval *tasks, Error *error) {
+static Status run(Session *session, int index, Watch watch, Interval *whole, Interval *tasks,
+                  Error *error) {
     const Segment *segment = &session->plan->segments.items[index];
     whole->start = system_seconds();
-    for (int id = segment->first; id < segment->first + segment->count; id++) {
+    for (int id = segment->first; id < segment->first + segment->count;) {
         Bound bound = {session->plan, &session->plan->tasks.items[id],
                        session->memory[segment->device]};
+        if (task_is_border(bound.task)) {
+            const bool *condition = bound_address(&bound, &bound.task->operands[0]);
+            id = border_next_task(bound.task, *condition, watch);
+            continue;
+        }
         tasks[id].start = system_seconds();
         Status status = task_functions[bound.task->primitive](&bound, error);
         if (status != STATUS_OK) {
@@ -124,6 +131,7 @@ static Status run(Session *session, int index, Interval *whole, Interval *tasks,
             return status;
         }
         tasks[id].seconds = system_seconds() - tasks[id].start;
+        id++;
     }
     whole->seconds = system_seconds() - whole->start;
     return STATUS_OK;

@@ -94,9 +94,21 @@ static void unravel(const Run *run, int64_t *at, int first, int count, int skipp
 static void store(const Run *run, const int64_t *at, const Wide *values, int count) {
     DType dtype = run->task->results[0].view.dtype;
     int result = run->nest.result;
-    wide_store(values, count,
-               run->addresses[result] + offset_at(run, at, result) * dtype_size(dtype),
-               run->nest.axes[run->block_axis].strides[result], dtype);
+    char *first = run->addresses[result] + offset_at(run, at, result) * dtype_size(dtype);
+    const int64_t *strides = run->nest.axes[run->block_axis].strides;
+    if (!run->program->is_placed) {
+        wide_store(values, count, first, strides[result], dtype);
+        return;
+    }
+    GatheredAxis axis = nest_gathered_axis(run->task, PROGRAM_BASE);
+    const int64_t *places = (const int64_t *)(void *)run->addresses[PROGRAM_PLACES] +
+                            offset_at(run, at, PROGRAM_PLACES);
+    for (int i = 0; i < count; i++) {
+        int64_t place = clamp(places[i * strides[PROGRAM_PLACES]], 0, axis.size - 1);
+        wide_store(&values[i], 1,
+                   first + (i * strides[result] + place * axis.stride) * dtype_size(dtype), 0,
+                   dtype);
+    }
 }
 
 static void reduce_strip(const Run *run, Scratch *scratch, int results, int64_t part) {

@@ -71,6 +71,9 @@ static void close_device(Device *device) {
     if (device->handles)
         device->libraries->close(device->handles);
     cudaFree(device->memory);
+    cudaFree(device->signals);
+    if (device->watching)
+        cudaStreamDestroy(device->watching);
     if (device->ended)
         cudaEventDestroy(device->ended);
     if (device->began)
@@ -110,6 +113,9 @@ static Status start_device(Session *session, int index, Error *error) {
     CUDA_TRY(cudaStreamCreateWithFlags(&device->capturing, cudaStreamNonBlocking));
     CUDA_TRY(cudaEventCreate(&device->began));
     CUDA_TRY(cudaEventCreate(&device->ended));
+    CUDA_TRY(cudaStreamCreateWithFlags(&device->watching, cudaStreamNonBlocking));
+    if (session->plan->bodies.count > 0)
+        CUDA_TRY(cudaMalloc((void **)&device->signals, signal_bytes(session->plan)));
     return allocate(device, session->plan->peak_bytes[index], error);
 }
 
@@ -118,7 +124,7 @@ static Status start_libraries(Session *session, int index, Error *error) {
     bool needed = false;
     LIST_EACH(task, session->plan->tasks)
         needed |= task->kind == TASK_COMPUTE && task->device == index &&
-                  task->primitive != PRIMITIVE_PROGRAM;
+                  task->primitive != PRIMITIVE_PROGRAM && !task_is_border(task);
     if (!needed)
         return STATUS_OK;
     TRY(module_load(LIBRARIES_MODULE, LIBRARIES_SYMBOL, (const void **)&device->libraries, error));

@@ -1,4 +1,4 @@
-// Scalar programs on the GPU: one kernel for each distinct source.
+// Scalar programs and the borders of bodies on the GPU: one kernel for each distinct source.
 #include "exec/cuda/compiler/codegen.h"
 #include "exec/cuda/compiler/compiler.h"
 #include "exec/cuda/session.h"
@@ -11,11 +11,14 @@ void programs_collect(Session *session) {
     Table known = {0};
     for (int id = 0; id < session->plan->tasks.count; id++) {
         const Task *task = &session->plan->tasks.items[id];
-        if (task->kind != TASK_COMPUTE || task->primitive != PRIMITIVE_PROGRAM)
-            continue;
-        KernelCall call;
+        KernelCall call = {0};
         source->length = 0;
-        codegen_program(&(Bound){session->plan, task, NULL}, source, &call);
+        if (task_is_border(task))
+            codegen_border(source);
+        else if (task->kind == TASK_COMPUTE && task->primitive == PRIMITIVE_PROGRAM)
+            codegen_program(&(Bound){session->plan, task, NULL}, source, &call);
+        else
+            continue;
         if (source->failed)
             arena_exhausted(arena);
         Kernel *kernel = table_get(&known, source->chars);
@@ -35,7 +38,7 @@ Status programs_compile(Session *session, int kernel, Error *error) {
     return compiler_build(entry->source, session->architecture, &entry->binary, error);
 }
 
-static Status load(Kernel *kernel, Error *error) {
+static Status load_once(Kernel *kernel, Error *error) {
     if (kernel->library)
         return STATUS_OK;
     CUDA_TRY(
@@ -44,6 +47,13 @@ static Status load(Kernel *kernel, Error *error) {
     if (kernel->has_finish)
         CUDA_TRY(cudaLibraryGetKernel(&kernel->finish, kernel->library, CODEGEN_FINISHING_KERNEL));
     return STATUS_OK;
+}
+
+static Status load(Session *session, Kernel *kernel, Error *error) {
+    pthread_mutex_lock(&session->lock);
+    Status status = load_once(kernel, error);
+    pthread_mutex_unlock(&session->lock);
+    return status;
 }
 
 static Status launch(cudaKernel_t kernel, int64_t blocks, KernelCall *call, cudaStream_t stream,
@@ -58,10 +68,7 @@ static Status launch(cudaKernel_t kernel, int64_t blocks, KernelCall *call, cuda
 
 Status programs_enqueue(Session *session, const Bound *bound, Kernel *kernel, cudaStream_t stream,
                         Error *error) {
-    pthread_mutex_lock(&session->lock);
-    Status loaded = load(kernel, error);
-    pthread_mutex_unlock(&session->lock);
-    TRY(loaded);
+    TRY(load(session, kernel, error));
     // Only the call is wanted, and a text that has failed takes nothing.
     Text unwanted = {.failed = true};
     KernelCall call;
@@ -69,6 +76,15 @@ Status programs_enqueue(Session *session, const Bound *bound, Kernel *kernel, cu
     TRY(launch(kernel->run, call.blocks, &call, stream, error));
     return kernel->has_finish ? launch(kernel->finish, call.finishing_blocks, &call, stream, error)
                               : STATUS_OK;
+}
+
+Status programs_enqueue_border(Session *session, Kernel *kernel, BorderLaunch border,
+                               cudaStream_t stream, Error *error) {
+    TRY(load(session, kernel, error));
+    void *arguments[] = {&border};
+    dim3 one = {1, 1, 1};
+    CUDA_TRY(cudaLaunchKernel((const void *)kernel->run, one, one, arguments, 0, stream));
+    return STATUS_OK;
 }
 
 void programs_release(Session *session) {

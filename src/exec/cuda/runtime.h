@@ -28,16 +28,26 @@ static inline cudaError_t capture_set_tail(cudaStream_t stream, cudaGraphNode_t 
 #endif
 }
 
-// The nodes belong to the stream, and last until its next operation.
-static inline cudaError_t capture_get_tail(cudaStream_t stream, const cudaGraphNode_t **nodes,
-                                           size_t *count) {
+static inline cudaError_t graph_add_after(cudaGraphNode_t *node, cudaGraph_t graph,
+                                          const cudaGraphNode_t *earlier, size_t count,
+                                          struct cudaGraphNodeParams *parameters) {
+#if CUDART_VERSION >= 13000
+    return cudaGraphAddNode(node, graph, earlier, NULL, count, parameters);
+#else
+    return cudaGraphAddNode(node, graph, earlier, count, parameters);
+#endif
+}
+
+// The nodes belong to the stream, and last until its next operation. `graph` may be NULL.
+static inline cudaError_t capture_get_tail(cudaStream_t stream, cudaGraph_t *graph,
+                                           const cudaGraphNode_t **nodes, size_t *count) {
     enum cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
 #if CUDART_VERSION >= 13000
     const cudaGraphEdgeData *edges = NULL;
     cudaError_t result =
-        cudaStreamGetCaptureInfo(stream, &status, NULL, NULL, nodes, &edges, count);
+        cudaStreamGetCaptureInfo(stream, &status, NULL, graph, nodes, &edges, count);
 #else
-    cudaError_t result = cudaStreamGetCaptureInfo(stream, &status, NULL, NULL, nodes, count);
+    cudaError_t result = cudaStreamGetCaptureInfo(stream, &status, NULL, graph, nodes, count);
 #endif
     return result == cudaSuccess && status != cudaStreamCaptureStatusActive
                ? cudaErrorStreamCaptureInvalidated

@@ -6,6 +6,8 @@
 #include "exec/cuda/compiler/cache.h"
 #include "exec/cuda/libraries.h"
 
+#include "program_launch.h"
+
 #include <pthread.h>
 #include <stdatomic.h>
 
@@ -14,6 +16,8 @@ typedef struct Device {
     char *memory;
     cudaStream_t capturing, running;
     cudaEvent_t began, ended; // around a segment
+    cudaStream_t watching;    // for the signals, while a loop runs
+    long long *signals;       // on the device: the stop flag, then the passes of each body
     const Libraries *libraries;
     Handles *handles;
     pthread_mutex_t handles_lock; // one segment may be captured while another runs uncaptured
@@ -28,7 +32,7 @@ typedef struct Kernel {
 } Kernel;
 
 typedef struct TaskState {
-    Kernel *kernel;           // of a program
+    Kernel *kernel;           // of a program or a border
     cudaEvent_t began, ended; // if it is timed
 } TaskState;
 
@@ -45,16 +49,35 @@ struct Session {
     Label notice;
 };
 
+enum { SIGNAL_STOP, SIGNAL_PASSES };
+
+static inline size_t signal_bytes(const Plan *plan) {
+    return (size_t)(SIGNAL_PASSES + plan->bodies.count) * sizeof(long long);
+}
+
 // programs.c
 void programs_collect(Session *session);
 Status programs_compile(Session *session, int kernel, Error *error);
 Status programs_enqueue(Session *session, const Bound *bound, Kernel *kernel, cudaStream_t stream,
                         Error *error);
+Status programs_enqueue_border(Session *session, Kernel *kernel, BorderLaunch border,
+                               cudaStream_t stream, Error *error);
 void programs_release(Session *session);
 
+// capture.c: leaves `*graph` NULL if a library cannot be captured. The caller holds the handles'
+// lock, and destroys the graph even on failure.
+Status capture_segment(Session *session, const Segment *segment, cudaGraph_t *graph, Error *error);
+
+// watch.c: for a segment that is a body. The first comes before the launch, and the second returns
+// when the device's `ended` event has happened.
+Status watch_begin(const Session *session, Device *device, Error *error);
+Status watch_until_end(const Session *session, const Segment *segment, Watch watch, Error *error);
+
 // segments.c
+Status segments_enqueue(Session *session, int id, cudaStream_t stream, Error *error);
 Status segments_prepare(Session *session, int index, Error *error);
-Status segments_run(Session *session, int index, Interval *whole, Interval *tasks, Error *error);
+Status segments_run(Session *session, int index, Watch watch, Interval *whole, Interval *tasks,
+                    Error *error);
 void segments_release(Session *session);
 
 // stages.c

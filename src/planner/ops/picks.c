@@ -60,6 +60,7 @@ bool pick_from_indices(Graph *graph, Span span, const Value *indices, const Shap
     bool weak = indices->weak;
     indices = widen(graph, indices);
     *pick = (Pick){.weak = weak,
+                   .size = size,
                    .indices = count_from_start(graph, indices, size),
                    .may_repeat = indices->shape.rank > 0,
                    .offending = is_outside(graph, indices, size),
@@ -98,7 +99,7 @@ bool pick_from_slice(Graph *graph, Span span, MovingSlice slice, const Shape *sh
                                         build_integer(graph, step));
     *pick = (Pick){
         .weak = slice.start->weak && slice.stop->weak,
-
+        .size = size,
         .indices = build_binary(graph, SCALAR_ADD, count_from_start(graph, start, size), offsets),
         .offending = outside,
         .message = ops_message(graph, "a slice is %s", fault),
@@ -135,15 +136,36 @@ const Value *pick_read(Graph *graph, const Pick *pick, const Value *source, int 
     return build_gather(graph, source, indices, axis + rank - 1);
 }
 
+const Value *pick_place(Graph *graph, const Pick *pick, const Value *base, const AxisSource *map,
+                        int axis, const Value *values) {
+    const Shape *space = &values->shape;
+    int rank = pick->indices->shape.rank;
+    AxisSource *window = ARENA_NEW(graph->arena, AxisSource, SHAPE_MAX_RANK);
+    for (int i = 0; i < base->shape.rank; i++) {
+        window[i] = map[i];
+        if (map[i].axis >= axis)
+            window[i].axis = map[i].axis == axis ? space->rank : map[i].axis + rank - 1;
+    }
+    const Value *places = value_append_axes(graph, pick->indices, space->rank - axis - rank);
+    Node *node = graph_add_copy(graph, values, &base->shape, "update");
+    Program *program = ARENA_NEW(graph->arena, Program, 1);
+    *program = *node->settings.program;
+    program->is_placed = true;
+    node->settings.program = program;
+    node->destination = DESTINATION_WINDOW;
+    node->window = window;
+    node->place_count = pick->size;
+    graph_add_operand(graph, node, base);
+    graph_add_operand(graph, node, value_broadcast(graph, places, space));
+    return graph_result(graph, node->results, base->weak && values->weak);
+}
+
 const Value *pick_write(Graph *graph, const Pick *pick, const Value *base, int axis,
                         const Value *values, bool adds) {
     Shape vector = shape_vector(shape_count(&pick->indices->shape));
     const Value *targets = ops_reshape(graph, pick->indices, &vector);
-    const Value *sources = build_positions(graph, &vector, 0);
-    if (pick->may_repeat) {
-        sources = ops_argsort(graph, targets, false);
-        targets = build_gather(graph, targets, sources, 0);
-    }
+    const Value *sources = ops_argsort(graph, targets, false);
+    targets = build_gather(graph, targets, sources, 0);
     for (int i = 0; i < pick->indices->shape.rank; i++)
         values = value_move_axis(graph, values, axis + i, i);
     base = value_move_axis(graph, base, axis, 0);

@@ -5,6 +5,7 @@
 
 typedef struct Pick {
     const Value *indices; // int64, counted from the start
+    int64_t size;         // of the axis
     bool may_repeat;
     bool weak;              // as the user's indices are
     const Value *offending; // true where one is out of range
@@ -38,7 +39,12 @@ Shape pick_shape(const Pick *pick, const Shape *shape, int axis);
 
 const Value *pick_read(Graph *graph, const Pick *pick, const Value *source, int axis);
 
-// `values` has the type of `base` and the shape that reading would give. Where an index repeats,
-// the last value stays, or all are added in order.
+// For indices that cannot repeat: `base` with the values in the picked part of the window that
+// `map` gives, as for value_remap. They have the type of `base` and the shape that reading would
+// give.
+const Value *pick_place(Graph *graph, const Pick *pick, const Value *base, const AxisSource *map,
+                        int axis, const Value *values);
+
+// For an array of indices. Where one repeats, the last value stays, or all are added in order.
 const Value *pick_write(Graph *graph, const Pick *pick, const Value *base, int axis,
                         const Value *values, bool adds);

@@ -1,5 +1,6 @@
 // Random arrays. Each element depends on the seed and its row-major position alone.
 #include "base/philox.h"
+#include "planner/body.h"
 #include "planner/ops/constructors.h"
 #include "planner/ops/conversion.h"
 #include "planner/ops/ops.h"
@@ -24,6 +25,17 @@ static bool read_seed(const Call *call, const Value **parts) {
     return true;
 }
 
+static void warn_if_repeated(const Call *call, const Value *const *parts) {
+    Diagnostics *diagnostics = call->graph->diagnostics;
+    const Body *loop = body_current_loop(call->graph);
+    if (!loop || ((parts[0]->source->node->varies | parts[1]->source->node->varies) & loop->bit))
+        return;
+    diagnostics_warning(diagnostics, call_argument(call, "seed")->span,
+                        "this seed is the same in every pass, and so are the random numbers");
+    diagnostics_hint(diagnostics, "give the loop 'index: k' and write seed=(1, k), or draw them "
+                                  "in a step outside the loop");
+}
+
 // The variant is the scalar operation.
 static const Value *build_random(Call *call) {
     Graph *graph = call->graph;
@@ -37,6 +49,7 @@ static const Value *build_random(Call *call) {
         return graph_fail_at(graph, call_argument(call, "dtype")->span,
                              "%s makes float32 or float64 values, not %s", call->function->name,
                              dtype_names[type.dtype]);
+    warn_if_repeated(call, arguments);
     arguments[2] = build_flat_positions(graph, shape);
     const Value *units = build_scalar(graph, op, arguments);
     // Rounding could reach 1, so the bits that float32 has no room for are dropped.

@@ -48,7 +48,7 @@ static const Value *fill_window(Graph *graph, const Value *base, const Shape *sh
     node->window = memcpy(ARENA_NEW(graph->arena, AxisSource, SHAPE_MAX_RANK), map,
                           (size_t)shape->rank * sizeof *map);
     if (base)
-        LIST_PUSH(graph->arena, node->operands, base);
+        graph_add_operand(graph, node, base);
     return graph_result(graph, node->results, values->weak && (!base || base->weak));
 }
 

@@ -10,6 +10,7 @@ extern const PrimitiveInfo primitive_potrf, primitive_getrf, primitive_permutati
 extern const PrimitiveInfo primitive_geqrf, primitive_orgqr, primitive_gesvd, primitive_syevd,
     primitive_geev;
 extern const PrimitiveInfo primitive_scan, primitive_sort, primitive_scatter;
+extern const PrimitiveInfo primitive_begin, primitive_end;
 
 #define READ_MATRIX                                                                                \
     { LAYOUT_MATRIX, FORM_ANY, false }

@@ -61,6 +61,13 @@ static void write_constant(Writer *writer, const Instruction *instruction) {
     }
 }
 
+// Ends a call of clamp_index.
+static void write_picked_axis(Writer *writer, int operand) {
+    GatheredAxis axis = nest_gathered_axis(writer->bound->task, operand);
+    int size = add_word(writer, axis.size);
+    text_append(writer->source, ", w.word[%d]) * w.word[%d]", size, add_word(writer, axis.stride));
+}
+
 static void write_access(Writer *writer, const Instruction *instruction) {
     const Task *task = writer->bound->task;
     const Operand *operand = &task->operands[instruction->operand];
@@ -71,10 +78,8 @@ static void write_access(Writer *writer, const Instruction *instruction) {
                     dtype_names[instruction->dtype], add_address(writer, operand));
     write_offset(writer, instruction->operand, writer->nest.kept + writer->nest.reduced);
     if (instruction->kind == INSTRUCTION_GATHER) {
-        GatheredAxis axis = nest_gathered_axis(task, instruction->operand);
-        int size = add_word(writer, axis.size);
-        text_append(writer->source, " + clamp_index(v%d, w.word[%d]) * w.word[%d]",
-                    instruction->arguments[0], size, add_word(writer, axis.stride));
+        text_append(writer->source, " + clamp_index(v%d", instruction->arguments[0]);
+        write_picked_axis(writer, instruction->operand);
     }
     text_append(writer->source, ")");
 }
@@ -115,6 +120,12 @@ static void write_target(Writer *writer) {
                 "        return reinterpret_cast<%s_ *>(w.word[%d])",
                 dtype_names[result->view.dtype], add_address(writer, result));
     write_offset(writer, writer->nest.result, writer->nest.kept);
+    if (writer->program->is_placed) {
+        text_append(writer->source, " + clamp_index(");
+        write_access(writer,
+                     &(Instruction){INSTRUCTION_LOAD, DTYPE_INT64, .operand = PROGRAM_PLACES});
+        write_picked_axis(writer, PROGRAM_BASE);
+    }
     text_append(writer->source, ";\n    }\n");
 }
 
@@ -196,4 +207,9 @@ void codegen_program(const Bound *bound, Text *source, KernelCall *call) {
     write_kernel(&writer, CODEGEN_KERNEL, "reduce");
     if (call->finishing_blocks > 0)
         write_kernel(&writer, CODEGEN_FINISHING_KERNEL, "finish_reduction");
+}
+
+void codegen_border(Text *source) {
+    text_append(source, "#include \"border.cuh\"\n\nextern \"C\" __global__ void " CODEGEN_KERNEL
+                        "(const BorderLaunch border) {\n    pass_border(border);\n}\n");
 }

@@ -24,3 +24,6 @@ typedef struct KernelCall {
 // Appends the source, and fills in how to call it. The source does not depend on `bound->memory`,
 // on constants or, within broad classes, on sizes; so tasks and jobs share kernels.
 void codegen_program(const Bound *bound, Text *source, KernelCall *call);
+
+// Appends the source of the kernel for all borders of bodies. Its argument is a BorderLaunch.
+void codegen_border(Text *source);

@@ -1,0 +1,170 @@
+// A segment as a CUDA Graph. It is captured from one stream, whose dependencies are set to each
+// task's own before the task is enqueued; so the graph has the plan's edges, not the stream's. A
+// body is a conditional node, and is captured into that node's graph in the same way.
+#include "exec/cuda/session.h"
+
+typedef LIST(cudaGraphNode_t) GraphNodes;
+
+typedef struct Capture {
+    Arena arena;
+    Session *session;
+    const Segment *segment;
+    Device *device;
+    GraphNodes *tails; // by task of the segment: the nodes after which it is done
+    bool refused;      // by a library
+} Capture;
+
+// The tasks that go into one graph.
+typedef struct Stretch {
+    int first, end;
+    cudaStream_t stream;
+    cudaGraphConditionalHandle handle; // if they are a body's
+} Stretch;
+
+static Status capture_stretch(Capture *capture, Stretch stretch, Error *error);
+
+static GraphNodes *tail_of(const Capture *capture, int id) {
+    return &capture->tails[id - capture->segment->first];
+}
+
+static void add_tail(Capture *capture, const Stretch *stretch, GraphNodes *nodes, int id) {
+    if (id < stretch->first)
+        return;
+    LIST_EACH(node, *tail_of(capture, id)) {
+        bool known = false;
+        LIST_EACH(other, *nodes)
+            known |= *other == *node;
+        if (!known)
+            LIST_PUSH(&capture->arena, *nodes, *node);
+    }
+}
+
+static Status enqueue_border(Capture *capture, int id, cudaGraphConditionalHandle handle,
+                             cudaStream_t stream, Error *error) {
+    Session *session = capture->session;
+    const Task *task = &session->plan->tasks.items[id];
+    Bound bound = {session->plan, task, capture->device->memory};
+    long long *signals = capture->device->signals;
+    bool ends = task->primitive == PRIMITIVE_END;
+    BorderLaunch border = {.handle = handle,
+                           .condition = !ends || task->body->repeats
+                                            ? bound_address(&bound, &task->operands[0])
+                                            : NULL,
+                           .stop = &signals[SIGNAL_STOP],
+                           .passes = ends ? &signals[SIGNAL_PASSES + task->body->index] : NULL};
+    return programs_enqueue_border(session, session->tasks[id].kernel, border, stream, error);
+}
+
+// A refusal is no failure: the segment can still run call by call.
+static Status end_capture(Capture *capture, cudaStream_t stream, Status status, cudaGraph_t *graph,
+                          Error *error) {
+    cudaError_t ended = cudaStreamEndCapture(stream, graph);
+    capture->refused |= ended == cudaErrorStreamCaptureInvalidated;
+    return status != STATUS_OK ? status : cuda_status(ended, "cudaStreamEndCapture", error);
+}
+
+typedef struct Inner {
+    Capture *capture;
+    Stretch stretch;
+} Inner;
+
+static Status capture_inner(void *context, Error *error) {
+    const Inner *inner = context;
+    return capture_stretch(inner->capture, inner->stretch, error);
+}
+
+static Status capture_into(Capture *capture, Stretch stretch, cudaGraph_t graph, Error *error) {
+    CUDA_TRY(cudaStreamCreateWithFlags(&stretch.stream, cudaStreamNonBlocking));
+    Status status = cuda_status(cudaStreamBeginCaptureToGraph(stretch.stream, graph, NULL, NULL, 0,
+                                                              cudaStreamCaptureModeRelaxed),
+                                "cudaStreamBeginCaptureToGraph", error);
+    if (status == STATUS_OK) {
+        status = arena_run(&capture->arena, capture_inner, &(Inner){capture, stretch}, error);
+        status = end_capture(capture, stretch.stream, status, &graph, error);
+    }
+    cudaError_t destroyed = cudaStreamDestroy(stretch.stream);
+    return status != STATUS_OK ? status : cuda_status(destroyed, "cudaStreamDestroy", error);
+}
+
+// The kernel before the node sets its condition, so an inner loop is armed anew in each outer pass.
+static Status capture_body(Capture *capture, const PlanBody *body, cudaStream_t stream,
+                           Error *error) {
+    cudaGraph_t graph = NULL;
+    const cudaGraphNode_t *earlier = NULL;
+    size_t count = 0;
+    Stretch inside = {.first = body->begin + 1, .end = body->end + 1};
+    CUDA_TRY(capture_get_tail(stream, &graph, &earlier, &count));
+    CUDA_TRY(cudaGraphConditionalHandleCreate(&inside.handle, graph, 0, 0));
+    TRY(enqueue_border(capture, body->begin, inside.handle, stream, error));
+    CUDA_TRY(capture_get_tail(stream, &graph, &earlier, &count));
+    struct cudaGraphNodeParams parameters;
+    memset(&parameters, 0, sizeof parameters);
+    parameters.type = cudaGraphNodeTypeConditional;
+    parameters.conditional.handle = inside.handle;
+    parameters.conditional.type = body->repeats ? cudaGraphCondTypeWhile : cudaGraphCondTypeIf;
+    parameters.conditional.size = 1;
+    cudaGraphNode_t node = NULL;
+    CUDA_TRY(graph_add_after(&node, graph, earlier, count, &parameters));
+    CUDA_TRY(capture_set_tail(stream, &node, 1));
+    return capture_into(capture, inside, parameters.conditional.phGraph_out[0], error);
+}
+
+static bool shares_state(const Capture *capture, int first, int last) {
+    for (int id = first; id <= last; id++)
+        if (!capture->session->tasks[id].kernel &&
+            capture->device->libraries->shares_state(&capture->session->plan->tasks.items[id]))
+            return true;
+    return false;
+}
+
+static Status capture_stretch(Capture *capture, Stretch stretch, Error *error) {
+    int last_sharing = NO_TASK;
+    for (int id = stretch.first; id < stretch.end; id++) {
+        const Task *task = &capture->session->plan->tasks.items[id];
+        int last = task->primitive == PRIMITIVE_BEGIN ? task->body->end : id;
+        GraphNodes before = {0};
+        LIST_EACH(earlier, task->after)
+            add_tail(capture, &stretch, &before, *earlier);
+        if (shares_state(capture, id, last)) {
+            add_tail(capture, &stretch, &before, last_sharing);
+            last_sharing = last;
+        }
+        CUDA_TRY(capture_set_tail(stretch.stream, before.items, (size_t)before.count));
+        if (task->primitive == PRIMITIVE_BEGIN)
+            TRY(capture_body(capture, task->body, stretch.stream, error));
+        else if (task->primitive == PRIMITIVE_END)
+            TRY(enqueue_border(capture, id, stretch.handle, stretch.stream, error));
+        else
+            TRY(segments_enqueue(capture->session, id, stretch.stream, error));
+        id = last;
+        const cudaGraphNode_t *nodes = NULL;
+        size_t count = 0;
+        CUDA_TRY(capture_get_tail(stretch.stream, NULL, &nodes, &count));
+        tail_of(capture, id)->count = 0;
+        for (size_t i = 0; i < count; i++)
+            LIST_PUSH(&capture->arena, *tail_of(capture, id), nodes[i]);
+    }
+    return STATUS_OK;
+}
+
+static Status capture_all(void *context, Error *error) {
+    Capture *capture = context;
+    const Segment *segment = capture->segment;
+    capture->tails = ARENA_NEW(&capture->arena, GraphNodes, (size_t)segment->count);
+    Stretch all = {segment->first, segment->first + segment->count, capture->device->capturing};
+    return capture_stretch(capture, all, error);
+}
+
+Status capture_segment(Session *session, const Segment *segment, cudaGraph_t *graph, Error *error) {
+    Capture capture = {
+        .session = session, .segment = segment, .device = &session->devices[segment->device]};
+    CUDA_TRY(cudaStreamBeginCapture(capture.device->capturing, cudaStreamCaptureModeRelaxed));
+    Status status = arena_run(&capture.arena, capture_all, &capture, error);
+    arena_release(&capture.arena);
+    status = end_capture(&capture, capture.device->capturing, status, graph, error);
+    if (!capture.refused)
+        return status;
+    cudaError_t destroyed = *graph ? cudaGraphDestroy(*graph) : cudaSuccess;
+    *graph = NULL;
+    return cuda_status(destroyed, "cudaGraphDestroy", error);
+}
