@@ -105,7 +105,7 @@ static RecordSweep sweep_record(const Run *run) {
 
 int64_t provenance_bytes(const Run *run) {
     RecordSweep sweep = sweep_record(run);
-    return record_size_bound(run->loaded->source.length, run->course->most_tasks, &sweep);
+    return record_size_bound(run->loaded->source.length, run->course->room.tasks, &sweep);
 }
 
 Record provenance_record(const Run *run) {

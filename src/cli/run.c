@@ -73,6 +73,7 @@ static Status run_lap(Lap *lap, Error *error) {
     Progress progress = summary_progress(run->arena, run->options);
     for (int point = 0; point < count; point++) {
         arena_reset(run->scratch);
+        summary_begin_point(progress, point, count);
         collector_begin_point(lap->collector, point);
         Status status = walk_run(lap->walk, point, point + 1 < count ? point + 1 : NO_POINT,
                                  &lap->sink, progress, error);

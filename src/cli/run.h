@@ -33,6 +33,7 @@ Status scalars_print(const Run *run, Error *error);
 
 // Progress on standard error: a line that is redrawn on a terminal, and rare lines in a log.
 Progress summary_progress(Arena *arena, const Options *options);
+void summary_begin_point(Progress progress, int point, int points);
 void summary_end_progress(Progress progress);
 
 void summary_print(const Run *run, const Record *record, const char *path);

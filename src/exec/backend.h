@@ -1,12 +1,16 @@
 // What a backend does. Each is a module, loaded on demand, that exports one of these tables.
 //
+// It never sees the borders of a body that the scheduler runs.
+//
 // The scheduler calls from many threads. For each device: start_device comes before all else;
 // start_libraries and every compile before any prepare; prepare before the segment's run. Neither
 // prepares nor runs of one device overlap among themselves.
 #pragma once
 
+#include "exec/room.h"
 #include "io/dataset.h"
-#include "planner/plan.h"
+
+#include <stdatomic.h>
 
 #define BACKEND_SYMBOL "lapipe_backend"
 #define MODULE_EXPORT __attribute__((visibility("default")))
@@ -26,6 +30,12 @@ typedef struct Interval {
     double start, seconds;
 } Interval;
 
+// How the host and a running segment keep in touch.
+typedef struct Watch {
+    const atomic_bool *stop;      // once it is set, loops end after their current pass
+    atomic_int_least64_t *passes; // by body: the backend adds those that it runs, as it goes
+} Watch;
+
 typedef struct SessionReport {
     int64_t graph_launches, graph_instantiations;
     Label libraries;
@@ -41,18 +51,25 @@ typedef struct Backend {
     Status (*describe)(int ordinal, Machine *machine, Error *error);
 
     // Starts no device. `ordinals` go by the plan's devices. Close the session even on failure.
-    Status (*open)(const Plan *plan, const int *ordinals, Session **session, Error *error);
+    Status (*open)(const Room *room, const Plan *plan, const int *ordinals, Session **session,
+                   Error *error);
     void (*close)(Session *session);
+
+    // While nothing runs. A segment that is the same in both plans need not be prepared again, and
+    // the preparation of any other may start from that of the old plan's segment of its number.
+    Status (*change_plan)(Session *session, const Plan *plan, Error *error);
 
     // Makes the device's one allocation.
     Status (*start_device)(Session *session, int device, Error *error);
+    // Each plan calls for these again, and they do what the earlier ones have left undone.
     Status (*start_libraries)(Session *session, int device, Error *error);
     int (*kernel_count)(const Session *session);
     Status (*compile)(Session *session, int kernel, Error *error);
     Status (*prepare)(Session *session, int segment, Error *error);
 
     // Returns when the segment has run. Sets `*whole`, and `tasks[id]` for each timed task.
-    Status (*run)(Session *session, int segment, Interval *whole, Interval *tasks, Error *error);
+    Status (*run)(Session *session, int segment, Watch watch, Interval *whole, Interval *tasks,
+                  Error *error);
 
     // Close a stage that is not NULL even on failure, and before its session.
     Status (*open_stage)(Session *session, int device, int64_t bytes, Stage **stage, Error *error);
@@ -60,6 +77,8 @@ typedef struct Backend {
 
     // Starts a copy between the start of the stage and a region of the device's allocation.
     Status (*copy)(Stage *stage, Direction direction, Region region, Error *error);
+    // Starts a copy within the device's allocation, for which the stage waits as for its own.
+    Status (*copy_within)(Stage *stage, int64_t to, int64_t from, int64_t bytes, Error *error);
     Status (*wait)(Stage *stage, Error *error);
 
     void (*report)(const Session *session, SessionReport *report);

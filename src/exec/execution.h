@@ -27,8 +27,10 @@ typedef struct CheckValues {
 enum { NO_CHECK = -1 };
 
 typedef struct Outcome {
+    // What runs in several passes has the start of the first and the seconds of all.
     Interval *tasks;     // by task: of reads, writes and timed tasks
-    Interval *segments;  // by segment
+    Interval *segments;  // by segment; all zeros for one that did not run
+    int64_t *passes;     // by body
     CheckValues *checks; // by check
     int fatal_check;     // the one that stopped the run, or NO_CHECK
     double compute_seconds;
@@ -40,10 +42,30 @@ typedef struct Execution Execution;
 Status execution_open(Arena *arena, const Target *target, const Plan *plan,
                       const InputSource *inputs, Execution **execution, Error *error);
 
+// For several plans in turn, all of which `room` holds. What `inputs` points to may change between
+// runs.
+Status execution_open_in(Arena *arena, const Target *target, const Room *room, const Plan *plan,
+                         const InputSource *inputs, Execution **execution, Error *error);
+
+// After a run that succeeded. The devices, their memory and the kernels stay, and so do the values
+// and the segments of the first levels, which the two plans must have in common.
+Status execution_change_plan(Execution *execution, const Plan *plan, int common_levels,
+                             Error *error);
+
+// Later runs leave out the tasks below `level`. Each also loads the datasets of `ahead`, which go
+// by input and may be NULL, into their landings; the run that reads one then only copies it from
+// there.
+void execution_aim(Execution *execution, int level, const Dataset *const *ahead);
+
 Outcome outcome_new(Arena *arena, const Plan *plan);
 
+// How often a task ran.
+static inline double outcome_runs(const Outcome *outcome, const Task *task) {
+    return task_runs_in(task) ? (double)outcome->passes[task_runs_in(task)->index] : 1;
+}
+
 // The first call starts the devices and builds the segments. Later ones replay those segments,
-// after reading again just the inputs that were overwritten.
+// after reading again just the inputs that were overwritten or are swept.
 Status execution_run(Execution *execution, const Sink *sink, Progress progress, Outcome *outcome,
                      Error *error);
 

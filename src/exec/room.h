@@ -1,7 +1,7 @@
-// The memory of an execution, which must do for every plan that it will run.
+// What an execution sets aside once, which must do for every plan that it will run.
 #pragma once
 
-#include <stdint.h>
+#include "planner/plan.h"
 
 // Memory outside any plan's, into which an input is loaded while the point before is computed.
 typedef struct Landing {
@@ -10,8 +10,12 @@ typedef struct Landing {
 } Landing;
 
 typedef struct Room {
-    int64_t *bytes;       // by device: its one allocation
-    int64_t largest_move; // of any read or write
-    Landing *landings;    // by input
+    int64_t *bytes;              // by device: its one allocation
+    int64_t largest_move;        // of any read or write
+    int tasks, segments, bodies; // the most of any plan
+    Landing *landings;           // by input
     int landing_count;
 } Room;
+
+// Grows the room to hold the plan. `bytes` must have been allocated.
+void room_include(Room *room, const Plan *plan);

@@ -9,12 +9,8 @@ static const Level *levels_of(const Course *course, int variant) {
 static void make_room(Course *course, const Plan *plan) {
     const Job *job = course->survey->points.job;
     Room *room = &course->room;
-    course->most_tasks = (int)larger(course->most_tasks, plan->tasks.count);
-    for (int device = 0; device < plan->machine.device_count; device++)
-        room->bytes[device] = larger(room->bytes[device], plan->peak_bytes[device]);
+    room_include(room, plan);
     LIST_EACH(task, plan->tasks) {
-        if (task->kind != TASK_COMPUTE)
-            room->largest_move = larger(room->largest_move, (int64_t)task->bytes);
         if (task->kind == TASK_READ && task->dataset < job->inputs.count &&
             job->inputs.items[task->dataset].keys && course->survey->points.count > 1) {
             Landing *landing = &room->landings[task->dataset];
@@ -80,7 +76,7 @@ Status course_plan(Arena *arena, Survey *survey, const Machine *machine, PlanOpt
         course->first = variant == 0 ? plan : course->first;
         course->options.dump = NULL;
         make_room(course, plan);
-        if (survey->points.count > 1)
+        if (job->sweep.count > 0)
             levels_summarise(scratch, plan, &course->levels[(size_t)variant * level_count],
                              course->level_count);
         arena_reset(scratch);
@@ -129,9 +125,7 @@ static Level work_at(const Course *course, int point, int start_level) {
 Forecast course_forecast(const Course *course) {
     Level before = work_at(course, 0, 0);
     Forecast forecast = {course->first->predicted_seconds, course->first->predicted_compute_seconds,
-                         0, true};
-    LIST_EACH(task, course->first->tasks)
-        forecast.flops += task->flops;
+                         before.flops, true};
     for (int point = 1; point < course->survey->points.count; point++) {
         int level = course_start_level(course, point - 1, point);
         Level work = work_at(course, point, level);

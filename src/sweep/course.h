@@ -13,7 +13,6 @@ typedef struct Course {
     const Plan *first;
     int level_count;
     Level *levels;         // by variant, then level
-    int most_tasks;        // of any plan
     Room room;             // for all of them
     int64_t landing_bytes; // that loading a point's files ahead needs; 0 if no file is swept
     bool loads_ahead;      // they fit

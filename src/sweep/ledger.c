@@ -46,9 +46,11 @@ static void add_traffic(Traffic *traffic, const Walk *walk, TaskKind kind, Arena
 
 void ledger_add(Ledger *ledger, const Walk *walk, Arena *scratch) {
     ledger->entries++;
-    TimingRows rows = timing_rows(scratch, walk->plan, &walk->outcome, ledger->origin);
-    LIST_EACH(row, rows)
-        add_row(ledger, row, 0, scratch);
+    for (int level = walk->level; level < walk->course->level_count; level++) {
+        TimingRows rows = timing_rows(scratch, walk->plan, &walk->outcome, level, ledger->origin);
+        LIST_EACH(row, rows)
+            add_row(ledger, row, level, scratch);
+    }
     add_traffic(&ledger->read, walk, TASK_READ, scratch);
     add_traffic(&ledger->written, walk, TASK_WRITE, scratch);
 }

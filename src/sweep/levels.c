@@ -10,7 +10,11 @@ typedef struct Digester {
 
 // Structures are taken member by member, since their padding may hold anything.
 static void add_numbers(Digester *digester, const int64_t *numbers, size_t count) {
-    *digester->digest = hash_bytes(*digester->digest, numbers, count * sizeof *numbers);
+    for (size_t i = 0; i < count; i++)
+        for (int shift = 0; shift < 64; shift += 8)
+            *digester->digest =
+                hash_bytes(*digester->digest,
+                           &(unsigned char){(unsigned char)((uint64_t)numbers[i] >> shift)}, 1);
 }
 
 #define ADD(digester, ...)                                                                         \
@@ -42,7 +46,8 @@ static void add_view(Digester *digester, const View *view) {
 
 static void add_program(Digester *digester, const Program *program) {
     add_shape(digester, &program->space);
-    ADD(digester, program->length, program->reduction, program->reduced, program->parts);
+    ADD(digester, program->length, program->reduction, program->reduced, program->parts,
+        program->is_placed);
     for (const Instruction *at = program->code; at < program->code + program->length; at++) {
         ADD(digester, at->kind, at->dtype, at->op, at->operand, at->arguments[0], at->arguments[1],
             at->arguments[2]);
@@ -65,7 +70,10 @@ static void add_settings(Digester *digester, const Settings *settings) {
 
 static void add_task(Digester *digester, const Task *task) {
     ADD(digester, task->kind, task->device, task->primitive, task->dataset, task->operand_count,
-        task->result_count, task->after.count);
+        task->result_count, task->after.count, task_is_timed(task));
+    if (task->body)
+        ADD(digester, task->body->index, task->body->begin, task->body->end, task->body->repeats,
+            task->body->passes, task->body->host_task);
     LIST_EACH(earlier, task->after)
         ADD(digester, *earlier);
     add_settings(digester, &task->settings);
@@ -109,10 +117,11 @@ void levels_summarise(Arena *scratch, const Plan *plan, Level *levels, int count
         Level *level = &levels[task->level];
         digester.digest = &level->digest;
         add_task(&digester, task);
-        level->flops += task->flops;
+        level->flops += task->flops * task_most_runs(task);
         *(task->kind == TASK_READ    ? &level->read_seconds
           : task->kind == TASK_WRITE ? &level->write_seconds
-                                     : &level->compute_seconds) += task->seconds;
+                                     : &level->compute_seconds) +=
+            task->seconds * task_most_runs(task);
     }
     LIST_EACH(segment, plan->segments) {
         digester.digest = &levels[plan->tasks.items[segment->first].level].digest;

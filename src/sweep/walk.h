@@ -16,10 +16,10 @@ typedef struct Walk {
     const Plan *plan;
     Outcome outcome; // its checks include those of the levels that did not run again
     // For walk.c.
-    Arena *plan_arenas[2]; // the current plan's, and the one before's
-    InputSource *sources;  // by input, then by param
-    Wide *param_values;    // by param, as stored elements
-    const Dataset **ahead; // by input
+    Arena *plan_arena, *spare_arena; // a plan outlives the making of the next
+    InputSource *sources;            // by input, then by param
+    Wide *param_values;              // by param, as stored elements
+    const Dataset **ahead;           // by input
 } Walk;
 
 // Starts nothing yet. The arena's release ends the walk.

@@ -2,6 +2,7 @@
 #include "exec/backend.h"
 
 #include "base/system.h"
+#include "exec/borders.h"
 #include "exec/cpu/tasks.h"
 
 #include <limits.h>
@@ -21,6 +22,7 @@ static const CpuTask task_functions[PRIMITIVE_COUNT] = {
 };
 
 struct Session {
+    const Room *room;
     const Plan *plan;
     char *memory[]; // by device
 };
@@ -51,12 +53,20 @@ static Status describe(int ordinal, Machine *machine, Error *error) {
     return STATUS_OK;
 }
 
-static Status open_session(const Plan *plan, const int *ordinals, Session **session, Error *error) {
+static Status open_session(const Room *room, const Plan *plan, const int *ordinals,
+                           Session **session, Error *error) {
     (void)ordinals;
     *session = calloc(1, sizeof(Session) + (size_t)plan->machine.device_count * sizeof(char *));
     if (!*session)
         return error_out_of_memory(error);
+    (*session)->room = room;
     (*session)->plan = plan;
+    return STATUS_OK;
+}
+
+static Status change_plan(Session *session, const Plan *plan, Error *error) {
+    (void)error;
+    session->plan = plan;
     return STATUS_OK;
 }
 
@@ -67,7 +77,7 @@ static void close_session(Session *session) {
 }
 
 static Status start_device(Session *session, int device, Error *error) {
-    int64_t bytes = larger(session->plan->peak_bytes[device], PRIMITIVE_ALIGNMENT);
+    int64_t bytes = larger(session->room->bytes[device], PRIMITIVE_ALIGNMENT);
     session->memory[device] = aligned_alloc(PRIMITIVE_ALIGNMENT, (size_t)bytes);
     if (!session->memory[device])
         return error_set(error, STATUS_MACHINE, "not enough memory: the job needs %s",
@@ -111,12 +121,18 @@ static Status prepare(Session *session, int index, Error *error) {
     return STATUS_OK;
 }
 
-static Status run(Session *session, int index, Interval *whole, Interval *tasks, Error *error) {
+static Status run(Session *session, int index, Watch watch, Interval *whole, Interval *tasks,
+                  Error *error) {
     const Segment *segment = &session->plan->segments.items[index];
     whole->start = system_seconds();
-    for (int id = segment->first; id < segment->first + segment->count; id++) {
+    for (int id = segment->first; id < segment->first + segment->count;) {
         Bound bound = {session->plan, &session->plan->tasks.items[id],
                        session->memory[segment->device]};
+        if (task_is_border(bound.task)) {
+            const bool *condition = bound_address(&bound, &bound.task->operands[0]);
+            id = border_next_task(bound.task, *condition, watch);
+            continue;
+        }
         tasks[id].start = system_seconds();
         Status status = task_functions[bound.task->primitive](&bound, error);
         if (status != STATUS_OK) {
@@ -124,6 +140,7 @@ static Status run(Session *session, int index, Interval *whole, Interval *tasks,
             return status;
         }
         tasks[id].seconds = system_seconds() - tasks[id].start;
+        id++;
     }
     whole->seconds = system_seconds() - whole->start;
     return STATUS_OK;
@@ -154,6 +171,13 @@ static Status copy(Stage *stage, Direction direction, Region region, Error *erro
     return STATUS_OK;
 }
 
+static Status copy_within(Stage *stage, int64_t to, int64_t from, int64_t bytes, Error *error) {
+    (void)error;
+    char *memory = ((CpuStage *)stage)->memory;
+    memcpy(memory + to, memory + from, (size_t)bytes);
+    return STATUS_OK;
+}
+
 static Status wait_for_stage(Stage *stage, Error *error) {
     (void)stage;
     (void)error;
@@ -172,6 +196,7 @@ MODULE_EXPORT const Backend lapipe_backend = {
     .describe = describe,
     .open = open_session,
     .close = close_session,
+    .change_plan = change_plan,
     .start_device = start_device,
     .start_libraries = nothing_to_do,
     .kernel_count = kernel_count,
@@ -181,6 +206,7 @@ MODULE_EXPORT const Backend lapipe_backend = {
     .open_stage = open_stage,
     .close_stage = close_stage,
     .copy = copy,
+    .copy_within = copy_within,
     .wait = wait_for_stage,
     .report = report,
 };

@@ -53,6 +53,14 @@ Status stages_copy(Stage *stage, Direction direction, Region region, Error *erro
     return STATUS_OK;
 }
 
+Status stages_copy_within(Stage *stage, int64_t to, int64_t from, int64_t bytes, Error *error) {
+    const CudaStage *own = (CudaStage *)stage;
+    char *memory = own->device->memory;
+    CUDA_TRY(cudaMemcpyAsync(memory + to, memory + from, (size_t)bytes, cudaMemcpyDeviceToDevice,
+                             own->stream));
+    return STATUS_OK;
+}
+
 // Every use of a stage starts with a wait, so this is where a new thread gets its device.
 Status stages_wait(Stage *stage, Error *error) {
     const CudaStage *own = (CudaStage *)stage;

@@ -4,15 +4,9 @@
 
 #include "indices.h"
 
-#include <stdalign.h>
 #include <stdlib.h>
 
 enum { LARGE_MATRIX = 512 };
-
-typedef struct HostWorkspace {
-    struct HostWorkspace *next;
-    alignas(max_align_t) char bytes[];
-} HostWorkspace;
 
 static const struct {
     Status (*enqueue)(Enqueue *call, Error *error);
@@ -111,11 +105,7 @@ static void close_handles(Handles *handles) {
         cusolverDnDestroy(handles->solver);
     if (handles->blas)
         cublasDestroy(handles->blas);
-    while (handles->host_workspaces) {
-        HostWorkspace *next = handles->host_workspaces->next;
-        free(handles->host_workspaces);
-        handles->host_workspaces = next;
-    }
+    host_workspaces_free(handles->host_workspaces);
     free(handles);
 }
 
@@ -132,6 +122,12 @@ static Status enqueue(Handles *handles, const Bound *bound, cudaStream_t stream,
                     error));
     TRY(solver_status(cusolverDnSetStream(handles->solver, stream), "SetStream", error));
     return routines[task->primitive].enqueue(&call, error);
+}
+
+static HostWorkspace *take_host_workspaces(Handles *handles) {
+    HostWorkspace *list = handles->host_workspaces;
+    handles->host_workspaces = NULL;
+    return list;
 }
 
 // cuSOLVER keeps a cuBLAS handle of its own, with a workspace that cannot be set.
@@ -158,6 +154,7 @@ MODULE_EXPORT const Libraries lapipe_libraries = {
     .open = open_handles,
     .close = close_handles,
     .enqueue = enqueue,
+    .take_host_workspaces = take_host_workspaces,
     .shares_state = shares_state,
     .versions = versions,
 };
