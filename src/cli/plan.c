@@ -30,6 +30,20 @@ static Names steps_of_level(Arena *arena, const Plan *plan, int level) {
     return steps;
 }
 
+// The same, for people: of a step that has tasks of a higher level too, only a part is meant.
+static Names work_of_level(Arena *arena, const Course *course, int level) {
+    Table later = {0};
+    for (int higher = level + 1; higher < course->level_count; higher++) {
+        Names steps = steps_of_level(arena, course->first, higher);
+        LIST_EACH(step, steps)
+            table_put(arena, &later, *step, (void *)*step);
+    }
+    Names steps = steps_of_level(arena, course->first, level);
+    LIST_EACH(step, steps)
+        *step = table_get(&later, *step) ? arena_format(arena, "part of %s", *step) : *step;
+    return steps;
+}
+
 static Names key_names(Arena *arena, const Points *points, Keys keys) {
     Names names = {0};
     for (int key = 0; key < points->job->sweep.count; key++)
@@ -56,11 +70,11 @@ static void print_sweep_text(Arena *arena, const Course *course, const Forecast 
     print_names("  read as variables: ", key_names(arena, points, survey->variables));
     print_names("  fixed in each plan: ", key_names(arena, points, survey->fixed));
     print_names(forecast->keeps_level_zero ? "  once: " : "  again when the plan changes: ",
-                steps_of_level(arena, course->first, 0));
+                work_of_level(arena, course, 0));
     for (int key = 0; key < points->job->sweep.count; key++)
         print_names(arena_format(arena, "  for each %s (%d times): ", points_key_name(points, key),
                                  points->count / points->strides[key]),
-                    steps_of_level(arena, course->first, key + 1));
+                    work_of_level(arena, course, key + 1));
     if (course->landing_bytes > 0)
         printf(
             course->loads_ahead

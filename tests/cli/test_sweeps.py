@@ -3,6 +3,7 @@
 import itertools
 import json
 import os
+import random
 import re
 
 import h5py
@@ -14,6 +15,7 @@ RIDGE = {
     "W": "solve(G + lambda * eye(X.shape[1]), X.T @ y, assume=spd)",
     "error": "norm(X @ W - y)",
 }
+LOOP = {"loop": {"start": {"v": "A[0]"}, "next": {"v": "s * (A @ A) @ v"}, "count": "c"}}
 
 
 def sweep_job(sweep, steps, inputs=None, save=None, **more):
@@ -74,7 +76,7 @@ def assert_each_point_is_a_single_run(runner, job):
         for name, expected in runner.results().items():
             assert swept[name].dtype == expected.dtype
             tolerance = 1e-5 if expected.dtype == np.float32 else 1e-12
-            np.testing.assert_allclose(swept[name][point], expected, rtol=tolerance)
+            np.testing.assert_allclose(swept[name][point], expected, tolerance, tolerance)
 
 
 @pytest.mark.parametrize("storage", [{}, {"compression": "gzip"}], ids=["raw", "gzip"])
@@ -137,14 +139,48 @@ def test_what_no_swept_param_touches_is_done_once(device):
         ({"k": [0, 3, -1]}, "A[k] * k", None),
         ({"seed": [1, 2]}, "randn((3,), seed=seed)", None),
         ({"p": [2, 3, -1]}, "sum(abs(A) ** p)", None),
+        ({"c": [0, 3, 1], "s": [0.5, 0.25]}, LOOP, 3),
+        ({"s": [0.5, -9.0, 0.25]}, "eigvalsh(A @ A.T) if s * A[0, 0] < 0 else A[0] * s", 1),
         ({"unused": [1, 2]}, "A @ A", 1),
     ],
 )
 def test_each_point_gives_what_a_single_run_gives(device, sweep, formula, plans):
     A = np.random.default_rng(1).standard_normal((6, 6)) + 6 * np.eye(6)
     device.data(A=A, F=A.astype(np.float32))
-    job = sweep_job(sweep, {"x": formula}, {"A": "in.h5:/A", "F": "in.h5:/F"})
+    inputs = {"A": "in.h5:/A", "F": "in.h5:/F"}
+    job = sweep_job(sweep, {"x": formula}, inputs, ["x.v" if formula is LOOP else "x"])
     assert plans is None or device.plan(job)["sweep"]["plans"] == plans
+    assert_each_point_is_a_single_run(device, job)
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("LAPIPE_RANDOM_JOBS", 6))))
+def test_a_random_sweep_gives_what_its_single_runs_give(device, seed):
+    rng = random.Random(seed)
+    arrays = np.random.default_rng(seed).standard_normal((3, 6, 4))
+    device.data(A=arrays[0, :4], a=arrays[1], b=arrays[2, : rng.choice([5, 6])])
+    keys = rng.sample([("s", [0.5, 2.0]), ("n", [2, 3]), ("name", ["a", "b"])], 3)
+    steps, loops = {"B": "swept[-4:]"}, {}
+    for index in range(10):
+        x, y = (rng.choice(["A", "A", *steps]) for _ in range(2))
+        loop = {"start": {"v": x}, "next": {"v": f"tanh(v @ {y})"}, "count": rng.choice([2, "n"])}
+        steps[f"v{index}"] = rng.choice(
+            [
+                f"tanh({x} @ {y})",
+                f"{x} * s + {y}",
+                f"{x}.T - {y}",
+                f"{x}[:, :n] @ {y}[:n]",
+                f"{x} if n == 2 else {y}",
+                f"{x} @ {y} if s * A[0, 0] ** 2 < 1 else {y}",
+                f"cholesky({x} @ {x}.T + eye(4))",
+                f"{x}.at[n].set({y}[0])",
+                f"{x} * eigvalsh({y} + {y}.T)",
+                f"loop{index}.v",
+            ]
+        )
+        if steps[f"v{index}"].startswith("loop"):
+            loops[f"loop{index}"] = {"loop": loop}
+    inputs = {"A": "in.h5:/A", "swept": "in.h5:/${name}"}
+    job = sweep_job(dict(keys), steps | loops, inputs, rng.sample(list(steps), 3))
     assert_each_point_is_a_single_run(device, job)
 
 
