@@ -54,12 +54,19 @@ static void add_pass(Graph *graph, const Body *body, GraphCheck *check, Node *co
                      build_integer(graph, offset + ((check->ahead & body->bit) != 0)));
 }
 
+static bool varies_in(const GraphCheck *check, const Body *loop) {
+    Varies varies = 0;
+    for (int i = 0; i < check->check.value_count; i++)
+        varies |= check->values[i]->source->node->varies;
+    return varies & loop->bit;
+}
+
 static void lift_from_loop(Graph *graph, Body *body, GraphCheck *check) {
     Node *condition = body_condition(body);
     Node *counter = body->carries.items[CARRY_PASS];
     const Value *verdict = check->values[0];
     bool stops = check_can_stop(&check->check);
-    if (!(verdict->source->node->varies & body->bit)) {
+    if (!varies_in(check, body)) {
         // It is decided before the loop, and counts only if there is to be a pass.
         const Value **enters = &condition->operands.items[0];
         check->values[0] = build_where(graph, *enters, verdict, passing_verdict(graph, check));

@@ -117,7 +117,8 @@ def run_loop(loop, outer):
     return types.SimpleNamespace(**state, iterations=number, rows=rows)
 
 
-@pytest.mark.parametrize("seed", range(JOBS))
+# In job 641 a check passes through a loop of no passes on its way out.
+@pytest.mark.parametrize("seed", sorted({*range(JOBS), 641}))
 def test_a_random_job_with_loops(device, seed):
     numbers = np.random.default_rng(seed)
     arrays = {
