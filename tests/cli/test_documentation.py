@@ -29,6 +29,14 @@ def test_the_readmes_job_gives_numpys_weights(device):
     np.testing.assert_allclose(device.results("ridge.h5")["W"], expected, rtol=0, atol=1e-13)
 
 
+def test_the_loop_in_the_manual_solves_its_system(device):
+    (job,) = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs" / "loops.md").read_text(), re.DOTALL)
+    A, b = np.diag(np.arange(1.0, 9)) + 0.5, np.arange(8.0)
+    device.data("data.h5", A=A, b=b)
+    device.run(job)
+    np.testing.assert_allclose(A @ device.results("cg.h5")["cg/x"], b, rtol=0, atol=1e-9)
+
+
 def test_the_function_reference_is_what_ops_prints(lapipe):
     printed = lapipe("ops", "--format", "markdown").stdout
     assert (ROOT / "docs" / "functions.md").read_text() == printed
