@@ -16,6 +16,7 @@ Node *graph_add_node(Graph *graph, NodeKind kind, const Value *const *operands, 
     Node *node = ARENA_NEW(graph->arena, Node, 1);
     node->kind = kind;
     node->overwritten = -1;
+    node->device = ANY_DEVICE;
     node->id = graph->nodes_made++;
     node->origin = graph->origin;
     node->results = ARENA_NEW(graph->arena, Result, (size_t)result_count);

@@ -89,6 +89,7 @@ typedef struct Node {
     Varies varies;
     int level;         // the highest of the swept params that it depends on; see Task
     struct Body *body; // where it runs, from pass_nest on; NULL outside them all
+    int device;        // where pass_split wants it, or ANY_DEVICE
     bool live;
     bool stands_alone; // is never fused into a user
     Destination destination;
@@ -98,7 +99,10 @@ typedef struct Node {
     int overwritten;          // the operand whose place the first result takes, or -1
     Values stacked;           // the members along the first axis, if `stack` made the result
     union {
-        int input;
+        struct {
+            int input;
+            const Box *box; // the part of it that the result is; NULL for all
+        };
         Scalar constant;
         ScalarOp op;
         struct {
@@ -129,11 +133,13 @@ typedef struct GraphCheck {
     Varies ahead;        // the loops that make it at the end of one pass, for the next
 } GraphCheck;
 
+// A value that is saved in parts has several of these in a row, with one path.
 typedef struct GraphOutput {
     const char *path;
     Span span;
     const Origin *origin;
     const Value *value; // in the order in which it is stored
+    const Box *box;     // the part of the dataset that it is; NULL for all
 } GraphOutput;
 
 typedef struct Graph {

@@ -1,15 +1,25 @@
 // What the planner knows of the machine. A plan depends on nothing else about it.
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
+
+enum { MACHINE_MAX_DEVICES = 64 };
 
 typedef struct Machine {
     char model[128];
+    // In a plan, the first so many, which are those that it may use.
     int device_count;
-    int64_t memory_bytes;    // the most that a plan may use on each device
-    double flops_per_second; // of a large float64 product
-    double bytes_per_second; // within a device's memory
-    double task_seconds;     // the least that any task takes
-    double start_seconds;    // before the first task can run
-    double read_bytes_per_second, write_bytes_per_second; // between files and a device
+    bool devices_are_named; // the user chose them, so all are started whether or not that pays
+    int64_t memory_bytes;   // the most that a plan may use on each device
+    int64_t host_bytes; // and on the host, for what does not fit; the rest goes to a scratch file
+    double flops_per_second;                              // of a large float64 product
+    double bytes_per_second;                              // within a device's memory
+    double task_seconds;                                  // the least that any task takes
+    double start_seconds;                                 // before the first task can run
+    double device_start_seconds;                          // what each further device adds to that
+    double read_bytes_per_second, write_bytes_per_second; // between files and all devices together
+    double link_bytes_per_second;                         // from one device to another
+    double host_bytes_per_second;                         // between a device and the host's memory
+    double transfer_seconds;                              // the least that any transfer takes
 } Machine;

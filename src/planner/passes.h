@@ -8,6 +8,8 @@ typedef struct Planning {
     struct Graph *graph;
     Plan *plan;
     bool as_written;
+    // Once the job has been found not to fit whole, the size to which arrays are cut; otherwise 0.
+    int64_t block_bytes;
 } Planning;
 
 // Drops the nodes and checks that nothing saved or asserted needs.
@@ -21,6 +23,13 @@ Status pass_nest(Planning *planning, Error *error);
 
 // Turns elementwise nodes and reductions into scalar programs, joining them where it is free.
 Status pass_fuse(Planning *planning, Error *error);
+
+// Narrows each input to the parts of it that are used.
+Status pass_trim_inputs(Planning *planning, Error *error);
+
+// Cuts large operations into operations on blocks, for several devices or too little memory, and
+// sets the number of devices that the plan uses.
+Status pass_split(Planning *planning, Error *error);
 
 // Orders the nodes by level and by body, and so that carries can be updated in place.
 Status pass_order(Planning *planning, Error *error);

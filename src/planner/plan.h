@@ -1,6 +1,7 @@
 // The plan: plain data that says what runs where, in what memory, after what.
 #pragma once
 
+#include "base/box.h"
 #include "base/numbers.h"
 #include "planner/check.h"
 #include "planner/machine.h"
@@ -30,11 +31,14 @@ typedef struct PlanBody {
     int host_task;
 } PlanBody;
 
+// Where a buffer waits when its device has no room. Only transfers touch these.
+enum { DEVICE_HOST = -2, DEVICE_SCRATCH = -3 };
+
 // Memory for one value, and for whatever overwrites it in place.
 typedef struct Buffer {
     int device;
     int64_t bytes;
-    int64_t offset; // in the device's one allocation
+    int64_t offset; // in the device's one allocation, or in the host's, or in the scratch file
 } Buffer;
 
 typedef struct Operand {
@@ -47,7 +51,8 @@ typedef enum TaskKind { TASK_READ, TASK_COMPUTE, TASK_TRANSFER, TASK_WRITE } Tas
 extern const char *const task_kind_names[];
 
 // A task reads its operands and writes its results and its workspace. A result that overwrites an
-// operand has that operand's buffer.
+// operand has that operand's buffer. A transfer copies the whole of one buffer to another, and its
+// device is that of its result, or of its operand if the result is on none.
 typedef struct Task {
     TaskKind kind;
     int device;
@@ -61,6 +66,7 @@ typedef struct Task {
     Primitive primitive;
     Settings settings;
     int dataset; // which output a write writes, or which input a read reads; see plan_param_source
+    const Box *box; // the part of that dataset, which is dense in the buffer; NULL for all of it
     Operand *operands, *results;
     int operand_count, result_count;
     int workspace; // a buffer, or NO_BUFFER
@@ -109,6 +115,7 @@ typedef struct Plan {
     LIST(PlanOutput) outputs;
     Rewrites rewrites;
     int64_t *peak_bytes; // by device
+    int64_t host_bytes, scratch_bytes;
     double predicted_seconds, predicted_compute_seconds;
 } Plan;
 

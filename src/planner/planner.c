@@ -17,6 +17,7 @@ static const struct {
 } passes[] = {
     {"prune", pass_prune},      {"rewrite", pass_rewrite},
     {"nest", pass_nest},        {"fuse", pass_fuse},
+    {"trim", pass_trim_inputs}, {"split", pass_split},
     {"order", pass_order},      {"layout", pass_choose_layouts},
     {"tasks", pass_make_tasks}, {"memory", pass_assign_memory},
     {"seal", pass_seal_bodies}, {"segments", pass_cut_segments},

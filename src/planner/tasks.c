@@ -20,6 +20,7 @@ typedef struct Maker {
     LIST(Access) accesses; // by buffer
     int *task_of;          // by node, plus one; 0 until it has a task
     Indices *outputs_of;   // by node
+    int *dataset_of;       // by output of the graph
     int level;
     const Body *body; // the innermost that has begun and not ended
     PlanBody *planned;
@@ -75,7 +76,8 @@ static void add_write(Maker *maker, int index) {
     Task task = {.kind = TASK_WRITE,
                  .step = output->origin->step,
                  .op = "write",
-                 .dataset = index,
+                 .dataset = maker->dataset_of[index],
+                 .box = output->box,
                  .operands = single_operand(maker, value_view(output->value)),
                  .operand_count = 1,
                  .workspace = NO_BUFFER};
@@ -100,6 +102,7 @@ static void add_read(Maker *maker, Node *node) {
                  .step = node->origin->step,
                  .op = "read",
                  .dataset = node->input,
+                 .box = node->box,
                  .results = single_operand(maker, result->view),
                  .result_count = 1,
                  .workspace = NO_BUFFER};
@@ -337,12 +340,16 @@ Status pass_make_tasks(Planning *planning, Error *error) {
                    .task_of = ARENA_NEW(graph->arena, int, (size_t)graph->nodes_made),
                    .outputs_of = ARENA_NEW(graph->arena, Indices, (size_t)graph->nodes_made)};
     maker.plan->bodies.items = ARENA_NEW(graph->arena, PlanBody, (size_t)graph->bodies.count);
+    maker.dataset_of = ARENA_NEW(graph->arena, int, (size_t)graph->outputs.count);
     Indices late_outputs = {0};
     for (int i = 0; i < graph->outputs.count; i++) {
         const GraphOutput *output = &graph->outputs.items[i];
         const Value *value = output->value;
-        LIST_PUSH(graph->arena, maker.plan->outputs,
-                  ((PlanOutput){output->path, output->span, value_dtype(value), value->shape}));
+        if (i == 0 || output->path != output[-1].path)
+            LIST_PUSH(graph->arena, maker.plan->outputs,
+                      ((PlanOutput){output->path, output->span, value_dtype(value),
+                                    output->box ? output->box->whole : value->shape}));
+        maker.dataset_of[i] = maker.plan->outputs.count - 1;
         const Node *source = value->source->node;
         bool early = is_overlapped(value) && source->level == graph->level_count - 1;
         Indices *list = early ? &maker.outputs_of[source->id] : &late_outputs;

@@ -48,7 +48,10 @@ static Status describe(int ordinal, Machine *machine, Error *error) {
                          .task_seconds = 2e-6,
                          .start_seconds = 0.02,
                          .read_bytes_per_second = 1e9 * cores,
-                         .write_bytes_per_second = 2e9};
+                         .write_bytes_per_second = 2e9,
+                         .link_bytes_per_second = 2e9 * cores,
+                         .host_bytes_per_second = 1e9 * cores,
+                         .transfer_seconds = 20e-6};
     snprintf(machine->model, sizeof machine->model, "CPU, %d core%s", cores, plural(cores));
     return STATUS_OK;
 }

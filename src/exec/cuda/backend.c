@@ -30,7 +30,11 @@ static Status describe(int ordinal, Machine *machine, Error *error) {
                          .task_seconds = 3e-6,
                          .start_seconds = 0.4,
                          .read_bytes_per_second = 25e9,
-                         .write_bytes_per_second = 2e9};
+                         .write_bytes_per_second = 2e9,
+                         .device_start_seconds = 0.15,
+                         .link_bytes_per_second = 200e9,
+                         .host_bytes_per_second = 20e9,
+                         .transfer_seconds = 30e-6};
     snprintf(machine->model, sizeof machine->model, "%.100s", properties.name);
     return STATUS_OK;
 }
