@@ -145,6 +145,7 @@ typedef struct GraphOutput {
 typedef struct Graph {
     Arena *arena;
     Diagnostics *diagnostics;
+    const struct GraphSource *source;
     Nodes nodes; // operands come before their users
     int nodes_made;
     LIST(GraphCheck) checks;

@@ -64,7 +64,7 @@ static void note_use(Assigner *assigner, int id, int buffer, bool written) {
     life->users.count = written ? 0 : life->users.count;
     LIST_PUSH(assigner->arena, life->users, id);
     life->last = id;
-    life->is_input |= kind == TASK_READ;
+    life->is_input |= kind == TASK_READ || (kind == TASK_TRANSFER && written);
     life->is_output |= kind == TASK_WRITE;
 }
 
@@ -266,6 +266,8 @@ static bool assign(Assigner *assigner) {
 
 Status pass_assign_memory(Planning *planning, Error *error) {
     Plan *plan = planning->plan;
+    if (planning->block_bytes > 0)
+        return STATUS_OK;
     Assigner assigner = {.arena = planning->arena, .plan = plan, .roomy = true};
     if (!assign(&assigner)) {
         assigner.roomy = false;
@@ -286,7 +288,8 @@ Status pass_assign_memory(Planning *planning, Error *error) {
             LIST_PUSH(planning->arena, task->after, *edge);
         indices_sort_distinct(&task->after);
         if (task->kind == TASK_READ)
-            task->input_survives = !assigner.lives[task->results[0].view.buffer].overwritten;
+            task->input_survives =
+                !task->body && !assigner.lives[task->results[0].view.buffer].overwritten;
     }
     return STATUS_OK;
 }

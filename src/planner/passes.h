@@ -41,7 +41,14 @@ Status pass_choose_layouts(Planning *planning, Error *error);
 // Makes buffers and tasks, with reads and writes among them, and the edges that the data imply.
 Status pass_make_tasks(Planning *planning, Error *error);
 
-// Gives each buffer an offset, and adds an edge for each reuse of memory.
+// Gives each task a device.
+Status pass_place(Planning *planning, Error *error);
+
+// Puts each buffer where its tasks are, with transfers between the copies. If the job does not fit
+// whole, it also evicts, and assigns the memory as it goes.
+Status pass_move(Planning *planning, Error *error);
+
+// Gives each buffer an offset, unless pass_move has, and adds an edge for each reuse of memory.
 Status pass_assign_memory(Planning *planning, Error *error);
 
 // Leads each edge that crosses the border of a body to its first or last task.

@@ -19,14 +19,37 @@ static const struct {
     {"nest", pass_nest},        {"fuse", pass_fuse},
     {"trim", pass_trim_inputs}, {"split", pass_split},
     {"order", pass_order},      {"layout", pass_choose_layouts},
-    {"tasks", pass_make_tasks}, {"memory", pass_assign_memory},
+    {"tasks", pass_make_tasks}, {"place", pass_place},
+    {"move", pass_move},        {"memory", pass_assign_memory},
     {"seal", pass_seal_bodies}, {"segments", pass_cut_segments},
     {"predict", pass_predict},  {"verify", pass_verify},
 };
 
+// What is needed to build the graph again. A sweep goes on to change the job's params and inputs.
+typedef struct GraphSource {
+    Job job;
+    const InputHeader *headers;
+} GraphSource;
+
+static void *duplicate(Arena *arena, const void *items, int count, size_t size) {
+    void *copy = arena_allocate(arena, (size_t)count, size);
+    return count > 0 ? memcpy(copy, items, (size_t)count * size) : copy;
+}
+
+static const GraphSource *keep_source(Arena *arena, const Job *job, const InputHeader *headers) {
+    GraphSource *source = ARENA_NEW(arena, GraphSource, 1);
+    *source = (GraphSource){*job, duplicate(arena, headers, job->inputs.count, sizeof *headers)};
+    source->job.params.items =
+        duplicate(arena, job->params.items, job->params.count, sizeof(Param));
+    source->job.inputs.items =
+        duplicate(arena, job->inputs.items, job->inputs.count, sizeof(Input));
+    return source;
+}
+
 Graph *planner_check(const Job *job, const InputHeader *headers, Diagnostics *diagnostics) {
     Graph *graph = ARENA_NEW(diagnostics->arena, Graph, 1);
     *graph = (Graph){.arena = diagnostics->arena, .diagnostics = diagnostics};
+    graph->source = keep_source(graph->arena, job, headers);
     Scope scope = {.graph = graph, .job = job};
     resolve_names(&scope);
     infer_values(&scope, headers);
@@ -39,11 +62,11 @@ const char *planner_pass_name(int index) {
     return index < (int)COUNT_OF(passes) ? passes[index].name : NULL;
 }
 
-Status planner_plan(Graph *graph, const Machine *machine, PlanOptions options, Plan **plan,
-                    Error *error) {
-    Planning planning = {graph->arena, graph, ARENA_NEW(graph->arena, Plan, 1), options.as_written};
-    planning.plan->machine = *machine;
-    *plan = planning.plan;
+static Status run_passes(Graph *graph, const Machine *machine, PlanOptions options,
+                         int64_t block_bytes, Plan **plan, Error *error) {
+    *plan = ARENA_NEW(graph->arena, Plan, 1);
+    (*plan)->machine = *machine;
+    Planning planning = {graph->arena, graph, *plan, options.as_written, block_bytes};
     for (size_t i = 0; i < COUNT_OF(passes); i++) {
         TRY(passes[i].run(&planning, error));
         if (!options.dump || strcmp(options.dump, passes[i].name) != 0)
@@ -54,4 +77,26 @@ Status planner_plan(Graph *graph, const Machine *machine, PlanOptions options, P
             graph_print(graph, stderr);
     }
     return STATUS_OK;
+}
+
+// The job is tried whole, and then in blocks of these shares of a device's memory. The first leaves
+// room for the three blocks of a product, twice.
+static const int block_shares[] = {8, 32, 128};
+
+Status planner_plan(Graph *graph, const Machine *machine, PlanOptions options, Plan **plan,
+                    Error *error) {
+    Status status = run_passes(graph, machine, options, 0, plan, error);
+    for (size_t i = 0;
+         i < COUNT_OF(block_shares) && status != STATUS_OK && !(*plan)->segments.count; i++) {
+        Diagnostics *repeated = ARENA_NEW(graph->arena, Diagnostics, 1);
+        *repeated = (Diagnostics){.arena = graph->arena, .source = graph->diagnostics->source};
+        Graph *again = planner_check(&graph->source->job, graph->source->headers, repeated);
+        Error failure;
+        int64_t block_bytes = larger(machine->memory_bytes / block_shares[i], 1);
+        status = run_passes(again, machine, options, block_bytes, plan, &failure);
+        // Smaller blocks may fail merely by being too many.
+        if (status != STATUS_OK && (i == 0 || (*plan)->tasks.count > 0))
+            *error = failure;
+    }
+    return status;
 }

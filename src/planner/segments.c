@@ -5,13 +5,17 @@
 // Building a graph takes more than linear time, and a failure is seen only when its segment ends.
 enum { MAX_SEGMENT_TASKS = 4096 };
 
+static bool needs_host(const Plan *plan, const Task *task, const PlanBody *body) {
+    return task->kind != TASK_COMPUTE || primitives[task->primitive]->uncaptured ||
+           task->device != plan->tasks.items[body->begin].device;
+}
+
 static void find_host_tasks(Plan *plan) {
     for (int id = 0; id < plan->tasks.count; id++) {
         const Task *task = &plan->tasks.items[id];
-        for (const PlanBody *body = task->body;
-             primitives[task->primitive]->uncaptured && body && !body_is_on_host(body);
-             body = body->parent)
-            plan->bodies.items[body->index].host_task = id;
+        for (const PlanBody *body = task->body; body; body = body->parent)
+            if (!body_is_on_host(body) && needs_host(plan, task, body))
+                plan->bodies.items[body->index].host_task = id;
     }
 }
 

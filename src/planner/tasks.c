@@ -1,35 +1,28 @@
 // The order of the tasks decides where segments are cut. A large read comes just before its first
 // use and a large write just after its value, so that they overlap other steps; small ones come
 // first and last, where they cut nothing.
+#include "planner/appender.h"
 #include "planner/body.h"
 #include "planner/passes.h"
 #include "planner/value.h"
 
 #define OVERLAPPED_BYTES (4 * MIB)
 
-// Who has touched a buffer since it was last written.
-typedef struct Access {
-    int writer;
-    Indices readers;
-} Access;
-
 typedef struct Maker {
     Arena *arena;
     Graph *graph;
     Plan *plan;
-    LIST(Access) accesses; // by buffer
-    int *task_of;          // by node, plus one; 0 until it has a task
-    Indices *outputs_of;   // by node
-    int *dataset_of;       // by output of the graph
+    Appender appender;
+    int *task_of;        // by node, plus one; 0 until it has a task
+    Indices *outputs_of; // by node
+    int *dataset_of;     // by output of the graph
     int level;
     const Body *body; // the innermost that has begun and not ended
     PlanBody *planned;
 } Maker;
 
 static int add_buffer(Maker *maker, int64_t bytes) {
-    LIST_PUSH(maker->arena, maker->plan->buffers, ((Buffer){.bytes = bytes}));
-    LIST_PUSH(maker->arena, maker->accesses, ((Access){.writer = NO_TASK}));
-    return maker->plan->buffers.count - 1;
+    return appender_add_buffer(&maker->appender, 0, bytes);
 }
 
 static int64_t stored_bytes(DType dtype, const Shape *shape) {
@@ -41,44 +34,21 @@ static void add_edge(Maker *maker, Task *task, int earlier) {
         LIST_PUSH(maker->arena, task->after, earlier);
 }
 
-// Edges follow from what the task reads and writes.
 static int add_task(Maker *maker, Task task) {
-    int id = maker->plan->tasks.count;
     task.level = maker->level;
     task.body = maker->planned;
-    for (int i = 0; i < task.operand_count; i++) {
-        if (task.operands[i].view.buffer == NO_BUFFER)
-            continue;
-        Access *access = &maker->accesses.items[task.operands[i].view.buffer];
-        add_edge(maker, &task, access->writer);
-        LIST_PUSH(maker->arena, access->readers, id);
-    }
-    for (int i = 0; i < task.result_count; i++) {
-        Access *access = &maker->accesses.items[task.results[i].view.buffer];
-        if (access->readers.count == 0)
-            add_edge(maker, &task, access->writer);
-        LIST_EACH(reader, access->readers)
-            add_edge(maker, &task, *reader);
-        *access = (Access){.writer = id};
-    }
-    LIST_PUSH(maker->arena, maker->plan->tasks, task);
-    return id;
-}
-
-static Operand *single_operand(Maker *maker, View view) {
-    Operand *operand = ARENA_NEW(maker->arena, Operand, 1);
-    operand->view = view;
-    return operand;
+    return appender_add_task(&maker->appender, task);
 }
 
 static void add_write(Maker *maker, int index) {
     const GraphOutput *output = &maker->graph->outputs.items[index];
     Task task = {.kind = TASK_WRITE,
+                 .device = ANY_DEVICE,
                  .step = output->origin->step,
                  .op = "write",
                  .dataset = maker->dataset_of[index],
                  .box = output->box,
-                 .operands = single_operand(maker, value_view(output->value)),
+                 .operands = appender_single(&maker->appender, value_view(output->value)),
                  .operand_count = 1,
                  .workspace = NO_BUFFER};
     predict_task(&maker->plan->machine, &task);
@@ -103,7 +73,7 @@ static void add_read(Maker *maker, Node *node) {
                  .op = "read",
                  .dataset = node->input,
                  .box = node->box,
-                 .results = single_operand(maker, result->view),
+                 .results = appender_single(&maker->appender, result->view),
                  .result_count = 1,
                  .workspace = NO_BUFFER};
     predict_task(&maker->plan->machine, &task);
@@ -176,6 +146,7 @@ static void add_alias(Maker *maker, Node *node) {
 static void add_compute(Maker *maker, Node *node) {
     const PrimitiveInfo *info = primitives[node->primitive];
     Task task = {.kind = TASK_COMPUTE,
+                 .device = node->origin->device >= 0 ? node->origin->device : node->device,
                  .step = node->origin->step,
                  .op = node->label,
                  .fused_steps = node->fused_steps,
@@ -226,6 +197,7 @@ static int add_border(Maker *maker, Primitive primitive, int count) {
     const Body *body = maker->body;
     bool begins = primitive == PRIMITIVE_BEGIN;
     Task task = {.kind = TASK_COMPUTE,
+                 .device = body->origin->device,
                  .step = body->origin->step,
                  .op = body_repeats(body) ? (begins ? "loop" : "repeat") : (begins ? "if" : "end"),
                  .primitive = primitive,
@@ -337,6 +309,7 @@ Status pass_make_tasks(Planning *planning, Error *error) {
     Maker maker = {.arena = graph->arena,
                    .graph = graph,
                    .plan = planning->plan,
+                   .appender = {graph->arena, planning->plan},
                    .task_of = ARENA_NEW(graph->arena, int, (size_t)graph->nodes_made),
                    .outputs_of = ARENA_NEW(graph->arena, Indices, (size_t)graph->nodes_made)};
     maker.plan->bodies.items = ARENA_NEW(graph->arena, PlanBody, (size_t)graph->bodies.count);

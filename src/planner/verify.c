@@ -24,7 +24,8 @@ typedef struct Verifier {
     Address *starts; // of the cells
     Cell *cells;
     size_t cell_count;
-    int task; // being replayed
+    int task;             // being replayed
+    bool is_host_looking; // at a check, whose values may be on any device
     // The search for its ancestors: those found, of which `searched` have had their edges followed.
     Indices reach;
     int searched;
@@ -96,11 +97,20 @@ static Status check_buffer(Verifier *verifier, int index) {
     if (index < 0 || index >= plan->buffers.count)
         return fault(verifier, "uses buffer %d, which does not exist", index);
     const Buffer *buffer = &plan->buffers.items[index];
-    if (buffer->device != plan->tasks.items[verifier->task].device)
+    const Task *task = &plan->tasks.items[verifier->task];
+    bool reaches_anywhere =
+        task->kind == TASK_TRANSFER || verifier->is_host_looking ||
+        (task->primitive == PRIMITIVE_END && index != task->operands[0].view.buffer);
+    if (buffer->device != task->device && !reaches_anywhere)
         return fault(verifier, "uses buffer %d, which is on another device", index);
-    int64_t peak = plan->peak_bytes[buffer->device];
+    int64_t peak = buffer->device == DEVICE_HOST      ? plan->host_bytes
+                   : buffer->device == DEVICE_SCRATCH ? plan->scratch_bytes
+                                                      : plan->peak_bytes[buffer->device];
+    int64_t limit = buffer->device == DEVICE_HOST      ? plan->machine.host_bytes
+                    : buffer->device == DEVICE_SCRATCH ? INT64_MAX
+                                                       : plan->machine.memory_bytes;
     if (buffer->offset < 0 || buffer->offset % PRIMITIVE_ALIGNMENT != 0 ||
-        buffer->offset + buffer->bytes > peak || peak > plan->machine.memory_bytes)
+        buffer->offset + buffer->bytes > peak || peak > limit)
         return fault(verifier, "uses buffer %d, which is outside the device's memory", index);
     return STATUS_OK;
 }
@@ -185,8 +195,22 @@ static Status check_edges(Verifier *verifier, const Task *task) {
     return STATUS_OK;
 }
 
+static Status check_transfer(Verifier *verifier, const Task *task) {
+    TRY(check_buffer(verifier, task->operands[0].view.buffer));
+    TRY(check_buffer(verifier, task->results[0].view.buffer));
+    const Buffer *from = &verifier->plan->buffers.items[task->operands[0].view.buffer];
+    const Buffer *to = &verifier->plan->buffers.items[task->results[0].view.buffer];
+    if (from->bytes != to->bytes || from->device == to->device || task->device < 0 ||
+        task->device != (to->device >= 0 ? to->device : from->device))
+        return fault(verifier, "is no transfer of a whole buffer from device %d to device %d",
+                     from->device, to->device);
+    return STATUS_OK;
+}
+
 static Status replay(Verifier *verifier, const Task *task) {
     TRY(check_edges(verifier, task));
+    if (task->kind == TASK_TRANSFER)
+        TRY(check_transfer(verifier, task));
     for (int i = 0; i < task->operand_count + task->result_count; i++) {
         bool writes = i >= task->operand_count;
         const View *view =
@@ -219,6 +243,7 @@ static Status check_segments(Verifier *verifier) {
 
 // The host may look at a check at any time after its task, so its values must last.
 static Status check_checks(Verifier *verifier) {
+    verifier->is_host_looking = true;
     LIST_EACH(check, verifier->plan->checks) {
         verifier->task = check->task;
         begin_search(verifier);

@@ -1,0 +1,203 @@
+// List scheduling on earliest finish time. Blocks come with a device from pass_split and steps may
+// be pinned; every other task goes where it would end soonest, given when each device is free and
+// what would have to be brought there. Three rules keep that greedy choice from moving data for
+// nothing:
+//
+// - a task that costs less than sending its result, and needs nothing from any device, waits to be
+//   placed with the first task that uses it;
+// - one that costs less than fetching its operands stays with the largest of them;
+// - a body whose tasks are not spread already is placed as a whole, so that it stays on the device.
+#include "planner/passes.h"
+
+#include <math.h>
+
+typedef struct Holding {
+    int writer;       // the task that last wrote the buffer
+    uint64_t devices; // those that have it, one bit each
+    double ready;
+} Holding;
+
+typedef struct Placer {
+    Arena *arena;
+    Plan *plan;
+    const Machine *machine;
+    Holding *holdings; // by buffer
+    double *waiting;   // by task: if it waits to be placed, its time with that of those it needs
+    double free_at[MACHINE_MAX_DEVICES];
+    double files_free_at;
+} Placer;
+
+// What a run of tasks needs from outside it.
+typedef struct Needs {
+    double fetch_seconds[MACHINE_MAX_DEVICES];
+    double ready;   // when the last of it exists
+    double waiting; // the time of the tasks that must be placed with it
+    int largest;    // of the buffers that some device has, or NO_BUFFER
+} Needs;
+
+static double sending_seconds(const Placer *placer, int buffer) {
+    return placer->machine->transfer_seconds + (double)placer->plan->buffers.items[buffer].bytes /
+                                                   placer->machine->link_bytes_per_second;
+}
+
+static void add_need(const Placer *placer, Needs *needs, int buffer) {
+    const Holding *holding = &placer->holdings[buffer];
+    const Buffer *buffers = placer->plan->buffers.items;
+    if (holding->writer == NO_TASK)
+        return;
+    if (holding->devices == 0) {
+        needs->waiting += placer->waiting[holding->writer];
+        return;
+    }
+    needs->ready = fmax(needs->ready, holding->ready);
+    for (int device = 0; device < placer->machine->device_count; device++)
+        if (!(holding->devices >> device & 1))
+            needs->fetch_seconds[device] += sending_seconds(placer, buffer);
+    if (needs->largest == NO_BUFFER || buffers[buffer].bytes > buffers[needs->largest].bytes)
+        needs->largest = buffer;
+}
+
+static Needs needs_of(const Placer *placer, int first, int last) {
+    Needs needs = {.largest = NO_BUFFER};
+    for (const Task *task = &placer->plan->tasks.items[first];
+         task <= &placer->plan->tasks.items[last]; task++)
+        for (int i = 0; i < task->operand_count; i++)
+            if (task->operands[i].view.buffer != NO_BUFFER)
+                add_need(placer, &needs, task->operands[i].view.buffer);
+    return needs;
+}
+
+// Transfers count twice: they also hold up links and memory that others could use.
+static int choose_device(const Placer *placer, const Needs *needs, double seconds) {
+    bool stays = needs->largest != NO_BUFFER &&
+                 seconds + needs->waiting < sending_seconds(placer, needs->largest);
+    int best = ANY_DEVICE;
+    double best_cost = 0;
+    for (int device = 0; device < placer->machine->device_count; device++) {
+        if (stays && !(placer->holdings[needs->largest].devices >> device & 1))
+            continue;
+        double fetch = needs->fetch_seconds[device];
+        double cost = stays ? fetch : fmax(placer->free_at[device], needs->ready + fetch) + fetch;
+        if (best == ANY_DEVICE || cost < best_cost) {
+            best = device;
+            best_cost = cost;
+        }
+    }
+    return best;
+}
+
+static void note_results(Placer *placer, int id, uint64_t devices, double ready) {
+    const Task *task = &placer->plan->tasks.items[id];
+    for (int i = 0; i < task->result_count; i++)
+        placer->holdings[task->results[i].view.buffer] = (Holding){id, devices, ready};
+}
+
+// Places the waiting tasks that this one needs, and theirs.
+static void pull_waiting(Placer *placer, int id, int device) {
+    Task *tasks = placer->plan->tasks.items;
+    Indices stack = {0};
+    for (int user = id; user != NO_TASK;
+         user = stack.count > 0 ? stack.items[--stack.count] : NO_TASK) {
+        LIST_EACH(edge, tasks[user].after) {
+            Task *earlier = &tasks[*edge];
+            if (earlier->device != ANY_DEVICE)
+                continue;
+            earlier->device = device;
+            double *free_at =
+                earlier->kind == TASK_READ ? &placer->files_free_at : &placer->free_at[device];
+            *free_at += earlier->seconds;
+            for (int i = 0; i < earlier->result_count; i++) {
+                Holding *holding = &placer->holdings[earlier->results[i].view.buffer];
+                if (holding->writer == *edge)
+                    *holding = (Holding){*edge, UINT64_C(1) << device, *free_at};
+            }
+            LIST_PUSH(placer->arena, stack, *edge);
+        }
+    }
+}
+
+static void commit(Placer *placer, int id, int device) {
+    Task *task = &placer->plan->tasks.items[id];
+    task->device = device;
+    pull_waiting(placer, id, device);
+    Needs needs = needs_of(placer, id, id);
+    for (int i = 0; i < task->operand_count; i++)
+        if (task->operands[i].view.buffer != NO_BUFFER)
+            placer->holdings[task->operands[i].view.buffer].devices |= UINT64_C(1) << device;
+    if (task->kind == TASK_COMPUTE)
+        placer->free_at[device] =
+            fmax(placer->free_at[device], needs.ready + needs.fetch_seconds[device]) +
+            task->seconds * task_most_runs(task);
+    note_results(placer, id, UINT64_C(1) << device, placer->free_at[device]);
+}
+
+static void place_task(Placer *placer, int id) {
+    Task *task = &placer->plan->tasks.items[id];
+    Needs needs = needs_of(placer, id, id);
+    double seconds = task->kind == TASK_COMPUTE ? task->seconds : 0;
+    if (task->kind == TASK_READ ||
+        (task->device == ANY_DEVICE && task->result_count > 0 && needs.largest == NO_BUFFER &&
+         seconds + needs.waiting < sending_seconds(placer, task->results[0].view.buffer))) {
+        task->device = ANY_DEVICE;
+        placer->waiting[id] = seconds + needs.waiting;
+        note_results(placer, id, 0, 0);
+        return;
+    }
+    // One device's word decides whether the body runs.
+    if (task->primitive == PRIMITIVE_END)
+        task->device = placer->plan->tasks.items[task->body->begin].device;
+    commit(placer, id,
+           task->device != ANY_DEVICE ? task->device : choose_device(placer, &needs, seconds));
+}
+
+// Gives false if the body's tasks have several devices already.
+static bool place_body(Placer *placer, const PlanBody *body) {
+    const Task *tasks = placer->plan->tasks.items;
+    int device = ANY_DEVICE;
+    double seconds = 0;
+    for (int id = body->begin; id <= body->end; id++) {
+        if (device != ANY_DEVICE && tasks[id].device != ANY_DEVICE && tasks[id].device != device)
+            return false;
+        device = tasks[id].device == ANY_DEVICE ? device : tasks[id].device;
+        seconds += tasks[id].seconds * task_most_runs(&tasks[id]);
+    }
+    Needs needs = needs_of(placer, body->begin, body->end);
+    device = device == ANY_DEVICE ? choose_device(placer, &needs, seconds) : device;
+    for (int id = body->begin; id <= body->end; id++)
+        commit(placer, id, device);
+    return true;
+}
+
+Status pass_place(Planning *planning, Error *error) {
+    (void)error;
+    Plan *plan = planning->plan;
+    LIST_EACH(task, plan->tasks)
+        plan->machine.device_count = (int)larger(plan->machine.device_count, task->device + 1);
+    if (plan->machine.device_count == 1) {
+        LIST_EACH(task, plan->tasks)
+            task->device = 0;
+        return STATUS_OK;
+    }
+    Placer placer = {.arena = planning->arena,
+                     .plan = plan,
+                     .machine = &plan->machine,
+                     .holdings = ARENA_NEW(planning->arena, Holding, (size_t)plan->buffers.count),
+                     .waiting = ARENA_NEW(planning->arena, double, (size_t)plan->tasks.count)};
+    for (int buffer = 0; buffer < plan->buffers.count; buffer++)
+        placer.holdings[buffer].writer = NO_TASK;
+    for (int id = 0; id < plan->tasks.count; id++) {
+        const Task *task = &plan->tasks.items[id];
+        if (task->primitive == PRIMITIVE_BEGIN && place_body(&placer, task->body))
+            id = task->body->end;
+        else
+            place_task(&placer, id);
+    }
+    // Only checks use these.
+    for (int id = plan->tasks.count - 1; id >= 0; id--) {
+        if (plan->tasks.items[id].device == ANY_DEVICE) {
+            plan->tasks.items[id].device = 0;
+            pull_waiting(&placer, id, 0);
+        }
+    }
+    return STATUS_OK;
+}
