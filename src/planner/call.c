@@ -234,6 +234,13 @@ bool evaluate_call(Scope *scope, const Expr *expr, const Value **results, int co
     for (int i = 0; i < count; i++)
         if (!call.results[i] || !ops_check_size(graph, &call.results[i]->shape))
             return false;
+    // A constant such as ones_like(x) has no operand from which to take the level of its shape.
+    Scalar constant;
+    for (int i = 0;
+         value_constant(call.results[0], &constant) && i < function_parameter_count(call.function);
+         i++)
+        if (call.arguments[i].value)
+            graph_use_level(graph, call.arguments[i].value->source->node->level);
     folding_keep_checks(scope, first_check, call.results[0]);
     for (int i = 0; i < count; i++)
         results[i] = value_with_weakness(graph, call.results[i],

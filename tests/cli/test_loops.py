@@ -219,7 +219,9 @@ def test_nested_loops_with_hidden_names_and_functions(device):
     total = sum((k + 1) * (0.5 + k) + 100 for k in range(4))
     assert_array_equal(found["it/x"], np.arange(3.0) + total)
     assert_array_equal(found["it/n"], [2, 4, 6, 8])
-    assert_array_equal(found["it/js"], [[(j + k + 1) * (j <= k) for j in range(10)] for k in range(4)])
+    assert_array_equal(
+        found["it/js"], [[(j + k + 1) * (j <= k) for j in range(10)] for k in range(4)]
+    )
 
 
 def test_all_of_the_state_changes_at_once(device):
@@ -443,7 +445,11 @@ BASE = {"count": 3, "start": {"x": "v"}, "next": {"x": "x + 1"}}
         ({"count": "argmax(v)"}, "it.x", "'count' must be known before the run"),
         ({"untill": "true"}, "it.x", "did you mean 'until'?"),
         ({"next": {"y": "x"}}, "it.x", "'y' is in 'next' but not in 'start'"),
-        ({"next": {"x": "x[1:]"}}, "it.x", "starts with shape (3,), and 'next' gives it shape (2,)"),
+        (
+            {"next": {"x": "x[1:]"}},
+            "it.x",
+            "starts with shape (3,), and 'next' gives it shape (2,)",
+        ),
         ({"next": {"x": "x * 1j"}}, "it.x", "starts as float64, and 'next' makes it complex128"),
         ({"next": {"x": "next.x"}}, "it.x", "cycle: next.x -> next.x"),
         ({"next": {"x": "next.y"}}, "it.x", "there is no next.y"),

@@ -139,6 +139,7 @@ def test_what_no_swept_param_touches_is_done_once(device):
         ({"k": [0, 3, -1]}, "A[k] * k", None),
         ({"seed": [1, 2]}, "randn((3,), seed=seed)", None),
         ({"p": [2, 3, -1]}, "sum(abs(A) ** p)", None),
+        ({"k": [-1, 0, 1]}, "10.0 * 10**k", 3),
         ({"c": [0, 3, 1], "s": [0.5, 0.25]}, LOOP, 3),
         ({"s": [0.5, -9.0, 0.25]}, "eigvalsh(A @ A.T) if s * A[0, 0] < 0 else A[0] * s", 1),
         ({"unused": [1, 2]}, "A @ A", 1),
@@ -219,6 +220,22 @@ def test_a_new_shape_updates_the_graph_in_place(gpu):
         gpu.run(sweep_job({"n": sizes}, {"x": "sum(sqrt(arange(n)))"}))
         expected = [np.sqrt(np.arange(n)).sum() for n in sizes]
         np.testing.assert_allclose(gpu.results()["x"], expected, rtol=1e-13)
+        counts.append(recorded(gpu)["graph_instantiations"])
+    assert counts[0] == counts[1]
+
+
+def test_a_new_shape_updates_the_graph_of_a_loop_too(gpu):
+    loop = {
+        "count": 1000,
+        "start": {"v": "arange(n) + 1.0"},
+        "next": {"v": "sort(v / 2)"},
+        "until": "sum(v) < 1",
+    }
+    counts = []
+    for sizes in ([100, 130], list(range(100, 250, 30))):
+        gpu.run(sweep_job({"n": sizes}, {"x": {"loop": loop}}, None, ["x.iterations"]))
+        expected = [int(np.log2(n * (n + 1) / 2)) + 1 for n in sizes]
+        np.testing.assert_array_equal(gpu.results()["x/iterations"], expected)
         counts.append(recorded(gpu)["graph_instantiations"])
     assert counts[0] == counts[1]
 

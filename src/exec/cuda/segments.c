@@ -61,11 +61,10 @@ static Status drop_graph(SegmentState *state, Error *error) {
 }
 
 // Whether an earlier plan's graph has taken on the new one's work. CUDA refuses if their nodes or
-// edges differ, and a fault of any other kind shows again on instantiating. A body is never tried:
-// its kernels hold the handles of the graph that they were captured into.
+// edges differ, and a fault of any other kind shows again on instantiating.
 static bool update(Session *session, int index, cudaGraph_t graph) {
     cudaGraphExec_t earlier = session->segments[index].graph;
-    if (!earlier || is_body(session, &session->plan->segments.items[index]))
+    if (!earlier)
         return false;
     cudaGraphExecUpdateResultInfo outcome;
     if (cudaGraphExecUpdate(earlier, graph, &outcome) == cudaSuccess)

@@ -144,6 +144,9 @@ const Value *ops_elementwise(Graph *graph, const char *name, ScalarOp op,
                   value_constant(arguments[1], &exponent) && scalar_is(exponent, 2);
     const Value *result = square ? build_binary(graph, SCALAR_MULTIPLY, promoted[0], promoted[0])
                                  : build_scalar(graph, op, promoted);
+    // Literal integers are refused, or made real, where computed ones would wrap or give 0.
+    graph->needs_fixed_params |= arity == 2 && value_kind(result) == KIND_INTEGER &&
+                                 result->shape.rank == 0 && value_follows_params(result);
     if (arity == 2 && value_kind(result) == KIND_INTEGER)
         result = guard_integers(graph, op, arguments[1], result);
     for (int i = 0; result && i < arity; i++)
