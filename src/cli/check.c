@@ -1,10 +1,12 @@
 // `lapipe check`.
 #include "cli/commands.h"
 #include "cli/load.h"
+#include "cli/pins.h"
 
 typedef struct Checking {
     Arena arena; // one job's, so that memory does not grow with their number
     const Options *options;
+    int device_count; // 0 if the command line does not tell
     int index;
     bool valid;
 } Checking;
@@ -14,6 +16,8 @@ static Status check_one(void *context, Error *error) {
     const char *path = checking->options->arguments.items[checking->index];
     Loaded *loaded = NULL;
     TRY(load_job(&checking->arena, path, checking->options, &loaded, error));
+    if (loaded->job && checking->device_count > 0)
+        pins_check(loaded->job, checking->device_count, &loaded->diagnostics);
     int errors = diagnostics_error_count(&loaded->diagnostics);
     checking->valid = errors == 0;
     if (checking->options->format == FORMAT_JSON) {
@@ -32,10 +36,14 @@ static Status check_one(void *context, Error *error) {
     return STATUS_OK;
 }
 
-Status command_check(const Options *options, Error *error) {
+Status command_check(Arena *arena, const Options *options, Error *error) {
+    Target target = {.machine.device_count = options->target.ordinal_count};
+    if (options->machine)
+        TRY(load_machine(arena, options, &target, error));
     bool all_valid = true;
     for (int index = 0; index < options->arguments.count; index++) {
-        Checking checking = {.options = options, .index = index};
+        Checking checking = {
+            .options = options, .device_count = target.machine.device_count, .index = index};
         Status status = arena_run(&checking.arena, check_one, &checking, error);
         arena_release(&checking.arena);
         TRY(status);

@@ -5,6 +5,6 @@
 
 // `started` is when the process did, on system_seconds' clock.
 Status command_run(Arena *arena, const Options *options, double started, Error *error);
-Status command_check(const Options *options, Error *error);
+Status command_check(Arena *arena, const Options *options, Error *error);
 Status command_plan(Arena *arena, const Options *options, Error *error);
 Status command_ops(const Options *options, Error *error);

@@ -1,7 +1,12 @@
 #include "cli/load.h"
 
+#include "cli/pins.h"
+#include "planner/machine_file.h"
+
+#include <errno.h>
 #include <stdarg.h>
 #include <string.h>
+#include <unistd.h>
 
 void say(const char *label, const char *format, ...) {
     Error line;
@@ -48,18 +53,47 @@ Status load_job(Arena *arena, const char *path, const Options *options, Loaded *
     return STATUS_OK;
 }
 
+static Status print_diagnostics(Diagnostics *diagnostics, Error *error) {
+    diagnostics_print(diagnostics, stderr);
+    return diagnostics_error_count(diagnostics) > 0 ? error_already_reported(error, STATUS_INVALID)
+                                                    : STATUS_OK;
+}
+
+static Status read_machine_file(Arena *arena, const char *path, Machine *machine, Error *error) {
+    if (access(path, F_OK) != 0 && errno == ENOENT)
+        return error_set(error, STATUS_USAGE, "--machine: '%s' is neither a file nor one of %s",
+                         path, words_text(machine_names).chars);
+    Source source;
+    Diagnostics diagnostics = {.arena = arena, .source = &source};
+    if (source_read(arena, path, &source, error) != STATUS_OK) {
+        error_add_context(error, "--machine %s", path);
+        return STATUS_INVALID;
+    }
+    *machine = machine_file_parse(&diagnostics);
+    return print_diagnostics(&diagnostics, error);
+}
+
+Status load_machine(Arena *arena, const Options *options, Target *target, Error *error) {
+    Machine described;
+    if (!machine_find(options->machine, &described))
+        TRY(read_machine_file(arena, options->machine, &described, error));
+    return target_imagine(&options->target, &described, target, error);
+}
+
 Status load_and_plan(Arena *arena, const Options *options, Loaded **made, Target *target,
                      Course **course, Error *error) {
     TRY(load_job(arena, options->arguments.items[0], options, made, error));
     Loaded *loaded = *made;
-    diagnostics_print(&loaded->diagnostics, stderr);
-    if (diagnostics_error_count(&loaded->diagnostics) > 0)
-        return error_already_reported(error, STATUS_INVALID);
+    TRY(print_diagnostics(&loaded->diagnostics, error));
     if (options->command == COMMAND_RUN)
         TRY(result_check_replaceable(loaded->job->output_file, &loaded->policy, error));
-    TRY(target_choose(options->backend, options->ordinal, options->memory, target, error));
+    TRY(options->machine ? load_machine(arena, options, target, error)
+                         : target_choose(&options->target, target, error));
     if (target->for_want_of_gpu && !options->quiet)
         say("note", "this machine shows no GPU, so the CPU backend is used");
+    Diagnostics misplaced = {.arena = arena, .source = &loaded->source};
+    pins_check(loaded->job, target->machine.device_count, &misplaced);
+    TRY(print_diagnostics(&misplaced, error));
     PlanOptions choices = {options->dump, options->no_rewrite};
     return course_plan(arena, loaded->survey, &target->machine, choices, course, error);
 }

@@ -18,6 +18,9 @@ typedef struct Loaded {
 Status load_job(Arena *arena, const char *path, const Options *options, Loaded **made,
                 Error *error);
 
+// The target on the machine that --machine names. What is wrong with its file is printed.
+Status load_machine(Arena *arena, const Options *options, Target *target, Error *error);
+
 // Loads the one job, prints its diagnostics, chooses the target and plans.
 Status load_and_plan(Arena *arena, const Options *options, Loaded **made, Target *target,
                      Course **course, Error *error);

@@ -20,7 +20,7 @@ static Status dispatch(void *context, Error *error) {
     case COMMAND_RUN:
         return command_run(arena, &options, invocation->started, error);
     case COMMAND_CHECK:
-        return command_check(&options, error);
+        return command_check(arena, &options, error);
     case COMMAND_PLAN:
         return command_plan(arena, &options, error);
     case COMMAND_OPS:

@@ -2,20 +2,20 @@
 
 #include "base/nearest.h"
 #include "parser/number.h"
+#include "parser/quantity.h"
 #include "planner/planner.h"
 
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
 static const char *const command_names[] = {"run", "check", "plan", "ops", "help", NULL};
 static const char *const format_names[] = {"text", "json", "dot", "markdown", NULL};
 
 // In the job format's command line, and not in this version.
-static const char *const unbuilt[] = {
-    "inspect", "report", "merge", "devices", "--machine", "--checkpoint", "--checkpoint-every",
-    "--shard", "--mpi",  NULL};
+static const char *const unbuilt[] = {"inspect", "report",       "merge",
+                                      "devices", "--checkpoint", "--checkpoint-every",
+                                      "--shard", "--mpi",        NULL};
 
 enum {
     RUN = 1 << COMMAND_RUN,
@@ -79,36 +79,58 @@ static Status read_backend(Parser *parser, const char *value) {
     int index = word_index(backend_names, value);
     if (index < 0)
         return refuse_word(parser, "backend", value, backend_names);
-    parser->options->backend = (BackendChoice)index;
+    parser->options->target.backend = (BackendChoice)index;
     return STATUS_OK;
 }
 
 static Status read_devices(Parser *parser, const char *value) {
-    if (strchr(value, ','))
-        return error_set(parser->error, STATUS_USAGE, "several devices are not supported yet");
-    return read_count(parser, value, &parser->options->ordinal);
+    TargetRequest *target = &parser->options->target;
+    target->ordinal_count = 0;
+    for (const char *at = value;; at++) {
+        size_t length = strcspn(at, ",");
+        if (target->ordinal_count == MACHINE_MAX_DEVICES)
+            return error_set(parser->error, STATUS_USAGE, "a job can use at most %d devices",
+                             MACHINE_MAX_DEVICES);
+        if (read_count(parser, arena_substring(parser->arena, at, length),
+                       &target->ordinals[target->ordinal_count++]) != STATUS_OK)
+            return error_set(parser->error, STATUS_USAGE,
+                             "expected ordinals such as 0 or 0,1,2,3, not '%s'", value);
+        at += length;
+        if (*at == '\0')
+            return STATUS_OK;
+    }
 }
 
-// 8GiB and 8G count in 1024s, as Slurm does; 8GB in 1000s.
-static Status read_memory(Parser *parser, const char *value) {
-    static const char prefixes[] = "KMGT";
-    size_t length = number_length(value);
-    Scalar number = scalar_integer(0);
-    double bytes = length && number_value(value, length, &number)
-                       ? scalar_convert(number, DTYPE_FLOAT64).value.real
-                       : 0;
-    const char *unit = value + length + (value[length] == ' ');
-    const char *prefix = *unit ? strchr(prefixes, *unit & ~0x20) : NULL;
-    const char *rest = prefix ? unit + 1 : unit;
-    bool decimal = strcasecmp(rest, "B") == 0;
-    for (ptrdiff_t power = prefix ? prefix - prefixes : -1; power >= 0; power--)
-        bytes *= decimal ? 1000 : 1024;
-    if (bytes < 1 || bytes > 0x1p62 ||
-        !(decimal || *rest == '\0' || (prefix && strcasecmp(rest, "iB") == 0)))
+static Status read_size(Parser *parser, const char *value, double least, int64_t *bytes) {
+    double amount = 0;
+    if (!quantity_from_text(value, QUANTITY_BYTES, &amount) || amount < least)
         return error_set(parser->error, STATUS_USAGE,
                          "expected a size such as 512MiB or 8GiB, not '%s'", value);
-    parser->options->memory = (int64_t)bytes;
+    *bytes = (int64_t)amount;
     return STATUS_OK;
+}
+
+static Status read_memory(Parser *parser, const char *value) {
+    return read_size(parser, value, 1, &parser->options->target.memory_limit);
+}
+
+static Status read_host_memory(Parser *parser, const char *value) {
+    parser->options->target.has_host_bytes = true;
+    return read_size(parser, value, 0, &parser->options->target.host_bytes);
+}
+
+static Status read_scratch(Parser *parser, const char *value) {
+    parser->options->target.scratch_folder = value;
+    return *value ? STATUS_OK : error_set(parser->error, STATUS_USAGE, "the path is empty");
+}
+
+static Status read_machine(Parser *parser, const char *value) {
+    parser->options->machine = value;
+    if (parser->options->command != COMMAND_RUN)
+        return STATUS_OK;
+    return error_set(parser->error, STATUS_USAGE,
+                     "a run is planned for the machine that it runs on, so only 'plan' and 'check' "
+                     "take another; --devices and --memory limit what a run uses");
 }
 
 static Status read_repeat(Parser *parser, const char *value) {
@@ -154,9 +176,15 @@ static const Option option_table[] = {
     {"--force", NULL, JOB, FLAG(force), .help = "replace an output file that lapipe did not write"},
     {"--backend", "auto|cuda|cpu", JOB, read_backend,
      .help = "auto is CUDA, or the CPU if there is no GPU"},
-    {"--devices", "N", JOB, read_devices, .help = "use this one of the visible GPUs, from 0"},
+    {"--devices", "0,1", JOB, read_devices,
+     .help = "use these GPUs; 0,0 makes two logical devices of one"},
     {"--memory", "SIZE", JOB, read_memory,
-     .help = "the most to allocate on the device, such as 8GiB"},
+     .help = "the most to allocate on each device, such as 8GiB"},
+    {"--host-memory", "SIZE", JOB, read_host_memory,
+     .help = "the most to spill to the host's memory"},
+    {"--scratch", "DIR", JOB, read_scratch, .help = "spill the rest to a file in this folder"},
+    {"--machine", "h100x8|FILE", JOB, read_machine,
+     .help = "check, plan: for that machine, not this one"},
     {"--repeat", "N", JOB, read_repeat,
      .help = "do the arithmetic N more times and record the median"},
     {"--verify", NULL, JOB, FLAG(verify), .help = "run on the CPU too, and report the differences"},
@@ -268,7 +296,7 @@ Status options_parse(Arena *arena, int argc, char **argv, Options *options, Erro
 }
 
 void options_print_help(FILE *stream) {
-    fputs("lapipe runs linear algebra on HDF5 files, on a GPU, from a YAML job.\n\n"
+    fputs("lapipe runs linear algebra on HDF5 files, on GPUs, from a YAML job.\n\n"
           "usage:\n"
           "  lapipe run JOB        run the job\n"
           "  lapipe check JOB...   report every error that shows without running; needs no GPU\n"

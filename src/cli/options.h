@@ -20,9 +20,8 @@ typedef struct Options {
     const char *command_line; // quoted for a shell
     Names arguments;          // those that are not options
     Overrides overrides;
-    BackendChoice backend;
-    int ordinal;
-    int64_t memory; // 0 for no limit
+    TargetRequest target;
+    const char *machine; // the name or the file of one to plan for, or NULL
     int repeat;
     Format format;
     const char *dump;

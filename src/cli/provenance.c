@@ -103,6 +103,13 @@ static RecordSweep sweep_record(const Run *run) {
     return (RecordSweep){count > 0 ? points->count : 0, keys, count};
 }
 
+static const char *ordinals_text(const Run *run) {
+    const char *text = arena_format(run->arena, "%d", run->target.ordinals[0]);
+    for (int device = 1; device < run->course->first->machine.device_count; device++)
+        text = arena_format(run->arena, "%s,%d", text, run->target.ordinals[device]);
+    return text;
+}
+
 int64_t provenance_bytes(const Run *run) {
     RecordSweep sweep = sweep_record(run);
     return record_size_bound(run->loaded->source.length, run->course->room.tasks, &sweep);
@@ -118,7 +125,7 @@ Record provenance_record(const Run *run) {
         .status = run->failed_points.count > 0 ? "failed" : "ok",
         .name = run->loaded->job->name,
         .backend = run->target.backend->name,
-        .devices = arena_format(arena, "%d", run->target.ordinal),
+        .devices = ordinals_text(run),
         .device_model = run->target.machine.model,
         .command = run->options->command_line,
         .host = gethostname(host, HOST_NAME_MAX) == 0 ? host : NULL,

@@ -2,6 +2,7 @@
 #include "cli/run.h"
 
 #include "cli/commands.h"
+#include "cli/pins.h"
 #include "sweep/findings.h"
 
 #include <inttypes.h>
@@ -190,7 +191,9 @@ static void report_difference(const Run *run, const PlanOutput *output, Differen
 
 // Before the run, so that a job too large for the CPU is refused while that costs nothing.
 static Status plan_reference(Run *run, Error *error) {
-    TRY(target_choose(BACKEND_CPU, 0, 0, &run->reference_target, error));
+    TargetRequest request = {BACKEND_CPU, .ordinal_count = pins_device_count(run->loaded->job),
+                             .scratch_folder = run->target.scratch_folder};
+    TRY(target_choose(&request, &run->reference_target, error));
     PlanOptions choices = {.as_written = run->options->no_rewrite};
     Status status = course_plan(run->arena, run->loaded->survey, &run->reference_target.machine,
                                 choices, &run->reference_course, error);

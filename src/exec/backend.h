@@ -42,6 +42,13 @@ typedef struct SessionReport {
     Label notice; // something that the user should know, or empty
 } SessionReport;
 
+// A GPU as the driver shows it.
+typedef struct Card {
+    char model[128];
+    int64_t memory_bytes;
+    int architecture; // 90 for sm_90
+} Card;
+
 typedef struct Backend {
     const char *version; // of the lapipe that it was built for
     const char *name;
@@ -49,6 +56,9 @@ typedef struct Backend {
     // Sets `*count` to the number of devices, which may be 0.
     Status (*count_devices)(int *count, Error *error);
     Status (*describe)(int ordinal, Machine *machine, Error *error);
+    // NULL for a backend without GPUs. The second tells whether `from` has peer access to `to`.
+    Status (*identify)(int ordinal, Card *card, Error *error);
+    Status (*can_reach)(int from, int to, bool *reaches, Error *error);
 
     // Starts no device. `ordinals` go by the plan's devices. Close the session even on failure.
     Status (*open)(const Room *room, const Plan *plan, const int *ordinals, Session **session,

@@ -44,7 +44,7 @@ Status execution_open_in(Arena *arena, const Target *target, const Room *room, c
                         .passes = ARENA_NEW(arena, atomic_int_least64_t, (size_t)room->bodies)};
     *execution = arena_defer(arena, sizeof(Execution), close_execution);
     **execution = opened;
-    return target->backend->open(room, plan, &target->ordinal, &(*execution)->session, error);
+    return target->backend->open(room, plan, target->ordinals, &(*execution)->session, error);
 }
 
 Status execution_open(Arena *arena, const Target *target, const Plan *plan,

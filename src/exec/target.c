@@ -1,8 +1,11 @@
 #include "exec/target.h"
 
+#include "base/system.h"
 #include "exec/module.h"
 
 #include <glob.h>
+#include <math.h>
+#include <string.h>
 #include <unistd.h>
 
 const char *const backend_names[] = {"auto", "cuda", "cpu", NULL};
@@ -24,9 +27,9 @@ static Status load(const char *name, const Backend **backend, int *count, Error 
     return (*backend)->count_devices(count, error);
 }
 
-// Leaves `*count` at 0 if the machine shows no GPU.
-static Status load_cuda(const Backend **backend, int *count, Error *error) {
+Status target_find_gpus(const Backend **backend, int *count, Error *error) {
     Status status = STATUS_OK;
+    *count = 0;
     if (!may_have_gpu())
         return status;
     if (module_exists("cuda"))
@@ -40,25 +43,131 @@ static Status load_cuda(const Backend **backend, int *count, Error *error) {
     return status;
 }
 
-Status target_choose(BackendChoice choice, int ordinal, int64_t memory_limit, Target *target,
-                     Error *error) {
-    *target = (Target){.ordinal = ordinal};
+static Status take_named(const TargetRequest *request, int available, const char *owner,
+                         Target *target, Error *error) {
+    for (int i = 0; i < request->ordinal_count; i++) {
+        if (request->ordinals[i] >= available)
+            return error_set(error, STATUS_MACHINE, "--devices: there is no device %d; %s %d%s",
+                             request->ordinals[i], owner, available,
+                             available == 1 ? ", and 0,0 makes two logical devices of it" : "");
+        target->ordinals[i] = request->ordinals[i];
+    }
+    target->machine.device_count = request->ordinal_count;
+    target->machine.devices_are_named = true;
+    return STATUS_OK;
+}
+
+static Status take_all_like_the_first(int available, Target *target, Error *error) {
+    Machine *machine = &target->machine;
+    machine->device_count = 1;
+    for (int ordinal = 1; ordinal < available && machine->device_count < MACHINE_MAX_DEVICES;
+         ordinal++) {
+        Machine other;
+        TRY(target->backend->describe(ordinal, &other, error));
+        if (strcmp(other.model, machine->model) == 0)
+            target->ordinals[machine->device_count++] = ordinal;
+    }
+    return STATUS_OK;
+}
+
+// The number of logical devices on the same card as this one.
+static int sharers(const Target *target, int device) {
     int count = 0;
-    if (choice != BACKEND_CPU)
-        TRY(load_cuda(&target->backend, &count, error));
-    if (count == 0 && choice == BACKEND_CUDA)
+    for (int other = 0; other < target->machine.device_count; other++)
+        count += target->ordinals[other] == target->ordinals[device];
+    return count;
+}
+
+// A plan takes all devices to be alike, so each figure is that of the weakest.
+static Status allow_for_weakest(Target *target, Error *error) {
+    Machine *machine = &target->machine;
+    machine->memory_bytes /= sharers(target, 0);
+    for (int device = 1; device < machine->device_count; device++) {
+        Machine other;
+        TRY(target->backend->describe(target->ordinals[device], &other, error));
+        machine->memory_bytes =
+            smaller(machine->memory_bytes, other.memory_bytes / sharers(target, device));
+        machine->flops_per_second = fmin(machine->flops_per_second, other.flops_per_second);
+    }
+    return STATUS_OK;
+}
+
+// Kernels are compiled once for all devices, and a copy without peer access crosses the host.
+static Status allow_for_pairs(Target *target, Error *error) {
+    const Backend *backend = target->backend;
+    Machine *machine = &target->machine;
+    const int *ordinals = target->ordinals;
+    Card first = {0};
+    bool all_are_peers = true;
+    for (int from = 0;
+         backend->identify && machine->device_count > 1 && from < machine->device_count; from++) {
+        Card card;
+        TRY(backend->identify(ordinals[from], &card, error));
+        first = from == 0 ? card : first;
+        if (card.architecture != first.architecture)
+            return error_set(error, STATUS_MACHINE,
+                             "--devices: one job needs GPUs of one architecture, but GPU %d is "
+                             "sm_%d and GPU %d is sm_%d",
+                             ordinals[0], first.architecture, ordinals[from], card.architecture);
+        for (int to = 0; all_are_peers && to < machine->device_count; to++)
+            if (ordinals[to] != ordinals[from])
+                TRY(backend->can_reach(ordinals[from], ordinals[to], &all_are_peers, error));
+    }
+    if (!all_are_peers)
+        machine->link_bytes_per_second = machine->host_bytes_per_second / 2;
+    return STATUS_OK;
+}
+
+static void apply_limits(const TargetRequest *request, Target *target) {
+    Machine *machine = &target->machine;
+    if (request->memory_limit > 0)
+        machine->memory_bytes = smaller(machine->memory_bytes, request->memory_limit);
+    if (request->has_host_bytes)
+        machine->host_bytes = request->host_bytes;
+    target->scratch_folder = request->scratch_folder;
+}
+
+Status target_choose(const TargetRequest *request, Target *target, Error *error) {
+    *target = (Target){0};
+    Machine *machine = &target->machine;
+    int count = 0;
+    if (request->backend != BACKEND_CPU)
+        TRY(target_find_gpus(&target->backend, &count, error));
+    bool on_cpu = count == 0;
+    if (on_cpu && request->backend == BACKEND_CUDA)
         return error_set(error, STATUS_MACHINE, "--backend cuda: this machine shows no GPU");
-    if (count == 0) {
-        target->for_want_of_gpu = choice == BACKEND_AUTO;
+    if (on_cpu) {
+        target->for_want_of_gpu = request->backend == BACKEND_AUTO;
         TRY(load("cpu", &target->backend, &count, error));
     }
-    if (ordinal >= count)
-        return error_set(error, STATUS_MACHINE,
-                         "--devices: there is no device %d; the %s backend sees %d", ordinal,
-                         target->backend->name, count);
-    TRY(target->backend->describe(ordinal, &target->machine, error));
-    target->machine.device_count = 1;
-    if (memory_limit > 0)
-        target->machine.memory_bytes = smaller(target->machine.memory_bytes, memory_limit);
+    int first =
+        request->ordinal_count > 0 && request->ordinals[0] < count ? request->ordinals[0] : 0;
+    TRY(target->backend->describe(first, machine, error));
+    if (request->ordinal_count > 0)
+        TRY(take_named(request, count, on_cpu ? "the cpu backend sees" : "the cuda backend sees",
+                       target, error));
+    else
+        TRY(take_all_like_the_first(count, target, error));
+    TRY(allow_for_weakest(target, error));
+    TRY(allow_for_pairs(target, error));
+    machine->host_bytes = system_memory_bytes() / 2;
+    apply_limits(request, target);
+    if (on_cpu && !request->has_host_bytes)
+        machine->host_bytes =
+            larger(0, machine->host_bytes - machine->device_count * machine->memory_bytes);
+    return STATUS_OK;
+}
+
+Status target_imagine(const TargetRequest *request, const Machine *described, Target *target,
+                      Error *error) {
+    *target = (Target){.machine = *described};
+    for (int device = 0; device < described->device_count; device++)
+        target->ordinals[device] = device;
+    if (request->ordinal_count > 0)
+        TRY(take_named(request, described->device_count, "the --machine has", target, error));
+    for (int device = 0; device < target->machine.device_count; device++)
+        target->machine.memory_bytes = smaller(target->machine.memory_bytes,
+                                               described->memory_bytes / sharers(target, device));
+    apply_limits(request, target);
     return STATUS_OK;
 }

@@ -8,13 +8,31 @@ typedef enum BackendChoice { BACKEND_AUTO, BACKEND_CUDA, BACKEND_CPU } BackendCh
 // By BackendChoice, then NULL.
 extern const char *const backend_names[];
 
+// What the user asks for. All zeros leaves everything to the machine.
+typedef struct TargetRequest {
+    BackendChoice backend;
+    int ordinals[MACHINE_MAX_DEVICES]; // one that is repeated is a further logical device
+    int ordinal_count;
+    int64_t memory_limit; // lowers what a plan may use on each device
+    bool has_host_bytes;
+    int64_t host_bytes;
+    const char *scratch_folder;
+} TargetRequest;
+
 typedef struct Target {
-    const Backend *backend;
-    int ordinal;
+    const Backend *backend;            // NULL for a machine that is only described
+    int ordinals[MACHINE_MAX_DEVICES]; // by the machine's device
     Machine machine;
-    bool for_want_of_gpu; // `auto` chose the CPU
+    const char *scratch_folder; // or NULL, if the user named none
+    bool for_want_of_gpu;       // `auto` chose the CPU
 } Target;
 
-// `memory_limit` lowers what a plan may use; 0 leaves it.
-Status target_choose(BackendChoice choice, int ordinal, int64_t memory_limit, Target *target,
-                     Error *error);
+// On the machine that this runs on. Starts no device.
+Status target_choose(const TargetRequest *request, Target *target, Error *error);
+
+// On a described machine, for planning only. Loads no backend.
+Status target_imagine(const TargetRequest *request, const Machine *described, Target *target,
+                      Error *error);
+
+// Leaves `*count` at 0 if the machine shows no GPU.
+Status target_find_gpus(const Backend **backend, int *count, Error *error);

@@ -22,10 +22,6 @@ static void bind(Scope *scope, Name name, const Value *value) {
 static void read_placement(Scope *scope, const Step *step, Origin *origin) {
     Graph *graph = scope->graph;
     origin->device = step->device;
-    if (step->device > 0)
-        diagnostics_error(graph->diagnostics, step->device_span,
-                          "'device: %d' needs several devices, which are not supported yet",
-                          step->device);
     LIST_EACH(name, step->after) {
         const Symbol *symbol = scope_find(scope, name->text);
         if (symbol && symbol->kind == SYMBOL_PARAM)

@@ -182,7 +182,6 @@ AMBIGUOUS = [
     ("sum(A, §0)", ["axis="]),
 ]
 UNBUILT = [
-    ("{expr: A, device: §1}", ["several devices", "not supported yet"]),
 ]
 HABITS = [
     ("A§' * v", ["A.T"]),

@@ -23,7 +23,7 @@ Planned support_plan_for(Arena *arena, BackendChoice backend, const char *text) 
         diagnostics_print(&diagnostics, stderr);
     assert_int_equal(diagnostics_error_count(&diagnostics), 0);
     Planned planned = {.job = job};
-    assert_int_equal(target_choose(backend, 0, 0, &planned.target, &error), STATUS_OK);
+    assert_int_equal(target_choose(&(TargetRequest){backend}, &planned.target, &error), STATUS_OK);
     planned.target.machine.memory_bytes = INT64_MAX;
     assert_int_equal(
         planner_plan(graph, &planned.target.machine, (PlanOptions){0}, &planned.plan, &error),

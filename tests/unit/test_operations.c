@@ -199,7 +199,7 @@ static void test_function(void **state) {
     Subject *subject = *state;
     Target target;
     Error error;
-    if (target_choose(backend, 0, 0, &target, &error) != STATUS_OK) {
+    if (target_choose(&(TargetRequest){backend}, &target, &error) != STATUS_OK) {
         if (strstr(error.message, "shows no GPU"))
             skip();
         fail_msg("%s", error.message);

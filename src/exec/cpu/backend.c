@@ -38,6 +38,9 @@ static Status count_devices(int *count, Error *error) {
     return STATUS_OK;
 }
 
+// Logical devices share the cores, but each is described as if it had them all and started at once.
+// They are there to try plans for several devices, so splitting a small job has to look worth
+// while.
 static Status describe(int ordinal, Machine *machine, Error *error) {
     (void)ordinal;
     (void)error;

@@ -8,37 +8,6 @@
 
 #include <stdlib.h>
 
-// Left for the context and for the libraries' code.
-#define RESERVED_BYTES (1024 * MIB)
-
-static Status count_devices(int *count, Error *error) {
-    cudaError_t result = cudaGetDeviceCount(count);
-    if (result == cudaSuccess)
-        return STATUS_OK;
-    *count = 0;
-    return result == cudaErrorNoDevice ? STATUS_OK : cuda_status(result, "starting CUDA", error);
-}
-
-// The rates are an H100's, with arithmetic scaled by the number of multiprocessors.
-static Status describe(int ordinal, Machine *machine, Error *error) {
-    struct cudaDeviceProp properties;
-    CUDA_TRY(cudaGetDeviceProperties(&properties, ordinal));
-    int64_t total = (int64_t)properties.totalGlobalMem;
-    *machine = (Machine){.memory_bytes = total - smaller(RESERVED_BYTES, total / 4),
-                         .flops_per_second = 57e12 * properties.multiProcessorCount / 132,
-                         .bytes_per_second = 2.7e12,
-                         .task_seconds = 3e-6,
-                         .start_seconds = 0.4,
-                         .read_bytes_per_second = 25e9,
-                         .write_bytes_per_second = 2e9,
-                         .device_start_seconds = 0.15,
-                         .link_bytes_per_second = 200e9,
-                         .host_bytes_per_second = 20e9,
-                         .transfer_seconds = 30e-6};
-    snprintf(machine->model, sizeof machine->model, "%.100s", properties.name);
-    return STATUS_OK;
-}
-
 static Status fill_session(void *context, Error *error) {
     (void)error;
     Session *session = context;
@@ -173,8 +142,10 @@ static void report(const Session *session, SessionReport *summary) {
 MODULE_EXPORT const Backend lapipe_backend = {
     .version = LAPIPE_VERSION,
     .name = "cuda",
-    .count_devices = count_devices,
-    .describe = describe,
+    .count_devices = cards_count,
+    .describe = cards_describe,
+    .identify = cards_identify,
+    .can_reach = cards_can_reach,
     .open = open_session,
     .close = close_session,
     .change_plan = change_plan,

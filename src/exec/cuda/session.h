@@ -65,6 +65,12 @@ static inline size_t signal_bytes(int bodies) {
     return (size_t)(SIGNAL_PASSES + bodies) * sizeof(long long);
 }
 
+// cards.c
+Status cards_count(int *count, Error *error);
+Status cards_describe(int ordinal, Machine *machine, Error *error);
+Status cards_identify(int ordinal, Card *card, Error *error);
+Status cards_can_reach(int from, int to, bool *reaches, Error *error);
+
 // programs.c
 void programs_collect(Session *session);
 Status programs_compile(Session *session, int kernel, Error *error);

@@ -1,0 +1,44 @@
+// What can be asked of the GPUs without starting any.
+#include "exec/cuda/session.h"
+#include "planner/machine_file.h"
+
+// Left for the context and for the libraries' code.
+#define RESERVED_BYTES (1024 * MIB)
+
+enum { H100_MULTIPROCESSORS = 132 };
+
+Status cards_count(int *count, Error *error) {
+    cudaError_t result = cudaGetDeviceCount(count);
+    if (result == cudaSuccess)
+        return STATUS_OK;
+    *count = 0;
+    return result == cudaErrorNoDevice ? STATUS_OK : cuda_status(result, "starting CUDA", error);
+}
+
+// The rates are an H100's, with arithmetic scaled by the number of multiprocessors.
+Status cards_describe(int ordinal, Machine *machine, Error *error) {
+    struct cudaDeviceProp properties;
+    CUDA_TRY(cudaGetDeviceProperties(&properties, ordinal));
+    int64_t total = (int64_t)properties.totalGlobalMem;
+    *machine = machine_of_h100s(1);
+    machine->memory_bytes = total - smaller(RESERVED_BYTES, total / 4);
+    machine->flops_per_second *= (double)properties.multiProcessorCount / H100_MULTIPROCESSORS;
+    snprintf(machine->model, sizeof machine->model, "%.100s", properties.name);
+    return STATUS_OK;
+}
+
+Status cards_identify(int ordinal, Card *card, Error *error) {
+    struct cudaDeviceProp properties;
+    CUDA_TRY(cudaGetDeviceProperties(&properties, ordinal));
+    *card = (Card){.memory_bytes = (int64_t)properties.totalGlobalMem,
+                   .architecture = 10 * properties.major + properties.minor};
+    snprintf(card->model, sizeof card->model, "%.100s", properties.name);
+    return STATUS_OK;
+}
+
+Status cards_can_reach(int from, int to, bool *reaches, Error *error) {
+    int can = 0;
+    CUDA_TRY(cudaDeviceCanAccessPeer(&can, from, to));
+    *reaches = can != 0;
+    return STATUS_OK;
+}

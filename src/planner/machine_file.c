@@ -1,0 +1,194 @@
+#include "planner/machine_file.h"
+
+#include "base/numbers.h"
+#include "base/text.h"
+#include "parser/quantity.h"
+#include "parser/schema.h"
+
+#include <ctype.h>
+#include <string.h>
+
+// Arithmetic, memory, start-up and files are measured. The links and the start of a further GPU
+// are estimates.
+Machine machine_of_h100s(int count) {
+    return (Machine){.model = "NVIDIA H100 80GB",
+                     .device_count = count,
+                     .memory_bytes = 78 * GIB,
+                     .host_bytes = 64 * GIB * count,
+                     .flops_per_second = 57e12,
+                     .bytes_per_second = 2.7e12,
+                     .task_seconds = 3e-6,
+                     .start_seconds = 0.4,
+                     .device_start_seconds = 0.15,
+                     .read_bytes_per_second = 25e9,
+                     .write_bytes_per_second = 2e9,
+                     .link_bytes_per_second = 200e9,
+                     .host_bytes_per_second = 20e9,
+                     .transfer_seconds = 30e-6};
+}
+
+const char *const machine_names[] = {"h100x1", "h100x2", "h100x4", "h100x8", NULL};
+
+bool machine_find(const char *name, Machine *machine) {
+    int index = word_index(machine_names, name);
+    if (index >= 0)
+        *machine = machine_of_h100s(1 << index);
+    return index >= 0;
+}
+
+// A key that holds an amount: an int64_t of the machine if it is a size, and else a double.
+typedef struct Figure {
+    const char *section, *key;
+    Quantity quantity;
+    size_t offset;
+    const char *meaning;
+    bool may_be_zero;
+} Figure;
+
+#define AT(member) offsetof(Machine, member)
+
+static const char *const sections[] = {"devices", "links", "host", "files", NULL};
+
+static const Figure figures[] = {
+    {"devices", "memory", QUANTITY_BYTES, AT(memory_bytes), "what a plan may use of each"},
+    {"devices", "arithmetic", QUANTITY_FLOPS_PER_SECOND, AT(flops_per_second),
+     "of a large float64 product"},
+    {"devices", "bandwidth", QUANTITY_BYTES_PER_SECOND, AT(bytes_per_second),
+     "read plus written, in its own memory"},
+    {"devices", "latency", QUANTITY_SECONDS, AT(task_seconds), "the least that a task takes", true},
+    {"devices", "start_first", QUANTITY_SECONDS, AT(start_seconds), "before the first task", true},
+    {"devices", "start_further", QUANTITY_SECONDS, AT(device_start_seconds),
+     "what each further device adds", true},
+    {"links", "between_devices", QUANTITY_BYTES_PER_SECOND, AT(link_bytes_per_second),
+     "one way, for one pair"},
+    {"links", "to_host", QUANTITY_BYTES_PER_SECOND, AT(host_bytes_per_second),
+     "one way, for one device"},
+    {"links", "latency", QUANTITY_SECONDS, AT(transfer_seconds), "the least that a transfer takes",
+     true},
+    {"host", "spill_memory", QUANTITY_BYTES, AT(host_bytes), "for what does not fit the devices",
+     true},
+    {"files", "read", QUANTITY_BYTES_PER_SECOND, AT(read_bytes_per_second),
+     "to all devices together"},
+    {"files", "write", QUANTITY_BYTES_PER_SECOND, AT(write_bytes_per_second),
+     "from all devices together"},
+};
+
+static void read_figure(Schema *schema, const Figure *figure, const YamlNode *node,
+                        Machine *machine) {
+    static const char *const examples[] = {
+        [QUANTITY_BYTES] = "a size such as 80 GiB",
+        [QUANTITY_BYTES_PER_SECOND] = "a rate in bytes such as 25 GB/s",
+        [QUANTITY_FLOPS_PER_SECOND] = "a rate such as 57 Tflop/s",
+        [QUANTITY_SECONDS] = "a time such as 30 us, 150 ms or 0.4 s"};
+    const char *what = arena_format(schema->arena, "'%s'", figure->key);
+    if (!schema_expect(schema, node, YAML_SCALAR, what))
+        return;
+    double amount = 0;
+    char *member = (char *)machine + figure->offset;
+    if (!quantity_from_text(node->text, figure->quantity, &amount) ||
+        (amount > 0 && !isalpha((unsigned char)node->text[strlen(node->text) - 1])))
+        diagnostics_error(schema->diagnostics, node->span, "%s must be %s, not '%s'", what,
+                          examples[figure->quantity], node->text);
+    else if (amount < 1 && !figure->may_be_zero)
+        diagnostics_error(schema->diagnostics, node->span, "%s cannot be as low as %s", what,
+                          node->text);
+    else if (figure->quantity == QUANTITY_BYTES)
+        *(int64_t *)(void *)member = (int64_t)amount;
+    else
+        *(double *)(void *)member = amount;
+}
+
+// The count comes first, as the defaults of the other keys depend on it.
+static void read_count_and_model(Schema *schema, const YamlNode *devices, Machine *machine) {
+    const YamlNode *node = yaml_find(devices, "count");
+    int64_t count = 1;
+    if (schema_count(schema, node, "'count'", &count) && (count < 1 || count > MACHINE_MAX_DEVICES))
+        diagnostics_error(schema->diagnostics, node->span, "'count' must be from 1 to %d",
+                          MACHINE_MAX_DEVICES);
+    *machine = machine_of_h100s((int)clamp(count, 1, MACHINE_MAX_DEVICES));
+    node = yaml_find(devices, "model");
+    if (!schema_expect(schema, node, YAML_SCALAR, "'model'"))
+        return;
+    bool printable = true;
+    for (const char *at = node->text; *at; at++)
+        printable &= !iscntrl((unsigned char)*at);
+    if (!printable || snprintf(machine->model, sizeof machine->model, "%s", node->text) >=
+                          (int)sizeof machine->model)
+        diagnostics_error(schema->diagnostics, node->span,
+                          "'model' must be one line of under %zu bytes", sizeof machine->model);
+}
+
+static void read_section(Schema *schema, const char *section, const YamlNode *node,
+                         Machine *machine) {
+    const char *what = arena_format(schema->arena, "'%s'", section);
+    bool is_devices = section == sections[0];
+    if (!schema_expect(schema, node, YAML_MAPPING, what)) {
+        if (node && is_devices)
+            diagnostics_hint(schema->diagnostics, "write devices: {count: 8}");
+        return;
+    }
+    const char *keys[COUNT_OF(figures) + 3] = {0};
+    int count = 0;
+    if (is_devices) {
+        keys[count++] = "count";
+        keys[count++] = "model";
+        read_count_and_model(schema, node, machine);
+    }
+    for (const Figure *figure = figures; figure < figures + COUNT_OF(figures); figure++) {
+        if (strcmp(figure->section, section) != 0)
+            continue;
+        keys[count++] = figure->key;
+        read_figure(schema, figure, yaml_find(node, figure->key), machine);
+    }
+    schema_check_keys(schema, node, keys, what);
+}
+
+Machine machine_file_parse(Diagnostics *diagnostics) {
+    Schema schema = {.diagnostics = diagnostics, .arena = diagnostics->arena};
+    Machine machine = machine_of_h100s(1);
+    const YamlNode *root = yaml_tree_parse(diagnostics);
+    if (!schema_expect(&schema, root, YAML_MAPPING, "a machine"))
+        return machine;
+    schema_check_keys(&schema, root, sections, "the machine");
+    for (const char *const *section = sections; *section; section++)
+        read_section(&schema, *section, yaml_find(root, *section), &machine);
+    return machine;
+}
+
+static Label figure_text(const Figure *figure, const Machine *machine) {
+    const void *member = (const char *)machine + figure->offset;
+    Label text = {0};
+    label_append(&text, "%s: ", figure->key);
+    if (figure->quantity == QUANTITY_BYTES) {
+        // Rounded down, so that a plan for the file fits the machine.
+        int64_t bytes = *(const int64_t *)member;
+        int64_t unit = bytes >= 16 * GIB ? GIB : bytes >= 16 * MIB ? MIB : 1;
+        label_append(&text, "%lld %s", (long long)(bytes / unit),
+                     unit == GIB   ? "GiB"
+                     : unit == MIB ? "MiB"
+                                   : "B");
+        return text;
+    }
+    double amount = *(const double *)member;
+    if (figure->quantity == QUANTITY_SECONDS)
+        label_append(&text, "%.4g %s", amount * (amount < 1e-3 ? 1e6 : 1e3),
+                     amount < 1e-3 ? "us" : "ms");
+    else
+        label_append(&text, "%.4g %s%s/s", amount / (amount < 1e12 ? 1e9 : 1e12),
+                     amount < 1e12 ? "G" : "T",
+                     figure->quantity == QUANTITY_FLOPS_PER_SECOND ? "flop" : "B");
+    return text;
+}
+
+void machine_file_print(const Machine *machine, FILE *stream) {
+    const char *section = sections[0];
+    fprintf(stream, "%s:\n  count: %d\n  model: ", section, machine->device_count);
+    print_json_string(stream, machine->model);
+    fputc('\n', stream);
+    for (const Figure *figure = figures; figure < figures + COUNT_OF(figures); figure++) {
+        if (strcmp(figure->section, section) != 0)
+            fprintf(stream, "%s:\n", figure->section);
+        section = figure->section;
+        fprintf(stream, "  %-30s # %s\n", figure_text(figure, machine).chars, figure->meaning);
+    }
+}

@@ -1,0 +1,20 @@
+// Machines that are described and not present: the built-in ones, and those of YAML files.
+#pragma once
+
+#include "base/diagnostics.h"
+#include "planner/machine.h"
+
+// A node of H100s, whose figures stand for whatever is not known of another GPU.
+Machine machine_of_h100s(int count);
+
+// The names of the built-in machines, then NULL.
+extern const char *const machine_names[];
+
+// False if no built-in machine has that name.
+bool machine_find(const char *name, Machine *machine);
+
+// Reads the diagnostics' source. The machine is of use only if they then hold no error.
+Machine machine_file_parse(Diagnostics *diagnostics);
+
+// Prints what machine_file_parse reads.
+void machine_file_print(const Machine *machine, FILE *stream);
