@@ -114,7 +114,7 @@ static void print_sweep_json(Arena *arena, const Course *course, const Forecast 
 }
 
 // The plan's own object, with "sweep" as its first member.
-static Status print_json(Arena *arena, const Course *course, const Plan *plan,
+static Status print_json(Arena *arena, const Course *course, const Overview *overview,
                          const Forecast *forecast, Error *error) {
     fputs("{\n  \"sweep\": ", stdout);
     print_sweep_json(arena, course, forecast);
@@ -123,7 +123,7 @@ static Status print_json(Arena *arena, const Course *course, const Plan *plan,
     FILE *stream = open_memstream(&object, &length);
     if (!stream)
         return error_out_of_memory(error);
-    plan_print_json(plan, stream);
+    plan_print_json(overview, stream);
     bool whole = !ferror(stream);
     whole &= fclose(stream) == 0 && length > 0;
     if (whole)
@@ -133,9 +133,9 @@ static Status print_json(Arena *arena, const Course *course, const Plan *plan,
 }
 
 Status command_plan(Arena *arena, const Options *options, Error *error) {
-    static void (*const printers[])(const Plan *, FILE *) = {[FORMAT_TEXT] = plan_print_text,
-                                                             [FORMAT_JSON] = plan_print_json,
-                                                             [FORMAT_DOT] = plan_print_dot};
+    static void (*const printers[])(const Overview *, FILE *) = {[FORMAT_TEXT] = plan_print_text,
+                                                                 [FORMAT_JSON] = plan_print_json,
+                                                                 [FORMAT_DOT] = plan_print_dot};
     Loaded *loaded = NULL;
     Target target;
     Course *course = NULL;
@@ -145,10 +145,11 @@ Status command_plan(Arena *arena, const Options *options, Error *error) {
     shown.peak_bytes = course->room.bytes;
     shown.predicted_seconds = forecast.seconds;
     shown.predicted_compute_seconds = forecast.compute_seconds;
+    Overview overview = overview_of(arena, &shown);
     bool swept = loaded->job->sweep.count > 0;
     if (swept && options->format == FORMAT_JSON)
-        return print_json(arena, course, &shown, &forecast, error);
-    printers[options->format](&shown, stdout);
+        return print_json(arena, course, &overview, &forecast, error);
+    printers[options->format](&overview, stdout);
     if (swept && options->format == FORMAT_TEXT)
         print_sweep_text(arena, course, &forecast);
     return STATUS_OK;

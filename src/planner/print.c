@@ -1,5 +1,7 @@
 #include "planner/print.h"
 
+#include "planner/print_overview.h"
+
 #include <inttypes.h>
 #include <string.h>
 
@@ -8,13 +10,6 @@ double plan_total_flops(const Plan *plan) {
     LIST_EACH(task, plan->tasks)
         flops += task->flops * task_most_runs(task);
     return flops;
-}
-
-static double transfer_bytes(const Plan *plan) {
-    double bytes = 0;
-    LIST_EACH(task, plan->tasks)
-        bytes += task->kind == TASK_TRANSFER ? task->bytes : 0;
-    return bytes;
 }
 
 static void print_indices(const Indices *indices, FILE *stream) {
@@ -43,7 +38,8 @@ static Label steps_text(const Task *task) {
     return label;
 }
 
-static void print_task_row(const Task *task, int id, int segment, FILE *stream) {
+static void print_task_row(const Plan *plan, int id, int segment, FILE *stream) {
+    const Task *task = &plan->tasks.items[id];
     Label steps = steps_text(task);
     Label graph = {0};
     if (segment >= 0)
@@ -51,7 +47,7 @@ static void print_task_row(const Task *task, int id, int segment, FILE *stream) 
     Label op = {0};
     for (const PlanBody *body = task->body; body; body = body->parent)
         label_append(&op, "%s", body == task->body && task_is_border(task) ? "" : ". ");
-    label_append(&op, "%s", task->op);
+    label_append(&op, "%s", print_op_text(plan, task).chars);
     fprintf(stream, "%5d %6d %7s  %-14s %11s %9s %9s  ", id, task->device, graph.chars, op.chars,
             task->flops > 0 ? flops_text(task->flops).chars : "", bytes_text(task->bytes).chars,
             seconds_text(task->seconds).chars);
@@ -63,9 +59,35 @@ static void print_task_row(const Task *task, int id, int segment, FILE *stream) 
     fputc('\n', stream);
 }
 
+static void print_task_rows(const Plan *plan, FILE *stream) {
+    fprintf(stream, "%5s %6s %7s  %-14s %11s %9s %9s  %s\n", "task", "device", "segment", "op",
+            "arithmetic", "traffic", "time", "step");
+    for (int id = 0, cursor = 0; id < plan->tasks.count; id++)
+        print_task_row(plan, id, segment_of(plan, id, &cursor), stream);
+}
+
+static void print_uncaptured(const Plan *plan, FILE *stream) {
+    int count = 0;
+    LIST_EACH(segment, plan->segments)
+        count += is_uncaptured(&plan->tasks.items[segment->first]);
+    for (int i = 0, shown = 0; i < plan->segments.count; i++) {
+        const Task *first = &plan->tasks.items[plan->segments.items[i].first];
+        if (!is_uncaptured(first))
+            continue;
+        if (print_cuts_list(shown++, count, "such segments", stream))
+            break;
+        fprintf(stream,
+                "segment %d runs between graphs: %s needs the host and cannot be captured\n", i,
+                first->op);
+    }
+}
+
 static void print_rewrites(const Plan *plan, FILE *stream) {
     fputs(plan->rewrites.count > 0 ? "rewrites:\n" : "rewrites: none\n", stream);
     LIST_EACH(rewrite, plan->rewrites) {
+        if (print_cuts_list((int)(rewrite - plan->rewrites.items), plan->rewrites.count, "rewrites",
+                            stream))
+            break;
         Label text = {0};
         label_append(&text, "  %s: %s", rewrite->step, rewrite->description);
         print_visible(stream, text.chars, strlen(text.chars));
@@ -94,35 +116,30 @@ static void print_body(const Plan *plan, const PlanBody *body, FILE *stream) {
     fputc('\n', stream);
 }
 
-void plan_print_text(const Plan *plan, FILE *stream) {
-    fprintf(stream, "%5s %6s %7s  %-14s %11s %9s %9s  %s\n", "task", "device", "segment", "op",
-            "arithmetic", "traffic", "time", "step");
-    for (int id = 0, cursor = 0; id < plan->tasks.count; id++)
-        print_task_row(&plan->tasks.items[id], id, segment_of(plan, id, &cursor), stream);
+void plan_print_text(const Overview *overview, FILE *stream) {
+    const Plan *plan = overview->plan;
+    if (plan->tasks.count > PRINT_MOST_ROWS)
+        overview_print_groups(overview, stream);
+    else
+        print_task_rows(plan, stream);
     fprintf(stream, "\n%d task%s in %d segment%s, %s\n", plan->tasks.count,
             plural(plan->tasks.count), plan->segments.count, plural(plan->segments.count),
             flops_text(plan_total_flops(plan)).chars);
-    for (int i = 0; i < plan->segments.count; i++) {
-        const Task *first = &plan->tasks.items[plan->segments.items[i].first];
-        if (is_uncaptured(first))
-            fprintf(stream,
-                    "segment %d runs between graphs: %s needs the host and cannot be captured\n", i,
-                    first->op);
-    }
-    LIST_EACH(body, plan->bodies)
+    print_uncaptured(plan, stream);
+    LIST_EACH(body, plan->bodies) {
+        if (print_cuts_list(body->index, plan->bodies.count, "loops and sides", stream))
+            break;
         print_body(plan, body, stream);
-    for (int device = 0; device < plan->machine.device_count; device++)
-        fprintf(stream, "device %d (%s): peak memory %s of %s\n", device, plan->machine.model,
-                bytes_text((double)plan->peak_bytes[device]).chars,
-                bytes_text((double)plan->machine.memory_bytes).chars);
-    fprintf(stream, "transfers between devices: %s\n", bytes_text(transfer_bytes(plan)).chars);
+    }
     print_rewrites(plan, stream);
+    overview_print_text(overview, stream);
     fprintf(stream, "predicted time: %s, of which arithmetic %s\n",
             seconds_text(plan->predicted_seconds).chars,
             seconds_text(plan->predicted_compute_seconds).chars);
 }
 
-static void print_task_json(const Task *task, int id, int segment, FILE *stream) {
+static void print_task_json(const Plan *plan, int id, int segment, FILE *stream) {
+    const Task *task = &plan->tasks.items[id];
     fprintf(stream, "    {\"id\": %d, \"step\": ", id);
     print_json_string(stream, task->step);
     fputs(", \"fused_steps\": [", stream);
@@ -132,6 +149,7 @@ static void print_task_json(const Task *task, int id, int segment, FILE *stream)
     }
     fprintf(stream, "], \"op\": \"%s\", \"kind\": \"%s\", \"device\": %d, ", task->op,
             task_kind_names[task->kind], task->device);
+    overview_print_route_json(plan, task, stream);
     if (segment >= 0)
         fprintf(stream, "\"segment\": %d, \"captured\": %s, ", segment,
                 is_uncaptured(task) ? "false" : "true");
@@ -173,17 +191,19 @@ static void print_bodies_json(const Plan *plan, FILE *stream) {
     fputs(plan->bodies.count > 0 ? "\n  ],\n" : "],\n", stream);
 }
 
-void plan_print_json(const Plan *plan, FILE *stream) {
+void plan_print_json(const Overview *overview, FILE *stream) {
+    const Plan *plan = overview->plan;
     fputs("{\n  \"machine\": ", stream);
     print_json_string(stream, plan->machine.model);
     fputs(",\n  \"tasks\": [", stream);
     for (int id = 0, cursor = 0; id < plan->tasks.count; id++) {
         fputs(id ? ",\n" : "\n", stream);
-        print_task_json(&plan->tasks.items[id], id, segment_of(plan, id, &cursor), stream);
+        print_task_json(plan, id, segment_of(plan, id, &cursor), stream);
     }
     fprintf(stream,
             "\n  ],\n  \"segments\": %d,\n  \"flops\": %.0f,\n  \"transfer_bytes\": %.0f,\n",
-            plan->segments.count, plan_total_flops(plan), transfer_bytes(plan));
+            plan->segments.count, plan_total_flops(plan), overview->transfer_bytes);
+    overview_print_json(overview, stream);
     fputs("  \"peak_bytes\": [", stream);
     for (int device = 0; device < plan->machine.device_count; device++)
         fprintf(stream, "%s%" PRId64, device ? ", " : "", plan->peak_bytes[device]);
@@ -194,14 +214,16 @@ void plan_print_json(const Plan *plan, FILE *stream) {
     fputs("}\n", stream);
 }
 
-void plan_print_dot(const Plan *plan, FILE *stream) {
+void plan_print_dot(const Overview *overview, FILE *stream) {
+    const Plan *plan = overview->plan;
     fputs("digraph plan {\n  node [shape=box, fontname=\"sans-serif\"];\n", stream);
     for (int id = 0; id < plan->tasks.count; id++) {
         const Task *task = &plan->tasks.items[id];
         // Graphviz reads JSON's escapes for quotes and backslashes, and joins strings with +.
         fprintf(stream, "  t%d [label=", id);
         print_json_string(stream, steps_text(task).chars);
-        fprintf(stream, " + \"\\n%s, %s\"%s];\n", task->op, seconds_text(task->seconds).chars,
+        fprintf(stream, " + \"\\n%s, %s\"%s];\n", print_op_text(plan, task).chars,
+                seconds_text(task->seconds).chars,
                 task->kind == TASK_COMPUTE ? "" : ", shape=cylinder");
         LIST_EACH(earlier, task->after)
             fprintf(stream, "  t%d -> t%d;\n", *earlier, id);
@@ -215,6 +237,7 @@ void plan_print_dot(const Plan *plan, FILE *stream) {
             fprintf(stream, " t%d;", id);
         fputs("\n  }\n", stream);
     }
+    overview_print_dot(overview, stream);
     fputs("}\n", stream);
 }
 

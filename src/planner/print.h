@@ -1,13 +1,13 @@
 // A plan for people and for programs.
 #pragma once
 
-#include "planner/plan.h"
+#include "planner/overview.h"
 
 double plan_total_flops(const Plan *plan);
 
-void plan_print_text(const Plan *plan, FILE *stream);
-void plan_print_json(const Plan *plan, FILE *stream);
-void plan_print_dot(const Plan *plan, FILE *stream);
+void plan_print_text(const Overview *overview, FILE *stream);
+void plan_print_json(const Overview *overview, FILE *stream);
+void plan_print_dot(const Overview *overview, FILE *stream);
 
 // Every view and buffer, for work on the planner. The plan need not be finished.
 void plan_print_details(const Plan *plan, FILE *stream);
