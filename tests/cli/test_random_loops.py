@@ -13,22 +13,21 @@ import pytest
 from numpy.testing import assert_array_equal
 
 JOBS = int(os.environ.get("LAPIPE_RANDOM_JOBS", "40"))
-SIZE = 4
 
 FORMULAS = {
     "M": [
         "{M}", "{M}.T", "{M}[::-1]", "({M} + {M}) % 7", "({M} @ {M}) % 7", "({M} * {i} + {v}) % 7",
-        "put({M}, {i}, {v})", "put({M}.T, {i}, {v}).T", "reshape(reshape({M}, (2, 8)), (4, 4))",
+        "put({M}, {i}, {v})", "put({M}.T, {i}, {v}).T", "reshape(reshape({M}, (2, -1)), A.shape)",
         "({M} if {c} else {M})", "concatenate([{M}[:2], {M}[2:]])", "(gemm({M}, {M}, {M}) % 7)",
-        "full((4, 4), 2.0)", "eye(4)",
+        "full(A.shape, 2.0)", "eye(A.shape[0])",
     ],
     "v": [
         "{v}", "{M}[{i}]", "{M}[:, 1]", "({M} @ {v}) % 7", "({v} + {v}) % 7", "diagonal({M})",
         "sort({v})", "({v} if {c} else {v})", "sum({M}, axis=0) % 7", "put({v}, {i}, {i})",
         "round(eigvalsh(diag({v})))", "round(solve(diag({v} + 1), {v} * 0 + 840)) % 7",
     ],
-    "i": ["{i}", "({i} + 1) % 4", "argmax({v})", "({i} if {c} else {i})", "astype(sum({v}), int64) % 4"],
-    "c": ["({i} < 2)", "(sum({v}) > 10)", "({i} == {i})"],
+    "i": ["{i}", "({i} + 1) % 4", "argmax({v}) % 4", "({i} if {c} else {i})", "astype(sum({v}), int64) % 4"],
+    "c": ["({i} < 2)", "(sum({v}) > 2.5 * A.shape[0])", "({i} == {i})"],
 }  # fmt: skip
 
 
@@ -103,7 +102,7 @@ def run_steps(steps, values):
 
 def run_loop(loop, outer):
     state = {name: eval(text, outer) for name, text in loop["start"].items()}
-    rows = np.zeros((loop["count"], SIZE))
+    rows = np.zeros((loop["count"], len(outer["u"])))
     for number in range(loop["count"] + 1):
         values = {**outer, **state, loop["index"]: number}
         values["next"] = types.SimpleNamespace(**vars(outer.get("next", types.SimpleNamespace())))
@@ -117,24 +116,30 @@ def run_loop(loop, outer):
     return types.SimpleNamespace(**state, iterations=number, rows=rows)
 
 
-# In job 641 a check passes through a loop of no passes on its way out.
-@pytest.mark.parametrize("seed", sorted({*range(JOBS), 641}))
-def test_a_random_job_with_loops(device, seed):
+def random_loops(runner, seed, size=4):
+    """The job, its inputs and the names that it saves."""
     numbers = np.random.default_rng(seed)
     arrays = {
-        "A": numbers.integers(7, size=(SIZE, SIZE)).astype(float),
-        "u": numbers.integers(7, size=SIZE).astype(float),
-        "m": numbers.integers(SIZE),
+        "A": numbers.integers(7, size=(size, size)).astype(float),
+        "u": numbers.integers(7, size=size).astype(float),
+        "m": numbers.integers(4),
     }
     writer = Writer(seed)
     names = [("A", "M"), ("u", "v"), ("m", "i")]
     steps = {**writer.steps(names, 3), **writer.steps(names, 2)}
-    saved = writer.random.sample(names[3:], (len(names) - 2) // 2)
-    job = {**device.formulas(steps, **arrays), "functions": {"put(a, i, b)": "a.at[i].set(b)"}}
-    job["output"]["save"] = [name for name, _ in saved]
+    saved = [name for name, _ in writer.random.sample(names[3:], (len(names) - 2) // 2)]
+    job = {**runner.formulas(steps, **arrays), "functions": {"put(a, i, b)": "a.at[i].set(b)"}}
+    job["output"]["save"] = saved
+    return job, arrays, saved
+
+
+# In job 641 a check passes through a loop of no passes on its way out.
+@pytest.mark.parametrize("seed", sorted({*range(JOBS), 641}))
+def test_a_random_job_with_loops(device, seed):
+    job, arrays, saved = random_loops(device, seed)
     device.run(job, "--no-sync", "--repeat", 1)
     values = {**FUNCTIONS, **arrays}
-    run_steps(steps, values)
+    run_steps(job["steps"], values)
     found = device.results()
-    for name, _ in saved:
+    for name in saved:
         assert_array_equal(found[name.replace(".", "/")], eval(name, values), name)
