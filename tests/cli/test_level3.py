@@ -226,3 +226,35 @@ def test_types_and_sizes_of_nothing(lapipe):
     expected = [3 * a, widen(a @ a.T), np.zeros((0, 2, 3), a.dtype), a[:0]]
     for name, array in zip(steps, [*expected, 4 * a @ a.T + 2 * a[:, :2]], strict=True):
         assert_close(results[name], array, name)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.complex64, np.complex128])
+@pytest.mark.parametrize(("rows", "size"), [(5003, 7), (4099, 301)])
+def test_rank_k_updates_over_a_long_axis(device, dtype, rows, size):
+    rng = np.random.default_rng(rows)
+    is_complex = np.dtype(dtype).kind == "c"
+
+    def whole_numbers(*shape):
+        real, imaginary = rng.integers(-3, 4, (2, *shape))
+        return (real + 1j * imaginary if is_complex else real).astype(dtype)
+
+    X, C = whole_numbers(rows, size), whole_numbers(size, size)
+    steps = {
+        "plain": "syrk(X, trans=T)",
+        "wide": "herk(W)",
+        "lower": "syrk(X.T, C, alpha=2, beta=-3)",
+        "upper": "herk(X, C, alpha=2, beta=3, trans=C, uplo=upper)",
+        "turned": "herk(W, C.T, uplo=upper)",
+    }
+    found = device.compute(steps, X=X, W=X.T.copy(), C=C)
+    above = np.triu(np.ones((size, size), bool))
+    real_diagonal = C - np.diag(C.diagonal() - C.diagonal().real)
+    expected = {
+        "plain": X.T @ X,
+        "wide": X.T @ X.conj(),
+        "lower": np.where(above.T, 2 * X.T @ X - 3 * C, C),
+        "upper": np.where(above, 2 * X.conj().T @ X + 3 * real_diagonal, C),
+        "turned": np.where(above, X.T @ X.conj() + real_diagonal.T, C.T),
+    }
+    for name, value in expected.items():
+        np.testing.assert_array_equal(found[name], value, name)

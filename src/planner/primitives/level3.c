@@ -1,5 +1,6 @@
 // Level-3 BLAS. Only gemm and trsm take batches.
 #include "planner/primitives/descriptors.h"
+#include "planner/primitives/gram.h"
 
 #define PLAIN_MATRIX                                                                               \
     { LAYOUT_MATRIX, FORM_PLAIN, false }
@@ -22,6 +23,14 @@ static double syrk_flops(const Task *task) {
     const Shape *factor = operand_shape(task, 0);
     int64_t inner = task->settings.right ? shape_rows(factor) : shape_columns(factor);
     return weighted_elements(task) * (double)inner;
+}
+
+static int64_t syrk_workspace(const Task *task) {
+    GramCut cut = gram_cut(task);
+    if (cut.bands < 2)
+        return blas_workspace(task);
+    return 3 * gram_pointer_bytes(cut) + gram_partial_bytes(cut, task->results[0].view.dtype) +
+           16 * KIB;
 }
 
 static double syr2k_flops(const Task *task) {
@@ -79,7 +88,7 @@ const PrimitiveInfo primitive_syrk = {.name = "syrk",
                                       .results = {LAYOUT_MATRIX},
                                       .mirror = swap_sides,
                                       .flops = syrk_flops,
-                                      .workspace = blas_workspace,
+                                      .workspace = syrk_workspace,
                                       .efficiency = 0.8};
 
 // As syrk, with alpha A B' and its transpose or adjoint.

@@ -141,6 +141,9 @@ Status cuda_symm(Enqueue *call, Error *error) {
         call->task->settings.right ? a.rows : a.columns, scalars.alpha, a.data, a.leading
 
 Status cuda_syrk(Enqueue *call, Error *error) {
+    GramCut cut = gram_cut(call->task);
+    if (cut.bands > 1)
+        return cuda_gram(call, cut, error);
     Matrix a = operand(call, 0);
     Matrix c = result(call);
     Scalars scalars = {0};

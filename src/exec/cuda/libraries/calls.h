@@ -2,6 +2,7 @@
 #pragma once
 
 #include "exec/cuda/libraries.h"
+#include "planner/primitives/gram.h"
 
 #include <cublas_v2.h>
 #include <cusolverDn.h>
@@ -62,6 +63,9 @@ Status cuda_syrk(Enqueue *call, Error *error);
 Status cuda_syr2k(Enqueue *call, Error *error);
 Status cuda_trmm(Enqueue *call, Error *error);
 Status cuda_trsm(Enqueue *call, Error *error);
+
+// gram.c
+Status cuda_gram(Enqueue *call, GramCut cut, Error *error);
 
 // solver.c
 Status cuda_potrf(Enqueue *call, Error *error);
