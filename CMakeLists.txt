@@ -87,3 +87,7 @@ if(LAPIPE_TESTS AND CMOCKA_FOUND)
   enable_testing()
   add_subdirectory(tests/unit)
 endif()
+# A sanitizer's runtime must come first among a program's libraries, and LD_PRELOAD would pass it.
+if(LAPIPE_TESTS AND LAPIPE_HAS_CUDA AND NOT LAPIPE_SANITIZE)
+  add_subdirectory(tests/fake_gpus)
+endif()
