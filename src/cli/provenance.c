@@ -104,9 +104,12 @@ static RecordSweep sweep_record(const Run *run) {
 }
 
 static const char *ordinals_text(const Run *run) {
-    const char *text = arena_format(run->arena, "%d", run->target.ordinals[0]);
-    for (int device = 1; device < run->course->first->machine.device_count; device++)
-        text = arena_format(run->arena, "%s,%d", text, run->target.ordinals[device]);
+    const Room *room = &run->course->room;
+    const char *text = "";
+    for (int device = 0; device < room->device_count; device++)
+        if (room->is_used[device])
+            text = arena_format(run->arena, "%s%s%d", text, text[0] ? "," : "",
+                                run->target.ordinals[device]);
     return text;
 }
 

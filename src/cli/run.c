@@ -1,11 +1,13 @@
 // `lapipe run`.
 #include "cli/run.h"
 
+#include "base/system.h"
 #include "cli/commands.h"
 #include "cli/pins.h"
 #include "sweep/findings.h"
 
 #include <inttypes.h>
+#include <limits.h>
 #include <math.h>
 #include <stdlib.h>
 
@@ -84,7 +86,7 @@ static Status run_lap(Lap *lap, Error *error) {
             summary_end_progress(progress);
             return explain_failure(lap, point, status, error);
         }
-        lap->compute_seconds += lap->walk->outcome.compute_seconds;
+        lap->compute_seconds += lap->walk->outcome.seconds[TASK_COMPUTE];
     }
     summary_end_progress(progress);
     return STATUS_OK;
@@ -222,6 +224,12 @@ static const char *failed_path(const Run *run) {
     return arena_format(run->arena, "%s" JOB_FAILED_SUFFIX, run->loaded->job->output_file);
 }
 
+static const char *output_folder(const Run *run) {
+    char *folder = arena_allocate(run->arena, PATH_MAX, 1);
+    path_folder(run->loaded->job->output_file, folder);
+    return folder;
+}
+
 static void warn_if_failures_cannot_be_kept(const Run *run) {
     Error obstacle;
     if (run->loaded->job->assertions.count > 0 &&
@@ -255,6 +263,8 @@ Status command_run(Arena *arena, const Options *options, double started, Error *
                .started = started,
                .ledger = {arena, started}};
     TRY(load_and_plan(arena, options, &run.loaded, &run.target, &run.course, error));
+    if (!run.target.scratch_folder)
+        run.target.scratch_folder = output_folder(&run);
     if (options->verify)
         TRY(plan_reference(&run, error));
     warn_if_failures_cannot_be_kept(&run);

@@ -15,8 +15,7 @@ typedef struct Column {
 static Status read_scalar(const Run *run, int output, int point, const char **text, Error *error) {
     DType dtype = run->course->first->outputs.items[output].dtype;
     Wide stored;
-    TRY(result_read(run->file, output, point * dtype_size(dtype), &stored, dtype_size(dtype),
-                    error));
+    TRY(result_read(run->file, (ResultPlace){output, point}, &stored, dtype_size(dtype), error));
     *text = arena_format(run->arena, "%s", scalar_text(scalar_load(&stored, dtype)).chars);
     return STATUS_OK;
 }

@@ -65,6 +65,25 @@ static void print_traffic(const char *verb, Traffic traffic) {
             seconds_text(traffic.seconds).chars);
 }
 
+// Ends the line of the arithmetic.
+static void print_memory(const Run *run) {
+    const Room *room = &run->course->room;
+    if (room->device_count == 1)
+        fprintf(stderr, ", with %s of memory", bytes_text((double)room->bytes[0]).chars);
+    fputc('\n', stderr);
+    for (int device = 0; room->device_count > 1 && device < room->device_count; device++)
+        if (room->is_used[device])
+            fprintf(stderr, "  %-8s %10s on device %d (ordinal %d)\n", "held",
+                    bytes_text((double)room->bytes[device]).chars, device,
+                    run->target.ordinals[device]);
+    if (room->host_bytes > 0)
+        fprintf(stderr, "  %-8s %10s on the host\n", "held",
+                bytes_text((double)room->host_bytes).chars);
+    if (room->scratch_bytes > 0)
+        fprintf(stderr, "  %-8s %10s in a scratch file\n", "held",
+                bytes_text((double)room->scratch_bytes).chars);
+}
+
 void summary_print(const Run *run, const Record *record, const char *path) {
     say(NULL, "wrote %s in %s (%s: %s)", path, seconds_text(system_seconds() - run->started).chars,
         record->backend, record->device_model);
@@ -78,6 +97,8 @@ void summary_print(const Run *run, const Record *record, const char *path) {
     if (run->options->repeat > 0)
         fprintf(stderr, " (the median of %d repeat%s)", run->options->repeat,
                 plural(run->options->repeat));
-    fprintf(stderr, ", with %s of memory\n", bytes_text((double)run->course->room.bytes[0]).chars);
+    print_memory(run);
+    if (run->ledger.transferred.bytes > 0)
+        print_traffic("moved", run->ledger.transferred);
     print_traffic("wrote", run->ledger.written);
 }

@@ -3,31 +3,41 @@
 #pragma once
 
 #include "exec/execution.h"
+#include "exec/operands.h"
 #include "exec/staging.h"
 
 #include <pthread.h>
 
-// A read or a write is shared among workers in pieces of this size.
-#define PIECE_BYTES (16 * MIB)
-
-// Brings an input to a device: to where the plan has it, or ahead of its run to its landing.
+// Brings a box of an input to a device: to where the plan has it, or ahead of its run to a landing.
 typedef struct Load {
     InputSource source;
-    int input, device;
-    int64_t offset, bytes;
-    bool is_ahead;
+    const Box *box;
+    DType dtype;
+    Place place;
+    int64_t bytes;
+    int shipment;   // which of those that are ahead it is, or NO_SHIPMENT
     bool failed;    // one that is ahead
     int descriptor; // while a raw read is under way, else -1
     int action;
 } Load;
 
+enum { NO_SHIPMENT = -1 };
+
 typedef LIST(Load) Loads;
 
 // What a landing holds.
 typedef struct Arrival {
-    const Dataset *dataset; // or NULL
+    Shipment shipment; // with no dataset if nothing
     Interval time;
 } Arrival;
+
+// Tasks of one kind that follow each other without a pause.
+typedef struct Spell {
+    int running;
+    double start, end;
+} Spell;
+
+typedef enum Route { ROUTE_UNKNOWN, ROUTE_DIRECT, ROUTE_STAGED } Route;
 
 struct Execution {
     Arena *arena;
@@ -35,47 +45,94 @@ struct Execution {
     const Backend *backend;
     Session *session;
     const Room *room;
+    const Target *target;
     int cores;
+    bool shuffles;
+    uint64_t shuffle_state;
     const Plan *plan;
     const InputSource *inputs;
     bool has_started;
     bool plan_is_new; // its segments are yet to be prepared, but for those of `kept_levels`
     int kept_levels;
     bool inputs_are_resident; // those of level 0 that survive a run of this plan
-    Arrival *arrivals;        // by input
-    LIST(Staging) stagings;   // by worker, then device
-    pthread_mutex_t lock;     // for the loads, `busy_until` and the outcome's single values
+    Arrival *arrivals;        // by landing
+    Staging staging;
+    char *host_memory;
+    int scratch_descriptor; // or -1
+    Route *routes;          // by link
+    Label notice;
+    pthread_mutex_t lock; // for the loads, the spells and the outcome's single values
     // Of the current run.
     int level;
-    const Dataset *const *ahead;
+    const Shipment *ahead;
+    int ahead_count;
     Loads loads;
+    Arrival **arrival_of; // by task: of a read whose data are in a landing
+    int movers;           // how many threads may want stages at once
     const Sink *sink;
     Outcome *outcome;
     Interval *latest;               // by task: as the backend last timed it
-    double busy_until;              // the latest end of a segment
+    Spell spells[TASK_WRITE + 1];   // by kind of task
     atomic_int_least64_t *passes;   // by body
     _Atomic(const PlanBody *) loop; // an outermost one that is running, or NULL
 };
 
-// NULL unless the task is a read whose dataset is in its landing.
-static inline Arrival *execution_arrival(const Execution *execution, const Task *task) {
-    if (task->kind != TASK_READ || task->dataset >= execution->room->landing_count)
-        return NULL;
-    Arrival *arrival = &execution->arrivals[task->dataset];
-    return arrival->dataset && arrival->dataset == execution->inputs[task->dataset].dataset
-               ? arrival
-               : NULL;
+static inline Place place_of_view(const Plan *plan, const View *view) {
+    return (Place){plan->buffers.items[view->buffer].device, operand_offset(plan, view)};
 }
 
-// The subject of each is a load.
-Status action_load_piece(void *context, const Piece *piece, Error *error);
-Status action_finish_load(void *context, int subject, Error *error);
+static inline Place place_of_buffer(const Plan *plan, const Operand *operand) {
+    const Buffer *buffer = &plan->buffers.items[operand->view.buffer];
+    return (Place){buffer->device, buffer->offset};
+}
 
-// The subject of each is a task.
-Status action_copy_from_landing(void *context, const Piece *piece, Error *error);
-Status action_write_piece(void *context, const Piece *piece, Error *error);
+// Workers share a move in pieces of this size: enough of them for all the readers, if it is large.
+static inline int64_t piece_bytes(int64_t bytes) {
+    return clamp(round_up(bytes / 16, MIB), 2 * MIB, 16 * MIB);
+}
+
+// actions.c
+
+// These go around each piece of a task, to find the time during which any of its kind ran.
+double spell_enter(Execution *execution, TaskKind kind); // gives the time
+void spell_leave(Execution *execution, TaskKind kind, Interval ran);
+void spell_leave_now(Execution *execution, TaskKind kind, double entered);
 
 // The subject of each is a segment. The first then fetches the values of the segment's checks, and
 // fails if one of them must stop the run. The second is for a border of a body that is on the host.
 Status action_run_segment(void *context, const Piece *piece, Error *error);
 Status action_pass_border(void *context, const Piece *piece, Error *error);
+
+// loads.c
+
+bool load_needs_library(const Load *load);
+int64_t load_effort(const Load *load); // as so many consecutive bytes
+int64_t load_pieces(const Load *load);
+
+// The subject of each is a load.
+Status action_load_piece(void *context, const Piece *piece, Error *error);
+Status action_finish_load(void *context, int subject, Error *error);
+
+// The subject is a task.
+Status action_copy_from_landing(void *context, const Piece *piece, Error *error);
+
+// transfers.c
+
+enum { NO_LINK = -1 };
+
+// The ordered pair of devices that a task transfers between, or NO_LINK.
+int transfer_link(const Execution *execution, const Task *task);
+
+// Of a transfer or a write.
+int64_t transfer_pieces(const Execution *execution, const Task *task);
+
+// Hands over bytes from anywhere, and returns when all have been.
+Status transfer_to_handler(Execution *execution, Place from, int64_t length, Handler drain,
+                           void *context, Error *error);
+
+// The subject is a link, whose route it chooses.
+Status action_connect(void *context, const Piece *piece, Error *error);
+
+// The subject of each is a task.
+Status action_transfer_piece(void *context, const Piece *piece, Error *error);
+Status action_write_piece(void *context, const Piece *piece, Error *error);

@@ -4,7 +4,8 @@
 //
 // The scheduler calls from many threads. For each device: start_device comes before all else;
 // start_libraries and every compile before any prepare; prepare before the segment's run. Neither
-// prepares nor runs of one device overlap among themselves.
+// prepares nor runs of one device overlap among themselves, and nor do connects. While a body runs,
+// its session is asked only to run and to copy.
 #pragma once
 
 #include "exec/room.h"
@@ -17,11 +18,19 @@
 
 typedef struct Session Session;
 
-// A host buffer that the device can copy to and from while the host goes on. One thread at a time
+// A host buffer that any device can copy to and from while the host goes on. One thread at a time
 // uses it. A backend's own stage begins with this.
 typedef struct Stage {
     void *bytes;
 } Stage;
+
+// A byte of a device's allocation, or of what DEVICE_HOST or DEVICE_SCRATCH stands for.
+typedef struct Place {
+    int device;
+    int64_t offset;
+} Place;
+
+typedef enum Connection { CONNECTION_ABSENT, CONNECTION_FAULTY, CONNECTION_SOUND } Connection;
 
 typedef enum Direction { TO_DEVICE, TO_HOST } Direction;
 
@@ -60,7 +69,7 @@ typedef struct Backend {
     Status (*identify)(int ordinal, Card *card, Error *error);
     Status (*can_reach)(int from, int to, bool *reaches, Error *error);
 
-    // Starts no device. `ordinals` go by the plan's devices. Close the session even on failure.
+    // Starts no device. `ordinals` go by the room's devices. Close the session even on failure.
     Status (*open)(const Room *room, const Plan *plan, const int *ordinals, Session **session,
                    Error *error);
     void (*close)(Session *session);
@@ -81,15 +90,20 @@ typedef struct Backend {
     Status (*run)(Session *session, int segment, Watch watch, Interval *whole, Interval *tasks,
                   Error *error);
 
-    // Close a stage that is not NULL even on failure, and before its session.
+    // `device` is any that has started. Close a stage that is not NULL even on failure, and before
+    // its session.
     Status (*open_stage)(Session *session, int device, int64_t bytes, Stage **stage, Error *error);
     void (*close_stage)(Stage *stage);
 
-    // Starts a copy between the start of the stage and a region of the device's allocation.
-    Status (*copy)(Stage *stage, Direction direction, Region region, Error *error);
-    // Starts a copy within the device's allocation, for which the stage waits as for its own.
-    Status (*copy_within)(Stage *stage, int64_t to, int64_t from, int64_t bytes, Error *error);
+    // Starts a copy between the start of the stage and a region of a device's allocation. A wait
+    // comes between any two.
+    Status (*copy)(Stage *stage, Direction direction, int device, Region region, Error *error);
     Status (*wait)(Stage *stage, Error *error);
+
+    // Finds out whether copies from one device straight to another are possible, and arrive whole.
+    Status (*connect)(Session *session, int to, int from, Connection *connection, Error *error);
+    // Within a device, or over a sound connection. Returns when the bytes have arrived.
+    Status (*copy_directly)(Session *session, Place to, Place from, int64_t bytes, Error *error);
 
     void (*report)(const Session *session, SessionReport *report);
 } Backend;

@@ -1,50 +1,67 @@
 #include "base/system.h"
+#include "exec/shuffle.h"
 #include "exec/timetable.h"
 
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
-// Pinning costs 0.65 ms a MiB, and larger stages read no faster.
-#define STAGE_BYTES MIB
-
-static void add_stagings(Execution *execution, int workers) {
-    int64_t largest = round_up(larger(execution->room->largest_move, 1), PRIMITIVE_ALIGNMENT);
-    Staging staging = {.backend = execution->backend,
-                       .session = execution->session,
-                       .stage_bytes = smaller(largest, STAGE_BYTES)};
-    int devices = execution->plan->machine.device_count;
-    for (int worker = 0; worker < workers; worker++)
-        for (staging.device = 0; staging.device < devices; staging.device++)
-            LIST_PUSH(execution->arena, execution->stagings, staging);
-}
+#define HUGE_PAGE_BYTES (2 * MIB)
 
 static void close_execution(void *object) {
     Execution *execution = object;
-    LIST_EACH(staging, execution->stagings)
-        staging_close(staging);
+    staging_close(&execution->staging);
     if (execution->session)
         execution->backend->close(execution->session);
+    if (execution->scratch_descriptor >= 0)
+        close(execution->scratch_descriptor);
+    free(execution->host_memory);
+}
+
+static Status allocate_host_memory(Execution *execution, Error *error) {
+    size_t bytes = (size_t)round_up(execution->room->host_bytes, HUGE_PAGE_BYTES);
+    if (bytes == 0)
+        return STATUS_OK;
+    execution->host_memory = aligned_alloc(HUGE_PAGE_BYTES, bytes);
+    if (!execution->host_memory)
+        return error_set(error, STATUS_MACHINE,
+                         "not enough memory: the job needs %s on the host (with a lower "
+                         "--host-memory it uses a scratch file)",
+                         bytes_text((double)bytes).chars);
+    // Only advice, which spares the first spill most of its page faults.
+    (void)madvise(execution->host_memory, bytes, MADV_HUGEPAGE);
+    if (execution->shuffles)
+        memset(execution->host_memory, SHUFFLE_POISON, bytes);
+    return STATUS_OK;
 }
 
 Status execution_open_in(Arena *arena, const Target *target, const Room *room, const Plan *plan,
                          const InputSource *inputs, Execution **execution, Error *error) {
+    size_t devices = (size_t)room->device_count;
     Execution opened = {.arena = arena,
                         .scratch = arena_nested(arena),
                         .backend = target->backend,
                         .room = room,
+                        .target = target,
                         .cores = system_core_count(),
+                        .shuffles = shuffle_seed() != 0,
+                        .shuffle_state = shuffle_seed(),
                         .plan = plan,
                         .plan_is_new = true,
                         .inputs = inputs,
-                        .arrivals = ARENA_NEW(arena, Arrival, (size_t)room->landing_count),
+                        .arrivals = ARENA_NEW(arena, Arrival, (size_t)room->landings),
+                        .scratch_descriptor = -1,
+                        .routes = ARENA_NEW(arena, Route, devices * devices),
                         .lock = PTHREAD_MUTEX_INITIALIZER,
                         .latest = ARENA_NEW(arena, Interval, (size_t)room->tasks),
                         .passes = ARENA_NEW(arena, atomic_int_least64_t, (size_t)room->bodies)};
     *execution = arena_defer(arena, sizeof(Execution), close_execution);
     **execution = opened;
-    return target->backend->open(room, plan, target->ordinals, &(*execution)->session, error);
+    TRY(target->backend->open(room, plan, target->ordinals, &(*execution)->session, error));
+    (*execution)->staging = staging_new(target->backend, (*execution)->session, room->largest_move);
+    return allocate_host_memory(*execution, error);
 }
 
 Status execution_open(Arena *arena, const Target *target, const Plan *plan,
@@ -64,9 +81,10 @@ Status execution_change_plan(Execution *execution, const Plan *plan, int common_
     return execution->backend->change_plan(execution->session, plan, error);
 }
 
-void execution_aim(Execution *execution, int level, const Dataset *const *ahead) {
+void execution_aim(Execution *execution, int level, const Shipment *ahead, int ahead_count) {
     execution->level = level;
     execution->ahead = ahead;
+    execution->ahead_count = ahead_count;
 }
 
 Outcome outcome_new(Arena *arena, const Plan *plan) {
@@ -79,7 +97,7 @@ Outcome outcome_new(Arena *arena, const Plan *plan) {
 
 static Interval interval_of(const Timetable *timetable, int index) {
     const Action *action = schedule_action(timetable->schedule, index);
-    return (Interval){action->start, action->end - action->start};
+    return (Interval){action->start, action->seconds};
 }
 
 static void collect_times(const Execution *execution, const Timetable *timetable,
@@ -90,7 +108,7 @@ static void collect_times(const Execution *execution, const Timetable *timetable
             continue;
         outcome->tasks[id] = interval_of(timetable, timetable->action_of[id]);
         // Most of such a read took place in the run before, and counts once.
-        Arrival *arrival = execution_arrival(execution, &plan->tasks.items[id]);
+        Arrival *arrival = execution->arrival_of[id];
         if (arrival && arrival->time.start != 0) {
             outcome->tasks[id].start = arrival->time.start;
             outcome->tasks[id].seconds += arrival->time.seconds;
@@ -102,14 +120,16 @@ static void collect_times(const Execution *execution, const Timetable *timetable
 }
 
 static void end_loads(Execution *execution, const Timetable *timetable, bool succeeded) {
+    for (int i = 0; i < execution->room->landings; i++)
+        if (i >= execution->ahead_count ||
+            !shipment_equal(execution->ahead[i], execution->arrivals[i].shipment))
+            execution->arrivals[i] = (Arrival){0};
     LIST_EACH(load, execution->loads) {
         if (load->descriptor >= 0)
             close(load->descriptor);
-        if (load->is_ahead)
-            execution->arrivals[load->input] =
-                succeeded && !load->failed
-                    ? (Arrival){load->source.dataset, interval_of(timetable, load->action)}
-                    : (Arrival){0};
+        if (load->shipment != NO_SHIPMENT && succeeded && !load->failed)
+            execution->arrivals[load->shipment] =
+                (Arrival){execution->ahead[load->shipment], interval_of(timetable, load->action)};
     }
 }
 
@@ -117,7 +137,7 @@ static void clear_times(Execution *execution, Outcome *outcome) {
     const Plan *plan = execution->plan;
     memset(outcome->tasks, 0, (size_t)plan->tasks.count * sizeof(Interval));
     memset(outcome->segments, 0, (size_t)plan->segments.count * sizeof(Interval));
-    outcome->compute_seconds = 0;
+    memset(outcome->seconds, 0, sizeof outcome->seconds);
     for (int i = 0; i < plan->bodies.count; i++)
         execution->passes[i] = 0;
 }
@@ -151,14 +171,15 @@ Status execution_run(Execution *execution, const Sink *sink, Progress progress, 
     arena_reset(execution->scratch);
     execution->loads = (Loads){0};
     Timetable timetable = timetable_build(execution);
-    if (execution->stagings.count == 0)
-        add_stagings(execution, schedule_worker_count(timetable.schedule));
+    if (execution->shuffles)
+        schedule_shuffle(timetable.schedule, shuffle_next(&execution->shuffle_state));
     execution->sink = sink;
     execution->outcome = outcome;
     clear_times(execution, outcome);
     Relay relay = {execution, timetable.schedule, progress};
     Progress relayed = {progress.show ? relay_progress : NULL, &relay};
-    Status status = timetable.is_brief
+    // Threads would start each action as soon as it is ready, whatever its priority.
+    Status status = timetable.is_brief || execution->shuffles
                         ? schedule_run_alone(timetable.schedule, execution, error)
                         : schedule_run(timetable.schedule, execution, relayed, error);
     if (status == STATUS_OK) {
@@ -174,5 +195,8 @@ Status execution_run(Execution *execution, const Sink *sink, Progress progress, 
 SessionReport execution_report(const Execution *execution) {
     SessionReport report = {0};
     execution->backend->report(execution->session, &report);
+    if (execution->notice.chars[0])
+        label_append(&report.notice, "%s%s", report.notice.chars[0] ? "; " : "",
+                     execution->notice.chars);
     return report;
 }

@@ -10,13 +10,24 @@ typedef struct InputSource {
     const void *values;
 } InputSource;
 
+// What a landing is to be filled with.
+typedef struct Shipment {
+    const Landing *landing;
+    const Dataset *dataset; // NULL leaves it empty
+} Shipment;
+
+static inline bool shipment_equal(Shipment a, Shipment b) {
+    return a.landing == b.landing && a.dataset == b.dataset;
+}
+
 // Where saved values go.
 typedef struct Sink {
     // Optional. Runs while the devices start, before any arithmetic, and may use HDF5.
     Status (*open)(void *context, Error *error);
-    // Takes whole elements of an output, from several threads at once and in any order.
-    Status (*accept)(void *context, int output, int64_t offset, const void *bytes, int64_t length,
-                     Error *error);
+    // Takes whole elements of what a task writes, from several threads at once and in any order.
+    // The offset counts the bytes of the task's box.
+    Status (*accept)(void *context, const Task *write, int64_t offset, const void *bytes,
+                     int64_t length, Error *error);
     void *context;
 } Sink;
 
@@ -28,17 +39,18 @@ enum { NO_CHECK = -1 };
 
 typedef struct Outcome {
     // What runs in several passes has the start of the first and the seconds of all.
-    Interval *tasks;     // by task: of reads, writes and timed tasks
-    Interval *segments;  // by segment; all zeros for one that did not run
-    int64_t *passes;     // by body
-    CheckValues *checks; // by check
-    int fatal_check;     // the one that stopped the run, or NO_CHECK
-    double compute_seconds;
+    Interval *tasks;                // by task: of reads, transfers, writes and timed tasks
+    Interval *segments;             // by segment; all zeros for one that did not run
+    int64_t *passes;                // by body
+    CheckValues *checks;            // by check
+    int fatal_check;                // the one that stopped the run, or NO_CHECK
+    double seconds[TASK_WRITE + 1]; // by kind of task: the time during which any of them ran
 } Outcome;
 
 typedef struct Execution Execution;
 
-// The arena's release ends the execution. `inputs` go by the job's inputs.
+// The arena's release ends the execution. `inputs` go by the job's inputs. The target is not
+// copied, and must name a scratch folder if the plan has a scratch file.
 Status execution_open(Arena *arena, const Target *target, const Plan *plan,
                       const InputSource *inputs, Execution **execution, Error *error);
 
@@ -52,10 +64,9 @@ Status execution_open_in(Arena *arena, const Target *target, const Room *room, c
 Status execution_change_plan(Execution *execution, const Plan *plan, int common_levels,
                              Error *error);
 
-// Later runs leave out the tasks below `level`. Each also loads the datasets of `ahead`, which go
-// by input and may be NULL, into their landings; the run that reads one then only copies it from
-// there.
-void execution_aim(Execution *execution, int level, const Dataset *const *ahead);
+// Later runs leave out the tasks below `level`. Each also fills some landings, which belong to the
+// plan of the run after it; that run then only copies from there. `ahead` is not copied.
+void execution_aim(Execution *execution, int level, const Shipment *ahead, int ahead_count);
 
 Outcome outcome_new(Arena *arena, const Plan *plan);
 

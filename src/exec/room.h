@@ -3,19 +3,32 @@
 
 #include "planner/plan.h"
 
-// Memory outside any plan's, into which an input is loaded while the point before is computed.
+// Memory outside any plan's, into which the data of one read are loaded while the point before is
+// computed.
 typedef struct Landing {
+    int task, level; // the read
+    int input;
+    const Box *box;
     int device;
-    int64_t offset, bytes; // no bytes for an input that is read in turn
+    int64_t offset, bytes;
 } Landing;
 
 typedef struct Room {
-    int64_t *bytes;              // by device: its one allocation
-    int64_t largest_move;        // of any read or write
-    int tasks, segments, bodies; // the most of any plan
-    Landing *landings;           // by input
-    int landing_count;
+    int device_count;
+    bool is_used[MACHINE_MAX_DEVICES]; // it has tasks in some plan, and so is started
+    int64_t *bytes;                    // by device: its one allocation
+    int64_t host_bytes, scratch_bytes;
+    int64_t largest_move;                  // of any read, transfer or write
+    int tasks, segments, bodies, landings; // the most of any plan
 } Room;
 
 // Grows the room to hold the plan. `bytes` must have been allocated.
 void room_include(Room *room, const Plan *plan);
+
+// What a read, a transfer or a write moves each time that it runs.
+static inline int64_t task_moved_bytes(const Plan *plan, const Task *task) {
+    if (task->kind != TASK_TRANSFER)
+        return (int64_t)task->bytes;
+    return smaller(plan->buffers.items[task->operands[0].view.buffer].bytes,
+                   plan->buffers.items[task->results[0].view.buffer].bytes);
+}

@@ -3,6 +3,7 @@
 #include "base/heap.h"
 #include "base/numbers.h"
 #include "base/system.h"
+#include "exec/shuffle.h"
 
 #include <errno.h>
 #include <pthread.h>
@@ -16,20 +17,22 @@ typedef struct Entry {
     int predecessor_count;
     int waiting_for;
     int other_gate; // its own number unless it is a gate
+    int rank;       // the lowest goes first
     int64_t pieces_begun, pieces_done;
+    double began; // this time
 } Entry;
 
 typedef struct Lane {
     int width;
     int64_t pieces;
     LIST(int) room; // for all its actions to be ready
-    Heap ready;
+    Heap ready;     // of ranks
     pthread_cond_t wake;
 } Lane;
 
 typedef struct Worker {
     Schedule *schedule;
-    int lane, index;
+    int lane, rank_in_lane;
     pthread_t thread;
     bool started;
 } Worker;
@@ -37,6 +40,7 @@ typedef struct Worker {
 struct Schedule {
     Arena *arena;
     LIST(Entry) entries;
+    LIST(int) by_rank;
     LIST(Lane) lanes;
     LIST(Worker) workers;
     double total_weight;
@@ -59,8 +63,7 @@ Schedule *schedule_new(Arena *arena, const int *lane_widths, int lane_count) {
         LIST_PUSH(arena, schedule->lanes,
                   ((Lane){.width = lane_widths[lane], .wake = PTHREAD_COND_INITIALIZER}));
         for (int i = 0; i < lane_widths[lane]; i++)
-            LIST_PUSH(arena, schedule->workers,
-                      ((Worker){schedule, lane, schedule->workers.count}));
+            LIST_PUSH(arena, schedule->workers, ((Worker){schedule, lane, i}));
     }
     return schedule;
 }
@@ -70,9 +73,11 @@ int schedule_add(Schedule *schedule, Action action) {
     lane->pieces += action.pieces;
     LIST_PUSH(schedule->arena, lane->room, 0);
     schedule->total_weight += action.weight * (1 + action.reruns);
+    int id = schedule->entries.count;
     LIST_PUSH(schedule->arena, schedule->entries,
-              ((Entry){.action = action, .other_gate = schedule->entries.count}));
-    return schedule->entries.count - 1;
+              ((Entry){.action = action, .other_gate = id, .rank = id}));
+    LIST_PUSH(schedule->arena, schedule->by_rank, id);
+    return id;
 }
 
 void schedule_order(Schedule *schedule, int earlier, int later) {
@@ -87,6 +92,21 @@ void schedule_enclose(Schedule *schedule, int first, int last) {
     schedule->entries.items[last].other_gate = first;
 }
 
+void schedule_shuffle(Schedule *schedule, uint64_t seed) {
+    int *by_rank = schedule->by_rank.items;
+    for (int rank = schedule->entries.count - 1; rank >= 0; rank--) {
+        int *drawn = &by_rank[shuffle_next(&seed) % (uint64_t)(rank + 1)];
+        int id = *drawn;
+        *drawn = by_rank[rank];
+        by_rank[rank] = id;
+        schedule->entries.items[id].rank = rank;
+    }
+}
+
+int schedule_lane_reach(const Schedule *schedule, int lane) {
+    return (int)smaller(schedule->lanes.items[lane].width, schedule->lanes.items[lane].pieces);
+}
+
 double schedule_total_weight(const Schedule *schedule) {
     return schedule->total_weight;
 }
@@ -95,13 +115,9 @@ const Action *schedule_action(const Schedule *schedule, int action) {
     return &schedule->entries.items[action].action;
 }
 
-int schedule_worker_count(const Schedule *schedule) {
-    return schedule->workers.count;
-}
-
 static void push_ready(Schedule *schedule, int action) {
     Lane *lane = &schedule->lanes.items[schedule->entries.items[action].action.lane];
-    heap_push(&lane->ready, action);
+    heap_push(&lane->ready, schedule->entries.items[action].rank);
     pthread_cond_broadcast(&lane->wake);
 }
 
@@ -134,6 +150,7 @@ static void complete(Schedule *schedule, int id, bool enters) {
     Entry *entries = schedule->entries.items;
     int other = entries[id].other_gate;
     entries[id].action.end = system_seconds();
+    entries[id].action.seconds += entries[id].action.end - entries[id].began;
     if (enters == (other < id)) {
         for (int inner = other + 1; inner <= id; inner++)
             arm(&entries[inner]);
@@ -148,13 +165,15 @@ static void complete(Schedule *schedule, int id, bool enters) {
 }
 
 // Is called with the lock held, and lets go of it while the action's own code runs.
-static void run_piece(Schedule *schedule, Lane *lane, int worker) {
-    Entry *entry = &schedule->entries.items[lane->ready.items[0]];
+static void run_piece(Schedule *schedule, Lane *lane) {
+    Entry *entry = &schedule->entries.items[schedule->by_rank.items[lane->ready.items[0]]];
     Action *action = &entry->action;
     bool enters = false;
-    Piece piece = {action->subject, entry->pieces_begun++, worker, &schedule->failed, &enters};
+    Piece piece = {action->subject, entry->pieces_begun++, &schedule->failed, &enters};
     if (piece.index == 0)
-        action->start = system_seconds();
+        entry->began = system_seconds();
+    if (action->start == 0)
+        action->start = entry->began;
     if (entry->pieces_begun == action->pieces)
         heap_pop(&lane->ready);
     Error error;
@@ -181,7 +200,7 @@ static void *work(void *argument) {
     pthread_mutex_lock(&schedule->lock);
     while (!is_over(schedule)) {
         if (lane->ready.count > 0)
-            run_piece(schedule, lane, worker->index);
+            run_piece(schedule, lane);
         else
             pthread_cond_wait(&lane->wake, &schedule->lock);
     }
@@ -197,6 +216,8 @@ static void reset(Schedule *schedule) {
     LIST_EACH(lane, schedule->lanes)
         lane->ready = (Heap){lane->room.items};
     for (int id = 0; id < schedule->entries.count; id++) {
+        Action *action = &schedule->entries.items[id].action;
+        action->start = action->end = action->seconds = 0;
         arm(&schedule->entries.items[id]);
         if (schedule->entries.items[id].waiting_for == 0)
             push_ready(schedule, id);
@@ -205,11 +226,9 @@ static void reset(Schedule *schedule) {
 
 // No lane gets more threads than it has pieces.
 static void start_workers(Schedule *schedule) {
-    int rank_in_lane = 0;
     LIST_EACH(worker, schedule->workers) {
-        rank_in_lane = worker->index > 0 && worker[-1].lane == worker->lane ? rank_in_lane + 1 : 0;
         worker->started = false;
-        if (schedule->failed || rank_in_lane >= schedule->lanes.items[worker->lane].pieces)
+        if (schedule->failed || worker->rank_in_lane >= schedule->lanes.items[worker->lane].pieces)
             continue;
         errno = pthread_create(&worker->thread, NULL, work, worker);
         worker->started = errno == 0;
@@ -252,17 +271,12 @@ Status schedule_run(Schedule *schedule, void *context, Progress progress, Error 
     return schedule->status;
 }
 
-// The first worker of the lane that has the earliest ready action.
-static const Worker *next_in_turn(const Schedule *schedule) {
-    const Worker *next = NULL;
-    int earliest = schedule->entries.count;
-    LIST_EACH(worker, schedule->workers) {
-        const Heap *ready = &schedule->lanes.items[worker->lane].ready;
-        if (ready->count > 0 && ready->items[0] < earliest) {
-            earliest = ready->items[0];
-            next = worker;
-        }
-    }
+// The lane that has the ready action of lowest rank.
+static Lane *next_in_turn(const Schedule *schedule) {
+    Lane *next = NULL;
+    LIST_EACH(lane, schedule->lanes)
+        if (lane->ready.count > 0 && (!next || lane->ready.items[0] < next->ready.items[0]))
+            next = lane;
     return next;
 }
 
@@ -271,8 +285,8 @@ Status schedule_run_alone(Schedule *schedule, void *context, Error *error) {
     schedule->context = context;
     schedule->error = error;
     reset(schedule);
-    for (const Worker *worker = NULL; !is_over(schedule) && (worker = next_in_turn(schedule));)
-        run_piece(schedule, &schedule->lanes.items[worker->lane], worker->index);
+    for (Lane *lane = NULL; !is_over(schedule) && (lane = next_in_turn(schedule));)
+        run_piece(schedule, lane);
     pthread_mutex_unlock(&schedule->lock);
     return schedule->status;
 }

@@ -13,7 +13,6 @@
 typedef struct Piece {
     int subject; // the action's
     int64_t index;
-    int worker;                // unique among all lanes, below schedule_worker_count
     const atomic_bool *failed; // set once anything has failed, so that a long piece can stop
     bool *enters;              // what a gate decides; see schedule_enclose
 } Piece;
@@ -27,8 +26,8 @@ typedef struct Action {
     Status (*finish)(void *context, int subject, Error *error);
     double weight; // its share of the progress, each time that it runs
     double reruns; // how many more times than once it may
-    // Set by schedule_run.
-    double start, end;
+    // Set by schedule_run: when it first began and last ended, and the time of all its runs.
+    double start, end, seconds;
 } Action;
 
 typedef struct Schedule Schedule;
@@ -51,9 +50,14 @@ void schedule_order(Schedule *schedule, int earlier, int later);
 // `last`, and be ordered with no other action outside.
 void schedule_enclose(Schedule *schedule, int first, int last);
 
+// Once all actions are added: gives them priorities at random, in place of the order of adding.
+void schedule_shuffle(Schedule *schedule, uint64_t seed);
+
+// How many actions of a lane can run at once.
+int schedule_lane_reach(const Schedule *schedule, int lane);
+
 double schedule_total_weight(const Schedule *schedule);
 const Action *schedule_action(const Schedule *schedule, int action);
-int schedule_worker_count(const Schedule *schedule);
 
 // Runs every action, or stops at the first failure; no thread outlives it. May be called again.
 Status schedule_run(Schedule *schedule, void *context, Progress progress, Error *error);

@@ -20,9 +20,8 @@ void collector_begin_point(Collector *collector, int point) {
         collector->tallies[i] = (Tally){0};
 }
 
-static int64_t point_offset(const Collector *collector, int output) {
-    const PlanOutput *saved = &collector->plan->outputs.items[output];
-    return collector->point * shape_count(&saved->shape) * dtype_size(saved->dtype);
+static ResultPlace place_of(const Collector *collector, const Task *write, int64_t offset) {
+    return (ResultPlace){write->dataset, collector->point, write->box, offset};
 }
 
 static bool part_is_finite(const void *parts, int64_t index, bool single) {
@@ -53,16 +52,15 @@ static Status create_file(void *context, Error *error) {
     return result_create(collector->file, collector->spare_bytes, error);
 }
 
-static Status store(void *context, int output, int64_t offset, const void *bytes, int64_t length,
-                    Error *error) {
+static Status store(void *context, const Task *write, int64_t offset, const void *bytes,
+                    int64_t length, Error *error) {
     Collector *collector = context;
-    const PlanOutput *saved = &collector->plan->outputs.items[output];
+    const PlanOutput *saved = &collector->plan->outputs.items[write->dataset];
     int64_t not_finite = count_not_finite(bytes, length, saved->dtype);
     pthread_mutex_lock(&collector->lock);
-    collector->tallies[output].not_finite += not_finite;
+    collector->tallies[write->dataset].not_finite += not_finite;
     pthread_mutex_unlock(&collector->lock);
-    return result_write(collector->file, output, point_offset(collector, output) + offset, bytes,
-                        length, error);
+    return result_write(collector->file, place_of(collector, write, offset), bytes, length, error);
 }
 
 static void measure_part(Tally *tally, double stored, double fresh) {
@@ -86,20 +84,20 @@ static void measure(Tally *tally, const char *stored, const char *fresh, int64_t
     }
 }
 
-static Status compare(void *context, int output, int64_t offset, const void *bytes, int64_t length,
-                      Error *error) {
+static Status compare(void *context, const Task *write, int64_t offset, const void *bytes,
+                      int64_t length, Error *error) {
     Collector *collector = context;
     char *stored = malloc((size_t)length);
     if (!stored)
         return error_out_of_memory(error);
-    Status status = result_read(collector->file, output, point_offset(collector, output) + offset,
-                                stored, length, error);
+    Status status =
+        result_read(collector->file, place_of(collector, write, offset), stored, length, error);
     Tally part = {.differs = status == STATUS_OK && memcmp(stored, bytes, (size_t)length) != 0};
     if (status == STATUS_OK && collector->measures)
-        measure(&part, stored, bytes, length, collector->plan->outputs.items[output].dtype);
+        measure(&part, stored, bytes, length, collector->plan->outputs.items[write->dataset].dtype);
     free(stored);
     pthread_mutex_lock(&collector->lock);
-    Tally *tally = &collector->tallies[output];
+    Tally *tally = &collector->tallies[write->dataset];
     tally->differs |= part.differs;
     tally->distance += part.distance;
     tally->size += part.size;

@@ -1,13 +1,104 @@
 #include "exec/staging.h"
 
-// The stage for this turn, free to use.
-static Status acquire(Staging *staging, int64_t turn, Stage **stage, Error *error) {
-    Stage **slot = &staging->stages[turn % 2];
-    if (!*slot)
-        TRY(staging->backend->open_stage(staging->session, staging->device, staging->stage_bytes,
-                                         slot, error));
-    *stage = *slot;
-    return staging->backend->wait(*stage, error);
+// Pinning costs 0.65 ms a MiB, and larger stages read no faster.
+#define STAGE_BYTES MIB
+
+Staging staging_new(const Backend *backend, Session *session, int64_t largest_move) {
+    int64_t largest = round_up(larger(largest_move, 1), PRIMITIVE_ALIGNMENT);
+    return (Staging){.backend = backend,
+                     .session = session,
+                     .stage_bytes = smaller(largest, STAGE_BYTES),
+                     .stages_per_pair = largest > STAGE_BYTES ? 2 : 1,
+                     .lock = PTHREAD_MUTEX_INITIALIZER,
+                     .changed = PTHREAD_COND_INITIALIZER,
+                     .limit = STAGING_MAX_PAIRS};
+}
+
+void staging_close(Staging *staging) {
+    for (int pair = 0; pair < staging->count; pair++)
+        for (int i = 0; i < staging->stages_per_pair; i++)
+            if (staging->pairs[pair].stages[i])
+                staging->backend->close_stage(staging->pairs[pair].stages[i]);
+}
+
+// Is called with the lock held, and lets go of it meanwhile. A failure ends the run.
+static Status open_pair(Staging *staging, int device, Error *error) {
+    StagePair *pair = &staging->pairs[staging->count++];
+    staging->opening++;
+    pthread_mutex_unlock(&staging->lock);
+    Status status = STATUS_OK;
+    for (int i = 0; i < staging->stages_per_pair && status == STATUS_OK; i++)
+        status = staging->backend->open_stage(staging->session, device, staging->stage_bytes,
+                                              &pair->stages[i], error);
+    pthread_mutex_lock(&staging->lock);
+    staging->opening--;
+    if (status == STATUS_OK)
+        staging->idle[staging->idle_count++] = pair;
+    else if (staging->status == STATUS_OK) {
+        staging->status = status;
+        staging->failure = *error;
+    }
+    pthread_cond_broadcast(&staging->changed);
+    return status;
+}
+
+Status staging_reserve(Staging *staging, int device, int count, Error *error) {
+    Status status = STATUS_OK;
+    pthread_mutex_lock(&staging->lock);
+    staging->limit = (int)clamp(count, larger(staging->count, 1), STAGING_MAX_PAIRS);
+    while (status == STATUS_OK && staging->count < staging->limit)
+        status = open_pair(staging, device, error);
+    while (staging->opening > 0)
+        pthread_cond_wait(&staging->changed, &staging->lock);
+    pthread_mutex_unlock(&staging->lock);
+    return status;
+}
+
+// A pair, in the hands of one thread.
+typedef struct Loan {
+    Staging *staging;
+    StagePair *pair;
+    int64_t turns; // how many stages have been taken
+} Loan;
+
+static Status borrow(Staging *staging, int device, Loan *loan, Error *error) {
+    pthread_mutex_lock(&staging->lock);
+    while (staging->status == STATUS_OK && staging->idle_count == 0) {
+        if (staging->count < staging->limit)
+            (void)open_pair(staging, device, error);
+        else
+            pthread_cond_wait(&staging->changed, &staging->lock);
+    }
+    Status status = staging->status;
+    if (status == STATUS_OK)
+        *loan = (Loan){staging, staging->idle[--staging->idle_count]};
+    else
+        *error = staging->failure;
+    pthread_mutex_unlock(&staging->lock);
+    return status;
+}
+
+// The stage of a turn, once its last copy is done.
+static Status await_stage(const Loan *loan, int64_t turn, Stage **stage, Error *error) {
+    *stage = loan->pair->stages[turn % loan->staging->stages_per_pair];
+    return loan->staging->backend->wait(*stage, error);
+}
+
+static Status next_stage(Loan *loan, Stage **stage, Error *error) {
+    return await_stage(loan, loan->turns++, stage, error);
+}
+
+// Ends the loan with the status of its work. Whoever has the pair next waits before using it.
+static Status give_back(const Loan *loan, Status status, Error *error) {
+    Staging *staging = loan->staging;
+    Stage *stage = NULL;
+    for (int turn = 0; status == STATUS_OK && turn < smaller(loan->turns, 2); turn++)
+        status = await_stage(loan, turn, &stage, error);
+    pthread_mutex_lock(&staging->lock);
+    staging->idle[staging->idle_count++] = loan->pair;
+    pthread_cond_broadcast(&staging->changed);
+    pthread_mutex_unlock(&staging->lock);
+    return status;
 }
 
 // As much as a stage holds, from `done` bytes into the region: whole rows, or a part of one.
@@ -21,53 +112,86 @@ static Region next_part(Region region, int64_t done, int64_t capacity) {
     return region;
 }
 
-Status staging_upload(Staging *staging, Region region, Handler fill, void *context, Error *error) {
-    int64_t turn = 0;
-    Stage *stage = NULL;
-    for (int64_t done = 0; done < region.width * region.height; turn++) {
-        Region part = next_part(region, done, staging->stage_bytes);
-        TRY(acquire(staging, turn, &stage, error));
-        TRY(fill(context, done, stage->bytes, part.width * part.height, error));
-        TRY(staging->backend->copy(stage, TO_DEVICE, part, error));
-        done += part.width * part.height;
+static Status upload(Loan *loan, int device, Region region, Handler fill, void *context,
+                     Error *error) {
+    for (int64_t done = 0; done < region_bytes(region);) {
+        Region part = next_part(region, done, loan->staging->stage_bytes);
+        Stage *stage = NULL;
+        TRY(next_stage(loan, &stage, error));
+        TRY(fill(context, done, stage->bytes, region_bytes(part), error));
+        TRY(loan->staging->backend->copy(stage, TO_DEVICE, device, part, error));
+        done += region_bytes(part);
     }
-    for (int64_t used = 0; used < smaller(turn, 2); used++)
-        TRY(acquire(staging, used, &stage, error));
     return STATUS_OK;
 }
 
-Status staging_download(Staging *staging, int64_t offset, int64_t length, Handler drain,
-                        void *context, Error *error) {
-    int64_t capacity = staging->stage_bytes;
+Status staging_upload(Staging *staging, int device, Region region, Handler fill, void *context,
+                      Error *error) {
+    Loan loan;
+    TRY(borrow(staging, device, &loan, error));
+    return give_back(&loan, upload(&loan, device, region, fill, context, error), error);
+}
+
+// Receives a stage that holds `length` bytes, which are at `offset` in all that is being moved.
+typedef Status (*Unloader)(void *context, int64_t offset, Stage *stage, int64_t length,
+                           Error *error);
+
+static Status download(Loan *loan, Place from, int64_t length, Unloader unload, void *context,
+                       Error *error) {
+    int64_t capacity = loan->staging->stage_bytes;
     int64_t parts = divide_up(length, capacity);
     for (int64_t turn = 0; turn <= parts; turn++) {
         Stage *stage = NULL;
         int64_t done = turn * capacity;
         if (turn < parts) {
-            TRY(acquire(staging, turn, &stage, error));
-            TRY(staging->backend->copy(
-                stage, TO_HOST, region_contiguous(offset + done, smaller(capacity, length - done)),
-                error));
+            Region part = region_contiguous(from.offset + done, smaller(capacity, length - done));
+            TRY(next_stage(loan, &stage, error));
+            TRY(loan->staging->backend->copy(stage, TO_HOST, from.device, part, error));
         }
         if (turn > 0) {
             done -= capacity;
-            TRY(acquire(staging, turn - 1, &stage, error));
-            TRY(drain(context, done, stage->bytes, smaller(capacity, length - done), error));
+            TRY(await_stage(loan, turn - 1, &stage, error));
+            TRY(unload(context, done, stage, smaller(capacity, length - done), error));
         }
     }
     return STATUS_OK;
 }
 
-Status staging_copy_within(Staging *staging, int64_t to, int64_t from, int64_t length,
-                           Error *error) {
-    Stage *stage = NULL;
-    TRY(acquire(staging, 0, &stage, error));
-    TRY(staging->backend->copy_within(stage, to, from, length, error));
-    return staging->backend->wait(stage, error);
+typedef struct Drain {
+    Handler handler;
+    void *context;
+} Drain;
+
+static Status unload_to_host(void *context, int64_t offset, Stage *stage, int64_t length,
+                             Error *error) {
+    const Drain *drain = context;
+    return drain->handler(drain->context, offset, stage->bytes, length, error);
 }
 
-void staging_close(Staging *staging) {
-    for (size_t i = 0; i < COUNT_OF(staging->stages); i++)
-        if (staging->stages[i])
-            staging->backend->close_stage(staging->stages[i]);
+Status staging_download(Staging *staging, Place from, int64_t length, Handler drain, void *context,
+                        Error *error) {
+    Loan loan;
+    TRY(borrow(staging, from.device, &loan, error));
+    Status status = download(&loan, from, length, unload_to_host, &(Drain){drain, context}, error);
+    return give_back(&loan, status, error);
+}
+
+typedef struct Onward {
+    const Backend *backend;
+    Place to;
+} Onward;
+
+static Status unload_to_device(void *context, int64_t offset, Stage *stage, int64_t length,
+                               Error *error) {
+    const Onward *onward = context;
+    return onward->backend->copy(stage, TO_DEVICE, onward->to.device,
+                                 region_contiguous(onward->to.offset + offset, length), error);
+}
+
+Status staging_relay(Staging *staging, Place to, Place from, int64_t length, Error *error) {
+    Loan loan;
+    TRY(borrow(staging, from.device, &loan, error));
+    Status status =
+        download(&loan, from, length, unload_to_device, &(Onward){staging->backend, to}, error);
+    return give_back(&loan, status, error);
 }

@@ -1,29 +1,48 @@
-// Moves bytes between the host and a device through a worker's two stages: while the device
-// copies one, the host fills or empties the other. Host memory is these and nothing more.
+// Moves bytes between the host and the devices through a pair of stages: while a device copies
+// one, the host fills or empties the other. All threads and devices share one pool of pairs.
 #pragma once
 
 #include "exec/backend.h"
 
+#include <pthread.h>
+
+// Enough to keep the readers and the writers busy. Whoever finds none waits for one.
+enum { STAGING_MAX_PAIRS = 24 };
+
+typedef struct StagePair {
+    Stage *stages[2]; // no second one if the first holds the largest move
+} StagePair;
+
 typedef struct Staging {
     const Backend *backend;
     Session *session;
-    int device;
     int64_t stage_bytes;
-    Stage *stages[2]; // opened when first needed
+    int stages_per_pair;
+    pthread_mutex_t lock; // for the rest
+    pthread_cond_t changed;
+    StagePair pairs[STAGING_MAX_PAIRS];
+    int count, limit; // of those that are open or opening
+    int opening;
+    StagePair *idle[STAGING_MAX_PAIRS];
+    int idle_count;
+    Status status; // of opening them, which all who wait are told
+    Error failure;
 } Staging;
+
+// Opens nothing: pairs open when they are first needed.
+Staging staging_new(const Backend *backend, Session *session, int64_t largest_move);
+void staging_close(Staging *staging);
+
+// Opens pairs until there are `count`. None opens after it returns, but by another such call.
+// `device` is any that has started.
+Status staging_reserve(Staging *staging, int device, int count, Error *error);
 
 // Produces or consumes `length` bytes, which are at `offset` in all that is being moved.
 typedef Status (*Handler)(void *context, int64_t offset, void *bytes, int64_t length, Error *error);
 
-// Each returns when the copies are done.
-Status staging_upload(Staging *staging, Region region, Handler fill, void *context, Error *error);
-Status staging_download(Staging *staging, int64_t offset, int64_t length, Handler drain,
-                        void *context, Error *error);
-Status staging_copy_within(Staging *staging, int64_t to, int64_t from, int64_t length,
-                           Error *error);
-
-void staging_close(Staging *staging);
-
-static inline Region region_contiguous(int64_t offset, int64_t length) {
-    return (Region){.offset = offset, .width = length, .height = 1, .pitch = length};
-}
+// Each returns when the copies are done, and any number may run at once.
+Status staging_upload(Staging *staging, int device, Region region, Handler fill, void *context,
+                      Error *error);
+Status staging_download(Staging *staging, Place from, int64_t length, Handler drain, void *context,
+                        Error *error);
+Status staging_relay(Staging *staging, Place to, Place from, int64_t length, Error *error);

@@ -2,121 +2,55 @@
 // while the libraries start, the kernels compile and the graphs are built.
 #include "exec/timetable.h"
 
-#include "exec/operands.h"
+#include "exec/lanes.h"
+#include "exec/start_up.h"
+#include "io/scratch.h"
 
 #include <math.h>
 
-enum { MAX_READERS = 16, MAX_WRITERS = 4, MAX_COMPILERS = 8 };
+// Two receivers let one copy start while the other ends.
+enum { MAX_READERS = 16, MAX_WRITERS = 4, MAX_COMPILERS = 8, MAX_SPILLERS = 8, RECEIVERS = 2 };
 
 // Starting and waking the threads takes some tenths of a millisecond, which many points of a sweep
 // do not. A run with no more work than this has little to overlap, and needs no progress shown.
 #define BRIEF_SECONDS 0.01
 #define BRIEF_BYTES (2 * MIB)
 
-// Each device has two more: one that sets it up, and one that runs its segments.
-enum { LANE_READ, LANE_WRITE, LANE_HDF5, LANE_COMPILE, SHARED_LANES };
-
-static int setup_lane(int device) {
-    return SHARED_LANES + 2 * device;
-}
-
-static int run_lane(int device) {
-    return setup_lane(device) + 1;
-}
-
-static Status open_sink(void *context, const Piece *piece, Error *error) {
+static Status open_files(void *context, const Piece *piece, Error *error) {
     (void)piece;
-    const Sink *sink = ((Execution *)context)->sink;
-    return sink->open ? sink->open(sink->context, error) : STATUS_OK;
-}
-
-static Status start_device(void *context, const Piece *piece, Error *error) {
     Execution *execution = context;
-    return execution->backend->start_device(execution->session, piece->subject, error);
+    const Room *room = execution->room;
+    if (execution->sink->open)
+        TRY(execution->sink->open(execution->sink->context, error));
+    if (room->scratch_bytes == 0 || execution->scratch_descriptor >= 0)
+        return STATUS_OK;
+    return scratch_open(execution->target->scratch_folder, room->scratch_bytes,
+                        &execution->scratch_descriptor, error);
 }
 
-static Status start_libraries(void *context, const Piece *piece, Error *error) {
-    Execution *execution = context;
-    return execution->backend->start_libraries(execution->session, piece->subject, error);
-}
-
-static Status compile(void *context, const Piece *piece, Error *error) {
-    Execution *execution = context;
-    return execution->backend->compile(execution->session, (int)piece->index, error);
-}
-
-static Status prepare(void *context, const Piece *piece, Error *error) {
-    Execution *execution = context;
-    return execution->backend->prepare(execution->session, piece->subject, error);
-}
-
-// The actions that others wait for; -1 where there is none.
 typedef struct Builder {
     Execution *execution;
-    Timetable *timetable;
+    Schedule *schedule;
+    int *action_of;
     bool replay; // everything runs again, and the inputs that survived are still there
     int64_t moved_bytes;
-    int *copy_of; // by input: the action that empties its landing
-    int sink_opened, compiled;
-    int *started, *libraries_started; // by device
+    StartUp start_up;
+    int files_opened;
     int segments_added;
 } Builder;
 
-static int add_simple(Builder *builder, int lane, int subject,
-                      Status (*run)(void *, const Piece *, Error *)) {
-    return schedule_add(builder->timetable->schedule,
-                        (Action){.lane = lane, .subject = subject, .pieces = 1, .run = run});
+// `seconds` are those of all its runs.
+static int add_for_task(Builder *builder, const Task *task, Action action, double seconds) {
+    double runs = fmax(task_most_runs(task), 1);
+    action.weight = seconds / runs;
+    action.reruns = runs - 1;
+    return schedule_add(builder->schedule, action);
 }
 
-static void add_start_up(Builder *builder) {
-    Execution *execution = builder->execution;
-    Schedule *schedule = builder->timetable->schedule;
-    int kernels = execution->plan_is_new ? execution->backend->kernel_count(execution->session) : 0;
-    builder->compiled =
-        kernels == 0
-            ? -1
-            : schedule_add(schedule,
-                           (Action){.lane = LANE_COMPILE, .pieces = kernels, .run = compile});
-    for (int device = 0; device < execution->plan->machine.device_count; device++) {
-        builder->started[device] = builder->libraries_started[device] = -1;
-        if (!execution->plan_is_new)
-            continue;
-        if (!execution->has_started)
-            builder->started[device] =
-                add_simple(builder, setup_lane(device), device, start_device);
-        builder->libraries_started[device] =
-            add_simple(builder, setup_lane(device), device, start_libraries);
-        schedule_order(schedule, builder->started[device], builder->libraries_started[device]);
-    }
-}
-
-static const Task *first_task(const Plan *plan, int segment) {
-    return &plan->tasks.items[plan->segments.items[segment].first];
-}
-
-static bool is_gate(const Task *task) {
-    return task_is_border(task) && body_is_on_host(task->body);
-}
-
-// Nothing in a body may wait for what is outside it, so the outermost waits for all its graphs.
-static Indices add_preparations(Builder *builder, int index) {
-    const Plan *plan = builder->execution->plan;
-    const Task *first = first_task(plan, index);
-    int last = is_gate(first) ? first->body->end : plan->segments.items[index].first;
-    Indices added = {0};
-    bool needed =
-        builder->execution->plan_is_new && first->level >= builder->execution->kept_levels;
-    for (; needed && index < plan->segments.count && plan->segments.items[index].first <= last;
-         index++) {
-        int device = plan->segments.items[index].device;
-        if (is_gate(first_task(plan, index)))
-            continue;
-        int prepared = add_simple(builder, setup_lane(device), index, prepare);
-        schedule_order(builder->timetable->schedule, builder->libraries_started[device], prepared);
-        schedule_order(builder->timetable->schedule, builder->compiled, prepared);
-        LIST_PUSH(builder->execution->scratch, added, prepared);
-    }
-    return added;
+// Nothing in a body may wait for what is outside it, so the outermost waits for everything.
+static void await(Builder *builder, const Task *task, int earlier, int action) {
+    if (!task_runs_in(task))
+        schedule_order(builder->schedule, earlier, action);
 }
 
 double timetable_seconds(const Plan *plan, int first, int count) {
@@ -128,165 +62,224 @@ double timetable_seconds(const Plan *plan, int first, int count) {
 
 static int add_segment(Builder *builder) {
     const Plan *plan = builder->execution->plan;
-    Schedule *schedule = builder->timetable->schedule;
     int index = builder->segments_added++;
     const Segment *segment = &plan->segments.items[index];
-    const Task *first = first_task(plan, index);
-    bool outermost = !task_runs_in(first);
-    Indices prepared = outermost ? add_preparations(builder, index) : (Indices){0};
-    double runs = fmax(task_most_runs(first), 1);
-    int added = schedule_add(
-        schedule, (Action){.lane = run_lane(segment->device),
-                           .subject = index,
-                           .pieces = 1,
-                           .run = is_gate(first) ? action_pass_border : action_run_segment,
-                           .weight = timetable_seconds(plan, segment->first, segment->count) / runs,
-                           .reruns = runs - 1});
-    LIST_EACH(earlier, prepared)
-        schedule_order(schedule, *earlier, added);
-    schedule_order(schedule, outermost ? builder->sink_opened : -1, added);
-    schedule_order(schedule, outermost ? builder->libraries_started[segment->device] : -1, added);
-    if (is_gate(first) && first->primitive == PRIMITIVE_END)
-        schedule_enclose(schedule, builder->timetable->action_of[first->body->begin], added);
-    return added;
-}
-
-static int add_write(Builder *builder, int id) {
-    const Task *task = &builder->execution->plan->tasks.items[id];
-    Schedule *schedule = builder->timetable->schedule;
+    const Task *first = &plan->tasks.items[segment->first];
     int added =
-        schedule_add(schedule, (Action){.lane = LANE_WRITE,
-                                        .subject = id,
-                                        .pieces = divide_up((int64_t)task->bytes, PIECE_BYTES),
-                                        .run = action_write_piece,
-                                        .weight = task->seconds});
-    schedule_order(schedule, builder->started[task->device], added);
-    schedule_order(schedule, builder->sink_opened, added);
-    builder->moved_bytes += (int64_t)task->bytes;
+        add_for_task(builder, first,
+                     (Action){lane_of(segment->device, LANE_RUN), index, 1,
+                              task_is_gate(first) ? action_pass_border : action_run_segment},
+                     timetable_seconds(plan, segment->first, segment->count));
+    await(builder, first,
+          first->body ? builder->start_up.completed : builder->start_up.prepared[index], added);
+    await(builder, first, builder->files_opened, added);
+    if (task_is_gate(first) && first->primitive == PRIMITIVE_END)
+        schedule_enclose(builder->schedule, builder->action_of[first->body->begin], added);
     return added;
 }
 
-static int add_load(Builder *builder, Load load, double seconds) {
+static int lane_of_move(const Plan *plan, const Task *task) {
+    if (task->kind == TASK_WRITE)
+        return LANE_WRITE;
+    if (place_of_buffer(plan, task->results).device < 0)
+        return LANE_SPILL;
+    return place_of_buffer(plan, task->operands).device < 0 ? LANE_RESTORE
+                                                            : lane_of(task->device, LANE_RECEIVE);
+}
+
+// A transfer or a write.
+static int add_move(Builder *builder, int id) {
+    const Execution *execution = builder->execution;
+    const Plan *plan = execution->plan;
+    const Task *task = &plan->tasks.items[id];
+    int added = add_for_task(
+        builder, task,
+        (Action){lane_of_move(plan, task), id, transfer_pieces(execution, task),
+                 task->kind == TASK_WRITE ? action_write_piece : action_transfer_piece},
+        timetable_seconds(plan, id, 1));
+    int link = transfer_link(execution, task);
+    await(builder, task, link == NO_LINK ? -1 : builder->start_up.connected[link], added);
+    await(builder, task, builder->start_up.started[task->device], added);
+    await(builder, task, builder->files_opened, added);
+    builder->moved_bytes += task_moved_bytes(plan, task);
+    return added;
+}
+
+static int add_load(Builder *builder, Load load, double seconds, double runs) {
     Execution *execution = builder->execution;
-    Schedule *schedule = builder->timetable->schedule;
-    bool direct = !load.source.dataset || load.source.dataset->raw_offset != DATASET_NOT_RAW;
     load.descriptor = -1;
-    load.action =
-        schedule_add(schedule, (Action){.lane = direct ? LANE_READ : LANE_HDF5,
+    load.action = schedule_add(builder->schedule,
+                               (Action){.lane = load_needs_library(&load) ? LANE_HDF5 : LANE_READ,
                                         .subject = execution->loads.count,
-                                        .pieces = direct ? divide_up(load.bytes, PIECE_BYTES) : 1,
+                                        .pieces = load_pieces(&load),
                                         .run = action_load_piece,
                                         .finish = action_finish_load,
-                                        .weight = seconds});
-    schedule_order(schedule, builder->started[load.device], load.action);
+                                        .weight = seconds,
+                                        .reruns = fmax(runs, 1) - 1});
     LIST_PUSH(execution->scratch, execution->loads, load);
-    builder->moved_bytes += load.bytes;
+    builder->moved_bytes += load_effort(&load);
     return load.action;
 }
 
 static int add_read(Builder *builder, int id) {
     const Execution *execution = builder->execution;
     const Task *task = &execution->plan->tasks.items[id];
-    if (execution_arrival(execution, task))
-        return builder->copy_of[task->dataset] =
-                   add_simple(builder, LANE_READ, id, action_copy_from_landing);
-    return add_load(builder,
-                    (Load){.source = execution->inputs[task->dataset],
-                           .input = task->dataset,
-                           .device = task->device,
-                           .offset = operand_offset(execution->plan, &task->results[0].view),
-                           .bytes = (int64_t)task->bytes},
-                    task->seconds);
+    const View *view = &task->results[0].view;
+    if (execution->arrival_of[id])
+        return schedule_add(builder->schedule,
+                            (Action){LANE_READ, id, 1, action_copy_from_landing});
+    Load load = {execution->inputs[task->dataset],
+                 task->box,
+                 view->dtype,
+                 place_of_view(execution->plan, view),
+                 (int64_t)task->bytes,
+                 NO_SHIPMENT};
+    int added = add_load(builder, load, task->seconds, task_most_runs(task));
+    await(builder, task, builder->start_up.started[task->device], added);
+    return added;
+}
+
+static bool same_part(const Box *a, const Box *b) {
+    bool same = a && b ? shape_equal(&a->shape, &b->shape) : a == b;
+    for (int axis = 0; same && a && axis < a->shape.rank; axis++)
+        same = a->corner[axis] == b->corner[axis] && a->step[axis] == b->step[axis];
+    return same;
+}
+
+// A landing is of use only if this run is the one that it was filled for.
+static void match_arrivals(Execution *execution) {
+    const Plan *plan = execution->plan;
+    execution->arrival_of = ARENA_NEW(execution->scratch, Arrival *, (size_t)plan->tasks.count);
+    for (int i = 0; i < execution->room->landings; i++) {
+        Arrival *arrival = &execution->arrivals[i];
+        const Landing *landing = arrival->shipment.landing;
+        if (!arrival->shipment.dataset || landing->task >= plan->tasks.count)
+            continue;
+        const Task *task = &plan->tasks.items[landing->task];
+        if (task->kind == TASK_READ && !task->body && task->device == landing->device &&
+            execution->inputs[task->dataset].dataset == arrival->shipment.dataset &&
+            same_part(task->box, landing->box))
+            execution->arrival_of[landing->task] = arrival;
+    }
+}
+
+static bool landings_overlap(const Landing *a, const Landing *b) {
+    return a->device == b->device && a->offset < b->offset + b->bytes &&
+           b->offset < a->offset + a->bytes;
+}
+
+static void await_emptying(Builder *builder, const Landing *landing, int action) {
+    const Execution *execution = builder->execution;
+    for (int i = 0; i < execution->room->landings; i++) {
+        const Shipment *held = &execution->arrivals[i].shipment;
+        if (held->dataset && held->landing->task < execution->plan->tasks.count &&
+            execution->arrival_of[held->landing->task] && landings_overlap(held->landing, landing))
+            schedule_order(builder->schedule, builder->action_of[held->landing->task], action);
+    }
 }
 
 // These come last, so the run's own reads go first.
 static void add_loads_ahead(Builder *builder) {
     const Execution *execution = builder->execution;
-    for (int input = 0; execution->ahead && input < execution->room->landing_count; input++) {
-        const Landing *landing = &execution->room->landings[input];
-        const Dataset *dataset = execution->ahead[input];
-        int64_t bytes = dataset ? shape_count(&dataset->shape) * dtype_size(dataset->dtype) : 0;
-        // No plan reads one that is larger than its landing.
-        if (bytes == 0 || bytes > landing->bytes || dataset == execution->arrivals[input].dataset)
+    for (int i = 0; i < execution->ahead_count; i++) {
+        const Landing *landing = execution->ahead[i].landing;
+        const Dataset *dataset = execution->ahead[i].dataset;
+        if (!dataset || shipment_equal(execution->ahead[i], execution->arrivals[i].shipment))
             continue;
-        Load load = {{dataset}, input, landing->device, landing->offset, bytes, .is_ahead = true};
-        int added =
-            add_load(builder, load, (double)bytes / execution->plan->machine.read_bytes_per_second);
-        schedule_order(builder->timetable->schedule, builder->copy_of[input], added);
+        Load load = {{dataset},      landing->box,
+                     dataset->dtype, {landing->device, landing->offset},
+                     landing->bytes, i};
+        int added = add_load(
+            builder, load, (double)load.bytes / execution->plan->machine.read_bytes_per_second, 1);
+        schedule_order(builder->schedule, builder->start_up.started[landing->device], added);
+        await_emptying(builder, landing, added);
     }
 }
 
-static bool is_restored_first(const Task *task) {
-    return task->kind == TASK_READ && task->level == 0 && !task->input_survives &&
-           task->after.count == 0;
+static bool is_replayed_read(const Builder *builder, const Task *task) {
+    return builder->replay && task->kind == TASK_READ && task->level == 0 && !task->body;
+}
+
+static bool is_restored_first(const Builder *builder, const Task *task) {
+    return is_replayed_read(builder, task) && !task->input_survives && task->after.count == 0;
 }
 
 // Every segment waits for this. So in a replay it also waits for the reads that restore inputs,
 // where those can come first, and the arithmetic is timed alone.
-static void add_sink_opening(Builder *builder) {
+static void add_file_opening(Builder *builder) {
     const Plan *plan = builder->execution->plan;
     Indices reads = {0};
     for (int id = 0; builder->replay && id < plan->tasks.count; id++)
-        if (is_restored_first(&plan->tasks.items[id]))
+        if (is_restored_first(builder, &plan->tasks.items[id]))
             LIST_PUSH(builder->execution->scratch, reads, add_read(builder, id));
-    builder->sink_opened = add_simple(builder, LANE_HDF5, 0, open_sink);
+    builder->files_opened = schedule_add(builder->schedule, (Action){LANE_HDF5, 0, 1, open_files});
     LIST_EACH(read, reads)
-        schedule_order(builder->timetable->schedule, *read, builder->sink_opened);
+        schedule_order(builder->schedule, *read, builder->files_opened);
 }
 
 static void add_tasks(Builder *builder) {
     const Plan *plan = builder->execution->plan;
-    int *action_of = builder->timetable->action_of;
+    int *action_of = builder->action_of;
     for (int id = 0; id < plan->tasks.count; id++) {
         const Task *task = &plan->tasks.items[id];
         int next = builder->segments_added;
         bool begins_segment = next < plan->segments.count && plan->segments.items[next].first == id;
-        bool is_there = builder->replay && task->kind == TASK_READ && task->level == 0 &&
-                        (task->input_survives || is_restored_first(task));
+        bool is_there = (is_replayed_read(builder, task) && task->input_survives) ||
+                        is_restored_first(builder, task);
         if (task->level < builder->execution->level || is_there) {
             action_of[id] = -1;
             builder->segments_added += begins_segment;
         } else if (task->kind == TASK_COMPUTE) {
             action_of[id] = begins_segment ? add_segment(builder) : action_of[id - 1];
         } else {
-            action_of[id] = (task->kind == TASK_READ ? add_read : add_write)(builder, id);
+            action_of[id] = (task->kind == TASK_READ ? add_read : add_move)(builder, id);
         }
         for (int i = 0; action_of[id] >= 0 && i < task->after.count; i++)
-            schedule_order(builder->timetable->schedule, action_of[task->after.items[i]],
-                           action_of[id]);
+            schedule_order(builder->schedule, action_of[task->after.items[i]], action_of[id]);
     }
 }
 
 static Schedule *new_schedule(Arena *arena, int devices, int cores) {
-    int lanes = SHARED_LANES + 2 * devices;
+    int lanes = SHARED_LANES + DEVICE_LANES * devices;
     int *widths = ARENA_NEW(arena, int, (size_t)lanes);
     for (int lane = 0; lane < lanes; lane++)
         widths[lane] = 1;
     widths[LANE_READ] = (int)clamp(cores - 1, 2, MAX_READERS);
     widths[LANE_WRITE] = (int)smaller(cores, MAX_WRITERS);
     widths[LANE_COMPILE] = (int)smaller(cores, MAX_COMPILERS);
+    widths[LANE_SPILL] = widths[LANE_RESTORE] = (int)clamp(cores / 2, 2, MAX_SPILLERS);
+    for (int device = 0; device < devices; device++)
+        widths[lane_of(device, LANE_RECEIVE)] = RECEIVERS;
     return schedule_new(arena, widths, lanes);
+}
+
+// A device's lane for running counts too, since it fetches conditions and the values of checks.
+static int count_movers(const Schedule *schedule, int devices) {
+    static const int shared[] = {LANE_READ, LANE_WRITE, LANE_HDF5, LANE_SPILL, LANE_RESTORE};
+    int movers = 0;
+    for (size_t i = 0; i < COUNT_OF(shared); i++)
+        movers += schedule_lane_reach(schedule, shared[i]);
+    for (int device = 0; device < devices; device++)
+        movers += schedule_lane_reach(schedule, lane_of(device, LANE_RUN)) +
+                  schedule_lane_reach(schedule, lane_of(device, LANE_RECEIVE));
+    return movers;
 }
 
 Timetable timetable_build(Execution *execution) {
     Arena *arena = execution->scratch;
-    size_t devices = (size_t)execution->plan->machine.device_count;
-    Timetable timetable = {new_schedule(arena, (int)devices, execution->cores),
-                           ARENA_NEW(arena, int, (size_t)execution->plan->tasks.count)};
+    int devices = execution->room->device_count;
     Builder builder = {.execution = execution,
-                       .timetable = &timetable,
-                       .replay = execution->level == 0 && execution->inputs_are_resident,
-                       .copy_of = ARENA_NEW(arena, int, (size_t)execution->room->landing_count),
-                       .started = ARENA_NEW(arena, int, devices),
-                       .libraries_started = ARENA_NEW(arena, int, devices)};
-    for (int input = 0; input < execution->room->landing_count; input++)
-        builder.copy_of[input] = -1;
-    add_start_up(&builder);
-    add_sink_opening(&builder);
+                       .schedule = new_schedule(arena, devices, execution->cores),
+                       .action_of = ARENA_NEW(arena, int, (size_t)execution->plan->tasks.count),
+                       .replay = execution->level == 0 && execution->inputs_are_resident};
+    match_arrivals(execution);
+    builder.start_up = start_up_add(execution, builder.schedule);
+    add_file_opening(&builder);
     add_tasks(&builder);
     add_loads_ahead(&builder);
-    timetable.is_brief = execution->has_started && builder.compiled < 0 &&
-                         builder.moved_bytes <= BRIEF_BYTES &&
-                         schedule_total_weight(timetable.schedule) <= BRIEF_SECONDS;
-    return timetable;
+    execution->movers = count_movers(builder.schedule, devices);
+    bool is_brief = execution->has_started && builder.start_up.compiled < 0 &&
+                    builder.moved_bytes <= BRIEF_BYTES &&
+                    schedule_total_weight(builder.schedule) <= BRIEF_SECONDS;
+    return (Timetable){builder.schedule, builder.action_of, is_brief};
 }

@@ -10,7 +10,8 @@ static int compare_starts(const void *left, const void *right) {
     return COMPARE(((const Interval *)left)->start, ((const Interval *)right)->start);
 }
 
-double intervals_cover(Arena *arena, const Interval *intervals, int count) {
+// The time during which at least one of the intervals runs.
+static double intervals_cover(Arena *arena, const Interval *intervals, int count) {
     Interval *sorted = ARENA_NEW(arena, Interval, (size_t)count);
     for (int i = 0; i < count; i++)
         sorted[i] = intervals[i];
@@ -104,7 +105,7 @@ TimingRows timing_rows(Arena *arena, const Plan *plan, const Outcome *outcome, i
         if (begins)
             add_shared_row(arena, plan, outcome, segment - 1, origin, &rows);
         double runs = outcome_runs(outcome, task);
-        if (task->kind != TASK_COMPUTE || (task_is_timed(task) && runs > 0))
+        if ((task->kind != TASK_COMPUTE || task_is_timed(task)) && runs > 0)
             LIST_PUSH(arena, rows, task_row(arena, task, outcome->tasks[id], runs, origin));
     }
     return rows;

@@ -1,6 +1,7 @@
 // An input dataset: what its header says, and two ways to read its elements.
 #pragma once
 
+#include "base/runs.h"
 #include "base/view.h"
 
 #include <sys/stat.h>
@@ -49,19 +50,16 @@ Status dataset_check_unchanged(const Dataset *dataset, Error *error);
 
 // For a raw dataset. Any number of threads may read at once; the caller closes the descriptor.
 Status dataset_open_raw(const Dataset *dataset, int *descriptor, Error *error);
-Status dataset_read_raw(const Dataset *dataset, int descriptor, int64_t offset, int64_t length,
-                        void *bytes, Error *error);
+Status dataset_read_raw(const Dataset *dataset, int descriptor, const Runs *runs, int64_t offset,
+                        int64_t length, void *bytes, Error *error);
 
-// `height` runs of `width` bytes, `pitch` apart.
-typedef struct Region {
-    int64_t offset, width, height, pitch;
-} Region;
-
-// Receives consecutive bytes, and where they belong in the dataset's row-major elements.
+// Receives consecutive bytes, and where they belong in the box's row-major elements.
 typedef Status (*RegionSink)(void *context, const void *bytes, Region region, Error *error);
 
-// Reads any dataset through the HDF5 library, some whole chunks at a time, in bounded memory.
-Status dataset_read_regions(const Dataset *dataset, RegionSink sink, void *context, Error *error);
+// Reads a box of any dataset, or all of it for NULL, through the HDF5 library: from the chunks that
+// it touches, a few at a time, in bounded memory.
+Status dataset_read_regions(const Dataset *dataset, const Box *box, RegionSink sink, void *context,
+                            Error *error);
 
 static inline FileId file_id(const struct stat *file) {
     return (FileId){file->st_dev, file->st_ino};

@@ -1,14 +1,14 @@
 // Reading a dataset's elements.
 #include "base/numbers.h"
-#include "base/system.h"
 #include "io/conventions.h"
+#include "io/file_box.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 
-#define BOX_BYTES (32 * MIB)
+#define TILE_BYTES (32 * MIB)
 
 Status dataset_check_unchanged(const Dataset *dataset, Error *error) {
     const struct stat *then = &dataset->named;
@@ -26,9 +26,9 @@ Status dataset_open_raw(const Dataset *dataset, int *descriptor, Error *error) {
     return STATUS_OK;
 }
 
-Status dataset_read_raw(const Dataset *dataset, int descriptor, int64_t offset, int64_t length,
-                        void *bytes, Error *error) {
-    if (system_read_at(descriptor, bytes, length, dataset->raw_offset + offset))
+Status dataset_read_raw(const Dataset *dataset, int descriptor, const Runs *runs, int64_t offset,
+                        int64_t length, void *bytes, Error *error) {
+    if (file_box_read(&(FileBox){descriptor, dataset->raw_offset, *runs}, offset, length, bytes))
         return STATUS_OK;
     if (errno == ENODATA)
         return error_set(error, STATUS_INVALID, "%s ends within %s: it is truncated", dataset->file,
@@ -40,29 +40,51 @@ Status dataset_read_raw(const Dataset *dataset, int descriptor, int64_t offset, 
 typedef struct Reader {
     const Dataset *dataset;
     hid_t object, type, space, transfer;
-    Shape shape; // with one axis at least
-    Shape box;
+    Box box; // with one axis at least
+    // The dataset is cut into tiles of these sizes, from that origin, and the box is read by those.
+    int64_t tile[SHAPE_MAX_RANK], origin[SHAPE_MAX_RANK];
     char *elements;
     bool unsigned64, out_of_range;
     RegionSink sink;
     void *context;
 } Reader;
 
+// The most elements of the box that a tile holds.
+static int64_t tile_elements(const Reader *reader) {
+    const Box *box = &reader->box;
+    int64_t elements = 1;
+    for (int axis = 0; axis < box->shape.rank; axis++)
+        elements *= smaller(divide_up(reader->tile[axis], box->step[axis]), box->shape.sizes[axis]);
+    return elements;
+}
+
 // Whole chunks, since cutting one means decoding it again, and whole rows as far as they fit.
-static bool choose_box(Reader *reader, hid_t creation) {
+static bool choose_tile(Reader *reader, hid_t creation) {
+    const Box *box = &reader->box;
     hsize_t chunk[H5S_MAX_RANK];
     bool chunked = H5Pget_layout(creation) == H5D_CHUNKED;
-    if (chunked && H5Pget_chunk(creation, H5S_MAX_RANK, chunk) != reader->shape.rank)
+    if (chunked && H5Pget_chunk(creation, H5S_MAX_RANK, chunk) != box->shape.rank)
         return false;
-    Shape *box = &reader->box;
-    *box = reader->shape;
-    for (int axis = 0; axis < box->rank; axis++)
-        box->sizes[axis] = chunked ? smaller((int64_t)chunk[axis], box->sizes[axis]) : 1;
-    for (int axis = box->rank - 1; axis >= 0; axis--) {
-        int64_t times = BOX_BYTES / (shape_count(box) * dtype_size(reader->dataset->dtype));
-        box->sizes[axis] = smaller(box->sizes[axis] * larger(times, 1), reader->shape.sizes[axis]);
+    for (int axis = 0; axis < box->shape.rank; axis++) {
+        int64_t unit = chunked ? (int64_t)chunk[axis] : 1;
+        reader->tile[axis] = round_up(box->step[axis], unit);
+        reader->origin[axis] = box->corner[axis] / unit * unit;
+    }
+    for (int axis = box->shape.rank - 1; axis >= 0; axis--) {
+        int64_t times = TILE_BYTES / (tile_elements(reader) * dtype_size(reader->dataset->dtype));
+        reader->tile[axis] *=
+            clamp(times, 1, divide_up(box->whole.sizes[axis], reader->tile[axis]));
     }
     return true;
+}
+
+// How many of the box's indices on an axis, from this one on, are in one tile.
+static int64_t tile_reach(const Reader *reader, int axis, int64_t index) {
+    const Box *box = &reader->box;
+    int64_t within =
+        (box->corner[axis] + index * box->step[axis] - reader->origin[axis]) % reader->tile[axis];
+    return smaller(divide_up(reader->tile[axis] - within, box->step[axis]),
+                   box->shape.sizes[axis] - index);
 }
 
 // Left alone, the library clamps what does not fit.
@@ -78,50 +100,43 @@ static H5T_conv_ret_t refuse_out_of_range(H5T_conv_except_t exception, hid_t fro
     return H5T_CONV_ABORT;
 }
 
-// Hands over a box as planes, each of which is one region.
-static Status deliver(Reader *reader, const int64_t *corner, const Shape *box, Error *error) {
-    View whole = view_dense(reader->dataset->dtype, &reader->shape, ORDER_ROW);
-    int64_t size = dtype_size(whole.dtype);
-    int run_axis = box->rank - 1;
-    while (run_axis > 0 && box->sizes[run_axis] == whole.shape.sizes[run_axis])
-        run_axis--;
-    Region region = {.width = box->sizes[run_axis] * whole.strides[run_axis] * size,
-                     .height = run_axis > 0 ? box->sizes[run_axis - 1] : 1};
-    region.pitch = run_axis > 0 ? whole.strides[run_axis - 1] * size : region.width;
-    int64_t planes = shape_count(box) * size / (region.width * region.height);
-    for (int64_t plane = 0; plane < planes; plane++) {
-        region.offset = 0;
-        for (int64_t axis = box->rank - 1, rest = plane; axis >= 0; axis--) {
-            int64_t extent = axis < run_axis - 1 ? box->sizes[axis] : 1;
-            region.offset += (corner[axis] + rest % extent) * whole.strides[axis] * size;
-            rest /= extent;
-        }
-        TRY(reader->sink(reader->context, reader->elements + plane * region.width * region.height,
-                         region, error));
+// Hands over a part of the box.
+static Status deliver(Reader *reader, const Box *part, Error *error) {
+    int64_t size = dtype_size(reader->dataset->dtype);
+    Runs runs = runs_of_box(part, size);
+    for (int64_t done = 0, bytes = shape_count(&part->shape) * size; done < bytes;) {
+        Region region = runs_region(&runs, done, bytes - done);
+        TRY(reader->sink(reader->context, reader->elements + done, region, error));
+        done += region_bytes(region);
     }
     return STATUS_OK;
 }
 
-static Status read_box(Reader *reader, const int64_t *corner, Error *error) {
+static Status read_tile(Reader *reader, const int64_t *corner, Error *error) {
     const Dataset *dataset = reader->dataset;
-    Shape box = reader->box;
+    const Box *box = &reader->box;
+    Box part = box_whole(&box->shape);
     hsize_t start[SHAPE_MAX_RANK];
+    hsize_t stride[SHAPE_MAX_RANK];
     hsize_t count[SHAPE_MAX_RANK];
-    for (int axis = 0; axis < box.rank; axis++) {
-        box.sizes[axis] = smaller(box.sizes[axis], reader->shape.sizes[axis] - corner[axis]);
-        start[axis] = (hsize_t)corner[axis];
-        count[axis] = (hsize_t)box.sizes[axis];
+    for (int axis = 0; axis < box->shape.rank; axis++) {
+        part.corner[axis] = corner[axis];
+        part.shape.sizes[axis] = tile_reach(reader, axis, corner[axis]);
+        start[axis] = (hsize_t)(box->corner[axis] + corner[axis] * box->step[axis]);
+        stride[axis] = (hsize_t)box->step[axis];
+        count[axis] = (hsize_t)part.shape.sizes[axis];
     }
     // Where a dataset has no fill value, the library leaves unwritten parts as they were.
-    int64_t elements = shape_count(&box);
+    int64_t elements = shape_count(&part.shape);
     memset(reader->elements, 0, (size_t)(elements * dtype_size(dataset->dtype)));
     Handles handles = {0};
-    hid_t memory = hdf5_dataspace(&handles, &box);
-    bool read = memory >= 0 &&
-                (dataset->shape.rank == 0 || H5Sselect_hyperslab(reader->space, H5S_SELECT_SET,
-                                                                 start, NULL, count, NULL) >= 0) &&
-                H5Dread(reader->object, reader->type, memory, reader->space, reader->transfer,
-                        reader->elements) >= 0;
+    hid_t memory = hdf5_dataspace(&handles, &part.shape);
+    bool read =
+        memory >= 0 &&
+        (dataset->shape.rank == 0 ||
+         H5Sselect_hyperslab(reader->space, H5S_SELECT_SET, start, stride, count, NULL) >= 0) &&
+        H5Dread(reader->object, reader->type, memory, reader->space, reader->transfer,
+                reader->elements) >= 0;
     hdf5_close_all(&handles);
     for (int64_t i = 0; reader->unsigned64 && i < elements; i++)
         reader->out_of_range |= ((const int64_t *)(void *)reader->elements)[i] < 0;
@@ -132,17 +147,20 @@ static Status read_box(Reader *reader, const int64_t *corner, Error *error) {
         return hdf5_error(error, STATUS_INVALID, "cannot read %s:%s", dataset->file, dataset->name);
     for (int64_t i = 0; dataset->dtype == DTYPE_BOOL && i < elements; i++)
         reader->elements[i] = (char)(reader->elements[i] != 0);
-    return deliver(reader, corner, &box, error);
+    return deliver(reader, &part, error);
 }
 
-static Status read_boxes(Reader *reader, Error *error) {
+static Status read_tiles(Reader *reader, Error *error) {
+    const Shape *shape = &reader->box.shape;
     int64_t corner[SHAPE_MAX_RANK] = {0};
-    while (corner[0] < reader->shape.sizes[0]) {
-        TRY(read_box(reader, corner, error));
-        int axis = reader->shape.rank - 1;
-        for (; (corner[axis] += reader->box.sizes[axis]) >= reader->shape.sizes[axis] && axis > 0;
-             axis--)
+    while (corner[0] < shape->sizes[0]) {
+        TRY(read_tile(reader, corner, error));
+        for (int axis = shape->rank - 1; axis >= 0; axis--) {
+            corner[axis] += tile_reach(reader, axis, corner[axis]);
+            if (corner[axis] < shape->sizes[axis] || axis == 0)
+                break;
             corner[axis] = 0;
+        }
     }
     return STATUS_OK;
 }
@@ -164,17 +182,19 @@ static Status open_and_read(Handles *handles, Reader *reader, Error *error) {
     reader->transfer = hdf5_keep(handles, H5Pcreate(H5P_DATASET_XFER));
     if (reader->type < 0 || reader->space < 0 ||
         H5Pset_type_conv_cb(reader->transfer, refuse_out_of_range, reader) < 0 ||
-        !choose_box(reader, hdf5_keep(handles, H5Dget_create_plist(reader->object))))
+        !choose_tile(reader, hdf5_keep(handles, H5Dget_create_plist(reader->object))))
         return hdf5_error(error, STATUS_INVALID, "cannot read the header of %s:%s", dataset->file,
                           dataset->name);
-    reader->elements = malloc((size_t)(shape_count(&reader->box) * dtype_size(dataset->dtype)));
-    return reader->elements ? read_boxes(reader, error) : error_out_of_memory(error);
+    reader->elements = malloc((size_t)(tile_elements(reader) * dtype_size(dataset->dtype)));
+    return reader->elements ? read_tiles(reader, error) : error_out_of_memory(error);
 }
 
-Status dataset_read_regions(const Dataset *dataset, RegionSink sink, void *context, Error *error) {
+Status dataset_read_regions(const Dataset *dataset, const Box *box, RegionSink sink, void *context,
+                            Error *error) {
     hdf5_start();
+    Shape whole = dataset->shape.rank ? dataset->shape : shape_vector(1);
     Reader reader = {.dataset = dataset,
-                     .shape = dataset->shape.rank ? dataset->shape : shape_vector(1),
+                     .box = box && box->shape.rank ? *box : box_whole(&whole),
                      .sink = sink,
                      .context = context};
     Handles handles = {0};

@@ -1,13 +1,14 @@
 #include "io/result.h"
 
 #include "base/numbers.h"
-#include "base/system.h"
+#include "io/file_box.h"
 #include "io/hdf5_support.h"
 #include "io/temporary.h"
 #include "io/transpose.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <pthread.h>
 #include <unistd.h>
 
 struct ResultFile {
@@ -18,6 +19,7 @@ struct ResultFile {
     int64_t *final_offsets; // and where they belong, which differs if its points interleave
     int64_t laid_out_bytes;
     Temporary temporary;
+    pthread_rwlock_t writing; // held alone by a write that puts back the gaps between its runs
 };
 
 Status result_check_not_read(const char *path, const ReplacePolicy *policy, Error *error) {
@@ -67,7 +69,8 @@ ResultFile *result_new(Arena *arena, const char *path, const ResultDataset *data
                            .count = count,
                            .points = points,
                            .offsets = offsets,
-                           .final_offsets = final_offsets};
+                           .final_offsets = final_offsets,
+                           .writing = PTHREAD_RWLOCK_INITIALIZER};
     return result;
 }
 
@@ -138,7 +141,8 @@ static Status claim_space(ResultFile *result, int64_t spare_bytes, Error *error)
     }
     int64_t bytes = larger(end, laid_out.st_size + spare_bytes);
     // Where the file system cannot, the writes themselves report it.
-    if (fallocate(descriptor, 0, 0, bytes) != 0 && errno != EOPNOTSUPP && errno != ENOSYS)
+    if (fallocate(descriptor, 0, 0, bytes) != 0 &&
+        ((errno != EOPNOTSUPP && errno != ENOSYS) || ftruncate(descriptor, bytes) != 0))
         return error_from_errno(error, STATUS_MACHINE, "cannot write %s, which needs %s",
                                 result->path, bytes_text((double)bytes).chars);
     result->laid_out_bytes = laid_out.st_size;
@@ -155,18 +159,33 @@ Status result_create(ResultFile *result, int64_t spare_bytes, Error *error) {
     return claim_space(result, spare_bytes, error);
 }
 
-Status result_write(ResultFile *result, int dataset, int64_t offset, const void *bytes,
-                    int64_t length, Error *error) {
-    if (system_write_at(result->temporary.descriptor, bytes, length,
-                        result->offsets[dataset] + offset))
-        return STATUS_OK;
-    return error_from_errno(error, STATUS_MACHINE, "cannot write %s", result->path);
+static FileBox locate(const ResultFile *result, ResultPlace place) {
+    const ResultDataset *saved = &result->datasets[place.dataset];
+    int64_t size = dtype_size(saved->dtype);
+    return (FileBox){result->temporary.descriptor,
+                     result->offsets[place.dataset] +
+                         place.point * shape_count(&saved->shape) * size,
+                     runs_of_box(place.box, size)};
 }
 
-Status result_read(ResultFile *result, int dataset, int64_t offset, void *bytes, int64_t length,
+Status result_write(ResultFile *result, ResultPlace place, const void *bytes, int64_t length,
+                    Error *error) {
+    FileBox box = locate(result, place);
+    errno = file_box_rewrites_gaps(&box.runs) ? pthread_rwlock_wrlock(&result->writing)
+                                              : pthread_rwlock_rdlock(&result->writing);
+    if (errno != 0)
+        return error_from_errno(error, STATUS_MACHINE, "cannot write %s", result->path);
+    Status status = file_box_write(&box, place.offset, length, bytes)
+                        ? STATUS_OK
+                        : error_from_errno(error, STATUS_MACHINE, "cannot write %s", result->path);
+    pthread_rwlock_unlock(&result->writing);
+    return status;
+}
+
+Status result_read(ResultFile *result, ResultPlace place, void *bytes, int64_t length,
                    Error *error) {
-    if (system_read_at(result->temporary.descriptor, bytes, length,
-                       result->offsets[dataset] + offset))
+    FileBox box = locate(result, place);
+    if (file_box_read(&box, place.offset, length, bytes))
         return STATUS_OK;
     return error_from_errno(error, STATUS_MACHINE, "cannot read %s back", result->path);
 }

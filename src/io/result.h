@@ -38,10 +38,16 @@ ResultFile *result_new(Arena *arena, const char *path, const ResultDataset *data
 // Makes the folders and the temporary file, and claims its space with `spare_bytes` to add later.
 Status result_create(ResultFile *result, int64_t spare_bytes, Error *error);
 
-// Offsets are in bytes from the start of the dataset, as if each point followed the one before.
-Status result_write(ResultFile *result, int dataset, int64_t offset, const void *bytes,
-                    int64_t length, Error *error);
-Status result_read(ResultFile *result, int dataset, int64_t offset, void *bytes, int64_t length,
+// Where some bytes of a saved value belong.
+typedef struct ResultPlace {
+    int dataset, point;
+    const Box *box; // of the value at that point; NULL for all of it
+    int64_t offset; // in the box's own bytes
+} ResultPlace;
+
+Status result_write(ResultFile *result, ResultPlace place, const void *bytes, int64_t length,
+                    Error *error);
+Status result_read(ResultFile *result, ResultPlace place, void *bytes, int64_t length,
                    Error *error);
 
 // Adds the record and moves the file to `path`, which must be on the same file system.

@@ -6,40 +6,49 @@ static const Level *levels_of(const Course *course, int variant) {
     return &course->levels[(size_t)variant * (size_t)course->level_count];
 }
 
-static void make_room(Course *course, const Plan *plan) {
-    const Job *job = course->survey->points.job;
-    Room *room = &course->room;
-    room_include(room, plan);
-    LIST_EACH(task, plan->tasks) {
-        if (task->kind == TASK_READ && task->dataset < job->inputs.count &&
-            job->inputs.items[task->dataset].keys && course->survey->points.count > 1) {
-            Landing *landing = &room->landings[task->dataset];
-            landing->device = task->device;
-            landing->bytes = larger(landing->bytes, (int64_t)task->bytes);
-        }
+// A read in a body is left to its turn, since it may not run, and streams if it does.
+static Landings list_landings(Arena *arena, const Survey *survey, const Plan *plan) {
+    const Job *job = survey->points.job;
+    Landings landings = {0};
+    for (int id = 0; id < plan->tasks.count && survey->points.count > 1; id++) {
+        const Task *task = &plan->tasks.items[id];
+        if (task->kind != TASK_READ || task->body || task->dataset >= job->inputs.count ||
+            !job->inputs.items[task->dataset].keys)
+            continue;
+        Box *box = task->box ? ARENA_NEW(arena, Box, 1) : NULL;
+        if (box)
+            *box = *task->box;
+        LIST_PUSH(arena, landings,
+                  ((Landing){id, task->level, task->dataset, box, task->device,
+                             .bytes = (int64_t)task->bytes}));
     }
+    return landings;
 }
 
-// Above the largest plan, if they all fit there.
+// Above the largest plan, if those of each variant fit there.
 static void place_landings(Arena *arena, Course *course) {
     Room *room = &course->room;
     int64_t *tops = ARENA_NEW(arena, int64_t, (size_t)course->machine.device_count);
-    for (int device = 0; device < course->machine.device_count; device++)
-        tops[device] = room->bytes[device];
-    bool fit = true;
-    for (int input = 0; fit && input < room->landing_count; input++) {
-        Landing *landing = &room->landings[input];
-        landing->offset = tops[landing->device];
-        tops[landing->device] += round_up(landing->bytes, PRIMITIVE_ALIGNMENT);
-        fit = tops[landing->device] <= course->machine.memory_bytes;
+    int most = 0;
+    for (int variant = 0; variant < course->survey->variants.count; variant++) {
+        int64_t taken[MACHINE_MAX_DEVICES] = {0};
+        LIST_EACH(landing, course->landings[variant]) {
+            landing->offset = room->bytes[landing->device] + taken[landing->device];
+            taken[landing->device] += round_up(landing->bytes, PRIMITIVE_ALIGNMENT);
+            tops[landing->device] = larger(tops[landing->device], taken[landing->device]);
+        }
+        most = (int)larger(most, course->landings[variant].count);
     }
-    for (int input = 0; input < room->landing_count; input++)
-        course->landing_bytes += round_up(room->landings[input].bytes, PRIMITIVE_ALIGNMENT);
-    course->loads_ahead = fit && course->landing_bytes > 0;
-    if (course->loads_ahead)
+    course->loads_ahead = most > 0;
+    for (int device = 0; device < course->machine.device_count; device++) {
+        course->landing_bytes += tops[device];
+        tops[device] += room->bytes[device];
+        course->loads_ahead &= tops[device] <= course->machine.memory_bytes;
+    }
+    if (course->loads_ahead) {
         room->bytes = tops;
-    else
-        room->landing_count = 0;
+        room->landings = most;
+    }
 }
 
 static Status plan_variant(const Course *course, int variant, Arena *arena, const Plan **plan,
@@ -66,16 +75,16 @@ Status course_plan(Arena *arena, Survey *survey, const Machine *machine, PlanOpt
                  .options = options,
                  .level_count = (int)level_count,
                  .levels = ARENA_NEW(arena, Level, (size_t)survey->variants.count * level_count),
-                 .room = {.bytes = ARENA_NEW(arena, int64_t, (size_t)machine->device_count),
-                          .landings = ARENA_NEW(arena, Landing, (size_t)job->inputs.count),
-                          .landing_count = job->inputs.count}};
+                 .landings = ARENA_NEW(arena, Landings, (size_t)survey->variants.count),
+                 .room = {.bytes = ARENA_NEW(arena, int64_t, (size_t)machine->device_count)}};
     Arena *scratch = arena_nested(arena);
     for (int variant = 0; variant < survey->variants.count; variant++) {
         const Plan *plan = NULL;
         TRY(plan_variant(course, variant, variant == 0 ? arena : scratch, &plan, error));
         course->first = variant == 0 ? plan : course->first;
         course->options.dump = NULL;
-        make_room(course, plan);
+        room_include(&course->room, plan);
+        course->landings[variant] = list_landings(arena, survey, plan);
         if (job->sweep.count > 0)
             levels_summarise(scratch, plan, &course->levels[(size_t)variant * level_count],
                              course->level_count);

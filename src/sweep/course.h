@@ -6,6 +6,8 @@
 #include "sweep/levels.h"
 #include "sweep/survey.h"
 
+typedef LIST(Landing) Landings;
+
 typedef struct Course {
     Survey *survey;
     Machine machine;
@@ -13,6 +15,7 @@ typedef struct Course {
     const Plan *first;
     int level_count;
     Level *levels;         // by variant, then level
+    Landings *landings;    // by variant
     Room room;             // for all of them
     int64_t landing_bytes; // that loading a point's files ahead needs; 0 if no file is swept
     bool loads_ahead;      // they fit

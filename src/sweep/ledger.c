@@ -32,16 +32,12 @@ static void add_row(Ledger *ledger, const TimingRow *row, int level, Arena *scra
     ledger->flops += row->flops;
 }
 
-static void add_traffic(Traffic *traffic, const Walk *walk, TaskKind kind, Arena *scratch) {
-    LIST(Interval) intervals = {0};
-    for (int id = 0; id < walk->plan->tasks.count; id++) {
-        const Task *task = &walk->plan->tasks.items[id];
-        if (task->kind == kind && task->level >= walk->level) {
-            LIST_PUSH(scratch, intervals, walk->outcome.tasks[id]);
-            traffic->bytes += task->bytes;
-        }
-    }
-    traffic->seconds += intervals_cover(scratch, intervals.items, intervals.count);
+static void add_traffic(Traffic *traffic, const Walk *walk, TaskKind kind) {
+    LIST_EACH(task, walk->plan->tasks)
+        if (task->kind == kind && task->level >= walk->level)
+            traffic->bytes +=
+                (double)task_moved_bytes(walk->plan, task) * outcome_runs(&walk->outcome, task);
+    traffic->seconds += walk->outcome.seconds[kind];
 }
 
 void ledger_add(Ledger *ledger, const Walk *walk, Arena *scratch) {
@@ -51,6 +47,7 @@ void ledger_add(Ledger *ledger, const Walk *walk, Arena *scratch) {
         LIST_EACH(row, rows)
             add_row(ledger, row, level, scratch);
     }
-    add_traffic(&ledger->read, walk, TASK_READ, scratch);
-    add_traffic(&ledger->written, walk, TASK_WRITE, scratch);
+    add_traffic(&ledger->read, walk, TASK_READ);
+    add_traffic(&ledger->transferred, walk, TASK_TRANSFER);
+    add_traffic(&ledger->written, walk, TASK_WRITE);
 }

@@ -13,7 +13,7 @@ typedef struct Ledger {
     Arena *arena;
     double origin;   // from which the rows' starts count
     TimingRows rows; // each starts when it first did
-    Traffic read, written;
+    Traffic read, transferred, written;
     double flops;
     Table accounts; // of the rows
     int entries;

@@ -34,7 +34,8 @@ static void add_shape(Digester *digester, const Shape *shape) {
 
 static void add_buffer(Digester *digester, int index) {
     const Buffer *buffer = index == NO_BUFFER ? NULL : &digester->plan->buffers.items[index];
-    ADD(digester, buffer ? buffer->offset : -1, buffer ? buffer->bytes : 0);
+    ADD(digester, buffer ? buffer->device : -1, buffer ? buffer->offset : -1,
+        buffer ? buffer->bytes : 0);
 }
 
 static void add_view(Digester *digester, const View *view) {
@@ -42,6 +43,12 @@ static void add_view(Digester *digester, const View *view) {
     ADD(digester, view->dtype, view->conjugated, view->offset);
     add_shape(digester, &view->shape);
     add_numbers(digester, view->strides, (size_t)view->shape.rank);
+}
+
+static void add_box(Digester *digester, const Box *box) {
+    add_shape(digester, &box->whole);
+    add_numbers(digester, box->corner, (size_t)box->shape.rank);
+    add_numbers(digester, box->step, (size_t)box->shape.rank);
 }
 
 static void add_program(Digester *digester, const Program *program) {
@@ -74,6 +81,8 @@ static void add_task(Digester *digester, const Task *task) {
     if (task->body)
         ADD(digester, task->body->index, task->body->begin, task->body->end, task->body->repeats,
             task->body->passes, task->body->host_task);
+    if (task->box)
+        add_box(digester, task->box);
     LIST_EACH(earlier, task->after)
         ADD(digester, *earlier);
     add_settings(digester, &task->settings);

@@ -13,7 +13,7 @@ Walk *walk_new(Arena *arena, const Course *course, const Target *target) {
                    .spare_arena = arena_nested(arena),
                    .sources = ARENA_NEW(arena, InputSource, inputs + params),
                    .param_values = ARENA_NEW(arena, Wide, params),
-                   .ahead = ARENA_NEW(arena, const Dataset *, inputs)};
+                   .ahead = ARENA_NEW(arena, Shipment, (size_t)course->room.landings)};
     return walk;
 }
 
@@ -34,16 +34,21 @@ static void find_sources(Walk *walk, int point) {
     }
 }
 
-// The swept files that the next point reads.
-static void look_ahead(Walk *walk, int point, int next) {
-    const Survey *survey = walk->course->survey;
-    const Job *job = survey->points.job;
-    int level = next == NO_POINT ? 0 : course_start_level(walk->course, point, next);
-    for (int i = 0; i < job->inputs.count; i++) {
-        const Input *input = &job->inputs.items[i];
-        bool read = next != NO_POINT && input->keys && input->level >= level;
-        walk->ahead[i] = read ? files_at(&survey->files, next, i) : NULL;
+// Finds what the next point reads of swept files, and gives the number of its landings.
+static int look_ahead(Walk *walk, int point, int next) {
+    const Course *course = walk->course;
+    if (next == NO_POINT || !course->loads_ahead)
+        return 0;
+    int level = course_start_level(course, point, next);
+    const Landings *landings = &course->landings[survey_variant_at(course->survey, next)];
+    for (int i = 0; i < landings->count; i++) {
+        const Landing *landing = &landings->items[i];
+        walk->ahead[i] =
+            (Shipment){landing, landing->level >= level
+                                    ? files_at(&course->survey->files, next, landing->input)
+                                    : NULL};
     }
+    return landings->count;
 }
 
 // The levels that do not run again have the same segments in both plans, and those the same checks.
@@ -89,7 +94,6 @@ Status walk_run(Walk *walk, int point, int next, const Sink *sink, Progress prog
         TRY(change_plan(walk, variant, error));
     walk->point = point;
     find_sources(walk, point);
-    look_ahead(walk, point, next);
-    execution_aim(walk->execution, walk->level, walk->ahead);
+    execution_aim(walk->execution, walk->level, walk->ahead, look_ahead(walk, point, next));
     return execution_run(walk->execution, sink, progress, &walk->outcome, error);
 }

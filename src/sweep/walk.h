@@ -19,7 +19,7 @@ typedef struct Walk {
     Arena *plan_arena, *spare_arena; // a plan outlives the making of the next
     InputSource *sources;            // by input, then by param
     Wide *param_values;              // by param, as stored elements
-    const Dataset **ahead;           // by input
+    Shipment *ahead;                 // by landing
 } Walk;
 
 // Starts nothing yet. The arena's release ends the walk.

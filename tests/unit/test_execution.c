@@ -49,9 +49,9 @@ static Status open_stage(Session *session, int device, int64_t bytes, Stage **st
     return trial.cpu->open_stage(session, device, bytes, stage, error);
 }
 
-static Status copy(Stage *stage, Direction direction, Region region, Error *error) {
+static Status copy(Stage *stage, Direction direction, int device, Region region, Error *error) {
     TRY(intercept(error));
-    return trial.cpu->copy(stage, direction, region, error);
+    return trial.cpu->copy(stage, direction, device, region, error);
 }
 
 static Status wait_for_stage(Stage *stage, Error *error) {
@@ -59,13 +59,13 @@ static Status wait_for_stage(Stage *stage, Error *error) {
     return trial.cpu->wait(stage, error);
 }
 
-static Status accept(void *context, int output, int64_t offset, const void *bytes, int64_t length,
-                     Error *error) {
+static Status accept(void *context, const Task *write, int64_t offset, const void *bytes,
+                     int64_t length, Error *error) {
     (void)context;
     const double *values = bytes;
     int wrong = 0;
     for (int64_t i = 0; i < length / 8; i++)
-        wrong += values[i] != (output == 0 ? (double)((offset / 8 + i) % 3 + 1) * 2 : 6);
+        wrong += values[i] != (write->dataset == 0 ? (double)((offset / 8 + i) % 3 + 1) * 2 : 6);
     trial.wrong += wrong;
     trial.elements += (int)(length / 8);
     return intercept(error);

@@ -136,10 +136,10 @@ static Trials choose_trials(Arena *arena, const Case *row) {
 
 // Running them.
 
-static Status collect(void *context, int output, int64_t offset, const void *bytes, int64_t length,
-                      Error *error) {
+static Status collect(void *context, const Task *write, int64_t offset, const void *bytes,
+                      int64_t length, Error *error) {
     (void)error;
-    memcpy((char *)((void **)context)[output] + offset, bytes, (size_t)length);
+    memcpy((char *)((void **)context)[write->dataset] + offset, bytes, (size_t)length);
     return STATUS_OK;
 }
 

@@ -16,7 +16,6 @@ typedef struct Probe {
 typedef struct Trial {
     Probe probes[ACTIONS];
     atomic_int busy[LANES];
-    atomic_bool worker_busy[16];
     atomic_int violations; // counted, since cmocka's assertions belong to the main thread
     uint64_t seed;
     int failing;
@@ -27,12 +26,10 @@ static Status run_probe(void *context, const Piece *piece, Error *error) {
     Trial *trial = context;
     Probe *probe = &trial->probes[piece->subject];
     trial->violations += ++trial->busy[probe->lane] > widths[probe->lane];
-    trial->violations += atomic_exchange(&trial->worker_busy[piece->worker], true);
     for (int i = 0; i < probe->before_count; i++)
         trial->violations += !trial->probes[probe->before[i]].finished;
     support_delay(trial->seed * 1000 + (uint64_t)(piece->subject * 7L + piece->index));
     probe->pieces_run++;
-    trial->worker_busy[piece->worker] = false;
     trial->busy[probe->lane]--;
     if (piece->subject == trial->failing && !trial->fails_in_finish && piece->index == 0)
         return error_set(error, STATUS_MACHINE, "planted");

@@ -4,6 +4,7 @@
 #include "base/system.h"
 #include "exec/borders.h"
 #include "exec/cpu/tasks.h"
+#include "exec/shuffle.h"
 
 #include <limits.h>
 #include <stdlib.h>
@@ -24,12 +25,13 @@ static const CpuTask task_functions[PRIMITIVE_COUNT] = {
 struct Session {
     const Room *room;
     const Plan *plan;
+    uint64_t shuffle_seed;
     char *memory[]; // by device
 };
 
 typedef struct CpuStage {
     Stage stage;
-    char *memory;
+    const Session *session;
 } CpuStage;
 
 static Status count_devices(int *count, Error *error) {
@@ -62,11 +64,12 @@ static Status describe(int ordinal, Machine *machine, Error *error) {
 static Status open_session(const Room *room, const Plan *plan, const int *ordinals,
                            Session **session, Error *error) {
     (void)ordinals;
-    *session = calloc(1, sizeof(Session) + (size_t)plan->machine.device_count * sizeof(char *));
+    *session = calloc(1, sizeof(Session) + (size_t)room->device_count * sizeof(char *));
     if (!*session)
         return error_out_of_memory(error);
     (*session)->room = room;
     (*session)->plan = plan;
+    (*session)->shuffle_seed = shuffle_seed();
     return STATUS_OK;
 }
 
@@ -77,7 +80,7 @@ static Status change_plan(Session *session, const Plan *plan, Error *error) {
 }
 
 static void close_session(Session *session) {
-    for (int device = 0; device < session->plan->machine.device_count; device++)
+    for (int device = 0; device < session->room->device_count; device++)
         free(session->memory[device]);
     free(session);
 }
@@ -88,6 +91,8 @@ static Status start_device(Session *session, int device, Error *error) {
     if (!session->memory[device])
         return error_set(error, STATUS_MACHINE, "not enough memory: the job needs %s",
                          bytes_text((double)bytes).chars);
+    if (session->shuffle_seed)
+        memset(session->memory[device], SHUFFLE_POISON, (size_t)bytes);
     return STATUS_OK;
 }
 
@@ -127,16 +132,19 @@ static Status prepare(Session *session, int index, Error *error) {
     return STATUS_OK;
 }
 
-static Status run(Session *session, int index, Watch watch, Interval *whole, Interval *tasks,
-                  Error *error) {
-    const Segment *segment = &session->plan->segments.items[index];
-    whole->start = system_seconds();
-    for (int id = segment->first; id < segment->first + segment->count;) {
+// Without `followers`, in the plan's order.
+static int follower(const Segment *segment, const int *followers, int id) {
+    return followers ? followers[id - segment->first] : id + 1;
+}
+
+static Status run_tasks(const Session *session, const Segment *segment, int leader,
+                        const int *followers, Watch watch, Interval *tasks, Error *error) {
+    for (int id = leader; id < segment->first + segment->count;) {
         Bound bound = {session->plan, &session->plan->tasks.items[id],
                        session->memory[segment->device]};
         if (task_is_border(bound.task)) {
             const bool *condition = bound_address(&bound, &bound.task->operands[0]);
-            id = border_next_task(bound.task, *condition, watch);
+            id = follower(segment, followers, border_next_task(bound.task, *condition, watch) - 1);
             continue;
         }
         tasks[id].start = system_seconds();
@@ -146,17 +154,40 @@ static Status run(Session *session, int index, Watch watch, Interval *whole, Int
             return status;
         }
         tasks[id].seconds = system_seconds() - tasks[id].start;
-        id++;
+        id = follower(segment, followers, id);
     }
+    return STATUS_OK;
+}
+
+static Status run_shuffled(const Session *session, const Segment *segment, Watch watch,
+                           Interval *tasks, Error *error) {
+    int *followers = malloc((size_t)segment->count * sizeof *followers);
+    int leader =
+        followers ? cpu_shuffle(session->plan, segment, session->shuffle_seed, followers) : NO_TASK;
+    Status status = leader == NO_TASK
+                        ? error_out_of_memory(error)
+                        : run_tasks(session, segment, leader, followers, watch, tasks, error);
+    free(followers);
+    return status;
+}
+
+static Status run(Session *session, int index, Watch watch, Interval *whole, Interval *tasks,
+                  Error *error) {
+    const Segment *segment = &session->plan->segments.items[index];
+    whole->start = system_seconds();
+    TRY(session->shuffle_seed
+            ? run_shuffled(session, segment, watch, tasks, error)
+            : run_tasks(session, segment, segment->first, NULL, watch, tasks, error));
     whole->seconds = system_seconds() - whole->start;
     return STATUS_OK;
 }
 
 static Status open_stage(Session *session, int device, int64_t bytes, Stage **stage, Error *error) {
+    (void)device;
     CpuStage *own = malloc(sizeof *own);
     if (!own)
         return error_out_of_memory(error);
-    *own = (CpuStage){{malloc((size_t)bytes)}, session->memory[device]};
+    *own = (CpuStage){{malloc((size_t)bytes)}, session};
     *stage = &own->stage;
     return own->stage.bytes ? STATUS_OK : error_out_of_memory(error);
 }
@@ -166,21 +197,30 @@ static void close_stage(Stage *stage) {
     free(stage);
 }
 
-static Status copy(Stage *stage, Direction direction, Region region, Error *error) {
+static Status copy(Stage *stage, Direction direction, int device, Region region, Error *error) {
     (void)error;
-    for (int64_t row = 0; row < region.height; row++) {
-        char *host = (char *)stage->bytes + row * region.width;
-        char *device = ((CpuStage *)stage)->memory + region.offset + row * region.pitch;
-        memcpy(direction == TO_DEVICE ? device : host, direction == TO_DEVICE ? host : device,
-               (size_t)region.width);
-    }
+    char *memory = ((CpuStage *)stage)->session->memory[device];
+    if (direction == TO_DEVICE)
+        region_scatter(region, memory, stage->bytes);
+    else
+        region_gather(region, memory, stage->bytes);
     return STATUS_OK;
 }
 
-static Status copy_within(Stage *stage, int64_t to, int64_t from, int64_t bytes, Error *error) {
+static Status connect_devices(Session *session, int to, int from, Connection *connection,
+                              Error *error) {
+    (void)session;
+    (void)to;
+    (void)from;
     (void)error;
-    char *memory = ((CpuStage *)stage)->memory;
-    memcpy(memory + to, memory + from, (size_t)bytes);
+    *connection = CONNECTION_SOUND;
+    return STATUS_OK;
+}
+
+static Status copy_directly(Session *session, Place to, Place from, int64_t bytes, Error *error) {
+    (void)error;
+    memcpy(session->memory[to.device] + to.offset, session->memory[from.device] + from.offset,
+           (size_t)bytes);
     return STATUS_OK;
 }
 
@@ -212,7 +252,8 @@ MODULE_EXPORT const Backend lapipe_backend = {
     .open_stage = open_stage,
     .close_stage = close_stage,
     .copy = copy,
-    .copy_within = copy_within,
     .wait = wait_for_stage,
+    .connect = connect_devices,
+    .copy_directly = copy_directly,
     .report = report,
 };

@@ -32,3 +32,7 @@ Status cpu_geev(const Bound *bound, Error *error);
 Status cpu_scan(const Bound *bound, Error *error);
 Status cpu_sort(const Bound *bound, Error *error);
 Status cpu_scatter(const Bound *bound, Error *error);
+
+// shuffle.c: sets the task that follows each of the segment's, and gives the first; NO_TASK for
+// want of memory. The last is followed by the number after the segment.
+int cpu_shuffle(const Plan *plan, const Segment *segment, uint64_t seed, int *followers);

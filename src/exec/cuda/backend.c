@@ -12,11 +12,38 @@ static Status fill_session(void *context, Error *error) {
     (void)error;
     Session *session = context;
     Arena *arena = &session->arena;
-    session->devices = ARENA_NEW(arena, Device, (size_t)session->plan->machine.device_count);
+    session->devices = ARENA_NEW(arena, Device, (size_t)session->room->device_count);
+    for (int device = 0; device < session->room->device_count; device++)
+        session->devices[device].events = ARENA_NEW(arena, EventPair, (size_t)session->room->tasks);
     session->tasks = ARENA_NEW(arena, TaskState, (size_t)session->room->tasks);
     session->segments = ARENA_NEW(arena, SegmentState, (size_t)session->room->segments);
     session->source = text_in_arena(arena);
     programs_collect(session);
+    return STATUS_OK;
+}
+
+// One compilation serves all devices, so they have to be of one architecture.
+static Status find_architecture(Session *session, Error *error) {
+    const Device *model = NULL;
+    for (int index = 0; index < session->room->device_count; index++) {
+        const Device *device = &session->devices[index];
+        int major = 0;
+        int minor = 0;
+        if (!session->room->is_used[index])
+            continue;
+        CUDA_TRY(
+            cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, device->ordinal));
+        CUDA_TRY(
+            cudaDeviceGetAttribute(&minor, cudaDevAttrComputeCapabilityMinor, device->ordinal));
+        if (model && 10 * major + minor != session->architecture)
+            return error_set(error, STATUS_MACHINE,
+                             "GPU %d (sm_%d) and GPU %d (sm_%d) cannot share a job; choose like "
+                             "ones with --devices",
+                             model->ordinal, session->architecture, device->ordinal,
+                             10 * major + minor);
+        model = device;
+        session->architecture = 10 * major + minor;
+    }
     return STATUS_OK;
 }
 
@@ -27,15 +54,9 @@ static Status open_session(const Room *room, const Plan *plan, const int *ordina
         return error_out_of_memory(error);
     *session = (Session){.room = room, .plan = plan, .lock = PTHREAD_MUTEX_INITIALIZER};
     TRY(arena_run(&session->arena, fill_session, session, error));
-    for (int device = 0; device < plan->machine.device_count; device++)
-        session->devices[device] =
-            (Device){.ordinal = ordinals[device], .handles_lock = PTHREAD_MUTEX_INITIALIZER};
-    int major = 0;
-    int minor = 0;
-    CUDA_TRY(cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, ordinals[0]));
-    CUDA_TRY(cudaDeviceGetAttribute(&minor, cudaDevAttrComputeCapabilityMinor, ordinals[0]));
-    session->architecture = 10 * major + minor;
-    return STATUS_OK;
+    for (int device = 0; device < room->device_count; device++)
+        session->devices[device].ordinal = ordinals[device];
+    return find_architecture(session, error);
 }
 
 static Status collect_programs(void *session, Error *error) {
@@ -46,10 +67,11 @@ static Status collect_programs(void *session, Error *error) {
 
 static Status change_plan(Session *session, const Plan *plan, Error *error) {
     session->plan = plan;
+    TRY(segments_drop_moved(session, error));
     return arena_run(&session->arena, collect_programs, session, error);
 }
 
-static void close_device(Device *device) {
+static void close_device(const Room *room, Device *device) {
     if (!device->running)
         return;
     cudaSetDevice(device->ordinal);
@@ -58,6 +80,17 @@ static void close_device(Device *device) {
         device->libraries->close(device->handles);
     cudaFree(device->memory);
     cudaFree(device->signals);
+    cudaFree(device->probe);
+    for (int from = 0; from < room->device_count; from++)
+        if (device->receiving[from])
+            cudaStreamDestroy(device->receiving[from]);
+    for (const EventPair *events = device->events; events < device->events + room->tasks;
+         events++) {
+        if (events->began)
+            cudaEventDestroy(events->began);
+        if (events->ended)
+            cudaEventDestroy(events->ended);
+    }
     if (device->watching)
         cudaStreamDestroy(device->watching);
     if (device->ended)
@@ -71,8 +104,8 @@ static void close_device(Device *device) {
 
 static void close_session(Session *session) {
     segments_release(session);
-    for (int device = 0; session->devices && device < session->plan->machine.device_count; device++)
-        close_device(&session->devices[device]);
+    for (int device = 0; session->devices && device < session->room->device_count; device++)
+        close_device(session->room, &session->devices[device]);
     for (int index = 0; session->segments && index < session->room->segments; index++)
         host_workspaces_free(session->segments[index].host_workspaces);
     programs_release(session);
@@ -102,6 +135,9 @@ static Status start_device(Session *session, int index, Error *error) {
     CUDA_TRY(cudaEventCreate(&device->began));
     CUDA_TRY(cudaEventCreate(&device->ended));
     CUDA_TRY(cudaStreamCreateWithFlags(&device->watching, cudaStreamNonBlocking));
+    CUDA_TRY(cudaStreamCreateWithFlags(&device->receiving[index], cudaStreamNonBlocking));
+    if (session->room->device_count > 1)
+        CUDA_TRY(cudaMalloc((void **)&device->probe, PEERS_PROBE_BYTES));
     if (session->room->bodies > 0)
         CUDA_TRY(cudaMalloc((void **)&device->signals, signal_bytes(session->room->bodies)));
     return allocate(device, session->room->bytes[index], error);
@@ -117,7 +153,37 @@ static Status start_libraries(Session *session, int index, Error *error) {
         return STATUS_OK;
     TRY(module_load(LIBRARIES_MODULE, LIBRARIES_SYMBOL, (const void **)&device->libraries, error));
     CUDA_TRY(cudaSetDevice(device->ordinal));
-    return device->libraries->open(&device->handles, error);
+    TRY(turn_take(device, TURN_ALONE, error));
+    return turn_end(device, TURN_ALONE, device->libraries->open(&device->handles, error));
+}
+
+static Status prepare(Session *session, int segment, Error *error) {
+    const Device *device = &session->devices[session->plan->segments.items[segment].device];
+    TRY(turn_take(device, TURN_ALONE, error));
+    return turn_end(device, TURN_ALONE, segments_prepare(session, segment, error));
+}
+
+static Status run(Session *session, int segment, Watch watch, Interval *whole, Interval *tasks,
+                  Error *error) {
+    const Device *device = &session->devices[session->plan->segments.items[segment].device];
+    Turn turn = segments_turn(session, segment);
+    TRY(turn_take(device, turn, error));
+    return turn_end(device, turn, segments_run(session, segment, watch, whole, tasks, error));
+}
+
+// Enabling access may wait for both GPUs. Turns are taken in the order of their ordinals.
+static Status connect_devices(Session *session, int to, int from, Connection *connection,
+                              Error *error) {
+    bool ascends = session->devices[to].ordinal < session->devices[from].ordinal;
+    const Device *low = &session->devices[ascends ? to : from];
+    const Device *high = &session->devices[ascends ? from : to];
+    if (low->ordinal == high->ordinal)
+        return peers_connect(session, to, from, connection, error);
+    TRY(turn_take(low, TURN_ALONE, error));
+    Status status = turn_take(high, TURN_ALONE, error);
+    if (status == STATUS_OK)
+        status = turn_end(high, TURN_ALONE, peers_connect(session, to, from, connection, error));
+    return turn_end(low, TURN_ALONE, status);
 }
 
 static int kernel_count(const Session *session) {
@@ -135,8 +201,11 @@ static void report(const Session *session, SessionReport *summary) {
         label_append(&summary->libraries, "CUDA %d.%d, driver for CUDA %d.%d, ", runtime / 1000,
                      runtime % 1000 / 10, driver / 1000, driver % 1000 / 10);
     label_append(&summary->libraries, "%s", compiler_version().chars);
-    if (session->devices[0].libraries)
-        label_append(&summary->libraries, ", %s", session->devices[0].libraries->versions().chars);
+    const Libraries *libraries = NULL;
+    for (int device = 0; !libraries && device < session->room->device_count; device++)
+        libraries = session->devices[device].libraries;
+    if (libraries)
+        label_append(&summary->libraries, ", %s", libraries->versions().chars);
 }
 
 MODULE_EXPORT const Backend lapipe_backend = {
@@ -153,12 +222,13 @@ MODULE_EXPORT const Backend lapipe_backend = {
     .start_libraries = start_libraries,
     .kernel_count = kernel_count,
     .compile = programs_compile,
-    .prepare = segments_prepare,
-    .run = segments_run,
+    .prepare = prepare,
+    .run = run,
     .open_stage = stages_open,
     .close_stage = stages_close,
     .copy = stages_copy,
-    .copy_within = stages_copy_within,
     .wait = stages_wait,
+    .connect = connect_devices,
+    .copy_directly = peers_copy,
     .report = report,
 };

@@ -13,8 +13,6 @@ static Status enqueue_work(Session *session, Device *device, int id, cudaStream_
     return device->libraries->enqueue(device->handles, &bound, stream, error);
 }
 
-// The caller holds the handles' lock, for a whole segment: a library call that waits for the device
-// would spoil a capture in progress on another thread.
 Status segments_enqueue(Session *session, int id, cudaStream_t stream, Error *error) {
     const Task *task = &session->plan->tasks.items[id];
     const TaskState *state = &session->tasks[id];
@@ -44,7 +42,7 @@ static bool is_body(const Session *session, const Segment *segment) {
     return task_is_border(&session->plan->tasks.items[segment->first]);
 }
 
-// After a segment has been enqueued anew, under the handles' lock. What was enqueued for it before
+// After a segment has been enqueued anew. What was enqueued for it before
 // has ended, and will not be launched again as it was.
 static void renew_host_workspaces(Device *device, SegmentState *state) {
     host_workspaces_free(state->host_workspaces);
@@ -98,19 +96,23 @@ Status segments_prepare(Session *session, int index, Error *error) {
     SegmentState *state = &session->segments[index];
     CUDA_TRY(cudaSetDevice(device->ordinal));
     for (int id = segment->first; id < segment->first + segment->count; id++) {
-        if (task_is_timed(&session->plan->tasks.items[id]) && !session->tasks[id].began) {
-            CUDA_TRY(cudaEventCreate(&session->tasks[id].began));
-            CUDA_TRY(cudaEventCreate(&session->tasks[id].ended));
+        EventPair *events = &device->events[id];
+        if (!task_is_timed(&session->plan->tasks.items[id]))
+            continue;
+        if (!events->began) {
+            CUDA_TRY(cudaEventCreate(&events->began));
+            CUDA_TRY(cudaEventCreate(&events->ended));
         }
+        session->tasks[id].began = events->began;
+        session->tasks[id].ended = events->ended;
     }
+    state->device = segment->device;
     const Task *first = &session->plan->tasks.items[segment->first];
     if (primitives[first->primitive]->uncaptured || getenv("LAPIPE_NO_GRAPHS"))
         return drop_graph(state, error);
     cudaGraph_t graph = NULL;
-    pthread_mutex_lock(&device->handles_lock);
     Status status = capture_segment(session, segment, &graph, error);
     renew_host_workspaces(device, state);
-    pthread_mutex_unlock(&device->handles_lock);
     if (!graph && status == STATUS_OK)
         give_up_graph(session);
     if (!graph)
@@ -150,10 +152,8 @@ static Status enqueue_in_turn(Session *session, const Segment *segment, Watch wa
 static Status enqueue_uncaptured(Session *session, int index, Watch watch, Error *error) {
     const Segment *segment = &session->plan->segments.items[index];
     Device *device = &session->devices[segment->device];
-    pthread_mutex_lock(&device->handles_lock);
     Status status = enqueue_in_turn(session, segment, watch, error);
     renew_host_workspaces(device, &session->segments[index]);
-    pthread_mutex_unlock(&device->handles_lock);
     return status;
 }
 
@@ -189,14 +189,30 @@ Status segments_run(Session *session, int index, Watch watch, Interval *whole, I
     return seconds_between(device->began, device->ended, &whole->seconds, error);
 }
 
+Turn segments_turn(const Session *session, int index) {
+    if (!session->segments[index].graph)
+        return TURN_ALONE;
+    return is_body(session, &session->plan->segments.items[index]) ? TURN_SHARED : TURN_NONE;
+}
+
+// No update can take a graph to another device.
+Status segments_drop_moved(Session *session, Error *error) {
+    for (int index = 0; index < session->plan->segments.count; index++) {
+        SegmentState *state = &session->segments[index];
+        if (!state->graph || state->device == session->plan->segments.items[index].device)
+            continue;
+        CUDA_TRY(cudaSetDevice(session->devices[state->device].ordinal));
+        TRY(drop_graph(state, error));
+    }
+    return STATUS_OK;
+}
+
 void segments_release(Session *session) {
-    for (int index = 0; session->segments && index < session->room->segments; index++)
-        if (session->segments[index].graph)
-            cudaGraphExecDestroy(session->segments[index].graph);
-    for (int id = 0; session->tasks && id < session->room->tasks; id++) {
-        if (session->tasks[id].began)
-            cudaEventDestroy(session->tasks[id].began);
-        if (session->tasks[id].ended)
-            cudaEventDestroy(session->tasks[id].ended);
+    for (int index = 0; session->segments && index < session->room->segments; index++) {
+        const SegmentState *state = &session->segments[index];
+        if (!state->graph)
+            continue;
+        cudaSetDevice(session->devices[state->device].ordinal);
+        cudaGraphExecDestroy(state->graph);
     }
 }

@@ -11,6 +11,12 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
+#define PEERS_PROBE_BYTES ((size_t)(256 * KIB))
+
+typedef struct EventPair {
+    cudaEvent_t began, ended;
+} EventPair;
+
 typedef struct Device {
     int ordinal;
     char *memory;
@@ -20,7 +26,11 @@ typedef struct Device {
     long long *signals;       // on the device: the stop flag, then the passes of each body
     const Libraries *libraries;
     Handles *handles;
-    pthread_mutex_t handles_lock; // one segment may be captured while another runs uncaptured
+    cudaStream_t receiving[MACHINE_MAX_DEVICES]; // by the sending device, which may be itself
+    char *probe;                                 // for testing a connection
+    // By task, once some plan has timed one of that number here. They last as long as the session,
+    // so those that an earlier plan's graph records stay valid.
+    EventPair *events;
 } Device;
 
 typedef struct Kernel {
@@ -31,14 +41,14 @@ typedef struct Kernel {
     cudaKernel_t run, finish;
 } Kernel;
 
-// Events last as long as the session, so those that an earlier plan's graph records stay valid.
 typedef struct TaskState {
     Kernel *kernel;           // of a program or a border
-    cudaEvent_t began, ended; // once some plan has timed the task of this number
+    cudaEvent_t began, ended; // its device's, if it is timed
 } TaskState;
 
 typedef struct SegmentState {
     cudaGraphExec_t graph; // NULL for one that runs uncaptured
+    int device;            // of the graph
     HostWorkspace *host_workspaces;
 } SegmentState;
 
@@ -71,6 +81,15 @@ Status cards_describe(int ordinal, Machine *machine, Error *error);
 Status cards_identify(int ordinal, Card *card, Error *error);
 Status cards_can_reach(int from, int to, bool *reaches, Error *error);
 
+// turns.c: the second gives `status` back.
+typedef enum Turn { TURN_NONE, TURN_SHARED, TURN_ALONE } Turn;
+Status turn_take(const Device *device, Turn turn, Error *error);
+Status turn_end(const Device *device, Turn turn, Status status);
+
+// peers.c
+Status peers_connect(Session *session, int to, int from, Connection *connection, Error *error);
+Status peers_copy(Session *session, Place to, Place from, int64_t bytes, Error *error);
+
 // programs.c
 void programs_collect(Session *session);
 Status programs_compile(Session *session, int kernel, Error *error);
@@ -80,8 +99,8 @@ Status programs_enqueue_border(Session *session, Kernel *kernel, BorderLaunch bo
                                cudaStream_t stream, Error *error);
 void programs_release(Session *session);
 
-// capture.c: leaves `*graph` NULL if a library cannot be captured. The caller holds the handles'
-// lock, and destroys the graph even on failure.
+// capture.c: leaves `*graph` NULL if a library cannot be captured. The caller has the GPU's
+// turn, and destroys the graph even on failure.
 Status capture_segment(Session *session, const Segment *segment, cudaGraph_t *graph, Error *error);
 
 // watch.c: for a segment that is a body. The first comes before the launch, and the second returns
@@ -94,11 +113,12 @@ Status segments_enqueue(Session *session, int id, cudaStream_t stream, Error *er
 Status segments_prepare(Session *session, int index, Error *error);
 Status segments_run(Session *session, int index, Watch watch, Interval *whole, Interval *tasks,
                     Error *error);
+Turn segments_turn(const Session *session, int index);      // that running it needs
+Status segments_drop_moved(Session *session, Error *error); // after a change of plan
 void segments_release(Session *session);
 
 // stages.c
 Status stages_open(Session *session, int device, int64_t bytes, Stage **stage, Error *error);
 void stages_close(Stage *stage);
-Status stages_copy(Stage *stage, Direction direction, Region region, Error *error);
-Status stages_copy_within(Stage *stage, int64_t to, int64_t from, int64_t bytes, Error *error);
+Status stages_copy(Stage *stage, Direction direction, int device, Region region, Error *error);
 Status stages_wait(Stage *stage, Error *error);

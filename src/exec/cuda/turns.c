@@ -1,0 +1,38 @@
+// Keeps apart what must not overlap on one GPU, among all logical devices and sessions.
+//
+// Starting a library, loading a kernel and running a routine outside a graph may each wait for the
+// whole GPU. That spoils a capture on another thread, and beside a loop it may hold a lock of the
+// driver until the loop ends, so that the stop word cannot be sent. Each of these, and each
+// capture, therefore has the GPU's turn alone, while loops share it.
+#include "exec/cuda/session.h"
+
+static pthread_rwlock_t turns[MACHINE_MAX_DEVICES];
+static int failure;
+
+static void make_turns(void) {
+    for (size_t i = 0; i < COUNT_OF(turns) && failure == 0; i++)
+        failure = pthread_rwlock_init(&turns[i], NULL);
+}
+
+static pthread_rwlock_t *turn_of(const Device *device) {
+    return &turns[(size_t)device->ordinal % COUNT_OF(turns)];
+}
+
+Status turn_take(const Device *device, Turn turn, Error *error) {
+    static pthread_once_t made = PTHREAD_ONCE_INIT;
+    int result = pthread_once(&made, make_turns);
+    result = result != 0 ? result : failure;
+    if (result == 0 && turn != TURN_NONE)
+        result =
+            (turn == TURN_ALONE ? pthread_rwlock_wrlock : pthread_rwlock_rdlock)(turn_of(device));
+    if (result == 0)
+        return STATUS_OK;
+    return error_set(error, STATUS_MACHINE, "cannot lock GPU %d: %s", device->ordinal,
+                     strerror(result));
+}
+
+Status turn_end(const Device *device, Turn turn, Status status) {
+    if (turn != TURN_NONE)
+        pthread_rwlock_unlock(turn_of(device));
+    return status;
+}

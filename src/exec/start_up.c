@@ -1,0 +1,136 @@
+#include "exec/start_up.h"
+
+#include "exec/lanes.h"
+
+static Status start_device(void *context, const Piece *piece, Error *error) {
+    Execution *execution = context;
+    return execution->backend->start_device(execution->session, piece->subject, error);
+}
+
+static Status start_libraries(void *context, const Piece *piece, Error *error) {
+    Execution *execution = context;
+    return execution->backend->start_libraries(execution->session, piece->subject, error);
+}
+
+static Status compile(void *context, const Piece *piece, Error *error) {
+    Execution *execution = context;
+    return execution->backend->compile(execution->session, (int)piece->index, error);
+}
+
+static Status prepare(void *context, const Piece *piece, Error *error) {
+    Execution *execution = context;
+    return execution->backend->prepare(execution->session, piece->subject, error);
+}
+
+static Status reserve_stages(void *context, const Piece *piece, Error *error) {
+    Execution *execution = context;
+    return staging_reserve(&execution->staging, piece->subject, execution->movers, error);
+}
+
+static Status do_nothing(void *context, const Piece *piece, Error *error) {
+    (void)context;
+    (void)piece;
+    (void)error;
+    return STATUS_OK;
+}
+
+typedef struct Starter {
+    Execution *execution;
+    Schedule *schedule;
+    StartUp actions;
+    int *libraries_started; // by device
+    Indices all;
+} Starter;
+
+// It follows two others, either of which may be -1.
+static int add(Starter *starter, Action action, int first, int second) {
+    action.pieces = larger(action.pieces, 1);
+    int added = schedule_add(starter->schedule, action);
+    schedule_order(starter->schedule, first, added);
+    schedule_order(starter->schedule, second, added);
+    LIST_PUSH(starter->execution->scratch, starter->all, added);
+    return added;
+}
+
+static void add_devices(Starter *starter) {
+    const Room *room = starter->execution->room;
+    int *started = starter->actions.started;
+    for (int device = 0; device < room->device_count; device++) {
+        int lane = lane_of(device, LANE_SET_UP);
+        if (!room->is_used[device])
+            continue;
+        if (!starter->execution->has_started)
+            started[device] = add(starter, (Action){lane, device, .run = start_device}, -1, -1);
+        starter->libraries_started[device] =
+            add(starter, (Action){lane, device, .run = start_libraries}, started[device], -1);
+    }
+}
+
+static void add_connections(Starter *starter) {
+    const Execution *execution = starter->execution;
+    StartUp *actions = &starter->actions;
+    LIST_EACH(task, execution->plan->tasks) {
+        int link = transfer_link(execution, task);
+        if (link != NO_LINK && execution->routes[link] == ROUTE_UNKNOWN &&
+            actions->connected[link] < 0)
+            actions->connected[link] =
+                add(starter, (Action){LANE_CONNECT, link, .run = action_connect},
+                    actions->started[place_of_buffer(execution->plan, task->results).device],
+                    actions->started[place_of_buffer(execution->plan, task->operands).device]);
+    }
+}
+
+static void add_preparations(Starter *starter) {
+    const Plan *plan = starter->execution->plan;
+    for (int index = 0; index < plan->segments.count; index++) {
+        const Segment *segment = &plan->segments.items[index];
+        const Task *first = &plan->tasks.items[segment->first];
+        if (first->level >= starter->execution->kept_levels && !task_is_gate(first))
+            starter->actions.prepared[index] =
+                add(starter, (Action){lane_of(segment->device, LANE_SET_UP), index, .run = prepare},
+                    starter->libraries_started[segment->device], starter->actions.compiled);
+    }
+}
+
+static void add_completion(Starter *starter) {
+    int device = starter->execution->plan->segments.items[0].device;
+    add(starter, (Action){LANE_CONNECT, device, .run = reserve_stages},
+        starter->actions.started[device], -1);
+    int completed =
+        schedule_add(starter->schedule, (Action){LANE_CONNECT, .pieces = 1, .run = do_nothing});
+    LIST_EACH(earlier, starter->all)
+        schedule_order(starter->schedule, *earlier, completed);
+    starter->actions.completed = completed;
+}
+
+static int *no_actions(Arena *arena, int count) {
+    int *actions = ARENA_NEW(arena, int, (size_t)count);
+    for (int i = 0; i < count; i++)
+        actions[i] = -1;
+    return actions;
+}
+
+StartUp start_up_add(Execution *execution, Schedule *schedule) {
+    Arena *arena = execution->scratch;
+    int devices = execution->room->device_count;
+    Starter starter = {execution,
+                       schedule,
+                       {.compiled = -1,
+                        .started = no_actions(arena, devices),
+                        .connected = no_actions(arena, devices * devices),
+                        .prepared = no_actions(arena, execution->plan->segments.count),
+                        .completed = -1},
+                       no_actions(arena, devices)};
+    if (!execution->plan_is_new)
+        return starter.actions;
+    int kernels = execution->backend->kernel_count(execution->session);
+    if (kernels > 0)
+        starter.actions.compiled =
+            add(&starter, (Action){LANE_COMPILE, .pieces = kernels, .run = compile}, -1, -1);
+    add_devices(&starter);
+    add_connections(&starter);
+    add_preparations(&starter);
+    if (execution->plan->bodies.count > 0)
+        add_completion(&starter);
+    return starter.actions;
+}

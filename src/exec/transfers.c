@@ -1,0 +1,159 @@
+// Moves what the plan has made: between devices, to and from the host's memory and the scratch
+// file, and into the sink.
+#include "base/system.h"
+#include "exec/actions.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+// Between devices a piece is one call, which has to be long beside the time that a call takes.
+#define LINK_PIECE_BYTES (32 * MIB)
+
+// Bytes that are on no device.
+typedef struct Store {
+    const Execution *execution;
+    Place place;
+} Store;
+
+static bool is_on_device(Place place) {
+    return place.device >= 0;
+}
+
+int transfer_link(const Execution *execution, const Task *task) {
+    if (task->kind != TASK_TRANSFER)
+        return NO_LINK;
+    Place to = place_of_buffer(execution->plan, task->results);
+    Place from = place_of_buffer(execution->plan, task->operands);
+    return is_on_device(to) && is_on_device(from) && to.device != from.device
+               ? to.device * execution->room->device_count + from.device
+               : NO_LINK;
+}
+
+static int64_t transfer_piece_bytes(const Execution *execution, const Task *task) {
+    return transfer_link(execution, task) != NO_LINK
+               ? LINK_PIECE_BYTES
+               : piece_bytes(task_moved_bytes(execution->plan, task));
+}
+
+int64_t transfer_pieces(const Execution *execution, const Task *task) {
+    return larger(1, divide_up(task_moved_bytes(execution->plan, task),
+                               transfer_piece_bytes(execution, task)));
+}
+
+static Region piece_region(const Execution *execution, const Task *task, const Piece *piece) {
+    int64_t size = transfer_piece_bytes(execution, task);
+    int64_t start = piece->index * size;
+    return region_contiguous(start, smaller(size, task_moved_bytes(execution->plan, task) - start));
+}
+
+Status action_connect(void *context, const Piece *piece, Error *error) {
+    Execution *execution = context;
+    int to = piece->subject / execution->room->device_count;
+    int from = piece->subject % execution->room->device_count;
+    Connection connection = CONNECTION_ABSENT;
+    if (!getenv("LAPIPE_NO_PEER"))
+        TRY(execution->backend->connect(execution->session, to, from, &connection, error));
+    execution->routes[piece->subject] =
+        connection == CONNECTION_SOUND ? ROUTE_DIRECT : ROUTE_STAGED;
+    if (connection == CONNECTION_FAULTY && !execution->notice.chars[0])
+        label_append(&execution->notice,
+                     "a test copy from GPU %d straight to GPU %d arrived damaged, so such copies "
+                     "went through the host",
+                     execution->target->ordinals[from], execution->target->ordinals[to]);
+    return STATUS_OK;
+}
+
+static Status fill_from_store(void *context, int64_t offset, void *bytes, int64_t length,
+                              Error *error) {
+    const Store *store = context;
+    const Execution *execution = store->execution;
+    offset += store->place.offset;
+    if (store->place.device == DEVICE_HOST)
+        memcpy(bytes, execution->host_memory + offset, (size_t)length);
+    else if (!system_read_at(execution->scratch_descriptor, bytes, length, offset))
+        return error_from_errno(error, STATUS_MACHINE, "cannot read the scratch file in %s",
+                                execution->target->scratch_folder);
+    return STATUS_OK;
+}
+
+static Status drain_to_store(void *context, int64_t offset, void *bytes, int64_t length,
+                             Error *error) {
+    const Store *store = context;
+    const Execution *execution = store->execution;
+    offset += store->place.offset;
+    if (store->place.device == DEVICE_HOST)
+        memcpy(execution->host_memory + offset, bytes, (size_t)length);
+    else if (!system_write_at(execution->scratch_descriptor, bytes, length, offset))
+        return error_from_errno(error, STATUS_MACHINE, "cannot write the scratch file in %s",
+                                execution->target->scratch_folder);
+    return STATUS_OK;
+}
+
+Status transfer_to_handler(Execution *execution, Place from, int64_t length, Handler drain,
+                           void *context, Error *error) {
+    if (is_on_device(from))
+        return staging_download(&execution->staging, from, length, drain, context, error);
+    if (from.device == DEVICE_HOST)
+        return drain(context, 0, execution->host_memory + from.offset, length, error);
+    void *bytes = malloc((size_t)length);
+    if (!bytes)
+        return error_out_of_memory(error);
+    Status status = fill_from_store(&(Store){execution, from}, 0, bytes, length, error);
+    if (status == STATUS_OK)
+        status = drain(context, 0, bytes, length, error);
+    free(bytes);
+    return status;
+}
+
+static Status transfer(Execution *execution, const Task *task, Region part, Error *error) {
+    Place to = place_of_buffer(execution->plan, task->results);
+    Place from = place_of_buffer(execution->plan, task->operands);
+    to.offset += part.offset;
+    from.offset += part.offset;
+    if (!is_on_device(to))
+        return transfer_to_handler(execution, from, part.width, drain_to_store,
+                                   &(Store){execution, to}, error);
+    if (!is_on_device(from))
+        return staging_upload(&execution->staging, to.device,
+                              region_contiguous(to.offset, part.width), fill_from_store,
+                              &(Store){execution, from}, error);
+    int link = transfer_link(execution, task);
+    if (link != NO_LINK && execution->routes[link] == ROUTE_STAGED)
+        return staging_relay(&execution->staging, to, from, part.width, error);
+    return execution->backend->copy_directly(execution->session, to, from, part.width, error);
+}
+
+Status action_transfer_piece(void *context, const Piece *piece, Error *error) {
+    Execution *execution = context;
+    const Task *task = &execution->plan->tasks.items[piece->subject];
+    double entered = spell_enter(execution, TASK_TRANSFER);
+    Status status = transfer(execution, task, piece_region(execution, task, piece), error);
+    spell_leave_now(execution, TASK_TRANSFER, entered);
+    return status;
+}
+
+typedef struct Delivery {
+    const Sink *sink;
+    const Task *write;
+    int64_t start;
+} Delivery;
+
+static Status drain_to_sink(void *context, int64_t offset, void *bytes, int64_t length,
+                            Error *error) {
+    const Delivery *delivery = context;
+    return delivery->sink->accept(delivery->sink->context, delivery->write,
+                                  delivery->start + offset, bytes, length, error);
+}
+
+Status action_write_piece(void *context, const Piece *piece, Error *error) {
+    Execution *execution = context;
+    const Task *task = &execution->plan->tasks.items[piece->subject];
+    Region part = piece_region(execution, task, piece);
+    Place from = place_of_view(execution->plan, &task->operands[0].view);
+    from.offset += part.offset;
+    double entered = spell_enter(execution, TASK_WRITE);
+    Status status = transfer_to_handler(execution, from, part.width, drain_to_sink,
+                                        &(Delivery){execution->sink, task, part.offset}, error);
+    spell_leave_now(execution, TASK_WRITE, entered);
+    return status;
+}

@@ -1,0 +1,105 @@
+#include "io/file_box.h"
+
+#include "base/numbers.h"
+#include "base/system.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#define WINDOW_BYTES (256 * KIB)
+
+// The longest runs and gaps that are joined: about what can be moved in the time of a system call.
+// A write moves each gap twice.
+#define READ_JOIN_BYTES (8 * KIB)
+#define WRITE_JOIN_BYTES (2 * KIB)
+
+typedef struct Passage {
+    const FileBox *box;
+    int64_t offset, end;
+    char *target;       // of a read
+    const char *source; // of a write
+} Passage;
+
+// The box's bytes fall into groups of this size, within which no gap is too long.
+static int64_t group_bytes(const Runs *runs, int64_t longest) {
+    int64_t bytes = runs->width;
+    int64_t span = runs->width;
+    for (int axis = 0; axis < runs->rank && runs->width <= longest; axis++) {
+        if (runs->axes[axis].pitch - span > longest)
+            break;
+        span += (runs->axes[axis].count - 1) * runs->axes[axis].pitch;
+        bytes *= runs->axes[axis].count;
+    }
+    return bytes;
+}
+
+static bool move_run_by_run(const Passage *passage) {
+    const FileBox *box = passage->box;
+    for (int64_t offset = passage->offset; offset < passage->end;) {
+        Region run = runs_region(&box->runs, offset, passage->end - offset);
+        int64_t done = offset - passage->offset;
+        int64_t position = box->start + run.offset;
+        if (!(passage->source
+                  ? system_write_at(box->descriptor, passage->source + done, run.width, position)
+                  : system_read_at(box->descriptor, passage->target + done, run.width, position)))
+            return false;
+        offset += run.width;
+    }
+    return true;
+}
+
+// Moves the runs from `*offset` to `stop` that one window holds, and steps over them.
+static bool move_window(const Passage *passage, int64_t *offset, int64_t stop, char *window) {
+    const FileBox *box = passage->box;
+    int64_t first = runs_position(&box->runs, *offset);
+    int64_t span = smaller(WINDOW_BYTES, runs_position(&box->runs, stop - 1) + 1 - first);
+    if (!system_read_at(box->descriptor, window, span, box->start + first))
+        return false;
+    while (*offset < stop) {
+        Region region = runs_region(&box->runs, *offset, stop - *offset);
+        region.offset -= first;
+        int64_t spare = span - region.offset - region.width;
+        if (spare < 0)
+            break;
+        region.height = smaller(region.height, spare / region.pitch + 1);
+        if (passage->source)
+            region_scatter(region, window, passage->source + (*offset - passage->offset));
+        else
+            region_gather(region, window, passage->target + (*offset - passage->offset));
+        *offset += region_bytes(region);
+    }
+    return !passage->source || system_write_at(box->descriptor, window, span, box->start + first);
+}
+
+static bool move(const Passage *passage, int64_t longest) {
+    int64_t group = group_bytes(&passage->box->runs, longest);
+    if (group == passage->box->runs.width)
+        return move_run_by_run(passage);
+    char *window = malloc(WINDOW_BYTES);
+    bool moved = window != NULL;
+    for (int64_t offset = passage->offset; moved && offset < passage->end;)
+        moved = move_window(passage, &offset, smaller(passage->end, round_up(offset + 1, group)),
+                            window);
+    int cause = errno;
+    free(window);
+    errno = cause;
+    return moved;
+}
+
+bool file_box_read(const FileBox *box, int64_t offset, int64_t length, void *bytes) {
+    return move(&(Passage){box, offset, offset + length, .target = bytes}, READ_JOIN_BYTES);
+}
+
+bool file_box_write(const FileBox *box, int64_t offset, int64_t length, const void *bytes) {
+    return move(&(Passage){box, offset, offset + length, .source = bytes}, WRITE_JOIN_BYTES);
+}
+
+bool file_box_rewrites_gaps(const Runs *runs) {
+    return group_bytes(runs, WRITE_JOIN_BYTES) != runs->width;
+}
+
+int64_t file_box_read_effort(const Runs *runs) {
+    if (runs->rank == 0)
+        return 1;
+    return 1 + smaller(runs->axes[0].pitch - runs->width, READ_JOIN_BYTES) / runs->width;
+}
