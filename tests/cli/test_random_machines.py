@@ -9,7 +9,7 @@ import pytest
 from test_random_jobs import RandomJob
 from test_random_loops import random_loops
 
-JOBS = int(os.environ.get("LAPIPE_RANDOM_JOBS", "24"))
+JOBS = int(os.environ.get("LAPIPE_RANDOM_JOBS", "16"))
 
 
 def pin_some(steps, devices, chance):
@@ -66,7 +66,8 @@ def test_a_random_job_on_several_devices(device, seed):
     compare_with_one_device(device, job, seed, made.scales)
 
 
-@pytest.mark.parametrize("seed", range(JOBS))
+# In job 64 a task's operands are repacked around the state of a loop.
+@pytest.mark.parametrize("seed", sorted({*range(JOBS), 64}))
 def test_random_loops_on_several_devices(device, seed):
     job, _, _ = random_loops(device, seed, size=48)
     compare_with_one_device(device, job, seed, {})

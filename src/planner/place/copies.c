@@ -25,12 +25,16 @@ static int next_use(const Copy *copy) {
     return copy->uses_done < copy->uses.count ? copy->uses.items[copy->uses_done] : NEVER;
 }
 
-bool copy_may_leave(const Copy *copy) {
-    return !copy->is_locked && copy->frozen_at == 0 && copy != copy->datum->kept;
+bool copy_is_fixed(const Copy *copy) {
+    return copy->frozen_at > 0 || copy == copy->datum->kept;
+}
+
+static bool may_leave(const Copy *copy) {
+    return !copy->is_locked && !copy_is_fixed(copy);
 }
 
 void copy_drop(Mover *mover, Copy *copy) {
-    if (copy->buffer == NO_BUFFER || copy->frozen_at > 0 || copy == copy->datum->kept)
+    if (copy->buffer == NO_BUFFER || copy_is_fixed(copy))
         return;
     Memory *memory = memory_of(mover, copy->device);
     Copy *moved = memory->residents.items[--memory->residents.count];
@@ -133,6 +137,8 @@ static bool is_only_source(const Copy *copy) {
 }
 
 void copy_evict(Mover *mover, Copy *copy) {
+    if (copy_is_fixed(copy))
+        return;
     if (is_only_source(copy) && copy->datum->anchor)
         add_transfer(mover, copy, copy->datum->anchor);
     else if (is_only_source(copy))
@@ -159,7 +165,7 @@ void memory_make_room(Mover *mover, int device, int64_t bytes) {
         // Evicting a small one costs a transfer and gains next to nothing.
         Copy *victim = NULL;
         LIST_EACH(copy, memory->residents)
-            if (copy_may_leave(*copy) && (*copy)->datum->bytes >= mover->small_bytes / 8 &&
+            if (may_leave(*copy) && (*copy)->datum->bytes >= mover->small_bytes / 8 &&
                 (!victim || next_use(*copy) > next_use(victim)))
                 victim = *copy;
         if (!victim)
@@ -184,7 +190,7 @@ bool copy_allocate(Mover *mover, Copy *copy, bool is_workspace) {
     // A very large one leaves room for others only at an end.
     if (bytes > mover->budget / 3)
         site = site.first ? site : store_find_free(store, bytes, false);
-    site = site.first ? site : store_find_idle(store, bytes, copy_may_leave);
+    site = site.first ? site : store_find_idle(store, bytes, may_leave);
     if (!site.first)
         return false;
     for (const Extent *extent = site.first; extent != site.last->above; extent = extent->above)

@@ -73,12 +73,13 @@ Copy *copy_on(Mover *mover, Datum *datum, int device);
 bool copy_allocate(Mover *mover, Copy *copy, bool is_workspace);
 bool copy_fetch(Mover *mover, Copy *copy);
 
-// Frees its memory, unless it is frozen or a check's. Evicting first sees that another copy is
+// Frees its memory, unless it is fixed. Evicting first sees that another copy is
 // left.
 void copy_drop(Mover *mover, Copy *copy);
 void copy_evict(Mover *mover, Copy *copy);
 
-bool copy_may_leave(const Copy *copy);
+// Whether it is frozen or a check's.
+bool copy_is_fixed(const Copy *copy);
 
 // A valid copy on the host or in the scratch file.
 Copy *copy_spill(Mover *mover, Datum *datum);

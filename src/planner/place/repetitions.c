@@ -76,9 +76,7 @@ static void choose_resident(Mover *mover, const Survey *survey, int device) {
     int64_t fixed = 0;
     int64_t wanted = 0;
     LIST_EACH(copy, mover->devices[device].residents)
-        fixed += (*copy)->frozen_at > 0 || *copy == (*copy)->datum->kept
-                     ? round_up((*copy)->datum->bytes, PRIMITIVE_ALIGNMENT)
-                     : 0;
+        fixed += copy_is_fixed(*copy) ? round_up((*copy)->datum->bytes, PRIMITIVE_ALIGNMENT) : 0;
     LIST_EACH(copy, survey->wanted)
         wanted += (*copy)->device == device ? missing_bytes(*copy) : 0;
     int64_t reserve =
