@@ -1,6 +1,6 @@
 #include "planner/body.h"
 
-const Body *body_current_loop(const Graph *graph) {
+static const Body *current_loop(const Graph *graph) {
     const Body *body = graph->body;
     while (body && !body_repeats(body))
         body = body->written_in;
@@ -18,7 +18,7 @@ Body *body_common(Body *a, Body *b) {
 }
 
 Body *body_open(Graph *graph, bool repeats, int64_t passes) {
-    const Body *outer = body_current_loop(graph);
+    const Body *outer = current_loop(graph);
     Body *body = ARENA_NEW(graph->arena, Body, 1);
     *body = (Body){.origin = graph->origin, .written_in = graph->body, .passes = passes};
     if (repeats)

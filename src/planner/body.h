@@ -19,7 +19,9 @@ typedef struct Body {
     Varies bit;     // a loop's own; 0 for a side of a conditional
     int64_t passes; // the most
     Nodes carries;
+    struct Body *other_side; // for the second side of a conditional, the first
     // Set by pass_nest.
+    bool holds_bodies; // as it is written
     struct Body *parent;
     int depth; // 1 if it has no parent
     int index; // among the graph's bodies
@@ -40,9 +42,6 @@ void body_close(Graph *graph, Body *body);
 
 // Works out what the body's finals vary with, and the level at which it runs.
 void body_summarise(Body *body);
-
-// The innermost loop in which the current expression is written, or NULL.
-const Body *body_current_loop(const Graph *graph);
 
 // The innermost body that holds both, once they are placed; NULL stands for the job.
 Body *body_common(Body *a, Body *b);
@@ -69,6 +68,11 @@ static inline int body_own_carries(const Body *body) {
 
 static inline Node *body_condition(const Body *body) {
     return body->carries.items[CARRY_CONDITION];
+}
+
+// The final of the condition stands for all of a body's, and any other node for itself.
+static inline Node *node_leader(Node *node) {
+    return node->kind == NODE_FINAL ? body_condition(node->owner)->partner : node;
 }
 
 static inline const Value *carry_next(const Node *carry) {

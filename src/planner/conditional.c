@@ -32,6 +32,23 @@ static bool is_free(const Value *value, int checks) {
     return checks == 0 && (kind == NODE_INPUT || kind == NODE_CARRY || kind == NODE_CONSTANT);
 }
 
+// What the value is an update of, or NULL.
+static const Value *updated_base(const Value *value) {
+    const Value *base = NULL;
+    for (const Node *node = value->source->node;
+         value_is_identity(value) && !value->conjugated &&
+         node->destination == DESTINATION_WINDOW && node->operands.count > PROGRAM_BASE;
+         node = value->source->node)
+        base = value = node->operands.items[PROGRAM_BASE];
+    return base;
+}
+
+// If both sides update one array, starting from it lets either do so in place.
+static const Value *common_base(const Value *a, const Value *b) {
+    const Value *bases[] = {updated_base(a), updated_base(b)};
+    return bases[0] && bases[1] && value_equal(bases[0], bases[1]) ? bases[0] : NULL;
+}
+
 // `value` if the side is taken, and otherwise `start`. Either may be NULL.
 static const Value *close_side(Graph *graph, Body *side, const Value *start, const Value *value) {
     const Value *carry = value ? body_add_carry(graph, side, start ? start : value, start) : NULL;
@@ -57,8 +74,10 @@ const Value *conditional_close(Graph *graph, Conditional *conditional, const Val
         return NULL;
     int first = is_free(values[1], checks[1]);
     bool empty = value_is_empty(when_true);
-    const Value *value = empty || is_free(values[first], checks[first]) ? values[first] : NULL;
-    value = close_side(graph, conditional->sides[first], value, value ? NULL : values[first]);
+    bool skips = empty || is_free(values[first], checks[first]);
+    const Value *value = skips ? values[first] : common_base(values[0], values[1]);
+    value = close_side(graph, conditional->sides[first], value, skips ? NULL : values[first]);
+    conditional->sides[!first]->other_side = skips ? NULL : conditional->sides[first];
     value = close_side(graph, conditional->sides[!first], value, empty ? NULL : values[!first]);
     value = value_inherit_column(graph, value_inherit_column(graph, value, when_true), when_false);
     return value_with_weakness(graph, value, type.weak);

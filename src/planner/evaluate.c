@@ -35,6 +35,21 @@ static const Value *evaluate_symbol(Scope *scope, const Expr *expr, const Symbol
     return NULL;
 }
 
+// A comparison with NaN is false, so a loop that has diverged would run to its count, or with the
+// test turned round would seem to have converged.
+static void refuse_nan(Graph *graph, const Value *a, const Value *b) {
+    const Value *offending = build_constant(graph, scalar_bool(false));
+    for (int side = 0; side < 2; side++)
+        if (dtype_is_inexact(value_dtype(side ? b : a)))
+            offending = build_binary(graph, SCALAR_OR, offending,
+                                     build_unary(graph, SCALAR_ISNAN, side ? b : a));
+    Check check = {.status = STATUS_NUMERICAL,
+                   .message = ops_message(graph, "'until' compares NaN"),
+                   .hint = "the iteration has broken down or diverged",
+                   .unit = "element"};
+    build_check_none(graph, offending, check, NULL);
+}
+
 static const Value *evaluate_operator(Scope *scope, const Expr *expr) {
     bool binary = expr->children.count == 2;
     const Value *a = evaluate(scope, expr_child(expr, 0));
@@ -43,6 +58,8 @@ static const Value *evaluate_operator(Scope *scope, const Expr *expr) {
     const Value *value = a && (b || !binary) ? ops_operator(scope->graph, expr->text, a, b) : NULL;
     if (value && expr->bracketed && strcmp(expr->text, "@") == 0)
         value->source->bracketed = true;
+    if (value && scope->is_testing && expr_is_comparison(expr))
+        refuse_nan(scope->graph, a, b);
     return value;
 }
 
@@ -61,6 +78,9 @@ static const Value *evaluate_sides(Scope *scope, const Expr *expr, const Value *
     conditional_otherwise(graph, &conditional);
     const Value *b = evaluate(scope, expr_child(expr, 2));
     if (a && b && shape_equal(&a->shape, &b->shape)) {
+        // With a constant condition the result would have the type of one side alone.
+        graph->needs_fixed_params |= value_follows_params(condition) &&
+                                     (value_dtype(a) != value_dtype(b) || a->weak != b->weak);
         graph->span = expr->focus;
         return conditional_close(graph, &conditional, a, b);
     }
@@ -82,8 +102,6 @@ static const Value *evaluate_conditional(Scope *scope, const Expr *expr) {
         return NULL;
     if (value_constant(condition, &constant))
         return evaluate(scope, expr_child(expr, scalar_is(constant, 0) ? 2 : 0));
-    // A single run would take the type and the weakness of one side alone.
-    scope->graph->needs_fixed_params |= value_follows_params(condition);
     return evaluate_sides(scope, expr, condition);
 }
 
@@ -221,6 +239,8 @@ bool evaluate_integer(Scope *scope, const Expr *expr, const char *what, int64_t 
                       what, dtype_names[constant.dtype], scalar_text(constant).chars);
     if (expr->kind == EXPR_OPERATOR && strcmp(expr->text, "/") == 0)
         diagnostics_hint(scope->graph->diagnostics, "'//' divides integers");
+    else if (constant.dtype == DTYPE_FLOAT64)
+        diagnostics_hint(scope->graph->diagnostics, "astype(x, int64) converts a whole number");
     return false;
 }
 

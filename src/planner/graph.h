@@ -124,9 +124,9 @@ typedef LIST(Node *) Nodes;
 typedef struct GraphCheck {
     Check check;
     const Value *values[CHECK_MAX_VALUES];
-    const Node *subject; // the check runs only if this does; NULL for always
-    struct Body *body;   // and only when this does; NULL for always
-    Varies ahead;        // the loops that make it at the end of one pass, for the next
+    Node *subject;     // the check runs only if this does; NULL for always
+    struct Body *body; // and only when this does; NULL for always
+    Varies ahead;      // the loops that make it at the end of one pass, for the next
 } GraphCheck;
 
 typedef struct GraphOutput {

@@ -62,6 +62,7 @@ void infer_step(Scope *scope, int index) {
     // A loop's steps are inferred more than once.
     LIST_EACH(name, step->names)
         bind(scope, *name, NULL);
+    scope->is_testing = frame->uses[index].is_condition;
     if (frame->uses[index].loop)
         infer_loop(scope, frame->uses[index].loop);
     if (!step->expr)

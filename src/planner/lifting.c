@@ -44,6 +44,8 @@ static void keep_first_failure(Graph *graph, Body *body, GraphCheck *check) {
 
 static void add_pass(Graph *graph, const Body *body, GraphCheck *check, Node *counter, int offset) {
     Check *facts = &check->check;
+    if (facts->loop_count == LOOP_MAX_DEPTH)
+        return;
     const char **loops = ARENA_NEW(graph->arena, const char *, (size_t)facts->loop_count + 1);
     for (int i = 0; i < facts->loop_count; i++)
         loops[i] = facts->loops[i];
@@ -54,11 +56,9 @@ static void add_pass(Graph *graph, const Body *body, GraphCheck *check, Node *co
                      build_integer(graph, offset + ((check->ahead & body->bit) != 0)));
 }
 
-static bool varies_in(const GraphCheck *check, const Body *loop) {
-    Varies varies = 0;
-    for (int i = 0; i < check->check.value_count; i++)
-        varies |= check->values[i]->source->node->varies;
-    return varies & loop->bit;
+// Lifting other checks may yet tie an inner body to the loop, and with it this verdict.
+static bool is_invariant(const Value *verdict, const Body *loop) {
+    return !loop->holds_bodies && !(verdict->source->node->varies & loop->bit);
 }
 
 static void lift_from_loop(Graph *graph, Body *body, GraphCheck *check) {
@@ -66,7 +66,7 @@ static void lift_from_loop(Graph *graph, Body *body, GraphCheck *check) {
     Node *counter = body->carries.items[CARRY_PASS];
     const Value *verdict = check->values[0];
     bool stops = check_can_stop(&check->check);
-    if (!varies_in(check, body)) {
+    if (is_invariant(verdict, body)) {
         // It is decided before the loop, and counts only if there is to be a pass.
         const Value **enters = &condition->operands.items[0];
         check->values[0] = build_where(graph, *enters, verdict, passing_verdict(graph, check));
@@ -85,40 +85,84 @@ static void lift_from_loop(Graph *graph, Body *body, GraphCheck *check) {
     }
 }
 
-// A step that only one side of a conditional needs has moved there, and its checks follow it.
-static Body *innermost_body(const GraphCheck *check) {
-    const Node *subject = check->subject;
-    Body *placed = !subject                      ? NULL
-                   : subject->kind == NODE_FINAL ? subject->owner->parent
-                                                 : subject->body;
-    bool sunk = placed && !body_repeats(placed) && !body_is_within(check->body, placed);
-    return sunk ? placed : check->body;
+typedef struct Lifter {
+    Graph *graph;
+    const Demand *demands;
+    LIST(GraphCheck) lifted;
+} Lifter;
+
+// The innermost side of a conditional that holds `body` but not the check as it was written.
+static Body *find_guard(const GraphCheck *check, Body *body) {
+    for (; body && !body_is_within(check->body, body); body = body->parent)
+        if (!body_repeats(body))
+            return body;
+    return NULL;
 }
 
-static void lift(Graph *graph, GraphCheck *check) {
-    for (Body *body = innermost_body(check); body; body = innermost_body(check)) {
-        graph->origin = check->values[0]->source->node->origin;
-        if (body_repeats(body))
-            lift_from_loop(graph, body, check);
-        else
-            keep_last(graph, body, check);
-        Node *leader = body_condition(body)->partner;
-        Varies before = leader->varies;
-        body_summarise(body);
-        // The check may tie the body to an outer loop, and with it all that uses the body.
-        if (leader->varies != before)
-            graph_sort(graph);
-        check->subject = leader;
-        check->body = body == check->body ? body->written_in : check->body;
+static void lift_once(Graph *graph, GraphCheck *check, Body *body) {
+    graph->origin = check->values[0]->source->node->origin;
+    if (body_repeats(body))
+        lift_from_loop(graph, body, check);
+    else
+        keep_last(graph, body, check);
+    check->subject = body_condition(body)->partner;
+}
+
+static bool is_guarded(const GraphCheck *check, const Demand *demand) {
+    bool guarded = demand->count > 0;
+    for (int i = 0; i < demand->count; i++)
+        guarded &= find_guard(check, demand->bodies[i]) != NULL;
+    return guarded;
+}
+
+static void lift(Lifter *lifter, GraphCheck check, bool may_fork);
+
+// A step that only sides of conditionals need fails only if one is taken, so each gets the check.
+static void lift_through_guards(Lifter *lifter, GraphCheck check, const Demand *demand,
+                                bool may_fork) {
+    for (int i = 0; i < demand->count; i++) {
+        GraphCheck copy = check;
+        Body *body = find_guard(&copy, demand->bodies[i]);
+        do {
+            lift_once(lifter->graph, &copy, body);
+            body = body->parent;
+        } while (body && body_repeats(body) && !body_is_within(copy.body, body));
+        lift(lifter, copy, may_fork && demand->count == 1);
     }
-    check->subject = NULL;
-    for (int i = 0; i < check->check.value_count; i++)
-        if (node_is_carried(check->values[i]->source->node))
-            check->values[i] = graph_add_opaque(graph, check->values[i]);
+}
+
+// It forks once at most, which bounds the number of copies.
+static void lift(Lifter *lifter, GraphCheck check, bool may_fork) {
+    for (;;) {
+        Demand demand =
+            check.subject ? lifter->demands[node_leader(check.subject)->id] : (Demand){0};
+        if (!may_fork && demand.count > 1)
+            demand = (Demand){{demand.common}, 1, demand.common};
+        if (is_guarded(&check, &demand)) {
+            lift_through_guards(lifter, check, &demand, may_fork);
+            return;
+        }
+        if (!check.body)
+            break;
+        lift_once(lifter->graph, &check, check.body);
+        check.body = check.body->written_in;
+    }
+    check.subject = NULL;
+    for (int i = 0; i < check.check.value_count; i++)
+        if (node_is_carried(check.values[i]->source->node))
+            check.values[i] = graph_add_opaque(lifter->graph, check.values[i]);
+    LIST_PUSH(lifter->graph->arena, lifter->lifted, check);
 }
 
 void lifting_raise_checks(Graph *graph) {
+    Lifter lifter = {graph, demand_find(graph)};
     graph->level = 0;
+    LIST_EACH(body, graph->bodies)
+        if ((*body)->written_in)
+            (*body)->written_in->holds_bodies = true;
     LIST_EACH(check, graph->checks)
-        lift(graph, check);
+        lift(&lifter, *check, true);
+    graph->checks.count = 0;
+    LIST_EACH(check, lifter.lifted)
+        LIST_PUSH(graph->arena, graph->checks, *check);
 }

@@ -7,7 +7,7 @@
 #include "planner/body.h"
 #include "planner/ops/conversion.h"
 #include "planner/ops/picks.h"
-#include "planner/until.h"
+#include "planner/scope.h"
 
 #include <inttypes.h>
 
@@ -41,6 +41,7 @@ typedef struct Looper {
 // For what the loop builds between the job's expressions.
 static void resume(Looper *looper) {
     Graph *graph = looper->graph;
+    looper->scope->is_testing = false;
     graph->origin = looper->inner_origin;
     graph->span = looper->span;
     looper->level = (int)larger(looper->level, graph->level);
@@ -152,9 +153,21 @@ static void infer_steps(Looper *looper, Which which) {
 }
 
 static const Value *test(Looper *looper) {
+    const Expr *until = looper->loop->until;
     resume(looper);
-    return looper->loop->until ? until_evaluate(looper->scope, looper->loop->until)
-                               : build_flag(looper->graph, false);
+    if (!until)
+        return build_flag(looper->graph, false);
+    looper->scope->is_testing = true;
+    const Value *done = evaluate(looper->scope, until);
+    resume(looper);
+    if (!done || (done->shape.rank == 0 && value_dtype(done) == DTYPE_BOOL))
+        return done;
+    diagnostics_error(looper->graph->diagnostics, until->span,
+                      "'until' must be one bool, not %s of shape %s",
+                      dtype_names[value_dtype(done)], shape_text(&done->shape).chars);
+    diagnostics_hint(looper->graph->diagnostics,
+                     "compare scalars, as in norm(r) < 1e-6, or use all()");
+    return NULL;
 }
 
 static bool collect_row(Looper *looper, int index) {
@@ -260,6 +273,8 @@ static void carry_if_varying(Looper *looper, int step, Symbol *symbol) {
     if (!value || !(value->source->node->varies & looper->body->bit))
         return;
     looper->step_varies[step] = true;
+    looper->frame->uses[step].is_condition |=
+        symbol->kind == SYMBOL_STEP && value_dtype(value) == DTYPE_BOOL;
     Carried carried = {
         .symbol = symbol, .given = value, .level = symbol->level, .type = type_of(value)};
     LIST_PUSH(looper->graph->arena, looper->carried, carried);

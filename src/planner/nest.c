@@ -6,6 +6,9 @@
 // Up to this many elements, a reduction costs less than the branch that would avoid it.
 enum { CHEAP_REDUCTION = 4096 };
 
+// From this many elements on, a copy of a carry costs more than a task does.
+enum { LARGE_CARRY = 16384 };
+
 static bool is_cheap(const Node *node) {
     if (node->kind == NODE_REDUCE)
         return shape_count(&node->operands.items[0]->shape) <= CHEAP_REDUCTION;
@@ -47,13 +50,21 @@ static void dissolve_cheap_sides(Graph *graph) {
             dissolve(graph, *body);
 }
 
+static const Value *start_of(const Node *carry) {
+    return carry->operands.count > 0 ? carry->operands.items[0] : NULL;
+}
+
 // Within a side its carry is its start, and what reads it by that name may update it in place.
 static void read_through_carries(Graph *graph, Node *node) {
     if (!node->body || body_repeats(node->body) || node->kind == NODE_FINAL)
         return;
     for (int i = body_own_carries(node->body); i < node->body->carries.count; i++) {
         Node *carry = node->body->carries.items[i];
-        const Value *start = carry->operands.count > 0 ? carry->operands.items[0] : NULL;
+        const Value *start = start_of(carry);
+        // When this side runs the other has not, so that one's final is still its start.
+        if (start && start->source->node->kind == NODE_FINAL &&
+            start->source->node->owner == node->body->other_side && value_is_identity(start))
+            start = start_of(start->source->node->partner);
         if (!start || start->conjugated || !value_is_identity(start) ||
             start->source->node->kind == NODE_CONSTANT)
             continue;
@@ -83,6 +94,14 @@ static void isolate(Graph *graph, Node *node) {
     (*value)->source->node->level = body_condition(node->owner)->partner->level;
 }
 
+// Fused into a later user, it would keep the whole of the old state from being updated in place.
+static bool picks_from_large_carry(const Node *node) {
+    const Result *source = node->kind == NODE_GATHER ? node->operands.items[0]->source : NULL;
+    return source && source->node->kind == NODE_CARRY &&
+           shape_count(&source->shape) >=
+               larger(LARGE_CARRY, 8 * shape_count(&node->results[0].shape));
+}
+
 // What is in a body, or starts one, runs whenever that body does.
 static void settle_level(Node *node) {
     const Body *body = node->kind == NODE_CARRY ? node->owner : node->body;
@@ -95,7 +114,7 @@ static void settle_level(Node *node) {
 static Status replace(Planning *planning, Error *error) {
     TRY(pass_prune(planning, error));
     graph_sort(planning->graph);
-    placing_assign_bodies(planning->graph, true);
+    placing_assign_bodies(planning->graph);
     return STATUS_OK;
 }
 
@@ -104,7 +123,6 @@ Status pass_nest(Planning *planning, Error *error) {
     if (graph->bodies.count == 0 && graph->level_count == 1)
         return STATUS_OK;
     graph_sort(graph);
-    placing_assign_bodies(graph, false);
     lifting_raise_checks(graph);
     TRY(replace(planning, error));
     dissolve_cheap_sides(graph);
@@ -112,6 +130,7 @@ Status pass_nest(Planning *planning, Error *error) {
     for (int i = 0, count = graph->nodes.count; i < count; i++) {
         Node *node = graph->nodes.items[i];
         read_through_carries(graph, node);
+        node->stands_alone |= picks_from_large_carry(node);
         if (node_is_carried(node) && node->operands.count > 0)
             isolate(graph, node);
     }

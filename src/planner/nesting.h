@@ -3,13 +3,31 @@
 
 #include "planner/body.h"
 
-// placing.c: sets each node's body and each body's parent, from the uses. The graph is sorted.
-// Checks that have a subject count as uses only if `with_checks`.
-void placing_assign_bodies(Graph *graph, bool with_checks);
+enum { DEMAND_MAX_BODIES = 16 };
+
+// Where a node is needed: in these bodies, none of which holds another. NULL is the job.
+typedef struct Demand {
+    Body *bodies[DEMAND_MAX_BODIES];
+    int count;
+    Body *common; // the innermost that holds them all
+} Demand;
+
+// All of these take a sorted graph.
+
+// demand.c: by node, with a body's under its leader. Each body's parent becomes what its users have
+// in common. Checks that have a subject do not count as users.
+const Demand *demand_find(Graph *graph);
 
 // lifting.c: carries the verdict of every check out of the bodies, to where the host can read it.
-// The nodes have been placed.
 void lifting_raise_checks(Graph *graph);
+
+// placing.c: sets each node's body and each body's parent.
+void placing_assign_bodies(Graph *graph);
+
+static inline void body_set_parent(Body *body, Body *parent) {
+    body->parent = parent;
+    body->depth = body_depth(parent) + 1;
+}
 
 // Whether `inner` is `outer` or lies in it. NULL, for the job, holds them all.
 static inline bool body_is_within(const Body *inner, const Body *outer) {

@@ -8,9 +8,8 @@ typedef struct Placer {
     bool *is_used;
 } Placer;
 
-static void note_use(Placer *placer, const Node *node, Body *body) {
-    // A body is placed as a whole, by way of the final of its condition.
-    int id = node->kind == NODE_FINAL ? body_condition(node->owner)->partner->id : node->id;
+static void note_use(Placer *placer, Node *node, Body *body) {
+    int id = node_leader(node)->id;
     placer->wanted_in[id] = placer->is_used[id] ? body_common(placer->wanted_in[id], body) : body;
     placer->is_used[id] = true;
 }
@@ -32,38 +31,28 @@ static Body *hoist(const Node *node, Body *wanted) {
     return best;
 }
 
-// Gives whether anything uses the body.
-static bool place_body(Placer *placer, Body *body) {
-    const Node *leader = body_condition(body)->partner;
-    body->parent = hoist(leader, placer->wanted_in[leader->id]);
-    body->depth = body_depth(body->parent) + 1;
-    return placer->is_used[leader->id];
-}
-
 static void place(Placer *placer, Node *node) {
-    bool used = placer->is_used[node->id];
     if (node->kind == NODE_FINAL) {
-        used = place_body(placer, node->owner);
+        const Node *leader = node_leader(node);
+        body_set_parent(node->owner, hoist(leader, placer->wanted_in[leader->id]));
         node->body = node->owner;
     } else if (node->kind == NODE_CARRY) {
         node->body = node->owner->parent;
     } else {
         node->body = node->kind == NODE_INPUT ? NULL : hoist(node, placer->wanted_in[node->id]);
     }
-    if (!used)
-        return;
     note_uses(placer, &node->operands, node->body);
     note_uses(placer, &node->origin->after,
               node->kind == NODE_FINAL ? node->owner->parent : node->body);
 }
 
-void placing_assign_bodies(Graph *graph, bool with_checks) {
+void placing_assign_bodies(Graph *graph) {
     size_t count = (size_t)graph->nodes_made;
     Placer placer = {ARENA_NEW(graph->arena, Body *, count), ARENA_NEW(graph->arena, bool, count)};
     LIST_EACH(output, graph->outputs)
         note_use(&placer, output->value->source->node, NULL);
     LIST_EACH(check, graph->checks)
-        for (int i = 0; (with_checks || !check->subject) && i < check->check.value_count; i++)
+        for (int i = 0; i < check->check.value_count; i++)
             note_use(&placer, check->values[i]->source->node, NULL);
     for (int i = graph->nodes.count - 1; i >= 0; i--)
         place(&placer, graph->nodes.items[i]);

@@ -52,8 +52,12 @@ static void report_unknown_name(Scope *scope, Name name) {
     if (diagnostics_error_count(diagnostics) > MAX_SUGGESTIONS)
         return;
     const char *nearest = nearest_name(scope, name.text);
+    const char *dot = strchr(name.text, '.');
     const char *loop = scope->expansion ? NULL : loop_with_member(scope, name.text);
-    if (loop)
+    if (dot)
+        diagnostics_hint(diagnostics, "'after' names a whole loop: %.*s", (int)(dot - name.text),
+                         name.text);
+    else if (loop)
         diagnostics_hint(diagnostics,
                          "after the loop it is %s.%s; 'start' and 'count' cannot use it", loop,
                          name.text);

@@ -33,7 +33,8 @@ typedef LIST(Symbol *) Symbols;
 
 typedef struct StepUse {
     bool is_needed;
-    bool is_tested; // `until` needs it
+    bool is_tested;    // `until` needs it
+    bool is_condition; // and it is bools that change from pass to pass
     struct Frame *loop;
 } StepUse;
 
@@ -57,6 +58,7 @@ typedef struct Scope {
     const Job *job;
     Frame top, *frame;
     bool is_sketching; // only types and shapes are wanted of the loops that are met
+    bool is_testing;   // what is being evaluated decides whether a loop ends
     // For inlining.c.
     Table functions;             // the job's own, by name
     Table expansions;            // by the address of the call

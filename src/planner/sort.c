@@ -10,14 +10,9 @@ typedef struct Sorter {
     Nodes stack, sorted;
 } Sorter;
 
-// The final of the condition stands for all of a body's.
-static Node *leader(Node *node) {
-    return node->kind == NODE_FINAL ? body_condition(node->owner)->partner : node;
-}
-
 static void push(Sorter *sorter, const Values *values) {
     for (int i = values->count - 1; i >= 0; i--)
-        LIST_PUSH(sorter->graph->arena, sorter->stack, leader(values->items[i]->source->node));
+        LIST_PUSH(sorter->graph->arena, sorter->stack, node_leader(values->items[i]->source->node));
 }
 
 static void push_needs(Sorter *sorter, const Node *node) {
@@ -54,7 +49,7 @@ static void list(Sorter *sorter, Node *node) {
 void graph_sort(Graph *graph) {
     Sorter sorter = {graph, ARENA_NEW(graph->arena, Progress, (size_t)graph->nodes_made)};
     LIST_EACH(root, graph->nodes) {
-        LIST_PUSH(graph->arena, sorter.stack, leader(*root));
+        LIST_PUSH(graph->arena, sorter.stack, node_leader(*root));
         while (sorter.stack.count > 0) {
             Node *node = sorter.stack.items[sorter.stack.count - 1];
             Progress *progress = &sorter.progress[node->id];

@@ -37,8 +37,10 @@ void findings_add(Findings *findings, const Diagnostics *found, const char *kind
     LIST_EACH(diagnostic, found->list) {
         const char *key = arena_format(found->arena, "%d %d %d %s", diagnostic->severity,
                                        diagnostic->span.offset, diagnostic->span.length,
-                                       kind ? kind : words_of(found->arena, diagnostic->message));
-        Finding *finding = findings->points->are_named ? table_get(&findings->by_kind, key) : NULL;
+                                       !findings->points->are_named ? diagnostic->message
+                                       : kind                       ? kind
+                                              : words_of(found->arena, diagnostic->message));
+        Finding *finding = table_get(&findings->by_kind, key);
         finding = finding ? finding : add_new(findings, diagnostic, key);
         if (finding->latest == point)
             continue;

@@ -37,6 +37,41 @@ def test_a_step_that_is_needed_anyway_fails_whichever_side_is_taken(device):
     assert "step 'p'" in device.run(job, status=4).stderr
 
 
+SOLVED = {"d": "solve(S, b)"}
+ACCEPTING = {
+    "count": 3,
+    "index": "k",
+    "start": {"x": "b", "y": 0.0},
+    "next": {"x": "d if k > n else x", "y": "norm(d) if k > n else y"},
+}
+
+
+@pytest.mark.parametrize(("n", "status"), [(5, 0), (1, 4)])
+@pytest.mark.parametrize(
+    "steps",
+    [
+        {**SOLVED, "p": "d if n < 2 else b", "x": "p + (norm(d) if n < 2 else 0.0)"},
+        {**SOLVED, "it": {"loop": ACCEPTING}, "x": "it.x + it.y"},
+        {"it": {"loop": {**ACCEPTING, "steps": SOLVED}}, "x": "it.x + it.y"},
+        {"it": {"loop": {**ACCEPTING, "steps": {"d": "solve(S, x)"}}}, "x": "it.x + it.y"},
+    ],
+)
+def test_a_step_behind_several_guards_or_hoisted_fails_only_if_one_lets_it(
+    device, steps, n, status
+):
+    job = device.formulas(steps, S=SINGULAR, b=RIGHT, n=n)
+    job["output"]["save"] = ["x"]
+    assert device.run(job, status=status).stderr.count("is singular") == (status == 4)
+
+
+def test_a_swept_condition_guards_a_step_and_needs_one_plan(device):
+    job = device.formulas({**SOLVED, "x": "d if u < 0 else u * b"}, S=SINGULAR, b=RIGHT)
+    job = {**job, "sweep": {"u": [1.0, 2.0]}, "output": {"file": "out.h5", "save": ["x"]}}
+    assert device.plan(job)["sweep"]["plans"] == 1
+    device.run(job)
+    assert_array_equal(device.results()["x"], [RIGHT, 2 * RIGHT])
+
+
 def test_an_elementwise_choice_needs_no_branch_and_guards_its_index(device):
     job = device.formulas({"x": "b[i] if i < 2 else -1"}, b=RIGHT, i=7)
     assert device.plan(job)["bodies"] == []

@@ -125,7 +125,16 @@ def test_not_converging_is_a_failed_assertion(device):
 
 
 @pytest.mark.parametrize(
-    "until", ["gap < 0", "~(gap >= 0)", "small", "all(gap * ones(3) < 0)", "below(gap, 0)"]
+    "until",
+    [
+        "gap < 0",
+        "~(gap >= 0)",
+        "small",
+        "all(gap * ones(3) < 0)",
+        "below(gap, 0)",
+        "mean(gap * ones(3) >= 0) < 0.1",
+        "~any(stack([gap >= 0, gap > 1]))",
+    ],
 )
 def test_nan_in_until_fails_and_names_the_pass(device, until):
     loop = {
@@ -140,6 +149,18 @@ def test_nan_in_until_fails_and_names_the_pass(device, until):
     assert "'until' compares NaN" in done.stderr
     assert "in pass 3 (from 0) of 'it'" in done.stderr
     assert not list(device.folder.glob("out.h5*"))
+
+
+def test_nan_that_until_does_not_compare_is_ordinary(device):
+    loop = {
+        "count": 20,
+        "index": "k",
+        "start": {"accepted": 0},
+        "next": {"accepted": "accepted + (sqrt(k - 3.0) >= 0)"},
+        "until": "accepted >= n",
+    }
+    found = run_loop(device, loop, ["iterations"], {"n": "sum(y > 0)"}, y=[1, np.nan, 1])
+    assert found["iterations"] == 5
 
 
 def test_a_failed_factorisation_stops_the_loop_and_names_the_pass(device):
@@ -267,6 +288,7 @@ def test_a_weak_start_takes_the_type_that_next_gives_it(lapipe, start, change, d
         "V.at[j, j + 1].set(w[0])",
         "V.at[2 * j : 2 * j + 2].set(w)",
         "V.at[j].set(w) if j % 2 == 0 else V",
+        "V.at[j].set(w) if j % 2 == 0 else V.at[j].add(-w)",
     ],
 )
 def test_a_part_of_the_state_is_updated_in_place(device, update):
@@ -276,7 +298,7 @@ def test_a_part_of_the_state_is_updated_in_place(device, update):
         "index": "j",
         "start": {"V": "A", "s": 0},
         "steps": {"w": "V[j + 1] * 2"},
-        "next": {"V": update, "s": "s + V[j, 0]"},
+        "next": {"V": update, "s": "s + sum(V[j] - next.V[j + 2] * 0)"},
     }
     job = loop_job(device, loop, ["V", "s"], A=start)
     plan = device.plan(job)
@@ -304,10 +326,10 @@ def test_a_part_of_the_state_is_updated_in_place(device, update):
 
     state, total = start.view(Array), 0
     for j in range(4):
-        total += state[j, 0]
+        total += float(state[j].sum())
         state = eval(update, {"V": state, "j": j, "w": state[j + 1] * 2})
     assert_array_equal(device.results()["it/V"], state)
-    assert device.results()["it/s"] == total
+    assert_allclose(device.results()["it/s"], total, rtol=1e-12)
 
 
 def test_nothing_grows_with_the_count(device):
@@ -402,6 +424,12 @@ def test_a_seed_that_never_changes_gets_a_warning(lapipe, seed, warned):
     assert done.stderr.count("the same in every pass") == warned
     rows = lapipe.results()["it/u"]
     assert (rows[0] == rows[2]).all() == warned
+
+
+def test_a_seed_must_change_with_the_outer_loop_too(lapipe):
+    inner = {"count": 2, "index": "j", "collect": {"u": "rand(2, seed=(1, j))"}}
+    loop = {"count": 3, "steps": {"inner": {"loop": inner}}, "collect": {"u": "inner.u"}}
+    assert "the same in every pass of 'it'," in lapipe.check(loop_job(lapipe, loop, ["u"])).stderr
 
 
 ENDLESS = {"count": 10**15, "start": {"x": 0.5}, "next": {"x": "cos(x)"}}

@@ -117,7 +117,7 @@ def run_loop(loop, outer):
     return types.SimpleNamespace(**state, iterations=number, rows=rows)
 
 
-# In job 641 a check passes through a loop of no passes on its way out.
+# In job 641 a check alone ties an inner loop to the outer one.
 @pytest.mark.parametrize("seed", sorted({*range(JOBS), 641}))
 def test_a_random_job_with_loops(device, seed):
     numbers = np.random.default_rng(seed)

@@ -27,11 +27,16 @@ static bool read_seed(const Call *call, const Value **parts) {
 
 static void warn_if_repeated(const Call *call, const Value *const *parts) {
     Diagnostics *diagnostics = call->graph->diagnostics;
-    const Body *loop = body_current_loop(call->graph);
-    if (!loop || ((parts[0]->source->node->varies | parts[1]->source->node->varies) & loop->bit))
+    Varies varies = parts[0]->source->node->varies | parts[1]->source->node->varies;
+    const Body *loop = call->graph->body;
+    while (loop && (loop->bit & varies) == loop->bit)
+        loop = loop->written_in;
+    if (!loop)
         return;
-    diagnostics_warning(diagnostics, call_argument(call, "seed")->span,
-                        "this seed is the same in every pass, and so are the random numbers");
+    diagnostics_warning(
+        diagnostics, call_argument(call, "seed")->span,
+        "this seed is the same in every pass of '%s', and so are the random numbers",
+        loop->origin->step);
     diagnostics_hint(diagnostics, "give the loop 'index: k' and write seed=(1, k), or draw them "
                                   "in a step outside the loop");
 }
