@@ -1,5 +1,6 @@
 // An input as a value: its order, its declared shape, type and structure, and the checks of those.
 #include "planner/ops/ops.h"
+#include "planner/rewrite/meaning.h"
 #include "planner/scope.h"
 
 // How far from symmetric, in epsilons of the largest element, rounding may leave a matrix.
@@ -104,6 +105,12 @@ static const Value *misplaced(Graph *graph, const Value *matrix, Structure struc
                         build_binary(graph, SCALAR_NOT_EQUAL, matrix, zero));
 }
 
+static const Traits declared_traits[STRUCTURE_NONE] = {
+    [STRUCTURE_SYMMETRIC] = TRAIT_HERMITIAN, [STRUCTURE_SPD] = TRAIT_HERMITIAN | TRAIT_DEFINITE,
+    [STRUCTURE_LOWER] = TRAIT_LOWER,         [STRUCTURE_UPPER] = TRAIT_UPPER,
+    [STRUCTURE_DIAGONAL] = TRAIT_DIAGONAL,
+};
+
 static bool check_structure(Graph *graph, const Input *input, const Value *stored) {
     if (input->structure == STRUCTURE_NONE)
         return true;
@@ -118,6 +125,7 @@ static bool check_structure(Graph *graph, const Input *input, const Value *store
                arena_format(graph->arena, "is declared %s, but %s", name,
                             symmetric ? "is not symmetric" : "is not zero elsewhere"),
                stored);
+    meaning_declare(graph, stored, declared_traits[input->structure]);
     return true;
 }
 

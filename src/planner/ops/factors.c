@@ -195,6 +195,15 @@ const Value *ops_check_triangle(const Call *call, const Value *matrix, bool uppe
     return check_pivots(call, &pivots);
 }
 
+const Value *ops_check_diagonal(const Call *call, const Value *diagonal, const Value *subject) {
+    Graph *graph = call->graph;
+    Pivots pivots = {.finite = members_finite(graph, value_append_axes(graph, diagonal, 1), NULL),
+                     .magnitudes = build_unary(graph, SCALAR_ABS, diagonal),
+                     .fault = PIVOT_ZERO,
+                     .subject = subject};
+    return check_pivots(call, &pivots);
+}
+
 const Value *ops_check_unit_triangle(const Call *call, const Value *matrix, bool upper,
                                      const Value *subject) {
     Graph *graph = call->graph;
@@ -282,7 +291,5 @@ const Value *ops_solve_lu(Graph *graph, const Factors *factors, const Value *rig
 
 const Value *ops_identity(Graph *graph, int64_t size) {
     Shape shape = shape_matrix(size, size);
-    const Value *diagonal = build_binary(graph, SCALAR_EQUAL, build_diagonal_numbers(graph, &shape),
-                                         build_integer(graph, 0));
-    return build_cast(graph, diagonal, (Type){DTYPE_FLOAT64, true});
+    return build_cast(graph, ops_diagonal_mask(graph, &shape, 0), (Type){DTYPE_FLOAT64, true});
 }

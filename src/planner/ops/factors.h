@@ -26,6 +26,9 @@ Factors ops_factor_cholesky(const Call *call, const Value *matrix);
 const Value *ops_check_triangle(const Call *call, const Value *matrix, bool upper,
                                 const Value *subject);
 
+// The same for a diagonal matrix, given as its diagonal.
+const Value *ops_check_diagonal(const Call *call, const Value *diagonal, const Value *subject);
+
 // The same for a matrix whose diagonal counts as ones and is not read.
 const Value *ops_check_unit_triangle(const Call *call, const Value *matrix, bool upper,
                                      const Value *subject);

@@ -56,6 +56,9 @@ const Value *ops_elementwise(Graph *graph, const char *name, ScalarOp op,
 
 const Value *ops_matmul(Graph *graph, const Value *a, const Value *b);
 
+// For matrices of one type whose shapes are known to fit.
+const Value *ops_multiply_matrices(Graph *graph, const Value *a, const Value *b);
+
 // shapes.c
 
 // In row-major order; the counts of elements are equal.
@@ -76,3 +79,6 @@ const Value *ops_argsort(Graph *graph, const Value *value, bool descending);
 
 // True on and above diagonal `k` of the last two axes, or on and below it.
 const Value *ops_triangle_mask(Graph *graph, const Shape *shape, bool upper, int64_t k);
+
+// True on diagonal `k` of the last two axes.
+const Value *ops_diagonal_mask(Graph *graph, const Shape *shape, int64_t k);

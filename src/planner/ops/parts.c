@@ -1,13 +1,25 @@
 // Diagonals and triangles of matrices.
 #include "base/numbers.h"
 #include "planner/ops/ops.h"
+#include "planner/rewrite/meaning.h"
 
 #include <stdlib.h>
 
 const Value *ops_triangle_mask(Graph *graph, const Shape *shape, bool upper, int64_t k) {
     const Value *numbers = build_diagonal_numbers(graph, shape);
     const Value *edge = build_integer(graph, k);
-    return build_binary(graph, SCALAR_LESS_EQUAL, upper ? edge : numbers, upper ? numbers : edge);
+    const Value *mask =
+        build_binary(graph, SCALAR_LESS_EQUAL, upper ? edge : numbers, upper ? numbers : edge);
+    if (upper ? k >= 0 : k <= 0)
+        meaning_declare(graph, mask, upper ? TRAIT_UPPER : TRAIT_LOWER);
+    return mask;
+}
+
+const Value *ops_diagonal_mask(Graph *graph, const Shape *shape, int64_t k) {
+    const Value *mask = build_binary(graph, SCALAR_EQUAL, build_diagonal_numbers(graph, shape),
+                                     build_integer(graph, k));
+    meaning_declare(graph, mask, k == 0 ? TRAIT_IDENTITY : k < 0 ? TRAIT_LOWER : TRAIT_UPPER);
+    return mask;
 }
 
 // Selects rather than multiplies, so that a NaN outside the mask does not show.
@@ -62,9 +74,8 @@ static const Value *spread_on_diagonal(Graph *graph, const Value *vector, int64_
                               build_binary(graph, SCALAR_MINIMUM, build_positions(graph, &shape, 1),
                                            build_integer(graph, length - 1)),
                               0);
-    const Value *mask = build_binary(graph, SCALAR_EQUAL, build_diagonal_numbers(graph, &shape),
-                                     build_integer(graph, k));
-    return zero_outside(graph, mask, value_append_axes(graph, vector, k > 0));
+    return zero_outside(graph, ops_diagonal_mask(graph, &shape, k),
+                        value_append_axes(graph, vector, k > 0));
 }
 
 static const Value *build_diag(Call *call) {

@@ -5,10 +5,16 @@
 
 #include <inttypes.h>
 
-static const Value *multiply(Graph *graph, const Value *a, const Value *b, const Shape *batch) {
-    Shape shape = shape_join(*batch, shape_matrix(shape_rows(&a->shape), shape_columns(&b->shape)));
-    if (!ops_check_size(graph, &shape))
-        return NULL;
+static Shape product_shape(const Value *a, const Value *b) {
+    Shape batch = shape_leading(&a->shape, 2);
+    Shape other = shape_leading(&b->shape, 2);
+    shape_broadcast(&batch, &other, &batch);
+    return shape_join(batch, shape_matrix(shape_rows(&a->shape), shape_columns(&b->shape)));
+}
+
+const Value *ops_multiply_matrices(Graph *graph, const Value *a, const Value *b) {
+    Shape shape = product_shape(a, b);
+    Shape batch = shape_leading(&shape, 2);
     // A row times a column is a sum, which fuses with what made its operands.
     if (shape_rows(&shape) == 1 && shape_columns(&shape) == 1) {
         const Value *terms = build_binary(graph, SCALAR_MULTIPLY, a, value_transpose(graph, b));
@@ -17,8 +23,8 @@ static const Value *multiply(Graph *graph, const Value *a, const Value *b, const
     }
     return build_primitive(graph, &(PrimitiveCall){
                                       .primitive = PRIMITIVE_GEMM,
-                                      .operands = {value_broadcast_batch(graph, a, batch),
-                                                   value_broadcast_batch(graph, b, batch)},
+                                      .operands = {value_broadcast_batch(graph, a, &batch),
+                                                   value_broadcast_batch(graph, b, &batch)},
                                       .specs = {{value_dtype(a), shape}},
                                       .result_count = 1,
                                   });
@@ -77,14 +83,17 @@ const Value *ops_matmul(Graph *graph, const Value *a, const Value *b) {
     if (lefts && rights && lefts->count == rights->count)
         return multiply_listed(graph, lefts, rights, type);
     Shape batch;
-    const Value *product = ops_broadcast_batches(graph, "'@'", left, right, &batch)
-                               ? multiply(graph, left, right, &batch)
-                               : NULL;
-    if (product && a->shape.rank == 1)
+    if (!ops_broadcast_batches(graph, "'@'", left, right, &batch))
+        return NULL;
+    Shape shape = product_shape(left, right);
+    if (!ops_check_size(graph, &shape))
+        return NULL;
+    const Value *product = ops_multiply_matrices(graph, left, right);
+    if (a->shape.rank == 1)
         product = value_select(graph, product, batch.rank, 0);
-    if (product && b->shape.rank == 1)
+    if (b->shape.rank == 1)
         product = value_select(graph, product, product->shape.rank - 1, 0);
-    return product ? value_inherit_column(graph, product, b) : NULL;
+    return value_inherit_column(graph, product, b);
 }
 
 // The variant says whether the first is conjugated.

@@ -1,5 +1,6 @@
 // Linear systems.
 #include "planner/ops/decompositions.h"
+#include "planner/rewrite/meaning.h"
 
 #include <inttypes.h>
 
@@ -65,8 +66,9 @@ static const Value *build_solve(Call *call) {
     Factors factors = {0};
     const Value *solution = NULL;
     if (assume == ASSUME_GENERAL) {
-        factors = ops_factor_lu(call, system.matrix);
-        solution = ops_solve_lu(graph, &factors, system.right, TRANSPOSE_NONE);
+        Solver solver = {ops_factor_lu(call, system.matrix)};
+        solution = solver_apply(graph, &solver, system.right);
+        meaning_record_solved(call, solution, system.matrix, system.right, &solver.factors);
     } else if (assume == ASSUME_SPD) {
         factors = ops_factor_cholesky(call, system.matrix);
         solution = solve_with_cholesky(graph, factors.matrix, system.right);
@@ -105,6 +107,7 @@ static const Value *build_lu_factor(Call *call) {
     if (!matrix)
         return NULL;
     Factors factors = ops_factor_lu(call, matrix);
+    meaning_record(graph, factors.matrix, (Meaning){MEANING_LU_FACTORS});
     call->results[1] = factors.pivots;
     return ops_blank_failed(graph, factors.matrix, factors.failed, 2);
 }
@@ -154,12 +157,13 @@ static const Value *build_inv(Call *call) {
     const Value *matrix = ops_square_argument(call);
     if (!matrix)
         return NULL;
-    Factors factors = ops_factor_lu(call, matrix);
+    Solver solver = {ops_factor_lu(call, matrix)};
     const Value *identity = build_cast(graph, ops_identity(graph, shape_rows(&matrix->shape)),
                                        (Type){value_dtype(matrix), matrix->weak});
-    const Value *inverse = ops_solve_lu(
-        graph, &factors, value_broadcast(graph, identity, &matrix->shape), TRANSPOSE_NONE);
-    return ops_blank_failed(graph, inverse, factors.failed, 2);
+    const Value *inverse =
+        solver_apply(graph, &solver, value_broadcast(graph, identity, &matrix->shape));
+    meaning_record_solved(call, inverse, matrix, NULL, &solver.factors);
+    return inverse;
 }
 
 // With A = Q R the solution is inv(R) Q^H B. With A^H = Q R the shortest is Q inv(R^H) B.

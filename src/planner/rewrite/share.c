@@ -1,0 +1,200 @@
+// Common subexpressions, transposed and conjugated ones included.
+//
+// An elementwise node that repeats another is only noted as its twin, so that their users can be
+// told equal, unless one of the two is stored anyway: computing it again inside a kernel costs less
+// than storing it.
+#include "planner/rewrite/lookup.h"
+#include "planner/rewrite/rewriter.h"
+
+#include <string.h>
+
+// A node, with its operands as the first of their twins give them.
+typedef struct Work {
+    Node *node;
+    const Value **operands;
+} Work;
+
+typedef struct Sharer {
+    Rewriter *rewriter;
+    Lookup works;
+    const Value **twins; // by node
+} Sharer;
+
+static bool same_scalar(Scalar a, Scalar b) {
+    // By their bits, which tell 0 from -0.
+    size_t size = dtype_is_complex(a.dtype) ? sizeof a.value.pair : sizeof a.value.real;
+    return a.dtype == b.dtype && memcmp((const char *)&a.value, (const char *)&b.value, size) == 0;
+}
+
+static bool same_settings(const Settings *a, const Settings *b) {
+    if (a->scaling == SCALING_CONSTANT &&
+        !(same_scalar(a->alpha, b->alpha) && same_scalar(a->beta, b->beta)))
+        return false;
+    return a->scaling == b->scaling && a->hermitian == b->hermitian && a->listed == b->listed &&
+           a->right == b->right && a->upper == b->upper && a->unit == b->unit &&
+           a->vectors == b->vectors && a->reduction == b->reduction &&
+           a->exclusive == b->exclusive && a->descending == b->descending;
+}
+
+// Before fusion every program is a copy, which may conjugate.
+static bool same_copy(const Node *a, const Node *b) {
+    if (a->destination != b->destination ||
+        a->settings.program->length != b->settings.program->length)
+        return false;
+    for (int i = 0; a->destination == DESTINATION_WINDOW && i < a->results[0].shape.rank; i++)
+        if (a->window[i].axis != b->window[i].axis || a->window[i].start != b->window[i].start ||
+            a->window[i].step != b->window[i].step)
+            return false;
+    return true;
+}
+
+static bool same_operation(const Node *a, const Node *b) {
+    if (a->kind != b->kind || a->operands.count != b->operands.count ||
+        a->result_count != b->result_count)
+        return false;
+    switch (a->kind) {
+    case NODE_CONSTANT:
+        return same_scalar(a->constant, b->constant);
+    case NODE_SCALAR:
+        return a->op == b->op;
+    case NODE_REDUCE:
+        return a->reduction == b->reduction && a->reduced == b->reduced;
+    case NODE_PRIMITIVE:
+        return a->primitive == b->primitive && same_settings(&a->settings, &b->settings) &&
+               (a->primitive != PRIMITIVE_PROGRAM || same_copy(a, b));
+    default:
+        return true;
+    }
+}
+
+static bool same_shape(Shape a, Turn turn, const Shape *b) {
+    if (turn & TURN_TRANSPOSE)
+        a = shape_join(shape_leading(&a, 2), shape_matrix(shape_columns(&a), shape_rows(&a)));
+    return shape_equal(&a, b);
+}
+
+static bool same_operands(const Work *a, Turn turn, bool swapped, const Work *b) {
+    for (int i = 0; i < a->node->operands.count; i++) {
+        const Value *other = b->operands[swapped ? 1 - i : i];
+        if (!turn_matches(a->operands[i], turn, other) ||
+            !same_shape(a->operands[i]->shape, turn, &other->shape))
+            return false;
+    }
+    return true;
+}
+
+// Whether the result of `a`, turned, is that of `b`.
+static bool same_work(const Work *a, Turn turn, const Work *b) {
+    const Node *node = a->node;
+    if (!same_operation(node, b->node))
+        return false;
+    for (int i = 0; i < node->result_count; i++)
+        if (node->results[i].dtype != b->node->results[i].dtype ||
+            !same_shape(node->results[i].shape, turn, &b->node->results[i].shape))
+            return false;
+    // A later stage may make the checks of an inverse anew, for its own call alone.
+    const Meaning *meaning = node->results[0].meaning;
+    const Meaning *other = b->node->results[0].meaning;
+    if (meaning && meaning->site.function &&
+        (!other || other->kind != meaning->kind || other->site.body != meaning->site.body))
+        return false;
+    bool commutes =
+        node->kind == NODE_SCALAR && (node->op == SCALAR_ADD || node->op == SCALAR_MULTIPLY);
+    return same_operands(a, turn, node_is_product(node) && (turn & TURN_TRANSPOSE), b) ||
+           (commutes && same_operands(a, turn, true, b));
+}
+
+// The order of the operands does not enter it.
+static uint64_t hash_work(const Work *work, Turn turn) {
+    const Node *node = work->node;
+    uint64_t hash = lookup_mix(node->kind, shape_count(&node->results[0].shape));
+    if (node->kind == NODE_CONSTANT)
+        return lookup_mix(hash, node->constant.value.integer);
+    if (node->kind == NODE_SCALAR)
+        hash = lookup_mix(hash, node->op);
+    for (int i = 0; node->destination == DESTINATION_WINDOW && i < node->results[0].shape.rank; i++)
+        hash = lookup_mix(hash, node->window[i].start);
+    for (int i = 0; i < node->operands.count; i++)
+        hash += turn_hash(work->operands[i], turn);
+    return hash;
+}
+
+// The first turn that is not worth a look.
+static Turn turn_limit(const Node *node) {
+    const Result *result = &node->results[0];
+    if (result->meaning || result->shape.rank < 2)
+        return TURN_TRANSPOSE;
+    if (node_is_product(node))
+        return dtype_is_complex(result->dtype) ? TURN_COUNT : TURN_CONJUGATE;
+    return node->kind == NODE_SCALAR ? TURN_CONJUGATE : TURN_TRANSPOSE;
+}
+
+static bool is_elementwise(const Node *node) {
+    return node->kind != NODE_PRIMITIVE && node->kind != NODE_REDUCE;
+}
+
+static void note_saving(Rewriter *rewriter, const Node *node) {
+    Cost saved = cost_of_node(rewriter, node);
+    if (saved.flops <= 1)
+        return;
+    bool is_factorisation =
+        node_is_primitive(node, PRIMITIVE_GETRF) || node_is_primitive(node, PRIMITIVE_POTRF);
+    rewriter_note(rewriter, "share",
+                  is_factorisation ? "reused a factorisation" : "reused a repeated subexpression",
+                  saved);
+}
+
+static void merge(Sharer *sharer, Node *node, Turn turn, Node *first) {
+    Rewriter *rewriter = sharer->rewriter;
+    Graph *graph = rewriter->graph;
+    Facts *facts = rewriter_facts(rewriter, first);
+    facts->is_stored |= rewriter_facts(rewriter, node)->is_stored;
+    if (is_elementwise(node) && !facts->is_stored) {
+        sharer->twins[node->id] =
+            turn_apply(graph, graph_result(graph, first->results, false), turn);
+        return;
+    }
+    first->level = (int)smaller(first->level, node->level);
+    for (int i = 0; i < node->result_count; i++) {
+        Result *kept = &first->results[i];
+        kept->bracketed |= node->results[i].bracketed;
+        if (meaning_of(&node->results[i], MEANING_LU_FACTORS))
+            kept->meaning = node->results[i].meaning;
+        rewriter_replace(rewriter, &node->results[i],
+                         turn_apply(graph, graph_result(graph, kept, false), turn));
+    }
+    note_saving(rewriter, node);
+}
+
+static void share_node(void *context, Node *node) {
+    Sharer *sharer = context;
+    Graph *graph = sharer->rewriter->graph;
+    if (node->kind == NODE_INPUT || node_is_carried(node) || node_is_fixed(node) ||
+        rewriter_facts(sharer->rewriter, node)->is_guarded)
+        return;
+    Work *work = ARENA_NEW(graph->arena, Work, 1);
+    *work = (Work){node, ARENA_NEW(graph->arena, const Value *, (size_t)node->operands.count)};
+    for (int i = 0; i < node->operands.count; i++) {
+        const Value *operand = node->operands.items[i];
+        const Value *twin = sharer->twins[operand->source->node->id];
+        work->operands[i] = twin ? rewriter_redirect(graph, operand, twin) : operand;
+    }
+    for (Turn turn = TURN_NONE; turn < turn_limit(node); turn++) {
+        const LookupEntry *entry = lookup_first(&sharer->works, hash_work(work, turn));
+        for (; entry; entry = entry->next) {
+            const Work *earlier = entry->item;
+            if (same_work(work, turn, earlier)) {
+                merge(sharer, node, turn, earlier->node);
+                return;
+            }
+        }
+    }
+    lookup_add(&sharer->works, hash_work(work, TURN_NONE), work);
+}
+
+void rewrite_share(Rewriter *rewriter) {
+    Graph *graph = rewriter->graph;
+    Sharer sharer = {rewriter, lookup_make(graph->arena, graph->nodes.count),
+                     ARENA_NEW(graph->arena, const Value *, (size_t)graph->nodes_made)};
+    rewriter_sweep(rewriter, share_node, &sharer);
+}
