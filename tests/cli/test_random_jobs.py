@@ -1,4 +1,4 @@
-"""Seeded random jobs against NumPy and SciPy. $LAPIPE_RANDOM_JOBS sets how many.
+"""Seeded random jobs against NumPy, SciPy and --no-rewrite. $LAPIPE_RANDOM_JOBS sets how many.
 
 Every value that a step uses is a small whole number, of any type, so the comparison is exact
 whatever the order of the sums. What is tested is the planner: promotion, fusion, views, layouts,
@@ -398,6 +398,8 @@ def test_random_job(device, seed):
         tight = ["--memory", device.plan(job)["peak_bytes"][0] - 1]
         fits = device("plan", device.job(job), "--backend", device.backend, *tight, status=None)
         options += tight if fits.status == 0 else []
+    device.run(job, "--no-sync", "--no-rewrite")
+    as_written = device.results()
     device.run(job, "--no-sync", *options)
     results = device.results()
     assert sorted(results) == sorted(job["output"]["save"])
@@ -407,5 +409,7 @@ def test_random_job(device, seed):
         if name in made.scales:
             bound = 30 * np.finfo(result.dtype).eps * made.scales[name]
             np.testing.assert_allclose(result, expected, rtol=0, atol=bound, err_msg=step)
+            np.testing.assert_allclose(result, as_written[name], rtol=0, atol=bound, err_msg=step)
         else:
+            np.testing.assert_array_equal(result, as_written[name], err_msg=step)
             np.testing.assert_array_equal(result, expected, err_msg=step)

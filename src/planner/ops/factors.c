@@ -168,20 +168,27 @@ Factors ops_factor_lu(const Call *call, const Value *matrix) {
     return factors;
 }
 
-Factors ops_factor_cholesky(const Call *call, const Value *matrix) {
-    Graph *graph = call->graph;
+Factors ops_factor_cholesky_unchecked(Graph *graph, const Value *matrix) {
     PrimitiveCall potrf = {.primitive = PRIMITIVE_POTRF,
                            .operands = {matrix},
                            .specs = {{value_dtype(matrix), matrix->shape},
                                      {DTYPE_INT32, shape_leading(&matrix->shape, 2)}},
                            .result_count = 2};
+    const Value *lower = build_primitive(graph, &potrf);
+    return (Factors){.matrix = lower, .info = value_with_weakness(graph, potrf.results[1], false)};
+}
+
+Factors ops_factor_cholesky(const Call *call, const Value *matrix) {
+    Graph *graph = call->graph;
     Pivots pivots = {.fault = PIVOT_NOT_POSITIVE};
     pivots.finite =
         members_finite(graph, matrix, ops_triangle_mask(graph, &matrix->shape, false, 0));
-    pivots.subject = build_primitive(graph, &potrf);
-    pivots.magnitudes = build_unary(graph, SCALAR_REAL, value_diagonal(graph, pivots.subject));
-    pivots.info = value_with_weakness(graph, potrf.results[1], false);
-    return (Factors){.matrix = pivots.subject, .failed = check_pivots(call, &pivots)};
+    Factors factors = ops_factor_cholesky_unchecked(graph, matrix);
+    pivots.subject = factors.matrix;
+    pivots.magnitudes = build_unary(graph, SCALAR_REAL, value_diagonal(graph, factors.matrix));
+    pivots.info = factors.info;
+    factors.failed = check_pivots(call, &pivots);
+    return factors;
 }
 
 const Value *ops_check_triangle(const Call *call, const Value *matrix, bool upper,

@@ -18,6 +18,7 @@ typedef struct Factors {
 
 // For a caller to whom a singular matrix is no failure, or cannot occur.
 Factors ops_factor_lu_unchecked(Graph *graph, const Value *matrix);
+Factors ops_factor_cholesky_unchecked(Graph *graph, const Value *matrix);
 
 Factors ops_factor_lu(const Call *call, const Value *matrix);
 Factors ops_factor_cholesky(const Call *call, const Value *matrix);

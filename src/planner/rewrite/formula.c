@@ -100,14 +100,14 @@ static void push(Reader *reader, Unread unread) {
 }
 
 static Role open_role(const Algebra *algebra, const Node *node) {
-    if (node->id >= algebra->place_count)
+    if (node->id >= algebra->node_count)
         return ROLE_NONE;
     const Place *place = &algebra->places[node->id];
     return place->dissolves || node == algebra->formula->root ? place->role : ROLE_NONE;
 }
 
 static void dissolve(Algebra *algebra, Node *node) {
-    Formula *formula = algebra->formula;
+    Region *formula = algebra->formula;
     LIST_PUSH(algebra->graph->arena, formula->dissolved, node);
     // Its other users count on this one to do without it.
     formula->is_binding |=

@@ -55,24 +55,24 @@ typedef enum Change {
     CHANGE_COUNT,
 } Change;
 
-// The formula of one node.
-typedef struct Formula {
+// The nodes that one formula stands for.
+typedef struct Region {
     const Node *root;
     DType dtype;
     Nodes dissolved; // with the root
     unsigned changes;
     bool is_binding;  // it is taken whatever the estimates say
     bool is_rejected; // the nodes that were built for it will be pruned
-} Formula;
+} Region;
 
 typedef struct Algebra {
     Rewriter *rewriter;
     Graph *graph;
     Place *places; // by node, for those that the stage began with
-    int place_count;
+    int node_count;
     Lookup products; // those that are computed anyway
     LIST(struct Ordering *) spare_orderings;
-    Formula *formula; // the one at hand
+    Region *formula; // the one at hand
 } Algebra;
 
 static inline void formula_note(Algebra *algebra, Change change) {

@@ -3,11 +3,12 @@
 #include "planner/rewrite/lookup.h"
 #include "planner/rewrite/rewriter.h"
 
-#include <math.h>
-
 typedef struct Inverter {
     Rewriter *rewriter;
     Lookup factored; // meanings whose factors are those of their matrix
+    // New checks take the place of the old in the list, whose order is that of causes and effects.
+    int *first_check;    // by node: the first of which it is the subject
+    Indices *successors; // by check
 } Inverter;
 
 // Enough of the call for its checks, which are then written where it was.
@@ -24,15 +25,8 @@ static const Value *divide_by_diagonal(Rewriter *rewriter, const Meaning *meanin
     Graph *graph = rewriter->graph;
     Call call = return_to(graph, &meaning->site);
     const Value *diagonal = diagonal_extract(rewriter, meaning->matrix);
-    const Value *divisors = build_copy(graph, diagonal);
-    Scalar constant;
-    // A constant may be folded away, and a check would go with it.
-    bool is_sound = value_constant(divisors, &constant) &&
-                    isnormal(scalar_convert(constant, DTYPE_FLOAT64).value.real) &&
-                    !dtype_is_complex(constant.dtype);
-    if (!is_sound && value_constant(divisors, &constant))
-        return NULL;
-    const Value *failed = is_sound ? NULL : ops_check_diagonal(&call, diagonal, divisors);
+    const Value *divisors = graph_add_opaque(graph, diagonal);
+    const Value *failed = ops_check_diagonal(&call, diagonal, divisors);
     const Value *result =
         meaning->right ? build_binary(graph, SCALAR_DIVIDE, meaning->right,
                                       value_append_axes(graph, divisors, 1))
@@ -59,7 +53,7 @@ static const Value *solve_anew(Graph *graph, const Result *result, Solver solver
 static const Value *solve_triangle(Graph *graph, const Result *result, bool upper) {
     Call call = return_to(graph, &result->meaning->site);
     const Value *matrix = result->meaning->matrix;
-    Solver solver = {{.matrix = build_copy(graph, matrix)}, .upper = upper};
+    Solver solver = {{.matrix = graph_add_opaque(graph, matrix)}, .upper = upper};
     solver.factors.failed = ops_check_triangle(&call, matrix, upper, solver.factors.matrix);
     return solve_anew(graph, result, solver);
 }
@@ -69,7 +63,7 @@ static const Value *solve_turned(Graph *graph, const Result *result, const Meani
     Call call = return_to(graph, &result->meaning->site);
     Solver solver = {earlier->solver.factors, .transposed = turn & TURN_TRANSPOSE,
                      .conjugated = turn & TURN_CONJUGATE};
-    solver.factors.pivots = build_copy(graph, solver.factors.pivots);
+    solver.factors.pivots = graph_add_opaque(graph, solver.factors.pivots);
     solver.factors.failed = ops_check_lu(&call, solver.factors.matrix, solver.factors.pivots);
     return solve_anew(graph, result, solver);
 }
@@ -139,22 +133,43 @@ static const Value *simplify(Inverter *inverter, const Result *result, const cha
 static void simplify_node(void *context, Node *node) {
     Inverter *inverter = context;
     Rewriter *rewriter = inverter->rewriter;
+    Graph *graph = rewriter->graph;
     const Result *result = &node->results[0];
     if ((!meaning_of(result, MEANING_INVERSE) && !meaning_of(result, MEANING_SOLUTION)) ||
         node_is_fixed(node))
         return;
     const char *description = NULL;
+    int check_count = graph->checks.count;
     const Value *simpler = simplify(inverter, result, &description);
-    rewriter->graph->body = NULL;
+    graph->body = NULL;
     if (!simpler)
         return;
-    rewriter_replace(rewriter, result, value_broadcast(rewriter->graph, simpler, &result->shape));
-    rewriter_note(rewriter, "inverse", description,
-                  cost_of_node(rewriter, result->meaning->solver.factors.matrix->source->node));
+    const Node *getrf = result->meaning->solver.factors.matrix->source->node;
+    int replaced = inverter->first_check[getrf->id];
+    for (int i = check_count; i < graph->checks.count; i++) {
+        graph->checks.items[i].ahead = graph->checks.items[replaced].ahead;
+        LIST_PUSH(graph->arena, inverter->successors[replaced], i);
+    }
+    rewriter_replace(rewriter, result, value_broadcast(graph, simpler, &result->shape));
+    rewriter_note(rewriter, "inverse", description, cost_of_node(rewriter, getrf));
 }
 
 void rewrite_inverses(Rewriter *rewriter) {
     Graph *graph = rewriter->graph;
-    Inverter inverter = {rewriter, lookup_make(graph->arena, graph->nodes.count)};
+    int check_count = graph->checks.count;
+    Inverter inverter = {rewriter, lookup_make(graph->arena, graph->nodes.count),
+                         ARENA_NEW(graph->arena, int, (size_t)graph->nodes_made),
+                         ARENA_NEW(graph->arena, Indices, (size_t)check_count)};
+    for (int i = check_count - 1; i >= 0; i--)
+        if (graph->checks.items[i].subject)
+            inverter.first_check[graph->checks.items[i].subject->id] = i;
     rewriter_sweep(rewriter, simplify_node, &inverter);
+    GraphCheck *ordered = ARENA_NEW(graph->arena, GraphCheck, (size_t)graph->checks.count);
+    for (int i = 0, count = 0; i < check_count; i++) {
+        LIST_EACH(successor, inverter.successors[i])
+            ordered[count++] = graph->checks.items[*successor];
+        ordered[count++] = graph->checks.items[i];
+    }
+    graph->checks.items = ordered;
+    graph->checks.capacity = graph->checks.count;
 }

@@ -14,7 +14,7 @@ enum {
 
 typedef struct KnownProduct {
     const Value *left, *right, *product;
-    const Formula *formula;
+    const Region *formula;
 } KnownProduct;
 
 // The same for the product's transpose.
@@ -175,7 +175,7 @@ static bool is_mirrored(Algebra *algebra, const Factor *left, const Factor *righ
 }
 
 static bool can_afford_mirror(Algebra *algebra, const Factor *gram, int64_t inner) {
-    const Formula *formula = algebra->formula;
+    const Region *formula = algebra->formula;
     double bytes = elements_of(gram) * (double)dtype_size(formula->dtype);
     if (3 * bytes > (double)algebra->rewriter->machine->memory_bytes)
         return false;

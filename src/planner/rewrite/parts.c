@@ -197,5 +197,4 @@ void rewrite_parts(Rewriter *rewriter) {
     for (int i = graph->nodes.count - 1; i >= 0; i--)
         if (!narrow_node(&narrower, graph->nodes.items[i]))
             note_operands(&narrower, graph->nodes.items[i]);
-    rewriter_settle(rewriter);
 }

@@ -176,7 +176,7 @@ static void survey_use(const Algebra *algebra, Survey *surveys, const Node *user
 
 void places_choose(Algebra *algebra) {
     Graph *graph = algebra->graph;
-    algebra->place_count = graph->nodes_made;
+    algebra->node_count = graph->nodes_made;
     algebra->places = ARENA_NEW(graph->arena, Place, (size_t)graph->nodes_made);
     Survey *surveys = ARENA_NEW(graph->arena, Survey, (size_t)graph->nodes_made);
     LIST_EACH(node, graph->nodes)

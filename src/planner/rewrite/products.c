@@ -52,8 +52,8 @@ static Cost cost_as_written(Algebra *algebra) {
 }
 
 static void keep_as_written(Algebra *algebra) {
-    Formula *rejected = algebra->formula;
-    algebra->formula = ARENA_NEW(algebra->graph->arena, Formula, 1);
+    Region *rejected = algebra->formula;
+    algebra->formula = ARENA_NEW(algebra->graph->arena, Region, 1);
     algebra->formula->root = rejected->root;
     rejected->is_rejected = true;
     LIST_EACH(entry, rejected->dissolved) {
@@ -66,8 +66,8 @@ static void keep_as_written(Algebra *algebra) {
 
 // NULL if the formula has no product.
 static Sum *read_formula(Algebra *algebra, const Value *whole) {
-    algebra->formula = ARENA_NEW(algebra->graph->arena, Formula, 1);
-    *algebra->formula = (Formula){whole->source->node, value_dtype(whole)};
+    algebra->formula = ARENA_NEW(algebra->graph->arena, Region, 1);
+    *algebra->formula = (Region){whole->source->node, value_dtype(whole)};
     Sum *sum = whole->shape.rank >= 2 ? formula_read(algebra, whole) : NULL;
     LIST_EACH(node, algebra->formula->dissolved)
         if (algebra->places[(*node)->id].role == ROLE_PRODUCT)
@@ -81,7 +81,7 @@ static void replace_root(Algebra *algebra, Node *root, const Value *whole, const
     value = value_broadcast(graph, value, &whole->shape);
     if (whole->shape.rank > root->results[0].shape.rank)
         value = value_select(graph, value, value->shape.rank - 1, 0);
-    if (last->id < algebra->place_count)
+    if (last->id < algebra->node_count)
         algebra->places[last->id].dissolves = false;
     last->stands_alone |= root->stands_alone;
     structure_learn(algebra->rewriter, value,

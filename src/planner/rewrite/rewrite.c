@@ -17,7 +17,9 @@ Status pass_rewrite(Planning *planning, Error *error) {
     graph->body = NULL;
     cost_count_passes(&rewriter);
     rewriter_settle(&rewriter);
-    for (size_t i = 0; i < COUNT_OF(stages); i++)
+    for (size_t i = 0; i < COUNT_OF(stages); i++) {
         stages[i](&rewriter);
+        rewriter_settle(&rewriter);
+    }
     return STATUS_OK;
 }

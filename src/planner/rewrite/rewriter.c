@@ -93,7 +93,6 @@ void rewriter_sweep(Rewriter *rewriter, void (*visit)(void *context, Node *node)
     LIST_EACH(check, graph->checks)
         forward_check(rewriter, check);
     graph_each_root(graph, forward, rewriter);
-    rewriter_settle(rewriter);
 }
 
 static void note_root(void *context, const Value **root) {

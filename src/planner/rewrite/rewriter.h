@@ -55,7 +55,7 @@ static inline bool node_is_product(const Node *node) {
 }
 
 // Visits the nodes in order, each with its operands already replaced. What a visit builds takes the
-// visited node's place in the order, and its origin. Then calls rewriter_settle.
+// visited node's place in the order, and its origin.
 void rewriter_sweep(Rewriter *rewriter, void (*visit)(void *context, Node *node), void *context);
 
 // Gives a result's later users, and its checks, another value of its type and shape.

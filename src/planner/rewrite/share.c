@@ -38,10 +38,10 @@ static bool same_settings(const Settings *a, const Settings *b) {
 
 // Before fusion every program is a copy, which may conjugate.
 static bool same_copy(const Node *a, const Node *b) {
-    if (a->destination != b->destination ||
+    if (a->destination != b->destination || a->place_count != b->place_count ||
         a->settings.program->length != b->settings.program->length)
         return false;
-    for (int i = 0; a->destination == DESTINATION_WINDOW && i < a->results[0].shape.rank; i++)
+    for (int i = 0; a->window && i < a->results[0].shape.rank; i++)
         if (a->window[i].axis != b->window[i].axis || a->window[i].start != b->window[i].start ||
             a->window[i].step != b->window[i].step)
             return false;
@@ -112,7 +112,7 @@ static uint64_t hash_work(const Work *work, Turn turn) {
         return lookup_mix(hash, node->constant.value.integer);
     if (node->kind == NODE_SCALAR)
         hash = lookup_mix(hash, node->op);
-    for (int i = 0; node->destination == DESTINATION_WINDOW && i < node->results[0].shape.rank; i++)
+    for (int i = 0; node->window && i < node->results[0].shape.rank; i++)
         hash = lookup_mix(hash, node->window[i].start);
     for (int i = 0; i < node->operands.count; i++)
         hash += turn_hash(work->operands[i], turn);
