@@ -35,6 +35,35 @@ def normal_with_falling_columns(random: Generator, shape: Shape) -> NDArray[floa
     return random.normal(0, deviations, shape)
 
 
+def normal_with_unit_rows(random: Generator, shape: Shape) -> NDArray[float64]:
+    return random.normal(0, shape[1] ** -0.5, shape)
+
+
+def covariance(random: Generator, shape: Shape) -> NDArray[float64]:
+    """With eigenvalues from 0.004 to 4."""
+    root = normal_with_unit_rows(random, shape)
+    matrix = root @ root.T
+    matrix.flat[:: shape[0] + 1] += 0.004
+    return matrix
+
+
+def orthogonal(random: Generator, shape: Shape) -> NDArray[float64]:
+    from numpy.linalg import qr
+
+    return qr(random.standard_normal(shape))[0].astype("float64")
+
+
+def nearly_orthogonal(random: Generator, shape: Shape) -> NDArray[float64]:
+    return 0.98 * orthogonal(random, shape)
+
+
+def definite_with_falling_spectrum(random: Generator, shape: Shape) -> NDArray[float64]:
+    roots = [1e-3 ** (index / max(shape[0] - 1, 1)) for index in range(shape[0])]
+    root = orthogonal(random, shape)
+    root *= roots
+    return root @ root.T
+
+
 @dataclass(frozen=True)
 class Input:
     name: str
@@ -42,6 +71,7 @@ class Input:
     scaled_axes: int = 1  # how many leading axes --scale shrinks
     draw: Callable[[Generator, Shape], NDArray[float64]] = normal  # makes one band of rows
     gzip_chunk_rows: int | None = None  # None is contiguous
+    drawn_whole: bool = False  # its rows depend on each other, so it is one band
 
     def scaled_shape(self, scale: float) -> Shape:
         scaled = tuple(max(1, round(size * scale)) for size in self.shape[: self.scaled_axes])
@@ -55,6 +85,21 @@ class Benchmark:
     results: tuple[str, ...]  # in the order that the peer functions return them
     tolerance: float  # on the relative Frobenius difference between two programs' results
     needs_gpu: bool = False  # at full size, NumPy would take minutes
+    has_residual: bool = False  # in residual.py
+    bound_by_memory: bool = False  # it streams its inputs and results, all of one shape, once
+
+
+def matrix(name: str, rows: int, columns: int) -> Input:
+    return Input(name, (rows, columns), scaled_axes=2, draw=normal_with_unit_rows)
+
+
+def definite(name: str, size: int) -> Input:
+    return Input(name, (size, size), scaled_axes=2, draw=covariance, drawn_whole=True)
+
+
+def formula(job: str, inputs: tuple[Input, ...], results: tuple[str, ...]) -> Benchmark:
+    # An explicit inverse may err by the square of the condition number, here 1e3.
+    return Benchmark(f"{job}.h5", inputs, results, tolerance=1e-9, has_residual=True)
 
 
 DENSE_A = Input("A", (16_384, 16_384), scaled_axes=2)
@@ -119,4 +164,70 @@ BENCHMARKS = {
         tolerance=1e-10,
         needs_gpu=True,
     ),
+    "gls": formula(
+        "gls", (matrix("X", 6_144, 1_024), definite("M", 6_144), Input("y", (6_144,))), ("b",)
+    ),
+    "tikhonov": formula(
+        "tikhonov",
+        (matrix("A", 8_192, 4_096), matrix("G", 4_096, 4_096), Input("b", (8_192,))),
+        ("x",),
+    ),
+    "update": formula(
+        "update",
+        (
+            definite("P", 4_096),
+            matrix("H", 2_048, 4_096),
+            definite("R", 2_048),
+            Input("x", (4_096,)),
+            Input("z", (2_048,)),
+        ),
+        ("x_new", "P_new"),
+    ),
+    "restore": formula(
+        "restore",
+        (matrix("H", 2_048, 6_144), Input("y", (2_048,)), Input("x", (6_144,))),
+        ("x_new",),
+    ),
+    "ensemble": formula(
+        "ensemble",
+        (
+            definite("B", 4_096),
+            matrix("H", 2_048, 4_096),
+            definite("R", 2_048),
+            Input("X", (4_096, 256)),
+            Input("Y", (2_048, 256)),
+        ),
+        ("X_new",),
+    ),
+    "chain": Benchmark(
+        file="chain.h5",
+        inputs=(Input("a", (268_435_456,)), Input("b", (268_435_456,))),
+        results=("c",),
+        tolerance=1e-14,  # only fused multiply-adds differ
+        bound_by_memory=True,
+    ),
+    "cg": Benchmark(
+        file="cg.h5",
+        inputs=(
+            Input("A", (1_024, 1_024), 2, definite_with_falling_spectrum, drawn_whole=True),
+            Input("b", (1_024,)),
+        ),
+        results=("x",),
+        # Each program stops at a residual of 1e-10, and the solution is 1e5 times as long as b.
+        tolerance=1e-7,
+        has_residual=True,
+    ),
+    "kalman": Benchmark(
+        file="kalman.h5",
+        inputs=(
+            Input("F", (32, 32), scaled_axes=0, draw=nearly_orthogonal, drawn_whole=True),
+            Input("H", (16, 32), scaled_axes=0),
+            Input("Z", (10_000, 16)),
+        ),
+        results=("x", "P"),
+        tolerance=1e-12,  # the filter forgets its errors
+    ),
 }
+
+# The textbook formulas, whose lead over each peer is also given as one geometric mean.
+FORMULAS = ("gls", "tikhonov", "update", "restore", "ensemble")

@@ -44,7 +44,7 @@ def draw_band(source: Input, seed: int, start: int, shape: Shape) -> NDArray[np.
 
 def write_contiguous(file: h5py.File, source: Input, shape: Shape, seed: int) -> None:
     dataset = file.create_dataset(source.name, shape, np.float64)
-    rows = max(1, BAND_ELEMENTS // math.prod(shape[1:]))
+    rows = shape[0] if source.drawn_whole else max(1, BAND_ELEMENTS // math.prod(shape[1:]))
 
     def make(start: int) -> NDArray[np.float64]:
         return draw_band(source, seed, start, (min(rows, shape[0] - start), *shape[1:]))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import os
 import shutil
 import statistics
@@ -24,6 +25,7 @@ class Measurement:
     process_seconds: float
     compute_seconds: float
     peak_bytes: int
+    residual: float | None
 
 
 @dataclass(frozen=True)
@@ -57,13 +59,20 @@ def run_afresh(
     return run_process(command, environment)
 
 
-def summarise(warm_report: str, runs: list[Finished]) -> Measurement:
+def residual_of(trial: Trial, program: str) -> float | None:
+    if not BENCHMARKS[trial.job].has_residual:
+        return None
+    return float(run_script("residual.py", trial.job, trial.input, trial.output(program)))
+
+
+def summarise(trial: Trial, program: str, warm_report: str, runs: list[Finished]) -> Measurement:
     report = json.loads(warm_report.splitlines()[-1])
     return Measurement(
         backend=report["backend"],
         process_seconds=statistics.median(run.seconds for run in runs),
         compute_seconds=report["compute_seconds"],
         peak_bytes=max(run.peak_bytes for run in runs),
+        residual=residual_of(trial, program),
     )
 
 
@@ -78,19 +87,32 @@ def run_lapipe(
 def measure_lapipe(trial: Trial) -> Measurement:
     run_lapipe(trial, "--no-sync", "--repeat", str(REPEATS))
     warm_report = run_script("read_record.py", trial.output("lapipe"))
-    return summarise(warm_report, [run_lapipe(trial, "--no-sync") for _ in range(trial.runs)])
+    return summarise(
+        trial, "lapipe", warm_report, [run_lapipe(trial, "--no-sync") for _ in range(trial.runs)]
+    )
 
 
 def measure_peer(trial: Trial, peer: str) -> Measurement:
     output = trial.output(peer)
     command: Command = [sys.executable, "-m", f"peers.with_{peer}", trial.job, trial.input, output]
     warm_report = run_afresh([*command, str(REPEATS)], output).stdout
-    return summarise(warm_report, [run_afresh(command, output) for _ in range(trial.runs)])
+    return summarise(
+        trial, peer, warm_report, [run_afresh(command, output) for _ in range(trial.runs)]
+    )
 
 
 def difference_from_lapipe(trial: Trial, peer: str) -> float:
     results = BENCHMARKS[trial.job].results
     return float(run_script("compare.py", trial.output("lapipe"), trial.output(peer), *results))
+
+
+def bandwidths(trial: Trial, scale: float, lapipe: Measurement) -> tuple[float, float]:
+    """In bytes a second: the job's, and that of a plain copy of one of its arrays."""
+    benchmark = BENCHMARKS[trial.job]
+    array_bytes = 8 * math.prod(benchmark.inputs[0].scaled_shape(scale))
+    moved = array_bytes * (len(benchmark.inputs) + len(benchmark.results))
+    copy = float(run_script("copy_rate.py", lapipe.backend, str(array_bytes)))
+    return moved / lapipe.compute_seconds, copy
 
 
 def seconds_with_fsync(trial: Trial) -> float:

@@ -10,12 +10,13 @@ from __future__ import annotations
 import argparse
 import importlib.util
 import io
+import statistics
 import sys
 from collections.abc import Callable
 from pathlib import Path
 
 import measure
-from benchmarks import BENCHMARKS
+from benchmarks import BENCHMARKS, FORMULAS
 from machine import describe_hardware, describe_libraries
 from measure import Measurement, Trial
 from processes import BENCH, ProcessError, run_process
@@ -52,11 +53,8 @@ def parse_arguments() -> argparse.Namespace:
     arguments = parser.parse_args()
 
     for job in arguments.jobs:
-        if job in BENCHMARKS:
-            continue
-        if (BENCH / "jobs" / f"{job}.yaml").exists():
-            parser.error(f"job '{job}' needs features that lapipe does not have yet")
-        parser.error(f"unknown job '{job}'; choose from {', '.join(BENCHMARKS)}")
+        if job not in BENCHMARKS:
+            parser.error(f"unknown job '{job}'; choose from {', '.join(BENCHMARKS)}")
     if arguments.peers is not None:
         arguments.peers = [] if arguments.peers == "none" else arguments.peers.split(",")
         for peer in arguments.peers:
@@ -102,6 +100,7 @@ def print_heading(lapipe: Path, runs: int, scale: float) -> None:
     print("- The peers do not fsync, so lapipe runs with `--no-sync`.")
     print(f"- Arithmetic: median of {measure.REPEATS} repeats with the inputs resident.")
     print("- Difference: from lapipe's result, relative, in the Frobenius norm.")
+    print("- Residual: of the equations that the result solves, relative; see residual.py.")
     print("- Ratios are to the best peer in that column; above 1, lapipe is better.")
     if scale != 1:
         print(f"- Sizes are scaled by {scale:g}.")
@@ -123,18 +122,19 @@ def figures(measured: Measurement) -> tuple[float, float, float]:
 
 def print_measurement(job: str, program: str, measured: Measurement, difference: str) -> None:
     process, compute, memory = figures(measured)
-    cells = f"{process:.3f}", f"{compute:.4g}", f"{memory:.0f}", difference
+    residual = "" if measured.residual is None else f"{measured.residual:.1e}"
+    cells = f"{process:.3f}", f"{compute:.4g}", f"{memory:.0f}", residual, difference
     print_row(job, f"{program} ({measured.backend})", *cells)
 
 
 def print_ratios(job: str, lapipe: Measurement, peers: list[Measurement]) -> None:
     best = [min(column) for column in zip(*map(figures, peers), strict=True)]
     ratios = [f"**{peer / own:.2f}x**" for peer, own in zip(best, figures(lapipe), strict=True)]
-    print_row(job, "**best peer / lapipe**", *ratios, "")
+    print_row(job, "**best peer / lapipe**", *ratios, "", "")
 
 
 def print_failure(job: str, program: str, error: ProcessError) -> None:
-    print_row(job, program, "FAILED", "", "", "")
+    print_row(job, program, "FAILED", "", "", "", "")
     print(error, file=sys.stderr)
 
 
@@ -158,20 +158,42 @@ def run_peer(trial: Trial, peer: str, compare: bool) -> Measurement | None:
     return measured if agrees else None
 
 
-def run_warm(trial: Trial, peers: list[str]) -> bool:
-    """Print the rows of one job, and return whether every program ran and agreed."""
+def run_warm(trial: Trial, peers: list[str]) -> dict[str, Measurement]:
+    """Print the rows of one job, and return the figures of each program that ran and agreed."""
     lapipe = None
     try:
         lapipe = measure.measure_lapipe(trial)
         print_measurement(trial.job, "lapipe", lapipe, "")
     except ProcessError as error:
         print_failure(trial.job, "lapipe", error)
-    outcomes = [run_peer(trial, peer, compare=lapipe is not None) for peer in peers]
+    outcomes = {peer: run_peer(trial, peer, compare=lapipe is not None) for peer in peers}
     trial.output("lapipe").unlink(missing_ok=True)
-    agreeing = [measured for measured in outcomes if measured is not None]
-    if lapipe is not None and agreeing:
-        print_ratios(trial.job, lapipe, agreeing)
-    return lapipe is not None and len(agreeing) == len(peers)
+    agreeing = {peer: measured for peer, measured in outcomes.items() if measured is not None}
+    if lapipe is None:
+        return agreeing
+    if agreeing:
+        print_ratios(trial.job, lapipe, list(agreeing.values()))
+    return {"lapipe": lapipe, **agreeing}
+
+
+def print_formula_leads(measured: dict[str, dict[str, Measurement]]) -> None:
+    jobs = [measured.get(job, {}) for job in FORMULAS]
+    for peer, name in PEERS.items():
+        if all(peer in job and "lapipe" in job for job in jobs):
+            ratios = [job[peer].compute_seconds / job["lapipe"].compute_seconds for job in jobs]
+            lead = statistics.geometric_mean(ratios)
+            print(f"\nArithmetic of the formulas, {name} / lapipe, geometric mean: **{lead:.2f}x**")
+
+
+def print_bandwidth(trial: Trial, scale: float, lapipe: Measurement) -> None:
+    if lapipe.backend == "cuda" and not is_installed("cupy"):
+        print(f"\nCuPy is not installed, so {trial.job} is not compared with a plain copy.")
+        return
+    own, copy = measure.bandwidths(trial, scale, lapipe)
+    print(
+        f"\nlapipe moves {own / 1e9:.4g} GB/s in {trial.job}: "
+        f"**{own / copy:.0%}** of a plain copy's {copy / 1e9:.4g} GB/s."
+    )
 
 
 def run_cold(trial: Trial) -> bool:
@@ -199,12 +221,23 @@ def main() -> int:
     print_heading(lapipe, arguments.runs, arguments.scale)
     peers = choose_peers(jobs, arguments.peers, arguments.scale)
     print_table_head(
-        "job", "program", "whole process (s)", "arithmetic (s)", "host memory (MiB)", "difference"
+        "job",
+        "program",
+        "whole process (s)",
+        "arithmetic (s)",
+        "host memory (MiB)",
+        "residual",
+        "difference",
     )
-    passed = True
+    measured = {}
     for trial in trials:
         measure.prepare(trial, arguments.scale)
-        passed &= run_warm(trial, peers[trial.job])
+        measured[trial.job] = run_warm(trial, peers[trial.job])
+    passed = all(len(measured[job]) == 1 + len(peers[job]) for job in jobs)
+    print_formula_leads(measured)
+    for trial in trials:
+        if BENCHMARKS[trial.job].bound_by_memory and "lapipe" in measured[trial.job]:
+            print_bandwidth(trial, arguments.scale, measured[trial.job]["lapipe"])
     if not arguments.no_cold:
         print("\nlapipe as a whole process, one run each; only the first column has fsync:")
         print_table_head("job", *COLD_RUNS)

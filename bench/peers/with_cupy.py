@@ -3,6 +3,7 @@
 import cupy
 from cupyx.lapack import posv
 
+from peers.formulas import Library
 from peers.harness import HostArray, Solvers, run_peer
 
 
@@ -40,7 +41,10 @@ def pca(x: cupy.ndarray) -> tuple[cupy.ndarray, cupy.ndarray]:
     return values[-32:], cupy.abs(centred @ vectors[:, -32:])
 
 
+LIBRARY = Library(cupy.linalg.inv, cupy.eye, cupy.maximum, posv)
+
 SOLVERS: Solvers[cupy.ndarray] = {
+    **LIBRARY.solvers(),
     "ridge": ridge,
     "gzip": ridge,
     "gemm": gemm,

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.scipy.linalg import cho_factor, cho_solve
 
+from peers.formulas import CG_MOST_PASSES, CG_TOLERANCE, Library, cg_pass
 from peers.harness import Solvers, run_peer
 
 # JAX leaves this function without annotations.
@@ -41,7 +42,32 @@ def pca(x: jax.Array) -> tuple[jax.Array, jax.Array]:
     return values[-32:], jnp.abs(centred @ vectors[:, -32:])
 
 
+def solve_definite(a: jax.Array, b: jax.Array) -> jax.Array:
+    return cho_solve(cho_factor(a, lower=True), b)
+
+
+LIBRARY = Library(jnp.linalg.inv, jnp.eye, jnp.maximum, solve_definite)
+
+
+def cg(a: jax.Array, b: jax.Array) -> tuple[jax.Array]:
+    limit = CG_TOLERANCE * (b @ b)
+    _, state = jax.lax.while_loop(
+        lambda carry: (carry[0] < CG_MOST_PASSES) & (carry[1][3] > limit),
+        lambda carry: (carry[0] + 1, cg_pass(a, carry[1])),
+        (0, (jnp.zeros_like(b), b, b, b @ b)),
+    )
+    return (state[0],)
+
+
+def kalman(f: jax.Array, h: jax.Array, z: jax.Array) -> tuple[jax.Array, jax.Array]:
+    advance = LIBRARY.kalman_pass(f, h)
+    start = jnp.zeros(len(f)), jnp.eye(len(f))
+    (x, p), _ = jax.lax.scan(lambda state, row: (advance(state, row), None), start, z)
+    return x, p
+
+
 SOLVERS: Solvers[jax.Array] = {
+    **LIBRARY.solvers(),
     "ridge": ridge,
     "gzip": ridge,
     "gemm": gemm,
@@ -49,6 +75,8 @@ SOLVERS: Solvers[jax.Array] = {
     "batch": solve,
     "gp": gp,
     "pca": pca,
+    "cg": cg,
+    "kalman": kalman,
 }
 
 

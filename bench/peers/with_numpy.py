@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from peers.formulas import Library
 from peers.harness import HostArray, Solvers, run_peer
 
 
@@ -39,7 +40,10 @@ def pca(x: HostArray) -> tuple[HostArray, HostArray]:
     return values[-32:], np.abs(centred @ vectors[:, -32:])
 
 
+LIBRARY = Library(np.linalg.inv, np.eye, np.maximum, np.linalg.solve)
+
 SOLVERS: Solvers[HostArray] = {
+    **LIBRARY.solvers(),
     "ridge": ridge,
     "gzip": ridge,
     "gemm": gemm,

@@ -2,7 +2,10 @@
 
 import torch
 
+from peers.formulas import Library
 from peers.harness import Solvers, run_peer
+
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
 
 def ridge(x: torch.Tensor, y: torch.Tensor) -> tuple[torch.Tensor]:
@@ -32,7 +35,19 @@ def pca(x: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
     return values[-32:], torch.abs(centred @ vectors[:, -32:])
 
 
+def eye(size: int) -> torch.Tensor:
+    return torch.eye(size, dtype=torch.float64, device=DEVICE)
+
+
+def solve_definite(a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
+    # Unlike cholesky, this does not wait for the device to report.
+    return torch.cholesky_solve(b, torch.linalg.cholesky_ex(a).L)
+
+
+LIBRARY = Library(torch.linalg.inv, eye, torch.maximum, solve_definite)
+
 SOLVERS: Solvers[torch.Tensor] = {
+    **LIBRARY.solvers(),
     "ridge": ridge,
     "gzip": ridge,
     "gemm": gemm,
@@ -43,12 +58,11 @@ SOLVERS: Solvers[torch.Tensor] = {
 }
 
 if __name__ == "__main__":
-    device = "cuda" if torch.cuda.is_available() else "cpu"
     run_peer(
         SOLVERS,
-        backend=device,
-        upload=lambda host: torch.from_numpy(host).to(device),
+        backend=DEVICE,
+        upload=lambda host: torch.from_numpy(host).to(DEVICE),
         # The solvers return column-major results, which the device reorders faster than the host.
         download=lambda tensor: tensor.contiguous().cpu().numpy(),
-        wait=lambda _: torch.cuda.synchronize() if device == "cuda" else None,
+        wait=lambda _: torch.cuda.synchronize() if DEVICE == "cuda" else None,
     )

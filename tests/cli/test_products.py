@@ -79,7 +79,7 @@ def test_a_long_list_of_products(device):
     [
         ("stack([A, T[1]]) @ stack([B, B])", ["gemm_batched"]),
         ("einsum('bij,jk->bik', T, B)", ["gemm"]),
-        ("einsum('bij,bik->jk', T, T)", ["gemm"]),
+        ("einsum('bij,bik->jk', T, T)", ["syrk", "elementwise"]),
         ("einsum('ij,jk,k->i', A, B, v[:3])", ["gemm", "gemm"]),
     ],
 )

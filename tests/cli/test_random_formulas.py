@@ -4,6 +4,7 @@ Each expression comes with a bound on its norm, which also scales its rounding e
 of evaluation. Only well-conditioned matrices are inverted. $LAPIPE_RANDOM_JOBS sets how many jobs.
 """
 
+import itertools
 import os
 
 import numpy as np
@@ -12,6 +13,8 @@ from numerics import INEXACT, THRESHOLD, adjoint, random_array, widen
 
 STEPS = 12
 STRUCTURES = ["symmetric", "spd", "lower", "upper", "diagonal"]
+PARTS = ["diagonal({})", "trace({})", "({})[..., 0]", "({})[..., -1, :]", "({})[0]"]
+PARTS += ["({})[..., ::-3, 1::2]", "({}).H[..., :2, :]", "({})[..., 0, 0]"]
 INVERSE_BOUND = 4  # on the norm of an inverse, and with room for its condition
 
 
@@ -141,7 +144,7 @@ class RandomFormulas:
 
     def chain(self, rows, columns, depth):
         sizes = [rows, *(self.pick(self.sizes) for _ in range(self.pick([1, 1, 2, 3]))), columns]
-        factors = [self.factor(m, n, depth) for m, n in zip(sizes, sizes[1:], strict=False)]
+        factors = [self.factor(m, n, depth) for m, n in itertools.pairwise(sizes)]
         return " @ ".join(text for text, _ in factors), np.prod([bound for _, bound in factors])
 
     def factor(self, rows, columns, depth):
@@ -211,10 +214,7 @@ class RandomFormulas:
             forms = [f"({text}) @ {v}", f"{u} @ ({text})", f"{u} - 2 * ({text}) @ {v}"]
             text, bound = self.pick(forms), 3 * bound * max(rows, columns) ** 0.5
         elif use == "part":
-            form = self.pick(
-                ["diagonal({})", "trace({})", "({})[..., 0]", "({})[..., -1, :]", "({})[0]"]
-                + ["({})[..., ::-3, 1::2]", "({}).H[..., :2, :]", "({})[..., 0, 0]"]
-            )
+            form = self.pick(PARTS)
             text, bound = form.format(text), bound * (rows if "trace" in form else 1)
         elif use == "choice":
             test = f"real({self.vector(rows)}[0]) > 0.75"

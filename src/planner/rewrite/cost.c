@@ -140,5 +140,5 @@ Cost cost_of_inverse(const Rewriter *rewriter, const Result *inverse) {
                   3 * elements * (double)dtype_size(inverse->dtype),
                   cost_runs(rewriter, inverse->node->varies, inverse->node->level) *
                       cost_solve(rewriter, inverse->dtype, (double)matrix_members(&inverse->shape),
-                                 size, size, triangular)};
+                                 size, (double)shape_columns(&inverse->shape), triangular)};
 }

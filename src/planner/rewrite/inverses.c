@@ -140,6 +140,7 @@ static void simplify_node(void *context, Node *node) {
         return;
     const char *description = NULL;
     int check_count = graph->checks.count;
+    int first_built = graph->nodes.count;
     const Value *simpler = simplify(inverter, result, &description);
     graph->body = NULL;
     if (!simpler)
@@ -151,7 +152,9 @@ static void simplify_node(void *context, Node *node) {
         LIST_PUSH(graph->arena, inverter->successors[replaced], i);
     }
     rewriter_replace(rewriter, result, value_broadcast(graph, simpler, &result->shape));
-    rewriter_note(rewriter, "inverse", description, cost_of_node(rewriter, getrf));
+    Cost written = cost_add(cost_of_node(rewriter, getrf), cost_of_inverse(rewriter, result));
+    rewriter_note(rewriter, "inverse", description,
+                  cost_subtract(written, cost_of_nodes_from(rewriter, first_built)));
 }
 
 void rewrite_inverses(Rewriter *rewriter) {

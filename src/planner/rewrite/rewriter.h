@@ -99,7 +99,7 @@ Cost cost_of_node(const Rewriter *rewriter, const Node *node);
 // Of the graph's nodes from the position `first` on.
 Cost cost_of_nodes_from(const Rewriter *rewriter, int first);
 
-// Of the explicit inverse, once the matrix is factored.
+// Of an explicit inverse or a solution, once the matrix is factored.
 Cost cost_of_inverse(const Rewriter *rewriter, const Result *inverse);
 
 static inline Cost cost_add(Cost a, Cost b) {

@@ -149,7 +149,7 @@ static void merge(Sharer *sharer, Node *node, Turn turn, Node *first) {
     Graph *graph = rewriter->graph;
     Facts *facts = rewriter_facts(rewriter, first);
     facts->is_stored |= rewriter_facts(rewriter, node)->is_stored;
-    if (is_elementwise(node) && !facts->is_stored) {
+    if (node->kind == NODE_CONSTANT || (is_elementwise(node) && !facts->is_stored)) {
         sharer->twins[node->id] =
             turn_apply(graph, graph_result(graph, first->results, false), turn);
         return;
