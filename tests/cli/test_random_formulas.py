@@ -5,6 +5,7 @@ of evaluation. Only well-conditioned matrices are inverted. $LAPIPE_RANDOM_JOBS 
 """
 
 import itertools
+import math
 import os
 
 import numpy as np
@@ -145,7 +146,7 @@ class RandomFormulas:
     def chain(self, rows, columns, depth):
         sizes = [rows, *(self.pick(self.sizes) for _ in range(self.pick([1, 1, 2, 3]))), columns]
         factors = [self.factor(m, n, depth) for m, n in itertools.pairwise(sizes)]
-        return " @ ".join(text for text, _ in factors), np.prod([bound for _, bound in factors])
+        return " @ ".join(text for text, _ in factors), math.prod(bound for _, bound in factors)
 
     def factor(self, rows, columns, depth):
         if depth == 0 or self.chance(0.65):
@@ -163,7 +164,7 @@ class RandomFormulas:
             + ["{u}[:, None] * {c}", "({a}) / {v}", "outer({u}, {v}) / {n} + {c}"]
             + ["{c} - {a} + {b}", "{x} @ {y} - {s} * {x} @ {z}", "{y0} @ {x0} + {z0} @ {x0}"]
             + (["{x} @ {x}.H", "{s} * {x} @ {x}.T + {c}", "{x} @ {m} @ {x}.H"] * (rows == columns))
-            + ["solve({square}, {whole})"]
+            + ["solve({square}, {whole})", "{a} + {v} / {n}", "{s} / {n} - {a}"]
         )
         inner = self.pick(self.sizes)
         makers = {
@@ -183,7 +184,7 @@ class RandomFormulas:
         }
         parts = {key: make() for key, make in makers.items() if f"{{{key}}}" in form}
         # Each part is 1 or more, so their product bounds every term.
-        bound = np.prod([size ** form.count(f"{{{key}}}") for key, (_, size) in parts.items()])
+        bound = math.prod(size ** form.count(f"{{{key}}}") for key, (_, size) in parts.items())
         terms = 1 + form.count(" + ") + form.count(" - ")
         return form.format(**{key: text for key, (text, _) in parts.items()}), terms * bound
 

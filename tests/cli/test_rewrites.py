@@ -146,19 +146,15 @@ def test_a_cast_ends_a_chain(lapipe):
     assert call_flops(plan) == 2 * N**3 + 2 * N**2
 
 
-@pytest.mark.parametrize(("passes", "flops"), [(2, 4 * N**2), (1000, 2 * N**3 + 2 * N**2)])
-def test_a_product_leaves_a_loop_if_the_passes_repay_it(lapipe, passes, flops):
+@pytest.mark.parametrize(("passes", "leaves"), [(2, False), (1000, True)])
+def test_a_product_leaves_a_loop_if_the_passes_repay_it(lapipe, passes, leaves):
     loop = {"count": passes, "start": {"v": "x"}, "next": {"v": "A @ B @ v"}}
-    gemms = [
-        task["bytes"]
-        for task in planned(lapipe, {"p": {"loop": loop}, "r": "p.v"})["tasks"]
-        if task["op"] == "gemm"
-    ]
-    assert (max(gemms) >= 3 * 8 * N**2, len(gemms)) == (flops > N**3, 2)
+    tasks = planned(lapipe, {"p": {"loop": loop}, "r": "p.v"})["tasks"]
+    assert any(task["flops"] == 2 * N**3 for task in tasks) == leaves
 
 
 def test_adding_a_diagonal_touches_nothing_else(lapipe):
-    tasks = [task for task in planned(lapipe, "A + 3 * eye(2000)")["tasks"]]
+    tasks = planned(lapipe, "A + 3 * eye(2000)")["tasks"]
     assert sum(task["bytes"] for task in tasks if task["kind"] == "compute") <= 5 * 8 * N
 
 
@@ -229,6 +225,25 @@ def test_a_chosen_cholesky_gives_way_to_lu(device, dtype):
     assert_solves(definite.T, results["row"], b)
 
 
+def test_each_pass_of_a_loop_chooses_its_own_factorisation(device):
+    size = 130
+    matrix, b = np.diag(np.arange(size) + 0.5), np.ones(size)
+    matrix[0, -1] = matrix[-1, 0] = 0.25
+    loop = {
+        "count": 3,
+        "index": "k",
+        "collect": {"x": f"inv(A + (1 - k) * step * eye({size})) @ b"},
+    }
+    job = declaring(device, {"p": {"loop": loop}}, {"A": "spd"}, A=matrix, b=b, step=1.0)
+    job["output"]["save"] = ["p.x"]
+    assert "cholesky" in rules(device.plan(job))
+    device.run(job, "--no-sync")
+    for k, x in enumerate(device.results()["p/x"]):
+        assert_solves(matrix + (1 - k) * np.eye(size), x, b)
+    device.data(A=matrix, b=b, step=1.5)
+    assert "is singular" in device.run(job, status=4).stderr
+
+
 def test_the_factors_that_a_job_sees_are_those_of_lu(device):
     matrix = np.eye(130)
     matrix[:2, :2] = [[1, 2], [2, 5]]
@@ -286,7 +301,7 @@ def test_a_check_that_only_an_assertion_needs_is_kept(lapipe):
     assert "is singular" in lapipe.run(job, status=4).stderr
 
 
-@pytest.mark.parametrize("matrix", ["A", "diag(d)", "tril(diag(d) + eye(130, k=-1))"])
+@pytest.mark.parametrize("matrix", ["A", "diag(d)", "X.T @ X", "tril(diag(d) + eye(130, k=-1))"])
 def test_only_the_side_that_is_taken_can_fail(device, matrix):
     steps = {
         "G": matrix,

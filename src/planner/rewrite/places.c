@@ -8,7 +8,7 @@
 enum {
     MAX_NESTING = 8,      // of sums and brackets in a formula
     MAX_APPLICATIONS = 8, // the formulas that one node may dissolve into
-    WIDE = 8,             // right-hand sides, for each row, from which an inverse may be formed
+    WIDE = 64,            // right-hand sides, for each row, from which an inverse may be formed
 };
 
 typedef struct Survey {

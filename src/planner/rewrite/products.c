@@ -51,6 +51,12 @@ static Cost cost_as_written(Algebra *algebra) {
     return cost;
 }
 
+// A gain that is lost in the estimate's noise is not worth moving work from one step to another.
+static bool pays(const Algebra *algebra, Cost cost, Cost saved) {
+    double noise = saved.flops > cost.flops / 16 ? 0 : algebra->rewriter->machine->task_seconds / 4;
+    return saved.seconds > noise + 1e-9 * cost.seconds;
+}
+
 static void keep_as_written(Algebra *algebra) {
     Region *rejected = algebra->formula;
     algebra->formula = ARENA_NEW(algebra->graph->arena, Region, 1);
@@ -113,10 +119,9 @@ static void rewrite_formula(void *context, Node *root) {
     Cost cost = cost_of_nodes_from(algebra->rewriter, first_built);
     cost = is_new ? cost_add(cost, cost_of_storing(algebra, last)) : cost;
     Cost saved = cost_subtract(cost_as_written(algebra), cost);
-    bool pays = saved.seconds > algebra->rewriter->machine->task_seconds / 4 + 1e-9 * cost.seconds;
     // A pinned step needs a task of its own, and so does the subject of a check.
     bool fits = is_new || !(node_is_fixed(root) || facts->is_subject);
-    if (!fits || !(pays || algebra->formula->is_binding)) {
+    if (!fits || !(pays(algebra, cost, saved) || algebra->formula->is_binding)) {
         graph->nodes.count = first_built;
         keep_as_written(algebra);
         return;
