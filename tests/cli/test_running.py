@@ -63,7 +63,7 @@ def test_memory_does_not_grow_with_a_chain(lapipe):
 
 
 def test_a_kernel_matrix_is_factored_where_it_was_made(lapipe):
-    steps = {"K": "2 ** (A @ A.T) + eye(8000)", "x": "cho_solve(cholesky(K), A[:, 0])"}
+    steps = {"K": "2 ** (A @ A) + eye(8000)", "x": "cho_solve(cholesky(K), A[:, 0])"}
     assert planned(lapipe, steps, ["x"], size=8000)["peak_bytes"][0] < 2.2 * 8 * 8000**2
 
 
@@ -157,7 +157,7 @@ def test_concurrent_jobs_share_a_new_cache(gpu):
 
 
 def test_a_job_larger_than_the_device_is_refused(device):
-    done = device.run(device.formulas({"x": "solve(eye(10 ** 6), zeros(10 ** 6))"}), status=3)
+    done = device.run(device.formulas({"x": "solve(eye(10 ** 6) + 1, zeros(10 ** 6))"}), status=3)
     assert "not enough memory: at step 'x'" in done.stderr
     assert sorted(path.name for path in device.folder.iterdir()) == ["in.h5", "job.yaml"]
 
