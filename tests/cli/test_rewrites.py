@@ -257,6 +257,10 @@ def test_the_factors_that_a_job_sees_are_those_of_lu(device):
 def test_a_gram_matrix_is_exactly_symmetric(device, dtype):
     rng = np.random.default_rng(2)
     steps = {"G": "X.H @ X", "K": "X @ X.H / 3 + eye(67)", "batch": "T.H @ T", "plain": "X.T @ X"}
+    steps |= {
+        "scaled": "real(X[0, 0]) * X[1:] @ X[1:].H / real(X[0, 1])",
+        "wide": "X[:9].H @ X[:9] * real(X[1, 1])",
+    }
     x, t = random_array(rng, (67, 45), dtype), random_array(rng, (3, 19, 21), dtype)
     for name, gram in device.compute(steps, X=x, T=t).items():
         np.testing.assert_array_equal(gram, gram.T if name == "plain" else adjoint(gram), name)

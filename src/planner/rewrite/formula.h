@@ -114,8 +114,9 @@ typedef struct Run {
     Factor product; // with a value if that is known
     double seconds;
     Way way;
-    int split; // the last factor of the left part
-    Turn turn; // for WAY_GRAM
+    int split;    // the last factor of the left part
+    Turn turn;    // for WAY_GRAM
+    bool is_gram; // or a scalar multiple of one
 } Run;
 
 typedef struct Ordering {

@@ -153,6 +153,10 @@ static void simplify_node(void *context, Node *node) {
     }
     rewriter_replace(rewriter, result, value_broadcast(graph, simpler, &result->shape));
     Cost written = cost_add(cost_of_node(rewriter, getrf), cost_of_inverse(rewriter, result));
+    // The inverse that was cancelled goes too, if only the factorisation and its check read it.
+    const Value *matrix = result->meaning->matrix;
+    if (meaning_of(matrix->source, MEANING_INVERSE) && facts_of(rewriter, matrix)->uses == 2)
+        written = cost_add(written, cost_of_inverse(rewriter, matrix->source));
     rewriter_note(rewriter, "inverse", description,
                   cost_subtract(written, cost_of_nodes_from(rewriter, first_built)));
 }

@@ -189,7 +189,7 @@ static void consider_gram(Algebra *algebra, Run *run, const Factor *first, const
     const Factor *gram = &run->product;
     int64_t inner = shape_columns(&half->product.shape);
     Turn turn = is_mirrored(algebra, first, last, TURN_ADJOINT) ? TURN_ADJOINT : TURN_TRANSPOSE;
-    if (shape_rows(&gram->shape) == 1 || !is_mirrored(algebra, first, last, turn) ||
+    if (shape_rows(&gram->shape) == 1 || inner == 1 || !is_mirrored(algebra, first, last, turn) ||
         !can_afford_mirror(algebra, gram, inner))
         return;
     double elements = elements_of(gram);
@@ -198,6 +198,17 @@ static void consider_gram(Algebra *algebra, Run *run, const Factor *first, const
                   elements * (double)inner, elements_of(&half->product) + elements / 2);
     run->turn = turn;
     consider(run, WAY_GRAM, split, half->seconds + runs_of(algebra, gram) * seconds);
+}
+
+static bool is_scalar(const Factor *factor) {
+    return factor->kind == FACTOR_DIAGONAL && !matrix_varies_along(factor->value, -2);
+}
+
+// The split that takes a scalar off a Gram matrix, which so stays exactly symmetric; or -1.
+static int split_off_scalar(const Ordering *ordering, const Factor *factors, int first, int last) {
+    if (is_scalar(&factors[first]) && ordering->runs[first + 1][last].is_gram)
+        return first;
+    return is_scalar(&factors[last]) && ordering->runs[first][last - 1].is_gram ? last - 1 : -1;
 }
 
 static void order_run(Algebra *algebra, Ordering *ordering, const Factor *factors, int first,
@@ -215,6 +226,12 @@ static void order_run(Algebra *algebra, Ordering *ordering, const Factor *factor
         consider(run, WAY_KNOWN, first, 0);
         return;
     }
+    int only = split_off_scalar(ordering, factors, first, last);
+    if (only >= 0) {
+        consider_product(algebra, run, &runs[first][only], &runs[only + 1][last], only);
+        run->is_gram = true;
+        return;
+    }
     int middle = (first + last) / 2;
     consider_gram(algebra, run, &factors[first], &factors[last], &runs[first][middle], middle);
     // From the left, as written, wins a tie.
@@ -222,6 +239,7 @@ static void order_run(Algebra *algebra, Ordering *ordering, const Factor *factor
         consider_product(algebra, run, &runs[first][split], &runs[split + 1][last], split);
     consider_applying(algebra, run, &factors[first], &runs[first + 1][last], true, first, depth);
     consider_applying(algebra, run, &factors[last], &runs[first][last - 1], false, last - 1, depth);
+    run->is_gram = run->way == WAY_GRAM;
 }
 
 Ordering *ordering_find(Algebra *algebra, const Factor *factors, int count, int depth) {

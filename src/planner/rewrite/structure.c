@@ -200,7 +200,7 @@ static bool peel(Sandwich *sandwich, const Value *value, Turn turn) {
         return false;
     bool opens = turn_of(value, &own);
     own ^= turn;
-    int swapped = own & TURN_TRANSPOSE;
+    bool swapped = own & TURN_TRANSPOSE;
     if (opens && node_is_product(node))
         return peel(sandwich, node->operands.items[swapped], own) &&
                peel(sandwich, node->operands.items[1 - swapped], own);
