@@ -7,12 +7,11 @@
 #include <string.h>
 #include <unistd.h>
 
-// What a handler needs to know of the move that it is part of.
+// What a handler needs to know of the load or the write that it is part of.
 typedef struct Move {
     Execution *execution;
-    const Task *task;
     const Piece *piece;
-    int64_t start; // of the piece, in the value
+    Load *load;
     const char *source;
 } Move;
 
@@ -20,14 +19,13 @@ static Staging *staging_of(Execution *execution, int worker, int device) {
     return &execution->stagings.items[worker * execution->plan->machine.device_count + device];
 }
 
-static Move begin_move(void *context, const Piece *piece) {
-    Execution *execution = context;
-    return (Move){execution, &execution->plan->tasks.items[piece->subject], piece,
-                  piece->index * PIECE_BYTES, NULL};
+// In the whole value.
+static int64_t piece_start(const Piece *piece) {
+    return piece->index * PIECE_BYTES;
 }
 
-static int64_t piece_length(const Move *move) {
-    return smaller(PIECE_BYTES, (int64_t)move->task->bytes - move->start);
+static int64_t piece_length(const Piece *piece, int64_t bytes) {
+    return smaller(PIECE_BYTES, bytes - piece_start(piece));
 }
 
 static Status fill_from_memory(void *context, int64_t offset, void *bytes, int64_t length,
@@ -40,35 +38,15 @@ static Status fill_from_memory(void *context, int64_t offset, void *bytes, int64
 static Status fill_from_file(void *context, int64_t offset, void *bytes, int64_t length,
                              Error *error) {
     const Move *move = context;
-    Execution *execution = move->execution;
-    return dataset_read_raw(execution->inputs[move->task->dataset].dataset,
-                            execution->descriptors[move->piece->subject], move->start + offset,
-                            length, bytes, error);
+    return dataset_read_raw(move->load->source.dataset, move->load->descriptor,
+                            piece_start(move->piece) + offset, length, bytes, error);
 }
 
 // `region` counts from the start of the value.
 static Status upload(Move *move, Region region, Handler fill, Error *error) {
-    region.offset += operand_offset(move->execution->plan, &move->task->results[0].view);
-    return staging_upload(staging_of(move->execution, move->piece->worker, move->task->device),
+    region.offset += move->load->offset;
+    return staging_upload(staging_of(move->execution, move->piece->worker, move->load->device),
                           region, fill, move, error);
-}
-
-Status action_read_piece(void *context, const Piece *piece, Error *error) {
-    Move move = begin_move(context, piece);
-    Execution *execution = context;
-    const InputSource *input = &execution->inputs[move.task->dataset];
-    Region region = region_contiguous(move.start, piece_length(&move));
-    if (input->values) {
-        move.source = (const char *)input->values + move.start;
-        return upload(&move, region, fill_from_memory, error);
-    }
-    // Opened this late so that a job of many files has few open at once.
-    int *descriptor = &execution->descriptors[piece->subject];
-    pthread_mutex_lock(&execution->lock);
-    Status status =
-        *descriptor < 0 ? dataset_open_raw(input->dataset, descriptor, error) : STATUS_OK;
-    pthread_mutex_unlock(&execution->lock);
-    return status == STATUS_OK ? upload(&move, region, fill_from_file, error) : status;
 }
 
 static Status upload_region(void *context, const void *bytes, Region region, Error *error) {
@@ -79,36 +57,77 @@ static Status upload_region(void *context, const void *bytes, Region region, Err
     return upload(move, region, fill_from_memory, error);
 }
 
-Status action_read_through_library(void *context, const Piece *piece, Error *error) {
-    Move move = begin_move(context, piece);
-    return dataset_read_regions(move.execution->inputs[move.task->dataset].dataset, upload_region,
-                                &move, error);
+static Status load_piece(Move *move, Error *error) {
+    Load *load = move->load;
+    Region region =
+        region_contiguous(piece_start(move->piece), piece_length(move->piece, load->bytes));
+    if (load->source.values) {
+        move->source = (const char *)load->source.values + region.offset;
+        return upload(move, region, fill_from_memory, error);
+    }
+    if (load->source.dataset->raw_offset == DATASET_NOT_RAW)
+        return dataset_read_regions(load->source.dataset, upload_region, move, error);
+    // Opened this late so that a job of many files has few open at once.
+    pthread_mutex_lock(&move->execution->lock);
+    Status status = load->descriptor < 0
+                        ? dataset_open_raw(load->source.dataset, &load->descriptor, error)
+                        : STATUS_OK;
+    pthread_mutex_unlock(&move->execution->lock);
+    return status == STATUS_OK ? upload(move, region, fill_from_file, error) : status;
 }
 
-Status action_finish_read(void *context, int subject, Error *error) {
+// A file that fails ahead of its run is read again by that run, which is the one to report it.
+static Status settle(Execution *execution, Load *load, Status status) {
+    if (status == STATUS_OK || !load->is_ahead)
+        return status;
+    pthread_mutex_lock(&execution->lock);
+    load->failed = true;
+    pthread_mutex_unlock(&execution->lock);
+    return STATUS_OK;
+}
+
+Status action_load_piece(void *context, const Piece *piece, Error *error) {
     Execution *execution = context;
-    const Dataset *dataset =
-        execution->inputs[execution->plan->tasks.items[subject].dataset].dataset;
-    if (execution->descriptors[subject] >= 0)
-        close(execution->descriptors[subject]);
-    execution->descriptors[subject] = -1;
-    return dataset ? dataset_check_unchanged(dataset, error) : STATUS_OK;
+    Move move = {execution, piece, &execution->loads.items[piece->subject]};
+    return settle(execution, move.load, load_piece(&move, error));
+}
+
+Status action_finish_load(void *context, int subject, Error *error) {
+    Execution *execution = context;
+    Load *load = &execution->loads.items[subject];
+    if (load->descriptor >= 0)
+        close(load->descriptor);
+    load->descriptor = -1;
+    if (!load->source.dataset)
+        return STATUS_OK;
+    return settle(execution, load, dataset_check_unchanged(load->source.dataset, error));
+}
+
+Status action_copy_from_landing(void *context, const Piece *piece, Error *error) {
+    Execution *execution = context;
+    const Task *task = &execution->plan->tasks.items[piece->subject];
+    return staging_copy_within(staging_of(execution, piece->worker, task->device),
+                               operand_offset(execution->plan, &task->results[0].view),
+                               execution->room->landings[task->dataset].offset,
+                               (int64_t)task->bytes, error);
 }
 
 static Status drain_to_sink(void *context, int64_t offset, void *bytes, int64_t length,
                             Error *error) {
     const Move *move = context;
     const Sink *sink = move->execution->sink;
-    return sink->accept(sink->context, move->task->dataset, move->start + offset, bytes, length,
-                        error);
+    const Task *task = &move->execution->plan->tasks.items[move->piece->subject];
+    return sink->accept(sink->context, task->dataset, piece_start(move->piece) + offset, bytes,
+                        length, error);
 }
 
 Status action_write_piece(void *context, const Piece *piece, Error *error) {
-    Move move = begin_move(context, piece);
+    Move move = {context, piece};
+    const Task *task = &move.execution->plan->tasks.items[piece->subject];
     int64_t offset =
-        operand_offset(move.execution->plan, &move.task->operands[0].view) + move.start;
-    return staging_download(staging_of(move.execution, piece->worker, move.task->device), offset,
-                            piece_length(&move), drain_to_sink, &move, error);
+        operand_offset(move.execution->plan, &task->operands[0].view) + piece_start(piece);
+    return staging_download(staging_of(move.execution, piece->worker, task->device), offset,
+                            piece_length(piece, (int64_t)task->bytes), drain_to_sink, &move, error);
 }
 
 static Status drain_to_scalar(void *context, int64_t offset, void *bytes, int64_t length,

@@ -7,8 +7,8 @@
 // prepares nor runs of one device overlap among themselves.
 #pragma once
 
+#include "exec/room.h"
 #include "io/dataset.h"
-#include "planner/plan.h"
 
 #include <stdatomic.h>
 
@@ -51,11 +51,17 @@ typedef struct Backend {
     Status (*describe)(int ordinal, Machine *machine, Error *error);
 
     // Starts no device. `ordinals` go by the plan's devices. Close the session even on failure.
-    Status (*open)(const Plan *plan, const int *ordinals, Session **session, Error *error);
+    Status (*open)(const Room *room, const Plan *plan, const int *ordinals, Session **session,
+                   Error *error);
     void (*close)(Session *session);
+
+    // While nothing runs. A segment that is the same in both plans need not be prepared again, and
+    // the preparation of any other may start from that of the old plan's segment of its number.
+    Status (*change_plan)(Session *session, const Plan *plan, Error *error);
 
     // Makes the device's one allocation.
     Status (*start_device)(Session *session, int device, Error *error);
+    // Each plan calls for these again, and they do what the earlier ones have left undone.
     Status (*start_libraries)(Session *session, int device, Error *error);
     int (*kernel_count)(const Session *session);
     Status (*compile)(Session *session, int kernel, Error *error);
@@ -71,6 +77,8 @@ typedef struct Backend {
 
     // Starts a copy between the start of the stage and a region of the device's allocation.
     Status (*copy)(Stage *stage, Direction direction, Region region, Error *error);
+    // Starts a copy within the device's allocation, for which the stage waits as for its own.
+    Status (*copy_within)(Stage *stage, int64_t to, int64_t from, int64_t bytes, Error *error);
     Status (*wait)(Stage *stage, Error *error);
 
     void (*report)(const Session *session, SessionReport *report);

@@ -251,3 +251,28 @@ Status schedule_run(Schedule *schedule, void *context, Progress progress, Error 
             pthread_join(worker->thread, NULL);
     return schedule->status;
 }
+
+// The first worker of the lane that has the earliest ready action.
+static const Worker *next_in_turn(const Schedule *schedule) {
+    const Worker *next = NULL;
+    int earliest = schedule->entries.count;
+    LIST_EACH(worker, schedule->workers) {
+        const Heap *ready = &schedule->lanes.items[worker->lane].ready;
+        if (ready->count > 0 && ready->items[0] < earliest) {
+            earliest = ready->items[0];
+            next = worker;
+        }
+    }
+    return next;
+}
+
+Status schedule_run_alone(Schedule *schedule, void *context, Error *error) {
+    pthread_mutex_lock(&schedule->lock);
+    schedule->context = context;
+    schedule->error = error;
+    reset(schedule);
+    for (const Worker *worker = NULL; !is_over(schedule) && (worker = next_in_turn(schedule));)
+        run_piece(schedule, &schedule->lanes.items[worker->lane], worker->index);
+    pthread_mutex_unlock(&schedule->lock);
+    return schedule->status;
+}

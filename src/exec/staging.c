@@ -58,6 +58,14 @@ Status staging_download(Staging *staging, int64_t offset, int64_t length, Handle
     return STATUS_OK;
 }
 
+Status staging_copy_within(Staging *staging, int64_t to, int64_t from, int64_t length,
+                           Error *error) {
+    Stage *stage = NULL;
+    TRY(acquire(staging, 0, &stage, error));
+    TRY(staging->backend->copy_within(stage, to, from, length, error));
+    return staging->backend->wait(stage, error);
+}
+
 void staging_close(Staging *staging) {
     for (size_t i = 0; i < COUNT_OF(staging->stages); i++)
         if (staging->stages[i])

@@ -19,6 +19,8 @@ typedef Status (*Handler)(void *context, int64_t offset, void *bytes, int64_t le
 Status staging_upload(Staging *staging, Region region, Handler fill, void *context, Error *error);
 Status staging_download(Staging *staging, int64_t offset, int64_t length, Handler drain,
                         void *context, Error *error);
+Status staging_copy_within(Staging *staging, int64_t to, int64_t from, int64_t length,
+                           Error *error);
 
 void staging_close(Staging *staging);
 

@@ -38,19 +38,21 @@ static Status describe(int ordinal, Machine *machine, Error *error) {
 static Status fill_session(void *context, Error *error) {
     (void)error;
     Session *session = context;
-    const Plan *plan = session->plan;
-    session->devices = ARENA_NEW(&session->arena, Device, (size_t)plan->machine.device_count);
-    session->tasks = ARENA_NEW(&session->arena, TaskState, (size_t)plan->tasks.count);
-    session->graphs = ARENA_NEW(&session->arena, cudaGraphExec_t, (size_t)plan->segments.count);
+    Arena *arena = &session->arena;
+    session->devices = ARENA_NEW(arena, Device, (size_t)session->plan->machine.device_count);
+    session->tasks = ARENA_NEW(arena, TaskState, (size_t)session->room->tasks);
+    session->segments = ARENA_NEW(arena, SegmentState, (size_t)session->room->segments);
+    session->source = text_in_arena(arena);
     programs_collect(session);
     return STATUS_OK;
 }
 
-static Status open_session(const Plan *plan, const int *ordinals, Session **opened, Error *error) {
+static Status open_session(const Room *room, const Plan *plan, const int *ordinals,
+                           Session **opened, Error *error) {
     Session *session = *opened = malloc(sizeof *session);
     if (!session)
         return error_out_of_memory(error);
-    *session = (Session){.plan = plan, .lock = PTHREAD_MUTEX_INITIALIZER};
+    *session = (Session){.room = room, .plan = plan, .lock = PTHREAD_MUTEX_INITIALIZER};
     TRY(arena_run(&session->arena, fill_session, session, error));
     for (int device = 0; device < plan->machine.device_count; device++)
         session->devices[device] =
@@ -61,6 +63,17 @@ static Status open_session(const Plan *plan, const int *ordinals, Session **open
     CUDA_TRY(cudaDeviceGetAttribute(&minor, cudaDevAttrComputeCapabilityMinor, ordinals[0]));
     session->architecture = 10 * major + minor;
     return STATUS_OK;
+}
+
+static Status collect_programs(void *session, Error *error) {
+    (void)error;
+    programs_collect(session);
+    return STATUS_OK;
+}
+
+static Status change_plan(Session *session, const Plan *plan, Error *error) {
+    session->plan = plan;
+    return arena_run(&session->arena, collect_programs, session, error);
 }
 
 static void close_device(Device *device) {
@@ -87,6 +100,8 @@ static void close_session(Session *session) {
     segments_release(session);
     for (int device = 0; session->devices && device < session->plan->machine.device_count; device++)
         close_device(&session->devices[device]);
+    for (int index = 0; session->segments && index < session->room->segments; index++)
+        host_workspaces_free(session->segments[index].host_workspaces);
     programs_release(session);
     arena_release(&session->arena);
     free(session);
@@ -114,9 +129,9 @@ static Status start_device(Session *session, int index, Error *error) {
     CUDA_TRY(cudaEventCreate(&device->began));
     CUDA_TRY(cudaEventCreate(&device->ended));
     CUDA_TRY(cudaStreamCreateWithFlags(&device->watching, cudaStreamNonBlocking));
-    if (session->plan->bodies.count > 0)
-        CUDA_TRY(cudaMalloc((void **)&device->signals, signal_bytes(session->plan)));
-    return allocate(device, session->plan->peak_bytes[index], error);
+    if (session->room->bodies > 0)
+        CUDA_TRY(cudaMalloc((void **)&device->signals, signal_bytes(session->room->bodies)));
+    return allocate(device, session->room->bytes[index], error);
 }
 
 static Status start_libraries(Session *session, int index, Error *error) {
@@ -125,7 +140,7 @@ static Status start_libraries(Session *session, int index, Error *error) {
     LIST_EACH(task, session->plan->tasks)
         needed |= task->kind == TASK_COMPUTE && task->device == index &&
                   task->primitive != PRIMITIVE_PROGRAM && !task_is_border(task);
-    if (!needed)
+    if (!needed || device->handles)
         return STATUS_OK;
     TRY(module_load(LIBRARIES_MODULE, LIBRARIES_SYMBOL, (const void **)&device->libraries, error));
     CUDA_TRY(cudaSetDevice(device->ordinal));
@@ -133,7 +148,7 @@ static Status start_libraries(Session *session, int index, Error *error) {
 }
 
 static int kernel_count(const Session *session) {
-    return session->kernels.count;
+    return session->kernels.count - session->earlier_kernels;
 }
 
 static void report(const Session *session, SessionReport *summary) {
@@ -158,6 +173,7 @@ MODULE_EXPORT const Backend lapipe_backend = {
     .describe = describe,
     .open = open_session,
     .close = close_session,
+    .change_plan = change_plan,
     .start_device = start_device,
     .start_libraries = start_libraries,
     .kernel_count = kernel_count,
@@ -167,6 +183,7 @@ MODULE_EXPORT const Backend lapipe_backend = {
     .open_stage = stages_open,
     .close_stage = stages_close,
     .copy = stages_copy,
+    .copy_within = stages_copy_within,
     .wait = stages_wait,
     .report = report,
 };

@@ -5,11 +5,28 @@
 #include "exec/cuda/runtime.h"
 #include "exec/operands.h"
 
+#include <stdalign.h>
+#include <stdlib.h>
+
 #define LIBRARIES_MODULE "cublas"
 #define LIBRARIES_SYMBOL "lapipe_libraries"
 
 // One device's. That device is current in every call, and calls do not overlap.
 typedef struct Handles Handles;
+
+// Host memory that an enqueued call uses when it runs, and so in each launch of its graph.
+typedef struct HostWorkspace {
+    struct HostWorkspace *next;
+    alignas(max_align_t) char bytes[];
+} HostWorkspace;
+
+static inline void host_workspaces_free(HostWorkspace *list) {
+    while (list) {
+        HostWorkspace *next = list->next;
+        free(list);
+        list = next;
+    }
+}
 
 typedef struct Libraries {
     const char *version;
@@ -18,6 +35,8 @@ typedef struct Libraries {
     void (*close)(Handles *handles);
     // Also confirms that the task's workspace is enough.
     Status (*enqueue)(Handles *handles, const Bound *bound, cudaStream_t stream, Error *error);
+    // Hands over those of the tasks enqueued since the last call.
+    HostWorkspace *(*take_host_workspaces)(Handles *handles);
     // Whether the task may use device memory of the handles, so that no two such may overlap.
     bool (*shares_state)(const Task *task);
     Label (*versions)(void);

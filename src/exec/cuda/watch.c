@@ -12,7 +12,8 @@
 #define LATENESS 0.002
 
 Status watch_begin(const Session *session, Device *device, Error *error) {
-    CUDA_TRY(cudaMemsetAsync(device->signals, 0, signal_bytes(session->plan), device->running));
+    CUDA_TRY(cudaMemsetAsync(device->signals, 0, signal_bytes(session->plan->bodies.count),
+                             device->running));
     return STATUS_OK;
 }
 
@@ -24,12 +25,12 @@ static Status look(const Plan *plan, const Device *device, Watch watch, long lon
     if (*watch.stop)
         CUDA_TRY(cudaMemcpyAsync(&device->signals[SIGNAL_STOP], &stop, sizeof stop,
                                  cudaMemcpyHostToDevice, device->watching));
-    CUDA_TRY(cudaMemcpyAsync(now, device->signals, signal_bytes(plan), cudaMemcpyDeviceToHost,
-                             device->watching));
+    CUDA_TRY(cudaMemcpyAsync(now, device->signals, signal_bytes(plan->bodies.count),
+                             cudaMemcpyDeviceToHost, device->watching));
     CUDA_TRY(cudaStreamSynchronize(device->watching));
     for (int body = 0; body < plan->bodies.count; body++)
         watch.passes[body] += now[SIGNAL_PASSES + body] - seen[SIGNAL_PASSES + body];
-    memcpy(seen, now, signal_bytes(plan));
+    memcpy(seen, now, signal_bytes(plan->bodies.count));
     return STATUS_OK;
 }
 
@@ -58,7 +59,7 @@ static Status poll(const Plan *plan, const Device *device, Watch watch, long lon
 }
 
 Status watch_until_end(const Session *session, const Segment *segment, Watch watch, Error *error) {
-    long long *seen = calloc(2, signal_bytes(session->plan));
+    long long *seen = calloc(2, signal_bytes(session->plan->bodies.count));
     if (!seen)
         return error_out_of_memory(error);
     Status status = poll(session->plan, &session->devices[segment->device], watch, seen, error);

@@ -29,7 +29,7 @@ Status solver_status(cusolverStatus_t result, const char *name, Error *error);
 // Takes bytes from the workspace, or reports that the planner's bound was too low.
 Status calls_take(Enqueue *call, int64_t bytes, void **memory, Error *error);
 
-// Host memory that lasts as long as the handles, and so as long as any graph. NULL for 0 bytes.
+// Host memory that lasts as long as the call may run. NULL for 0 bytes.
 Status calls_take_host(Enqueue *call, size_t bytes, void **memory, Error *error);
 
 // Gives cuBLAS the rest of the workspace, so that it shares nothing with other branches.
