@@ -153,6 +153,14 @@ def test_a_product_leaves_a_loop_if_the_passes_repay_it(lapipe, passes, leaves):
     assert any(task["flops"] == 2 * N**3 for task in tasks) == leaves
 
 
+def test_an_addition_in_a_loop_does_not_draw_a_product_in(lapipe):
+    def flops(passes):
+        loop = {"count": passes, "start": {"V": "C"}, "next": {"V": "exp(V) + A @ inv(Y) @ B"}}
+        return planned(lapipe, {"p": {"loop": loop}, "r": "p.V"})["flops"]
+
+    assert flops(20) - flops(10) < N**3
+
+
 def test_adding_a_diagonal_touches_nothing_else(lapipe):
     tasks = planned(lapipe, "A + 3 * eye(2000)")["tasks"]
     assert sum(task["bytes"] for task in tasks if task["kind"] == "compute") <= 5 * 8 * N

@@ -37,8 +37,9 @@ const Value *diagonal_spread(Graph *graph, const Value *diagonal) {
 // Otherwise the sum needs a pass over the matrix anyway, and is best left to fuse.
 static bool can_update_in_place(Rewriter *rewriter, const Node *sum, const Value *matrix) {
     const Facts *facts = facts_of(rewriter, matrix);
-    NodeKind kind = matrix->source->node->kind;
-    return (kind == NODE_INPUT || kind == NODE_PRIMITIVE) && facts->last_user == sum &&
+    const Node *node = matrix->source->node;
+    return (node->kind == NODE_INPUT || node->kind == NODE_PRIMITIVE) &&
+           node->varies == sum->varies && node->level == sum->level && facts->last_user == sum &&
            !facts->is_root && value_is_whole(matrix) && !matrix->conjugated;
 }
 

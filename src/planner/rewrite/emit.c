@@ -57,11 +57,20 @@ static Blas begin_call(Algebra *algebra, const Shape *shape, Finish *finish) {
     return blas;
 }
 
+// An addend that changes more often would keep the product from leaving a loop or a sweep.
+static bool is_as_steady(const Value *addend, const Value *left, const Value *right) {
+    const Node *a = left->source->node;
+    const Node *b = right->source->node;
+    const Node *c = addend->source->node;
+    return !(c->varies & ~(a->varies | b->varies)) && c->level <= larger(a->level, b->level);
+}
+
 static const Value *emit_gemm(Algebra *algebra, const Value *left, const Value *right,
                               const Shape *shape, Finish finish) {
     Graph *graph = algebra->graph;
     bool is_dot = shape_rows(shape) == 1 && shape_columns(shape) == 1;
-    bool adds = finish.addend && finish.folds && shape_equal(&finish.addend->shape, shape) &&
+    bool adds = finish.addend && finish.folds && is_as_steady(finish.addend, left, right) &&
+                shape_equal(&finish.addend->shape, shape) &&
                 matrix_distinct_count(finish.addend) == shape_count(shape) &&
                 !structure_is_diagonal(algebra->rewriter, finish.addend);
     if (shape_columns(&left->shape) == 1)
