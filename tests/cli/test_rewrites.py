@@ -134,6 +134,11 @@ def test_brackets_and_saved_values_keep_their_products(lapipe):
     assert calls(plan) == ["gemm", "getrf", "trsm", "trsm"]
 
 
+def test_a_residual_is_taken_before_it_is_multiplied(lapipe):
+    steps = {"G": "X.T @ X", "g": "X.T @ y", "r": "X.T @ (X @ g - y)"}
+    assert rules(planned(lapipe, steps, save=steps)) == {"gram", "fold"}
+
+
 def test_a_pinned_step_keeps_its_own_work(lapipe):
     plan = planned(lapipe, {"P": {"expr": "A @ B", "device": 0}, "r": "P @ x"})
     assert [task["step"] for task in plan["tasks"] if task["op"] == "gemm"] == ["P", "r"]

@@ -109,6 +109,7 @@ static Role open_role(const Algebra *algebra, const Node *node) {
 static void dissolve(Algebra *algebra, Node *node) {
     Region *formula = algebra->formula;
     LIST_PUSH(algebra->graph->arena, formula->dissolved, node);
+    graph_use_level(algebra->graph, node_own_level(node));
     // Its other users count on this one to do without it.
     formula->is_binding |=
         node != formula->root && rewriter_facts(algebra->rewriter, node)->uses > 1;

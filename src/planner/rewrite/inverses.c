@@ -138,6 +138,8 @@ static void simplify_node(void *context, Node *node) {
     if ((!meaning_of(result, MEANING_INVERSE) && !meaning_of(result, MEANING_SOLUTION)) ||
         node_is_fixed(node))
         return;
+    const Node *getrf = result->meaning->solver.factors.matrix->source->node;
+    graph_use_level(graph, node_own_level(getrf));
     const char *description = NULL;
     int check_count = graph->checks.count;
     int first_built = graph->nodes.count;
@@ -145,7 +147,6 @@ static void simplify_node(void *context, Node *node) {
     graph->body = NULL;
     if (!simpler)
         return;
-    const Node *getrf = result->meaning->solver.factors.matrix->source->node;
     int replaced = inverter->first_check[getrf->id];
     for (int i = check_count; i < graph->checks.count; i++) {
         graph->checks.items[i].ahead = graph->checks.items[replaced].ahead;

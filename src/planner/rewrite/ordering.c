@@ -141,6 +141,17 @@ static void consider_product(Algebra *algebra, Run *run, const Run *left, const 
                                   inner * inner + 2 * elements));
 }
 
+// Distribution is for sparing a large matrix. A thin sum is most often a residual, as in
+// A.T @ (A @ x - b), whose accuracy depends on its being taken first.
+static bool is_worth_distributing(const Factor *sum, const Factor *product, bool first) {
+    int64_t rows = shape_rows(&product->shape);
+    int64_t columns = shape_columns(&product->shape);
+    return sum->sum->distributes &&
+           (shape_rows(&sum->shape) == shape_columns(&sum->shape) ||
+            (first ? columns <= rows : rows <= columns)) &&
+           smaller(shape_rows(&sum->shape), shape_columns(&sum->shape)) > 1;
+}
+
 static void consider_applying(Algebra *algebra, Run *run, const Factor *factor, const Run *rest,
                               bool first, int split, int depth) {
     const Factor *product = &run->product;
@@ -154,7 +165,7 @@ static void consider_applying(Algebra *algebra, Run *run, const Factor *factor, 
             cost_solve(algebra->rewriter, algebra->formula->dtype,
                        (double)matrix_members(&product->shape), (double)shape_rows(&factor->shape),
                        (double)width, !factor->value->source->meaning->solver.factors.pivots);
-    } else if (factor->kind == FACTOR_SUM && factor->sum->distributes &&
+    } else if (factor->kind == FACTOR_SUM && is_worth_distributing(factor, product, first) &&
                depth < MAX_DISTRIBUTIONS) {
         Factor operand = rest->product;
         operand.kind = FACTOR_DENSE;

@@ -21,8 +21,13 @@ static void note_use(void *context, const Value **place) {
 }
 
 static void note_operands(Narrower *narrower, Node *node) {
-    LIST_EACH(operand, node->operands)
+    LIST_EACH(operand, node->operands) {
+        // A swept param may choose the part, and then the whole serves every point.
+        const Node *source = (*operand)->source->node;
+        if (source->id < narrower->node_count && node_own_level(node) > source->level)
+            narrower->holds_product[source->id] = false;
         note_use(narrower, operand);
+    }
 }
 
 // A use, as a part that shows each element once and the view of that part which gives the use.
@@ -134,7 +139,7 @@ static bool narrow_node(Narrower *narrower, Node *node) {
     Graph *graph = rewriter->graph;
     Result *result = &node->results[0];
     Places uses = narrower->uses[node->id];
-    if (uses.count == 0 || uses.count > MAX_PARTS)
+    if (!narrower->holds_product[node->id] || uses.count == 0 || uses.count > MAX_PARTS)
         return false;
     Part parts[MAX_PARTS];
     double share = 0;
@@ -148,6 +153,7 @@ static bool narrow_node(Narrower *narrower, Node *node) {
     if (share >= 1)
         return false;
     graph->origin = node->origin;
+    graph->level = node_own_level(node);
     bool is_inverse = meaning_of(result, MEANING_INVERSE);
     int first = graph->nodes.count;
     for (int i = 0; i < uses.count; i++) {
@@ -160,6 +166,7 @@ static bool narrow_node(Narrower *narrower, Node *node) {
         use.map = parts[i].map;
         *uses.items[i] = rewriter_redirect(graph, &use, narrow);
     }
+    graph->level = 0;
     for (int i = first; i < graph->nodes.count; i++)
         note_operands(narrower, graph->nodes.items[i]);
     if (node_is_product(node) && !is_inverse)

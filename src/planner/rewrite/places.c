@@ -124,6 +124,15 @@ static bool is_better_repeated(const Rewriter *rewriter, const Node *node, const
     return survey->runs * through_factors < 0.8 * (survey->formation + survey->runs * directly);
 }
 
+// Whether a product that its user must form anyway is better left in its own step: no addition
+// folds into one that runs less often, or into a Gram matrix.
+static bool gains_nothing(const Node *product, const Node *user) {
+    const Value *const *operands = product->operands.items;
+    return product->origin != user->origin &&
+           (operands[0]->source == operands[1]->source || product->varies != user->varies ||
+            product->level != user->level);
+}
+
 static bool dissolves(Algebra *algebra, const Node *node, const Survey *survey) {
     Rewriter *rewriter = algebra->rewriter;
     const Place *place = &algebra->places[node->id];
@@ -133,6 +142,8 @@ static bool dissolves(Algebra *algebra, const Node *node, const Survey *survey) 
         return false;
     if (place->role == ROLE_INVERSE)
         return !survey->is_formed && is_better_solved(rewriter, node, survey);
+    if (place->role == ROLE_PRODUCT && survey->is_formed && gains_nothing(node, facts->last_user))
+        return false;
     // A product of diagonals becomes one, which its users then see.
     if (place->role == ROLE_PRODUCT && traits_have(facts->traits, TRAIT_DIAGONAL) &&
         shape_rows(shape) == shape_columns(shape))

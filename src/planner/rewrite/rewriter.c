@@ -76,6 +76,13 @@ static void forward_check(Rewriter *rewriter, GraphCheck *check) {
     }
 }
 
+int node_own_level(const Node *node) {
+    LIST_EACH(operand, node->operands)
+        if ((*operand)->source->node->level >= node->level)
+            return 0;
+    return node->level;
+}
+
 void rewriter_sweep(Rewriter *rewriter, void (*visit)(void *context, Node *node), void *context) {
     Graph *graph = rewriter->graph;
     Nodes nodes = graph->nodes;
@@ -85,7 +92,9 @@ void rewriter_sweep(Rewriter *rewriter, void (*visit)(void *context, Node *node)
         LIST_PUSH(graph->arena, graph->nodes, *node);
         int first_built = graph->nodes.count;
         graph->origin = (*node)->origin;
+        graph->level = node_own_level(*node);
         visit(context, *node);
+        graph->level = 0;
         rewriter->changed |= graph->nodes.count > first_built;
         for (int i = first_built; i < graph->nodes.count; i++)
             structure_infer(rewriter, graph->nodes.items[i]);

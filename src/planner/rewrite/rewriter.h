@@ -54,8 +54,11 @@ static inline bool node_is_product(const Node *node) {
            !node->settings.listed;
 }
 
+// The node's level if no operand explains it, as when a swept param sets a size, and otherwise 0.
+int node_own_level(const Node *node);
+
 // Visits the nodes in order, each with its operands already replaced. What a visit builds takes the
-// visited node's place in the order, and its origin.
+// visited node's place in the order, its origin and its own level.
 void rewriter_sweep(Rewriter *rewriter, void (*visit)(void *context, Node *node), void *context);
 
 // Gives a result's later users, and its checks, another value of its type and shape.
