@@ -18,6 +18,7 @@ typedef struct Sharer {
     Rewriter *rewriter;
     Lookup works;
     const Value **twins; // by node
+    bool *reads_memory;  // by node
 } Sharer;
 
 static bool same_scalar(Scalar a, Scalar b) {
@@ -149,7 +150,10 @@ static void merge(Sharer *sharer, Node *node, Turn turn, Node *first) {
     Graph *graph = rewriter->graph;
     Facts *facts = rewriter_facts(rewriter, first);
     facts->is_stored |= rewriter_facts(rewriter, node)->is_stored;
-    if (node->kind == NODE_CONSTANT || (is_elementwise(node) && !facts->is_stored)) {
+    // Constants, positions and masks are computed wherever they are used.
+    bool is_free = node->kind == NODE_CONSTANT ||
+                   (!sharer->reads_memory[node->id] && !dtype_is_inexact(node->results[0].dtype));
+    if (is_free || (is_elementwise(node) && !facts->is_stored)) {
         sharer->twins[node->id] =
             turn_apply(graph, graph_result(graph, first->results, false), turn);
         return;
@@ -169,6 +173,11 @@ static void merge(Sharer *sharer, Node *node, Turn turn, Node *first) {
 static void share_node(void *context, Node *node) {
     Sharer *sharer = context;
     Graph *graph = sharer->rewriter->graph;
+    bool *reads_memory = &sharer->reads_memory[node->id];
+    *reads_memory =
+        node->kind != NODE_CONSTANT && node->kind != NODE_IOTA && node->kind != NODE_SCALAR;
+    LIST_EACH(operand, node->operands)
+        *reads_memory |= sharer->reads_memory[(*operand)->source->node->id];
     if (node->kind == NODE_INPUT || node_is_carried(node) || node_is_fixed(node) ||
         rewriter_facts(sharer->rewriter, node)->is_guarded)
         return;
@@ -195,6 +204,7 @@ static void share_node(void *context, Node *node) {
 void rewrite_share(Rewriter *rewriter) {
     Graph *graph = rewriter->graph;
     Sharer sharer = {rewriter, lookup_make(graph->arena, graph->nodes.count),
-                     ARENA_NEW(graph->arena, const Value *, (size_t)graph->nodes_made)};
+                     ARENA_NEW(graph->arena, const Value *, (size_t)graph->nodes_made),
+                     ARENA_NEW(graph->arena, bool, (size_t)graph->nodes_made)};
     rewriter_sweep(rewriter, share_node, &sharer);
 }
