@@ -188,11 +188,11 @@ def test_a_random_sweep_gives_what_its_single_runs_give(device, seed):
 def test_a_new_plan_keeps_what_the_old_one_computed(device):
     ((X, _),) = write_runs(device, [300])
     steps = {"G": "X.T @ X", "x": "sum(cholesky(G[:n, :n]))"}
-    job = sweep_job({"n": [2, 3, 4, 5]}, steps, {"X": "runs/a.h5:/X"}, ["x"])
+    job = sweep_job({"n": [1, 2, 3, 4]}, steps, {"X": "runs/a.h5:/X"}, ["x"])
     job["assert"] = ["G[0, 0] < 0"]
     device.run(job, "--repeat", 1, status=4)
     os.rename(device.folder / "out.h5.failed", device.folder / "out.h5")
-    expected = [np.linalg.cholesky((X.T @ X)[:n, :n]).sum() for n in (2, 3, 4, 5)]
+    expected = [np.linalg.cholesky((X.T @ X)[:n, :n]).sum() for n in (1, 2, 3, 4)]
     np.testing.assert_allclose(device.results()["x"], expected, rtol=1e-12)
     assert bytes_read(device, "X") == X.nbytes
     assert recorded(device)["failed_points"] == [0, 1, 2, 3]
