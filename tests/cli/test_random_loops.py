@@ -26,7 +26,10 @@ FORMULAS = {
         "sort({v})", "({v} if {c} else {v})", "sum({M}, axis=0) % 7", "put({v}, {i}, {i})",
         "round(eigvalsh(diag({v})))", "round(solve(diag({v} + 1), {v} * 0 + 840)) % 7",
     ],
-    "i": ["{i}", "({i} + 1) % 4", "argmax({v}) % 4", "({i} if {c} else {i})", "astype(sum({v}), int64) % 4"],
+    "i": [
+        "{i}", "({i} + 1) % 4", "argmax({v}) % 4", "({i} if {c} else {i})",
+        "astype(sum({v}), int64) % 4",
+    ],
     "c": ["({i} < 2)", "(sum({v}) > 2.5 * A.shape[0])", "({i} == {i})"],
 }  # fmt: skip
 
@@ -133,7 +136,7 @@ def random_loops(runner, seed, size=4):
     return job, arrays, saved
 
 
-# In job 641 a check passes through a loop of no passes on its way out.
+# In job 641 a check alone ties an inner loop to the outer one.
 @pytest.mark.parametrize("seed", sorted({*range(JOBS), 641}))
 def test_a_random_job_with_loops(device, seed):
     job, arrays, saved = random_loops(device, seed)
