@@ -25,6 +25,8 @@ static Status dispatch(void *context, Error *error) {
         return command_plan(arena, &options, error);
     case COMMAND_OPS:
         return command_ops(&options, error);
+    case COMMAND_DEVICES:
+        return command_devices(arena, &options, invocation->started, error);
     case COMMAND_VERSION:
         puts("lapipe " LAPIPE_VERSION);
         return STATUS_OK;

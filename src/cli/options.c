@@ -9,19 +9,19 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const char *const command_names[] = {"run", "check", "plan", "ops", "help", NULL};
+static const char *const command_names[] = {"run", "check", "plan", "ops", "devices", "help", NULL};
 static const char *const format_names[] = {"text", "json", "dot", "markdown", NULL};
 
 // In the job format's command line, and not in this version.
-static const char *const unbuilt[] = {"inspect", "report",       "merge",
-                                      "devices", "--checkpoint", "--checkpoint-every",
-                                      "--shard", "--mpi",        NULL};
+static const char *const unbuilt[] = {
+    "inspect", "report", "merge", "--checkpoint", "--checkpoint-every", "--shard", "--mpi", NULL};
 
 enum {
     RUN = 1 << COMMAND_RUN,
     CHECK = 1 << COMMAND_CHECK,
     PLAN = 1 << COMMAND_PLAN,
-    OPS = 1 << COMMAND_OPS
+    OPS = 1 << COMMAND_OPS,
+    DEVICES = 1 << COMMAND_DEVICES
 };
 
 typedef struct Parser {
@@ -174,9 +174,9 @@ static const Option option_table[] = {
     {"--input", "NAME=FILE:/DATASET", JOB, read_input, .help = "read an input from elsewhere"},
     {"--output", "FILE", JOB, read_output, .help = "write the result there"},
     {"--force", NULL, JOB, FLAG(force), .help = "replace an output file that lapipe did not write"},
-    {"--backend", "auto|cuda|cpu", JOB, read_backend,
+    {"--backend", "auto|cuda|cpu", JOB | DEVICES, read_backend,
      .help = "auto is CUDA, or the CPU if there is no GPU"},
-    {"--devices", "0,1", JOB, read_devices,
+    {"--devices", "0,1", JOB | DEVICES, read_devices,
      .help = "use these GPUs; 0,0 makes two logical devices of one"},
     {"--memory", "SIZE", JOB, read_memory,
      .help = "the most to allocate on each device, such as 8GiB"},
@@ -194,6 +194,7 @@ static const Option option_table[] = {
     {"--format", "FORMAT", CHECK | PLAN | OPS, read_format,
      .help = "check: json; plan: json, dot; ops: markdown"},
     {"--dump", "PASS", PLAN, read_dump, .help = "plan: show the planner's state after that pass"},
+    {"--test", NULL, DEVICES, FLAG(test), .help = "devices: check each GPU and each pair"},
 };
 
 static Status find_option(Parser *parser, const char *name, const Option **option) {
@@ -233,12 +234,13 @@ static Status read_option(Parser *parser, char ***next) {
 static Status check_argument_count(Parser *parser) {
     Command command = parser->options->command;
     const Names *arguments = &parser->options->arguments;
-    if (arguments->count == 0 && command != COMMAND_OPS)
+    if (arguments->count == 0 && JOB & 1U << command)
         return error_set(parser->error, STATUS_USAGE, "'lapipe %s' needs a job file",
                          command_names[command]);
-    if (arguments->count > 1 && command != COMMAND_CHECK)
+    int most = command == COMMAND_DEVICES ? 0 : 1;
+    if (arguments->count > most && command != COMMAND_CHECK)
         return error_set(parser->error, STATUS_USAGE, "unexpected argument '%s'",
-                         arguments->items[1]);
+                         arguments->items[most]);
     return STATUS_OK;
 }
 
@@ -301,6 +303,7 @@ void options_print_help(FILE *stream) {
           "  lapipe run JOB        run the job\n"
           "  lapipe check JOB...   report every error that shows without running; needs no GPU\n"
           "  lapipe plan JOB       show the tasks, the memory and the predicted time\n"
+          "  lapipe devices        list the GPUs; with --test, check them and measure them\n"
           "  lapipe ops [NAME]     the function reference\n"
           "  lapipe --version\n\n"
           "options:\n",

@@ -9,6 +9,7 @@ typedef enum Command {
     COMMAND_CHECK,
     COMMAND_PLAN,
     COMMAND_OPS,
+    COMMAND_DEVICES,
     COMMAND_HELP,
     COMMAND_VERSION
 } Command;
@@ -25,7 +26,7 @@ typedef struct Options {
     int repeat;
     Format format;
     const char *dump;
-    bool force, verify, no_rewrite, no_sync, quiet;
+    bool force, verify, no_rewrite, no_sync, quiet, test;
 } Options;
 
 // STATUS_USAGE if the command line is wrong. Strings may point into `argv`.

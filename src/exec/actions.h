@@ -37,8 +37,6 @@ typedef struct Spell {
     double start, end;
 } Spell;
 
-typedef enum Route { ROUTE_UNKNOWN, ROUTE_DIRECT, ROUTE_STAGED } Route;
-
 struct Execution {
     Arena *arena;
     Arena *scratch; // for one run

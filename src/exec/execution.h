@@ -80,4 +80,11 @@ static inline double outcome_runs(const Outcome *outcome, const Task *task) {
 Status execution_run(Execution *execution, const Sink *sink, Progress progress, Outcome *outcome,
                      Error *error);
 
+// How transfers from one device to another go. A diverted one is staged because a direct test copy
+// arrived damaged.
+typedef enum Route { ROUTE_UNKNOWN, ROUTE_DIRECT, ROUTE_STAGED, ROUTE_DIVERTED } Route;
+
+// Unknown until a run has needed it.
+Route execution_route(const Execution *execution, int to, int from);
+
 SessionReport execution_report(const Execution *execution);

@@ -27,9 +27,9 @@ static Status load(const char *name, const Backend **backend, int *count, Error 
     return (*backend)->count_devices(count, error);
 }
 
-Status target_find_gpus(const Backend **backend, int *count, Error *error) {
+// Leaves `*count` at 0 if the machine shows no GPU.
+static Status load_cuda(const Backend **backend, int *count, Error *error) {
     Status status = STATUS_OK;
-    *count = 0;
     if (!may_have_gpu())
         return status;
     if (module_exists("cuda"))
@@ -132,7 +132,7 @@ Status target_choose(const TargetRequest *request, Target *target, Error *error)
     Machine *machine = &target->machine;
     int count = 0;
     if (request->backend != BACKEND_CPU)
-        TRY(target_find_gpus(&target->backend, &count, error));
+        TRY(load_cuda(&target->backend, &count, error));
     bool on_cpu = count == 0;
     if (on_cpu && request->backend == BACKEND_CUDA)
         return error_set(error, STATUS_MACHINE, "--backend cuda: this machine shows no GPU");

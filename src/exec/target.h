@@ -24,6 +24,7 @@ typedef struct Target {
     int ordinals[MACHINE_MAX_DEVICES]; // by the machine's device
     Machine machine;
     const char *scratch_folder; // or NULL, if the user named none
+    bool stages_transfers;      // all go through the host, even between peers
     bool for_want_of_gpu;       // `auto` chose the CPU
 } Target;
 
@@ -33,6 +34,3 @@ Status target_choose(const TargetRequest *request, Target *target, Error *error)
 // On a described machine, for planning only. Loads no backend.
 Status target_imagine(const TargetRequest *request, const Machine *described, Target *target,
                       Error *error);
-
-// Leaves `*count` at 0 if the machine shows no GPU.
-Status target_find_gpus(const Backend **backend, int *count, Error *error);

@@ -46,15 +46,20 @@ static Region piece_region(const Execution *execution, const Task *task, const P
     return region_contiguous(start, smaller(size, task_moved_bytes(execution->plan, task) - start));
 }
 
+Route execution_route(const Execution *execution, int to, int from) {
+    return execution->routes[to * execution->room->device_count + from];
+}
+
 Status action_connect(void *context, const Piece *piece, Error *error) {
     Execution *execution = context;
     int to = piece->subject / execution->room->device_count;
     int from = piece->subject % execution->room->device_count;
     Connection connection = CONNECTION_ABSENT;
-    if (!getenv("LAPIPE_NO_PEER"))
+    if (!execution->target->stages_transfers && !getenv("LAPIPE_NO_PEER"))
         TRY(execution->backend->connect(execution->session, to, from, &connection, error));
-    execution->routes[piece->subject] =
-        connection == CONNECTION_SOUND ? ROUTE_DIRECT : ROUTE_STAGED;
+    execution->routes[piece->subject] = connection == CONNECTION_SOUND    ? ROUTE_DIRECT
+                                        : connection == CONNECTION_FAULTY ? ROUTE_DIVERTED
+                                                                          : ROUTE_STAGED;
     if (connection == CONNECTION_FAULTY && !execution->notice.chars[0])
         label_append(&execution->notice,
                      "a test copy from GPU %d straight to GPU %d arrived damaged, so such copies "
@@ -118,7 +123,7 @@ static Status transfer(Execution *execution, const Task *task, Region part, Erro
                               region_contiguous(to.offset, part.width), fill_from_store,
                               &(Store){execution, from}, error);
     int link = transfer_link(execution, task);
-    if (link != NO_LINK && execution->routes[link] == ROUTE_STAGED)
+    if (link != NO_LINK && execution->routes[link] != ROUTE_DIRECT)
         return staging_relay(&execution->staging, to, from, part.width, error);
     return execution->backend->copy_directly(execution->session, to, from, part.width, error);
 }

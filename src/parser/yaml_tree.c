@@ -290,14 +290,14 @@ const YamlNode *yaml_tree_parse(Diagnostics *diagnostics) {
     find_line_starts(&reader);
     const yaml_event_t *event = next_document(&reader);
     if (event && event->type == YAML_STREAM_END_EVENT) {
-        diagnostics_error(diagnostics, (Span){0, 1}, "the job is empty");
+        diagnostics_error(diagnostics, (Span){0, 1}, "the file is empty");
         return NULL;
     }
     const YamlNode *root = event && next_event(&reader) ? read_node(&reader, 0) : NULL;
     event = root ? next_document(&reader) : NULL;
     if (event && event->type != YAML_STREAM_END_EVENT)
         diagnostics_error(diagnostics, event_span(&reader),
-                          "a second YAML document starts here; a file holds one job");
+                          "a second YAML document starts here; a file holds only one");
     return event ? root : NULL;
 }
 

@@ -85,8 +85,9 @@ static void read_figure(Schema *schema, const Figure *figure, const YamlNode *no
         return;
     double amount = 0;
     char *member = (char *)machine + figure->offset;
-    if (!quantity_from_text(node->text, figure->quantity, &amount) ||
-        (amount > 0 && !isalpha((unsigned char)node->text[strlen(node->text) - 1])))
+    if (strcmp(node->text, "0") != 0 &&
+        (!quantity_from_text(node->text, figure->quantity, &amount) ||
+         !isalpha((unsigned char)node->text[strlen(node->text) - 1])))
         diagnostics_error(schema->diagnostics, node->span, "%s must be %s, not '%s'", what,
                           examples[figure->quantity], node->text);
     else if (amount < 1 && !figure->may_be_zero)

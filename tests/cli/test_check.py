@@ -287,7 +287,7 @@ def test_a_wrong_job_is_explained(lapipe, text, phrase):
         ("output: {file: out.h5, save: {x: 1}, compress: §gzip}\n", "gzip' is not supported yet"),
         ("output: {file: out.h5, save: {x: 1}}\n§---\nname: b\n", "a second YAML document"),
         ("§```yaml\nname: a\n```\n", "Markdown fence"),
-        ("§# nothing\n", "the job is empty"),
+        ("§# nothing\n", "the file is empty"),
     ],
 )
 def test_a_wrong_output_or_document_is_explained(lapipe, job, phrase):

@@ -310,7 +310,7 @@ def test_an_invalid_or_absent_job_gives_1(lapipe, command):
         ("inspect in.h5", "'inspect' is not supported yet"),
         ("report out.h5", "'report' is not supported yet"),
         ("merge out.h5 a.h5", "'merge' is not supported yet"),
-        ("devices", "'devices' is not supported yet"),
+        ("devices job.yaml", "unexpected argument"),
         ("run job.yaml --devices 0,", "expected ordinals"),
         ("run job.yaml --machine h100x8", "only 'plan' and 'check'"),
         ("run job.yaml --checkpoint saved", "'--checkpoint' is not supported yet"),

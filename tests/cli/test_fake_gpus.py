@@ -1,0 +1,244 @@
+"""The layer that shows one card as four, and lapipe's CUDA calls under it.
+
+Each test runs on the card, and on a mock of CUDA that copies but computes nothing.
+"""
+
+import re
+import subprocess
+
+import numpy as np
+import pytest
+from conftest import BINARY
+
+BUILD = BINARY.parent
+LAYER = BUILD / "fake-gpus.so"
+MOCK = BUILD / "mock-cuda.so"
+FOUR = ("--devices", "0,1,2,3")
+
+pytestmark = pytest.mark.skipif(
+    not (BUILD / "lapipe-cuda.so").exists() or not LAYER.exists(), reason="built without CUDA"
+)
+
+# The calls that the layer leaves alone, as it makes no difference which GPU is current.
+HARMLESS = r"""
+    cudaGet(ErrorString|LastError) | cudaPeekAtLastError | cuda(Driver|Runtime)GetVersion
+    | cuda(Stream|Event)Synchronize | cudaEventQuery | cudaStreamUpdateCaptureDependencies
+    | cudaLibrary(LoadData|GetKernel|Unload) | cudaFuncGetAttributes | cudaMemGetInfo
+    | cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags
+    | __cuda(Push|Pop)CallConfiguration | __cudaGetKernel | __cuda(Register|Unregister)\w+
+    | (cublas|cusolver)GetProperty | cublasGetStatusString | cusolverDn(Create|Destroy)Params
+"""
+
+
+def cuda_symbols(path, which):
+    listing = subprocess.run(["nm", "-D", which, path], capture_output=True, text=True, check=True)
+    return set(re.findall(r" (_*cu\w+)(?:@\S+)?$", listing.stdout, re.MULTILINE))
+
+
+def test_the_layer_knows_every_call_that_the_backend_makes():
+    modules = [BINARY, *BUILD.glob("lapipe-*.so")]
+    imported = set().union(*(cuda_symbols(path, "--undefined-only") for path in modules))
+    assert {"cudaMalloc", "cublasDgemm_v2_64", "cusolverDnXpotrf"} <= imported
+    unchecked = imported - cuda_symbols(LAYER, "--defined-only")
+    unknown = sorted(name for name in unchecked if not re.fullmatch(HARMLESS, name, re.VERBOSE))
+    assert unknown == [], "check these in tests/fake_gpus, or list them as harmless"
+
+
+@pytest.fixture(params=["mock", "cuda"])
+def fake(request):
+    """A runner under the layer. Its `computes` tells whether results mean anything."""
+    computes = request.param == "cuda"
+    runner = request.getfixturevalue("gpu" if computes else "lapipe")
+    runner.backend = "cuda"
+    runner.computes = computes
+    runner.environment["LD_PRELOAD"] = str(LAYER) if computes else f"{LAYER}:{MOCK}"
+    return runner
+
+
+def counts(done):
+    """How many GPUs worked, and how many direct copies there were between them."""
+    found = re.search(r"fake GPUs: no fault; (\d+) worked; (\d+) direct copies", done.stderr)
+    assert found, done.stderr
+    return int(found[1]), int(found[2])
+
+
+def plant(fake, *fault, **settings):
+    return subprocess.run(
+        [BUILD / "planted-faults", *fault],
+        env={**fake.environment, "MOCK_CUDA_ARGUMENTS": "4,16", **settings},
+        capture_output=True,
+        text=True,
+        timeout=120,
+        check=False,
+    )
+
+
+WRONG = "belongs to GPU 1, but GPU 0 is current"
+FOREIGN = "points into the memory of GPU 1, but GPU 0 is to use it"
+NO_ACCESS = "GPU 0 copies from GPU 0 to GPU 1, but has not enabled peer access to GPU 1"
+FAULTS = {
+    "instantiate": f"cudaGraphInstantiate: the graph {WRONG}",
+    "update": "cudaGraphExecUpdate: the executable graph belongs to GPU 0, but the graph to GPU 1",
+    "graph": f"cudaGraphLaunch: the executable graph {WRONG}",
+    "graph-stream": f"cudaGraphLaunch: the stream {WRONG}",
+    "compiled-stream": f": the stream {WRONG}",
+    "compiled-pointer": f": the word at byte 8 of argument 1 {FOREIGN}",
+    "kernel-stream": f"cudaLaunchKernel: the stream {WRONG}",
+    "kernel-pointer": f"cudaLaunchKernel: the word at byte 8 of argument 1 {FOREIGN}",
+    "configured-pointer": f"cudaLaunchKernelExC: the word at byte 8 of argument 1 {FOREIGN}",
+    "shared-limit": "65536 bytes of shared memory, but on GPU 0 may have 49152",
+    "event": "cudaEventRecord: the event belongs to GPU 1, but the stream to GPU 0",
+    "timing": "cudaEventElapsedTime: the event belongs to GPU 1, but the other event to GPU 0",
+    "blas": f"cublasDgemm_v2_64: the cuBLAS handle {WRONG}",
+    "blas-stream": f"cublasSetStream_v2: the stream {WRONG}",
+    "blas-pointer": f"cublasDgemm_v2_64: argument 12 {FOREIGN}",
+    "solver": f"cusolverDnXpotrf_bufferSize: the cuSOLVER handle {WRONG}",
+    "solver-stream": f"cusolverDnSetStream: the stream {WRONG}",
+    "solver-pointer": f"cusolverDnXpotrf: argument 12 {FOREIGN}",
+    "memset": f"cudaMemsetAsync: the destination {FOREIGN}",
+    "copy-pointer": f"cudaMemcpyAsync: the source {FOREIGN}",
+    "pinned": "the destination is pinned for GPU 1 and not portable, but GPU 0 is to use it",
+    "peer": NO_ACCESS,
+    "peer-reversed": NO_ACCESS,
+}
+
+
+def test_a_program_without_faults_passes_through(fake):
+    done = plant(fake)
+    assert (done.returncode, counts(done)) == (0, (2, 1))
+    assert done.stdout == ("2 3 5 7 3" if fake.computes else "0 0 0 0 0") + ", copied whole\n"
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_planted_fault_is_caught(fake, fault):
+    done = plant(fake, fault)
+    assert done.returncode == 99, done.stderr
+    assert FAULTS[fault] in done.stderr
+
+
+def test_peer_access_can_be_absent_or_corrupt(fake):
+    assert "GPU 0 cannot have peer access to GPU 1" in plant(fake, FAKE_GPUS_NO_PEERS="1").stderr
+    assert "copied damaged" in plant(fake, FAKE_GPUS_CORRUPT="0,1").stdout
+    assert "copied whole" in plant(fake, FAKE_GPUS_CORRUPT="1,0").stdout
+
+
+def test_devices_lists_the_peers(fake):
+    row = r"\n  2  .* GiB  sm_\d+ +(\S+)\n"
+    assert re.search(row, fake("devices").stdout)[1] == "0,1,3"
+    assert re.search(row, fake("devices", env={"FAKE_GPUS_NO_PEERS": "1"}).stdout)[1] == "none"
+
+
+def on(device, formula):
+    return {"expr": formula, "device": device}
+
+
+A = np.random.default_rng(1).standard_normal((300, 300))
+
+
+def assert_results(fake, **expected):
+    if fake.computes:
+        for name, value in expected.items():
+            np.testing.assert_allclose(fake.results()[name], value, rtol=1e-9, atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{}, {"FAKE_GPUS_NO_PEERS": "1"}, {"FAKE_GPUS_CORRUPT": "1,2"}, {"LAPIPE_NO_GRAPHS": "1"}],
+    ids=str,
+)
+def test_a_relay_of_products(fake, settings):
+    steps = {"B": on(0, "A @ A"), "C": on(1, "B @ A"), "D": on(2, "C @ B"), "E": on(3, "D @ A")}
+    done = fake.run(fake.formulas(steps, A=A / 20), "--repeat", 1, env=settings)
+    worked, direct = counts(done)
+    assert worked == 4
+    assert (direct == 0) == ("FAKE_GPUS_NO_PEERS" in settings)
+    assert ("GPU 1 straight to GPU 2 arrived damaged" in done.stderr) == (
+        "FAKE_GPUS_CORRUPT" in settings
+    )
+    assert_results(fake, E=np.linalg.matrix_power(A / 20, 6))
+
+
+def test_loops_on_one_gpu_and_across_two(fake):
+    def loop(first, second):
+        steps = {"y": on(first, "A @ x"), "z": on(second, "A.T @ y")}
+        return {"loop": {"start": {"x": "A[0]"}, "steps": steps, "next": {"x": "z"}, "count": 5}}
+
+    job = fake.formulas({"within": loop(3, 3), "across": loop(1, 2)}, A=A / 30)
+    job["output"]["save"] = {"a": "within.x", "b": "across.x"}
+    assert counts(fake.run(job, *FOUR, "--no-rewrite"))[0] >= 3
+    expected = np.linalg.matrix_power(A.T @ A / 900, 5) @ A[0] / 30
+    assert_results(fake, a=expected, b=expected)
+
+
+def test_a_sweep_whose_plans_put_the_same_task_on_different_gpus(fake):
+    wide = "ones((n, 3000))"
+    steps = {"P": on(1, f"{wide}.T @ {wide}"), "Q": on(2, f"2 * {wide}.T @ {wide}")}
+    steps["x"] = "sum(P @ P) if n % 2 == 1 else sum(Q @ Q)"
+    job = {"params": {"n": 1}, "sweep": {"n": [401, 402, 403]}, "steps": steps}
+    job["output"] = {"file": "out.h5", "save": ["x"]}
+    assert counts(fake.run(job, *FOUR, "--no-rewrite"))[0] >= 2
+    assert_results(fake, x=np.array([401, 2 * 402, 403]) ** 2 * 3000.0**3)
+
+
+def test_a_sweep_that_is_dealt_over_the_gpus(fake):
+    job = fake.formulas({"x": "(A + s * eye(300)) @ A"}, A=A)
+    job |= {"params": {"s": 0}, "sweep": {"s": list(range(8))}}
+    assert counts(fake.run(job, *FOUR))[0] >= 1
+    assert_results(fake, x=[(A + s * np.eye(300)) @ A for s in range(8)])
+
+
+def test_the_devices_test_fails_a_gpu_that_does_not_compute(lapipe):
+    mocked = {"LD_PRELOAD": f"{LAYER}:{MOCK}"}
+    done = lapipe("devices", "--test", "--devices", 2, env=mocked, status=3)
+    assert "device 0 (GPU 2): FAILED (element [0, 0] of a product is 0, not" in done.stderr
+    assert "WHICH FAILED" in done.stdout
+
+
+@pytest.fixture
+def card(gpu):
+    """As `fake`, for what needs arithmetic to get to its end."""
+    gpu.environment["LD_PRELOAD"] = str(LAYER)
+    gpu.computes = True
+    return gpu
+
+
+def test_every_library_on_a_gpu_other_than_the_first(card):
+    S = A @ A.T + 300 * np.eye(300)
+    steps = {
+        "chol": on(1, "solve(S, A, assume=spd)"),
+        "lu": on(2, "solve(S, A)"),
+        "batch": on(3, "inv(stack([S[:8, :8], S[8:16, 8:16]]))"),
+        "w": on(1, "eigvalsh(S)"),
+        "s": on(2, "svdvals(A)"),
+        "fit": on(3, "lstsq(A[:, :20], A[:, 20])"),
+        "order": on(1, "cumsum(sort(reshape(A, (90000,))))"),
+    }
+    assert counts(card.run(card.formulas(steps, A=A, S=S), *FOUR))[0] >= 3
+    assert_results(
+        card,
+        chol=np.linalg.solve(S, A),
+        lu=np.linalg.solve(S, A),
+        batch=np.linalg.inv([S[:8, :8], S[8:16, 8:16]]),
+        w=np.linalg.eigvalsh(S),
+        s=np.linalg.svd(A, compute_uv=False),
+        fit=np.linalg.lstsq(A[:, :20], A[:, 20], rcond=None)[0],
+    )
+
+
+def test_the_devices_test_passes(card):
+    done = card("devices", "--test")
+    assert counts(done)[0] == 4
+    assert "on 4 of 4 devices" in done.stderr
+    assert "29 checks passed" in done.stderr
+
+
+def test_the_devices_test_passes_without_peer_access(card):
+    done = card("devices", "--test", "--devices", "1,3", env={"FAKE_GPUS_NO_PEERS": "1"})
+    assert counts(done) == (2, 0)
+    assert done.stderr.count("direct no such route") == 2
+
+
+def test_the_devices_test_finds_a_corrupt_pair(card):
+    done = card("devices", "--test", "--devices", "0,1", env={"FAKE_GPUS_CORRUPT": "1,0"}, status=3)
+    assert "device 1 to device 0: direct FAILED" in done.stderr
+    assert "1 of 7 checks failed" in done.stderr
