@@ -1,0 +1,86 @@
+#include "planner/split/joins.h"
+
+#include "planner/split/nodes.h"
+#include "planner/value.h"
+
+#include <math.h>
+
+enum { MAX_FAN_IN = 8 };
+
+static int device_of(const Value *partial) {
+    return node_device(partial->source->node);
+}
+
+// How many one task may read, and still touch no more than an operation on blocks does.
+static int fan_in(const Splitter *splitter, const Value *partial) {
+    return (int)fmax(fmin(2 * splitter->block_bytes / result_bytes(partial->source), MAX_FAN_IN), 2);
+}
+
+static const Value *combine(Splitter *splitter, Reduction reduction, const Value *const *partials,
+                            int count, int device) {
+    if (count == 1)
+        return partials[0];
+    Graph *graph = splitter->graph;
+    Site site = site_here(splitter, device);
+    const Shape *shape = &partials[0]->shape;
+    Formula formula;
+    formula_begin(&formula);
+    if (reduction == REDUCTION_SUM || reduction == REDUCTION_PRODUCT) {
+        ScalarOp op = reduction == REDUCTION_SUM ? SCALAR_ADD : SCALAR_MULTIPLY;
+        int total = formula_load(&formula, partials[0]);
+        for (int i = 1; i < count; i++)
+            total = formula_binary(&formula, op, total, formula_load(&formula, partials[i]));
+        return nodes_add_map(splitter, site, &formula, shape);
+    }
+    // The reduction itself, along a new axis, knows best about NaN, ties and overflow.
+    Shape space = shape_join(shape_vector(count), *shape);
+    int position = formula_position(&formula, graph, &space, 0);
+    int chosen = formula_load(&formula, value_broadcast(graph, partials[0], &space));
+    for (int i = 1; i < count; i++) {
+        int is_turn = formula_binary(&formula, SCALAR_EQUAL, position,
+                                     formula_constant(&formula, scalar_integer(i)));
+        int partial = formula_load(&formula, value_broadcast(graph, partials[i], &space));
+        chosen = formula_where(&formula, is_turn, partial, chosen);
+    }
+    return nodes_add_reduction(splitter, site, &formula, &space, reduction, 1);
+}
+
+// Combines those on the device, if there are at least `least`.
+static void combine_on(Splitter *splitter, Join *join, int device, int least) {
+    const Value *local[MAX_FAN_IN];
+    int count = 0;
+    LIST_EACH(partial, join->pending)
+        if (device_of(*partial) == device)
+            local[count++] = *partial;
+    if (count < least)
+        return;
+    int kept = 0;
+    LIST_EACH(partial, join->pending)
+        if (*partial == local[0])
+            join->pending.items[kept++] = combine(splitter, join->reduction, local, count, device);
+        else if (device_of(*partial) != device)
+            join->pending.items[kept++] = *partial;
+    join->pending.count = kept;
+}
+
+void join_add(Splitter *splitter, Join *join, const Value *partial) {
+    LIST_PUSH(splitter->arena, join->pending, partial);
+    combine_on(splitter, join, device_of(partial), fan_in(splitter, partial));
+}
+
+const Value *join_finish(Splitter *splitter, Join *join, int turn) {
+    Values *pending = &join->pending;
+    for (int i = 0; i < pending->count; i++)
+        combine_on(splitter, join, device_of(pending->items[i]), 2);
+    int device = turn < 0 ? ANY_DEVICE : device_of(pending->items[turn % pending->count]);
+    int most = fan_in(splitter, pending->items[0]);
+    for (int done = 0;;) {
+        int count = (int)smaller(most, pending->count - done);
+        const Value *joined =
+            combine(splitter, join->reduction, &pending->items[done], count, device);
+        done += count - 1;
+        if (done == pending->count - 1)
+            return joined;
+        pending->items[done] = joined;
+    }
+}

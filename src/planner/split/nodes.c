@@ -1,0 +1,152 @@
+#include "planner/split/nodes.h"
+
+#include "planner/value.h"
+
+#include <string.h>
+
+static Node *settle(Node *node, Site site) {
+    node->origin = site.origin;
+    node->body = site.body;
+    node->level = site.level;
+    node->device = site.device;
+    return node;
+}
+
+Node *nodes_add_like(Splitter *splitter, const Node *model, int device) {
+    Node *node = graph_add_node(splitter->graph, model->kind, NULL, 0, model->result_count);
+    Node fresh = *node;
+    *node = *model;
+    node->id = fresh.id;
+    node->results = fresh.results;
+    node->operands = node->stacked = (Values){0};
+    node->device = device;
+    for (int i = 0; i < node->result_count; i++)
+        node->results[i].dtype = model->results[i].dtype;
+    return node;
+}
+
+Node *nodes_add_call(Splitter *splitter, Site site, Primitive primitive, DType dtype,
+                     const Shape *shape) {
+    Node *node = graph_add_node(splitter->graph, NODE_PRIMITIVE, NULL, 0, 1);
+    node->primitive = primitive;
+    node->label = primitives[primitive]->name;
+    node->results[0].dtype = dtype;
+    node->results[0].shape = *shape;
+    return settle(node, site);
+}
+
+void nodes_add_operand(Splitter *splitter, Node *node, const Value *operand) {
+    LIST_PUSH(splitter->arena, node->operands, operand);
+}
+
+const Value *nodes_add_copy(Splitter *splitter, Site site, const Value *value) {
+    return nodes_result(splitter,
+                        settle(graph_add_copy(splitter->graph, value, &value->shape, "copy"), site));
+}
+
+Node *nodes_add_window(Splitter *splitter, Site site, const Value *values, const Value *base,
+                       const Shape *shape, const AxisSource *window) {
+    Node *node = settle(graph_add_copy(splitter->graph, values, shape, "assemble"), site);
+    node->destination = DESTINATION_WINDOW;
+    node->window = memcpy(ARENA_NEW(splitter->arena, AxisSource, SHAPE_MAX_RANK), window,
+                          (size_t)shape->rank * sizeof *window);
+    if (base)
+        nodes_add_operand(splitter, node, base);
+    return node;
+}
+
+const Value *nodes_add_fill(Splitter *splitter, Site site, Scalar constant, const Shape *shape) {
+    Formula formula;
+    formula_begin(&formula);
+    formula_constant(&formula, constant);
+    return nodes_add_map(splitter, site, &formula, shape);
+}
+
+void formula_begin(Formula *formula) {
+    formula->length = formula->operand_count = 0;
+}
+
+int formula_append(Formula *formula, Instruction instruction) {
+    formula->code[formula->length] = instruction;
+    return formula->length++;
+}
+
+int formula_access(Formula *formula, Instruction access, const Value *value) {
+    access.dtype = value_dtype(value);
+    access.operand = formula->operand_count++;
+    formula->operands[access.operand] = value;
+    return formula_append(formula, access);
+}
+
+int formula_load(Formula *formula, const Value *value) {
+    return formula_access(formula, (Instruction){.kind = INSTRUCTION_LOAD}, value);
+}
+
+int formula_constant(Formula *formula, Scalar constant) {
+    return formula_append(
+        formula, (Instruction){INSTRUCTION_CONSTANT, constant.dtype, .constant = constant.value});
+}
+
+int formula_cast(Formula *formula, int argument, DType dtype) {
+    if (formula->code[argument].dtype == dtype)
+        return argument;
+    return formula_append(
+        formula, (Instruction){INSTRUCTION_APPLY, dtype, SCALAR_CAST, .arguments = {argument}});
+}
+
+int formula_binary(Formula *formula, ScalarOp op, int left, int right) {
+    DType dtype = scalar_ops[op].yield == YIELD_BOOL ? DTYPE_BOOL : formula->code[left].dtype;
+    return formula_append(formula,
+                          (Instruction){INSTRUCTION_APPLY, dtype, op, .arguments = {left, right}});
+}
+
+int formula_where(Formula *formula, int condition, int chosen, int otherwise) {
+    return formula_append(formula,
+                          (Instruction){INSTRUCTION_APPLY, formula->code[chosen].dtype, SCALAR_WHERE,
+                                        .arguments = {condition, chosen, otherwise}});
+}
+
+int formula_position(Formula *formula, Graph *graph, const Shape *space, int axis) {
+    Result *positions = ARENA_NEW(graph->arena, Result, 1);
+    *positions = (Result){.dtype = DTYPE_INT64, .shape = shape_vector(space->sizes[axis])};
+    positions->view = view_dense(DTYPE_INT64, &positions->shape, ORDER_ROW);
+    return formula_access(
+        formula, (Instruction){.kind = INSTRUCTION_POSITION},
+        value_remap(graph, graph_result(graph, positions, false), space, &value_identity_map[axis]));
+}
+
+const Value *nodes_add_reduction(Splitter *splitter, Site site, const Formula *formula,
+                                 const Shape *space, Reduction reduction, Axes reduced) {
+    size_t length = (size_t)formula->length;
+    Program *program = ARENA_NEW(splitter->arena, Program, 1);
+    *program = (Program){.space = *space,
+                         .code = memcpy(ARENA_NEW(splitter->arena, Instruction, length),
+                                        formula->code, length * sizeof(Instruction)),
+                         .length = formula->length,
+                         .reduction = reduction,
+                         .reduced = reduced};
+    program->parts = program_choose_parts(program);
+    DType dtype =
+        reduction_gives_position(reduction) ? DTYPE_INT64 : formula->code[length - 1].dtype;
+    Shape kept = shape_select(space, ~reduced);
+    Node *node = nodes_add_call(splitter, site, PRIMITIVE_PROGRAM, dtype, &kept);
+    node->settings.program = program;
+    node->label = reduction ? reduction_name(reduction) : node->label;
+    for (int i = 0; i < formula->operand_count; i++)
+        nodes_add_operand(splitter, node, formula->operands[i]);
+    return nodes_result(splitter, node);
+}
+
+const Value *nodes_add_map(Splitter *splitter, Site site, const Formula *formula,
+                           const Shape *space) {
+    return nodes_add_reduction(splitter, site, formula, space, REDUCTION_NONE, 0);
+}
+
+const Value *nodes_add_cast(Splitter *splitter, Site site, const Value *value, DType dtype) {
+    if (value_dtype(value) == dtype)
+        return value;
+    Formula formula;
+    formula_begin(&formula);
+    formula_cast(&formula, formula_load(&formula, value), dtype);
+    return nodes_add_map(splitter, site, &formula, &value->shape);
+}

@@ -1,0 +1,166 @@
+// Splits scalar programs: maps cell by cell, and reductions into partial results that are joined.
+#include "planner/split/blocks.h"
+#include "planner/split/joins.h"
+#include "planner/split/methods.h"
+#include "planner/split/specialise.h"
+#include "planner/value.h"
+
+static void describe(Splitter *splitter, Node *node, Space *space) {
+    const Program *program = node->settings.program;
+    space_begin(splitter, space, &program->space);
+    int kept[SHAPE_MAX_RANK] = {0};
+    for (int axis = 0, count = 0; axis < program->space.rank; axis++)
+        if (!axes_have(program->reduced, axis))
+            kept[count++] = axis;
+    space_add_party(space, graph_result(splitter->graph, node->results, false), kept, true);
+    LIST_EACH(operand, node->operands)
+        space_add_party(space, *operand, NULL, false);
+}
+
+// The program for one cell, with its operands at hand.
+typedef struct Piece {
+    Formula formula;
+    Shape shape;
+    Site site;
+} Piece;
+
+static void prepare(Splitter *splitter, const Space *space, const Cell *cell, Piece *piece) {
+    const Value *operands[PROGRAM_MAX_OPERANDS] = {0};
+    for (int i = 1; i < space->party_count; i++)
+        operands[i - 1] = space_slice(splitter, space, &space->parties[i], cell);
+    Formula *formula = &piece->formula;
+    specialise_program(splitter->node->settings.program, operands, formula);
+    piece->shape = grid_cell_shape(&space->grid, cell);
+    piece->site = site_here(splitter, space_device(splitter, space, cell));
+    for (int i = 0; i < formula->operand_count; i++)
+        formula->operands[i] = blocks_fetch(splitter, formula->operands[i], piece->site.device);
+}
+
+static const Value *compute(Splitter *splitter, const Piece *piece, Reduction reduction) {
+    const Node *node = splitter->node;
+    const Formula *formula = &piece->formula;
+    // A mask that lets a whole block through needs no task.
+    if (!reduction && formula->length == 1 && formula->code[0].kind == INSTRUCTION_LOAD &&
+        value_is_whole(formula->operands[0]) && !origin_is_pinned(node->origin))
+        return formula->operands[0];
+    const Value *block = nodes_add_reduction(splitter, piece->site, formula, &piece->shape,
+                                             reduction, node->settings.program->reduced);
+    block->source->node->fused_steps = node->fused_steps;
+    return block;
+}
+
+// Partial results keep the precision in which a reduction accumulates.
+static void widen(Splitter *splitter, Piece *piece) {
+    Formula *formula = &piece->formula;
+    DType dtype = formula->code[formula->length - 1].dtype;
+    if (dtype_real_part(dtype) != DTYPE_FLOAT32)
+        return;
+    if (formula->length == PROGRAM_MAX_INSTRUCTIONS) {
+        const Value *terms = nodes_add_map(splitter, piece->site, formula, &piece->shape);
+        formula_begin(formula);
+        formula_load(formula, terms);
+    }
+    formula_cast(formula, formula->length - 1, dtype_of_kind(dtype_kind(dtype)));
+}
+
+static const Value *reduce_values(Splitter *splitter, const Space *space, Cell cell, int turn) {
+    const Program *program = splitter->node->settings.program;
+    Join join = {program->reduction};
+    do {
+        Piece piece;
+        prepare(splitter, space, &cell, &piece);
+        if (program->reduction != REDUCTION_MIN && program->reduction != REDUCTION_MAX)
+            widen(splitter, &piece);
+        join_add(splitter, &join, compute(splitter, &piece, program->reduction));
+    } while (space_next(splitter, space, program->reduced, &cell));
+    const Value *total = join_finish(splitter, &join, turn);
+    return nodes_add_cast(splitter, site_here(splitter, total->source->node->device), total,
+                          splitter->node->results[0].dtype);
+}
+
+// From a row-major position within the reduced axes of a cell to one within those of the space.
+static int global_position(Formula *formula, const Space *space, Axes reduced, const Cell *cell,
+                           int local) {
+    int global = formula_constant(formula, scalar_integer(0));
+    int64_t stride = 1;
+    for (int axis = space->shape.rank - 1; axis >= 0; axis--) {
+        if (!axes_have(reduced, axis))
+            continue;
+        int length = formula_constant(
+            formula, scalar_integer(cuts_length(&space->grid.axes[axis], cell->at[axis])));
+        int corner = formula_constant(formula, scalar_integer(grid_corner(&space->grid, cell, axis)));
+        int index = formula_binary(formula, SCALAR_REMAINDER, local, length);
+        index = formula_binary(formula, SCALAR_ADD, index, corner);
+        local = formula_binary(formula, SCALAR_FLOOR_DIVIDE, local, length);
+        index = formula_binary(formula, SCALAR_MULTIPLY, index,
+                               formula_constant(formula, scalar_integer(stride)));
+        global = formula_binary(formula, SCALAR_ADD, global, index);
+        stride *= space->shape.sizes[axis];
+    }
+    return global;
+}
+
+// The best of one cell, and where in the cell it is.
+typedef struct Candidate {
+    Cell cell;
+    const Value *value, *position;
+} Candidate;
+
+// The candidate's position in the space if it is as good as the best, and else one past all others.
+static const Value *claim(Splitter *splitter, const Space *space, const Candidate *candidate,
+                          const Value *best) {
+    Formula formula;
+    formula_begin(&formula);
+    int value = formula_load(&formula, candidate->value);
+    int equals = formula_binary(&formula, SCALAR_EQUAL, value, formula_load(&formula, best));
+    int is_nan = formula_binary(&formula, SCALAR_NOT_EQUAL, value, value);
+    int wins = formula_binary(&formula, SCALAR_OR, equals, is_nan);
+    int position = global_position(&formula, space, splitter->node->settings.program->reduced,
+                                   &candidate->cell, formula_load(&formula, candidate->position));
+    formula_where(&formula, wins, position, formula_constant(&formula, scalar_integer(INT64_MAX)));
+    return nodes_add_map(splitter, site_here(splitter, candidate->value->source->node->device),
+                         &formula, &best->shape);
+}
+
+static const Value *reduce_positions(Splitter *splitter, const Space *space, Cell cell, int turn) {
+    const Program *program = splitter->node->settings.program;
+    Join values = {program->reduction == REDUCTION_ARGMIN ? REDUCTION_MIN : REDUCTION_MAX};
+    LIST(Candidate) candidates = {0};
+    do {
+        Piece piece;
+        prepare(splitter, space, &cell, &piece);
+        Candidate candidate = {.cell = cell, .value = compute(splitter, &piece, values.reduction)};
+        candidate.position = compute(splitter, &piece, program->reduction);
+        LIST_PUSH(splitter->arena, candidates, candidate);
+        join_add(splitter, &values, candidate.value);
+    } while (space_next(splitter, space, program->reduced, &cell));
+    const Value *best = join_finish(splitter, &values, turn);
+    Join positions = {REDUCTION_MIN};
+    LIST_EACH(candidate, candidates)
+        join_add(splitter, &positions, claim(splitter, space, candidate, best));
+    return join_finish(splitter, &positions, turn);
+}
+
+static void emit(Splitter *splitter, Node *node, Space *space) {
+    const Program *program = node->settings.program;
+    Axes cut = 0;
+    for (int axis = 0; axis < space->shape.rank; axis++)
+        cut |= (Axes)(space->grid.axes[axis].count > 1) << axis;
+    Cell cell = {0};
+    int turn = cut & ~program->reduced ? 0 : -1;
+    do {
+        const Value *block = NULL;
+        if (!(cut & program->reduced)) {
+            Piece piece;
+            prepare(splitter, space, &cell, &piece);
+            block = compute(splitter, &piece, program->reduction);
+        } else if (reduction_gives_position(program->reduction)) {
+            block = reduce_positions(splitter, space, cell, turn++);
+        } else {
+            block = reduce_values(splitter, space, cell, turn++);
+        }
+        space_put(splitter, space, &space->parties[0], &cell, block);
+    } while (space_next(splitter, space, ~program->reduced, &cell));
+}
+
+const Method method_program = {describe, emit};
