@@ -103,6 +103,16 @@ static RecordSweep sweep_record(const Run *run) {
     return (RecordSweep){count > 0 ? points->count : 0, keys, count};
 }
 
+static const char *ordinals_text(const Run *run) {
+    const Room *room = &run->course->room;
+    const char *text = "";
+    for (int device = 0; device < room->device_count; device++)
+        if (room->is_used[device])
+            text = arena_format(run->arena, "%s%s%d", text, text[0] ? "," : "",
+                                run->target.ordinals[device]);
+    return text;
+}
+
 int64_t provenance_bytes(const Run *run) {
     RecordSweep sweep = sweep_record(run);
     return record_size_bound(run->loaded->source.length, run->course->room.tasks, &sweep);
@@ -118,7 +128,7 @@ Record provenance_record(const Run *run) {
         .status = run->failed_points.count > 0 ? "failed" : "ok",
         .name = run->loaded->job->name,
         .backend = run->target.backend->name,
-        .devices = arena_format(arena, "%d", run->target.ordinal),
+        .devices = ordinals_text(run),
         .device_model = run->target.machine.model,
         .command = run->options->command_line,
         .host = gethostname(host, HOST_NAME_MAX) == 0 ? host : NULL,

@@ -1,10 +1,13 @@
 // `lapipe run`.
 #include "cli/run.h"
 
+#include "base/system.h"
 #include "cli/commands.h"
+#include "cli/pins.h"
 #include "sweep/findings.h"
 
 #include <inttypes.h>
+#include <limits.h>
 #include <math.h>
 #include <stdlib.h>
 
@@ -83,7 +86,7 @@ static Status run_lap(Lap *lap, Error *error) {
             summary_end_progress(progress);
             return explain_failure(lap, point, status, error);
         }
-        lap->compute_seconds += lap->walk->outcome.compute_seconds;
+        lap->compute_seconds += lap->walk->outcome.seconds[TASK_COMPUTE];
     }
     summary_end_progress(progress);
     return STATUS_OK;
@@ -190,7 +193,9 @@ static void report_difference(const Run *run, const PlanOutput *output, Differen
 
 // Before the run, so that a job too large for the CPU is refused while that costs nothing.
 static Status plan_reference(Run *run, Error *error) {
-    TRY(target_choose(BACKEND_CPU, 0, 0, &run->reference_target, error));
+    TargetRequest request = {BACKEND_CPU, .ordinal_count = pins_device_count(run->loaded->job),
+                             .scratch_folder = run->target.scratch_folder};
+    TRY(target_choose(&request, &run->reference_target, error));
     PlanOptions choices = {.as_written = run->options->no_rewrite};
     Status status = course_plan(run->arena, run->loaded->survey, &run->reference_target.machine,
                                 choices, &run->reference_course, error);
@@ -217,6 +222,12 @@ static Status verify(Run *run, Error *error) {
 
 static const char *failed_path(const Run *run) {
     return arena_format(run->arena, "%s" JOB_FAILED_SUFFIX, run->loaded->job->output_file);
+}
+
+static const char *output_folder(const Run *run) {
+    char *folder = arena_allocate(run->arena, PATH_MAX, 1);
+    path_folder(run->loaded->job->output_file, folder);
+    return folder;
 }
 
 static void warn_if_failures_cannot_be_kept(const Run *run) {
@@ -252,6 +263,8 @@ Status command_run(Arena *arena, const Options *options, double started, Error *
                .started = started,
                .ledger = {arena, started}};
     TRY(load_and_plan(arena, options, &run.loaded, &run.target, &run.course, error));
+    if (!run.target.scratch_folder)
+        run.target.scratch_folder = output_folder(&run);
     if (options->verify)
         TRY(plan_reference(&run, error));
     warn_if_failures_cannot_be_kept(&run);
