@@ -1,4 +1,4 @@
-// The loops around a scalar program. src/exec/cuda/compiler/codegen.c writes a struct P with:
+// The loops around a scalar program. src/exec/cuda/compiler/writer.c writes a struct P with:
 //
 //   Index, Value      the type of a coordinate, and of the program's value
 //   kept, reduced     the numbers of axes
@@ -17,12 +17,6 @@
 template <int count>
 struct Words {
     long long word[count];
-
-    template <class T>
-    __device__ const T *address(int index) const {
-        return reinterpret_cast<const T *>(word[index]);
-    }
-    __device__ double real(int index) const { return __longlong_as_double(word[index]); }
 };
 
 __device__ inline long long clamp_index(long long index, long long size) {

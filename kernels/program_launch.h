@@ -5,6 +5,7 @@ enum {
     PROGRAM_THREADS = 256,
     PROGRAM_TILE = 32, // a block covers a square of this side when an operand is transposed
     PROGRAM_MAX_AXES = 11,
+    BUNDLE_MAX_WORDS = 500,
 };
 
 // A kernel's second argument is an array of 8-byte words: addresses, strides and constants.
@@ -23,3 +24,11 @@ typedef struct BorderLaunch {
     const long long *stop;          // the host sets it
     long long *passes;              // NULL at the beginning
 } BorderLaunch;
+
+// A bundle's words follow it: offsets in memory, and constants.
+typedef struct BundleLaunch {
+    char *memory;
+    const long long *stop;
+    long long *passes;   // by body
+    BorderLaunch border; // of the body that it closes in a graph; else all zeros
+} BundleLaunch;

@@ -39,6 +39,10 @@ Status pass_assign_memory(Planning *planning, Error *error);
 Status pass_seal_bodies(Planning *planning, Error *error);
 
 Status pass_cut_segments(Planning *planning, Error *error);
+
+// Groups the tasks of loops into what a GPU does in one launch.
+Status pass_make_bundles(Planning *planning, Error *error);
+
 Status pass_predict(Planning *planning, Error *error);
 
 // From predict.c: sets a task's flops, bytes and seconds.

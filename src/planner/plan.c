@@ -25,3 +25,20 @@ double task_most_runs(const Task *task) {
         runs *= (double)body->passes;
     return runs;
 }
+
+int body_launches(const Plan *plan, const PlanBody *body) {
+    int launches = 0;
+    if (plan->tasks.items[body->begin].bundle)
+        return launches;
+    for (int id = body->begin + 1; id <= body->end; id++) {
+        const Task *task = &plan->tasks.items[id];
+        const Program *program = task->bundle ? NULL : task->settings.program;
+        launches += !(task_is_border(task) && body_is_on_host(task->body));
+        launches += program && program->parts > 1;
+        if (task->bundle)
+            id = task->bundle->first + task->bundle->count - 1;
+        else if (task->primitive == PRIMITIVE_BEGIN)
+            id = task->body->end;
+    }
+    return launches;
+}

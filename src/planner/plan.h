@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/numbers.h"
+#include "planner/bundle.h"
 #include "planner/check.h"
 #include "planner/machine.h"
 #include "planner/primitive.h"
@@ -55,6 +56,7 @@ typedef struct Task {
     // has changed. Tasks are in the order of their levels, and writes have the highest.
     int level;
     const PlanBody *body; // the innermost that it is in, or begins or ends
+    const Bundle *bundle; // or NULL
     const char *step;
     const char *op;
     Names fused_steps; // others whose work it does
@@ -105,6 +107,7 @@ typedef struct Plan {
     LIST(Buffer) buffers;
     LIST(PlanBody) bodies; // in the order of their beginnings
     LIST(Segment) segments;
+    LIST(Bundle *) bundles; // in the order of their tasks
     LIST(PlanCheck) checks;
     LIST(PlanOutput) outputs;
     Rewrites rewrites;
@@ -133,9 +136,13 @@ static inline bool body_is_on_host(const PlanBody *body) {
     return body && body->host_task != NO_TASK;
 }
 
-// A graph can hold no events in a body.
+// The most kernels and library calls in a pass on a GPU, with an inner body's beginning but without
+// its passes; 0 if the body runs within a kernel.
+int body_launches(const Plan *plan, const PlanBody *body);
+
+// A graph can hold no events in a body, nor can a kernel.
 static inline bool task_is_timed(const Task *task) {
-    return task->seconds > PLAN_TIMED_SECONDS && (!task->body || body_is_on_host(task->body));
+    return task->seconds > PLAN_TIMED_SECONDS && !task->bundle && (!task->body || body_is_on_host(task->body));
 }
 
 // The number of matrices in the batch that a matrix primitive works on.

@@ -20,7 +20,7 @@ static const struct {
     {"order", pass_order},      {"layout", pass_choose_layouts},
     {"tasks", pass_make_tasks}, {"memory", pass_assign_memory},
     {"seal", pass_seal_bodies}, {"segments", pass_cut_segments},
-    {"predict", pass_predict},  {"verify", pass_verify},
+    {"bundles", pass_make_bundles}, {"predict", pass_predict},  {"verify", pass_verify},
 };
 
 Graph *planner_check(const Job *job, const InputHeader *headers, Diagnostics *diagnostics) {

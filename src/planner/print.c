@@ -91,7 +91,29 @@ static void print_body(const Plan *plan, const PlanBody *body, FILE *stream) {
         label_append(&text, ") stays on the device");
     }
     print_visible(stream, text.chars, strlen(text.chars));
-    fputc('\n', stream);
+    int launches = body_launches(plan, body);
+    if (launches == 0)
+        fputs("\n  on a GPU it runs within one kernel\n", stream);
+    else
+        fprintf(stream, "\n  on a GPU %s takes %d launch%s\n", body->repeats ? "a pass" : "it",
+                launches, launches == 1 ? "" : "es");
+}
+
+static int count_barriers(const Bundle *bundle, Barrier barrier) {
+    int count = 0;
+    LIST_EACH(stint, bundle->stints)
+        count += stint->barrier == barrier;
+    return count;
+}
+
+static void print_bundle(const Bundle *bundle, FILE *stream) {
+    int meetings = count_barriers(bundle, BARRIER_GRID);
+    fprintf(stream, "bundle %d (tasks %d to %d) is one kernel on a GPU: %d block%s", bundle->index,
+            bundle->first, bundle->first + bundle->count - 1, bundle->blocks,
+            plural(bundle->blocks));
+    if (meetings > 0)
+        fprintf(stream, " that meet at %d barrier%s", meetings, plural(meetings));
+    fprintf(stream, ", %s of shared memory\n", bytes_text((double)bundle->shared_bytes).chars);
 }
 
 void plan_print_text(const Plan *plan, FILE *stream) {
@@ -111,6 +133,8 @@ void plan_print_text(const Plan *plan, FILE *stream) {
     }
     LIST_EACH(body, plan->bodies)
         print_body(plan, body, stream);
+    LIST_EACH(bundle, plan->bundles)
+        print_bundle(*bundle, stream);
     for (int device = 0; device < plan->machine.device_count; device++)
         fprintf(stream, "device %d (%s): peak memory %s of %s\n", device, plan->machine.model,
                 bytes_text((double)plan->peak_bytes[device]).chars,
@@ -137,6 +161,8 @@ static void print_task_json(const Task *task, int id, int segment, FILE *stream)
                 is_uncaptured(task) ? "false" : "true");
     if (task->body)
         fprintf(stream, "\"body\": %d, ", task->body->index);
+    if (task->bundle)
+        fprintf(stream, "\"bundle\": %d, ", task->bundle->index);
     fprintf(stream, "\"level\": %d, \"after\": [", task->level);
     print_indices(&task->after, stream);
     fprintf(stream, "], \"flops\": %.0f, \"bytes\": %.0f, \"predicted_seconds\": %.6g}",
@@ -166,11 +192,26 @@ static void print_bodies_json(const Plan *plan, FILE *stream) {
                 ", \"captured\": %s",
                 body->repeats ? "loop" : "if", body->begin, body->end, body->passes,
                 body_is_on_host(body) ? "false" : "true");
+        fprintf(stream, ", \"launches_per_pass\": %d", body_launches(plan, body));
         if (body_is_on_host(body))
             fprintf(stream, ", \"uncaptured_task\": %d", body->host_task);
         fputc('}', stream);
     }
     fputs(plan->bodies.count > 0 ? "\n  ],\n" : "],\n", stream);
+}
+
+static void print_bundles_json(const Plan *plan, FILE *stream) {
+    fputs("  \"bundles\": [", stream);
+    LIST_EACH(entry, plan->bundles) {
+        const Bundle *bundle = *entry;
+        fprintf(stream,
+                "%s\n    {\"first\": %d, \"last\": %d, \"blocks\": %d, \"shared_bytes\": %" PRId64
+                ", \"block_barriers\": %d, \"grid_barriers\": %d}",
+                bundle->index ? "," : "", bundle->first, bundle->first + bundle->count - 1,
+                bundle->blocks, bundle->shared_bytes, count_barriers(bundle, BARRIER_BLOCK),
+                count_barriers(bundle, BARRIER_GRID));
+    }
+    fputs(plan->bundles.count > 0 ? "\n  ],\n" : "],\n", stream);
 }
 
 void plan_print_json(const Plan *plan, FILE *stream) {
@@ -190,6 +231,7 @@ void plan_print_json(const Plan *plan, FILE *stream) {
     fprintf(stream, "],\n  \"predicted_seconds\": %.6g,\n  \"predicted_compute_seconds\": %.6g,\n",
             plan->predicted_seconds, plan->predicted_compute_seconds);
     print_bodies_json(plan, stream);
+    print_bundles_json(plan, stream);
     print_rewrites_json(plan, stream);
     fputs("}\n", stream);
 }
@@ -229,6 +271,20 @@ static void print_views(const char *role, const Operand *operands, int count, FI
     }
 }
 
+static void print_stints(const Bundle *bundle, FILE *stream) {
+    static const char *const kinds[] = {"task", "parts of task", "join of task", "load buffer",
+                                        "store buffer"};
+    static const char *const barriers[] = {"", "    the block meets\n", "    the grid meets\n"};
+    print_bundle(bundle, stream);
+    LIST_EACH(stint, bundle->stints) {
+        fprintf(stream, "%s    %s %d%s", barriers[stint->barrier], kinds[stint->kind],
+                stint_copies(stint) ? stint->buffer : stint->task, stint->spread ? ", spread" : "");
+        if (stint->warp != ALL_WARPS)
+            fprintf(stream, ", by warp %d", stint->warp);
+        fputc('\n', stream);
+    }
+}
+
 void plan_print_details(const Plan *plan, FILE *stream) {
     for (int id = 0; id < plan->tasks.count; id++) {
         const Task *task = &plan->tasks.items[id];
@@ -249,4 +305,6 @@ void plan_print_details(const Plan *plan, FILE *stream) {
     LIST_EACH(segment, plan->segments)
         fprintf(stream, "segment: tasks %d to %d\n", segment->first,
                 segment->first + segment->count - 1);
+    LIST_EACH(bundle, plan->bundles)
+        print_stints(*bundle, stream);
 }

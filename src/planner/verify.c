@@ -1,5 +1,7 @@
 #include "planner/verify.h"
 
+#include "planner/bundles/bundling.h"
+
 #include <limits.h>
 #include <stdlib.h>
 
@@ -261,5 +263,6 @@ Status plan_verify(Arena *arena, const Plan *plan, Error *error) {
         TRY(replay(&verifier, &plan->tasks.items[verifier.task]));
     TRY(check_checks(&verifier));
     TRY(check_survivors(&verifier));
-    return check_segments(&verifier);
+    TRY(check_segments(&verifier));
+    return bundles_verify(arena, plan, error);
 }

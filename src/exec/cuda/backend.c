@@ -30,7 +30,9 @@ static Status describe(int ordinal, Machine *machine, Error *error) {
                          .task_seconds = 3e-6,
                          .start_seconds = 0.4,
                          .read_bytes_per_second = 25e9,
-                         .write_bytes_per_second = 2e9};
+                         .write_bytes_per_second = 2e9,
+                         .multiprocessors = properties.multiProcessorCount,
+                         .shared_bytes = (int64_t)properties.sharedMemPerBlockOptin};
     snprintf(machine->model, sizeof machine->model, "%.100s", properties.name);
     return STATUS_OK;
 }
@@ -123,7 +125,7 @@ static Status start_libraries(Session *session, int index, Error *error) {
     Device *device = &session->devices[index];
     bool needed = false;
     LIST_EACH(task, session->plan->tasks)
-        needed |= task->kind == TASK_COMPUTE && task->device == index &&
+        needed |= task->kind == TASK_COMPUTE && task->device == index && !task->bundle &&
                   task->primitive != PRIMITIVE_PROGRAM && !task_is_border(task);
     if (!needed)
         return STATUS_OK;

@@ -1,6 +1,7 @@
 // A segment as a CUDA Graph. It is captured from one stream, whose dependencies are set to each
 // task's own before the task is enqueued; so the graph has the plan's edges, not the stream's. A
-// body is a conditional node, and is captured into that node's graph in the same way.
+// body is a conditional node, and is captured into that node's graph in the same way, unless it
+// lies within a bundle, which is one kernel node.
 #include "exec/cuda/session.h"
 
 typedef LIST(cudaGraphNode_t) GraphNodes;
@@ -39,20 +40,33 @@ static void add_tail(Capture *capture, const Stretch *stretch, GraphNodes *nodes
     }
 }
 
-static Status enqueue_border(Capture *capture, int id, cudaGraphConditionalHandle handle,
-                             cudaStream_t stream, Error *error) {
-    Session *session = capture->session;
+static BorderLaunch border_of(const Capture *capture, int id, cudaGraphConditionalHandle handle) {
+    const Session *session = capture->session;
     const Task *task = &session->plan->tasks.items[id];
     Bound bound = {session->plan, task, capture->device->memory};
     long long *signals = capture->device->signals;
     bool ends = task->primitive == PRIMITIVE_END;
-    BorderLaunch border = {.handle = handle,
+    return (BorderLaunch){.handle = handle,
                            .condition = !ends || task->body->repeats
                                             ? bound_address(&bound, &task->operands[0])
                                             : NULL,
                            .stop = &signals[SIGNAL_STOP],
                            .passes = ends ? &signals[SIGNAL_PASSES + task->body->index] : NULL};
-    return programs_enqueue_border(session, session->tasks[id].kernel, border, stream, error);
+}
+
+static Status enqueue_border(Capture *capture, int id, cudaGraphConditionalHandle handle,
+                             cudaStream_t stream, Error *error) {
+    Session *session = capture->session;
+    return programs_enqueue_border(session, session->tasks[id].kernel,
+                                   border_of(capture, id, handle), stream, error);
+}
+
+static Status enqueue_bundle(Capture *capture, const Bundle *bundle, const Stretch *stretch,
+                             Error *error) {
+    BorderLaunch border = {0};
+    if (bundle->closes)
+        border = border_of(capture, bundle->first + bundle->count - 1, stretch->handle);
+    return bundles_enqueue(capture->session, bundle, border, stretch->stream, error);
 }
 
 // A refusal is no failure: the segment can still run call by call.
@@ -121,16 +135,21 @@ static Status capture_stretch(Capture *capture, Stretch stretch, Error *error) {
     int last_sharing = NO_TASK;
     for (int id = stretch.first; id < stretch.end; id++) {
         const Task *task = &capture->session->plan->tasks.items[id];
-        int last = task->primitive == PRIMITIVE_BEGIN ? task->body->end : id;
+        int together = task->bundle ? task->bundle->count : 1;
+        int last = task->primitive == PRIMITIVE_BEGIN && !task->bundle ? task->body->end : id + together - 1;
         GraphNodes before = {0};
-        LIST_EACH(earlier, task->after)
-            add_tail(capture, &stretch, &before, *earlier);
+        // The tasks of the same bundle have no tails yet.
+        for (int i = 0; i < together; i++)
+            LIST_EACH(earlier, task[i].after)
+                add_tail(capture, &stretch, &before, *earlier);
         if (shares_state(capture, id, last)) {
             add_tail(capture, &stretch, &before, last_sharing);
             last_sharing = last;
         }
         CUDA_TRY(capture_set_tail(stretch.stream, before.items, (size_t)before.count));
-        if (task->primitive == PRIMITIVE_BEGIN)
+        if (task->bundle)
+            TRY(enqueue_bundle(capture, task->bundle, &stretch, error));
+        else if (task->primitive == PRIMITIVE_BEGIN)
             TRY(capture_body(capture, task->body, stretch.stream, error));
         else if (task->primitive == PRIMITIVE_END)
             TRY(enqueue_border(capture, id, stretch.handle, stretch.stream, error));
@@ -143,6 +162,8 @@ static Status capture_stretch(Capture *capture, Stretch stretch, Error *error) {
         tail_of(capture, id)->count = 0;
         for (size_t i = 0; i < count; i++)
             LIST_PUSH(&capture->arena, *tail_of(capture, id), nodes[i]);
+        for (int i = 1; i < together; i++)
+            *tail_of(capture, id - i) = *tail_of(capture, id);
     }
     return STATUS_OK;
 }

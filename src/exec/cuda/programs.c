@@ -13,7 +13,13 @@ void programs_collect(Session *session) {
         const Task *task = &session->plan->tasks.items[id];
         KernelCall call = {0};
         source->length = 0;
-        if (task_is_border(task))
+        if (task->bundle && id > task->bundle->first) {
+            session->tasks[id].kernel = session->tasks[task->bundle->first].kernel;
+            continue;
+        }
+        if (task->bundle)
+            codegen_bundle(session->plan, task->bundle, source, &(BundleCall){0});
+        else if (task_is_border(task))
             codegen_border(source);
         else if (task->kind == TASK_COMPUTE && task->primitive == PRIMITIVE_PROGRAM)
             codegen_program(&(Bound){session->plan, task, NULL}, source, &call);
@@ -49,7 +55,7 @@ static Status load_once(Kernel *kernel, Error *error) {
     return STATUS_OK;
 }
 
-static Status load(Session *session, Kernel *kernel, Error *error) {
+Status programs_load(Session *session, Kernel *kernel, Error *error) {
     pthread_mutex_lock(&session->lock);
     Status status = load_once(kernel, error);
     pthread_mutex_unlock(&session->lock);
@@ -68,7 +74,7 @@ static Status launch(cudaKernel_t kernel, int64_t blocks, KernelCall *call, cuda
 
 Status programs_enqueue(Session *session, const Bound *bound, Kernel *kernel, cudaStream_t stream,
                         Error *error) {
-    TRY(load(session, kernel, error));
+    TRY(programs_load(session, kernel, error));
     // Only the call is wanted, and a text that has failed takes nothing.
     Text unwanted = {.failed = true};
     KernelCall call;
@@ -80,7 +86,7 @@ Status programs_enqueue(Session *session, const Bound *bound, Kernel *kernel, cu
 
 Status programs_enqueue_border(Session *session, Kernel *kernel, BorderLaunch border,
                                cudaStream_t stream, Error *error) {
-    TRY(load(session, kernel, error));
+    TRY(programs_load(session, kernel, error));
     void *arguments[] = {&border};
     dim3 one = {1, 1, 1};
     CUDA_TRY(cudaLaunchKernel((const void *)kernel->run, one, one, arguments, 0, stream));

@@ -100,6 +100,11 @@ static Status enqueue_in_turn(Session *session, const Segment *segment, Watch wa
     Device *device = &session->devices[segment->device];
     for (int id = segment->first; id < segment->first + segment->count;) {
         const Task *task = &session->plan->tasks.items[id];
+        if (task->bundle && id == task->bundle->first) {
+            TRY(bundles_run_uncaptured(session, segment, task->bundle, watch, error));
+            id += task->bundle->count - task->bundle->closes;
+            continue;
+        }
         if (!task_is_border(task)) {
             TRY(segments_enqueue(session, id++, device->running, error));
             continue;

@@ -32,7 +32,7 @@ typedef struct Kernel {
 } Kernel;
 
 typedef struct TaskState {
-    Kernel *kernel;           // of a program or a border
+    Kernel *kernel;           // of a program, a border or a bundle
     cudaEvent_t began, ended; // if it is timed
 } TaskState;
 
@@ -58,11 +58,19 @@ static inline size_t signal_bytes(const Plan *plan) {
 // programs.c
 void programs_collect(Session *session);
 Status programs_compile(Session *session, int kernel, Error *error);
+Status programs_load(Session *session, Kernel *kernel, Error *error);
 Status programs_enqueue(Session *session, const Bound *bound, Kernel *kernel, cudaStream_t stream,
                         Error *error);
 Status programs_enqueue_border(Session *session, Kernel *kernel, BorderLaunch border,
                                cudaStream_t stream, Error *error);
 void programs_release(Session *session);
+
+// bundles.c: the second leaves an end that closes the bundle to the caller, and keeps watch over
+// the bodies within it.
+Status bundles_enqueue(Session *session, const Bundle *bundle, BorderLaunch border,
+                       cudaStream_t stream, Error *error);
+Status bundles_run_uncaptured(Session *session, const Segment *segment, const Bundle *bundle,
+                              Watch watch, Error *error);
 
 // capture.c: leaves `*graph` NULL if a library cannot be captured. The caller holds the handles'
 // lock, and destroys the graph even on failure.

@@ -1,4 +1,4 @@
-// Writes the CUDA source of a scalar program. Needs no CUDA library.
+// Writes the CUDA source of scalar programs and of bundles. Needs no CUDA library.
 #pragma once
 
 #include "exec/nest.h"
@@ -17,7 +17,6 @@ enum {
 typedef struct KernelCall {
     ProgramLaunch launch;
     int64_t words[CODEGEN_MAX_WORDS];
-    int word_count;
     int64_t blocks, finishing_blocks; // the latter is 0 if there is no second kernel
 } KernelCall;
 
@@ -27,3 +26,16 @@ void codegen_program(const Bound *bound, Text *source, KernelCall *call);
 
 // Appends the source of the kernel for all borders of bodies. Its argument is a BorderLaunch.
 void codegen_border(Text *source);
+
+// The one argument of a bundle's kernel.
+typedef struct BundleCall {
+    BundleLaunch launch;
+    int64_t words[BUNDLE_MAX_WORDS];
+} BundleCall;
+
+// Appends the source, and fills in the call's words. The source has the sizes built in, but not the
+// constants or the places in memory, as far as the words have room for them.
+void codegen_bundle(const Plan *plan, const Bundle *bundle, Text *source, BundleCall *call);
+
+// Whether its kernel counts passes and looks at the stop word.
+bool codegen_bundle_has_bodies(const Plan *plan, const Bundle *bundle);

@@ -1,0 +1,173 @@
+// The frame of a bundle's kernel: who does a stint, how blocks meet, and the borders of bodies.
+// src/planner/bundle.h describes the scheme, and src/exec/cuda/compiler/bundle.c writes the kernel.
+#pragma once
+
+#include "program.cuh"
+
+#include <hardware.cuh>
+
+constexpr unsigned WARP = 32, BLOCK = 512, WHOLE_WARP = ~0U;
+
+template <int count>
+struct BundleArguments {
+    BundleLaunch launch;
+    long long word[count];
+
+    template <class T>
+    __device__ T *in_memory(long long offset) const {
+        return reinterpret_cast<T *>(launch.memory + offset);
+    }
+};
+
+// A warp or a block, as one of `count` that share a stint.
+template <unsigned threads, unsigned crews>
+struct Crew {
+    static constexpr unsigned size = threads, count = crews;
+    unsigned rank, index;
+
+    __device__ void meet() const {
+        if constexpr (size == WARP)
+            __syncwarp();
+        else
+            __syncthreads();
+    }
+};
+
+// `blocks` is 1 for a stint that each block does for itself.
+template <unsigned size, unsigned blocks>
+__device__ __forceinline__ Crew<size, blocks> one_crew() {
+    return {thread_number() % size, blocks > 1 ? blockIdx.x : 0};
+}
+
+template <unsigned blocks>
+__device__ __forceinline__ Crew<WARP, blocks * BLOCK / WARP> every_warp() {
+    unsigned thread = thread_number() % BLOCK;
+    return {thread % WARP, thread / WARP * blocks + (blocks > 1 ? blockIdx.x : 0)};
+}
+
+__device__ __forceinline__ bool is_warp(unsigned warp) {
+    return threadIdx.x / WARP == warp;
+}
+
+template <class T, class Move>
+__device__ __forceinline__ T shuffle_words(T value, Move move) {
+    unsigned words[(sizeof(T) + 3) / 4] = {};
+    memcpy(words, &value, sizeof value);
+#pragma unroll
+    for (unsigned &word : words)
+        word = move(word);
+    memcpy(&value, words, sizeof value);
+    return value;
+}
+
+// The value of a lane within the same group of `width`.
+template <class T>
+__device__ __forceinline__ T from_lane(T value, unsigned lane, unsigned width = WARP) {
+    return shuffle_words(value, [=](unsigned word) {
+        return __shfl_sync(WHOLE_WARP, word, int(lane), int(width));
+    });
+}
+
+template <class T>
+__device__ __forceinline__ T from_above(T value, unsigned distance) {
+    return shuffle_words(
+        value, [=](unsigned word) { return __shfl_down_sync(WHOLE_WARP, word, distance); });
+}
+
+// Each meeting of the grid adds up to a flip of the highest bit, so the word needs no resetting.
+// No two bundles with a grid share their source, so no two share this.
+__device__ unsigned grid_arrivals;
+
+// What the first thread of a block keeps track of. Once the host has set the stop word, nobody will
+// look at the results: each block leaves its loops as it learns of it, and waits for no other.
+template <unsigned blocks, bool has_bodies>
+struct Control {
+    static constexpr unsigned FLIP = 1U << 31, SPINS_PER_LOOK = 256;
+    const BundleLaunch &launch;
+    unsigned before = 0;
+    long long stop = 0;
+
+    __device__ explicit Control(const BundleLaunch &given) : launch(given) {
+        if (blocks > 1 && threadIdx.x == 0)
+            before = load_and_acquire(&grid_arrivals);
+    }
+
+    __device__ long long stop_word() const { return *(const volatile long long *)launch.stop; }
+
+    __device__ __forceinline__ void meet_grid() {
+        __syncthreads();
+        if (threadIdx.x == 0) {
+            add_and_release(&grid_arrivals, blockIdx.x == 0 ? FLIP - (blocks - 1) : 1);
+#pragma unroll 1
+            for (unsigned spins = 1; !((load_and_acquire(&grid_arrivals) ^ before) & FLIP); spins++)
+                if (has_bodies && spins % SPINS_PER_LOOK == 0 && (stop = stop_word()))
+                    break;
+            before ^= FLIP;
+        }
+        __syncthreads();
+    }
+
+    // The stop word that is asked for here is looked at next time, so nothing waits for it.
+    __device__ __forceinline__ bool enters(const bool *condition) {
+        bool leaves = __syncthreads_or(!*condition || stop != 0);
+        if (threadIdx.x == 0)
+            stop = stop_word();
+        return !leaves;
+    }
+
+    __device__ __forceinline__ void count_pass(int body) const {
+        if (threadIdx.x == 0 && blockIdx.x == 0)
+            atomicAdd(reinterpret_cast<unsigned long long *>(launch.passes + body), 1ULL);
+    }
+};
+
+// All of a thread's loads are issued before its first store.
+template <unsigned points, unsigned unroll, class C, class Get, class Put>
+__device__ __forceinline__ void each_point(C crew, Get get, Put put) {
+    constexpr unsigned stride = C::size * C::count;
+    constexpr unsigned rounds = (points + stride - 1) / stride;
+    constexpr unsigned batch = rounds < unroll ? rounds : unroll;
+    constexpr bool exact = points % (batch * stride) == 0;
+#pragma unroll 1
+    for (unsigned first = crew.index * C::size + crew.rank; first < points;
+         first += batch * stride) {
+        decltype(get(0U)) values[batch];
+#pragma unroll
+        for (unsigned n = 0; n < batch; n++)
+            values[n] = get(exact || first + n * stride < points ? first + n * stride : first);
+#pragma unroll
+        for (unsigned n = 0; n < batch; n++)
+            if (exact || first + n * stride < points)
+                put(first + n * stride, values[n]);
+        if (rounds == batch)
+            break;
+    }
+}
+
+template <int count>
+struct alignas(count) Bytes {
+    char bytes[count];
+};
+
+template <unsigned count, class C, class T>
+__device__ __forceinline__ void copy_words(C crew, T *to, const T *from) {
+    each_point<count, 2>(
+        crew, [&](unsigned at) { return from[at]; }, [&](unsigned at, T word) { to[at] = word; });
+}
+
+// P is as in program.cuh, but has its sizes built in: `results`, `length`, and locate(result,
+// position, at), which gives the coordinates of a point.
+template <class P, class C, class W>
+__device__ __forceinline__ void map_in_bundle(C crew, const W &words) {
+    typename P::Index at[P::kept];
+    each_point<P::results, P::unroll>(
+        crew,
+        [&](unsigned point) {
+            P::locate(point, 0, at);
+            return P::evaluate(words, at);
+        },
+        [&](unsigned point, typename P::Value value) {
+            P::locate(point, 0, at);
+            *P::target(words, at) = value;
+        });
+}

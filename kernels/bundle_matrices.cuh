@@ -1,0 +1,310 @@
+// Products, triangular solves and factorisations of small matrices in a bundle, with the contracts
+// of BLAS and LAPACK.
+#pragma once
+
+#include "bundle_sums.cuh"
+
+template <class T, auto member_stride, auto row_stride, auto column_stride, bool conjugated>
+struct Matrices {
+    using Value = T;
+    T *data;
+
+    __device__ __forceinline__ T &at(int member, int row, int column) const {
+        return data[member * member_stride + row * row_stride + column * column_stride];
+    }
+    __device__ __forceinline__ T operator()(int member, int row, int column) const {
+        return conjugated ? op_conj(at(member, row, column)) : at(member, row, column);
+    }
+};
+
+// sum + a b
+template <class T>
+__device__ __forceinline__ T plus_product(T sum, T a, T b) {
+    if constexpr (is_complex<T>)
+        return {fma(-a.im, b.im, fma(a.re, b.re, sum.re)), fma(a.im, b.re, fma(a.re, b.im, sum.im))};
+    else
+        return fma(a, b, sum);
+}
+
+// A factor of 0 hides NaN, and one of 1 makes none of an infinity.
+template <class T>
+__device__ __forceinline__ T scaled(T factor, T value) {
+    return factor == T{} ? T{} : factor == op_cast<T>(1) ? value : factor * value;
+}
+
+template <class T>
+__device__ __forceinline__ auto pivot_size(T value) {
+    return fabs(op_real(value)) + fabs(op_imag(value));
+}
+
+template <class T, int rows, int columns>
+struct Tile {
+    T sums[rows][columns];
+
+    __device__ void start() { *this = {}; }
+    __device__ __forceinline__ void join(const Tile &other) {
+#pragma unroll
+        for (int i = 0; i < rows * columns; i++)
+            sums[i % rows][i / rows] = sums[i % rows][i / rows] + other.sums[i % rows][i / rows];
+    }
+};
+
+template <int batch, int m, int n, int k, int tile_m, int tile_n, int written, bool hermitian, bool skew>
+struct ProductSizes {
+    static constexpr int members = batch, rows = m, columns = n, inner = k;
+    static constexpr int tile_rows = tile_m, tile_columns = tile_n; // of one thread
+    static constexpr int triangle = written; // 1 for the upper, -1 for the lower, 0 for both
+    static constexpr bool real_diagonal = hermitian;
+    // Each row starts at a different term, which keeps rows in different banks of shared memory.
+    static constexpr bool skewed = skew;
+};
+
+template <class S, class A, class B, class C>
+struct Product {
+    using T = typename C::Value;
+    using Accumulator = Tile<T, S::tile_rows, S::tile_columns>;
+    // A tile's rows are this far apart, so that neighbouring threads have neighbouring rows.
+    static constexpr unsigned down = (S::rows + S::tile_rows - 1) / S::tile_rows;
+    static constexpr unsigned across = (S::columns + S::tile_columns - 1) / S::tile_columns;
+    static constexpr unsigned results = S::members * down * across, length = S::inner;
+    A a;
+    B b;
+    C c;
+    T alpha, beta;
+
+    __device__ __forceinline__ void add(Accumulator &tile, unsigned result, unsigned term) const {
+        unsigned member = S::members > 1 ? result / (down * across) : 0;
+        unsigned row = result % down, column = result / down % across;
+        if (S::skewed)
+            term = (term + row) % length;
+#pragma unroll
+        for (int n = 0; n < S::tile_rows * S::tile_columns; n++) {
+            int i = n % S::tile_rows, j = n / S::tile_rows;
+            tile.sums[i][j] = plus_product(
+                tile.sums[i][j], a(member, min(row + i * down, S::rows - 1U), term),
+                b(member, term, min(column + j * across, S::columns - 1U)));
+        }
+    }
+
+    __device__ __forceinline__ void store(const Accumulator &tile, unsigned result) const {
+        unsigned member = S::members > 1 ? result / (down * across) : 0;
+#pragma unroll
+        for (int n = 0; n < S::tile_rows * S::tile_columns; n++) {
+            int i = n % S::tile_rows, j = n / S::tile_rows;
+            int row = result % down + i * down, column = result / down % across + j * across;
+            if (row >= S::rows || column >= S::columns || S::triangle * (row - column) > 0)
+                continue;
+            T value = scaled(alpha, tile.sums[i][j]);
+            if (!(beta == T{}))
+                value = value + scaled(beta, c(member, row, column));
+            c.at(member, row, column) =
+                S::real_diagonal && row == column ? op_cast<T>(op_real(value)) : value;
+        }
+    }
+};
+
+template <class S, class A, class B, class C, class T>
+__device__ __forceinline__ Product<S, A, B, C> product(A a, B b, C c, T alpha, T beta) {
+    return {a, b, c, alpha, beta};
+}
+
+// Divides by multiplying, which is several times sooner done, unless the reciprocal is out of range.
+template <class T>
+struct Divisor {
+    T value, reciprocal;
+    bool is_ordinary;
+
+    __device__ __forceinline__ void set(T divisor) {
+        constexpr float limit = 0x1p100F;
+        value = divisor;
+        reciprocal = op_cast<T>(1) / divisor;
+        is_ordinary = pivot_size(divisor) < limit && pivot_size(divisor) > 1 / limit;
+    }
+    static __device__ __noinline__ T quotient(T a, T b) { return a / b; }
+    __device__ __forceinline__ T divide(T a) const {
+        return is_ordinary ? a * reciprocal : quotient(a, value);
+    }
+};
+
+// B becomes alpha inv(A) B, for the lower triangle of A. A team of `lanes` keeps `width` columns of
+// B in its registers, a row to a lane.
+template <int members, int order, int columns, int lanes, int width, bool unit, class C, class A,
+          class B, class T>
+__device__ __forceinline__ void solve_lower(C crew, A a, B b, T alpha) {
+    constexpr int depth = (order + lanes - 1) / lanes, across = (columns + width - 1) / width;
+    constexpr unsigned units = members * across, teams = WARP / lanes;
+    int lane = crew.rank % lanes;
+#pragma unroll 1
+    for (unsigned first = crew.index * teams; first < units; first += C::count * teams) {
+        unsigned own = first + crew.rank / lanes;
+        int member = min(own, units - 1) / across, column = own % across * width;
+        auto is_held = [&](int level, int n) {
+            return own < units && level * lanes + lane < order && column + n < columns;
+        };
+        T x[depth][width];
+#pragma unroll
+        for (int i = 0; i < depth * width; i++) {
+            int level = i / width, n = i % width;
+            x[level][n] = is_held(level, n)
+                              ? scaled(alpha, b(member, level * lanes + lane, column + n))
+                              : T{};
+        }
+#pragma unroll
+        for (int level = 0; level < depth; level++) {
+            int row = min(level * lanes + lane, order - 1);
+            int steps = alpha == T{} ? 0 : min(lanes, order - level * lanes);
+            Divisor<T> diagonal;
+            if constexpr (!unit)
+                diagonal.set(a(member, row, row));
+#pragma unroll 2
+            for (int step = 0; step < steps; step++) {
+                T factors[depth];
+#pragma unroll
+                for (int below = level; below < depth; below++)
+                    factors[below] = (below > level || lane > step) && below * lanes + lane < order
+                                         ? a(member, below * lanes + lane, level * lanes + step)
+                                         : T{};
+#pragma unroll
+                for (int n = 0; n < width; n++) {
+                    T solved = x[level][n];
+                    if constexpr (!unit)
+                        solved = diagonal.divide(solved);
+                    solved = from_lane(solved, step, lanes);
+#pragma unroll
+                    for (int below = level; below < depth; below++)
+                        if (below > level || lane > step)
+                            x[below][n] = plus_product(x[below][n], -factors[below], solved);
+                    if (lane == step)
+                        x[level][n] = solved;
+                }
+            }
+        }
+#pragma unroll
+        for (int i = 0; i < depth * width; i++)
+            if (is_held(i / width, i % width))
+                b.at(member, i / width * lanes + lane, column + i % width) = x[i / width][i % width];
+    }
+}
+
+// A row to a thread. Each works out every pivot for itself, so a column takes one barrier.
+template <int members, int order, class C, class A>
+__device__ __forceinline__ void factor_cholesky(C crew, A a, int *infos) {
+    static_assert(order <= C::size);
+    using T = typename A::Value;
+    int row = crew.rank;
+#pragma unroll 1
+    for (int member = crew.index; member < members; member += C::count) {
+        int info = 0;
+#pragma unroll 1
+        for (int column = 0; column < order; column++) {
+            bool works = info == 0 && row >= column && row < order;
+            T entry = {};
+            auto pivot = op_real(entry);
+            if (works) {
+                entry = a(member, row, column);
+                pivot = op_real(a(member, column, column));
+#pragma unroll 4
+                for (int k = 0; k < column; k++) {
+                    T factor = a(member, column, k);
+                    entry = plus_product(entry, -a(member, row, k), op_conj(factor));
+                    pivot = op_real(plus_product(op_cast<T>(pivot), -factor, op_conj(factor)));
+                }
+                info = pivot > 0 ? 0 : column + 1;
+                pivot = info == 0 ? sqrt(pivot) : pivot;
+                if (info == 0 && row > column) {
+                    if constexpr (is_complex<T>)
+                        a.at(member, row, column) = {entry.re / pivot, entry.im / pivot};
+                    else
+                        a.at(member, row, column) = entry / pivot;
+                }
+            }
+            crew.meet();
+            if (works && row == column)
+                a.at(member, row, row) = op_cast<T>(pivot);
+        }
+        if (row == order - 1)
+            infos[member] = info;
+    }
+}
+
+// The first of the largest from the diagonal down. Each warp finds it for itself.
+template <int order, class A>
+__device__ __forceinline__ int find_pivot(A a, int member, int column, unsigned lane) {
+    using Size = decltype(pivot_size(typename A::Value{}));
+    Size largest = -1;
+    int best = column;
+    for (int row = column + lane; row < order; row += WARP) {
+        Size size = pivot_size(a(member, row, column));
+        best = size > largest ? row : best;
+        largest = size > largest ? size : largest;
+    }
+#pragma unroll
+    for (int half = WARP / 2; half > 0; half /= 2) {
+        if (half >= order)
+            continue;
+        Size size = from_above(largest, half);
+        int row = from_above(best, half);
+        bool wins = size > largest || (size == largest && row < best);
+        best = wins ? row : best;
+        largest = wins ? size : largest;
+    }
+    return from_lane(best, 0);
+}
+
+template <int members, int order, class C, class A>
+__device__ __forceinline__ void factor_lu(C crew, A a, int *pivots, int *infos) {
+    static_assert(order <= C::size);
+    using T = typename A::Value;
+    constexpr int teams = C::size / order;
+    int own = crew.rank % order, team = crew.rank / order;
+#pragma unroll 1
+    for (int member = crew.index; member < members; member += C::count) {
+        int info = 0;
+#pragma unroll 1
+        for (int column = 0; column < order; column++) {
+            int best = find_pivot<order>(a, member, column, crew.rank % WARP);
+            T pivot = a(member, best, column);
+            T factor = a(member, own == best ? column : own, column);
+            info = info == 0 && pivot == T{} ? column + 1 : info;
+            if (team < teams && own > column && !(pivot == T{}))
+                factor = factor / pivot;
+            crew.meet();
+            // As a column, `own` has its two rows swapped; as a row, it gets its factor.
+            if (team == 0 && own != column) {
+                T upper = a(member, column, own);
+                a.at(member, column, own) = a(member, best, own);
+                a.at(member, best, own) = upper;
+            }
+            if (team == 0 && own >= column)
+                a.at(member, own, column) = own == column ? pivot : factor;
+            if (crew.rank == 0)
+                pivots[member * order + column] = best + 1;
+            crew.meet();
+#pragma unroll 2
+            for (int right = column + 1 + team; team < teams && own > column && right < order;
+                 right += teams)
+                a.at(member, own, right) =
+                    plus_product(a(member, own, right), -factor, a(member, column, right));
+            crew.meet();
+        }
+        if (crew.rank == 0)
+            infos[member] = info;
+    }
+}
+
+// Swaps are sequential, but each row can trace its own way back through them.
+template <unsigned members, unsigned order, class C>
+__device__ __forceinline__ void trace_swaps(C crew, int *rows, const int *pivots) {
+    each_point<members * order, 1>(
+        crew,
+        [&](unsigned index) {
+            int row = index % order;
+#pragma unroll 8
+            for (int swap = order - 1; swap >= 0; swap--) {
+                int other = pivots[index / order * order + swap];
+                row = row == swap ? other : row == other ? swap : row;
+            }
+            return row;
+        },
+        [&](unsigned index, int row) { rows[index] = row; });
+}

@@ -1,0 +1,81 @@
+// Lets a host compiler build a bundle's kernel, so that the tests can run it without a GPU. Its
+// threads take turns: tests/unit/emulator.c switches between them at each barrier.
+#pragma once
+
+#include "emulator.h"
+
+#include <algorithm>
+#include <climits>
+#include <math.h>
+#include <string.h>
+
+#define __device__
+#define __host__
+#define __global__
+#define __shared__ static
+#define __forceinline__ inline
+#define __noinline__
+#define __grid_constant__
+#define __cudart_builtin__
+#define __launch_bounds__(...)
+
+using std::max;
+using std::min;
+
+extern "C" {
+const Emulator *emulator;
+}
+
+struct Coordinates {
+    unsigned x;
+};
+#define threadIdx (Coordinates{emulator->thread})
+#define blockIdx (Coordinates{emulator->block})
+
+inline bool __syncthreads_or(bool vote) {
+    return emulator->meet_block(vote);
+}
+inline void __syncthreads() {
+    emulator->meet_block(false);
+}
+inline unsigned __shfl_sync(unsigned, unsigned word, int lane, int width) {
+    return emulator->exchange(word, threadIdx.x % 32 / width * width + lane % width);
+}
+inline unsigned __shfl_down_sync(unsigned, unsigned word, unsigned distance) {
+    unsigned lane = threadIdx.x % 32;
+    return emulator->exchange(word, lane + distance < 32 ? lane + distance : lane);
+}
+inline void __syncwarp() {
+    emulator->exchange(0, 0);
+}
+
+inline double __longlong_as_double(long long bits) {
+    return __builtin_bit_cast(double, bits);
+}
+inline int __double2int_rz(double real) {
+    return int(std::clamp<double>(real, INT_MIN, INT_MAX));
+}
+inline long long __double2ll_rz(double real) {
+    return real >= 0x1p63 ? LLONG_MAX : (long long)max(real, -0x1p63);
+}
+inline void atomicAdd(unsigned long long *word, unsigned long long amount) {
+    *word += amount;
+}
+extern "C" void cudaGraphSetConditional(unsigned long long handle, unsigned value) {
+    *reinterpret_cast<unsigned *>(handle) = value;
+}
+
+template <class T>
+T *shared_at(unsigned offset) {
+    return reinterpret_cast<T *>(emulator->shared + offset);
+}
+inline unsigned thread_number() {
+    return threadIdx.x;
+}
+inline void add_and_release(unsigned *word, unsigned amount) {
+    *word += amount;
+}
+inline unsigned load_and_acquire(const unsigned *word) {
+    emulator->let_other_blocks_run();
+    return *word;
+}

@@ -1,0 +1,51 @@
+// Launches the kernels of bundles.
+#include "exec/cuda/compiler/codegen.h"
+#include "exec/cuda/session.h"
+
+static Status launch(const Kernel *kernel, const Bundle *bundle, BundleCall *call,
+                     cudaStream_t stream, Error *error) {
+    // The driver starts such a kernel only once there is room for all its blocks, so they cannot
+    // wait at a barrier for one that other work keeps out.
+    cudaLaunchAttribute cooperative = {.id = cudaLaunchAttributeCooperative, .val.cooperative = 1};
+    cudaLaunchConfig_t configuration = {.gridDim = {(unsigned)bundle->blocks, 1, 1},
+                                        .blockDim = {BUNDLE_THREADS, 1, 1},
+                                        .dynamicSmemBytes = (size_t)bundle->shared_bytes,
+                                        .stream = stream,
+                                        .attrs = &cooperative,
+                                        .numAttrs = bundle_is_cooperative(bundle)};
+    CUDA_TRY(cudaFuncSetAttribute((const void *)kernel->run,
+                                  cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                  (int)bundle->shared_bytes));
+    CUDA_TRY(cudaLaunchKernelExC(&configuration, (const void *)kernel->run, (void *[]){call}));
+    return STATUS_OK;
+}
+
+Status bundles_enqueue(Session *session, const Bundle *bundle, BorderLaunch border,
+                       cudaStream_t stream, Error *error) {
+    const Task *first = &session->plan->tasks.items[bundle->first];
+    const Device *device = &session->devices[first->device];
+    Kernel *kernel = session->tasks[bundle->first].kernel;
+    BundleCall call = {
+        {device->memory, &device->signals[SIGNAL_STOP], &device->signals[SIGNAL_PASSES], border}};
+    // Only the call is wanted, and a text that has failed takes nothing.
+    codegen_bundle(session->plan, bundle, &(Text){.failed = true}, &call);
+    Status status = programs_load(session, kernel, error);
+    if (status == STATUS_OK)
+        status = launch(kernel, bundle, &call, stream, error);
+    if (status != STATUS_OK)
+        error_add_context(error, "step '%s'", first->step);
+    return status;
+}
+
+Status bundles_run_uncaptured(Session *session, const Segment *segment, const Bundle *bundle,
+                              Watch watch, Error *error) {
+    Device *device = &session->devices[segment->device];
+    bool watched = codegen_bundle_has_bodies(session->plan, bundle);
+    if (watched)
+        TRY(watch_begin(session, device, error));
+    TRY(bundles_enqueue(session, bundle, (BorderLaunch){0}, device->running, error));
+    if (!watched)
+        return STATUS_OK;
+    CUDA_TRY(cudaEventRecord(device->ended, device->running));
+    return watch_until_end(session, segment, watch, error);
+}

@@ -1,0 +1,161 @@
+// Writes the kernel of a bundle: a struct for each program, then a statement for each stint.
+#include "exec/cuda/compiler/codegen.h"
+#include "exec/cuda/compiler/stints.h"
+
+#include <inttypes.h>
+
+_Static_assert(BUNDLE_THREADS == 512 && BUNDLE_WARP == 32, "as in kernels/bundle.cuh");
+_Static_assert(sizeof(BundleCall) <= 4096, "every GPU takes arguments of this size");
+
+enum { UNROLLED_INSTRUCTIONS = 48, MAX_UNROLL = 4 };
+
+// Gives the coordinates on some axes from a row-major position among them.
+static void write_coordinates(Text *source, const Nest *nest, int first, int end,
+                              const char *position) {
+    int64_t faster = 1;
+    for (int axis = end - 1; axis >= first; faster *= nest->axes[axis--].size) {
+        text_append(source, "        at[%d] = %s / %" PRId64 "U", axis, position, faster);
+        if (axis > first)
+            text_append(source, " %% %" PRId64 "U", nest->axes[axis].size);
+        text_append(source, ";\n");
+    }
+}
+
+// Programs are numbered from the bundle's first task, so that like bundles have the same source.
+static Label program_name(const Writer *writer, int id) {
+    Label name = {0};
+    label_append(&name, "P%d", id - writer->bundle->first);
+    return name;
+}
+
+static void write_struct(Writer *writer, int id) {
+    const Task *task = writer->bound.task;
+    Nest nest;
+    nest_of_task(task, &nest);
+    int unroll = (int)clamp(UNROLLED_INSTRUCTIONS / task->settings.program->length, 1, MAX_UNROLL);
+    writer_program(writer, &nest, program_name(writer, id).chars, unroll);
+    text_append(
+        writer->source,
+        "    static constexpr unsigned results = %" PRId64 ", length = %" PRId64 ";\n"
+        "    static __device__ void locate(unsigned result, unsigned position, Index *at) {\n",
+        nest.results, nest.length);
+    write_coordinates(writer->source, &nest, 0, nest.kept, "result");
+    write_coordinates(writer->source, &nest, nest.kept, nest.kept + nest.reduced, "position");
+    text_append(writer->source, "    }\n};\n");
+}
+
+static Sums sums_of(const Writer *writer, const Task *task) {
+    const Program *program = task->settings.program;
+    Nest nest;
+    nest_of_task(task, &nest);
+    int element = (int)larger(dtype_size(program->code[program->length - 1].dtype), 8);
+    bool is_total = program->reduction == REDUCTION_SUM || program->reduction == REDUCTION_PRODUCT;
+    Sums sums = {.results = nest.results,
+                 .length = nest.length,
+                 .along_memory = nest.reduces_along_memory,
+                 .resident = true,
+                 .instructions = program->length + (is_total ? 1 : 16),
+                 .accumulator_bytes = is_total ? element : 2 * element};
+    for (int i = 0; i < task->operand_count; i++) {
+        const View *view = &task->operands[i].view;
+        if (view->buffer == NO_BUFFER || view_distinct_count(view) == 1)
+            continue;
+        sums.loads++;
+        sums.resident &= bundle_resident(writer->bundle, view->buffer) != NULL;
+    }
+    return sums;
+}
+
+static void write_program(Writer *writer, const Stint *stint) {
+    const Task *task = writer->bound.task;
+    Reduction reduction = task->settings.program->reduction;
+    Label name = program_name(writer, stint->task);
+    if (reduction == REDUCTION_NONE) {
+        text_append(writer->source, "map_in_bundle<%s>(%s, w);\n", name.chars,
+                    stint_crew(writer, stint).chars);
+        return;
+    }
+    sums_begin_call(writer, stint, sums_of(writer, task));
+    text_append(writer->source, "ProgramWork<%s, reduce_%s<%s::Value>, W>{w}", name.chars,
+                reduction_name(reduction), name.chars);
+    sums_end_call(writer, stint);
+}
+
+static void write_copy(Writer *writer, const Stint *stint) {
+    const Buffer *buffer = &writer->bound.plan->buffers.items[stint->buffer];
+    int size = buffer->bytes % 8 == 0 ? 8 : buffer->bytes % 4 == 0 ? 4 : 1;
+    const char *type = size == 8 ? "Bytes<8>" : size == 4 ? "Bytes<4>" : "Bytes<1>";
+    Label places[2] = {writer_in_memory(writer, type, buffer->offset)};
+    label_append(&places[1], "shared_at<%s>(%" PRId64 ")", type,
+                 bundle_resident(writer->bundle, stint->buffer)->offset);
+    bool loads = stint->kind == STINT_LOAD;
+    text_append(writer->source, "copy_words<%" PRId64 ">(%s, %s, %s);\n", buffer->bytes / size,
+                stint_crew(writer, stint).chars, places[loads].chars, places[!loads].chars);
+}
+
+static void write_border(Writer *writer) {
+    const Task *task = writer->bound.task;
+    Label condition = writer_address(writer, &task->operands[0].view);
+    if (task->body->begin < writer->bundle->first)
+        text_append(writer->source, "close_body(w.launch.border, %s);\n",
+                    task->body->repeats ? condition.chars : "nullptr");
+    else if (task->primitive == PRIMITIVE_BEGIN)
+        text_append(writer->source, "if (control.enters(%s)) do {\n", condition.chars);
+    else if (task->body->repeats)
+        text_append(writer->source, "control.count_pass(%d);\n    } while (control.enters(%s));\n",
+                    task->body->index, condition.chars);
+    else
+        text_append(writer->source, "control.count_pass(%d);\n    } while (false);\n",
+                    task->body->index);
+}
+
+static void write_stint(Writer *writer, const Stint *stint) {
+    static const char *const barriers[] = {"", "    __syncthreads();\n",
+                                           "    control.meet_grid();\n"};
+    text_append(writer->source, "%s    ", barriers[stint->barrier]);
+    if (stint->warp != ALL_WARPS)
+        text_append(writer->source, "if (is_warp(%d)) ", stint->warp);
+    if (stint_copies(stint)) {
+        write_copy(writer, stint);
+        return;
+    }
+    const Task *task = writer->bound.task = &writer->bound.plan->tasks.items[stint->task];
+    if (task_is_border(task))
+        write_border(writer);
+    else if (task->primitive == PRIMITIVE_PROGRAM)
+        write_program(writer, stint);
+    else
+        matrices_write_stint(writer, stint);
+}
+
+bool codegen_bundle_has_bodies(const Plan *plan, const Bundle *bundle) {
+    for (int id = bundle->first; id < bundle->first + bundle->count; id++)
+        if (plan->tasks.items[id].primitive == PRIMITIVE_BEGIN)
+            return true;
+    return false;
+}
+
+void codegen_bundle(const Plan *plan, const Bundle *bundle, Text *source, BundleCall *call) {
+    Writer writer = {{plan}, bundle, source, call->words, 0, BUNDLE_MAX_WORDS};
+    text_append(source, "#include \"bundle_matrices.cuh\"\n%s",
+                bundle->closes ? "#include \"border.cuh\"\n" : "");
+    bool cooperative = bundle_is_cooperative(bundle);
+    if (cooperative)
+        text_append(source, "// Bundle %d, which has a grid barrier of its own.\n", bundle->index);
+    for (int id = bundle->first; id < bundle->first + bundle->count; id++) {
+        writer.bound.task = &plan->tasks.items[id];
+        if (writer.bound.task->primitive == PRIMITIVE_PROGRAM)
+            write_struct(&writer, id);
+    }
+    text_append(source,
+                "\ntemplate <class W>\n__device__ __forceinline__ void do_stints(const W &w) {\n"
+                "    Control<%d, %s> control(w.launch);\n",
+                cooperative ? bundle->blocks : 1,
+                codegen_bundle_has_bodies(plan, bundle) ? "true" : "false");
+    LIST_EACH(stint, bundle->stints)
+        write_stint(&writer, stint);
+    text_append(source,
+                "}\n\nextern \"C\" __global__ void __launch_bounds__(BLOCK, 1)\n" CODEGEN_KERNEL
+                "(const __grid_constant__ BundleArguments<%d> w) {\n    do_stints(w);\n}\n",
+                (int)larger(writer.word_count, 1));
+}

@@ -1,0 +1,192 @@
+// Writes a bundle's calls of kernels/bundle_matrices.cuh. Its routines take any strides, so each
+// has one form, to which transposing and reversing the views bring all the others.
+#include "exec/cuda/compiler/stints.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+enum { LEAST_TILED_RESULTS = 256, MAX_SOLVED_WIDTH = 4, SOLVING_WARPS = 8 };
+
+static int64_t row_stride(const View *view) {
+    return view->strides[view->shape.rank - 2];
+}
+
+static int64_t column_stride(const View *view) {
+    return view->strides[view->shape.rank - 1];
+}
+
+static const char *truth(bool value) {
+    return value ? "true" : "false";
+}
+
+// Appends it as one more argument, unless it is the first.
+static void write_matrices(Writer *writer, const View *view, bool is_first) {
+    int64_t member_stride = 0;
+    view_batch_stride(view, &member_stride);
+    text_append(writer->source, "%sMatrices<%s_, %s, %s, %s, %s>{%s}", is_first ? "" : ", ",
+                dtype_names[view->dtype], writer_stride(writer, view, member_stride).chars,
+                writer_stride(writer, view, row_stride(view)).chars,
+                writer_stride(writer, view, column_stride(view)).chars, truth(view->conjugated),
+                writer_address(writer, view).chars);
+}
+
+// Appends alpha, or alpha and beta, as more arguments.
+static void write_scalars(Writer *writer, int count) {
+    const Task *task = writer->bound.task;
+    Scalar constants[2];
+    task_constant_scalars(task, &constants[0], &constants[1]);
+    for (int i = 0; i < count; i++) {
+        text_append(writer->source, ", op_cast<%s_>(", dtype_names[task->results[0].view.dtype]);
+        if (task->settings.scaling == SCALING_COMPUTED)
+            text_append(writer->source, "*%s)",
+                        writer_address(writer, &task_computed_scalars(task)[i].view).chars);
+        else if (task->settings.scaling == SCALING_CONSTANT)
+            text_append(writer->source, "%s)",
+                        writer_constant(writer, constants[i].dtype, constants[i].value).chars);
+        else
+            text_append(writer->source, "%d)", i == 0);
+    }
+}
+
+typedef struct Factors {
+    View a, b, c;
+    int triangle; // 1 if only the upper one is written, -1 if only the lower
+} Factors;
+
+static Factors factors_of(const Task *task) {
+    const Settings *settings = &task->settings;
+    View first = task->operands[0].view;
+    if (task->primitive == PRIMITIVE_GEMM)
+        return (Factors){first, task->operands[1].view, task->results[0].view};
+    View reflected = view_transposed(&first);
+    reflected.conjugated ^= settings->hermitian;
+    return (Factors){settings->right ? reflected : first, settings->right ? first : reflected,
+                     task->results[0].view, settings->upper ? 1 : -1};
+}
+
+// Neighbouring threads take neighbouring rows, which should be many and close together in memory.
+static Factors oriented(Factors given) {
+    int64_t rows = shape_rows(&given.c.shape);
+    int64_t columns = shape_columns(&given.c.shape);
+    bool rows_adjoin = row_stride(&given.a) == 1;
+    bool columns_adjoin = column_stride(&given.b) == 1;
+    bool turns = rows == 1 || columns == 1 || rows_adjoin == columns_adjoin
+                     ? columns > rows && (rows < BUNDLE_WARP)
+                     : columns_adjoin;
+    return turns ? (Factors){view_transposed(&given.b), view_transposed(&given.a),
+                             view_transposed(&given.c), -given.triangle}
+                 : given;
+}
+
+static void write_product(Writer *writer, const Stint *stint) {
+    const Task *task = writer->bound.task;
+    Factors factors = oriented(factors_of(task));
+    int64_t rows = shape_rows(&factors.c.shape);
+    int64_t columns = shape_columns(&factors.c.shape);
+    int64_t inner = shape_columns(&factors.a.shape);
+    int element = (int)dtype_size(factors.c.dtype);
+    bool tiled = rows > 1 && columns > 1 && shape_count(&factors.c.shape) >= LEAST_TILED_RESULTS;
+    int tile_rows = tiled && 4 * element <= PROGRAM_PARTIAL_BYTES ? 2 : 1;
+    int tile_columns = tiled ? 2 : 1;
+    bool resident = bundle_resident(writer->bundle, factors.a.buffer);
+    bool along = llabs(column_stride(&factors.a)) == 1 && inner > 1 &&
+                 (rows == 1 || row_stride(&factors.a) != 1);
+    bool skewed = along && resident && rows >= BUNDLE_WARP / 2 && row_stride(&factors.a) % 2 == 0;
+    Sums sums = {task_members(task) * divide_up(rows, tile_rows) * divide_up(columns, tile_columns),
+                 inner,
+                 along && !skewed,
+                 resident,
+                 tile_rows + tile_columns,
+                 (dtype_is_complex(factors.c.dtype) ? 3 : 1) * tile_rows * tile_columns + 4,
+                 tile_rows * tile_columns * element};
+    sums_begin_call(writer, stint, sums);
+    text_append(writer->source,
+                "product<ProductSizes<%" PRId64 ", %" PRId64 ", %" PRId64 ", %" PRId64
+                ", %d, %d, %d, %s, %s>>(",
+                task_members(task), rows, columns, inner, tile_rows, tile_columns, factors.triangle,
+                truth(task->settings.hermitian), truth(skewed));
+    write_matrices(writer, &factors.a, true);
+    write_matrices(writer, &factors.b, false);
+    write_matrices(writer, &factors.c, false);
+    write_scalars(writer, 2);
+    text_append(writer->source, ")");
+    sums_end_call(writer, stint);
+}
+
+static void reverse(View *view, int from_last) {
+    int axis = view->shape.rank - 1 - from_last;
+    view->offset += (view->shape.sizes[axis] - 1) * view->strides[axis];
+    view->strides[axis] *= -1;
+}
+
+// For a routine whose crew is a warp.
+static Label warps_text(const Writer *writer, const Stint *stint) {
+    if (stint->warp != ALL_WARPS)
+        return stint_crew(writer, stint);
+    Label text = {0};
+    label_append(&text, "every_warp<%d>()", stint_blocks(writer, stint));
+    return text;
+}
+
+static void write_solve(Writer *writer, const Stint *stint) {
+    const Task *task = writer->bound.task;
+    bool right = task->settings.right;
+    View a = right ? view_transposed(&task->operands[0].view) : task->operands[0].view;
+    View b = right ? view_transposed(&task->results[0].view) : task->results[0].view;
+    if (task->settings.upper != right) {
+        reverse(&a, 0);
+        reverse(&a, 1);
+        reverse(&b, 1);
+    }
+    int64_t order = shape_rows(&b.shape);
+    int64_t columns = shape_columns(&b.shape);
+    int lanes = 1;
+    while (lanes < smaller(order, BUNDLE_WARP))
+        lanes *= 2;
+    int64_t teams = (int64_t)stint_blocks(writer, stint) * SOLVING_WARPS * (BUNDLE_WARP / lanes);
+    int64_t most = MAX_SOLVED_WIDTH / (dtype_is_complex(b.dtype) ? 2 : 1);
+    int64_t width = clamp(task_members(task) * columns / teams, 1, smaller(columns, most));
+    text_append(writer->source,
+                "solve_lower<%" PRId64 ", %" PRId64 ", %" PRId64 ", %d, %" PRId64 ", %s>(%s",
+                task_members(task), order, columns, lanes, width, truth(task->settings.unit),
+                warps_text(writer, stint).chars);
+    write_matrices(writer, &a, false);
+    write_matrices(writer, &b, false);
+    write_scalars(writer, 1);
+    text_append(writer->source, ");\n");
+}
+
+static void write_factorisation(Writer *writer, const Stint *stint) {
+    const Task *task = writer->bound.task;
+    int64_t order = shape_rows(&task->results[0].view.shape);
+    bool by_warps = task_members(task) > 1 && order <= BUNDLE_WARP;
+    text_append(writer->source, "factor_%s<%" PRId64 ", %" PRId64 ">(%s",
+                task->primitive == PRIMITIVE_POTRF ? "cholesky" : "lu", task_members(task), order,
+                (by_warps ? warps_text : stint_crew)(writer, stint).chars);
+    write_matrices(writer, &task->results[0].view, false);
+    for (int i = 1; i < task->result_count; i++)
+        text_append(writer->source, ", %s", writer_address(writer, &task->results[i].view).chars);
+    text_append(writer->source, ");\n");
+}
+
+static void write_permutation(Writer *writer, const Stint *stint) {
+    const Task *task = writer->bound.task;
+    const View *rows = &task->results[0].view;
+    int64_t order = rows->shape.sizes[rows->shape.rank - 1];
+    Label result = writer_address(writer, rows);
+    text_append(writer->source, "trace_swaps<%" PRId64 ", %" PRId64 ">(%s, %s, %s);\n",
+                shape_count(&rows->shape) / order, order, stint_crew(writer, stint).chars,
+                result.chars, writer_address(writer, &task->operands[0].view).chars);
+}
+
+void matrices_write_stint(Writer *writer, const Stint *stint) {
+    Primitive primitive = writer->bound.task->primitive;
+    if (primitive == PRIMITIVE_GEMM || primitive == PRIMITIVE_SYRK)
+        write_product(writer, stint);
+    else if (primitive == PRIMITIVE_TRSM)
+        write_solve(writer, stint);
+    else if (primitive == PRIMITIVE_PERMUTATION)
+        write_permutation(writer, stint);
+    else
+        write_factorisation(writer, stint);
+}

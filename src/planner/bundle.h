@@ -1,0 +1,77 @@
+// A bundle is a run of consecutive tasks in a loop that a GPU does in one launch, whole bodies
+// included. Other backends ignore it.
+//
+// Its kernel goes through a list of stints, with barriers between those that depend on each other.
+// Each block keeps its own copy of the resident buffers in shared memory, and does for itself every
+// stint that writes them; so scalars and short vectors pass between tasks without a word between
+// blocks. A stint that writes the device's memory is spread over the blocks instead.
+#pragma once
+
+#include "base/arena.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum {
+    BUNDLE_WARP = 32,
+    BUNDLE_WARPS = 16, // in a block
+    BUNDLE_THREADS = BUNDLE_WARP * BUNDLE_WARPS,
+    BUNDLE_ALIGNMENT = 16, // of residents
+    ALL_WARPS = -1,
+};
+
+typedef enum StintKind {
+    STINT_TASK,  // all of a task
+    STINT_PARTS, // a reduction or a product, as far as partial results in its workspace
+    STINT_JOIN,  // the rest of that
+    STINT_LOAD,  // fills a resident from the device's memory
+    STINT_STORE, // and the reverse
+} StintKind;
+
+typedef enum Barrier { BARRIER_NONE, BARRIER_BLOCK, BARRIER_GRID } Barrier;
+
+typedef struct Stint {
+    StintKind kind;
+    int task;   // unless it loads or stores
+    int buffer; // if it does
+    int parts;
+    bool spread;
+    int warp;        // the one that does it while others do other stints, or ALL_WARPS
+    Barrier barrier; // before it
+} Stint;
+
+typedef struct Resident {
+    int buffer;
+    int64_t offset; // in shared memory, which begins with room for a partial result of each thread
+} Resident;
+
+typedef struct Bundle {
+    int index;
+    int first, count;
+    // Its last task ends a body that began before it, and tells the graph whether that runs again.
+    bool closes;
+    int blocks;
+    int64_t shared_bytes;
+    LIST(Resident) residents;
+    LIST(Stint) stints;
+} Bundle;
+
+// NULL if the buffer stays in the device's memory.
+static inline const Resident *bundle_resident(const Bundle *bundle, int buffer) {
+    LIST_EACH(resident, bundle->residents)
+        if (resident->buffer == buffer)
+            return resident;
+    return NULL;
+}
+
+// Whether its blocks must all run at the same time.
+static inline bool bundle_is_cooperative(const Bundle *bundle) {
+    LIST_EACH(stint, bundle->stints)
+        if (stint->barrier == BARRIER_GRID)
+            return true;
+    return false;
+}
+
+static inline bool stint_copies(const Stint *stint) {
+    return stint->kind == STINT_LOAD || stint->kind == STINT_STORE;
+}

@@ -1,0 +1,207 @@
+// The C library's checked longjmp refuses to jump to another stack.
+#undef _FORTIFY_SOURCE
+
+#include "emulator.h"
+
+#include "base/hash.h"
+#include "exec/cuda/compiler/codegen.h"
+
+#include "host/emulator.h"
+
+#include <dlfcn.h>
+#include <inttypes.h>
+#include <spawn.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <ucontext.h>
+#include <unistd.h>
+
+enum { STACK_BYTES = 32 * 1024, MAX_IDLE_ROUNDS = 10000, UNSET_BYTE = 0xff };
+
+typedef enum State { STATE_READY, STATE_AT_WARP, STATE_AT_BLOCK, STATE_POLLING, STATE_DONE } State;
+
+typedef struct Thread {
+    jmp_buf place;
+    char *stack;
+    bool started;
+    State state;
+    unsigned word, lane; // what it offers, and then gets; and from where
+} Thread;
+
+typedef void Kernel(const BundleCall *call);
+
+static struct {
+    Emulator view;
+    Kernel *kernel;
+    BundleCall call;
+    Thread *running;
+    jmp_buf scheduler;
+} host;
+
+static unsigned wait_in(State state, unsigned word, unsigned lane) {
+    Thread *thread = host.running;
+    thread->state = state;
+    thread->word = word;
+    thread->lane = lane;
+    if (!_setjmp(thread->place))
+        _longjmp(host.scheduler, 1);
+    return host.running->word;
+}
+
+static bool meet_block(bool vote) {
+    return wait_in(STATE_AT_BLOCK, vote, 0);
+}
+
+static unsigned exchange(unsigned word, unsigned lane) {
+    return wait_in(STATE_AT_WARP, word, lane);
+}
+
+static void let_other_blocks_run(void) {
+    wait_in(STATE_POLLING, 0, 0);
+}
+
+static void thread_main(void) {
+    host.kernel(&host.call);
+    wait_in(STATE_DONE, 0, 0);
+}
+
+// Only the start goes through a context, as switching those takes a system call.
+static void resume(Thread *thread) {
+    static ucontext_t start;
+    host.running = thread;
+    if (_setjmp(host.scheduler))
+        return;
+    if (host.running->started)
+        _longjmp(host.running->place, 1);
+    host.running->started = true;
+    getcontext(&start);
+    start.uc_stack = (stack_t){.ss_sp = host.running->stack, .ss_size = STACK_BYTES};
+    makecontext(&start, thread_main, 0);
+    setcontext(&start);
+}
+
+static bool are_all(const Thread *threads, int count, State state) {
+    for (int i = 0; i < count; i++)
+        if (threads[i].state != state)
+            return false;
+    return true;
+}
+
+static int in_turn(int turn, int count, bool downwards) {
+    return downwards ? count - 1 - turn : turn;
+}
+
+static void run_warp(Thread *threads, int warp, bool downwards) {
+    Thread *lanes = &threads[(ptrdiff_t)warp * BUNDLE_WARP];
+    for (;;) {
+        for (int turn = 0; turn < BUNDLE_WARP; turn++) {
+            int lane = in_turn(turn, BUNDLE_WARP, downwards);
+            host.view.thread = (unsigned)(warp * BUNDLE_WARP + lane);
+            if (lanes[lane].state == STATE_READY || lanes[lane].state == STATE_POLLING)
+                resume(&lanes[lane]);
+        }
+        if (!are_all(lanes, BUNDLE_WARP, STATE_AT_WARP))
+            return;
+        unsigned words[BUNDLE_WARP];
+        for (int lane = 0; lane < BUNDLE_WARP; lane++)
+            words[lane] = lanes[lanes[lane].lane].word;
+        for (int lane = 0; lane < BUNDLE_WARP; lane++) {
+            lanes[lane].word = words[lane];
+            lanes[lane].state = STATE_READY;
+        }
+    }
+}
+
+// Whether it got past a barrier.
+static bool run_block(Thread *threads, bool downwards) {
+    for (bool moved = false;; moved = true) {
+        for (int turn = 0; turn < BUNDLE_WARPS; turn++)
+            run_warp(threads, in_turn(turn, BUNDLE_WARPS, downwards), downwards);
+        if (!are_all(threads, BUNDLE_THREADS, STATE_AT_BLOCK))
+            return moved;
+        unsigned any = 0;
+        for (int i = 0; i < BUNDLE_THREADS; i++)
+            any |= threads[i].word;
+        for (int i = 0; i < BUNDLE_THREADS; i++) {
+            threads[i].word = any;
+            threads[i].state = STATE_READY;
+        }
+    }
+}
+
+static Status run_grid(const Bundle *bundle, bool downwards, Error *error) {
+    size_t count = (size_t)bundle->blocks * BUNDLE_THREADS;
+    size_t shared_bytes = (size_t)(bundle->blocks * bundle->shared_bytes);
+    Thread *threads = calloc(count, sizeof *threads);
+    char *stacks = malloc(count * STACK_BYTES);
+    char *shared = malloc(shared_bytes);
+    Status status = threads && stacks && shared ? STATUS_OK : error_out_of_memory(error);
+    if (shared)
+        memset(shared, UNSET_BYTE, shared_bytes);
+    for (size_t i = 0; threads && stacks && i < count; i++)
+        threads[i].stack = stacks + i * STACK_BYTES;
+    for (int idle = 0; status == STATUS_OK && !are_all(threads, (int)count, STATE_DONE); idle++) {
+        for (int turn = 0; turn < bundle->blocks; turn++) {
+            int block = in_turn(turn, bundle->blocks, downwards);
+            host.view.block = (unsigned)block;
+            host.view.shared = shared + block * bundle->shared_bytes;
+            idle = run_block(&threads[(ptrdiff_t)block * BUNDLE_THREADS], downwards) ? 0 : idle;
+        }
+        if (idle == MAX_IDLE_ROUNDS)
+            status = error_set(error, STATUS_MACHINE, "the threads of a bundle are deadlocked");
+    }
+    free(shared);
+    free(stacks);
+    free(threads);
+    return status;
+}
+
+static Status compile(const char *source, const char *library, Error *error) {
+    Label path = {0};
+    label_append(&path, "%s.cc", library);
+    FILE *file = fopen(path.chars, "w");
+    bool written = file && fputs(source, file) >= 0;
+    if (!file || fclose(file) != 0 || !written)
+        return error_set(error, STATUS_MACHINE, "cannot write %s", path.chars);
+    const char *const arguments[] = {"c++", "-std=c++17", "-shared", "-fPIC", "-w", "-fno-gnu-unique",
+                                     "-ffp-contract=off", "-I" SOURCE_FOLDER "/kernels/host",
+                                     "-I" SOURCE_FOLDER "/src/base", "-I" SOURCE_FOLDER "/kernels",
+                                     "-include", "hardware.cuh", "-o", library, path.chars, NULL};
+    pid_t child = 0;
+    int outcome = 0;
+    if (posix_spawnp(&child, arguments[0], NULL, NULL, (char *const *)arguments, environ) != 0 ||
+        waitpid(child, &outcome, 0) != child || outcome != 0)
+        return error_set(error, STATUS_MACHINE, "cannot compile %s", path.chars);
+    return STATUS_OK;
+}
+
+Status emulator_run(const Plan *plan, const Bundle *bundle, BundleLaunch launch, bool downwards,
+                    Error *error) {
+    Text source = {0};
+    host.call.launch = launch;
+    codegen_bundle(plan, bundle, &source, &host.call);
+    text_append(&source, "template <class W> void call(void kernel(W), const void *words) {\n"
+                         "    kernel(*static_cast<const W *>(words));\n}\n"
+                         "extern \"C\" void enter(const void *words) { call(run, words); }\n");
+    Label path = {0};
+    Status status = source.failed ? error_out_of_memory(error) : STATUS_OK;
+    if (status == STATUS_OK)
+        label_append(&path, "%s/%016" PRIx64 ".so", getenv("LAPIPE_CACHE"),
+                     hash_string(HASH_START, source.chars));
+    if (status == STATUS_OK && access(path.chars, F_OK) != 0)
+        status = compile(source.chars, path.chars, error);
+    text_free(&source);
+    TRY(status);
+    void *library = dlopen(path.chars, RTLD_NOW);
+    const Emulator **view = library ? dlsym(library, "emulator") : NULL;
+    void *entry = library ? dlsym(library, "enter") : NULL;
+    if (!view || !entry)
+        return error_set(error, STATUS_MACHINE, "cannot load %s: %s", path.chars, dlerror());
+    memcpy(&host.kernel, &entry, sizeof entry);
+    host.view = (Emulator){0, 0, NULL, meet_block, exchange, let_other_blocks_run};
+    *view = &host.view;
+    status = run_grid(bundle, downwards, error);
+    dlclose(library);
+    return status;
+}
