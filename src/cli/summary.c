@@ -7,14 +7,25 @@
 
 enum { LOG_INTERVAL_SECONDS = 30 };
 
+#define REDRAW_SECONDS 0.2
+
 typedef struct Meter {
     bool on_terminal, drawn;
-    double began, last_logged;
+    double began, last_shown, last_logged;
+    int point, points;
 } Meter;
 
 static void show_progress(void *context, double share, const char *detail) {
     Meter *meter = context;
     double now = system_seconds();
+    Label label = {0};
+    if (meter->points > 1) {
+        label_append(&label, "point %d of %d%s%s", meter->point, meter->points,
+                     detail[0] ? ", " : "", detail);
+        detail = label.chars;
+        share = (meter->point + share) / meter->points;
+    }
+    meter->last_shown = now;
     const char *comma = detail[0] ? ", " : "";
     if (meter->on_terminal) {
         fprintf(stderr, "\r\033[Klapipe: %3.0f%% after %.0f s%s", 100 * share, now - meter->began,
@@ -31,8 +42,17 @@ static void show_progress(void *context, double share, const char *detail) {
 Progress summary_progress(Arena *arena, const Options *options) {
     Meter *meter = ARENA_NEW(arena, Meter, 1);
     meter->on_terminal = isatty(STDERR_FILENO);
-    meter->began = meter->last_logged = system_seconds();
+    meter->began = meter->last_shown = meter->last_logged = system_seconds();
     return (Progress){options->quiet ? NULL : show_progress, meter};
+}
+
+void summary_begin_point(Progress progress, int point, int points) {
+    Meter *meter = progress.context;
+    meter->point = point;
+    meter->points = points;
+    // A short point ends before the scheduler would show it.
+    if (progress.show && system_seconds() - meter->last_shown >= REDRAW_SECONDS)
+        show_progress(meter, 0, "");
 }
 
 void summary_end_progress(Progress progress) {
@@ -40,43 +60,24 @@ void summary_end_progress(Progress progress) {
         fputs("\r\033[K", stderr);
 }
 
-void summary_print_scalars(const Run *run) {
-    for (int i = 0; i < run->plan->outputs.count; i++) {
-        const PlanOutput *output = &run->plan->outputs.items[i];
-        if (output->shape.rank > 0)
-            continue;
-        print_visible(stdout, output->path + 1, strlen(output->path + 1));
-        printf(" = %s\n", scalar_text(run->stored->tallies[i].scalar).chars);
-    }
-    fflush(stdout);
-}
-
-static void print_phase(const Run *run, TaskKind kind, const char *verb) {
-    const Plan *plan = run->plan;
-    LIST(Interval) intervals = {0};
-    double bytes = 0;
-    for (int id = 0; id < plan->tasks.count; id++) {
-        if (plan->tasks.items[id].kind == kind) {
-            LIST_PUSH(run->arena, intervals, run->outcome.tasks[id]);
-            bytes += plan->tasks.items[id].bytes;
-        }
-    }
-    fprintf(stderr, "  %-8s %10s in %s\n", verb, bytes_text(bytes).chars,
-            seconds_text(intervals_cover(run->arena, intervals.items, intervals.count)).chars);
+static void print_traffic(const char *verb, Traffic traffic) {
+    fprintf(stderr, "  %-8s %10s in %s\n", verb, bytes_text(traffic.bytes).chars,
+            seconds_text(traffic.seconds).chars);
 }
 
 void summary_print(const Run *run, const Record *record, const char *path) {
     say(NULL, "wrote %s in %s (%s: %s)", path, seconds_text(system_seconds() - run->started).chars,
         record->backend, record->device_model);
-    print_phase(run, TASK_READ, "read");
-    double flops = 0;
-    for (int i = 0; i < record->timing_count; i++)
-        flops += record->timing[i].flops;
-    fprintf(stderr, "  %-8s %10s in %s", "computed", flops_text(flops).chars,
+    if (record->sweep.points > 0)
+        fprintf(stderr, "  %-8s %10d point%s in %d plan%s\n", "swept", record->sweep.points,
+                plural(record->sweep.points), run->loaded->survey->variants.count,
+                plural(run->loaded->survey->variants.count));
+    print_traffic("read", run->ledger.read);
+    fprintf(stderr, "  %-8s %10s in %s", "computed", flops_text(run->ledger.flops).chars,
             seconds_text(run->compute_seconds).chars);
     if (run->options->repeat > 0)
         fprintf(stderr, " (the median of %d repeat%s)", run->options->repeat,
                 plural(run->options->repeat));
-    fprintf(stderr, ", with %s of memory\n", bytes_text((double)run->plan->peak_bytes[0]).chars);
-    print_phase(run, TASK_WRITE, "wrote");
+    fprintf(stderr, ", with %s of memory\n", bytes_text((double)run->course->room.bytes[0]).chars);
+    print_traffic("wrote", run->ledger.written);
 }

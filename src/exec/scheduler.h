@@ -57,3 +57,6 @@ int schedule_worker_count(const Schedule *schedule);
 
 // Runs every action, or stops at the first failure; no thread outlives it. May be called again.
 Status schedule_run(Schedule *schedule, void *context, Progress progress, Error *error);
+
+// The same on the caller's thread alone, one action after another.
+Status schedule_run_alone(Schedule *schedule, void *context, Error *error);

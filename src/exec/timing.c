@@ -92,12 +92,17 @@ static void add_shared_row(Arena *arena, const Plan *plan, const Outcome *outcom
         LIST_PUSH(arena, *rows, row);
 }
 
-TimingRows timing_rows(Arena *arena, const Plan *plan, const Outcome *outcome, double origin) {
+TimingRows timing_rows(Arena *arena, const Plan *plan, const Outcome *outcome, int level,
+                       double origin) {
     TimingRows rows = {0};
     for (int id = 0, segment = 0; id < plan->tasks.count; id++) {
         const Task *task = &plan->tasks.items[id];
-        if (segment < plan->segments.count && plan->segments.items[segment].first == id)
-            add_shared_row(arena, plan, outcome, segment++, origin, &rows);
+        bool begins = segment < plan->segments.count && plan->segments.items[segment].first == id;
+        segment += begins;
+        if (task->level != level)
+            continue;
+        if (begins)
+            add_shared_row(arena, plan, outcome, segment - 1, origin, &rows);
         double runs = outcome_runs(outcome, task);
         if (task->kind != TASK_COMPUTE || (task_is_timed(task) && runs > 0))
             LIST_PUSH(arena, rows, task_row(arena, task, outcome->tasks[id], runs, origin));

@@ -22,6 +22,7 @@ static const CpuTask task_functions[PRIMITIVE_COUNT] = {
 };
 
 struct Session {
+    const Room *room;
     const Plan *plan;
     char *memory[]; // by device
 };
@@ -52,12 +53,20 @@ static Status describe(int ordinal, Machine *machine, Error *error) {
     return STATUS_OK;
 }
 
-static Status open_session(const Plan *plan, const int *ordinals, Session **session, Error *error) {
+static Status open_session(const Room *room, const Plan *plan, const int *ordinals,
+                           Session **session, Error *error) {
     (void)ordinals;
     *session = calloc(1, sizeof(Session) + (size_t)plan->machine.device_count * sizeof(char *));
     if (!*session)
         return error_out_of_memory(error);
+    (*session)->room = room;
     (*session)->plan = plan;
+    return STATUS_OK;
+}
+
+static Status change_plan(Session *session, const Plan *plan, Error *error) {
+    (void)error;
+    session->plan = plan;
     return STATUS_OK;
 }
 
@@ -68,7 +77,7 @@ static void close_session(Session *session) {
 }
 
 static Status start_device(Session *session, int device, Error *error) {
-    int64_t bytes = larger(session->plan->peak_bytes[device], PRIMITIVE_ALIGNMENT);
+    int64_t bytes = larger(session->room->bytes[device], PRIMITIVE_ALIGNMENT);
     session->memory[device] = aligned_alloc(PRIMITIVE_ALIGNMENT, (size_t)bytes);
     if (!session->memory[device])
         return error_set(error, STATUS_MACHINE, "not enough memory: the job needs %s",
@@ -162,6 +171,13 @@ static Status copy(Stage *stage, Direction direction, Region region, Error *erro
     return STATUS_OK;
 }
 
+static Status copy_within(Stage *stage, int64_t to, int64_t from, int64_t bytes, Error *error) {
+    (void)error;
+    char *memory = ((CpuStage *)stage)->memory;
+    memcpy(memory + to, memory + from, (size_t)bytes);
+    return STATUS_OK;
+}
+
 static Status wait_for_stage(Stage *stage, Error *error) {
     (void)stage;
     (void)error;
@@ -180,6 +196,7 @@ MODULE_EXPORT const Backend lapipe_backend = {
     .describe = describe,
     .open = open_session,
     .close = close_session,
+    .change_plan = change_plan,
     .start_device = start_device,
     .start_libraries = nothing_to_do,
     .kernel_count = kernel_count,
@@ -189,6 +206,7 @@ MODULE_EXPORT const Backend lapipe_backend = {
     .open_stage = open_stage,
     .close_stage = close_stage,
     .copy = copy,
+    .copy_within = copy_within,
     .wait = wait_for_stage,
     .report = report,
 };

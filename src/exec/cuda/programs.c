@@ -7,12 +7,13 @@
 
 void programs_collect(Session *session) {
     Arena *arena = &session->arena;
-    Text *source = text_in_arena(arena);
-    Table known = {0};
+    Text *source = session->source;
+    session->earlier_kernels = session->kernels.count;
     for (int id = 0; id < session->plan->tasks.count; id++) {
         const Task *task = &session->plan->tasks.items[id];
         KernelCall call = {0};
         source->length = 0;
+        session->tasks[id].kernel = NULL;
         if (task->bundle && id > task->bundle->first) {
             session->tasks[id].kernel = session->tasks[task->bundle->first].kernel;
             continue;
@@ -27,12 +28,12 @@ void programs_collect(Session *session) {
             continue;
         if (source->failed)
             arena_exhausted(arena);
-        Kernel *kernel = table_get(&known, source->chars);
+        Kernel *kernel = table_get(&session->kernels_by_source, source->chars);
         if (!kernel) {
             kernel = ARENA_NEW(arena, Kernel, 1);
             kernel->source = arena_substring(arena, source->chars, source->length);
             kernel->has_finish = call.finishing_blocks > 0;
-            table_put(arena, &known, kernel->source, kernel);
+            table_put(arena, &session->kernels_by_source, kernel->source, kernel);
             LIST_PUSH(arena, session->kernels, kernel);
         }
         session->tasks[id].kernel = kernel;
@@ -40,7 +41,7 @@ void programs_collect(Session *session) {
 }
 
 Status programs_compile(Session *session, int kernel, Error *error) {
-    Kernel *entry = session->kernels.items[kernel];
+    Kernel *entry = session->kernels.items[session->earlier_kernels + kernel];
     return compiler_build(entry->source, session->architecture, &entry->binary, error);
 }
 

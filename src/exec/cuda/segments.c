@@ -20,14 +20,14 @@ Status segments_enqueue(Session *session, int id, cudaStream_t stream, Error *er
     const TaskState *state = &session->tasks[id];
     Device *device = &session->devices[task->device];
     unsigned flags = stream == device->capturing ? cudaEventRecordExternal : cudaEventRecordDefault;
-    if (state->began)
+    if (task_is_timed(task))
         CUDA_TRY(cudaEventRecordWithFlags(state->began, stream, flags));
     Status status = enqueue_work(session, device, id, stream, error);
     if (status != STATUS_OK) {
         error_add_context(error, "step '%s'", task->step);
         return status;
     }
-    if (state->ended)
+    if (task_is_timed(task))
         CUDA_TRY(cudaEventRecordWithFlags(state->ended, stream, flags));
     return STATUS_OK;
 }
@@ -44,19 +44,49 @@ static bool is_body(const Session *session, const Segment *segment) {
     return task_is_border(&session->plan->tasks.items[segment->first]);
 }
 
+// After a segment has been enqueued anew, under the handles' lock. What was enqueued for it before
+// has ended, and will not be launched again as it was.
+static void renew_host_workspaces(Device *device, SegmentState *state) {
+    host_workspaces_free(state->host_workspaces);
+    state->host_workspaces =
+        device->handles ? device->libraries->take_host_workspaces(device->handles) : NULL;
+}
+
+static Status drop_graph(SegmentState *state, Error *error) {
+    cudaGraphExec_t graph = state->graph;
+    state->graph = NULL;
+    if (graph)
+        CUDA_TRY(cudaGraphExecDestroy(graph));
+    return STATUS_OK;
+}
+
+// Whether an earlier plan's graph has taken on the new one's work. CUDA refuses if their nodes or
+// edges differ, and a fault of any other kind shows again on instantiating.
+static bool update(Session *session, int index, cudaGraph_t graph) {
+    cudaGraphExec_t earlier = session->segments[index].graph;
+    if (!earlier)
+        return false;
+    cudaGraphExecUpdateResultInfo outcome;
+    if (cudaGraphExecUpdate(earlier, graph, &outcome) == cudaSuccess)
+        return true;
+    (void)cudaGetLastError();
+    return false;
+}
+
 static Status instantiate(Session *session, int index, cudaGraph_t graph, Error *error) {
     cudaStream_t stream = session->devices[session->plan->segments.items[index].device].capturing;
-    cudaError_t made = cudaGraphInstantiate(&session->graphs[index], graph, 0);
+    TRY(drop_graph(&session->segments[index], error));
+    cudaError_t made = cudaGraphInstantiate(&session->segments[index].graph, graph, 0);
     // A library may have used a kind of node that no body can hold.
     if ((made == cudaErrorNotSupported || made == cudaErrorInvalidValue) &&
         is_body(session, &session->plan->segments.items[index])) {
-        session->graphs[index] = NULL;
+        session->segments[index].graph = NULL;
         give_up_graph(session);
         return STATUS_OK;
     }
     TRY(cuda_status(made, "cudaGraphInstantiate", error));
     session->instantiations++;
-    CUDA_TRY(cudaGraphUpload(session->graphs[index], stream));
+    CUDA_TRY(cudaGraphUpload(session->segments[index].graph, stream));
     CUDA_TRY(cudaStreamSynchronize(stream));
     return STATUS_OK;
 }
@@ -64,25 +94,27 @@ static Status instantiate(Session *session, int index, cudaGraph_t graph, Error 
 Status segments_prepare(Session *session, int index, Error *error) {
     const Segment *segment = &session->plan->segments.items[index];
     Device *device = &session->devices[segment->device];
+    SegmentState *state = &session->segments[index];
     CUDA_TRY(cudaSetDevice(device->ordinal));
     for (int id = segment->first; id < segment->first + segment->count; id++) {
-        if (task_is_timed(&session->plan->tasks.items[id])) {
+        if (task_is_timed(&session->plan->tasks.items[id]) && !session->tasks[id].began) {
             CUDA_TRY(cudaEventCreate(&session->tasks[id].began));
             CUDA_TRY(cudaEventCreate(&session->tasks[id].ended));
         }
     }
     const Task *first = &session->plan->tasks.items[segment->first];
     if (primitives[first->primitive]->uncaptured || getenv("LAPIPE_NO_GRAPHS"))
-        return STATUS_OK;
+        return drop_graph(state, error);
     cudaGraph_t graph = NULL;
     pthread_mutex_lock(&device->handles_lock);
     Status status = capture_segment(session, segment, &graph, error);
+    renew_host_workspaces(device, state);
     pthread_mutex_unlock(&device->handles_lock);
     if (!graph && status == STATUS_OK)
         give_up_graph(session);
     if (!graph)
-        return status;
-    if (status == STATUS_OK)
+        return status != STATUS_OK ? status : drop_graph(state, error);
+    if (status == STATUS_OK && !update(session, index, graph))
         status = instantiate(session, index, graph, error);
     cudaError_t destroyed = cudaGraphDestroy(graph);
     return status != STATUS_OK ? status : cuda_status(destroyed, "cudaGraphDestroy", error);
@@ -119,11 +151,12 @@ static Status enqueue_in_turn(Session *session, const Segment *segment, Watch wa
     return STATUS_OK;
 }
 
-static Status enqueue_uncaptured(Session *session, const Segment *segment, Watch watch,
-                                 Error *error) {
+static Status enqueue_uncaptured(Session *session, int index, Watch watch, Error *error) {
+    const Segment *segment = &session->plan->segments.items[index];
     Device *device = &session->devices[segment->device];
     pthread_mutex_lock(&device->handles_lock);
     Status status = enqueue_in_turn(session, segment, watch, error);
+    renew_host_workspaces(device, &session->segments[index]);
     pthread_mutex_unlock(&device->handles_lock);
     return status;
 }
@@ -134,16 +167,16 @@ Status segments_run(Session *session, int index, Watch watch, Interval *whole, I
     Device *device = &session->devices[segment->device];
     int end = segment->first + segment->count;
     CUDA_TRY(cudaSetDevice(device->ordinal));
-    bool watched = session->graphs[index] && is_body(session, segment);
+    bool watched = session->segments[index].graph && is_body(session, segment);
     if (watched)
         TRY(watch_begin(session, device, error));
     whole->start = system_seconds();
     CUDA_TRY(cudaEventRecord(device->began, device->running));
-    if (session->graphs[index]) {
-        CUDA_TRY(cudaGraphLaunch(session->graphs[index], device->running));
+    if (session->segments[index].graph) {
+        CUDA_TRY(cudaGraphLaunch(session->segments[index].graph, device->running));
         session->launches++;
     } else {
-        TRY(enqueue_uncaptured(session, segment, watch, error));
+        TRY(enqueue_uncaptured(session, index, watch, error));
     }
     CUDA_TRY(cudaEventRecord(device->ended, device->running));
     if (watched)
@@ -151,7 +184,7 @@ Status segments_run(Session *session, int index, Watch watch, Interval *whole, I
     CUDA_TRY(cudaEventSynchronize(device->ended));
     for (int id = segment->first; id < end; id++) {
         const TaskState *state = &session->tasks[id];
-        if (!state->began)
+        if (!task_is_timed(&session->plan->tasks.items[id]))
             continue;
         TRY(seconds_between(device->began, state->began, &tasks[id].start, error));
         TRY(seconds_between(state->began, state->ended, &tasks[id].seconds, error));
@@ -161,10 +194,10 @@ Status segments_run(Session *session, int index, Watch watch, Interval *whole, I
 }
 
 void segments_release(Session *session) {
-    for (int index = 0; session->graphs && index < session->plan->segments.count; index++)
-        if (session->graphs[index])
-            cudaGraphExecDestroy(session->graphs[index]);
-    for (int id = 0; session->tasks && id < session->plan->tasks.count; id++) {
+    for (int index = 0; session->segments && index < session->room->segments; index++)
+        if (session->segments[index].graph)
+            cudaGraphExecDestroy(session->segments[index].graph);
+    for (int id = 0; session->tasks && id < session->room->tasks; id++) {
         if (session->tasks[id].began)
             cudaEventDestroy(session->tasks[id].began);
         if (session->tasks[id].ended)

@@ -31,28 +31,38 @@ typedef struct Kernel {
     cudaKernel_t run, finish;
 } Kernel;
 
+// Events last as long as the session, so those that an earlier plan's graph records stay valid.
 typedef struct TaskState {
     Kernel *kernel;           // of a program, a border or a bundle
-    cudaEvent_t began, ended; // if it is timed
+    cudaEvent_t began, ended; // once some plan has timed the task of this number
 } TaskState;
 
+typedef struct SegmentState {
+    cudaGraphExec_t graph; // NULL for one that runs uncaptured
+    HostWorkspace *host_workspaces;
+} SegmentState;
+
 struct Session {
-    Arena arena; // used only while the session opens
+    Arena arena; // used only while the session opens or changes its plan
+    const Room *room;
     const Plan *plan;
     int architecture;
     Device *devices;
-    LIST(Kernel *) kernels;
+    LIST(Kernel *) kernels; // of all plans so far
+    int earlier_kernels;    // how many of them the earlier plans have compiled
+    Table kernels_by_source;
+    Text *source;         // for generating one
     pthread_mutex_t lock; // for loading kernels, and for the notice
     TaskState *tasks;
-    cudaGraphExec_t *graphs; // by segment; NULL for one that runs uncaptured
+    SegmentState *segments;
     atomic_int_least64_t launches, instantiations;
     Label notice;
 };
 
 enum { SIGNAL_STOP, SIGNAL_PASSES };
 
-static inline size_t signal_bytes(const Plan *plan) {
-    return (size_t)(SIGNAL_PASSES + plan->bodies.count) * sizeof(long long);
+static inline size_t signal_bytes(int bodies) {
+    return (size_t)(SIGNAL_PASSES + bodies) * sizeof(long long);
 }
 
 // programs.c
@@ -92,4 +102,5 @@ void segments_release(Session *session);
 Status stages_open(Session *session, int device, int64_t bytes, Stage **stage, Error *error);
 void stages_close(Stage *stage);
 Status stages_copy(Stage *stage, Direction direction, Region region, Error *error);
+Status stages_copy_within(Stage *stage, int64_t to, int64_t from, int64_t bytes, Error *error);
 Status stages_wait(Stage *stage, Error *error);
