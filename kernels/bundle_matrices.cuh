@@ -186,69 +186,87 @@ __device__ __forceinline__ void solve_lower(C crew, A a, B b, T alpha) {
     }
 }
 
-// A row to a thread. Each works out every pivot for itself, so a column takes one barrier.
+// Takes `factor` times the entries that `source` gives from every `teams`th entry of a row, from
+// `first` up to `end`. Loads go ahead of stores, which the compiler cannot know to be elsewhere.
+template <int order, int teams, class A, class T, class Source>
+__device__ __forceinline__ void eliminate(A a, int member, int row, int first, int end, T factor,
+                                          Source source) {
+    constexpr int batch = order > 4 * teams ? 4 : (order + teams - 1) / teams;
+#pragma unroll 1
+    for (; first < end; first += batch * teams) {
+        T entries[batch];
+#pragma unroll
+        for (int n = 0; n < batch; n++) {
+            int column = first + n * teams < end ? first + n * teams : first;
+            entries[n] = plus_product(a(member, row, column), -factor, source(column));
+        }
+#pragma unroll
+        for (int n = 0; n < batch; n++)
+            if (first + n * teams < end)
+                a.at(member, row, first + n * teams) = entries[n];
+    }
+}
+
+template <class T, class R>
+__device__ __forceinline__ T divided_by_real(T value, R divisor) {
+    if constexpr (is_complex<T>)
+        return {value.re / divisor, value.im / divisor};
+    else
+        return value / divisor;
+}
+
+// The roots of the pivots are left to the end, so that a column takes one division and one barrier.
 template <int members, int order, class C, class A>
 __device__ __forceinline__ void factor_cholesky(C crew, A a, int *infos) {
     static_assert(order <= C::size);
     using T = typename A::Value;
-    int row = crew.rank;
+    constexpr int teams = C::size / order;
+    int row = crew.rank % order, team = crew.rank < teams * order ? crew.rank / order : order;
 #pragma unroll 1
     for (int member = crew.index; member < members; member += C::count) {
-        int info = 0;
+        int column = 0;
 #pragma unroll 1
-        for (int column = 0; column < order; column++) {
-            bool works = info == 0 && row >= column && row < order;
-            T entry = {};
-            auto pivot = op_real(entry);
-            if (works) {
-                entry = a(member, row, column);
-                pivot = op_real(a(member, column, column));
-#pragma unroll 4
-                for (int k = 0; k < column; k++) {
-                    T factor = a(member, column, k);
-                    entry = plus_product(entry, -a(member, row, k), op_conj(factor));
-                    pivot = op_real(plus_product(op_cast<T>(pivot), -factor, op_conj(factor)));
-                }
-                info = pivot > 0 ? 0 : column + 1;
-                pivot = info == 0 ? sqrt(pivot) : pivot;
-                if (info == 0 && row > column) {
-                    if constexpr (is_complex<T>)
-                        a.at(member, row, column) = {entry.re / pivot, entry.im / pivot};
-                    else
-                        a.at(member, row, column) = entry / pivot;
-                }
-            }
+        for (; column < order; column++) {
+            auto pivot = op_real(a(member, column, column));
+            if (!(pivot > 0))
+                break;
+            if (column + team < row)
+                eliminate<order, teams>(a, member, row, column + 1 + team, row + 1,
+                                        divided_by_real(a(member, row, column), pivot),
+                                        [&](int right) { return op_conj(a(member, right, column)); });
             crew.meet();
-            if (works && row == column)
-                a.at(member, row, row) = op_cast<T>(pivot);
         }
-        if (row == order - 1)
-            infos[member] = info;
+        if (crew.rank == 0)
+            infos[member] = column < order ? column + 1 : 0;
+        if (team == 0 && row < column)
+            a.at(member, row, row) = op_cast<T>(sqrt(op_real(a(member, row, row))));
+        crew.meet();
+#pragma unroll 1
+        for (int left = team; left < min(row, column); left += teams)
+            a.at(member, row, left) =
+                divided_by_real(a(member, row, left), op_real(a(member, left, left)));
     }
 }
 
-// The first of the largest from the diagonal down. Each warp finds it for itself.
+// The first of the largest from the diagonal down. Each warp finds it for itself, by the bits of
+// the sizes, which are in the same order as they are.
 template <int order, class A>
 __device__ __forceinline__ int find_pivot(A a, int member, int column, unsigned lane) {
-    using Size = decltype(pivot_size(typename A::Value{}));
-    Size largest = -1;
-    int best = column;
-    for (int row = column + lane; row < order; row += WARP) {
-        Size size = pivot_size(a(member, row, column));
-        best = size > largest ? row : best;
-        largest = size > largest ? size : largest;
-    }
+    unsigned long long largest = 0;
+    int best = order;
 #pragma unroll
-    for (int half = WARP / 2; half > 0; half /= 2) {
-        if (half >= order)
-            continue;
-        Size size = from_above(largest, half);
-        int row = from_above(best, half);
-        bool wins = size > largest || (size == largest && row < best);
-        best = wins ? row : best;
-        largest = wins ? size : largest;
+    for (int above = 0; above < order; above += WARP) {
+        int row = column + above + lane;
+        unsigned long long size =
+            row < order ? __double_as_longlong(pivot_size(a(member, row, column))) : 0;
+        if (row < order && (above == 0 || size > largest)) {
+            best = row;
+            largest = size;
+        }
     }
-    return from_lane(best, 0);
+    bool leads = unsigned(largest >> 32) == largest_in_warp(unsigned(largest >> 32));
+    leads &= unsigned(largest) == largest_in_warp(leads ? unsigned(largest) : 0);
+    return order - largest_in_warp(leads ? order - best : 0);
 }
 
 template <int members, int order, class C, class A>
@@ -280,11 +298,9 @@ __device__ __forceinline__ void factor_lu(C crew, A a, int *pivots, int *infos) 
             if (crew.rank == 0)
                 pivots[member * order + column] = best + 1;
             crew.meet();
-#pragma unroll 2
-            for (int right = column + 1 + team; team < teams && own > column && right < order;
-                 right += teams)
-                a.at(member, own, right) =
-                    plus_product(a(member, own, right), -factor, a(member, column, right));
+            if (team < teams && own > column)
+                eliminate<order, teams>(a, member, own, column + 1 + team, order, factor,
+                                        [&](int right) { return a(member, column, right); });
             crew.meet();
         }
         if (crew.rank == 0)

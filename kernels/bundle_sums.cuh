@@ -54,7 +54,7 @@ __device__ __forceinline__ void reduce_in_teams(C crew, Add add, Keep keep) {
     for (unsigned unit = crew.index; unit < groups * parts; unit += C::count) {
         unsigned part = parts > 1 ? unit / groups : 0;
         unsigned result = (unit - part * groups) * teams + team;
-        unsigned first = part * span + (part < longer ? part : longer) + lane;
+        unsigned first = part * span + min(part, longer) + lane;
         Accumulator accumulator;
         accumulator.start();
         if (result < results) {
@@ -62,7 +62,7 @@ __device__ __forceinline__ void reduce_in_teams(C crew, Add add, Keep keep) {
 #pragma unroll T::unroll
             for (int done = 0; done < int(whole); done += T::lanes)
                 add(accumulator, result, first + done);
-            if (whole + lane < span + (part < longer))
+            if (whole + lane < span + (int(part) < int(longer)))
                 add(accumulator, result, first + whole);
         }
         join_team<T, teams>(accumulator, team, lane);

@@ -16,6 +16,16 @@ __device__ __forceinline__ unsigned thread_number() {
     return number;
 }
 
+__device__ __forceinline__ unsigned largest_in_warp(unsigned own) {
+#if __CUDA_ARCH__ >= 800
+    return __reduce_max_sync(~0U, own);
+#else
+    for (int half = 16; half > 0; half /= 2)
+        own = max(own, __shfl_xor_sync(~0U, own, half));
+    return own;
+#endif
+}
+
 __device__ __forceinline__ void add_and_release(unsigned *word, unsigned amount) {
     asm volatile("red.release.gpu.add.u32 [%0], %1;" : : "l"(word), "r"(amount) : "memory");
 }

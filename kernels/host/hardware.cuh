@@ -52,6 +52,9 @@ inline void __syncwarp() {
 inline double __longlong_as_double(long long bits) {
     return __builtin_bit_cast(double, bits);
 }
+inline long long __double_as_longlong(double real) {
+    return __builtin_bit_cast(long long, real);
+}
 inline int __double2int_rz(double real) {
     return int(std::clamp<double>(real, INT_MIN, INT_MAX));
 }
@@ -71,6 +74,11 @@ T *shared_at(unsigned offset) {
 }
 inline unsigned thread_number() {
     return threadIdx.x;
+}
+inline unsigned largest_in_warp(unsigned own) {
+    for (unsigned half = 16; half > 0; half /= 2)
+        own = max(own, emulator->exchange(own, threadIdx.x % 32 ^ half));
+    return own;
 }
 inline void add_and_release(unsigned *word, unsigned amount) {
     *word += amount;

@@ -4,11 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
-Planned support_plan(Arena *arena, const char *text) {
-    return support_plan_for(arena, BACKEND_CPU, text);
-}
-
-Planned support_plan_for(Arena *arena, BackendChoice backend, const char *text) {
+static Planned plan_text(Arena *arena, BackendChoice backend, const Machine *gpu, const char *text) {
     Source *source = ARENA_NEW(arena, Source, 1);
     *source = source_from_text(arena, "job.yaml", text, (int)strlen(text));
     Diagnostics diagnostics = {.arena = arena, .source = source};
@@ -25,10 +21,26 @@ Planned support_plan_for(Arena *arena, BackendChoice backend, const char *text) 
     Planned planned = {.job = job};
     assert_int_equal(target_choose(backend, 0, 0, &planned.target, &error), STATUS_OK);
     planned.target.machine.memory_bytes = INT64_MAX;
+    if (gpu) {
+        planned.target.machine.multiprocessors = gpu->multiprocessors;
+        planned.target.machine.shared_bytes = gpu->shared_bytes;
+    }
     assert_int_equal(
         planner_plan(graph, &planned.target.machine, (PlanOptions){0}, &planned.plan, &error),
         STATUS_OK);
     return planned;
+}
+
+Planned support_plan_for(Arena *arena, BackendChoice backend, const char *text) {
+    return plan_text(arena, backend, NULL, text);
+}
+
+Planned support_plan(Arena *arena, const char *text) {
+    return plan_text(arena, BACKEND_CPU, NULL, text);
+}
+
+Planned support_plan_like(Arena *arena, const Machine *gpu, const char *text) {
+    return plan_text(arena, BACKEND_CPU, gpu, text);
 }
 
 int support_open_arena(void **state) {

@@ -21,6 +21,9 @@ typedef struct Planned {
 Planned support_plan_for(Arena *arena, BackendChoice backend, const char *text);
 Planned support_plan(Arena *arena, const char *text); // for the CPU
 
+// For the CPU, but with the bundles of a GPU that has these multiprocessors and this shared memory.
+Planned support_plan_like(Arena *arena, const Machine *gpu, const char *text);
+
 // For cmocka_unit_test_setup_teardown: the state is an Arena.
 int support_open_arena(void **state);
 int support_close_arena(void **state);

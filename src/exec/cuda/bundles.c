@@ -2,7 +2,7 @@
 #include "exec/cuda/compiler/codegen.h"
 #include "exec/cuda/session.h"
 
-static Status launch(const Kernel *kernel, const Bundle *bundle, BundleCall *call,
+static Status launch(const Machine *machine, const Kernel *kernel, const Bundle *bundle, BundleCall *call,
                      cudaStream_t stream, Error *error) {
     // The driver starts such a kernel only once there is room for all its blocks, so they cannot
     // wait at a barrier for one that other work keeps out.
@@ -13,9 +13,10 @@ static Status launch(const Kernel *kernel, const Bundle *bundle, BundleCall *cal
                                         .stream = stream,
                                         .attrs = &cooperative,
                                         .numAttrs = bundle_is_cooperative(bundle)};
+    // Bundles that share a kernel may differ in what they need, so it is allowed all there is.
     CUDA_TRY(cudaFuncSetAttribute((const void *)kernel->run,
                                   cudaFuncAttributeMaxDynamicSharedMemorySize,
-                                  (int)bundle->shared_bytes));
+                                  (int)machine->shared_bytes));
     CUDA_TRY(cudaLaunchKernelExC(&configuration, (const void *)kernel->run, (void *[]){call}));
     return STATUS_OK;
 }
@@ -31,7 +32,7 @@ Status bundles_enqueue(Session *session, const Bundle *bundle, BorderLaunch bord
     codegen_bundle(session->plan, bundle, &(Text){.failed = true}, &call);
     Status status = programs_load(session, kernel, error);
     if (status == STATUS_OK)
-        status = launch(kernel, bundle, &call, stream, error);
+        status = launch(&session->plan->machine, kernel, bundle, &call, stream, error);
     if (status != STATUS_OK)
         error_add_context(error, "step '%s'", first->step);
     return status;

@@ -182,6 +182,9 @@ Status segments_run(Session *session, int index, Watch watch, Interval *whole, I
     if (watched)
         TRY(watch_until_end(session, segment, watch, error));
     CUDA_TRY(cudaEventSynchronize(device->ended));
+    // The blocks of a bundle stop in mid-pass, and what they leave must not be taken for a fault.
+    if (*watch.stop)
+        return error_set(error, STATUS_MACHINE, "stopped by a failure elsewhere");
     for (int id = segment->first; id < end; id++) {
         const TaskState *state = &session->tasks[id];
         if (!task_is_timed(&session->plan->tasks.items[id]))

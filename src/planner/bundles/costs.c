@@ -14,7 +14,7 @@ enum {
     MAX_ORDER = 96,
     MAX_MEMBERS = 128,
     // Up to these, one block is done sooner than several have met at a barrier.
-    MAX_NARROW_CYCLES = 8192,
+    MAX_NARROW_CYCLES = 4096,
     MAX_NARROW_BYTES = 144 * 1024,
     LEAST_CYCLES_PER_BLOCK = 256,
     LEAST_PART_LENGTH = 256,
@@ -107,7 +107,7 @@ static double serial_cycles(const Task *task) {
                        : 0;
     switch (task->primitive) {
     case PRIMITIVE_POTRF:
-        return order * (350 + 5 * order);
+        return order * (300 + 4 * order);
     case PRIMITIVE_GETRF:
         return order * 900;
     case PRIMITIVE_TRSM:
@@ -158,7 +158,6 @@ bool bundle_fits_warp(const Plan *plan, const Stint *stint) {
     case PRIMITIVE_SYRK:
         return shape_count(result_shape(task)) <= BUNDLE_WARP && term_count(task) <= BUNDLE_WARP;
     case PRIMITIVE_POTRF:
-        return task_members(task) == 1 && order_of(task) <= BUNDLE_WARP;
     case PRIMITIVE_GETRF:
         return task_members(task) == 1 && order_of(task) <= BUNDLE_WARP / 4;
     case PRIMITIVE_TRSM:

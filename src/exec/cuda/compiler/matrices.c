@@ -5,7 +5,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-enum { LEAST_TILED_RESULTS = 256, MAX_SOLVED_WIDTH = 4, SOLVING_WARPS = 8 };
+enum { LEAST_TILED_RESULTS = 256, LEAST_LARGE_RESULT = 1 << 14, MAX_SHORT_SUM = 16, MAX_SOLVED_WIDTH = 4, SOLVING_WARPS = 8 };
 
 static int64_t row_stride(const View *view) {
     return view->strides[view->shape.rank - 2];
@@ -70,8 +70,12 @@ static Factors oriented(Factors given) {
     int64_t columns = shape_columns(&given.c.shape);
     bool rows_adjoin = row_stride(&given.a) == 1;
     bool columns_adjoin = column_stride(&given.b) == 1;
+    // A large result of few terms takes longer to write than to work out.
+    if (rows >= BUNDLE_WARP && shape_columns(&given.a.shape) <= MAX_SHORT_SUM &&
+        shape_count(&given.c.shape) > LEAST_LARGE_RESULT)
+        return given;
     bool turns = rows == 1 || columns == 1 || rows_adjoin == columns_adjoin
-                     ? columns > rows && (rows < BUNDLE_WARP)
+                     ? columns > rows && rows < BUNDLE_WARP
                      : columns_adjoin;
     return turns ? (Factors){view_transposed(&given.b), view_transposed(&given.a),
                              view_transposed(&given.c), -given.triangle}

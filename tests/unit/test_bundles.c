@@ -1,0 +1,285 @@
+// Runs the kernels of bundles on the host, against the CPU backend; compiles them with NVRTC; and
+// plants faults in bundles for the verifier.
+#include "emulator.h"
+#include "support.h"
+
+#include "exec/cuda/compiler/codegen.h"
+#include "exec/cuda/compiler/compiler.h"
+#include "planner/verify.h"
+
+#include <ftw.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { MAX_BODIES = 4, MAX_VALUES = 1 << 16, OLDEST_ARCHITECTURE = 75 };
+
+// A few blocks keep the emulation short, and little shared memory leaves some buffers without.
+static const Machine small_gpu = {.multiprocessors = 3, .shared_bytes = 48 * KIB};
+
+// Each job has one loop that is one bundle, and saves one array of float64.
+static const char filter_job[] =
+    "steps:\n"
+    "  F: (randn((18, 18), seed=1) + 1j * randn((18, 18), seed=2)) / 9\n"
+    "  it:\n"
+    "    loop:\n"
+    "      count: 2\n"
+    "      start: {P: F}\n"
+    "      steps: {S: herk(P) + eye(18), K: 'solve(S, F.H @ P, assume=spd)'}\n"
+    "      next: {P: 'gemm(K, F, P, 0.5, 2, transa=C) + solve(K + F, S)'}\n"
+    "output: {file: out.h5, save: {x: abs(it.P)}}\n";
+
+static const char wide_job[] =
+    "steps:\n"
+    "  A: randn((1501, 21), seed=3) / 40\n"
+    "  it:\n"
+    "    loop:\n"
+    "      count: 3\n"
+    "      index: k\n"
+    "      start: {x: ones(21), B: A}\n"
+    "      steps: {y: B @ x}\n"
+    "      next: {x: B.T @ y / norm(B) + argmax(y) / 1501, B: 'B + A * y[k]'}\n"
+    "      collect: {rows: 'next.x + max(next.B, axis=0)'}\n"
+    "output: {file: out.h5, save: [it.rows]}\n";
+
+static const char nested_job[] =
+    "steps:\n"
+    "  v: rand(20000, seed=4)\n"
+    "  it:\n"
+    "    loop:\n"
+    "      count: 4\n"
+    "      index: k\n"
+    "      start: {x: v}\n"
+    "      steps:\n"
+    "        halving:\n"
+    "          loop: {count: 9, start: {s: sum(x)}, next: {s: s / 8}, until: s < 10 ** k}\n"
+    "      next: {x: 'x[::-1] * halving.s + v if k % 2 == 0 else x.at[k].set(halving.s)'}\n"
+    "output: {file: out.h5, save: [it.x]}\n";
+
+static struct {
+    const Plan *plan;
+    const Backend *cpu;
+    bool downwards;
+    long long stop;
+} trial;
+
+typedef struct Found {
+    double values[MAX_VALUES];
+    int64_t count;
+    int64_t passes[MAX_BODIES];
+} Found;
+
+static Planned plan_job(Arena *arena, const char *job) {
+    Planned planned = support_plan_like(arena, &small_gpu, job);
+    assert_int_equal(planned.plan->bundles.count, 1);
+    return planned;
+}
+
+static Status emulate(Stage *stage, const Bundle *bundle, Watch watch, Error *error) {
+    Region all = {.width = trial.plan->peak_bytes[0], .height = 1};
+    long long passes[MAX_BODIES] = {0};
+    TRY(trial.cpu->copy(stage, TO_HOST, all, error));
+    TRY(emulator_run(trial.plan, bundle, (BundleLaunch){stage->bytes, &trial.stop, passes},
+                     trial.downwards, error));
+    for (int body = 0; body < trial.plan->bodies.count; body++)
+        watch.passes[body] += passes[body];
+    return trial.cpu->copy(stage, TO_DEVICE, all, error);
+}
+
+static Status run(Session *session, int index, Watch watch, Interval *whole, Interval *tasks,
+                  Error *error) {
+    const Segment *segment = &trial.plan->segments.items[index];
+    const Bundle *bundle = trial.plan->tasks.items[segment->first].bundle;
+    if (!bundle)
+        return trial.cpu->run(session, index, watch, whole, tasks, error);
+    Stage *stage = NULL;
+    Status status = trial.cpu->open_stage(session, 0, trial.plan->peak_bytes[0], &stage, error);
+    if (status == STATUS_OK)
+        status = emulate(stage, bundle, watch, error);
+    if (stage)
+        trial.cpu->close_stage(stage);
+    return status;
+}
+
+static Status accept(void *context, int output, int64_t offset, const void *bytes, int64_t length,
+                     Error *error) {
+    (void)output;
+    (void)error;
+    memcpy((char *)((Found *)context)->values + offset, bytes, (size_t)length);
+    return STATUS_OK;
+}
+
+static const Found *execute(Arena *arena, const Planned *planned, bool emulated) {
+    Backend *backend = ARENA_NEW(arena, Backend, 1);
+    Target *target = ARENA_NEW(arena, Target, 1);
+    *backend = *planned->target.backend;
+    backend->run = emulated ? run : backend->run;
+    *target = planned->target;
+    target->backend = backend;
+    trial.cpu = planned->target.backend;
+    trial.plan = planned->plan;
+    Found *found = ARENA_NEW(arena, Found, 1);
+    found->count = shape_count(&planned->plan->outputs.items[0].shape);
+    assert_in_range(found->count, 1, MAX_VALUES);
+    assert_in_range(planned->plan->bodies.count, 1, MAX_BODIES);
+    Error error = {""};
+    Execution *execution = NULL;
+    Outcome outcome = outcome_new(arena, planned->plan);
+    Sink sink = {.accept = accept, .context = found};
+    if (execution_open(arena, target, planned->plan, NULL, &execution, &error) != STATUS_OK ||
+        execution_run(execution, &sink, (Progress){0}, &outcome, &error) != STATUS_OK)
+        fail_msg("%s", error.message);
+    memcpy(found->passes, outcome.passes, (size_t)planned->plan->bodies.count * sizeof(int64_t));
+    return found;
+}
+
+static void assert_agrees_with_the_cpu(Arena *arena, const char *job) {
+    Planned planned = plan_job(arena, job);
+    const Found *expected = execute(arena, &planned, false);
+    const Found *found[2];
+    for (int order = 0; order < 2; order++) {
+        trial.downwards = order;
+        found[order] = execute(arena, &planned, true);
+    }
+    assert_memory_equal(found[0], found[1], sizeof(Found));
+    assert_memory_equal(found[0]->passes, expected->passes, sizeof expected->passes);
+    double scale = 0;
+    for (int64_t i = 0; i < expected->count; i++)
+        scale = fmax(scale, fabs(expected->values[i]));
+    for (int64_t i = 0; i < expected->count; i++)
+        assert_true(fabs(found[0]->values[i] - expected->values[i]) < 1e-11 * scale);
+}
+
+static void test_small_matrices_in_one_block(void **state) {
+    assert_agrees_with_the_cpu(*state, filter_job);
+}
+
+static void test_products_and_reductions_across_blocks(void **state) {
+    assert_agrees_with_the_cpu(*state, wide_job);
+}
+
+static void test_bodies_within_a_body(void **state) {
+    assert_agrees_with_the_cpu(*state, nested_job);
+}
+
+static void test_the_stop_word_ends_a_loop_in_every_block(void **state) {
+    Planned planned = plan_job(*state, wide_job);
+    trial.stop = 1;
+    const Found *found = execute(*state, &planned, true);
+    trial.stop = 0;
+    assert_int_equal(found->passes[0], 1);
+}
+
+static const char *source_of(Arena *arena, const Plan *plan) {
+    Text *source = text_in_arena(arena);
+    codegen_bundle(plan, plan->bundles.items[0], source, &(BundleCall){0});
+    return source->chars;
+}
+
+static void test_nvrtc_compiles_them(void **state) {
+    const char *const jobs[] = {
+        wide_job,
+        "steps: {it: {loop: {count: 2, start: {x: 'eye(3, dtype=float32)'}, "
+        "next: {x: cholesky(inv(sort(x)))}}}}\noutput: {file: out.h5, save: [it.x]}\n"};
+    for (size_t i = 0; i < COUNT_OF(jobs); i++) {
+        Error error = {""};
+        Binary binary;
+        if (compiler_build(source_of(*state, plan_job(*state, jobs[i]).plan), OLDEST_ARCHITECTURE,
+                           &binary, &error) != STATUS_OK)
+            fail_msg("%s", error.message);
+        assert_memory_equal(binary.bytes, "\177ELF", 4);
+        free(binary.bytes);
+    }
+}
+
+static void test_source_depends_on_neither_constants_nor_the_count(void **state) {
+    const char *sources[2];
+    for (int i = 0; i < 2; i++) {
+        const char *job = arena_format(
+            *state,
+            "steps: {it: {loop: {count: %d, start: {x: ones(5)}, next: {x: x * %d.5}}}}\n"
+            "output: {file: out.h5, save: [it.x]}\n",
+            10 + i, i);
+        sources[i] = source_of(*state, plan_job(*state, job).plan);
+    }
+    assert_string_equal(sources[0], sources[1]);
+}
+
+static void assert_fault(Arena *arena, const Plan *plan, const char *expected) {
+    Error error = {""};
+    assert_int_equal(plan_verify(arena, plan, &error), STATUS_MACHINE);
+    if (!strstr(error.message, expected))
+        fail_msg("expected '%s' in '%s'", expected, error.message);
+}
+
+static void test_the_verifier_misses_no_barrier_of_the_grid(void **state) {
+    Plan *plan = plan_job(*state, wide_job).plan;
+    int weakened = 0;
+    LIST_EACH(stint, plan->bundles.items[0]->stints) {
+        if (stint->barrier != BARRIER_GRID || task_is_border(&plan->tasks.items[stint->task]))
+            continue;
+        stint->barrier = BARRIER_BLOCK;
+        assert_fault(*state, plan, "lacks a barrier");
+        stint->barrier = BARRIER_GRID;
+        weakened++;
+    }
+    assert_true(weakened > 0);
+}
+
+static void test_the_verifier_follows_a_loop_round(void **state) {
+    Plan *plan = plan_job(*state, "steps: {it: {loop: {count: 2, start: {x: ones(9999)}, "
+                                  "next: {x: x * 2}}}}\n"
+                                  "output: {file: out.h5, save: [it.x]}\n")
+                     .plan;
+    LIST_EACH(stint, plan->bundles.items[0]->stints)
+        if (stint->task == plan->bodies.items[0].end)
+            stint->barrier = BARRIER_BLOCK;
+    assert_fault(*state, plan, "lacks a barrier");
+}
+
+static void test_the_verifier_finds_other_faults(void **state) {
+    Plan *plan = plan_job(*state, wide_job).plan;
+    Bundle *bundle = plan->bundles.items[0];
+    const Bundle sound = *bundle;
+    bundle->stints.count--;
+    assert_fault(*state, plan, "does not store buffer");
+    bundle->stints = sound.stints;
+    bundle->stints.items++;
+    bundle->stints.count--;
+    assert_fault(*state, plan, "does not load buffer");
+    *bundle = sound;
+    bundle->count--;
+    assert_fault(*state, plan, "holds a part of the body");
+    *bundle = sound;
+    bundle->blocks++;
+    assert_fault(*state, plan, "does not fit the GPU");
+    *bundle = sound;
+    bundle->residents.items[1].offset = bundle->residents.items[0].offset;
+    assert_fault(*state, plan, "on top of another");
+}
+
+static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk) {
+    (void)status;
+    (void)type;
+    (void)walk;
+    return remove(path);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        ARENA_TEST(test_small_matrices_in_one_block),
+        ARENA_TEST(test_products_and_reductions_across_blocks),
+        ARENA_TEST(test_bodies_within_a_body),
+        ARENA_TEST(test_the_stop_word_ends_a_loop_in_every_block),
+        ARENA_TEST(test_nvrtc_compiles_them),
+        ARENA_TEST(test_source_depends_on_neither_constants_nor_the_count),
+        ARENA_TEST(test_the_verifier_misses_no_barrier_of_the_grid),
+        ARENA_TEST(test_the_verifier_follows_a_loop_round),
+        ARENA_TEST(test_the_verifier_finds_other_faults),
+    };
+    char folder[] = "/tmp/lapipe-test-XXXXXX";
+    if (!mkdtemp(folder) || setenv("LAPIPE_CACHE", folder, 1) != 0)
+        return 1;
+    int failed = cmocka_run_group_tests(tests, NULL, NULL);
+    return nftw(folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS) != 0 || failed;
+}
