@@ -215,15 +215,40 @@ __device__ __forceinline__ T divided_by_real(T value, R divisor) {
         return value / divisor;
 }
 
-// The roots of the pivots are left to the end, so that a column takes one division and one barrier.
-template <int members, int order, class C, class A>
-__device__ __forceinline__ void factor_cholesky(C crew, A a, int *infos) {
+// Calls `factor` for each member that falls to the crew. If `staged`, it gets a copy in the block's
+// scratch, as every column would else wait for the device's memory.
+template <int members, int order, bool staged, class C, class A, class Factor>
+__device__ __forceinline__ void each_member(C crew, A a, Factor factor) {
     static_assert(order <= C::size);
+    using T = typename A::Value;
+#pragma unroll 1
+    for (int member = crew.index; member < members; member += C::count) {
+        if constexpr (staged) {
+            Crew<C::size, 1> own = {crew.rank, 0};
+            T *copy = shared_at<T>(0);
+            each_point<order * order, 4>(
+                own, [&](unsigned at) { return a(member, at % order, at / order); },
+                [&](unsigned at, T entry) { copy[at] = entry; });
+            crew.meet();
+            factor(Matrices<T, 0, 1, order, false>{copy}, member);
+            crew.meet();
+            each_point<order * order, 1>(
+                own, [&](unsigned at) { return copy[at]; },
+                [&](unsigned at, T entry) { a.at(member, at % order, at / order) = entry; });
+            crew.meet();
+        } else {
+            factor(a, member);
+        }
+    }
+}
+
+// The roots of the pivots are left to the end, so that a column takes one division and one barrier.
+template <int members, int order, bool staged, class C, class A>
+__device__ __forceinline__ void factor_cholesky(C crew, A matrices, int *infos) {
     using T = typename A::Value;
     constexpr int teams = C::size / order;
     int row = crew.rank % order, team = crew.rank < teams * order ? crew.rank / order : order;
-#pragma unroll 1
-    for (int member = crew.index; member < members; member += C::count) {
+    each_member<members, order, staged>(crew, matrices, [&](auto a, int member) {
         int column = 0;
 #pragma unroll 1
         for (; column < order; column++) {
@@ -245,7 +270,7 @@ __device__ __forceinline__ void factor_cholesky(C crew, A a, int *infos) {
         for (int left = team; left < min(row, column); left += teams)
             a.at(member, row, left) =
                 divided_by_real(a(member, row, left), op_real(a(member, left, left)));
-    }
+    });
 }
 
 // The first of the largest from the diagonal down. Each warp finds it for itself, by the bits of
@@ -269,14 +294,12 @@ __device__ __forceinline__ int find_pivot(A a, int member, int column, unsigned 
     return order - largest_in_warp(leads ? order - best : 0);
 }
 
-template <int members, int order, class C, class A>
-__device__ __forceinline__ void factor_lu(C crew, A a, int *pivots, int *infos) {
-    static_assert(order <= C::size);
+template <int members, int order, bool staged, class C, class A>
+__device__ __forceinline__ void factor_lu(C crew, A matrices, int *pivots, int *infos) {
     using T = typename A::Value;
     constexpr int teams = C::size / order;
     int own = crew.rank % order, team = crew.rank / order;
-#pragma unroll 1
-    for (int member = crew.index; member < members; member += C::count) {
+    each_member<members, order, staged>(crew, matrices, [&](auto a, int member) {
         int info = 0;
 #pragma unroll 1
         for (int column = 0; column < order; column++) {
@@ -305,7 +328,7 @@ __device__ __forceinline__ void factor_lu(C crew, A a, int *pivots, int *infos) 
         }
         if (crew.rank == 0)
             infos[member] = info;
-    }
+    });
 }
 
 // Swaps are sequential, but each row can trace its own way back through them.

@@ -42,7 +42,7 @@ typedef struct Stint {
 
 typedef struct Resident {
     int buffer;
-    int64_t offset; // in shared memory, which begins with room for a partial result of each thread
+    int64_t offset; // in shared memory
 } Resident;
 
 typedef struct Bundle {
@@ -51,7 +51,9 @@ typedef struct Bundle {
     // Its last task ends a body that began before it, and tells the graph whether that runs again.
     bool closes;
     int blocks;
-    int64_t shared_bytes;
+    // Shared memory begins with scratch, for a partial result of each thread or for a matrix that is
+    // being factored. The residents follow.
+    int64_t shared_bytes, scratch_bytes;
     LIST(Resident) residents;
     LIST(Stint) stints;
 } Bundle;

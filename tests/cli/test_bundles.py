@@ -113,7 +113,7 @@ def test_products(device, dtype, sizes):
 
 
 @pytest.mark.parametrize("dtype", INEXACT)
-@pytest.mark.parametrize("shape", [(1, 1), (7, 7), (32, 32), (70, 70), (40, 5, 5), (3, 40, 40)])
+@pytest.mark.parametrize("shape", [(1, 1), (7, 7), (32, 32), (70, 70), (96, 96), (40, 5, 5), (3, 40, 40)])
 def test_factorisations_and_solves(device, dtype, shape):
     rng = np.random.default_rng(2)
     a, s = conditioned(rng, shape, dtype, 10), conditioned(rng, shape, dtype, 10, definite=True)
@@ -201,3 +201,13 @@ def test_bundles_around_a_library_call(device, size):
     for env in ({}, {"LAPIPE_NO_GRAPHS": "1"}):
         assert "warning" not in device.run(job, "--no-sync", env=env).stderr
         assert_array_equal(device.results()["it/x"], x)
+
+
+def test_a_failure_elsewhere_stops_every_block(gpu):
+    loop = {"count": 10**15, "start": {"x": "ones(100000)"}, "next": {"x": "cos(x) / max(x)"}}
+    job = gpu.formulas({"it": {"loop": loop}, "y": "B + it.x[0]"})
+    job["output"]["save"] = ["y"]
+    gpu.data(B=np.r_[np.ones(20 << 20, np.uint64), np.uint64(2**63)])
+    job["inputs"] = {"B": "in.h5:/B"}
+    assert gpu.plan(job)["bundles"][0]["grid_barriers"] > 0
+    assert "does not fit in int64" in gpu.run(job, status=1).stderr

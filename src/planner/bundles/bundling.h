@@ -3,7 +3,7 @@
 
 #include "planner/plan.h"
 
-enum { BUNDLE_SCRATCH_BYTES = BUNDLE_THREADS * PROGRAM_PARTIAL_BYTES };
+enum { BUNDLE_LEAST_SCRATCH_BYTES = BUNDLE_THREADS * PROGRAM_PARTIAL_BYTES };
 
 // The first and the last task that use a buffer. What a check reads is used after every task.
 typedef struct Lifetime {

@@ -88,19 +88,35 @@ static void keep_results_together(Divider *divider) {
     }
 }
 
+// With room for a copy of any matrix that is factored and cannot be a resident.
+static int64_t scratch_bytes(Divider *divider, int64_t most) {
+    int64_t bytes = BUNDLE_LEAST_SCRATCH_BYTES;
+    for (const Task *task = divider->tasks; task < divider->tasks + divider->bundle->count; task++) {
+        if (task->primitive != PRIMITIVE_POTRF && task->primitive != PRIMITIVE_GETRF)
+            continue;
+        const Use *use = use_of(divider, task->results[0].view.buffer);
+        int64_t member = round_up(use->bytes / task_members(task), BUNDLE_ALIGNMENT);
+        if (use->excluded && member <= most)
+            bytes = larger(bytes, member);
+    }
+    return bytes;
+}
+
 static void choose_residents(Divider *divider, int64_t shared_bytes) {
     Bundle *bundle = divider->bundle;
     if (divider->uses.count > 0)
         qsort(divider->uses.items, (size_t)divider->uses.count, sizeof(Use), compare_uses);
-    int64_t room = shared_bytes - BUNDLE_SCRATCH_BYTES;
+    int64_t most = shared_bytes / 3 * 2;
+    bundle->scratch_bytes = scratch_bytes(divider, most);
+    int64_t room = shared_bytes - bundle->scratch_bytes;
     LIST_EACH(use, divider->uses) {
         int64_t bytes = round_up(use->bytes, BUNDLE_ALIGNMENT);
         bool gains = use->written || use->is_condition || divider->loops;
-        use->excluded |= !gains || bytes > smaller(room, shared_bytes / 3 * 2);
+        use->excluded |= !gains || bytes > smaller(room, most);
         room -= use->excluded ? 0 : bytes;
     }
     keep_results_together(divider);
-    bundle->shared_bytes = BUNDLE_SCRATCH_BYTES;
+    bundle->shared_bytes = bundle->scratch_bytes;
     LIST_EACH(use, divider->uses) {
         if (use->excluded)
             continue;

@@ -85,7 +85,7 @@ static bool writes(const Auditor *auditor, int buffer) {
 static Status check_residents(const Auditor *auditor, const Reach *reaches) {
     const Bundle *bundle = auditor->bundle;
     const Machine *machine = &auditor->plan->machine;
-    int64_t taken = BUNDLE_SCRATCH_BYTES;
+    int64_t taken = larger(bundle->scratch_bytes, BUNDLE_LEAST_SCRATCH_BYTES);
     LIST_EACH(resident, bundle->residents) {
         int buffer = resident->buffer;
         if (resident->offset < taken || resident->offset % BUNDLE_ALIGNMENT != 0)

@@ -164,10 +164,13 @@ static void write_factorisation(Writer *writer, const Stint *stint) {
     const Task *task = writer->bound.task;
     int64_t order = shape_rows(&task->results[0].view.shape);
     bool by_warps = task_members(task) > 1 && order <= BUNDLE_WARP;
-    text_append(writer->source, "factor_%s<%" PRId64 ", %" PRId64 ">(%s",
-                task->primitive == PRIMITIVE_POTRF ? "cholesky" : "lu", task_members(task), order,
+    const View *matrix = &task->results[0].view;
+    bool staged = !by_warps && stint->warp == ALL_WARPS && stint->spread &&
+                  order * order * dtype_size(matrix->dtype) <= writer->bundle->scratch_bytes;
+    text_append(writer->source, "factor_%s<%" PRId64 ", %" PRId64 ", %s>(%s",
+                task->primitive == PRIMITIVE_POTRF ? "cholesky" : "lu", task_members(task), order, truth(staged),
                 (by_warps ? warps_text : stint_crew)(writer, stint).chars);
-    write_matrices(writer, &task->results[0].view, false);
+    write_matrices(writer, matrix, false);
     for (int i = 1; i < task->result_count; i++)
         text_append(writer->source, ", %s", writer_address(writer, &task->results[i].view).chars);
     text_append(writer->source, ");\n");
