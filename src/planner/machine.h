@@ -22,4 +22,6 @@ typedef struct Machine {
     double link_bytes_per_second;                         // from one device to another
     double host_bytes_per_second;                         // between a device and the host's memory
     double transfer_seconds;                              // the least that any transfer takes
+    int multiprocessors;                                  // 0 if the device runs no bundles
+    int64_t shared_bytes;                                 // the most that one block may have
 } Machine;

@@ -6,6 +6,7 @@
 #include "parser/schema.h"
 
 #include <ctype.h>
+#include <inttypes.h>
 #include <string.h>
 
 // Arithmetic, memory, start-up and files are measured. The links and the start of a further GPU
@@ -24,7 +25,9 @@ Machine machine_of_h100s(int count) {
                      .write_bytes_per_second = 2e9,
                      .link_bytes_per_second = 200e9,
                      .host_bytes_per_second = 20e9,
-                     .transfer_seconds = 30e-6};
+                     .transfer_seconds = 30e-6,
+                     .multiprocessors = 132,
+                     .shared_bytes = 227 * KIB};
 }
 
 const char *const machine_names[] = {"h100x1", "h100x2", "h100x4", "h100x8", NULL};
@@ -45,12 +48,16 @@ typedef struct Figure {
     bool may_be_zero;
 } Figure;
 
+enum { MAX_MULTIPROCESSORS = 4096, LEAST_SHARED_BYTES = 48 * 1024 };
+
 #define AT(member) offsetof(Machine, member)
 
 static const char *const sections[] = {"devices", "links", "host", "files", NULL};
 
 static const Figure figures[] = {
     {"devices", "memory", QUANTITY_BYTES, AT(memory_bytes), "what a plan may use of each"},
+    {"devices", "shared_memory", QUANTITY_BYTES, AT(shared_bytes),
+     "the most that a thread block may have", true},
     {"devices", "arithmetic", QUANTITY_FLOPS_PER_SECOND, AT(flops_per_second),
      "of a large float64 product"},
     {"devices", "bandwidth", QUANTITY_BYTES_PER_SECOND, AT(bytes_per_second),
@@ -99,15 +106,29 @@ static void read_figure(Schema *schema, const Figure *figure, const YamlNode *no
         *(double *)(void *)member = amount;
 }
 
-// The count comes first, as the defaults of the other keys depend on it.
-static void read_count_and_model(Schema *schema, const YamlNode *devices, Machine *machine) {
-    const YamlNode *node = yaml_find(devices, "count");
-    int64_t count = 1;
-    if (schema_count(schema, node, "'count'", &count) && (count < 1 || count > MACHINE_MAX_DEVICES))
-        diagnostics_error(schema->diagnostics, node->span, "'count' must be from 1 to %d",
-                          MACHINE_MAX_DEVICES);
-    *machine = machine_of_h100s((int)clamp(count, 1, MACHINE_MAX_DEVICES));
-    node = yaml_find(devices, "model");
+// Leaves `*count` as it is if the key is absent or wrong.
+static void read_count(Schema *schema, const YamlNode *devices, const char *key, int least,
+                       int most, int *count) {
+    const YamlNode *node = yaml_find(devices, key);
+    const char *what = arena_format(schema->arena, "'%s'", key);
+    int64_t value = 0;
+    if (!schema_count(schema, node, what, &value))
+        return;
+    if (value < least || value > most)
+        diagnostics_error(schema->diagnostics, node->span, "%s must be from %d to %d", what, least,
+                          most);
+    else
+        *count = (int)value;
+}
+
+// The keys that hold no amount. The count comes first, as defaults depend on it.
+static void read_plain_keys(Schema *schema, const YamlNode *devices, Machine *machine) {
+    int count = 1;
+    read_count(schema, devices, "count", 1, MACHINE_MAX_DEVICES, &count);
+    *machine = machine_of_h100s(count);
+    read_count(schema, devices, "multiprocessors", 0, MAX_MULTIPROCESSORS,
+               &machine->multiprocessors);
+    const YamlNode *node = yaml_find(devices, "model");
     if (!schema_expect(schema, node, YAML_SCALAR, "'model'"))
         return;
     bool printable = true;
@@ -128,12 +149,13 @@ static void read_section(Schema *schema, const char *section, const YamlNode *no
             diagnostics_hint(schema->diagnostics, "write devices: {count: 8}");
         return;
     }
-    const char *keys[COUNT_OF(figures) + 3] = {0};
+    const char *keys[COUNT_OF(figures) + 4] = {0};
     int count = 0;
     if (is_devices) {
         keys[count++] = "count";
         keys[count++] = "model";
-        read_count_and_model(schema, node, machine);
+        keys[count++] = "multiprocessors";
+        read_plain_keys(schema, node, machine);
     }
     for (const Figure *figure = figures; figure < figures + COUNT_OF(figures); figure++) {
         if (strcmp(figure->section, section) != 0)
@@ -153,6 +175,10 @@ Machine machine_file_parse(Diagnostics *diagnostics) {
     schema_check_keys(&schema, root, sections, "the machine");
     for (const char *const *section = sections; *section; section++)
         read_section(&schema, *section, yaml_find(root, *section), &machine);
+    if (machine.multiprocessors > 0 && machine.shared_bytes < LEAST_SHARED_BYTES)
+        diagnostics_error(diagnostics, yaml_find(yaml_find(root, "devices"), "shared_memory")->span,
+                          "a GPU has at least %s of shared memory",
+                          bytes_text(LEAST_SHARED_BYTES).chars);
     return machine;
 }
 
@@ -162,12 +188,12 @@ static Label figure_text(const Figure *figure, const Machine *machine) {
     label_append(&text, "%s: ", figure->key);
     if (figure->quantity == QUANTITY_BYTES) {
         // Rounded down, so that a plan for the file fits the machine.
-        int64_t bytes = *(const int64_t *)member;
-        int64_t unit = bytes >= 16 * GIB ? GIB : bytes >= 16 * MIB ? MIB : 1;
-        label_append(&text, "%lld %s", (long long)(bytes / unit),
-                     unit == GIB   ? "GiB"
-                     : unit == MIB ? "MiB"
-                                   : "B");
+        static const char *const units[] = {"B", "KiB", "MiB", "GiB"};
+        int64_t count = *(const int64_t *)member;
+        size_t unit = 0;
+        for (; count >= 16 * KIB && unit + 1 < COUNT_OF(units); unit++)
+            count /= KIB;
+        label_append(&text, "%" PRId64 " %s", count, units[unit]);
         return text;
     }
     double amount = *(const double *)member;
@@ -185,7 +211,7 @@ void machine_file_print(const Machine *machine, FILE *stream) {
     const char *section = sections[0];
     fprintf(stream, "%s:\n  count: %d\n  model: ", section, machine->device_count);
     print_json_string(stream, machine->model);
-    fputc('\n', stream);
+    fprintf(stream, "\n  multiprocessors: %d\n", machine->multiprocessors);
     for (const Figure *figure = figures; figure < figures + COUNT_OF(figures); figure++) {
         if (strcmp(figure->section, section) != 0)
             fprintf(stream, "%s:\n", figure->section);

@@ -150,6 +150,7 @@ def test_the_manuals_machine_file_is_the_built_in_one(lapipe, pinned):
         ("links: {to_host: 100 Gb/s}", "must be a rate in bytes"),
         ("files: {read: 0 GB/s}", "1:15: error: 'read' cannot be as low as 0 GB/s"),
         ('devices: {model: "a\\nb"}', "'model' must be one line"),
+        ("devices: {shared_memory: 1 KiB}", "1:26: error: a GPU has at least 48.0 KiB"),
         ("[1, 2]", "a machine must be a mapping"),
     ],
 )

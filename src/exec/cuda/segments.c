@@ -134,6 +134,11 @@ static Status enqueue_in_turn(Session *session, const Segment *segment, Watch wa
     Device *device = &session->devices[segment->device];
     for (int id = segment->first; id < segment->first + segment->count;) {
         const Task *task = &session->plan->tasks.items[id];
+        if (task->bundle && id == task->bundle->first) {
+            TRY(bundles_run_uncaptured(session, segment, task->bundle, watch, error));
+            id += task->bundle->count - task->bundle->closes;
+            continue;
+        }
         if (!task_is_border(task)) {
             TRY(segments_enqueue(session, id++, device->running, error));
             continue;
@@ -177,6 +182,9 @@ Status segments_run(Session *session, int index, Watch watch, Interval *whole, I
     if (watched)
         TRY(watch_until_end(session, segment, watch, error));
     CUDA_TRY(cudaEventSynchronize(device->ended));
+    // The blocks of a bundle stop in mid-pass, and what they leave must not be taken for a fault.
+    if (*watch.stop)
+        return error_set(error, STATUS_MACHINE, "stopped by a failure elsewhere");
     for (int id = segment->first; id < end; id++) {
         const TaskState *state = &session->tasks[id];
         if (!task_is_timed(&session->plan->tasks.items[id]))
