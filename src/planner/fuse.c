@@ -6,13 +6,7 @@
 
 #include <string.h>
 
-enum {
-    MAX_FORMULA_LENGTH = 8,
-    MIN_ELEMENTS_PER_PART = 8192,
-    MIN_PART_LENGTH = 64,
-    MAX_PARTS = 1024,
-    PARTIALS_WANTED = 32768, // enough blocks to fill a GPU
-};
+enum { MAX_FORMULA_LENGTH = 8 };
 
 typedef struct Size {
     int instructions, operands;
@@ -234,14 +228,6 @@ static int emit_node(Fuser *fuser, const Value *value) {
     return append(fuser, instruction);
 }
 
-static int64_t choose_parts(const Program *program) {
-    Shape reduced = shape_select(&program->space, program->reduced);
-    int64_t total = shape_count(&program->space);
-    int64_t length = shape_count(&reduced);
-    int64_t affordable = smaller(total / MIN_ELEMENTS_PER_PART, length / MIN_PART_LENGTH);
-    return clamp(smaller(divide_up(PARTIALS_WANTED, total / length), affordable), 1, MAX_PARTS);
-}
-
 // The program for a stored node, as a node that will take its place.
 static Node compile(Fuser *fuser, Node *node) {
     Arena *arena = fuser->graph->arena;
@@ -261,7 +247,7 @@ static Node compile(Fuser *fuser, Node *node) {
     program->length = fuser->length;
     program->code = memcpy(ARENA_NEW(arena, Instruction, (size_t)fuser->length), fuser->code,
                            (size_t)fuser->length * sizeof(Instruction));
-    program->parts = choose_parts(program);
+    program->parts = program_choose_parts(program);
 
     Node compiled = *node;
     compiled.kind = NODE_PRIMITIVE;

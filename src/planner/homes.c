@@ -32,6 +32,7 @@ static Node *add_copy(Graph *graph, const Node *carry, const Value *value) {
     graph->level = carry->level;
     Node *copy = graph_add_copy(graph, value, &value->shape, "copy");
     copy->body = carry->owner;
+    copy->device = carry->device;
     copy->results[0].view = carry->results[0].view;
     return copy;
 }

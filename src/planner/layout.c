@@ -86,10 +86,11 @@ static void gather_wishes(Graph *graph) {
     }
 }
 
-static const Value *add_copy(Graph *graph, const Origin *origin, const Value *value, Order order) {
-    graph->origin = origin;
+static const Value *add_copy(Graph *graph, const Node *user, const Value *value, Order order) {
+    graph->origin = user->origin;
     Node *node = graph_add_copy(graph, value, &value->shape, "copy");
     node->body = graph->body;
+    node->device = user->device;
     node->results[0].view = view_dense(value_dtype(value), &value->shape, order);
     return graph_result(graph, &node->results[0], false);
 }
@@ -99,12 +100,11 @@ static const Value *copy_matrix(Graph *graph, const Node *node, const Value *val
     View view = value_view(value);
     int64_t stride = 0;
     if (!view_batch_stride(&view, &stride) || stride != 0)
-        return add_copy(graph, node->origin, value, node->order);
+        return add_copy(graph, node, value, node->order);
     const Value *member = value;
     while (member->shape.rank > 2)
         member = value_select(graph, member, 0, 0);
-    return value_broadcast(graph, add_copy(graph, node->origin, member, node->order),
-                           &value->shape);
+    return value_broadcast(graph, add_copy(graph, node, member, node->order), &value->shape);
 }
 
 // A node in an inner body or on a higher level will want it again.
@@ -178,7 +178,7 @@ static void store_alike(Graph *graph, Node *node, int first, int count) {
         View view = value_view(operands[i]);
         if (primitive_form(&view, node->order, accepted) != FORM_PLAIN ||
             (node->settings.listed && !view_is_dense(&view, node->order)))
-            operands[i] = add_copy(graph, node->origin, operands[i], node->order);
+            operands[i] = add_copy(graph, node, operands[i], node->order);
     }
 }
 
@@ -194,7 +194,7 @@ static void lay_out_call(Graph *graph, Node *node) {
         if (rule.layout == LAYOUT_MATRIX && !rule.overwritten)
             *operand = copy_matrix(graph, node, *operand);
         else
-            *operand = add_copy(graph, node->origin, *operand, rule_order(rule, node->order));
+            *operand = add_copy(graph, node, *operand, rule_order(rule, node->order));
     }
     if (info->one_form)
         store_alike(graph, node, 0, 2);
@@ -263,7 +263,7 @@ static Order lay_out_over(Graph *graph, Node *node, int index) {
             can_overwrite(node, index, order_opposite(order)))
             order = order_opposite(order);
         if (!can_overwrite(node, index, order))
-            *base = add_copy(graph, node->origin, *base, order);
+            *base = add_copy(graph, node, *base, order);
     }
     result->view = view_dense(result->dtype, &result->shape, order);
     return order;
@@ -322,8 +322,9 @@ Status pass_choose_layouts(Planning *planning, Error *error) {
         if (value_is_empty(output->value))
             continue;
         View view = value_view(output->value);
+        Node writer = {.origin = output->origin, .device = output->value->source->node->device};
         if (view.conjugated || !view_is_dense(&view, ORDER_ROW))
-            output->value = add_copy(graph, output->origin, output->value, ORDER_ROW);
+            output->value = add_copy(graph, &writer, output->value, ORDER_ROW);
     }
     return STATUS_OK;
 }

@@ -62,6 +62,9 @@ typedef struct Program {
     bool is_placed;
 } Program;
 
+// The `parts` for its space and its reduced axes.
+int64_t program_choose_parts(const Program *program);
+
 static inline const char *reduction_name(Reduction reduction) {
     static const char *const names[REDUCTION_COUNT] = {
         [REDUCTION_NONE] = "",         [REDUCTION_SUM] = "sum",       [REDUCTION_PRODUCT] = "prod",

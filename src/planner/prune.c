@@ -10,7 +10,8 @@ static void mark(Arena *arena, Nodes *stack, Node *root) {
             continue;
         node->live = true;
         LIST_EACH(operand, node->operands)
-            LIST_PUSH(arena, *stack, (*operand)->source->node);
+            if ((*operand)->source->node)
+                LIST_PUSH(arena, *stack, (*operand)->source->node);
         LIST_EACH(earlier, node->origin->after)
             LIST_PUSH(arena, *stack, (*earlier)->source->node);
         if (node_is_carried(node)) {

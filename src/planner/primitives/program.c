@@ -1,6 +1,21 @@
 // Scalar programs.
 #include "planner/primitives/descriptors.h"
 
+enum {
+    MIN_ELEMENTS_PER_PART = 8192,
+    MIN_PART_LENGTH = 64,
+    MAX_PARTS = 1024,
+    PARTIALS_WANTED = 32768, // enough blocks to fill a GPU
+};
+
+int64_t program_choose_parts(const Program *program) {
+    Shape reduced = shape_select(&program->space, program->reduced);
+    int64_t total = shape_count(&program->space);
+    int64_t length = shape_count(&reduced);
+    int64_t affordable = smaller(total / MIN_ELEMENTS_PER_PART, length / MIN_PART_LENGTH);
+    return clamp(smaller(divide_up(PARTIALS_WANTED, total / length), affordable), 1, MAX_PARTS);
+}
+
 static double program_flops(const Task *task) {
     const Program *program = task->settings.program;
     int operations = program->reduction != REDUCTION_NONE;

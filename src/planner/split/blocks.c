@@ -154,8 +154,9 @@ static Node *assemble(Splitter *splitter, const Tiling *tiling, const Value *val
             window[axis] = (AxisSource){axis, grid_corner(&pieces, &cell, axis), 1};
         const Value *piece =
             blocks_fetch(splitter, grid_slice(splitter->graph, &pieces, &cell, value), site.device);
-        whole = nodes_add_window(splitter, site, piece, whole ? nodes_result(splitter, whole) : NULL,
-                                 &value->shape, window);
+        whole =
+            nodes_add_window(splitter, site, piece, whole ? nodes_result(splitter, whole) : NULL,
+                             &value->shape, window);
     } while (grid_next(&pieces, axes_all(pieces.rank), &cell));
     return whole;
 }
@@ -182,7 +183,8 @@ static const Value *view_in_block(Splitter *splitter, const Tiling *tiling, cons
         map[axis] = value->map[axis];
         map[axis].start -= grid_corner(&tiling->grid, cell, axis);
     }
-    return in_place_of(splitter->graph, value, tiling->blocks[grid_index(&tiling->grid, cell)], map);
+    return in_place_of(splitter->graph, value, tiling->blocks[grid_index(&tiling->grid, cell)],
+                       map);
 }
 
 // The least box of its source that holds the value, and the map from that box to the value.
@@ -196,7 +198,7 @@ static Box enclosing_box(const Value *value, AxisSource *map) {
         box.shape.sizes[axis] = last + 1;
         box.corner[axis] = smaller(from.start, from.start + from.step * last);
         box.step[axis] = varies ? llabs(from.step) : 1;
-        map[axis] = !varies          ? (AxisSource){.axis = NO_AXIS}
+        map[axis] = !varies         ? (AxisSource){.axis = NO_AXIS}
                     : from.step > 0 ? (AxisSource){from.axis, 0, 1}
                                     : (AxisSource){from.axis, last, -1};
     }
@@ -245,7 +247,8 @@ static Node *read_box(Splitter *splitter, Node *input, const Box *box, int devic
     return read;
 }
 
-static const Value *fetch_input(Splitter *splitter, Tiling *tiling, const Value *value, int device) {
+static const Value *fetch_input(Splitter *splitter, Tiling *tiling, const Value *value,
+                                int device) {
     bool is_shared_out = device >= 0 && splitter->machine->device_count > 1 &&
                          blocks_repay_tasks(splitter, result_bytes(value->source), 1);
     if (!tiling && !is_shared_out)
@@ -262,7 +265,8 @@ static const Value *fetch_input(Splitter *splitter, Tiling *tiling, const Value 
     if (block && *block && (*block)->source->node->device == device &&
         bytes >= MIN_VIEWED_SHARE * result_bytes((*block)->source))
         return view_in_block(splitter, tiling, &cell, value);
-    const Value *read = nodes_result(splitter, read_box(splitter, value->source->node, &box, device));
+    const Value *read =
+        nodes_result(splitter, read_box(splitter, value->source->node, &box, device));
     if (block) {
         Shape shape = grid_cell_shape(&tiling->grid, &cell);
         *block = shape_equal(&shape, &box.shape) ? read : *block;

@@ -24,7 +24,8 @@ double blocks_bytes(const Value *value);
 
 // Whether moving so many bytes takes longer than launching that many tasks.
 static inline bool blocks_repay_tasks(const Splitter *splitter, double bytes, double tasks) {
-    return bytes > tasks * splitter->machine->task_seconds * splitter->machine->link_bytes_per_second;
+    return bytes >
+           tasks * splitter->machine->task_seconds * splitter->machine->link_bytes_per_second;
 }
 
 // Whether its users should work on the value's blocks, and not on a copy in one piece.

@@ -32,9 +32,9 @@ Factor calls_conjugate(Splitter *splitter, Factor factor) {
 }
 
 static const Value *stored_factor(Splitter *splitter, Site site, Factor factor, DType dtype) {
-    return factor.computed
-               ? nodes_add_cast(splitter, site, factor.computed, dtype)
-               : nodes_add_fill(splitter, site, scalar_convert(factor.constant, dtype), &(Shape){0});
+    return factor.computed ? nodes_add_cast(splitter, site, factor.computed, dtype)
+                           : nodes_add_fill(splitter, site, scalar_convert(factor.constant, dtype),
+                                            &(Shape){0});
 }
 
 static const char *hermitian_name(Primitive primitive) {

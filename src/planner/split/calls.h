@@ -11,7 +11,7 @@ typedef struct Factor {
 
 typedef struct BlockCall {
     Primitive primitive;
-    Settings settings; // without its scaling
+    Settings settings;      // without its scaling
     const Value *a, *b, *c; // those that the routine takes; without `c`, beta is ignored
     Factor alpha, beta;
     Shape shape; // of the result

@@ -97,7 +97,8 @@ void carries_list_blocks(Splitter *splitter) {
             const Tiling *tiling = tiling_of(splitter, (*carry)->results);
             int count = tiling ? (int)grid_count(&tiling->grid) : 1;
             for (int i = 0; i < count; i++)
-                LIST_PUSH(splitter->arena, carries, tiling ? tiling->blocks[i]->source->node : *carry);
+                LIST_PUSH(splitter->arena, carries,
+                          tiling ? tiling->blocks[i]->source->node : *carry);
         }
         (*body)->carries = carries;
     }

@@ -72,17 +72,17 @@ static void note_info(Tiles *tiles, const Value *info, int64_t offset, int devic
         tiles->info = info;
         return;
     }
-    Formula formula;
-    formula_begin(&formula);
-    int zero = formula_constant(&formula, scalar_convert(scalar_integer(0), DTYPE_INT32));
-    int shift = formula_constant(&formula, scalar_convert(scalar_integer(offset), DTYPE_INT32));
-    int earlier = formula_load(&formula, tiles->info);
-    int own = formula_load(&formula, info);
-    int shifted = formula_binary(&formula, SCALAR_ADD, own, shift);
-    own = formula_where(&formula, formula_binary(&formula, SCALAR_EQUAL, own, zero), zero, shifted);
-    formula_where(&formula, formula_binary(&formula, SCALAR_EQUAL, earlier, zero), own, earlier);
+    Draft draft;
+    draft_begin(&draft);
+    int zero = draft_constant(&draft, scalar_convert(scalar_integer(0), DTYPE_INT32));
+    int shift = draft_constant(&draft, scalar_convert(scalar_integer(offset), DTYPE_INT32));
+    int earlier = draft_load(&draft, tiles->info);
+    int own = draft_load(&draft, info);
+    int shifted = draft_binary(&draft, SCALAR_ADD, own, shift);
+    own = draft_where(&draft, draft_binary(&draft, SCALAR_EQUAL, own, zero), zero, shifted);
+    draft_where(&draft, draft_binary(&draft, SCALAR_EQUAL, earlier, zero), own, earlier);
     tiles->info =
-        nodes_add_map(tiles->splitter, site_here(tiles->splitter, device), &formula, &info->shape);
+        nodes_add_map(tiles->splitter, site_here(tiles->splitter, device), &draft, &info->shape);
 }
 
 // Turns a tile that has had all its updates into one of the factor.
@@ -91,14 +91,14 @@ static void finish(Tiles *tiles, int row, int column) {
     const Value **target = tile(tiles, row, column);
     int device = owner(tiles, row, column);
     if (row != column) {
-        *target = calls_add(
-            splitter, &(BlockCall){PRIMITIVE_TRSM,
-                                   {.right = true, .upper = true},
-                                   .a = value_adjoint(splitter->graph, *tile(tiles, column, column)),
-                                   .b = *target,
-                                   .alpha = factor_of(1),
-                                   .shape = (*target)->shape,
-                                   .device = device});
+        *target = calls_add(splitter, &(BlockCall){PRIMITIVE_TRSM,
+                                                   {.right = true, .upper = true},
+                                                   .a = value_adjoint(splitter->graph,
+                                                                      *tile(tiles, column, column)),
+                                                   .b = *target,
+                                                   .alpha = factor_of(1),
+                                                   .shape = (*target)->shape,
+                                                   .device = device});
         return;
     }
     Node *node = nodes_add_like(splitter, splitter->node, device);
@@ -151,7 +151,7 @@ static void emit(Splitter *splitter, Node *node, Space *space) {
     Cell member = {0};
     do {
         Tiles tiles = {splitter, space, member, side,
-                       ARENA_NEW(splitter->arena, const Value *, (size_t)side * (size_t)side)};
+                       ARENA_NEW(splitter->arena, const Value *, (size_t)side *(size_t)side)};
         (space->devices > 1 ? look_right : look_left)(&tiles);
         space_put(splitter, space, &space->parties[INFO], &member, tiles.info);
         // Above the diagonal they are the matrix's own, and are pruned if nothing reads them.
@@ -159,7 +159,8 @@ static void emit(Splitter *splitter, Node *node, Space *space) {
             Cell cell = cell_of(&tiles, i / side, i % side);
             const Value *block = *tile(&tiles, i / side, i % side);
             if (block->conjugated)
-                block = nodes_add_copy(splitter, site_here(splitter, owner(&tiles, i / side, i % side)), block);
+                block = nodes_add_copy(
+                    splitter, site_here(splitter, owner(&tiles, i / side, i % side)), block);
             space_put(splitter, space, &space->parties[FACTOR], &cell, block);
         }
     } while (space_next(splitter, space, axes_all(batch), &member));

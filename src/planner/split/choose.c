@@ -46,11 +46,12 @@ static double traffic(const Space *space, const double *parts, double run_bytes)
         double repeats = 1;
         for (int axis = 0; axis < space->shape.rank; axis++)
             repeats *= axes_have(party->spanned, axis) ? 1 : parts[axis];
-        double bytes = party->bytes * (party->is_result ? RESULT_TRAFFIC * (repeats - 1) + 1 : repeats);
+        double bytes =
+            party->bytes * (party->is_result ? RESULT_TRAFFIC * (repeats - 1) + 1 : repeats);
         int along = party->run_axis;
-        double run = along == NO_AXIS ? INFINITY
-                                      : party->point_bytes * (double)space->shape.sizes[along] /
-                                            parts[along];
+        double run = along == NO_AXIS
+                         ? INFINITY
+                         : party->point_bytes * (double)space->shape.sizes[along] / parts[along];
         total += bytes * (1 + run_bytes / run);
     }
     return total;
@@ -121,8 +122,9 @@ static void adopt_cuts(Splitter *splitter, Space *space, const Party *party, con
     for (int axis = 0; axis < grid->rank; axis++) {
         int along = party->axes[axis];
         if (along != NO_AXIS && axes_have(divisible_axes(space), along))
-            space_set_cuts(space, along,
-                           cuts_merge(splitter->arena, &space->grid.axes[along], &grid->axes[axis]));
+            space_set_cuts(
+                space, along,
+                cuts_merge(splitter->arena, &space->grid.axes[along], &grid->axes[axis]));
     }
 }
 
@@ -309,8 +311,8 @@ static int count_devices(const Splitter *splitter, Space *space, const Wish *wis
         most = all;
     if (must_cut)
         return most;
-    double seconds = (space->is_passive ? 0 : facts->seconds) +
-                     (is_wished ? wish->seconds / facts->runs : 0);
+    double seconds =
+        (space->is_passive ? 0 : facts->seconds) + (is_wished ? wish->seconds / facts->runs : 0);
     return repaid_devices(splitter, space, most, seconds, is_tentative);
 }
 
@@ -353,7 +355,8 @@ static void cut_to_share(Splitter *splitter, Space *space) {
                cuts->longest > 1) {
             int lacking = spread;
             for (int common = spread; common > 1 && lacking == spread; common--)
-                lacking = spread % common == 0 && cuts->count % common == 0 ? spread / common : spread;
+                lacking =
+                    spread % common == 0 && cuts->count % common == 0 ? spread / common : spread;
             refine(splitter, space, axis, smallest_factor(lacking));
         }
     }
@@ -440,7 +443,8 @@ void space_wish_for(Splitter *splitter, const Value *value, Wish wish) {
             LIST_PUSH(splitter->arena, bounds,
                       from.start + from.step * cuts->bounds[piece] + (from.step < 0));
         if (cuts->count > 1)
-            stored->grid.axes[axis] = cuts_at(splitter->arena, &bounds, source->shape.sizes[axis], 1);
+            stored->grid.axes[axis] =
+                cuts_at(splitter->arena, &bounds, source->shape.sizes[axis], 1);
     }
     facts->wish = stored;
 }
@@ -448,7 +452,8 @@ void space_wish_for(Splitter *splitter, const Value *value, Wish wish) {
 void space_pass_wishes_on(Splitter *splitter, const Space *space) {
     const Facts *facts = facts_of(splitter, splitter->node);
     const Wish *own = heeded_wish(splitter, space);
-    double seconds = fmax(space->is_passive ? 0 : facts->seconds * facts->runs, own ? own->seconds : 0);
+    double seconds =
+        fmax(space->is_passive ? 0 : facts->seconds * facts->runs, own ? own->seconds : 0);
     for (int i = 0; i < space->party_count; i++) {
         const Party *party = &space->parties[i];
         if (party->is_result || party->bytes == 0)
@@ -458,11 +463,12 @@ void space_pass_wishes_on(Splitter *splitter, const Space *space) {
                            blocks_repay_tasks(splitter, party->bytes, space->devices));
         bool is_whole = space->devices == 1 && !space->is_passive;
         Axes matrix = matrix_axes(space);
-        space_wish_for(splitter, party->value,
-                       (Wish){.grid = space_party_grid(splitter, space, party),
-                              .devices = is_divided || is_whole ? space->devices : 0,
-                              .first_device = space->first_device,
-                              .cyclic = matrix && (space->cyclic & party->spanned & matrix) == matrix,
-                              .seconds = seconds});
+        space_wish_for(
+            splitter, party->value,
+            (Wish){.grid = space_party_grid(splitter, space, party),
+                   .devices = is_divided || is_whole ? space->devices : 0,
+                   .first_device = space->first_device,
+                   .cyclic = matrix && (space->cyclic & party->spanned & matrix) == matrix,
+                   .seconds = seconds});
     }
 }

@@ -93,7 +93,8 @@ Grid grid_whole(Arena *arena, const Shape *shape) {
 // The index on an axis of the source that the value's last element has.
 static int64_t last_index(const Value *value, int axis) {
     AxisSource from = value->map[axis];
-    return from.start + (from.axis == NO_AXIS ? 0 : from.step * (value->shape.sizes[from.axis] - 1));
+    return from.start +
+           (from.axis == NO_AXIS ? 0 : from.step * (value->shape.sizes[from.axis] - 1));
 }
 
 Grid grid_through(Arena *arena, const Grid *source, const Value *value) {
@@ -107,7 +108,8 @@ Grid grid_through(Arena *arena, const Grid *source, const Value *value) {
             LIST_PUSH(arena, bounds[from.axis],
                       divide_up(cuts->bounds[piece] - from.start, from.step));
         for (int piece = first; piece > last; piece--)
-            LIST_PUSH(arena, bounds[from.axis], (from.start - cuts->bounds[piece]) / -from.step + 1);
+            LIST_PUSH(arena, bounds[from.axis],
+                      (from.start - cuts->bounds[piece]) / -from.step + 1);
     }
     Grid grid = {.rank = value->shape.rank};
     for (int axis = 0; axis < grid.rank; axis++)

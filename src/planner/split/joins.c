@@ -13,7 +13,8 @@ static int device_of(const Value *partial) {
 
 // How many one task may read, and still touch no more than an operation on blocks does.
 static int fan_in(const Splitter *splitter, const Value *partial) {
-    return (int)fmax(fmin(2 * splitter->block_bytes / result_bytes(partial->source), MAX_FAN_IN), 2);
+    return (int)fmax(fmin(2 * splitter->block_bytes / result_bytes(partial->source), MAX_FAN_IN),
+                     2);
 }
 
 static const Value *combine(Splitter *splitter, Reduction reduction, const Value *const *partials,
@@ -23,26 +24,26 @@ static const Value *combine(Splitter *splitter, Reduction reduction, const Value
     Graph *graph = splitter->graph;
     Site site = site_here(splitter, device);
     const Shape *shape = &partials[0]->shape;
-    Formula formula;
-    formula_begin(&formula);
+    Draft draft;
+    draft_begin(&draft);
     if (reduction == REDUCTION_SUM || reduction == REDUCTION_PRODUCT) {
         ScalarOp op = reduction == REDUCTION_SUM ? SCALAR_ADD : SCALAR_MULTIPLY;
-        int total = formula_load(&formula, partials[0]);
+        int total = draft_load(&draft, partials[0]);
         for (int i = 1; i < count; i++)
-            total = formula_binary(&formula, op, total, formula_load(&formula, partials[i]));
-        return nodes_add_map(splitter, site, &formula, shape);
+            total = draft_binary(&draft, op, total, draft_load(&draft, partials[i]));
+        return nodes_add_map(splitter, site, &draft, shape);
     }
     // The reduction itself, along a new axis, knows best about NaN, ties and overflow.
     Shape space = shape_join(shape_vector(count), *shape);
-    int position = formula_position(&formula, graph, &space, 0);
-    int chosen = formula_load(&formula, value_broadcast(graph, partials[0], &space));
+    int position = draft_position(&draft, graph, &space, 0);
+    int chosen = draft_load(&draft, value_broadcast(graph, partials[0], &space));
     for (int i = 1; i < count; i++) {
-        int is_turn = formula_binary(&formula, SCALAR_EQUAL, position,
-                                     formula_constant(&formula, scalar_integer(i)));
-        int partial = formula_load(&formula, value_broadcast(graph, partials[i], &space));
-        chosen = formula_where(&formula, is_turn, partial, chosen);
+        int is_turn =
+            draft_binary(&draft, SCALAR_EQUAL, position, draft_constant(&draft, scalar_integer(i)));
+        int partial = draft_load(&draft, value_broadcast(graph, partials[i], &space));
+        chosen = draft_where(&draft, is_turn, partial, chosen);
     }
-    return nodes_add_reduction(splitter, site, &formula, &space, reduction, 1);
+    return nodes_add_reduction(splitter, site, &draft, &space, reduction, 1);
 }
 
 // Combines those on the device, if there are at least `least`.

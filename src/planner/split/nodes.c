@@ -40,8 +40,8 @@ void nodes_add_operand(Splitter *splitter, Node *node, const Value *operand) {
 }
 
 const Value *nodes_add_copy(Splitter *splitter, Site site, const Value *value) {
-    return nodes_result(splitter,
-                        settle(graph_add_copy(splitter->graph, value, &value->shape, "copy"), site));
+    return nodes_result(
+        splitter, settle(graph_add_copy(splitter->graph, value, &value->shape, "copy"), site));
 }
 
 Node *nodes_add_window(Splitter *splitter, Site site, const Value *values, const Value *base,
@@ -56,97 +56,95 @@ Node *nodes_add_window(Splitter *splitter, Site site, const Value *values, const
 }
 
 const Value *nodes_add_fill(Splitter *splitter, Site site, Scalar constant, const Shape *shape) {
-    Formula formula;
-    formula_begin(&formula);
-    formula_constant(&formula, constant);
-    return nodes_add_map(splitter, site, &formula, shape);
+    Draft draft;
+    draft_begin(&draft);
+    draft_constant(&draft, constant);
+    return nodes_add_map(splitter, site, &draft, shape);
 }
 
-void formula_begin(Formula *formula) {
-    formula->length = formula->operand_count = 0;
+void draft_begin(Draft *draft) {
+    draft->length = draft->operand_count = 0;
 }
 
-int formula_append(Formula *formula, Instruction instruction) {
-    formula->code[formula->length] = instruction;
-    return formula->length++;
+int draft_append(Draft *draft, Instruction instruction) {
+    draft->code[draft->length] = instruction;
+    return draft->length++;
 }
 
-int formula_access(Formula *formula, Instruction access, const Value *value) {
+int draft_access(Draft *draft, Instruction access, const Value *value) {
     access.dtype = value_dtype(value);
-    access.operand = formula->operand_count++;
-    formula->operands[access.operand] = value;
-    return formula_append(formula, access);
+    access.operand = draft->operand_count++;
+    draft->operands[access.operand] = value;
+    return draft_append(draft, access);
 }
 
-int formula_load(Formula *formula, const Value *value) {
-    return formula_access(formula, (Instruction){.kind = INSTRUCTION_LOAD}, value);
+int draft_load(Draft *draft, const Value *value) {
+    return draft_access(draft, (Instruction){.kind = INSTRUCTION_LOAD}, value);
 }
 
-int formula_constant(Formula *formula, Scalar constant) {
-    return formula_append(
-        formula, (Instruction){INSTRUCTION_CONSTANT, constant.dtype, .constant = constant.value});
+int draft_constant(Draft *draft, Scalar constant) {
+    return draft_append(
+        draft, (Instruction){INSTRUCTION_CONSTANT, constant.dtype, .constant = constant.value});
 }
 
-int formula_cast(Formula *formula, int argument, DType dtype) {
-    if (formula->code[argument].dtype == dtype)
+int draft_cast(Draft *draft, int argument, DType dtype) {
+    if (draft->code[argument].dtype == dtype)
         return argument;
-    return formula_append(
-        formula, (Instruction){INSTRUCTION_APPLY, dtype, SCALAR_CAST, .arguments = {argument}});
+    return draft_append(
+        draft, (Instruction){INSTRUCTION_APPLY, dtype, SCALAR_CAST, .arguments = {argument}});
 }
 
-int formula_binary(Formula *formula, ScalarOp op, int left, int right) {
-    DType dtype = scalar_ops[op].yield == YIELD_BOOL ? DTYPE_BOOL : formula->code[left].dtype;
-    return formula_append(formula,
-                          (Instruction){INSTRUCTION_APPLY, dtype, op, .arguments = {left, right}});
+int draft_binary(Draft *draft, ScalarOp op, int left, int right) {
+    DType dtype = scalar_ops[op].yield == YIELD_BOOL ? DTYPE_BOOL : draft->code[left].dtype;
+    return draft_append(draft,
+                        (Instruction){INSTRUCTION_APPLY, dtype, op, .arguments = {left, right}});
 }
 
-int formula_where(Formula *formula, int condition, int chosen, int otherwise) {
-    return formula_append(formula,
-                          (Instruction){INSTRUCTION_APPLY, formula->code[chosen].dtype, SCALAR_WHERE,
-                                        .arguments = {condition, chosen, otherwise}});
+int draft_where(Draft *draft, int condition, int chosen, int otherwise) {
+    return draft_append(draft,
+                        (Instruction){INSTRUCTION_APPLY, draft->code[chosen].dtype, SCALAR_WHERE,
+                                      .arguments = {condition, chosen, otherwise}});
 }
 
-int formula_position(Formula *formula, Graph *graph, const Shape *space, int axis) {
+int draft_position(Draft *draft, Graph *graph, const Shape *space, int axis) {
     Result *positions = ARENA_NEW(graph->arena, Result, 1);
     *positions = (Result){.dtype = DTYPE_INT64, .shape = shape_vector(space->sizes[axis])};
     positions->view = view_dense(DTYPE_INT64, &positions->shape, ORDER_ROW);
-    return formula_access(
-        formula, (Instruction){.kind = INSTRUCTION_POSITION},
-        value_remap(graph, graph_result(graph, positions, false), space, &value_identity_map[axis]));
+    return draft_access(draft, (Instruction){.kind = INSTRUCTION_POSITION},
+                        value_remap(graph, graph_result(graph, positions, false), space,
+                                    &value_identity_map[axis]));
 }
 
-const Value *nodes_add_reduction(Splitter *splitter, Site site, const Formula *formula,
+const Value *nodes_add_reduction(Splitter *splitter, Site site, const Draft *draft,
                                  const Shape *space, Reduction reduction, Axes reduced) {
-    size_t length = (size_t)formula->length;
+    size_t length = (size_t)draft->length;
     Program *program = ARENA_NEW(splitter->arena, Program, 1);
     *program = (Program){.space = *space,
                          .code = memcpy(ARENA_NEW(splitter->arena, Instruction, length),
-                                        formula->code, length * sizeof(Instruction)),
-                         .length = formula->length,
+                                        draft->code, length * sizeof(Instruction)),
+                         .length = draft->length,
                          .reduction = reduction,
                          .reduced = reduced};
     program->parts = program_choose_parts(program);
-    DType dtype =
-        reduction_gives_position(reduction) ? DTYPE_INT64 : formula->code[length - 1].dtype;
+    DType dtype = reduction_gives_position(reduction) ? DTYPE_INT64 : draft->code[length - 1].dtype;
     Shape kept = shape_select(space, ~reduced);
     Node *node = nodes_add_call(splitter, site, PRIMITIVE_PROGRAM, dtype, &kept);
     node->settings.program = program;
     node->label = reduction ? reduction_name(reduction) : node->label;
-    for (int i = 0; i < formula->operand_count; i++)
-        nodes_add_operand(splitter, node, formula->operands[i]);
+    for (int i = 0; i < draft->operand_count; i++)
+        nodes_add_operand(splitter, node, draft->operands[i]);
     return nodes_result(splitter, node);
 }
 
-const Value *nodes_add_map(Splitter *splitter, Site site, const Formula *formula,
-                           const Shape *space) {
-    return nodes_add_reduction(splitter, site, formula, space, REDUCTION_NONE, 0);
+const Value *nodes_add_map(Splitter *splitter, Site site, const Draft *draft, const Shape *space) {
+    return nodes_add_reduction(splitter, site, draft, space, REDUCTION_NONE, 0);
 }
 
 const Value *nodes_add_cast(Splitter *splitter, Site site, const Value *value, DType dtype) {
     if (value_dtype(value) == dtype)
         return value;
-    Formula formula;
-    formula_begin(&formula);
-    formula_cast(&formula, formula_load(&formula, value), dtype);
-    return nodes_add_map(splitter, site, &formula, &value->shape);
+    Draft draft;
+    draft_begin(&draft);
+    draft_cast(&draft, draft_load(&draft, value), dtype);
+    return nodes_add_map(splitter, site, &draft, &value->shape);
 }

@@ -21,32 +21,31 @@ Node *nodes_add_window(Splitter *splitter, Site site, const Value *values, const
 const Value *nodes_add_fill(Splitter *splitter, Site site, Scalar constant, const Shape *shape);
 
 // A scalar program that is being written. Each function gives the number of its instruction.
-typedef struct Formula {
+typedef struct Draft {
     int length, operand_count;
     const Value *operands[PROGRAM_MAX_OPERANDS];
     Instruction code[PROGRAM_MAX_INSTRUCTIONS];
-} Formula;
+} Draft;
 
 // Empties it, which is far cheaper than an initialiser.
-void formula_begin(Formula *formula);
+void draft_begin(Draft *draft);
 
-int formula_append(Formula *formula, Instruction instruction);
+int draft_append(Draft *draft, Instruction instruction);
 
 // A load, a position or a gather.
-int formula_access(Formula *formula, Instruction access, const Value *value);
+int draft_access(Draft *draft, Instruction access, const Value *value);
 
-int formula_load(Formula *formula, const Value *value);
-int formula_constant(Formula *formula, Scalar constant);
-int formula_cast(Formula *formula, int argument, DType dtype);
-int formula_binary(Formula *formula, ScalarOp op, int left, int right);
-int formula_where(Formula *formula, int condition, int chosen, int otherwise);
+int draft_load(Draft *draft, const Value *value);
+int draft_constant(Draft *draft, Scalar constant);
+int draft_cast(Draft *draft, int argument, DType dtype);
+int draft_binary(Draft *draft, ScalarOp op, int left, int right);
+int draft_where(Draft *draft, int condition, int chosen, int otherwise);
 
 // The index along one axis of the space.
-int formula_position(Formula *formula, Graph *graph, const Shape *space, int axis);
+int draft_position(Draft *draft, Graph *graph, const Shape *space, int axis);
 
-const Value *nodes_add_map(Splitter *splitter, Site site, const Formula *formula,
-                           const Shape *space);
-const Value *nodes_add_reduction(Splitter *splitter, Site site, const Formula *formula,
+const Value *nodes_add_map(Splitter *splitter, Site site, const Draft *draft, const Shape *space);
+const Value *nodes_add_reduction(Splitter *splitter, Site site, const Draft *draft,
                                  const Shape *space, Reduction reduction, Axes reduced);
 
 // The value itself, if it has that type.

@@ -1,6 +1,6 @@
-// Splits level-3 BLAS. Each block of the result is a sum of terms along the inner axis: every device
-// accumulates its own in a chain of calls, and the chains are added. A term is a gemm, except on the
-// diagonal of a symmetric or triangular matrix, where it is the routine itself.
+// Splits level-3 BLAS. Each block of the result is a sum of terms along the inner axis: every
+// device accumulates its own in a chain of calls, and the chains are added. A term is a gemm,
+// except on the diagonal of a symmetric or triangular matrix, where it is the routine itself.
 //
 // A call with its square operand on the right is split as its transpose.
 #include "planner/split/blocks.h"
@@ -58,10 +58,10 @@ static Matrices matrices_of(Graph *graph, Node *node) {
         const Value **turned = settings->right ? &matrices.a : &matrices.b;
         *turned = reflect(graph, settings, *turned);
     } else if (settings->right && node->primitive != PRIMITIVE_GEMM) {
-        matrices = (Matrices){value_transpose(graph, matrices.result),
-                              value_transpose(graph, matrices.a), value_transpose(graph, matrices.b),
-                              matrices.c ? value_transpose(graph, matrices.c) : NULL,
-                              !settings->upper};
+        matrices =
+            (Matrices){value_transpose(graph, matrices.result), value_transpose(graph, matrices.a),
+                       value_transpose(graph, matrices.b),
+                       matrices.c ? value_transpose(graph, matrices.c) : NULL, !settings->upper};
     }
     return matrices;
 }
@@ -79,7 +79,8 @@ static void add_matrix(Space *space, const Value *matrix, int rows, int columns,
 // The parties are the result, C if there is one, A and B: of equals, the first is not moved.
 static void describe_matrices(Splitter *splitter, const Matrices *matrices, Space *space) {
     Primitive primitive = splitter->node->primitive;
-    Shape shape = shape_join(matrices->result->shape, shape_vector(shape_columns(&matrices->a->shape)));
+    Shape shape =
+        shape_join(matrices->result->shape, shape_vector(shape_columns(&matrices->a->shape)));
     int batch = shape.rank - PRODUCT_AXES;
     space_begin(splitter, space, &shape);
     add_matrix(space, matrices->result, ROW, COLUMN, true);
@@ -108,13 +109,15 @@ static Cell swapped(const Cell *cell, int axis, int other) {
     return with_index(with_index(*cell, axis, cell->at[other]), other, cell->at[axis]);
 }
 
-static const Value *fetch(const Product *product, const Party *party, const Cell *cell, int device) {
+static const Value *fetch(const Product *product, const Party *party, const Cell *cell,
+                          int device) {
     return space_fetch(product->splitter, product->space, party, cell, device);
 }
 
 static const Value *fetch_reflected(const Product *product, const Party *party, const Cell *cell,
                                     int device) {
-    return reflect(product->splitter->graph, &product->settings, fetch(product, party, cell, device));
+    return reflect(product->splitter->graph, &product->settings,
+                   fetch(product, party, cell, device));
 }
 
 // Whether a block off the diagonal is in the triangle that counts.
@@ -192,8 +195,8 @@ static void add_term(Product *product, const Cell *cell) {
     if (!is_stored && is_triangular(product->primitive))
         return;
     Cell stored = is_stored ? *cell : swapped(cell, product->row, product->inner);
-    int device =
-        space_device(product->splitter, product->space, product->space->anchor == product->a ? &stored : cell);
+    int device = space_device(product->splitter, product->space,
+                              product->space->anchor == product->a ? &stored : cell);
     BlockCall call = {PRIMITIVE_GEMM, .alpha = product->alpha, .device = device};
     call.a = (is_stored ? fetch : fetch_reflected)(product, product->a, &stored, device);
     if (product->primitive == PRIMITIVE_TRSM) {
@@ -292,7 +295,8 @@ static void emit(Splitter *splitter, Node *node, Space *space) {
     int rows = space->grid.axes[product.row].count;
     Cell turn = {0};
     do {
-        Cell cell = is_backward ? with_index(turn, product.row, rows - 1 - turn.at[product.row]) : turn;
+        Cell cell =
+            is_backward ? with_index(turn, product.row, rows - 1 - turn.at[product.row]) : turn;
         space_put(splitter, space, product.result, &cell, make_block(&product, cell));
     } while (space_next(splitter, space, axes_all(product.inner), &turn));
 }

@@ -19,7 +19,7 @@ static void describe(Splitter *splitter, Node *node, Space *space) {
 
 // The program for one cell, with its operands at hand.
 typedef struct Piece {
-    Formula formula;
+    Draft draft;
     Shape shape;
     Site site;
 } Piece;
@@ -28,39 +28,39 @@ static void prepare(Splitter *splitter, const Space *space, const Cell *cell, Pi
     const Value *operands[PROGRAM_MAX_OPERANDS] = {0};
     for (int i = 1; i < space->party_count; i++)
         operands[i - 1] = space_slice(splitter, space, &space->parties[i], cell);
-    Formula *formula = &piece->formula;
-    specialise_program(splitter->node->settings.program, operands, formula);
+    Draft *draft = &piece->draft;
+    specialise_program(splitter->node->settings.program, operands, draft);
     piece->shape = grid_cell_shape(&space->grid, cell);
     piece->site = site_here(splitter, space_device(splitter, space, cell));
-    for (int i = 0; i < formula->operand_count; i++)
-        formula->operands[i] = blocks_fetch(splitter, formula->operands[i], piece->site.device);
+    for (int i = 0; i < draft->operand_count; i++)
+        draft->operands[i] = blocks_fetch(splitter, draft->operands[i], piece->site.device);
 }
 
 static const Value *compute(Splitter *splitter, const Piece *piece, Reduction reduction) {
     const Node *node = splitter->node;
-    const Formula *formula = &piece->formula;
+    const Draft *draft = &piece->draft;
     // A mask that lets a whole block through needs no task.
-    if (!reduction && formula->length == 1 && formula->code[0].kind == INSTRUCTION_LOAD &&
-        value_is_whole(formula->operands[0]) && !origin_is_pinned(node->origin))
-        return formula->operands[0];
-    const Value *block = nodes_add_reduction(splitter, piece->site, formula, &piece->shape,
-                                             reduction, node->settings.program->reduced);
+    if (!reduction && draft->length == 1 && draft->code[0].kind == INSTRUCTION_LOAD &&
+        value_is_whole(draft->operands[0]) && !origin_is_pinned(node->origin))
+        return draft->operands[0];
+    const Value *block = nodes_add_reduction(splitter, piece->site, draft, &piece->shape, reduction,
+                                             node->settings.program->reduced);
     block->source->node->fused_steps = node->fused_steps;
     return block;
 }
 
 // Partial results keep the precision in which a reduction accumulates.
 static void widen(Splitter *splitter, Piece *piece) {
-    Formula *formula = &piece->formula;
-    DType dtype = formula->code[formula->length - 1].dtype;
+    Draft *draft = &piece->draft;
+    DType dtype = draft->code[draft->length - 1].dtype;
     if (dtype_real_part(dtype) != DTYPE_FLOAT32)
         return;
-    if (formula->length == PROGRAM_MAX_INSTRUCTIONS) {
-        const Value *terms = nodes_add_map(splitter, piece->site, formula, &piece->shape);
-        formula_begin(formula);
-        formula_load(formula, terms);
+    if (draft->length == PROGRAM_MAX_INSTRUCTIONS) {
+        const Value *terms = nodes_add_map(splitter, piece->site, draft, &piece->shape);
+        draft_begin(draft);
+        draft_load(draft, terms);
     }
-    formula_cast(formula, formula->length - 1, dtype_of_kind(dtype_kind(dtype)));
+    draft_cast(draft, draft->length - 1, dtype_of_kind(dtype_kind(dtype)));
 }
 
 static const Value *reduce_values(Splitter *splitter, const Space *space, Cell cell, int turn) {
@@ -79,22 +79,22 @@ static const Value *reduce_values(Splitter *splitter, const Space *space, Cell c
 }
 
 // From a row-major position within the reduced axes of a cell to one within those of the space.
-static int global_position(Formula *formula, const Space *space, Axes reduced, const Cell *cell,
+static int global_position(Draft *draft, const Space *space, Axes reduced, const Cell *cell,
                            int local) {
-    int global = formula_constant(formula, scalar_integer(0));
+    int global = draft_constant(draft, scalar_integer(0));
     int64_t stride = 1;
     for (int axis = space->shape.rank - 1; axis >= 0; axis--) {
         if (!axes_have(reduced, axis))
             continue;
-        int length = formula_constant(
-            formula, scalar_integer(cuts_length(&space->grid.axes[axis], cell->at[axis])));
-        int corner = formula_constant(formula, scalar_integer(grid_corner(&space->grid, cell, axis)));
-        int index = formula_binary(formula, SCALAR_REMAINDER, local, length);
-        index = formula_binary(formula, SCALAR_ADD, index, corner);
-        local = formula_binary(formula, SCALAR_FLOOR_DIVIDE, local, length);
-        index = formula_binary(formula, SCALAR_MULTIPLY, index,
-                               formula_constant(formula, scalar_integer(stride)));
-        global = formula_binary(formula, SCALAR_ADD, global, index);
+        int length = draft_constant(
+            draft, scalar_integer(cuts_length(&space->grid.axes[axis], cell->at[axis])));
+        int corner = draft_constant(draft, scalar_integer(grid_corner(&space->grid, cell, axis)));
+        int index = draft_binary(draft, SCALAR_REMAINDER, local, length);
+        index = draft_binary(draft, SCALAR_ADD, index, corner);
+        local = draft_binary(draft, SCALAR_FLOOR_DIVIDE, local, length);
+        index = draft_binary(draft, SCALAR_MULTIPLY, index,
+                             draft_constant(draft, scalar_integer(stride)));
+        global = draft_binary(draft, SCALAR_ADD, global, index);
         stride *= space->shape.sizes[axis];
     }
     return global;
@@ -109,17 +109,17 @@ typedef struct Candidate {
 // The candidate's position in the space if it is as good as the best, and else one past all others.
 static const Value *claim(Splitter *splitter, const Space *space, const Candidate *candidate,
                           const Value *best) {
-    Formula formula;
-    formula_begin(&formula);
-    int value = formula_load(&formula, candidate->value);
-    int equals = formula_binary(&formula, SCALAR_EQUAL, value, formula_load(&formula, best));
-    int is_nan = formula_binary(&formula, SCALAR_NOT_EQUAL, value, value);
-    int wins = formula_binary(&formula, SCALAR_OR, equals, is_nan);
-    int position = global_position(&formula, space, splitter->node->settings.program->reduced,
-                                   &candidate->cell, formula_load(&formula, candidate->position));
-    formula_where(&formula, wins, position, formula_constant(&formula, scalar_integer(INT64_MAX)));
+    Draft draft;
+    draft_begin(&draft);
+    int value = draft_load(&draft, candidate->value);
+    int equals = draft_binary(&draft, SCALAR_EQUAL, value, draft_load(&draft, best));
+    int is_nan = draft_binary(&draft, SCALAR_NOT_EQUAL, value, value);
+    int wins = draft_binary(&draft, SCALAR_OR, equals, is_nan);
+    int position = global_position(&draft, space, splitter->node->settings.program->reduced,
+                                   &candidate->cell, draft_load(&draft, candidate->position));
+    draft_where(&draft, wins, position, draft_constant(&draft, scalar_integer(INT64_MAX)));
     return nodes_add_map(splitter, site_here(splitter, candidate->value->source->node->device),
-                         &formula, &best->shape);
+                         &draft, &best->shape);
 }
 
 static const Value *reduce_positions(Splitter *splitter, const Space *space, Cell cell, int turn) {

@@ -96,7 +96,7 @@ static int fold(const Program *program, const Value *const *operands, Instructio
     return last;
 }
 
-void specialise_program(const Program *program, const Value *const *operands, Formula *formula) {
+void specialise_program(const Program *program, const Value *const *operands, Draft *draft) {
     Instruction code[PROGRAM_MAX_INSTRUCTIONS];
     int last = fold(program, operands, code);
     bool is_needed[PROGRAM_MAX_INSTRUCTIONS] = {0};
@@ -105,14 +105,15 @@ void specialise_program(const Program *program, const Value *const *operands, Fo
         for (int j = 0; is_needed[i] && j < argument_count(&code[i]); j++)
             is_needed[code[i].arguments[j]] = true;
     int numbers[PROGRAM_MAX_INSTRUCTIONS];
-    formula_begin(formula);
+    draft_begin(draft);
     for (int i = 0; i <= last; i++) {
         if (!is_needed[i])
             continue;
         for (int j = 0; j < argument_count(&code[i]); j++)
             code[i].arguments[j] = numbers[code[i].arguments[j]];
-        bool has_operand = code[i].kind != INSTRUCTION_CONSTANT && code[i].kind != INSTRUCTION_APPLY;
-        numbers[i] = has_operand ? formula_access(formula, code[i], operands[code[i].operand])
-                                 : formula_append(formula, code[i]);
+        bool has_operand =
+            code[i].kind != INSTRUCTION_CONSTANT && code[i].kind != INSTRUCTION_APPLY;
+        numbers[i] = has_operand ? draft_access(draft, code[i], operands[code[i].operand])
+                                 : draft_append(draft, code[i]);
     }
 }

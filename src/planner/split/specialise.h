@@ -4,5 +4,5 @@
 
 #include "planner/split/nodes.h"
 
-// `operands` are the program's, cut to the block. The formula has only those that it still reads.
-void specialise_program(const Program *program, const Value *const *operands, Formula *formula);
+// `operands` are the program's, cut to the block. The draft has only those that it still reads.
+void specialise_program(const Program *program, const Value *const *operands, Draft *draft);

@@ -120,7 +120,8 @@ static bool replace(Splitter *splitter, Node *node) {
     roots_redirect_after(splitter, node->origin);
     if (facts->is_deferred)
         return true;
-    bool follows_carry = node->kind == NODE_FINAL && !facts_of(splitter, node->partner)->is_deferred;
+    bool follows_carry =
+        node->kind == NODE_FINAL && !facts_of(splitter, node->partner)->is_deferred;
     Space space;
     double cells = 1;
     if (facts->is_divisible && !follows_carry) {
@@ -150,13 +151,13 @@ Status pass_split(Planning *planning, Error *error) {
     // From here on a body is in one piece, after its carries.
     TRY(pass_order(planning, error));
     Graph *graph = planning->graph;
-    Splitter splitter = {
-        .arena = graph->arena,
-        .graph = graph,
-        .machine = machine,
-        .block_bytes = planning->block_bytes > 0 ? (double)planning->block_bytes : INFINITY,
-        .old_count = graph->nodes_made,
-        .facts = ARENA_NEW(graph->arena, Facts, (size_t)graph->nodes_made)};
+    Splitter splitter = {.arena = graph->arena,
+                         .graph = graph,
+                         .machine = machine,
+                         .block_bytes =
+                             planning->block_bytes > 0 ? (double)planning->block_bytes : INFINITY,
+                         .old_count = graph->nodes_made,
+                         .facts = ARENA_NEW(graph->arena, Facts, (size_t)graph->nodes_made)};
     survey(&splitter);
     machine->device_count = workload_count_devices(&splitter);
     if (machine->device_count == 1 && planning->block_bytes == 0)

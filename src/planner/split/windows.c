@@ -52,8 +52,9 @@ static void follow_parts(Splitter *splitter, const Nodes *links, Space *space) {
         if (!is_tiled && (space->parties[0].bytes <= splitter->block_bytes ||
                           blocks_bytes(values) * SLIVERS_PER_PIECE < splitter->block_bytes))
             continue;
-        Grid grid = is_tiled ? grid_through(arena, &tiling_of(splitter, values->source)->grid, values)
-                             : grid_whole(arena, &values->shape);
+        Grid grid = is_tiled
+                        ? grid_through(arena, &tiling_of(splitter, values->source)->grid, values)
+                        : grid_whole(arena, &values->shape);
         for (int axis = 0; axis < space->shape.rank; axis++) {
             AxisSource to = (*link)->window[axis];
             if (to.axis == NO_AXIS || axes_have(space->uncut, axis))
@@ -61,7 +62,8 @@ static void follow_parts(Splitter *splitter, const Nodes *links, Space *space) {
             const Cuts *cuts = &grid.axes[to.axis];
             shortest.sizes[axis] = smaller(shortest.sizes[axis], cuts->longest);
             for (int i = 0; i <= cuts->count; i++)
-                LIST_PUSH(arena, bounds[axis], to.start + to.step * cuts->bounds[i] + (to.step < 0));
+                LIST_PUSH(arena, bounds[axis],
+                          to.start + to.step * cuts->bounds[i] + (to.step < 0));
         }
     }
     for (int axis = 0; axis < space->shape.rank; axis++)
@@ -93,7 +95,8 @@ static bool is_whole_block(const Node *link, const Value *values, const Shape *b
     return is_same;
 }
 
-static const Value *base_block(Splitter *splitter, const Space *space, const Cell *cell, int device) {
+static const Value *base_block(Splitter *splitter, const Space *space, const Cell *cell,
+                               int device) {
     return space->party_count > 1 ? space_fetch(splitter, space, &space->parties[1], cell, device)
                                   : NULL;
 }
@@ -136,7 +139,8 @@ static void write_piece(Splitter *splitter, const Space *space, Node *link, cons
         window[axis] = target->map[axis];
         window[axis].start -= grid_corner(&space->grid, &cell, axis);
     }
-    Node *node = nodes_add_window(splitter, site_here(splitter, device), values, block, &shape, window);
+    Node *node =
+        nodes_add_window(splitter, site_here(splitter, device), values, block, &shape, window);
     node->settings.program = program;
     node->label = link->label;
     node->place_count = link->place_count;
@@ -154,7 +158,8 @@ static void emit(Splitter *splitter, Node *node, Space *space) {
         Cell piece = {0};
         do
             write_piece(splitter, space, links.items[i], reach, &pieces, &piece);
-        while (grid_next(&pieces, axes_all(pieces.rank), &piece) && !splitter_is_exhausted(splitter));
+        while (grid_next(&pieces, axes_all(pieces.rank), &piece) &&
+               !splitter_is_exhausted(splitter));
     }
     Cell cell = {0};
     do {
@@ -165,8 +170,8 @@ static void emit(Splitter *splitter, Node *node, Space *space) {
         Shape shape = grid_cell_shape(&space->grid, &cell);
         // Without a base, a later window will cover it.
         if (!block)
-            block = nodes_add_fill(splitter, site,
-                                   scalar_convert(scalar_integer(0), node->results[0].dtype), &shape);
+            block = nodes_add_fill(
+                splitter, site, scalar_convert(scalar_integer(0), node->results[0].dtype), &shape);
         space_put(splitter, space, space->parties, &cell, block);
     } while (space_next(splitter, space, axes_all(space->shape.rank), &cell));
 }

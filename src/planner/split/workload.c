@@ -88,7 +88,8 @@ static double find_finishes(const Splitter *splitter, int devices, double *finis
     double longest = 0;
     LIST_EACH(entry, splitter->graph->nodes) {
         const Node *node = *entry;
-        double start = fmax(latest(&node->operands, finishes), latest(&node->origin->after, finishes));
+        double start =
+            fmax(latest(&node->operands, finishes), latest(&node->origin->after, finishes));
         // A body begins when all its carries have, and its condition stands for them.
         for (const Body *body = node->body; body; body = body->parent)
             start = fmax(start, finishes[body_condition(body)->id]);
@@ -168,7 +169,8 @@ static int compare_events(const void *left, const void *right) {
 static int fair_share(double abreast, int devices) {
     for (int share = 1; share < devices; share++) {
         double rounds = abreast * share / devices;
-        if (devices % share == 0 && rounds >= BUSY_ENOUGH * fmax(ceil(rounds - NEGLIGIBLE_ROUND), 1))
+        if (devices % share == 0 &&
+            rounds >= BUSY_ENOUGH * fmax(ceil(rounds - NEGLIGIBLE_ROUND), 1))
             return share;
     }
     return devices;
@@ -197,7 +199,7 @@ void workload_share_devices(Splitter *splitter) {
     }
     LIST_EACH(node, *nodes) {
         double own = duration(splitter, *node, 1);
-        facts_of(splitter, *node)->share = fair_share(own > 0 ? meanwhile[(*node)->id] / own : 1,
-                                                      splitter->machine->device_count);
+        facts_of(splitter, *node)->share =
+            fair_share(own > 0 ? meanwhile[(*node)->id] / own : 1, splitter->machine->device_count);
     }
 }
