@@ -8,7 +8,7 @@ enum { PLACES_BELOW_DEVICES = -DEVICE_SCRATCH };
 Flow overview_flow(const Plan *plan, const Task *task) {
     const Buffer *from = &plan->buffers.items[task->operands[0].view.buffer];
     const Buffer *to = &plan->buffers.items[task->results[0].view.buffer];
-    return (Flow){from->device, to->device, (double)from->bytes, 1};
+    return (Flow){from->device, to->device, (double)smaller(from->bytes, to->bytes), 1};
 }
 
 static void add_work(Overview *overview) {

@@ -49,6 +49,17 @@ __attribute__((constructor)) static void read_settings(void) {
     settings->corrupt_to = read_number("FAKE_GPUS_CORRUPT", &pair, '\0', 0, settings->count - 1);
 }
 
+static pthread_mutex_t card_lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+
+void layer_take_card(void) {
+    pthread_mutex_lock(&card_lock);
+}
+
+void layer_release_card(void) {
+    if (pthread_mutex_unlock(&card_lock) != 0)
+        layer_fault("the layer", "a capture ends that this thread did not begin");
+}
+
 void layer_count_work(void) {
     working_gpus |= 1U << current_gpu;
 }

@@ -66,6 +66,12 @@ void layer_require_current(const char *call, Kind kind, const void *handle);
 void layer_require_same(const char *call, Kind kind, const void *handle, Kind other_kind,
                         const void *other);
 
+// On one card, a library call that waits for the whole GPU spoils the captures of other threads,
+// which on separate GPUs it would not. So these go around each capture and each library call, and
+// may nest.
+void layer_take_card(void);
+void layer_release_card(void);
+
 // For the line at exit, by which a test knows that the layer saw the work.
 void layer_count_work(void);
 void layer_count_direct_copy(void);

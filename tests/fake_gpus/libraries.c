@@ -25,6 +25,13 @@ static int forward(const char *name, void *handle, void *const *w) {
     return status;
 }
 
+static int forward_alone(const char *name, void *handle, void *const *words) {
+    layer_take_card();
+    int status = forward(name, handle, words);
+    layer_release_card();
+    return status;
+}
+
 // cuSOLVER may also use its own handles on threads of its own.
 static bool is_from_program(Kind kind, const void *handle) {
     return depth == 0 && layer_find_owner(kind, handle) != ANY_GPU;
@@ -47,7 +54,7 @@ static int call_routine(Kind kind, const char *name, const char *letters, void *
         if (checked && *letters == 'P')
             memory_require_usable(name, what, words[count - 1], current_gpu);
     }
-    return forward(name, handle, words);
+    return (checked ? forward_alone : forward)(name, handle, words);
 }
 
 // These are never evaluated. With them the compiler holds each list of letters to the header.
@@ -68,7 +75,7 @@ extern bool N;
 #include "routines.h"
 
 static int create(const char *name, Kind kind, void *handle) {
-    int status = forward(name, handle, (void *[MAX_WORDS]){0});
+    int status = forward_alone(name, handle, (void *[MAX_WORDS]){0});
     if (status == 0 && depth == 0)
         layer_note(kind, *(void **)handle, 1, current_gpu);
     return status;

@@ -51,9 +51,16 @@ cudaError_t cudaEventElapsedTime(float *milliseconds, cudaEvent_t start, cudaEve
     return REAL(cudaEventElapsedTime)(milliseconds, start, end);
 }
 
+static cudaError_t keep_card_if_begun(cudaError_t result) {
+    if (result != cudaSuccess)
+        layer_release_card();
+    return result;
+}
+
 cudaError_t cudaStreamBeginCapture(cudaStream_t stream, enum cudaStreamCaptureMode mode) {
     layer_require_current(__func__, KIND_STREAM, stream);
-    return REAL(cudaStreamBeginCapture)(stream, mode);
+    layer_take_card();
+    return keep_card_if_begun(REAL(cudaStreamBeginCapture)(stream, mode));
 }
 
 cudaError_t cudaStreamBeginCaptureToGraph(cudaStream_t stream, cudaGraph_t graph,
@@ -62,12 +69,16 @@ cudaError_t cudaStreamBeginCaptureToGraph(cudaStream_t stream, cudaGraph_t graph
                                           enum cudaStreamCaptureMode mode) {
     layer_require_current(__func__, KIND_STREAM, stream);
     layer_require_current(__func__, KIND_GRAPH, graph);
-    return REAL(cudaStreamBeginCaptureToGraph)(stream, graph, earlier, edges, count, mode);
+    layer_take_card();
+    return keep_card_if_begun(
+        REAL(cudaStreamBeginCaptureToGraph)(stream, graph, earlier, edges, count, mode));
 }
 
 cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t *graph) {
     int gpu = layer_owner(__func__, KIND_STREAM, stream);
-    return note_made(REAL(cudaStreamEndCapture)(stream, graph), KIND_GRAPH, graph, gpu);
+    cudaError_t result = REAL(cudaStreamEndCapture)(stream, graph);
+    layer_release_card();
+    return note_made(result, KIND_GRAPH, graph, gpu);
 }
 
 // CUDA 13 gave these two calls a parameter for the data of edges.

@@ -78,12 +78,12 @@ static Planned plan_job(Arena *arena, const char *job) {
 static Status emulate(Stage *stage, const Bundle *bundle, Watch watch, Error *error) {
     Region all = {.width = trial.plan->peak_bytes[0], .height = 1};
     long long passes[MAX_BODIES] = {0};
-    TRY(trial.cpu->copy(stage, TO_HOST, all, error));
+    TRY(trial.cpu->copy(stage, TO_HOST, 0, all, error));
     TRY(emulator_run(trial.plan, bundle, (BundleLaunch){stage->bytes, &trial.stop, passes},
                      trial.downwards, error));
     for (int body = 0; body < trial.plan->bodies.count; body++)
         watch.passes[body] += passes[body];
-    return trial.cpu->copy(stage, TO_DEVICE, all, error);
+    return trial.cpu->copy(stage, TO_DEVICE, 0, all, error);
 }
 
 static Status run(Session *session, int index, Watch watch, Interval *whole, Interval *tasks,
@@ -178,9 +178,8 @@ static const char *source_of(Arena *arena, const Plan *plan) {
 
 static void test_nvrtc_compiles_them(void **state) {
     const char *const jobs[] = {
-        wide_job,
-        "steps: {it: {loop: {count: 2, start: {x: 'eye(3, dtype=float32)'}, "
-        "next: {x: cholesky(inv(sort(x)))}}}}\noutput: {file: out.h5, save: [it.x]}\n"};
+        wide_job, "steps: {it: {loop: {count: 2, start: {x: 'eye(3, dtype=float32)'}, "
+                  "next: {x: cholesky(inv(sort(x)))}}}}\noutput: {file: out.h5, save: [it.x]}\n"};
     for (size_t i = 0; i < COUNT_OF(jobs); i++) {
         Error error = {""};
         Binary binary;
