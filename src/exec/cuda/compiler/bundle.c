@@ -137,7 +137,7 @@ bool codegen_bundle_has_bodies(const Plan *plan, const Bundle *bundle) {
 
 void codegen_bundle(const Plan *plan, const Bundle *bundle, Text *source, BundleCall *call) {
     Writer writer = {{plan}, bundle, source, call->words, 0, BUNDLE_MAX_WORDS};
-    text_append(source, "#include \"bundle_matrices.cuh\"\n%s",
+    text_append(source, "#include \"bundle_solvers.cuh\"\n%s",
                 bundle->closes ? "#include \"border.cuh\"\n" : "");
     bool cooperative = bundle_is_cooperative(bundle);
     if (cooperative)

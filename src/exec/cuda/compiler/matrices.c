@@ -1,4 +1,4 @@
-// Writes a bundle's calls of kernels/bundle_matrices.cuh. Its routines take any strides, so each
+// Writes a bundle's calls of the matrix routines in kernels/. They take any strides, so each
 // has one form, to which transposing and reversing the views bring all the others.
 #include "exec/cuda/compiler/stints.h"
 
