@@ -101,9 +101,9 @@ static Status run(Session *session, int index, Watch watch, Interval *whole, Int
     return status;
 }
 
-static Status accept(void *context, int output, int64_t offset, const void *bytes, int64_t length,
-                     Error *error) {
-    (void)output;
+static Status accept(void *context, const Task *write, int64_t offset, const void *bytes,
+                     int64_t length, Error *error) {
+    (void)write;
     (void)error;
     memcpy((char *)((Found *)context)->values + offset, bytes, (size_t)length);
     return STATUS_OK;
