@@ -22,7 +22,7 @@ static const struct {
     {"tasks", pass_make_tasks}, {"place", pass_place},
     {"move", pass_move},        {"memory", pass_assign_memory},
     {"seal", pass_seal_bodies}, {"segments", pass_cut_segments},
-    {"predict", pass_predict},  {"verify", pass_verify},
+    {"bundles", pass_make_bundles}, {"predict", pass_predict},  {"verify", pass_verify},
 };
 
 // What is needed to build the graph again. A sweep goes on to change the job's params and inputs.

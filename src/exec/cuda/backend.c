@@ -147,7 +147,7 @@ static Status start_libraries(Session *session, int index, Error *error) {
     Device *device = &session->devices[index];
     bool needed = false;
     LIST_EACH(task, session->plan->tasks)
-        needed |= task->kind == TASK_COMPUTE && task->device == index &&
+        needed |= task->kind == TASK_COMPUTE && task->device == index && !task->bundle &&
                   task->primitive != PRIMITIVE_PROGRAM && !task_is_border(task);
     if (!needed || device->handles)
         return STATUS_OK;
