@@ -307,24 +307,37 @@ static void lay_out(Homes *homes, Node *node) {
     LIST_PUSH(graph->arena, graph->nodes, node);
 }
 
+static void lay_out_output(Graph *graph, GraphOutput *output) {
+    if (value_is_empty(output->value))
+        return;
+    graph->body = NULL;
+    graph->level = 0;
+    View view = value_view(output->value);
+    Node writer = {.origin = output->origin, .device = output->value->source->node->device};
+    if (view.conjugated || !view_is_dense(&view, ORDER_ROW))
+        output->value = add_copy(graph, &writer, output->value, ORDER_ROW);
+}
+
 Status pass_choose_layouts(Planning *planning, Error *error) {
     (void)error;
     Graph *graph = planning->graph;
     Homes homes = homes_new(graph);
     gather_wishes(graph);
+    // A saved block is copied at once, so that it need not stay in memory until the end.
+    Indices *blocks_of = ARENA_NEW(graph->arena, Indices, (size_t)graph->nodes_made);
+    for (int i = 0; i < graph->outputs.count; i++) {
+        const Node *source = graph->outputs.items[i].value->source->node;
+        if (graph->outputs.items[i].box && source->kind != NODE_FINAL)
+            LIST_PUSH(graph->arena, blocks_of[source->id], i);
+    }
     Nodes nodes = graph->nodes;
     graph->nodes = (Nodes){0};
-    LIST_EACH(node, nodes)
+    LIST_EACH(node, nodes) {
         lay_out(&homes, *node);
-    graph->body = NULL;
-    graph->level = 0;
-    LIST_EACH(output, graph->outputs) {
-        if (value_is_empty(output->value))
-            continue;
-        View view = value_view(output->value);
-        Node writer = {.origin = output->origin, .device = output->value->source->node->device};
-        if (view.conjugated || !view_is_dense(&view, ORDER_ROW))
-            output->value = add_copy(graph, &writer, output->value, ORDER_ROW);
+        LIST_EACH(index, blocks_of[(*node)->id])
+            lay_out_output(graph, &graph->outputs.items[*index]);
     }
+    LIST_EACH(output, graph->outputs)
+        lay_out_output(graph, output);
     return STATUS_OK;
 }

@@ -251,7 +251,7 @@ static const Value *fetch_input(Splitter *splitter, Tiling *tiling, const Value 
                                 int device) {
     bool is_shared_out = device >= 0 && splitter->machine->device_count > 1 &&
                          blocks_repay_tasks(splitter, result_bytes(value->source), 1);
-    if (!tiling && !is_shared_out)
+    if (!tiling && !is_shared_out && !splitter_is_large(splitter, result_bytes(value->source)))
         return value;
     AxisSource map[SHAPE_MAX_RANK] = {0};
     Box box = enclosing_box(value, map);

@@ -64,6 +64,7 @@ static void update(const Tiles *tiles, int row, int column, int finished) {
         call.b = value_adjoint(tiles->splitter->graph, *tile(tiles, column, finished));
     }
     *target = calls_add(tiles->splitter, &call);
+    LIST_PUSH(tiles->splitter->arena, tiles->splitter->paced, (*target)->source->node);
 }
 
 // LAPACK's info names the first pivot that is not positive, counting from 1 in the whole matrix.
@@ -99,6 +100,7 @@ static void finish(Tiles *tiles, int row, int column) {
                                                    .alpha = factor_of(1),
                                                    .shape = (*target)->shape,
                                                    .device = device});
+        LIST_PUSH(splitter->arena, splitter->paced, (*target)->source->node);
         return;
     }
     Node *node = nodes_add_like(splitter, splitter->node, device);

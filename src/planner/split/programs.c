@@ -66,10 +66,20 @@ static void widen(Splitter *splitter, Piece *piece) {
 static const Value *reduce_values(Splitter *splitter, const Space *space, Cell cell, int turn) {
     const Program *program = splitter->node->settings.program;
     Join join = {program->reduction};
+    bool compares = program->reduction == REDUCTION_MIN || program->reduction == REDUCTION_MAX;
+    bool has_seen[2] = {false, false};
     do {
         Piece piece;
         prepare(splitter, space, &cell, &piece);
-        if (program->reduction != REDUCTION_MIN && program->reduction != REDUCTION_MAX)
+        // Outside its mask, `all` or `any` finds the same in every block.
+        const Instruction *first = piece.draft.code;
+        if (compares && piece.draft.length == 1 && first->kind == INSTRUCTION_CONSTANT &&
+            first->dtype == DTYPE_BOOL) {
+            if (has_seen[first->constant.integer != 0])
+                continue;
+            has_seen[first->constant.integer != 0] = true;
+        }
+        if (!compares)
             widen(splitter, &piece);
         join_add(splitter, &join, compute(splitter, &piece, program->reduction));
     } while (space_next(splitter, space, program->reduced, &cell));

@@ -2,6 +2,7 @@
 // operations; then each node, in order, is cut to suit its operands, its users and the limit.
 #include "planner/passes.h"
 #include "planner/split/blocks.h"
+#include "planner/split/locality.h"
 #include "planner/split/methods.h"
 #include "planner/split/workload.h"
 
@@ -175,5 +176,8 @@ Status pass_split(Planning *planning, Error *error) {
         return refuse(&splitter, refused, error);
     roots_redirect_checks(&splitter);
     carries_list_blocks(&splitter);
-    return pass_prune(planning, error);
+    TRY(pass_prune(planning, error));
+    if (planning->block_bytes > 0)
+        locality_order(&splitter);
+    return STATUS_OK;
 }

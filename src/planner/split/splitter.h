@@ -48,6 +48,7 @@ typedef struct Splitter {
     Facts *facts;
     const Node *node; // the old one that is being replaced
     Table copies;     // boxes of inputs, assemblies and extracts, so that each is made once
+    Nodes paced; // new ones that were made in a better order than a walk from the outputs finds
     double busy_seconds[MACHINE_MAX_DEVICES], read_bytes[MACHINE_MAX_DEVICES];
 } Splitter;
 
@@ -74,6 +75,11 @@ static inline Tiling *tiling_of(const Splitter *splitter, const Result *result) 
 static inline bool splitter_is_exhausted(const Splitter *splitter) {
     return splitter->block_bytes < (double)INT64_MAX &&
            splitter->graph->nodes_made - splitter->old_count > SPLIT_MAX_NODES;
+}
+
+// Whether so many bytes matter beside a block.
+static inline bool splitter_is_large(const Splitter *splitter, double bytes) {
+    return 16 * bytes > splitter->block_bytes;
 }
 
 // In the place of the node that is being replaced.
