@@ -17,7 +17,7 @@ typedef struct Body {
     const Origin *origin;
     struct Body *written_in;
     Varies bit;     // a loop's own; 0 for a side of a conditional
-    int64_t passes; // the most
+    int64_t passes; // a loop's most; for a side, 0 if it is there only in case
     Nodes carries;
     struct Body *other_side; // for the second side of a conditional, the first
     // Set by pass_nest.

@@ -27,7 +27,7 @@ typedef struct PlanBody {
     const struct PlanBody *parent;
     int begin, end;
     bool repeats;
-    int64_t passes; // the most
+    int64_t passes; // a loop's most; for a side, 0 if it is there only in case
     // A task in it that needs the host, so that the scheduler runs each pass; else NO_TASK.
     int host_task;
 } PlanBody;
@@ -149,7 +149,8 @@ int body_launches(const Plan *plan, const PlanBody *body);
 
 // A graph can hold no events in a body, nor can a kernel.
 static inline bool task_is_timed(const Task *task) {
-    return task->seconds > PLAN_TIMED_SECONDS && !task->bundle && (!task->body || body_is_on_host(task->body));
+    return task->seconds > PLAN_TIMED_SECONDS && !task->bundle &&
+           (!task->body || body_is_on_host(task->body));
 }
 
 // The number of matrices in the batch that a matrix primitive works on.

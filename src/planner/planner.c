@@ -15,14 +15,23 @@ static const struct {
     const char *name;
     Status (*run)(Planning *planning, Error *error);
 } passes[] = {
-    {"prune", pass_prune},      {"rewrite", pass_rewrite},
-    {"nest", pass_nest},        {"fuse", pass_fuse},
-    {"trim", pass_trim_inputs}, {"split", pass_split},
-    {"order", pass_order},      {"layout", pass_choose_layouts},
-    {"tasks", pass_make_tasks}, {"place", pass_place},
-    {"move", pass_move},        {"memory", pass_assign_memory},
-    {"seal", pass_seal_bodies}, {"segments", pass_cut_segments},
-    {"bundles", pass_make_bundles}, {"predict", pass_predict},  {"verify", pass_verify},
+    {"prune", pass_prune},
+    {"rewrite", pass_rewrite},
+    {"nest", pass_nest},
+    {"fuse", pass_fuse},
+    {"trim", pass_trim_inputs},
+    {"split", pass_split},
+    {"order", pass_order},
+    {"layout", pass_choose_layouts},
+    {"tasks", pass_make_tasks},
+    {"place", pass_place},
+    {"move", pass_move},
+    {"memory", pass_assign_memory},
+    {"seal", pass_seal_bodies},
+    {"segments", pass_cut_segments},
+    {"bundles", pass_make_bundles},
+    {"predict", pass_predict},
+    {"verify", pass_verify},
 };
 
 // What is needed to build the graph again. A sweep goes on to change the job's params and inputs.
@@ -79,23 +88,39 @@ static Status run_passes(Graph *graph, const Machine *machine, PlanOptions optio
     return STATUS_OK;
 }
 
-// The job is tried whole, and then in blocks of these shares of a device's memory. The first leaves
-// room for the three blocks of a product, twice.
-static const int block_shares[] = {8, 32, 128};
+// What is tried in turn while the job does not fit: blocks of these shares of a device's memory, of
+// which an eighth leaves room for the three blocks of a product, twice. A rewrite may need more
+// memory than the formula did, and must not make the job fail.
+static const struct {
+    int share; // 0 for whole arrays
+    bool as_written;
+} attempts[] = {{0, true}, {8, false}, {32, false}, {128, false},
+                {8, true}, {32, true}, {128, true}};
+
+static Graph *build_again(const Graph *graph) {
+    Diagnostics *repeated = ARENA_NEW(graph->arena, Diagnostics, 1);
+    *repeated = (Diagnostics){.arena = graph->arena, .source = graph->diagnostics->source};
+    return planner_check(&graph->source->job, graph->source->headers, repeated);
+}
 
 Status planner_plan(Graph *graph, const Machine *machine, PlanOptions options, Plan **plan,
                     Error *error) {
     Status status = run_passes(graph, machine, options, 0, plan, error);
+    bool was_rewritten = !options.as_written && graph->rewrites.count > 0;
+    // A plan that has segments did fit, and failed the verifier.
     for (size_t i = 0;
-         i < COUNT_OF(block_shares) && status != STATUS_OK && !(*plan)->segments.count; i++) {
-        Diagnostics *repeated = ARENA_NEW(graph->arena, Diagnostics, 1);
-        *repeated = (Diagnostics){.arena = graph->arena, .source = graph->diagnostics->source};
-        Graph *again = planner_check(&graph->source->job, graph->source->headers, repeated);
+         i < COUNT_OF(attempts) && status != STATUS_OK && (*plan)->segments.count == 0; i++) {
+        if (attempts[i].as_written && !was_rewritten)
+            continue;
+        PlanOptions tried = {options.dump, options.as_written || attempts[i].as_written};
+        int64_t block_bytes =
+            attempts[i].share ? larger(machine->memory_bytes / attempts[i].share, 1) : 0;
         Error failure;
-        int64_t block_bytes = larger(machine->memory_bytes / block_shares[i], 1);
-        status = run_passes(again, machine, options, block_bytes, plan, &failure);
-        // Smaller blocks may fail merely by being too many.
-        if (status != STATUS_OK && (i == 0 || (*plan)->tasks.count > 0))
+        status = run_passes(build_again(graph), machine, tried, block_bytes, plan, &failure);
+        // Smaller blocks may fail merely by being too many, which says less.
+        bool says_more =
+            !attempts[i].as_written && (attempts[i].share == 8 || (*plan)->tasks.count > 0);
+        if (status != STATUS_OK && (says_more || (*plan)->segments.count > 0))
             *error = failure;
     }
     return status;

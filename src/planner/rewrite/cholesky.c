@@ -87,8 +87,9 @@ static void try_cholesky(void *context, Node *node) {
                              build_full(graph, &(Shape){0}, integers, scalar_integer(0))};
     const Value *failed = build_unary(graph, SCALAR_INVERT, attempt.succeeded);
 
-    // One side with three results, which conditional.h has no way to give.
-    Body *fallback = body_open(graph, false, 1);
+    // One side with three results, which conditional.h has no way to give. It is not expected to
+    // run.
+    Body *fallback = body_open(graph, false, 0);
     const Value *condition = body_add_carry(graph, fallback, failed, true);
     const Value *carries[COUNT_OF(starts)];
     for (size_t i = 0; i < COUNT_OF(starts); i++)
