@@ -15,7 +15,8 @@ __device__ inline void pass_border(const BorderLaunch &border) {
                                 *border.condition && !*(const volatile long long *)border.stop);
 }
 
-// The same at the end of a bundle. Outside a graph there is no node, and the host sees to the border.
+// The same at the end of a bundle. Outside a graph there is no node, and the host sees to the
+// border.
 __device__ inline void close_body(BorderLaunch border, const bool *condition) {
     border.condition = reinterpret_cast<const unsigned char *>(condition);
     if (threadIdx.x == 0 && blockIdx.x == 0 && border.passes)

@@ -63,9 +63,8 @@ __device__ __forceinline__ T shuffle_words(T value, Move move) {
 // The value of a lane within the same group of `width`.
 template <class T>
 __device__ __forceinline__ T from_lane(T value, unsigned lane, unsigned width = WARP) {
-    return shuffle_words(value, [=](unsigned word) {
-        return __shfl_sync(WHOLE_WARP, word, int(lane), int(width));
-    });
+    return shuffle_words(
+        value, [=](unsigned word) { return __shfl_sync(WHOLE_WARP, word, int(lane), int(width)); });
 }
 
 template <class T>

@@ -20,7 +20,8 @@ struct Matrices {
 template <class T>
 __device__ __forceinline__ T plus_product(T sum, T a, T b) {
     if constexpr (is_complex<T>)
-        return {fma(-a.im, b.im, fma(a.re, b.re, sum.re)), fma(a.im, b.re, fma(a.re, b.im, sum.im))};
+        return {fma(-a.im, b.im, fma(a.re, b.re, sum.re)),
+                fma(a.im, b.re, fma(a.re, b.im, sum.im))};
     else
         return fma(a, b, sum);
 }
@@ -43,7 +44,8 @@ struct Tile {
     }
 };
 
-template <int batch, int m, int n, int k, int tile_m, int tile_n, int written, bool hermitian, bool skew>
+template <int batch, int m, int n, int k, int tile_m, int tile_n, int written, bool hermitian,
+          bool skew>
 struct ProductSizes {
     static constexpr int members = batch, rows = m, columns = n, inner = k;
     static constexpr int tile_rows = tile_m, tile_columns = tile_n; // of one thread
@@ -74,9 +76,9 @@ struct Product {
 #pragma unroll
         for (int n = 0; n < S::tile_rows * S::tile_columns; n++) {
             int i = n % S::tile_rows, j = n / S::tile_rows;
-            tile.sums[i][j] = plus_product(
-                tile.sums[i][j], a(member, min(row + i * down, S::rows - 1U), term),
-                b(member, term, min(column + j * across, S::columns - 1U)));
+            tile.sums[i][j] =
+                plus_product(tile.sums[i][j], a(member, min(row + i * down, S::rows - 1U), term),
+                             b(member, term, min(column + j * across, S::columns - 1U)));
         }
     }
 

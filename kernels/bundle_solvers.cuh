@@ -9,7 +9,8 @@ __device__ __forceinline__ auto pivot_size(T value) {
     return fabs(op_real(value)) + fabs(op_imag(value));
 }
 
-// Divides by multiplying, which is several times sooner done, unless the reciprocal is out of range.
+// Divides by multiplying, which is several times sooner done, unless the reciprocal is out of
+// range.
 template <class T>
 struct Divisor {
     T value, reciprocal;
@@ -83,7 +84,8 @@ __device__ __forceinline__ void solve_lower(C crew, A a, B b, T alpha) {
 #pragma unroll
         for (int i = 0; i < depth * width; i++)
             if (is_held(i / width, i % width))
-                b.at(member, i / width * lanes + lane, column + i % width) = x[i / width][i % width];
+                b.at(member, i / width * lanes + lane, column + i % width) =
+                    x[i / width][i % width];
     }
 }
 
@@ -160,29 +162,31 @@ __device__ __forceinline__ void factor_cholesky(C crew, A matrices, int *infos) 
     using T = typename A::Value;
     constexpr int teams = C::size / order;
     int row = crew.rank % order, team = crew.rank < teams * order ? crew.rank / order : order;
-    each_member<members, order, staged>(crew, matrices, [&](Staged<A, order, staged> a, int member) {
-        int column = 0;
+    each_member<members, order, staged>(
+        crew, matrices, [&](Staged<A, order, staged> a, int member) {
+            int column = 0;
 #pragma unroll 1
-        for (; column < order; column++) {
-            auto pivot = op_real(a(member, column, column));
-            if (!(pivot > 0))
-                break;
-            if (column + team < row)
-                eliminate<order, teams>(a, member, row, column + 1 + team, row + 1,
-                                        divided_by_real(a(member, row, column), pivot),
-                                        [&](int right) { return op_conj(a(member, right, column)); });
+            for (; column < order; column++) {
+                auto pivot = op_real(a(member, column, column));
+                if (!(pivot > 0))
+                    break;
+                if (column + team < row)
+                    eliminate<order, teams>(
+                        a, member, row, column + 1 + team, row + 1,
+                        divided_by_real(a(member, row, column), pivot),
+                        [&](int right) { return op_conj(a(member, right, column)); });
+                crew.meet();
+            }
+            if (crew.rank == 0)
+                infos[member] = column < order ? column + 1 : 0;
+            if (team == 0 && row < column)
+                a.at(member, row, row) = op_cast<T>(sqrt(op_real(a(member, row, row))));
             crew.meet();
-        }
-        if (crew.rank == 0)
-            infos[member] = column < order ? column + 1 : 0;
-        if (team == 0 && row < column)
-            a.at(member, row, row) = op_cast<T>(sqrt(op_real(a(member, row, row))));
-        crew.meet();
 #pragma unroll 1
-        for (int left = team; left < min(row, column); left += teams)
-            a.at(member, row, left) =
-                divided_by_real(a(member, row, left), op_real(a(member, left, left)));
-    });
+            for (int left = team; left < min(row, column); left += teams)
+                a.at(member, row, left) =
+                    divided_by_real(a(member, row, left), op_real(a(member, left, left)));
+        });
 }
 
 // The first of the largest from the diagonal down. Each warp finds it for itself, by the bits of
@@ -211,36 +215,37 @@ __device__ __forceinline__ void factor_lu(C crew, A matrices, int *pivots, int *
     using T = typename A::Value;
     constexpr int teams = C::size / order;
     int own = crew.rank % order, team = crew.rank / order;
-    each_member<members, order, staged>(crew, matrices, [&](Staged<A, order, staged> a, int member) {
-        int info = 0;
+    each_member<members, order, staged>(
+        crew, matrices, [&](Staged<A, order, staged> a, int member) {
+            int info = 0;
 #pragma unroll 1
-        for (int column = 0; column < order; column++) {
-            int best = find_pivot<order>(a, member, column, crew.rank % WARP);
-            T pivot = a(member, best, column);
-            T factor = a(member, own == best ? column : own, column);
-            info = info == 0 && pivot == T{} ? column + 1 : info;
-            if (team < teams && own > column && !(pivot == T{}))
-                factor = factor / pivot;
-            crew.meet();
-            // As a column, `own` has its two rows swapped; as a row, it gets its factor.
-            if (team == 0 && own != column) {
-                T upper = a(member, column, own);
-                a.at(member, column, own) = a(member, best, own);
-                a.at(member, best, own) = upper;
+            for (int column = 0; column < order; column++) {
+                int best = find_pivot<order>(a, member, column, crew.rank % WARP);
+                T pivot = a(member, best, column);
+                T factor = a(member, own == best ? column : own, column);
+                info = info == 0 && pivot == T{} ? column + 1 : info;
+                if (team < teams && own > column && !(pivot == T{}))
+                    factor = factor / pivot;
+                crew.meet();
+                // As a column, `own` has its two rows swapped; as a row, it gets its factor.
+                if (team == 0 && own != column) {
+                    T upper = a(member, column, own);
+                    a.at(member, column, own) = a(member, best, own);
+                    a.at(member, best, own) = upper;
+                }
+                if (team == 0 && own >= column)
+                    a.at(member, own, column) = own == column ? pivot : factor;
+                if (crew.rank == 0)
+                    pivots[member * order + column] = best + 1;
+                crew.meet();
+                if (team < teams && own > column)
+                    eliminate<order, teams>(a, member, own, column + 1 + team, order, factor,
+                                            [&](int right) { return a(member, column, right); });
+                crew.meet();
             }
-            if (team == 0 && own >= column)
-                a.at(member, own, column) = own == column ? pivot : factor;
             if (crew.rank == 0)
-                pivots[member * order + column] = best + 1;
-            crew.meet();
-            if (team < teams && own > column)
-                eliminate<order, teams>(a, member, own, column + 1 + team, order, factor,
-                                        [&](int right) { return a(member, column, right); });
-            crew.meet();
-        }
-        if (crew.rank == 0)
-            infos[member] = info;
-    });
+                infos[member] = info;
+        });
 }
 
 // Swaps are sequential, but each row can trace its own way back through them.

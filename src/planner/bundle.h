@@ -51,8 +51,8 @@ typedef struct Bundle {
     // Its last task ends a body that began before it, and tells the graph whether that runs again.
     bool closes;
     int blocks;
-    // Shared memory begins with scratch, for a partial result of each thread or for a matrix that is
-    // being factored. The residents follow.
+    // Shared memory begins with scratch, for a partial result of each thread or for a matrix that
+    // is being factored. The residents follow.
     int64_t shared_bytes, scratch_bytes;
     LIST(Resident) residents;
     LIST(Stint) stints;

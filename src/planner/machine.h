@@ -12,6 +12,6 @@ typedef struct Machine {
     double task_seconds;     // the least that any task takes
     double start_seconds;    // before the first task can run
     double read_bytes_per_second, write_bytes_per_second; // between files and a device
-    int multiprocessors;  // 0 if the device runs no bundles
-    int64_t shared_bytes; // the most that one block may have
+    int multiprocessors;                                  // 0 if the device runs no bundles
+    int64_t shared_bytes;                                 // the most that one block may have
 } Machine;

@@ -142,7 +142,8 @@ int body_launches(const Plan *plan, const PlanBody *body);
 
 // A graph can hold no events in a body, nor can a kernel.
 static inline bool task_is_timed(const Task *task) {
-    return task->seconds > PLAN_TIMED_SECONDS && !task->bundle && (!task->body || body_is_on_host(task->body));
+    return task->seconds > PLAN_TIMED_SECONDS && !task->bundle &&
+           (!task->body || body_is_on_host(task->body));
 }
 
 // The number of matrices in the batch that a matrix primitive works on.

@@ -15,12 +15,19 @@ static const struct {
     const char *name;
     Status (*run)(Planning *planning, Error *error);
 } passes[] = {
-    {"prune", pass_prune},      {"rewrite", pass_rewrite},
-    {"nest", pass_nest},        {"fuse", pass_fuse},
-    {"order", pass_order},      {"layout", pass_choose_layouts},
-    {"tasks", pass_make_tasks}, {"memory", pass_assign_memory},
-    {"seal", pass_seal_bodies}, {"segments", pass_cut_segments},
-    {"bundles", pass_make_bundles}, {"predict", pass_predict},  {"verify", pass_verify},
+    {"prune", pass_prune},
+    {"rewrite", pass_rewrite},
+    {"nest", pass_nest},
+    {"fuse", pass_fuse},
+    {"order", pass_order},
+    {"layout", pass_choose_layouts},
+    {"tasks", pass_make_tasks},
+    {"memory", pass_assign_memory},
+    {"seal", pass_seal_bodies},
+    {"segments", pass_cut_segments},
+    {"bundles", pass_make_bundles},
+    {"predict", pass_predict},
+    {"verify", pass_verify},
 };
 
 Graph *planner_check(const Job *job, const InputHeader *headers, Diagnostics *diagnostics) {

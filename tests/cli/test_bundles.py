@@ -91,7 +91,9 @@ def test_plan_shows_the_bundles(lapipe):
 
 
 @pytest.mark.parametrize("dtype", INEXACT)
-@pytest.mark.parametrize("sizes", [(3, 5, 2), (32, 16, 32), (33, 47, 21), (90, 130, 70), (3, 9000, 5)])
+@pytest.mark.parametrize(
+    "sizes", [(3, 5, 2), (32, 16, 32), (33, 47, 21), (90, 130, 70), (3, 9000, 5)]
+)
 def test_products(device, dtype, sizes):
     rng = np.random.default_rng(1)
     rows, inner, columns = sizes
@@ -113,7 +115,9 @@ def test_products(device, dtype, sizes):
 
 
 @pytest.mark.parametrize("dtype", INEXACT)
-@pytest.mark.parametrize("shape", [(1, 1), (7, 7), (32, 32), (70, 70), (96, 96), (40, 5, 5), (3, 40, 40)])
+@pytest.mark.parametrize(
+    "shape", [(1, 1), (7, 7), (32, 32), (70, 70), (96, 96), (40, 5, 5), (3, 40, 40)]
+)
 def test_factorisations_and_solves(device, dtype, shape):
     rng = np.random.default_rng(2)
     a, s = conditioned(rng, shape, dtype, 10), conditioned(rng, shape, dtype, 10, definite=True)

@@ -164,10 +164,13 @@ static Status compile(const char *source, const char *library, Error *error) {
     bool written = file && fputs(source, file) >= 0;
     if (!file || fclose(file) != 0 || !written)
         return error_set(error, STATUS_MACHINE, "cannot write %s", path.chars);
-    const char *const arguments[] = {"c++", "-std=c++17", "-shared", "-fPIC", "-w", "-fno-gnu-unique",
-                                     "-ffp-contract=off", "-I" SOURCE_FOLDER "/kernels/host",
-                                     "-I" SOURCE_FOLDER "/src/base", "-I" SOURCE_FOLDER "/kernels",
-                                     "-include", "hardware.cuh", "-o", library, path.chars, NULL};
+    const char *host_first = "-I" SOURCE_FOLDER "/kernels/host";
+    const char *kernels = "-I" SOURCE_FOLDER "/kernels";
+    const char *base = "-I" SOURCE_FOLDER "/src/base";
+    const char *const arguments[] = {
+        "c++",      "-std=c++17", "-shared", "-fPIC",    "-w",           "-ffp-contract=off",
+        host_first, kernels,      base,      "-include", "hardware.cuh", "-o",
+        library,    path.chars,   NULL};
     pid_t child = 0;
     int outcome = 0;
     if (posix_spawnp(&child, arguments[0], NULL, NULL, (char *const *)arguments, environ) != 0 ||

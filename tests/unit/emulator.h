@@ -6,7 +6,7 @@
 #include "program_launch.h"
 
 // Each thread runs until it must wait, and so does each block, from the first up or from the last
-// down; so where a barrier is missing, one of the two orders reads too early or overwrites too soon.
-// Fails if the kernel does not compile, or if its threads wait for each other for good.
+// down; so where a barrier is missing, one of the two orders reads too early or overwrites too
+// soon. Fails if the kernel does not compile, or if its threads wait for each other for good.
 Status emulator_run(const Plan *plan, const Bundle *bundle, BundleLaunch launch, bool downwards,
                     Error *error);

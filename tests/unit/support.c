@@ -4,7 +4,8 @@
 #include <string.h>
 #include <unistd.h>
 
-static Planned plan_text(Arena *arena, BackendChoice backend, const Machine *gpu, const char *text) {
+static Planned plan_text(Arena *arena, BackendChoice backend, const Machine *gpu,
+                         const char *text) {
     Source *source = ARENA_NEW(arena, Source, 1);
     *source = source_from_text(arena, "job.yaml", text, (int)strlen(text));
     Diagnostics diagnostics = {.arena = arena, .source = source};

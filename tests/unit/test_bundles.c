@@ -178,9 +178,8 @@ static const char *source_of(Arena *arena, const Plan *plan) {
 
 static void test_nvrtc_compiles_them(void **state) {
     const char *const jobs[] = {
-        wide_job,
-        "steps: {it: {loop: {count: 2, start: {x: 'eye(3, dtype=float32)'}, "
-        "next: {x: cholesky(inv(sort(x)))}}}}\noutput: {file: out.h5, save: [it.x]}\n"};
+        wide_job, "steps: {it: {loop: {count: 2, start: {x: 'eye(3, dtype=float32)'}, "
+                  "next: {x: cholesky(inv(sort(x)))}}}}\noutput: {file: out.h5, save: [it.x]}\n"};
     for (size_t i = 0; i < COUNT_OF(jobs); i++) {
         Error error = {""};
         Binary binary;

@@ -2,8 +2,8 @@
 #include "exec/cuda/compiler/codegen.h"
 #include "exec/cuda/session.h"
 
-static Status launch(const Machine *machine, const Kernel *kernel, const Bundle *bundle, BundleCall *call,
-                     cudaStream_t stream, Error *error) {
+static Status launch(const Machine *machine, const Kernel *kernel, const Bundle *bundle,
+                     BundleCall *call, cudaStream_t stream, Error *error) {
     // The driver starts such a kernel only once there is room for all its blocks, so they cannot
     // wait at a barrier for one that other work keeps out.
     cudaLaunchAttribute cooperative = {.id = cudaLaunchAttributeCooperative, .val.cooperative = 1};

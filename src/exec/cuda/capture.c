@@ -47,11 +47,11 @@ static BorderLaunch border_of(const Capture *capture, int id, cudaGraphCondition
     long long *signals = capture->device->signals;
     bool ends = task->primitive == PRIMITIVE_END;
     return (BorderLaunch){.handle = handle,
-                           .condition = !ends || task->body->repeats
-                                            ? bound_address(&bound, &task->operands[0])
-                                            : NULL,
-                           .stop = &signals[SIGNAL_STOP],
-                           .passes = ends ? &signals[SIGNAL_PASSES + task->body->index] : NULL};
+                          .condition = !ends || task->body->repeats
+                                           ? bound_address(&bound, &task->operands[0])
+                                           : NULL,
+                          .stop = &signals[SIGNAL_STOP],
+                          .passes = ends ? &signals[SIGNAL_PASSES + task->body->index] : NULL};
 }
 
 static Status enqueue_border(Capture *capture, int id, cudaGraphConditionalHandle handle,
@@ -136,7 +136,8 @@ static Status capture_stretch(Capture *capture, Stretch stretch, Error *error) {
     for (int id = stretch.first; id < stretch.end; id++) {
         const Task *task = &capture->session->plan->tasks.items[id];
         int together = task->bundle ? task->bundle->count : 1;
-        int last = task->primitive == PRIMITIVE_BEGIN && !task->bundle ? task->body->end : id + together - 1;
+        int last = task->primitive == PRIMITIVE_BEGIN && !task->bundle ? task->body->end
+                                                                       : id + together - 1;
         GraphNodes before = {0};
         // The tasks of the same bundle have no tails yet.
         for (int i = 0; i < together; i++)

@@ -7,7 +7,8 @@
 #define CYCLE_SECONDS (1 / 1.75e9)
 
 enum {
-    // Beyond these, a launch is nothing beside the work, and a library or a full GPU does it better.
+    // Beyond these, a launch is nothing beside the work, and a library or a full GPU does it
+    // better.
     MAX_VECTOR_POINTS = 1 << 24,
     MAX_ARRAY_POINTS = 1 << 22,
     MAX_PRODUCT_FLOPS = 1 << 24,
@@ -22,9 +23,13 @@ enum {
     MAX_WARP_BYTES = 256,
     DEVICE_BYTES_PER_CYCLE = 40,
     SHARED_BYTES_PER_CYCLE = 128,
+    ROUTINE_INSTRUCTIONS = 40,
     STINT_CYCLES = 100,
+    REDUCTION_CYCLES = 250,
     BLOCK_BARRIER_CYCLES = 150,
-    GRID_BARRIER_CYCLES = 2400,
+    GRID_BARRIER_CYCLES = 2000,
+    CACHED_BYTES =
+        32 << 20, // a task with no more finds them in the L2 cache, which is twice as fast,
 };
 
 static const Shape *result_shape(const Task *task) {
@@ -94,33 +99,46 @@ bool bundle_can_take(const Task *task) {
     }
 }
 
+// Operations that are whole routines on a GPU count as the instructions that they are.
+static int instruction_count(const Program *program) {
+    int count = program->length;
+    for (const Instruction *at = program->code; at < program->code + program->length; at++) {
+        ScalarOp op = at->op;
+        if (at->kind == INSTRUCTION_APPLY && ((op >= SCALAR_FLOOR_DIVIDE && op <= SCALAR_POWER) ||
+                                              (op >= SCALAR_EXP && op <= SCALAR_LGAMMA) ||
+                                              op == SCALAR_UNIFORM || op == SCALAR_NORMAL))
+            count += ROUTINE_INSTRUCTIONS * (dtype_is_complex(at->dtype) ? 4 : 1);
+    }
+    return count;
+}
+
 int bundle_code_weight(const Task *task) {
     if (task->primitive == PRIMITIVE_PROGRAM)
-        return task->settings.program->length + (is_reduction(task) ? 24 : 8);
+        return instruction_count(task->settings.program) + (is_reduction(task) ? 24 : 8);
     return task_is_border(task) ? 8 : 60;
 }
 
 // What no number of threads shortens: one column after another.
 static double serial_cycles(const Task *task) {
-    double order = task->operand_count > 0 && task->operands[0].view.shape.rank > 0
-                       ? (double)order_of(task)
-                       : 0;
+    if (task->primitive == PRIMITIVE_PROGRAM || task_is_border(task))
+        return is_reduction(task) ? REDUCTION_CYCLES : 0;
+    double order = (double)order_of(task);
     switch (task->primitive) {
     case PRIMITIVE_POTRF:
-        return order * (300 + 4 * order);
+        return order * (450 + 5 * order);
     case PRIMITIVE_GETRF:
-        return order * 900;
+        return order * (850 + 10 * order);
     case PRIMITIVE_TRSM:
         return order * 70;
     default:
-        return is_reduction(task) ? 250 : 0;
+        return is_product(task) ? REDUCTION_CYCLES : 0;
     }
 }
 
 static double parallel_cycles(const Task *task) {
     if (task->primitive == PRIMITIVE_PROGRAM) {
         const Program *program = task->settings.program;
-        return (double)shape_count(&program->space) * (program->length + 4) / 64;
+        return (double)shape_count(&program->space) * (instruction_count(program) + 4) / 64;
     }
     if (task->primitive == PRIMITIVE_POTRF || task->primitive == PRIMITIVE_GETRF)
         return serial_cycles(task) * (double)(task_members(task) - 1) /
@@ -175,9 +193,10 @@ static double stint_seconds(const Machine *machine, const Bundle *bundle, const 
     if (stint->kind != STINT_TASK && stint->kind != STINT_PARTS)
         return cycles * CYCLE_SECONDS;
     double moving = task->bytes / (stint->spread ? DEVICE_BYTES_PER_CYCLE : SHARED_BYTES_PER_CYCLE);
-    cycles += serial_cycles(task) +
-              fmax(parallel_cycles(task), moving) / (stint->spread ? bundle->blocks : 1);
-    return fmax(cycles * CYCLE_SECONDS, task->bytes / machine->bytes_per_second);
+    double working = parallel_cycles(task) * (stint->spread && is_product(task) ? 3 : 1);
+    cycles += serial_cycles(task) + fmax(working, moving) / (stint->spread ? bundle->blocks : 1);
+    double rate = machine->bytes_per_second * (task->bytes <= CACHED_BYTES ? 2 : 1);
+    return fmax(cycles * CYCLE_SECONDS, task->bytes / rate);
 }
 
 // The launch, the loads and the stores count towards the first task.

@@ -91,7 +91,8 @@ static void keep_results_together(Divider *divider) {
 // With room for a copy of any matrix that is factored and cannot be a resident.
 static int64_t scratch_bytes(Divider *divider, int64_t most) {
     int64_t bytes = BUNDLE_LEAST_SCRATCH_BYTES;
-    for (const Task *task = divider->tasks; task < divider->tasks + divider->bundle->count; task++) {
+    for (const Task *task = divider->tasks; task < divider->tasks + divider->bundle->count;
+         task++) {
         if (task->primitive != PRIMITIVE_POTRF && task->primitive != PRIMITIVE_GETRF)
             continue;
         const Use *use = use_of(divider, task->results[0].view.buffer);

@@ -20,8 +20,7 @@ static void write_kernel(Writer *writer, const char *name, const char *loops) {
                 "    %s<P",
                 name, writer->word_count, loops);
     if (reduction != REDUCTION_NONE)
-        text_append(writer->source, ", reduce_%s<P::Value>",
-                    reduction_name(reduction));
+        text_append(writer->source, ", reduce_%s<P::Value>", reduction_name(reduction));
     text_append(writer->source, ">(launch, words);\n}\n");
 }
 

@@ -5,7 +5,13 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-enum { LEAST_TILED_RESULTS = 256, LEAST_LARGE_RESULT = 1 << 14, MAX_SHORT_SUM = 16, MAX_SOLVED_WIDTH = 4, SOLVING_WARPS = 8 };
+enum {
+    LEAST_TILED_RESULTS = 256,
+    LEAST_LARGE_RESULT = 1 << 14,
+    MAX_SHORT_SUM = 16,
+    MAX_SOLVED_WIDTH = 4,
+    SOLVING_WARPS = 8
+};
 
 static int64_t row_stride(const View *view) {
     return view->strides[view->shape.rank - 2];
@@ -168,8 +174,8 @@ static void write_factorisation(Writer *writer, const Stint *stint) {
     bool staged = !by_warps && stint->warp == ALL_WARPS && stint->spread &&
                   order * order * dtype_size(matrix->dtype) <= writer->bundle->scratch_bytes;
     text_append(writer->source, "factor_%s<%" PRId64 ", %" PRId64 ", %s>(%s",
-                task->primitive == PRIMITIVE_POTRF ? "cholesky" : "lu", task_members(task), order, truth(staged),
-                (by_warps ? warps_text : stint_crew)(writer, stint).chars);
+                task->primitive == PRIMITIVE_POTRF ? "cholesky" : "lu", task_members(task), order,
+                truth(staged), (by_warps ? warps_text : stint_crew)(writer, stint).chars);
     write_matrices(writer, matrix, false);
     for (int i = 1; i < task->result_count; i++)
         text_append(writer->source, ", %s", writer_address(writer, &task->results[i].view).chars);

@@ -6,7 +6,8 @@
 
 typedef struct Writer {
     Bound bound; // its task is the one being written
-    // NULL for a kernel of one task, which takes its sizes as arguments. A bundle has them built in.
+    // NULL for a kernel of one task, which takes its sizes as arguments. A bundle has them built
+    // in.
     const Bundle *bundle;
     Text *source;
     int64_t *words; // the kernel's arguments; what finds no room here is built in too
