@@ -18,6 +18,7 @@ typedef struct Factors {
 
 // For a caller to whom a singular matrix is no failure, or cannot occur.
 Factors ops_factor_lu_unchecked(Graph *graph, const Value *matrix);
+Factors ops_factor_cholesky_unchecked(Graph *graph, const Value *matrix);
 
 Factors ops_factor_lu(const Call *call, const Value *matrix);
 Factors ops_factor_cholesky(const Call *call, const Value *matrix);
@@ -25,6 +26,9 @@ Factors ops_factor_cholesky(const Call *call, const Value *matrix);
 // Checks a triangular matrix that `subject` was solved with, and gives Factors.failed.
 const Value *ops_check_triangle(const Call *call, const Value *matrix, bool upper,
                                 const Value *subject);
+
+// The same for a diagonal matrix, given as its diagonal.
+const Value *ops_check_diagonal(const Call *call, const Value *diagonal, const Value *subject);
 
 // The same for a matrix whose diagonal counts as ones and is not read.
 const Value *ops_check_unit_triangle(const Call *call, const Value *matrix, bool upper,
