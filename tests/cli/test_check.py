@@ -181,8 +181,6 @@ AMBIGUOUS = [
     ("v > 0 §& (v < 1)", ["needs brackets"]),
     ("sum(A, §0)", ["axis="]),
 ]
-UNBUILT = [
-]
 HABITS = [
     ("A§' * v", ["A.T"]),
     ("S §\\ v", ["solve(A, b)"]),
@@ -211,9 +209,7 @@ YAML_TRAPS = [
 ]
 
 
-@pytest.mark.parametrize(
-    ("expression", "phrases"), SHAPES + AMBIGUOUS + UNBUILT + HABITS + YAML_TRAPS
-)
+@pytest.mark.parametrize(("expression", "phrases"), SHAPES + AMBIGUOUS + HABITS + YAML_TRAPS)
 def test_a_wrong_expression_is_explained(lapipe, expression, phrases):
     assert_says(lapipe, step(expression), *phrases)
 

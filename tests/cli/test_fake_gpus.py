@@ -25,7 +25,7 @@ HARMLESS = r"""
     | cuda(Stream|Event)Synchronize | cudaEventQuery | cudaStreamUpdateCaptureDependencies
     | cudaLibrary(LoadData|GetKernel|Unload) | cudaFuncGetAttributes | cudaMemGetInfo
     | cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags
-    | __cuda(Push|Pop)CallConfiguration | __cudaGetKernel | __cuda(Register|Unregister)\w+
+    | __cuda(Push|Pop)CallConfiguration | __cuda(Register|Unregister)\w+
     | (cublas|cusolver)GetProperty | cublasGetStatusString | cusolverDn(Create|Destroy)Params
 """
 
@@ -222,6 +222,7 @@ def test_every_library_on_a_gpu_other_than_the_first(card):
         w=np.linalg.eigvalsh(S),
         s=np.linalg.svd(A, compute_uv=False),
         fit=np.linalg.lstsq(A[:, :20], A[:, 20], rcond=None)[0],
+        order=np.cumsum(np.sort(A.ravel())),
     )
 
 

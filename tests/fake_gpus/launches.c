@@ -19,7 +19,7 @@ typedef struct SharedLimit {
 } SharedLimit;
 
 static SharedLimit *shared_limits;
-static pthread_mutex_t limits_lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_mutex_t lists_lock = PTHREAD_MUTEX_INITIALIZER;
 
 // Under the lock.
 static SharedLimit *find_limit(const void *kernel) {
@@ -32,7 +32,7 @@ static SharedLimit *find_limit(const void *kernel) {
 cudaError_t cudaFuncSetAttribute(const void *kernel, enum cudaFuncAttribute attribute, int value) {
     if (attribute != cudaFuncAttributeMaxDynamicSharedMemorySize)
         layer_fault(__func__, "the layer can check only the limit on shared memory");
-    pthread_mutex_lock(&limits_lock);
+    pthread_mutex_lock(&lists_lock);
     SharedLimit *limit = find_limit(kernel);
     if (!limit) {
         limit = malloc(sizeof *limit);
@@ -42,15 +42,15 @@ cudaError_t cudaFuncSetAttribute(const void *kernel, enum cudaFuncAttribute attr
         shared_limits = limit;
     }
     limit->bytes = (size_t)value;
-    pthread_mutex_unlock(&limits_lock);
+    pthread_mutex_unlock(&lists_lock);
     return REAL(cudaFuncSetAttribute)(kernel, attribute, value);
 }
 
 static void check_shared_memory(const char *call, const void *kernel, size_t bytes) {
-    pthread_mutex_lock(&limits_lock);
+    pthread_mutex_lock(&lists_lock);
     const SharedLimit *limit = find_limit(kernel);
     size_t most = limit ? limit->bytes : DEFAULT_SHARED_BYTES;
-    pthread_mutex_unlock(&limits_lock);
+    pthread_mutex_unlock(&lists_lock);
     if (bytes > most)
         layer_fault(call, "the kernel takes %zu bytes of shared memory, but on GPU %d may have %zu",
                     bytes, current_gpu, most);
@@ -100,13 +100,46 @@ cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t *configuration, const v
     return REAL(cudaLaunchKernelExC)(configuration, kernel, arguments);
 }
 
-// What nvcc makes of <<<...>>> from CUDA 13 on.
+// From CUDA 13 on, nvcc makes two calls of <<<...>>>: one finds a handle for the kernel's host
+// function, and the other launches that. All other calls know the kernel by its host function.
+#define COMPILED_LOOKUP "__cudaGetKernel"
 #define COMPILED_LAUNCH "__cudaLaunchKernel"
+__typeof__(cudaGetKernel) look_up_compiled __asm__(COMPILED_LOOKUP);
 __typeof__(cudaLaunchKernel) launch_compiled __asm__(COMPILED_LAUNCH);
 
-cudaError_t launch_compiled(const void *kernel, dim3 grid, dim3 block, void **arguments,
+typedef struct Compiled {
+    const void *handle, *function;
+    struct Compiled *next;
+} Compiled;
+
+static Compiled *compiled_kernels;
+
+cudaError_t look_up_compiled(cudaKernel_t *handle, const void *function) {
+    cudaError_t result = (__extension__(__typeof__(&cudaGetKernel))
+                              layer_find_real(COMPILED_LOOKUP))(handle, function);
+    if (result != cudaSuccess)
+        return result;
+    Compiled *kernel = malloc(sizeof *kernel);
+    if (!kernel)
+        layer_fault("the layer", "out of memory");
+    pthread_mutex_lock(&lists_lock);
+    *kernel = (Compiled){*handle, function, compiled_kernels};
+    compiled_kernels = kernel;
+    pthread_mutex_unlock(&lists_lock);
+    return cudaSuccess;
+}
+
+cudaError_t launch_compiled(const void *handle, dim3 grid, dim3 block, void **arguments,
                             size_t shared_bytes, cudaStream_t stream) {
-    check_launch("a <<<>>> launch", kernel, arguments, shared_bytes, stream);
+    const char *call = "a <<<>>> launch";
+    pthread_mutex_lock(&lists_lock);
+    const Compiled *kernel = compiled_kernels;
+    while (kernel && kernel->handle != handle)
+        kernel = kernel->next;
+    pthread_mutex_unlock(&lists_lock);
+    if (!kernel)
+        layer_fault(call, "the kernel was never found");
+    check_launch(call, kernel->function, arguments, shared_bytes, stream);
     return (__extension__(__typeof__(&cudaLaunchKernel)) layer_find_real(COMPILED_LAUNCH))(
-        kernel, grid, block, arguments, shared_bytes, stream);
+        handle, grid, block, arguments, shared_bytes, stream);
 }
