@@ -36,6 +36,8 @@ Status arena_run(Arena *arena, Status (*body)(void *context, Error *error), void
 }
 
 void arena_exhausted(Arena *arena) {
+    while (!arena->escape && arena->outer)
+        arena = arena->outer;
     longjmp(*arena->escape, 1);
 }
 
@@ -70,7 +72,7 @@ static void release_nested(void *arena) {
 
 Arena *arena_nested(Arena *outer) {
     Arena *arena = arena_defer(outer, sizeof *arena, release_nested);
-    arena->escape = outer->escape;
+    arena->outer = outer;
     return arena;
 }
 

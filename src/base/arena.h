@@ -14,6 +14,7 @@ typedef struct Arena {
     struct ArenaBlock *blocks;
     struct ArenaCleanup *cleanups;
     jmp_buf *escape;
+    struct Arena *outer; // of a nested one
 } Arena;
 
 // Calls `body` and returns its status, or STATUS_MACHINE if the arena ran out of memory.
@@ -26,8 +27,8 @@ void arena_release(Arena *arena);
 // As arena_release, but keeps one block, for an arena that is emptied again and again.
 void arena_reset(Arena *arena);
 
-// An arena for what is short-lived. It leaves through the arena_run in which `outer` now is, and
-// is released with `outer` at the latest.
+// An arena for what is short-lived. Outside an arena_run of its own it leaves as `outer` does, and
+// it is released with `outer` at the latest.
 Arena *arena_nested(Arena *outer);
 
 // Zeroed memory for `count` items.

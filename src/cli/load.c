@@ -2,6 +2,7 @@
 
 #include "cli/pins.h"
 #include "planner/machine_file.h"
+#include "sweep/deal.h"
 
 #include <errno.h>
 #include <stdarg.h>
@@ -95,5 +96,5 @@ Status load_and_plan(Arena *arena, const Options *options, Loaded **made, Target
     pins_check(loaded->job, target->machine.device_count, &misplaced);
     TRY(print_diagnostics(&misplaced, error));
     PlanOptions choices = {options->dump, options->no_rewrite};
-    return course_plan(arena, loaded->survey, &target->machine, choices, course, error);
+    return deal_plan(arena, loaded->survey, &target->machine, choices, course, error);
 }

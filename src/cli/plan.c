@@ -60,6 +60,17 @@ static void print_names(const char *lead, Names names) {
     fputs(names.count > 0 ? "\n" : "", stdout);
 }
 
+static void print_deal_text(const Course *course) {
+    printf(
+        "  dealt over %d devices, each of which runs the tasks above by itself, in that memory:\n",
+        course->shares.count);
+    for (int device = 0; device < course->shares.count; device++) {
+        Share share = course->shares.items[device];
+        printf("    device %d: %d point%s, from point %d\n", device, share.count,
+               plural(share.count), share.first);
+    }
+}
+
 static void print_sweep_text(Arena *arena, const Course *course, const Forecast *forecast) {
     const Survey *survey = course->survey;
     const Points *points = &survey->points;
@@ -67,9 +78,13 @@ static void print_sweep_text(Arena *arena, const Course *course, const Forecast 
            "memory and the time are the whole sweep's\n",
            points->count, plural(points->count), survey->variants.count,
            plural(survey->variants.count), flops_text(forecast->flops).chars);
+    if (course_is_dealt(course))
+        print_deal_text(course);
     print_names("  read as variables: ", key_names(arena, points, survey->variables));
     print_names("  fixed in each plan: ", key_names(arena, points, survey->fixed));
-    print_names(forecast->keeps_level_zero ? "  once: " : "  again when the plan changes: ",
+    print_names(!forecast->keeps_level_zero ? "  again when the plan changes: "
+                : course_is_dealt(course)   ? "  once on each device: "
+                                            : "  once: ",
                 work_of_level(arena, course, 0));
     for (int key = 0; key < points->job->sweep.count; key++)
         print_names(arena_format(arena, "  for each %s (%d times): ", points_key_name(points, key),
@@ -101,7 +116,11 @@ static void print_sweep_json(Arena *arena, const Course *course, const Forecast 
            course->loads_ahead ? "true" : "false", course->landing_bytes);
     print_names_json(forecast->keeps_level_zero ? steps_of_level(arena, course->first, 0)
                                                 : (Names){0});
-    fputs(",\n    \"keys\": [", stdout);
+    fputs(",\n    \"deal\": [", stdout);
+    for (int device = 0; course_is_dealt(course) && device < course->shares.count; device++)
+        printf("%s{\"device\": %d, \"first_point\": %d, \"points\": %d}", device ? ", " : "",
+               device, course->shares.items[device].first, course->shares.items[device].count);
+    fputs("],\n    \"keys\": [", stdout);
     for (int key = 0; key < points->job->sweep.count; key++) {
         fputs(key ? ",\n      {\"name\": " : "\n      {\"name\": ", stdout);
         print_json_string(stdout, points_key_name(points, key));
@@ -142,7 +161,12 @@ Status command_plan(Arena *arena, const Options *options, Error *error) {
     TRY(load_and_plan(arena, options, &loaded, &target, &course, error));
     Forecast forecast = course_forecast(course);
     Plan shown = *course->first;
-    shown.peak_bytes = course->room.bytes;
+    // Text has a table of each device's tasks, which are the first point's.
+    shown.machine.device_count =
+        options->format == FORMAT_JSON ? course_device_count(course) : course->room.device_count;
+    shown.peak_bytes = ARENA_NEW(arena, int64_t, (size_t)shown.machine.device_count);
+    for (int device = 0; device < shown.machine.device_count; device++)
+        shown.peak_bytes[device] = course->room.bytes[course_room_device(course, device)];
     shown.predicted_seconds = forecast.seconds;
     shown.predicted_compute_seconds = forecast.compute_seconds;
     Overview overview = overview_of(arena, &shown);

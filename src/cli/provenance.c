@@ -106,8 +106,8 @@ static RecordSweep sweep_record(const Run *run) {
 static const char *ordinals_text(const Run *run) {
     const Room *room = &run->course->room;
     const char *text = "";
-    for (int device = 0; device < room->device_count; device++)
-        if (room->is_used[device])
+    for (int device = 0; device < course_device_count(run->course); device++)
+        if (room->is_used[course_room_device(run->course, device)])
             text = arena_format(run->arena, "%s%s%d", text, text[0] ? "," : "",
                                 run->target.ordinals[device]);
     return text;
@@ -115,12 +115,13 @@ static const char *ordinals_text(const Run *run) {
 
 int64_t provenance_bytes(const Run *run) {
     RecordSweep sweep = sweep_record(run);
-    return record_size_bound(run->loaded->source.length, run->course->room.tasks, &sweep);
+    return record_size_bound(run->loaded->source.length,
+                             (int64_t)run->course->room.tasks * run->course->shares.count, &sweep);
 }
 
 Record provenance_record(const Run *run) {
     Arena *arena = run->arena;
-    SessionReport report = execution_report(run->walk->execution);
+    SessionReport report = crew_report(run->crew);
     double total = system_seconds() - run->started;
     char *host = arena_allocate(arena, HOST_NAME_MAX + 1, 1);
     return (Record){

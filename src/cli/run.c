@@ -4,23 +4,17 @@
 #include "base/system.h"
 #include "cli/commands.h"
 #include "cli/pins.h"
-#include "sweep/findings.h"
 
 #include <inttypes.h>
 #include <limits.h>
 #include <math.h>
 #include <stdlib.h>
 
-// One time through all the points.
-typedef struct Lap {
-    Run *run;
-    Walk *walk;
-    Collector *collector;
-    Sink sink;
-    Status (*after_point)(struct Lap *lap, Error *error);
-    void *context;
-    double compute_seconds;
-} Lap;
+// What one hand keeps of the first run.
+typedef struct Log {
+    Ledger ledger;
+    Indices failed_points;
+} Log;
 
 static ResultFile *new_result(const Run *run) {
     const Plan *plan = run->course->first;
@@ -35,111 +29,58 @@ static ResultFile *new_result(const Run *run) {
                       job->sweep.count > 0 ? run->loaded->survey->points.count : 0);
 }
 
-static Diagnostics new_diagnostics(const Run *run) {
-    return (Diagnostics){.arena = run->scratch, .source = &run->loaded->source};
-}
-
-static Findings new_findings(const Run *run) {
-    return (Findings){run->arena, &run->loaded->survey->points};
-}
-
-static void print_findings(const Run *run, const Findings *findings) {
-    Diagnostics diagnostics = new_diagnostics(run);
-    findings_report(findings, &diagnostics);
-    diagnostics_print(&diagnostics, stderr);
-}
-
-static void note_check(const Run *run, const Walk *walk, int index, Findings *findings) {
-    const Check *check = &walk->plan->checks.items[index].check;
-    Diagnostics found = new_diagnostics(run);
-    check_report(check, walk->outcome.checks[index].values, &found);
-    findings_add(findings, &found, check->message, walk->point, 1);
-}
-
-// A check that stopped the run is printed here, with its place in the job.
-static Status explain_failure(const Lap *lap, int point, Status status, Error *error) {
-    const Walk *walk = lap->walk;
-    if (walk->point != point || walk->outcome.fatal_check == NO_CHECK) {
-        points_add_context(lap->run->scratch, &lap->run->loaded->survey->points, point, error);
-        return status;
-    }
-    Findings findings = new_findings(lap->run);
-    note_check(lap->run, walk, walk->outcome.fatal_check, &findings);
-    print_findings(lap->run, &findings);
-    return error_already_reported(error,
-                                  walk->plan->checks.items[walk->outcome.fatal_check].check.status);
-}
-
-static Status run_lap(Lap *lap, Error *error) {
-    Run *run = lap->run;
-    int count = run->loaded->survey->points.count;
-    Progress progress = summary_progress(run->arena, run->options);
-    for (int point = 0; point < count; point++) {
-        arena_reset(run->scratch);
-        summary_begin_point(progress, point, count);
-        collector_begin_point(lap->collector, point);
-        Status status = walk_run(lap->walk, point, point + 1 < count ? point + 1 : NO_POINT,
-                                 &lap->sink, progress, error);
-        if (status == STATUS_OK)
-            status = lap->after_point(lap, error);
-        if (status != STATUS_OK) {
-            summary_end_progress(progress);
-            return explain_failure(lap, point, status, error);
-        }
-        lap->compute_seconds += lap->walk->outcome.seconds[TASK_COMPUTE];
-    }
-    summary_end_progress(progress);
-    return STATUS_OK;
-}
-
-static Status note_results(Lap *lap, Error *error) {
+static Status note_results(void *logs, Hand *hand, Error *error) {
     (void)error;
-    Run *run = lap->run;
-    const Walk *walk = lap->walk;
+    Log *log = (Log *)logs + hand->index;
+    const Walk *walk = hand->walk;
     const Plan *plan = walk->plan;
     bool failed = false;
     for (int i = 0; i < plan->checks.count; i++) {
         if (check_holds(&plan->checks.items[i].check, walk->outcome.checks[i].values))
             continue;
-        note_check(run, walk, i, lap->context);
+        hand_note_check(hand, i, &hand->findings);
         failed |= plan->checks.items[i].check.status != STATUS_OK;
     }
     if (failed)
-        LIST_PUSH(run->arena, run->failed_points, walk->point);
-    Diagnostics found = new_diagnostics(run);
+        LIST_PUSH(hand->arena, log->failed_points, walk->point);
+    Diagnostics found = {.arena = hand->scratch, .source = walk->course->survey->source};
     for (int i = 0; i < plan->outputs.count; i++) {
         const PlanOutput *output = &plan->outputs.items[i];
-        if (lap->collector->tallies[i].not_finite > 0)
+        if (hand->collector->tallies[i].not_finite > 0)
             diagnostics_warning(
                 &found, output->span, "%s holds NaN or Inf (%" PRId64 " of %" PRId64 " elements)",
-                output->path, lap->collector->tallies[i].not_finite, shape_count(&output->shape));
+                output->path, hand->collector->tallies[i].not_finite, shape_count(&output->shape));
     }
-    findings_add(lap->context, &found, "not finite", walk->point, 1);
-    ledger_add(&run->ledger, walk, run->scratch);
+    findings_add(&hand->findings, &found, "not finite", walk->point, 1);
+    ledger_add(&log->ledger, walk, hand->scratch);
     return STATUS_OK;
 }
 
 static Status compute(Run *run, Error *error) {
-    Findings findings = new_findings(run);
-    Collector *collector = collector_new(run->arena, run->course->first, run->file);
-    Lap lap = {run,          run->walk, collector, sink_storing(collector, provenance_bytes(run)),
-               note_results, &findings};
-    Status status = run_lap(&lap, error);
-    print_findings(run, &findings);
-    TRY(status);
-    run->compute_seconds = lap.compute_seconds;
-    SessionReport report = execution_report(run->walk->execution);
+    Crew *crew = run->crew;
+    Log *logs = ARENA_NEW(run->arena, Log, (size_t)crew->count);
+    for (int i = 0; i < crew->count; i++)
+        logs[i].ledger = (Ledger){crew->hands[i].arena, run->started};
+    Lap lap = {PURPOSE_STORE, provenance_bytes(run), note_results, logs};
+    TRY(crew_run(crew, &lap, run->options, error));
+    for (int i = 0; i < crew->count; i++) {
+        ledger_join(&run->ledger, &logs[i].ledger, i);
+        LIST_EACH(point, logs[i].failed_points)
+            LIST_PUSH(run->arena, run->failed_points, *point);
+    }
+    run->compute_seconds = crew_compute_seconds(crew);
+    SessionReport report = crew_report(crew);
     if (report.notice.chars[0])
         say("warning", "%s", report.notice.chars);
     return STATUS_OK;
 }
 
-static Status require_same_bits(Lap *lap, Error *error) {
-    const Plan *plan = lap->walk->plan;
+static Status require_same_bits(void *round, Hand *hand, Error *error) {
+    const Plan *plan = hand->walk->plan;
     for (int i = 0; i < plan->outputs.count; i++)
-        if (lap->collector->tallies[i].differs)
+        if (hand->collector->tallies[i].differs)
             return error_set(error, STATUS_MACHINE, "repeat %d did not reproduce %s bit for bit",
-                             *(const int *)lap->context + 1, plan->outputs.items[i].path);
+                             *(const int *)round + 1, plan->outputs.items[i].path);
     return STATUS_OK;
 }
 
@@ -150,12 +91,10 @@ static int compare_seconds(const void *left, const void *right) {
 static Status repeat(Run *run, Error *error) {
     int count = run->options->repeat;
     double *seconds = ARENA_NEW(run->arena, double, (size_t)count);
-    Collector *collector = collector_new(run->arena, run->course->first, run->file);
     for (int round = 0; round < count; round++) {
-        Lap lap = {run,   run->walk, collector, sink_comparing(collector, false), require_same_bits,
-                   &round};
-        TRY(run_lap(&lap, error));
-        seconds[round] = lap.compute_seconds;
+        Lap lap = {PURPOSE_REPRODUCE, .after_point = require_same_bits, .context = &round};
+        TRY(crew_run(run->crew, &lap, run->options, error));
+        seconds[round] = crew_compute_seconds(run->crew);
     }
     qsort(seconds, (size_t)count, sizeof *seconds, compare_seconds);
     run->compute_seconds = (seconds[(count - 1) / 2] + seconds[count / 2]) / 2;
@@ -168,13 +107,14 @@ typedef struct Difference {
     int point;
 } Difference;
 
-static Status note_differences(Lap *lap, Error *error) {
+// The reference is never dealt, so there is one hand.
+static Status note_differences(void *context, Hand *hand, Error *error) {
     (void)error;
-    Difference *largest = lap->context;
-    for (int i = 0; i < lap->walk->plan->outputs.count; i++) {
-        double relative = tally_relative_difference(&lap->collector->tallies[i]);
+    Difference *largest = context;
+    for (int i = 0; i < hand->walk->plan->outputs.count; i++) {
+        double relative = tally_relative_difference(&hand->collector->tallies[i]);
         if (!(relative <= largest[i].relative))
-            largest[i] = (Difference){relative, lap->walk->point};
+            largest[i] = (Difference){relative, hand->walk->point};
     }
     return STATUS_OK;
 }
@@ -188,7 +128,7 @@ static void report_difference(const Run *run, const PlanOutput *output, Differen
     if (large || !run->options->quiet)
         say(large ? "warning" : NULL, "verify: %s: relative difference from the CPU %.2e%s%s",
             output->path, difference.relative, placed ? " at most, at point " : "",
-            placed ? points_name(run->scratch, points, difference.point) : "");
+            placed ? points_name(run->arena, points, difference.point) : "");
 }
 
 // Before the run, so that a job too large for the CPU is refused while that costs nothing.
@@ -206,15 +146,10 @@ static Status plan_reference(Run *run, Error *error) {
 
 static Status verify(Run *run, Error *error) {
     const Plan *plan = run->reference_course->first;
-    Collector *collector = collector_new(run->arena, plan, run->file);
     Difference *largest = ARENA_NEW(run->arena, Difference, (size_t)plan->outputs.count);
-    Lap lap = {run,
-               walk_new(run->arena, run->reference_course, &run->reference_target),
-               collector,
-               sink_comparing(collector, true),
-               note_differences,
-               largest};
-    TRY(run_lap(&lap, error));
+    Lap lap = {PURPOSE_MEASURE, .after_point = note_differences, .context = largest};
+    TRY(crew_run(crew_new(run->arena, run->reference_course, &run->reference_target, run->file),
+                 &lap, run->options, error));
     for (int i = 0; i < plan->outputs.count; i++)
         report_difference(run, &plan->outputs.items[i], largest[i]);
     return STATUS_OK;
@@ -257,11 +192,7 @@ static Status commit(const Run *run, Error *error) {
 }
 
 Status command_run(Arena *arena, const Options *options, double started, Error *error) {
-    Run run = {.arena = arena,
-               .scratch = arena_nested(arena),
-               .options = options,
-               .started = started,
-               .ledger = {arena, started}};
+    Run run = {.arena = arena, .options = options, .started = started, .ledger = {arena, started}};
     TRY(load_and_plan(arena, options, &run.loaded, &run.target, &run.course, error));
     if (!run.target.scratch_folder)
         run.target.scratch_folder = output_folder(&run);
@@ -269,7 +200,7 @@ Status command_run(Arena *arena, const Options *options, double started, Error *
         TRY(plan_reference(&run, error));
     warn_if_failures_cannot_be_kept(&run);
     run.file = new_result(&run);
-    run.walk = walk_new(arena, run.course, &run.target);
+    run.crew = crew_new(arena, run.course, &run.target, run.file);
     TRY(compute(&run, error));
     if (options->repeat > 0)
         TRY(repeat(&run, error));

@@ -1,13 +1,11 @@
 // The state of `lapipe run`, shared by the files that make it up.
 #pragma once
 
+#include "cli/crew.h"
 #include "cli/load.h"
-#include "exec/sinks.h"
-#include "sweep/ledger.h"
 
 typedef struct Run {
     Arena *arena;
-    Arena *scratch; // emptied before each point
     const Options *options;
     double started;
     Loaded *loaded;
@@ -15,7 +13,7 @@ typedef struct Run {
     Course *course;
     Target reference_target; // for --verify
     Course *reference_course;
-    Walk *walk;
+    Crew *crew;
     ResultFile *file;
     Ledger ledger;               // of the first run
     double compute_seconds;      // the median of the repeats, if there are any
@@ -32,8 +30,9 @@ Status scalars_print(const Run *run, Error *error);
 // summary.c
 
 // Progress on standard error: a line that is redrawn on a terminal, and rare lines in a log.
-Progress summary_progress(Arena *arena, const Options *options);
-void summary_begin_point(Progress progress, int point, int points);
+// Several threads may show it, and count the points that they have done.
+Progress summary_progress(Arena *arena, const Options *options, int points);
+void summary_end_point(Progress progress);
 void summary_end_progress(Progress progress);
 
 void summary_print(const Run *run, const Record *record, const char *path);

@@ -12,11 +12,11 @@ enum { LOG_INTERVAL_SECONDS = 30 };
 typedef struct Meter {
     bool on_terminal, drawn;
     double began, last_shown, last_logged;
-    int point, points;
+    int point, points; // the first counts those that are done
+    pthread_mutex_t lock;
 } Meter;
 
-static void show_progress(void *context, double share, const char *detail) {
-    Meter *meter = context;
+static void draw(Meter *meter, double share, const char *detail) {
     double now = system_seconds();
     Label label = {0};
     if (meter->points > 1) {
@@ -39,20 +39,28 @@ static void show_progress(void *context, double share, const char *detail) {
     }
 }
 
-Progress summary_progress(Arena *arena, const Options *options) {
+static void show_progress(void *context, double share, const char *detail) {
+    Meter *meter = context;
+    pthread_mutex_lock(&meter->lock);
+    draw(meter, share, detail);
+    pthread_mutex_unlock(&meter->lock);
+}
+
+Progress summary_progress(Arena *arena, const Options *options, int points) {
     Meter *meter = ARENA_NEW(arena, Meter, 1);
-    meter->on_terminal = isatty(STDERR_FILENO);
+    *meter = (Meter){isatty(STDERR_FILENO), .points = points, .lock = PTHREAD_MUTEX_INITIALIZER};
     meter->began = meter->last_shown = meter->last_logged = system_seconds();
     return (Progress){options->quiet ? NULL : show_progress, meter};
 }
 
-void summary_begin_point(Progress progress, int point, int points) {
+void summary_end_point(Progress progress) {
     Meter *meter = progress.context;
-    meter->point = point;
-    meter->points = points;
+    pthread_mutex_lock(&meter->lock);
     // A short point ends before the scheduler would show it.
-    if (progress.show && system_seconds() - meter->last_shown >= REDRAW_SECONDS)
-        show_progress(meter, 0, "");
+    if (++meter->point < meter->points && progress.show &&
+        system_seconds() - meter->last_shown >= REDRAW_SECONDS)
+        draw(meter, 0, "");
+    pthread_mutex_unlock(&meter->lock);
 }
 
 void summary_end_progress(Progress progress) {
@@ -68,14 +76,17 @@ static void print_traffic(const char *verb, Traffic traffic) {
 // Ends the line of the arithmetic.
 static void print_memory(const Run *run) {
     const Room *room = &run->course->room;
-    if (room->device_count == 1)
+    int devices = course_device_count(run->course);
+    if (devices == 1)
         fprintf(stderr, ", with %s of memory", bytes_text((double)room->bytes[0]).chars);
     fputc('\n', stderr);
-    for (int device = 0; room->device_count > 1 && device < room->device_count; device++)
-        if (room->is_used[device])
+    for (int device = 0; devices > 1 && device < devices; device++) {
+        int own = course_room_device(run->course, device);
+        if (room->is_used[own])
             fprintf(stderr, "  %-8s %10s on device %d (ordinal %d)\n", "held",
-                    bytes_text((double)room->bytes[device]).chars, device,
+                    bytes_text((double)room->bytes[own]).chars, device,
                     run->target.ordinals[device]);
+    }
     if (room->host_bytes > 0)
         fprintf(stderr, "  %-8s %10s on the host\n", "held",
                 bytes_text((double)room->host_bytes).chars);
@@ -91,6 +102,9 @@ void summary_print(const Run *run, const Record *record, const char *path) {
         fprintf(stderr, "  %-8s %10d point%s in %d plan%s\n", "swept", record->sweep.points,
                 plural(record->sweep.points), run->loaded->survey->variants.count,
                 plural(run->loaded->survey->variants.count));
+    if (course_is_dealt(run->course))
+        fprintf(stderr, "  %-8s %10d shares, one to a device\n", "dealt",
+                run->course->shares.count);
     print_traffic("read", run->ledger.read);
     fprintf(stderr, "  %-8s %10s in %s", "computed", flops_text(run->ledger.flops).chars,
             seconds_text(run->compute_seconds).chars);

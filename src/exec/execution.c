@@ -45,7 +45,7 @@ Status execution_open_in(Arena *arena, const Target *target, const Room *room, c
                         .backend = target->backend,
                         .room = room,
                         .target = target,
-                        .cores = system_core_count(),
+                        .cores = (int)divide_up(system_core_count(), larger(room->sharers, 1)),
                         .shuffles = shuffle_seed() != 0,
                         .shuffle_state = shuffle_seed(),
                         .plan = plan,
@@ -177,7 +177,7 @@ Status execution_run(Execution *execution, const Sink *sink, Progress progress, 
     execution->outcome = outcome;
     clear_times(execution, outcome);
     Relay relay = {execution, timetable.schedule, progress};
-    Progress relayed = {progress.show ? relay_progress : NULL, &relay};
+    Progress relayed = {progress.show ? relay_progress : NULL, &relay, progress.stop};
     // Threads would start each action as soon as it is ready, whatever its priority.
     Status status = timetable.is_brief || execution->shuffles
                         ? schedule_run_alone(timetable.schedule, execution, error)

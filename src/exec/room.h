@@ -20,6 +20,7 @@ typedef struct Room {
     int64_t host_bytes, scratch_bytes;
     int64_t largest_move;                  // of any read, transfer or write
     int tasks, segments, bodies, landings; // the most of any plan
+    int sharers; // if above 1, so many executions run side by side and share the cores
 } Room;
 
 // Grows the room to hold the plan. `bytes` must have been allocated.

@@ -246,8 +246,11 @@ static void await_end(Schedule *schedule, Progress progress) {
         until.tv_nsec += PROGRESS_NANOSECONDS;
         until.tv_sec += until.tv_nsec / 1000000000;
         until.tv_nsec %= 1000000000;
-        if (pthread_cond_timedwait(&schedule->ended, &schedule->lock, &until) != ETIMEDOUT ||
-            !progress.show)
+        if (pthread_cond_timedwait(&schedule->ended, &schedule->lock, &until) != ETIMEDOUT)
+            continue;
+        if (progress.stop && *progress.stop)
+            fail(schedule, STATUS_MACHINE, &(Error){"the run was stopped"});
+        if (!progress.show)
             continue;
         double share =
             schedule->total_weight > 0 ? schedule->weight_done / schedule->total_weight : 0;

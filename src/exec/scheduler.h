@@ -37,6 +37,7 @@ typedef struct Schedule Schedule;
 typedef struct Progress {
     void (*show)(void *context, double share, const char *detail);
     void *context;
+    const atomic_bool *stop; // optional: as often, it is looked at, and fails the run if it is set
 } Progress;
 
 Schedule *schedule_new(Arena *arena, const int *lane_widths, int lane_count);

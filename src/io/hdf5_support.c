@@ -36,6 +36,16 @@ void hdf5_start(void) {
     last_cause = (Label){0};
 }
 
+static pthread_mutex_t library_lock = PTHREAD_MUTEX_INITIALIZER;
+
+void hdf5_lock(void) {
+    pthread_mutex_lock(&library_lock);
+}
+
+void hdf5_unlock(void) {
+    pthread_mutex_unlock(&library_lock);
+}
+
 void hdf5_add_cause(Error *error) {
     Error context = *error;
     if (last_cause.chars[0])

@@ -25,6 +25,10 @@ bool hdf5_close_all(Handles *handles);
 // stack, and from running an exit handler that crashes after a failed close.
 void hdf5_start(void);
 
+// These go around what uses the library while executions run, since several may.
+void hdf5_lock(void);
+void hdf5_unlock(void);
+
 // Like error_set, with the innermost cause that the library recorded on this thread.
 #define hdf5_error(error, status, ...)                                                             \
     (error_format(error, __VA_ARGS__), hdf5_add_cause(error), (Status)(status))

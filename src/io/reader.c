@@ -191,6 +191,7 @@ static Status open_and_read(Handles *handles, Reader *reader, Error *error) {
 
 Status dataset_read_regions(const Dataset *dataset, const Box *box, RegionSink sink, void *context,
                             Error *error) {
+    hdf5_lock();
     hdf5_start();
     Shape whole = dataset->shape.rank ? dataset->shape : shape_vector(1);
     Reader reader = {.dataset = dataset,
@@ -201,5 +202,6 @@ Status dataset_read_regions(const Dataset *dataset, const Box *box, RegionSink s
     Status status = open_and_read(&handles, &reader, error);
     free(reader.elements);
     hdf5_close_all(&handles);
+    hdf5_unlock();
     return status;
 }

@@ -19,6 +19,9 @@ struct ResultFile {
     int64_t *final_offsets; // and where they belong, which differs if its points interleave
     int64_t laid_out_bytes;
     Temporary temporary;
+    bool was_tried; // creating it, with this outcome
+    Status status;
+    Error failure;
     pthread_rwlock_t writing; // held alone by a write that puts back the gaps between its runs
 };
 
@@ -149,7 +152,7 @@ static Status claim_space(ResultFile *result, int64_t spare_bytes, Error *error)
     return STATUS_OK;
 }
 
-Status result_create(ResultFile *result, int64_t spare_bytes, Error *error) {
+static Status create(ResultFile *result, int64_t spare_bytes, Error *error) {
     TRY(temporary_create(&result->temporary, result->path, error));
     hdf5_start();
     Handles handles = {0};
@@ -157,6 +160,17 @@ Status result_create(ResultFile *result, int64_t spare_bytes, Error *error) {
     if (!hdf5_close_all(&handles) || !laid_out)
         return hdf5_error(error, STATUS_MACHINE, "cannot write %s", result->path);
     return claim_space(result, spare_bytes, error);
+}
+
+Status result_create(ResultFile *result, int64_t spare_bytes, Error *error) {
+    hdf5_lock();
+    if (!result->was_tried)
+        result->status = create(result, spare_bytes, &result->failure);
+    result->was_tried = true;
+    hdf5_unlock();
+    if (result->status != STATUS_OK)
+        *error = result->failure;
+    return result->status;
 }
 
 static FileBox locate(const ResultFile *result, ResultPlace place) {

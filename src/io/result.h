@@ -36,6 +36,7 @@ ResultFile *result_new(Arena *arena, const char *path, const ResultDataset *data
                        int points);
 
 // Makes the folders and the temporary file, and claims its space with `spare_bytes` to add later.
+// Later calls, from any thread, give the outcome of the first.
 Status result_create(ResultFile *result, int64_t spare_bytes, Error *error);
 
 // Where some bytes of a saved value belong.

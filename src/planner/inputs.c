@@ -37,14 +37,16 @@ static void check_none(Graph *graph, const Input *input, const Value *offending,
 }
 
 // True where a conversion loses more than digits.
-static const Value *out_of_range(Graph *graph, const Value *stored, const Value *converted) {
-    DType to = value_dtype(converted);
-    if (dtype_is_inexact(to))
-        return dtype_is_inexact(value_dtype(stored)) && dtype_real_part(to) == DTYPE_FLOAT32
-                   ? build_binary(graph, SCALAR_LESS,
-                                  build_unary(graph, SCALAR_ISFINITE, converted),
-                                  build_unary(graph, SCALAR_ISFINITE, stored))
-                   : NULL;
+static const Value *out_of_range(Graph *graph, const Value *stored, DType to) {
+    if (dtype_is_inexact(to)) {
+        if (!dtype_is_inexact(value_dtype(stored)) || dtype_real_part(to) != DTYPE_FLOAT32)
+            return NULL;
+        // Negated, so that the job cannot share this conversion and make all of it stored and read.
+        const Value *converted =
+            build_cast(graph, build_unary(graph, SCALAR_NEGATE, stored), (Type){to, false});
+        return build_binary(graph, SCALAR_LESS, build_unary(graph, SCALAR_ISFINITE, converted),
+                            build_unary(graph, SCALAR_ISFINITE, stored));
+    }
     if (to == DTYPE_BOOL || dtype_promote(to, value_dtype(stored)) == to)
         return NULL;
     double bound = to == DTYPE_INT32 ? 0x1p31 : 0x1p63;
@@ -64,7 +66,7 @@ static const Value *convert(Graph *graph, const Input *input, const Value *store
                           "input '%s' is %s, and reading it as %s would drop its imaginary part",
                           input->name.text, dtype_names[from], dtype_names[input->dtype]);
     Type type = {input->dtype, false};
-    const Value *offending = out_of_range(graph, stored, build_cast(graph, stored, type));
+    const Value *offending = out_of_range(graph, stored, input->dtype);
     if (offending)
         check_none(graph, input, offending,
                    arena_format(graph->arena, "holds values that do not fit in %s",

@@ -77,6 +77,7 @@ Status course_plan(Arena *arena, Survey *survey, const Machine *machine, PlanOpt
                  .levels = ARENA_NEW(arena, Level, (size_t)survey->variants.count * level_count),
                  .landings = ARENA_NEW(arena, Landings, (size_t)survey->variants.count),
                  .room = {.bytes = ARENA_NEW(arena, int64_t, (size_t)machine->device_count)}};
+    LIST_PUSH(arena, course->shares, ((Share){0, survey->points.count}));
     Arena *scratch = arena_nested(arena);
     for (int variant = 0; variant < survey->variants.count; variant++) {
         const Plan *plan = NULL;
@@ -126,25 +127,65 @@ static Level work_at(const Course *course, int point, int start_level) {
         sum.read_seconds += levels[level].read_seconds;
         sum.compute_seconds += levels[level].compute_seconds;
         sum.write_seconds += levels[level].write_seconds;
+        sum.span_seconds += levels[level].span_seconds;
         sum.flops += levels[level].flops;
     }
     return sum;
 }
 
-Forecast course_forecast(const Course *course) {
-    Level before = work_at(course, 0, 0);
+static double seconds_in_turn(Level work) {
+    return work.read_seconds + work.span_seconds + work.write_seconds;
+}
+
+// What the first point does for the others, every share has to do, so it is left out.
+double course_point_seconds(const Course *course, int point) {
+    int level = point > 0 ? course_start_level(course, point - 1, point) : course->level_count - 1;
+    return seconds_in_turn(work_at(course, point, level));
+}
+
+// Adds all that it reads and writes to `files`.
+static Forecast forecast_share(const Course *course, Share share, Level *files) {
+    Level before = work_at(course, share.first, 0);
     Forecast forecast = {course->first->predicted_seconds, course->first->predicted_compute_seconds,
                          before.flops, true};
-    for (int point = 1; point < course->survey->points.count; point++) {
+    // Only the first plan is kept, so the share's own start is reckoned from that.
+    Level first = work_at(course, 0, 0);
+    forecast.seconds = fmax(forecast.seconds + (seconds_in_turn(before) - seconds_in_turn(first)),
+                            course->machine.start_seconds + before.span_seconds);
+    forecast.compute_seconds += before.compute_seconds - first.compute_seconds;
+    for (int point = share.first;;) {
+        files->read_seconds += before.read_seconds;
+        files->write_seconds += before.write_seconds;
+        if (++point == share.first + share.count)
+            return forecast;
         int level = course_start_level(course, point - 1, point);
         Level work = work_at(course, point, level);
-        double hidden = course->loads_ahead ? before.compute_seconds + before.write_seconds : 0;
-        forecast.seconds +=
-            fmax(0, work.read_seconds - hidden) + work.compute_seconds + work.write_seconds;
+        double hidden = course->loads_ahead ? before.span_seconds + before.write_seconds : 0;
+        forecast.seconds += seconds_in_turn(work) - fmin(work.read_seconds, hidden);
         forecast.compute_seconds += work.compute_seconds;
         forecast.flops += work.flops;
         forecast.keeps_level_zero &= level > 0;
         before = work;
     }
-    return forecast;
+}
+
+Forecast course_forecast(const Course *course) {
+    const Machine *machine = &course->machine;
+    Forecast total = {.keeps_level_zero = true};
+    Level files = {0};
+    LIST_EACH(share, course->shares) {
+        Forecast own = forecast_share(course, *share, &files);
+        total.seconds = fmax(total.seconds, own.seconds);
+        total.compute_seconds = fmax(total.compute_seconds, own.compute_seconds);
+        total.flops += own.flops;
+        total.keeps_level_zero &= own.keeps_level_zero;
+    }
+    // The shares have the files' rates between them.
+    if (course_is_dealt(course))
+        total.seconds = fmax(total.seconds, machine->start_seconds +
+                                                fmax(files.read_seconds, files.write_seconds));
+    // Devices that are named cost their start in any plan.
+    if (!machine->devices_are_named)
+        total.seconds += (course->shares.count - 1) * machine->device_start_seconds;
+    return total;
 }

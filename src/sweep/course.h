@@ -8,6 +8,13 @@
 
 typedef LIST(Landing) Landings;
 
+// Consecutive points.
+typedef struct Share {
+    int first, count;
+} Share;
+
+typedef LIST(Share) Shares;
+
 typedef struct Course {
     Survey *survey;
     Machine machine;
@@ -19,6 +26,9 @@ typedef struct Course {
     Room room;             // for all of them
     int64_t landing_bytes; // that loading a point's files ahead needs; 0 if no file is swept
     bool loads_ahead;      // they fit
+    // One share of all the points, or if they are dealt, one for each device, which then has the
+    // plans and the room to itself.
+    Shares shares;
 } Course;
 
 Status course_plan(Arena *arena, Survey *survey, const Machine *machine, PlanOptions options,
@@ -34,9 +44,26 @@ int course_common_levels(const Course *course, int variant, int other);
 // The lowest level that runs at a point after another, which may be NO_POINT.
 int course_start_level(const Course *course, int from, int to);
 
+static inline bool course_is_dealt(const Course *course) {
+    return course->shares.count > 1;
+}
+
+// The devices that the course may use are the first so many of the target's.
+static inline int course_device_count(const Course *course) {
+    return course_is_dealt(course) ? course->shares.count : course->room.device_count;
+}
+
+// Which device of the room one of those is.
+static inline int course_room_device(const Course *course, int device) {
+    return course_is_dealt(course) ? 0 : device;
+}
+
+// The predicted time of a point that follows the one before it.
+double course_point_seconds(const Course *course, int point);
+
 typedef struct Forecast {
     double seconds, compute_seconds, flops;
-    bool keeps_level_zero; // its tasks run just once
+    bool keeps_level_zero; // its tasks run just once in each share
 } Forecast;
 
 // Of the whole sweep.

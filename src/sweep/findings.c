@@ -5,6 +5,7 @@
 enum { MAX_NAMED = 6 };
 
 typedef struct Finding {
+    const char *key;
     Diagnostic first;
     int named[MAX_NAMED];
     int named_count, count, latest;
@@ -24,11 +25,12 @@ static const char *words_of(Arena *arena, const char *message) {
 static Finding *add_new(Findings *findings, const Diagnostic *diagnostic, const char *key) {
     Arena *arena = findings->arena;
     Finding *finding = ARENA_NEW(arena, Finding, 1);
-    *finding = (Finding){.first = *diagnostic, .latest = NO_POINT};
+    *finding =
+        (Finding){.key = arena_format(arena, "%s", key), .first = *diagnostic, .latest = NO_POINT};
     finding->first.message = arena_format(arena, "%s", diagnostic->message);
     finding->first.hint = diagnostic->hint ? arena_format(arena, "%s", diagnostic->hint) : NULL;
     LIST_PUSH(arena, findings->list, finding);
-    table_put(arena, &findings->by_kind, arena_format(arena, "%s", key), finding);
+    table_put(arena, &findings->by_kind, finding->key, finding);
     return finding;
 }
 
@@ -46,6 +48,18 @@ void findings_add(Findings *findings, const Diagnostics *found, const char *kind
         finding->count += weight;
         if (finding->named_count < MAX_NAMED)
             finding->named[finding->named_count++] = point;
+    }
+}
+
+void findings_join(Findings *findings, const Findings *later) {
+    LIST_EACH(item, later->list) {
+        const Finding *more = *item;
+        Finding *finding =
+            findings->points->are_named ? table_get(&findings->by_kind, more->key) : NULL;
+        finding = finding ? finding : add_new(findings, &more->first, more->key);
+        finding->count += more->count;
+        for (int i = 0; i < more->named_count && finding->named_count < MAX_NAMED; i++)
+            finding->named[finding->named_count++] = more->named[i];
     }
 }
 

@@ -18,4 +18,7 @@ typedef struct Findings {
 void findings_add(Findings *findings, const Diagnostics *found, const char *kind, int point,
                   int weight);
 
+// Adds findings at points that come after all of those so far.
+void findings_join(Findings *findings, const Findings *later);
+
 void findings_report(const Findings *findings, Diagnostics *diagnostics);

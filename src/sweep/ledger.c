@@ -1,5 +1,7 @@
 #include "sweep/ledger.h"
 
+#include <math.h>
+
 // The rows that have one level, step, operation, kind and device. A step may do the same operation
 // several times, and the nth time at one point is added to the nth at the others.
 typedef struct Account {
@@ -50,4 +52,19 @@ void ledger_add(Ledger *ledger, const Walk *walk, Arena *scratch) {
     add_traffic(&ledger->read, walk, TASK_READ);
     add_traffic(&ledger->transferred, walk, TASK_TRANSFER);
     add_traffic(&ledger->written, walk, TASK_WRITE);
+}
+
+static void join_traffic(Traffic *traffic, Traffic other) {
+    *traffic = (Traffic){traffic->bytes + other.bytes, fmax(traffic->seconds, other.seconds)};
+}
+
+void ledger_join(Ledger *ledger, const Ledger *other, int first_device) {
+    LIST_EACH(row, other->rows) {
+        LIST_PUSH(ledger->arena, ledger->rows, *row);
+        ledger->rows.items[ledger->rows.count - 1].device += first_device;
+    }
+    join_traffic(&ledger->read, other->read);
+    join_traffic(&ledger->transferred, other->transferred);
+    join_traffic(&ledger->written, other->written);
+    ledger->flops += other->flops;
 }

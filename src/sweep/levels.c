@@ -2,6 +2,8 @@
 
 #include "base/hash.h"
 
+#include <math.h>
+
 typedef struct Digester {
     const Plan *plan;
     int *highest_reader; // by buffer: its level
@@ -112,10 +114,32 @@ static void note_reader(Digester *digester, const View *view, int level) {
         digester->highest_reader[view->buffer] = level;
 }
 
+// A device computes one task at a time, and beside that receives one transfer.
+static void measure_spans(Arena *scratch, const Plan *plan, Level *levels) {
+    double *finish = ARENA_NEW(scratch, double, (size_t)plan->tasks.count);
+    double free_at[MACHINE_MAX_DEVICES][2] = {0};
+    double began = 0;
+    double end = 0;
+    for (int id = 0; id < plan->tasks.count; id++) {
+        const Task *task = &plan->tasks.items[id];
+        began = id > 0 && task->level != task[-1].level ? end : began;
+        finish[id] = began;
+        LIST_EACH(earlier, task->after)
+            finish[id] = fmax(finish[id], finish[*earlier]);
+        if (task->kind == TASK_READ || task->kind == TASK_WRITE)
+            continue;
+        double *resource = &free_at[task->device][task->kind == TASK_TRANSFER];
+        finish[id] = *resource = fmax(*resource, finish[id]) + task->seconds * task_most_runs(task);
+        end = fmax(end, finish[id]);
+        levels[task->level].span_seconds = end - began;
+    }
+}
+
 void levels_summarise(Arena *scratch, const Plan *plan, Level *levels, int count) {
     Digester digester = {plan, ARENA_NEW(scratch, int, (size_t)plan->buffers.count)};
     for (int level = 0; level < count; level++)
         levels[level] = (Level){.digest = HASH_START};
+    measure_spans(scratch, plan, levels);
     LIST_EACH(task, plan->tasks)
         for (int i = 0; i < task->operand_count; i++)
             note_reader(&digester, &task->operands[i].view, task->level);
@@ -127,10 +151,10 @@ void levels_summarise(Arena *scratch, const Plan *plan, Level *levels, int count
         digester.digest = &level->digest;
         add_task(&digester, task);
         level->flops += task->flops * task_most_runs(task);
-        *(task->kind == TASK_READ    ? &level->read_seconds
-          : task->kind == TASK_WRITE ? &level->write_seconds
-                                     : &level->compute_seconds) +=
-            task->seconds * task_most_runs(task);
+        double seconds = task->seconds * task_most_runs(task);
+        level->read_seconds += task->kind == TASK_READ ? seconds : 0;
+        level->compute_seconds += task->kind == TASK_COMPUTE ? seconds : 0;
+        level->write_seconds += task->kind == TASK_WRITE ? seconds : 0;
     }
     LIST_EACH(segment, plan->segments) {
         digester.digest = &levels[plan->tasks.items[segment->first].level].digest;

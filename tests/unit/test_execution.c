@@ -1,5 +1,9 @@
 // Runs a plan through a backend that wraps the CPU's, delays its calls at random and fails the Nth.
+// Also tries the order of the calls around a loop, and shuffled runs.
 #include "support.h"
+
+#include <stdlib.h>
+#include <unistd.h>
 
 // The large result cuts the plan into segments, and is written while the last one runs.
 static const char job[] = "inputs: {v: {values: [1, 2, 3]}}\n"
@@ -122,10 +126,109 @@ static void test_every_call_may_fail(void **state) {
     assert_true(failing_call > 30);
 }
 
+// The loop's segment comes first, and the one after it is still to be prepared when it could start.
+static const char looping[] =
+    "steps:\n"
+    "  it: {loop: {count: 3, start: {x: 1.0}, next: {x: sin(x)}}}\n"
+    "output: {file: out.h5, save: {y: 'it.x + rand((900000,), seed=1)'}}\n";
+
+static struct {
+    const Plan *plan;
+    atomic_bool has_begun;
+    atomic_int late_calls;
+} loop;
+
+static Status prepare_slowly(Session *session, int segment, Error *error) {
+    usleep(5000);
+    loop.late_calls += loop.has_begun;
+    return trial.cpu->prepare(session, segment, error);
+}
+
+static Status open_stage_early(Session *session, int device, int64_t bytes, Stage **stage,
+                               Error *error) {
+    loop.late_calls += loop.has_begun;
+    return trial.cpu->open_stage(session, device, bytes, stage, error);
+}
+
+static Status run_noting_loop(Session *session, int segment, Watch watch, Interval *whole,
+                              Interval *tasks, Error *error) {
+    if (loop.plan->tasks.items[loop.plan->segments.items[segment].first].body)
+        loop.has_begun = true;
+    return trial.cpu->run(session, segment, watch, whole, tasks, error);
+}
+
+static Status keep_first(void *context, const Task *write, int64_t offset, const void *bytes,
+                         int64_t length, Error *error) {
+    (void)write;
+    (void)length;
+    (void)error;
+    if (offset == 0)
+        *(double *)context = *(const double *)bytes;
+    return STATUS_OK;
+}
+
+// Gives the first element of the one output.
+static double run_once(Arena *outer, const Planned *planned) {
+    Arena *arena = arena_nested(outer);
+    Error error;
+    double first = 0;
+    Execution *execution = NULL;
+    Outcome outcome = outcome_new(arena, planned->plan);
+    assert_int_equal(
+        execution_open(arena, &planned->target, planned->plan, NULL, &execution, &error),
+        STATUS_OK);
+    assert_int_equal(execution_run(execution, &(Sink){.accept = keep_first, .context = &first},
+                                   (Progress){0}, &outcome, &error),
+                     STATUS_OK);
+    arena_release(arena);
+    return first;
+}
+
+static void test_nothing_is_set_up_once_a_loop_has_begun(void **state) {
+    Planned planned = support_plan(*state, looping);
+    Backend wrapped = *planned.target.backend;
+    wrapped.prepare = prepare_slowly;
+    wrapped.open_stage = open_stage_early;
+    wrapped.run = run_noting_loop;
+    trial.cpu = planned.target.backend;
+    planned.target.backend = &wrapped;
+    loop.plan = planned.plan;
+    run_once(*state, &planned);
+    assert_true(loop.has_begun);
+    assert_int_equal(loop.late_calls, 0);
+}
+
+static int count_spoilt_shuffles(Arena *arena, const Planned *planned, double expected) {
+    int spoilt = 0;
+    for (char seed[] = "a"; seed[0] <= 'z'; seed[0]++) {
+        assert_int_equal(setenv("LAPIPE_SHUFFLE", seed, true), 0);
+        spoilt += run_once(arena, planned) != expected;
+    }
+    assert_int_equal(unsetenv("LAPIPE_SHUFFLE"), 0);
+    return spoilt;
+}
+
+// One edge within a segment, and one from a segment to a write.
+static void test_shuffling_shows_a_missing_edge(void **state) {
+    Planned planned = support_plan(
+        *state, "output: {file: out.h5, save: {x: 'max(cumsum(rand((9,), seed=1)))'}}");
+    double expected = run_once(*state, &planned);
+    assert_int_equal(count_spoilt_shuffles(*state, &planned, expected), 0);
+    for (int back = 1; back <= 2; back++) {
+        Task *task = &planned.plan->tasks.items[planned.plan->tasks.count - back];
+        Indices edges = task->after;
+        task->after = (Indices){0};
+        assert_true(count_spoilt_shuffles(*state, &planned, expected) > 0);
+        task->after = edges;
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_replays_give_the_same_values),
         cmocka_unit_test(test_every_call_may_fail),
+        ARENA_TEST(test_nothing_is_set_up_once_a_loop_has_begun),
+        ARENA_TEST(test_shuffling_shows_a_missing_edge),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,0 +1,165 @@
+#include "cli/crew.h"
+
+#include "cli/run.h"
+
+#include <errno.h>
+#include <math.h>
+
+// A hand's part in a lap.
+typedef struct Stint {
+    Crew *crew;
+    Hand *hand;
+    const Lap *lap;
+    Progress progress;
+    pthread_t thread;
+    bool has_thread;
+} Stint;
+
+Crew *crew_new(Arena *arena, const Course *course, const Target *target, ResultFile *file) {
+    Crew *crew = ARENA_NEW(arena, Crew, 1);
+    int count = course->shares.count;
+    *crew = (Crew){arena, course, file, ARENA_NEW(arena, Hand, (size_t)count), count};
+    for (int i = 0; i < count; i++) {
+        Hand *hand = &crew->hands[i];
+        hand->arena = arena_nested(arena);
+        hand->scratch = arena_nested(hand->arena);
+        hand->index = i;
+        hand->share = course->shares.items[i];
+        hand->target = *target;
+        hand->target.ordinals[0] = target->ordinals[i];
+        hand->walk = walk_new(hand->arena, course, &hand->target);
+    }
+    return crew;
+}
+
+void hand_note_check(Hand *hand, int check, Findings *findings) {
+    const Walk *walk = hand->walk;
+    const Check *failed = &walk->plan->checks.items[check].check;
+    Diagnostics found = {.arena = hand->scratch, .source = walk->course->survey->source};
+    check_report(failed, walk->outcome.checks[check].values, &found);
+    findings_add(findings, &found, failed->message, walk->point, 1);
+}
+
+static Status walk_share(void *context, Error *error) {
+    const Stint *stint = context;
+    const Lap *lap = stint->lap;
+    Hand *hand = stint->hand;
+    hand->collector = collector_new(hand->arena, stint->crew->course->first, stint->crew->file);
+    Sink sink = lap->purpose == PURPOSE_STORE
+                    ? sink_storing(hand->collector, lap->spare_bytes)
+                    : sink_comparing(hand->collector, lap->purpose == PURPOSE_MEASURE);
+    for (int point = hand->share.first, end = point + hand->share.count; point < end; point++) {
+        if (hand->is_called_off)
+            return error_set(error, STATUS_MACHINE, "the run was stopped");
+        hand->failed_point = point;
+        arena_reset(hand->scratch);
+        collector_begin_point(hand->collector, point);
+        TRY(walk_run(hand->walk, point, point + 1 < end ? point + 1 : NO_POINT, &sink,
+                     stint->progress, error));
+        TRY(lap->after_point(lap->context, hand, error));
+        hand->compute_seconds += hand->walk->outcome.seconds[TASK_COMPUTE];
+        summary_end_point(stint->progress);
+    }
+    return STATUS_OK;
+}
+
+// Hands with earlier points go on, since one of those may fail too, unless the machine is at fault.
+static void fail(const Crew *crew, Hand *hand, Status status) {
+    static pthread_mutex_t one_at_a_time = PTHREAD_MUTEX_INITIALIZER;
+    pthread_mutex_lock(&one_at_a_time);
+    // Being called off shows as a failure of the machine, and is none.
+    hand->status = hand->is_called_off && status == STATUS_MACHINE ? STATUS_OK : status;
+    for (int i = 0; hand->status != STATUS_OK && i < crew->count; i++)
+        if (i > hand->index || (i < hand->index && status == STATUS_MACHINE))
+            crew->hands[i].is_called_off = true;
+    pthread_mutex_unlock(&one_at_a_time);
+}
+
+static void *work(void *argument) {
+    Stint *stint = argument;
+    Hand *hand = stint->hand;
+    Status status = arena_run(hand->arena, walk_share, stint, &hand->error);
+    if (status != STATUS_OK)
+        fail(stint->crew, hand, status);
+    return NULL;
+}
+
+static void run_stints(Stint *stints, int count) {
+    for (Stint *stint = stints + 1; stint < stints + count; stint++) {
+        errno = pthread_create(&stint->thread, NULL, work, stint);
+        stint->has_thread = errno == 0;
+        if (!stint->has_thread)
+            fail(stint->crew, stint->hand,
+                 error_from_errno(&stint->hand->error, STATUS_MACHINE, "cannot start a thread"));
+    }
+    work(stints);
+    for (Stint *stint = stints + 1; stint < stints + count; stint++)
+        if (stint->has_thread)
+            pthread_join(stint->thread, NULL);
+}
+
+static void print_findings(const Crew *crew, const Findings *findings) {
+    Diagnostics diagnostics = {.arena = crew->arena, .source = crew->course->survey->source};
+    findings_report(findings, &diagnostics);
+    diagnostics_print(&diagnostics, stderr);
+}
+
+// A check that stopped the run is printed here, with its place in the job.
+static Status explain_failure(const Crew *crew, Hand *hand, Error *error) {
+    const Walk *walk = hand->walk;
+    const Points *points = &crew->course->survey->points;
+    if (walk->point != hand->failed_point || walk->outcome.fatal_check == NO_CHECK) {
+        *error = hand->error;
+        points_add_context(crew->arena, points, hand->failed_point, error);
+        return hand->status;
+    }
+    Findings findings = {crew->arena, points};
+    hand_note_check(hand, walk->outcome.fatal_check, &findings);
+    print_findings(crew, &findings);
+    return error_already_reported(error,
+                                  walk->plan->checks.items[walk->outcome.fatal_check].check.status);
+}
+
+Status crew_run(Crew *crew, const Lap *lap, const Options *options, Error *error) {
+    const Points *points = &crew->course->survey->points;
+    Progress progress = summary_progress(crew->arena, options, points->count);
+    Stint *stints = ARENA_NEW(crew->arena, Stint, (size_t)crew->count);
+    for (int i = 0; i < crew->count; i++) {
+        Hand *hand = &crew->hands[i];
+        hand->findings = (Findings){hand->arena, points};
+        hand->compute_seconds = 0;
+        hand->failed_point = hand->share.first;
+        progress.stop = &hand->is_called_off;
+        stints[i] = (Stint){crew, hand, lap, progress};
+    }
+    run_stints(stints, crew->count);
+    summary_end_progress(progress);
+    Findings findings = {crew->arena, points};
+    Status status = STATUS_OK;
+    for (Hand *hand = crew->hands; status == STATUS_OK && hand < crew->hands + crew->count;
+         hand++) {
+        findings_join(&findings, &hand->findings);
+        if (hand->status != STATUS_OK)
+            status = explain_failure(crew, hand, error);
+    }
+    print_findings(crew, &findings);
+    return status;
+}
+
+double crew_compute_seconds(const Crew *crew) {
+    double seconds = 0;
+    for (int i = 0; i < crew->count; i++)
+        seconds = fmax(seconds, crew->hands[i].compute_seconds);
+    return seconds;
+}
+
+SessionReport crew_report(const Crew *crew) {
+    SessionReport total = execution_report(crew->hands[0].walk->execution);
+    for (int i = 1; i < crew->count; i++) {
+        SessionReport report = execution_report(crew->hands[i].walk->execution);
+        total.graph_launches += report.graph_launches;
+        total.graph_instantiations += report.graph_instantiations;
+        total.notice = total.notice.chars[0] ? total.notice : report.notice;
+    }
+    return total;
+}

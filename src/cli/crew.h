@@ -1,0 +1,58 @@
+// Takes a course through its points: a hand for each share, side by side, each in an execution of
+// its own. What they find is what one hand would have found, going through the points in order.
+#pragma once
+
+#include "cli/options.h"
+#include "exec/sinks.h"
+#include "sweep/findings.h"
+#include "sweep/ledger.h"
+
+// During a lap, only its own thread touches it and its arenas.
+typedef struct Hand {
+    Arena *arena;
+    Arena *scratch; // emptied before each point
+    int index;
+    Share share;
+    Target target;
+    Walk *walk;
+    // Of the latest lap.
+    Collector *collector;
+    Findings findings;
+    double compute_seconds;
+    Status status;
+    int failed_point;
+    Error error;
+    atomic_bool is_called_off;
+} Hand;
+
+typedef struct Crew {
+    Arena *arena;
+    const Course *course;
+    ResultFile *file;
+    Hand *hands;
+    int count;
+} Crew;
+
+typedef enum Purpose { PURPOSE_STORE, PURPOSE_REPRODUCE, PURPOSE_MEASURE } Purpose;
+
+// One time through all the points.
+typedef struct Lap {
+    Purpose purpose;
+    int64_t spare_bytes; // see sink_storing
+    // Runs on the hand's thread.
+    Status (*after_point)(void *context, Hand *hand, Error *error);
+    void *context;
+} Lap;
+
+// Starts nothing yet. The arena's release ends the executions.
+Crew *crew_new(Arena *arena, const Course *course, const Target *target, ResultFile *file);
+
+// Prints what the hands have found, and a check that stopped the lap. Of several failures, that of
+// the earliest point counts.
+Status crew_run(Crew *crew, const Lap *lap, const Options *options, Error *error);
+
+// Adds the error or the warning of a check that does not hold at the hand's latest point.
+void hand_note_check(Hand *hand, int check, Findings *findings);
+
+double crew_compute_seconds(const Crew *crew); // of the busiest hand, in the latest lap
+SessionReport crew_report(const Crew *crew);
