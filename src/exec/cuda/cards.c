@@ -5,8 +5,6 @@
 // Left for the context and for the libraries' code.
 #define RESERVED_BYTES (1024 * MIB)
 
-enum { H100_MULTIPROCESSORS = 132 };
-
 Status cards_count(int *count, Error *error) {
     cudaError_t result = cudaGetDeviceCount(count);
     if (result == cudaSuccess)
@@ -22,7 +20,9 @@ Status cards_describe(int ordinal, Machine *machine, Error *error) {
     int64_t total = (int64_t)properties.totalGlobalMem;
     *machine = machine_of_h100s(1);
     machine->memory_bytes = total - smaller(RESERVED_BYTES, total / 4);
-    machine->flops_per_second *= (double)properties.multiProcessorCount / H100_MULTIPROCESSORS;
+    machine->flops_per_second *= (double)properties.multiProcessorCount / machine->multiprocessors;
+    machine->multiprocessors = properties.multiProcessorCount;
+    machine->shared_bytes = (int64_t)properties.sharedMemPerBlockOptin;
     snprintf(machine->model, sizeof machine->model, "%.100s", properties.name);
     return STATUS_OK;
 }
