@@ -6,14 +6,14 @@
 #include <math.h>
 
 // A hand's part in a lap.
-typedef struct Stint {
+typedef struct Errand {
     Crew *crew;
     Hand *hand;
     const Lap *lap;
     Progress progress;
     pthread_t thread;
     bool has_thread;
-} Stint;
+} Errand;
 
 Crew *crew_new(Arena *arena, const Course *course, const Target *target, ResultFile *file) {
     Crew *crew = ARENA_NEW(arena, Crew, 1);
@@ -41,10 +41,10 @@ void hand_note_check(Hand *hand, int check, Findings *findings) {
 }
 
 static Status walk_share(void *context, Error *error) {
-    const Stint *stint = context;
-    const Lap *lap = stint->lap;
-    Hand *hand = stint->hand;
-    hand->collector = collector_new(hand->arena, stint->crew->course->first, stint->crew->file);
+    const Errand *errand = context;
+    const Lap *lap = errand->lap;
+    Hand *hand = errand->hand;
+    hand->collector = collector_new(hand->arena, errand->crew->course->first, errand->crew->file);
     Sink sink = lap->purpose == PURPOSE_STORE
                     ? sink_storing(hand->collector, lap->spare_bytes)
                     : sink_comparing(hand->collector, lap->purpose == PURPOSE_MEASURE);
@@ -55,10 +55,10 @@ static Status walk_share(void *context, Error *error) {
         arena_reset(hand->scratch);
         collector_begin_point(hand->collector, point);
         TRY(walk_run(hand->walk, point, point + 1 < end ? point + 1 : NO_POINT, &sink,
-                     stint->progress, error));
+                     errand->progress, error));
         TRY(lap->after_point(lap->context, hand, error));
         hand->compute_seconds += hand->walk->outcome.seconds[TASK_COMPUTE];
-        summary_end_point(stint->progress);
+        summary_end_point(errand->progress);
     }
     return STATUS_OK;
 }
@@ -76,26 +76,26 @@ static void fail(const Crew *crew, Hand *hand, Status status) {
 }
 
 static void *work(void *argument) {
-    Stint *stint = argument;
-    Hand *hand = stint->hand;
-    Status status = arena_run(hand->arena, walk_share, stint, &hand->error);
+    Errand *errand = argument;
+    Hand *hand = errand->hand;
+    Status status = arena_run(hand->arena, walk_share, errand, &hand->error);
     if (status != STATUS_OK)
-        fail(stint->crew, hand, status);
+        fail(errand->crew, hand, status);
     return NULL;
 }
 
-static void run_stints(Stint *stints, int count) {
-    for (Stint *stint = stints + 1; stint < stints + count; stint++) {
-        errno = pthread_create(&stint->thread, NULL, work, stint);
-        stint->has_thread = errno == 0;
-        if (!stint->has_thread)
-            fail(stint->crew, stint->hand,
-                 error_from_errno(&stint->hand->error, STATUS_MACHINE, "cannot start a thread"));
+static void run_errands(Errand *errands, int count) {
+    for (Errand *errand = errands + 1; errand < errands + count; errand++) {
+        errno = pthread_create(&errand->thread, NULL, work, errand);
+        errand->has_thread = errno == 0;
+        if (!errand->has_thread)
+            fail(errand->crew, errand->hand,
+                 error_from_errno(&errand->hand->error, STATUS_MACHINE, "cannot start a thread"));
     }
-    work(stints);
-    for (Stint *stint = stints + 1; stint < stints + count; stint++)
-        if (stint->has_thread)
-            pthread_join(stint->thread, NULL);
+    work(errands);
+    for (Errand *errand = errands + 1; errand < errands + count; errand++)
+        if (errand->has_thread)
+            pthread_join(errand->thread, NULL);
 }
 
 static void print_findings(const Crew *crew, const Findings *findings) {
@@ -123,16 +123,16 @@ static Status explain_failure(const Crew *crew, Hand *hand, Error *error) {
 Status crew_run(Crew *crew, const Lap *lap, const Options *options, Error *error) {
     const Points *points = &crew->course->survey->points;
     Progress progress = summary_progress(crew->arena, options, points->count);
-    Stint *stints = ARENA_NEW(crew->arena, Stint, (size_t)crew->count);
+    Errand *errands = ARENA_NEW(crew->arena, Errand, (size_t)crew->count);
     for (int i = 0; i < crew->count; i++) {
         Hand *hand = &crew->hands[i];
         hand->findings = (Findings){hand->arena, points};
         hand->compute_seconds = 0;
         hand->failed_point = hand->share.first;
         progress.stop = &hand->is_called_off;
-        stints[i] = (Stint){crew, hand, lap, progress};
+        errands[i] = (Errand){crew, hand, lap, progress};
     }
-    run_stints(stints, crew->count);
+    run_errands(errands, crew->count);
     summary_end_progress(progress);
     Findings findings = {crew->arena, points};
     Status status = STATUS_OK;
