@@ -9,6 +9,7 @@
 
 enum {
     MINOR_RATIO = 8,       // an operand so much smaller than another follows that one's cuts
+    OVERCUT_RATIO = 4,     // so many times more cells than it needs are too many
     WISH_RATIO = 4,        // work so much smaller than a node's own has no say in its cuts
     UNEVEN_PIECES = 4,     // for each device, at which it no longer matters that some have one more
     TRIANGLE_PIECES = 4,   // for each device along a side, at which a cyclic triangle is balanced
@@ -118,14 +119,36 @@ static void cut_to_fit(Splitter *splitter, Space *space) {
     }
 }
 
-static void adopt_cuts(Splitter *splitter, Space *space, const Party *party, const Grid *grid) {
-    for (int axis = 0; axis < grid->rank; axis++) {
+// The number of cells that there would be in the end, starting from that grid.
+static double fitted_count(Splitter *splitter, Space *space, Grid grid) {
+    Grid before = space->grid;
+    space->grid = grid;
+    cut_to_fit(splitter, space);
+    double count = grid_count(&space->grid);
+    space->grid = before;
+    return count;
+}
+
+// Takes over the cuts of a grid over the party's source. It declines those that cross its own, such
+// as bands where it needs tiles: to copy into other blocks is then cheaper than to work on shreds.
+static bool adopt_cuts(Splitter *splitter, Space *space, const Party *party, const Grid *stored) {
+    Grid before = space->grid;
+    Grid seen = grid_through(splitter->arena, stored, party->value);
+    for (int axis = 0; axis < seen.rank; axis++) {
         int along = party->axes[axis];
         if (along != NO_AXIS && axes_have(divisible_axes(space), along))
-            space_set_cuts(
-                space, along,
-                cuts_merge(splitter->arena, &space->grid.axes[along], &grid->axes[axis]));
+            space_set_cuts(space, along,
+                           cuts_merge(splitter->arena, &space->grid.axes[along], &seen.axes[axis]));
     }
+    if (grid_count(&space->grid) == grid_count(&before))
+        return true;
+    int devices = splitter->machine->device_count;
+    double needed = fitted_count(splitter, space, grid_whole(splitter->arena, &space->shape));
+    if (fitted_count(splitter, space, space->grid) <=
+        fmax(OVERCUT_RATIO * fmax(needed, grid_count(&seen)), 2 * devices * devices))
+        return true;
+    space->grid = before;
+    return false;
 }
 
 static double party_elements(const Party *party) {
@@ -148,9 +171,8 @@ static const Party *follow_operands(Splitter *splitter, Space *space) {
             !is_major(space, party))
             continue;
         const Tiling *tiling = tiling_of(splitter, party->value->source);
-        Grid seen = grid_through(splitter->arena, &tiling->grid, party->value);
-        adopt_cuts(splitter, space, party, &seen);
-        if (tiling->device_set && (!largest || party->bytes > largest->bytes))
+        if (adopt_cuts(splitter, space, party, &tiling->grid) && tiling->device_set &&
+            (!largest || party->bytes > largest->bytes))
             largest = party;
     }
     return largest;
@@ -163,12 +185,6 @@ static const Wish *heeded_wish(const Splitter *splitter, const Space *space) {
     return wish && (space->is_passive || wish->seconds * WISH_RATIO >= facts->seconds * facts->runs)
                ? wish
                : NULL;
-}
-
-static void follow_wish(Splitter *splitter, Space *space, const Wish *wish) {
-    const Party *result = &space->parties[0];
-    Grid seen = grid_through(splitter->arena, &wish->grid, result->value);
-    adopt_cuts(splitter, space, result, &seen);
 }
 
 // The last two axes of the result, if devices can take turns along both.
@@ -395,7 +411,7 @@ void space_choose(Splitter *splitter, Space *space, bool is_tentative) {
     const Party *followed = is_tentative ? NULL : follow_operands(splitter, space);
     int devices = count_devices(splitter, space, wish, is_tentative);
     if (wish && (devices > 1 || space->parties[0].bytes > splitter->block_bytes))
-        follow_wish(splitter, space, wish);
+        adopt_cuts(splitter, space, &space->parties[0], &wish->grid);
     cut_to_fit(splitter, space);
 
     space->anchor = NULL;

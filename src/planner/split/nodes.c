@@ -115,8 +115,38 @@ int draft_position(Draft *draft, Graph *graph, const Shape *space, int axis) {
                                     &value_identity_map[axis]));
 }
 
+void draft_make_room(Splitter *splitter, Site site, Draft *draft, const Shape *space) {
+    if (draft->length < PROGRAM_MAX_INSTRUCTIONS)
+        return;
+    const Value *stored = nodes_add_map(splitter, site, draft, space);
+    draft_begin(draft);
+    draft_load(draft, stored);
+}
+
+// The backends reduce two elements or more, and a block may have only one.
+static const Value *reduce_single(Splitter *splitter, Site site, const Draft *draft,
+                                  const Shape *kept, Reduction reduction, Axes reduced) {
+    if (reduction_gives_position(reduction))
+        return nodes_add_fill(splitter, site, scalar_integer(0), kept);
+    Draft map = *draft;
+    for (int i = 0; i < map.operand_count; i++)
+        for (int axis = SHAPE_MAX_RANK - 1; axis >= 0; axis--)
+            if (axes_have(reduced, axis))
+                map.operands[i] = value_select(splitter->graph, map.operands[i], axis, 0);
+    if (reduction == REDUCTION_NORM) {
+        draft_make_room(splitter, site, &map, kept);
+        int last = map.length - 1;
+        draft_append(&map, (Instruction){INSTRUCTION_APPLY, map.code[last].dtype, SCALAR_ABS,
+                                         .arguments = {last}});
+    }
+    return nodes_add_map(splitter, site, &map, kept);
+}
+
 const Value *nodes_add_reduction(Splitter *splitter, Site site, const Draft *draft,
                                  const Shape *space, Reduction reduction, Axes reduced) {
+    Shape kept = shape_select(space, ~reduced);
+    if (reduction && shape_count(&kept) == shape_count(space))
+        return reduce_single(splitter, site, draft, &kept, reduction, reduced);
     size_t length = (size_t)draft->length;
     Program *program = ARENA_NEW(splitter->arena, Program, 1);
     *program = (Program){.space = *space,
@@ -127,7 +157,6 @@ const Value *nodes_add_reduction(Splitter *splitter, Site site, const Draft *dra
                          .reduced = reduced};
     program->parts = program_choose_parts(program);
     DType dtype = reduction_gives_position(reduction) ? DTYPE_INT64 : draft->code[length - 1].dtype;
-    Shape kept = shape_select(space, ~reduced);
     Node *node = nodes_add_call(splitter, site, PRIMITIVE_PROGRAM, dtype, &kept);
     node->settings.program = program;
     node->label = reduction ? reduction_name(reduction) : node->label;

@@ -44,6 +44,9 @@ int draft_where(Draft *draft, int condition, int chosen, int otherwise);
 // The index along one axis of the space.
 int draft_position(Draft *draft, Graph *graph, const Shape *space, int axis);
 
+// Makes room for one more instruction, by storing the value of a draft that is full.
+void draft_make_room(Splitter *splitter, Site site, Draft *draft, const Shape *space);
+
 const Value *nodes_add_map(Splitter *splitter, Site site, const Draft *draft, const Shape *space);
 const Value *nodes_add_reduction(Splitter *splitter, Site site, const Draft *draft,
                                  const Shape *space, Reduction reduction, Axes reduced);

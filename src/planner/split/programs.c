@@ -55,11 +55,7 @@ static void widen(Splitter *splitter, Piece *piece) {
     DType dtype = draft->code[draft->length - 1].dtype;
     if (dtype_real_part(dtype) != DTYPE_FLOAT32)
         return;
-    if (draft->length == PROGRAM_MAX_INSTRUCTIONS) {
-        const Value *terms = nodes_add_map(splitter, piece->site, draft, &piece->shape);
-        draft_begin(draft);
-        draft_load(draft, terms);
-    }
+    draft_make_room(splitter, piece->site, draft, &piece->shape);
     draft_cast(draft, draft->length - 1, dtype_of_kind(dtype_kind(dtype)));
 }
 
