@@ -1,0 +1,103 @@
+// Small matrices in a bundle, and their products, with the contracts of BLAS.
+#pragma once
+
+#include "bundle_sums.cuh"
+
+template <class T, auto member_stride, auto row_stride, auto column_stride, bool conjugated>
+struct Matrices {
+    using Value = T;
+    T *data;
+
+    __device__ __forceinline__ T &at(int member, int row, int column) const {
+        return data[member * member_stride + row * row_stride + column * column_stride];
+    }
+    __device__ __forceinline__ T operator()(int member, int row, int column) const {
+        return conjugated ? op_conj(at(member, row, column)) : at(member, row, column);
+    }
+};
+
+// sum + a b
+template <class T>
+__device__ __forceinline__ T plus_product(T sum, T a, T b) {
+    if constexpr (is_complex<T>)
+        return {fma(-a.im, b.im, fma(a.re, b.re, sum.re)), fma(a.im, b.re, fma(a.re, b.im, sum.im))};
+    else
+        return fma(a, b, sum);
+}
+
+// A factor of 0 hides NaN, and one of 1 makes none of an infinity.
+template <class T>
+__device__ __forceinline__ T scaled(T factor, T value) {
+    return factor == T{} ? T{} : factor == op_cast<T>(1) ? value : factor * value;
+}
+
+template <class T, int rows, int columns>
+struct Tile {
+    T sums[rows][columns];
+
+    __device__ void start() { *this = {}; }
+    __device__ __forceinline__ void join(const Tile &other) {
+#pragma unroll
+        for (int i = 0; i < rows * columns; i++)
+            sums[i % rows][i / rows] = sums[i % rows][i / rows] + other.sums[i % rows][i / rows];
+    }
+};
+
+template <int batch, int m, int n, int k, int tile_m, int tile_n, int written, bool hermitian, bool skew>
+struct ProductSizes {
+    static constexpr int members = batch, rows = m, columns = n, inner = k;
+    static constexpr int tile_rows = tile_m, tile_columns = tile_n; // of one thread
+    static constexpr int triangle = written; // 1 for the upper, -1 for the lower, 0 for both
+    static constexpr bool real_diagonal = hermitian;
+    // Each row starts at a different term, which keeps rows in different banks of shared memory.
+    static constexpr bool skewed = skew;
+};
+
+template <class S, class A, class B, class C>
+struct Product {
+    using T = typename C::Value;
+    using Accumulator = Tile<T, S::tile_rows, S::tile_columns>;
+    // A tile's rows are this far apart, so that neighbouring threads have neighbouring rows.
+    static constexpr unsigned down = (S::rows + S::tile_rows - 1) / S::tile_rows;
+    static constexpr unsigned across = (S::columns + S::tile_columns - 1) / S::tile_columns;
+    static constexpr unsigned results = S::members * down * across, length = S::inner;
+    A a;
+    B b;
+    C c;
+    T alpha, beta;
+
+    __device__ __forceinline__ void add(Accumulator &tile, unsigned result, unsigned term) const {
+        unsigned member = S::members > 1 ? result / (down * across) : 0;
+        unsigned row = result % down, column = result / down % across;
+        if (S::skewed)
+            term = (term + row) % length;
+#pragma unroll
+        for (int n = 0; n < S::tile_rows * S::tile_columns; n++) {
+            int i = n % S::tile_rows, j = n / S::tile_rows;
+            tile.sums[i][j] = plus_product(
+                tile.sums[i][j], a(member, min(row + i * down, S::rows - 1U), term),
+                b(member, term, min(column + j * across, S::columns - 1U)));
+        }
+    }
+
+    __device__ __forceinline__ void store(const Accumulator &tile, unsigned result) const {
+        unsigned member = S::members > 1 ? result / (down * across) : 0;
+#pragma unroll
+        for (int n = 0; n < S::tile_rows * S::tile_columns; n++) {
+            int i = n % S::tile_rows, j = n / S::tile_rows;
+            int row = result % down + i * down, column = result / down % across + j * across;
+            if (row >= S::rows || column >= S::columns || S::triangle * (row - column) > 0)
+                continue;
+            T value = scaled(alpha, tile.sums[i][j]);
+            if (!(beta == T{}))
+                value = value + scaled(beta, c(member, row, column));
+            c.at(member, row, column) =
+                S::real_diagonal && row == column ? op_cast<T>(op_real(value)) : value;
+        }
+    }
+};
+
+template <class S, class A, class B, class C, class T>
+__device__ __forceinline__ Product<S, A, B, C> product(A a, B b, C c, T alpha, T beta) {
+    return {a, b, c, alpha, beta};
+}
