@@ -440,13 +440,21 @@ def test_a_long_loop_shows_its_pass_and_an_interrupt_ends_it(device):
     screen, terminal = pty.openpty()
     command = [device.binary, "run", name, "--backend", device.backend]
     with subprocess.Popen(
-        command, cwd=device.folder, env=device.environment, stderr=terminal
+        command,
+        cwd=device.folder,
+        env=device.environment,
+        stderr=terminal,
+        # A shell's background job inherits the signal as ignored.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # noqa: PLW1509
     ) as process:
         shown, deadline = b"", time.monotonic() + 100
         while shown.count(b"of 1000000000000000 in 'it'") < 2 and time.monotonic() < deadline:
             shown += os.read(screen, 4096) if select.select([screen], [], [], 1)[0] else b""
         process.send_signal(signal.SIGINT)
-        assert process.wait(timeout=100) == -signal.SIGINT
+        try:
+            assert process.wait(timeout=60) == -signal.SIGINT
+        finally:
+            process.kill()
     os.close(screen)
     os.close(terminal)
     assert int(shown.rsplit(b"pass ", 1)[1].split()[0]) > 0

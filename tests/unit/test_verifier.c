@@ -5,19 +5,20 @@
 
 #include <string.h>
 
-// Tasks: read A, read B, A @ B, B @ A, their sum over the first, the assertion's two, the write.
-enum { READ_A, READ_B, FIRST_PRODUCT, SECOND_PRODUCT, SUM };
+// Tasks: read A, read B, A @ B, B @ A, their product over the first, the assertion's two, the
+// write.
+enum { READ_A, READ_B, FIRST_PRODUCT, SECOND_PRODUCT, JOIN };
 
 static Plan *sound_plan(Arena *arena) {
     Plan *plan = support_plan(arena, "inputs:\n"
                                      "  A: {file: none, dataset: A, shape: [16, 16]}\n"
                                      "  B: {file: none, dataset: B, shape: [16, 16]}\n"
-                                     "steps: {C: A @ B + B @ A}\n"
+                                     "steps: {C: (A @ B) * (B @ A)}\n"
                                      "assert: [~(sum(C) > 0)]\n"
                                      "output: {file: out.h5, save: [C]}\n")
                      .plan;
     assert_string_equal(plan->tasks.items[SECOND_PRODUCT].op, "gemm");
-    assert_string_equal(plan->tasks.items[SUM].op, "elementwise");
+    assert_string_equal(plan->tasks.items[JOIN].op, "elementwise");
     return plan;
 }
 
@@ -47,7 +48,7 @@ static void test_an_edge_that_a_path_implies_is_not_needed(void **state) {
 
 static void test_an_edge_that_points_forwards(void **state) {
     Plan *plan = sound_plan(*state);
-    plan->tasks.items[FIRST_PRODUCT].after.items[0] = SUM;
+    plan->tasks.items[FIRST_PRODUCT].after.items[0] = JOIN;
     assert_fault(*state, plan, "not an earlier one");
 }
 
@@ -84,13 +85,13 @@ static void test_an_operand_that_is_not_written_yet(void **state) {
 
 static void test_a_view_outside_its_buffer(void **state) {
     Plan *plan = sound_plan(*state);
-    plan->tasks.items[SUM].operands[1].view.offset = 1;
+    plan->tasks.items[JOIN].operands[1].view.offset = 1;
     assert_fault(*state, plan, "reaches outside buffer");
 }
 
 static void test_an_operand_on_another_device(void **state) {
     Plan *plan = sound_plan(*state);
-    plan->tasks.items[SUM].device = 1;
+    plan->tasks.items[JOIN].device = 1;
     assert_fault(*state, plan, "on another device");
 }
 
@@ -120,9 +121,49 @@ static void test_a_task_in_no_segment(void **state) {
     assert_fault(*state, plan, "does not agree with segment");
 }
 
+static Plan *loop_plan(Arena *arena) {
+    return support_plan(arena,
+                        "inputs:\n"
+                        "  A: {file: none, dataset: A, shape: [16, 16]}\n"
+                        "steps:\n"
+                        "  it: {loop: {count: 3, start: {x: A + 1}, next: {x: cos(A @ x)}}}\n"
+                        "output: {file: out.h5, save: [it.x]}\n")
+        .plan;
+}
+
+static Task *find_task(const Plan *plan, const char *op) {
+    LIST_EACH(task, plan->tasks)
+        if (strcmp(task->op, op) == 0)
+            return task;
+    fail_msg("no task is a %s", op);
+    return NULL;
+}
+
+static void test_an_edge_into_a_body(void **state) {
+    Plan *plan = loop_plan(*state);
+    find_task(plan, "gemm")->after.items[0] = READ_A;
+    assert_fault(*state, plan, "across the border of a body");
+}
+
+static void test_a_body_that_ends_early(void **state) {
+    Plan *plan = loop_plan(*state);
+    find_task(plan, "repeat")->after = (Indices){&plan->bodies.items[0].begin, 1, 1};
+    assert_fault(*state, plan, "may end its body before");
+}
+
+static void test_a_pass_that_overwrites_what_the_next_reads(void **state) {
+    Plan *plan = loop_plan(*state);
+    Task *product = find_task(plan, "gemm");
+    product->results[0].view.buffer = plan->tasks.items[READ_A].results[0].view.buffer;
+    assert_fault(*state, plan, "which will be read again");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         ARENA_TEST(test_a_missing_edge),
+        ARENA_TEST(test_an_edge_into_a_body),
+        ARENA_TEST(test_a_body_that_ends_early),
+        ARENA_TEST(test_a_pass_that_overwrites_what_the_next_reads),
         ARENA_TEST(test_an_edge_that_a_path_implies_is_not_needed),
         ARENA_TEST(test_an_edge_that_points_forwards),
         ARENA_TEST(test_unordered_tasks_that_share_a_workspace),
