@@ -445,7 +445,7 @@ def test_a_long_loop_shows_its_pass_and_an_interrupt_ends_it(device):
         env=device.environment,
         stderr=terminal,
         # A shell's background job inherits the signal as ignored.
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # noqa: PLW1509
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process:
         shown, deadline = b"", time.monotonic() + 100
         while shown.count(b"of 1000000000000000 in 'it'") < 2 and time.monotonic() < deadline:
