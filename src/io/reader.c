@@ -122,7 +122,7 @@ static Status read_tile(Reader *reader, const int64_t *corner, Error *error) {
     for (int axis = 0; axis < box->shape.rank; axis++) {
         part.corner[axis] = corner[axis];
         part.shape.sizes[axis] = tile_reach(reader, axis, corner[axis]);
-        start[axis] = (hsize_t)(box->corner[axis] + corner[axis] * box->step[axis]);
+        start[axis] = (hsize_t)box->corner[axis] + (hsize_t)corner[axis] * (hsize_t)box->step[axis];
         stride[axis] = (hsize_t)box->step[axis];
         count[axis] = (hsize_t)part.shape.sizes[axis];
     }

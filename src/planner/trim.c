@@ -45,7 +45,7 @@ static int64_t spacing(const Box *box, int axis) {
 
 static void span_axis(Box *box, int axis, int64_t first, int64_t last, int64_t step) {
     box->corner[axis] = first;
-    box->step[axis] = first < last ? step : 1;
+    box->step[axis] = first < last ? larger(step, 1) : 1;
     box->shape.sizes[axis] = (last - first) / box->step[axis] + 1;
 }
 

@@ -23,9 +23,8 @@ def test_a_sweep_is_saved_in_blocks_repeated_and_verified(device, order):
     job = device.formulas({"C": "log(A @ B + shift)"}, A=A, B=B)
     job["sweep"] = {"shift": [0.0, 1000.0]}
     job["output"]["order"] = order
-    options = ("--devices", "0", "--memory", "1MiB" if device.backend == "cpu" else "40MiB")
-    if device.backend == "cpu":
-        assert count_tasks(device.plan(job, *options), "write") > 1
+    options = ("--devices", "0", "--memory", "1MiB")
+    assert count_tasks(device.plan(job, *options), "write") > 1
     done = device.run(job, *options, "--repeat", 1, "--verify", "--no-sync")
     with np.errstate(invalid="ignore"):
         expected = np.log([A @ B, A @ B + 1000])

@@ -34,9 +34,9 @@ static int64_t element_of_whole(const Box *box, int64_t element) {
     int64_t position = 0;
     int64_t stride = 1;
     for (int axis = box->shape.rank - 1; axis >= 0; axis--) {
-        position +=
-            (box->corner[axis] + element % box->shape.sizes[axis] * box->step[axis]) * stride;
-        element /= box->shape.sizes[axis];
+        int64_t size = larger(box->shape.sizes[axis], 1);
+        position += (box->corner[axis] + element % size * box->step[axis]) * stride;
+        element /= size;
         stride *= box->whole.sizes[axis];
     }
     return position;

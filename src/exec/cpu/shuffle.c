@@ -57,7 +57,8 @@ static int chain(Shuffler *shuffler, int first, int end, Unit *units) {
 int cpu_shuffle(const Plan *plan, const Segment *segment, uint64_t seed, int *followers) {
     Unit *units = malloc((size_t)segment->count * sizeof *units);
     Shuffler shuffler = {plan, segment->first, seed + 2 * (uint64_t)segment->first,
-                         calloc((size_t)segment->count, sizeof(uint64_t)), followers};
+                         calloc((size_t)segment->count, sizeof(uint64_t))};
+    shuffler.followers = followers;
     int leader = units && shuffler.keys
                      ? chain(&shuffler, segment->first, segment->first + segment->count, units)
                      : NO_TASK;
