@@ -195,7 +195,11 @@ def test_reductions(device, machine):
         formulas += [f"{name}({x})" for x in ["A + A.T", "T", "Z", "x.T", "T > 2"]]
         formulas += [f"{name}({x}, axis={axis})" for x, axis in ["A0", "A1", "T1", "Z0", "x0", "x1"]]
     formulas += ["prod(1 - 2 * (T == 0), axis=(0, 2))", "prod(where(x > 2, -1.0, 1.0))"]
-    formulas += ["norm(where(eye(2, 7000) > 0, x, 0), axis=0)"]
+    # Each block of this has one row, and so nothing to reduce.
+    arrays["rows"] = whole_numbers(rng, (4, 1500)) * (np.arange(4) == 2)[:, None]
+    formulas += ["cumsum(rows, axis=1)"]
+    scanned = f"s{len(formulas) - 1}"
+    formulas += [f"{name}({scanned}, axis=0)" for name in ["sum", "norm", "argmax", "min"]]
     formulas += ["any(T > 2, axis=0)", "all(T < 3)", "nansum(A)", "trace(A)", "find(x[1] > 2)"]
     compare(device, formulas, machine, **arrays)
 

@@ -59,6 +59,15 @@ bool blocks_are_worth_following(const Splitter *splitter, const Value *value) {
            blocks_repay_tasks(splitter, bytes, grid_count(&tiling->grid));
 }
 
+bool blocks_cut_at_seams(Splitter *splitter, const Value *value, Grid *grid, double most) {
+    if (!blocks_are_worth_following(splitter, value) || value->source->node->kind == NODE_INPUT)
+        return true;
+    Grid seams = grid_through(splitter->arena, &tiling_of(splitter, value->source)->grid, value);
+    for (int axis = 0; axis < smaller(grid->rank, seams.rank); axis++)
+        grid->axes[axis] = cuts_unite(splitter->arena, &grid->axes[axis], &seams.axes[axis]);
+    return grid_count(grid) <= most;
+}
+
 // A value without its broadcasts and conjugation, and with its axes in the order of its source's,
 // so that one copy serves a matrix and its transpose.
 typedef struct Essence {

@@ -28,5 +28,9 @@ static inline bool blocks_repay_tasks(const Splitter *splitter, double bytes, do
            tasks * splitter->machine->task_seconds * splitter->machine->link_bytes_per_second;
 }
 
+// Cuts a grid over the value, or over its first axes, wherever its blocks meet, so that no cell
+// needs a copy. False if that would give more than `most` cells; the grid is then of no use.
+bool blocks_cut_at_seams(Splitter *splitter, const Value *value, Grid *grid, double most);
+
 // Whether its users should work on the value's blocks, and not on a copy in one piece.
 bool blocks_are_worth_following(const Splitter *splitter, const Value *value);

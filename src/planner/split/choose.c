@@ -142,10 +142,14 @@ static bool adopt_cuts(Splitter *splitter, Space *space, const Party *party, con
     }
     if (grid_count(&space->grid) == grid_count(&before))
         return true;
-    int devices = splitter->machine->device_count;
     double needed = fitted_count(splitter, space, grid_whole(splitter->arena, &space->shape));
-    if (fitted_count(splitter, space, space->grid) <=
-        fmax(OVERCUT_RATIO * fmax(needed, grid_count(&seen)), 2 * devices * devices))
+    double most = OVERCUT_RATIO * fmax(needed, grid_count(&seen));
+    // Between devices a copy costs transfers too, and long work can afford more launches instead.
+    int devices = splitter->machine->device_count;
+    double affordable = facts_of(splitter, splitter->node)->seconds /
+                        (LAUNCHES_PER_PIECE * splitter->machine->task_seconds);
+    most = fmax(most, fmin(affordable, devices * devices * devices));
+    if (fitted_count(splitter, space, space->grid) <= most)
         return true;
     space->grid = before;
     return false;

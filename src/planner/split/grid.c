@@ -8,7 +8,6 @@ enum {
     // The libraries are fastest on multiples of this, and long pieces can spare the difference.
     ALIGNMENT = 32,
     MIN_ALIGNED_LENGTH = 16 * ALIGNMENT,
-    SLIVERS_PER_PIECE = 4,
 };
 
 static Cuts from_bounds(const int64_t *bounds, int count) {
@@ -55,10 +54,9 @@ Cuts cuts_refine(Arena *arena, const Cuts *cuts, int factor) {
     return from_bounds(bounds, count);
 }
 
-Cuts cuts_merge(Arena *arena, const Cuts *kept, const Cuts *offered) {
+static Cuts add_cuts(Arena *arena, const Cuts *kept, const Cuts *offered, int64_t gap) {
     if (offered->count == 1 || offered->bounds == kept->bounds)
         return *kept;
-    int64_t gap = larger(smaller(kept->longest, offered->longest) / SLIVERS_PER_PIECE, 1);
     int64_t *bounds = ARENA_NEW(arena, int64_t, (size_t)kept->count + (size_t)offered->count);
     int count = 0;
     for (int piece = 0, next = 1; piece < kept->count; piece++) {
@@ -69,6 +67,15 @@ Cuts cuts_merge(Arena *arena, const Cuts *kept, const Cuts *offered) {
         bounds[++count] = end;
     }
     return from_bounds(bounds, count);
+}
+
+Cuts cuts_merge(Arena *arena, const Cuts *kept, const Cuts *offered) {
+    int64_t gap = smaller(kept->longest, offered->longest) / SLIVERS_PER_PIECE;
+    return add_cuts(arena, kept, offered, larger(gap, 1));
+}
+
+Cuts cuts_unite(Arena *arena, const Cuts *kept, const Cuts *offered) {
+    return add_cuts(arena, kept, offered, 1);
 }
 
 int cuts_find(const Cuts *cuts, int64_t index) {

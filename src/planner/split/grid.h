@@ -3,6 +3,9 @@
 
 #include "planner/graph.h"
 
+// A piece that is shorter than its neighbours by more than this factor is a sliver.
+enum { SLIVERS_PER_PIECE = 4 };
+
 typedef struct Cuts {
     int count; // of pieces
     int64_t longest;
@@ -32,6 +35,9 @@ Cuts cuts_refine(Arena *arena, const Cuts *cuts, int factor);
 
 // Adds the offered cuts, but for those that would leave a sliver.
 Cuts cuts_merge(Arena *arena, const Cuts *kept, const Cuts *offered);
+
+// Adds all the offered cuts.
+Cuts cuts_unite(Arena *arena, const Cuts *kept, const Cuts *offered);
 
 // The piece that holds the index.
 int cuts_find(const Cuts *cuts, int64_t index);

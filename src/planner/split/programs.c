@@ -5,6 +5,8 @@
 #include "planner/split/specialise.h"
 #include "planner/value.h"
 
+#include <math.h>
+
 static void describe(Splitter *splitter, Node *node, Space *space) {
     const Program *program = node->settings.program;
     space_begin(splitter, space, &program->space);
@@ -147,8 +149,22 @@ static const Value *reduce_positions(Splitter *splitter, const Space *space, Cel
     return join_finish(splitter, &positions, turn);
 }
 
+// Shifted slices of one array meet the seams of its blocks at different places. A few slivers there
+// cost less than a copy of each slice, and users that take over these cuts leave the slivers out.
+static void follow_seams(Splitter *splitter, Space *space) {
+    Grid grid = space->grid;
+    double most = fmin(SLIVERS_PER_PIECE * grid_count(&grid), SPLIT_MAX_PIECES);
+    for (int i = 1; i < space->party_count; i++)
+        if (!blocks_cut_at_seams(splitter, space->parties[i].value, &grid, most))
+            return;
+    // Devices take turns by the numbers of the cells.
+    if (!space->cyclic)
+        space->grid = grid;
+}
+
 static void emit(Splitter *splitter, Node *node, Space *space) {
     const Program *program = node->settings.program;
+    follow_seams(splitter, space);
     Axes cut = 0;
     for (int axis = 0; axis < space->shape.rank; axis++)
         cut |= (Axes)(space->grid.axes[axis].count > 1) << axis;

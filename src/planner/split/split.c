@@ -130,6 +130,9 @@ static bool replace(Splitter *splitter, Node *node) {
         space_choose(splitter, &space, false);
         cells = grid_count(&space.grid);
     }
+    // The users of an input can ask for any boxes, so it is for them to refuse.
+    if (cells > SPLIT_MAX_PIECES && node->kind == NODE_INPUT)
+        cells = 1;
     if (cells > SPLIT_MAX_PIECES)
         return false;
     if (cells > 1)
@@ -141,7 +144,7 @@ static bool replace(Splitter *splitter, Node *node) {
 
 static Status refuse(const Splitter *splitter, const Origin *origin, Error *error) {
     return error_set(error, STATUS_MACHINE,
-                     "'%s' needs too many blocks to run in %s of memory; allow it more",
+                     "not enough memory: step '%s' needs too many blocks to run in %s",
                      origin->step, bytes_text((double)splitter->machine->memory_bytes).chars);
 }
 

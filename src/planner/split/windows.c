@@ -7,8 +7,6 @@
 #include "planner/split/nodes.h"
 #include "planner/value.h"
 
-enum { SLIVERS_PER_PIECE = 4 };
-
 static const Value *base_of(const Node *node) {
     return node->operands.count > PROGRAM_BASE ? node->operands.items[PROGRAM_BASE] : NULL;
 }
@@ -155,6 +153,10 @@ static void emit(Splitter *splitter, Node *node, Space *space) {
     for (int i = links.count - 1; i >= 0 && !splitter_is_exhausted(splitter); i--) {
         const Value *reach = reach_of(splitter->graph, links.items[i]);
         Grid pieces = grid_through(splitter->arena, &space->grid, reach);
+        Grid finer = pieces;
+        if (blocks_cut_at_seams(splitter, links.items[i]->operands.items[PROGRAM_VALUES], &finer,
+                                SLIVERS_PER_PIECE * grid_count(&pieces)))
+            pieces = finer;
         Cell piece = {0};
         do
             write_piece(splitter, space, links.items[i], reach, &pieces, &piece);
