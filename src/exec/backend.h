@@ -8,6 +8,7 @@
 // its session is asked only to run and to copy.
 #pragma once
 
+#include "base/interval.h"
 #include "exec/room.h"
 #include "io/dataset.h"
 
@@ -33,11 +34,6 @@ typedef struct Place {
 typedef enum Connection { CONNECTION_ABSENT, CONNECTION_FAULTY, CONNECTION_SOUND } Connection;
 
 typedef enum Direction { TO_DEVICE, TO_HOST } Direction;
-
-// On system_seconds' clock.
-typedef struct Interval {
-    double start, seconds;
-} Interval;
 
 // How the host and a running segment keep in touch.
 typedef struct Watch {
@@ -86,7 +82,8 @@ typedef struct Backend {
     Status (*compile)(Session *session, int kernel, Error *error);
     Status (*prepare)(Session *session, int segment, Error *error);
 
-    // Returns when the segment has run. Sets `*whole`, and `tasks[id]` for each timed task.
+    // Returns when the segment has run. Sets `*whole`, and `tasks[id]` for each timed task, on
+    // system_seconds' clock.
     Status (*run)(Session *session, int segment, Watch watch, Interval *whole, Interval *tasks,
                   Error *error);
 

@@ -1,4 +1,5 @@
 // The cost model: a task is bound by arithmetic or by memory traffic, whichever is slower.
+#include "base/interval.h"
 #include "planner/passes.h"
 
 #include <math.h>
@@ -45,27 +46,45 @@ void predict_task(const Machine *machine, Task *task) {
                                      task->bytes / machine->bytes_per_second);
 }
 
-// Reads follow one another, as do writes and each device's tasks; the three overlap.
+// When each thing that does one task at a time is next free.
+typedef struct Resources {
+    double reading, writing;
+    double arithmetic[MACHINE_MAX_DEVICES], receiving[MACHINE_MAX_DEVICES],
+        spilling[MACHINE_MAX_DEVICES];
+} Resources;
+
+static double *resource_of(const Plan *plan, Resources *resources, const Task *task) {
+    if (task->kind == TASK_TRANSFER)
+        return plan->buffers.items[task->results[0].view.buffer].device < 0
+                   ? &resources->spilling[task->device]
+                   : &resources->receiving[task->device];
+    return task->kind == TASK_READ    ? &resources->reading
+           : task->kind == TASK_WRITE ? &resources->writing
+                                      : &resources->arithmetic[task->device];
+}
+
 Status pass_predict(Planning *planning, Error *error) {
     (void)error;
     Plan *plan = planning->plan;
     double *finish = ARENA_NEW(planning->arena, double, (size_t)plan->tasks.count);
-    double *device_free = ARENA_NEW(planning->arena, double, (size_t)plan->machine.device_count);
-    double reading_free = 0;
-    double writing_free = 0;
+    LIST(Interval) arithmetic = {0};
+    Resources resources = {0};
     double end = 0;
     for (int id = 0; id < plan->tasks.count; id++) {
         const Task *task = &plan->tasks.items[id];
-        double *resource = task->kind == TASK_READ    ? &reading_free
-                           : task->kind == TASK_WRITE ? &writing_free
-                                                      : &device_free[task->device];
+        double *free_at = resource_of(plan, &resources, task);
         LIST_EACH(earlier, task->after)
-            *resource = fmax(*resource, finish[*earlier]);
-        double seconds = task->seconds * task_most_runs(task);
-        finish[id] = *resource += seconds;
+            *free_at = fmax(*free_at, finish[*earlier]);
+        Interval interval = {*free_at, task->seconds * task_most_runs(task)};
+        finish[id] = *free_at += interval.seconds;
         end = fmax(end, finish[id]);
-        plan->predicted_compute_seconds += task->kind == TASK_COMPUTE ? seconds : 0;
+        if (task->kind == TASK_COMPUTE)
+            LIST_PUSH(planning->arena, arithmetic, interval);
     }
-    plan->predicted_seconds = plan->machine.start_seconds + end;
+    const Machine *machine = &plan->machine;
+    plan->predicted_compute_seconds =
+        intervals_cover(planning->arena, arithmetic.items, arithmetic.count);
+    plan->predicted_seconds =
+        machine->start_seconds + (machine->device_count - 1) * machine->device_start_seconds + end;
     return STATUS_OK;
 }
