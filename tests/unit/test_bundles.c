@@ -53,7 +53,7 @@ static const char nested_job[] =
     "      steps:\n"
     "        halving:\n"
     "          loop: {count: 9, start: {s: sum(x)}, next: {s: s / 8}, until: s < 10 ** k}\n"
-    "      next: {x: 'x[::-1] * halving.s + v if k % 2 == 0 else x.at[k].set(halving.s)'}\n"
+    "      next: {x: 'halving.s * (x[::-1] + v if k % 2 == 0 else x.at[k].set(sum(x)))'}\n"
     "output: {file: out.h5, save: [it.x]}\n";
 
 static struct {
