@@ -167,6 +167,18 @@ def test_a_failed_cholesky_says_the_same(device, machine, place, value):
     assert device.run(job, "--quiet", *MACHINES[machine], status=4).stderr == whole
 
 
+def test_only_the_failed_member_of_a_tiled_batch_is_blanked(device):
+    matrices = conditioned(np.random.default_rng(6), (2, 90, 90), np.float64, 10, definite=True)
+    matrices[0, 60, 60] = -1
+    job = device.formulas({"L": "cholesky(A, on_fail=nan)"}, A=matrices)
+    whole = device.run(job, "--quiet").stderr
+    assert "gave NaN" in whole
+    assert device.run(job, "--quiet", *MACHINES["four"]).stderr == whole
+    failed, factor = device.results()["L"]
+    assert np.isnan(failed).all()
+    assert_product(factor, factor.T, matrices[1], np.float64, "L")
+
+
 @pytest.mark.parametrize("machine", MACHINES)
 def test_maps_and_constructors(device, machine):
     rng = np.random.default_rng(7)
@@ -225,7 +237,7 @@ def test_windows_and_reshapes(device, machine):
     arrays = {name: whole_numbers(rng, shape, np.complex64) for name, shape in shapes.items()}
     formulas = ["A + 1", "concatenate([s0, B, v[None], conj(s0)])", "stack([A, s0], axis=2)"]
     formulas += ["concatenate([s0.T, B.T], axis=1) * 2", f"stack([{', '.join(['v'] * 70)}])"]
-    formulas += ["s0.at[10:50].set(B)", "s0.at[::-2, 3].set(7)", "A.at[95:15:-2].add(B)"]
+    formulas += ["s0.at[10:50].set(B)", "conj(s0).at[:9:2, 3].set(7)", "A.at[95:15:-2].add(B)"]
     formulas += ["s0.at[i].set(v)", "s0.at[:, i].set(A[:, 0])", "s0.at[i : i + 40].set(B)"]
     formulas += ["reshape(s0, (-1,))", "reshape(s0.T, (30, 3, 96))", "reshape(T, (1, 180, 40)) + 1"]
     formulas += ["reshape(conj(A), (144, 60))"]

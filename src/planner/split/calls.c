@@ -14,12 +14,10 @@ void calls_read_factors(Splitter *splitter, const Node *node, Factor *alpha, Fac
     if (settings->scaling != SCALING_COMPUTED)
         return;
     const Value *const *scalars = &node->operands.items[node->operands.count - 2];
-    alpha->computed = blocks_fetch(splitter, scalars[0], ANY_DEVICE);
-    beta->computed = blocks_fetch(splitter, scalars[1], ANY_DEVICE);
-    for (Factor *factor = alpha; factor; factor = factor == alpha ? beta : NULL)
-        if (factor->computed->conjugated)
-            factor->computed =
-                nodes_add_copy(splitter, site_here(splitter, ANY_DEVICE), factor->computed);
+    alpha->computed =
+        nodes_plain(splitter, blocks_fetch(splitter, scalars[0], ANY_DEVICE), ANY_DEVICE);
+    beta->computed =
+        nodes_plain(splitter, blocks_fetch(splitter, scalars[1], ANY_DEVICE), ANY_DEVICE);
 }
 
 Factor calls_conjugate(Splitter *splitter, Factor factor) {

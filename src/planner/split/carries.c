@@ -2,6 +2,7 @@
 #include "planner/split/blocks.h"
 #include "planner/split/methods.h"
 #include "planner/split/nodes.h"
+#include "planner/split/wishes.h"
 #include "planner/value.h"
 
 #include <math.h>
@@ -33,12 +34,12 @@ static void emit_carry(Splitter *splitter, Node *carry, Space *space) {
     add_carries(splitter, carry, space);
     // Any other cuts would have each pass put its blocks together again.
     uint64_t devices = tiling_of(splitter, carry->results)->device_set;
-    space_wish_for(splitter, carry_next(carry),
-                   (Wish){.grid = space->grid,
-                          .devices = __builtin_popcountll(devices),
-                          .first_device = devices ? __builtin_ctzll(devices) : ANY_DEVICE,
-                          .cyclic = space->cyclic != 0,
-                          .seconds = INFINITY});
+    wishes_make(splitter, carry_next(carry),
+                (Wish){.grid = space->grid,
+                       .devices = __builtin_popcountll(devices),
+                       .first_device = devices ? __builtin_ctzll(devices) : ANY_DEVICE,
+                       .cyclic = space->cyclic != 0,
+                       .seconds = INFINITY});
 }
 
 // A next value is a whole result that is made in the body, on the carry's device.

@@ -159,10 +159,8 @@ static void emit(Splitter *splitter, Node *node, Space *space) {
         // Above the diagonal they are the matrix's own, and are pruned if nothing reads them.
         for (int i = 0; i < side * side; i++) {
             Cell cell = cell_of(&tiles, i / side, i % side);
-            const Value *block = *tile(&tiles, i / side, i % side);
-            if (block->conjugated)
-                block = nodes_add_copy(
-                    splitter, site_here(splitter, owner(&tiles, i / side, i % side)), block);
+            const Value *block = nodes_plain(splitter, *tile(&tiles, i / side, i % side),
+                                             owner(&tiles, i / side, i % side));
             space_put(splitter, space, &space->parties[FACTOR], &cell, block);
         }
     } while (space_next(splitter, space, axes_all(batch), &member));

@@ -1,159 +1,14 @@
 // Chooses the cuts of an operation and the device of each cell. It takes over the cuts of its large
 // operands and those that its costliest user wishes for, cuts further until every block fits, and
-// then until every device has a share. Each new cut goes where it adds the least traffic.
+// then until every device has a share.
 #include "planner/split/blocks.h"
-#include "planner/split/space.h"
-#include "planner/value.h"
+#include "planner/split/cutting.h"
+#include "planner/split/wishes.h"
 
 #include <math.h>
 
-enum {
-    MINOR_RATIO = 8,       // an operand so much smaller than another follows that one's cuts
-    OVERCUT_RATIO = 4,     // so many times more cells than it needs are too many
-    WISH_RATIO = 4,        // work so much smaller than a node's own has no say in its cuts
-    UNEVEN_PIECES = 4,     // for each device, at which it no longer matters that some have one more
-    TRIANGLE_PIECES = 4,   // for each device along a side, at which a cyclic triangle is balanced
-    LAUNCHES_PER_PIECE = 8 // a piece that is cut for speed takes at least as long as so many
-};
-
-// A block of a result that is summed over is both read and written, and then joined.
-#define RESULT_TRAFFIC 2.5
-// What starting another run in a file or in memory costs, in bytes.
-#define RUN_BYTES 4096.0
-
-static int smallest_factor(int number) {
-    int factor = 2;
-    while (number % factor != 0)
-        factor++;
-    return factor;
-}
-
-static Axes with_twin(const Space *space, int axis) {
-    return axes_have(space->twins, axis) ? space->twins : 1U << axis;
-}
-
-static int product_over(const int *counts, Axes axes, int rank) {
-    int product = 1;
-    for (int axis = 0; axis < rank; axis++)
-        product *= axes_have(axes, axis) ? counts[axis] : 1;
-    return product;
-}
-
-// The bytes that move if each axis is in so many parts, and each part fetches all that it needs.
-static double traffic(const Space *space, const double *parts, double run_bytes) {
-    double total = 0;
-    for (int i = 0; i < space->party_count; i++) {
-        const Party *party = &space->parties[i];
-        double repeats = 1;
-        for (int axis = 0; axis < space->shape.rank; axis++)
-            repeats *= axes_have(party->spanned, axis) ? 1 : parts[axis];
-        double bytes =
-            party->bytes * (party->is_result ? RESULT_TRAFFIC * (repeats - 1) + 1 : repeats);
-        int along = party->run_axis;
-        double run = along == NO_AXIS
-                         ? INFINITY
-                         : party->point_bytes * (double)space->shape.sizes[along] / parts[along];
-        total += bytes * (1 + run_bytes / run);
-    }
-    return total;
-}
-
-// Of the candidates, the axis whose division adds the least traffic; NO_AXIS if there is none.
-static int cheapest_axis(const Space *space, Axes candidates, const double *parts, bool with_twins,
-                         double run_bytes) {
-    int best = NO_AXIS;
-    double least = INFINITY;
-    double before = traffic(space, parts, run_bytes);
-    for (int axis = 0; axis < space->shape.rank; axis++) {
-        if (!axes_have(candidates, axis))
-            continue;
-        Axes divided = with_twins ? with_twin(space, axis) : 1U << axis;
-        double tried[SHAPE_MAX_RANK] = {0};
-        for (int other = 0; other < space->shape.rank; other++)
-            tried[other] = parts[other] * (axes_have(divided, other) ? 2 : 1);
-        double added = (traffic(space, tried, run_bytes) - before) / __builtin_popcount(divided);
-        if (added < least) {
-            least = added;
-            best = axis;
-        }
-    }
-    return best;
-}
-
-static Axes divisible_axes(const Space *space) {
-    Axes axes = 0;
-    for (int axis = 0; axis < space->shape.rank; axis++)
-        axes |= (Axes)(space->grid.axes[axis].longest > 1) << axis;
-    axes &= ~space->uncut;
-    return axes & ~space->last_resort ? axes & ~space->last_resort : axes;
-}
-
-static double largest_block(const Space *space, const Party *party) {
-    double bytes = party->point_bytes;
-    for (int axis = 0; axis < space->shape.rank; axis++)
-        bytes *= axes_have(party->spanned, axis) ? (double)space->grid.axes[axis].longest : 1;
-    return bytes;
-}
-
-static void refine(Splitter *splitter, Space *space, int axis, int factor) {
-    space_set_cuts(space, axis, cuts_refine(splitter->arena, &space->grid.axes[axis], factor));
-}
-
-static void cut_to_fit(Splitter *splitter, Space *space) {
-    while (grid_count(&space->grid) <= SPLIT_MAX_PIECES) {
-        Axes oversize = 0;
-        for (int i = 0; i < space->party_count; i++)
-            if (largest_block(space, &space->parties[i]) > splitter->block_bytes)
-                oversize |= space->parties[i].spanned;
-        if (!oversize)
-            return;
-        double parts[SHAPE_MAX_RANK] = {0};
-        for (int axis = 0; axis < space->shape.rank; axis++)
-            parts[axis] = (double)space->shape.sizes[axis] / (double)space->grid.axes[axis].longest;
-        // Tiny blocks cannot have long runs, and striving for them would only multiply the tasks.
-        double run_bytes = fmin(RUN_BYTES, sqrt(splitter->block_bytes));
-        int axis = cheapest_axis(space, oversize & divisible_axes(space), parts, true, run_bytes);
-        if (axis == NO_AXIS)
-            return;
-        refine(splitter, space, axis, 2);
-    }
-}
-
-// The number of cells that there would be in the end, starting from that grid.
-static double fitted_count(Splitter *splitter, Space *space, Grid grid) {
-    Grid before = space->grid;
-    space->grid = grid;
-    cut_to_fit(splitter, space);
-    double count = grid_count(&space->grid);
-    space->grid = before;
-    return count;
-}
-
-// Takes over the cuts of a grid over the party's source. It declines those that cross its own, such
-// as bands where it needs tiles: to copy into other blocks is then cheaper than to work on shreds.
-static bool adopt_cuts(Splitter *splitter, Space *space, const Party *party, const Grid *stored) {
-    Grid before = space->grid;
-    Grid seen = grid_through(splitter->arena, stored, party->value);
-    for (int axis = 0; axis < seen.rank; axis++) {
-        int along = party->axes[axis];
-        if (along != NO_AXIS && axes_have(divisible_axes(space), along))
-            space_set_cuts(space, along,
-                           cuts_merge(splitter->arena, &space->grid.axes[along], &seen.axes[axis]));
-    }
-    if (grid_count(&space->grid) == grid_count(&before))
-        return true;
-    double needed = fitted_count(splitter, space, grid_whole(splitter->arena, &space->shape));
-    double most = OVERCUT_RATIO * fmax(needed, grid_count(&seen));
-    // Between devices a copy costs transfers too, and long work can afford more launches instead.
-    int devices = splitter->machine->device_count;
-    double affordable = facts_of(splitter, splitter->node)->seconds /
-                        (LAUNCHES_PER_PIECE * splitter->machine->task_seconds);
-    most = fmax(most, fmin(affordable, devices * devices * devices));
-    if (fitted_count(splitter, space, space->grid) <= most)
-        return true;
-    space->grid = before;
-    return false;
-}
+// An operand so much smaller than another follows that one's cuts.
+enum { MINOR_RATIO = 8 };
 
 static double party_elements(const Party *party) {
     return party->bytes / (double)dtype_size(value_dtype(party->value));
@@ -175,30 +30,11 @@ static const Party *follow_operands(Splitter *splitter, Space *space) {
             !is_major(space, party))
             continue;
         const Tiling *tiling = tiling_of(splitter, party->value->source);
-        if (adopt_cuts(splitter, space, party, &tiling->grid) && tiling->device_set &&
+        if (cutting_adopt(splitter, space, party, &tiling->grid) && tiling->device_set &&
             (!largest || party->bytes > largest->bytes))
             largest = party;
     }
     return largest;
-}
-
-// The wish for the result, if it counts for enough.
-static const Wish *heeded_wish(const Splitter *splitter, const Space *space) {
-    const Facts *facts = facts_of(splitter, splitter->node);
-    const Wish *wish = facts->wish;
-    return wish && (space->is_passive || wish->seconds * WISH_RATIO >= facts->seconds * facts->runs)
-               ? wish
-               : NULL;
-}
-
-// The last two axes of the result, if devices can take turns along both.
-static Axes matrix_axes(const Space *space) {
-    const Party *result = &space->parties[0];
-    int rank = result->value->shape.rank;
-    if (rank < 2 || result->axes[rank - 1] == NO_AXIS || result->axes[rank - 2] == NO_AXIS)
-        return 0;
-    Axes axes = 1U << result->axes[rank - 1] | 1U << result->axes[rank - 2];
-    return axes & space->uncut ? 0 : axes;
 }
 
 // Arranges the devices in a grid over the space. Fewer may find room.
@@ -223,11 +59,11 @@ static void arrange(Space *space, int devices) {
                           roomy & cut};
         int axis = NO_AXIS;
         for (size_t i = 0; i < COUNT_OF(choices) && axis == NO_AXIS; i++)
-            axis = cheapest_axis(space, choices[i], parts, false, 1);
+            axis = cutting_cheapest_axis(space, choices[i], parts, false, 1);
         if (axis != NO_AXIS)
             parts[axis] = space->spread[axis] *= factor;
     }
-    space->devices = product_over(space->spread, axes_all(rank), rank);
+    space->devices = space_spread_over(space, axes_all(rank));
 }
 
 // As square a grid as there is, over two axes: every operation that is asked for it agrees.
@@ -260,7 +96,7 @@ static double moved_bytes(const Splitter *splitter, const Space *space, bool is_
         const Party *party = &space->parties[i];
         if (party->bytes == 0)
             continue;
-        int parts = product_over(space->spread, party->spanned, space->shape.rank);
+        int parts = space_spread_over(space, party->spanned);
         double repeats = (double)space->devices / parts;
         double block = party->bytes / parts;
         if (party->is_result) {
@@ -367,56 +203,22 @@ static int choose_first_device(Splitter *splitter, const Wish *wish, int devices
     return first;
 }
 
-static void cut_to_share(Splitter *splitter, Space *space) {
-    for (int axis = 0; axis < space->shape.rank; axis++) {
-        const Cuts *cuts = &space->grid.axes[axis];
-        int spread = space->spread[axis];
-        while (cuts->count % spread != 0 && cuts->count < UNEVEN_PIECES * spread &&
-               cuts->longest > 1) {
-            int lacking = spread;
-            for (int common = spread; common > 1 && lacking == spread; common--)
-                lacking =
-                    spread % common == 0 && cuts->count % common == 0 ? spread / common : spread;
-            refine(splitter, space, axis, smallest_factor(lacking));
-        }
-    }
-}
-
-// More and smaller tiles even out a triangle, as long as a product of two outlasts their transfer.
-static void cut_to_balance(Splitter *splitter, Space *space) {
-    const Machine *machine = splitter->machine;
-    const Facts *facts = facts_of(splitter, splitter->node);
-    int axis = __builtin_ctz(space->twins);
-    const Cuts *cuts = &space->grid.axes[axis];
-    int devices = product_over(space->spread, space->twins, space->shape.rank);
-    double element = (double)dtype_size(value_dtype(space->parties[0].value));
-    while (devices > 1 && cuts->count < TRIANGLE_PIECES * devices && cuts->longest > 1) {
-        double side = (double)cuts->longest / 2;
-        double cells = grid_count(&space->grid) * 4;
-        if (2 * side / machine->flops_per_second < element / machine->link_bytes_per_second ||
-            facts->seconds / cells < LAUNCHES_PER_PIECE * machine->task_seconds)
-            return;
-        refine(splitter, space, axis, 2);
-    }
-}
-
 // Whether the work goes to the operand, because moving that would take longer.
 static bool holds_work(const Splitter *splitter, const Party *party, int devices) {
     const Facts *facts = facts_of(splitter, splitter->node);
     double runs = fmin(facts_of(splitter, party->value->source->node)->runs, facts->runs);
-    return holders(splitter, party, false) >= devices &&
-           __builtin_popcountll(tiling_of(splitter, party->value->source)->device_set) >= devices &&
+    return __builtin_popcountll(tiling_of(splitter, party->value->source)->device_set) >= devices &&
            (devices == 1 || runs < facts->runs ||
             2 * party->bytes / splitter->machine->link_bytes_per_second > facts->seconds);
 }
 
 void space_choose(Splitter *splitter, Space *space, bool is_tentative) {
-    const Wish *wish = heeded_wish(splitter, space);
+    const Wish *wish = wishes_heeded(splitter, space);
     const Party *followed = is_tentative ? NULL : follow_operands(splitter, space);
     int devices = count_devices(splitter, space, wish, is_tentative);
     if (wish && (devices > 1 || space->parties[0].bytes > splitter->block_bytes))
-        adopt_cuts(splitter, space, &space->parties[0], &wish->grid);
-    cut_to_fit(splitter, space);
+        cutting_adopt(splitter, space, &space->parties[0], &wish->grid);
+    cutting_fit(splitter, space);
 
     space->anchor = NULL;
     space->cyclic = 0;
@@ -432,63 +234,14 @@ void space_choose(Splitter *splitter, Space *space, bool is_tentative) {
     if (devices == 1 && !is_oversize(splitter, space))
         return;
     arrange(space, devices);
-    Axes matrix = matrix_axes(space);
-    bool shares_matrix = product_over(space->spread, matrix, space->shape.rank) == devices;
+    Axes matrix = space_matrix_axes(space);
+    bool shares_matrix = space_spread_over(space, matrix) == devices;
     if (matrix && devices > 1 && shares_matrix &&
         ((wish && wish->cyclic) || (space->is_triangle && space->twins == matrix)))
         arrange_cyclically(space, devices, matrix);
     space->cyclic |= space->serial | (space->is_triangle ? space->twins : 0);
     space->first_device = choose_first_device(splitter, wish, devices, is_tentative);
-    cut_to_share(splitter, space);
+    cutting_share(splitter, space);
     if (space->is_triangle)
-        cut_to_balance(splitter, space);
-}
-
-void space_wish_for(Splitter *splitter, const Value *value, Wish wish) {
-    const Result *source = value->source;
-    Facts *facts = facts_of(splitter, source->node);
-    if (source != source->node->results || 2 * blocks_bytes(value) < result_bytes(source) ||
-        (facts->wish && facts->wish->seconds >= wish.seconds))
-        return;
-    Wish *stored = ARENA_NEW(splitter->arena, Wish, 1);
-    *stored = wish;
-    stored->grid = grid_whole(splitter->arena, &source->shape);
-    for (int axis = 0; axis < source->shape.rank; axis++) {
-        AxisSource from = value->map[axis];
-        if (from.axis == NO_AXIS)
-            continue;
-        const Cuts *cuts = &wish.grid.axes[from.axis];
-        Bounds bounds = {0};
-        for (int piece = 1; piece < cuts->count; piece++)
-            LIST_PUSH(splitter->arena, bounds,
-                      from.start + from.step * cuts->bounds[piece] + (from.step < 0));
-        if (cuts->count > 1)
-            stored->grid.axes[axis] =
-                cuts_at(splitter->arena, &bounds, source->shape.sizes[axis], 1);
-    }
-    facts->wish = stored;
-}
-
-void space_pass_wishes_on(Splitter *splitter, const Space *space) {
-    const Facts *facts = facts_of(splitter, splitter->node);
-    const Wish *own = heeded_wish(splitter, space);
-    double seconds =
-        fmax(space->is_passive ? 0 : facts->seconds * facts->runs, own ? own->seconds : 0);
-    for (int i = 0; i < space->party_count; i++) {
-        const Party *party = &space->parties[i];
-        if (party->is_result || party->bytes == 0)
-            continue;
-        bool is_divided = product_over(space->spread, party->spanned, space->shape.rank) > 1 &&
-                          (party->bytes > splitter->block_bytes ||
-                           blocks_repay_tasks(splitter, party->bytes, space->devices));
-        bool is_whole = space->devices == 1 && !space->is_passive;
-        Axes matrix = matrix_axes(space);
-        space_wish_for(
-            splitter, party->value,
-            (Wish){.grid = space_party_grid(splitter, space, party),
-                   .devices = is_divided || is_whole ? space->devices : 0,
-                   .first_device = space->first_device,
-                   .cyclic = matrix && (space->cyclic & party->spanned & matrix) == matrix,
-                   .seconds = seconds});
-    }
+        cutting_balance(splitter, space);
 }

@@ -44,6 +44,10 @@ const Value *nodes_add_copy(Splitter *splitter, Site site, const Value *value) {
         splitter, settle(graph_add_copy(splitter->graph, value, &value->shape, "copy"), site));
 }
 
+const Value *nodes_plain(Splitter *splitter, const Value *value, int device) {
+    return value->conjugated ? nodes_add_copy(splitter, site_here(splitter, device), value) : value;
+}
+
 Node *nodes_add_window(Splitter *splitter, Site site, const Value *values, const Value *base,
                        const Shape *shape, const AxisSource *window) {
     Node *node = settle(graph_add_copy(splitter->graph, values, shape, "assemble"), site);

@@ -14,6 +14,9 @@ void nodes_add_operand(Splitter *splitter, Node *node, const Value *operand);
 
 const Value *nodes_add_copy(Splitter *splitter, Site site, const Value *value);
 
+// The value, or a copy if it is conjugated, which neither a block nor a program's operand may be.
+const Value *nodes_plain(Splitter *splitter, const Value *value, int device);
+
 // Copies the values into a part of an array of that shape; `base` gives the rest, or is NULL.
 Node *nodes_add_window(Splitter *splitter, Site site, const Value *values, const Value *base,
                        const Shape *shape, const AxisSource *window);

@@ -241,10 +241,8 @@ static const Value *make_block(Product *product, Cell cell) {
     product->c_is_taken = false;
     if (is_update(product->primitive) && row != column && !is_in_triangle(product, row, column)) {
         int device = space_device(splitter, space, &cell);
-        const Value *kept = product->c ? fetch(product, product->c, &cell, device) : NULL;
-        return !kept              ? zeros(product, device)
-               : kept->conjugated ? nodes_add_copy(splitter, site_here(splitter, device), kept)
-                                  : kept;
+        return product->c ? nodes_plain(splitter, fetch(product, product->c, &cell, device), device)
+                          : zeros(product, device);
     }
     // trmm cannot accumulate, so it comes first.
     if (product->primitive == PRIMITIVE_TRMM) {

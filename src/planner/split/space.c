@@ -97,6 +97,22 @@ void space_put(Splitter *splitter, const Space *space, const Party *party, const
                node_device(block->source->node));
 }
 
+Axes space_matrix_axes(const Space *space) {
+    const Party *result = &space->parties[0];
+    int rank = result->value->shape.rank;
+    if (rank < 2 || result->axes[rank - 1] == NO_AXIS || result->axes[rank - 2] == NO_AXIS)
+        return 0;
+    Axes axes = 1U << result->axes[rank - 1] | 1U << result->axes[rank - 2];
+    return axes & space->uncut ? 0 : axes;
+}
+
+int space_spread_over(const Space *space, Axes axes) {
+    int devices = 1;
+    for (int axis = 0; axis < space->shape.rank; axis++)
+        devices *= axes_have(axes, axis) ? space->spread[axis] : 1;
+    return devices;
+}
+
 int space_device(Splitter *splitter, const Space *space, const Cell *cell) {
     if (space->anchor)
         return blocks_device(splitter, space_slice(splitter, space, space->anchor, cell));

@@ -61,6 +61,12 @@ const Value *space_fetch(Splitter *splitter, const Space *space, const Party *pa
 void space_put(Splitter *splitter, const Space *space, const Party *party, const Cell *cell,
                const Value *block);
 
+// The last two axes of the result, if devices can take turns along both; else none.
+Axes space_matrix_axes(const Space *space);
+
+// The number of devices that differ along those axes.
+int space_spread_over(const Space *space, Axes axes);
+
 int space_device(Splitter *splitter, const Space *space, const Cell *cell);
 
 // As grid_next, but false too once the pass has made too many nodes.
@@ -69,9 +75,3 @@ bool space_next(const Splitter *splitter, const Space *space, Axes axes, Cell *c
 // In choose.c: cuts the space of the current node and deals its cells to devices. While
 // `is_tentative`, its operands have no blocks yet.
 void space_choose(Splitter *splitter, Space *space, bool is_tentative);
-
-// In choose.c: tells the operands of a chosen space how it would like them cut.
-void space_pass_wishes_on(Splitter *splitter, const Space *space);
-
-// In choose.c: makes a wish for the value's source, given one for the value.
-void space_wish_for(Splitter *splitter, const Value *value, Wish wish);

@@ -4,6 +4,7 @@
 #include "planner/split/blocks.h"
 #include "planner/split/locality.h"
 #include "planner/split/methods.h"
+#include "planner/split/wishes.h"
 #include "planner/split/workload.h"
 
 #include <math.h>
@@ -79,15 +80,15 @@ static void gather_wishes(Splitter *splitter) {
             Space space;
             method_of(node)->describe(splitter, node, &space);
             space_choose(splitter, &space, true);
-            space_pass_wishes_on(splitter, &space);
+            wishes_pass_on(splitter, &space);
             continue;
         }
         LIST_EACH(operand, node->operands)
-            space_wish_for(splitter, *operand,
-                           (Wish){.grid = grid_whole(splitter->arena, &(*operand)->shape),
-                                  .devices = 1,
-                                  .first_device = ANY_DEVICE,
-                                  .seconds = facts->seconds * facts->runs});
+            wishes_make(splitter, *operand,
+                        (Wish){.grid = grid_whole(splitter->arena, &(*operand)->shape),
+                               .devices = 1,
+                               .first_device = ANY_DEVICE,
+                               .seconds = facts->seconds * facts->runs});
     }
 }
 

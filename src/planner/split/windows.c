@@ -174,7 +174,8 @@ static void emit(Splitter *splitter, Node *node, Space *space) {
         if (!block)
             block = nodes_add_fill(
                 splitter, site, scalar_convert(scalar_integer(0), node->results[0].dtype), &shape);
-        space_put(splitter, space, space->parties, &cell, block);
+        space_put(splitter, space, space->parties, &cell,
+                  nodes_plain(splitter, block, site.device));
     } while (space_next(splitter, space, axes_all(space->shape.rank), &cell));
 }
 

@@ -2,6 +2,7 @@
 
 #include "planner/passes.h"
 #include "planner/split/blocks.h"
+#include "planner/value.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -42,8 +43,8 @@ static double node_seconds(const Machine *machine, const Node *node) {
     for (int i = 0; i < task.operand_count; i++)
         operands[i] = sketch(node->operands.items[i]);
     for (int i = 0; i < task.result_count; i++)
-        results[i].view = view_dense(node->results[i].dtype, &node->results[i].shape, ORDER_ROW),
-        results[i].view.buffer = 0;
+        results[i] =
+            sketch(&(Value){&node->results[i], node->results[i].shape, value_identity_map});
     predict_task(machine, &task);
     return task.seconds;
 }

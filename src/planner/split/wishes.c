@@ -1,0 +1,64 @@
+#include "planner/split/wishes.h"
+
+#include "planner/split/blocks.h"
+
+#include <math.h>
+
+// Work so much smaller than a node's own has no say in its cuts.
+enum { WISH_RATIO = 4 };
+
+const Wish *wishes_heeded(const Splitter *splitter, const Space *space) {
+    const Facts *facts = facts_of(splitter, splitter->node);
+    const Wish *wish = facts->wish;
+    return wish && (space->is_passive || wish->seconds * WISH_RATIO >= facts->seconds * facts->runs)
+               ? wish
+               : NULL;
+}
+
+void wishes_make(Splitter *splitter, const Value *value, Wish wish) {
+    const Result *source = value->source;
+    Facts *facts = facts_of(splitter, source->node);
+    if (source != source->node->results || 2 * blocks_bytes(value) < result_bytes(source) ||
+        (facts->wish && facts->wish->seconds >= wish.seconds))
+        return;
+    Wish *stored = ARENA_NEW(splitter->arena, Wish, 1);
+    *stored = wish;
+    stored->grid = grid_whole(splitter->arena, &source->shape);
+    for (int axis = 0; axis < source->shape.rank; axis++) {
+        AxisSource from = value->map[axis];
+        if (from.axis == NO_AXIS)
+            continue;
+        const Cuts *cuts = &wish.grid.axes[from.axis];
+        Bounds bounds = {0};
+        for (int piece = 1; piece < cuts->count; piece++)
+            LIST_PUSH(splitter->arena, bounds,
+                      from.start + from.step * cuts->bounds[piece] + (from.step < 0));
+        if (cuts->count > 1)
+            stored->grid.axes[axis] =
+                cuts_at(splitter->arena, &bounds, source->shape.sizes[axis], 1);
+    }
+    facts->wish = stored;
+}
+
+void wishes_pass_on(Splitter *splitter, const Space *space) {
+    const Facts *facts = facts_of(splitter, splitter->node);
+    const Wish *own = wishes_heeded(splitter, space);
+    double seconds =
+        fmax(space->is_passive ? 0 : facts->seconds * facts->runs, own ? own->seconds : 0);
+    for (int i = 0; i < space->party_count; i++) {
+        const Party *party = &space->parties[i];
+        if (party->is_result || party->bytes == 0)
+            continue;
+        bool is_divided = space_spread_over(space, party->spanned) > 1 &&
+                          (party->bytes > splitter->block_bytes ||
+                           blocks_repay_tasks(splitter, party->bytes, space->devices));
+        bool is_whole = space->devices == 1 && !space->is_passive;
+        Axes matrix = space_matrix_axes(space);
+        wishes_make(splitter, party->value,
+                    (Wish){.grid = space_party_grid(splitter, space, party),
+                           .devices = is_divided || is_whole ? space->devices : 0,
+                           .first_device = space->first_device,
+                           .cyclic = matrix && (space->cyclic & party->spanned & matrix) == matrix,
+                           .seconds = seconds});
+    }
+}
