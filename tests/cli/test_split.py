@@ -186,7 +186,13 @@ def test_maps_and_constructors(device, machine):
     arrays = {name: whole_numbers(rng, shape) for name, shape in shapes.items()}
     formulas = ["A + A.T", "A * v[:, None] - v", "s0[::-1, ::-3] * 2", "s0[1:] - s0[:-1]", "s0.T"]
     formulas += ["s0[90:3:-7, 5]", "transpose(T + 1, (2, 0, 1)) > 0", "x[2:] + x[1:-1] + x[:-2]"]
-    formulas += ["tril(s0, -5)", "triu(s0, 40)", "diagonal(s0, 3)", "diagonal(A, -20)", "diag(v, 2)"]
+    formulas += [
+        "tril(s0, -5)",
+        "triu(s0, 40)",
+        "diagonal(s0, 3)",
+        "diagonal(A, -20)",
+        "diag(v, 2)",
+    ]
     formulas += ["eye(90, 120, 7)", "arange(9000) * x", "linspace(0, 1, 5001)", "zeros((70, 70))"]
     formulas += ["rand((90, 90), seed=1)", "randn((3, 2000), seed=(1, 2), dtype=float32).T"]
     formulas += ["s0[rows]", "A[:, rows]", "roll(s0, 5, axis=1)", "take_along_axis(s0, picks)"]
@@ -205,7 +211,9 @@ def test_reductions(device, machine):
     formulas = []
     for name in ["sum", "min", "max", "argmin", "argmax"]:
         formulas += [f"{name}({x})" for x in ["A + A.T", "T", "Z", "x.T", "T > 2"]]
-        formulas += [f"{name}({x}, axis={axis})" for x, axis in ["A0", "A1", "T1", "Z0", "x0", "x1"]]
+        formulas += [
+            f"{name}({x}, axis={axis})" for x, axis in ["A0", "A1", "T1", "Z0", "x0", "x1"]
+        ]
     formulas += ["prod(1 - 2 * (T == 0), axis=(0, 2))", "prod(where(x > 2, -1.0, 1.0))"]
     # Each block of this has one row, and so nothing to reduce.
     arrays["rows"] = whole_numbers(rng, (4, 1500)) * (np.arange(4) == 2)[:, None]
