@@ -196,7 +196,7 @@ static int choose_first_device(Splitter *splitter, const Wish *wish, int devices
         facts->first_device = wish->first_device;
     else if (is_tentative)
         facts->first_device = idlest_group(splitter, devices);
-    int first = (int)smaller(facts->first_device / devices * devices,
+    int first = (int)smaller(facts->first_device - facts->first_device % devices,
                              splitter->machine->device_count - devices);
     for (int device = first; is_tentative && device < first + devices; device++)
         splitter->busy_seconds[device] += facts->seconds * facts->runs / devices;

@@ -97,14 +97,14 @@ static int fold(const Program *program, const Value *const *operands, Instructio
 }
 
 void specialise_program(const Program *program, const Value *const *operands, Draft *draft) {
-    Instruction code[PROGRAM_MAX_INSTRUCTIONS];
+    Instruction code[PROGRAM_MAX_INSTRUCTIONS] = {0};
     int last = fold(program, operands, code);
     bool is_needed[PROGRAM_MAX_INSTRUCTIONS] = {0};
     is_needed[last] = true;
     for (int i = last; i >= 0; i--)
         for (int j = 0; is_needed[i] && j < argument_count(&code[i]); j++)
             is_needed[code[i].arguments[j]] = true;
-    int numbers[PROGRAM_MAX_INSTRUCTIONS];
+    int numbers[PROGRAM_MAX_INSTRUCTIONS] = {0};
     draft_begin(draft);
     for (int i = 0; i <= last; i++) {
         if (!is_needed[i])
