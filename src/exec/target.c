@@ -151,6 +151,7 @@ Status target_choose(const TargetRequest *request, Target *target, Error *error)
     TRY(allow_for_weakest(target, error));
     TRY(allow_for_pairs(target, error));
     machine->host_bytes = system_memory_bytes() / 2;
+    machine->memory_is_all_there_is = on_cpu && request->memory_limit == 0;
     apply_limits(request, target);
     if (on_cpu && !request->has_host_bytes)
         machine->host_bytes =

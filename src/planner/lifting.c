@@ -91,9 +91,11 @@ typedef struct Lifter {
     LIST(GraphCheck) lifted;
 } Lifter;
 
-// The innermost side of a conditional that holds `body` but not the check as it was written.
+// The innermost side of a conditional that holds `body` and lies within the check's own.
 static Body *find_guard(const GraphCheck *check, Body *body) {
-    for (; body && !body_is_within(check->body, body); body = body->parent)
+    if (!body_is_within(body, check->body))
+        return NULL;
+    for (; body != check->body; body = body->parent)
         if (!body_repeats(body))
             return body;
     return NULL;
@@ -126,7 +128,7 @@ static void lift_through_guards(Lifter *lifter, GraphCheck check, const Demand *
         do {
             lift_once(lifter->graph, &copy, body);
             body = body->parent;
-        } while (body && body_repeats(body) && !body_is_within(copy.body, body));
+        } while (body != copy.body && body_repeats(body));
         lift(lifter, copy, may_fork && demand->count == 1);
     }
 }

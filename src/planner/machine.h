@@ -10,8 +10,9 @@ typedef struct Machine {
     char model[128];
     // In a plan, the first so many, which are those that it may use.
     int device_count;
-    bool devices_are_named; // the user chose them, so all are started whether or not that pays
-    int64_t memory_bytes;   // the most that a plan may use on each device
+    bool devices_are_named;      // the user chose them, so all are started whether or not that pays
+    int64_t memory_bytes;        // the most that a plan may use on each device
+    bool memory_is_all_there_is; // so a streamed job, which would fill it, takes half
     int64_t host_bytes; // and on the host, for what does not fit; the rest goes to a scratch file
     double flops_per_second;                              // of a large float64 product
     double bytes_per_second;                              // within a device's memory

@@ -113,10 +113,12 @@ Status planner_plan(Graph *graph, const Machine *machine, PlanOptions options, P
         if (attempts[i].as_written && !was_rewritten)
             continue;
         PlanOptions tried = {options.dump, options.as_written || attempts[i].as_written};
+        Machine lent = *machine;
+        lent.memory_bytes /= attempts[i].share && machine->memory_is_all_there_is ? 2 : 1;
         int64_t block_bytes =
-            attempts[i].share ? larger(machine->memory_bytes / attempts[i].share, 1) : 0;
+            attempts[i].share ? larger(lent.memory_bytes / attempts[i].share, 1) : 0;
         Error failure;
-        status = run_passes(build_again(graph), machine, tried, block_bytes, plan, &failure);
+        status = run_passes(build_again(graph), &lent, tried, block_bytes, plan, &failure);
         // Smaller blocks may fail merely by being too many, which says less.
         bool says_more =
             !attempts[i].as_written && (attempts[i].share == 8 || (*plan)->tasks.count > 0);

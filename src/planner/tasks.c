@@ -69,6 +69,7 @@ static void add_read(Maker *maker, Node *node) {
     Result *result = &node->results[0];
     result->view.buffer = add_buffer(maker, stored_bytes(result->dtype, &result->shape));
     Task task = {.kind = TASK_READ,
+                 .device = node->device,
                  .step = node->origin->step,
                  .op = "read",
                  .dataset = node->input,

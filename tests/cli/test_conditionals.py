@@ -87,6 +87,21 @@ def test_a_loop_that_one_side_needs_runs_only_there(device):
     assert_array_equal(device.results()["x"], RIGHT)
 
 
+@pytest.mark.parametrize("other", ["x.at[k].set(halving.s)", "x"])
+def test_sides_that_use_a_loop_with_checks_of_its_own(device, other):
+    halving = {"count": 9, "start": {"s": "sum(x)"}, "next": {"s": "s / 8"}, "until": "s < 10**k"}
+    loop = {
+        "count": 2,
+        "index": "k",
+        "start": {"x": "ones(5)"},
+        "steps": {"halving": {"loop": halving}},
+        "next": {"x": f"x * halving.s if k == 0 else {other}"},
+    }
+    device.run({"steps": {"it": {"loop": loop}}, "output": {"file": "out.h5", "save": ["it.x"]}})
+    second = 5 / 8 if other == "x" else 25 / 8
+    assert_array_equal(device.results()["it/x"], [5 / 8, second, 5 / 8, 5 / 8, 5 / 8])
+
+
 def test_the_sides_have_a_common_type_and_one_shape(lapipe):
     single = RIGHT.astype(np.float32)
     found = lapipe.compute({"x": "ones(2) if c else s", "y": "1 if c else 2j"}, c=True, s=single)

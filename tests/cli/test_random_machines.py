@@ -45,7 +45,9 @@ def compare_with_one_device(runner, job, seed, scales):
     options += ["--host-memory", chance.choice(["0", "32KiB", "1GiB"])]
     if devices == 1 or chance.random() < 0.7:
         options = tightest(runner, job, options, chance)
-    environment = {"LAPIPE_SHUFFLE": str(seed), **({"LAPIPE_NO_PEER": "1"} if seed % 2 else {})}
+    # A shuffled run has one thread, so some are left to race.
+    environment = {"LAPIPE_SHUFFLE": str(seed)} if seed % 3 else {}
+    environment |= {"LAPIPE_NO_PEER": "1"} if seed % 2 else {}
     runner.run(job, "--no-sync", "--repeat", 1, *options, env=environment)
     for name, result in runner.results().items():
         assert result.dtype == expected[name].dtype, name

@@ -205,6 +205,12 @@ bool copy_fetch(Mover *mover, Copy *copy) {
         return true;
     if (!copy_allocate(mover, copy, false))
         return false;
+    // Readers were chosen so that they share the sending too.
+    Datum *datum = copy->datum;
+    Copy *reader =
+        datum->read && !mover->is_short ? copy_on(mover, datum, datum->read->device) : copy;
+    if (reader != copy && next_use(reader) != NEVER && !best_source(datum, copy))
+        copy_fetch(mover, reader);
     const Copy *source = best_source(copy->datum, copy);
     if (source && (source->device >= 0 || !copy->datum->read))
         add_transfer(mover, source, copy);

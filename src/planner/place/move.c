@@ -46,22 +46,24 @@ static Status refuse(const Mover *mover, const Task *task, int64_t bytes, Error 
                      bytes_text((double)mover->plan->machine.memory_bytes).chars);
 }
 
+// A copy that gathers or turns an operand is there for a call, which is the one to name.
 static Status refuse_largest(const Mover *mover, Error *error) {
-    const Task *largest = NULL;
-    int64_t most = mover->plan->machine.memory_bytes;
+    const Task *largest[2] = {NULL, NULL}; // of any task, and of the calls
+    int64_t most[2] = {mover->plan->machine.memory_bytes, mover->plan->machine.memory_bytes};
     LIST_EACH(id, mover->order) {
         const Task *task = &mover->tasks[*id];
-        // A copy that gathers blocks is there for the call that follows it.
         int64_t bytes = task_is_border(task) ? 0 : mover_footprint(mover, task);
-        bool is_call = task->primitive != PRIMITIVE_PROGRAM;
-        if (bytes > mover->plan->machine.memory_bytes &&
-            (!largest ||
-             (is_call == (largest->primitive != PRIMITIVE_PROGRAM) ? bytes > most : is_call))) {
-            largest = task;
-            most = bytes;
+        for (int calls = 0; calls <= (task->primitive != PRIMITIVE_PROGRAM); calls++) {
+            if (bytes > most[calls]) {
+                largest[calls] = task;
+                most[calls] = bytes;
+            }
         }
     }
-    return largest ? refuse(mover, largest, most, error) : STATUS_OK;
+    if (!largest[0])
+        return STATUS_OK;
+    bool is_for_call = largest[1] && strcmp(largest[1]->step, largest[0]->step) == 0;
+    return refuse(mover, largest[is_for_call], most[0], error);
 }
 
 static void lock(Walk *walk, Datum *datum, int device) {

@@ -120,8 +120,9 @@ static void commit(Placer *placer, int id, int device) {
     Task *task = &placer->plan->tasks.items[id];
     task->device = device;
     pull_waiting(placer, id, device);
-    Needs needs = needs_of(placer, id, id);
-    for (int i = 0; i < task->operand_count; i++)
+    Needs needs = task->primitive == PRIMITIVE_END ? (Needs){0} : needs_of(placer, id, id);
+    // The end of a body leaves the carries where they are.
+    for (int i = 0; i < task->operand_count && task->primitive != PRIMITIVE_END; i++)
         if (task->operands[i].view.buffer != NO_BUFFER)
             placer->holdings[task->operands[i].view.buffer].devices |= UINT64_C(1) << device;
     if (task->kind == TASK_COMPUTE)
@@ -135,10 +136,8 @@ static void place_task(Placer *placer, int id) {
     Task *task = &placer->plan->tasks.items[id];
     Needs needs = needs_of(placer, id, id);
     double seconds = task->kind == TASK_COMPUTE ? task->seconds : 0;
-    if (task->kind == TASK_READ ||
-        (task->device == ANY_DEVICE && task->result_count > 0 && needs.largest == NO_BUFFER &&
-         seconds + needs.waiting < sending_seconds(placer, task->results[0].view.buffer))) {
-        task->device = ANY_DEVICE;
+    if (task->device == ANY_DEVICE && task->result_count > 0 && needs.largest == NO_BUFFER &&
+        seconds + needs.waiting < sending_seconds(placer, task->results[0].view.buffer)) {
         placer->waiting[id] = seconds + needs.waiting;
         note_results(placer, id, 0, 0);
         return;
