@@ -19,6 +19,14 @@ typedef struct Cell {
     Indices readers;
 } Cell;
 
+// For a task's ancestors: those found, of which `searched` have had their edges followed.
+typedef struct Search {
+    Indices reach;
+    int searched;
+    int number;
+    int *seen_by; // by task: the number of the last search that found it
+} Search;
+
 typedef struct Verifier {
     Arena *arena;
     const Plan *plan;
@@ -28,11 +36,9 @@ typedef struct Verifier {
     size_t cell_count;
     int task;             // being replayed
     bool is_host_looking; // at a check, whose values may be on any device
-    // The search for its ancestors: those found, of which `searched` have had their edges followed.
-    Indices reach;
-    int searched;
-    int search;   // its number
-    int *seen_by; // by task: the last search that found it
+    LIST(Search)
+        searches; // by the depth of the bodies around it; the outer ones are their first tasks'
+    bool *has_successor; // by task
 } Verifier;
 
 #define fault(verifier, format, ...)                                                               \
@@ -71,27 +77,44 @@ static Cell *cell_at(const Verifier *verifier, int device, int64_t offset) {
     return &verifier->cells[start - verifier->starts];
 }
 
-static void begin_search(Verifier *verifier) {
-    verifier->search++;
-    verifier->searched = verifier->reach.count = 0;
-    LIST_PUSH(verifier->arena, verifier->reach, verifier->task);
+static int depth_of(const PlanBody *body) {
+    return body ? depth_of(body->parent) + 1 : 0;
 }
 
-// Searches the task's ancestors breadth first, going on from where the last question left off.
+static void begin_search(Verifier *verifier) {
+    int depth = depth_of(task_runs_in(&verifier->plan->tasks.items[verifier->task]));
+    while (verifier->searches.count <= depth) {
+        Search added = {.seen_by =
+                            ARENA_NEW(verifier->arena, int, (size_t)verifier->plan->tasks.count)};
+        LIST_PUSH(verifier->arena, verifier->searches, added);
+    }
+    Search *search = &verifier->searches.items[depth];
+    search->number++;
+    search->searched = search->reach.count = 0;
+    LIST_PUSH(verifier->arena, search->reach, verifier->task);
+}
+
+// Searches breadth first, going on from where the last question left off. All of a body lies
+// between its first and its last task, so those stand for it in questions that cross its border.
 static bool precedes(Verifier *verifier, int earlier) {
-    int stamp = verifier->search;
+    const Task *tasks = verifier->plan->tasks.items;
     if (earlier == NO_TASK || earlier == verifier->task)
         return true;
-    while (verifier->seen_by[earlier] != stamp && verifier->searched < verifier->reach.count) {
-        const Task *ancestor =
-            &verifier->plan->tasks.items[verifier->reach.items[verifier->searched++]];
+    const PlanBody *common = task_runs_in(&tasks[verifier->task]);
+    while (common && common->begin > earlier)
+        common = common->parent;
+    for (const PlanBody *body = tasks[earlier].body; body != common; body = body->parent)
+        earlier = body->end;
+    Search *search = &verifier->searches.items[depth_of(common)];
+    while (search->seen_by[earlier] != search->number && search->searched < search->reach.count) {
+        const Task *ancestor = &tasks[search->reach.items[search->searched++]];
         LIST_EACH(edge, ancestor->after) {
-            if (verifier->seen_by[*edge] != stamp)
-                LIST_PUSH(verifier->arena, verifier->reach, *edge);
-            verifier->seen_by[*edge] = stamp;
+            if (search->seen_by[*edge] != search->number)
+                LIST_PUSH(verifier->arena, search->reach, *edge);
+            search->seen_by[*edge] = search->number;
         }
     }
-    return verifier->seen_by[earlier] == stamp;
+    return search->seen_by[earlier] == search->number;
 }
 
 static Status check_buffer(Verifier *verifier, int index) {
@@ -186,14 +209,16 @@ static Status check_edges(Verifier *verifier, const Task *task) {
         const Task *earlier = &verifier->plan->tasks.items[*edge];
         if ((earlier->primitive == PRIMITIVE_END ? earlier->body->parent : earlier->body) != around)
             return fault(verifier, "waits for task %d across the border of a body", *edge);
+        verifier->has_successor[*edge] = true;
     }
-    begin_search(verifier);
-    if (around && !precedes(verifier, around->begin))
+    // No edge leaves the body, so by induction this puts every task between its borders.
+    if (around && task->after.count == 0)
         return fault(verifier, "may run before task %d begins its body", around->begin);
     for (int inner = task->primitive == PRIMITIVE_END ? body->begin : INT_MAX;
          inner < verifier->task; inner++)
-        if (!precedes(verifier, inner))
+        if (!verifier->has_successor[inner])
             return fault(verifier, "may end its body before task %d has run", inner);
+    begin_search(verifier);
     return STATUS_OK;
 }
 
@@ -282,7 +307,7 @@ Status plan_verify(Arena *arena, const Plan *plan, Error *error) {
     Verifier verifier = {.arena = arena,
                          .plan = plan,
                          .error = error,
-                         .seen_by = ARENA_NEW(arena, int, (size_t)plan->tasks.count)};
+                         .has_successor = ARENA_NEW(arena, bool, (size_t)plan->tasks.count)};
     cut_cells(&verifier);
     for (verifier.task = 0; verifier.task < plan->tasks.count; verifier.task++)
         TRY(replay(&verifier, &plan->tasks.items[verifier.task]));
