@@ -8,6 +8,16 @@ pkg_check_modules(YAML REQUIRED IMPORTED_TARGET yaml-0.1)
 pkg_check_modules(OPENBLAS REQUIRED IMPORTED_TARGET openblas)
 pkg_check_modules(CMOCKA QUIET IMPORTED_TARGET cmocka)
 
+# Older releases of libdeflate come without a file for pkg-config.
+find_path(DEFLATE_INCLUDE_DIR libdeflate.h)
+find_library(DEFLATE_LIBRARY deflate)
+if(NOT DEFLATE_INCLUDE_DIR OR NOT DEFLATE_LIBRARY)
+  message(FATAL_ERROR "libdeflate was not found (on Debian and Ubuntu it is libdeflate-dev)")
+endif()
+add_library(lapipe_deflate INTERFACE)
+target_include_directories(lapipe_deflate SYSTEM INTERFACE ${DEFLATE_INCLUDE_DIR})
+target_link_libraries(lapipe_deflate INTERFACE ${DEFLATE_LIBRARY})
+
 # Some builds of OpenBLAS hold LAPACKE, and others leave it to a library of its own.
 add_library(lapipe_lapacke INTERFACE)
 pkg_check_modules(LAPACKE QUIET IMPORTED_TARGET lapacke)

@@ -5,6 +5,7 @@
 #include "exec/execution.h"
 #include "exec/operands.h"
 #include "exec/staging.h"
+#include "io/chunks.h"
 
 #include <pthread.h>
 
@@ -19,9 +20,16 @@ typedef struct Load {
     bool failed;    // one that is ahead
     int descriptor; // while a raw read is under way, else -1
     int action;
+    // For a dataset that is read by chunks.
+    const Tiling *tiling;
+    ChunkFile *chunk_file; // while it is being read
+    void **early_tiles;    // the first ones, where they were decoded before a device had started
+    int64_t early_count;
 } Load;
 
 enum { NO_SHIPMENT = -1 };
+
+enum { MAX_READERS = 16 };
 
 typedef LIST(Load) Loads;
 
@@ -59,7 +67,10 @@ struct Execution {
     int scratch_descriptor; // or -1
     Route *routes;          // by link
     Label notice;
-    pthread_mutex_t lock; // for the loads, the spells and the outcome's single values
+    atomic_bool can_upload; // some device has started
+    pthread_mutex_t lock; // for the loads, the decoders, the spells and the outcome's single values
+    ChunkDecoder *idle_decoders[MAX_READERS];
+    int idle_decoder_count;
     // Of the current run.
     int level;
     const Shipment *ahead;
@@ -106,6 +117,7 @@ Status action_pass_border(void *context, const Piece *piece, Error *error);
 bool load_needs_library(const Load *load);
 int64_t load_effort(const Load *load); // as so many consecutive bytes
 int64_t load_pieces(const Load *load);
+void load_close(Load *load); // its file, which a later piece would open again
 
 // The subject of each is a load.
 Status action_load_piece(void *context, const Piece *piece, Error *error);
@@ -113,6 +125,20 @@ Status action_finish_load(void *context, int subject, Error *error);
 
 // The subject is a task.
 Status action_copy_from_landing(void *context, const Piece *piece, Error *error);
+
+// chunk_loads.c
+
+Status chunk_load_piece(Execution *execution, Load *load, int64_t index, RegionSink upload,
+                        void *context, Error *error);
+
+// While the devices start, the readers decode tiles into so much host memory, of which the second
+// function gives a load its share.
+int64_t chunk_load_head_start_bytes(void);
+void chunk_load_allow_head_start(Arena *arena, Load *load, int64_t *bytes_left);
+
+// The subject of each is a load, and a piece is one of its early tiles.
+Status action_decode_early(void *context, const Piece *piece, Error *error);
+Status action_finish_early(void *context, int subject, Error *error);
 
 // transfers.c
 

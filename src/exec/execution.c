@@ -18,6 +18,8 @@ static void close_execution(void *object) {
     if (execution->scratch_descriptor >= 0)
         close(execution->scratch_descriptor);
     free(execution->host_memory);
+    for (int i = 0; i < execution->idle_decoder_count; i++)
+        chunk_decoder_free(execution->idle_decoders[i]);
 }
 
 static Status allocate_host_memory(Execution *execution, Error *error) {
@@ -125,8 +127,9 @@ static void end_loads(Execution *execution, const Timetable *timetable, bool suc
             !shipment_equal(execution->ahead[i], execution->arrivals[i].shipment))
             execution->arrivals[i] = (Arrival){0};
     LIST_EACH(load, execution->loads) {
-        if (load->descriptor >= 0)
-            close(load->descriptor);
+        load_close(load);
+        for (int64_t i = 0; i < load->early_count; i++)
+            free(load->early_tiles[i]);
         if (load->shipment != NO_SHIPMENT && succeeded && !load->failed)
             execution->arrivals[load->shipment] =
                 (Arrival){execution->ahead[load->shipment], interval_of(timetable, load->action)};

@@ -12,11 +12,11 @@ typedef struct Loading {
     Load *load;
     Runs runs;
     int64_t start;       // of the piece, in the box's bytes
-    const char *decoded; // by the library
+    const char *decoded; // by the library, or from chunks
 } Loading;
 
 bool load_needs_library(const Load *load) {
-    return load->source.dataset && load->source.dataset->raw_offset == DATASET_NOT_RAW;
+    return load->source.dataset && load->source.dataset->access == ACCESS_LIBRARY;
 }
 
 static int64_t effort_per_byte(const Load *load) {
@@ -25,6 +25,9 @@ static int64_t effort_per_byte(const Load *load) {
 }
 
 int64_t load_effort(const Load *load) {
+    if (load->tiling)
+        return load->tiling->count * load->tiling->most_chunks *
+               dataset_chunk_bytes(load->source.dataset);
     return load->bytes * effort_per_byte(load);
 }
 
@@ -33,7 +36,17 @@ static int64_t load_piece_bytes(const Load *load) {
 }
 
 int64_t load_pieces(const Load *load) {
+    if (load->tiling)
+        return load->tiling->count;
     return load_needs_library(load) ? 1 : divide_up(load->bytes, load_piece_bytes(load));
+}
+
+void load_close(Load *load) {
+    if (load->descriptor >= 0)
+        close(load->descriptor);
+    load->descriptor = -1;
+    chunk_file_free(load->chunk_file);
+    load->chunk_file = NULL;
 }
 
 static Status fill_from_values(void *context, int64_t offset, void *bytes, int64_t length,
@@ -49,7 +62,7 @@ static Status fill_from_file(void *context, int64_t offset, void *bytes, int64_t
                              Error *error) {
     const Loading *loading = context;
     return dataset_read_raw(loading->load->source.dataset, loading->load->descriptor,
-                            &loading->runs, loading->start + offset, length, bytes, error);
+                            loading->load->box, loading->start + offset, length, bytes, error);
 }
 
 static Status fill_from_decoded(void *context, int64_t offset, void *bytes, int64_t length,
@@ -78,6 +91,8 @@ static Status load_piece(Execution *execution, const Piece *piece, Load *load, E
     int64_t size = load_piece_bytes(load);
     Loading loading = {execution, piece, load, runs_of_box(load->box, dtype_size(load->dtype)),
                        piece->index * size};
+    if (load->tiling)
+        return chunk_load_piece(execution, load, piece->index, upload_decoded, &loading, error);
     if (load_needs_library(load))
         return dataset_read_regions(load->source.dataset, load->box, upload_decoded, &loading,
                                     error);
@@ -115,9 +130,7 @@ Status action_load_piece(void *context, const Piece *piece, Error *error) {
 Status action_finish_load(void *context, int subject, Error *error) {
     Execution *execution = context;
     Load *load = &execution->loads.items[subject];
-    if (load->descriptor >= 0)
-        close(load->descriptor);
-    load->descriptor = -1;
+    load_close(load);
     if (!load->source.dataset)
         return STATUS_OK;
     return settle(execution, load, dataset_check_unchanged(load->source.dataset, error));

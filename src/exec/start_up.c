@@ -4,7 +4,9 @@
 
 static Status start_device(void *context, const Piece *piece, Error *error) {
     Execution *execution = context;
-    return execution->backend->start_device(execution->session, piece->subject, error);
+    TRY(execution->backend->start_device(execution->session, piece->subject, error));
+    execution->can_upload = true;
+    return STATUS_OK;
 }
 
 static Status start_libraries(void *context, const Piece *piece, Error *error) {

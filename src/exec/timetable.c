@@ -9,7 +9,7 @@
 #include <math.h>
 
 // Two receivers let one copy start while the other ends.
-enum { MAX_READERS = 16, MAX_WRITERS = 4, MAX_COMPILERS = 8, MAX_SPILLERS = 8, RECEIVERS = 2 };
+enum { MAX_WRITERS = 4, MAX_COMPILERS = 8, MAX_SPILLERS = 8, RECEIVERS = 2 };
 
 // Starting and waking the threads takes some tenths of a millisecond, which many points of a sweep
 // do not. A run with no more work than this has little to overlap, and needs no progress shown.
@@ -34,6 +34,7 @@ typedef struct Builder {
     int *action_of;
     bool replay; // everything runs again, and the inputs that survived are still there
     int64_t moved_bytes;
+    int64_t head_start_bytes; // that no load has yet
     StartUp start_up;
     int files_opened;
     int segments_added;
@@ -105,9 +106,27 @@ static int add_move(Builder *builder, int id) {
     return added;
 }
 
-static int add_load(Builder *builder, Load load, double seconds, double runs) {
+// Gives -1 if the load, which is the next to be listed, gets none.
+static int add_head_start(Builder *builder, Load *load) {
+    Execution *execution = builder->execution;
+    chunk_load_allow_head_start(execution->scratch, load, &builder->head_start_bytes);
+    if (load->early_count == 0)
+        return -1;
+    return schedule_add(builder->schedule,
+                        (Action){LANE_READ, execution->loads.count, load->early_count,
+                                 action_decode_early, action_finish_early});
+}
+
+// `is_certain` if this run needs it, and just once.
+static int add_load(Builder *builder, Load load, double seconds, double runs, bool is_certain) {
     Execution *execution = builder->execution;
     load.descriptor = -1;
+    if (load.source.dataset && load.source.dataset->access == ACCESS_CHUNKS) {
+        Tiling *tiling = ARENA_NEW(execution->scratch, Tiling, 1);
+        *tiling = chunks_tiling(load.source.dataset, load.box);
+        load.tiling = tiling;
+    }
+    int head_start = load.tiling && is_certain ? add_head_start(builder, &load) : -1;
     load.action = schedule_add(builder->schedule,
                                (Action){.lane = load_needs_library(&load) ? LANE_HDF5 : LANE_READ,
                                         .subject = execution->loads.count,
@@ -116,6 +135,7 @@ static int add_load(Builder *builder, Load load, double seconds, double runs) {
                                         .finish = action_finish_load,
                                         .weight = seconds,
                                         .reruns = fmax(runs, 1) - 1});
+    schedule_order(builder->schedule, head_start, load.action);
     LIST_PUSH(execution->scratch, execution->loads, load);
     builder->moved_bytes += load_effort(&load);
     return load.action;
@@ -134,7 +154,7 @@ static int add_read(Builder *builder, int id) {
                  place_of_view(execution->plan, view),
                  (int64_t)task->bytes,
                  NO_SHIPMENT};
-    int added = add_load(builder, load, task->seconds, task_most_runs(task));
+    int added = add_load(builder, load, task->seconds, task_most_runs(task), !task->body);
     await(builder, task, builder->start_up.started[task->device], added);
     return added;
 }
@@ -189,8 +209,9 @@ static void add_loads_ahead(Builder *builder) {
         Load load = {{dataset},      landing->box,
                      dataset->dtype, {landing->device, landing->offset},
                      landing->bytes, i};
-        int added = add_load(
-            builder, load, (double)load.bytes / execution->plan->machine.read_bytes_per_second, 1);
+        int added =
+            add_load(builder, load,
+                     (double)load.bytes / execution->plan->machine.read_bytes_per_second, 1, false);
         schedule_order(builder->schedule, builder->start_up.started[landing->device], added);
         await_emptying(builder, landing, added);
     }
@@ -271,7 +292,9 @@ Timetable timetable_build(Execution *execution) {
     Builder builder = {.execution = execution,
                        .schedule = new_schedule(arena, devices, execution->cores),
                        .action_of = ARENA_NEW(arena, int, (size_t)execution->plan->tasks.count),
-                       .replay = execution->level == 0 && execution->inputs_are_resident};
+                       .replay = execution->level == 0 && execution->inputs_are_resident,
+                       .head_start_bytes =
+                           execution->has_started ? 0 : chunk_load_head_start_bytes()};
     match_arrivals(execution);
     builder.start_up = start_up_add(execution, builder.schedule);
     add_file_opening(&builder);

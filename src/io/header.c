@@ -1,6 +1,7 @@
 // Finding a dataset and reading its header.
 #include "base/nearest.h"
 #include "io/conventions.h"
+#include "io/storage.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -101,21 +102,6 @@ static bool check_storage(hid_t creation, const Dataset *dataset, Problem *probl
     return true;
 }
 
-static int64_t find_raw_offset(Handles *handles, hid_t object, hid_t creation, hid_t type,
-                               const Dataset *dataset) {
-    H5D_space_status_t allocation = H5D_SPACE_STATUS_ERROR;
-    hsize_t bytes = (hsize_t)shape_count(&dataset->shape) * (hsize_t)dtype_size(dataset->dtype);
-    // Behind a user block, storage that is not allocated has a plausible but wrong offset.
-    if (dataset->dtype == DTYPE_BOOL || H5Pget_layout(creation) != H5D_CONTIGUOUS ||
-        !same_file(&dataset->named, &dataset->holder) ||
-        H5Dget_space_status(object, &allocation) < 0 || allocation != H5D_SPACE_STATUS_ALLOCATED ||
-        H5Dget_storage_size(object) != bytes ||
-        H5Tequal(type, conventions_memory_type(handles, type, dataset->dtype)) <= 0)
-        return DATASET_NOT_RAW;
-    haddr_t offset = H5Dget_offset(object);
-    return offset == HADDR_UNDEF ? DATASET_NOT_RAW : (int64_t)offset;
-}
-
 static bool describe_object(Handles *handles, hid_t object, Dataset *dataset, Problem *problem) {
     char holder[PATH_MAX];
     hid_t type = hdf5_keep(handles, H5Dget_type(object));
@@ -132,8 +118,8 @@ static bool describe_object(Handles *handles, hid_t object, Dataset *dataset, Pr
         return false;
     if (strcmp(hdf5_text_attribute(object, DATASET_ORDER_ATTRIBUTE).chars, "column") == 0)
         dataset->order = ORDER_COLUMN;
-    dataset->raw_offset = find_raw_offset(handles, object, creation, type, dataset);
-    return true;
+    return storage_describe(object, creation, type, dataset) ||
+           problem_set(problem, "cannot read the layout of %s:%s", dataset->file, dataset->name);
 }
 
 static hid_t open_file(Handles *handles, Dataset *dataset, Problem *problem) {
@@ -199,7 +185,7 @@ static bool describe(Handles *handles, Dataset *dataset, Problem *problem) {
 
 bool dataset_describe(const char *file, const char *name, Dataset *dataset, Problem *problem) {
     hdf5_start();
-    *dataset = (Dataset){.file = file, .name = name, .raw_offset = DATASET_NOT_RAW};
+    *dataset = (Dataset){.file = file, .name = name};
     *problem = (Problem){.fault = FAULT_IN_FILE};
     Handles handles = {0};
     bool described = describe(&handles, dataset, problem);

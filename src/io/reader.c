@@ -26,10 +26,7 @@ Status dataset_open_raw(const Dataset *dataset, int *descriptor, Error *error) {
     return STATUS_OK;
 }
 
-Status dataset_read_raw(const Dataset *dataset, int descriptor, const Runs *runs, int64_t offset,
-                        int64_t length, void *bytes, Error *error) {
-    if (file_box_read(&(FileBox){descriptor, dataset->raw_offset, *runs}, offset, length, bytes))
-        return STATUS_OK;
+Status dataset_read_failure(const Dataset *dataset, Error *error) {
     if (errno == ENODATA)
         return error_set(error, STATUS_INVALID, "%s ends within %s: it is truncated", dataset->file,
                          dataset->name);
@@ -37,55 +34,48 @@ Status dataset_read_raw(const Dataset *dataset, int descriptor, const Runs *runs
                             dataset->name);
 }
 
+static Status refuse_value(const Dataset *dataset, Error *error) {
+    return error_set(error, STATUS_INVALID, "%s:%s holds a value that does not fit in %s",
+                     dataset->file, dataset->name, dtype_names[dataset->dtype]);
+}
+
+Status dataset_decode(const Dataset *dataset, void *elements, int64_t count, Error *error) {
+    return encoding_decode(dataset->encoding, dataset->dtype, elements, count)
+               ? STATUS_OK
+               : refuse_value(dataset, error);
+}
+
+Status dataset_read_raw(const Dataset *dataset, int descriptor, const Box *box, int64_t offset,
+                        int64_t length, void *bytes, Error *error) {
+    int64_t size = dtype_size(dataset->dtype);
+    int64_t stored = dataset->encoding.size;
+    FileBox source = {descriptor, dataset->raw_offset, runs_of_box(box, stored)};
+    if (!file_box_read(&source, offset / size * stored, length / size * stored, bytes))
+        return dataset_read_failure(dataset, error);
+    return dataset_decode(dataset, bytes, length / size, error);
+}
+
+Status dataset_deliver(const Dataset *dataset, const Tile *tile, const void *elements,
+                       RegionSink sink, void *context, Error *error) {
+    int64_t size = dtype_size(dataset->dtype);
+    Runs runs = runs_of_box(&tile->in_box, size);
+    for (int64_t done = 0, bytes = shape_count(&tile->in_box.shape) * size; done < bytes;) {
+        Region region = runs_region(&runs, done, bytes - done);
+        TRY(sink(context, (const char *)elements + done, region, error));
+        done += region_bytes(region);
+    }
+    return STATUS_OK;
+}
+
 typedef struct Reader {
     const Dataset *dataset;
     hid_t object, type, space, transfer;
-    Box box; // with one axis at least
-    // The dataset is cut into tiles of these sizes, from that origin, and the box is read by those.
-    int64_t tile[SHAPE_MAX_RANK], origin[SHAPE_MAX_RANK];
+    Tiling tiling;
     char *elements;
     bool unsigned64, out_of_range;
     RegionSink sink;
     void *context;
 } Reader;
-
-// The most elements of the box that a tile holds.
-static int64_t tile_elements(const Reader *reader) {
-    const Box *box = &reader->box;
-    int64_t elements = 1;
-    for (int axis = 0; axis < box->shape.rank; axis++)
-        elements *= smaller(divide_up(reader->tile[axis], box->step[axis]), box->shape.sizes[axis]);
-    return elements;
-}
-
-// Whole chunks, since cutting one means decoding it again, and whole rows as far as they fit.
-static bool choose_tile(Reader *reader, hid_t creation) {
-    const Box *box = &reader->box;
-    hsize_t chunk[H5S_MAX_RANK];
-    bool chunked = H5Pget_layout(creation) == H5D_CHUNKED;
-    if (chunked && H5Pget_chunk(creation, H5S_MAX_RANK, chunk) != box->shape.rank)
-        return false;
-    for (int axis = 0; axis < box->shape.rank; axis++) {
-        int64_t unit = chunked ? (int64_t)chunk[axis] : 1;
-        reader->tile[axis] = round_up(box->step[axis], unit);
-        reader->origin[axis] = box->corner[axis] / unit * unit;
-    }
-    for (int axis = box->shape.rank - 1; axis >= 0; axis--) {
-        int64_t times = TILE_BYTES / (tile_elements(reader) * dtype_size(reader->dataset->dtype));
-        reader->tile[axis] *=
-            clamp(times, 1, divide_up(box->whole.sizes[axis], reader->tile[axis]));
-    }
-    return true;
-}
-
-// How many of the box's indices on an axis, from this one on, are in one tile.
-static int64_t tile_reach(const Reader *reader, int axis, int64_t index) {
-    const Box *box = &reader->box;
-    int64_t within =
-        (box->corner[axis] + index * box->step[axis] - reader->origin[axis]) % reader->tile[axis];
-    return smaller(divide_up(reader->tile[axis] - within, box->step[axis]),
-                   box->shape.sizes[axis] - index);
-}
 
 // Left alone, the library clamps what does not fit.
 static H5T_conv_ret_t refuse_out_of_range(H5T_conv_except_t exception, hid_t from, hid_t to,
@@ -100,37 +90,22 @@ static H5T_conv_ret_t refuse_out_of_range(H5T_conv_except_t exception, hid_t fro
     return H5T_CONV_ABORT;
 }
 
-// Hands over a part of the box.
-static Status deliver(Reader *reader, const Box *part, Error *error) {
-    int64_t size = dtype_size(reader->dataset->dtype);
-    Runs runs = runs_of_box(part, size);
-    for (int64_t done = 0, bytes = shape_count(&part->shape) * size; done < bytes;) {
-        Region region = runs_region(&runs, done, bytes - done);
-        TRY(reader->sink(reader->context, reader->elements + done, region, error));
-        done += region_bytes(region);
-    }
-    return STATUS_OK;
-}
-
-static Status read_tile(Reader *reader, const int64_t *corner, Error *error) {
+static Status read_tile(Reader *reader, const Tile *tile, Error *error) {
     const Dataset *dataset = reader->dataset;
-    const Box *box = &reader->box;
-    Box part = box_whole(&box->shape);
+    const Box *box = &tile->in_dataset;
     hsize_t start[SHAPE_MAX_RANK];
     hsize_t stride[SHAPE_MAX_RANK];
     hsize_t count[SHAPE_MAX_RANK];
     for (int axis = 0; axis < box->shape.rank; axis++) {
-        part.corner[axis] = corner[axis];
-        part.shape.sizes[axis] = tile_reach(reader, axis, corner[axis]);
-        start[axis] = (hsize_t)box->corner[axis] + (hsize_t)corner[axis] * (hsize_t)box->step[axis];
+        start[axis] = (hsize_t)box->corner[axis];
         stride[axis] = (hsize_t)box->step[axis];
-        count[axis] = (hsize_t)part.shape.sizes[axis];
+        count[axis] = (hsize_t)box->shape.sizes[axis];
     }
     // Where a dataset has no fill value, the library leaves unwritten parts as they were.
-    int64_t elements = shape_count(&part.shape);
+    int64_t elements = shape_count(&box->shape);
     memset(reader->elements, 0, (size_t)(elements * dtype_size(dataset->dtype)));
     Handles handles = {0};
-    hid_t memory = hdf5_dataspace(&handles, &part.shape);
+    hid_t memory = hdf5_dataspace(&handles, &box->shape);
     bool read =
         memory >= 0 &&
         (dataset->shape.rank == 0 ||
@@ -141,26 +116,18 @@ static Status read_tile(Reader *reader, const int64_t *corner, Error *error) {
     for (int64_t i = 0; reader->unsigned64 && i < elements; i++)
         reader->out_of_range |= ((const int64_t *)(void *)reader->elements)[i] < 0;
     if (reader->out_of_range)
-        return error_set(error, STATUS_INVALID, "%s:%s holds a value that does not fit in %s",
-                         dataset->file, dataset->name, dtype_names[dataset->dtype]);
+        return refuse_value(dataset, error);
     if (!read)
         return hdf5_error(error, STATUS_INVALID, "cannot read %s:%s", dataset->file, dataset->name);
     for (int64_t i = 0; dataset->dtype == DTYPE_BOOL && i < elements; i++)
         reader->elements[i] = (char)(reader->elements[i] != 0);
-    return deliver(reader, &part, error);
+    return dataset_deliver(dataset, tile, reader->elements, reader->sink, reader->context, error);
 }
 
 static Status read_tiles(Reader *reader, Error *error) {
-    const Shape *shape = &reader->box.shape;
-    int64_t corner[SHAPE_MAX_RANK] = {0};
-    while (corner[0] < shape->sizes[0]) {
-        TRY(read_tile(reader, corner, error));
-        for (int axis = shape->rank - 1; axis >= 0; axis--) {
-            corner[axis] += tile_reach(reader, axis, corner[axis]);
-            if (corner[axis] < shape->sizes[axis] || axis == 0)
-                break;
-            corner[axis] = 0;
-        }
+    for (int64_t index = 0; index < reader->tiling.count; index++) {
+        Tile tile = tiling_tile(&reader->tiling, index);
+        TRY(read_tile(reader, &tile, error));
     }
     return STATUS_OK;
 }
@@ -181,11 +148,10 @@ static Status open_and_read(Handles *handles, Reader *reader, Error *error) {
     reader->space = hdf5_keep(handles, H5Dget_space(reader->object));
     reader->transfer = hdf5_keep(handles, H5Pcreate(H5P_DATASET_XFER));
     if (reader->type < 0 || reader->space < 0 ||
-        H5Pset_type_conv_cb(reader->transfer, refuse_out_of_range, reader) < 0 ||
-        !choose_tile(reader, hdf5_keep(handles, H5Dget_create_plist(reader->object))))
+        H5Pset_type_conv_cb(reader->transfer, refuse_out_of_range, reader) < 0)
         return hdf5_error(error, STATUS_INVALID, "cannot read the header of %s:%s", dataset->file,
                           dataset->name);
-    reader->elements = malloc((size_t)(tile_elements(reader) * dtype_size(dataset->dtype)));
+    reader->elements = malloc((size_t)(reader->tiling.most_elements * dtype_size(dataset->dtype)));
     return reader->elements ? read_tiles(reader, error) : error_out_of_memory(error);
 }
 
@@ -193,9 +159,11 @@ Status dataset_read_regions(const Dataset *dataset, const Box *box, RegionSink s
                             Error *error) {
     hdf5_lock();
     hdf5_start();
-    Shape whole = dataset->shape.rank ? dataset->shape : shape_vector(1);
+    Shape shape = dataset->shape.rank ? dataset->shape : shape_vector(1);
+    Box whole = box_whole(&shape);
     Reader reader = {.dataset = dataset,
-                     .box = box && box->shape.rank ? *box : box_whole(&whole),
+                     .tiling = tiling_new(box && box->shape.rank ? box : &whole, &dataset->chunk,
+                                          TILE_BYTES / dataset_chunk_bytes(dataset)),
                      .sink = sink,
                      .context = context};
     Handles handles = {0};
