@@ -1,0 +1,247 @@
+"""The readers decode chunks and convert types themselves, and must agree with the HDF5 library."""
+
+import ctypes
+import os
+import zlib
+
+import h5py
+import numpy as np
+import pytest
+
+TYPES = ["i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8", "c8", "c16", "?"]
+FILTERS = {
+    "shuffle": lambda creation: creation.set_shuffle(),
+    "gzip": lambda creation: creation.set_deflate(1),
+    "fletcher32": lambda creation: creation.set_fletcher32(),
+}
+RAMP = np.arange(40.0 * 30).reshape(40, 30)
+
+
+def create(runner, name="in.h5", **options):
+    return h5py.File(runner.folder / name, "w", **options)
+
+
+def job_of(expressions):
+    """Saves each expression under the name of the input that it uses."""
+    save = {f"y_{name}": expression for name, expression in expressions.items()}
+    inputs = {name: f"in.h5:/{name}" for name in expressions}
+    return {"inputs": inputs, "output": {"file": "out.h5", "save": save}}
+
+
+def assert_as_h5py(runner, expressions, **options):
+    runner.run(job_of(expressions), "--no-sync", **options)
+    results = runner.results()
+    with h5py.File(runner.folder / "in.h5") as file:
+        for name, expression in expressions.items():
+            expected = eval(expression, {name: file[name][()]})
+            assert results[f"y_{name}"].shape == expected.shape, expression
+            np.testing.assert_array_equal(results[f"y_{name}"], expected, err_msg=expression)
+
+
+def assert_refused(runner, phrase):
+    for env in [{}, {"LAPIPE_SHUFFLE": "1"}]:
+        message = runner.run(job_of({"x": "x"}), status=1, env=env).stderr
+        assert "in.h5:/x" in message
+        assert phrase in message
+        assert not (runner.folder / "out.h5").exists()
+
+
+def random_values(rng, shape, dtype):
+    if dtype.kind in "iu":
+        limits = np.iinfo(dtype)
+        return rng.integers(limits.min, min(limits.max, 2**63 - 1), shape, endpoint=True)
+    values = rng.standard_normal(shape)
+    if dtype.kind == "c":
+        return values + 1j * rng.standard_normal(shape)
+    return values > 0 if dtype.kind == "b" else values
+
+
+def random_slices(rng, shape, steps):
+    starts = [int(rng.integers(size)) for size in shape]
+    return tuple(
+        slice(start, int(rng.integers(start, size)) + 1, int(rng.choice(steps)))
+        for start, size in zip(starts, shape, strict=True)
+    )
+
+
+def add_random_dataset(rng, file, name, longest):
+    """Gives an expression that reads it, whole or in part."""
+    rank = int(rng.integers(1, 5))
+    shape = tuple(int(size) for size in rng.integers(1, longest ** (1 / rank) + 1, rank))
+    dtype = np.dtype(rng.choice(["<", ">"]) + rng.choice(TYPES))
+    options = {}
+    if rng.random() < 0.85:
+        # The axes that can grow decide which kind of index the chunks get.
+        limits = tuple(None if rng.random() < 0.3 else size for size in shape)
+        chunks = tuple(
+            int(rng.integers(max(size // 12, 1), (limit or size + 3) + 1) / rng.choice([1, 3])) or 1
+            for size, limit in zip(shape, limits, strict=True)
+        )
+        creation = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
+        for kind in rng.permutation(list(FILTERS))[: rng.integers(4)]:
+            FILTERS[kind](creation)
+        options = {"chunks": chunks, "maxshape": limits, "dcpl": creation}
+    if dtype.kind in "iuf" and rng.random() < 0.5:
+        options["fillvalue"] = 7
+    dataset = file.create_dataset(name, shape, dtype, **options)
+    values = random_values(rng, shape, dtype).astype(dtype)
+    written = random_slices(rng, shape, [1]) if rng.random() < 0.2 else ...
+    dataset[written] = values[written]
+    if rng.random() < 0.4:
+        return name
+    slices = random_slices(rng, shape, [1, 1, 2, 3, 7, 50])
+    return f"{name}[{', '.join(f'{part.start}:{part.stop}:{part.step}' for part in slices)}]"
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("LAPIPE_RANDOM_JOBS", "8"))))
+def test_random_datasets(device, seed):
+    rng = np.random.default_rng(seed)
+    version = ["earliest", "latest"][seed % 2]
+    with create(device, libver=version, userblock_size=[0, 512, 4096][seed % 3]) as file:
+        expressions = {
+            f"x{i}": add_random_dataset(rng, file, f"x{i}", 3_000_000 if i == 0 else 3000)
+            for i in range(40)
+        }
+    assert_as_h5py(device, expressions, env={"LAPIPE_SHUFFLE": str(seed)} if seed % 4 > 1 else {})
+
+
+@pytest.mark.parametrize("chunks", [(70, 1100), (600, 90), (33, 47), None], ids=str)
+def test_many_tiles_of_which_some_were_never_written(device, chunks):
+    values = np.random.default_rng(0).integers(0, 999, (1500, 1100))
+    options = {"compression": 1, "shuffle": True} if chunks else {}
+    with create(device, userblock_size=1024) as file:
+        dataset = file.create_dataset(
+            "x", values.shape, ">u4", chunks=chunks, fillvalue=5, **options
+        )
+        dataset[:1000] = values[:1000]
+        file["z"] = file["x"]
+    expressions = {"x": "x", "z": "z[7:1490:3, 95::2]"}
+    assert_as_h5py(device, expressions)
+    # One order or another decodes tiles before the device has started.
+    for seed in "12":
+        assert_as_h5py(device, expressions, env={"LAPIPE_SHUFFLE": seed})
+
+
+def test_every_float16(lapipe):
+    halves = np.arange(1 << 16, dtype=np.uint16).view(np.float16)
+    with create(lapipe) as file:
+        file["x"] = halves
+        file.create_dataset("z", data=halves.astype(">f2"), compression=1, shuffle=True)
+    assert_as_h5py(lapipe, {"x": "x", "z": "z"})
+    np.testing.assert_array_equal(np.signbit(lapipe.results()["y_x"]), np.signbit(halves))
+
+
+def test_checksums_of_extreme_bytes(lapipe):
+    with create(lapipe) as file:
+        for name, byte in {"x": 0, "z": 255}.items():
+            values = np.full(300_001, byte, np.uint8)
+            file.create_dataset(name, data=values, chunks=(200_001,), fletcher32=True)
+    assert_as_h5py(lapipe, {"x": "x", "z": "z"})
+
+
+def test_a_chunk_may_skip_any_filter(lapipe):
+    with create(lapipe) as file:
+        dataset = file.create_dataset("x", data=RAMP, chunks=(10, 30), compression=1, shuffle=True)
+        for skipped in range(4):
+            band = RAMP[10 * skipped :][:10].view(np.uint8).reshape(-1, 8)
+            stored = (band if skipped & 1 else band.T).tobytes()
+            stored = stored if skipped & 2 else zlib.compress(stored)
+            # The library keeps the old mask if the length stays the same.
+            dataset.id.write_direct_chunk((10 * skipped, 0), b"?")
+            dataset.id.write_direct_chunk((10 * skipped, 0), stored, filter_mask=skipped)
+    assert_as_h5py(lapipe, {"x": "x"})
+    np.testing.assert_array_equal(lapipe.results()["y_x"], RAMP)
+
+
+def test_edge_chunks_that_are_stored_unfiltered(lapipe):
+    creation = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
+    creation.set_chunk((16, 16))
+    creation.set_shuffle()
+    # h5py has no name for this option, so it is set in the library that h5py has loaded.
+    library = ctypes.CDLL(h5py.defs.__file__)
+    assert library.H5Pset_chunk_opts(ctypes.c_int64(creation.id), 2) >= 0
+    with create(lapipe, libver="latest") as file:
+        space = h5py.h5s.create_simple(RAMP.shape)
+        h5py.h5d.create(file.id, b"x", h5py.h5t.IEEE_F64LE, space, creation)
+        file["x"][...] = RAMP
+    assert_as_h5py(lapipe, {"x": "x"})
+
+
+def test_what_is_left_to_the_library(lapipe):
+    with create(lapipe, "other.h5", userblock_size=512) as file:
+        file.create_dataset("x", data=RAMP, chunks=(7, 7), compression=1)
+    twelve_bits = h5py.h5t.STD_I16LE.copy()
+    twelve_bits.set_precision(12)
+    twelve_bits.set_offset(2)
+    with create(lapipe) as file:
+        file["linked"] = h5py.ExternalLink("other.h5", "/x")
+        file.create_dataset("scaled", data=RAMP.astype("i4"), scaleoffset=0, compression=1)
+        file.create_dataset("huge", data=RAMP, chunks=(2100, 2100), maxshape=(None, None))
+        file.create_dataset("unwritten", (5, 5), "f4", compression=1, fillvalue=3)
+        h5py.h5d.create(file.id, b"padded", twelve_bits, h5py.h5s.create_simple(RAMP.shape))
+        file["padded"][...] = RAMP - 600
+        names = list(file)
+    assert_as_h5py(lapipe, {name: name for name in names})
+
+
+def flip_a_bit(stored, at):
+    return stored[:at] + bytes([stored[at] ^ 1]) + stored[at + 1 :]
+
+
+@pytest.mark.parametrize(
+    ("options", "damage", "phrase"),
+    [
+        ({"compression": 1}, lambda stored: stored[:-9], "does not decompress"),
+        ({"compression": 1}, lambda stored: flip_a_bit(stored, 90), "does not decompress"),
+        ({"compression": 1}, lambda _: zlib.compress(bytes(1 << 20)), "does not decompress"),
+        ({"compression": 1}, lambda _: zlib.compress(bytes(2392)), "has the wrong length"),
+        ({"shuffle": True}, lambda stored: stored[:-8], "has the wrong length"),
+        ({"fletcher32": True}, lambda stored: flip_a_bit(stored, 90), "fails its checksum"),
+        ({"fletcher32": True}, lambda stored: stored[:3], "fails its checksum"),
+    ],
+)
+def test_a_damaged_chunk_is_an_error(lapipe, options, damage, phrase):
+    with create(lapipe) as file:
+        dataset = file.create_dataset("x", data=RAMP, chunks=(10, 30), **options)
+        file.flush()
+        dataset.id.write_direct_chunk((20, 0), damage(dataset.id.read_direct_chunk((20, 0))[1]))
+    assert_refused(lapipe, phrase)
+
+
+def test_a_chunk_past_the_end_of_the_file_is_an_error(lapipe):
+    with create(lapipe) as file:
+        dataset = file.create_dataset("x", data=RAMP, chunks=(10, 30), compression=1)
+        file.flush()
+        address = dataset.id.get_chunk_info(3).byte_offset
+    path = lapipe.folder / "in.h5"
+    whole = path.read_bytes()
+    pointer = address.to_bytes(8, "little")
+    assert whole.count(pointer) == 1
+    path.write_bytes(whole.replace(pointer, (len(whole) - 5).to_bytes(8, "little")))
+    assert_refused(lapipe, "cannot read")
+    path.write_bytes(whole[: address + 5])
+    assert "truncated" in lapipe.run(job_of({"x": "x"}), status=1).stderr
+
+
+def test_an_unsigned_value_in_a_chunk_is_not_wrapped(lapipe):
+    with create(lapipe) as file:
+        file.create_dataset("x", data=np.array([1, 2**63, 3], ">u8"), compression=1)
+    assert_refused(lapipe, "does not fit in int64")
+
+
+def test_streaming_and_sweeps(device):
+    arrays = np.random.default_rng(3).integers(-99, 99, (3, 3000, 100))
+    for run, array in enumerate(arrays):
+        with create(device, f"{run}.h5") as file:
+            file.create_dataset("X", data=array, dtype=">f8", chunks=(130, 60), compression=1)
+    job = {
+        "params": {"run": 0},
+        "sweep": {"run": [0, 1, 2]},
+        "inputs": {"X": "${run}.h5:/X"},
+        "output": {"file": "out.h5", "save": {"G": "X.T @ X"}},
+    }
+    streamed = ("--devices", "0", "--memory", "1MiB")
+    assert sum(task["kind"] == "read" for task in device.plan(job, *streamed)["tasks"]) > 1
+    for options in [(), streamed]:
+        device.run(job, *options, "--no-sync", "--repeat", 1)
+        np.testing.assert_array_equal(device.results()["G"], [X.T @ X for X in arrays])
