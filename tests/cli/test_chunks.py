@@ -105,21 +105,27 @@ def test_random_datasets(device, seed):
     assert_as_h5py(device, expressions, env={"LAPIPE_SHUFFLE": str(seed)} if seed % 4 > 1 else {})
 
 
-@pytest.mark.parametrize("chunks", [(70, 1100), (600, 90), (33, 47), None], ids=str)
+@pytest.mark.parametrize("chunks", [(70, 700), (500, 90), (33, 47), None], ids=str)
 def test_many_tiles_of_which_some_were_never_written(device, chunks):
-    values = np.random.default_rng(0).integers(0, 999, (1500, 1100))
+    values = np.random.default_rng(0).integers(0, 999, (1100, 700))
     options = {"compression": 1, "shuffle": True} if chunks else {}
     with create(device, userblock_size=1024) as file:
         dataset = file.create_dataset(
             "x", values.shape, ">u4", chunks=chunks, fillvalue=5, **options
         )
-        dataset[:1000] = values[:1000]
+        dataset[:800] = values[:800]
         file["z"] = file["x"]
-    expressions = {"x": "x", "z": "z[7:1490:3, 95::2]"}
+    expressions = {"x": "x", "z": "z[7:1090:3, 95::2]"}
     assert_as_h5py(device, expressions)
-    # One order or another decodes tiles before the device has started.
-    for seed in "12":
-        assert_as_h5py(device, expressions, env={"LAPIPE_SHUFFLE": seed})
+
+
+def test_tiles_that_are_decoded_before_the_device_has_started(device):
+    with create(device) as file:
+        values = np.arange(600_000, dtype=">i8").reshape(1000, 600)
+        file.create_dataset("x", data=values, chunks=(700, 250), shuffle=True)
+    # Which of the two comes first differs between these orders.
+    for seed in "12345":
+        assert_as_h5py(device, {"x": "x"}, env={"LAPIPE_SHUFFLE": seed})
 
 
 def test_every_float16(lapipe):
@@ -208,6 +214,25 @@ def test_a_damaged_chunk_is_an_error(lapipe, options, damage, phrase):
     assert_refused(lapipe, phrase)
 
 
+@pytest.mark.parametrize("version", ["earliest", "latest"])
+def test_the_readers_find_chunks_in_every_index_behind_a_user_block(lapipe, version):
+    """The library would read these too, but only the readers' message gives a chunk's place."""
+    short = zlib.compress(b"too short")
+    for chunks, limits in [
+        ((40, 30), (40, 30)),
+        ((10, 10), (40, 30)),
+        ((10, 10), (40, None)),
+        ((10, 10), (None, None)),
+    ]:
+        with create(lapipe, libver=version, userblock_size=512) as file:
+            dataset = file.create_dataset(
+                "x", data=RAMP, chunks=chunks, maxshape=limits, compression=1
+            )
+            dataset.id.write_direct_chunk((40 - chunks[0], 0), short)
+        place = (lapipe.folder / "in.h5").read_bytes().index(short)
+        assert f"chunk at byte {place} has" in lapipe.run(job_of({"x": "x"}), status=1).stderr
+
+
 def test_a_chunk_past_the_end_of_the_file_is_an_error(lapipe):
     with create(lapipe) as file:
         dataset = file.create_dataset("x", data=RAMP, chunks=(10, 30), compression=1)
@@ -230,7 +255,7 @@ def test_an_unsigned_value_in_a_chunk_is_not_wrapped(lapipe):
 
 
 def test_streaming_and_sweeps(device):
-    arrays = np.random.default_rng(3).integers(-99, 99, (3, 3000, 100))
+    arrays = np.random.default_rng(3).integers(-99, 99, (3, 1500, 100))
     for run, array in enumerate(arrays):
         with create(device, f"{run}.h5") as file:
             file.create_dataset("X", data=array, dtype=">f8", chunks=(130, 60), compression=1)
