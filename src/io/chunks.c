@@ -177,18 +177,23 @@ static Status open_once(ChunkFile *file, Error *error) {
     return STATUS_OK;
 }
 
+// False if any chunk is not found. The place of such a one has no length.
 static bool locate_all(const ChunkFile *file, ChunkDecoder *decoder, const Box *tile) {
     Walk walk = {tile, &file->dataset->chunk};
     ChunkPlace *place = decoder->places.bytes;
+    bool found_all = true;
     do {
         hsize_t corner[SHAPE_MAX_RANK] = {0};
         for (int axis = 0; axis < tile->shape.rank; axis++)
             corner[axis] = (hsize_t)(walk_position(&walk, axis) - walk_within(&walk, axis));
-        if (!locator_find(file->object, corner, decoder->stored.bytes,
-                          filtered_capacity(file->dataset), place++))
-            return false;
+        if (file->object < 0 || !locator_find(file->object, corner, decoder->stored.bytes,
+                                              filtered_capacity(file->dataset), place)) {
+            *place = (ChunkPlace){0};
+            found_all = false;
+        }
+        place++;
     } while (walk_on(&walk));
-    return true;
+    return found_all;
 }
 
 static Status decode_chunk(const ChunkFile *file, ChunkDecoder *decoder, const Walk *walk,
@@ -210,14 +215,16 @@ static Status decode_chunk(const ChunkFile *file, ChunkDecoder *decoder, const W
     return STATUS_OK;
 }
 
-static Status decode_all(const ChunkFile *file, ChunkDecoder *decoder, const Box *tile,
-                         Error *error) {
+static Status decode_found(const ChunkFile *file, ChunkDecoder *decoder, const Box *tile,
+                           Error *error) {
     Walk walk = {tile, &file->dataset->chunk};
     const ChunkPlace *place = decoder->places.bytes;
-    do
-        TRY(decode_chunk(file, decoder, &walk, *place++, error));
-    while (walk_on(&walk));
-    return dataset_decode(file->dataset, decoder->elements.bytes, shape_count(&tile->shape), error);
+    do {
+        if (place->length > 0)
+            TRY(decode_chunk(file, decoder, &walk, *place, error));
+        place++;
+    } while (walk_on(&walk));
+    return STATUS_OK;
 }
 
 static Status keep_region(void *elements, const void *bytes, Region region, Error *error) {
@@ -238,11 +245,14 @@ Status chunks_read_tile(ChunkFile *file, ChunkDecoder *decoder, const Tiling *ti
     hdf5_lock();
     hdf5_start();
     Status status = open_once(file, error);
-    bool located =
-        status == STATUS_OK && file->object >= 0 && locate_all(file, decoder, &tile->in_dataset);
+    bool found_all = status == STATUS_OK && locate_all(file, decoder, &tile->in_dataset);
     hdf5_unlock();
     TRY(status);
-    return located ? decode_all(file, decoder, &tile->in_dataset, error)
-                   : dataset_read_regions(dataset, &tile->in_dataset, keep_region,
-                                          decoder->elements.bytes, error);
+    // Even if the library is to read the tile, since it overlooks a chunk that is too short.
+    TRY(decode_found(file, decoder, &tile->in_dataset, error));
+    if (found_all)
+        return dataset_decode(dataset, decoder->elements.bytes, shape_count(&tile->in_box.shape),
+                              error);
+    return dataset_read_regions(dataset, &tile->in_dataset, keep_region, decoder->elements.bytes,
+                                error);
 }

@@ -170,6 +170,7 @@ def test_edge_chunks_that_are_stored_unfiltered(lapipe):
         space = h5py.h5s.create_simple(RAMP.shape)
         h5py.h5d.create(file.id, b"x", h5py.h5t.IEEE_F64LE, space, creation)
         file["x"][...] = RAMP
+    assert RAMP[32, :16].tobytes() in (lapipe.folder / "in.h5").read_bytes()
     assert_as_h5py(lapipe, {"x": "x"})
 
 
@@ -208,7 +209,8 @@ def flip_a_bit(stored, at):
 )
 def test_a_damaged_chunk_is_an_error(lapipe, options, damage, phrase):
     with create(lapipe) as file:
-        dataset = file.create_dataset("x", data=RAMP, chunks=(10, 30), **options)
+        dataset = file.create_dataset("x", RAMP.shape, "f8", chunks=(10, 30), **options)
+        dataset[10:] = RAMP[10:]  # a chunk that was never written must not hide the damage
         file.flush()
         dataset.id.write_direct_chunk((20, 0), damage(dataset.id.read_direct_chunk((20, 0))[1]))
     assert_refused(lapipe, phrase)
