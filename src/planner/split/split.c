@@ -4,6 +4,7 @@
 #include "planner/split/blocks.h"
 #include "planner/split/locality.h"
 #include "planner/split/methods.h"
+#include "planner/split/wishes.h"
 #include "planner/split/workload.h"
 
 #include <math.h>
@@ -79,15 +80,15 @@ static void gather_wishes(Splitter *splitter) {
             Space space;
             method_of(node)->describe(splitter, node, &space);
             space_choose(splitter, &space, true);
-            space_pass_wishes_on(splitter, &space);
+            wishes_pass_on(splitter, &space);
             continue;
         }
         LIST_EACH(operand, node->operands)
-            space_wish_for(splitter, *operand,
-                           (Wish){.grid = grid_whole(splitter->arena, &(*operand)->shape),
-                                  .devices = 1,
-                                  .first_device = ANY_DEVICE,
-                                  .seconds = facts->seconds * facts->runs});
+            wishes_make(splitter, *operand,
+                        (Wish){.grid = grid_whole(splitter->arena, &(*operand)->shape),
+                               .devices = 1,
+                               .first_device = ANY_DEVICE,
+                               .seconds = facts->seconds * facts->runs});
     }
 }
 
@@ -130,6 +131,9 @@ static bool replace(Splitter *splitter, Node *node) {
         space_choose(splitter, &space, false);
         cells = grid_count(&space.grid);
     }
+    // The users of an input can ask for any boxes, so it is for them to refuse.
+    if (cells > SPLIT_MAX_PIECES && node->kind == NODE_INPUT)
+        cells = 1;
     if (cells > SPLIT_MAX_PIECES)
         return false;
     if (cells > 1)
@@ -141,7 +145,7 @@ static bool replace(Splitter *splitter, Node *node) {
 
 static Status refuse(const Splitter *splitter, const Origin *origin, Error *error) {
     return error_set(error, STATUS_MACHINE,
-                     "'%s' needs too many blocks to run in %s of memory; allow it more",
+                     "not enough memory: step '%s' needs too many blocks to run in %s",
                      origin->step, bytes_text((double)splitter->machine->memory_bytes).chars);
 }
 
