@@ -12,7 +12,7 @@ static int64_t intervals(const Tiling *tiling, int axis, int64_t size) {
 static void measure(Tiling *tiling, const Shape *chunk) {
     const Box *box = &tiling->box;
     tiling->count = tiling->most_chunks = tiling->most_elements = 1;
-    for (int axis = 0; axis < box->shape.rank; axis++) {
+    for (int axis = 0; axis < chunk->rank; axis++) {
         int64_t size = tiling->sizes[axis];
         int64_t unit = chunk->sizes[axis];
         int64_t elements = smaller(divide_up(size, box->step[axis]), box->shape.sizes[axis]);
@@ -25,14 +25,14 @@ static void measure(Tiling *tiling, const Shape *chunk) {
 
 Tiling tiling_new(const Box *box, const Shape *chunk, int64_t chunks_wanted) {
     Tiling tiling = {*box};
-    for (int axis = 0; axis < tiling.box.shape.rank; axis++) {
+    for (int axis = 0; axis < chunk->rank; axis++) {
         int64_t unit = chunk->sizes[axis];
         // No less than a step, so that no tile is empty.
         tiling.sizes[axis] = round_up(box->step[axis], unit);
         tiling.origin[axis] = box->corner[axis] / unit * unit;
     }
     measure(&tiling, chunk);
-    for (int axis = tiling.box.shape.rank - 1; axis >= 0; axis--) {
+    for (int axis = chunk->rank - 1; axis >= 0; axis--) {
         tiling.sizes[axis] *= clamp(chunks_wanted / tiling.most_chunks, 1,
                                     intervals(&tiling, axis, tiling.sizes[axis]));
         measure(&tiling, chunk);
