@@ -60,7 +60,8 @@ int cutting_cheapest_axis(const Space *space, Axes candidates, const double *par
 static Axes divisible_axes(const Space *space) {
     Axes axes = 0;
     for (int axis = 0; axis < space->shape.rank; axis++)
-        axes |= (Axes)(space->grid.axes[axis].longest > 1) << axis;
+        if (space->grid.axes[axis].longest > 1)
+            axes |= 1U << axis;
     axes &= ~space->uncut;
     return axes & ~space->last_resort ? axes & ~space->last_resort : axes;
 }
