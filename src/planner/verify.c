@@ -36,8 +36,8 @@ typedef struct Verifier {
     size_t cell_count;
     int task;             // being replayed
     bool is_host_looking; // at a check, whose values may be on any device
-    LIST(Search)
-        searches; // by the depth of the bodies around it; the outer ones are their first tasks'
+    // By depth: a search for the first task of each body around it, and then its own.
+    LIST(Search) searches;
     bool *has_successor; // by task
 } Verifier;
 

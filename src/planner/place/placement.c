@@ -71,14 +71,14 @@ static Needs needs_of(const Placer *placer, int first, int last) {
 static int choose_device(const Placer *placer, const Needs *needs, double seconds) {
     bool stays = needs->largest != NO_BUFFER &&
                  seconds + needs->waiting < sending_seconds(placer, needs->largest);
-    int best = ANY_DEVICE;
-    double best_cost = 0;
+    int best = 0;
+    double best_cost = INFINITY;
     for (int device = 0; device < placer->machine->device_count; device++) {
         if (stays && !(placer->holdings[needs->largest].devices >> device & 1))
             continue;
         double fetch = needs->fetch_seconds[device];
         double cost = stays ? fetch : fmax(placer->free_at[device], needs->ready + fetch) + fetch;
-        if (best == ANY_DEVICE || cost < best_cost) {
+        if (cost < best_cost) {
             best = device;
             best_cost = cost;
         }
