@@ -6,6 +6,7 @@ enum {
     PROGRAM_TILE = 32, // a block covers a square of this side when an operand is transposed
     PROGRAM_MAX_AXES = 11,
     BUNDLE_MAX_WORDS = 500,
+    SMALL_THREADS = 64,
 };
 
 // A kernel's second argument is an array of 8-byte words: addresses, strides and constants.
@@ -32,3 +33,9 @@ typedef struct BundleLaunch {
     long long *passes;   // by body
     BorderLaunch border; // of the body that it closes in a graph; else all zeros
 } BundleLaunch;
+
+// The one argument of a kernel for a batch of small matrices.
+typedef struct SmallLaunch {
+    void *operands[5], *results[4];
+    long long members;
+} SmallLaunch;

@@ -45,6 +45,14 @@ inline unsigned __shfl_down_sync(unsigned, unsigned word, unsigned distance) {
     unsigned lane = threadIdx.x % 32;
     return emulator->exchange(word, lane + distance < 32 ? lane + distance : lane);
 }
+inline unsigned __shfl_xor_sync(unsigned, unsigned word, unsigned mask) {
+    return emulator->exchange(word, threadIdx.x % 32 ^ mask);
+}
+inline bool __any_sync(unsigned, bool vote) {
+    for (unsigned half = 16; half > 0; half /= 2)
+        vote |= __shfl_xor_sync(~0U, vote, half);
+    return vote;
+}
 inline void __syncwarp() {
     emulator->exchange(0, 0);
 }

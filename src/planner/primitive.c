@@ -13,6 +13,7 @@ const PrimitiveInfo *const primitives[PRIMITIVE_COUNT] = {
     [PRIMITIVE_GEEV] = &primitive_geev,       [PRIMITIVE_SCAN] = &primitive_scan,
     [PRIMITIVE_SORT] = &primitive_sort,       [PRIMITIVE_SCATTER] = &primitive_scatter,
     [PRIMITIVE_BEGIN] = &primitive_begin,     [PRIMITIVE_END] = &primitive_end,
+    [PRIMITIVE_GESV] = &primitive_gesv,
 };
 
 OperandRule primitive_operand_rule(Primitive primitive, const Settings *settings, int index,

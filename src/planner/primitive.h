@@ -17,6 +17,7 @@ typedef enum Primitive {
     PRIMITIVE_GETRF,       // A -> L and U over A, pivots from 1, info
     PRIMITIVE_PERMUTATION, // pivots from 0 -> for each row, the row that the swaps bring there
     // Each is described where its descriptor is, in primitives/.
+    PRIMITIVE_GESV,
     PRIMITIVE_SYMM,
     PRIMITIVE_SYRK,
     PRIMITIVE_SYR2K,
@@ -50,6 +51,7 @@ typedef struct Settings {
     bool right;          // the triangular operand is on the right
     bool upper;          // the triangle that is read, of the operand as its view shows it
     bool unit;           // its diagonal counts as ones
+    bool definite;       // a gesv takes its matrices to be positive definite
     bool vectors;        // a decomposition gives its vectors too
     Reduction reduction; // what a scan or a scatter combines with; none for a scatter that sets
     bool exclusive;      // a scan leaves out each element's own

@@ -20,6 +20,7 @@ static const CpuTask task_functions[PRIMITIVE_COUNT] = {
     [PRIMITIVE_SYEVD] = cpu_syevd,     [PRIMITIVE_GEEV] = cpu_geev,
     [PRIMITIVE_SYMM] = cpu_symm,       [PRIMITIVE_SYRK] = cpu_syrk,
     [PRIMITIVE_SYR2K] = cpu_syr2k,     [PRIMITIVE_TRMM] = cpu_trmm,
+    [PRIMITIVE_GESV] = cpu_gesv,
 };
 
 struct Session {

@@ -21,6 +21,8 @@ Status cpu_potrf(const Bound *bound, Error *error);
 Status cpu_getrf(const Bound *bound, Error *error);
 Status cpu_permutation(const Bound *bound, Error *error);
 
+Status cpu_gesv(const Bound *bound, Error *error); // gesv.c
+
 // decompositions.c
 Status cpu_geqrf(const Bound *bound, Error *error);
 Status cpu_orgqr(const Bound *bound, Error *error);

@@ -3,6 +3,7 @@
 // Results of calls that only release something are not looked at: by then the job's outcome is
 // settled, and after a failure they repeat the error that has been reported.
 #include "exec/cuda/compiler/compiler.h"
+#include "exec/cuda/compiler/small.h"
 #include "exec/cuda/session.h"
 #include "exec/module.h"
 
@@ -148,7 +149,7 @@ static Status start_libraries(Session *session, int index, Error *error) {
     bool needed = false;
     LIST_EACH(task, session->plan->tasks)
         needed |= task->kind == TASK_COMPUTE && task->device == index && !task->bundle &&
-                  task->primitive != PRIMITIVE_PROGRAM && !task_is_border(task);
+                  task->primitive != PRIMITIVE_PROGRAM && !task_is_border(task) && !small_takes(task);
     if (!needed || device->handles)
         return STATUS_OK;
     TRY(module_load(LIBRARIES_MODULE, LIBRARIES_SYMBOL, (const void **)&device->libraries, error));

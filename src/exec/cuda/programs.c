@@ -1,6 +1,7 @@
-// Scalar programs and the borders of bodies on the GPU: one kernel for each distinct source.
+// The tasks that generated kernels do on the GPU: one kernel for each distinct source.
 #include "exec/cuda/compiler/codegen.h"
 #include "exec/cuda/compiler/compiler.h"
+#include "exec/cuda/compiler/small.h"
 #include "exec/cuda/session.h"
 
 #include <stdlib.h>
@@ -24,6 +25,8 @@ void programs_collect(Session *session) {
             codegen_border(source);
         else if (task->kind == TASK_COMPUTE && task->primitive == PRIMITIVE_PROGRAM)
             codegen_program(&(Bound){session->plan, task, NULL}, source, &call);
+        else if (small_takes(task))
+            small_write(&(Bound){session->plan, task, NULL}, source, &(SmallCall){0});
         else
             continue;
         if (source->failed)
@@ -73,11 +76,25 @@ static Status launch(cudaKernel_t kernel, int64_t blocks, KernelCall *call, cuda
     return STATUS_OK;
 }
 
+static Status launch_small(cudaKernel_t kernel, SmallCall *call, cudaStream_t stream, Error *error) {
+    if (call->blocks > INT32_MAX)
+        return error_set(error, STATUS_MACHINE, "it has too many members for one kernel");
+    CUDA_TRY(cudaLaunchKernel((const void *)kernel, (dim3){(unsigned)call->blocks, 1, 1},
+                              (dim3){SMALL_THREADS, 1, 1}, (void *[]){&call->launch},
+                              (size_t)call->shared_bytes, stream));
+    return STATUS_OK;
+}
+
 Status programs_enqueue(Session *session, const Bound *bound, Kernel *kernel, cudaStream_t stream,
                         Error *error) {
     TRY(programs_load(session, kernel, error));
     // Only the call is wanted, and a text that has failed takes nothing.
     Text unwanted = {.failed = true};
+    if (small_takes(bound->task)) {
+        SmallCall small;
+        small_write(bound, &unwanted, &small);
+        return launch_small(kernel->run, &small, stream, error);
+    }
     KernelCall call;
     codegen_program(bound, &unwanted, &call);
     TRY(launch(kernel->run, call.blocks, &call, stream, error));

@@ -2,6 +2,8 @@
 // report success on NaN, and trsm divides by zero without a word.
 #include "planner/ops/factors.h"
 
+#include "planner/rewrite/meaning.h"
+
 #include <math.h>
 
 const char *const ops_on_fail_words[] = {"error", "nan", NULL};
@@ -15,6 +17,20 @@ typedef struct Pivots {
     const Value *lost;       // for each member, whether rounding explains a pivot; or NULL
     const Value *subject;
 } Pivots;
+
+// Lets the rewriter find it, if `pivots` are those of a factorisation that the call made itself.
+static const Value *as_summary(Graph *graph, const Value *value, const Pivots *pivots,
+                               PivotSummary summary) {
+    if (!pivots || !pivots->info || pivots->info->shape.rank == 0)
+        return value;
+    // With one pivot to a member, the reduction has no node of its own.
+    if (value->shape.rank > 0 && shape_rows(&pivots->subject->shape) == 1)
+        value = build_copy(graph, value);
+    if (value_is_identity(value))
+        meaning_record(graph, value,
+                       (Meaning){MEANING_PIVOTS, .matrix = pivots->subject, .summary = summary});
+    return value;
+}
 
 // `read` is true where the call reads the matrix, or NULL if it reads all of it.
 static const Value *members_finite(Graph *graph, const Value *matrix, const Value *read) {
@@ -54,7 +70,7 @@ static const Value *classify(Graph *graph, const Pivots *pivots) {
 }
 
 static void fail_on_first(const Call *call, const Value *faults, const Value *faulty,
-                          const Value *subject) {
+                          const Value *subject, const Pivots *pivots) {
     Graph *graph = call->graph;
     const Shape *shape = &faults->shape;
     const Value *codes = build_binary(graph, SCALAR_MULTIPLY, build_flat_positions(graph, shape),
@@ -62,6 +78,7 @@ static void fail_on_first(const Call *call, const Value *faults, const Value *fa
     codes = build_where(graph, faulty, build_binary(graph, SCALAR_ADD, codes, faults),
                         build_integer(graph, CHECK_NO_FAULT));
     const Value *first = build_reduce(graph, REDUCTION_MIN, codes, axes_all(shape->rank));
+    first = as_summary(graph, first, pivots, SUMMARY_FIRST_FAULT);
     bool has_choice = shape->rank > 1 && function_parameter_index(call->function, "on_fail") >= 0;
     Check check = {.kind = CHECK_PIVOTS,
                    .status = STATUS_NUMERICAL,
@@ -80,10 +97,9 @@ static void warn_if_spread(const Call *call, const Pivots *pivots, const Value *
     double epsilon = dtype_epsilon(value_dtype(magnitudes));
     // The pivots of a Cholesky factorisation are the squares of its diagonal.
     double ratio = pivots->fault == PIVOT_NOT_POSITIVE ? sqrt(epsilon) : epsilon;
-    const Value *spread = build_binary(
-        graph, SCALAR_LESS, build_reduce(graph, REDUCTION_MIN, magnitudes, last),
-        build_binary(graph, SCALAR_MULTIPLY, build_reduce(graph, REDUCTION_MAX, magnitudes, last),
-                     build_real(graph, ratio)));
+    const Value *smallest = as_summary(graph, build_reduce(graph, REDUCTION_MIN, magnitudes, last), pivots, SUMMARY_SMALLEST);
+    const Value *largest = as_summary(graph, build_reduce(graph, REDUCTION_MAX, magnitudes, last), pivots, SUMMARY_LARGEST);
+    const Value *spread = build_binary(graph, SCALAR_LESS, smallest, build_binary(graph, SCALAR_MULTIPLY, largest, build_real(graph, ratio)));
     if (pivots->lost)
         spread = build_binary(graph, SCALAR_OR, spread, pivots->lost);
     if (failed)
@@ -98,20 +114,21 @@ static void warn_if_spread(const Call *call, const Pivots *pivots, const Value *
     build_check_none(graph, spread, check, pivots->subject);
 }
 
-// The last axis of `faults` runs over a member's pivots.
-static const Value *check_faults(const Call *call, const Value *faults, const Value *subject) {
+// The last axis of `faults` runs over a member's pivots, which `pivots` describes or is NULL.
+static const Value *check_faults(const Call *call, const Value *faults, const Value *subject, const Pivots *pivots) {
     Graph *graph = call->graph;
     const Value *faulty =
         build_binary(graph, SCALAR_NOT_EQUAL, faults, build_integer(graph, PIVOT_FAULT_COUNT));
     const Value *failed = NULL;
     if (call_argument(call, "on_fail")->word == ON_FAIL_NAN) {
         failed = build_reduce(graph, REDUCTION_MAX, faulty, 1U << (faulty->shape.rank - 1));
+        failed = as_summary(graph, failed, pivots, SUMMARY_FAILED);
         Check check = {.message =
                            ops_message(graph, "%s failed and gave NaN", call->function->name),
                        .unit = "batch member"};
         build_check_none(graph, failed, check, subject);
     } else {
-        fail_on_first(call, faults, faulty, subject);
+        fail_on_first(call, faults, faulty, subject, pivots);
     }
     return failed;
 }
@@ -125,13 +142,13 @@ const Value *ops_fault_unless(Graph *graph, const Value *holds, PivotFault fault
 const Value *ops_check_members(const Call *call, const Value *faults, const Value *subject) {
     if (value_is_empty(subject))
         return NULL;
-    return check_faults(call, value_append_axes(call->graph, faults, 1), subject);
+    return check_faults(call, value_append_axes(call->graph, faults, 1), subject, NULL);
 }
 
 static const Value *check_pivots(const Call *call, const Pivots *pivots) {
     if (value_is_empty(pivots->magnitudes))
         return NULL;
-    const Value *failed = check_faults(call, classify(call->graph, pivots), pivots->subject);
+    const Value *failed = check_faults(call, classify(call->graph, pivots), pivots->subject, pivots);
     warn_if_spread(call, pivots, failed);
     return failed;
 }
@@ -219,7 +236,7 @@ const Value *ops_check_unit_triangle(const Call *call, const Value *matrix, bool
     const Value *read = ops_triangle_mask(graph, &matrix->shape, upper, upper ? 1 : -1);
     const Value *finite = members_finite(graph, matrix, read);
     const Value *faults = ops_fault_unless(graph, finite, PIVOT_MATRIX_NOT_FINITE, NULL);
-    return check_faults(call, value_append_axes(graph, faults, 1), subject);
+    return check_faults(call, value_append_axes(graph, faults, 1), subject, NULL);
 }
 
 const Value *ops_check_lu(const Call *call, const Value *matrix, const Value *subject) {

@@ -6,7 +6,7 @@
 extern const PrimitiveInfo primitive_program;
 extern const PrimitiveInfo primitive_gemm, primitive_symm, primitive_syrk, primitive_syr2k,
     primitive_trmm, primitive_trsm;
-extern const PrimitiveInfo primitive_potrf, primitive_getrf, primitive_permutation;
+extern const PrimitiveInfo primitive_potrf, primitive_getrf, primitive_permutation, primitive_gesv;
 extern const PrimitiveInfo primitive_geqrf, primitive_orgqr, primitive_gesvd, primitive_syevd,
     primitive_geev;
 extern const PrimitiveInfo primitive_scan, primitive_sort, primitive_scatter;

@@ -33,3 +33,17 @@ const PrimitiveInfo primitive_permutation = {.name = "permutation",
                                              .operands = {{.layout = LAYOUT_DENSE}},
                                              .results = {LAYOUT_DENSE},
                                              .efficiency = 1};
+
+static double gesv_flops(const Task *task) {
+    double order = (double)shape_rows(operand_shape(task, 0));
+    double columns = (double)shape_columns(operand_shape(task, 1));
+    return 2 * weighted_elements(task) * order * (1 + order / 3 / columns);
+}
+
+// See gesv.h.
+const PrimitiveInfo primitive_gesv = {
+    .name = "gesv",
+    .operands = {READ_MATRIX, READ_MATRIX},
+    .results = {LAYOUT_DENSE, LAYOUT_DENSE, LAYOUT_DENSE, LAYOUT_DENSE},
+    .flops = gesv_flops,
+    .efficiency = 0.05};

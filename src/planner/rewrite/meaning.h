@@ -32,7 +32,16 @@ typedef enum MeaningKind {
     MEANING_INVERSE,    // of `matrix`
     MEANING_SOLUTION,   // inv(matrix) @ right
     MEANING_LU_FACTORS, // the job sees them, so no other factors will do
+    MEANING_PIVOTS,     // a `summary` of the pivots of the factors in `matrix`
 } MeaningKind;
+
+// What the checks of a factorisation take from it. All but the first are by member.
+typedef enum PivotSummary {
+    SUMMARY_FIRST_FAULT, // the code of a CHECK_PIVOTS
+    SUMMARY_FAILED,
+    SUMMARY_SMALLEST,
+    SUMMARY_LARGEST,
+} PivotSummary;
 
 // Where a function was called, so that its checks can be made again.
 typedef struct CallSite {
@@ -48,6 +57,7 @@ typedef struct Meaning {
     const Value *matrix, *right;
     Solver solver;
     CallSite site;
+    PivotSummary summary;
 } Meaning;
 
 // These do nothing for a constant.

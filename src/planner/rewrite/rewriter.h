@@ -150,3 +150,4 @@ void rewrite_cholesky(Rewriter *rewriter);
 void rewrite_parts(Rewriter *rewriter);
 void rewrite_products(Rewriter *rewriter);
 void rewrite_diagonal_sums(Rewriter *rewriter);
+void rewrite_small_solves(Rewriter *rewriter);

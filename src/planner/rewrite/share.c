@@ -33,7 +33,7 @@ static bool same_settings(const Settings *a, const Settings *b) {
         return false;
     return a->scaling == b->scaling && a->hermitian == b->hermitian && a->listed == b->listed &&
            a->right == b->right && a->upper == b->upper && a->unit == b->unit &&
-           a->vectors == b->vectors && a->reduction == b->reduction &&
+           a->definite == b->definite && a->vectors == b->vectors && a->reduction == b->reduction &&
            a->exclusive == b->exclusive && a->descending == b->descending;
 }
 
