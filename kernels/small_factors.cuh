@@ -1,33 +1,8 @@
-// LU factors of batches of matrices of up to 32 rows. A team of lanes has the rows of one member in
-// its registers, and a warp is one or more teams. Warps never meet.
-//
-// S describes the job; src/exec/cuda/compiler/small.c writes it.
+// Factors a batch of matrices of up to 32 rows: by LU with partial pivoting or, if S::definite, as
+// L D L' from the lower triangle, with D L' for U. A team has the rows of its member in registers.
 #pragma once
 
-#include "bundle_solvers.cuh"
-
-// The members that fall to this warp.
-template <class S>
-struct Share {
-    static constexpr int teams = WARP / S::lanes;
-    long long first;
-    int count, warp, thread, team, lane;
-
-    __device__ __forceinline__ explicit Share(long long members)
-        : warp(threadIdx.x / WARP), thread(threadIdx.x % WARP), team(thread / S::lanes),
-          lane(thread % S::lanes) {
-        first = ((long long)blockIdx.x * (SMALL_THREADS / WARP) + warp) * teams;
-        count = members - first < teams ? int(members - first) : teams;
-    }
-
-    // With the warp's first member as member 0.
-    template <class T, auto stride, auto row_stride, auto column_stride, bool conjugated>
-    __device__ __forceinline__ auto
-    of(Matrices<T, stride, row_stride, column_stride, conjugated> all) const {
-        all.data += first * stride;
-        return all;
-    }
-};
+#include "small_share.cuh"
 
 // One member in shared memory: first the matrix, and then its factors. Rows never move. The one
 // that is pivot k has its part of U at its start, and its part of L backwards from its end.
@@ -35,71 +10,42 @@ template <class S>
 struct alignas(16) Slate {
     using T = typename S::T;
     static constexpr int order = S::order, pitch = S::pitch;
+    static_assert(pitch >= order + S::steps - 1);
     struct alignas(16) Row {
         T entries[pitch];
     };
 
     Row rows[order];
-    unsigned char row_of[order]; // by pivot
+    unsigned char row_of[order], swaps[order]; // by pivot: its row, and where LAPACK finds it
 
     __device__ __forceinline__ T factor(int row, int pivot, int column) const {
         return rows[row].entries[column < pivot ? pitch - 1 - column : column - pivot];
     }
-    static __device__ __forceinline__ Slate &of(const Share<S> &share, int member) {
-        static_assert(sizeof(Slate) <= S::slate_bytes && pitch >= order + S::steps - 1);
-        return *shared_at<Slate>((share.warp * share.teams + member) * S::slate_bytes);
-    }
 };
 
-template <int lanes, class T, class Join>
-__device__ __forceinline__ T across_team(T value, Join join) {
-#pragma unroll
-    for (int half = lanes / 2; half > 0; half /= 2)
-        value = join(value, shuffle_words(value, [=](unsigned word) {
-                         return __shfl_xor_sync(WHOLE_WARP, word, half);
-                     }));
-    return value;
+template <class S>
+__device__ __forceinline__ Slate<S> &slate_of(const Share<S> &share, int member) {
+    return share.template room<Slate<S>>(member);
 }
 
-template <int lanes, class T>
-__device__ __forceinline__ T largest_in_team(T value) {
-    return across_team<lanes>(value, [](T a, T b) { return a > b ? a : b; });
-}
-
-template <int lanes, class T>
-__device__ __forceinline__ T smallest_in_team(T value) {
-    return across_team<lanes>(value, [](T a, T b) { return a < b ? a : b; });
-}
-
-// The warp reads its members along memory, with many loads in flight. A team without a member gets
-// an identity.
-template <class S, class A>
-__device__ __forceinline__ void fill_slates(const Share<S> &share, A a) {
-    using T = typename S::T;
-    constexpr unsigned order = S::order, total = share.teams * order * order;
-    constexpr unsigned rounds = (total + WARP - 1) / WARP;
-    constexpr unsigned batches = (rounds + 15) / 16, batch = (rounds + batches - 1) / batches;
-#pragma unroll 1
-    for (unsigned start = 0; start < batches * batch * WARP; start += batch * WARP) {
-        auto each = [&](auto visit) {
-#pragma unroll
-            for (unsigned i = 0; i < batch; i++) {
-                unsigned at = start + i * WARP + share.thread;
-                unsigned major = at / order % order, minor = at % order;
-                if (total == batches * batch * WARP || at < total)
-                    visit(i, at / (order * order), S::by_rows ? major : minor,
-                          S::by_rows ? minor : major);
-            }
-        };
-        T entries[batch];
-        each([&](unsigned i, int member, int row, int column) {
-            entries[i] = member < share.count ? a(member, row, column) : op_cast<T>(row == column);
-        });
-        each([&](unsigned i, int member, int row, int column) {
-            Slate<S>::of(share, member).rows[row].entries[column] = entries[i];
-        });
-    }
+template <class S>
+__device__ __forceinline__ void fill_slates(const Share<S> &share, typename S::A a) {
+    share.template fetch<S::order, S::order>(a, [&](int member, int row, int column, typename S::T entry) {
+        slate_of(share, member).rows[row].entries[column] = entry;
+    });
     __syncwarp();
+}
+
+// Not inlined for a complex number, as an unrolled substitution has one for each row.
+template <class T>
+__device__ __forceinline__ T over_pivot(T value, T pivot) {
+    if constexpr (is_complex<T>) {
+        return Divisor<T>::quotient(value, pivot);
+    } else {
+        Divisor<T> divisor;
+        divisor.set(pivot);
+        return divisor.divide(value);
+    }
 }
 
 // Sizes are in the same order as these bits.
@@ -131,7 +77,7 @@ struct Elimination {
     T rows[depth][order];
     int positions[depth]; // where LAPACK's swaps would have put them; -1 for no row
 
-    // Whether all that this lane reads is finite. A definite matrix is its lower triangle.
+    // Whether all that this lane reads is finite.
     __device__ __forceinline__ bool load() {
         bool finite = true;
 #pragma unroll
@@ -140,11 +86,8 @@ struct Elimination {
             positions[level] = level * lanes + lane < order ? row : -1;
 #pragma unroll
             for (int column = 0; column < order; column++) {
-                T entry = slate.rows[row].entries[column];
-                if (S::definite && column > row)
-                    entry = op_conj(slate.rows[column].entries[row]);
-                finite &= op_isfinite(entry);
-                rows[level][column] = entry;
+                rows[level][column] = slate.rows[row].entries[column];
+                finite &= op_isfinite(rows[level][column]) || (S::definite && column > row);
             }
         }
         __syncwarp();
@@ -183,9 +126,21 @@ struct Elimination {
         return first_of_largest<lanes>(largest, first);
     }
 
+    // The first column becomes a row of U, so the factors are each other's mirror to one rounding.
+    __device__ __forceinline__ void publish_column(int step) {
+        if (lane == 0)
+            slate.row_of[step] = step;
+#pragma unroll
+        for (int level = 0; level < depth; level++)
+            if (positions[level] >= step)
+                slate.rows[step].entries[positions[level] - step] =
+                    positions[level] == step ? op_cast<T>(op_real(rows[level][0])) : op_conj(rows[level][0]);
+        __syncwarp();
+    }
+
     // The row at `position` becomes a row of U.
     template <int width>
-    __device__ __forceinline__ void publish(int step, int position) {
+    __device__ __forceinline__ void publish_row(int step, int position) {
         int held = -1;
 #pragma unroll
         for (int level = 0; level < depth; level++) {
@@ -195,14 +150,14 @@ struct Elimination {
         }
         if (held >= 0) {
             slate.row_of[step] = held * lanes + lane;
+            slate.swaps[step] = position;
 #pragma unroll
             for (int column = 0; column < width; column++) {
                 T entry = rows[0][column];
 #pragma unroll
                 for (int level = 1; level < depth; level++)
                     entry = held == level ? rows[level][column] : entry;
-                slate.rows[held * lanes + lane].entries[column] =
-                    S::definite && column == 0 ? op_cast<T>(op_real(entry)) : entry;
+                slate.rows[held * lanes + lane].entries[column] = entry;
             }
         }
         __syncwarp();
@@ -235,21 +190,31 @@ struct Elimination {
         }
     }
 
-    // Tells `swapped` each step and the position of its pivot. S::steps steps share their code.
-    template <int first = 0, class Swapped>
-    __device__ __forceinline__ void run(Swapped swapped) {
+    // S::steps steps share their code.
+    template <int first = 0>
+    __device__ __forceinline__ void run() {
         constexpr int width = order - first, end = width < S::steps ? order : first + S::steps;
 #pragma unroll 1
         for (int step = first; step < end; step++) {
-            int position = S::definite || width == 1 ? step : find_pivot(step);
-            swapped(step, position);
-            publish<width>(step, position);
+            if constexpr (S::definite)
+                publish_column(step);
+            else
+                publish_row<width>(step, width == 1 ? step : find_pivot(step));
             if constexpr (width > 1)
                 eliminate<width>(step);
         }
         if constexpr (end < order)
-            run<end>(swapped);
-        else
-            __syncwarp();
+            run<end>();
     }
 };
+
+// Leaves the factors in the slates, and gives whether all that this lane read is finite.
+template <class S>
+__device__ __forceinline__ bool factor_members(const Share<S> &share, typename S::A a) {
+    fill_slates(share, a);
+    Elimination<S> elimination = {slate_of(share, share.team), share.lane};
+    bool finite = elimination.load();
+    elimination.run();
+    __syncwarp();
+    return finite;
+}

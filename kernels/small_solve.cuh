@@ -10,7 +10,7 @@ __device__ __forceinline__ void report_pivots(const Share<S> &share, bool finite
                                               const SmallLaunch &launch) {
     using Real = decltype(op_real(typename S::T{}));
     constexpr int overflowed = 1 << 16, sound = 2 * overflowed;
-    const Slate<S> &slate = Slate<S>::of(share, share.team);
+    const Slate<S> &slate = slate_of(share, share.team);
     int worst = finite ? sound : S::not_finite;
     Real smallest = 0, largest = 0;
 #pragma unroll
@@ -42,7 +42,7 @@ __device__ __forceinline__ void substitute_by_rows(const Share<S> &share, B b, X
     using T = typename S::T;
     constexpr int order = S::order, lanes = S::lanes, width = S::width;
     constexpr int depth = (order + lanes - 1) / lanes;
-    const Slate<S> &slate = Slate<S>::of(share, share.team);
+    const Slate<S> &slate = slate_of(share, share.team);
     int rows[depth];
     Divisor<T> diagonal[depth];
 #pragma unroll
@@ -108,7 +108,7 @@ __device__ __forceinline__ void substitute_by_columns(const Share<S> &share, B b
 #pragma unroll 1
     for (int unit = share.thread; unit < share.count * S::columns; unit += WARP) {
         int member = unit / S::columns, column = unit % S::columns;
-        const Slate<S> &slate = Slate<S>::of(share, member);
+        const Slate<S> &slate = slate_of(share, member);
         T values[order];
 #pragma unroll
         for (int pivot = 0; pivot < order; pivot++)
@@ -126,27 +126,18 @@ __device__ __forceinline__ void substitute_by_columns(const Share<S> &share, B b
 #pragma unroll
             for (int right = order - 1; right > pivot; right--)
                 values[pivot] = plus_product(values[pivot], -row[right - pivot], values[right]);
-            Divisor<T> diagonal;
-            diagonal.set(row[0]);
-            values[pivot] = diagonal.divide(values[pivot]);
+            values[pivot] = over_pivot(values[pivot], row[0]);
             x.at(member, pivot, column) = values[pivot];
         }
     }
 }
 
 template <class S>
-__device__ __forceinline__ void small_gesv(const SmallLaunch &launch) {
-    using T = typename S::T;
-    Share<S> share(launch.members);
-    if (share.count <= 0)
-        return;
-    fill_slates(share, share.of(typename S::A{static_cast<T *>(launch.operands[0])}));
-    Elimination<S> elimination = {Slate<S>::of(share, share.team), share.lane};
-    bool finite = elimination.load();
-    elimination.run([](int, int) {});
+__device__ __forceinline__ void small_gesv(const Share<S> &share, const SmallLaunch &launch) {
+    bool finite = factor_members(share, share.template matrices<typename S::A>(launch.operands[0]));
     report_pivots(share, finite, launch);
-    auto b = share.of(typename S::B{static_cast<T *>(launch.operands[1])});
-    auto x = share.of(typename S::X{static_cast<T *>(launch.results[0])});
+    auto b = share.template matrices<typename S::B>(launch.operands[1]);
+    auto x = share.template matrices<typename S::X>(launch.results[0]);
     if constexpr (S::width == 0)
         substitute_by_columns(share, b, x);
     else

@@ -40,6 +40,9 @@ Workspace bound_workspace(const Bound *bound);
 // The constant alpha and beta of a level-3 call whose scalars are not computed.
 void task_constant_scalars(const Task *task, Scalar *alpha, Scalar *beta);
 
+// Views in which a trsm is inv(A) B, with the lower triangle of A.
+void task_as_lower_solve(const Task *task, View *a, View *b);
+
 // Computed alpha, with beta after it.
 static inline const Operand *task_computed_scalars(const Task *task) {
     return &task->operands[task->operand_count - 2];

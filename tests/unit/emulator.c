@@ -5,6 +5,7 @@
 
 #include "base/hash.h"
 #include "exec/cuda/compiler/codegen.h"
+#include "exec/cuda/compiler/small.h"
 
 #include "host/emulator.h"
 
@@ -29,12 +30,17 @@ typedef struct Thread {
     unsigned word, lane; // what it offers, and then gets; and from where
 } Thread;
 
-typedef void Kernel(const BundleCall *call);
+typedef void Kernel(const void *argument);
+
+typedef struct Grid {
+    int blocks, threads;
+    int64_t shared_bytes;
+} Grid;
 
 static struct {
     Emulator view;
     Kernel *kernel;
-    BundleCall call;
+    const void *argument;
     Thread *running;
     jmp_buf scheduler;
 } host;
@@ -62,7 +68,7 @@ static void let_other_blocks_run(void) {
 }
 
 static void thread_main(void) {
-    host.kernel(&host.call);
+    host.kernel(host.argument);
     wait_in(STATE_DONE, 0, 0);
 }
 
@@ -114,42 +120,42 @@ static void run_warp(Thread *threads, int warp, bool downwards) {
 }
 
 // Whether it got past a barrier.
-static bool run_block(Thread *threads, bool downwards) {
+static bool run_block(Thread *threads, int count, bool downwards) {
     for (bool moved = false;; moved = true) {
-        for (int turn = 0; turn < BUNDLE_WARPS; turn++)
-            run_warp(threads, in_turn(turn, BUNDLE_WARPS, downwards), downwards);
-        if (!are_all(threads, BUNDLE_THREADS, STATE_AT_BLOCK))
+        for (int turn = 0; turn < count / BUNDLE_WARP; turn++)
+            run_warp(threads, in_turn(turn, count / BUNDLE_WARP, downwards), downwards);
+        if (!are_all(threads, count, STATE_AT_BLOCK))
             return moved;
         unsigned any = 0;
-        for (int i = 0; i < BUNDLE_THREADS; i++)
+        for (int i = 0; i < count; i++)
             any |= threads[i].word;
-        for (int i = 0; i < BUNDLE_THREADS; i++) {
+        for (int i = 0; i < count; i++) {
             threads[i].word = any;
             threads[i].state = STATE_READY;
         }
     }
 }
 
-static Status run_grid(const Bundle *bundle, bool downwards, Error *error) {
-    size_t count = (size_t)bundle->blocks * BUNDLE_THREADS;
-    size_t shared_bytes = (size_t)(bundle->blocks * bundle->shared_bytes);
+static Status run_grid(Grid grid, bool downwards, Error *error) {
+    size_t count = (size_t)grid.blocks * (size_t)grid.threads;
+    size_t shared_bytes = (size_t)(grid.blocks * grid.shared_bytes);
     Thread *threads = calloc(count, sizeof *threads);
     char *stacks = malloc(count * STACK_BYTES);
-    char *shared = malloc(shared_bytes);
+    char *shared = malloc(shared_bytes + 1);
     Status status = threads && stacks && shared ? STATUS_OK : error_out_of_memory(error);
     if (shared)
         memset(shared, UNSET_BYTE, shared_bytes);
     for (size_t i = 0; threads && stacks && i < count; i++)
         threads[i].stack = stacks + i * STACK_BYTES;
     for (int idle = 0; status == STATUS_OK && !are_all(threads, (int)count, STATE_DONE); idle++) {
-        for (int turn = 0; turn < bundle->blocks; turn++) {
-            int block = in_turn(turn, bundle->blocks, downwards);
+        for (int turn = 0; turn < grid.blocks; turn++) {
+            int block = in_turn(turn, grid.blocks, downwards);
             host.view.block = (unsigned)block;
-            host.view.shared = shared + block * bundle->shared_bytes;
-            idle = run_block(&threads[(ptrdiff_t)block * BUNDLE_THREADS], downwards) ? 0 : idle;
+            host.view.shared = shared + block * grid.shared_bytes;
+            idle = run_block(&threads[(ptrdiff_t)block * grid.threads], grid.threads, downwards) ? 0 : idle;
         }
         if (idle == MAX_IDLE_ROUNDS)
-            status = error_set(error, STATUS_MACHINE, "the threads of a bundle are deadlocked");
+            status = error_set(error, STATUS_MACHINE, "the threads of a kernel are deadlocked");
     }
     free(shared);
     free(stacks);
@@ -179,11 +185,9 @@ static Status compile(const char *source, const char *library, Error *error) {
     return STATUS_OK;
 }
 
-Status emulator_run(const Plan *plan, const Bundle *bundle, BundleLaunch launch, bool downwards,
-                    Error *error) {
-    Text source = {0};
-    host.call.launch = launch;
-    codegen_bundle(plan, bundle, &source, &host.call);
+// Frees the source.
+static Status run_source(Text source, const void *argument, Grid grid, bool downwards, Error *error) {
+    host.argument = argument;
     text_append(&source, "template <class W> void call(void kernel(W), const void *words) {\n"
                          "    kernel(*static_cast<const W *>(words));\n}\n"
                          "extern \"C\" void enter(const void *words) { call(run, words); }\n");
@@ -204,7 +208,22 @@ Status emulator_run(const Plan *plan, const Bundle *bundle, BundleLaunch launch,
     memcpy(&host.kernel, &entry, sizeof entry);
     host.view = (Emulator){0, 0, NULL, meet_block, exchange, let_other_blocks_run};
     *view = &host.view;
-    status = run_grid(bundle, downwards, error);
+    status = run_grid(grid, downwards, error);
     dlclose(library);
     return status;
+}
+
+Status emulator_run(const Plan *plan, const Bundle *bundle, BundleLaunch launch, bool downwards,
+                    Error *error) {
+    Text source = {0};
+    BundleCall call = {launch};
+    codegen_bundle(plan, bundle, &source, &call);
+    return run_source(source, &call, (Grid){bundle->blocks, BUNDLE_THREADS, bundle->shared_bytes}, downwards, error);
+}
+
+Status emulator_run_small(const Bound *bound, bool downwards, Error *error) {
+    Text source = {0};
+    SmallCall call;
+    small_write(bound, &source, &call);
+    return run_source(source, &call.launch, (Grid){(int)call.blocks, SMALL_THREADS, call.shared_bytes}, downwards, error);
 }

@@ -1,7 +1,7 @@
-// Runs a bundle's kernel on the host, compiled by the C++ compiler that CUDA itself needs.
+// Runs a generated kernel on the host, compiled by the C++ compiler that CUDA itself needs.
 #pragma once
 
-#include "planner/plan.h"
+#include "exec/operands.h"
 
 #include "program_launch.h"
 
@@ -10,3 +10,6 @@
 // soon. Fails if the kernel does not compile, or if its threads wait for each other for good.
 Status emulator_run(const Plan *plan, const Bundle *bundle, BundleLaunch launch, bool downwards,
                     Error *error);
+
+// The same for a task that small_takes, whose memory is the host's.
+Status emulator_run_small(const Bound *bound, bool downwards, Error *error);

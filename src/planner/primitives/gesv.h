@@ -9,7 +9,11 @@
 
 #include "planner/plan.h"
 
-enum { GESV_MAX_ORDER = 32, GESV_SOUND = -1 };
+enum {
+    GESV_MAX_ORDER = 32,
+    GESV_MIN_MEMBERS = 129, // a smaller batch fits in a bundle, with the work around it
+    GESV_SOUND = -1,
+};
 
 typedef enum GesvResult {
     GESV_SOLUTION, // row-major

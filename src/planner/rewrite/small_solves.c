@@ -3,9 +3,6 @@
 #include "planner/primitives/gesv.h"
 #include "planner/rewrite/rewriter.h"
 
-// A smaller batch fits in a bundle, with the work around it.
-enum { MIN_MEMBERS = 129 };
-
 // What is known of a factorisation.
 typedef struct System {
     const Value *right;
@@ -40,6 +37,8 @@ static const Value *before_swaps(Graph *graph, const Value *swapped, const Node 
     if (gather->kind != NODE_GATHER || !is_result(swapped, gather, 0))
         return NULL;
     const Node *rows = gather->operands.items[1]->source->node;
+    if (rows->kind == NODE_SCALAR && rows->op == SCALAR_CAST)
+        rows = rows->operands.items[0]->source->node;
     if (!node_is_primitive(rows, PRIMITIVE_PERMUTATION))
         return NULL;
     const Node *pivots = rows->operands.items[0]->source->node;
@@ -59,7 +58,7 @@ static bool is_small_batch(const Node *factorisation, const Node *solution) {
     int64_t members = shape_count(&batch);
     const Value *matrix = factorisation->operands.items[0];
     // All the right-hand sides of a member fall to one warp, so they must not outnumber members.
-    return members >= MIN_MEMBERS && shape_rows(shape) <= GESV_MAX_ORDER &&
+    return members >= GESV_MIN_MEMBERS && shape_rows(shape) <= GESV_MAX_ORDER &&
            shape_columns(shape) <= members && matrix_is_square(matrix);
 }
 

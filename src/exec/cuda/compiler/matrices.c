@@ -123,12 +123,6 @@ static void write_product(Writer *writer, const Stint *stint) {
     sums_end_call(writer, stint);
 }
 
-static void reverse(View *view, int from_last) {
-    int axis = view->shape.rank - 1 - from_last;
-    view->offset += (view->shape.sizes[axis] - 1) * view->strides[axis];
-    view->strides[axis] *= -1;
-}
-
 // For a routine whose crew is a warp.
 static Label warps_text(const Writer *writer, const Stint *stint) {
     if (stint->warp != ALL_WARPS)
@@ -140,14 +134,9 @@ static Label warps_text(const Writer *writer, const Stint *stint) {
 
 static void write_solve(Writer *writer, const Stint *stint) {
     const Task *task = writer->bound.task;
-    bool right = task->settings.right;
-    View a = right ? view_transposed(&task->operands[0].view) : task->operands[0].view;
-    View b = right ? view_transposed(&task->results[0].view) : task->results[0].view;
-    if (task->settings.upper != right) {
-        reverse(&a, 0);
-        reverse(&a, 1);
-        reverse(&b, 1);
-    }
+    View a;
+    View b;
+    task_as_lower_solve(task, &a, &b);
     int64_t order = shape_rows(&b.shape);
     int64_t columns = shape_columns(&b.shape);
     int lanes = 1;

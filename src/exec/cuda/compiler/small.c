@@ -3,34 +3,73 @@
 #include "exec/cuda/compiler/codegen.h"
 #include "planner/primitives/gesv.h"
 
+#include <complex.h>
 #include <inttypes.h>
 #include <stdlib.h>
+#define KNOB(name, value) (getenv(name) ? atoi(getenv(name)) : (value))
 
 enum {
     WARP = 32,
-    PACK_BYTES = 16,    // the widest access to shared memory
-    LANE_BYTES = 256,   // of a matrix, in the registers of one lane
-    MAX_DEPTH = 4,      // rows of one lane
-    MAX_STAGES = 11,    // copies of the code for a step, which NVRTC has to compile
+    MAX_ORDER = WARP,    // a team is at most a warp
+    PACK_BYTES = 16,     // the widest access to shared memory
+    LANE_BYTES = 256,    // of a matrix, in the registers of one lane
+    MAX_DEPTH = 4,       // rows of one lane
+    MAX_STAGES = 11,     // copies of the code for a step, which NVRTC has to compile
     MAX_UNROLLED = 1024, // multiplications in a substitution, for the same reason
-    MAX_WIDTH = 4,      // right-hand sides that a team takes at a time
+    MAX_WIDTH = 4,       // right-hand sides that a team takes at a time, or columns of a tile
+    WARP_BYTES = 5 * 1024, // of the factors of a warp's products
+    MAX_FACTOR_BYTES = 20 * 1024, // of those of one product
 };
 
-bool small_takes(const Task *task) {
-    return task->kind == TASK_COMPUTE && !task->bundle && task->primitive == PRIMITIVE_GESV;
+_Static_assert((int)GESV_MAX_ORDER <= (int)MAX_ORDER, "no library does a gesv");
+
+typedef struct Writing {
+    const Bound *bound;
+    const Task *task;
+    Text *source;
+    SmallCall *call;
+} Writing;
+
+// A permutation's are vectors.
+static int64_t count_members(const Task *task) {
+    Shape batch =
+        shape_leading(&task->results[0].view.shape, task->primitive == PRIMITIVE_PERMUTATION ? 1 : 2);
+    return shape_count(&batch);
 }
 
-static void write_constant(Text *source, const char *name, int64_t value) {
-    text_append(source, "    static constexpr int %s = %" PRId64 ";\n", name, value);
+static int64_t order_of(const Task *task) {
+    const Shape *shape = &task->operands[0].view.shape;
+    return shape->sizes[shape->rank - 1];
 }
 
-static void write_matrices(Text *source, const char *name, const View *view) {
+static int64_t factor_bytes(const Task *task) {
+    const View *c = &task->results[0].view;
+    return order_of(task) * ((shape_rows(&c->shape) | 1) + (shape_columns(&c->shape) | 1)) *
+           dtype_size(c->dtype);
+}
+
+static void write_constant(const Writing *writing, const char *name, int64_t value) {
+    text_append(writing->source, "    static constexpr int %s = %" PRId64 ";\n", name, value);
+}
+
+static void write_matrices(const Writing *writing, const char *name, const View *view) {
     int64_t stride = 0;
     view_batch_stride(view, &stride);
-    text_append(source,
+    text_append(writing->source,
                 "    using %s = Matrices<T, %" PRId64 "LL, %" PRId64 "LL, %" PRId64 "LL, %s>;\n",
                 name, stride, view->strides[view->shape.rank - 2],
                 view->strides[view->shape.rank - 1], view->conjugated ? "true" : "false");
+}
+
+static void *address_of(const Writing *writing, const View *view) {
+    return writing->bound->memory ? bound_address(writing->bound, &(Operand){*view}) : NULL;
+}
+
+static void write_teams(const Writing *writing, int lanes, int64_t room_bytes) {
+    write_constant(writing, "lanes", lanes);
+    write_constant(writing, "room_bytes", room_bytes);
+    writing->call->blocks = divide_up(writing->call->launch.members, SMALL_THREADS / lanes);
+    writing->call->shared_bytes = SMALL_THREADS / lanes * room_bytes;
 }
 
 // Neighbours that are an odd number of packs apart lie in different banks.
@@ -39,60 +78,150 @@ static int64_t in_odd_packs(int64_t bytes) {
 }
 
 // Gives the lanes of a team. The fewer they are, the more members share each of its instructions.
-static int write_teams(const Task *task, Text *source, SmallCall *call) {
-    const View *a = &task->operands[0].view;
+static int write_slates(const Writing *writing, const View *a, bool definite) {
     int64_t order = shape_rows(&a->shape);
     int64_t size = dtype_size(a->dtype);
-    int64_t depth = clamp((getenv("LB") ? atoi(getenv("LB")) : LANE_BYTES) / (order * size), 1, getenv("MD") ? atoi(getenv("MD")) : MAX_DEPTH);
+    int64_t depth = clamp(KNOB("LB", LANE_BYTES) / (order * size), 1, KNOB("MD", MAX_DEPTH));
     int lanes = 1;
     while (lanes * depth < order)
         lanes *= 2;
     int64_t steps = divide_up(order, MAX_STAGES);
     int64_t row_bytes = in_odd_packs((order + steps - 1) * size);
-    int64_t slate_bytes = in_odd_packs(order * row_bytes + order);
-    write_constant(source, "order", order);
-    write_constant(source, "lanes", lanes);
-    write_constant(source, "steps", steps);
-    write_constant(source, "pitch", row_bytes / size);
-    write_constant(source, "slate_bytes", slate_bytes);
-    write_constant(source, "by_rows", task->operands[0].form != FORM_PLAIN);
-    write_matrices(source, "A", a);
-    call->blocks = divide_up(call->launch.members, SMALL_THREADS / lanes);
-    call->shared_bytes = SMALL_THREADS / lanes * slate_bytes;
+    write_constant(writing, "order", order);
+    write_constant(writing, "definite", definite);
+    write_constant(writing, "steps", steps);
+    write_constant(writing, "pitch", row_bytes / size);
+    write_matrices(writing, "A", a);
+    write_teams(writing, lanes, in_odd_packs(order * (row_bytes + 2)));
     return lanes;
 }
 
-static void write_gesv(const Task *task, Text *source, SmallCall *call) {
+static void write_scalars(const Writing *writing) {
+    const Task *task = writing->task;
+    SmallLaunch *launch = &writing->call->launch;
+    Scalar pair[2];
+    task_constant_scalars(task, &pair[0], &pair[1]);
+    for (int i = 0; i < 2; i++) {
+        double _Complex constant = scalar_convert(pair[i], DTYPE_COMPLEX128).value.pair;
+        launch->constants[i][0] = creal(constant);
+        launch->constants[i][1] = cimag(constant);
+        if (task->settings.scaling == SCALING_COMPUTED)
+            launch->computed[i] = address_of(writing, &task_computed_scalars(task)[i].view);
+    }
+    write_constant(writing, "scales", task->settings.scaling != SCALING_NONE);
+}
+
+static void write_gesv(const Writing *writing) {
+    const Task *task = writing->task;
     const View *x = &task->results[0].view;
     int64_t order = shape_rows(&x->shape);
     int64_t columns = shape_columns(&x->shape);
-    int lanes = write_teams(task, source, call);
-    bool by_columns = (getenv("BC") ? atoi(getenv("BC")) : 4) * columns >= lanes &&
+    int lanes = write_slates(writing, &task->operands[0].view, task->settings.definite);
+    bool by_columns = KNOB("BC", MAX_WIDTH) * columns >= lanes &&
                       order * order * (dtype_is_complex(x->dtype) ? 4 : 1) <= MAX_UNROLLED;
-    write_constant(source, "definite", task->settings.definite);
-    write_constant(source, "columns", columns);
-    write_constant(source, "width", by_columns ? 0 : smaller(columns, MAX_WIDTH));
-    write_constant(source, "sound", GESV_SOUND);
-    write_constant(source, "fault_count", PIVOT_FAULT_COUNT);
-    write_constant(source, "not_finite", PIVOT_MATRIX_NOT_FINITE);
-    write_constant(source, "too_small", gesv_small_pivot_fault(task));
-    write_constant(source, "overflow", PIVOT_OVERFLOW);
-    write_matrices(source, "B", &task->operands[1].view);
-    write_matrices(source, "X", x);
+    write_constant(writing, "columns", columns);
+    write_constant(writing, "width", by_columns ? 0 : smaller(columns, MAX_WIDTH));
+    write_constant(writing, "sound", GESV_SOUND);
+    write_constant(writing, "fault_count", PIVOT_FAULT_COUNT);
+    write_constant(writing, "not_finite", PIVOT_MATRIX_NOT_FINITE);
+    write_constant(writing, "too_small", gesv_small_pivot_fault(task));
+    write_constant(writing, "overflow", PIVOT_OVERFLOW);
+    write_matrices(writing, "B", &task->operands[1].view);
+    write_matrices(writing, "X", x);
+}
+
+static void write_factorisation(const Writing *writing) {
+    const Task *task = writing->task;
+    write_slates(writing, &task->results[0].view, task->primitive == PRIMITIVE_POTRF);
+}
+
+static void write_permutation(const Writing *writing) {
+    write_constant(writing, "order", order_of(writing->task));
+    write_teams(writing, 1, 0);
+}
+
+static void write_trsm(const Writing *writing) {
+    View a;
+    View b;
+    task_as_lower_solve(writing->task, &a, &b);
+    writing->call->launch.operands[0] = address_of(writing, &a);
+    writing->call->launch.results[0] = address_of(writing, &b);
+    write_slates(writing, &a, false);
+    write_constant(writing, "columns", shape_columns(&b.shape));
+    write_constant(writing, "unit", writing->task->settings.unit);
+    write_matrices(writing, "B", &b);
+    write_scalars(writing);
+}
+
+static void write_gemm(const Writing *writing) {
+    const Task *task = writing->task;
+    const View *c = &task->results[0].view;
+    int64_t rows = shape_rows(&c->shape);
+    int64_t columns = shape_columns(&c->shape);
+    int lanes = 1;
+    while (lanes < WARP && WARP / lanes * factor_bytes(task) > KNOB("WB", WARP_BYTES))
+        lanes *= 2;
+    write_constant(writing, "rows", rows);
+    write_constant(writing, "columns", columns);
+    write_constant(writing, "inner", order_of(task));
+    write_constant(writing, "tile_rows", rows > 20 ? 4 : rows > 6 ? 2 : 1);
+    write_constant(writing, "tile_columns",
+                   columns > MAX_WIDTH ? divide_up(columns, divide_up(columns, MAX_WIDTH)) : 1);
+    write_matrices(writing, "A", &task->operands[0].view);
+    write_matrices(writing, "B", &task->operands[1].view);
+    write_matrices(writing, "C", c);
+    write_scalars(writing);
+    write_teams(writing, lanes, in_odd_packs(factor_bytes(task)));
+}
+
+static void (*const writers[PRIMITIVE_COUNT])(const Writing *writing) = {
+    [PRIMITIVE_GESV] = write_gesv,          [PRIMITIVE_GETRF] = write_factorisation,
+    [PRIMITIVE_POTRF] = write_factorisation, [PRIMITIVE_PERMUTATION] = write_permutation,
+    [PRIMITIVE_TRSM] = write_trsm,          [PRIMITIVE_GEMM] = write_gemm,
+};
+
+static bool has_small_members(const Task *task) {
+    const Shape *shape = &task->results[0].view.shape;
+    if (order_of(task) > MAX_ORDER)
+        return false;
+    switch (task->primitive) {
+    case PRIMITIVE_GEMM:
+        return !task->settings.listed && shape_rows(shape) <= MAX_ORDER &&
+               shape_columns(shape) <= MAX_ORDER && factor_bytes(task) <= MAX_FACTOR_BYTES;
+    case PRIMITIVE_TRSM:
+        // All the right-hand sides of a member fall to one warp.
+        return larger(shape_rows(shape), shape_columns(shape)) <= count_members(task);
+    case PRIMITIVE_GETRF:
+        return shape_rows(shape) == shape_columns(shape);
+    default:
+        return true;
+    }
+}
+
+bool small_takes(const Task *task) {
+    if (task->kind != TASK_COMPUTE || task->bundle || !writers[task->primitive])
+        return false;
+    return task->primitive == PRIMITIVE_GESV ||
+           (count_members(task) >= KNOB("MM", GESV_MIN_MEMBERS) && has_small_members(task));
 }
 
 void small_write(const Bound *bound, Text *source, SmallCall *call) {
     const Task *task = bound->task;
-    *call = (SmallCall){.launch.members = task_members(task)};
-    for (int i = 0; bound->memory && i < task->operand_count; i++)
-        call->launch.operands[i] = bound_address(bound, &task->operands[i]);
-    for (int i = 0; bound->memory && i < task->result_count; i++)
-        call->launch.results[i] = bound_address(bound, &task->results[i]);
-    text_append(source, "#include \"small_solve.cuh\"\n\nstruct S {\n    using T = %s_;\n",
+    Writing writing = {bound, task, source, call};
+    *call = (SmallCall){.launch.members = count_members(task)};
+    for (int i = 0; i < smaller(task->operand_count, COUNT_OF(call->launch.operands)); i++)
+        call->launch.operands[i] = address_of(&writing, &task->operands[i].view);
+    for (int i = 0; i < task->result_count; i++)
+        call->launch.results[i] = address_of(&writing, &task->results[i].view);
+    text_append(source, "#include \"small_%s.cuh\"\n\nstruct S {\n    using T = %s_;\n",
+                task->primitive == PRIMITIVE_GESV ? "solve" : "routines",
                 dtype_names[task->results[0].view.dtype]);
-    write_gesv(task, source, call);
+    writers[task->primitive](&writing);
     text_append(source,
                 "};\n\nextern \"C\" __global__ void __launch_bounds__(SMALL_THREADS)\n" CODEGEN_KERNEL
-                "(const __grid_constant__ SmallLaunch launch) {\n    small_%s<S>(launch);\n}\n",
+                "(const __grid_constant__ SmallLaunch launch) {\n"
+                "    Share<S> share(launch.members);\n"
+                "    if (share.count > 0)\n"
+                "        small_%s(share, launch);\n}\n",
                 primitives[task->primitive]->name);
 }

@@ -1,0 +1,93 @@
+// The frame of the kernels for batches of small matrices. A team of lanes has one member, a warp is
+// one or more teams, and warps never meet.
+//
+// S describes the task; src/exec/cuda/compiler/small.c writes it.
+#pragma once
+
+#include "bundle_solvers.cuh"
+
+// The members that fall to this warp.
+template <class S>
+struct Share {
+    static constexpr int teams = WARP / S::lanes;
+    long long first;
+    int count, warp, thread, team, lane;
+
+    __device__ __forceinline__ explicit Share(long long members)
+        : warp(threadIdx.x / WARP), thread(threadIdx.x % WARP), team(thread / S::lanes),
+          lane(thread % S::lanes) {
+        first = ((long long)blockIdx.x * (SMALL_THREADS / WARP) + warp) * teams;
+        count = members - first < teams ? int(members - first) : teams;
+    }
+
+    // The matrices at `address`, with the warp's first member as member 0.
+    template <class M>
+    __device__ __forceinline__ M matrices(void *address) const {
+        return {static_cast<typename S::T *>(address) + first * stride_of(M{})};
+    }
+
+    // What one of the warp's members has of the shared memory.
+    template <class Room>
+    __device__ __forceinline__ Room &room(int member) const {
+        static_assert(sizeof(Room) <= S::room_bytes);
+        return *shared_at<Room>((warp * teams + member) * S::room_bytes);
+    }
+
+    // Reads the warp's members along memory, with many loads in flight, and calls `keep` with each
+    // member, row, column and entry. A team without a member gets an identity.
+    template <unsigned rows, unsigned columns, class M, class Keep>
+    __device__ __forceinline__ void fetch(M matrices, Keep keep) const {
+        using T = typename S::T;
+        constexpr bool by_rows = is_by_rows(M{});
+        constexpr unsigned run = by_rows ? columns : rows, total = teams * rows * columns;
+        constexpr unsigned rounds = (total + WARP - 1) / WARP, batches = (rounds + 15) / 16;
+        constexpr unsigned batch = (rounds + batches - 1) / batches;
+#pragma unroll 1
+        for (unsigned start = 0; start < total; start += batch * WARP) {
+            T entries[batch];
+            // The first round of turns loads, and the second keeps.
+#pragma unroll
+            for (unsigned turn = 0; turn < 2 * batch; turn++) {
+                unsigned at = start + turn % batch * WARP + thread;
+                int member = at / (rows * columns);
+                int major = at % (rows * columns) / run, minor = at % run;
+                int row = by_rows ? major : minor, column = by_rows ? minor : major;
+                if (total < batches * batch * WARP && at >= total)
+                    continue;
+                if (turn >= batch)
+                    keep(member, row, column, entries[turn % batch]);
+                else
+                    entries[turn] = member < count ? matrices(member, row, column) : op_cast<T>(row == column);
+            }
+        }
+    }
+
+    template <class T, auto stride, auto down, auto across, bool conjugated>
+    static __device__ constexpr long long stride_of(Matrices<T, stride, down, across, conjugated>) {
+        return stride;
+    }
+    template <class T, auto stride, auto down, auto across, bool conjugated>
+    static __device__ constexpr bool is_by_rows(Matrices<T, stride, down, across, conjugated>) {
+        return across == 1 || across == -1;
+    }
+};
+
+template <int lanes, class T, class Join>
+__device__ __forceinline__ T across_team(T value, Join join) {
+#pragma unroll
+    for (int half = lanes / 2; half > 0; half /= 2)
+        value = join(value, shuffle_words(value, [=](unsigned word) {
+                         return __shfl_xor_sync(WHOLE_WARP, word, half);
+                     }));
+    return value;
+}
+
+template <int lanes, class T>
+__device__ __forceinline__ T largest_in_team(T value) {
+    return across_team<lanes>(value, [](T a, T b) { return a > b ? a : b; });
+}
+
+template <int lanes, class T>
+__device__ __forceinline__ T smallest_in_team(T value) {
+    return across_team<lanes>(value, [](T a, T b) { return a < b ? a : b; });
+}

@@ -1,0 +1,190 @@
+// Runs the kernels for batches of small matrices on the host, against the CPU backend, and compiles
+// them with NVRTC.
+#include "emulator.h"
+#include "support.h"
+
+#include "exec/cuda/compiler/compiler.h"
+#include "exec/cuda/compiler/small.h"
+
+#include <complex.h>
+#include <ftw.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { OLDEST_ARCHITECTURE = 75, PLAIN_SHARED_BYTES = 48 * 1024, THRESHOLD = 30 };
+
+static struct {
+    const Plan *plan;
+    const Backend *cpu;
+    unsigned emulated; // a bit for each primitive
+} trial;
+
+static double _Complex element(const Bound *bound, const Operand *result, int64_t index) {
+    DType dtype = result->view.dtype;
+    const char *start = bound_address(bound, result);
+    return scalar_convert(scalar_load(start + index * dtype_size(dtype), dtype), DTYPE_COMPLEX128)
+        .value.pair;
+}
+
+// The members are well conditioned, so LAPACK's results are near, and its pivots are the same.
+static void assert_same_result(const Bound *found, const Bound *expected, const Operand *result) {
+    DType dtype = result->view.dtype;
+    int64_t count = shape_count(&result->view.shape);
+    double scale = 0;
+    for (int64_t i = 0; i < count; i++)
+        scale = fmax(scale, cabs(element(expected, result, i)));
+    double tolerance = dtype_is_inexact(dtype) ? THRESHOLD * dtype_epsilon(dtype) * scale : 0;
+    for (int64_t i = 0; i < count; i++) {
+        double gap = cabs(element(found, result, i) - element(expected, result, i));
+        if (!(gap <= tolerance))
+            fail_msg("%s: element %ld of result %ld is off by %g", found->task->op, (long)i,
+                     (long)(result - found->task->results), gap);
+    }
+}
+
+// Runs one task as a segment, and on a copy of the memory before it the task's kernel.
+static Status run_task(Session *session, Stage *stage, int index, Watch watch, Interval *whole,
+                       Interval *tasks, Error *error) {
+    const Task *task = &trial.plan->tasks.items[trial.plan->segments.items[index].first];
+    if (!small_takes(task))
+        return trial.cpu->run(session, index, watch, whole, tasks, error);
+    Region all = {.width = trial.plan->peak_bytes[0], .height = 1};
+    size_t bytes = (size_t)all.width;
+    TRY(trial.cpu->copy(stage, TO_HOST, 0, all, error));
+    char *copies = malloc(2 * bytes);
+    if (!copies)
+        return error_out_of_memory(error);
+    Bound upwards = {trial.plan, task, memcpy(copies, stage->bytes, bytes)};
+    Bound downwards = {trial.plan, task, memcpy(copies + bytes, stage->bytes, bytes)};
+    if (emulator_run_small(&upwards, false, error) != STATUS_OK ||
+        emulator_run_small(&downwards, true, error) != STATUS_OK ||
+        trial.cpu->run(session, index, watch, whole, tasks, error) != STATUS_OK ||
+        trial.cpu->copy(stage, TO_HOST, 0, all, error) != STATUS_OK)
+        fail_msg("%s", error->message);
+    assert_true(memcmp(upwards.memory, downwards.memory, bytes) == 0);
+    for (int i = 0; i < task->result_count; i++) {
+        const Operand *result = &task->results[i];
+        assert_same_result(&upwards, &(Bound){trial.plan, task, stage->bytes}, result);
+        memcpy(bound_address(&upwards, result),
+               bound_address(&(Bound){trial.plan, task, stage->bytes}, result),
+               (size_t)(shape_count(&result->view.shape) * dtype_size(result->view.dtype)));
+    }
+    // It has written nothing else.
+    assert_true(memcmp(upwards.memory, stage->bytes, bytes) == 0);
+    trial.emulated |= 1U << task->primitive;
+    free(copies);
+    return STATUS_OK;
+}
+
+static void assert_agrees_with_the_cpu(Arena *arena, const char *steps, unsigned primitive_bits) {
+    const char *job = arena_format(arena, "steps:\n%soutput: {file: out.h5, save: [x]}\n", steps);
+    Planned planned = support_plan(arena, job);
+    Plan *plan = planned.plan;
+    trial.plan = plan;
+    trial.cpu = planned.target.backend;
+    trial.emulated = 0;
+    plan->segments.count = 0;
+    for (int id = 0; id < plan->tasks.count; id++)
+        if (plan->tasks.items[id].kind == TASK_COMPUTE)
+            LIST_PUSH(arena, plan->segments, ((Segment){0, id, 1}));
+    Room room = {.device_count = 1, .bytes = plan->peak_bytes};
+    Interval *intervals = ARENA_NEW(arena, Interval, (size_t)plan->tasks.count + 1);
+    Session *session = NULL;
+    Stage *stage = NULL;
+    Error error = {""};
+    atomic_bool stop = false;
+    assert_int_equal(trial.cpu->open(&room, plan, (int[]){0}, &session, &error), STATUS_OK);
+    assert_int_equal(trial.cpu->start_device(session, 0, &error), STATUS_OK);
+    assert_int_equal(trial.cpu->open_stage(session, 0, room.bytes[0], &stage, &error), STATUS_OK);
+    for (int index = 0; index < plan->segments.count; index++)
+        assert_int_equal(run_task(session, stage, index, (Watch){.stop = &stop}, intervals, intervals + 1, &error), STATUS_OK);
+    trial.cpu->close_stage(stage);
+    trial.cpu->close(session);
+    assert_int_equal(trial.emulated, primitive_bits);
+}
+
+// The largest entry of each column is on the other diagonal.
+static void test_a_solve_with_one_right_hand_side(void **state) {
+    assert_agrees_with_the_cpu(*state,
+                               "  A: randn((131, 13, 13), seed=1) + 20 * eye(13)[::-1]\n"
+                               "  x: solve(A.T, randn((131, 13, 1), seed=2))\n",
+                               1U << PRIMITIVE_GESV);
+}
+
+static void test_a_definite_solve_with_many(void **state) {
+    assert_agrees_with_the_cpu(*state,
+                               "  A: randn((130, 5, 5), seed=1) + 1j * randn((130, 5, 5), seed=3)\n"
+                               "  x: solve(A + 20 * eye(5), A.H, assume=spd)\n",
+                               1U << PRIMITIVE_GESV);
+}
+
+// Many entries of a column are equal in size, or differ in their last bits alone.
+static void test_pivots_are_the_first_of_the_largest(void **state) {
+    assert_agrees_with_the_cpu(*state,
+                               "  close: sign(randn((129, 7, 1), seed=1)) * (1 + floor(3 * rand((129, 7, 1), seed=2)) / 2 ** 50)\n"
+                               "  A: where(arange(7) == 0, close, randn((129, 7, 7), seed=3))\n"
+                               "  x: det(A)\n",
+                               1U << PRIMITIVE_GETRF);
+}
+
+static void test_cholesky_triangles_and_products(void **state) {
+    assert_agrees_with_the_cpu(*state,
+                               "  G: randn((129, 7, 5), seed=1)\n"
+                               "  L: cholesky(2 * G @ G.T + 20 * eye(7))\n"
+                               "  x: solve(L.T, G, assume=upper)\n",
+                               1U << PRIMITIVE_GEMM | 1U << PRIMITIVE_POTRF | 1U << PRIMITIVE_TRSM);
+}
+
+static void test_every_size_fits_shared_memory_and_the_largest_compiles(void **state) {
+    for (DType dtype = DTYPE_FLOAT32; dtype <= DTYPE_COMPLEX128; dtype++) {
+        for (int order = 1; order <= 32; order++) {
+            const char *job = arena_format(
+                *state,
+                "inputs: {A: {file: none, dataset: A, shape: [200, %d, %d], dtype: %s}}\n"
+                "output: {file: out.h5, save: {x: inv(A), y: A @ A}}\n",
+                order, order, dtype_names[dtype]);
+            const Plan *plan = support_plan(*state, job).plan;
+            int solves = 0;
+            LIST_EACH(task, plan->tasks) {
+                if (!small_takes(task))
+                    continue;
+                Text *source = text_in_arena(*state);
+                SmallCall call;
+                small_write(&(Bound){plan, task, NULL}, source, &call);
+                assert_in_range(call.shared_bytes, 1, PLAIN_SHARED_BYTES);
+                solves += task->primitive == PRIMITIVE_GESV;
+                if (order < 32 || dtype != DTYPE_COMPLEX128)
+                    continue;
+                Error error = {""};
+                Binary binary;
+                if (compiler_build(source->chars, OLDEST_ARCHITECTURE, &binary, &error) != STATUS_OK)
+                    fail_msg("%s", error.message);
+                free(binary.bytes);
+            }
+            assert_int_equal(solves, 1);
+        }
+    }
+}
+
+static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk) {
+    (void)status;
+    (void)type;
+    (void)walk;
+    return remove(path);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        ARENA_TEST(test_a_solve_with_one_right_hand_side),
+        ARENA_TEST(test_a_definite_solve_with_many),
+        ARENA_TEST(test_pivots_are_the_first_of_the_largest),
+        ARENA_TEST(test_cholesky_triangles_and_products),
+        ARENA_TEST(test_every_size_fits_shared_memory_and_the_largest_compiles),
+    };
+    char cache_folder[] = "/tmp/lapipe-test-XXXXXX";
+    if (!mkdtemp(cache_folder) || setenv("LAPIPE_CACHE", cache_folder, 1) != 0)
+        return 1;
+    int failed = cmocka_run_group_tests(tests, NULL, NULL);
+    return nftw(cache_folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS) != 0 || failed;
+}
