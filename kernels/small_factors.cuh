@@ -18,6 +18,7 @@ struct alignas(16) Slate {
     Row rows[order];
     unsigned char row_of[order], swaps[order]; // by pivot: its row, and where LAPACK finds it
 
+    __device__ __forceinline__ const T *row(int pivot) const { return rows[row_of[pivot]].entries; }
     __device__ __forceinline__ T factor(int row, int pivot, int column) const {
         return rows[row].entries[column < pivot ? pitch - 1 - column : column - pivot];
     }
@@ -61,8 +62,8 @@ __device__ __forceinline__ unsigned long long size_bits(R size) {
 }
 
 template <int lanes>
-__device__ __noinline__ int first_of_largest(unsigned long long size, int position) {
-    return smallest_in_team<lanes>(size == largest_in_team<lanes>(size) ? position : int(WARP));
+__device__ __noinline__ int first_of_largest(unsigned long long size, int place) {
+    return smallest_in_team<lanes>(size == largest_in_team<lanes>(size) ? place : int(WARP * WARP));
 }
 
 // The rows of a lane. Each step drops the first column, so the loop over steps need not be unrolled
@@ -94,15 +95,20 @@ struct Elimination {
         return finite;
     }
 
-    // The position of the first of the largest. One word with the leading bits of the size decides
+    // Orders rows by their positions, and tells which they are.
+    __device__ __forceinline__ int place_of(int level) const {
+        return positions[level] * WARP + level * lanes + lane;
+    }
+
+    // The place of the first of the largest. One word with the leading bits of the size decides
     // nearly always.
     __device__ __forceinline__ int find_pivot(int step) const {
-        constexpr unsigned last = WARP - 1;
+        constexpr unsigned last = WARP * WARP - 1;
         unsigned keys[depth], best = 0;
 #pragma unroll
         for (int level = 0; level < depth; level++) {
             unsigned leading = size_bits(pivot_size(rows[level][0])) >> 32 | 1U << 31;
-            keys[level] = positions[level] >= step ? (leading | last) - positions[level] : 0;
+            keys[level] = positions[level] >= step ? (leading | last) - place_of(level) : 0;
             best = max(best, keys[level]);
         }
         best = largest_in_team<lanes>(best);
@@ -111,16 +117,16 @@ struct Elimination {
         for (int level = 0; level < depth; level++)
             is_close |= (keys[level] ^ best) - 1 < last;
         if (!__any_sync(WHOLE_WARP, is_close))
-            return last - (best & last);
+            return ~best & last;
         unsigned long long largest = 0;
-        int first = WARP;
+        int first = last + 1;
 #pragma unroll
         for (int level = 0; level < depth; level++) {
             unsigned long long size = size_bits(pivot_size(rows[level][0]));
             if (positions[level] >= step &&
-                (size > largest || (size == largest && positions[level] < first))) {
+                (size > largest || (size == largest && place_of(level) < first))) {
                 largest = size;
-                first = positions[level];
+                first = place_of(level);
             }
         }
         return first_of_largest<lanes>(largest, first);
@@ -165,8 +171,8 @@ struct Elimination {
 
     // Rows that have been pivots take part too, and what becomes of them is never read.
     template <int width>
-    __device__ __forceinline__ void eliminate(int step) {
-        const T *upper = slate.rows[S::definite ? step : slate.row_of[step]].entries;
+    __device__ __forceinline__ void eliminate(int step, int pivot_row) {
+        const T *upper = slate.rows[pivot_row].entries;
         Divisor<T> pivot;
         pivot.set(upper[0]);
         T factors[depth];
@@ -191,20 +197,26 @@ struct Elimination {
     }
 
     // S::steps steps share their code.
-    template <int first = 0>
-    __device__ __forceinline__ void run() {
+    template <int first>
+    __device__ __forceinline__ void run_stage() {
         constexpr int width = order - first, end = width < S::steps ? order : first + S::steps;
 #pragma unroll 1
         for (int step = first; step < end; step++) {
+            unsigned place = step * WARP + step;
+            if constexpr (!S::definite && width > 1)
+                place = find_pivot(step);
             if constexpr (S::definite)
                 publish_column(step);
             else
-                publish_row<width>(step, width == 1 ? step : find_pivot(step));
+                publish_row<width>(step, place / WARP);
             if constexpr (width > 1)
-                eliminate<width>(step);
+                eliminate<width>(step, place % WARP);
         }
-        if constexpr (end < order)
-            run<end>();
+    }
+
+    template <int... stages>
+    __device__ __forceinline__ void run(Indices<stages...>) {
+        (run_stage<stages * S::steps>(), ...);
     }
 };
 
@@ -214,7 +226,7 @@ __device__ __forceinline__ bool factor_members(const Share<S> &share, typename S
     fill_slates(share, a);
     Elimination<S> elimination = {slate_of(share, share.team), share.lane};
     bool finite = elimination.load();
-    elimination.run();
+    elimination.run(Counting<(S::order + S::steps - 1) / S::steps>{});
     __syncwarp();
     return finite;
 }

@@ -9,7 +9,7 @@ __device__ __forceinline__ void report_info(const Share<S> &share, void *infos, 
     const Slate<S> &slate = slate_of(share, share.team);
     int first = S::order;
     for (int pivot = share.lane; pivot < S::order; pivot += S::lanes)
-        if (fails(slate.rows[slate.row_of[pivot]].entries[0]))
+        if (fails(*slate.row(pivot)))
             first = min(first, pivot);
     first = smallest_in_team<S::lanes>(first);
     if (share.lane == 0 && share.team < share.count)
@@ -104,7 +104,7 @@ __device__ __forceinline__ void small_trsm(const Share<S> &share, const SmallLau
             const T *entries = slate_of(share, member).rows[row].entries;
 #pragma unroll
             for (int left = 0; left < row; left++)
-                values[row] = plus_product(values[row], -entries[left], values[left]);
+                values[row] = plus_product(values[row], entries[left], -values[left]);
             if constexpr (!S::unit)
                 values[row] = over_pivot(values[row], entries[row]);
             b.at(member, row, column) = S::scales && alpha == T{} ? T{} : values[row];

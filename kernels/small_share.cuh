@@ -40,12 +40,13 @@ struct Share {
         using T = typename S::T;
         constexpr bool by_rows = is_by_rows(M{});
         constexpr unsigned run = by_rows ? columns : rows, total = teams * rows * columns;
-        constexpr unsigned rounds = (total + WARP - 1) / WARP, batches = (rounds + 15) / 16;
+        constexpr unsigned rounds = (total + WARP - 1) / WARP, most = 256 / (sizeof(T) < 8 ? 8 : sizeof(T));
+        constexpr unsigned batches = (rounds + most - 1) / most;
         constexpr unsigned batch = (rounds + batches - 1) / batches;
 #pragma unroll 1
         for (unsigned start = 0; start < total; start += batch * WARP) {
             T entries[batch];
-            // The first round of turns loads, and the second keeps.
+            // The first half of the turns load, and the second keep.
 #pragma unroll
             for (unsigned turn = 0; turn < 2 * batch; turn++) {
                 unsigned at = start + turn % batch * WARP + thread;
@@ -71,6 +72,14 @@ struct Share {
         return across == 1 || across == -1;
     }
 };
+
+// Counting<n> is the Indices from 0 up to n, for a fold.
+template <int... indices>
+struct Indices {};
+template <int count, int... indices>
+struct Counting : Counting<count - 1, count - 1, indices...> {};
+template <int... indices>
+struct Counting<0, indices...> : Indices<indices...> {};
 
 template <int lanes, class T, class Join>
 __device__ __forceinline__ T across_team(T value, Join join) {

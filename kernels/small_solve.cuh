@@ -16,7 +16,7 @@ __device__ __forceinline__ void report_pivots(const Share<S> &share, bool finite
 #pragma unroll
     for (int above = 0; above < S::order; above += S::lanes) {
         int pivot = min(above + share.lane, S::order - 1);
-        auto entry = slate.rows[slate.row_of[pivot]].entries[0];
+        auto entry = *slate.row(pivot);
         Real size = S::definite ? sqrt(op_real(entry)) : op_abs(entry);
         if (S::definite ? !(size > 0) : size == 0)
             worst = min(worst, pivot * S::fault_count + S::too_small);
@@ -115,17 +115,17 @@ __device__ __forceinline__ void substitute_by_columns(const Share<S> &share, B b
             values[pivot] = b(member, slate.row_of[pivot], column);
 #pragma unroll
         for (int pivot = 1; pivot < order; pivot++) {
-            const T *row = slate.rows[slate.row_of[pivot]].entries;
+            const T *row = slate.row(pivot);
 #pragma unroll
             for (int left = 0; left < pivot; left++)
-                values[pivot] = plus_product(values[pivot], -row[S::pitch - 1 - left], values[left]);
+                values[pivot] = plus_product(values[pivot], row[S::pitch - 1 - left], -values[left]);
         }
 #pragma unroll
         for (int pivot = order - 1; pivot >= 0; pivot--) {
-            const T *row = slate.rows[slate.row_of[pivot]].entries;
+            const T *row = slate.row(pivot);
 #pragma unroll
             for (int right = order - 1; right > pivot; right--)
-                values[pivot] = plus_product(values[pivot], -row[right - pivot], values[right]);
+                values[pivot] = plus_product(values[pivot], row[right - pivot], -values[right]);
             values[pivot] = over_pivot(values[pivot], row[0]);
             x.at(member, pivot, column) = values[pivot];
         }

@@ -1,15 +1,19 @@
 """Batches of small matrices, which have a primitive and GPU kernels of their own."""
 
+import json
+
+import h5py
 import numpy as np
 import pytest
 import scipy.linalg
-from numerics import INEXACT, adjoint, assert_product, conditioned, random_array
+from numerics import INEXACT, THRESHOLD, adjoint, assert_product, conditioned, random_array
 
 MEMBERS = 131
 
 
-def operations(runner, job, *arguments):
-    return [task["op"] for task in runner.plan(job, *arguments)["tasks"]]
+def operations(runner, job):
+    done = runner("plan", runner.job(job), "--machine", "h100x1", "--format", "json")
+    return [task["op"] for task in json.loads(done.stdout)["tasks"]]
 
 
 def hard_matrices(rng, size, dtype):
@@ -86,6 +90,26 @@ def test_every_size_on_cuda(gpu, size):
     dtype = INEXACT[(size + size // 4) % 4]
     assert_solves(gpu, size, dtype)
     assert_routines(gpu, size, dtype)
+
+
+def test_a_batch_past_32_bits_on_cuda_needs_no_library(gpu):
+    job = """
+        steps:
+          A: randn((8500000, 16, 16), seed=1, dtype=float32) + 20 * eye(16)[::-1]
+          b: randn((8500000, 16, 1), seed=2, dtype=float32)
+          x: solve(A, b)
+          gap: max(abs(sum(A * x.T, axis=-1, keepdims=true) - b))
+          product: max(abs(A @ x - b))
+          scale: max(abs(A)) * max(abs(x))
+        output: {file: out.h5, save: [gap, product, scale]}
+        """
+    gpu.run(job, "--no-sync")
+    found = gpu.results()
+    bound = THRESHOLD * np.finfo(np.float32).eps * found["scale"]
+    assert found["gap"] < bound
+    assert found["product"] < bound
+    with h5py.File(gpu.folder / "out.h5") as file:
+        assert "cuBLAS" not in str(file["lapipe"].attrs["libraries"])
 
 
 def diagnostics(done):

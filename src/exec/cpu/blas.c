@@ -160,6 +160,14 @@ Status cpu_trsm(const Bound *bound, Error *error) {
     return STATUS_OK;
 }
 
+void cpu_solve_factored(DType dtype, bool definite, int order, int columns, const void *factors,
+                        void *right) {
+#define FORWARDS(SCALE) (CblasColMajor, CblasLeft, CblasLower, CblasNoTrans, definite ? CblasNonUnit : CblasUnit, order, columns, SCALE(1), factors, order, right, order)
+#define BACKWARDS(SCALE) (CblasColMajor, CblasLeft, definite ? CblasLower : CblasUpper, definite ? CblasConjTrans : CblasNoTrans, CblasNonUnit, order, columns, SCALE(1), factors, order, right, order)
+    CBLAS(dtype, trsm, FORWARDS);
+    CBLAS(dtype, trsm, BACKWARDS);
+}
+
 Label cpu_library_versions(void) {
     Label label = {0};
     label_append(&label, "%s", openblas_get_config());

@@ -56,6 +56,19 @@ static void exchange(const Bound *bound, const Operand *operand, int64_t member,
         conjugate(panel);
 }
 
+static void swap_rows(Panel *panel, const int32_t *pivots) {
+    size_t size = (size_t)dtype_size(panel->dtype);
+    for (int column = 0; column < panel->columns; column++) {
+        for (int row = 0; row < panel->rows; row++) {
+            void *other = panel_at(panel, (int)clamp(pivots[row] - 1, 0, panel->rows - 1), column);
+            double _Complex kept;
+            memcpy(&kept, other, size);
+            memmove(other, panel_at(panel, row, column), size);
+            memcpy(panel_at(panel, row, column), &kept, size);
+        }
+    }
+}
+
 static bool is_finite(Panel *a, bool lower) {
     bool single = dtype_real_part(a->dtype) == DTYPE_FLOAT32;
     int parts = dtype_is_complex(a->dtype) ? 2 : 1;
@@ -98,8 +111,7 @@ static Status solve_member(const Bound *bound, int64_t member, Panel *a, Panel *
     bool definite = task->settings.definite;
     int order = a->rows;
     void *factors = a->room;
-    void *right = x->room;
-    int32_t pivots[GESV_MAX_ORDER];
+    int32_t pivots[GESV_MAX_ORDER] = {0};
     exchange(bound, &task->operands[0], member, 0, a, false);
     bool finite = is_finite(a, definite);
     int info = definite ? LAPACK(a->dtype, potrf, 'L', order, factors, order)
@@ -111,12 +123,11 @@ static Status solve_member(const Bound *bound, int64_t member, Panel *a, Panel *
     store_size(bound, GESV_LARGEST, member, verdict.largest);
     int64_t columns = shape_columns(&task->operands[1].view.shape);
     for (int64_t first = 0; first < columns; first += GESV_MAX_ORDER) {
-        int count = x->columns = (int)smaller(columns - first, GESV_MAX_ORDER);
+        x->columns = (int)smaller(columns - first, GESV_MAX_ORDER);
         exchange(bound, &task->operands[1], member, first, x, false);
-        info = definite
-                   ? LAPACK(a->dtype, potrs, 'L', order, count, factors, order, right, order)
-                   : LAPACK(a->dtype, getrs, 'N', order, count, factors, order, pivots, right, order);
-        TRY(lapack_status(bound, info, error));
+        if (!definite)
+            swap_rows(x, pivots);
+        cpu_solve_factored(a->dtype, definite, order, x->columns, factors, x->room);
         exchange(bound, &task->results[GESV_SOLUTION], member, first, x, true);
     }
     return STATUS_OK;

@@ -16,6 +16,11 @@ Status cpu_trmm(const Bound *bound, Error *error);
 Status cpu_trsm(const Bound *bound, Error *error);
 Label cpu_library_versions(void);
 
+// Solves with what getrf, or potrf, left of a matrix; rows are swapped already, and there are no
+// gaps. OpenBLAS's getrs would wake its threads for the smallest system.
+void cpu_solve_factored(DType dtype, bool definite, int order, int columns, const void *factors,
+                        void *right);
+
 // lapack.c
 Status cpu_potrf(const Bound *bound, Error *error);
 Status cpu_getrf(const Bound *bound, Error *error);

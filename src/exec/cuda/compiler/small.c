@@ -13,12 +13,14 @@ enum {
     MAX_ORDER = WARP,    // a team is at most a warp
     PACK_BYTES = 16,     // the widest access to shared memory
     LANE_BYTES = 256,    // of a matrix, in the registers of one lane
-    MAX_DEPTH = 4,       // rows of one lane
+    MAX_ALONE = 4,       // rows of a matrix that one lane has to itself
     MAX_STAGES = 11,     // copies of the code for a step, which NVRTC has to compile
     MAX_UNROLLED = 1024, // multiplications in a substitution, for the same reason
     MAX_WIDTH = 4,       // right-hand sides that a team takes at a time, or columns of a tile
     WARP_BYTES = 5 * 1024, // of the factors of a warp's products
-    MAX_FACTOR_BYTES = 20 * 1024, // of those of one product
+    // Multiplications of a product. From here cuBLAS is as fast, and up to here the factors of a
+    // block fit in the 48 KiB that any kernel may have.
+    MAX_VOLUME = 20 * 20 * 20,
 };
 
 _Static_assert((int)GESV_MAX_ORDER <= (int)MAX_ORDER, "no library does a gesv");
@@ -81,7 +83,7 @@ static int64_t in_odd_packs(int64_t bytes) {
 static int write_slates(const Writing *writing, const View *a, bool definite) {
     int64_t order = shape_rows(&a->shape);
     int64_t size = dtype_size(a->dtype);
-    int64_t depth = clamp(KNOB("LB", LANE_BYTES) / (order * size), 1, KNOB("MD", MAX_DEPTH));
+    int64_t depth = order <= MAX_ALONE ? order : size < PACK_BYTES && 2 * order * size <= KNOB("LB", LANE_BYTES) ? 2 : 1;
     int lanes = 1;
     while (lanes * depth < order)
         lanes *= 2;
@@ -117,7 +119,7 @@ static void write_gesv(const Writing *writing) {
     int64_t order = shape_rows(&x->shape);
     int64_t columns = shape_columns(&x->shape);
     int lanes = write_slates(writing, &task->operands[0].view, task->settings.definite);
-    bool by_columns = KNOB("BC", MAX_WIDTH) * columns >= lanes &&
+    bool by_columns = MAX_WIDTH * columns >= lanes &&
                       order * order * (dtype_is_complex(x->dtype) ? 4 : 1) <= MAX_UNROLLED;
     write_constant(writing, "columns", columns);
     write_constant(writing, "width", by_columns ? 0 : smaller(columns, MAX_WIDTH));
@@ -159,7 +161,7 @@ static void write_gemm(const Writing *writing) {
     int64_t rows = shape_rows(&c->shape);
     int64_t columns = shape_columns(&c->shape);
     int lanes = 1;
-    while (lanes < WARP && WARP / lanes * factor_bytes(task) > KNOB("WB", WARP_BYTES))
+    while (lanes < WARP && WARP / lanes * factor_bytes(task) > WARP_BYTES)
         lanes *= 2;
     write_constant(writing, "rows", rows);
     write_constant(writing, "columns", columns);
@@ -187,7 +189,7 @@ static bool has_small_members(const Task *task) {
     switch (task->primitive) {
     case PRIMITIVE_GEMM:
         return !task->settings.listed && shape_rows(shape) <= MAX_ORDER &&
-               shape_columns(shape) <= MAX_ORDER && factor_bytes(task) <= MAX_FACTOR_BYTES;
+               shape_columns(shape) <= MAX_ORDER && shape_rows(shape) * shape_columns(shape) * order_of(task) <= MAX_VOLUME;
     case PRIMITIVE_TRSM:
         // All the right-hand sides of a member fall to one warp.
         return larger(shape_rows(shape), shape_columns(shape)) <= count_members(task);
@@ -218,10 +220,10 @@ void small_write(const Bound *bound, Text *source, SmallCall *call) {
                 dtype_names[task->results[0].view.dtype]);
     writers[task->primitive](&writing);
     text_append(source,
-                "};\n\nextern \"C\" __global__ void __launch_bounds__(SMALL_THREADS)\n" CODEGEN_KERNEL
+                "};\n\nextern \"C\" __global__ void __launch_bounds__(SMALL_THREADS, %d)\n" CODEGEN_KERNEL
                 "(const __grid_constant__ SmallLaunch launch) {\n"
                 "    Share<S> share(launch.members);\n"
                 "    if (share.count > 0)\n"
                 "        small_%s(share, launch);\n}\n",
-                primitives[task->primitive]->name);
+                KNOB("MB", 1), primitives[task->primitive]->name);
 }
