@@ -31,9 +31,10 @@ __device__ __forceinline__ Slate<S> &slate_of(const Share<S> &share, int member)
 
 template <class S>
 __device__ __forceinline__ void fill_slates(const Share<S> &share, typename S::A a) {
-    share.template fetch<S::order, S::order>(a, [&](int member, int row, int column, typename S::T entry) {
-        slate_of(share, member).rows[row].entries[column] = entry;
-    });
+    share.template fetch<S::order, S::order>(
+        a, [&](int member, int row, int column, typename S::T entry) {
+            slate_of(share, member).rows[row].entries[column] = entry;
+        });
     __syncwarp();
 }
 
@@ -140,7 +141,8 @@ struct Elimination {
         for (int level = 0; level < depth; level++)
             if (positions[level] >= step)
                 slate.rows[step].entries[positions[level] - step] =
-                    positions[level] == step ? op_cast<T>(op_real(rows[level][0])) : op_conj(rows[level][0]);
+                    positions[level] == step ? op_cast<T>(op_real(rows[level][0]))
+                                             : op_conj(rows[level][0]);
         __syncwarp();
     }
 
@@ -152,7 +154,9 @@ struct Elimination {
         for (int level = 0; level < depth; level++) {
             bool is_pivot = positions[level] == position;
             held = is_pivot ? level : held;
-            positions[level] = is_pivot ? step : positions[level] == step ? position : positions[level];
+            positions[level] = is_pivot                   ? step
+                               : positions[level] == step ? position
+                                                          : positions[level];
         }
         if (held >= 0) {
             slate.row_of[step] = held * lanes + lane;

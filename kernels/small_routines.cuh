@@ -62,7 +62,8 @@ __device__ __forceinline__ void small_potrf(const Share<S> &share, const SmallLa
 
 // Swaps are sequential, but each row can trace its own way back through them.
 template <class S>
-__device__ __forceinline__ void small_permutation(const Share<S> &share, const SmallLaunch &launch) {
+__device__ __forceinline__ void small_permutation(const Share<S> &share,
+                                                  const SmallLaunch &launch) {
     const int *pivots = static_cast<const int *>(launch.operands[0]) + share.first * S::order;
     int *rows = static_cast<int *>(launch.results[0]) + share.first * S::order;
     for (int at = share.thread; at < share.count * S::order; at += WARP) {
@@ -98,7 +99,8 @@ __device__ __forceinline__ void small_trsm(const Share<S> &share, const SmallLau
         T values[S::order];
 #pragma unroll
         for (int row = 0; row < S::order; row++)
-            values[row] = S::scales ? scaled(alpha, b(member, row, column)) : b(member, row, column);
+            values[row] =
+                S::scales ? scaled(alpha, b(member, row, column)) : b(member, row, column);
 #pragma unroll
         for (int row = 0; row < S::order; row++) {
             const T *entries = slate_of(share, member).rows[row].entries;
@@ -123,7 +125,8 @@ template <class S>
 __device__ __forceinline__ void small_gemm(const Share<S> &share, const SmallLaunch &launch) {
     using T = typename S::T;
     constexpr int height = S::tile_rows, width = S::tile_columns;
-    constexpr unsigned down = (S::rows + height - 1) / height, across = (S::columns + width - 1) / width;
+    constexpr unsigned down = (S::rows + height - 1) / height,
+                       across = (S::columns + width - 1) / width;
     auto c = share.template matrices<typename S::C>(launch.results[0]);
     T alpha = scalar_of<S>(launch, 0), beta = scalar_of<S>(launch, 1);
     share.template fetch<S::rows, S::inner>(

@@ -40,7 +40,8 @@ struct Share {
         using T = typename S::T;
         constexpr bool by_rows = is_by_rows(M{});
         constexpr unsigned run = by_rows ? columns : rows, total = teams * rows * columns;
-        constexpr unsigned rounds = (total + WARP - 1) / WARP, most = 256 / (sizeof(T) < 8 ? 8 : sizeof(T));
+        constexpr unsigned rounds = (total + WARP - 1) / WARP,
+                           most = 256 / (sizeof(T) < 8 ? 8 : sizeof(T));
         constexpr unsigned batches = (rounds + most - 1) / most;
         constexpr unsigned batch = (rounds + batches - 1) / batches;
 #pragma unroll 1
@@ -58,7 +59,8 @@ struct Share {
                 if (turn >= batch)
                     keep(member, row, column, entries[turn % batch]);
                 else
-                    entries[turn] = member < count ? matrices(member, row, column) : op_cast<T>(row == column);
+                    entries[turn] =
+                        member < count ? matrices(member, row, column) : op_cast<T>(row == column);
             }
         }
     }

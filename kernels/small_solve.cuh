@@ -118,7 +118,8 @@ __device__ __forceinline__ void substitute_by_columns(const Share<S> &share, B b
             const T *row = slate.row(pivot);
 #pragma unroll
             for (int left = 0; left < pivot; left++)
-                values[pivot] = plus_product(values[pivot], row[S::pitch - 1 - left], -values[left]);
+                values[pivot] =
+                    plus_product(values[pivot], row[S::pitch - 1 - left], -values[left]);
         }
 #pragma unroll
         for (int pivot = order - 1; pivot >= 0; pivot--) {

@@ -152,7 +152,9 @@ static Status run_grid(Grid grid, bool downwards, Error *error) {
             int block = in_turn(turn, grid.blocks, downwards);
             host.view.block = (unsigned)block;
             host.view.shared = shared + block * grid.shared_bytes;
-            idle = run_block(&threads[(ptrdiff_t)block * grid.threads], grid.threads, downwards) ? 0 : idle;
+            idle = run_block(&threads[(ptrdiff_t)block * grid.threads], grid.threads, downwards)
+                       ? 0
+                       : idle;
         }
         if (idle == MAX_IDLE_ROUNDS)
             status = error_set(error, STATUS_MACHINE, "the threads of a kernel are deadlocked");
@@ -186,7 +188,8 @@ static Status compile(const char *source, const char *library, Error *error) {
 }
 
 // Frees the source.
-static Status run_source(Text source, const void *argument, Grid grid, bool downwards, Error *error) {
+static Status run_source(Text source, const void *argument, Grid grid, bool downwards,
+                         Error *error) {
     host.argument = argument;
     text_append(&source, "template <class W> void call(void kernel(W), const void *words) {\n"
                          "    kernel(*static_cast<const W *>(words));\n}\n"
@@ -218,12 +221,14 @@ Status emulator_run(const Plan *plan, const Bundle *bundle, BundleLaunch launch,
     Text source = {0};
     BundleCall call = {launch};
     codegen_bundle(plan, bundle, &source, &call);
-    return run_source(source, &call, (Grid){bundle->blocks, BUNDLE_THREADS, bundle->shared_bytes}, downwards, error);
+    return run_source(source, &call, (Grid){bundle->blocks, BUNDLE_THREADS, bundle->shared_bytes},
+                      downwards, error);
 }
 
 Status emulator_run_small(const Bound *bound, bool downwards, Error *error) {
     Text source = {0};
     SmallCall call;
     small_write(bound, &source, &call);
-    return run_source(source, &call.launch, (Grid){(int)call.blocks, SMALL_THREADS, call.shared_bytes}, downwards, error);
+    return run_source(source, &call.launch,
+                      (Grid){(int)call.blocks, SMALL_THREADS, call.shared_bytes}, downwards, error);
 }

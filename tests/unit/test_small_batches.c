@@ -98,7 +98,9 @@ static void assert_agrees_with_the_cpu(Arena *arena, const char *steps, unsigned
     assert_int_equal(trial.cpu->start_device(session, 0, &error), STATUS_OK);
     assert_int_equal(trial.cpu->open_stage(session, 0, room.bytes[0], &stage, &error), STATUS_OK);
     for (int index = 0; index < plan->segments.count; index++)
-        assert_int_equal(run_task(session, stage, index, (Watch){.stop = &stop}, intervals, intervals + 1, &error), STATUS_OK);
+        assert_int_equal(run_task(session, stage, index, (Watch){.stop = &stop}, intervals,
+                                  intervals + 1, &error),
+                         STATUS_OK);
     trial.cpu->close_stage(stage);
     trial.cpu->close(session);
     assert_int_equal(trial.emulated, primitive_bits);
@@ -122,7 +124,8 @@ static void test_a_definite_solve_with_many(void **state) {
 // Many entries of a column are equal in size, or differ in their last bits alone.
 static void test_pivots_are_the_first_of_the_largest(void **state) {
     assert_agrees_with_the_cpu(*state,
-                               "  close: sign(randn((129, 7, 1), seed=1)) * (1 + floor(3 * rand((129, 7, 1), seed=2)) / 2 ** 50)\n"
+                               "  close: sign(randn((129, 7, 1), seed=1)) * (1 + floor(3 * "
+                               "rand((129, 7, 1), seed=2)) / 2 ** 50)\n"
                                "  A: where(arange(7) == 0, close, randn((129, 7, 7), seed=3))\n"
                                "  x: det(A)\n",
                                1U << PRIMITIVE_GETRF);
@@ -158,7 +161,8 @@ static void test_every_size_fits_shared_memory_and_the_largest_compiles(void **s
                     continue;
                 Error error = {""};
                 Binary binary;
-                if (compiler_build(source->chars, OLDEST_ARCHITECTURE, &binary, &error) != STATUS_OK)
+                if (compiler_build(source->chars, OLDEST_ARCHITECTURE, &binary, &error) !=
+                    STATUS_OK)
                     fail_msg("%s", error.message);
                 free(binary.bytes);
             }

@@ -162,8 +162,13 @@ Status cpu_trsm(const Bound *bound, Error *error) {
 
 void cpu_solve_factored(DType dtype, bool definite, int order, int columns, const void *factors,
                         void *right) {
-#define FORWARDS(SCALE) (CblasColMajor, CblasLeft, CblasLower, CblasNoTrans, definite ? CblasNonUnit : CblasUnit, order, columns, SCALE(1), factors, order, right, order)
-#define BACKWARDS(SCALE) (CblasColMajor, CblasLeft, definite ? CblasLower : CblasUpper, definite ? CblasConjTrans : CblasNoTrans, CblasNonUnit, order, columns, SCALE(1), factors, order, right, order)
+#define FORWARDS(SCALE)                                                                            \
+    (CblasColMajor, CblasLeft, CblasLower, CblasNoTrans, definite ? CblasNonUnit : CblasUnit,      \
+     order, columns, SCALE(1), factors, order, right, order)
+#define BACKWARDS(SCALE)                                                                           \
+    (CblasColMajor, CblasLeft, definite ? CblasLower : CblasUpper,                                 \
+     definite ? CblasConjTrans : CblasNoTrans, CblasNonUnit, order, columns, SCALE(1), factors,    \
+     order, right, order)
     CBLAS(dtype, trsm, FORWARDS);
     CBLAS(dtype, trsm, BACKWARDS);
 }

@@ -77,7 +77,8 @@ static bool is_finite(Panel *a, bool lower) {
         int top = lower ? column : 0;
         const void *start = panel_at(a, top, column);
         for (int i = 0; i < (a->rows - top) * parts; i++)
-            finite &= isfinite(single ? ((const float *)start)[i] : ((const double *)start)[i]) != 0;
+            finite &=
+                isfinite(single ? ((const float *)start)[i] : ((const double *)start)[i]) != 0;
     }
     return finite;
 }

@@ -149,7 +149,8 @@ static Status start_libraries(Session *session, int index, Error *error) {
     bool needed = false;
     LIST_EACH(task, session->plan->tasks)
         needed |= task->kind == TASK_COMPUTE && task->device == index && !task->bundle &&
-                  task->primitive != PRIMITIVE_PROGRAM && !task_is_border(task) && !small_takes(task);
+                  task->primitive != PRIMITIVE_PROGRAM && !task_is_border(task) &&
+                  !small_takes(task);
     if (!needed || device->handles)
         return STATUS_OK;
     TRY(module_load(LIBRARIES_MODULE, LIBRARIES_SYMBOL, (const void **)&device->libraries, error));

@@ -76,7 +76,8 @@ static Status launch(cudaKernel_t kernel, int64_t blocks, KernelCall *call, cuda
     return STATUS_OK;
 }
 
-static Status launch_small(cudaKernel_t kernel, SmallCall *call, cudaStream_t stream, Error *error) {
+static Status launch_small(cudaKernel_t kernel, SmallCall *call, cudaStream_t stream,
+                           Error *error) {
     if (call->blocks > INT32_MAX)
         return error_set(error, STATUS_MACHINE, "it has too many members for one kernel");
     CUDA_TRY(cudaLaunchKernel((const void *)kernel, (dim3){(unsigned)call->blocks, 1, 1},

@@ -97,9 +97,13 @@ static void warn_if_spread(const Call *call, const Pivots *pivots, const Value *
     double epsilon = dtype_epsilon(value_dtype(magnitudes));
     // The pivots of a Cholesky factorisation are the squares of its diagonal.
     double ratio = pivots->fault == PIVOT_NOT_POSITIVE ? sqrt(epsilon) : epsilon;
-    const Value *smallest = as_summary(graph, build_reduce(graph, REDUCTION_MIN, magnitudes, last), pivots, SUMMARY_SMALLEST);
-    const Value *largest = as_summary(graph, build_reduce(graph, REDUCTION_MAX, magnitudes, last), pivots, SUMMARY_LARGEST);
-    const Value *spread = build_binary(graph, SCALAR_LESS, smallest, build_binary(graph, SCALAR_MULTIPLY, largest, build_real(graph, ratio)));
+    const Value *smallest = as_summary(graph, build_reduce(graph, REDUCTION_MIN, magnitudes, last),
+                                       pivots, SUMMARY_SMALLEST);
+    const Value *largest = as_summary(graph, build_reduce(graph, REDUCTION_MAX, magnitudes, last),
+                                      pivots, SUMMARY_LARGEST);
+    const Value *spread =
+        build_binary(graph, SCALAR_LESS, smallest,
+                     build_binary(graph, SCALAR_MULTIPLY, largest, build_real(graph, ratio)));
     if (pivots->lost)
         spread = build_binary(graph, SCALAR_OR, spread, pivots->lost);
     if (failed)
@@ -115,7 +119,8 @@ static void warn_if_spread(const Call *call, const Pivots *pivots, const Value *
 }
 
 // The last axis of `faults` runs over a member's pivots, which `pivots` describes or is NULL.
-static const Value *check_faults(const Call *call, const Value *faults, const Value *subject, const Pivots *pivots) {
+static const Value *check_faults(const Call *call, const Value *faults, const Value *subject,
+                                 const Pivots *pivots) {
     Graph *graph = call->graph;
     const Value *faulty =
         build_binary(graph, SCALAR_NOT_EQUAL, faults, build_integer(graph, PIVOT_FAULT_COUNT));
@@ -148,7 +153,8 @@ const Value *ops_check_members(const Call *call, const Value *faults, const Valu
 static const Value *check_pivots(const Call *call, const Pivots *pivots) {
     if (value_is_empty(pivots->magnitudes))
         return NULL;
-    const Value *failed = check_faults(call, classify(call->graph, pivots), pivots->subject, pivots);
+    const Value *failed =
+        check_faults(call, classify(call->graph, pivots), pivots->subject, pivots);
     warn_if_spread(call, pivots, failed);
     return failed;
 }

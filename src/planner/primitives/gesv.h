@@ -1,6 +1,6 @@
 // The primitive gesv, for batches of small matrices: A, B -> inv(A) B, and for each member what the
-// checks of a factorisation need. It factors by LU with partial pivoting or, if `definite`, from the
-// lower triangle without; the factors are never stored.
+// checks of a factorisation need. It factors by LU with partial pivoting or, if `definite`, from
+// the lower triangle without; the factors are never stored.
 //
 // A member's fault is the first of these that applies: what was read of it is not finite; its first
 // pivot that is zero, or not positive; its first that is not finite. The sizes of pivots are those

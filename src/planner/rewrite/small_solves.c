@@ -12,9 +12,9 @@ typedef struct System {
 
 typedef struct Joiner {
     Rewriter *rewriter;
-    System *systems; // by node, as are the next two
+    System *systems;         // by node, as are the next two
     Node **factorisation_of; // a solution's
-    bool *is_needed; // even if every gesv that can be is made
+    bool *is_needed;         // even if every gesv that can be is made
 } Joiner;
 
 static bool is_result(const Value *value, const Node *node, int index) {
@@ -23,9 +23,8 @@ static bool is_result(const Value *value, const Node *node, int index) {
 
 static bool is_triangular_solve(const Node *node, bool upper, bool unit) {
     const Settings *settings = &node->settings;
-    return node_is_primitive(node, PRIMITIVE_TRSM) &&
-           settings->scaling == SCALING_NONE && !settings->right && settings->upper == upper &&
-           settings->unit == unit;
+    return node_is_primitive(node, PRIMITIVE_TRSM) && settings->scaling == SCALING_NONE &&
+           !settings->right && settings->upper == upper && settings->unit == unit;
 }
 
 // The right-hand sides that `swapped` shows in the order of the pivots, or NULL. Only ops_solve_lu
@@ -76,11 +75,12 @@ static void find_solution(Joiner *joiner, const Node *node) {
         !is_result(half->operands.items[0], factorisation, 0) ||
         !is_result(is_lu ? upper : value_adjoint(graph, upper), factorisation, 0))
         return;
-    if (factorisation->origin != node->origin && (node_is_fixed(factorisation) || node_is_fixed(node)))
+    if (factorisation->origin != node->origin &&
+        (node_is_fixed(factorisation) || node_is_fixed(node)))
         return;
     // Factors that outlast a pass or a point are worth keeping.
-    if (factorisation->varies != node->varies ||
-        factorisation->level != node->level || !is_small_batch(factorisation, node))
+    if (factorisation->varies != node->varies || factorisation->level != node->level ||
+        !is_small_batch(factorisation, node))
         return;
     const Value *right = half->operands.items[1];
     right = is_lu ? before_swaps(graph, right, factorisation) : right;
@@ -148,12 +148,14 @@ static void join(void *context, Node *node) {
     Shape batch = shape_leading(&solution->shape, 2);
     DType real = dtype_real_part(solution->dtype);
     graph_use_level(graph, node->level);
-    PrimitiveCall gesv = {
-        .primitive = PRIMITIVE_GESV,
-        .settings.definite = factorisation->primitive == PRIMITIVE_POTRF,
-        .operands = {factorisation->operands.items[0], system->right},
-        .specs = {{solution->dtype, solution->shape}, {DTYPE_INT32, batch}, {real, batch}, {real, batch}},
-        .result_count = GESV_RESULT_COUNT};
+    PrimitiveCall gesv = {.primitive = PRIMITIVE_GESV,
+                          .settings.definite = factorisation->primitive == PRIMITIVE_POTRF,
+                          .operands = {factorisation->operands.items[0], system->right},
+                          .specs = {{solution->dtype, solution->shape},
+                                    {DTYPE_INT32, batch},
+                                    {real, batch},
+                                    {real, batch}},
+                          .result_count = GESV_RESULT_COUNT};
     const Value *solved = build_primitive(graph, &gesv);
     rewriter_replace(rewriter, solution, solved);
     LIST_EACH(summary, system->summaries) {

@@ -10,13 +10,13 @@
 
 enum {
     WARP = 32,
-    MAX_ORDER = WARP,    // a team is at most a warp
-    PACK_BYTES = 16,     // the widest access to shared memory
-    LANE_BYTES = 256,    // of a matrix, in the registers of one lane
-    MAX_ALONE = 4,       // rows of a matrix that one lane has to itself
-    MAX_STAGES = 11,     // copies of the code for a step, which NVRTC has to compile
-    MAX_UNROLLED = 1024, // multiplications in a substitution, for the same reason
-    MAX_WIDTH = 4,       // right-hand sides that a team takes at a time, or columns of a tile
+    MAX_ORDER = WARP,      // a team is at most a warp
+    PACK_BYTES = 16,       // the widest access to shared memory
+    LANE_BYTES = 256,      // of a matrix, in the registers of one lane
+    MAX_ALONE = 4,         // rows of a matrix that one lane has to itself
+    MAX_STAGES = 11,       // copies of the code for a step, which NVRTC has to compile
+    MAX_UNROLLED = 1024,   // multiplications in a substitution, for the same reason
+    MAX_WIDTH = 4,         // right-hand sides that a team takes at a time, or columns of a tile
     WARP_BYTES = 5 * 1024, // of the factors of a warp's products
     // Multiplications of a product. From here cuBLAS is as fast, and up to here the factors of a
     // block fit in the 48 KiB that any kernel may have.
@@ -34,8 +34,8 @@ typedef struct Writing {
 
 // A permutation's are vectors.
 static int64_t count_members(const Task *task) {
-    Shape batch =
-        shape_leading(&task->results[0].view.shape, task->primitive == PRIMITIVE_PERMUTATION ? 1 : 2);
+    Shape batch = shape_leading(&task->results[0].view.shape,
+                                task->primitive == PRIMITIVE_PERMUTATION ? 1 : 2);
     return shape_count(&batch);
 }
 
@@ -83,7 +83,9 @@ static int64_t in_odd_packs(int64_t bytes) {
 static int write_slates(const Writing *writing, const View *a, bool definite) {
     int64_t order = shape_rows(&a->shape);
     int64_t size = dtype_size(a->dtype);
-    int64_t depth = order <= MAX_ALONE ? order : size < PACK_BYTES && 2 * order * size <= KNOB("LB", LANE_BYTES) ? 2 : 1;
+    int64_t depth = order <= MAX_ALONE                                                ? order
+                    : size < PACK_BYTES && 2 * order * size <= KNOB("LB", LANE_BYTES) ? 2
+                                                                                      : 1;
     int lanes = 1;
     while (lanes * depth < order)
         lanes *= 2;
@@ -177,9 +179,9 @@ static void write_gemm(const Writing *writing) {
 }
 
 static void (*const writers[PRIMITIVE_COUNT])(const Writing *writing) = {
-    [PRIMITIVE_GESV] = write_gesv,          [PRIMITIVE_GETRF] = write_factorisation,
+    [PRIMITIVE_GESV] = write_gesv,           [PRIMITIVE_GETRF] = write_factorisation,
     [PRIMITIVE_POTRF] = write_factorisation, [PRIMITIVE_PERMUTATION] = write_permutation,
-    [PRIMITIVE_TRSM] = write_trsm,          [PRIMITIVE_GEMM] = write_gemm,
+    [PRIMITIVE_TRSM] = write_trsm,           [PRIMITIVE_GEMM] = write_gemm,
 };
 
 static bool has_small_members(const Task *task) {
@@ -189,7 +191,8 @@ static bool has_small_members(const Task *task) {
     switch (task->primitive) {
     case PRIMITIVE_GEMM:
         return !task->settings.listed && shape_rows(shape) <= MAX_ORDER &&
-               shape_columns(shape) <= MAX_ORDER && shape_rows(shape) * shape_columns(shape) * order_of(task) <= MAX_VOLUME;
+               shape_columns(shape) <= MAX_ORDER &&
+               shape_rows(shape) * shape_columns(shape) * order_of(task) <= MAX_VOLUME;
     case PRIMITIVE_TRSM:
         // All the right-hand sides of a member fall to one warp.
         return larger(shape_rows(shape), shape_columns(shape)) <= count_members(task);
@@ -204,7 +207,7 @@ bool small_takes(const Task *task) {
     if (task->kind != TASK_COMPUTE || task->bundle || !writers[task->primitive])
         return false;
     return task->primitive == PRIMITIVE_GESV ||
-           (count_members(task) >= KNOB("MM", GESV_MIN_MEMBERS) && has_small_members(task));
+           (count_members(task) >= GESV_MIN_MEMBERS && has_small_members(task));
 }
 
 void small_write(const Bound *bound, Text *source, SmallCall *call) {
@@ -219,11 +222,12 @@ void small_write(const Bound *bound, Text *source, SmallCall *call) {
                 task->primitive == PRIMITIVE_GESV ? "solve" : "routines",
                 dtype_names[task->results[0].view.dtype]);
     writers[task->primitive](&writing);
-    text_append(source,
-                "};\n\nextern \"C\" __global__ void __launch_bounds__(SMALL_THREADS, %d)\n" CODEGEN_KERNEL
-                "(const __grid_constant__ SmallLaunch launch) {\n"
-                "    Share<S> share(launch.members);\n"
-                "    if (share.count > 0)\n"
-                "        small_%s(share, launch);\n}\n",
-                KNOB("MB", 1), primitives[task->primitive]->name);
+    text_append(
+        source,
+        "};\n\nextern \"C\" __global__ void __launch_bounds__(SMALL_THREADS%s)\n" CODEGEN_KERNEL
+        "(const __grid_constant__ SmallLaunch launch) {\n"
+        "    Share<S> share(launch.members);\n"
+        "    if (share.count > 0)\n"
+        "        small_%s(share, launch);\n}\n",
+        getenv("MB") ? getenv("MB") : "", primitives[task->primitive]->name);
 }
