@@ -46,4 +46,4 @@ const PrimitiveInfo primitive_gesv = {
     .operands = {READ_MATRIX, READ_MATRIX},
     .results = {LAYOUT_DENSE, LAYOUT_DENSE, LAYOUT_DENSE, LAYOUT_DENSE},
     .flops = gesv_flops,
-    .efficiency = 0.05};
+    .efficiency = 0.035};

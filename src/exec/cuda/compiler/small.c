@@ -5,8 +5,6 @@
 
 #include <complex.h>
 #include <inttypes.h>
-#include <stdlib.h>
-#define KNOB(name, value) (getenv(name) ? atoi(getenv(name)) : (value))
 
 enum {
     WARP = 32,
@@ -83,9 +81,8 @@ static int64_t in_odd_packs(int64_t bytes) {
 static int write_slates(const Writing *writing, const View *a, bool definite) {
     int64_t order = shape_rows(&a->shape);
     int64_t size = dtype_size(a->dtype);
-    int64_t depth = order <= MAX_ALONE                                                ? order
-                    : size < PACK_BYTES && 2 * order * size <= KNOB("LB", LANE_BYTES) ? 2
-                                                                                      : 1;
+    bool takes_two = size < PACK_BYTES && 2 * order * size <= LANE_BYTES;
+    int64_t depth = order <= MAX_ALONE ? order : 1 + takes_two;
     int lanes = 1;
     while (lanes * depth < order)
         lanes *= 2;
@@ -224,10 +221,10 @@ void small_write(const Bound *bound, Text *source, SmallCall *call) {
     writers[task->primitive](&writing);
     text_append(
         source,
-        "};\n\nextern \"C\" __global__ void __launch_bounds__(SMALL_THREADS%s)\n" CODEGEN_KERNEL
+        "};\n\nextern \"C\" __global__ void __launch_bounds__(SMALL_THREADS)\n" CODEGEN_KERNEL
         "(const __grid_constant__ SmallLaunch launch) {\n"
         "    Share<S> share(launch.members);\n"
         "    if (share.count > 0)\n"
         "        small_%s(share, launch);\n}\n",
-        getenv("MB") ? getenv("MB") : "", primitives[task->primitive]->name);
+        primitives[task->primitive]->name);
 }
