@@ -192,3 +192,16 @@ def test_a_failure_in_a_loop_names_its_pass(device):
     done = device.run(job, status=None)
     assert done.status != 0
     assert "is singular: pivot 0 (from 0) is zero, in pass 3 (from 0)" in done.stderr
+
+
+@pytest.mark.parametrize("options", [("--devices", "0,0"), ("--memory", "4MiB")])
+def test_it_splits_along_the_batch(lapipe, options):
+    rng = np.random.default_rng(2)
+    a, b = random_array(rng, (3, 4001, 8, 8)), random_array(rng, (3, 4001, 8, 2))
+    job = lapipe.formulas({"x": "solve(A, b)"}, A=a, b=b)
+    assert [task["op"] for task in lapipe.plan(job, *options)["tasks"]].count("gesv") > 1
+    lapipe.run(job, "--no-sync", *options)
+    assert_product(a, lapipe.results()["x"], b, np.float64, "split")
+    a[2, 3999, :, 5] = 0
+    lapipe.data(A=a, b=b)
+    assert "member [2, 3999] is singular: pivot 5" in lapipe.run(job, *options, status=4).stderr
