@@ -1,0 +1,236 @@
+// Factors a batch of matrices of up to 32 rows: by LU with partial pivoting or, if S::definite, as
+// L D L' from the lower triangle, with D L' for U. A team has the rows of its member in registers.
+#pragma once
+
+#include "small_share.cuh"
+
+// One member in shared memory: first the matrix, and then its factors. Rows never move. The one
+// that is pivot k has its part of U at its start, and its part of L backwards from its end.
+template <class S>
+struct alignas(16) Slate {
+    using T = typename S::T;
+    static constexpr int order = S::order, pitch = S::pitch;
+    static_assert(pitch >= order + S::steps - 1);
+    struct alignas(16) Row {
+        T entries[pitch];
+    };
+
+    Row rows[order];
+    unsigned char row_of[order], swaps[order]; // by pivot: its row, and where LAPACK finds it
+
+    __device__ __forceinline__ const T *row(int pivot) const { return rows[row_of[pivot]].entries; }
+    __device__ __forceinline__ T factor(int row, int pivot, int column) const {
+        return rows[row].entries[column < pivot ? pitch - 1 - column : column - pivot];
+    }
+};
+
+template <class S>
+__device__ __forceinline__ Slate<S> &slate_of(const Share<S> &share, int member) {
+    return share.template room<Slate<S>>(member);
+}
+
+template <class S>
+__device__ __forceinline__ void fill_slates(const Share<S> &share, typename S::A a) {
+    share.template fetch<S::order, S::order>(
+        a, [&](int member, int row, int column, typename S::T entry) {
+            slate_of(share, member).rows[row].entries[column] = entry;
+        });
+    __syncwarp();
+}
+
+// Not inlined for a complex number, as an unrolled substitution has one for each row.
+template <class T>
+__device__ __forceinline__ T over_pivot(T value, T pivot) {
+    if constexpr (is_complex<T>) {
+        return Divisor<T>::quotient(value, pivot);
+    } else {
+        Divisor<T> divisor;
+        divisor.set(pivot);
+        return divisor.divide(value);
+    }
+}
+
+// Sizes are in the same order as these bits.
+template <class R>
+__device__ __forceinline__ unsigned long long size_bits(R size) {
+    if constexpr (sizeof size == 8) {
+        return __double_as_longlong(size) & (~0ULL >> 1);
+    } else {
+        unsigned bits;
+        memcpy(&bits, &size, sizeof bits);
+        return (unsigned long long)(bits & (~0U >> 1)) << 32;
+    }
+}
+
+template <int lanes>
+__device__ __noinline__ int first_of_largest(unsigned long long size, int place) {
+    return smallest_in_team<lanes>(size == largest_in_team<lanes>(size) ? place : int(WARP * WARP));
+}
+
+// The rows of a lane. Each step drops the first column, so the loop over steps need not be unrolled
+// to keep them in registers.
+template <class S>
+struct Elimination {
+    using T = typename S::T;
+    static constexpr int order = S::order, lanes = S::lanes, depth = (order + lanes - 1) / lanes;
+
+    Slate<S> &slate;
+    int lane;
+    T rows[depth][order];
+    int positions[depth]; // where LAPACK's swaps would have put them; -1 for no row
+
+    // Whether all that this lane reads is finite.
+    __device__ __forceinline__ bool load() {
+        bool finite = true;
+#pragma unroll
+        for (int level = 0; level < depth; level++) {
+            int row = min(level * lanes + lane, order - 1);
+            positions[level] = level * lanes + lane < order ? row : -1;
+#pragma unroll
+            for (int column = 0; column < order; column++) {
+                rows[level][column] = slate.rows[row].entries[column];
+                finite &= op_isfinite(rows[level][column]) || (S::definite && column > row);
+            }
+        }
+        __syncwarp();
+        return finite;
+    }
+
+    // Orders rows by their positions, and tells which they are.
+    __device__ __forceinline__ int place_of(int level) const {
+        return positions[level] * WARP + level * lanes + lane;
+    }
+
+    // The place of the first of the largest. One word with the leading bits of the size decides
+    // nearly always.
+    __device__ __forceinline__ int find_pivot(int step) const {
+        constexpr unsigned last = WARP * WARP - 1;
+        unsigned keys[depth], best = 0;
+#pragma unroll
+        for (int level = 0; level < depth; level++) {
+            unsigned leading = size_bits(pivot_size(rows[level][0])) >> 32 | 1U << 31;
+            keys[level] = positions[level] >= step ? (leading | last) - place_of(level) : 0;
+            best = max(best, keys[level]);
+        }
+        best = largest_in_team<lanes>(best);
+        bool is_close = false;
+#pragma unroll
+        for (int level = 0; level < depth; level++)
+            is_close |= (keys[level] ^ best) - 1 < last;
+        if (!__any_sync(WHOLE_WARP, is_close))
+            return ~best & last;
+        unsigned long long largest = 0;
+        int first = last + 1;
+#pragma unroll
+        for (int level = 0; level < depth; level++) {
+            unsigned long long size = size_bits(pivot_size(rows[level][0]));
+            if (positions[level] >= step &&
+                (size > largest || (size == largest && place_of(level) < first))) {
+                largest = size;
+                first = place_of(level);
+            }
+        }
+        return first_of_largest<lanes>(largest, first);
+    }
+
+    // The first column becomes a row of U, so the factors are each other's mirror to one rounding.
+    __device__ __forceinline__ void publish_column(int step) {
+        if (lane == 0)
+            slate.row_of[step] = step;
+#pragma unroll
+        for (int level = 0; level < depth; level++)
+            if (positions[level] >= step)
+                slate.rows[step].entries[positions[level] - step] =
+                    positions[level] == step ? op_cast<T>(op_real(rows[level][0]))
+                                             : op_conj(rows[level][0]);
+        __syncwarp();
+    }
+
+    // The row at `position` becomes a row of U.
+    template <int width>
+    __device__ __forceinline__ void publish_row(int step, int position) {
+        int held = -1;
+#pragma unroll
+        for (int level = 0; level < depth; level++) {
+            bool is_pivot = positions[level] == position;
+            held = is_pivot ? level : held;
+            positions[level] = is_pivot                   ? step
+                               : positions[level] == step ? position
+                                                          : positions[level];
+        }
+        if (held >= 0) {
+            slate.row_of[step] = held * lanes + lane;
+            slate.swaps[step] = position;
+#pragma unroll
+            for (int column = 0; column < width; column++) {
+                T entry = rows[0][column];
+#pragma unroll
+                for (int level = 1; level < depth; level++)
+                    entry = held == level ? rows[level][column] : entry;
+                slate.rows[held * lanes + lane].entries[column] = entry;
+            }
+        }
+        __syncwarp();
+    }
+
+    // Rows that have been pivots take part too, and what becomes of them is never read.
+    template <int width>
+    __device__ __forceinline__ void eliminate(int step, int pivot_row) {
+        const T *upper = slate.rows[pivot_row].entries;
+        Divisor<T> pivot;
+        pivot.set(upper[0]);
+        T factors[depth];
+#pragma unroll
+        for (int level = 0; level < depth; level++) {
+            // The correction makes a quotient exact if it can be, so that equal rows leave zeros.
+            T entry = rows[level][0], rough = entry * pivot.reciprocal;
+            factors[level] =
+                plus_product(rough, plus_product(entry, -rough, pivot.value), pivot.reciprocal);
+            if (!pivot.is_ordinary)
+                factors[level] = pivot.value == T{} ? entry : pivot.quotient(entry, pivot.value);
+            if (positions[level] > step)
+                slate.rows[level * lanes + lane].entries[S::pitch - 1 - step] = factors[level];
+        }
+#pragma unroll
+        for (int column = 1; column < width; column++) {
+            T above = upper[column];
+#pragma unroll
+            for (int level = 0; level < depth; level++)
+                rows[level][column - 1] = plus_product(rows[level][column], -factors[level], above);
+        }
+    }
+
+    // S::steps steps share their code.
+    template <int first>
+    __device__ __forceinline__ void run_stage() {
+        constexpr int width = order - first, end = width < S::steps ? order : first + S::steps;
+#pragma unroll 1
+        for (int step = first; step < end; step++) {
+            unsigned place = step * WARP + step;
+            if constexpr (!S::definite && width > 1)
+                place = find_pivot(step);
+            if constexpr (S::definite)
+                publish_column(step);
+            else
+                publish_row<width>(step, place / WARP);
+            if constexpr (width > 1)
+                eliminate<width>(step, place % WARP);
+        }
+    }
+
+    template <int... stages>
+    __device__ __forceinline__ void run(Indices<stages...>) {
+        (run_stage<stages * S::steps>(), ...);
+    }
+};
+
+// Leaves the factors in the slates, and gives whether all that this lane read is finite.
+template <class S>
+__device__ __forceinline__ bool factor_members(const Share<S> &share, typename S::A a) {
+    fill_slates(share, a);
+    Elimination<S> elimination = {slate_of(share, share.team), share.lane};
+    bool finite = elimination.load();
+    elimination.run(Counting<(S::order + S::steps - 1) / S::steps>{});
+    __syncwarp();
+    return finite;
+}
