@@ -298,6 +298,9 @@ SINGULAR = [
     "inv(triu(diag(d) + eye(130, k=1)){}) @ b",
     "inv(X.T @ X{}) @ b",
     "inv(A.T{}) @ b",
+    "inv(inv(X.T @ X{0}){0})",
+    "solve(inv(X.T @ X{0}), b{0})",
+    "inv(inv(X.T @ X{0}).T{0})[:2]",
 ]
 
 
@@ -310,6 +313,14 @@ def test_a_singular_matrix_still_fails(device, formula):
     job["steps"]["r"] = formula.format(", on_fail=nan")
     assert "step 'r'" in device.run(job, "--no-sync").stderr
     assert np.isnan(device.results()["r"]).all()
+
+
+@pytest.mark.parametrize("formula", ["M @ b", "solve(M, b)", "A + M"])
+def test_a_check_behind_a_mask_is_kept(lapipe, formula):
+    steps = {"M": "where(eye(130, dtype=bool), diag(b), inv(diag(d)))", "r": formula}
+    job = lapipe.formulas(steps, **singular_inputs())
+    job["output"]["save"] = ["r"]
+    assert "is singular" in lapipe.run(job, status=4).stderr
 
 
 def test_a_check_that_only_an_assertion_needs_is_kept(lapipe):

@@ -14,6 +14,10 @@ static const Value *extract(Rewriter *rewriter, const Value *matrix, int depth) 
     if (node->kind != NODE_SCALAR || !traits_have(traits, TRAIT_DIAGONAL) || depth == MAX_DEPTH ||
         node_is_fixed(node) || facts_of(rewriter, matrix)->is_subject || matrix->source->meaning)
         return diagonal;
+    // A mask that is true on the diagonal would fold the other choice away, checks and all.
+    Scalar constant;
+    if (node->op == SCALAR_WHERE && !value_constant(node->operands.items[2], &constant))
+        return diagonal;
     if (matrix->conjugated)
         return value_conjugate(graph, extract(rewriter, value_conjugate(graph, matrix), depth));
     const Value *operands[SCALAR_MAX_ARITY] = {0};

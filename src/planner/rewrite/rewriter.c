@@ -23,6 +23,10 @@ void rewriter_replace(Rewriter *rewriter, const Result *result, const Value *val
         facts->replacements =
             ARENA_NEW(rewriter->graph->arena, const Value *, (size_t)node->result_count);
     facts->replacements[result - node->results] = value;
+    // A check is due if any result is needed, and each result of a body needs its condition.
+    Node *heir = value->source->node;
+    bool is_split = node->result_count > 1 && heir->kind == NODE_FINAL;
+    facts->heir = is_split ? body_condition(heir->owner)->partner : heir;
     rewriter->changed = true;
 }
 
@@ -60,8 +64,8 @@ static void forward_needs(Rewriter *rewriter, Node *node) {
 
 static void forward_check(Rewriter *rewriter, GraphCheck *check) {
     Graph *graph = rewriter->graph;
-    while (check->subject && rewriter_facts(rewriter, check->subject)->replacements)
-        check->subject = rewriter_facts(rewriter, check->subject)->replacements[0]->source->node;
+    while (check->subject && rewriter_facts(rewriter, check->subject)->heir)
+        check->subject = rewriter_facts(rewriter, check->subject)->heir;
     for (int i = 0; i < check->check.value_count; i++) {
         const Value *before = check->values[i];
         forward(rewriter, &check->values[i]);

@@ -8,6 +8,7 @@
 // What the rewriter knows of a node, and of its first result.
 typedef struct Facts {
     const Value **replacements; // by result, or NULL
+    Node *heir;                 // of its checks, once it is replaced
     // Set by structure_infer.
     bool is_inferred;
     Traits traits;
