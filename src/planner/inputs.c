@@ -3,6 +3,8 @@
 #include "planner/rewrite/meaning.h"
 #include "planner/scope.h"
 
+#include <math.h>
+
 // How far from symmetric, in epsilons of the largest element, rounding may leave a matrix.
 enum { SYMMETRY_EPSILONS = 100 };
 
@@ -75,18 +77,32 @@ static const Value *convert(Graph *graph, const Input *input, const Value *store
     return build_cast(graph, stored, type);
 }
 
+// A large element must not excuse small rows, whose products would change when the rewriter takes
+// the matrix for its transpose. Rows that came from cancellation may have lost half their digits.
+static const Value *allowed_gaps(Graph *graph, const Value *matrix) {
+    double epsilon = dtype_epsilon(value_dtype(matrix));
+    int rank = matrix->shape.rank;
+    const Value *magnitudes =
+        build_where(graph, build_unary(graph, SCALAR_ISFINITE, matrix),
+                    build_unary(graph, SCALAR_ABS, matrix), build_integer(graph, 0));
+    const Value *rows = build_reduce(graph, REDUCTION_MAX, magnitudes, 1U << (rank - 1));
+    const Value *largest = build_reduce(graph, REDUCTION_MAX, rows, 1U << (rank - 2));
+    const Value *by_largest =
+        build_binary(graph, SCALAR_MULTIPLY, value_append_axes(graph, largest, 2),
+                     build_real(graph, SYMMETRY_EPSILONS * epsilon));
+    const Value *roots = value_append_axes(graph, build_unary(graph, SCALAR_SQRT, rows), 1);
+    const Value *by_rows =
+        build_binary(graph, SCALAR_MULTIPLY,
+                     build_binary(graph, SCALAR_MULTIPLY, roots, build_real(graph, sqrt(epsilon))),
+                     value_transpose(graph, roots));
+    return build_binary(graph, SCALAR_MINIMUM, by_largest, by_rows);
+}
+
 static const Value *asymmetric(Graph *graph, const Value *matrix) {
     const Value *mirrored = value_adjoint(graph, matrix);
     if (!dtype_is_inexact(value_dtype(matrix)))
         return build_binary(graph, SCALAR_NOT_EQUAL, matrix, mirrored);
-    const Value *magnitudes =
-        build_where(graph, build_unary(graph, SCALAR_ISFINITE, matrix),
-                    build_unary(graph, SCALAR_ABS, matrix), build_integer(graph, 0));
-    const Value *largest =
-        build_reduce(graph, REDUCTION_MAX, magnitudes, 3U << (matrix->shape.rank - 2));
-    const Value *allowed =
-        build_binary(graph, SCALAR_MULTIPLY, value_append_axes(graph, largest, 2),
-                     build_real(graph, SYMMETRY_EPSILONS * dtype_epsilon(value_dtype(matrix))));
+    const Value *allowed = allowed_gaps(graph, matrix);
     const Value *gap =
         build_unary(graph, SCALAR_ABS, build_binary(graph, SCALAR_SUBTRACT, matrix, mirrored));
     const Value *one_finite =

@@ -223,6 +223,28 @@ def test_a_declared_structure_is_verified(lapipe, structure, right, wrong, phras
     assert_reads(lapipe, np.array(right), dataset="right", **{"is": structure})
 
 
+@pytest.mark.parametrize(("dtype", "large"), [("float32", 1e6), ("complex128", 1e18)])
+def test_a_large_element_does_not_excuse_small_rows(lapipe, dtype, large):
+    lapipe.data(x=np.array([[large, 0, 0], [0, 2, 1], [0, -1, 2]], dtype))
+    assert_refused(lapipe, "is not symmetric", **{"is": "symmetric"})
+
+
+@pytest.mark.parametrize(("dtype", "noise"), [("float32", 1e-2), ("float64", 1e-6)])
+def test_a_matrix_that_is_symmetric_to_rounding_is_accepted(lapipe, dtype, noise):
+    rng = np.random.default_rng(0)
+    q = np.linalg.qr(rng.normal(size=(40, 40)))[0].astype(dtype)
+    graded = np.logspace(-8, 8, 40, dtype=dtype)[:, None] * q
+    weights = rng.uniform(1, 2, 40).astype(dtype)
+    prior = q * weights @ q.T
+    # The first rows of a covariance all but cancel once they are measured.
+    gain = prior[:, :5] @ np.linalg.inv(prior[:5, :5] + noise * np.eye(5, dtype=dtype))
+    indefinite = q * (weights - 1.5) @ q.T
+    matrices = np.stack([indefinite, graded * weights @ graded.T, prior - gain @ prior[:5]])
+    assert all((matrix != matrix.T).any() for matrix in matrices)
+    lapipe.data(x=matrices)
+    assert_reads(lapipe, matrices, **{"is": "symmetric"})
+
+
 def test_a_structure_is_that_of_the_matrix_in_its_declared_order(lapipe):
     lapipe.data(x=np.triu(MATRIX))
     assert_refused(lapipe, "is declared upper", order="column", **{"is": "upper"})

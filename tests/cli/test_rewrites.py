@@ -223,13 +223,17 @@ def test_a_chosen_cholesky_gives_way_to_lu(device, dtype):
     rng, size = np.random.default_rng(1), 130
     definite = conditioned(rng, (size, size), dtype, 1e3, definite=True)
     definite = (definite + adjoint(definite)) / 2
-    # Symmetric next to its largest element, and far from it next to the others.
-    lopsided = definite.copy()
-    lopsided[0, 0], lopsided[1, 2] = 1e18, 0.25
-    matrices = {"A": definite, "B": definite - np.eye(size, dtype=dtype) / 2, "C": lopsided}
+    # Symmetric next to its large elements, and far from it once they have cancelled.
+    large = np.diag(np.full(size, 1e18, dtype))
+    lopsided = large.copy()
+    lopsided[1, 2] = 0.25
+    matrices = {"A": definite, "B": definite - np.eye(size, dtype=dtype) / 2}
+    inputs = matrices | {"P": lopsided, "Q": -large}
+    matrices["C"] = lopsided - large + definite
     b = random_array(rng, size, dtype)
-    steps = {f"x{name}": f"inv({name}) @ b" for name in matrices} | {"row": "b @ inv(A)"}
-    job = declaring(device, steps, dict.fromkeys(matrices, "spd"), b=b, **matrices)
+    steps = {"C": "P + Q + A", "row": "b @ inv(A)"}
+    steps |= {f"x{name}": f"inv({name}) @ b" for name in matrices}
+    job = declaring(device, steps, dict.fromkeys(inputs, "spd"), b=b, **inputs)
     assert calls(device.plan(job)).count("potrf") == 3
     device.run(job, "--no-sync")
     results = device.results()
