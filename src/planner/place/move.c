@@ -39,11 +39,15 @@ int64_t mover_footprint(const Mover *mover, const Task *task) {
 }
 
 static Status refuse(const Mover *mover, const Task *task, int64_t bytes, Error *error) {
+    const char *remedy =
+        task->primitive == PRIMITIVE_GETRF
+            ? "; if the matrix is positive definite, solve(..., assume=spd) can be split"
+            : "";
     return error_set(error, STATUS_MACHINE,
                      "not enough memory: step '%s' (%s) cannot be split further; it needs %s (%lld "
-                     "bytes) on the device, and may use %s",
+                     "bytes) on the device, and may use %s%s",
                      task->step, task->op, bytes_text((double)bytes).chars, (long long)bytes,
-                     bytes_text((double)mover->plan->machine.memory_bytes).chars);
+                     bytes_text((double)mover->plan->machine.memory_bytes).chars, remedy);
 }
 
 // A copy that gathers or turns an operand is there for a call, which is the one to name.
