@@ -67,6 +67,10 @@ def rules(plan):
         ("solve(U.T, x)", "inverse", N**2),
         ("inv(tril(A)) @ x", "inverse", N**2),
         ("inv(cholesky(A)).T @ x", "inverse", FACTORING / 2 + N**2),
+        ("inv(L @ L.T) @ x", "inverse", 2 * N**2),
+        ({"G": "L @ D @ U", "r": "solve(G.T, X)"}, "inverse", 2 * N**2 * M),
+        ("H @ inv(U.T @ diag(d) @ U)", "inverse", 2 * N**2 * M),
+        ("inv(L @ L) @ x", "inverse", 2 * N**2),
         ("inv(diag(d)) @ A @ inv(D)", "inverse", 0),
         ("exp(A @ B) + sin(A @ B)", "share", 2 * N**3),
         ("exp(A @ B) + sin(B.T @ A.T)", "share", 2 * N**3),
@@ -294,6 +298,34 @@ def test_a_gram_matrix_is_exactly_symmetric(device, dtype):
         np.testing.assert_array_equal(gram, gram.T if name == "plain" else adjoint(gram), name)
 
 
+@pytest.mark.parametrize("dtype", ["float64", "complex128"])
+def test_a_product_of_triangles_is_inverted_through_them(device, dtype):
+    rng = np.random.default_rng(4)
+    t = random_array(rng, (3, 9, 9), dtype) + 9 * np.eye(9)
+    b, d = random_array(rng, (3, 9, 2), dtype), random_array(rng, 9, dtype) + 9
+    lower, upper = np.tril(t), np.triu(t[0])
+    products = {
+        "L @ L.H": lower @ adjoint(lower),
+        "L[1].T @ L[1]": lower[1].T @ lower[1],
+        "G.H": adjoint(lower * d @ upper),
+        "diag(d) @ U @ U @ diag(d)": d[:, None] * upper @ upper * d,
+    }
+    steps, expected = {"L": "tril(T)", "U": "triu(T[0])", "G": "L @ diag(d) @ U"}, {}
+    for i, (text, product) in enumerate(products.items()):
+        inverse = np.linalg.inv(product)
+        steps |= {f"P{i}": text, f"w{i}": f"inv(P{i})", f"s{i}": f"solve(P{i}, B)"}
+        steps |= {f"r{i}": f"B.T @ inv(P{i}.T)"}
+        expected |= {
+            f"w{i}": inverse,
+            f"s{i}": inverse @ b,
+            f"r{i}": (inverse @ b).swapaxes(-1, -2),
+        }
+    assert "getrf" not in calls(device.plan(device.formulas(steps, T=t, B=b, d=d)))
+    results = device.compute(steps, T=t, B=b, d=d)
+    for name, value in expected.items():
+        assert abs(results[name] - value).max() <= 1e-14 * abs(value).max(), name
+
+
 def singular_inputs():
     rng = np.random.default_rng(3)
     x = rng.integers(-3, 4, (200, 130)).astype(float)
@@ -313,6 +345,9 @@ SINGULAR = [
     "inv(triu(diag(d) + eye(130, k=1)){}) @ b",
     "inv(X.T @ X{}) @ b",
     "inv(A.T{}) @ b",
+    "inv(tril(A.T @ A) @ tril(A.T @ A).T{}) @ b",
+    "solve(tril(A + 1) @ diag(d[::-1]) @ triu(A + 1), b{})",
+    "inv(tril(A + 1) @ triu(A.T @ A){})[0]",
     "inv(inv(X.T @ X{0}){0})",
     "solve(inv(X.T @ X{0}), b{0})",
     "inv(inv(X.T @ X{0}).T{0})[:2]",

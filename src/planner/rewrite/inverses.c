@@ -3,6 +3,12 @@
 #include "planner/rewrite/lookup.h"
 #include "planner/rewrite/rewriter.h"
 
+enum {
+    MAX_FACTORS = 4,   // of a product that is inverted through them
+    MAX_TRIANGLES = 2, // among those, so that a solve costs no more than with L and U
+    LU_READS = 2,      // of a matrix: by the factorisation and by its check
+};
+
 typedef struct Inverter {
     Rewriter *rewriter;
     Lookup factored; // meanings whose factors are those of their matrix
@@ -35,27 +41,26 @@ static const Value *divide_by_diagonal(Rewriter *rewriter, const Meaning *meanin
     return ops_blank_failed(graph, result, failed, 2);
 }
 
-static const Value *solve_anew(Graph *graph, const Result *result, Solver solver) {
-    Meaning meaning = *result->meaning;
+static const Value *solve_anew(Graph *graph, Meaning meaning, const Shape *shape, Solver solver) {
     const Value *right = meaning.right;
     if (!right) {
-        right = ops_identity(graph, shape_rows(&result->shape));
-        right = build_cast(graph, right, (Type){result->dtype, false});
+        right = ops_identity(graph, shape_rows(shape));
+        right = build_cast(graph, right, (Type){value_dtype(meaning.matrix), false});
     }
-    const Value *solution =
-        solver_apply(graph, &solver, value_broadcast(graph, right, &result->shape));
+    const Value *solution = solver_apply(graph, &solver, value_broadcast(graph, right, shape));
     meaning.solver = solver;
     if (!solution->conjugated)
         meaning_record(graph, solution, meaning);
     return solution;
 }
 
-static const Value *solve_triangle(Graph *graph, const Result *result, bool upper) {
-    Call call = return_to(graph, &result->meaning->site);
-    const Value *matrix = result->meaning->matrix;
-    Solver solver = {{.matrix = graph_add_opaque(graph, matrix)}, .upper = upper};
-    solver.factors.failed = ops_check_triangle(&call, matrix, upper, solver.factors.matrix);
-    return solve_anew(graph, result, solver);
+static const Value *solve_triangle(Graph *graph, const Meaning *meaning, const Shape *shape,
+                                   bool upper) {
+    Call call = return_to(graph, &meaning->site);
+    Solver solver = {{.matrix = graph_add_opaque(graph, meaning->matrix)}, .upper = upper};
+    solver.factors.failed =
+        ops_check_triangle(&call, meaning->matrix, upper, solver.factors.matrix);
+    return solve_anew(graph, *meaning, shape, solver);
 }
 
 static const Value *solve_turned(Graph *graph, const Result *result, const Meaning *earlier,
@@ -65,7 +70,76 @@ static const Value *solve_turned(Graph *graph, const Result *result, const Meani
                      .conjugated = turn & TURN_CONJUGATE};
     solver.factors.pivots = graph_add_opaque(graph, solver.factors.pivots);
     solver.factors.failed = ops_check_lu(&call, solver.factors.matrix, solver.factors.pivots);
-    return solve_anew(graph, result, solver);
+    return solve_anew(graph, *result->meaning, &result->shape, solver);
+}
+
+// A matrix as a product of square triangles and diagonals, from the left.
+typedef struct Factorisation {
+    const Value *factors[MAX_FACTORS];
+    int count, triangles;
+    Cost multiplying; // of the products that nothing else needs
+} Factorisation;
+
+// `uses` is how often the matrix is read on the way to its inverse.
+static bool find_factors(Rewriter *rewriter, const Value *matrix, int uses, int depth,
+                         Factorisation *found) {
+    const Node *node = matrix->source->node;
+    const Facts *facts = rewriter_facts(rewriter, node);
+    Traits zeros = structure_of(rewriter, matrix) & TRAIT_DIAGONAL;
+    Turn turn = TURN_NONE;
+    if (!matrix_is_square(matrix) || depth == MAX_FACTORS || found->count == MAX_FACTORS)
+        return false;
+    if (!node_is_product(node) || node_is_fixed(node) || facts->is_subject ||
+        matrix->source->bracketed || !turn_of(matrix, &turn)) {
+        found->factors[found->count++] = matrix;
+        found->triangles += zeros != TRAIT_DIAGONAL;
+        return zeros && found->triangles <= MAX_TRIANGLES;
+    }
+    bool is_spared = facts->uses == uses;
+    if (is_spared)
+        found->multiplying = cost_add(found->multiplying, cost_of_node(rewriter, node));
+    for (int i = 0; i < 2; i++) {
+        const Value *operand = node->operands.items[turn & TURN_TRANSPOSE ? 1 - i : i];
+        operand = value_with_weakness(rewriter->graph, operand, false);
+        if (!find_factors(rewriter, turn_apply(rewriter->graph, operand, turn), is_spared,
+                          depth + 1, found))
+            return false;
+    }
+    graph_use_level(rewriter->graph, node_own_level(node));
+    return true;
+}
+
+// The inverse of a factor, if it is an earlier factor turned, as in L @ L.H.
+static const Value *turn_earlier(Graph *graph, const Factorisation *found,
+                                 const Value *const *inverses, int index) {
+    for (int i = 0; i < index; i++)
+        for (Turn turn = TURN_NONE; turn < TURN_COUNT; turn++)
+            if (turn_matches(found->factors[i], turn, found->factors[index]))
+                return turn_apply(graph, inverses[i], turn);
+    return NULL;
+}
+
+// The product is singular or not finite just if a factor is, so their checks stand for its own.
+static const Value *invert_factors(Rewriter *rewriter, const Result *result,
+                                   const Factorisation *found) {
+    Graph *graph = rewriter->graph;
+    const Value *inverses[MAX_FACTORS] = {0};
+    const Value *so_far = result->meaning->right;
+    bool solves = so_far;
+    for (int i = 0; i < found->count; i++) {
+        Meaning one = *result->meaning;
+        one.matrix = found->factors[i];
+        one.right = solves ? so_far : NULL;
+        Traits zeros = structure_of(rewriter, one.matrix) & TRAIT_DIAGONAL;
+        const Value *own = solves ? NULL : turn_earlier(graph, found, inverses, i);
+        if (!own)
+            own = zeros == TRAIT_DIAGONAL
+                      ? divide_by_diagonal(rewriter, &one)
+                      : solve_triangle(graph, &one, &result->shape, zeros == TRAIT_UPPER);
+        inverses[i] = own;
+        so_far = solves || i == 0 ? own : ops_multiply_matrices(graph, own, so_far);
+    }
+    return so_far;
 }
 
 static const Meaning *find_factored(const Inverter *inverter, const Value *matrix, Turn turn) {
@@ -98,7 +172,8 @@ static const Value *cancel_inverses(Graph *graph, const Meaning *outer) {
     return outer->right ? ops_multiply_matrices(graph, matrix, outer->right) : matrix;
 }
 
-static const Value *simplify(Inverter *inverter, const Result *result, const char **description) {
+static const Value *simplify(Inverter *inverter, const Result *result, const char **description,
+                             Cost *spared) {
     Rewriter *rewriter = inverter->rewriter;
     Graph *graph = rewriter->graph;
     const Meaning *meaning = result->meaning;
@@ -107,13 +182,23 @@ static const Value *simplify(Inverter *inverter, const Result *result, const cha
         *description = "divided by a diagonal instead of factoring it";
         return divide_by_diagonal(rewriter, meaning);
     }
+    // Under on_fail=nan a member would be counted once for each factor that fails.
+    Factorisation found = {0};
+    if (meaning->site.on_fail == ON_FAIL_ERROR && node_is_product(meaning->matrix->source->node) &&
+        find_factors(rewriter, meaning->matrix, LU_READS, 0, &found) && found.count > 1) {
+        *description = "solved with the factors of a product instead of factoring it";
+        *spared = found.multiplying;
+        return invert_factors(rewriter, result, &found);
+    }
     if (zeros) {
         *description = "solved with a triangle instead of factoring it";
-        return solve_triangle(graph, result, zeros == TRAIT_UPPER);
+        return solve_triangle(graph, meaning, &result->shape, zeros == TRAIT_UPPER);
     }
     const Value *cancelled = cancel_inverses(graph, meaning);
     if (cancelled) {
         *description = "cancelled the inverse of an inverse";
+        if (facts_of(rewriter, meaning->matrix)->uses == LU_READS)
+            *spared = cost_of_inverse(rewriter, meaning->matrix->source);
         return cancelled;
     }
     if (find_factored(inverter, meaning->matrix, TURN_NONE))
@@ -143,7 +228,8 @@ static void simplify_node(void *context, Node *node) {
     const char *description = NULL;
     int check_count = graph->checks.count;
     int first_built = graph->nodes.count;
-    const Value *simpler = simplify(inverter, result, &description);
+    Cost spared = {0}; // of forming the matrix
+    const Value *simpler = simplify(inverter, result, &description, &spared);
     graph->body = NULL;
     if (!simpler)
         return;
@@ -154,10 +240,7 @@ static void simplify_node(void *context, Node *node) {
     }
     rewriter_replace(rewriter, result, value_broadcast(graph, simpler, &result->shape));
     Cost written = cost_add(cost_of_node(rewriter, getrf), cost_of_inverse(rewriter, result));
-    // The inverse that was cancelled goes too, if only the factorisation and its check read it.
-    const Value *matrix = result->meaning->matrix;
-    if (meaning_of(matrix->source, MEANING_INVERSE) && facts_of(rewriter, matrix)->uses == 2)
-        written = cost_add(written, cost_of_inverse(rewriter, matrix->source));
+    written = cost_add(written, spared);
     rewriter_note(rewriter, "inverse", description,
                   cost_subtract(written, cost_of_nodes_from(rewriter, first_built)));
 }
