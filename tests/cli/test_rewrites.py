@@ -85,6 +85,10 @@ def rules(plan):
         ("diagonal(C - 2 * A @ B)", "part", 0),
         ("(A @ B @ C)[:10, 5:25]", "part", 20 * N**2 + 400 * N),
         ("(T @ A)[1]", "part", 2 * N**3),
+        ("sum(A @ B, axis=0)", "sum", 2 * N**2),
+        ("mean(A @ B, axis=1)", "sum", 2 * N**2),
+        ("sum(A @ B)", "sum", 0),
+        ("sum(inv(A) @ X, axis=0)", "sum", FACTORING + 2 * N**2 + 2 * N * M),
         ("diag(d) @ A @ D @ eye(2000)", "diagonal", 0),
         ("L @ A", "triangle", N**3),
     ],
@@ -326,6 +330,27 @@ def test_a_product_of_triangles_is_inverted_through_them(device, dtype):
         assert abs(results[name] - value).max() <= 1e-14 * abs(value).max(), name
 
 
+@pytest.mark.parametrize("axis", [None, 0, 1, 2, (0, 1), (0, 2), (1, 2)])
+def test_a_sum_of_a_product_is_taken_first(device, axis):
+    rng = np.random.default_rng(5)
+    t, x = (random_array(rng, shape, "complex128") for shape in [(3, 5, 7), (7, 6)])
+    a = random_array(rng, (6, 6), "complex128") + 6 * np.eye(6)
+    products = {
+        "T @ X": t @ x,
+        "Q.H": adjoint(2 * t @ x @ a),
+        "inv(A) @ X.T @ T.H": np.linalg.inv(a) @ x.T @ adjoint(t),
+        "(A - X.T @ X) @ X.H @ T.T": (a - x.T @ x) @ adjoint(x) @ t.swapaxes(1, 2),
+    }
+    for text, product in products.items():
+        steps = {"Q": "2 * T @ X @ A", "P": text, "r": f"mean(P, axis={axis})"}
+        job = device.formulas(steps, T=t, X=x, A=a)
+        job["output"]["save"] = ["r"]
+        assert ("sum" in rules(device.plan(job))) == (axis != 0)
+        device.run(job, "--no-sync")
+        error = device.results()["r"] - product.mean(axis=axis)
+        assert abs(error).max() <= 1e-14 * abs(product).max(), text
+
+
 def singular_inputs():
     rng = np.random.default_rng(3)
     x = rng.integers(-3, 4, (200, 130)).astype(float)
@@ -345,6 +370,7 @@ SINGULAR = [
     "inv(triu(diag(d) + eye(130, k=1)){}) @ b",
     "inv(X.T @ X{}) @ b",
     "inv(A.T{}) @ b",
+    "sum(X @ inv(A{}), axis=1)",
     "inv(tril(A.T @ A) @ tril(A.T @ A).T{}) @ b",
     "solve(tril(A + 1) @ diag(d[::-1]) @ triu(A + 1), b{})",
     "inv(tril(A + 1) @ triu(A.T @ A){})[0]",

@@ -4,7 +4,7 @@ static void (*const stages[])(Rewriter *rewriter) = {
     rewrite_share,    // first, so that the others can tell equal values by their nodes
     rewrite_inverses, // before the products, which take the inverses as factors
     rewrite_cholesky, // while the products still show that a matrix is positive definite
-    rewrite_parts,    rewrite_products, rewrite_diagonal_sums, rewrite_share,
+    rewrite_sums,     rewrite_parts, rewrite_products, rewrite_diagonal_sums, rewrite_share,
 };
 
 Status pass_rewrite(Planning *planning, Error *error) {

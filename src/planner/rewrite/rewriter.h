@@ -148,6 +148,7 @@ const Value *diagonal_spread(Graph *graph, const Value *diagonal);
 void rewrite_share(Rewriter *rewriter);
 void rewrite_inverses(Rewriter *rewriter);
 void rewrite_cholesky(Rewriter *rewriter);
+void rewrite_sums(Rewriter *rewriter);
 void rewrite_parts(Rewriter *rewriter);
 void rewrite_products(Rewriter *rewriter);
 void rewrite_diagonal_sums(Rewriter *rewriter);
