@@ -67,6 +67,10 @@ def rules(plan):
         ("solve(U.T, x)", "inverse", N**2),
         ("inv(tril(A)) @ x", "inverse", N**2),
         ("inv(cholesky(A)).T @ x", "inverse", FACTORING / 2 + N**2),
+        ("inv(L @ L.T) @ x", "inverse", 2 * N**2),
+        ({"G": "L @ D @ U", "r": "solve(G.T, X)"}, "inverse", 2 * N**2 * M),
+        ("H @ inv(U.T @ diag(d) @ U)", "inverse", 2 * N**2 * M),
+        ("inv(L @ L) @ x", "inverse", 2 * N**2),
         ("inv(diag(d)) @ A @ inv(D)", "inverse", 0),
         ("exp(A @ B) + sin(A @ B)", "share", 2 * N**3),
         ("exp(A @ B) + sin(B.T @ A.T)", "share", 2 * N**3),
@@ -81,6 +85,10 @@ def rules(plan):
         ("diagonal(C - 2 * A @ B)", "part", 0),
         ("(A @ B @ C)[:10, 5:25]", "part", 20 * N**2 + 400 * N),
         ("(T @ A)[1]", "part", 2 * N**3),
+        ("sum(A @ B, axis=0)", "sum", 2 * N**2),
+        ("mean(A @ B, axis=1)", "sum", 2 * N**2),
+        ("sum(A @ B)", "sum", 0),
+        ("sum(inv(A) @ X, axis=0)", "sum", FACTORING + 2 * N**2 + 2 * N * M),
         ("diag(d) @ A @ D @ eye(2000)", "diagonal", 0),
         ("L @ A", "triangle", N**3),
     ],
@@ -204,6 +212,17 @@ def test_cholesky_is_tried_for_definite_matrices(lapipe, matrix, is_definite):
     assert any((one["step"], one["rule"]) == ("r", "cholesky") for one in tried) == is_definite
 
 
+def test_an_lu_that_does_not_fit_names_the_remedy(lapipe):
+    def job(formula):
+        matrix = {"file": "absent.h5", "dataset": "S", "shape": [120000, 120000], "is": "spd"}
+        return {"inputs": {"S": matrix}, "output": {"file": "out.h5", "save": {"r": formula}}}
+
+    options = ("--machine", "h100x8", "--devices", "0,1,2,3,4,5,6,7")
+    refusal = lapipe("plan", lapipe.job(job("inv(S) @ ones(120000)")), *options, status=3)
+    assert "solve(..., assume=spd) can be split" in refusal.stderr
+    assert "potrf" in ops(lapipe.plan(job("solve(S, ones(120000), assume=spd)"), *options))
+
+
 def declaring(runner, steps, structures, **arrays):
     job = runner.formulas(steps, **arrays)
     for name, structure in structures.items():
@@ -223,13 +242,17 @@ def test_a_chosen_cholesky_gives_way_to_lu(device, dtype):
     rng, size = np.random.default_rng(1), 130
     definite = conditioned(rng, (size, size), dtype, 1e3, definite=True)
     definite = (definite + adjoint(definite)) / 2
-    # Symmetric next to its largest element, and far from it next to the others.
-    lopsided = definite.copy()
-    lopsided[0, 0], lopsided[1, 2] = 1e18, 0.25
-    matrices = {"A": definite, "B": definite - np.eye(size, dtype=dtype) / 2, "C": lopsided}
+    # Symmetric next to its large elements, and far from it once they have cancelled.
+    large = np.diag(np.full(size, 1e18, dtype))
+    lopsided = large.copy()
+    lopsided[1, 2] = 0.25
+    matrices = {"A": definite, "B": definite - np.eye(size, dtype=dtype) / 2}
+    inputs = matrices | {"P": lopsided, "Q": -large}
+    matrices["C"] = lopsided - large + definite
     b = random_array(rng, size, dtype)
-    steps = {f"x{name}": f"inv({name}) @ b" for name in matrices} | {"row": "b @ inv(A)"}
-    job = declaring(device, steps, dict.fromkeys(matrices, "spd"), b=b, **matrices)
+    steps = {"C": "P + Q + A", "row": "b @ inv(A)"}
+    steps |= {f"x{name}": f"inv({name}) @ b" for name in matrices}
+    job = declaring(device, steps, dict.fromkeys(inputs, "spd"), b=b, **inputs)
     assert calls(device.plan(job)).count("potrf") == 3
     device.run(job, "--no-sync")
     results = device.results()
@@ -279,6 +302,55 @@ def test_a_gram_matrix_is_exactly_symmetric(device, dtype):
         np.testing.assert_array_equal(gram, gram.T if name == "plain" else adjoint(gram), name)
 
 
+@pytest.mark.parametrize("dtype", ["float64", "complex128"])
+def test_a_product_of_triangles_is_inverted_through_them(device, dtype):
+    rng = np.random.default_rng(4)
+    t = random_array(rng, (3, 9, 9), dtype) + 9 * np.eye(9)
+    b, d = random_array(rng, (3, 9, 2), dtype), random_array(rng, 9, dtype) + 9
+    lower, upper = np.tril(t), np.triu(t[0])
+    products = {
+        "L @ L.H": lower @ adjoint(lower),
+        "L[1].T @ L[1]": lower[1].T @ lower[1],
+        "G.H": adjoint(lower * d @ upper),
+        "diag(d) @ U @ U @ diag(d)": d[:, None] * upper @ upper * d,
+    }
+    steps, expected = {"L": "tril(T)", "U": "triu(T[0])", "G": "L @ diag(d) @ U"}, {}
+    for i, (text, product) in enumerate(products.items()):
+        inverse = np.linalg.inv(product)
+        steps |= {f"P{i}": text, f"w{i}": f"inv(P{i})", f"s{i}": f"solve(P{i}, B)"}
+        steps |= {f"r{i}": f"B.T @ inv(P{i}.T)"}
+        expected |= {
+            f"w{i}": inverse,
+            f"s{i}": inverse @ b,
+            f"r{i}": (inverse @ b).swapaxes(-1, -2),
+        }
+    assert "getrf" not in calls(device.plan(device.formulas(steps, T=t, B=b, d=d)))
+    results = device.compute(steps, T=t, B=b, d=d)
+    for name, value in expected.items():
+        assert abs(results[name] - value).max() <= 1e-14 * abs(value).max(), name
+
+
+@pytest.mark.parametrize("axis", [None, 0, 1, 2, (0, 1), (0, 2), (1, 2)])
+def test_a_sum_of_a_product_is_taken_first(device, axis):
+    rng = np.random.default_rng(5)
+    t, x = (random_array(rng, shape, "complex128") for shape in [(3, 5, 7), (7, 6)])
+    a = random_array(rng, (6, 6), "complex128") + 6 * np.eye(6)
+    products = {
+        "T @ X": t @ x,
+        "Q.H": adjoint(2 * t @ x @ a),
+        "inv(A) @ X.T @ T.H": np.linalg.inv(a) @ x.T @ adjoint(t),
+        "(A - X.T @ X) @ X.H @ T.T": (a - x.T @ x) @ adjoint(x) @ t.swapaxes(1, 2),
+    }
+    for text, product in products.items():
+        steps = {"Q": "2 * T @ X @ A", "P": text, "r": f"mean(P, axis={axis})"}
+        job = device.formulas(steps, T=t, X=x, A=a)
+        job["output"]["save"] = ["r"]
+        assert ("sum" in rules(device.plan(job))) == (axis != 0)
+        device.run(job, "--no-sync")
+        error = device.results()["r"] - product.mean(axis=axis)
+        assert abs(error).max() <= 1e-14 * abs(product).max(), text
+
+
 def singular_inputs():
     rng = np.random.default_rng(3)
     x = rng.integers(-3, 4, (200, 130)).astype(float)
@@ -298,6 +370,13 @@ SINGULAR = [
     "inv(triu(diag(d) + eye(130, k=1)){}) @ b",
     "inv(X.T @ X{}) @ b",
     "inv(A.T{}) @ b",
+    "sum(X @ inv(A{}), axis=1)",
+    "inv(tril(A.T @ A) @ tril(A.T @ A).T{}) @ b",
+    "solve(tril(A + 1) @ diag(d[::-1]) @ triu(A + 1), b{})",
+    "inv(tril(A + 1) @ triu(A.T @ A){})[0]",
+    "inv(inv(X.T @ X{0}){0})",
+    "solve(inv(X.T @ X{0}), b{0})",
+    "inv(inv(X.T @ X{0}).T{0})[:2]",
 ]
 
 
@@ -310,6 +389,14 @@ def test_a_singular_matrix_still_fails(device, formula):
     job["steps"]["r"] = formula.format(", on_fail=nan")
     assert "step 'r'" in device.run(job, "--no-sync").stderr
     assert np.isnan(device.results()["r"]).all()
+
+
+@pytest.mark.parametrize("formula", ["M @ b", "solve(M, b)", "A + M"])
+def test_a_check_behind_a_mask_is_kept(lapipe, formula):
+    steps = {"M": "where(eye(130, dtype=bool), diag(b), inv(diag(d)))", "r": formula}
+    job = lapipe.formulas(steps, **singular_inputs())
+    job["output"]["save"] = ["r"]
+    assert "is singular" in lapipe.run(job, status=4).stderr
 
 
 def test_a_check_that_only_an_assertion_needs_is_kept(lapipe):

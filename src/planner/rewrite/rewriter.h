@@ -8,6 +8,7 @@
 // What the rewriter knows of a node, and of its first result.
 typedef struct Facts {
     const Value **replacements; // by result, or NULL
+    Node *heir;                 // of its checks, once it is replaced
     // Set by structure_infer.
     bool is_inferred;
     Traits traits;
@@ -147,6 +148,7 @@ const Value *diagonal_spread(Graph *graph, const Value *diagonal);
 void rewrite_share(Rewriter *rewriter);
 void rewrite_inverses(Rewriter *rewriter);
 void rewrite_cholesky(Rewriter *rewriter);
+void rewrite_sums(Rewriter *rewriter);
 void rewrite_parts(Rewriter *rewriter);
 void rewrite_products(Rewriter *rewriter);
 void rewrite_diagonal_sums(Rewriter *rewriter);
