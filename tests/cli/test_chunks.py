@@ -96,7 +96,7 @@ def add_random_dataset(rng, file, name, longest):
 @pytest.mark.parametrize("seed", range(int(os.environ.get("LAPIPE_RANDOM_JOBS", "8"))))
 def test_random_datasets(device, seed):
     rng = np.random.default_rng(seed)
-    version = ["earliest", "latest"][seed % 2]
+    version = ["earliest", "v110"][seed % 2]
     with create(device, libver=version, userblock_size=[0, 512, 4096][seed % 3]) as file:
         expressions = {
             f"x{i}": add_random_dataset(rng, file, f"x{i}", 3_000_000 if i == 0 else 3000)
@@ -166,7 +166,7 @@ def test_edge_chunks_that_are_stored_unfiltered(lapipe):
     # h5py has no name for this option, so it is set in the library that h5py has loaded.
     library = ctypes.CDLL(h5py.defs.__file__)
     assert library.H5Pset_chunk_opts(ctypes.c_int64(creation.id), 2) >= 0
-    with create(lapipe, libver="latest") as file:
+    with create(lapipe, libver="v110") as file:
         space = h5py.h5s.create_simple(RAMP.shape)
         h5py.h5d.create(file.id, b"x", h5py.h5t.IEEE_F64LE, space, creation)
         file["x"][...] = RAMP
@@ -216,7 +216,7 @@ def test_a_damaged_chunk_is_an_error(lapipe, options, damage, phrase):
     assert_refused(lapipe, phrase)
 
 
-@pytest.mark.parametrize("version", ["earliest", "latest"])
+@pytest.mark.parametrize("version", ["earliest", "v110"])
 def test_the_readers_find_chunks_in_every_index_behind_a_user_block(lapipe, version):
     """The library would read these too, but only the readers' message gives a chunk's place."""
     short = zlib.compress(b"too short")

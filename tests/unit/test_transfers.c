@@ -142,8 +142,8 @@ static void test_devices_without_tasks_stay_off_and_stages_are_shared(void **sta
     travel(*state, CONNECTION_ABSENT);
     for (int device = 0; device < DEVICES; device++)
         assert_int_equal(trial.started[device], device != UNUSED_DEVICE);
-    // No move has more than two pieces, and they follow one another.
-    assert_in_range(trial.stages, 2, 4);
+    // The moves follow one another, and the largest, the read with its gaps, has three pieces.
+    assert_in_range(trial.stages, 2, 2 * 3);
     assert_int_equal(trial.direct_copies, 0);
 }
 
