@@ -255,7 +255,12 @@ def test_windows_and_reshapes(device, machine):
 @pytest.mark.parametrize("machine", ["one", "three"])
 def test_batches(device, machine):
     rng = np.random.default_rng(10)
-    arrays = {"A": conditioned(rng, (5, 90, 6, 6), np.float64, 10), "x": rng.random((300, 40))}
+    # Triangles with shuffled rows and powers of two for pivots are solved exactly. Others would
+    # round differently, since a GPU solves a small block by another routine than a large batch.
+    pivots = rng.choice([-2, -1, 1, 2], (5, 90, 6, 1))
+    triangles = np.triu(whole_numbers(rng, (5, 90, 6, 6)), 1) + pivots * np.eye(6)
+    rows = np.argsort(rng.random((5, 90, 6, 1)), axis=2)
+    arrays = {"A": np.take_along_axis(triangles, rows, axis=2), "x": rng.random((300, 40))}
     formulas = ["solve(A, A[:1, :1])", "det(A)", "cumsum(x, axis=1)", "cumprod(x, axis=0)"]
     compare(device, formulas, machine, **arrays)
 

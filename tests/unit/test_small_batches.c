@@ -139,6 +139,21 @@ static void test_cholesky_triangles_and_products(void **state) {
                                1U << PRIMITIVE_GEMM | 1U << PRIMITIVE_POTRF | 1U << PRIMITIVE_TRSM);
 }
 
+static void test_shared_factors_and_a_broadcast_right_hand_side(void **state) {
+    assert_agrees_with_the_cpu(*state,
+                               "  A: randn((5, 27, 6, 6), seed=1) + 20 * eye(6)[::-1]\n"
+                               "  x: solve(A, A[:1, :1]) + det(A)[..., None, None]\n",
+                               1U << PRIMITIVE_GETRF | 1U << PRIMITIVE_PERMUTATION |
+                                   1U << PRIMITIVE_TRSM);
+}
+
+static void test_a_broadcast_right_hand_side(void **state) {
+    assert_agrees_with_the_cpu(*state,
+                               "  A: randn((5, 27, 6, 6), seed=1) + 20 * eye(6)[::-1]\n"
+                               "  x: solve(A, A[:1, :1])\n",
+                               1U << PRIMITIVE_GESV);
+}
+
 static void test_every_size_fits_shared_memory_and_the_largest_compiles(void **state) {
     for (DType dtype = DTYPE_FLOAT32; dtype <= DTYPE_COMPLEX128; dtype++) {
         for (int order = 1; order <= 32; order++) {
@@ -184,6 +199,8 @@ int main(void) {
         ARENA_TEST(test_a_definite_solve_with_many),
         ARENA_TEST(test_pivots_are_the_first_of_the_largest),
         ARENA_TEST(test_cholesky_triangles_and_products),
+        ARENA_TEST(test_shared_factors_and_a_broadcast_right_hand_side),
+        ARENA_TEST(test_a_broadcast_right_hand_side),
         ARENA_TEST(test_every_size_fits_shared_memory_and_the_largest_compiles),
     };
     char cache_folder[] = "/tmp/lapipe-test-XXXXXX";
