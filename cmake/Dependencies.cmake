@@ -1,4 +1,4 @@
-# Finds the libraries, and sets LAPIPE_HAS_CUDA.
+# Finds the libraries, and sets LAPIPE_HAS_MPI and LAPIPE_HAS_CUDA.
 include(CheckSymbolExists)
 
 find_package(Threads REQUIRED)
@@ -31,6 +31,16 @@ else()
     message(FATAL_ERROR "LAPACKE was not found (on Debian and Ubuntu it is liblapacke-dev)")
   endif()
 endif()
+
+set(LAPIPE_HAS_MPI OFF)
+if(LAPIPE_MPI)
+  find_package(MPI 3 QUIET COMPONENTS C)
+  set(LAPIPE_HAS_MPI ${MPI_C_FOUND})
+  if(NOT LAPIPE_HAS_MPI AND NOT LAPIPE_MPI STREQUAL "AUTO")
+    message(FATAL_ERROR "MPI was not found (on Debian and Ubuntu it is libopenmpi-dev)")
+  endif()
+endif()
+message(STATUS "lapipe --mpi: ${LAPIPE_HAS_MPI}")
 
 set(LAPIPE_HAS_CUDA OFF)
 if(LAPIPE_CUDA)

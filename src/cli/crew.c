@@ -15,18 +15,32 @@ typedef struct Errand {
     bool has_thread;
 } Errand;
 
+static bool takes_part(const Course *course, const Target *target, int share) {
+    if (!ranks_is_follower(target->ranks))
+        return true;
+    for (int device = 0; device < course->room.device_count; device++)
+        if (course->room.is_used[device] &&
+            target->rank_of[share + device] == ranks_own(target->ranks))
+            return true;
+    return false;
+}
+
 Crew *crew_new(Arena *arena, const Course *course, const Target *target, ResultFile *file) {
     Crew *crew = ARENA_NEW(arena, Crew, 1);
     int count = course->shares.count;
-    *crew = (Crew){arena, course, file, ARENA_NEW(arena, Hand, (size_t)count), count};
+    *crew = (Crew){arena, course, file, ARENA_NEW(arena, Hand, (size_t)count)};
     for (int i = 0; i < count; i++) {
-        Hand *hand = &crew->hands[i];
+        if (!takes_part(course, target, i))
+            continue;
+        Hand *hand = &crew->hands[crew->count];
         hand->arena = arena_nested(arena);
         hand->scratch = arena_nested(hand->arena);
-        hand->index = i;
+        hand->index = crew->count++;
         hand->share = course->shares.items[i];
         hand->target = *target;
         hand->target.ordinals[0] = target->ordinals[i];
+        hand->target.rank_of[0] = target->rank_of[i];
+        hand->target.channel = i;
         hand->walk = walk_new(hand->arena, course, &hand->target);
     }
     return crew;
@@ -56,7 +70,8 @@ static Status walk_share(void *context, Error *error) {
         collector_begin_point(hand->collector, point);
         TRY(walk_run(hand->walk, point, point + 1 < end ? point + 1 : NO_POINT, &sink,
                      errand->progress, error));
-        TRY(lap->after_point(lap->context, hand, error));
+        if (lap->after_point)
+            TRY(lap->after_point(lap->context, hand, error));
         hand->compute_seconds += hand->walk->outcome.seconds[TASK_COMPUTE];
         summary_end_point(errand->progress);
     }
@@ -66,6 +81,9 @@ static Status walk_share(void *context, Error *error) {
 // Hands with earlier points go on, since one of those may fail too, unless the machine is at fault.
 static void fail(const Crew *crew, Hand *hand, Status status) {
     static pthread_mutex_t one_at_a_time = PTHREAD_MUTEX_INITIALIZER;
+    // The leader may not know of this, and the other hands wait for its word.
+    if (ranks_is_follower(hand->target.ranks))
+        ranks_raise_alarm(hand->target.ranks, status, &hand->error);
     pthread_mutex_lock(&one_at_a_time);
     // Being called off shows as a failure of the machine, and is none.
     hand->status = hand->is_called_off && status == STATUS_MACHINE ? STATUS_OK : status;
@@ -157,9 +175,7 @@ SessionReport crew_report(const Crew *crew) {
     SessionReport total = execution_report(crew->hands[0].walk->execution);
     for (int i = 1; i < crew->count; i++) {
         SessionReport report = execution_report(crew->hands[i].walk->execution);
-        total.graph_launches += report.graph_launches;
-        total.graph_instantiations += report.graph_instantiations;
-        total.notice = total.notice.chars[0] ? total.notice : report.notice;
+        execution_join_reports(&total, &report);
     }
     return total;
 }

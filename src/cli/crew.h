@@ -1,5 +1,8 @@
 // Takes a course through its points: a hand for each share, side by side, each in an execution of
 // its own. What they find is what one hand would have found, going through the points in order.
+//
+// With ranks, the leader has a hand for every share, which for another rank's device only receives
+// what is computed there. A follower has hands for the shares in which it takes part.
 #pragma once
 
 #include "cli/options.h"
@@ -33,7 +36,12 @@ typedef struct Crew {
     int count;
 } Crew;
 
-typedef enum Purpose { PURPOSE_STORE, PURPOSE_REPRODUCE, PURPOSE_MEASURE } Purpose;
+typedef enum Purpose {
+    PURPOSE_STORE,
+    PURPOSE_REPRODUCE,
+    PURPOSE_MEASURE,
+    PURPOSE_FOLLOW, // on a rank whose results go to the leader; it has no `after_point`
+} Purpose;
 
 // One time through all the points.
 typedef struct Lap {

@@ -1,6 +1,7 @@
 #include "cli/load.h"
 
 #include "cli/pins.h"
+#include "cli/team.h"
 #include "planner/machine_file.h"
 #include "sweep/deal.h"
 
@@ -86,8 +87,9 @@ Status load_and_plan(Arena *arena, const Options *options, Loaded **made, Target
     TRY(load_job(arena, options->arguments.items[0], options, made, error));
     Loaded *loaded = *made;
     TRY(print_diagnostics(&loaded->diagnostics, error));
-    if (options->command == COMMAND_RUN)
+    if (options->command == COMMAND_RUN && !ranks_is_follower(options->target.ranks))
         TRY(result_check_replaceable(loaded->job->output_file, &loaded->policy, error));
+    TRY(team_agree_on_job(arena, options, loaded, error));
     TRY(options->machine ? load_machine(arena, options, target, error)
                          : target_choose(&options->target, target, error));
     if (target->for_want_of_gpu && !options->quiet)
@@ -96,5 +98,6 @@ Status load_and_plan(Arena *arena, const Options *options, Loaded **made, Target
     pins_check(loaded->job, target->machine.device_count, &misplaced);
     TRY(print_diagnostics(&misplaced, error));
     PlanOptions choices = {options->dump, options->no_rewrite};
-    return deal_plan(arena, loaded->survey, &target->machine, choices, course, error);
+    TRY(deal_plan(arena, loaded->survey, &target->machine, choices, course, error));
+    return team_agree_on_course(arena, target->ranks, *course, error);
 }

@@ -1,6 +1,6 @@
 #include "base/system.h"
 #include "cli/commands.h"
-#include "cli/load.h"
+#include "cli/team.h"
 
 #include <signal.h>
 
@@ -9,13 +9,15 @@ typedef struct Invocation {
     int argc;
     char **argv;
     double started;
+    Ranks *ranks;
 } Invocation;
 
 static Status dispatch(void *context, Error *error) {
     Invocation *invocation = context;
     Arena *arena = &invocation->arena;
     Options options;
-    TRY(options_parse(arena, invocation->argc, invocation->argv, &options, error));
+    Status parsed = options_parse(arena, invocation->argc, invocation->argv, &options, error);
+    TRY(team_join(invocation->argv, parsed, &options, &invocation->ranks, error));
     switch (options.command) {
     case COMMAND_RUN:
         return command_run(arena, &options, invocation->started, error);
@@ -54,5 +56,5 @@ int main(int argc, char **argv) {
     if (status == STATUS_USAGE)
         say(NULL, "see 'lapipe --help'");
     arena_release(&invocation.arena);
-    return (int)status;
+    return (int)team_leave(invocation.ranks, status, &error);
 }

@@ -14,7 +14,7 @@ static const char *const format_names[] = {"text", "json", "dot", "markdown", NU
 
 // In the job format's command line, and not in this version.
 static const char *const unbuilt[] = {
-    "inspect", "report", "merge", "--checkpoint", "--checkpoint-every", "--shard", "--mpi", NULL};
+    "inspect", "report", "merge", "--checkpoint", "--checkpoint-every", "--shard", NULL};
 
 enum {
     RUN = 1 << COMMAND_RUN,
@@ -185,6 +185,7 @@ static const Option option_table[] = {
     {"--scratch", "DIR", JOB, read_scratch, .help = "spill the rest to a file in this folder"},
     {"--machine", "h100x8|FILE", JOB, read_machine,
      .help = "check, plan: for that machine, not this one"},
+    {"--mpi", NULL, JOB, FLAG(mpi), .help = "run once, over the ranks of mpirun or srun"},
     {"--repeat", "N", JOB, read_repeat,
      .help = "do the arithmetic N more times and record the median"},
     {"--verify", NULL, JOB, FLAG(verify), .help = "run on the CPU too, and report the differences"},

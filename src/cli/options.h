@@ -26,7 +26,7 @@ typedef struct Options {
     int repeat;
     Format format;
     const char *dump;
-    bool force, verify, no_rewrite, no_sync, quiet, test;
+    bool force, verify, no_rewrite, no_sync, quiet, test, mpi;
 } Options;
 
 // STATUS_USAGE if the command line is wrong. Strings may point into `argv`.

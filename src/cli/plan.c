@@ -159,6 +159,8 @@ Status command_plan(Arena *arena, const Options *options, Error *error) {
     Target target;
     Course *course = NULL;
     TRY(load_and_plan(arena, options, &loaded, &target, &course, error));
+    if (ranks_is_follower(target.ranks))
+        return STATUS_OK;
     Forecast forecast = course_forecast(course);
     Plan shown = *course->first;
     // Text has a table of each device's tasks, which are the first point's.

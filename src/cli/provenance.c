@@ -122,6 +122,9 @@ int64_t provenance_bytes(const Run *run) {
 Record provenance_record(const Run *run) {
     Arena *arena = run->arena;
     SessionReport report = crew_report(run->crew);
+    if (run->target.ranks)
+        label_append(&report.libraries, ", %s with %d rank%s", ranks_library(run->target.ranks),
+                     ranks_count(run->target.ranks), plural(ranks_count(run->target.ranks)));
     double total = system_seconds() - run->started;
     char *host = arena_allocate(arena, HOST_NAME_MAX + 1, 1);
     return (Record){

@@ -4,6 +4,7 @@
 #include "base/system.h"
 #include "cli/commands.h"
 #include "cli/pins.h"
+#include "cli/team.h"
 
 #include <inttypes.h>
 #include <limits.h>
@@ -196,6 +197,8 @@ Status command_run(Arena *arena, const Options *options, double started, Error *
     TRY(load_and_plan(arena, options, &run.loaded, &run.target, &run.course, error));
     if (!run.target.scratch_folder)
         run.target.scratch_folder = output_folder(&run);
+    if (ranks_is_follower(run.target.ranks))
+        return team_follow(arena, options, run.course, &run.target, error);
     if (options->verify)
         TRY(plan_reference(&run, error));
     warn_if_failures_cannot_be_kept(&run);

@@ -82,10 +82,12 @@ static void print_memory(const Run *run) {
     fputc('\n', stderr);
     for (int device = 0; devices > 1 && device < devices; device++) {
         int own = course_room_device(run->course, device);
+        const Ranks *ranks = run->target.ranks;
         if (room->is_used[own])
-            fprintf(stderr, "  %-8s %10s on device %d (ordinal %d)\n", "held",
+            fprintf(stderr, "  %-8s %10s on device %d (ordinal %d%s%s)\n", "held",
                     bytes_text((double)room->bytes[own]).chars, device,
-                    run->target.ordinals[device]);
+                    run->target.ordinals[device], ranks ? " of " : "",
+                    ranks ? ranks_name(ranks, run->target.rank_of[device]).chars : "");
     }
     if (room->host_bytes > 0)
         fprintf(stderr, "  %-8s %10s on the host\n", "held",

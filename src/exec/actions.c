@@ -40,8 +40,8 @@ static Status drain_to_scalar(void *context, int64_t offset, void *bytes, int64_
 
 static Status fetch(Execution *execution, const View *view, Scalar *value, Error *error) {
     value->dtype = view->dtype;
-    return transfer_to_handler(execution, place_of_view(execution->plan, view),
-                               dtype_size(view->dtype), drain_to_scalar, value, error);
+    return transfer_from_view(execution, view, region_contiguous(0, dtype_size(view->dtype)),
+                              drain_to_scalar, value, error);
 }
 
 static Status inspect_checks(Execution *execution, const Segment *segment, Error *error) {
@@ -96,15 +96,25 @@ Status action_run_segment(void *context, const Piece *piece, Error *error) {
     return inspect_checks(execution, segment, error);
 }
 
+void action_decide(Execution *execution, const Piece *piece, const Task *border, bool condition) {
+    *piece->enters = border_enters(border, condition, (Watch){piece->failed, execution->passes});
+    if (border->body->repeats && !border->body->parent)
+        execution->loop = *piece->enters ? border->body : NULL;
+}
+
 Status action_pass_border(void *context, const Piece *piece, Error *error) {
     Execution *execution = context;
     const Plan *plan = execution->plan;
     const Task *border = &plan->tasks.items[plan->segments.items[piece->subject].first];
     Scalar condition;
     TRY(fetch(execution, &border->operands[0].view, &condition, error));
-    *piece->enters =
-        border_enters(border, condition.value.integer, (Watch){piece->failed, execution->passes});
-    if (border->body->repeats && !border->body->parent)
-        execution->loop = *piece->enters ? border->body : NULL;
+    action_decide(execution, piece, border, condition.value.integer);
+    return STATUS_OK;
+}
+
+Status action_do_nothing(void *context, const Piece *piece, Error *error) {
+    (void)context;
+    (void)piece;
+    (void)error;
     return STATUS_OK;
 }

@@ -52,6 +52,7 @@ struct Execution {
     Session *session;
     const Room *room;
     const Target *target;
+    struct Spread *spread; // NULL unless other ranks take part
     int cores;
     bool shuffles;
     uint64_t shuffle_state;
@@ -112,6 +113,11 @@ void spell_leave_now(Execution *execution, TaskKind kind, double entered);
 Status action_run_segment(void *context, const Piece *piece, Error *error);
 Status action_pass_border(void *context, const Piece *piece, Error *error);
 
+// Records whether a pass follows a border, given its condition.
+void action_decide(Execution *execution, const Piece *piece, const Task *border, bool condition);
+
+Status action_do_nothing(void *context, const Piece *piece, Error *error);
+
 // loads.c
 
 bool load_needs_library(const Load *load);
@@ -144,15 +150,18 @@ Status action_finish_early(void *context, int subject, Error *error);
 
 enum { NO_LINK = -1 };
 
-// The ordered pair of devices that a task transfers between, or NO_LINK.
+// The ordered pair of this rank's devices that a task transfers between, or NO_LINK.
 int transfer_link(const Execution *execution, const Task *task);
 
 // Of a transfer or a write.
 int64_t transfer_pieces(const Execution *execution, const Task *task);
 
-// Hands over bytes from anywhere, and returns when all have been.
-Status transfer_to_handler(Execution *execution, Place from, int64_t length, Handler drain,
+// Each hands over bytes, and returns when all have been: the first from any memory of this rank's,
+// the second from a buffer wherever it is.
+Status transfer_from_place(Execution *execution, Place from, int64_t length, Handler drain,
                            void *context, Error *error);
+Status transfer_from_view(Execution *execution, const View *view, Region part, Handler drain,
+                          void *context, Error *error);
 
 // The subject is a link, whose route it chooses.
 Status action_connect(void *context, const Piece *piece, Error *error);

@@ -1,4 +1,5 @@
 #include "base/system.h"
+#include "exec/ranks/spread.h"
 #include "exec/shuffle.h"
 #include "exec/timetable.h"
 
@@ -42,11 +43,14 @@ static Status allocate_host_memory(Execution *execution, Error *error) {
 Status execution_open_in(Arena *arena, const Target *target, const Room *room, const Plan *plan,
                          const InputSource *inputs, Execution **execution, Error *error) {
     size_t devices = (size_t)room->device_count;
+    Spread *spread = spread_new(arena, target, room);
+    room = spread ? &spread->room : room;
     Execution opened = {.arena = arena,
                         .scratch = arena_nested(arena),
                         .backend = target->backend,
                         .room = room,
                         .target = target,
+                        .spread = spread,
                         .cores = (int)divide_up(system_core_count(), larger(room->sharers, 1)),
                         .shuffles = shuffle_seed() != 0,
                         .shuffle_state = shuffle_seed(),
@@ -181,6 +185,8 @@ Status execution_run(Execution *execution, const Sink *sink, Progress progress, 
     clear_times(execution, outcome);
     Relay relay = {execution, timetable.schedule, progress};
     Progress relayed = {progress.show ? relay_progress : NULL, &relay, progress.stop};
+    if (execution->spread)
+        TRY(spread_begin_run(execution, &timetable, error));
     // Threads would start each action as soon as it is ready, whatever its priority.
     Status status = timetable.is_brief || execution->shuffles
                         ? schedule_run_alone(timetable.schedule, execution, error)
@@ -192,12 +198,24 @@ Status execution_run(Execution *execution, const Sink *sink, Progress progress, 
         execution->inputs_are_resident |= execution->level == 0;
     }
     end_loads(execution, &timetable, status == STATUS_OK);
-    return status;
+    return execution->spread ? spread_end_run(execution, status, error) : status;
+}
+
+void execution_join_reports(SessionReport *total, const SessionReport *other) {
+    total->graph_launches += other->graph_launches;
+    total->graph_instantiations += other->graph_instantiations;
+    if (!total->notice.chars[0])
+        total->notice = other->notice;
+    // A session names only the libraries that it has loaded.
+    if (strlen(other->libraries.chars) > strlen(total->libraries.chars))
+        total->libraries = other->libraries;
 }
 
 SessionReport execution_report(const Execution *execution) {
     SessionReport report = {0};
     execution->backend->report(execution->session, &report);
+    for (int rank = 0; execution->spread && rank < RANKS_MAX; rank++)
+        execution_join_reports(&report, &execution->spread->reports[rank]);
     if (execution->notice.chars[0])
         label_append(&report.notice, "%s%s", report.notice.chars[0] ? "; " : "",
                      execution->notice.chars);

@@ -77,6 +77,8 @@ static inline double outcome_runs(const Outcome *outcome, const Task *task) {
 
 // The first call starts the devices and builds the segments. Later ones replay those segments,
 // after reading again just the inputs that were overwritten or are swept.
+// If the target has devices on other ranks, those make the same calls, and only the leader needs a
+// sink that accepts anything, or gets the whole outcome.
 Status execution_run(Execution *execution, const Sink *sink, Progress progress, Outcome *outcome,
                      Error *error);
 
@@ -88,3 +90,4 @@ typedef enum Route { ROUTE_UNKNOWN, ROUTE_DIRECT, ROUTE_STAGED, ROUTE_DIVERTED }
 Route execution_route(const Execution *execution, int to, int from);
 
 SessionReport execution_report(const Execution *execution);
+void execution_join_reports(SessionReport *total, const SessionReport *other);

@@ -7,8 +7,9 @@ enum {
     LANE_HDF5,
     LANE_COMPILE,
     LANE_CONNECT,
-    LANE_SPILL,   // from a device to the host's memory or the scratch file
-    LANE_RESTORE, // and back
+    LANE_SPILL,    // from a device to the host's memory or the scratch file
+    LANE_RESTORE,  // and back
+    LANE_STAND_IN, // for what other ranks do
     SHARED_LANES,
 };
 

@@ -20,6 +20,7 @@ typedef struct Entry {
     int rank;       // the lowest goes first
     int64_t pieces_begun, pieces_done;
     double began; // this time
+    bool is_held; // ready, but not due
 } Entry;
 
 typedef struct Lane {
@@ -44,21 +45,25 @@ struct Schedule {
     LIST(Lane) lanes;
     LIST(Worker) workers;
     double total_weight;
+    Observer observer;
     // The state of a run, under `lock`.
     pthread_mutex_t lock;
-    pthread_cond_t ended;
+    pthread_cond_t ended, released;
     void *context;
     int unfinished;
     double weight_done;
     atomic_bool failed;
+    bool is_interrupted;
     Status status;
     Error *error;
 };
 
 Schedule *schedule_new(Arena *arena, const int *lane_widths, int lane_count) {
     Schedule *schedule = ARENA_NEW(arena, Schedule, 1);
-    *schedule = (Schedule){
-        .arena = arena, .lock = PTHREAD_MUTEX_INITIALIZER, .ended = PTHREAD_COND_INITIALIZER};
+    *schedule = (Schedule){.arena = arena,
+                           .lock = PTHREAD_MUTEX_INITIALIZER,
+                           .ended = PTHREAD_COND_INITIALIZER,
+                           .released = PTHREAD_COND_INITIALIZER};
     for (int lane = 0; lane < lane_count; lane++) {
         LIST_PUSH(arena, schedule->lanes,
                   ((Lane){.width = lane_widths[lane], .wake = PTHREAD_COND_INITIALIZER}));
@@ -107,6 +112,18 @@ int schedule_lane_reach(const Schedule *schedule, int lane) {
     return (int)smaller(schedule->lanes.items[lane].width, schedule->lanes.items[lane].pieces);
 }
 
+void schedule_observe(Schedule *schedule, Observer observer) {
+    schedule->observer = observer;
+}
+
+const atomic_bool *schedule_failed(const Schedule *schedule) {
+    return &schedule->failed;
+}
+
+int schedule_action_count(const Schedule *schedule) {
+    return schedule->entries.count;
+}
+
 double schedule_total_weight(const Schedule *schedule) {
     return schedule->total_weight;
 }
@@ -116,9 +133,23 @@ const Action *schedule_action(const Schedule *schedule, int action) {
 }
 
 static void push_ready(Schedule *schedule, int action) {
-    Lane *lane = &schedule->lanes.items[schedule->entries.items[action].action.lane];
-    heap_push(&lane->ready, schedule->entries.items[action].rank);
+    Entry *entry = &schedule->entries.items[action];
+    Lane *lane = &schedule->lanes.items[entry->action.lane];
+    entry->is_held =
+        entry->action.is_due && !entry->action.is_due(schedule->context, entry->action.subject);
+    if (entry->is_held)
+        return;
+    heap_push(&lane->ready, entry->rank);
     pthread_cond_broadcast(&lane->wake);
+}
+
+void schedule_reconsider(Schedule *schedule, int action) {
+    pthread_mutex_lock(&schedule->lock);
+    if (schedule->entries.items[action].is_held) {
+        push_ready(schedule, action);
+        pthread_cond_signal(&schedule->released);
+    }
+    pthread_mutex_unlock(&schedule->lock);
 }
 
 static bool is_over(const Schedule *schedule) {
@@ -129,6 +160,7 @@ static void wake_all(Schedule *schedule) {
     LIST_EACH(lane, schedule->lanes)
         pthread_cond_broadcast(&lane->wake);
     pthread_cond_broadcast(&schedule->ended);
+    pthread_cond_signal(&schedule->released);
 }
 
 static void fail(Schedule *schedule, Status status, const Error *error) {
@@ -140,7 +172,17 @@ static void fail(Schedule *schedule, Status status, const Error *error) {
     wake_all(schedule);
 }
 
+bool schedule_interrupt(Schedule *schedule) {
+    pthread_mutex_lock(&schedule->lock);
+    bool is_first = !schedule->failed;
+    schedule->is_interrupted = schedule->failed = true;
+    wake_all(schedule);
+    pthread_mutex_unlock(&schedule->lock);
+    return is_first;
+}
+
 static void arm(Entry *entry) {
+    entry->is_held = false;
     entry->waiting_for = entry->predecessor_count;
     entry->pieces_begun = entry->pieces_done = 0;
 }
@@ -187,10 +229,13 @@ static void run_piece(Schedule *schedule, Lane *lane) {
         status = action->finish(schedule->context, action->subject, &error);
         pthread_mutex_lock(&schedule->lock);
     }
+    int id = (int)(entry - schedule->entries.items);
+    if (last && status == STATUS_OK && schedule->observer && !schedule->failed)
+        status = schedule->observer(schedule->context, id, enters, &error);
     if (status != STATUS_OK)
         fail(schedule, status, &error);
     else if (last)
-        complete(schedule, (int)(entry - schedule->entries.items), enters);
+        complete(schedule, id, enters);
 }
 
 static void *work(void *argument) {
@@ -211,7 +256,7 @@ static void *work(void *argument) {
 static void reset(Schedule *schedule) {
     schedule->unfinished = schedule->entries.count;
     schedule->weight_done = 0;
-    schedule->failed = false;
+    schedule->failed = schedule->is_interrupted;
     schedule->status = STATUS_OK;
     LIST_EACH(lane, schedule->lanes)
         lane->ready = (Heap){lane->room.items};
@@ -260,6 +305,13 @@ static void await_end(Schedule *schedule, Progress progress) {
     }
 }
 
+// With the lock held. An interruption has no status of its own.
+static Status conclude(const Schedule *schedule) {
+    if (schedule->failed && schedule->status == STATUS_OK)
+        return error_set(schedule->error, STATUS_MACHINE, "the run was stopped");
+    return schedule->status;
+}
+
 Status schedule_run(Schedule *schedule, void *context, Progress progress, Error *error) {
     pthread_mutex_lock(&schedule->lock);
     schedule->context = context;
@@ -267,11 +319,12 @@ Status schedule_run(Schedule *schedule, void *context, Progress progress, Error 
     reset(schedule);
     start_workers(schedule);
     await_end(schedule, progress);
+    Status status = conclude(schedule);
     pthread_mutex_unlock(&schedule->lock);
     LIST_EACH(worker, schedule->workers)
         if (worker->started)
             pthread_join(worker->thread, NULL);
-    return schedule->status;
+    return status;
 }
 
 // The lane that has the ready action of lowest rank.
@@ -288,8 +341,14 @@ Status schedule_run_alone(Schedule *schedule, void *context, Error *error) {
     schedule->context = context;
     schedule->error = error;
     reset(schedule);
-    for (Lane *lane = NULL; !is_over(schedule) && (lane = next_in_turn(schedule));)
-        run_piece(schedule, lane);
+    while (!is_over(schedule)) {
+        Lane *lane = next_in_turn(schedule);
+        if (lane)
+            run_piece(schedule, lane);
+        else
+            pthread_cond_wait(&schedule->released, &schedule->lock);
+    }
+    Status status = conclude(schedule);
     pthread_mutex_unlock(&schedule->lock);
-    return schedule->status;
+    return status;
 }

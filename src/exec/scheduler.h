@@ -26,6 +26,10 @@ typedef struct Action {
     Status (*finish)(void *context, int subject, Error *error);
     double weight; // its share of the progress, each time that it runs
     double reruns; // how many more times than once it may
+    // Optional, for what waits for something outside the schedule, and holds no worker meanwhile.
+    // It is asked under the schedule's lock when the action is otherwise ready, and again after
+    // each schedule_reconsider.
+    bool (*is_due)(void *context, int subject);
     // Set by schedule_run: when it first began and last ended, and the time of all its runs.
     double start, end, seconds;
 } Action;
@@ -57,6 +61,17 @@ void schedule_shuffle(Schedule *schedule, uint64_t seed);
 // How many actions of a lane can run at once.
 int schedule_lane_reach(const Schedule *schedule, int lane);
 
+// Is told of each action as it completes, under the schedule's lock, until anything has failed.
+typedef Status (*Observer)(void *context, int action, bool enters, Error *error);
+void schedule_observe(Schedule *schedule, Observer observer);
+
+// Any thread may call these three, whether or not the schedule is running. The second fails this
+// run and every later one, and gives false if something else has failed first.
+void schedule_reconsider(Schedule *schedule, int action);
+bool schedule_interrupt(Schedule *schedule);
+const atomic_bool *schedule_failed(const Schedule *schedule); // what each piece is given
+
+int schedule_action_count(const Schedule *schedule);
 double schedule_total_weight(const Schedule *schedule);
 const Action *schedule_action(const Schedule *schedule, int action);
 

@@ -1,6 +1,7 @@
 #include "exec/start_up.h"
 
 #include "exec/lanes.h"
+#include "exec/ranks/spread.h"
 
 static Status start_device(void *context, const Piece *piece, Error *error) {
     Execution *execution = context;
@@ -27,13 +28,6 @@ static Status prepare(void *context, const Piece *piece, Error *error) {
 static Status reserve_stages(void *context, const Piece *piece, Error *error) {
     Execution *execution = context;
     return staging_reserve(&execution->staging, piece->subject, execution->movers, error);
-}
-
-static Status do_nothing(void *context, const Piece *piece, Error *error) {
-    (void)context;
-    (void)piece;
-    (void)error;
-    return STATUS_OK;
 }
 
 typedef struct Starter {
@@ -87,19 +81,29 @@ static void add_preparations(Starter *starter) {
     for (int index = 0; index < plan->segments.count; index++) {
         const Segment *segment = &plan->segments.items[index];
         const Task *first = &plan->tasks.items[segment->first];
-        if (first->level >= starter->execution->kept_levels && !task_is_gate(first))
+        if (first->level >= starter->execution->kept_levels && !task_is_gate(first) &&
+            spread_has_device(starter->execution, segment->device))
             starter->actions.prepared[index] =
                 add(starter, (Action){lane_of(segment->device, LANE_SET_UP), index, .run = prepare},
                     starter->libraries_started[segment->device], starter->actions.compiled);
     }
 }
 
+// Gives -1 on a leader that only writes what other ranks compute.
+static int first_used_device(const Room *room) {
+    for (int device = 0; device < room->device_count; device++)
+        if (room->is_used[device])
+            return device;
+    return -1;
+}
+
 static void add_completion(Starter *starter) {
-    int device = starter->execution->plan->segments.items[0].device;
-    add(starter, (Action){LANE_CONNECT, device, .run = reserve_stages},
-        starter->actions.started[device], -1);
-    int completed =
-        schedule_add(starter->schedule, (Action){LANE_CONNECT, .pieces = 1, .run = do_nothing});
+    int device = first_used_device(starter->execution->room);
+    if (device >= 0)
+        add(starter, (Action){LANE_CONNECT, device, .run = reserve_stages},
+            starter->actions.started[device], -1);
+    int completed = schedule_add(starter->schedule,
+                                 (Action){LANE_CONNECT, .pieces = 1, .run = action_do_nothing});
     LIST_EACH(earlier, starter->all)
         schedule_order(starter->schedule, *earlier, completed);
     starter->actions.completed = completed;
@@ -126,7 +130,7 @@ StartUp start_up_add(Execution *execution, Schedule *schedule) {
     if (!execution->plan_is_new)
         return starter.actions;
     int kernels = execution->backend->kernel_count(execution->session);
-    if (kernels > 0)
+    if (kernels > 0 && first_used_device(execution->room) >= 0)
         starter.actions.compiled =
             add(&starter, (Action){LANE_COMPILE, .pieces = kernels, .run = compile}, -1, -1);
     add_devices(&starter);

@@ -2,6 +2,7 @@
 
 #include "base/system.h"
 #include "exec/module.h"
+#include "exec/ranks/seating.h"
 
 #include <glob.h>
 #include <math.h>
@@ -79,14 +80,13 @@ static int sharers(const Target *target, int device) {
 }
 
 // A plan takes all devices to be alike, so each figure is that of the weakest.
-static Status allow_for_weakest(Target *target, Error *error) {
+static Status allow_for_weakest(Target *target, const Neighbours *neighbours, Error *error) {
     Machine *machine = &target->machine;
-    machine->memory_bytes /= sharers(target, 0);
-    for (int device = 1; device < machine->device_count; device++) {
+    for (int device = 0; device < machine->device_count; device++) {
         Machine other;
         TRY(target->backend->describe(target->ordinals[device], &other, error));
-        machine->memory_bytes =
-            smaller(machine->memory_bytes, other.memory_bytes / sharers(target, device));
+        int users = sharers(target, device) + neighbours->on_card[device];
+        machine->memory_bytes = smaller(machine->memory_bytes, other.memory_bytes / users);
         machine->flops_per_second = fmin(machine->flops_per_second, other.flops_per_second);
     }
     return STATUS_OK;
@@ -148,15 +148,18 @@ Status target_choose(const TargetRequest *request, Target *target, Error *error)
                        target, error));
     else
         TRY(take_all_like_the_first(count, target, error));
-    TRY(allow_for_weakest(target, error));
+    Neighbours neighbours = {0};
+    if (request->ranks)
+        TRY(seating_share_devices(request->ranks, target, &neighbours, error));
+    TRY(allow_for_weakest(target, &neighbours, error));
     TRY(allow_for_pairs(target, error));
-    machine->host_bytes = system_memory_bytes() / 2;
+    machine->host_bytes = system_memory_bytes() / 2 / (1 + neighbours.on_host);
     machine->memory_is_all_there_is = on_cpu && request->memory_limit == 0;
     apply_limits(request, target);
     if (on_cpu && !request->has_host_bytes)
         machine->host_bytes =
             larger(0, machine->host_bytes - machine->device_count * machine->memory_bytes);
-    return STATUS_OK;
+    return request->ranks ? seating_unite(request->ranks, target, error) : STATUS_OK;
 }
 
 Status target_imagine(const TargetRequest *request, const Machine *described, Target *target,
@@ -166,9 +169,11 @@ Status target_imagine(const TargetRequest *request, const Machine *described, Ta
         target->ordinals[device] = device;
     if (request->ordinal_count > 0)
         TRY(take_named(request, described->device_count, "the --machine has", target, error));
-    for (int device = 0; device < target->machine.device_count; device++)
+    for (int device = 0; device < target->machine.device_count; device++) {
         target->machine.memory_bytes = smaller(target->machine.memory_bytes,
                                                described->memory_bytes / sharers(target, device));
+        target->machine.node_of[device] = described->node_of[target->ordinals[device]];
+    }
     apply_limits(request, target);
     return STATUS_OK;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "exec/backend.h"
+#include "exec/ranks/ranks.h"
 
 typedef enum BackendChoice { BACKEND_AUTO, BACKEND_CUDA, BACKEND_CPU } BackendChoice;
 
@@ -17,15 +18,20 @@ typedef struct TargetRequest {
     bool has_host_bytes;
     int64_t host_bytes;
     const char *scratch_folder;
+    Ranks *ranks; // whose devices together are the machine; all of them then make this request
 } TargetRequest;
 
 typedef struct Target {
     const Backend *backend;            // NULL for a machine that is only described
     int ordinals[MACHINE_MAX_DEVICES]; // by the machine's device
     Machine machine;
-    const char *scratch_folder; // or NULL, if the user named none
-    bool stages_transfers;      // all go through the host, even between peers
-    bool for_want_of_gpu;       // `auto` chose the CPU
+    const char *scratch_folder;       // or NULL, if the user named none
+    bool stages_transfers;            // all go through the host, even between peers
+    bool for_want_of_gpu;             // `auto` chose the CPU
+    Ranks *ranks;                     // or NULL
+    int rank_of[MACHINE_MAX_DEVICES]; // by the machine's device; its ordinal is as that rank sees
+                                      // it
+    int channel; // tells apart executions that run side by side on the same ranks
 } Target;
 
 // On the machine that this runs on. Starts no device.

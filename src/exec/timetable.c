@@ -3,6 +3,7 @@
 #include "exec/timetable.h"
 
 #include "exec/lanes.h"
+#include "exec/ranks/spread.h"
 #include "exec/start_up.h"
 #include "io/scratch.h"
 
@@ -66,11 +67,12 @@ static int add_segment(Builder *builder) {
     int index = builder->segments_added++;
     const Segment *segment = &plan->segments.items[index];
     const Task *first = &plan->tasks.items[segment->first];
-    int added =
-        add_for_task(builder, first,
-                     (Action){lane_of(segment->device, LANE_RUN), index, 1,
-                              task_is_gate(first) ? action_pass_border : action_run_segment},
-                     timetable_seconds(plan, segment->first, segment->count));
+    Action action = {lane_of(segment->device, LANE_RUN), index, 1,
+                     task_is_gate(first) ? action_pass_border : action_run_segment};
+    if (!spread_does_task(builder->execution, segment->first))
+        action = spread_stand_in(builder->execution, segment->first);
+    int added = add_for_task(builder, first, action,
+                             timetable_seconds(plan, segment->first, segment->count));
     await(builder, first,
           first->body ? builder->start_up.completed : builder->start_up.prepared[index], added);
     await(builder, first, builder->files_opened, added);
@@ -104,6 +106,12 @@ static int add_move(Builder *builder, int id) {
     await(builder, task, builder->files_opened, added);
     builder->moved_bytes += task_moved_bytes(plan, task);
     return added;
+}
+
+static int add_stand_in(Builder *builder, int id) {
+    const Plan *plan = builder->execution->plan;
+    return add_for_task(builder, &plan->tasks.items[id], spread_stand_in(builder->execution, id),
+                        timetable_seconds(plan, id, 1));
 }
 
 // Gives -1 if the load, which is the next to be listed, gets none.
@@ -204,7 +212,8 @@ static void add_loads_ahead(Builder *builder) {
     for (int i = 0; i < execution->ahead_count; i++) {
         const Landing *landing = execution->ahead[i].landing;
         const Dataset *dataset = execution->ahead[i].dataset;
-        if (!dataset || shipment_equal(execution->ahead[i], execution->arrivals[i].shipment))
+        if (!dataset || !spread_has_device(execution, landing->device) ||
+            shipment_equal(execution->ahead[i], execution->arrivals[i].shipment))
             continue;
         Load load = {{dataset},      landing->box,
                      dataset->dtype, {landing->device, landing->offset},
@@ -221,8 +230,10 @@ static bool is_replayed_read(const Builder *builder, const Task *task) {
     return builder->replay && task->kind == TASK_READ && task->level == 0 && !task->body;
 }
 
+// Another rank would not wait for it.
 static bool is_restored_first(const Builder *builder, const Task *task) {
-    return is_replayed_read(builder, task) && !task->input_survives && task->after.count == 0;
+    return !builder->execution->spread && is_replayed_read(builder, task) &&
+           !task->input_survives && task->after.count == 0;
 }
 
 // Every segment waits for this. So in a replay it also waits for the reads that restore inputs,
@@ -252,6 +263,8 @@ static void add_tasks(Builder *builder) {
             builder->segments_added += begins_segment;
         } else if (task->kind == TASK_COMPUTE) {
             action_of[id] = begins_segment ? add_segment(builder) : action_of[id - 1];
+        } else if (!spread_does_task(builder->execution, id)) {
+            action_of[id] = add_stand_in(builder, id);
         } else {
             action_of[id] = (task->kind == TASK_READ ? add_read : add_move)(builder, id);
         }
@@ -295,12 +308,15 @@ Timetable timetable_build(Execution *execution) {
                        .replay = execution->level == 0 && execution->inputs_are_resident,
                        .head_start_bytes =
                            execution->has_started ? 0 : chunk_load_head_start_bytes()};
+    if (execution->spread)
+        spread_survey(execution);
     match_arrivals(execution);
     builder.start_up = start_up_add(execution, builder.schedule);
     add_file_opening(&builder);
     add_tasks(&builder);
     add_loads_ahead(&builder);
-    execution->movers = count_movers(builder.schedule, devices);
+    // A spread's clerk moves bytes too.
+    execution->movers = count_movers(builder.schedule, devices) + (execution->spread != NULL);
     bool is_brief = execution->has_started && builder.start_up.compiled < 0 &&
                     builder.moved_bytes <= BRIEF_BYTES &&
                     schedule_total_weight(builder.schedule) <= BRIEF_SECONDS;

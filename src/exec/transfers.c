@@ -1,7 +1,7 @@
 // Moves what the plan has made: between devices, to and from the host's memory and the scratch
-// file, and into the sink.
+// file, from other ranks, and into the sink.
 #include "base/system.h"
-#include "exec/actions.h"
+#include "exec/ranks/spread.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -24,7 +24,9 @@ int transfer_link(const Execution *execution, const Task *task) {
         return NO_LINK;
     Place to = place_of_buffer(execution->plan, task->results);
     Place from = place_of_buffer(execution->plan, task->operands);
-    return is_on_device(to) && is_on_device(from) && to.device != from.device
+    return is_on_device(to) && is_on_device(from) && to.device != from.device &&
+                   spread_has_device(execution, to.device) &&
+                   spread_has_device(execution, from.device)
                ? to.device * execution->room->device_count + from.device
                : NO_LINK;
 }
@@ -94,7 +96,7 @@ static Status drain_to_store(void *context, int64_t offset, void *bytes, int64_t
     return STATUS_OK;
 }
 
-Status transfer_to_handler(Execution *execution, Place from, int64_t length, Handler drain,
+Status transfer_from_place(Execution *execution, Place from, int64_t length, Handler drain,
                            void *context, Error *error) {
     if (is_on_device(from))
         return staging_download(&execution->staging, from, length, drain, context, error);
@@ -110,14 +112,53 @@ Status transfer_to_handler(Execution *execution, Place from, int64_t length, Han
     return status;
 }
 
+static bool is_elsewhere(const Execution *execution, const View *view) {
+    return execution->spread && execution->spread->holder[view->buffer] != execution->spread->own;
+}
+
+Status transfer_from_view(Execution *execution, const View *view, Region part, Handler drain,
+                          void *context, Error *error) {
+    Place from = place_of_view(execution->plan, view);
+    from.offset += part.offset;
+    return is_elsewhere(execution, view)
+               ? clerk_fetch(execution, execution->spread->holder[view->buffer], from, part.width,
+                             drain, context, error)
+               : transfer_from_place(execution, from, part.width, drain, context, error);
+}
+
+typedef struct Upload {
+    Execution *execution;
+    Place place;
+} Upload;
+
+static Status fill_from_bytes(void *source, int64_t offset, void *bytes, int64_t length,
+                              Error *error) {
+    (void)error;
+    memcpy(bytes, (const char *)source + offset, (size_t)length);
+    return STATUS_OK;
+}
+
+static Status drain_to_device(void *context, int64_t offset, void *bytes, int64_t length,
+                              Error *error) {
+    const Upload *upload = context;
+    return staging_upload(&upload->execution->staging, upload->place.device,
+                          region_contiguous(upload->place.offset + offset, length), fill_from_bytes,
+                          bytes, error);
+}
+
 static Status transfer(Execution *execution, const Task *task, Region part, Error *error) {
     Place to = place_of_buffer(execution->plan, task->results);
     Place from = place_of_buffer(execution->plan, task->operands);
     to.offset += part.offset;
     from.offset += part.offset;
+    // All of the buffer, whatever the view.
+    View source = {.buffer = task->operands[0].view.buffer};
     if (!is_on_device(to))
-        return transfer_to_handler(execution, from, part.width, drain_to_store,
-                                   &(Store){execution, to}, error);
+        return transfer_from_view(execution, &source, part, drain_to_store, &(Store){execution, to},
+                                  error);
+    if (is_elsewhere(execution, &source))
+        return transfer_from_view(execution, &source, part, drain_to_device,
+                                  &(Upload){execution, to}, error);
     if (!is_on_device(from))
         return staging_upload(&execution->staging, to.device,
                               region_contiguous(to.offset, part.width), fill_from_store,
@@ -154,11 +195,9 @@ Status action_write_piece(void *context, const Piece *piece, Error *error) {
     Execution *execution = context;
     const Task *task = &execution->plan->tasks.items[piece->subject];
     Region part = piece_region(execution, task, piece);
-    Place from = place_of_view(execution->plan, &task->operands[0].view);
-    from.offset += part.offset;
     double entered = spell_enter(execution, TASK_WRITE);
-    Status status = transfer_to_handler(execution, from, part.width, drain_to_sink,
-                                        &(Delivery){execution->sink, task, part.offset}, error);
+    Status status = transfer_from_view(execution, &task->operands[0].view, part, drain_to_sink,
+                                       &(Delivery){execution->sink, task, part.offset}, error);
     spell_leave_now(execution, TASK_WRITE, entered);
     return status;
 }

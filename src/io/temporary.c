@@ -20,10 +20,14 @@ enum { MAX_LINKS = 40 };
 
 static _Atomic(const char *) path_to_remove;
 
-static void remove_and_die(int signal_number) {
+void temporary_abandon(void) {
     const char *path = path_to_remove;
     if (path)
         unlink(path);
+}
+
+void temporary_die(int signal_number) {
+    temporary_abandon();
     signal(signal_number, SIG_DFL);
     raise(signal_number);
 }
@@ -36,7 +40,7 @@ static bool remove_on_signals(void) {
         // A signal that is ignored, as under nohup, stays so.
         if (sigaction(signals[i], NULL, &current) != 0 ||
             (current.sa_handler == SIG_DFL &&
-             sigaction(signals[i], &(struct sigaction){.sa_handler = remove_and_die}, NULL) != 0))
+             sigaction(signals[i], &(struct sigaction){.sa_handler = temporary_die}, NULL) != 0))
             return false;
     }
     return true;

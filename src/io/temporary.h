@@ -20,3 +20,8 @@ Status temporary_create(Temporary *temporary, const char *final_path, Error *err
 Status temporary_commit(Temporary *temporary, const char *final_path, bool sync, Error *error);
 
 void temporary_discard(Temporary *temporary);
+
+// For a process that must end at once, on any thread. The first removes the file, if there is one.
+// The second does that too, and ends the process as the signal would have.
+void temporary_abandon(void);
+void temporary_die(int signal_number);

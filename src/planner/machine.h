@@ -6,6 +6,11 @@
 
 enum { MACHINE_MAX_DEVICES = 64 };
 
+typedef struct Link {
+    double bytes_per_second;
+    double seconds; // the least that a transfer takes
+} Link;
+
 typedef struct Machine {
     char model[128];
     // In a plan, the first so many, which are those that it may use.
@@ -25,4 +30,24 @@ typedef struct Machine {
     double transfer_seconds;                              // the least that any transfer takes
     int multiprocessors;                                  // 0 if the device runs no bundles
     int64_t shared_bytes;                                 // the most that one block may have
+    int node_of[MACHINE_MAX_DEVICES];                     // by device
+    Link network;                                         // between devices of different nodes
 } Machine;
+
+static inline Link machine_link(const Machine *machine, int from, int to) {
+    return machine->node_of[from] == machine->node_of[to]
+               ? (Link){machine->link_bytes_per_second, machine->transfer_seconds}
+               : machine->network;
+}
+
+// What to reckon with for work that is spread over so many devices.
+static inline Link machine_link_among(const Machine *machine, int devices) {
+    int last = 0;
+    while (last + 1 < devices && machine->node_of[last] == machine->node_of[0])
+        last++;
+    return machine_link(machine, 0, last);
+}
+
+static inline double link_seconds(Link link, double bytes) {
+    return link.seconds + bytes / link.bytes_per_second;
+}

@@ -9,8 +9,8 @@
 #include <inttypes.h>
 #include <string.h>
 
-// Arithmetic, memory, start-up and files are measured. The links and the start of a further GPU
-// are estimates.
+// Arithmetic, memory, start-up and files are measured. The links, the network and the start of a
+// further GPU are estimates.
 Machine machine_of_h100s(int count) {
     return (Machine){.model = "NVIDIA H100 80GB",
                      .device_count = count,
@@ -27,7 +27,8 @@ Machine machine_of_h100s(int count) {
                      .host_bytes_per_second = 20e9,
                      .transfer_seconds = 30e-6,
                      .multiprocessors = 132,
-                     .shared_bytes = 227 * KIB};
+                     .shared_bytes = 227 * KIB,
+                     .network = {5e9, 200e-6}};
 }
 
 const char *const machine_names[] = {"h100x1", "h100x2", "h100x4", "h100x8", NULL};
@@ -52,7 +53,7 @@ enum { MAX_MULTIPROCESSORS = 4096, LEAST_SHARED_BYTES = 48 * 1024 };
 
 #define AT(member) offsetof(Machine, member)
 
-static const char *const sections[] = {"devices", "links", "host", "files", NULL};
+static const char *const sections[] = {"devices", "links", "host", "files", "nodes", NULL};
 
 static const Figure figures[] = {
     {"devices", "memory", QUANTITY_BYTES, AT(memory_bytes), "what a plan may use of each"},
@@ -78,6 +79,10 @@ static const Figure figures[] = {
      "to all devices together"},
     {"files", "write", QUANTITY_BYTES_PER_SECOND, AT(write_bytes_per_second),
      "from all devices together"},
+    {"nodes", "link", QUANTITY_BYTES_PER_SECOND, AT(network.bytes_per_second),
+     "one way, between devices of two nodes"},
+    {"nodes", "latency", QUANTITY_SECONDS, AT(network.seconds),
+     "the least that such a transfer takes", true},
 };
 
 static void read_figure(Schema *schema, const Figure *figure, const YamlNode *node,
@@ -140,13 +145,30 @@ static void read_plain_keys(Schema *schema, const YamlNode *devices, Machine *ma
                           "'model' must be one line of under %zu bytes", sizeof machine->model);
 }
 
+// The other sections describe one node, which this repeats.
+static void read_node_count(Schema *schema, const YamlNode *nodes, Machine *machine) {
+    int each = machine->device_count;
+    int count = 1;
+    read_count(schema, nodes, "count", 1, MACHINE_MAX_DEVICES, &count);
+    if (count * each > MACHINE_MAX_DEVICES) {
+        diagnostics_error(schema->diagnostics, yaml_find(nodes, "count")->span,
+                          "%d nodes of %d devices are more than the %d devices that a job can use",
+                          count, each, MACHINE_MAX_DEVICES);
+        return;
+    }
+    machine->device_count = count * each;
+    for (int device = 0; device < machine->device_count; device++)
+        machine->node_of[device] = device / each;
+}
+
 static void read_section(Schema *schema, const char *section, const YamlNode *node,
                          Machine *machine) {
     const char *what = arena_format(schema->arena, "'%s'", section);
     bool is_devices = section == sections[0];
+    bool is_nodes = strcmp(section, "nodes") == 0;
     if (!schema_expect(schema, node, YAML_MAPPING, what)) {
-        if (node && is_devices)
-            diagnostics_hint(schema->diagnostics, "write devices: {count: 8}");
+        if (node && (is_devices || is_nodes))
+            diagnostics_hint(schema->diagnostics, "write %s: {count: 8}", section);
         return;
     }
     const char *keys[COUNT_OF(figures) + 4] = {0};
@@ -156,6 +178,9 @@ static void read_section(Schema *schema, const char *section, const YamlNode *no
         keys[count++] = "model";
         keys[count++] = "multiprocessors";
         read_plain_keys(schema, node, machine);
+    } else if (is_nodes) {
+        keys[count++] = "count";
+        read_node_count(schema, node, machine);
     }
     for (const Figure *figure = figures; figure < figures + COUNT_OF(figures); figure++) {
         if (strcmp(figure->section, section) != 0)
@@ -213,6 +238,8 @@ void machine_file_print(const Machine *machine, FILE *stream) {
     print_json_string(stream, machine->model);
     fprintf(stream, "\n  multiprocessors: %d\n", machine->multiprocessors);
     for (const Figure *figure = figures; figure < figures + COUNT_OF(figures); figure++) {
+        if (strcmp(figure->section, "nodes") == 0)
+            continue;
         if (strcmp(figure->section, section) != 0)
             fprintf(stream, "%s:\n", figure->section);
         section = figure->section;

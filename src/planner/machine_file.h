@@ -16,5 +16,5 @@ bool machine_find(const char *name, Machine *machine);
 // Reads the diagnostics' source. The machine is of use only if they then hold no error.
 Machine machine_file_parse(Diagnostics *diagnostics);
 
-// Prints what machine_file_parse reads.
+// Prints what machine_file_parse reads, for a machine of one node.
 void machine_file_print(const Machine *machine, FILE *stream);

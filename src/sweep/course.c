@@ -169,12 +169,23 @@ static Forecast forecast_share(const Course *course, Share share, Level *files) 
     }
 }
 
+// Each point that runs on another node ends with letters to and from the first, which writes.
+static double reporting_seconds(const Course *course, int share) {
+    const Machine *machine = &course->machine;
+    for (int device = 0; device < course->room.device_count; device++)
+        if (course->room.is_used[device] && machine->node_of[share + device] != machine->node_of[0])
+            return 2 * machine->network.seconds;
+    return 0;
+}
+
 Forecast course_forecast(const Course *course) {
     const Machine *machine = &course->machine;
     Forecast total = {.keeps_level_zero = true};
     Level files = {0};
     LIST_EACH(share, course->shares) {
         Forecast own = forecast_share(course, *share, &files);
+        own.seconds +=
+            share->count * reporting_seconds(course, (int)(share - course->shares.items));
         total.seconds = fmax(total.seconds, own.seconds);
         total.compute_seconds = fmax(total.compute_seconds, own.compute_seconds);
         total.flops += own.flops;

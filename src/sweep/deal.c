@@ -1,5 +1,9 @@
 #include "sweep/deal.h"
 
+// Small points cost less than reporting them from another node. Nodes that the user has asked for
+// get their shares all the same, unless that would lose more time than this.
+#define UNNOTICED_SECONDS 0.1
+
 Shares deal_points(Arena *arena, const Course *course, Share whole, int count) {
     int end = whole.first + whole.count;
     double left = 0;
@@ -42,7 +46,9 @@ static void deal_over_devices(Arena *arena, Course *course, const Machine *machi
         course->shares = trial.shares;
         best = seconds;
     }
-    course->room.sharers = course->shares.count;
+    // Those of the first node, which has the most.
+    for (int share = 0; share < course->shares.count; share++)
+        course->room.sharers += machine->node_of[share] == machine->node_of[0];
 }
 
 // Each share would want the host's memory and the disk for itself.
@@ -67,7 +73,9 @@ Status deal_plan(Arena *arena, Survey *survey, const Machine *machine, PlanOptio
         !fits_one_device(dealt))
         return STATUS_OK;
     deal_over_devices(arena, dealt, machine);
-    if (course_forecast(dealt).seconds < course_forecast(*made).seconds)
+    bool has_nodes = machine->node_of[dealt->shares.count - 1] != machine->node_of[0];
+    double allowance = has_nodes && machine->devices_are_named ? UNNOTICED_SECONDS : 0;
+    if (course_forecast(dealt).seconds < course_forecast(*made).seconds + allowance)
         *made = dealt;
     return STATUS_OK;
 }

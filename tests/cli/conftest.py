@@ -31,10 +31,13 @@ class Runner:
         self.backend = backend
         self.environment = {**os.environ, "LAPIPE_CACHE": str(cache)}
 
+    def command(self, arguments):
+        return [BINARY, *map(str, arguments)]
+
     def __call__(self, *arguments, status=0, env=None, **options):
         """Runs lapipe with exactly these arguments, and asserts its status unless that is None."""
         process = subprocess.run(
-            [BINARY, *map(str, arguments)],
+            self.command(arguments),
             cwd=self.folder,
             env={**self.environment, **(env or {})},
             capture_output=True,

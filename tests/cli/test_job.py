@@ -315,7 +315,6 @@ def test_an_invalid_or_absent_job_gives_1(lapipe, command):
         ("run job.yaml --machine h100x8", "only 'plan' and 'check'"),
         ("run job.yaml --checkpoint saved", "'--checkpoint' is not supported yet"),
         ("run job.yaml --shard 0/2", "'--shard' is not supported yet"),
-        ("run job.yaml --mpi", "'--mpi' is not supported yet"),
     ],
 )
 def test_a_wrong_command_line_gives_2(lapipe, line, phrase):

@@ -56,6 +56,15 @@ static Copy *best_source(const Datum *datum, const Copy *except) {
     return best;
 }
 
+// The same, but from the device's own node if it is there.
+static const Copy *nearest_source(const Machine *machine, const Copy *to) {
+    LIST_EACH(copy, to->datum->copies)
+        if ((*copy)->is_valid && *copy != to && (*copy)->device >= 0 &&
+            machine->node_of[(*copy)->device] == machine->node_of[to->device])
+            return *copy;
+    return best_source(to->datum, to);
+}
+
 static View view_of_all(const Copy *copy) {
     Shape bytes = shape_vector(copy->datum->bytes);
     View view = view_dense(DTYPE_BOOL, &bytes, ORDER_ROW);
@@ -66,10 +75,11 @@ static View view_of_all(const Copy *copy) {
 static void add_transfer(Mover *mover, const Copy *from, Copy *to) {
     const Machine *machine = &mover->plan->machine;
     int away = (int)smaller(from->device, to->device);
-    double rate = away >= 0                      ? machine->link_bytes_per_second
-                  : away == DEVICE_HOST          ? machine->host_bytes_per_second
+    double rate = away == DEVICE_HOST            ? machine->host_bytes_per_second
                   : to->device == DEVICE_SCRATCH ? machine->write_bytes_per_second
                                                  : machine->read_bytes_per_second;
+    Link link = away >= 0 ? machine_link(machine, from->device, to->device)
+                          : (Link){rate, machine->transfer_seconds};
     Task task = {.kind = TASK_TRANSFER,
                  .device = to->device >= 0 ? to->device : from->device,
                  .level = mover->level,
@@ -84,7 +94,7 @@ static void add_transfer(Mover *mover, const Copy *from, Copy *to) {
                  .result_count = 1,
                  .workspace = NO_BUFFER,
                  .bytes = (double)to->datum->bytes,
-                 .seconds = machine->transfer_seconds + (double)to->datum->bytes / rate};
+                 .seconds = link_seconds(link, (double)to->datum->bytes)};
     appender_add_task(&mover->appender, task);
     to->is_valid = true;
 }
@@ -211,7 +221,7 @@ bool copy_fetch(Mover *mover, Copy *copy) {
         datum->read && !mover->is_short ? copy_on(mover, datum, datum->read->device) : copy;
     if (reader != copy && next_use(reader) != NEVER && !best_source(datum, copy))
         copy_fetch(mover, reader);
-    const Copy *source = best_source(copy->datum, copy);
+    const Copy *source = nearest_source(&mover->plan->machine, copy);
     if (source && (source->device >= 0 || !copy->datum->read))
         add_transfer(mover, source, copy);
     else if (copy->datum->read)

@@ -35,9 +35,20 @@ typedef struct Needs {
     int largest;    // of the buffers that some device has, or NO_BUFFER
 } Needs;
 
+// To whatever device.
 static double sending_seconds(const Placer *placer, int buffer) {
-    return placer->machine->transfer_seconds + (double)placer->plan->buffers.items[buffer].bytes /
-                                                   placer->machine->link_bytes_per_second;
+    return link_seconds(machine_link_among(placer->machine, placer->machine->device_count),
+                        (double)placer->plan->buffers.items[buffer].bytes);
+}
+
+// From the nearest device that has it.
+static double fetching_seconds(const Placer *placer, int buffer, int device) {
+    double seconds = INFINITY;
+    for (uint64_t left = placer->holdings[buffer].devices; left; left &= left - 1)
+        seconds =
+            fmin(seconds, link_seconds(machine_link(placer->machine, __builtin_ctzll(left), device),
+                                       (double)placer->plan->buffers.items[buffer].bytes));
+    return seconds;
 }
 
 static void add_need(const Placer *placer, Needs *needs, int buffer) {
@@ -52,7 +63,7 @@ static void add_need(const Placer *placer, Needs *needs, int buffer) {
     needs->ready = fmax(needs->ready, holding->ready);
     for (int device = 0; device < placer->machine->device_count; device++)
         if (!(holding->devices >> device & 1))
-            needs->fetch_seconds[device] += sending_seconds(placer, buffer);
+            needs->fetch_seconds[device] += fetching_seconds(placer, buffer, device);
     if (needs->largest == NO_BUFFER || buffers[buffer].bytes > buffers[needs->largest].bytes)
         needs->largest = buffer;
 }

@@ -122,12 +122,13 @@ static int repaid_devices(const Splitter *splitter, Space *space, int most, doub
     int best = 1;
     double least = seconds;
     for (int devices = 2; devices <= most; devices++) {
-        double launches = devices * machine->task_seconds + 2 * machine->transfer_seconds;
+        Link link = machine_link_among(machine, devices);
+        double launches = devices * machine->task_seconds + 2 * link.seconds;
         if (most % devices != 0 || seconds / devices < LAUNCHES_PER_PIECE * machine->task_seconds)
             continue;
         arrange(space, devices);
         double taken = seconds / space->devices + launches +
-                       moved_bytes(splitter, space, is_tentative) / machine->link_bytes_per_second;
+                       moved_bytes(splitter, space, is_tentative) / link.bytes_per_second;
         if (taken < least) {
             least = taken;
             best = devices;
@@ -209,7 +210,10 @@ static bool holds_work(const Splitter *splitter, const Party *party, int devices
     double runs = fmin(facts_of(splitter, party->value->source->node)->runs, facts->runs);
     return __builtin_popcountll(tiling_of(splitter, party->value->source)->device_set) >= devices &&
            (devices == 1 || runs < facts->runs ||
-            2 * party->bytes / splitter->machine->link_bytes_per_second > facts->seconds);
+            2 * party->bytes /
+                    machine_link_among(splitter->machine, splitter->machine->device_count)
+                        .bytes_per_second >
+                facts->seconds);
 }
 
 void space_choose(Splitter *splitter, Space *space, bool is_tentative) {

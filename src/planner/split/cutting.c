@@ -157,7 +157,8 @@ void cutting_balance(Splitter *splitter, Space *space) {
     while (devices > 1 && cuts->count < TRIANGLE_PIECES * devices && cuts->longest > 1) {
         double side = (double)cuts->longest / 2;
         double cells = grid_count(&space->grid) * 4;
-        if (2 * side / machine->flops_per_second < element / machine->link_bytes_per_second ||
+        if (2 * side / machine->flops_per_second <
+                element / machine_link_among(machine, devices).bytes_per_second ||
             facts->seconds / cells < LAUNCHES_PER_PIECE * machine->task_seconds)
             return;
         refine(splitter, space, axis, 2);

@@ -71,8 +71,9 @@ static double duration(const Splitter *splitter, const Node *node, int devices) 
     // In a product or a factorisation, each device needs a band of what the others compute.
     double moved =
         node->primitive == PRIMITIVE_PROGRAM ? 0 : 2 * result_bytes(node->results) / sqrt(devices);
-    double shared = seconds / devices + devices * machine->task_seconds +
-                    2 * machine->transfer_seconds + moved / machine->link_bytes_per_second;
+    Link link = machine_link_among(machine, devices);
+    double shared = seconds / devices + devices * machine->task_seconds + 2 * link.seconds +
+                    moved / link.bytes_per_second;
     return fmin(seconds, shared) * facts->runs;
 }
 

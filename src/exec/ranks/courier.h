@@ -1,0 +1,52 @@
+// The state of the ranks, and the one thread that calls MPI. For src/exec/ranks alone.
+#pragma once
+
+#include "exec/ranks/ranks.h"
+
+#include <limits.h>
+#include <pthread.h>
+
+// What an alarm and the end carry.
+typedef struct Verdict {
+    Status status;
+    Error error;
+} Verdict;
+
+// A thread in ranks_take.
+typedef struct Waiter {
+    Address address;
+    pthread_cond_t wake;
+    struct Waiter *next;
+} Waiter;
+
+struct Ranks {
+    const MpiCalls *mpi;
+    int own, count;
+    Label library;
+    char hosts[RANKS_MAX][HOST_NAME_MAX + 1];
+    int64_t gathers;
+    pthread_t courier;
+    pthread_mutex_t lock; // for the rest
+    pthread_cond_t posted;
+    Letters outbox, inbox;
+    Waiter *waiters;
+    Verdict alarm;   // STATUS_OK while there is none
+    bool is_leaving; // nothing more will be posted
+};
+
+// courier.c
+
+// The thread returns when this rank is leaving and the others have sent their last letters.
+Status courier_start(Ranks *ranks, Error *error);
+void courier_join(Ranks *ranks);
+
+// For when no letter can be trusted to arrive: prints the error and has MPI end all ranks.
+_Noreturn void courier_abort(const Ranks *ranks, const Error *error);
+
+// ranks.c
+
+// Takes over a letter that has come.
+void ranks_deliver(Ranks *ranks, Letter *letter);
+
+// With the lock held.
+void ranks_wait_at_most(Ranks *ranks, pthread_cond_t *condition, double seconds);

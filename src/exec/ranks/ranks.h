@@ -1,0 +1,92 @@
+// The processes that mpirun or srun started together, and the letters that they send each other.
+//
+// Rank 0 leads: it alone prints and writes the result, and it says when and how all end. Any thread
+// may post and take letters. Posting never waits, and every wait ends once there is an alarm.
+#pragma once
+
+#include "exec/mpi/calls.h"
+
+#include <stdalign.h>
+#include <stdatomic.h>
+
+enum { RANK_LEADER = 0, RANKS_MAX = 64 };
+
+typedef struct Ranks Ranks;
+
+typedef enum Topic {
+    // The ranks' own.
+    TOPIC_GATHER,
+    TOPIC_ALARM,
+    TOPIC_END,
+    TOPIC_SIGNAL,
+    TOPIC_LAST,
+    // Those of a spread.
+    TOPIC_NOTE,
+    TOPIC_BYTES,
+    TOPIC_NEXT_RUN,
+} Topic;
+
+// What a letter is asked for by. Those of one sender to one address keep their order.
+typedef struct Address {
+    int32_t topic, channel;
+    int64_t serial;
+} Address;
+
+// One allocation, for `free`.
+typedef struct Letter {
+    struct Letter *next;
+    int rank;       // the sender's; until it is sent, the receiver's
+    int64_t length; // of `bytes`
+    Request request;
+    double arrived;
+    // What travels.
+    alignas(max_align_t) Address address;
+    double sent; // on the sender's clock
+    alignas(max_align_t) char bytes[];
+} Letter;
+
+// Linked through `next`, oldest first. All zeros is none.
+typedef struct Letters {
+    Letter *first, *last;
+} Letters;
+
+void letters_push(Letters *letters, Letter *letter);
+Letter *letters_pop(Letters *letters); // NULL if there is none
+void letters_free(Letters *letters);
+
+// NULL if there is no memory. `length` is under 2 GiB.
+Letter *letter_new(Address address, int64_t length);
+
+// Loads MPI and starts it. From then on, a signal that would end this rank ends them all.
+// Leave if `*ranks` is not NULL, even on failure.
+Status ranks_join(Ranks **ranks, Error *error);
+
+// Waits for all ranks and ends MPI. Gives the leader's status, on every rank.
+Status ranks_leave(Ranks *ranks, Status status, const Error *error);
+
+int ranks_own(const Ranks *ranks);
+int ranks_count(const Ranks *ranks);
+const char *ranks_library(const Ranks *ranks);
+const char *ranks_host(const Ranks *ranks, int rank);
+Label ranks_name(const Ranks *ranks, int rank); // "rank 3 on HOST"
+
+// True of a rank other than the leader, and false of NULL.
+static inline bool ranks_is_follower(const Ranks *ranks) {
+    return ranks && ranks_own(ranks) != RANK_LEADER;
+}
+
+// The first takes the letter over, and the second copies the bytes. `to` may be the own rank.
+void ranks_post(Ranks *ranks, int to, Letter *letter);
+Status ranks_send(Ranks *ranks, int to, Address address, const void *bytes, int64_t length,
+                  Error *error);
+
+// Waits for a letter, which the caller frees. `stop` may be NULL, and is looked at now and then.
+Status ranks_take(Ranks *ranks, Address address, const atomic_bool *stop, Letter **letter,
+                  Error *error);
+
+// All ranks call it at the same point, each with `size` bytes, and get those of all in order. The
+// leader has them first, so what all then find wrong is the leader's own failure.
+Status ranks_gather(Ranks *ranks, const void *own, size_t size, void *all, Error *error);
+
+// Ends the waits of this rank and of the leader, with that failure. Only a rank's first counts.
+void ranks_raise_alarm(Ranks *ranks, Status status, const Error *error);

@@ -1,0 +1,162 @@
+#include "exec/ranks/seating.h"
+
+#include "base/hash.h"
+#include "planner/machine_file.h"
+
+#include <glob.h>
+#include <math.h>
+#include <sched.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+// Consecutive cores or devices.
+typedef struct Part {
+    int first, count;
+} Part;
+
+static bool share_host(const Ranks *ranks, int rank, int other) {
+    return strcmp(ranks_host(ranks, rank), ranks_host(ranks, other)) == 0;
+}
+
+// A rank's part of `count` things, which all on its host that have the same key lay claim to.
+static Part part_of(const Ranks *ranks, const uint64_t *keys, int rank, int count) {
+    int place = 0;
+    int claims = 1;
+    for (int other = 0; other < ranks_count(ranks); other++) {
+        bool is_rival =
+            other != rank && keys[other] == keys[rank] && share_host(ranks, rank, other);
+        place += is_rival && other < rank;
+        claims += is_rival;
+    }
+    int first = count * place / claims;
+    return (Part){first, (int)larger(count * (place + 1) / claims - first, 1)};
+}
+
+Status seating_share_cores(Ranks *ranks, Error *error) {
+    cpu_set_t cores;
+    // A host with more cores than the set holds is left to the launcher.
+    if (sched_getaffinity(0, sizeof cores, &cores) != 0)
+        CPU_ZERO(&cores);
+    uint64_t key = hash_bytes(HASH_START, &cores, sizeof cores);
+    uint64_t keys[RANKS_MAX];
+    TRY(ranks_gather(ranks, &key, sizeof key, keys, error));
+    Part part = part_of(ranks, keys, ranks_own(ranks), CPU_COUNT(&cores));
+    if (part.count >= CPU_COUNT(&cores))
+        return STATUS_OK;
+    for (size_t core = 0, seen = 0; core < CPU_SETSIZE; core++) {
+        int position = CPU_ISSET(core, &cores) ? (int)seen++ : -1;
+        if (position < part.first || position >= part.first + part.count)
+            CPU_CLR(core, &cores);
+    }
+    return sched_setaffinity(0, sizeof cores, &cores) == 0
+               ? STATUS_OK
+               : error_from_errno(error, STATUS_MACHINE, "cannot keep to a share of the cores");
+}
+
+// Equal for two processes on one host if their ordinals mean the same GPUs. Slurm hides the others'
+// by the variable, or by a control group, in which every task's first is 0.
+static uint64_t view_of_gpus(void) {
+    const char *visible = getenv("CUDA_VISIBLE_DEVICES");
+    uint64_t view = hash_string(HASH_START, visible ? visible : "all");
+    glob_t files = {0};
+    bool found = glob("/dev/nvidia[0-9]*", 0, NULL, &files) == 0;
+    for (size_t i = 0; found && i < files.gl_pathc; i++)
+        if (access(files.gl_pathv[i], R_OK) == 0)
+            view = hash_string(view, files.gl_pathv[i]);
+    globfree(&files);
+    return view;
+}
+
+typedef struct Claim {
+    char backend[8];
+    uint64_t view;
+    int count;
+    int ordinals[MACHINE_MAX_DEVICES];
+} Claim;
+
+static Status gather_claims(Ranks *ranks, const Target *target, Claim *claims, Error *error) {
+    Claim own = {.view = target->backend->identify ? view_of_gpus() : 0,
+                 .count = target->machine.device_count};
+    snprintf(own.backend, sizeof own.backend, "%s", target->backend->name);
+    memcpy(own.ordinals, target->ordinals, sizeof own.ordinals);
+    TRY(ranks_gather(ranks, &own, sizeof own, claims, error));
+    for (int rank = 0; rank < ranks_count(ranks); rank++)
+        if (strcmp(claims[rank].backend, claims[RANK_LEADER].backend) != 0)
+            return error_set(error, STATUS_MACHINE,
+                             "all ranks need one backend, but rank 0 has %s and %s has %s",
+                             claims[RANK_LEADER].backend, ranks_name(ranks, rank).chars,
+                             claims[rank].backend);
+    return STATUS_OK;
+}
+
+Status seating_share_devices(Ranks *ranks, Target *target, Neighbours *neighbours, Error *error) {
+    Claim claims[RANKS_MAX];
+    uint64_t keys[RANKS_MAX] = {0};
+    TRY(gather_claims(ranks, target, claims, error));
+    for (int rank = 0; rank < ranks_count(ranks); rank++)
+        keys[rank] = hash_bytes(claims[rank].view, claims[rank].ordinals,
+                                (size_t)claims[rank].count * sizeof(int)) +
+                     (uint64_t)claims[rank].count;
+    int own = ranks_own(ranks);
+    Part kept = part_of(ranks, keys, own, claims[own].count);
+    memcpy(target->ordinals, claims[own].ordinals + kept.first, (size_t)kept.count * sizeof(int));
+    target->machine.device_count = kept.count;
+    *neighbours = (Neighbours){0};
+    for (int rank = 0; rank < ranks_count(ranks); rank++) {
+        if (rank == own || !share_host(ranks, rank, own))
+            continue;
+        neighbours->on_host++;
+        Part part = part_of(ranks, keys, rank, claims[rank].count);
+        for (int i = 0; claims[rank].view == claims[own].view && i < part.count; i++)
+            for (int device = 0; device < kept.count; device++)
+                neighbours->on_card[device] +=
+                    claims[rank].ordinals[part.first + i] == target->ordinals[device];
+    }
+    return STATUS_OK;
+}
+
+typedef struct Seat {
+    Machine machine;
+    int ordinals[MACHINE_MAX_DEVICES];
+} Seat;
+
+// A plan takes all devices to be alike, so each figure is that of the weakest.
+static void allow_for(Machine *machine, const Machine *other) {
+    machine->memory_bytes = smaller(machine->memory_bytes, other->memory_bytes);
+    machine->host_bytes = smaller(machine->host_bytes, other->host_bytes);
+    machine->flops_per_second = fmin(machine->flops_per_second, other->flops_per_second);
+    machine->bytes_per_second = fmin(machine->bytes_per_second, other->bytes_per_second);
+    machine->link_bytes_per_second =
+        fmin(machine->link_bytes_per_second, other->link_bytes_per_second);
+    machine->multiprocessors = (int)smaller(machine->multiprocessors, other->multiprocessors);
+    machine->shared_bytes = smaller(machine->shared_bytes, other->shared_bytes);
+}
+
+// Each rank counts as a node, since bytes go to it through MPI even on the same host. The user has
+// asked for the ranks, and so for their devices.
+Status seating_unite(Ranks *ranks, Target *target, Error *error) {
+    Seat seats[RANKS_MAX];
+    Seat own = {target->machine};
+    memcpy(own.ordinals, target->ordinals, sizeof own.ordinals);
+    TRY(ranks_gather(ranks, &own, sizeof own, seats, error));
+    Machine *machine = &target->machine;
+    *machine = seats[RANK_LEADER].machine;
+    machine->device_count = 0;
+    machine->devices_are_named |= ranks_count(ranks) > 1;
+    machine->network = machine_of_h100s(1).network;
+    target->ranks = ranks;
+    for (int rank = 0; rank < ranks_count(ranks); rank++) {
+        allow_for(machine, &seats[rank].machine);
+        for (int i = 0; i < seats[rank].machine.device_count; i++) {
+            if (machine->device_count == MACHINE_MAX_DEVICES)
+                return error_set(error, STATUS_MACHINE,
+                                 "the ranks have more than the %d devices that a job can use",
+                                 MACHINE_MAX_DEVICES);
+            int device = machine->device_count++;
+            target->ordinals[device] = seats[rank].ordinals[i];
+            target->rank_of[device] = machine->node_of[device] = rank;
+        }
+    }
+    return STATUS_OK;
+}

@@ -1,0 +1,53 @@
+"""Runs lapipe under mpirun, with all ranks on this machine."""
+
+import os
+import shutil
+
+import pytest
+from conftest import BINARY, Runner
+
+needs_mpi = pytest.mark.skipif(
+    not (BINARY.parent / "lapipe-mpi.so").exists() or not shutil.which("mpirun"), reason="no MPI"
+)
+
+SETTINGS = {
+    "OMPI_ALLOW_RUN_AS_ROOT": "1",
+    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+    # Shared memory and loopback alone.
+    "OMPI_MCA_pml": "ob1",
+    "OMPI_MCA_btl": "self,vader",
+    "OMPI_MCA_btl_tcp_if_include": "lo",
+    "OMPI_MCA_oob_tcp_if_include": "lo",
+    "OMPI_MCA_plm_rsh_agent": "false",
+    # Containers forbid reading another process's memory.
+    "OMPI_MCA_btl_vader_single_copy_mechanism": "none",
+    # mpirun would sleep for seconds after a rank has failed.
+    "OMPI_MCA_odls_base_sigkill_timeout": "0",
+    "HWLOC_COMPONENTS": "-gl,-opencl",
+    # Open MPI leaks, from plugins that are unloaded by the time that a suppression could name them.
+    "ASAN_OPTIONS": os.environ.get("ASAN_OPTIONS", "") + ":detect_leaks=0",
+}
+
+MPIRUN = ["mpirun", "--oversubscribe", "--bind-to", "none", "--quiet"]
+
+
+class Ranks(Runner):
+    """Like `runner`, on `count` ranks and with --mpi. By rank, `before` has a command that starts
+    lapipe, and `after` more arguments."""
+
+    def __init__(self, runner, count, before=None, after=None, flag=("--mpi",)):
+        self.folder = runner.folder
+        self.backend = runner.backend
+        self.environment = {**runner.environment, **SETTINGS}
+        self.count, self.before, self.after, self.flag = count, before or {}, after or {}, flag
+
+    def command(self, arguments):
+        command = list(MPIRUN)
+        for rank in range(self.count):
+            command += [":"] * (rank > 0) + ["-np", 1, *self.before.get(rank, ())]
+            command += [BINARY, *arguments, *self.flag, *self.after.get(rank, ())]
+        return list(map(str, command))
+
+
+def hidden_files(folder):
+    return [path.name for path in folder.rglob(".*")]
