@@ -3,6 +3,7 @@
 #include "base/numbers.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <pthread.h>
 #include <sched.h>
@@ -10,11 +11,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <time.h>
 #include <unistd.h>
 
-enum { MAX_THREADS = 256 };
+enum { MAX_THREADS = 256, MAX_LINKS = 40 };
 
 double system_seconds(void) {
     struct timespec now = {0};
@@ -128,6 +129,62 @@ bool system_make_folders(const char *path) {
         *slash = '/';
     }
     return true;
+}
+
+bool system_claim_space(int file, int64_t bytes) {
+    int claimed = 0;
+    do
+        claimed = fallocate(file, 0, 0, bytes);
+    while (claimed != 0 && errno == EINTR);
+    if (claimed == 0 || (errno != EOPNOTSUPP && errno != ENOSYS))
+        return claimed == 0;
+    // Some file systems give their size as 0, which says nothing.
+    struct statvfs disk;
+    if (fstatvfs(file, &disk) == 0 && disk.f_blocks > 0 &&
+        (double)disk.f_bavail * (double)disk.f_frsize < (double)bytes) {
+        errno = ENOSPC;
+        return false;
+    }
+    return ftruncate(file, bytes) == 0;
+}
+
+static bool same_time(struct timespec a, struct timespec b) {
+    return a.tv_sec == b.tv_sec && a.tv_nsec == b.tv_nsec;
+}
+
+// A program may put the time of modification back, as `cp -p` does, but not that of the inode's
+// change. That also moves with a chmod or a new link, which leave the contents alone.
+bool system_file_changed(const struct stat *then, const struct stat *now) {
+    bool is_explained = now->st_mode != then->st_mode || now->st_nlink != then->st_nlink ||
+                        now->st_uid != then->st_uid || now->st_gid != then->st_gid;
+    return now->st_dev != then->st_dev || now->st_ino != then->st_ino ||
+           now->st_size != then->st_size || !same_time(now->st_mtim, then->st_mtim) ||
+           (!same_time(now->st_ctim, then->st_ctim) && !is_explained);
+}
+
+bool system_path_changed(const char *path, const struct stat *then) {
+    // Only an open makes NFS ask its server.
+    int file = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    struct stat now;
+    bool is_there = (file >= 0 && fstat(file, &now) == 0) || stat(path, &now) == 0;
+    if (file >= 0)
+        close(file);
+    return !is_there || system_file_changed(then, &now);
+}
+
+const char *path_follow_links(const char *path, char *resolved) {
+    for (int links = 0; links < MAX_LINKS; links++) {
+        char target[PATH_MAX] = "";
+        if (readlink(path, target, sizeof target - 1) < 0)
+            break;
+        size_t kept = target[0] == '/' ? 0 : (size_t)(path_name(path) - path);
+        if (kept + strlen(target) >= PATH_MAX)
+            break;
+        memmove(resolved, path, kept);
+        memcpy(resolved + kept, target, strlen(target) + 1);
+        path = resolved;
+    }
+    return path;
 }
 
 const char *path_name(const char *path) {

@@ -4,6 +4,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <sys/stat.h>
 
 // Seconds on a clock that never goes back.
 double system_seconds(void);
@@ -21,6 +22,18 @@ void system_parallel_for(int64_t count, void (*work)(void *context, int64_t item
 bool system_read_at(int file, void *bytes, int64_t length, int64_t offset);
 bool system_write_at(int file, const void *bytes, int64_t length, int64_t offset);
 bool system_make_folders(const char *path);
+
+// Lengthens a file to `bytes` and reserves them. Where the file system cannot reserve, it only
+// looks whether they are free now.
+bool system_claim_space(int file, int64_t bytes);
+
+// Whether it is another file, or may have been written to. A path that leads nowhere has changed.
+bool system_file_changed(const struct stat *then, const struct stat *now);
+bool system_path_changed(const char *path, const struct stat *then);
+
+// Where a write to `path` would go if that is a symbolic link, even one to nothing. Gives `path`,
+// or `resolved`, which has PATH_MAX bytes.
+const char *path_follow_links(const char *path, char *resolved);
 
 // Writes the folder that holds `path` ("." for a bare name) into PATH_MAX bytes.
 void path_folder(const char *path, char *folder);

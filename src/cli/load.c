@@ -21,6 +21,14 @@ void say(const char *label, const char *format, ...) {
     fputc('\n', stderr);
 }
 
+// Nothing checks each print. A stream remembers that one failed, but not why.
+const char *say_flush(void) {
+    static const char *cause;
+    if (fflush(stdout) != 0 && !cause)
+        cause = strerror(errno);
+    return cause || !ferror(stdout) ? cause : "a write failed";
+}
+
 static void check_output(Loaded *loaded, const Options *options) {
     const Job *job = loaded->job;
     Error error;

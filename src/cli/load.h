@@ -28,5 +28,8 @@ Status load_and_plan(Arena *arena, const Options *options, Loaded **made, Target
 // Prints "lapipe: LABEL: text" on standard error; no label if it is NULL.
 void say(const char *label, const char *format, ...) PRINTF_LIKE(2);
 
+// Flushes standard output. Gives the cause if any of it has been lost so far, or NULL.
+const char *say_flush(void);
+
 // For a failure that has been printed already: gives the status with no message.
 #define error_already_reported(error, status) error_set(error, status, "%s", "")

@@ -2,7 +2,9 @@
 #include "cli/commands.h"
 #include "cli/team.h"
 
+#include <fcntl.h>
 #include <signal.h>
+#include <unistd.h>
 
 typedef struct Invocation {
     Arena arena;
@@ -12,14 +14,27 @@ typedef struct Invocation {
     Ranks *ranks;
 } Invocation;
 
+// The next file to be opened would take the number of a closed stream, and with it the prints. What
+// stands in for the stream fails them, as it would have.
+static Status occupy_closed_streams(Error *error) {
+    for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++)
+        if (fcntl(stream, F_GETFD) < 0 &&
+            open("/dev/null", stream == STDIN_FILENO ? O_WRONLY : O_RDONLY) < 0)
+            return error_from_errno(error, STATUS_MACHINE, "cannot open /dev/null");
+    return STATUS_OK;
+}
+
 static Status dispatch(void *context, Error *error) {
     Invocation *invocation = context;
     Arena *arena = &invocation->arena;
     Options options;
+    TRY(occupy_closed_streams(error));
     Status parsed = options_parse(arena, invocation->argc, invocation->argv, &options, error);
     TRY(team_join(invocation->argv, parsed, &options, &invocation->ranks, error));
     switch (options.command) {
     case COMMAND_RUN:
+        // A reader of its output that goes away is no reason to lose the result.
+        signal(SIGPIPE, SIG_IGN);
         return command_run(arena, &options, invocation->started, error);
     case COMMAND_CHECK:
         return command_check(arena, &options, error);
@@ -48,9 +63,10 @@ int main(int argc, char **argv) {
     signal(SIGXFSZ, SIG_IGN);
 
     Status status = arena_run(&invocation.arena, dispatch, &invocation, &error);
-    // Nothing checks each print; a stream remembers that one failed.
-    if ((fflush(stdout) != 0 || ferror(stdout)) && status == STATUS_OK)
-        status = error_from_errno(&error, STATUS_MACHINE, "cannot write to standard output");
+    const char *unprinted = say_flush();
+    if (unprinted && status == STATUS_OK)
+        status =
+            error_set(&error, STATUS_MACHINE, "cannot write to standard output: %s", unprinted);
     if (status != STATUS_OK && error.message[0])
         say("error", "%s", error.message);
     if (status == STATUS_USAGE)

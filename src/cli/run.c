@@ -5,6 +5,7 @@
 #include "cli/commands.h"
 #include "cli/pins.h"
 #include "cli/team.h"
+#include "io/leftovers.h"
 
 #include <inttypes.h>
 #include <limits.h>
@@ -173,6 +174,12 @@ static void warn_if_failures_cannot_be_kept(const Run *run) {
         say("warning", "if an assertion fails the results will not be kept: %s", obstacle.message);
 }
 
+static void clear_leftovers(const Run *run) {
+    Error notice = leftovers_clear(run->loaded->job->output_file, &run->loaded->policy);
+    if (notice.message[0] && !run->options->quiet)
+        say("note", "%s", notice.message);
+}
+
 static Status commit(const Run *run, Error *error) {
     int failed = run->failed_points.count;
     const char *path = failed > 0 ? failed_path(run) : run->loaded->job->output_file;
@@ -202,11 +209,13 @@ Status command_run(Arena *arena, const Options *options, double started, Error *
     if (options->verify)
         TRY(plan_reference(&run, error));
     warn_if_failures_cannot_be_kept(&run);
+    clear_leftovers(&run);
     run.file = new_result(&run);
     run.crew = crew_new(arena, run.course, &run.target, run.file);
     TRY(compute(&run, error));
     if (options->repeat > 0)
         TRY(repeat(&run, error));
+    TRY(files_check_unchanged(&run.loaded->survey->files, error));
     Error doubt;
     Status verified = options->verify ? verify(&run, &doubt) : STATUS_OK;
     Status status = commit(&run, error);

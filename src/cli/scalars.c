@@ -92,6 +92,6 @@ Status scalars_print(const Run *run, Error *error) {
         print_visible(stdout, name, strlen(name));
         printf(" = %s\n", text);
     }
-    fflush(stdout);
+    say_flush();
     return STATUS_OK;
 }

@@ -6,6 +6,8 @@
 
 // Each call of the library clears its error stack, so the cause is noted as the call fails.
 static _Thread_local Label last_cause;
+static _Thread_local Label system_cause;
+static _Thread_local bool read_has_failed;
 
 static herr_t note_innermost(unsigned depth, const H5E_error2_t *entry, void *context) {
     (void)context;
@@ -17,6 +19,10 @@ static herr_t note_innermost(unsigned depth, const H5E_error2_t *entry, void *co
     const char *cause = system ? system + strlen(marker) : entry->desc;
     last_cause = (Label){0};
     label_append(&last_cause, "%.*s", (int)strcspn(cause, system ? "'" : "\n"), cause);
+    if (system && !read_has_failed) {
+        system_cause = last_cause;
+        read_has_failed = entry->min_num == H5E_READERROR;
+    }
     return 0;
 }
 
@@ -33,7 +39,8 @@ void hdf5_start(void) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, forgo_exit_handler);
     H5Eset_auto2(H5E_DEFAULT, note_cause, NULL);
-    last_cause = (Label){0};
+    last_cause = system_cause = (Label){0};
+    read_has_failed = false;
 }
 
 static pthread_mutex_t library_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -54,6 +61,14 @@ void hdf5_add_cause(Error *error) {
 
 bool hdf5_failed_on_lock(void) {
     return strcmp(last_cause.chars, strerror(EWOULDBLOCK)) == 0;
+}
+
+const char *hdf5_failed_in_system(void) {
+    return system_cause.chars[0] ? system_cause.chars : NULL;
+}
+
+bool hdf5_failed_read(void) {
+    return read_has_failed;
 }
 
 hid_t hdf5_keep(Handles *handles, hid_t id) {

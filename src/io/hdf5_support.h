@@ -37,6 +37,13 @@ void hdf5_add_cause(Error *error);
 // Whether that cause is a lock which another program holds.
 bool hdf5_failed_on_lock(void);
 
+// The system's message if one of the library's system calls has failed on this thread since
+// hdf5_start, or NULL.
+const char *hdf5_failed_in_system(void);
+
+// Whether that was a read. Anything that has seemed absent since then may just be unread.
+bool hdf5_failed_read(void);
+
 // These keep what they make in `handles`, and give a negative identifier on failure.
 hid_t hdf5_open_to_read(Handles *handles, const char *path);
 hid_t hdf5_dataspace(Handles *handles, const Shape *shape);

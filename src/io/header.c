@@ -189,6 +189,10 @@ bool dataset_describe(const char *file, const char *name, Dataset *dataset, Prob
     *problem = (Problem){.fault = FAULT_IN_FILE};
     Handles handles = {0};
     bool described = describe(&handles, dataset, problem);
+    if (hdf5_failed_read()) {
+        *problem = (Problem){.fault = FAULT_IN_FILE};
+        described = problem_set(problem, "cannot read %s: %s", file, hdf5_failed_in_system());
+    }
     // Nothing was written, so a failed close loses nothing.
     hdf5_close_all(&handles);
     return described;

@@ -1,5 +1,6 @@
 // Reading a dataset's elements.
 #include "base/numbers.h"
+#include "base/system.h"
 #include "io/conventions.h"
 #include "io/file_box.h"
 
@@ -11,10 +12,7 @@
 #define TILE_BYTES (32 * MIB)
 
 Status dataset_check_unchanged(const Dataset *dataset, Error *error) {
-    const struct stat *then = &dataset->named;
-    struct stat now;
-    if (stat(dataset->file, &now) != 0 || !same_file(&now, then) || now.st_size != then->st_size ||
-        now.st_mtim.tv_sec != then->st_mtim.tv_sec || now.st_mtim.tv_nsec != then->st_mtim.tv_nsec)
+    if (system_path_changed(dataset->file, &dataset->named))
         return error_set(error, STATUS_INVALID, "%s changed during the run", dataset->file);
     return STATUS_OK;
 }

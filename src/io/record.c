@@ -30,6 +30,14 @@ static bool digest_shape(Handles *handles, hid_t dataset, uint64_t *digest) {
     return rank >= 0;
 }
 
+// lapipe writes none.
+static bool digest_comment(hid_t object, uint64_t *digest) {
+    ssize_t length = H5Oget_comment(object, NULL, 0);
+    if (length > 0)
+        *digest = hash_string(*digest, "comment");
+    return length >= 0;
+}
+
 static herr_t digest_link(hid_t root, const char *name, const H5L_info_t *info, void *context) {
     uint64_t *digest = context;
     *digest = hash_string(*digest, name);
@@ -38,7 +46,7 @@ static herr_t digest_link(hid_t root, const char *name, const H5L_info_t *info, 
     Handles handles = {0};
     hid_t object = hdf5_keep(&handles, H5Oopen(root, name, H5P_DEFAULT));
     bool read =
-        object >= 0 &&
+        object >= 0 && digest_comment(object, digest) &&
         H5Aiterate2(object, H5_INDEX_NAME, H5_ITER_INC, NULL, digest_attribute, digest) >= 0 &&
         (H5Iget_type(object) != H5I_DATASET || digest_shape(&handles, object, digest));
     hdf5_close_all(&handles);
@@ -212,20 +220,38 @@ Status record_write(const char *path, const Record *record, Error *error) {
     return hdf5_error(error, STATUS_MACHINE, "recording the run");
 }
 
-Ownership record_ownership(const char *path) {
+// The inventory leaves that out, and h5jam puts a user's text there.
+static bool has_user_block(Handles *handles, hid_t file) {
+    hsize_t bytes = 0;
+    return H5Pget_userblock(hdf5_keep(handles, H5Fget_create_plist(file)), &bytes) < 0 || bytes > 0;
+}
+
+static Ownership judge(Handles *handles, hid_t file) {
+    hid_t group = hdf5_keep(handles, H5Gopen2(file, "lapipe", H5P_DEFAULT));
+    Label recorded = group < 0 ? (Label){0} : hdf5_text_attribute(group, INVENTORY_ATTRIBUTE);
+    if (!recorded.chars[0])
+        return OWNERSHIP_FOREIGN;
+    return strcmp(recorded.chars, take_inventory(file).chars) == 0 && !has_user_block(handles, file)
+               ? OWNERSHIP_OURS
+               : OWNERSHIP_EXTENDED;
+}
+
+Status record_ownership(const char *path, Ownership *ownership, Error *error) {
     hdf5_start();
     Handles handles = {0};
-    Ownership ownership = OWNERSHIP_FOREIGN;
     hid_t file = hdf5_open_to_read(&handles, path);
-    if (file < 0 && hdf5_failed_on_lock())
-        ownership = OWNERSHIP_BUSY;
-    hid_t group = file < 0 ? file : hdf5_keep(&handles, H5Gopen2(file, "lapipe", H5P_DEFAULT));
-    Label recorded = group < 0 ? (Label){0} : hdf5_text_attribute(group, INVENTORY_ATTRIBUTE);
-    if (recorded.chars[0])
-        ownership = strcmp(recorded.chars, take_inventory(file).chars) == 0 ? OWNERSHIP_OURS
-                                                                            : OWNERSHIP_EXTENDED;
+    bool is_barred = file < 0 && hdf5_failed_in_system();
+    *ownership = file >= 0               ? judge(&handles, file)
+                 : hdf5_failed_on_lock() ? OWNERSHIP_BUSY
+                                         : OWNERSHIP_FOREIGN;
+    Status status = STATUS_OK;
+    if (hdf5_failed_read() || (is_barred && *ownership != OWNERSHIP_BUSY))
+        status = error_set(error, STATUS_MACHINE,
+                           "cannot read %s to see whether it may be replaced: %s; --force "
+                           "replaces it",
+                           path, hdf5_failed_in_system());
     hdf5_close_all(&handles);
-    return ownership;
+    return status;
 }
 
 Label record_hdf5_version(void) {

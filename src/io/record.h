@@ -55,6 +55,7 @@ typedef enum Ownership {
     OWNERSHIP_BUSY, // another program has it open for writing
 } Ownership;
 
-Ownership record_ownership(const char *path);
+// Fails if the system does not let the file be read.
+Status record_ownership(const char *path, Ownership *ownership, Error *error);
 
 Label record_hdf5_version(void);

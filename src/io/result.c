@@ -1,13 +1,13 @@
 #include "io/result.h"
 
 #include "base/numbers.h"
+#include "base/system.h"
 #include "io/file_box.h"
 #include "io/hdf5_support.h"
 #include "io/temporary.h"
 #include "io/transpose.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <pthread.h>
 #include <unistd.h>
 
@@ -51,7 +51,9 @@ Status result_check_replaceable(const char *path, const ReplacePolicy *policy, E
     if (!S_ISREG(existing.st_mode))
         return error_set(error, STATUS_INVALID, "the output %s is %s", path,
                          S_ISDIR(existing.st_mode) ? "a folder" : "not an ordinary file");
-    Ownership ownership = policy->force ? OWNERSHIP_OURS : record_ownership(path);
+    Ownership ownership = OWNERSHIP_OURS;
+    if (!policy->force)
+        TRY(record_ownership(path, &ownership, error));
     if (ownership == OWNERSHIP_OURS)
         return STATUS_OK;
     return error_set(error, STATUS_INVALID, "the output %s %s; --force replaces it", path,
@@ -143,9 +145,7 @@ static Status claim_space(ResultFile *result, int64_t spare_bytes, Error *error)
             end += result->points * shape_count(&saved->shape) * dtype_size(saved->dtype);
     }
     int64_t bytes = larger(end, laid_out.st_size + spare_bytes);
-    // Where the file system cannot, the writes themselves report it.
-    if (fallocate(descriptor, 0, 0, bytes) != 0 &&
-        ((errno != EOPNOTSUPP && errno != ENOSYS) || ftruncate(descriptor, bytes) != 0))
+    if (!system_claim_space(descriptor, bytes))
         return error_from_errno(error, STATUS_MACHINE, "cannot write %s, which needs %s",
                                 result->path, bytes_text((double)bytes).chars);
     result->laid_out_bytes = laid_out.st_size;
@@ -156,7 +156,9 @@ static Status create(ResultFile *result, int64_t spare_bytes, Error *error) {
     TRY(temporary_create(&result->temporary, result->path, error));
     hdf5_start();
     Handles handles = {0};
+    temporary_hold_signals();
     bool laid_out = lay_out(&handles, result);
+    temporary_release_signals();
     if (!hdf5_close_all(&handles) || !laid_out)
         return hdf5_error(error, STATUS_MACHINE, "cannot write %s", result->path);
     return claim_space(result, spare_bytes, error);
@@ -204,6 +206,10 @@ Status result_read(ResultFile *result, ResultPlace place, void *bytes, int64_t l
     return error_from_errno(error, STATUS_MACHINE, "cannot read %s back", result->path);
 }
 
+static Status guard_path(const char *path, const void *policy, Error *error) {
+    return result_check_replaceable(path, policy, error);
+}
+
 Status result_commit(ResultFile *result, const Record *record, const char *path,
                      const ReplacePolicy *policy, bool sync, Error *error) {
     for (int i = 0; i < result->count; i++) {
@@ -221,6 +227,5 @@ Status result_commit(ResultFile *result, const Record *record, const char *path,
         return STATUS_MACHINE;
     }
     // Again, since a run is long enough for something to have appeared there.
-    TRY(result_check_replaceable(path, policy, error));
-    return temporary_commit(&result->temporary, path, sync, error);
+    return temporary_commit(&result->temporary, path, (Guard){guard_path, policy}, sync, error);
 }

@@ -28,8 +28,7 @@ Status scratch_open(const char *folder, int64_t bytes, int *descriptor, Error *e
     *descriptor = -1;
     if (!system_make_folders(folder) || !open_unnamed(folder, descriptor))
         return error_from_errno(error, STATUS_MACHINE, "cannot make a scratch file in %s", folder);
-    // Where the file system cannot, the writes themselves report a full disk.
-    if (fallocate(*descriptor, 0, 0, bytes) != 0 && errno != EOPNOTSUPP && errno != ENOSYS)
+    if (!system_claim_space(*descriptor, bytes))
         return error_from_errno(error, STATUS_MACHINE,
                                 "no room for a scratch file of %s in %s (--scratch names another "
                                 "folder)",

@@ -1,24 +1,23 @@
 #include "io/temporary.h"
 
-#include "base/hash.h"
 #include "base/system.h"
-#include "base/text.h"
+#include "io/leftovers.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/sendfile.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
-enum { MAX_LINKS = 40 };
+// Each run that commits to one path at the same time may cost the others an attempt.
+enum { MAX_ATTEMPTS = 1000 };
 
 static _Atomic(const char *) path_to_remove;
+static atomic_int caught_signal;
+static atomic_int holds; // negative once a thread has begun to end the process
 
 void temporary_abandon(void) {
     const char *path = path_to_remove;
@@ -26,66 +25,97 @@ void temporary_abandon(void) {
         unlink(path);
 }
 
-void temporary_die(int signal_number) {
+static void die_unless_held(void) {
+    int number = caught_signal;
+    if (number == 0 || !atomic_compare_exchange_strong(&holds, &(int){0}, INT_MIN))
+        return;
     temporary_abandon();
-    signal(signal_number, SIG_DFL);
-    raise(signal_number);
+    sigset_t own;
+    sigemptyset(&own);
+    sigaddset(&own, number);
+    signal(number, SIG_DFL);
+    pthread_sigmask(SIG_UNBLOCK, &own, NULL);
+    raise(number);
+    // The first process of a container outlives its own signals.
+    _exit(128 + number);
+}
+
+void temporary_die(int signal_number) {
+    caught_signal = signal_number;
+    die_unless_held();
+}
+
+void temporary_hold_signals(void) {
+    holds++;
+    while (holds < 0)
+        pause();
+}
+
+void temporary_release_signals(void) {
+    holds--;
+    die_unless_held();
 }
 
 static bool remove_on_signals(void) {
     static const int signals[] = {SIGINT,  SIGTERM, SIGHUP,  SIGQUIT, SIGPIPE,
                                   SIGALRM, SIGUSR1, SIGUSR2, SIGXCPU};
+    const struct sigaction handling = {.sa_handler = temporary_die, .sa_flags = SA_RESTART};
     for (size_t i = 0; i < COUNT_OF(signals); i++) {
         struct sigaction current;
         // A signal that is ignored, as under nohup, stays so.
         if (sigaction(signals[i], NULL, &current) != 0 ||
-            (current.sa_handler == SIG_DFL &&
-             sigaction(signals[i], &(struct sigaction){.sa_handler = temporary_die}, NULL) != 0))
+            (current.sa_handler == SIG_DFL && sigaction(signals[i], &handling, NULL) != 0))
             return false;
     }
     return true;
 }
 
-// An output that is a symbolic link is written through, as other programs do, even if its target
-// does not exist yet.
-static const char *follow_link(const char *path, char *resolved) {
-    for (int links = 0; links < MAX_LINKS; links++) {
-        char target[PATH_MAX] = "";
-        if (readlink(path, target, sizeof target - 1) < 0)
-            break;
-        size_t kept = target[0] == '/' ? 0 : (size_t)(path_name(path) - path);
-        if (kept + strlen(target) >= PATH_MAX)
-            break;
-        memmove(resolved, path, kept);
-        memcpy(resolved + kept, target, strlen(target) + 1);
-        path = resolved;
-    }
-    return path;
+static bool open_new(Temporary *temporary) {
+    temporary_hold_signals();
+    temporary->descriptor = open(temporary->path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    temporary->exists = temporary->descriptor >= 0;
+    path_to_remove = temporary->exists ? temporary->path : NULL;
+    temporary_release_signals();
+    return temporary->exists;
+}
+
+// What would let the temporary file be made, and show only at the rename.
+static Status check_name(const char *final_path, const char *target, const char *folder,
+                         Error *error) {
+    struct stat file;
+    if (stat(target, &file) != 0)
+        return errno == ENOENT
+                   ? STATUS_OK
+                   : error_from_errno(error, STATUS_MACHINE, "cannot write %s", final_path);
+    if (S_ISDIR(file.st_mode))
+        return error_set(error, STATUS_MACHINE, "cannot write %s: it is a folder", final_path);
+    struct stat parent;
+    uid_t user = geteuid();
+    if (user != 0 && file.st_uid != user && stat(folder, &parent) == 0 &&
+        (parent.st_mode & S_ISVTX) && parent.st_uid != user)
+        return error_set(error, STATUS_MACHINE,
+                         "cannot write %s: in that folder, only its owner may replace it",
+                         final_path);
+    return STATUS_OK;
 }
 
 Status temporary_create(Temporary *temporary, const char *final_path, Error *error) {
     char resolved[PATH_MAX];
     char folder[PATH_MAX];
-    const char *target = follow_link(final_path, resolved);
+    const char *target = path_follow_links(final_path, resolved);
     path_folder(target, folder);
     if (!system_make_folders(folder))
         return error_from_errno(error, STATUS_MACHINE, "cannot make the folder %s", folder);
-    // Nodes that share the folder may share a process number too.
-    Label seed = {0};
-    label_append(&seed, "%.9f %d", system_seconds(), (int)getpid());
-    if (snprintf(temporary->path, PATH_MAX, "%s/.%.200s.%016" PRIx64 TEMPORARY_SUFFIX, folder,
-                 path_name(target), hash_string(HASH_START, seed.chars)) >= PATH_MAX)
+    TRY(check_name(final_path, target, folder, error));
+    if (snprintf(temporary->path, PATH_MAX, "%s/.%.*s%s", folder, TEMPORARY_NAME_BYTES,
+                 path_name(target), leftovers_signature().chars) >= PATH_MAX)
         return error_set(error, STATUS_MACHINE, "cannot write %s: the path is too long",
                          final_path);
     if (!remove_on_signals())
         return error_from_errno(error, STATUS_MACHINE, "cannot handle signals");
-    path_to_remove = temporary->path;
-    temporary->descriptor = open(temporary->path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-    temporary->exists = temporary->descriptor >= 0;
-    if (temporary->exists)
-        return STATUS_OK;
-    path_to_remove = NULL;
-    return error_from_errno(error, STATUS_MACHINE, "cannot write %s", final_path);
+    return open_new(temporary)
+               ? STATUS_OK
+               : error_from_errno(error, STATUS_MACHINE, "cannot write %s", final_path);
 }
 
 static bool sync_folder(const char *path) {
@@ -100,7 +130,8 @@ static bool sync_folder(const char *path) {
 }
 
 // Behind a link, FILE and FILE.failed may be on two file systems, which a rename cannot cross.
-static Status commit_copy(Temporary *temporary, const char *final_path, bool sync, Error *error) {
+static Status commit_copy(Temporary *temporary, const char *final_path, Guard guard, bool sync,
+                          Error *error) {
     int original = open(temporary->path, O_RDONLY | O_CLOEXEC);
     if (original < 0)
         return error_from_errno(error, STATUS_MACHINE, "cannot write %s", final_path);
@@ -112,25 +143,52 @@ static Status commit_copy(Temporary *temporary, const char *final_path, bool syn
             status = error_from_errno(error, STATUS_MACHINE, "cannot write %s", final_path);
     }
     close(original);
-    return status == STATUS_OK ? temporary_commit(temporary, final_path, sync, error) : status;
+    return status == STATUS_OK ? temporary_commit(temporary, final_path, guard, sync, error)
+                               : status;
 }
 
-Status temporary_commit(Temporary *temporary, const char *final_path, bool sync, Error *error) {
-    char resolved[PATH_MAX];
-    const char *target = follow_link(final_path, resolved);
+// Like rename, but fails with EEXIST unless `target` is still the file `judged`, or for NULL still
+// absent. Only the second can the kernel make sure of, and not on every file system.
+static bool rename_over(const char *path, const char *target, const struct stat *judged) {
+    if (!judged && renameat2(AT_FDCWD, path, AT_FDCWD, target, RENAME_NOREPLACE) == 0)
+        return true;
+    struct stat now;
+    if (lstat(target, &now) != 0)
+        return errno == ENOENT && rename(path, target) == 0;
+    errno = EEXIST;
+    return judged && !system_file_changed(judged, &now) && rename(path, target) == 0;
+}
+
+Status temporary_commit(Temporary *temporary, const char *final_path, Guard guard, bool sync,
+                        Error *error) {
     // A result that was kept private stays so. Some file systems have no modes, and refuse.
     struct stat earlier;
-    if (stat(target, &earlier) == 0)
+    if (stat(final_path, &earlier) == 0)
         (void)fchmod(temporary->descriptor, earlier.st_mode & 0777);
     if (sync && fsync(temporary->descriptor) != 0)
         return error_from_errno(error, STATUS_MACHINE, "cannot write %s", final_path);
     // NFS reports a failed write as late as this.
     int closed = close(temporary->descriptor);
     temporary->descriptor = -1;
-    if (closed != 0 || rename(temporary->path, target) != 0)
-        return errno == EXDEV
-                   ? commit_copy(temporary, final_path, sync, error)
-                   : error_from_errno(error, STATUS_MACHINE, "cannot write %s", final_path);
+    if (closed != 0)
+        return error_from_errno(error, STATUS_MACHINE, "cannot write %s", final_path);
+    char resolved[PATH_MAX];
+    const char *target = NULL;
+    for (int attempt = 1;; attempt++) {
+        bool exists = stat(final_path, &earlier) == 0;
+        if (guard.check)
+            TRY(guard.check(final_path, guard.context, error));
+        target = path_follow_links(final_path, resolved);
+        if (rename_over(temporary->path, target, exists ? &earlier : NULL))
+            break;
+        if (errno == EXDEV)
+            return commit_copy(temporary, final_path, guard, sync, error);
+        if (errno != EEXIST)
+            return error_from_errno(error, STATUS_MACHINE, "cannot write %s", final_path);
+        if (attempt == MAX_ATTEMPTS)
+            return error_set(error, STATUS_MACHINE,
+                             "cannot write %s: another program keeps changing it", final_path);
+    }
     temporary->exists = false;
     path_to_remove = NULL;
     if (sync && !sync_folder(target))

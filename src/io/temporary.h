@@ -6,6 +6,9 @@
 #include <limits.h>
 #include <stdbool.h>
 
+// So much of the final name is part of the hidden one.
+enum { TEMPORARY_NAME_BYTES = 150 };
+
 // All zeros is a temporary that does not exist.
 typedef struct Temporary {
     char path[PATH_MAX];
@@ -16,12 +19,25 @@ typedef struct Temporary {
 // Makes any missing folders. From now on SIGTERM, SIGINT and their like remove the file.
 Status temporary_create(Temporary *temporary, const char *final_path, Error *error);
 
+// Such a signal waits between these two, which go around anything that would make the file anew
+// if it had just been removed.
+void temporary_hold_signals(void);
+void temporary_release_signals(void);
+
+// Refuses to let what is at `path` be replaced. All zeros allows anything.
+typedef struct Guard {
+    Status (*check)(const char *path, const void *context, Error *error);
+    const void *context;
+} Guard;
+
+// The guard is asked last of all, and again if the file that it was asked about has changed.
 // With `sync`, the data and then the new name are on the disk when it returns.
-Status temporary_commit(Temporary *temporary, const char *final_path, bool sync, Error *error);
+Status temporary_commit(Temporary *temporary, const char *final_path, Guard guard, bool sync,
+                        Error *error);
 
 void temporary_discard(Temporary *temporary);
 
 // For a process that must end at once, on any thread. The first removes the file, if there is one.
-// The second does that too, and ends the process as the signal would have.
+// The second does that too, and ends the process as the signal would have, once no hold is left.
 void temporary_abandon(void);
 void temporary_die(int signal_number);

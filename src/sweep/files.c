@@ -98,6 +98,15 @@ Files files_describe(const Points *points, bool may_be_awaited, Diagnostics *dia
     return files;
 }
 
+Status files_check_unchanged(const Files *files, Error *error) {
+    const Job *job = files->points->job;
+    for (int i = 0; i < job->inputs.count; i++)
+        for (int j = 0; j < points_combinations(files->points, job->inputs.items[i].keys); j++)
+            if (files->datasets[i][j])
+                TRY(dataset_check_unchanged(files->datasets[i][j], error));
+    return STATUS_OK;
+}
+
 const Dataset *files_at(const Files *files, int point, int input) {
     Keys keys = files->points->job->inputs.items[input].keys;
     return files->datasets[input][points_combination_at(files->points, keys, point)];

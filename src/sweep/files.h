@@ -15,6 +15,9 @@ typedef struct Files {
 // warning if its input declares a shape.
 Files files_describe(const Points *points, bool may_be_awaited, Diagnostics *diagnostics);
 
+// An error that names a file which is no longer as it was described.
+Status files_check_unchanged(const Files *files, Error *error);
+
 // NULL if the job gives the values, and after an error.
 const Dataset *files_at(const Files *files, int point, int input);
 

@@ -178,13 +178,21 @@ def test_another_file_is_replaced_only_by_force(lapipe, kind):
         lambda file: file.attrs.create("note", "mine"),
         lambda file: file["square"].attrs.create("units", "m"),
         lambda file: file.update(alias=h5py.SoftLink("/square")),
+        lambda file: file.id.set_comment(b"square", b"mine"),
     ],
-    ids=["dataset", "group", "attribute", "dataset attribute", "link"],
+    ids=["dataset", "group", "attribute", "dataset attribute", "link", "comment"],
 )
 def test_a_result_that_was_added_to_is_kept(lapipe, add):
     lapipe.run(JOB)
     with h5py.File(lapipe.folder / "out.h5", "r+") as file:
         add(file)
+    assert_fails_without_trace(lapipe, 1, "something was added; --force replaces it")
+
+
+def test_a_result_that_was_given_a_user_block_is_kept(lapipe):
+    lapipe.run(JOB)
+    result = lapipe.folder / "out.h5"
+    result.write_bytes(b"my notes".ljust(512) + result.read_bytes())
     assert_fails_without_trace(lapipe, 1, "something was added; --force replaces it")
 
 
@@ -304,7 +312,7 @@ def test_a_failure_leaves_the_earlier_result(lapipe, source, expression, status,
     assert_fails_without_trace(lapipe, status, phrase)
 
 
-@pytest.mark.parametrize("name", ["SIGTERM", "SIGINT", "SIGHUP", "SIGUSR1", "SIGPIPE"])
+@pytest.mark.parametrize("name", ["SIGTERM", "SIGINT", "SIGHUP", "SIGUSR1"])
 def test_a_signal_leaves_the_earlier_result_and_no_temporary_file(lapipe, name):
     number = getattr(signal, name)
     lapipe.run(JOB)

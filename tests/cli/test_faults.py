@@ -1,0 +1,276 @@
+"""Whichever call fails, and whatever happens between two calls, no file is lost or half written."""
+
+import functools
+import os
+import signal
+
+import h5py
+import numpy as np
+import pytest
+from striking import striker
+
+RANDOM = np.random.default_rng(5)
+A, B = RANDOM.standard_normal((2, 48, 48))
+
+
+def plain(runner):
+    """The input is marked as column order, which a failed read must not hide."""
+    with h5py.File(runner.folder / "in.h5", "w") as file:
+        file["A"] = A.T
+        file["A"].attrs["lapipe_order"] = "column"
+    job = {"inputs": {"A": "in.h5:/A"}, "steps": {"x": "solve(A, A[0])"}, "assert": ["A[0, 0] < 9"]}
+    return job, (), np.linalg.solve(A, A[0])
+
+
+def gzip(runner):
+    """B has a chunk that was never written, which sends it through the HDF5 library."""
+    with h5py.File(runner.folder / "in.h5", "w") as file:
+        layout = {"chunks": (24, 48), "compression": "gzip", "shuffle": True, "fletcher32": True}
+        file.create_dataset("A", data=A, **layout)
+        file.create_dataset("B", B.shape, B.dtype, fillvalue=2, **layout)[:24] = B[:24]
+    job = {"inputs": {"A": "in.h5:/A", "B": "in.h5:/B"}, "steps": {"x": "A + B"}}
+    return job, ("--no-sync",), A + np.vstack([B[:24], np.full((24, 48), 2)])
+
+
+def loop(runner):
+    runner.data(A=A)
+    passes = {"start": {"v": "A[0]"}, "next": {"v": "tanh(A @ v / 9)"}, "count": 2}
+    job = {"inputs": {"A": "in.h5:/A"}, "steps": {"walk": {"loop": passes}, "x": "walk.v"}}
+    return job, ("--no-sync", "--repeat", "1"), np.tanh(A @ np.tanh(A @ A[0] / 9) / 9)
+
+
+def sweep(runner, *options):
+    """The files differ in shape, so the plan changes on the way."""
+    parts = {"in": A, "in2": B, "in3": A[:7], "in4": B[:7]}
+    for name, part in parts.items():
+        runner.data(f"{name}.h5", A=part)
+    job = {
+        "sweep": {"name": list(parts)},
+        "inputs": {"A": "${name}.h5:/A"},
+        "steps": {"x": "sum(A, axis=0)"},
+    }
+    return job, ("--no-sync", *options), [part.sum(0) for part in parts.values()]
+
+
+def streamed(runner):
+    runner.data(A=A, B=B)
+    job = {"inputs": {"A": "in.h5:/A", "B": "in.h5:/B"}, "steps": {"x": "A @ B - sum(A @ B)"}}
+    options = ("--no-sync", "--devices", "0,0", "--memory", "48KiB", "--host-memory", "0")
+    return job, options, A @ B - (A @ B).sum()
+
+
+JOBS = {
+    "plain": plain,
+    "gzip": gzip,
+    "loop": loop,
+    "sweep": sweep,
+    "dealt": lambda runner: sweep(runner, "--devices", "0,0"),
+    "streamed": streamed,
+}
+
+
+class Scene:
+    """A folder with a job, its inputs and an earlier result."""
+
+    def __init__(self, runner, name):
+        self.runner = runner
+        self.out = runner.folder / "out.h5"
+        job, self.options, self.expected = JOBS[name](runner)
+        runner.run("output: {file: out.h5, save: {earlier: 1}}", "--no-sync")
+        self.earlier = self.out.read_bytes()
+        runner.job({**job, "output": {"file": "out.h5", "save": ["x"]}})
+        self.names = set(os.listdir(runner.folder))
+
+    def striker(self, **options):
+        return striker(self.runner, "--quiet", *self.options, **options)
+
+    def reset(self):
+        self.out.unlink(missing_ok=True)
+        self.out.write_bytes(self.earlier)
+
+    def strays(self):
+        return set(os.listdir(self.runner.folder)) - self.names
+
+    def is_replaced(self):
+        """Asserts that the output is the earlier result or the whole new one."""
+        if self.out.read_bytes() == self.earlier:
+            return False
+        with h5py.File(self.out) as file:
+            assert file["lapipe"].attrs["status"] == "ok"
+            assert len(file["lapipe/timing"][()]) > 0
+            np.testing.assert_allclose(file["x"], self.expected, rtol=1e-9, atol=1e-11)
+        return True
+
+
+def test_the_jobs_take_the_paths_that_they_are_named_for(lapipe):
+    def summary(name):
+        options = Scene(lapipe, name).options
+        return lapipe("run", "job.yaml", "--backend", "cpu", *options).stderr
+
+    assert "4 points in 2 plans" in summary("sweep")
+    assert "2 shares" in summary("dealt")
+    text = summary("streamed")
+    assert "on device 1" in text and "in a scratch file" in text
+
+
+# After these, the file on the disk cannot be trusted.
+VITAL = {"pwrite", "fsync", "ftruncate", "fallocate"}
+
+
+@pytest.mark.parametrize("blow", ["once", "always"])
+@pytest.mark.parametrize("kind", ["allocation", "file", "backend"])
+@pytest.mark.parametrize("name", JOBS)
+def test_a_call_that_fails_gives_an_error_or_the_right_result(lapipe, name, kind, blow):
+    """lapipe gets over some: a failed close of an input, or a read ahead that it does again."""
+    scene = Scene(lapipe, name)
+    errors = 0
+    with scene.striker(bare_disk=name == "streamed") as faulty:
+        most = 6 if blow == "always" else 200 if name == "plain" else 24
+        for call in faulty.calls(kind, most):
+            scene.reset()
+            strike = faulty.run(kind, call, blow)
+            assert (strike.leaks, scene.strays()) == ([], set()), strike
+            if strike.status == 0:
+                assert scene.is_replaced() and strike.name not in VITAL, strike
+                assert kind != "backend" or not strike.name or name in ("sweep", "dealt"), strike
+                continue
+            errors += 1
+            assert strike.status in ((1, 3) if kind == "file" else (3,)), strike
+            assert "error: " in strike.output, strike
+            assert scene.is_replaced() == ("its folder cannot be synced" in strike.output), strike
+    assert errors > 0
+
+
+@pytest.mark.parametrize(("name", "bare_disk"), [("plain", False), ("dealt", True)])
+def test_a_kill_leaves_one_result_whole_and_the_next_run_clears_up(lapipe, name, bare_disk):
+    scene = Scene(lapipe, name)
+    seen = set()
+    with scene.striker(bare_disk=bare_disk) as faulty:
+        calls = faulty.calls("file", 40)
+        for call in [*calls, calls.stop - 1]:
+            scene.reset()
+            strike = faulty.run("file", call, signal.SIGKILL)
+            assert strike.status == (-signal.SIGKILL if strike.name else 0), strike
+            seen.add((scene.is_replaced(), bool(scene.strays())))
+            if scene.strays():
+                faulty.count("file")
+                assert scene.is_replaced() and not scene.strays(), strike
+    assert seen >= {(False, False), (False, True)}
+    assert name != "plain" or (True, False) in seen
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM], ids=["INT", "TERM"])
+def test_a_signal_at_any_moment_leaves_no_temporary_file(lapipe, number):
+    scene = Scene(lapipe, "plain")
+    with scene.striker() as faulty:
+        for call in faulty.calls("file", 40):
+            scene.reset()
+            strike = faulty.run("file", call, number)
+            assert strike.status == (-number if strike.name else 0), strike
+            scene.is_replaced()
+            assert not scene.strays(), strike
+
+
+def test_a_second_run_at_any_moment_spoils_nothing(lapipe):
+    scene = Scene(lapipe, "plain")
+    with scene.striker(bare_disk=True) as first, scene.striker() as second:
+        for index, call in enumerate(first.calls("file", 30)):
+            scene.reset()
+            if index % 2:
+                scene.out.unlink()
+            strike = first.run("file", call, functools.partial(second.count, "file"))
+            assert strike.status == 0, strike
+            assert scene.is_replaced() and not scene.strays(), strike
+
+
+def overwrite(path):
+    """Other numbers in place, with the size and the time of modification as they were."""
+    before = path.stat()
+    data = path.read_bytes()
+    with path.open("r+b") as file:
+        file.write(data[: len(data) // 4] + data[len(data) // 4 :].replace(b"\x3f", b"\x40"))
+    # The clock of a file system ticks slowly.
+    while path.stat().st_ctime_ns == before.st_ctime_ns:
+        os.utime(path)
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
+def truncate(path):
+    os.truncate(path, path.stat().st_size // 2)
+
+
+def exchange(path):
+    with h5py.File(path.with_name("new"), "w") as file:
+        file["A"] = file["B"] = np.ones_like(A)
+    path.with_name("new").rename(path)
+
+
+@pytest.mark.parametrize("change", [overwrite, truncate, exchange, os.unlink])
+@pytest.mark.parametrize("name", ["gzip", "sweep", "streamed"])
+def test_an_input_that_changes_is_named_and_never_mixed(lapipe, name, change):
+    scene = Scene(lapipe, name)
+    path = lapipe.folder / ("in2.h5" if name == "sweep" else "in.h5")
+    original = path.read_bytes()
+    errors = 0
+    with scene.striker() as faulty:
+        for call in faulty.calls("backend", 12):
+            scene.reset()
+            path.write_bytes(original)
+            strike = faulty.run("backend", call, functools.partial(change, path))
+            if strike.name:
+                errors += 1
+                assert strike.status == 1 and path.name in strike.output, strike
+                assert not scene.is_replaced() and not scene.strays(), strike
+    assert errors > 0
+
+
+def test_an_input_may_get_another_mode_or_link(lapipe):
+    scene = Scene(lapipe, "plain")
+    path = lapipe.folder / "in.h5"
+    with scene.striker() as faulty:
+        for change in (lambda: path.chmod(0o400), lambda: os.link(path, lapipe.folder / "copy")):
+            scene.reset()
+            assert faulty.run("backend", 1, change).status == 0 and scene.is_replaced()
+
+
+def add_to(out):
+    with h5py.File(out, "r+", locking=False) as file:
+        file["mine"] = 1
+
+
+def put_notes(out):
+    out.unlink(missing_ok=True)
+    out.write_text("notes")
+
+
+def link_to_input(out):
+    out.unlink()
+    out.symlink_to("in.h5")
+
+
+@pytest.mark.parametrize(
+    ("change", "exists"),
+    [(add_to, True), (put_notes, True), (put_notes, False), (link_to_input, True)],
+)
+def test_what_appears_at_the_output_during_the_run_is_kept(lapipe, change, exists):
+    """No system call replaces a file only if it is unchanged, so the rename itself is exempt."""
+    scene = Scene(lapipe, "plain")
+    kept = []
+
+    def meddle():
+        change(scene.out)
+        kept.append(scene.out.read_bytes())
+
+    with scene.striker() as faulty:
+        if not exists:
+            scene.out.unlink()
+        calls = faulty.calls("file", 20)
+        for call in sorted({*calls, *range(calls.stop - 12, calls.stop)}):
+            scene.reset()
+            if not exists:
+                scene.out.unlink()
+            strike = faulty.run("file", call, meddle)
+            if strike.name not in ("", "rename"):
+                assert scene.out.read_bytes() == kept[-1], strike
+                assert strike.status in (0, 1, 3) and not scene.strays(), strike
+    assert kept
