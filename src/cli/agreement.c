@@ -36,16 +36,18 @@ static uint64_t digest_params(const Job *job) {
     return digest;
 }
 
+static uint64_t digest_file(uint64_t digest, const struct stat *file) {
+    int64_t facts[] = {file->st_size, file->st_mtim.tv_sec, file->st_mtim.tv_nsec};
+    return hash_bytes(digest, facts, sizeof facts);
+}
+
 // Nothing that tells files apart on one node, such as an inode, need agree between two. So copies
 // count as the same if they kept their time, and a few samples of their bytes agree.
 static Status digest_dataset(const Dataset *dataset, uint64_t *digest, Error *error) {
-    *digest = hash_string(hash_number(*digest, dataset->order), dataset->name);
-    for (const struct stat *const *file =
-             (const struct stat *[]){&dataset->named, &dataset->holder, NULL};
-         *file; file++) {
-        int64_t facts[] = {(*file)->st_size, (*file)->st_mtim.tv_sec, (*file)->st_mtim.tv_nsec};
-        *digest = hash_bytes(*digest, facts, sizeof facts);
-    }
+    *digest = hash_string(hash_number(*digest, dataset_order(dataset)), dataset->name);
+    *digest = digest_file(*digest, &dataset->named);
+    LIST_EACH(other, dataset->others)
+        *digest = digest_file(*digest, &other->status);
     int descriptor = open(dataset->file, O_RDONLY | O_CLOEXEC);
     int64_t size = dataset->named.st_size;
     int64_t length = smaller(size, SAMPLE_BYTES);

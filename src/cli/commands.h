@@ -8,4 +8,5 @@ Status command_run(Arena *arena, const Options *options, double started, Error *
 Status command_check(Arena *arena, const Options *options, Error *error);
 Status command_plan(Arena *arena, const Options *options, Error *error);
 Status command_devices(Arena *arena, const Options *options, double started, Error *error);
+Status command_inspect(Arena *arena, const Options *options, Error *error);
 Status command_ops(const Options *options, Error *error);

@@ -40,6 +40,8 @@ static Status dispatch(void *context, Error *error) {
         return command_check(arena, &options, error);
     case COMMAND_PLAN:
         return command_plan(arena, &options, error);
+    case COMMAND_INSPECT:
+        return command_inspect(arena, &options, error);
     case COMMAND_OPS:
         return command_ops(&options, error);
     case COMMAND_DEVICES:

@@ -9,12 +9,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const char *const command_names[] = {"run", "check", "plan", "ops", "devices", "help", NULL};
+static const char *const command_names[] = {"run",     "check",   "plan", "ops",
+                                            "devices", "inspect", "help", NULL};
 static const char *const format_names[] = {"text", "json", "dot", "markdown", NULL};
 
 // In the job format's command line, and not in this version.
 static const char *const unbuilt[] = {
-    "inspect", "report", "merge", "--checkpoint", "--checkpoint-every", "--shard", NULL};
+    "report", "merge", "--checkpoint", "--checkpoint-every", "--shard", NULL};
 
 enum {
     RUN = 1 << COMMAND_RUN,
@@ -238,6 +239,8 @@ static Status check_argument_count(Parser *parser) {
     if (arguments->count == 0 && JOB & 1U << command)
         return error_set(parser->error, STATUS_USAGE, "'lapipe %s' needs a job file",
                          command_names[command]);
+    if (arguments->count == 0 && command == COMMAND_INSPECT)
+        return error_set(parser->error, STATUS_USAGE, "'lapipe inspect' needs an HDF5 file");
     int most = command == COMMAND_DEVICES ? 0 : 1;
     if (arguments->count > most && command != COMMAND_CHECK)
         return error_set(parser->error, STATUS_USAGE, "unexpected argument '%s'",
@@ -304,6 +307,7 @@ void options_print_help(FILE *stream) {
           "  lapipe run JOB        run the job\n"
           "  lapipe check JOB...   report every error that shows without running; needs no GPU\n"
           "  lapipe plan JOB       show the tasks, the memory and the predicted time\n"
+          "  lapipe inspect FILE   list a file's datasets as lapipe would read them\n"
           "  lapipe devices        list the GPUs; with --test, check them and measure them\n"
           "  lapipe ops [NAME]     the function reference\n"
           "  lapipe --version\n\n"

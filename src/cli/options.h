@@ -10,6 +10,7 @@ typedef enum Command {
     COMMAND_PLAN,
     COMMAND_OPS,
     COMMAND_DEVICES,
+    COMMAND_INSPECT,
     COMMAND_HELP,
     COMMAND_VERSION
 } Command;

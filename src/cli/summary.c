@@ -5,7 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { LOG_INTERVAL_SECONDS = 30 };
+enum { LOG_INTERVAL_SECONDS = 30, MOST_INPUT_LINES = 4 };
 
 #define REDRAW_SECONDS 0.2
 
@@ -97,6 +97,42 @@ static void print_memory(const Run *run) {
                 bytes_text((double)room->scratch_bytes).chars);
 }
 
+// "(3, 4) int32 as float32, column order (MATLAB)". `dataset` is NULL for values in the job.
+static Label input_text(const Input *input, const Dataset *dataset) {
+    Marker marker = dataset && !input->has_order ? dataset->marker : MARKER_NONE;
+    Order order = marker == MARKER_NONE ? input->order : ORDER_COLUMN;
+    Shape shape = dataset ? dataset->shape : input->values_shape;
+    shape = input->has_shape ? input->shape : order == ORDER_ROW ? shape : shape_reversed(&shape);
+    DType dtype = dataset ? dataset->dtype : input->dtype;
+    Label label = {0};
+    label_append(&label, "%s %s", shape_text(&shape).chars, dtype_names[dtype]);
+    if (input->has_dtype && input->dtype != dtype)
+        label_append(&label, " as %s", dtype_names[input->dtype]);
+    label_append(&label, ", %s order", order_names[order]);
+    if (marker != MARKER_NONE)
+        label_append(&label, " (%s)", marker_names[marker]);
+    return label;
+}
+
+// The files of a sweep get a line for each way in which they are read.
+static void print_input(const Run *run, int index) {
+    const Survey *survey = run->loaded->survey;
+    const Input *input = &run->loaded->job->inputs.items[index];
+    int count = points_combinations(&survey->points, input->keys);
+    Label shown[MOST_INPUT_LINES + 1];
+    int lines = 0;
+    for (int i = 0; i < count && lines <= MOST_INPUT_LINES; i++) {
+        shown[lines] = input_text(input, survey->files.datasets[index][i]);
+        int same = 0;
+        while (strcmp(shown[same].chars, shown[lines].chars) != 0)
+            same++;
+        lines += same == lines;
+    }
+    for (int i = 0; i < lines; i++)
+        fprintf(stderr, "  %-8s %10s %s\n", "input", input->name.text,
+                i < MOST_INPUT_LINES ? shown[i].chars : "and others");
+}
+
 void summary_print(const Run *run, const Record *record, const char *path) {
     say(NULL, "wrote %s in %s (%s: %s)", path, seconds_text(system_seconds() - run->started).chars,
         record->backend, record->device_model);
@@ -107,6 +143,8 @@ void summary_print(const Run *run, const Record *record, const char *path) {
     if (course_is_dealt(run->course))
         fprintf(stderr, "  %-8s %10d shares, one to a device\n", "dealt",
                 run->course->shares.count);
+    for (int i = 0; i < run->loaded->job->inputs.count; i++)
+        print_input(run, i);
     print_traffic("read", run->ledger.read);
     fprintf(stderr, "  %-8s %10s in %s", "computed", flops_text(run->ledger.flops).chars,
             seconds_text(run->compute_seconds).chars);

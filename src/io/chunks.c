@@ -172,7 +172,7 @@ static Status open_once(ChunkFile *file, Error *error) {
         return STATUS_OK;
     TRY(dataset_check_unchanged(file->dataset, error));
     TRY(dataset_open_raw(file->dataset, &file->descriptor, error));
-    file->object = locator_open(&file->handles, file->dataset->file, file->dataset->name);
+    file->object = locator_open(&file->handles, file->dataset->holder, file->dataset->place);
     file->is_open = true;
     return STATUS_OK;
 }

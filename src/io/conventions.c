@@ -1,208 +1,222 @@
-#include "io/conventions.h"
-
+// What MATLAB, Octave, Julia and Python's libraries mean by what they write.
 #include "base/system.h"
+#include "io/inquiry.h"
 
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
-#include <strings.h>
 #include <unistd.h>
 
-#define CONVERT_HINT "save the array with h5py, or with your program's plain HDF5 writer"
+#define OCTAVE_MARK "OCTAVE_NEW_FORMAT"
+#define WITH_H5PY "save the array with h5py: h5py.File('x.h5', 'w')['x'] = "
+
+const char *const marker_names[] = {[MARKER_LAPIPE] = "lapipe",
+                                    [MARKER_MATLAB] = "MATLAB",
+                                    [MARKER_OCTAVE] = "Octave",
+                                    [MARKER_JULIA] = "Julia"};
+
+// How the user block of an HDF5 file starts.
+static const struct {
+    const char *start;
+    Marker marker;
+} user_blocks[] = {
+    {"MATLAB", MARKER_MATLAB},
+    {"HDF5-based Julia", MARKER_JULIA},
+    {"Julia data file", MARKER_JULIA},
+};
 
 static const struct {
     const char *start, *kind, *hint;
-    bool is_hdf5;
-} signatures[] = {
-    {"MATLAB", "a MATLAB file, which is not supported yet",
-     "write it with h5create and h5write, and say 'order: column'", true},
-    {"HDF5-based Julia", "a JLD2 file, which is not supported yet",
-     "write it with HDF5.jl, and say 'order: column'", true},
-    {"Julia data file", "a JLD file, which is not supported yet",
-     "write it with HDF5.jl, and say 'order: column'", true},
-    {"MATLAB", "a MATLAB file older than -v7.3, not HDF5",
-     "write it with h5create and h5write, and say 'order: column'", false},
-    {"CDF", "a classic netCDF file, not HDF5", CONVERT_HINT, false},
-    {"\x93NUMPY", "a NumPy .npy file, not HDF5", CONVERT_HINT, false},
-    {"PK\x03\x04", "a zip archive (such as .npz or .keras), not HDF5",
-     "unpack it, or " CONVERT_HINT, false},
+} other_files[] = {
+    {"MATLAB", "a MATLAB file older than -v7.3",
+     "save it again with save -v7.3, or in Octave with save -hdf5"},
+    {"# Created by Octave", "an Octave text file", "save it again with save -hdf5"},
+    {"Octave-1-", "an Octave binary file", "save it again with save -hdf5"},
+    {"CDF", "a classic netCDF file", "convert it with nccopy -k nc4"},
+    {"\x93NUMPY", "a NumPy .npy file", WITH_H5PY "numpy.load('x.npy')"},
+    {"PK\x03\x04", "a zip archive (such as .npz or .keras)",
+     "unpack it, or " WITH_H5PY "numpy.load('x.npz')['x']"},
+    {"\x1f\x8b", "a gzip archive", "unpack it with gunzip"},
+    {"\x0e\x03\x13\x01", "an HDF4 file", "convert it with h4toh5"},
+    {"version https://git-lfs", "a Git LFS pointer", "fetch the file with git lfs pull"},
 };
 
-bool conventions_check_file(const char *path, bool is_hdf5, Problem *problem) {
+static bool starts_with(const char *text, const char *start) {
+    return strncmp(text, start, strlen(start)) == 0;
+}
+
+bool conventions_check_file(Inquiry *inquiry, const char *path, bool is_hdf5) {
     char start[32] = {0};
     int file = open(path, O_RDONLY | O_CLOEXEC);
     ssize_t length = file < 0 ? -1 : read(file, start, sizeof start - 1);
     if (length < 0)
-        error_format_errno(&problem->error, "cannot read %s", path);
+        error_format_errno(&inquiry->problem->error, "cannot read %s", path);
     if (file >= 0)
         close(file);
     if (length < 0)
         return false;
-    for (size_t i = 0; i < COUNT_OF(signatures); i++) {
-        if (signatures[i].is_hdf5 == is_hdf5 &&
-            strncmp(start, signatures[i].start, strlen(signatures[i].start)) == 0) {
-            label_append(&problem->hint, "%s", signatures[i].hint);
-            return problem_set(problem, "%s is %s", path, signatures[i].kind);
+    inquiry->file_marker = MARKER_NONE;
+    for (size_t i = 0; i < COUNT_OF(user_blocks); i++)
+        if (starts_with(start, user_blocks[i].start))
+            inquiry->file_marker = user_blocks[i].marker;
+    if (is_hdf5)
+        return true;
+    for (size_t i = 0; i < COUNT_OF(other_files); i++) {
+        if (starts_with(start, other_files[i].start)) {
+            inquiry_hint(inquiry, "%s", other_files[i].hint);
+            return problem_set(inquiry->problem, "%s is %s, not HDF5", path, other_files[i].kind);
         }
     }
-    return is_hdf5 || problem_set(problem, "%s is %s", path, length ? "not an HDF5 file" : "empty");
+    return problem_set(inquiry->problem, "%s is %s", path, length ? "not an HDF5 file" : "empty");
 }
 
-// An attribute that changes what the stored numbers mean, and where it stands.
-static const struct {
-    enum { ON_OBJECT, ON_PARENT, ON_ROOT } place;
-    const char *attribute, *meaning;
-} markers[] = {
-    {ON_OBJECT, "MATLAB_class", "MATLAB data"},
-    {ON_OBJECT, "OCTAVE_NEW_FORMAT", "Octave data"},
-    {ON_PARENT, "OCTAVE_NEW_FORMAT", "Octave data"},
-    {ON_OBJECT, "scale_factor", "packed netCDF data (scale_factor)"},
-    {ON_OBJECT, "add_offset", "packed netCDF data (add_offset)"},
-    {ON_OBJECT, "_Unsigned", "netCDF data (_Unsigned)"},
-    {ON_OBJECT, "_FillValue", "netCDF data with missing values (_FillValue)"},
-    {ON_OBJECT, "missing_value", "netCDF data with missing values (missing_value)"},
-    {ON_OBJECT, "_Netcdf4Dimid", "netCDF data"},
-    {ON_OBJECT, "_Netcdf4Coordinates", "netCDF data"},
-    {ON_ROOT, "_NCProperties", "netCDF data"},
-};
-
-// Old netCDF files carry no marker but their default fill value, or a placeholder's name.
-static bool looks_like_netcdf(hid_t object) {
-    if (strstr(hdf5_text_attribute(object, "NAME").chars, "netCDF dimension"))
-        return true;
-    if (H5Iget_type(object) != H5I_DATASET)
-        return false;
-    Handles handles = {0};
-    hid_t creation = hdf5_keep(&handles, H5Dget_create_plist(object));
-    H5D_fill_value_t defined = H5D_FILL_VALUE_UNDEFINED;
-    double fill = 0;
-    bool filled = creation >= 0 && H5Pfill_value_defined(creation, &defined) >= 0 &&
-                  defined == H5D_FILL_VALUE_USER_DEFINED &&
-                  H5Pget_fill_value(creation, H5T_NATIVE_DOUBLE, &fill) >= 0;
-    hdf5_close_all(&handles);
-    return filled && fill == 9.969209968386869e36;
+static bool refuse_group(Inquiry *inquiry, const char *what) {
+    links_hint_contents(inquiry, inquiry->object, NULL);
+    return inquiry_refuse(inquiry, "is %s, not a dataset", what);
 }
 
-// Turns an object's path into that of the group it lies in, which a soft link does not tell.
-static void go_to_parent(hid_t object, char *path, size_t size) {
-    for (int links = 0; links < DATASET_MAX_LINKS; links++) {
-        H5L_info_t link;
-        char target[PATH_MAX] = "";
-        bool soft = H5Lget_info(object, path, &link, H5P_DEFAULT) >= 0 &&
-                    link.type == H5L_TYPE_SOFT &&
-                    H5Lget_val(object, path, target, sizeof target - 1, H5P_DEFAULT) >= 0;
-        size_t kept = target[0] == '/' ? 0 : (size_t)(path_name(path) - path);
-        snprintf(path + kept, size - kept, "%s", target);
-        if (!soft)
-            return;
+static bool refuse_sparse(Inquiry *inquiry) {
+    inquiry_hint(inquiry, "lapipe's arrays are dense; save full(A) instead");
+    return inquiry_refuse(inquiry, "is a sparse matrix of %s",
+                          marker_names[inquiry->dataset->marker]);
+}
+
+// The stored numbers of one are its sizes.
+static bool refuse_empty(Inquiry *inquiry) {
+    return inquiry_refuse(inquiry, "is an empty matrix of %s",
+                          marker_names[inquiry->dataset->marker]);
+}
+
+static bool check_matlab(Inquiry *inquiry) {
+    static const char *const numeric[] = {"double", "single", "logical", "int8",  "uint8",  "int16",
+                                          "uint16", "int32",  "uint32",  "int64", "uint64", NULL};
+    Label class = hdf5_text_attribute(inquiry->object, "MATLAB_class");
+    inquiry->dataset->marker = MARKER_MATLAB;
+    inquiry->is_logical = strcmp(class.chars, "logical") == 0;
+    if (hdf5_has_attribute(inquiry->object, "MATLAB_sparse"))
+        return refuse_sparse(inquiry);
+    if (strcmp(class.chars, "char") == 0 || strcmp(class.chars, "string") == 0)
+        return inquiry_refuse(inquiry, "holds MATLAB text, not numbers");
+    if (strcmp(class.chars, "cell") == 0)
+        return inquiry_refuse(inquiry, "is a cell array of MATLAB, not a matrix");
+    if (strcmp(class.chars, "struct") == 0 && H5Iget_type(inquiry->object) == H5I_GROUP)
+        return refuse_group(inquiry, "a MATLAB struct");
+    if (word_index(numeric, class.chars) < 0)
+        return inquiry_refuse(inquiry, "is of the MATLAB class '%s', not a matrix", class.chars);
+    return !hdf5_has_attribute(inquiry->object, "MATLAB_empty") || refuse_empty(inquiry);
+}
+
+// "matrix" or "scalar", after words such as "float complex" or "uint8".
+static bool is_octave_array(const char *type) {
+    static const char *const elements[] = {
+        "",       "complex ", "float ", "float complex ", "bool ",  "int8 ",  "uint8 ",
+        "int16 ", "uint16 ",  "int32 ", "uint32 ",        "int64 ", "uint64 "};
+    for (size_t i = 0; i < COUNT_OF(elements); i++)
+        if (starts_with(type, elements[i]) && (strcmp(type + strlen(elements[i]), "matrix") == 0 ||
+                                               strcmp(type + strlen(elements[i]), "scalar") == 0))
+            return true;
+    return strcmp(type, "bool") == 0;
+}
+
+// A variable is a group, with the name of its type in `type` and its elements in `value`.
+static bool check_octave(Inquiry *inquiry, hid_t variable, const char *path) {
+    Label type = hdf5_text_dataset(variable, "type");
+    inquiry->dataset->marker = MARKER_OCTAVE;
+    inquiry->is_logical = starts_with(type.chars, "bool");
+    if (strstr(type.chars, "sparse"))
+        return refuse_sparse(inquiry);
+    if (strstr(type.chars, "string"))
+        return inquiry_refuse(inquiry, "holds Octave text, not numbers");
+    if (strstr(type.chars, "range")) {
+        inquiry_hint(inquiry, "save it as a matrix, by writing [1:n] for 1:n, or use arange");
+        return inquiry_refuse(inquiry, "is an Octave range, whose elements are not stored");
     }
+    if (strcmp(type.chars, "cell") == 0)
+        return inquiry_refuse(inquiry, "is a cell array of Octave, not a matrix");
+    if (strstr(type.chars, "struct"))
+        return refuse_group(inquiry, "an Octave struct");
+    if (hdf5_has_attribute(variable, "OCTAVE_EMPTY_MATRIX"))
+        return refuse_empty(inquiry);
+    if (!is_octave_array(type.chars))
+        return inquiry_refuse(inquiry, "is of the Octave type '%s', not a matrix", type.chars);
+    H5L_info_t link;
+    if (H5Lget_info(variable, "value", &link, H5P_DEFAULT) < 0 || link.type != H5L_TYPE_HARD)
+        return inquiry_refuse(inquiry, "is an Octave variable without a value of its own");
+    inquiry->dataset->place = arena_format(inquiry->arena, "%s/value", path);
+    inquiry->object = hdf5_keep(&inquiry->handles, H5Oopen(variable, "value", H5P_DEFAULT));
+    if (inquiry->object < 0)
+        return inquiry_fail(inquiry);
+    return !hdf5_has_attribute(inquiry->object, "OCTAVE_EMPTY_MATRIX") || refuse_empty(inquiry);
 }
 
-bool conventions_check_object(hid_t object, const Dataset *dataset, Problem *problem) {
-    // The object's own name, since a link may have led into another file.
-    char parent[4096] = "";
-    if (H5Iget_name(object, parent, sizeof parent) < 0)
-        return problem_set(problem, "cannot get the name of %s:%s", dataset->file, dataset->name);
-    go_to_parent(object, parent, sizeof parent);
-    const char *places[] = {
-        [ON_OBJECT] = ".", [ON_PARENT] = parent[0] ? parent : "/", [ON_ROOT] = "/"};
-    const char *meaning = NULL;
-    for (size_t i = 0; i < COUNT_OF(markers) && !meaning; i++)
-        if (H5Aexists_by_name(object, places[markers[i].place], markers[i].attribute, H5P_DEFAULT) >
-            0)
-            meaning = markers[i].meaning;
-    if (!meaning && looks_like_netcdf(object))
-        meaning = "netCDF data";
-    if (!meaning)
-        return true;
-    label_append(&problem->hint, CONVERT_HINT);
-    return problem_set(problem, "%s:%s is %s, which is not supported yet", dataset->file,
-                       dataset->name, meaning);
-}
-
-static Label member_name(hid_t type, unsigned member) {
-    Label label = {0};
-    char *name = H5Tget_member_name(type, member);
-    label_append(&label, "%s", name ? name : "");
-    H5free_memory(name);
-    return label;
-}
-
-// The member of a compound that is the real part, or -1 if it is no complex number.
-static int real_member(hid_t type) {
-    static const char *const pairs[][2] = {
-        {"r", "i"}, {"re", "im"}, {"real", "imag"}, {"real", "imaginary"}};
-    if (H5Tget_nmembers(type) != 2 || H5Tget_member_class(type, 0) != H5T_FLOAT ||
-        H5Tget_member_class(type, 1) != H5T_FLOAT)
-        return -1;
-    for (unsigned real = 0; real < 2; real++)
-        for (size_t i = 0; i < COUNT_OF(pairs); i++)
-            if (strcasecmp(member_name(type, real).chars, pairs[i][0]) == 0 &&
-                strcasecmp(member_name(type, 1 - real).chars, pairs[i][1]) == 0)
-                return (int)real;
-    return -1;
-}
-
-static size_t widest_member(hid_t type) {
-    Handles handles = {0};
-    size_t first = H5Tget_size(hdf5_keep(&handles, H5Tget_member_type(type, 0)));
-    size_t second = H5Tget_size(hdf5_keep(&handles, H5Tget_member_type(type, 1)));
-    hdf5_close_all(&handles);
-    return first > second ? first : second;
-}
-
-static bool is_bool_enum(hid_t type) {
-    return H5Tget_nmembers(type) == 2 && H5Tget_member_index(type, "FALSE") >= 0 &&
-           H5Tget_member_index(type, "TRUE") >= 0;
-}
-
-static const char *unusable_type_name(H5T_class_t class) {
-    switch (class) {
-    case H5T_STRING:
-        return "text";
-    case H5T_COMPOUND:
-        return "records (a compound type that is no complex number)";
-    case H5T_REFERENCE:
-        return "references";
-    case H5T_ENUM:
-        return "an enumeration";
-    case H5T_ARRAY:
-        return "elements of an array type";
-    case H5T_VLEN:
-        return "lists of varying length";
-    case H5T_BITFIELD:
-        return "bit fields";
-    default:
-        return "a type that lapipe does not know";
+static bool check_writer(Inquiry *inquiry) {
+    Dataset *dataset = inquiry->dataset;
+    hid_t object = inquiry->object;
+    if (hdf5_has_attribute(object, "MATLAB_class"))
+        return check_matlab(inquiry);
+    inquiry->is_variable = hdf5_has_attribute(object, OCTAVE_MARK);
+    if (inquiry->is_variable)
+        return check_octave(inquiry, object, dataset->place);
+    const char *name = path_name(dataset->place);
+    if (strcmp(name, "value") == 0) {
+        const char *path =
+            arena_substring(inquiry->arena, dataset->place, (size_t)(name - dataset->place));
+        hid_t parent = hdf5_keep(&inquiry->handles, H5Oopen(inquiry->file, path, H5P_DEFAULT));
+        if (parent < 0)
+            return inquiry_fail(inquiry);
+        if (hdf5_has_attribute(parent, OCTAVE_MARK))
+            return check_octave(inquiry, parent, path);
     }
-}
-
-bool conventions_choose_dtype(hid_t stored_type, Dataset *dataset, Problem *problem) {
-    H5T_class_t class = H5Tget_class(stored_type);
-    size_t size = H5Tget_size(stored_type);
-    if (class == H5T_INTEGER) {
-        bool fits = size < 4 || (size == 4 && H5Tget_sign(stored_type) == H5T_SGN_2);
-        dataset->dtype = fits ? DTYPE_INT32 : DTYPE_INT64;
-    } else if (class == H5T_FLOAT) {
-        dataset->dtype = size <= 4 ? DTYPE_FLOAT32 : DTYPE_FLOAT64;
-        dataset->narrowed = size > 8;
-    } else if (class == H5T_COMPOUND && real_member(stored_type) >= 0) {
-        dataset->dtype = widest_member(stored_type) <= 4 ? DTYPE_COMPLEX64 : DTYPE_COMPLEX128;
-        dataset->narrowed = widest_member(stored_type) > 8;
-    } else if (class == H5T_ENUM && is_bool_enum(stored_type)) {
-        dataset->dtype = DTYPE_BOOL;
-    } else {
-        return problem_set(problem, "%s:%s holds %s, not numbers", dataset->file, dataset->name,
-                           unusable_type_name(class));
-    }
+    if (inquiry->file_marker == MARKER_JULIA)
+        dataset->marker = MARKER_JULIA;
+    else if (strcmp(hdf5_text_attribute(object, DATASET_ORDER_ATTRIBUTE).chars, "column") == 0)
+        dataset->marker = MARKER_LAPIPE;
+    else if (inquiry->file_marker == MARKER_MATLAB)
+        dataset->order_doubt = "lies in a MATLAB file, but is not marked as one of its variables";
+    // PyTables, and so pandas, names the class of each array.
+    inquiry->has_bool_bits = dataset->marker == MARKER_JULIA ||
+                             strstr(hdf5_text_attribute(object, "CLASS").chars, "ARRAY");
     return true;
 }
 
-hid_t conventions_memory_type(Handles *handles, hid_t stored_type, DType dtype) {
-    if (!dtype_is_complex(dtype))
-        return hdf5_element_type(handles, dtype);
-    unsigned real = (unsigned)real_member(stored_type);
-    return hdf5_complex_type(handles, dtype, member_name(stored_type, real).chars,
-                             member_name(stored_type, 1 - real).chars);
+static bool has_link(hid_t group, const char *name) {
+    return H5Lexists(group, name, H5P_DEFAULT) > 0;
+}
+
+static bool explain_group(Inquiry *inquiry) {
+    hid_t group = inquiry->object;
+    Label pandas = hdf5_text_attribute(group, "pandas_type");
+    Label anndata = hdf5_text_attribute(group, "encoding-type");
+    if (has_link(group, "data") && has_link(group, "indices") && has_link(group, "indptr"))
+        return refuse_group(inquiry, anndata.chars[0] ? "a group with a sparse matrix of anndata"
+                                                      : "a group with a sparse matrix");
+    if (pandas.chars[0] || anndata.chars[0])
+        return refuse_group(inquiry, arena_format(inquiry->arena, "a group of %s (%s)",
+                                                  pandas.chars[0] ? "pandas" : "anndata",
+                                                  (pandas.chars[0] ? pandas : anndata).chars));
+    inquiry->problem->fault = FAULT_PLAIN_GROUP;
+    return refuse_group(inquiry, "a group");
+}
+
+bool conventions_check_object(Inquiry *inquiry) {
+    if (!check_writer(inquiry))
+        return false;
+    H5I_type_t kind = H5Iget_type(inquiry->object);
+    if (kind == H5I_GROUP)
+        return explain_group(inquiry);
+    return kind == H5I_DATASET || inquiry_refuse(inquiry, "is a named type, not a dataset");
+}
+
+bool conventions_is_internal(hid_t group, const char *path) {
+    if (starts_with(path, "#refs#") || starts_with(path, "#subsystem#") ||
+        strcmp(path, "_types") == 0 || starts_with(path, "_types/"))
+        return true;
+    // The variable stands for these two.
+    const char *name = path_name(path);
+    if (strcmp(name, "type") != 0 && strcmp(name, "value") != 0)
+        return false;
+    char parent[PATH_MAX];
+    snprintf(parent, sizeof parent, "%.*s.", (int)(name - path), path);
+    return H5Aexists_by_name(group, parent, OCTAVE_MARK, H5P_DEFAULT) > 0;
 }

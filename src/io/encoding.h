@@ -21,6 +21,11 @@ typedef struct Encoding {
     Widening widening;
 } Encoding;
 
+// Of bytes that are bools, or else unsigned.
+static inline Encoding encoding_of_bytes(DType dtype) {
+    return (Encoding){1, false, dtype == DTYPE_BOOL ? WIDEN_BOOL : WIDEN_UINT8};
+}
+
 // In place: the stored elements are at the start of room for as many of `dtype`. False if a value
 // does not fit.
 bool encoding_decode(Encoding encoding, DType dtype, void *elements, int64_t count);

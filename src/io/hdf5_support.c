@@ -1,13 +1,18 @@
 #include "io/hdf5_support.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <pthread.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
+#include <unistd.h>
 
 // Each call of the library clears its error stack, so the cause is noted as the call fails.
 static _Thread_local Label last_cause;
 static _Thread_local Label system_cause;
 static _Thread_local bool read_has_failed;
+static _Thread_local bool has_overlooked;
 
 static herr_t note_innermost(unsigned depth, const H5E_error2_t *entry, void *context) {
     (void)context;
@@ -41,6 +46,7 @@ void hdf5_start(void) {
     H5Eset_auto2(H5E_DEFAULT, note_cause, NULL);
     last_cause = system_cause = (Label){0};
     read_has_failed = false;
+    has_overlooked = false;
 }
 
 static pthread_mutex_t library_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -71,6 +77,10 @@ bool hdf5_failed_read(void) {
     return read_has_failed;
 }
 
+bool hdf5_failed_with(const char *words) {
+    return strstr(last_cause.chars, words) != NULL;
+}
+
 hid_t hdf5_keep(Handles *handles, hid_t id) {
     if (id < 0)
         return id;
@@ -89,12 +99,46 @@ bool hdf5_close_all(Handles *handles) {
     return closed;
 }
 
+static bool ignores_locks;
+
+// Of the file systems without locks the library knows only some, and it opens the sources of a
+// virtual dataset in its own way unless the environment tells it otherwise. So its locks are turned
+// off there, before any thread starts, and is_free_to_read looks for a writer's.
+static __attribute__((constructor)) void take_over_locking(void) {
+    static const char variable[] = "HDF5_USE_FILE_LOCKING";
+    const char *setting = getenv(variable);
+    ignores_locks = setting && (strcmp(setting, "FALSE") == 0 || strcmp(setting, "0") == 0);
+    // If memory is that short, the library merely locks as it always does.
+    (void)setenv(variable, "FALSE", true);
+}
+
+// Lustre, NFS and DVS, in that order. The last is the kernel's own ENOTSUPP.
+static bool means_no_locks(int cause) {
+    return cause == ENOSYS || cause == ENOLCK || cause == 524 || cause == EOPNOTSUPP;
+}
+
+// Sets errno if it is false.
+static bool is_free_to_read(const char *path) {
+    if (ignores_locks)
+        return true;
+    int file = open(path, O_RDONLY | O_CLOEXEC);
+    if (file < 0)
+        return false;
+    bool is_free = flock(file, LOCK_SH | LOCK_NB) == 0 || means_no_locks(errno);
+    int cause = errno;
+    close(file);
+    errno = cause;
+    return is_free;
+}
+
 hid_t hdf5_open_to_read(Handles *handles, const char *path) {
-    hid_t access = hdf5_keep(handles, H5Pcreate(H5P_FILE_ACCESS));
-    // Respect a writer's lock, but read on where the file system has no locks.
-    if (access < 0 || H5Pset_file_locking(access, true, true) < 0)
+    if (!is_free_to_read(path)) {
+        last_cause = (Label){0};
+        label_append(&last_cause, "%s", strerror(errno));
+        system_cause = read_has_failed ? system_cause : last_cause;
         return H5I_INVALID_HID;
-    return hdf5_keep(handles, H5Fopen(path, H5F_ACC_RDONLY, access));
+    }
+    return hdf5_keep(handles, H5Fopen(path, H5F_ACC_RDONLY, H5P_DEFAULT));
 }
 
 hid_t hdf5_dataspace(Handles *handles, const Shape *shape) {
@@ -145,37 +189,61 @@ hid_t hdf5_element_type(Handles *handles, DType dtype) {
     }
 }
 
-bool hdf5_has_attribute(hid_t object, const char *name) {
-    return H5Aexists(object, name) > 0;
+bool hdf5_overlooked_attribute(void) {
+    return has_overlooked;
 }
 
-static void read_text(Handles *handles, hid_t attribute, Label *label) {
-    hid_t type = hdf5_keep(handles, H5Aget_type(attribute));
-    hid_t space = hdf5_keep(handles, H5Aget_space(attribute));
-    if (type < 0 || space < 0 || H5Tget_class(type) != H5T_STRING ||
-        H5Sget_simple_extent_npoints(space) != 1)
-        return;
-    if (H5Tis_variable_str(type) > 0) {
-        char *text = NULL;
-        if (H5Aread(attribute, type, (void *)&text) >= 0 && text)
-            label_append(label, "%s", text);
-        H5free_memory(text);
-    } else if (H5Tget_size(type) < sizeof label->chars &&
-               H5Aread(attribute, type, label->chars) < 0) {
-        *label = (Label){0};
-    }
+bool hdf5_has_attribute(hid_t object, const char *name) {
+    htri_t exists = H5Aexists(object, name);
+    has_overlooked |= exists < 0;
+    return exists > 0;
+}
+
+bool hdf5_is_group(hid_t file, const char *path) {
+    hid_t group = H5Gopen2(file, path, H5P_DEFAULT);
+    return group >= 0 && H5Gclose(group) >= 0;
+}
+
+static bool read_whole(hid_t holder, hid_t type, void *value) {
+    if (H5Iget_type(holder) == H5I_ATTR)
+        return H5Aread(holder, type, value) >= 0;
+    return H5Dread(holder, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, value) >= 0;
+}
+
+// Of an attribute or a dataset. Leaves the label empty if that is not one short string.
+static bool read_text(Handles *handles, hid_t holder, Label *label) {
+    bool is_attribute = H5Iget_type(holder) == H5I_ATTR;
+    hid_t type = hdf5_keep(handles, is_attribute ? H5Aget_type(holder) : H5Dget_type(holder));
+    hid_t space = hdf5_keep(handles, is_attribute ? H5Aget_space(holder) : H5Dget_space(holder));
+    if (type < 0 || space < 0)
+        return false;
+    if (H5Tget_class(type) != H5T_STRING || H5Sget_simple_extent_npoints(space) != 1)
+        return true;
+    if (H5Tis_variable_str(type) <= 0)
+        return H5Tget_size(type) >= sizeof label->chars || read_whole(holder, type, label->chars);
+    char *text = NULL;
+    bool read = read_whole(holder, type, (void *)&text);
+    label_append(label, "%s", text ? text : "");
+    H5free_memory(text);
+    return read;
+}
+
+static Label read_and_close(hid_t holder) {
+    Label label = {0};
+    Handles handles = {0};
+    bool read = hdf5_keep(&handles, holder) >= 0 && read_text(&handles, holder, &label);
+    hdf5_close_all(&handles);
+    has_overlooked |= !read;
+    return read ? label : (Label){0};
 }
 
 Label hdf5_text_attribute(hid_t object, const char *name) {
-    Label label = {0};
-    Handles handles = {0};
-    hid_t attribute = hdf5_has_attribute(object, name)
-                          ? hdf5_keep(&handles, H5Aopen(object, name, H5P_DEFAULT))
-                          : -1;
-    if (attribute >= 0)
-        read_text(&handles, attribute, &label);
-    hdf5_close_all(&handles);
-    return label;
+    return hdf5_has_attribute(object, name) ? read_and_close(H5Aopen(object, name, H5P_DEFAULT))
+                                            : (Label){0};
+}
+
+Label hdf5_text_dataset(hid_t group, const char *name) {
+    return read_and_close(H5Dopen2(group, name, H5P_DEFAULT));
 }
 
 bool hdf5_write_attribute(hid_t object, const char *name, hid_t type, const void *value) {

@@ -44,7 +44,11 @@ const char *hdf5_failed_in_system(void);
 // Whether that was a read. Anything that has seemed absent since then may just be unread.
 bool hdf5_failed_read(void);
 
-// These keep what they make in `handles`, and give a negative identifier on failure.
+// Whether that cause has these words in it.
+bool hdf5_failed_with(const char *words);
+
+// These keep what they make in `handles`, and give a negative identifier on failure. A file that a
+// writer has locked does not open, but no lock is taken, since many file systems have none.
 hid_t hdf5_open_to_read(Handles *handles, const char *path);
 hid_t hdf5_dataspace(Handles *handles, const Shape *shape);
 hid_t hdf5_string_type(Handles *handles);
@@ -54,9 +58,14 @@ hid_t hdf5_complex_type(Handles *handles, DType dtype, const char *real, const c
 hid_t hdf5_element_type(Handles *handles, DType dtype);
 
 bool hdf5_has_attribute(hid_t object, const char *name);
+bool hdf5_is_group(hid_t file, const char *path);
 
-// Empty if the attribute is absent or is not one string.
+// Empty if it is absent or is not one string.
 Label hdf5_text_attribute(hid_t object, const char *name);
+Label hdf5_text_dataset(hid_t group, const char *name);
+
+// Whether, since hdf5_start, a failure has made one of those take something for absent.
+bool hdf5_overlooked_attribute(void);
 
 bool hdf5_write_attribute(hid_t object, const char *name, hid_t type, const void *value);
 bool hdf5_write_text_attribute(hid_t object, const char *name, const char *text);

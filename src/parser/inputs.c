@@ -4,6 +4,7 @@
 
 #include <math.h>
 #include <string.h>
+#include <strings.h>
 
 const char *const structure_names[] = {"symmetric", "spd", "lower", "upper", "diagonal", NULL};
 const char *const order_names[] = {"row", "column", NULL};
@@ -149,6 +150,20 @@ static bool read_shape(Schema *schema, Input *input, const YamlNode *node) {
     return false;
 }
 
+static bool read_missing(Schema *schema, Input *input, const YamlNode *node) {
+    if (!schema_expect(schema, node, YAML_SCALAR, "'missing'"))
+        return false;
+    // As YAML and other languages spell it, too.
+    bool is_nan = strcasecmp(node->text + (node->text[0] == '.'), "nan") == 0;
+    input->has_missing =
+        number_from_text(is_nan ? "nan" : node->text, &input->missing) &&
+        (input->missing.dtype == DTYPE_INT64 || input->missing.dtype == DTYPE_FLOAT64);
+    if (!input->has_missing)
+        diagnostics_error(schema->diagnostics, node->span,
+                          "'missing' is nan or a real number, not '%s'", node->text);
+    return input->has_missing;
+}
+
 // `*choice` is -1 if the key is absent. False after an error.
 static bool read_choice(Schema *schema, const YamlNode *mapping, const char *key,
                         const char *const *words, int *choice) {
@@ -162,7 +177,8 @@ static bool read_options(Schema *schema, Input *input, const YamlNode *mapping) 
     int order = -1;
     int structure = -1;
     bool valid = schema_check_keys(schema, mapping, input_keys, "an input");
-    valid &= !schema_refuse_unbuilt(schema, mapping, "missing");
+    const YamlNode *missing = yaml_find(mapping, "missing");
+    valid &= !missing || read_missing(schema, input, missing);
     valid &= read_choice(schema, mapping, "dtype", dtype_names, &dtype);
     valid &= read_choice(schema, mapping, "order", order_names, &order);
     valid &= read_choice(schema, mapping, "is", structure_names, &structure);

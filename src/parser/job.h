@@ -57,11 +57,12 @@ typedef struct Input {
     Span file_span, dataset_span, shape_span;
     const void *values; // row-major elements of `dtype`, in `values_shape`
     Shape values_shape;
-    bool has_dtype, has_order, has_shape;
+    bool has_dtype, has_order, has_shape, has_missing;
     DType dtype;
     Order order;
     Shape shape;
     Structure structure;
+    Scalar missing;       // stands for the values that the file marks as missing
     int level;            // the highest of the params in its path
     Keys keys;            // the swept ones among those
     const YamlNode *node; // for job_locate_input
@@ -137,6 +138,7 @@ typedef struct Job {
     const char *output_file;
     Span output_span;
     Order output_order;
+    bool compresses_output;
 } Job;
 
 typedef struct Assignment {

@@ -38,17 +38,6 @@ bool schema_check_keys(Schema *schema, const YamlNode *mapping, const char *cons
     return known;
 }
 
-bool schema_refuse_unbuilt(Schema *schema, const YamlNode *mapping, const char *key) {
-    LIST_EACH(entry, mapping->entries) {
-        if (strcmp(entry->key->text, key) == 0) {
-            diagnostics_error(schema->diagnostics, entry->key->span, "'%s' is not supported yet",
-                              key);
-            return true;
-        }
-    }
-    return false;
-}
-
 int schema_word(Schema *schema, const YamlNode *node, const char *const *words, const char *what) {
     if (!schema_expect(schema, node, YAML_SCALAR, what))
         return -1;

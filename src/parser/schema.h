@@ -22,9 +22,6 @@ bool schema_expect(Schema *schema, const YamlNode *node, YamlKind kind, const ch
 bool schema_check_keys(Schema *schema, const YamlNode *mapping, const char *const *keys,
                        const char *what);
 
-// Reports the key if it is there: the format has it, and this version cannot do it.
-bool schema_refuse_unbuilt(Schema *schema, const YamlNode *mapping, const char *key);
-
 // The position of the node's text in `words`, or -1.
 int schema_word(Schema *schema, const YamlNode *node, const char *const *words, const char *what);
 

@@ -117,6 +117,12 @@ static bool bind(Scope *scope, const Parameter *parameter, const Expr *expr, Arg
     }
 }
 
+static void take_as_scalars(Graph *graph, Argument *argument) {
+    argument->value = value_as_scalar(graph, argument->value);
+    LIST_EACH(value, argument->values)
+        *value = value_as_scalar(graph, *value);
+}
+
 static Argument default_argument(Graph *graph, const Parameter *parameter, Span span) {
     Argument argument = {.span = span, .word = -1};
     argument.present = strcmp(parameter->fallback, "None") != 0;
@@ -176,6 +182,8 @@ static bool bind_all(Scope *scope, const Expr *expr, Call *call) {
         after_keyword = keyword;
         valid &= bind(scope, parameter, keyword ? expr_child(argument, 0) : argument,
                       &call->arguments[index]);
+        if (parameter->is_scalar)
+            take_as_scalars(graph, &call->arguments[index]);
     }
     for (int i = 0; i < function_parameter_count(function); i++) {
         const Parameter *parameter = &function->parameters[i];

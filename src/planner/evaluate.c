@@ -64,7 +64,7 @@ static const Value *evaluate_operator(Scope *scope, const Expr *expr) {
 }
 
 const Value *evaluate_scalar(Scope *scope, const Expr *expr, const char *what) {
-    const Value *value = evaluate(scope, expr);
+    const Value *value = value_as_scalar(scope->graph, evaluate(scope, expr));
     if (!value || value->shape.rank == 0)
         return value;
     return graph_fail_at(scope->graph, expr->span, "%s must be a scalar, not shape %s", what,

@@ -98,6 +98,8 @@ static void infer_assertion(Scope *scope, const Assertion *assertion) {
     }
     if (!values[0])
         return;
+    for (int i = 0; i < check.value_count; i++)
+        values[i] = value_as_scalar(graph, values[i]);
     graph->span = expr->span;
     if (values[0]->shape.rank == 0 && value_dtype(values[0]) == DTYPE_BOOL) {
         graph_add_check(graph, check, values, NULL);

@@ -160,6 +160,8 @@ const Value *infer_input(Graph *graph, const Input *input, int index, const Inpu
         return NULL;
     const Value *stored = stored_value(graph, index, known.dtype, &known.shape);
     stored = order == ORDER_COLUMN ? value_reverse_axes(graph, stored) : stored;
+    if (input->has_shape && input->shape.rank == 0)
+        stored = value_as_scalar(graph, stored);
     if (!check_declared_shape(graph, input, &stored->shape) ||
         !check_structure(graph, input, stored))
         return NULL;

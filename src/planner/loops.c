@@ -158,7 +158,7 @@ static const Value *test(Looper *looper) {
     if (!until)
         return build_flag(looper->graph, false);
     looper->scope->is_testing = true;
-    const Value *done = evaluate(looper->scope, until);
+    const Value *done = value_as_scalar(looper->graph, evaluate(looper->scope, until));
     resume(looper);
     if (!done || (done->shape.rank == 0 && value_dtype(done) == DTYPE_BOOL))
         return done;

@@ -61,7 +61,9 @@ Graph *planner_check(const Job *job, const InputHeader *headers, Diagnostics *di
     graph->source = keep_source(graph->arena, job, headers);
     Scope scope = {.graph = graph, .job = job};
     resolve_names(&scope);
+    int resolved = diagnostics->list.count;
     infer_values(&scope, headers);
+    other_order_hint(&scope, headers, resolved);
     if (diagnostics_error_count(diagnostics) == 0)
         resolve_warn_of_unneeded(graph, &scope.top);
     return graph;

@@ -105,6 +105,9 @@ void infer_loop(Scope *scope, Frame *frame);
 // inputs.c
 const Value *infer_input(Graph *graph, const Input *input, int index, const InputHeader *header);
 
+// other_order.c: after inference, hints at it on the first error from that diagnostic on.
+void other_order_hint(const Scope *scope, const InputHeader *headers, int first_diagnostic);
+
 // evaluate.c
 const Value *evaluate(Scope *scope, const Expr *expr);
 

@@ -117,6 +117,12 @@ const Value *value_select(Graph *graph, const Value *value, int axis, int64_t in
     return value_remap(graph, value, &shape, map);
 }
 
+const Value *value_as_scalar(Graph *graph, const Value *value) {
+    if (!value || value->shape.rank != 2 || shape_count(&value->shape) != 1)
+        return value;
+    return value_select(graph, value_select(graph, value, 0, 0), 0, 0);
+}
+
 const Value *value_slice(Graph *graph, const Value *value, int axis, int64_t start,
                          int64_t length) {
     Shape shape = value->shape;

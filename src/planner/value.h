@@ -32,6 +32,9 @@ const Value *value_append_axes(Graph *graph, const Value *value, int count);
 // Fixes the index on one axis, which goes.
 const Value *value_select(Graph *graph, const Value *value, int axis, int64_t index);
 
+// A 1 x 1 matrix, which is how MATLAB stores a scalar, as one. Anything else as it is, NULL too.
+const Value *value_as_scalar(Graph *graph, const Value *value);
+
 const Value *value_slice(Graph *graph, const Value *value, int axis, int64_t start, int64_t length);
 
 // The main diagonal of the last two axes.

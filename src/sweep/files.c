@@ -15,7 +15,7 @@ static void report_problem(const Finder *finder, const Input *input, const Probl
     // With a declared shape, a job can be checked before an earlier one has written its input.
     bool awaited = problem->fault == FAULT_NO_FILE && input->has_shape && finder->may_be_awaited;
     diagnostics_add(diagnostics, awaited ? SEVERITY_WARNING : SEVERITY_ERROR,
-                    problem->fault == FAULT_IN_DATASET ? input->dataset_span : input->file_span,
+                    problem->fault >= FAULT_IN_DATASET ? input->dataset_span : input->file_span,
                     "input '%s': %s", input->name.text, problem->error.message);
     if (awaited || problem->hint.chars[0])
         diagnostics_hint(diagnostics, "%s",
@@ -24,36 +24,44 @@ static void report_problem(const Finder *finder, const Input *input, const Probl
 
 static const Dataset *keep(Finder *finder, const Dataset *described, const char *key) {
     Arena *arena = finder->arena;
-    Dataset *dataset = ARENA_NEW(arena, Dataset, 1);
-    *dataset = *described;
-    dataset->file = arena_format(arena, "%s", described->file);
-    dataset->name = arena_format(arena, "%s", described->name);
+    Dataset *dataset = dataset_copy(arena, described);
     table_put(arena, &finder->known, arena_format(arena, "%s", key), dataset);
     LIST_PUSH(arena, finder->files->read, file_id(&dataset->named));
-    LIST_PUSH(arena, finder->files->read, file_id(&dataset->holder));
-    for (int i = 0; i < dataset->linking_count; i++)
-        LIST_PUSH(arena, finder->files->read, dataset->linking[i]);
+    LIST_EACH(other, dataset->others)
+        LIST_PUSH(arena, finder->files->read, file_id(&other->status));
     return dataset;
+}
+
+static void report_doubts(const Input *input, const Dataset *dataset, Diagnostics *diagnostics) {
+    if (dataset->order_doubt && !input->has_order && dataset->shape.rank > 1) {
+        diagnostics_error(diagnostics, input->dataset_span, "input '%s': %s:%s %s",
+                          input->name.text, dataset->file, dataset->name, dataset->order_doubt);
+        diagnostics_hint(diagnostics, "give the input 'order: row' or 'order: column'");
+    }
+    if (dataset->narrowed)
+        diagnostics_warning(diagnostics, input->dataset_span,
+                            "input '%s' is stored in extended precision, and is rounded to %s",
+                            input->name.text, dtype_names[dataset->dtype]);
 }
 
 static const Dataset *describe(Finder *finder, const Input *input, Diagnostics *diagnostics,
                                Fault *fault) {
-    const char *key = arena_format(diagnostics->arena, "%s\n%s", input->file, input->dataset);
+    DatasetRequest request = {input->file, input->dataset,
+                              input->has_missing ? &input->missing : NULL};
+    const char *key = arena_format(diagnostics->arena, "%s\n%s\n%s", input->file, input->dataset,
+                                   input->has_missing ? scalar_text(input->missing).chars : "");
     const Dataset *dataset = table_get(&finder->known, key);
     if (!dataset) {
         Dataset described;
         Problem problem;
-        if (!dataset_describe(input->file, input->dataset, &described, &problem)) {
+        if (!dataset_describe(diagnostics->arena, request, &described, &problem)) {
             report_problem(finder, input, &problem, diagnostics);
             *fault = problem.fault;
             return NULL;
         }
         dataset = keep(finder, &described, key);
     }
-    if (dataset->narrowed)
-        diagnostics_warning(diagnostics, input->dataset_span,
-                            "input '%s' is stored in extended precision, and is rounded to %s",
-                            input->name.text, dtype_names[dataset->dtype]);
+    report_doubts(input, dataset, diagnostics);
     return dataset;
 }
 
@@ -118,7 +126,8 @@ InputHeader *files_headers(Arena *arena, const Files *files, int point) {
     for (int i = 0; i < count; i++) {
         const Dataset *dataset = files_at(files, point, i);
         if (dataset)
-            headers[i] = (InputHeader){true, dataset->dtype, dataset->shape, dataset->order};
+            headers[i] =
+                (InputHeader){true, dataset->dtype, dataset->shape, dataset_order(dataset)};
     }
     return headers;
 }

@@ -246,7 +246,7 @@ def test_the_spelling_that_a_hint_offers_is_valid(lapipe, expression):
         ("inputs:\n  x:\n    values: [[1]]\n    shape: §(1, 1)", "a list, such as [3, 4]"),
         # In the format, but not built.
         ("format: §2\nsteps: {x: 1}", "reads format 1"),
-        ("inputs:\n  x: {file: in.h5, dataset: A, §missing: nan}", "'missing' is not supported"),
+        ("inputs:\n  x: {file: in.h5, dataset: A, missing: §skip}", "is nan or a real number"),
         # YAML.
         ("steps:\n  x: 1\n  §x: 2", "'x' is repeated; it is on line 2 too"),
         ("steps:\n  x:§", "step 'x' is empty"),

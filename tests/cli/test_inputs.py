@@ -1,48 +1,14 @@
 """HDF5 files as other programs write them: the right numbers, or a refusal with its cause."""
 
 import os
+import shutil
 import zipfile
 
 import h5py
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-
-MATRIX = np.arange(1.0, 13.0).reshape(3, 4)
-
-
-def job(dataset="x", file="in.h5", **options):
-    source = {"file": file, "dataset": dataset, **options}
-    return {"inputs": {"x": source}, "output": {"file": "out.h5", "save": ["x"]}}
-
-
-def create(runner, name="in.h5", **options):
-    return h5py.File(runner.folder / name, "w", **options)
-
-
-def assert_reads(runner, expected, **options):
-    runner.run(job(**options), "--no-sync")
-    assert_array_equal(runner.results()["x"], expected, strict=True)
-
-
-def assert_refused(runner, phrase, **options):
-    assert phrase in runner.run(job(**options), status=1).stderr
-    assert not [path for path in runner.folder.iterdir() if "out.h5" in path.name]
-
-
-def assert_all_read(runner, expected):
-    """Reads several datasets of in.h5 in one run."""
-    inputs = {name: f"in.h5:/{name}" for name in expected}
-    runner.run({"inputs": inputs, "output": {"file": "out.h5", "save": list(inputs)}}, "--no-sync")
-    for name, found in runner.results().items():
-        assert found.dtype == expected[name].dtype, name
-        assert np.array_equal(found, expected.pop(name)), name
-    assert not expected
-
-
-def write_header(path, text):
-    with open(path, "r+b") as file:
-        file.write(text)
+from reading import MATRIX, assert_all_read, assert_reads, assert_refused, create, job
 
 
 @pytest.mark.parametrize("byte_order", "<>")
@@ -251,53 +217,6 @@ def test_a_structure_is_that_of_the_matrix_in_its_declared_order(lapipe):
     assert_reads(lapipe, np.triu(MATRIX).T, order="column", **{"is": "lower"})
 
 
-@pytest.mark.parametrize(
-    ("header", "phrase"),
-    [
-        (b"MATLAB 7.3 MAT-file, Platform: GLNXA64", "a MATLAB file, which is not supported yet"),
-        (b"HDF5-based Julia Data Format, version 0.1.1", "a JLD2 file, which is not supported yet"),
-    ],
-)
-def test_a_file_with_reversed_axes_is_refused_even_behind_a_link(lapipe, header, phrase):
-    with create(lapipe, userblock_size=512) as file:
-        file["x"] = MATRIX.T
-    write_header(lapipe.folder / "in.h5", header)
-    lapipe.data("link.h5", x=h5py.ExternalLink("in.h5", "/x"))
-    assert_refused(lapipe, phrase)
-    assert_refused(lapipe, phrase, file="link.h5")
-
-
-@pytest.mark.parametrize(
-    ("holder", "attribute", "dataset", "phrase"),
-    [
-        ("A/value", "MATLAB_class", "A/value", "MATLAB data"),
-        ("A", "OCTAVE_NEW_FORMAT", "A", "Octave data"),
-        ("A", "OCTAVE_NEW_FORMAT", "A/value", "Octave data"),
-        ("A", "OCTAVE_NEW_FORMAT", "alias", "Octave data"),
-        ("A/value", "scale_factor", "A/value", "packed netCDF data (scale_factor)"),
-        ("A/value", "add_offset", "A/value", "packed netCDF data (add_offset)"),
-        ("A/value", "_Unsigned", "A/value", "netCDF data (_Unsigned)"),
-        ("A/value", "_FillValue", "A/value", "missing values (_FillValue)"),
-        ("A/value", "missing_value", "A/value", "missing values (missing_value)"),
-        ("/", "_NCProperties", "A/value", "netCDF data"),
-    ],
-)
-def test_data_whose_meaning_an_attribute_changes_is_refused(
-    lapipe, holder, attribute, dataset, phrase
-):
-    with create(lapipe) as file:
-        file["A/value"] = MATRIX
-        file["alias"] = h5py.SoftLink("/A/value")
-        file[holder].attrs[attribute] = 1
-    assert_refused(lapipe, f"{phrase}, which is not supported yet", dataset=dataset)
-
-
-def make_virtual(file):
-    layout = h5py.VirtualLayout((3, 4), "f8")
-    layout[:] = h5py.VirtualSource("absent.h5", "x", (3, 4))
-    file.create_virtual_dataset("x", layout)
-
-
 def make_filtered(file):
     options = {"chunks": (4,), "compression": 499, "allow_unknown_filter": True}
     file.create_dataset("x", (4,), "f8", **options).id.write_direct_chunk((0,), b"packed")
@@ -319,8 +238,10 @@ def make_filtered(file):
         (lambda file: file.create_dataset("x", (2,), h5py.ref_dtype), "holds references"),
         (lambda file: file.create_dataset("x", (2,), h5py.vlen_dtype("f8")), "varying length"),
         (lambda file: file.create_dataset("x", (2,), np.dtype("(2,2)f8")), "an array type"),
-        (lambda file: file.create_dataset("x", (2,), "f8", fillvalue=15 * 2.0**119), "netCDF"),
-        (make_virtual, "a virtual dataset, which is not supported yet"),
+        (h5py.SoftLink("/x"), "leads in a circle"),
+        (h5py.ExternalLink("in.h5", "/x"), "leads in a circle"),
+        (h5py.ExternalLink("job.yaml", "/y"), "job.yaml is not an HDF5 file"),
+        (np.zeros(2, "V4"), "holds opaque bytes"),
         (make_filtered, "needs the HDF5 filter 499"),
         (make_filtered, "HDF5_PLUGIN_PATH"),
     ],
@@ -335,10 +256,61 @@ def test_what_is_no_array_of_numbers_is_refused_by_name(lapipe, content, phrase)
     assert_refused(lapipe, phrase)
 
 
-def test_a_group_is_refused_with_what_it_holds(lapipe):
-    lapipe.data(**{"x/data": [1.0], "x/indices": [0], "x/indptr": [0, 1]})
-    assert_refused(lapipe, "in.h5:/x is a group, not a dataset")
-    assert_refused(lapipe, "it holds data, indices, indptr")
+@pytest.mark.parametrize(
+    ("attributes", "members", "phrase"),
+    [
+        ({}, "a b", "is a group, not a dataset"),
+        ({}, "data indices indptr", "is a group with a sparse matrix, not a dataset"),
+        ({"encoding-type": "csr_matrix"}, "data indices indptr", "a sparse matrix of anndata"),
+        ({"encoding-type": "dataframe"}, "_index age", "a group of anndata (dataframe)"),
+        ({"pandas_type": np.bytes_("frame")}, "axis0 block0_values", "a group of pandas (frame)"),
+    ],
+)
+def test_a_group_is_refused_with_what_it_is_and_holds(lapipe, attributes, members, phrase):
+    with create(lapipe) as file:
+        for member in members.split():
+            file[f"x/{member}"] = [1.0]
+        file["x"].attrs.update(attributes)
+    assert_refused(lapipe, phrase)
+    assert_refused(lapipe, f"it holds {', '.join(members.split())}\n")
+
+
+@pytest.mark.parametrize("typed", ["runs/wieghts", "runs/weights/0"])
+def test_a_wrong_name_gets_the_nearest_and_a_list(lapipe, typed):
+    lapipe.data(bias=[1.0], **{"runs/weights": MATRIX})
+    assert_refused(lapipe, f"in.h5 has no dataset /{typed}", dataset=typed)
+    assert_refused(lapipe, "mean '/runs/weights'? It holds bias, runs, runs/weights", dataset=typed)
+
+
+@pytest.mark.parametrize("chunks", [None, (3,)])
+@pytest.mark.parametrize("stored", [h5py.h5t.STD_B8LE, h5py.h5t.STD_B8BE])
+def test_bit_fields_are_bytes_unless_their_writer_means_bools(lapipe, stored, chunks):
+    values = np.array([0, 1, 2, 255], np.uint8)
+    with create(lapipe) as file:
+        for name in ("bytes", "pytables", "partly"):
+            dataset = file.create_dataset(name, (4,), h5py.Datatype(stored), chunks=chunks)
+            count = 3 if name == "partly" else 4
+            space = h5py.h5s.create_simple((4,))
+            space.select_hyperslab((0,), (count,))
+            dataset.id.write(space, space, values, mtype=stored)
+        file["pytables"].attrs["CLASS"] = np.bytes_("CARRAY")
+    expected = {"bytes": np.int32(values), "pytables": values > 0, "partly": np.int32([0, 1, 2, 0])}
+    assert_all_read(lapipe, expected)
+
+
+@pytest.mark.parametrize("raw_chunks", [3, 300])
+def test_a_missing_filter_matters_only_to_the_chunks_that_passed_it(lapipe, raw_chunks):
+    values = np.arange(raw_chunks + 1.0)
+    options = {"chunks": (1,), "compression": 499, "allow_unknown_filter": True}
+    with create(lapipe) as file:
+        for name in ("raw", "x"):
+            dataset = file.create_dataset(name, values.shape, "f8", **options)
+            for i, value in enumerate(values):
+                skips = name == "raw" or i < raw_chunks
+                dataset.id.write_direct_chunk((i,), value.tobytes(), filter_mask=int(skips))
+    assert_refused(lapipe, "needs the HDF5 filter 499")
+    assert_refused(lapipe, "HDF5_PLUGIN_PATH")
+    assert_reads(lapipe, values, dataset="raw")
 
 
 def make_zip(path):
@@ -390,3 +362,25 @@ def test_a_file_that_a_writer_holds_is_refused(lapipe):
         file["x"] = MATRIX
         file.flush()
         assert_refused(lapipe, "another program has it open for writing")
+
+
+def test_a_file_that_its_writer_left_open_is_refused(lapipe):
+    with create(lapipe, "live.h5", libver="v110") as file:
+        file["x"] = MATRIX
+        file.flush()
+        shutil.copy(lapipe.folder / "live.h5", lapipe.folder / "in.h5")
+    assert_refused(lapipe, "in.h5 is being written, or was not closed")
+    assert_refused(lapipe, "h5clear")
+
+
+def test_the_summary_shows_how_each_input_was_read(lapipe):
+    lapipe.data(x=MATRIX.astype("i2"))
+    inputs = {
+        "plain": "in.h5:/x",
+        "turned": {"file": "in.h5", "dataset": "x", "order": "column", "dtype": "float32"},
+        "given": {"values": [1, 2]},
+    }
+    done = lapipe.run({"inputs": inputs, "output": {"file": "out.h5", "save": list(inputs)}})
+    assert "plain (3, 4) int32, row order\n" in done.stderr
+    assert "turned (4, 3) int32 as float32, column order\n" in done.stderr
+    assert "given (2,) float64, row order\n" in done.stderr

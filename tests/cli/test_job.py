@@ -307,7 +307,7 @@ def test_an_invalid_or_absent_job_gives_1(lapipe, command):
         ("run job.yaml --format json", "not an option of 'lapipe run'"),
         ("check job.yaml --format dot", "unknown format 'dot'"),
         ("ops slove", "did you mean 'solve'?"),
-        ("inspect in.h5", "'inspect' is not supported yet"),
+        ("inspect", "needs an HDF5 file"),
         ("report out.h5", "'report' is not supported yet"),
         ("merge out.h5 a.h5", "'merge' is not supported yet"),
         ("devices job.yaml", "unexpected argument"),

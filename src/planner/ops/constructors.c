@@ -155,8 +155,10 @@ static const Value *build_spaced(Call *call) {
                                                  : build_cast(graph, points, natural);
 }
 
+#define SCALAR(name)                                                                               \
+    { name, PARAMETER_ARRAY, .is_scalar = true }
 #define SPACING                                                                                    \
-    ARRAY("start"), ARRAY("stop"), {"num", PARAMETER_INTEGER, .fallback = "50"}, {                 \
+    SCALAR("start"), SCALAR("stop"), {"num", PARAMETER_INTEGER, .fallback = "50"}, {               \
         "endpoint", PARAMETER_FLAG, .fallback = "true"                                             \
     }
 
@@ -173,7 +175,7 @@ const Function constructor_functions[] = {
      .build = build_filled},
     {.name = "full",
      .help = "An array that repeats a value, which may be computed.",
-     .parameters = {SHAPE, ARRAY("value"), DTYPE},
+     .parameters = {SHAPE, SCALAR("value"), DTYPE},
      .build = build_repeated},
     {.name = "zeros_like",
      .help = "Zeros in the shape and type of x.",
@@ -206,7 +208,7 @@ const Function constructor_functions[] = {
      .build = build_spaced},
     {.name = "logspace",
      .help = "base ** linspace(start, stop, num).",
-     .parameters = {SPACING, {"base", PARAMETER_ARRAY, .fallback = "10"}, DTYPE},
+     .parameters = {SPACING, {"base", PARAMETER_ARRAY, .fallback = "10", .is_scalar = true}, DTYPE},
      .variant = true,
      .build = build_spaced},
     {0},

@@ -25,6 +25,7 @@ typedef struct Parameter {
     ParameterKind kind;
     const char *fallback; // the default as a user would type it; NULL if the argument is required
     bool keyword_only;    // so is every parameter after it
+    bool is_scalar;       // so a 1 x 1 matrix is taken for one
     const char *const *words;
     const char *letters; // BLAS's letter for each word, or NULL
 } Parameter;

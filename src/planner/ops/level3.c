@@ -203,7 +203,7 @@ static const Value *build_trsm(Call *call) {
 #define OPTIONAL_C                                                                                 \
     { "C", .fallback = "None" }
 #define SCALE(name)                                                                                \
-    { (name), .fallback = "1" }
+    { (name), .fallback = "1", .is_scalar = true }
 #define LETTERED(name, choices, first, initials)                                                   \
     {                                                                                              \
         (name), PARAMETER_WORD, .fallback = (first), .keyword_only = true, .words = (choices),     \

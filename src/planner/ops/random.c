@@ -67,7 +67,7 @@ static const Value *build_random(Call *call) {
 }
 
 #define SEED                                                                                       \
-    { "seed", PARAMETER_ARRAYS, .keyword_only = true }
+    { "seed", PARAMETER_ARRAYS, .keyword_only = true, .is_scalar = true }
 
 const Function random_functions[] = {
     {.name = "rand",

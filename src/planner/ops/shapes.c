@@ -263,7 +263,7 @@ const Function shape_functions[] = {
      .build = build_stack},
     {.name = "roll",
      .help = "x shifted round along an axis, or as if flattened. The shift may be computed.",
-     .parameters = {ARRAY("x"), {"shift", PARAMETER_ARRAYS}, AXES},
+     .parameters = {ARRAY("x"), {"shift", PARAMETER_ARRAYS, .is_scalar = true}, AXES},
      .build = build_roll},
     {0},
 };

@@ -255,7 +255,7 @@ const Function solver_functions[] = {
     {.name = "pinv",
      .help = "The pseudoinverse, without singular values up to rtol (max(m, n) * epsilon) times "
              "the largest.",
-     .parameters = {ARRAY("A"), {"rtol", .fallback = "None"}, ON_FAIL},
+     .parameters = {ARRAY("A"), {"rtol", .fallback = "None", .is_scalar = true}, ON_FAIL},
      .build = build_pinv},
     {.name = "cholesky",
      .help = "L with L @ L.H = A, or L.H if upper is true. Reads the lower triangle of A.",

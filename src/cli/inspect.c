@@ -1,0 +1,117 @@
+// `lapipe inspect`.
+#include "base/source.h"
+#include "cli/commands.h"
+#include "cli/load.h"
+#include "io/contents.h"
+
+#include <string.h>
+
+enum { COLUMN_COUNT = 5, WIDEST_COLUMN = 40 };
+
+// That of a refused dataset has two cells.
+typedef struct Row {
+    const char *cells[COLUMN_COUNT];
+} Row;
+
+typedef struct Listing {
+    Arena *arena;
+    const char *file;
+    LIST(Row) rows;
+} Listing;
+
+static const char *order_text(Arena *arena, const Dataset *dataset) {
+    if (dataset->order_doubt && dataset->shape.rank > 1)
+        return "must be given";
+    if (dataset->marker == MARKER_NONE)
+        return "row (no mark)";
+    return arena_format(arena, "column (%s)", marker_names[dataset->marker]);
+}
+
+static Label packing_text(const Dataset *dataset) {
+    const Packing *packing = dataset->packing;
+    Label label = {0};
+    if (packing && packing->is_scaled)
+        label_append(&label, "; unpacked as x * %s + %s",
+                     scalar_text(scalar_real(packing->scale)).chars,
+                     scalar_text(scalar_real(packing->offset)).chars);
+    if (packing && packing->is_unwritten)
+        label_append(&label, "; never written, so all of it is missing");
+    else if (packing && packing->mark_count > 0)
+        label_append(&label, "; %s means missing",
+                     packing_marks_text(packing, dataset->widened).chars);
+    return label;
+}
+
+static const char *storage_text(Arena *arena, const Dataset *dataset, const Label *storage) {
+    bool is_elsewhere = strcmp(dataset->file, dataset->holder) != 0;
+    return arena_format(arena, "%s%s%s%s%s", storage->chars, is_elsewhere ? ", in " : "",
+                        is_elsewhere ? dataset->holder : "", packing_text(dataset).chars,
+                        dataset->narrowed ? "; rounded from extended precision" : "");
+}
+
+static const char *refusal_text(const Listing *listing, const char *name, const Problem *problem) {
+    const char *message = problem->error.message;
+    const char *subject = arena_format(listing->arena, "%s:%s ", listing->file, name);
+    bool has_subject = strncmp(message, subject, strlen(subject)) == 0;
+    bool has_hint = problem->hint.chars[0];
+    return arena_format(listing->arena, "refused: %s%s%s%s%s", has_subject ? "it " : "",
+                        message + (has_subject ? strlen(subject) : 0), has_hint ? " (" : "",
+                        problem->hint.chars, has_hint ? ")" : "");
+}
+
+static void add_row(void *context, const char *name, const Dataset *dataset, const Label *storage,
+                    const Problem *problem) {
+    Listing *listing = context;
+    Arena *arena = listing->arena;
+    Row row = {{name}};
+    if (dataset) {
+        Shape shape =
+            dataset_order(dataset) == ORDER_ROW ? dataset->shape : shape_reversed(&dataset->shape);
+        row = (Row){{name, arena_format(arena, "%s", shape_text(&shape).chars),
+                     dtype_names[dataset->dtype], order_text(arena, dataset),
+                     storage_text(arena, dataset, storage)}};
+    } else {
+        row.cells[1] = refusal_text(listing, name, problem);
+    }
+    LIST_PUSH(arena, listing->rows, row);
+}
+
+static int64_t characters(const char *text) {
+    int64_t count = 0;
+    for (; *text; text++)
+        count += !is_utf8_continuation(*text);
+    return count;
+}
+
+static bool is_last(const Row *row, int column) {
+    return column + 1 == COLUMN_COUNT || !row->cells[column + 1];
+}
+
+static void print_rows(const Listing *listing) {
+    int64_t widths[COLUMN_COUNT] = {0};
+    LIST_EACH(row, listing->rows)
+        for (int i = 0; !is_last(row, i); i++)
+            widths[i] = clamp(characters(row->cells[i]), widths[i], WIDEST_COLUMN);
+    LIST_EACH(row, listing->rows) {
+        for (int i = 0; i < COLUMN_COUNT && row->cells[i]; i++) {
+            print_visible(stdout, row->cells[i], strlen(row->cells[i]));
+            if (!is_last(row, i))
+                printf("%*s", (int)larger(widths[i] - characters(row->cells[i]), 0) + 2, "");
+        }
+        putchar('\n');
+    }
+}
+
+Status command_inspect(Arena *arena, const Options *options, Error *error) {
+    Listing listing = {arena, options->arguments.items[0]};
+    Problem problem;
+    LIST_PUSH(arena, listing.rows, ((Row){{"dataset", "shape", "type", "order", "storage"}}));
+    if (!contents_each(arena, listing.file, add_row, &listing, &problem))
+        return error_set(error, STATUS_INVALID, "%s%s%s", problem.error.message,
+                         problem.hint.chars[0] ? "; " : "", problem.hint.chars);
+    if (listing.rows.count == 1)
+        say(NULL, "%s holds no datasets", listing.file);
+    else
+        print_rows(&listing);
+    return STATUS_OK;
+}

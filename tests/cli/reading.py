@@ -1,0 +1,42 @@
+"""What the tests of input files share."""
+
+import h5py
+import numpy as np
+from numpy.testing import assert_array_equal
+
+MATRIX = np.arange(1.0, 13.0).reshape(3, 4)
+
+
+def job(dataset="x", file="in.h5", **options):
+    source = {"file": file, "dataset": dataset, **options}
+    return {"inputs": {"x": source}, "output": {"file": "out.h5", "save": ["x"]}}
+
+
+def create(runner, name="in.h5", **options):
+    return h5py.File(runner.folder / name, "w", **options)
+
+
+def assert_reads(runner, expected, **options):
+    runner.run(job(**options), "--no-sync")
+    assert_array_equal(runner.results()["x"], expected, strict=True)
+
+
+def assert_refused(runner, phrase, **options):
+    (runner.folder / "out.h5").unlink(missing_ok=True)
+    stderr = runner.run(job(**options), status=1).stderr
+    assert phrase in stderr, stderr
+    assert not [path for path in runner.folder.iterdir() if "out.h5" in path.name]
+
+
+def assert_all_read(runner, expected):
+    """Reads several datasets of in.h5 in one run."""
+    inputs = {name: f"in.h5:/{name}" for name in expected}
+    runner.run({"inputs": inputs, "output": {"file": "out.h5", "save": list(inputs)}}, "--no-sync")
+    for name, found in runner.results().items():
+        assert_array_equal(found, expected.pop(name), name, strict=True)
+    assert not expected
+
+
+def write_user_block(path, text):
+    with open(path, "r+b") as file:
+        file.write(text)

@@ -1,0 +1,176 @@
+"""netCDF-4's packed numbers and missing values."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from reading import assert_all_read, assert_reads, assert_refused, create, job
+
+UNWRITTEN = 9.969209968386869e36
+# One for each way of reading: raw, by chunks, and through the library.
+STORAGES = [{}, {"compression": 1, "shuffle": True}, {"compression": "szip"}]
+everywhere = pytest.mark.parametrize("storage", STORAGES, ids=["raw", "chunks", "library"])
+
+
+def add(file, name, values, storage=None, **attributes):
+    """Repeats the values, since szip takes no small chunk."""
+    dataset = file.create_dataset(name, data=repeated(values), **(storage or {}))
+    dataset.attrs.update(attributes)
+    file.attrs["_NCProperties"] = np.bytes_("version=2")
+    return dataset
+
+
+def repeated(values):
+    return np.tile(values, (200, 1)).astype(values.dtype)
+
+
+@everywhere
+def test_numbers_are_unpacked(lapipe, storage):
+    half, short = np.float32(0.5), np.array([-32000, 1, 32000], ">i2")
+    with create(lapipe) as file:
+        add(file, "both", short, storage, scale_factor=[0.1], add_offset=[100.0])
+        add(file, "single", short, storage, scale_factor=half)
+        add(file, "offset", np.float32([1, 2]), storage, add_offset=0.1)
+        add(file, "wide", np.int32([2**30 + 1]), storage, scale_factor=half)
+        add(file, "byte", np.int8([1, -56]), storage, _Unsigned="true")
+        add(file, "word", np.int32([1, -2]), storage, _Unsigned=np.bytes_("True"))
+        add(file, "signed", np.uint8([1, 200]), storage, _Unsigned="false")
+        add(file, "all", np.int16([-2]), storage, _Unsigned="true", scale_factor=2.0, _FillValue=-1)
+    expected = {
+        "both": short * np.float64([0.1]) + 100,
+        "single": np.float32(short / 2),
+        "offset": np.array([1.1, 2.1]),
+        "wide": np.array([2**29 + 0.5]),
+        "byte": np.int32([1, 200]),
+        "word": np.int64([1, 2**32 - 2]),
+        "signed": np.int32([1, -56]),
+        "all": np.array([2.0 * 65534]),
+    }
+    assert_all_read(lapipe, {name: repeated(values) for name, values in expected.items()})
+
+
+MARKED = {
+    "fill": (np.int16([1, -999]), {"_FillValue": np.int16(-999)}, 1),
+    "packed": (np.int16([-1998, -999]), {"_FillValue": np.int16(-999), "scale_factor": 0.5}, -999),
+    "listed": (np.float64([1, 8]), {"missing_value": [7, 8], "_FillValue": 9.0}, 1),
+    "rounded": (np.float32([1, 1e20]), {"missing_value": 1e20}, 1),
+    "real_mark": (np.int32([1, -9]), {"missing_value": [1.5, -9.0, 1e30]}, 1),
+    "not_a_number": (np.float64([1, np.nan]), {"_FillValue": np.nan}, 1),
+    "signed_mark": (np.int8([-2, -1]), {"_Unsigned": "true", "_FillValue": np.int8(-1)}, 254),
+    "wide_mark": (np.int8([-2, -1]), {"_Unsigned": "true", "missing_value": 255}, 254),
+    "other_sign": (np.uint8([255, 7]), {"missing_value": [-1, 7]}, 255),
+    "past_int64": (np.uint64([1, 2**64 - 2]), {"_FillValue": np.uint64(2**64 - 2)}, 1),
+    "unwritten": (np.float32([1, UNWRITTEN]), {}, 1),
+}
+
+
+@everywhere
+def test_what_is_marked_as_missing_is_counted_or_replaced(lapipe, storage):
+    with create(lapipe) as file:
+        for name, (values, attributes, _) in MARKED.items():
+            add(file, name, values, storage, **attributes)
+    for name in MARKED:
+        assert_refused(lapipe, f"/{name} has 200 missing values (of 400)", dataset=name)
+    for missing in ("nan", -5):
+        inputs = {name: {"file": "in.h5", "dataset": name, "missing": missing} for name in MARKED}
+        lapipe.run({"inputs": inputs, "output": {"file": "out.h5", "save": list(inputs)}})
+        for name, found in lapipe.results().items():
+            assert_array_equal(found, [[MARKED[name][2], float(missing)]] * 200, name)
+
+
+@pytest.mark.parametrize(
+    ("stored", "missing", "dtype"),
+    [("i2", 0, "i4"), ("i2", "NaN", "f8"), ("i2", 0.5, "f8"), ("i2", 2**40, "f8")]
+    + [("f4", ".nan", "f4"), ("f4", 1e300, "f8")],
+)
+def test_the_type_holds_the_stand_in_whether_or_not_anything_is_marked(
+    lapipe, stored, missing, dtype
+):
+    with create(lapipe) as file:
+        add(file, "x", np.array([1, 2], stored), _FillValue=np.array(2, stored))
+    lapipe.data("plain.h5", x=np.array([1, 2], stored))
+    number = np.nan if isinstance(missing, str) else missing
+    assert_reads(lapipe, repeated(np.array([1, number], dtype)), missing=missing)
+    assert_reads(lapipe, np.array([1, 2], dtype), file="plain.h5", missing=missing)
+
+
+def test_what_was_never_written_is_missing(lapipe):
+    fills = {"f8": UNWRITTEN, "f4": UNWRITTEN, "i2": -32767, "u2": 65535, "i4": 1 - 2**31}
+    fills |= {"u4": 2**32 - 1, "i8": 2 - 2**63, "u8": 2**64 - 2}
+    with create(lapipe) as file:
+        file.attrs["_NCProperties"] = "version=2"
+        for code, fill in fills.items():
+            file.create_dataset(code, (5,), code, chunks=(2,), fillvalue=np.array(fill, code))[
+                0
+            ] = 1
+        file.create_dataset("untouched", (4,), "i1", fillvalue=-127)
+        file.create_dataset("bytes", data=np.uint8([255]), fillvalue=255)
+    for name in [*fills, "untouched"]:
+        assert_refused(lapipe, "has 4 missing values", dataset=name)
+    assert_refused(lapipe, "never written", dataset="f8")
+    assert_reads(lapipe, np.int32([255]), dataset="bytes")
+
+
+def test_a_file_without_the_marks_of_netcdf_keeps_its_numbers(lapipe):
+    with create(lapipe) as file:
+        file.create_dataset("x", data=np.uint16([65535]), fillvalue=65535)
+        file["large"] = [UNWRITTEN]
+        file.create_dataset("old", (2,), "f8", fillvalue=UNWRITTEN)
+    assert_all_read(lapipe, {"x": np.int32([65535]), "large": np.array([UNWRITTEN])})
+    assert_refused(lapipe, "has 2 missing values", dataset="old")
+
+
+@pytest.mark.parametrize(
+    ("values", "attributes", "phrase"),
+    [
+        ([0.0], {"NAME": "This is a netCDF dimension but not a netCDF variable. 1"}, "a dimension"),
+        ([1], {"scale_factor": "0.5"}, "scale_factor that is not one number"),
+        ([1], {"add_offset": [1, 2]}, "add_offset that is not one number"),
+        ([1], {"scale_factor": np.nan}, "is not finite"),
+        ([1], {"missing_value": "none"}, "missing_value that is not a few numbers"),
+        ([1], {"_Unsigned": 1}, "neither true nor false"),
+        ([1j], {"scale_factor": 2.0}, "scale_factor cannot be applied"),
+        ([-1], {"_Unsigned": "true"}, "does not fit in int64"),
+        (np.uint64([2**63]), {"_FillValue": np.uint64(1)}, "does not fit in int64"),
+        (np.int16([99]), {"scale_factor": np.float32(1e38)}, "does not fit in float32"),
+    ],
+)
+def test_what_cannot_be_unpacked_is_refused(lapipe, values, attributes, phrase):
+    with create(lapipe) as file:
+        add(file, "x", np.asarray(values), **attributes)
+    assert_refused(lapipe, phrase.replace("a dimension", "a netCDF dimension, not a variable"))
+
+
+def test_two_inputs_may_replace_the_same_values_differently(lapipe):
+    with create(lapipe) as file:
+        add(file, "x", np.float64([1, 2]), _FillValue=2.0)
+    inputs = {name: job(missing=number)["inputs"]["x"] for name, number in [("a", 0), ("b", 9)]}
+    lapipe.run({"inputs": inputs, "output": {"file": "out.h5", "save": {"y": "b - a"}}})
+    assert_array_equal(lapipe.results()["y"], [[0, 9]] * 200)
+
+
+@pytest.mark.parametrize("storage", [{}, {"chunks": (130, 60)}, {"scaleoffset": 0}], ids=str)
+def test_packed_files_in_parts_in_blocks_and_in_a_sweep(device, storage):
+    packed = np.random.default_rng(0).integers(-40, 40, (2, 3000, 100)).astype("i2")
+    packed[1, 1000:][packed[1, 1000:] == 7] = -999
+    scales = np.array([0.5, 0.25])
+    for run in range(2):
+        with create(device, f"{run}.nc") as file:
+            dataset = file.create_dataset("X", data=packed[run], **storage)
+            dataset.attrs.update(scale_factor=scales[run], _FillValue=np.int16(-999))
+    unpacked = np.where(packed == -999, 3, packed * scales[:, None, None])
+
+    def sweep(formula, **options):
+        return {
+            "params": {"run": 0},
+            "sweep": {"run": [0, 1]},
+            "inputs": {"X": {"file": "${run}.nc", "dataset": "X", **options}},
+            "output": {"file": "out.h5", "save": {"y": formula}},
+        }
+
+    count = f"1.nc:/X has {(packed == -999).sum()} missing values (of 300000)"
+    for options in [("--no-sync",), ("--no-sync", "--devices", "0", "--memory", "1MiB")]:
+        assert count in device.run(sweep("X.T @ X"), *options, status=1).stderr
+        device.run(sweep("X.T @ X", missing=3), *options)
+        assert_array_equal(device.results()["y"], [X.T @ X for X in unpacked])
+    device.run(sweep("X[3:900:5, 10:50]", dtype="float32", missing=3), "--no-sync")
+    assert_array_equal(device.results()["y"], np.float32(unpacked[:, 3:900:5, 10:50]), strict=True)
