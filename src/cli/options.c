@@ -14,8 +14,8 @@ static const char *const command_names[] = {"run",     "check",   "plan", "ops",
 static const char *const format_names[] = {"text", "json", "dot", "markdown", NULL};
 
 // In the job format's command line, and not in this version.
-static const char *const unbuilt[] = {
-    "report", "merge", "--checkpoint", "--checkpoint-every", "--shard", NULL};
+static const char *const unbuilt[] = {"report",  "merge", "--checkpoint", "--checkpoint-every",
+                                      "--shard", NULL};
 
 enum {
     RUN = 1 << COMMAND_RUN,

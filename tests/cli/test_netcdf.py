@@ -79,8 +79,14 @@ def test_what_is_marked_as_missing_is_counted_or_replaced(lapipe, storage):
 
 @pytest.mark.parametrize(
     ("stored", "missing", "dtype"),
-    [("i2", 0, "i4"), ("i2", "NaN", "f8"), ("i2", 0.5, "f8"), ("i2", 2**40, "f8")]
-    + [("f4", ".nan", "f4"), ("f4", 1e300, "f8")],
+    [
+        ("i2", 0, "i4"),
+        ("i2", "NaN", "f8"),
+        ("i2", 0.5, "f8"),
+        ("i2", 2**40, "f8"),
+        ("f4", ".nan", "f4"),
+        ("f4", 1e300, "f8"),
+    ],
 )
 def test_the_type_holds_the_stand_in_whether_or_not_anything_is_marked(
     lapipe, stored, missing, dtype
