@@ -106,6 +106,7 @@ def test_random_datasets(device, seed):
 
 
 @pytest.mark.parametrize("chunks", [(70, 700), (500, 90), (33, 47), None], ids=str)
+@pytest.mark.threads
 def test_many_tiles_of_which_some_were_never_written(device, chunks):
     values = np.random.default_rng(0).integers(0, 999, (1100, 700))
     options = {"compression": 1, "shuffle": True} if chunks else {}
@@ -119,6 +120,7 @@ def test_many_tiles_of_which_some_were_never_written(device, chunks):
     assert_as_h5py(device, expressions)
 
 
+@pytest.mark.threads
 def test_tiles_that_are_decoded_before_the_device_has_started(device):
     with create(device) as file:
         values = np.arange(600_000, dtype=">i8").reshape(1000, 600)
@@ -256,6 +258,7 @@ def test_an_unsigned_value_in_a_chunk_is_not_wrapped(lapipe):
     assert_refused(lapipe, "does not fit in int64")
 
 
+@pytest.mark.threads
 def test_streaming_and_sweeps(device):
     arrays = np.random.default_rng(3).integers(-99, 99, (3, 1500, 100))
     for run, array in enumerate(arrays):

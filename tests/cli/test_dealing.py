@@ -4,6 +4,8 @@ import h5py
 import numpy as np
 import pytest
 
+pytestmark = pytest.mark.threads
+
 THREE = ("--devices", "0,0,0")
 
 

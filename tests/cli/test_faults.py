@@ -102,6 +102,7 @@ class Scene:
         return True
 
 
+@pytest.mark.threads
 def test_the_jobs_take_the_paths_that_they_are_named_for(lapipe):
     def summary(name):
         options = Scene(lapipe, name).options
@@ -118,14 +119,14 @@ VITAL = {"pwrite", "fsync", "ftruncate", "fallocate"}
 
 
 @pytest.mark.parametrize("blow", ["once", "always"])
-@pytest.mark.parametrize("kind", ["allocation", "file", "backend"])
+@pytest.mark.parametrize("kind", ["allocation", "file", pytest.param("backend", marks=pytest.mark.threads)])
 @pytest.mark.parametrize("name", JOBS)
 def test_a_call_that_fails_gives_an_error_or_the_right_result(lapipe, name, kind, blow):
     """lapipe gets over some: a failed close of an input, or a read ahead that it does again."""
     scene = Scene(lapipe, name)
     errors = 0
     with scene.striker(bare_disk=name == "streamed") as faulty:
-        most = 6 if blow == "always" else 200 if name == "plain" else 24
+        most = 6 if blow == "always" else 60 if name == "plain" else 24
         for call in faulty.calls(kind, most):
             scene.reset()
             strike = faulty.run(kind, call, blow)

@@ -19,6 +19,7 @@ def count_tasks(plan, kind):
 
 
 @pytest.mark.parametrize("order", ["row", "column"])
+@pytest.mark.threads
 def test_a_sweep_is_saved_in_blocks_repeated_and_verified(device, order):
     job = device.formulas({"C": "log(A @ B + shift)"}, A=A, B=B)
     job["sweep"] = {"shift": [0.0, 1000.0]}
@@ -35,6 +36,7 @@ def test_a_sweep_is_saved_in_blocks_repeated_and_verified(device, order):
 
 
 @pytest.mark.parametrize("env", [{}, {"LAPIPE_NO_PEER": "1"}, {"LAPIPE_SHUFFLE": "1"}], ids=str)
+@pytest.mark.threads
 def test_transfers_are_timed_and_summed_up(device, env):
     steps = {
         "C": {"expr": "A @ B", "device": 1},
@@ -52,6 +54,7 @@ def test_transfers_are_timed_and_summed_up(device, env):
         assert file["lapipe"].attrs["devices"] == "0,0"
 
 
+@pytest.mark.threads
 def test_a_streamed_loop_moves_its_blocks_in_every_pass(lapipe):
     loop = {"count": 5, "start": {"x": "B[0]"}, "next": {"x": "tanh(A @ x)"}}
     job = lapipe.formulas({"it": {"loop": loop}}, A=A, B=B)
@@ -68,6 +71,7 @@ def test_a_streamed_loop_moves_its_blocks_in_every_pass(lapipe):
     assert reads["bytes"].sum() > 3 * A.nbytes
 
 
+@pytest.mark.threads
 def test_the_scratch_file_has_no_name_and_needs_a_folder(lapipe):
     job = lapipe.formulas({"x": "norm(A @ B @ A - A @ B)"}, A=A, B=B)
     options = ("--memory", "1MiB", "--host-memory", "0", "--no-sync")

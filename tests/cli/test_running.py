@@ -78,6 +78,7 @@ def test_each_pass_can_be_dumped(lapipe, name):
     assert "getrf" in lapipe("plan", job, "--backend", "cpu", "--dump", name).stderr
 
 
+@pytest.mark.threads
 def test_repeats_restore_overwritten_inputs_and_rebuild_nothing(device):
     rng = np.random.default_rng(1)
     A, B = random_array(rng, (800, 800)), random_array(rng, (800, 700))
@@ -112,6 +113,7 @@ def test_an_obstacle_to_keeping_failed_results_is_named_before_the_run(lapipe):
     assert "if an assertion fails the results will not be kept" in done.stderr
 
 
+@pytest.mark.threads
 def test_verify_reports_each_saved_value(device):
     A = random_array(np.random.default_rng(2), (300, 300))
     job = device.formulas({"G": "A.T @ A", "best": "argmax(A)", "holes": "A / 0 * 0"}, A=A)
