@@ -37,7 +37,8 @@ static Status check_one(void *context, Error *error) {
 }
 
 Status command_check(Arena *arena, const Options *options, Error *error) {
-    Target target = {.machine.device_count = options->target.ordinal_count};
+    // With ranks, --devices does not tell how many there will be.
+    Target target = {.machine.device_count = options->mpi ? 0 : options->target.ordinal_count};
     if (options->machine)
         TRY(load_machine(arena, options, &target, error));
     bool all_valid = true;

@@ -175,7 +175,8 @@ static void fail(Schedule *schedule, Status status, const Error *error) {
 bool schedule_interrupt(Schedule *schedule) {
     pthread_mutex_lock(&schedule->lock);
     bool is_first = !schedule->failed;
-    schedule->is_interrupted = schedule->failed = true;
+    schedule->is_interrupted = true;
+    schedule->failed = true;
     wake_all(schedule);
     pthread_mutex_unlock(&schedule->lock);
     return is_first;

@@ -40,12 +40,17 @@ static inline Link machine_link(const Machine *machine, int from, int to) {
                : machine->network;
 }
 
+// Whether the first so many devices are on more than one node.
+static inline bool machine_has_nodes(const Machine *machine, int devices) {
+    for (int device = 1; device < devices; device++)
+        if (machine->node_of[device] != machine->node_of[0])
+            return true;
+    return false;
+}
+
 // What to reckon with for work that is spread over so many devices.
 static inline Link machine_link_among(const Machine *machine, int devices) {
-    int last = 0;
-    while (last + 1 < devices && machine->node_of[last] == machine->node_of[0])
-        last++;
-    return machine_link(machine, 0, last);
+    return machine_has_nodes(machine, devices) ? machine->network : machine_link(machine, 0, 0);
 }
 
 static inline double link_seconds(Link link, double bytes) {

@@ -46,7 +46,7 @@ static void deal_over_devices(Arena *arena, Course *course, const Machine *machi
         course->shares = trial.shares;
         best = seconds;
     }
-    // Those of the first node, which has the most.
+    // Only those on one node share its cores, and the first stands for all.
     for (int share = 0; share < course->shares.count; share++)
         course->room.sharers += machine->node_of[share] == machine->node_of[0];
 }
@@ -73,7 +73,7 @@ Status deal_plan(Arena *arena, Survey *survey, const Machine *machine, PlanOptio
         !fits_one_device(dealt))
         return STATUS_OK;
     deal_over_devices(arena, dealt, machine);
-    bool has_nodes = machine->node_of[dealt->shares.count - 1] != machine->node_of[0];
+    bool has_nodes = machine_has_nodes(machine, dealt->shares.count);
     double allowance = has_nodes && machine->devices_are_named ? UNNOTICED_SECONDS : 0;
     if (course_forecast(dealt).seconds < course_forecast(*made).seconds + allowance)
         *made = dealt;

@@ -9,6 +9,7 @@ import subprocess
 import numpy as np
 import pytest
 from conftest import BINARY
+from ranks import Ranks, needs_mpi
 
 BUILD = BINARY.parent
 LAYER = BUILD / "fake-gpus.so"
@@ -185,6 +186,38 @@ def test_a_sweep_that_is_dealt_over_the_gpus(fake):
     job |= {"params": {"s": 0}, "sweep": {"s": list(range(8))}}
     assert counts(fake.run(job, *FOUR))[0] >= 1
     assert_results(fake, x=[(A + s * np.eye(300)) @ A for s in range(8)])
+
+
+@needs_mpi
+@pytest.mark.parametrize(
+    ("visible", "ordinals"),
+    [({}, "0,1,2,3"), ({0: "0,1,2,3", 1: "4,5,6,7"}, "0,1,2,3,0,1,2,3")],
+    ids=["all see all", "each has its own"],
+)
+def test_ranks_share_out_the_gpus_that_they_both_see(fake, visible, ordinals):
+    if visible and fake.computes:
+        pytest.skip("only the mock has GPUs of any number")
+    count = ordinals.count(",") + 1
+    steps = {f"s{i}": on(i, f"s{i - 1} @ A" if i else "A @ A") for i in range(count)}
+    # The layer is for lapipe, and not for mpirun.
+    layer = "LD_PRELOAD=" + fake.environment.pop("LD_PRELOAD")
+    seen = {rank: [f"CUDA_VISIBLE_DEVICES={gpus}"] for rank, gpus in visible.items()}
+    ranks = Ranks(fake, 2, {rank: ["env", layer, *seen.get(rank, [])] for rank in range(2)})
+    done = ranks.run(fake.formulas(steps, A=A / 20), "--no-rewrite")
+    assert done.stderr.count(f"fake GPUs: no fault; {count // 2} worked") == 2
+    assert ",".join(re.findall(r"ordinal (\d) of rank", done.stderr)) == ordinals
+    assert_results(fake, s3=np.linalg.matrix_power(A / 20, 5))
+
+
+@needs_mpi
+def test_a_leader_without_work_starts_no_gpu(fake):
+    layer = "LD_PRELOAD=" + fake.environment.pop("LD_PRELOAD")
+    loop = {"start": {"x": "A[0]"}, "steps": {"y": on(1, "A @ x")}, "next": {"x": "y"}}
+    job = fake.formulas({"it": {"loop": {**loop, "count": 3}}}, A=A / 30)
+    job["output"]["save"] = {"x": "it.x"}
+    done = Ranks(fake, 2, {rank: ["env", layer] for rank in range(2)}).run(job, "--devices", 2)
+    assert sorted(re.findall(r"fake GPUs: no fault; (\d) worked", done.stderr)) == ["0", "1"]
+    assert_results(fake, x=np.linalg.matrix_power(A / 30, 3) @ A[0] / 30)
 
 
 def test_the_devices_test_fails_a_gpu_that_does_not_compute(lapipe):

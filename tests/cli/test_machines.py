@@ -131,6 +131,31 @@ def test_a_machine_file_gives_the_plan_its_figures(lapipe, pinned):
     assert lapipe.plan(pinned, *machine(lapipe, described), "--memory", "1G")["memory_bytes"] == GIB
 
 
+def test_a_transfer_between_nodes_takes_the_slower_link(lapipe, pinned):
+    described = """
+        devices: {count: 2}
+        links: {between_devices: 80 kB/s, latency: 0.25 s}
+        nodes: {count: 3, link: 8 kB/s, latency: 2 s}
+    """
+
+    def seconds(devices):
+        plan = lapipe.plan(pinned, *machine(lapipe, described), "--devices", devices)
+        return {task["predicted_seconds"] for task in plan["tasks"] if task["op"] == "transfer"}
+
+    assert (max(seconds("4,0,5")), max(seconds("1,0,2"))) == (1.25, 12)
+
+
+def test_a_slow_network_keeps_a_product_on_one_node(lapipe):
+    steps = {"A": "rand((30000, 30000), seed=1)", "x": "max(cholesky(A @ A))"}
+    job = {"steps": steps, "output": {"file": "out.h5", "save": ["x"]}}
+
+    def used(link):
+        described = machine(lapipe, f"{{devices: {{count: 2}}, nodes: {{count: 2, link: {link}}}}}")
+        return {task["device"] for task in lapipe.plan(job, *described)["tasks"]}
+
+    assert used("200 GB/s") > used("10 MB/s") == {0, 1}
+
+
 def test_the_manuals_machine_file_is_the_built_in_one(lapipe, pinned):
     text = re.search(r"```yaml\n(devices:.*?)```", (ROOT / "docs/devices.md").read_text(), re.S)[1]
     built_in = lapipe.plan(pinned, "--machine", "h100x8")
@@ -151,6 +176,8 @@ def test_the_manuals_machine_file_is_the_built_in_one(lapipe, pinned):
         ("files: {read: 0 GB/s}", "1:15: error: 'read' cannot be as low as 0 GB/s"),
         ('devices: {model: "a\\nb"}', "'model' must be one line"),
         ("devices: {shared_memory: 1 KiB}", "1:26: error: a GPU has at least 48.0 KiB"),
+        ("nodes: 2", "write nodes: {count: 8}"),
+        ("{devices: {count: 8}, nodes: {count: 9}}", "9 nodes of 8 devices are more than the 64"),
         ("[1, 2]", "a machine must be a mapping"),
     ],
 )

@@ -116,11 +116,48 @@ static void test_of_the_ready_actions_the_earliest_goes_first(void **state) {
     assert_string_equal(order, "01234567");
 }
 
+// Actions 0 and 1 share a lane of one worker, and 0 is due only after 1 has run.
+typedef struct Outside {
+    char order[4]; // first, for note_order
+    Schedule *schedule;
+    atomic_bool has_come;
+    bool interrupts;
+} Outside;
+
+static bool has_come(void *context, int subject) {
+    (void)subject;
+    return ((const Outside *)context)->has_come;
+}
+
+static Status bring(void *context, const Piece *piece, Error *error) {
+    Outside *outside = context;
+    outside->has_come = !outside->interrupts;
+    if (outside->interrupts)
+        schedule_interrupt(outside->schedule);
+    schedule_reconsider(outside->schedule, 0);
+    return note_order(context, piece, error);
+}
+
+static void test_an_action_that_is_not_due_holds_no_worker_and_can_be_interrupted(void **state) {
+    for (int variant = 0; variant < 4; variant++) {
+        Outside outside = {"", schedule_new(*state, widths, 1), .interrupts = variant % 2};
+        schedule_add(outside.schedule, (Action){0, 0, 1, note_order, .is_due = has_come});
+        schedule_add(outside.schedule, (Action){0, 1, 1, bring});
+        Error error;
+        Status status = variant < 2
+                            ? schedule_run(outside.schedule, &outside, (Progress){0}, &error)
+                            : schedule_run_alone(outside.schedule, &outside, &error);
+        assert_int_equal(status, outside.interrupts ? STATUS_MACHINE : STATUS_OK);
+        assert_string_equal(outside.order, outside.interrupts ? "1" : "10");
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         ARENA_TEST(test_everything_runs_once_in_order_and_again),
         ARENA_TEST(test_a_failure_anywhere_stops_what_depends_on_it),
         ARENA_TEST(test_of_the_ready_actions_the_earliest_goes_first),
+        ARENA_TEST(test_an_action_that_is_not_due_holds_no_worker_and_can_be_interrupted),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -58,8 +58,8 @@ void letters_free(Letters *letters);
 Letter *letter_new(Address address, int64_t length);
 
 // Loads MPI and starts it. From then on, a signal that would end this rank ends them all.
-// Leave if `*ranks` is not NULL, even on failure.
-Status ranks_join(Ranks **ranks, Error *error);
+// Leave if `*joined` is not NULL, even on failure.
+Status ranks_join(Ranks **joined, Error *error);
 
 // Waits for all ranks and ends MPI. Gives the leader's status, on every rank.
 Status ranks_leave(Ranks *ranks, Status status, const Error *error);

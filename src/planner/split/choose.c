@@ -164,7 +164,9 @@ static int count_devices(const Splitter *splitter, Space *space, const Wish *wis
     bool is_wished = wish && wish->devices > 1;
     bool must_cut = is_oversize(splitter, space);
     int most = is_wished ? wish->devices : space->is_passive ? all : facts->share;
-    if (!is_wished && (most > 1 || must_cut) && shares_operand(splitter, space))
+    // Side by side on several nodes, each would need all of the array.
+    if (!is_wished && (most > 1 || must_cut || machine_has_nodes(splitter->machine, all)) &&
+        shares_operand(splitter, space))
         most = all;
     if (must_cut)
         return most;
