@@ -42,7 +42,6 @@ typedef struct FileId {
 typedef struct NeededFile {
     const char *path;
     struct stat status;
-    bool is_hdf5; // and not external storage
 } NeededFile;
 
 typedef LIST(NeededFile) NeededFiles;

@@ -48,7 +48,7 @@ static const char *choose_folder(Inquiry *inquiry, const char *name) {
 static bool check_file(Inquiry *inquiry, const char *path, hsize_t needed) {
     const Dataset *dataset = inquiry->dataset;
     struct stat status;
-    if (!links_note_file(inquiry, path, false, &status)) {
+    if (!links_note_file(inquiry, path, &status)) {
         error_add_context(&inquiry->problem->error, "%s:%s is stored in an external file",
                           dataset->file, dataset->name);
         return false;

@@ -32,7 +32,7 @@ static bool read_shape(Inquiry *inquiry) {
     return (fits && shape_is_countable(shape)) || inquiry_refuse(inquiry, "is too large");
 }
 
-// The library keeps all the sources of a virtual dataset open. If this fails, the read reports it.
+// The library keeps the sources of a virtual dataset open. If this fails, the read reports it.
 static void allow_many_files(void) {
     struct rlimit limit;
     if (getrlimit(RLIMIT_NOFILE, &limit) == 0 && limit.rlim_cur < limit.rlim_max)
@@ -84,7 +84,8 @@ bool dataset_describe(Arena *arena, DatasetRequest request, Dataset *dataset, Pr
     bool described = describe(&inquiry, request);
     if (hdf5_failed_read()) {
         *problem = (Problem){.fault = FAULT_IN_FILE};
-        described = problem_set(problem, "cannot read %s: %s", request.file, hdf5_failed_in_system());
+        described =
+            problem_set(problem, "cannot read %s: %s", request.file, hdf5_failed_in_system());
     }
     // Nothing was written, so a failed close loses nothing.
     hdf5_close_all(&inquiry.handles);
@@ -99,9 +100,8 @@ Dataset *dataset_copy(Arena *arena, const Dataset *dataset) {
         *texts[i] = arena_format(arena, "%s", *texts[i]);
     copy->others = (NeededFiles){0};
     LIST_EACH(other, dataset->others)
-        LIST_PUSH(
-            arena, copy->others,
-            ((NeededFile){arena_format(arena, "%s", other->path), other->status, other->is_hdf5}));
+        LIST_PUSH(arena, copy->others,
+                  ((NeededFile){arena_format(arena, "%s", other->path), other->status}));
     if (dataset->packing) {
         copy->packing = ARENA_NEW(arena, Packing, 1);
         *copy->packing = *dataset->packing;

@@ -49,7 +49,7 @@ bool inquiry_run(Inquiry *inquiry);
 // links.c
 
 // Adds a file to the trail, or refuses what is not an ordinary one.
-bool links_note_file(Inquiry *inquiry, const char *path, bool is_hdf5, struct stat *status);
+bool links_note_file(Inquiry *inquiry, const char *path, struct stat *status);
 
 // Opens `file`, in place of any before it.
 bool links_open_file(Inquiry *inquiry, const char *path);

@@ -2,25 +2,22 @@
 #include "io/library_reader.h"
 
 #include "base/numbers.h"
+#include "io/driver.h"
 #include "io/inquiry.h"
 
-#include <fcntl.h>
+#include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #define TILE_BYTES (32 * MIB)
 
 // So that the error about missing values does not take minutes to come.
 #define MOST_COUNTED_ELEMENTS (INT64_C(1) << 28)
 
-enum { SPARE_DESCRIPTORS = 16 };
-
 typedef struct Reader {
     const Dataset *dataset;
     hid_t object, type, space, transfer;
-    Handles *sources; // by the dataset's other files
     Tiling tiling;
     char *elements;
     bool is_bytes, unsigned64, out_of_range;
@@ -92,6 +89,11 @@ static Status read_tile(Reader *reader, const Tile *tile, Error *error) {
         H5Dread(reader->object, reader->type, memory, reader->space, reader->transfer,
                 reader->elements) >= 0;
     hdf5_close_all(&handles);
+    // The library gives fill values for a source that it fails to open, for whatever reason.
+    errno = driver_take_failure();
+    if (errno != 0)
+        return error_from_errno(error, STATUS_MACHINE, "cannot read the sources of %s:%s",
+                                dataset->file, dataset->name);
     if (!read && !reader->out_of_range)
         return explain_failure(dataset, error);
     if (reader->out_of_range || !finish_elements(reader, elements))
@@ -112,37 +114,8 @@ static Status read_tiles(Reader *reader, Error *error) {
     return STATUS_OK;
 }
 
-static bool has_spare_descriptors(void) {
-    int spares[SPARE_DESCRIPTORS];
-    int count = 0;
-    while (count < SPARE_DESCRIPTORS && (spares[count] = open("/", O_PATH | O_CLOEXEC)) >= 0)
-        count++;
-    for (int i = 0; i < count; i++)
-        close(spares[i]);
-    return count == SPARE_DESCRIPTORS;
-}
-
-// The library takes a source that it cannot open, for whatever reason, for fill values. It shares a
-// file that is open already, and then needs just one more descriptor for a moment.
-static Status hold_sources(Reader *reader, Error *error) {
-    const Dataset *dataset = reader->dataset;
-    reader->sources = calloc((size_t)dataset->others.count + 1, sizeof *reader->sources);
-    if (!reader->sources)
-        return error_out_of_memory(error);
-    for (int i = 0; i < dataset->others.count; i++) {
-        const NeededFile *source = &dataset->others.items[i];
-        if (source->is_hdf5 && hdf5_open_to_read(&reader->sources[i], source->path) < 0)
-            return hdf5_error(error, STATUS_INVALID, "cannot open %s, a source of %s:%s",
-                              source->path, dataset->file, dataset->name);
-    }
-    if (!has_spare_descriptors())
-        return error_from_errno(error, STATUS_MACHINE, "cannot open the sources of %s:%s",
-                                dataset->file, dataset->name);
-    return STATUS_OK;
-}
-
 static hid_t open_dataset(Handles *handles, const Dataset *dataset) {
-    hid_t file = hdf5_open_to_read(handles, dataset->holder);
+    hid_t file = (dataset->is_virtual ? driver_open : hdf5_open_to_read)(handles, dataset->holder);
     if (file < 0)
         return file;
     hid_t access = hdf5_keep(handles, H5Pcreate(H5P_DATASET_ACCESS));
@@ -154,8 +127,6 @@ static hid_t open_dataset(Handles *handles, const Dataset *dataset) {
 static Status open_and_read(Handles *handles, Reader *reader, Error *error) {
     const Dataset *dataset = reader->dataset;
     TRY(dataset_check_unchanged(dataset, error));
-    if (dataset->is_virtual)
-        TRY(hold_sources(reader, error));
     reader->object = open_dataset(handles, dataset);
     if (reader->object < 0)
         return hdf5_error(error, STATUS_INVALID, "cannot open %s:%s", dataset->file, dataset->name);
@@ -178,6 +149,7 @@ static Status open_and_read(Handles *handles, Reader *reader, Error *error) {
 static Status read_box(Reader *reader, const Box *box, Error *error) {
     const Dataset *dataset = reader->dataset;
     hdf5_start();
+    driver_take_failure();
     Shape shape = dataset->shape.rank ? dataset->shape : shape_vector(1);
     Box whole = box_whole(&shape);
     reader->tiling = tiling_new(box && box->shape.rank ? box : &whole, &dataset->chunk,
@@ -186,9 +158,6 @@ static Status read_box(Reader *reader, const Box *box, Error *error) {
     Status status = open_and_read(&handles, reader, error);
     free(reader->elements);
     hdf5_close_all(&handles);
-    for (int i = 0; reader->sources && i < dataset->others.count; i++)
-        hdf5_close_all(&reader->sources[i]);
-    free(reader->sources);
     return status;
 }
 

@@ -16,7 +16,7 @@ enum {
     NAMES_LISTED = 8,
 };
 
-bool links_note_file(Inquiry *inquiry, const char *path, bool is_hdf5, struct stat *status) {
+bool links_note_file(Inquiry *inquiry, const char *path, struct stat *status) {
     if (stat(path, status) != 0) {
         if (errno == ENOENT && inquiry->trail->files.count == 0)
             inquiry->problem->fault = FAULT_NO_FILE;
@@ -28,7 +28,7 @@ bool links_note_file(Inquiry *inquiry, const char *path, bool is_hdf5, struct st
     Trail *trail = inquiry->trail;
     if (!table_get(&trail->noted, path)) {
         table_put(inquiry->arena, &trail->noted, path, trail);
-        LIST_PUSH(inquiry->arena, trail->files, ((NeededFile){path, *status, is_hdf5}));
+        LIST_PUSH(inquiry->arena, trail->files, ((NeededFile){path, *status}));
     }
     return true;
 }
@@ -37,7 +37,7 @@ bool links_open_file(Inquiry *inquiry, const char *path) {
     struct stat status;
     // Nothing was written, so a failed close loses nothing.
     hdf5_close_all(&inquiry->handles);
-    if (!links_note_file(inquiry, path, true, &status))
+    if (!links_note_file(inquiry, path, &status))
         return false;
     inquiry->dataset->holder = path;
     inquiry->file = hdf5_open_to_read(&inquiry->handles, path);

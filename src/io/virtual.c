@@ -118,8 +118,10 @@ static bool check_source(Inquiry *inquiry, const Mapping *mapping, int64_t block
     const Shape *shape = &source->dataset.shape;
     int64_t wanted = hyperslab_count_within(&mapping->in_virtual, &inquiry->dataset->shape);
     int64_t present = hyperslab_count_within(&mapping->in_source, shape);
-    if (present >= 0 &&
-        (mapping->in_source.kind == SELECTS_ALL ? present == wanted : present >= wanted))
+    // The sources of an endless mapping decide the shape, so one with more was overlooked.
+    bool is_exact =
+        mapping->in_source.kind == SELECTS_ALL || hyperslab_endless_axis(&mapping->in_source) >= 0;
+    if (present >= 0 && (is_exact ? present == wanted : present >= wanted))
         return true;
     return refuse_source(inquiry, &source->dataset,
                          arena_format(inquiry->arena,

@@ -49,6 +49,9 @@ def test_sources_are_found_where_the_library_finds_them(lapipe):
     lapipe.data("0.h5", x=np.zeros(4))  # the working directory comes after the file's own folder
     make_virtual(lapipe, [rows[0], f"/moved/away/{rows[1]}", f"data/{rows[2]}"], "data/in.h5")
     assert_reads(lapipe, MATRIX, file="data/in.h5")
+    make_virtual(lapipe, rows[1:], "data/in.h5")
+    (lapipe.folder / "symbolic.h5").symlink_to("data/in.h5")
+    assert_reads(lapipe, MATRIX[1:], file="symbolic.h5")
     make_virtual(lapipe, rows)
     assert_refused(lapipe, "source 1.h5:/x is missing")
     for prefix in ("/nowhere:data", "${ORIGIN}/data"):
