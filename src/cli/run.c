@@ -211,6 +211,8 @@ Status command_run(Arena *arena, const Options *options, double started, Error *
     warn_if_failures_cannot_be_kept(&run);
     clear_leftovers(&run);
     run.file = new_result(&run);
+    if (run.loaded->job->compresses_output)
+        result_compress(run.file);
     run.crew = crew_new(arena, run.course, &run.target, run.file);
     TRY(compute(&run, error));
     if (options->repeat > 0)

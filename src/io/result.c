@@ -2,12 +2,14 @@
 
 #include "base/numbers.h"
 #include "base/system.h"
+#include "io/compression.h"
 #include "io/file_box.h"
 #include "io/hdf5_support.h"
 #include "io/temporary.h"
 #include "io/transpose.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <pthread.h>
 #include <unistd.h>
 
@@ -18,6 +20,7 @@ struct ResultFile {
     int64_t *offsets;       // by dataset: where its elements are written
     int64_t *final_offsets; // and where they belong, which differs if its points interleave
     int64_t laid_out_bytes;
+    bool compresses;
     Temporary temporary;
     bool was_tried; // creating it, with this outcome
     Status status;
@@ -79,6 +82,10 @@ ResultFile *result_new(Arena *arena, const char *path, const ResultDataset *data
     return result;
 }
 
+void result_compress(ResultFile *result) {
+    result->compresses = true;
+}
+
 static Shape whole_shape(const ResultDataset *saved, int points) {
     if (points == 0)
         return saved->shape;
@@ -92,42 +99,56 @@ static bool interleaves(const ResultFile *result, const ResultDataset *saved) {
     return saved->order == ORDER_COLUMN && result->points > 1 && shape_count(&saved->shape) > 1;
 }
 
-static bool add_dataset(hid_t file, hid_t links, hid_t creation, const ResultDataset *saved,
-                        Shape shape, int64_t *offset) {
-    Handles handles = {0};
-    hid_t type = hdf5_element_type(&handles, saved->dtype);
-    hid_t space = hdf5_dataspace(&handles, &shape);
+static hid_t add_dataset(Handles *handles, hid_t file, hid_t creation, const ResultDataset *saved,
+                         Shape shape) {
+    hid_t links = hdf5_keep(handles, H5Pcreate(H5P_LINK_CREATE));
+    hid_t type = hdf5_element_type(handles, saved->dtype);
+    hid_t space = hdf5_dataspace(handles, &shape);
+    if (creation < 0 || H5Pset_create_intermediate_group(links, true) < 0)
+        return H5I_INVALID_HID;
     hid_t dataset = hdf5_keep(
-        &handles, H5Dcreate2(file, saved->path, type, space, links, creation, H5P_DEFAULT));
+        handles, H5Dcreate2(file, saved->path, type, space, links, creation, H5P_DEFAULT));
     bool added =
         dataset >= 0 && (saved->order == ORDER_ROW ||
                          hdf5_write_text_attribute(dataset, DATASET_ORDER_ATTRIBUTE, "column"));
+    return added ? dataset : H5I_INVALID_HID;
+}
+
+static bool lay_out_dataset(hid_t file, hid_t creation, ResultFile *result, int index) {
+    const ResultDataset *saved = &result->datasets[index];
+    Handles handles = {0};
+    hid_t dataset =
+        add_dataset(&handles, file, creation, saved, whole_shape(saved, result->points));
+    bool added = dataset >= 0;
     if (added && shape_count(&saved->shape) > 0) {
         haddr_t address = H5Dget_offset(dataset);
         added = address != HADDR_UNDEF;
-        *offset = (int64_t)address;
+        result->final_offsets[index] = (int64_t)address;
     }
     return hdf5_close_all(&handles) && added;
 }
 
 // The library's default, the oldest layout of each object, is what HDF5 1.8 reads.
-static bool lay_out(Handles *handles, ResultFile *result) {
+static hid_t create_file(Handles *handles, const ResultFile *result) {
     hid_t access = hdf5_keep(handles, H5Pcreate(H5P_FILE_ACCESS));
-    hid_t links = hdf5_keep(handles, H5Pcreate(H5P_LINK_CREATE));
-    hid_t creation = hdf5_keep(handles, H5Pcreate(H5P_DATASET_CREATE));
     if (H5Pset_file_locking(access, false, true) < 0 ||
-        H5Pset_libver_bounds(access, H5F_LIBVER_EARLIEST, H5F_LIBVER_V18) < 0 ||
-        H5Pset_create_intermediate_group(links, true) < 0 ||
-        H5Pset_alloc_time(creation, H5D_ALLOC_TIME_EARLY) < 0 ||
-        H5Pset_fill_time(creation, H5D_FILL_TIME_NEVER) < 0)
+        H5Pset_libver_bounds(access, H5F_LIBVER_EARLIEST, H5F_LIBVER_V18) < 0)
+        return H5I_INVALID_HID;
+    temporary_hold_signals();
+    hid_t file = H5Fcreate(result->temporary.path, H5F_ACC_TRUNC, H5P_DEFAULT, access);
+    temporary_release_signals();
+    return hdf5_keep(handles, file);
+}
+
+static bool lay_out(Handles *handles, ResultFile *result) {
+    hid_t file = create_file(handles, result);
+    if (file < 0)
         return false;
-    hid_t file =
-        hdf5_keep(handles, H5Fcreate(result->temporary.path, H5F_ACC_TRUNC, H5P_DEFAULT, access));
-    bool added = file >= 0;
+    hid_t creation = hdf5_keep(handles, H5Pcreate(H5P_DATASET_CREATE));
+    bool added = H5Pset_alloc_time(creation, H5D_ALLOC_TIME_EARLY) >= 0 &&
+                 H5Pset_fill_time(creation, H5D_FILL_TIME_NEVER) >= 0;
     for (int i = 0; added && i < result->count; i++)
-        added = add_dataset(file, links, creation, &result->datasets[i],
-                            whole_shape(&result->datasets[i], result->points),
-                            &result->final_offsets[i]);
+        added = lay_out_dataset(file, creation, result, i);
     return added;
 }
 
@@ -156,9 +177,7 @@ static Status create(ResultFile *result, int64_t spare_bytes, Error *error) {
     TRY(temporary_create(&result->temporary, result->path, error));
     hdf5_start();
     Handles handles = {0};
-    temporary_hold_signals();
     bool laid_out = lay_out(&handles, result);
-    temporary_release_signals();
     if (!hdf5_close_all(&handles) || !laid_out)
         return hdf5_error(error, STATUS_MACHINE, "cannot write %s", result->path);
     return claim_space(result, spare_bytes, error);
@@ -206,6 +225,58 @@ Status result_read(ResultFile *result, ResultPlace place, void *bytes, int64_t l
     return error_from_errno(error, STATUS_MACHINE, "cannot read %s back", result->path);
 }
 
+static Status copy_compressed(Handles *handles, hid_t file, const ResultFile *result, int index,
+                              int plain, Error *error) {
+    const ResultDataset *saved = &result->datasets[index];
+    FileArray array = {plain, result->final_offsets[index], whole_shape(saved, result->points),
+                       saved->dtype};
+    int64_t count = shape_count(&array.shape);
+    bool has_chunks = array.shape.rank > 0 && count > 0;
+    hid_t creation = has_chunks ? compression_properties(handles, &array) : H5P_DEFAULT;
+    hid_t dataset = add_dataset(handles, file, creation, saved, array.shape);
+    if (dataset >= 0 && has_chunks)
+        return compression_write(dataset, &array, result->path, error);
+    Wide scalar;
+    if (dataset >= 0 &&
+        !system_read_at(plain, &scalar, count * dtype_size(saved->dtype), array.offset))
+        return error_from_errno(error, STATUS_MACHINE, "cannot read %s back", result->path);
+    if (dataset < 0 || (count > 0 && H5Dwrite(dataset, hdf5_element_type(handles, saved->dtype),
+                                              H5S_ALL, H5S_ALL, H5P_DEFAULT, &scalar) < 0))
+        return hdf5_error(error, STATUS_MACHINE, "cannot write %s", result->path);
+    return STATUS_OK;
+}
+
+static Status write_compressed(ResultFile *result, int plain, Error *error) {
+    TRY(temporary_create(&result->temporary, result->path, error));
+    hdf5_start();
+    Handles handles = {0};
+    hid_t file = create_file(&handles, result);
+    bool closed = file >= 0;
+    Status status = STATUS_OK;
+    for (int i = 0; closed && status == STATUS_OK && i < result->count; i++) {
+        Handles own = {0};
+        status = copy_compressed(&own, file, result, i, plain, error);
+        closed = hdf5_close_all(&own);
+    }
+    if ((!hdf5_close_all(&handles) || !closed) && status == STATUS_OK)
+        return hdf5_error(error, STATUS_MACHINE, "cannot write %s", result->path);
+    return status;
+}
+
+// Blocks and points arrive in any order and are read back, which chunks would not allow. So the
+// finished plain file loses its name, and a new temporary one is filled from it.
+static Status compress(ResultFile *result, Error *error) {
+    int plain = fcntl(result->temporary.descriptor, F_DUPFD_CLOEXEC, 0);
+    if (plain < 0)
+        return error_from_errno(error, STATUS_MACHINE, "cannot write %s", result->path);
+    temporary_discard(&result->temporary);
+    Status status = write_compressed(result, plain, error);
+    // NFS reports a failed write as late as this.
+    if (close(plain) != 0 && status == STATUS_OK)
+        return error_from_errno(error, STATUS_MACHINE, "cannot write %s", result->path);
+    return status;
+}
+
 static Status guard_path(const char *path, const void *policy, Error *error) {
     return result_check_replaceable(path, policy, error);
 }
@@ -222,6 +293,8 @@ Status result_commit(ResultFile *result, const Record *record, const char *path,
     // Gives the spare space back just as the record needs it: HDF5 appends at the file's end.
     if (ftruncate(result->temporary.descriptor, result->laid_out_bytes) != 0)
         return error_from_errno(error, STATUS_MACHINE, "cannot write %s", path);
+    if (result->compresses)
+        TRY(compress(result, error));
     if (record_write(result->temporary.path, record, error) != STATUS_OK) {
         error_add_context(error, "cannot write %s", path);
         return STATUS_MACHINE;

@@ -35,6 +35,10 @@ Status result_check_replaceable(const char *path, const ReplacePolicy *policy, E
 ResultFile *result_new(Arena *arena, const char *path, const ResultDataset *datasets, int count,
                        int points);
 
+// Makes result_commit store the arrays with gzip. Until then they are plain; it changes nothing
+// else.
+void result_compress(ResultFile *result);
+
 // Makes the folders and the temporary file, and claims its space with `spare_bytes` to add later.
 // Later calls, from any thread, give the outcome of the first.
 Status result_create(ResultFile *result, int64_t spare_bytes, Error *error);

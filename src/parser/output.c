@@ -106,8 +106,6 @@ void schema_read_output(Schema *schema, const YamlNode *output) {
         read_save(schema, save);
     if (schema_word(schema, yaml_find(output, "order"), order_names, "'order'") == ORDER_COLUMN)
         schema->job->output_order = ORDER_COLUMN;
-    const YamlNode *compress = yaml_find(output, "compress");
-    if (schema_word(schema, compress, compressions, "'compress'") > 0)
-        diagnostics_error(schema->diagnostics, compress->span,
-                          "'compress: gzip' is not supported yet");
+    schema->job->compresses_output =
+        schema_word(schema, yaml_find(output, "compress"), compressions, "'compress'") > 0;
 }

@@ -280,7 +280,7 @@ def test_a_wrong_job_is_explained(lapipe, text, phrase):
         ("output: {file: out.h5, save: {x: 1, §/x: 2}}\n", "/x is saved twice"),
         ("output: {file: out.h5, save: {x: 1, §x/y: 2}}\n", "inside another saved value"),
         ("output: {file: out.h5, save: {§lapipe/x: 1}}\n", "where lapipe records the run"),
-        ("output: {file: out.h5, save: {x: 1}, compress: §gzip}\n", "gzip' is not supported yet"),
+        ("output: {file: out.h5, save: {x: 1}, compress: §zstd}\n", "expected none or gzip"),
         ("output: {file: out.h5, save: {x: 1}}\n§---\nname: b\n", "a second YAML document"),
         ("§```yaml\nname: a\n```\n", "Markdown fence"),
         ("§# nothing\n", "the file is empty"),

@@ -59,9 +59,22 @@ def streamed(runner):
     return job, options, A @ B - (A @ B).sum()
 
 
+def virtual(runner):
+    """The library takes a source that fails to open for fill values. The result is compressed."""
+    layout = h5py.VirtualLayout((2, 48, 48), "f8")
+    for i, part in enumerate([A, B]):
+        runner.data(f"{i}.h5", part=part)
+        layout[i] = h5py.VirtualSource(f"{i}.h5", "part", part.shape)
+    with h5py.File(runner.folder / "in.h5", "w") as file:
+        file.create_virtual_dataset("A", layout).attrs["scale_factor"] = 2.0
+    job = {"inputs": {"x": "in.h5:/A"}, "output": {"compress": "gzip"}}
+    return job, ("--no-sync",), 2 * np.stack([A, B])
+
+
 JOBS = {
     "plain": plain,
     "gzip": gzip,
+    "virtual": virtual,
     "loop": loop,
     "sweep": sweep,
     "dealt": lambda runner: sweep(runner, "--devices", "0,0"),
@@ -78,7 +91,7 @@ class Scene:
         job, self.options, self.expected = JOBS[name](runner)
         runner.run("output: {file: out.h5, save: {earlier: 1}}", "--no-sync")
         self.earlier = self.out.read_bytes()
-        runner.job({**job, "output": {"file": "out.h5", "save": ["x"]}})
+        runner.job({**job, "output": {"file": "out.h5", "save": ["x"], **job.get("output", {})}})
         self.names = set(os.listdir(runner.folder))
 
     def striker(self, **options):
