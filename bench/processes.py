@@ -28,6 +28,7 @@ class ProcessError(Exception):
 @dataclass(frozen=True)
 class Finished:
     seconds: float
+    cpu_seconds: float
     peak_bytes: int
     stdout: str
 
@@ -49,7 +50,8 @@ def run_process(command: Command, environment: Mapping[str, str] | None = None) 
                 f"{shlex.join(words)} ended with status {child.returncode}:\n"
                 + stderr.read().decode(errors="replace")
             )
-        return Finished(seconds, usage.ru_maxrss * 1024, stdout.read().decode())
+        cpu_seconds = usage.ru_utime + usage.ru_stime
+        return Finished(seconds, cpu_seconds, usage.ru_maxrss * 1024, stdout.read().decode())
 
 
 def run_script(name: str, *arguments: str | Path) -> str:
