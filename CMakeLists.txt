@@ -35,6 +35,10 @@ if(LAPIPE_SANITIZE)
   target_compile_options(lapipe_settings INTERFACE ${sanitize})
   target_link_options(lapipe_settings INTERFACE ${sanitize})
 endif()
+if(LAPIPE_SANITIZE MATCHES address)
+  set_source_files_properties(src/base/arena.c PROPERTIES
+    COMPILE_DEFINITIONS LAPIPE_ADDRESS_SANITIZER)
+endif()
 
 # A layer of the program: the C files of some folders. It can call only what it links.
 function(lapipe_layer name)

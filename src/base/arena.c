@@ -1,13 +1,31 @@
 #include "base/arena.h"
 
+#include "base/numbers.h"
+
 #include <limits.h>
 #include <stdalign.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
-enum { BLOCK_BYTES = 256 * 1024 };
+// AddressSanitizer sees only the blocks, so it is told of each allocation and of a gap after it.
+#ifdef LAPIPE_ADDRESS_SANITIZER
+#include <sanitizer/asan_interface.h>
+enum { GUARD_BYTES = 16 };
+#else
+enum { GUARD_BYTES = 0 };
+#define ASAN_POISON_MEMORY_REGION(start, size)
+#define ASAN_UNPOISON_MEMORY_REGION(start, size)
+#endif
+
+enum {
+    FIRST_BLOCK_BYTES = 256 << 10,
+    LAST_BLOCK_BYTES = 64 << 20,
+    HUGE_PAGE_BYTES = 2 << 20,
+};
 
 typedef struct ArenaBlock {
     struct ArenaBlock *next;
@@ -50,17 +68,20 @@ void arena_release(Arena *arena) {
         arena->blocks = next;
     }
     arena->cleanups = NULL;
+    arena->doublings = 0;
 }
 
 void arena_reset(Arena *arena) {
     ArenaBlock *kept =
-        arena->blocks && arena->blocks->capacity == BLOCK_BYTES ? arena->blocks : NULL;
+        arena->blocks && arena->blocks->capacity == FIRST_BLOCK_BYTES ? arena->blocks : NULL;
     if (kept)
         arena->blocks = kept->next;
     arena_release(arena);
     if (!kept)
         return;
+    ASAN_UNPOISON_MEMORY_REGION(kept->bytes, kept->used);
     memset(kept->bytes, 0, kept->used);
+    ASAN_POISON_MEMORY_REGION(kept->bytes, kept->used);
     kept->used = 0;
     kept->next = NULL;
     arena->blocks = kept;
@@ -76,29 +97,45 @@ Arena *arena_nested(Arena *outer) {
     return arena;
 }
 
+// The passes walk over a large graph again and again, and with small pages most of that time goes
+// to faults and to the TLB. This is only advice, so a refusal does not matter.
+static void prefer_huge_pages(char *bytes, size_t size) {
+    size_t skipped = -(uintptr_t)bytes % HUGE_PAGE_BYTES;
+    if (size >= skipped + HUGE_PAGE_BYTES)
+        (void)madvise(bytes + skipped, (size - skipped) / HUGE_PAGE_BYTES * HUGE_PAGE_BYTES,
+                      MADV_HUGEPAGE);
+}
+
+// Each block is twice the last, but a request of over a quarter of that gets one to itself.
 static ArenaBlock *add_block(Arena *arena, size_t bytes) {
-    size_t capacity = bytes > BLOCK_BYTES / 4 ? bytes : BLOCK_BYTES;
+    size_t capacity = (size_t)FIRST_BLOCK_BYTES << arena->doublings;
+    bool is_own = bytes > capacity / 4;
+    capacity = is_own ? bytes : capacity;
     ArenaBlock *block = calloc(1, sizeof *block + capacity);
     if (!block)
         arena_exhausted(arena);
     block->capacity = capacity;
-    // A block for one large request goes second, so that the current one keeps filling.
-    ArenaBlock **link = capacity == bytes && arena->blocks ? &arena->blocks->next : &arena->blocks;
+    prefer_huge_pages(block->bytes, capacity);
+    ASAN_POISON_MEMORY_REGION(block->bytes, capacity);
+    arena->doublings += !is_own && capacity < LAST_BLOCK_BYTES;
+    // A block for one request goes second, so that the current one keeps filling.
+    ArenaBlock **link = is_own && arena->blocks ? &arena->blocks->next : &arena->blocks;
     block->next = *link;
     *link = block;
     return block;
 }
 
 void *arena_allocate(Arena *arena, size_t count, size_t size) {
-    size_t bytes = 0;
-    if (__builtin_mul_overflow(count, size, &bytes) || bytes > SIZE_MAX / 4)
+    size_t wanted = 0;
+    if (__builtin_mul_overflow(count, size, &wanted) || wanted > SIZE_MAX / 4)
         arena_exhausted(arena);
-    bytes = (bytes + alignof(max_align_t) - 1) / alignof(max_align_t) * alignof(max_align_t);
+    size_t bytes = (size_t)round_up((int64_t)wanted + GUARD_BYTES, alignof(max_align_t));
     ArenaBlock *block = arena->blocks;
     if (!block || block->capacity - block->used < bytes)
         block = add_block(arena, bytes);
     void *memory = block->bytes + block->used;
     block->used += bytes;
+    ASAN_UNPOISON_MEMORY_REGION(memory, wanted);
     return memory;
 }
 

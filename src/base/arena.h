@@ -15,6 +15,7 @@ typedef struct Arena {
     struct ArenaCleanup *cleanups;
     jmp_buf *escape;
     struct Arena *outer; // of a nested one
+    int doublings;       // of the size of a block
 } Arena;
 
 // Calls `body` and returns its status, or STATUS_MACHINE if the arena ran out of memory.
@@ -56,6 +57,12 @@ char *arena_vformat(Arena *arena, const char *format, va_list arguments);
     ((list).items =                                                                                \
          arena_grow(arena, (list).items, (list).count, &(list).capacity, sizeof *(list).items),    \
      (list).items[(list).count] = (item), (void)(list).count++)
+
+// An empty list with room for `room` items. Room that is never used costs next to nothing, whereas
+// a list that grows leaves its earlier storage behind.
+#define LIST_START(arena, list, room)                                                              \
+    ((list).capacity = (room), (list).count = 0,                                                   \
+     (list).items = arena_allocate(arena, (size_t)(list).capacity, sizeof *(list).items))
 
 // Visits each item through the pointer `item`. The list must not grow meanwhile.
 #define LIST_EACH(item, list)                                                                      \
