@@ -174,6 +174,8 @@ static int emit_value(Fuser *fuser, const Value *value) {
 
 // An operand of the value's node, as seen from the program's space.
 static const Value *operand_in_space(Graph *graph, const Value *value, const Value *operand) {
+    if (value->map == value_identity_map)
+        return operand;
     Shape shape = value->shape;
     AxisSource map[SHAPE_MAX_RANK];
     int rank = value->source->shape.rank;
@@ -208,7 +210,7 @@ static int emit_node(Fuser *fuser, const Value *value) {
         // A stand-in that is never stored, even if the node itself is.
         Result *positions = ARENA_NEW(graph->arena, Result, 1);
         *positions = (Result){.dtype = DTYPE_INT64, .shape = value->source->shape};
-        positions->view = view_dense(DTYPE_INT64, &positions->shape, ORDER_ROW);
+        graph_lay_out(graph, positions, ORDER_ROW);
         Value *counted = value_remap(graph, value, &value->shape, value_identity_map);
         counted->source = positions;
         return emit_access(fuser, (Instruction){.kind = INSTRUCTION_POSITION}, counted);
@@ -242,7 +244,7 @@ static Node compile(Fuser *fuser, Node *node) {
         emit_value(fuser, terms);
     } else {
         program->space = node->results[0].shape;
-        emit_node(fuser, graph_result(fuser->graph, &node->results[0], false));
+        emit_node(fuser, &(Value){node->results, program->space, value_identity_map});
     }
     program->length = fuser->length;
     program->code = memcpy(ARENA_NEW(arena, Instruction, (size_t)fuser->length), fuser->code,
@@ -256,7 +258,7 @@ static Node compile(Fuser *fuser, Node *node) {
     compiled.label = program->reduction ? reduction_name(program->reduction)
                                         : primitives[PRIMITIVE_PROGRAM]->name;
     compiled.fused_steps = fuser->steps;
-    compiled.operands = (Values){0};
+    LIST_START(arena, compiled.operands, fuser->operand_count);
     for (int i = 0; i < fuser->operand_count; i++)
         LIST_PUSH(arena, compiled.operands, fuser->operands[i]);
     return compiled;

@@ -37,6 +37,12 @@ Value *graph_result(Graph *graph, Result *result, bool weak) {
     return value;
 }
 
+void graph_lay_out(Graph *graph, Result *result, Order order) {
+    if (!result->view)
+        result->view = ARENA_NEW(graph->arena, View, 1);
+    *result->view = view_dense(result->dtype, &result->shape, order);
+}
+
 Node *graph_add_copy(Graph *graph, const Value *value, const Shape *shape, const char *label) {
     DType dtype = value_dtype(value);
     Instruction *code = ARENA_NEW(graph->arena, Instruction, 2);

@@ -30,17 +30,17 @@ typedef LIST(const Value *) Values;
 
 typedef struct Result {
     struct Node *node; // NULL for the positions that a program counts, which are never stored
-    DType dtype;
-    Shape shape;
-    bool bracketed;                // a product that the job put in brackets
     const struct Meaning *meaning; // what pass_rewrite knows of it, or NULL
+    DType dtype;
+    bool bracketed; // a product that the job put in brackets
+    Shape shape;
     // Set by pass_choose_layouts.
     const struct Node *last_user;
     bool kept; // read after the last node, so never overwritten
     bool has_preference;
     Order preference;
     struct Node *home; // the carry in whose memory it lies, or NULL
-    View view;         // its buffer is set by pass_make_tasks
+    View *view;        // its own; the buffer is set by pass_make_tasks
 } Result;
 
 // The step, assertion or saved expression that a node belongs to.
@@ -86,12 +86,12 @@ typedef struct Node {
     Values operands;
     Result *results;
     int result_count;
+    bool live;
+    bool stands_alone; // is never fused into a user
     Varies varies;
     int level;         // the highest of the swept params that it depends on; see Task
     struct Body *body; // where it runs, from pass_nest on; NULL outside them all
     int device;        // where pass_split wants it, or ANY_DEVICE
-    bool live;
-    bool stands_alone; // is never fused into a user
     Destination destination;
     const AxisSource *window; // as for value_remap, from the result to the program's space
     int64_t place_count;      // for a program that is placed: the places that it may choose from
@@ -186,6 +186,9 @@ const Value *graph_add_opaque(Graph *graph, const Value *value);
 
 // The whole of a result.
 Value *graph_result(Graph *graph, Result *result, bool weak);
+
+// Gives the result a view without gaps.
+void graph_lay_out(Graph *graph, Result *result, Order order);
 
 // Adds a check with the current span, which runs if `subject` is computed or is NULL.
 void graph_add_check(Graph *graph, Check check, const Value *const *values, const Value *subject);

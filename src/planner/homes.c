@@ -15,7 +15,7 @@ bool homes_is_vacant(const Homes *homes, const Result *result) {
 
 // Whether the next value would be the carry, element for element, if they shared their memory.
 static bool lies_like_carry(const Node *carry) {
-    const View *wanted = &carry->results[0].view;
+    const View *wanted = carry->results[0].view;
     View view = value_view(carry_next(carry));
     bool alike = !view.conjugated && view.offset == wanted->offset;
     for (int axis = 0; axis < view.shape.rank; axis++)
@@ -33,7 +33,8 @@ static Node *add_copy(Graph *graph, const Node *carry, const Value *value) {
     Node *copy = graph_add_copy(graph, value, &value->shape, "copy");
     copy->body = carry->owner;
     copy->device = carry->device;
-    copy->results[0].view = carry->results[0].view;
+    copy->results[0].view = ARENA_NEW(graph->arena, View, 1);
+    *copy->results[0].view = *carry->results[0].view;
     return copy;
 }
 

@@ -15,7 +15,7 @@ static void wish(const Value *value, Order order) {
     if (source->has_preference || !source->node || !value_is_whole(value))
         return;
     for (Order stored = ORDER_ROW; stored <= ORDER_COLUMN && !source->has_preference; stored++) {
-        source->view = view_dense(source->dtype, &source->shape, stored);
+        *source->view = view_dense(source->dtype, &source->shape, stored);
         View view = value_view(value);
         source->has_preference = view_is_dense(&view, order);
         source->preference = stored;
@@ -91,7 +91,7 @@ static const Value *add_copy(Graph *graph, const Node *user, const Value *value,
     Node *node = graph_add_copy(graph, value, &value->shape, "copy");
     node->body = graph->body;
     node->device = user->device;
-    node->results[0].view = view_dense(value_dtype(value), &value->shape, order);
+    graph_lay_out(graph, node->results, order);
     return graph_result(graph, &node->results[0], false);
 }
 
@@ -202,8 +202,8 @@ static void lay_out_call(Graph *graph, Node *node) {
         store_alike(graph, node, side * half, half);
     for (int i = 0; i < node->result_count; i++) {
         Result *result = &node->results[i];
-        result->view = view_dense(result->dtype, &result->shape,
-                                  info->results[i] == LAYOUT_MATRIX ? node->order : ORDER_ROW);
+        *result->view = view_dense(result->dtype, &result->shape,
+                                   info->results[i] == LAYOUT_MATRIX ? node->order : ORDER_ROW);
     }
 }
 
@@ -225,7 +225,7 @@ static Order choose_program_order(const Node *node) {
 static void lay_out_program(const Homes *homes, Node *node) {
     Result *result = &node->results[0];
     Order order = choose_program_order(node);
-    result->view = view_dense(result->dtype, &result->shape, order);
+    *result->view = view_dense(result->dtype, &result->shape, order);
     if (!is_map(node) || homes_is_vacant(homes, result))
         return;
     for (int i = 0; i < node->operands.count; i++) {
@@ -241,11 +241,11 @@ static void lay_out_reshape(Node *node) {
     Result *source = operand->source;
     Result *result = &node->results[0];
     View view = value_view(operand);
-    result->view = view_dense(result->dtype, &result->shape, ORDER_ROW);
+    *result->view = view_dense(result->dtype, &result->shape, ORDER_ROW);
     node->aliases = view_is_dense(&view, ORDER_ROW) && !origin_is_pinned(node->origin);
     if (!node->aliases)
         return;
-    result->view.offset = view.offset;
+    result->view->offset = view.offset;
     if (!is_last_use(node, source) || !value_is_whole(operand))
         source->kept = result->kept = true;
 }
@@ -265,7 +265,7 @@ static Order lay_out_over(Graph *graph, Node *node, int index) {
         if (!can_overwrite(node, index, order))
             *base = add_copy(graph, node, *base, order);
     }
-    result->view = view_dense(result->dtype, &result->shape, order);
+    *result->view = view_dense(result->dtype, &result->shape, order);
     return order;
 }
 
@@ -273,7 +273,7 @@ static void lay_out_carry(Graph *graph, Node *carry) {
     // The condition of a side never changes, so it needs no memory of its own.
     if (!body_repeats(carry->owner) && carry == body_condition(carry->owner)) {
         carry->aliases = carry->operands.items[0]->source->kept = true;
-        carry->results[0].view = value_view(carry->operands.items[0]);
+        *carry->results[0].view = value_view(carry->operands.items[0]);
         return;
     }
     Order order = lay_out_over(graph, carry, 0);
@@ -290,11 +290,11 @@ static void lay_out(Homes *homes, Node *node) {
     graph->body = node->body;
     graph->level = node->level;
     if (node->kind == NODE_INPUT)
-        result->view = view_dense(result->dtype, &result->shape, ORDER_ROW);
+        *result->view = view_dense(result->dtype, &result->shape, ORDER_ROW);
     else if (node->kind == NODE_CARRY)
         lay_out_carry(graph, node);
     else if (node->kind == NODE_FINAL)
-        result->view = node->partner->results[0].view;
+        *result->view = *node->partner->results[0].view;
     else if (node->destination == DESTINATION_RESHAPED)
         lay_out_reshape(node);
     else if (node->destination == DESTINATION_WINDOW)
@@ -322,6 +322,9 @@ Status pass_choose_layouts(Planning *planning, Error *error) {
     (void)error;
     Graph *graph = planning->graph;
     Homes homes = homes_new(graph);
+    LIST_EACH(node, graph->nodes)
+        for (int i = 0; i < (*node)->result_count; i++)
+            (*node)->results[i].view = ARENA_NEW(graph->arena, View, 1);
     gather_wishes(graph);
     // A saved block is copied at once, so that it need not stay in memory until the end.
     Indices *blocks_of = ARENA_NEW(graph->arena, Indices, (size_t)graph->nodes_made);

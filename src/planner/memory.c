@@ -40,6 +40,7 @@ typedef struct Assigner {
     Heap *heaps;    // by device
     Indices *edges; // by task, for reuse
     int *precedes;  // by task: the latest task, plus one, of which it is a known ancestor
+    int marked;     // the latest task, plus one, whose ancestors were sought
     int peak_task;  // the last that needed more memory
 } Assigner;
 
@@ -85,6 +86,9 @@ static void list_as_free(Heap *heap, Block *block) {
 }
 
 static void mark_ancestors(Assigner *assigner, int id) {
+    if (assigner->marked == id + 1)
+        return;
+    assigner->marked = id + 1;
     int queue[MAX_ANCESTORS] = {id};
     for (int next = 0, count = 1; next < count; next++) {
         LIST_EACH(edge, assigner->plan->tasks.items[queue[next]].after) {
@@ -111,7 +115,8 @@ static Block *find_start(const Assigner *assigner, const Heap *heap, int64_t byt
     Block *best = NULL;
     int64_t best_cost = INT64_MAX;
     Block *start = heap->newest_free;
-    for (int probes = 0; start && probes < MAX_PROBES; start = start->older, probes++) {
+    for (int probes = 0; start && probes < MAX_PROBES && best_cost > 0;
+         start = start->older, probes++) {
         int64_t room = 0;
         const Block *block = start;
         for (int run = 0;
@@ -130,13 +135,14 @@ static Block *find_start(const Assigner *assigner, const Heap *heap, int64_t byt
 }
 
 // NULL for new memory.
-static Block *choose_block(const Assigner *assigner, Heap *heap, const Life *life, int64_t bytes,
+static Block *choose_block(Assigner *assigner, Heap *heap, const Life *life, int64_t bytes,
                            int id) {
     if (assigner->roomy && life->is_input)
         return NULL;
     Block *any = find_start(assigner, heap, bytes, NO_TASK);
     if (!any || !assigner->roomy)
         return any;
+    mark_ancestors(assigner, id);
     Block *ordered = find_start(assigner, heap, bytes, id);
     if (ordered || heap->spent_on_concurrency + bytes > CONCURRENCY_BYTES)
         return ordered ? ordered : any;
@@ -248,13 +254,13 @@ static bool assign(Assigner *assigner) {
     assigner->heaps = ARENA_NEW(assigner->arena, Heap, devices);
     assigner->edges = ARENA_NEW(assigner->arena, Indices, (size_t)plan->tasks.count);
     assigner->precedes = ARENA_NEW(assigner->arena, int, (size_t)plan->tasks.count);
+    assigner->marked = 0;
     plan->peak_bytes = ARENA_NEW(assigner->arena, int64_t, devices);
     for (int id = 0; id < plan->tasks.count; id++)
         each_buffer(assigner, id, note_use);
     const Indices *releases = list_releases(assigner);
     int64_t peak = 0;
     for (int id = 0; id < plan->tasks.count && peak < INT64_MAX / 4; id++) {
-        mark_ancestors(assigner, id);
         each_buffer(assigner, id, place);
         LIST_EACH(index, releases[id])
             list_as_free(&assigner->heaps[plan->buffers.items[*index].device],

@@ -8,10 +8,25 @@ static int compare_indices(const void *left, const void *right) {
     return COMPARE(*(const int *)left, *(const int *)right);
 }
 
+// Nearly every list is a task's few edges, for which qsort's set-up costs more than the sorting.
+static void sort_indices(int *items, int count) {
+    if (count > 16) {
+        qsort(items, (size_t)count, sizeof *items, compare_indices);
+        return;
+    }
+    for (int i = 1; i < count; i++) {
+        int item = items[i];
+        int place = i;
+        for (; place > 0 && items[place - 1] > item; place--)
+            items[place] = items[place - 1];
+        items[place] = item;
+    }
+}
+
 void indices_sort_distinct(Indices *indices) {
     if (indices->count == 0)
         return;
-    qsort(indices->items, (size_t)indices->count, sizeof(int), compare_indices);
+    sort_indices(indices->items, indices->count);
     int kept = 1;
     LIST_EACH(index, *indices)
         if (*index != indices->items[kept - 1])

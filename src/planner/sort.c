@@ -48,6 +48,7 @@ static void list(Sorter *sorter, Node *node) {
 
 void graph_sort(Graph *graph) {
     Sorter sorter = {graph, ARENA_NEW(graph->arena, Progress, (size_t)graph->nodes_made)};
+    LIST_START(graph->arena, sorter.sorted, graph->nodes.count);
     LIST_EACH(root, graph->nodes) {
         LIST_PUSH(graph->arena, sorter.stack, node_leader(*root));
         while (sorter.stack.count > 0) {

@@ -67,14 +67,14 @@ static void finish_node(Maker *maker, const Node *node, int task) {
 
 static void add_read(Maker *maker, Node *node) {
     Result *result = &node->results[0];
-    result->view.buffer = add_buffer(maker, stored_bytes(result->dtype, &result->shape));
+    result->view->buffer = add_buffer(maker, stored_bytes(result->dtype, &result->shape));
     Task task = {.kind = TASK_READ,
                  .device = node->device,
                  .step = node->origin->step,
                  .op = "read",
                  .dataset = node->input,
                  .box = node->box,
-                 .results = appender_single(&maker->appender, result->view),
+                 .results = appender_single(&maker->appender, *result->view),
                  .result_count = 1,
                  .workspace = NO_BUFFER};
     predict_task(&maker->plan->machine, &task);
@@ -140,7 +140,7 @@ static void aim(Graph *graph, Task *task, Node *node) {
 static void add_alias(Maker *maker, Node *node) {
     const Value *operand = node->operands.items[0];
     int producer = producer_of(maker, operand);
-    node->results[0].view.buffer = operand->source->view.buffer;
+    node->results[0].view->buffer = operand->source->view->buffer;
     finish_node(maker, node, producer);
 }
 
@@ -166,12 +166,12 @@ static void add_compute(Maker *maker, Node *node) {
     for (int i = 0; i < task.result_count; i++) {
         Result *result = &node->results[i];
         if (i == 0 && node->overwritten >= 0)
-            result->view.buffer = task.operands[node->overwritten].view.buffer;
+            result->view->buffer = task.operands[node->overwritten].view.buffer;
         else if (result->home)
-            result->view.buffer = result->home->results[0].view.buffer;
+            result->view->buffer = result->home->results[0].view->buffer;
         else
-            result->view.buffer = add_buffer(maker, stored_bytes(result->dtype, &result->shape));
-        task.results[i].view = result->view;
+            result->view->buffer = add_buffer(maker, stored_bytes(result->dtype, &result->shape));
+        task.results[i].view = *result->view;
     }
     if (node->primitive == PRIMITIVE_PROGRAM)
         aim(maker->graph, &task, node);
@@ -189,7 +189,7 @@ static void add_carry(Maker *maker, Node *node) {
         add_alias(maker, node);
         return;
     }
-    result->view.buffer = add_buffer(maker, stored_bytes(result->dtype, &result->shape));
+    result->view->buffer = add_buffer(maker, stored_bytes(result->dtype, &result->shape));
     maker->task_of[node->id] = NO_TASK + 1;
 }
 
@@ -207,7 +207,7 @@ static int add_border(Maker *maker, Primitive primitive, int count) {
                  .workspace = NO_BUFFER,
                  .seconds = maker->plan->machine.task_seconds};
     for (int i = 0; i < count; i++)
-        task.operands[i].view = body->carries.items[i]->results[0].view;
+        task.operands[i].view = *body->carries.items[i]->results[0].view;
     for (int i = 0; begins && i < body->origin->after.count; i++)
         add_edge(maker, &task, producer_of(maker, body->origin->after.items[i]));
     return add_task(maker, task);
@@ -236,7 +236,7 @@ static void end_body(Maker *maker) {
     maker->body = body->parent;
     maker->planned = parent ? &maker->plan->bodies.items[parent->index] : NULL;
     LIST_EACH(carry, body->carries) {
-        (*carry)->partner->results[0].view = (*carry)->results[0].view;
+        *(*carry)->partner->results[0].view = *(*carry)->results[0].view;
         finish_node(maker, (*carry)->partner, end);
     }
 }
@@ -314,6 +314,8 @@ Status pass_make_tasks(Planning *planning, Error *error) {
                    .task_of = ARENA_NEW(graph->arena, int, (size_t)graph->nodes_made),
                    .outputs_of = ARENA_NEW(graph->arena, Indices, (size_t)graph->nodes_made)};
     maker.plan->bodies.items = ARENA_NEW(graph->arena, PlanBody, (size_t)graph->bodies.count);
+    LIST_START(graph->arena, maker.plan->tasks,
+               graph->nodes.count + graph->outputs.count + graph->bodies.count);
     maker.dataset_of = ARENA_NEW(graph->arena, int, (size_t)graph->outputs.count);
     Indices late_outputs = {0};
     for (int i = 0; i < graph->outputs.count; i++) {

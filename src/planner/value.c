@@ -204,7 +204,7 @@ bool value_constant(const Value *value, Scalar *constant) {
 }
 
 View value_view(const Value *value) {
-    const View *stored = &value->source->view;
+    const View *stored = value->source->view;
     View view = {.buffer = stored->buffer,
                  .dtype = stored->dtype,
                  .conjugated = value->conjugated,

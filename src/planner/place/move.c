@@ -326,7 +326,7 @@ Status pass_move(Planning *planning, Error *error) {
     describe_data(&walk, &old);
     if (walk.mover.is_short)
         TRY(refuse_largest(&walk.mover, error));
-    memset(&plan->tasks, 0, sizeof plan->tasks);
+    LIST_START(planning->arena, plan->tasks, 2 * old.tasks.count);
     memset(&plan->buffers, 0, sizeof plan->buffers);
     open_memories(&walk.mover);
     TRY(move_tasks(&walk, error));

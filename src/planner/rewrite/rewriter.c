@@ -31,6 +31,8 @@ void rewriter_replace(Rewriter *rewriter, const Result *result, const Value *val
 }
 
 const Value *rewriter_redirect(Graph *graph, const Value *use, const Value *replacement) {
+    if (use->map == value_identity_map && !use->conjugated && !replacement->column_from_input)
+        return value_with_weakness(graph, replacement, use->weak);
     Value *redirected = value_remap(graph, replacement, &use->shape, use->map);
     redirected->conjugated ^= use->conjugated;
     redirected->weak = use->weak;
@@ -48,10 +50,13 @@ static void forward(void *context, const Value **place) {
 }
 
 static void forward_needs(Rewriter *rewriter, Node *node) {
-    LIST_EACH(operand, node->operands)
-        forward(rewriter, operand);
-    LIST_EACH(earlier, node->origin->after)
-        forward(rewriter, earlier);
+    // Since the graph was last settled, only this stage can have replaced what a node uses.
+    if (rewriter->changed) {
+        LIST_EACH(operand, node->operands)
+            forward(rewriter, operand);
+        LIST_EACH(earlier, node->origin->after)
+            forward(rewriter, earlier);
+    }
     Meaning *meaning = (Meaning *)node->results[0].meaning;
     if (!meaning || meaning->kind == MEANING_DECLARED)
         return;
@@ -90,7 +95,8 @@ int node_own_level(const Node *node) {
 void rewriter_sweep(Rewriter *rewriter, void (*visit)(void *context, Node *node), void *context) {
     Graph *graph = rewriter->graph;
     Nodes nodes = graph->nodes;
-    graph->nodes = (Nodes){0};
+    graph->nodes = rewriter->spare;
+    graph->nodes.count = 0;
     LIST_EACH(node, nodes) {
         forward_needs(rewriter, *node);
         LIST_PUSH(graph->arena, graph->nodes, *node);
@@ -103,6 +109,7 @@ void rewriter_sweep(Rewriter *rewriter, void (*visit)(void *context, Node *node)
         for (int i = first_built; i < graph->nodes.count; i++)
             structure_infer(rewriter, graph->nodes.items[i]);
     }
+    rewriter->spare = nodes;
     LIST_EACH(check, graph->checks)
         forward_check(rewriter, check);
     graph_each_root(graph, forward, rewriter);

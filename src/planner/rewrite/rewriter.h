@@ -28,6 +28,7 @@ typedef struct Rewriter {
     Graph *graph;
     const Machine *machine;
     LIST(Facts *) facts; // by node
+    Nodes spare;         // storage that the next sweep fills
     bool changed;        // during this stage
     double passes[32];   // how often a loop at each depth is taken to run
 } Rewriter;

@@ -12,6 +12,7 @@
 typedef struct Work {
     Node *node;
     const Value **operands;
+    const Value *whole; // its first result, once it has a twin
 } Work;
 
 typedef struct Sharer {
@@ -145,7 +146,8 @@ static void note_saving(Rewriter *rewriter, const Node *node) {
                   saved);
 }
 
-static void merge(Sharer *sharer, Node *node, Turn turn, Node *first) {
+static void merge(Sharer *sharer, Node *node, Turn turn, Work *earlier) {
+    Node *first = earlier->node;
     Rewriter *rewriter = sharer->rewriter;
     Graph *graph = rewriter->graph;
     Facts *facts = rewriter_facts(rewriter, first);
@@ -154,8 +156,9 @@ static void merge(Sharer *sharer, Node *node, Turn turn, Node *first) {
     bool is_free = node->kind == NODE_CONSTANT ||
                    (!sharer->reads_memory[node->id] && !dtype_is_inexact(node->results[0].dtype));
     if (is_free || (is_elementwise(node) && !facts->is_stored)) {
-        sharer->twins[node->id] =
-            turn_apply(graph, graph_result(graph, first->results, false), turn);
+        if (!earlier->whole)
+            earlier->whole = graph_result(graph, first->results, false);
+        sharer->twins[node->id] = turn_apply(graph, earlier->whole, turn);
         return;
     }
     first->level = (int)smaller(first->level, node->level);
@@ -191,9 +194,9 @@ static void share_node(void *context, Node *node) {
     for (Turn turn = TURN_NONE; turn < turn_limit(node); turn++) {
         const LookupEntry *entry = lookup_first(&sharer->works, hash_work(work, turn));
         for (; entry; entry = entry->next) {
-            const Work *earlier = entry->item;
+            Work *earlier = entry->item;
             if (same_work(work, turn, earlier)) {
-                merge(sharer, node, turn, earlier->node);
+                merge(sharer, node, turn, earlier);
                 return;
             }
         }

@@ -113,7 +113,7 @@ int draft_where(Draft *draft, int condition, int chosen, int otherwise) {
 int draft_position(Draft *draft, Graph *graph, const Shape *space, int axis) {
     Result *positions = ARENA_NEW(graph->arena, Result, 1);
     *positions = (Result){.dtype = DTYPE_INT64, .shape = shape_vector(space->sizes[axis])};
-    positions->view = view_dense(DTYPE_INT64, &positions->shape, ORDER_ROW);
+    graph_lay_out(graph, positions, ORDER_ROW);
     return draft_access(draft, (Instruction){.kind = INSTRUCTION_POSITION},
                         value_remap(graph, graph_result(graph, positions, false), space,
                                     &value_identity_map[axis]));
