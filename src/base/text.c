@@ -53,7 +53,25 @@ int utf8_length(const char *text, size_t available) {
     for (size_t i = 1; i < length; i++)
         if ((bytes[i] & 0xc0) != 0x80)
             return 0;
-    return (int)length;
+    // Spellings that are longer than they need be, surrogates, and what lies past U+10FFFF.
+    int lowest = bytes[0] == 0xe0 ? 0xa0 : bytes[0] == 0xf0 ? 0x90 : 0x80;
+    int highest = bytes[0] == 0xed ? 0x9f : bytes[0] == 0xf4 ? 0x8f : 0xbf;
+    return length > 0 && bytes[1] >= lowest && bytes[1] <= highest ? (int)length : 0;
+}
+
+// Of a valid character of up to three bytes; for a longer one, something above them all.
+static unsigned code_point(const char *text) {
+    const unsigned char *bytes = (const unsigned char *)text;
+    if (bytes[0] < 0x80 || bytes[0] >= 0xf0)
+        return bytes[0] < 0x80 ? bytes[0] : 0x10000;
+    return bytes[0] < 0xe0 ? (bytes[0] & 0x1fU) << 6 | (bytes[1] & 0x3fU)
+                           : (bytes[0] & 0xfU) << 12 | (bytes[1] & 0x3fU) << 6 | (bytes[2] & 0x3fU);
+}
+
+bool utf8_is_control(const char *text) {
+    unsigned code = code_point(text);
+    return code < 0x20 || (code >= 0x7f && code < 0xa0) || (code >= 0x2028 && code <= 0x202e) ||
+           (code >= 0x2066 && code <= 0x2069);
 }
 
 // Spells the next character for JSON and moves past it. Bytes that are not UTF-8 become U+FFFD.
@@ -62,8 +80,8 @@ static void escape_next(const char **cursor, char escaped[8]) {
     int length = utf8_length(*cursor, strnlen(*cursor, 4));
     if (first == '"' || first == '\\')
         snprintf(escaped, 8, "\\%c", first);
-    else if (first < 0x20 || first == 0x7f || length == 0)
-        snprintf(escaped, 8, "\\u%04x", length ? first : 0xfffd);
+    else if (length == 0 || utf8_is_control(*cursor))
+        snprintf(escaped, 8, "\\u%04x", length ? code_point(*cursor) : 0xfffd);
     else
         snprintf(escaped, 8, "%.*s", length, *cursor);
     *cursor += length ? length : 1;
@@ -87,9 +105,7 @@ void print_visible(FILE *stream, const char *string, size_t length) {
     for (size_t at = 0; at < length;) {
         const unsigned char *bytes = (const unsigned char *)string + at;
         int width = utf8_length(string + at, length - at);
-        bool control = bytes[0] < 0x20 || bytes[0] == 0x7f ||
-                       (width == 2 && bytes[0] == 0xc2 && bytes[1] < 0xa0);
-        if (control || width == 0)
+        if (width == 0 || utf8_is_control(string + at))
             fputc(bytes[0] == '\t' || bytes[0] == '\n' ? ' ' : '?', stream);
         else
             fwrite(bytes, 1, (size_t)width, stream);

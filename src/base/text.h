@@ -50,6 +50,10 @@ Label words_text(const char *const *words);
 // The number of bytes in the UTF-8 character that starts `text`; 0 if it is not valid.
 int utf8_length(const char *text, size_t available);
 
+// Whether the valid character that starts `text` moves the cursor, starts an escape sequence, or
+// reorders the text around it.
+bool utf8_is_control(const char *text);
+
 static inline const char *plural(int64_t count) {
     return count == 1 ? "" : "s";
 }

@@ -138,7 +138,7 @@ static void read_plain_keys(Schema *schema, const YamlNode *devices, Machine *ma
         return;
     bool printable = true;
     for (const char *at = node->text; *at; at++)
-        printable &= !iscntrl((unsigned char)*at);
+        printable &= is_utf8_continuation(*at) || !utf8_is_control(at);
     if (!printable || snprintf(machine->model, sizeof machine->model, "%s", node->text) >=
                           (int)sizeof machine->model)
         diagnostics_error(schema->diagnostics, node->span,
