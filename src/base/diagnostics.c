@@ -36,7 +36,15 @@ void diagnostics_hint(Diagnostics *diagnostics, const char *format, ...) {
     va_end(arguments);
 }
 
+bool diagnostics_hint_if(Diagnostics *diagnostics, const char *hint) {
+    if (hint)
+        diagnostics_hint(diagnostics, "%s", hint);
+    return hint != NULL;
+}
+
 void diagnostics_hint_words(Diagnostics *diagnostics, const char *typed, const char *const *words) {
+    if (!diagnostics->last_was_kept)
+        return;
     const char *nearest = nearest_word(typed, words);
     if (nearest)
         diagnostics_hint(diagnostics, "did you mean '%s'?", nearest);
@@ -67,6 +75,10 @@ static void print_excerpt(const Source *source, Span span, int line, FILE *strea
     int end = span.offset;
     while (end < source->length && !is_line_end(text[end]) && end < span.offset + EXCERPT_REACH)
         end++;
+    while (start < span.offset && is_utf8_continuation(text[start]))
+        start++;
+    while (end > span.offset && is_utf8_continuation(text[end]))
+        end--;
     fprintf(stream, "%5d | ", line);
     print_visible(stream, text + start, (size_t)(end - start));
     fputs("\n      | ", stream);
@@ -86,9 +98,9 @@ static void print_line(FILE *stream, const char *label, const char *text) {
     fputc('\n', stream);
 }
 
-void diagnostic_print(const Source *source, const Diagnostic *diagnostic, FILE *stream) {
+static void print_at(const Source *source, const Diagnostic *diagnostic, Position position,
+                     FILE *stream) {
     bool placed = span_is_known(diagnostic->span);
-    Position position = source_position(source, diagnostic->span.offset);
     print_visible(stream, source->path, strlen(source->path));
     if (placed)
         fprintf(stream, ":%d:%d", position.line, position.column);
@@ -100,10 +112,18 @@ void diagnostic_print(const Source *source, const Diagnostic *diagnostic, FILE *
         print_line(stream, "      hint", diagnostic->hint);
 }
 
+void diagnostic_print(const Source *source, const Diagnostic *diagnostic, FILE *stream) {
+    print_at(source, diagnostic, source_position(source, diagnostic->span.offset, (Position){0}),
+             stream);
+}
+
 void diagnostics_print(Diagnostics *diagnostics, FILE *stream) {
     sort(diagnostics);
-    LIST_EACH(diagnostic, diagnostics->list)
-        diagnostic_print(diagnostics->source, diagnostic, stream);
+    Position position = {0};
+    LIST_EACH(diagnostic, diagnostics->list) {
+        position = source_position(diagnostics->source, diagnostic->span.offset, position);
+        print_at(diagnostics->source, diagnostic, position, stream);
+    }
     for (int severity = SEVERITY_ERROR; severity <= SEVERITY_WARNING; severity++)
         if (diagnostics->counts[severity] > DIAGNOSTICS_MAX)
             fprintf(stream, "and %d more %ss\n", diagnostics->counts[severity] - DIAGNOSTICS_MAX,
@@ -113,12 +133,13 @@ void diagnostics_print(Diagnostics *diagnostics, FILE *stream) {
 void diagnostics_print_json(Diagnostics *diagnostics, FILE *stream) {
     sort(diagnostics);
     fputc('[', stream);
+    Position position = {0};
     LIST_EACH(diagnostic, diagnostics->list) {
         fprintf(stream, "%s\n    {\"severity\": \"%s\"",
                 diagnostic == diagnostics->list.items ? "" : ",",
                 severity_names[diagnostic->severity]);
         if (span_is_known(diagnostic->span)) {
-            Position position = source_position(diagnostics->source, diagnostic->span.offset);
+            position = source_position(diagnostics->source, diagnostic->span.offset, position);
             fprintf(stream, ", \"line\": %d, \"column\": %d", position.line, position.column);
         }
         fputs(", \"message\": ", stream);

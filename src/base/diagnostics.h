@@ -8,6 +8,9 @@
 // Past this many, diagnostics are counted and not kept.
 enum { DIAGNOSTICS_MAX = 1000 };
 
+// Past this many errors none gets the nearest name, which costs a pass over all the names.
+enum { DIAGNOSTICS_MAX_SUGGESTIONS = 100 };
+
 typedef enum Severity { SEVERITY_ERROR, SEVERITY_WARNING } Severity;
 
 typedef struct Diagnostic {
@@ -35,6 +38,9 @@ void diagnostics_add(Diagnostics *diagnostics, Severity severity, Span span, con
 
 // Adds a hint to the diagnostic just made.
 void diagnostics_hint(Diagnostics *diagnostics, const char *format, ...) PRINTF_LIKE(2);
+
+// The same, unless `hint` is NULL. Gives whether it is not.
+bool diagnostics_hint_if(Diagnostics *diagnostics, const char *hint);
 
 // Hints at the nearest of a NULL-terminated list of words, or else lists them.
 void diagnostics_hint_words(Diagnostics *diagnostics, const char *typed, const char *const *words);

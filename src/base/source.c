@@ -7,11 +7,19 @@
 #include <string.h>
 #include <unistd.h>
 
+static bool ends_line(const char *text) {
+    return text[0] == '\n' || (text[0] == '\r' && text[1] != '\n');
+}
+
 Source source_from_text(Arena *arena, const char *path, const char *text, int length) {
     Source source = {.path = path, .text = text, .length = length};
+    int lines = 1;
+    for (int i = 0; i < length; i++)
+        lines += ends_line(text + i);
+    LIST_START(arena, source.line_starts, lines);
     LIST_PUSH(arena, source.line_starts, 0);
     for (int i = 0; i < length; i++)
-        if (text[i] == '\n' || (text[i] == '\r' && text[i + 1] != '\n'))
+        if (ends_line(text + i))
             LIST_PUSH(arena, source.line_starts, i + 1);
     return source;
 }
@@ -62,7 +70,8 @@ Status source_read(Arena *arena, const char *path, Source *source, Error *error)
                          SOURCE_MAX_BYTES >> 20);
     if (starts_with(text, "\xff\xfe") || starts_with(text, "\xfe\xff")) {
         if (!convert_utf16(arena, &text, &length))
-            return error_from_errno(error, STATUS_INVALID, "cannot read %s as UTF-16", path);
+            return error_from_errno(error, STATUS_INVALID,
+                                    "%s starts as UTF-16, but is cut short or damaged", path);
     } else if (starts_with(text, "\xef\xbb\xbf")) {
         text += 3;
         length -= 3;
@@ -71,7 +80,7 @@ Status source_read(Arena *arena, const char *path, Source *source, Error *error)
     return STATUS_OK;
 }
 
-Position source_position(const Source *source, int offset) {
+int source_line(const Source *source, int offset) {
     int low = 0;
     for (int high = source->line_starts.count; high - low > 1;) {
         int middle = low + (high - low) / 2;
@@ -80,9 +89,16 @@ Position source_position(const Source *source, int offset) {
         else
             high = middle;
     }
-    Position position = {.line = low + 1, .column = 1};
-    for (int i = source->line_starts.items[low]; i < offset; i++)
-        position.column += !is_utf8_continuation(source->text[i]);
+    return low + 1;
+}
+
+Position source_position(const Source *source, int offset, Position earlier) {
+    int line = source_line(source, offset);
+    Position position = earlier.line == line && earlier.offset <= offset
+                            ? earlier
+                            : (Position){line, 1, source->line_starts.items[line - 1]};
+    for (; position.offset < offset; position.offset++)
+        position.column += !is_utf8_continuation(source->text[position.offset]);
     return position;
 }
 

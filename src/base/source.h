@@ -21,6 +21,7 @@ typedef struct Source {
 
 typedef struct Position {
     int line, column; // from 1; the column counts characters
+    int offset;
 } Position;
 
 // Reads a file in UTF-8, or in UTF-16 with a byte-order mark.
@@ -29,7 +30,11 @@ Status source_read(Arena *arena, const char *path, Source *source, Error *error)
 // Neither string is copied.
 Source source_from_text(Arena *arena, const char *path, const char *text, int length);
 
-Position source_position(const Source *source, int offset);
+int source_line(const Source *source, int offset);
+
+// The position of `offset`, counted on from an earlier one if that is on the same line: a job that
+// a program wrote may be one long line. `earlier` may be all zeros.
+Position source_position(const Source *source, int offset, Position earlier);
 
 // From the start of `first` to the end of `last`.
 Span span_join(Span first, Span last);

@@ -30,7 +30,7 @@ static void grow(Arena *arena, Table *table) {
 }
 
 void table_put(Arena *arena, Table *table, const char *key, void *value) {
-    if (table->count * 2 >= table->capacity)
+    if (table->count * 4 >= table->capacity * 3)
         grow(arena, table);
     TableSlot *slot = find_slot(table, key);
     table->count += slot->key == NULL;

@@ -2,6 +2,7 @@
 
 #include "base/numbers.h"
 #include "parser/lexer.h"
+#include "parser/typos.h"
 
 #include <math.h>
 #include <string.h>
@@ -79,8 +80,7 @@ static void fail(Parser *parser, Span span, const char *message, const char *hin
         return;
     parser->failed = true;
     diagnostics_error(parser->diagnostics, span, "%s", message);
-    if (hint)
-        diagnostics_hint(parser->diagnostics, "%s", hint);
+    diagnostics_hint_if(parser->diagnostics, hint);
 }
 
 static void fail_expecting(Parser *parser, const char *wanted) {
@@ -330,11 +330,12 @@ const Expr *expr_parse(Diagnostics *diagnostics, const YamlNode *scalar) {
 bool expr_check_name(Diagnostics *diagnostics, const char *text, Span span) {
     if (*text == '\0' || lexer_name_length(text) != strlen(text)) {
         diagnostics_error(diagnostics, span, "'%s' is not a valid name", text);
-        diagnostics_hint(diagnostics, "%s",
-                         strchr(text, ':') ? "YAML needs a space after the ':' of a key"
-                         : strstr(text, "\xc2\xa0")
-                             ? "it holds a no-break space"
-                             : "a name is ASCII letters, digits and '_', and starts with no digit");
+        if (!diagnostics_hint_if(diagnostics, typos_hint(diagnostics->arena, text)))
+            diagnostics_hint(
+                diagnostics, "%s",
+                strchr(text, ':')
+                    ? "YAML needs a space after the ':' of a key"
+                    : "a name is ASCII letters, digits and '_', and starts with no digit");
         return false;
     }
     if (find_literal(text) || word_index(keywords, text) >= 0) {

@@ -1,6 +1,7 @@
 // The `inputs` section.
 #include "parser/number.h"
 #include "parser/schema.h"
+#include "parser/typos.h"
 
 #include <math.h>
 #include <string.h>
@@ -92,6 +93,7 @@ static bool read_elements(Schema *schema, const Input *input, const YamlNode *no
     Scalar typed;
     if (!number_from_text(node->text, &typed)) {
         diagnostics_error(schema->diagnostics, node->span, "'%s' is not a number", node->text);
+        diagnostics_hint_if(schema->diagnostics, typos_number_hint(schema->arena, node->text));
         return false;
     }
     Scalar stored = scalar_convert(typed, input->dtype);

@@ -29,28 +29,8 @@ static void index_params(Schema *schema) {
         table_put(schema->arena, &schema->params, param->name.text, param);
 }
 
-// YAML joins an over-indented "- x" to the item above, where it would read as a subtraction.
-static bool refuse_swallowed_item(Schema *schema, const YamlNode *node) {
-    const char *text = schema->diagnostics->source->text;
-    int end = node->plain ? node->span.offset + node->span.length : 0;
-    for (int at = node->span.offset; at < end; at++) {
-        int first = text[at] == '\n' ? at + 1 + (int)strspn(text + at + 1, " ") : end;
-        if (first < end && text[first] == '-' && text[first + 1] == ' ') {
-            diagnostics_error(
-                schema->diagnostics, (Span){first, 1},
-                "this is indented further than the assertion above, so YAML joins them");
-            diagnostics_hint(schema->diagnostics,
-                             "line up the dashes; a subtraction ends the line before with '-'");
-            return true;
-        }
-    }
-    return false;
-}
-
 static void read_assertions(Schema *schema, const YamlNode *list) {
     LIST_EACH(entry, list->entries) {
-        if (refuse_swallowed_item(schema, entry->value))
-            continue;
         const Expr *expr = schema_expression(schema, entry->value, "an assertion");
         if (expr)
             LIST_PUSH(schema->arena, schema->job->assertions,
@@ -108,6 +88,8 @@ Status job_parse(Diagnostics *diagnostics, const Overrides *overrides, Job **job
     const YamlNode *root = yaml_tree_parse(diagnostics);
     *job = NULL;
     if (!schema_expect(&schema, root, YAML_MAPPING, "a job"))
+        return STATUS_OK;
+    if (schema_refuse_many_steps(&schema, yaml_find(root, "steps")))
         return STATUS_OK;
     *job = schema.job = ARENA_NEW(schema.arena, Job, 1);
     if (schema_check_keys(&schema, root, job_keys, "the job") && !yaml_find(root, "output"))

@@ -94,6 +94,8 @@ typedef struct Step {
 
 typedef LIST(Step) Steps;
 
+enum { JOB_MAX_STEPS = 200000 }; // with those of its loops
+
 typedef struct Formula {
     Name name;
     const Expr *expr; // NULL after an error
@@ -153,7 +155,7 @@ typedef struct Overrides {
     const char *output_file;
 } Overrides;
 
-// Errors in the job go to `diagnostics`; `*job` is NULL if it is not even a YAML mapping.
+// Errors in the job go to `diagnostics`; `*job` is NULL if it is no YAML mapping or is too large.
 // The status is STATUS_USAGE if an override names nothing in the job.
 Status job_parse(Diagnostics *diagnostics, const Overrides *overrides, Job **job, Error *error);
 

@@ -2,6 +2,7 @@
 
 #include "base/numbers.h"
 #include "parser/number.h"
+#include "parser/typos.h"
 
 #include <ctype.h>
 #include <string.h>
@@ -11,7 +12,7 @@ static const char *const symbols[] = {"...", "**", "//", "<=", ">=", "==", "!=",
                                       "-",   "*",  "/",  "%",  "<",  ">",  "&",  "|", "~",
                                       "(",   ")",  "[",  "]",  ",",  ":",  ".",  "="};
 
-// Spellings from other languages, and characters that editors put in.
+// Spellings from other languages.
 static const struct {
     const char *typed, *hint;
 } habits[] = {
@@ -26,9 +27,9 @@ static const struct {
     {"&&", "write (a) & (b)"},
     {"||", "write (a) | (b)"},
     {"${", "in an expression a param is written by its bare name"},
-    {"\xc2\xa0", "this is a no-break space; type an ordinary one"},
-    {"\xe2\x88\x92", "this is a typographic minus; type -"},
-    {"\xe2\x80\x93", "this is a dash; type -"},
+    {"%*%", "write A @ B"},
+    {";", "a step ends with its line, and holds one expression"},
+    {"#", "a comment needs a space before its '#'"},
 };
 
 size_t lexer_name_length(const char *text) {
@@ -58,7 +59,9 @@ static Token take_number(Lexer *lexer, size_t length) {
     Token token = take(lexer, TOKEN_NUMBER, length + stuck);
     if (stuck) {
         diagnostics_error(lexer->diagnostics, token.span, "'%s' is not a number", token.text);
-        diagnostics_hint(lexer->diagnostics, "a product needs its '*', as in 2 * x");
+        if (!diagnostics_hint_if(lexer->diagnostics,
+                                 typos_number_hint(lexer->diagnostics->arena, token.text)))
+            diagnostics_hint(lexer->diagnostics, "a product needs its '*', as in 2 * x");
     } else if (!number_value(start, length, &token.number)) {
         diagnostics_error(lexer->diagnostics, token.span, "%s does not fit in 64 bits", token.text);
     } else {
@@ -84,8 +87,8 @@ static Token take_string(Lexer *lexer) {
 static Token take_unexpected(Lexer *lexer, size_t length, const char *hint) {
     Token token = take(lexer, TOKEN_INVALID, length);
     diagnostics_error(lexer->diagnostics, token.span, "unexpected '%s'", token.text);
-    if (hint)
-        diagnostics_hint(lexer->diagnostics, "%s", hint);
+    diagnostics_hint_if(lexer->diagnostics,
+                        hint ? hint : typos_hint(lexer->diagnostics->arena, token.text));
     return token;
 }
 

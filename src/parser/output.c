@@ -3,6 +3,8 @@
 
 #include <string.h>
 
+enum { MAX_PATH_BYTES = 1024 };
+
 static const char *const output_keys[] = {"file", "save", "order", "compress", NULL};
 static const char *const compressions[] = {"none", "gzip", NULL};
 
@@ -35,6 +37,8 @@ static Saved read_saved(Schema *schema, const YamlEntry *entry) {
 
 // What is wrong with a dataset's path, or NULL. Records the dataset and the groups above it.
 static const char *claim_path(Schema *schema, Table *datasets, Table *groups, const char *path) {
+    if (strlen(path) > MAX_PATH_BYTES)
+        return "is too long a path";
     const char *closed = arena_format(schema->arena, "%s/", path);
     if (strstr(closed, "//") || strstr(closed, "/./") || strstr(closed, "/../"))
         return "is not a valid dataset path";
@@ -66,7 +70,7 @@ static void read_save(Schema *schema, const YamlNode *save) {
         const char *fault =
             saved.path.text ? claim_path(schema, &datasets, &groups, saved.path.text) : NULL;
         if (fault)
-            diagnostics_error(schema->diagnostics, saved.path.span, "%s %s", saved.path.text,
+            diagnostics_error(schema->diagnostics, saved.path.span, "%.1024s %s", saved.path.text,
                               fault);
         if (saved.expr && saved.path.text)
             LIST_PUSH(schema->arena, schema->job->saved, saved);

@@ -6,13 +6,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-// The span of a part of the node's text; nowhere if the text is from the command line.
-static Span span_within(Schema *schema, const YamlNode *node, const char *part, size_t length) {
-    if (!node)
-        return (Span){0};
-    return (Span){yaml_scalar_offsets(schema->diagnostics, node)[part - node->text], (int)length};
-}
-
 static const char *from_job_folder(Schema *schema, const char *path) {
     const char *job = schema->diagnostics->source->path;
     if (path[0] == '/')
@@ -36,6 +29,8 @@ static const char *look_up(Schema *schema, const char *name, Span span, bool sta
         return variable;
     diagnostics_error(schema->diagnostics, span,
                       "${%s} is neither a param nor an environment variable", name);
+    if (diagnostics_error_count(schema->diagnostics) > DIAGNOSTICS_MAX_SUGGESTIONS)
+        return NULL;
     Nearest nearest = {.typed = name};
     LIST_EACH(candidate, schema->job->params)
         nearest_offer(&nearest, candidate->name.text);
@@ -44,11 +39,19 @@ static const char *look_up(Schema *schema, const char *name, Span span, bool sta
     return NULL;
 }
 
+// A comment is taken for the rest of the path if it starts as in "run #3", or if it alone names an
+// HDF5 file.
 static void warn_if_cut_by_comment(Schema *schema, const YamlNode *node) {
-    int end = node->span.offset + node->span.length;
-    const char *after = schema->diagnostics->source->text + end;
-    if (node->plain && after[0] == ' ' && after[1] == '#' && !strchr(" \t\r\n", after[2])) {
-        diagnostics_warning(schema->diagnostics, (Span){end + 1, 1},
+    if (!node->plain)
+        return;
+    const char *text = schema->diagnostics->source->text;
+    const char *end = text + node->span.offset + node->span.length;
+    const char *mark = end + strspn(end, " \t");
+    if (*mark != '#')
+        return;
+    if ((mark == end + 1 && !strchr(" \t\r\n", mark[1])) ||
+        (!strpbrk(path_name(node->text), ".$") && memmem(mark, strcspn(mark, "\r\n"), ".h5", 3))) {
+        diagnostics_warning(schema->diagnostics, (Span){(int)(mark - text), 1},
                             "a comment starts here, so the path is '%s'", node->text);
         diagnostics_hint(schema->diagnostics, "if the '#' is part of the path, put it in quotes");
     }
@@ -58,11 +61,18 @@ const char *schema_expand(Schema *schema, const char *text, const YamlNode *node
     Span whole = node ? node->span : (Span){0};
     if (node && !schema->relocating)
         warn_if_cut_by_comment(schema, node);
+    if (node && node->plain && (strcmp(text, "null") == 0 || strcmp(text, "~") == 0)) {
+        diagnostics_error(schema->diagnostics, whole, "the path is %s, which to YAML is empty",
+                          text);
+        return NULL;
+    }
     const char *done = "";
+    const int *offsets =
+        node && strstr(text, "${") ? yaml_scalar_offsets(schema->diagnostics, node) : NULL;
     for (const char *opening = NULL; strlen(done) < PATH_MAX && (opening = strstr(text, "${"));) {
         const char *closing = strchr(opening, '}');
-        Span span =
-            span_within(schema, node, opening, closing ? (size_t)(closing - opening) + 1 : 2);
+        int length = closing ? (int)(closing - opening) + 1 : 2;
+        Span span = offsets ? (Span){offsets[opening - node->text], length} : whole;
         if (!closing) {
             diagnostics_error(schema->diagnostics, span, "'${' is never closed");
             return NULL;
@@ -72,7 +82,9 @@ const char *schema_expand(Schema *schema, const char *text, const YamlNode *node
             span, !node && !*done && opening == text);
         if (!value)
             return NULL;
-        done = arena_format(schema->arena, "%s%.*s%s", done, (int)(opening - text), text, value);
+        if (opening > text || *value)
+            done =
+                arena_format(schema->arena, "%s%.*s%s", done, (int)(opening - text), text, value);
         text = closing + 1;
     }
     done = arena_format(schema->arena, "%s%s", done, text);

@@ -1,6 +1,7 @@
 #include "parser/schema.h"
 
 #include "parser/number.h"
+#include "parser/typos.h"
 
 #include <string.h>
 
@@ -17,6 +18,8 @@ bool schema_expect(Schema *schema, const YamlNode *node, YamlKind kind, const ch
         return true;
     if (kind == YAML_MAPPING && node->kind == YAML_SCALAR && strpbrk(node->text, ":="))
         diagnostics_hint(schema->diagnostics, "write NAME: VALUE, with a space after the ':'");
+    else if (node->kind == YAML_SCALAR)
+        diagnostics_hint_if(schema->diagnostics, typos_hint(schema->arena, node->text));
     return false;
 }
 
@@ -32,7 +35,7 @@ bool schema_check_keys(Schema *schema, const YamlNode *mapping, const char *cons
                           what);
         if (strchr(key, ':'))
             diagnostics_hint(schema->diagnostics, "YAML needs a space after the ':' of a key");
-        else
+        else if (!diagnostics_hint_if(schema->diagnostics, typos_hint(schema->arena, key)))
             diagnostics_hint_words(schema->diagnostics, key, keys);
     }
     return known;
@@ -44,7 +47,8 @@ int schema_word(Schema *schema, const YamlNode *node, const char *const *words, 
     int index = word_index(words, node->text);
     if (index < 0) {
         diagnostics_error(schema->diagnostics, node->span, "%s cannot be '%s'", what, node->text);
-        diagnostics_hint_words(schema->diagnostics, node->text, words);
+        if (!diagnostics_hint_if(schema->diagnostics, typos_hint(schema->arena, node->text)))
+            diagnostics_hint_words(schema->diagnostics, node->text, words);
     }
     return index;
 }
@@ -57,6 +61,7 @@ bool schema_count(Schema *schema, const YamlNode *node, const char *what, int64_
         number.value.integer < 0) {
         diagnostics_error(schema->diagnostics, node->span,
                           "%s must be a whole number from 0, not '%s'", what, node->text);
+        diagnostics_hint_if(schema->diagnostics, typos_hint(schema->arena, node->text));
         return false;
     }
     *count = number.value.integer;

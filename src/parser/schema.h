@@ -52,6 +52,9 @@ void schema_note_names(Schema *schema, const Expr *expr);
 // sweep.c: reports it if the path that was just expanded has swept params, and forgets them.
 bool schema_refuse_swept(Schema *schema, Span span, const char *what);
 
+// steps.c: reports it if the section, which may be NULL, has more steps than a job may.
+bool schema_refuse_many_steps(Schema *schema, const YamlNode *steps);
+
 // glob.c: gives a key the paths that `glob("PATTERN")` matches.
 void schema_read_glob(Schema *schema, SweepKey *key, const Expr *call);
 

@@ -2,18 +2,29 @@
 
 #include "base/numbers.h"
 #include "base/table.h"
-#include "base/text.h"
+#include "parser/yaml_traps.h"
 
-#include <ctype.h>
 #include <yaml.h>
-
-#define NO_BREAK_SPACE "\xc2\xa0"
 
 // What libyaml has allocated, for the arena to release.
 typedef struct Library {
     yaml_parser_t parser;
     yaml_event_t event;
 } Library;
+
+// What a part of the document comes to with its aliases expanded.
+typedef struct Extent {
+    int64_t nodes, bytes;
+} Extent;
+
+// An anchor takes as much memory as this many nodes, and counts as them.
+enum { ANCHOR_NODES = 2 };
+
+typedef struct Anchor {
+    const YamlNode *node;
+    Extent extent;
+    int height;
+} Anchor;
 
 typedef struct Reader {
     Diagnostics *diagnostics;
@@ -22,9 +33,12 @@ typedef struct Reader {
     Library *library;
     Table anchors;
     int flow_depth;
-    LIST(int) line_starts; // as libyaml counts lines
-    yaml_mark_t mark;      // the last one converted, so that conversion is linear overall
-    int mark_offset;
+    Extent extent;                      // of all that has been read
+    int deepest;                        // the greatest depth within the node that is being read
+    Arena *scratch[YAML_MAX_DEPTH + 1]; // by depth, for the keys of a mapping
+    // The last mark that was converted. They come in order, so conversion is linear overall.
+    yaml_mark_t mark;
+    int mark_offset, line_offset;
 } Reader;
 
 static void release_library(void *object) {
@@ -34,28 +48,25 @@ static void release_library(void *object) {
 }
 
 // To libyaml, unlike an editor, NEL and Unicode's line and paragraph separators end a line too.
-static void find_line_starts(Reader *reader) {
+static int next_line(const Source *source, int offset) {
     static const char *const ends[] = {"\r\n",     "\n",           "\r",
                                        "\xc2\x85", "\xe2\x80\xa8", "\xe2\x80\xa9"};
-    const char *text = reader->source->text;
-    LIST_PUSH(reader->arena, reader->line_starts, 0);
-    for (const char *at = text; (at = strpbrk(at, "\r\n\xc2\xe2"));) {
-        size_t length = 0;
-        for (size_t i = 0; i < COUNT_OF(ends) && !length; i++)
-            length = strncmp(at, ends[i], strlen(ends[i])) == 0 ? strlen(ends[i]) : 0;
-        at += length ? length : 1;
-        if (length)
-            LIST_PUSH(reader->arena, reader->line_starts, (int)(at - text));
-    }
+    for (const char *at = source->text + offset; (at = strpbrk(at, "\r\n\xc2\xe2")); at++)
+        for (size_t i = 0; i < COUNT_OF(ends); i++)
+            if (strncmp(at, ends[i], strlen(ends[i])) == 0)
+                return (int)(at + strlen(ends[i]) - source->text);
+    return source->length;
 }
 
 static int offset_of(Reader *reader, yaml_mark_t mark) {
     const Source *source = reader->source;
-    if (mark.line >= (size_t)reader->line_starts.count)
-        return source->length;
     if (mark.line != reader->mark.line || mark.column < reader->mark.column) {
+        bool goes_back = mark.line < reader->mark.line;
+        reader->line_offset = goes_back ? 0 : reader->line_offset;
+        for (size_t line = goes_back ? 0 : reader->mark.line; line < mark.line; line++)
+            reader->line_offset = next_line(source, reader->line_offset);
         reader->mark = (yaml_mark_t){.line = mark.line};
-        reader->mark_offset = reader->line_starts.items[mark.line];
+        reader->mark_offset = reader->line_offset;
     }
     for (; reader->mark.column < mark.column && reader->mark_offset < source->length;
          reader->mark.column++)
@@ -71,62 +82,19 @@ static Span event_span(Reader *reader) {
     return (Span){start, (int)larger(end - start, 1)};
 }
 
-// A no-break space where YAML wants an ordinary one changes the structure, not just a value.
-static bool refuse_no_break_space(Reader *reader, int start, int end) {
-    const char *text = reader->source->text;
-    for (int at = start; at < end; at++) {
-        if (strncmp(text + at, NO_BREAK_SPACE, 2) != 0)
-            continue;
-        int before = at;
-        while (before > 0 && text[before - 1] == ' ')
-            before--;
-        if (before == 0 || strchr("\r\n:-", text[before - 1])) {
-            diagnostics_error(reader->diagnostics, (Span){at, 2}, "this is a no-break space");
-            diagnostics_hint(reader->diagnostics, "type an ordinary one");
-            return true;
-        }
-    }
-    return false;
-}
-
 static void report_syntax(Reader *reader) {
     const yaml_parser_t *parser = &reader->library->parser;
-    Diagnostics *diagnostics = reader->diagnostics;
     if (parser->error == YAML_MEMORY_ERROR)
         arena_exhausted(reader->arena);
     if (parser->error == YAML_READER_ERROR) {
-        int offset = (int)smaller((int64_t)parser->problem_offset, reader->source->length);
-        // libyaml points at the byte that fails to continue a character, not at its start.
-        if (strstr(parser->problem, "trailing"))
-            do
-                offset--;
-            while (offset > 0 && is_utf8_continuation(reader->source->text[offset]));
-        diagnostics_error(diagnostics, (Span){offset, 1}, "this is not UTF-8 text: %s",
-                          parser->problem);
-        diagnostics_hint(diagnostics, "save the file as UTF-8; it may be Latin-1 now");
+        yaml_report_encoding(reader->diagnostics, parser->problem,
+                             (int)smaller((int64_t)parser->problem_offset, reader->source->length));
         return;
     }
-    Span span = {offset_of(reader, parser->problem_mark), 1};
-    const char *text = reader->source->text;
-    int line_start = offset_of(reader, (yaml_mark_t){.line = parser->problem_mark.line});
-    int start = parser->context ? (int)smaller(offset_of(reader, parser->context_mark), line_start)
-                                : line_start;
-    if (parser->error == YAML_SCANNER_ERROR && refuse_no_break_space(reader, start, span.offset))
-        return;
-    diagnostics_error(diagnostics, span, "invalid YAML: %s%s%s", parser->problem,
-                      parser->context ? " " : "", parser->context ? parser->context : "");
-    if (text[span.offset] == '\t')
-        diagnostics_hint(diagnostics, "this is a tab; YAML is indented with spaces");
-    else if (strncmp(text + span.offset, "```", 3) == 0)
-        diagnostics_hint(diagnostics, "this is a Markdown fence; remove the line");
-    else if (strstr(parser->problem, "mapping values"))
-        diagnostics_hint(diagnostics, "check the indentation; inside a value, leave out the space "
-                                      "after ':' or put the value in quotes");
-    else if (strstr(parser->problem, "sequence entries"))
-        diagnostics_hint(diagnostics, "YAML reads '- ' as a list; to negate, leave out the space");
-    else if (reader->flow_depth > 0)
-        diagnostics_hint(diagnostics,
-                         "inside [ ] or { }, quote a value that holds brackets or braces");
+    YamlFault fault = {parser->problem, parser->context, offset_of(reader, parser->problem_mark),
+                       .in_flow = reader->flow_depth > 0};
+    fault.context_offset = parser->context ? offset_of(reader, parser->context_mark) : fault.offset;
+    yaml_report_syntax(reader->diagnostics, &fault);
 }
 
 // NULL after a syntax error.
@@ -142,54 +110,72 @@ static const char *copy_name(Reader *reader, const yaml_char_t *name) {
     return name ? arena_format(reader->arena, "%s", (const char *)name) : NULL;
 }
 
-static bool add_entry(Reader *reader, YamlNode *node, YamlEntry entry) {
-    LIST_PUSH(reader->arena, node->entries, entry);
-    node->expanded_bytes += entry.value->expanded_bytes;
-    if (node->expanded_bytes <= YAML_MAX_EXPANDED_BYTES)
+// Counts what a node or an alias adds to the document, and gives whether that is within the limits.
+static bool grow(Reader *reader, Span span, Extent added, int depth) {
+    reader->extent.nodes += added.nodes;
+    reader->extent.bytes += added.bytes;
+    reader->deepest = (int)larger(reader->deepest, depth);
+    const char *expanded = reader->anchors.count > 0 ? "with its aliases expanded, " : "";
+    if (depth > YAML_MAX_DEPTH)
+        diagnostics_error(reader->diagnostics, span,
+                          "%sthe YAML is nested more than %d deep, the limit", expanded,
+                          YAML_MAX_DEPTH);
+    else if (reader->extent.nodes > YAML_MAX_NODES)
+        diagnostics_error(reader->diagnostics, span,
+                          "%sthe job has more than %d keys and values, the limit", expanded,
+                          YAML_MAX_NODES);
+    else if (reader->extent.bytes > YAML_MAX_EXPANDED_BYTES)
+        diagnostics_error(reader->diagnostics, span, "%sthe job is over %d MiB, the limit",
+                          expanded, YAML_MAX_EXPANDED_BYTES >> 20);
+    else
         return true;
-    diagnostics_error(reader->diagnostics, node->span,
-                      "with its aliases expanded this is over %d MiB, the limit",
-                      YAML_MAX_EXPANDED_BYTES >> 20);
     return false;
 }
 
-// Keys that the mapping has itself, or has from an earlier source, win.
-static bool merge(Reader *reader, YamlNode *mapping, Table *keys, const YamlNode *source) {
-    if (source->kind == YAML_SCALAR) {
-        diagnostics_error(reader->diagnostics, source->span, "'<<' takes a mapping");
-        return true;
-    }
-    LIST_EACH(entry, source->entries) {
-        if (!entry->key) {
-            if (!merge(reader, mapping, keys, entry->value))
-                return false;
-        } else if (!table_get(keys, entry->key->text)) {
-            table_put(reader->arena, keys, entry->key->text, (void *)entry->key);
-            if (!add_entry(reader, mapping, *entry))
-                return false;
-        }
-    }
-    return true;
+typedef struct Keys {
+    Arena *arena;
+    Table table;
+} Keys;
+
+// The earlier key with the same text; without one, this one is noted.
+static const YamlNode *claim(Keys *keys, const YamlNode *key) {
+    const YamlNode *first = table_get(&keys->table, key->text);
+    if (!first)
+        table_put(keys->arena, &keys->table, key->text, (void *)key);
+    return first;
 }
 
-static bool is_new_key(Reader *reader, Table *keys, const YamlNode *key) {
+// Keys that the mapping has itself, or has from an earlier source, win.
+static void merge(Reader *reader, YamlNode *mapping, Keys *keys, const YamlNode *source) {
+    if (source->kind == YAML_SCALAR)
+        diagnostics_error(reader->diagnostics, source->span, "'<<' takes a mapping");
+    LIST_EACH(entry, source->entries) {
+        if (!entry->key)
+            merge(reader, mapping, keys, entry->value);
+        else if (!claim(keys, entry->key))
+            LIST_PUSH(reader->arena, mapping->entries, *entry);
+    }
+}
+
+static bool is_new_key(Reader *reader, Keys *keys, const YamlNode *key) {
     if (key->kind != YAML_SCALAR) {
         diagnostics_error(reader->diagnostics, key->span, "a key must be text");
         return false;
     }
-    const YamlNode *first = table_get(keys, key->text);
+    const YamlNode *first = claim(keys, key);
     if (first)
         diagnostics_error(reader->diagnostics, key->span, "'%s' is repeated; it is on line %d too",
-                          key->text, source_position(reader->source, first->span.offset).line);
-    else
-        table_put(reader->arena, keys, key->text, (void *)key);
+                          key->text, source_line(reader->source, first->span.offset));
     return !first;
 }
 
 static const YamlNode *read_node(Reader *reader, int depth);
 
 static bool read_mapping(Reader *reader, YamlNode *node, int depth) {
-    Table keys = {0};
+    if (!reader->scratch[depth])
+        reader->scratch[depth] = arena_nested(reader->arena);
+    arena_reset(reader->scratch[depth]);
+    Keys keys = {reader->scratch[depth]};
     const YamlNode *merged = NULL;
     const yaml_event_t *event = NULL;
     while ((event = next_event(reader)) && event->type != YAML_MAPPING_END_EVENT) {
@@ -197,78 +183,104 @@ static bool read_mapping(Reader *reader, YamlNode *node, int depth) {
         const YamlNode *value = key && next_event(reader) ? read_node(reader, depth + 1) : NULL;
         if (!value)
             return false;
+        if (keys.table.count == YAML_MAX_KEYS) {
+            diagnostics_error(reader->diagnostics, node->span,
+                              "this has more than %d keys, the limit", YAML_MAX_KEYS);
+            return false;
+        }
         if (!is_new_key(reader, &keys, key))
             continue;
         if (key->plain && strcmp(key->text, "<<") == 0)
             merged = value;
-        else if (!add_entry(reader, node, (YamlEntry){key, value}))
-            return false;
+        else
+            LIST_PUSH(reader->arena, node->entries, ((YamlEntry){key, value}));
     }
-    return event && (!merged || merge(reader, node, &keys, merged));
+    if (event && merged)
+        merge(reader, node, &keys, merged);
+    return event != NULL;
 }
 
 static bool read_sequence(Reader *reader, YamlNode *node, int depth) {
     const yaml_event_t *event = NULL;
     while ((event = next_event(reader)) && event->type != YAML_SEQUENCE_END_EVENT) {
         const YamlNode *item = read_node(reader, depth + 1);
-        if (!item || !add_entry(reader, node, (YamlEntry){.value = item}))
+        if (!item || yaml_refuse_swallowed_item(reader->diagnostics, item))
             return false;
+        LIST_PUSH(reader->arena, node->entries, ((YamlEntry){.value = item}));
     }
     return event != NULL;
 }
 
-static void read_scalar(Reader *reader, YamlNode *node) {
+static bool read_scalar(Reader *reader, YamlNode *node) {
     const yaml_event_t *event = &reader->library->event;
+    const char *text = (const char *)event->data.scalar.value;
     size_t length = event->data.scalar.length;
-    node->text = arena_substring(reader->arena, (const char *)event->data.scalar.value, length);
-    node->plain = event->data.scalar.style == YAML_PLAIN_SCALAR_STYLE;
-    node->expanded_bytes += length;
+    yaml_scalar_style_t style = event->data.scalar.style;
+    // The line end after a block is no part of a path or a number.
+    while ((style == YAML_FOLDED_SCALAR_STYLE || style == YAML_LITERAL_SCALAR_STYLE) &&
+           length > 0 && text[length - 1] == '\n')
+        length--;
+    node->text = arena_substring(reader->arena, text, length);
+    node->plain = style == YAML_PLAIN_SCALAR_STYLE;
     if (strlen(node->text) != length)
         diagnostics_error(reader->diagnostics, node->span, "this text holds a NUL character");
+    return !node->plain || !yaml_refuse_false_space(reader->diagnostics, node->span.offset,
+                                                    node->span.offset + node->span.length);
+}
+
+static bool read_collection(Reader *reader, YamlNode *node, int depth) {
+    const yaml_event_t *event = &reader->library->event;
+    bool mapping = event->type == YAML_MAPPING_START_EVENT;
+    bool flow = mapping ? event->data.mapping_start.style == YAML_FLOW_MAPPING_STYLE
+                        : event->data.sequence_start.style == YAML_FLOW_SEQUENCE_STYLE;
+    node->kind = mapping ? YAML_MAPPING : YAML_SEQUENCE;
+    reader->flow_depth += flow;
+    if (!(mapping ? read_mapping : read_sequence)(reader, node, depth))
+        return false;
+    reader->flow_depth -= flow;
+    return !flow || !yaml_refuse_decimal_comma(reader->diagnostics, node);
+}
+
+static const YamlNode *read_alias(Reader *reader, Span span, int depth) {
+    const char *name = (const char *)reader->library->event.data.alias.anchor;
+    const Anchor *anchor = table_get(&reader->anchors, name);
+    if (!anchor)
+        diagnostics_error(reader->diagnostics, span, "no anchor '&%s' ends above here", name);
+    return anchor && grow(reader, span, anchor->extent, depth + anchor->height) ? anchor->node
+                                                                                : NULL;
 }
 
 // Reads the node that the current event starts.
 static const YamlNode *read_node(Reader *reader, int depth) {
     const yaml_event_t *event = &reader->library->event;
     Span span = event_span(reader);
-    if (event->type == YAML_ALIAS_EVENT) {
-        const char *name = (const char *)event->data.alias.anchor;
-        const YamlNode *target = table_get(&reader->anchors, name);
-        if (!target)
-            diagnostics_error(reader->diagnostics, span, "no anchor '&%s' ends above here", name);
-        return target;
-    }
-    if (depth > YAML_MAX_DEPTH) {
-        diagnostics_error(reader->diagnostics, span, "YAML nested more than %d deep, the limit",
-                          YAML_MAX_DEPTH);
+    if (event->type == YAML_ALIAS_EVENT)
+        return read_alias(reader, span, depth);
+    bool is_scalar = event->type == YAML_SCALAR_EVENT;
+    Extent before = reader->extent;
+    int deepest_before = reader->deepest;
+    reader->deepest = 0;
+    if (!grow(reader, span, (Extent){1, is_scalar ? span.length : 0}, depth))
         return NULL;
-    }
     YamlNode *node = ARENA_NEW(reader->arena, YamlNode, 1);
-    *node = (YamlNode){.span = span, .in_flow = reader->flow_depth > 0, .expanded_bytes = 1};
+    *node = (YamlNode){.span = span, .in_flow = reader->flow_depth > 0};
     // Scalars, sequences and mappings all start with these two fields.
-    const char *anchor = copy_name(reader, event->data.scalar.anchor);
-    if (event->data.scalar.tag) {
-        diagnostics_error(reader->diagnostics, (Span){span.offset, 1},
-                          "YAML reads '!' as a tag, which lapipe does not use");
-        diagnostics_hint(reader->diagnostics, "to negate a condition, write ~(x > 1)");
-    }
-    if (event->type == YAML_SCALAR_EVENT) {
-        read_scalar(reader, node);
-        if (node->plain && refuse_no_break_space(reader, span.offset, span.offset + span.length))
-            return NULL;
-    } else {
-        bool mapping = event->type == YAML_MAPPING_START_EVENT;
-        bool flow = mapping ? event->data.mapping_start.style == YAML_FLOW_MAPPING_STYLE
-                            : event->data.sequence_start.style == YAML_FLOW_SEQUENCE_STYLE;
-        node->kind = mapping ? YAML_MAPPING : YAML_SEQUENCE;
-        reader->flow_depth += flow;
-        if (!(mapping ? read_mapping : read_sequence)(reader, node, depth))
-            return NULL;
-        reader->flow_depth -= flow;
-    }
+    const char *name = copy_name(reader, event->data.scalar.anchor);
+    if (event->data.scalar.tag)
+        yaml_report_tag(reader->diagnostics, span.offset);
+    if (is_scalar ? !read_scalar(reader, node) : !read_collection(reader, node, depth))
+        return NULL;
     // Known only now that the node is whole, so that no alias can make a cycle.
-    if (anchor)
-        table_put(reader->arena, &reader->anchors, anchor, node);
+    if (name) {
+        reader->extent.nodes += ANCHOR_NODES;
+        Anchor *anchor = ARENA_NEW(reader->arena, Anchor, 1);
+        *anchor = (Anchor){node,
+                           {reader->extent.nodes - ANCHOR_NODES - before.nodes,
+                            reader->extent.bytes - before.bytes},
+                           reader->deepest - depth};
+        table_put(reader->arena, &reader->anchors, name, anchor);
+    }
+    reader->deepest = (int)larger(reader->deepest, deepest_before);
     return node;
 }
 
@@ -287,7 +299,6 @@ const YamlNode *yaml_tree_parse(Diagnostics *diagnostics) {
     yaml_parser_set_input_string(&reader.library->parser,
                                  (const unsigned char *)reader.source->text,
                                  (size_t)reader.source->length);
-    find_line_starts(&reader);
     const yaml_event_t *event = next_document(&reader);
     if (event && event->type == YAML_STREAM_END_EVENT) {
         diagnostics_error(diagnostics, (Span){0, 1}, "the file is empty");
@@ -298,6 +309,9 @@ const YamlNode *yaml_tree_parse(Diagnostics *diagnostics) {
     if (event && event->type != YAML_STREAM_END_EVENT)
         diagnostics_error(diagnostics, event_span(&reader),
                           "a second YAML document starts here; a file holds only one");
+    for (size_t i = 0; i < COUNT_OF(reader.scratch); i++)
+        if (reader.scratch[i])
+            arena_release(reader.scratch[i]);
     return event ? root : NULL;
 }
 
@@ -306,52 +320,4 @@ const YamlNode *yaml_find(const YamlNode *mapping, const char *key) {
         if (entry->key && strcmp(entry->key->text, key) == 0)
             return entry->value;
     return NULL;
-}
-
-// Where the text starts, past any anchor, quote or block header.
-static int content_start(const char *source, const YamlNode *scalar) {
-    int at = scalar->span.offset;
-    if (source[at] == '&') {
-        at += (int)strcspn(source + at, " \t\r\n");
-        at += (int)strspn(source + at, " \t\r\n");
-    }
-    if (scalar->plain)
-        return at;
-    return at + (source[at] == '|' || source[at] == '>' ? (int)strcspn(source + at, "\r\n") : 1);
-}
-
-// The bytes that an escape takes in double quotes, from its backslash.
-static int escape_length(const char *escape) {
-    return escape[1] == 'x' ? 4 : escape[1] == 'u' ? 6 : escape[1] == 'U' ? 10 : 2;
-}
-
-static bool is_blank_escape(const char *escape) {
-    return isspace((unsigned char)escape[1]) || strchr("tnrvf", escape[1]);
-}
-
-// Folding and escapes only drop or replace bytes, so the text can be aligned with the source.
-const int *yaml_scalar_offsets(Diagnostics *diagnostics, const YamlNode *scalar) {
-    const char *source = diagnostics->source->text;
-    size_t length = strlen(scalar->text);
-    int *offsets = ARENA_NEW(diagnostics->arena, int, length + 1);
-    int end = (int)smaller(scalar->span.offset + scalar->span.length, diagnostics->source->length);
-    int at = (int)smaller(content_start(source, scalar), end);
-    bool escapes = !scalar->plain && at > 0 && source[at - 1] == '"';
-    bool in_escape = false;
-    for (size_t i = 0; i < length; i++) {
-        char byte = scalar->text[i];
-        offsets[i] = at;
-        if (isspace((unsigned char)byte) || (in_escape && is_utf8_continuation(byte)))
-            continue;
-        while (at < end) {
-            in_escape = escapes && source[at] == '\\';
-            if (in_escape ? !is_blank_escape(source + at) : source[at] == byte)
-                break;
-            at += in_escape ? 2 : 1;
-        }
-        offsets[i] = (int)smaller(at, end);
-        at = (int)smaller(at + (in_escape && at < end ? escape_length(source + at) : 1), end);
-    }
-    offsets[length] = at;
-    return offsets;
 }

@@ -4,7 +4,10 @@
 
 #include "base/diagnostics.h"
 
-enum { YAML_MAX_DEPTH = 64, YAML_MAX_EXPANDED_BYTES = 64 << 20 };
+enum { YAML_MAX_KEYS = 250000 }; // of one mapping
+
+// Each holds with the aliases expanded, so that they bound the work of whatever walks the tree.
+enum { YAML_MAX_DEPTH = 64, YAML_MAX_NODES = 1500000, YAML_MAX_EXPANDED_BYTES = 64 << 20 };
 
 typedef enum YamlKind { YAML_SCALAR, YAML_SEQUENCE, YAML_MAPPING } YamlKind;
 
@@ -18,10 +21,9 @@ typedef struct YamlEntry {
 struct YamlNode {
     YamlKind kind;
     Span span;
-    const char *text; // of a scalar
     bool plain;       // a scalar with no quotes or block marker
     bool in_flow;     // stands inside [ ] or { }
-    size_t expanded_bytes;
+    const char *text; // of a scalar
     LIST(YamlEntry) entries;
 };
 

@@ -20,7 +20,7 @@ static void pass_on(Demand *demands, const Values *values, const Demand *demand)
             add_body(&demands[node_leader((*value)->source->node)->id], demand->bodies[i]);
 }
 
-const Demand *demand_find(Graph *graph) {
+Status demand_find(Graph *graph, const Demand **found, Error *error) {
     Demand *demands = ARENA_NEW(graph->arena, Demand, (size_t)graph->nodes_made);
     LIST_EACH(output, graph->outputs)
         add_body(&demands[node_leader(output->value->source->node)->id], NULL);
@@ -37,7 +37,13 @@ const Demand *demand_find(Graph *graph) {
             continue;
         }
         body_set_parent(node->owner, own->common);
+        if (node->owner->depth > NESTING_MAX_DEPTH)
+            return error_set(
+                error, STATUS_INVALID,
+                "step '%s' is needed only within more than %d nested conditionals, the limit",
+                node->origin->step, NESTING_MAX_DEPTH);
         pass_on(demands, &node->operands, &(Demand){{node->owner}, own->count > 0, node->owner});
     }
-    return demands;
+    *found = demands;
+    return STATUS_OK;
 }

@@ -1,4 +1,5 @@
 // Expressions to values of the graph.
+#include "parser/typos.h"
 #include "planner/conditional.h"
 #include "planner/ops/ops.h"
 #include "planner/scope.h"
@@ -30,8 +31,7 @@ static const Value *evaluate_symbol(Scope *scope, const Expr *expr, const Symbol
         return NULL;
     diagnostics_error(scope->graph->diagnostics, expr->span,
                       "param '%s' is the text '%s', not a number", expr->text, text);
-    if (strchr(text, ','))
-        diagnostics_hint(scope->graph->diagnostics, "if that is a decimal comma, write a point");
+    diagnostics_hint_if(scope->graph->diagnostics, typos_number_hint(scope->graph->arena, text));
     return NULL;
 }
 

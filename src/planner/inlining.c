@@ -4,10 +4,7 @@
 
 #include <string.h>
 
-enum {
-    MAX_TERMS = 200000, // in all of a job's expansions: each level of calls can double them
-    MAX_DEPTH = 500,    // of bodies within bodies, which are walked on the C stack
-};
+enum { MAX_DEPTH = 500 }; // of bodies within bodies, which are walked on the C stack
 
 typedef struct Copier {
     Scope *scope;
@@ -17,7 +14,7 @@ typedef struct Copier {
 } Copier;
 
 static int line_of(const Scope *scope, Span span) {
-    return source_position(scope->graph->diagnostics->source, span.offset).line;
+    return source_line(scope->graph->diagnostics->source, span.offset);
 }
 
 UserFunction *inlining_function(const Scope *scope, const char *name) {
@@ -109,7 +106,7 @@ static const Expr *copy_tree(Copier *copier, const Expr *expr, bool in_body) {
     }
     Expr *copy = without_children(scope, expr);
     copy->is_global |= in_body;
-    for (int i = 0; i < expr->children.count && scope->expanded_terms <= MAX_TERMS; i++)
+    for (int i = 0; i < expr->children.count && scope->expanded_terms <= INLINING_MAX_TERMS; i++)
         adopt(scope, copy, copy_tree(copier, expr_child(expr, i), in_body));
     return copy;
 }
@@ -164,7 +161,7 @@ Expansion *inlining_expand(Scope *scope, UserFunction *function, const Expr *cal
     Graph *graph = scope->graph;
     const Definition *definition = function->definition;
     const Expr *given[DEFINITION_MAX_PARAMETERS] = {0};
-    if (function->broken || scope->expanded_terms > MAX_TERMS ||
+    if (function->broken || scope->expanded_terms > INLINING_MAX_TERMS ||
         (call && !match_arguments(graph, definition, call, given)))
         return NULL;
     Expansion *expansion = ARENA_NEW(graph->arena, Expansion, 1);
@@ -176,9 +173,10 @@ Expansion *inlining_expand(Scope *scope, UserFunction *function, const Expr *cal
                                        : name_argument(&copier, parameter, NULL);
     }
     expansion->body = copy_tree(&copier, definition->body, true);
-    if (scope->expanded_terms > MAX_TERMS) {
+    if (scope->expanded_terms > INLINING_MAX_TERMS) {
         diagnostics_error(graph->diagnostics, call ? call->focus : definition->name.span,
-                          "the job's functions expand to more than %d terms", MAX_TERMS);
+                          "the job's functions expand to more than %d terms, the limit",
+                          INLINING_MAX_TERMS);
         diagnostics_hint(graph->diagnostics, "each call is replaced by a copy of the body");
         return NULL;
     }
@@ -215,10 +213,10 @@ bool inlining_enter(Scope *scope, Expansion *expansion) {
         }
     }
     if (expansion->depth > MAX_DEPTH)
-        return graph_fail_at(graph,
-                             expansion->call ? expansion->call->focus
-                                             : expansion->function->definition->name.span,
-                             "functions and their expressions nest more than %d deep", MAX_DEPTH);
+        return graph_fail_at(
+            graph,
+            expansion->call ? expansion->call->focus : expansion->function->definition->name.span,
+            "functions and their expressions nest more than %d deep, the limit", MAX_DEPTH);
     scope->expansion = expansion;
     return true;
 }

@@ -156,8 +156,8 @@ static void lift(Lifter *lifter, GraphCheck check, bool may_fork) {
     LIST_PUSH(lifter->graph->arena, lifter->lifted, check);
 }
 
-void lifting_raise_checks(Graph *graph) {
-    Lifter lifter = {graph, demand_find(graph)};
+void lifting_raise_checks(Graph *graph, const Demand *demands) {
+    Lifter lifter = {graph, demands};
     graph->level = 0;
     LIST_EACH(body, graph->bodies)
         if ((*body)->written_in)

@@ -16,7 +16,7 @@ static Symbol *define_in(Scope *scope, Table *table, Symbol symbol) {
         Label place = {0};
         if (span_is_known(first->name.span))
             label_append(&place, ", on line %d",
-                         source_position(graph->diagnostics->source, first->name.span.offset).line);
+                         source_line(graph->diagnostics->source, first->name.span.offset));
         return graph_fail_at(graph, symbol.name.span, "'%s' is already %s%s", symbol.name.text,
                              kinds[first->kind], place.chars);
     }

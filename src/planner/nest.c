@@ -123,7 +123,9 @@ Status pass_nest(Planning *planning, Error *error) {
     if (graph->bodies.count == 0 && graph->level_count == 1)
         return STATUS_OK;
     graph_sort(graph);
-    lifting_raise_checks(graph);
+    const Demand *demands = NULL;
+    TRY(demand_find(graph, &demands, error));
+    lifting_raise_checks(graph, demands);
     TRY(replace(planning, error));
     dissolve_cheap_sides(graph);
     TRY(replace(planning, error));

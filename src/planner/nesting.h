@@ -5,6 +5,10 @@
 
 enum { DEMAND_MAX_BODIES = 16 };
 
+// A step that only one side of a conditional needs lies within that side, so a chain of steps can
+// nest as deep as it is long. The later passes walk outwards from each node, and some recurse.
+enum { NESTING_MAX_DEPTH = 1000 };
+
 // Where a node is needed: in these bodies, none of which holds another. NULL is the job.
 typedef struct Demand {
     Body *bodies[DEMAND_MAX_BODIES];
@@ -15,11 +19,12 @@ typedef struct Demand {
 // All of these take a sorted graph.
 
 // demand.c: by node, with a body's under its leader. Each body's parent becomes what its users have
-// in common. Checks that have a subject do not count as users.
-const Demand *demand_find(Graph *graph);
+// in common. Checks that have a subject do not count as users. STATUS_INVALID if the bodies nest
+// too deep.
+Status demand_find(Graph *graph, const Demand **found, Error *error);
 
 // lifting.c: carries the verdict of every check out of the bodies, to where the host can read it.
-void lifting_raise_checks(Graph *graph);
+void lifting_raise_checks(Graph *graph, const Demand *demands);
 
 // placing.c: sets each node's body and each body's parent.
 void placing_assign_bodies(Graph *graph);

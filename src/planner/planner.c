@@ -61,6 +61,8 @@ Graph *planner_check(const Job *job, const InputHeader *headers, Diagnostics *di
     graph->source = keep_source(graph->arena, job, headers);
     Scope scope = {.graph = graph, .job = job};
     resolve_names(&scope);
+    if (scope.expanded_terms > INLINING_MAX_TERMS)
+        return graph;
     int resolved = diagnostics->list.count;
     infer_values(&scope, headers);
     other_order_hint(&scope, headers, resolved);
@@ -99,9 +101,9 @@ static const struct {
 } attempts[] = {{0, true}, {8, false}, {32, false}, {128, false},
                 {8, true}, {32, true}, {128, true}};
 
-static Graph *build_again(const Graph *graph) {
-    Diagnostics *repeated = ARENA_NEW(graph->arena, Diagnostics, 1);
-    *repeated = (Diagnostics){.arena = graph->arena, .source = graph->diagnostics->source};
+static Graph *build_again(Arena *arena, const Graph *graph) {
+    Diagnostics *repeated = ARENA_NEW(arena, Diagnostics, 1);
+    *repeated = (Diagnostics){.arena = arena, .source = graph->diagnostics->source};
     return planner_check(&graph->source->job, graph->source->headers, repeated);
 }
 
@@ -109,9 +111,10 @@ Status planner_plan(Graph *graph, const Machine *machine, PlanOptions options, P
                     Error *error) {
     Status status = run_passes(graph, machine, options, 0, plan, error);
     bool was_rewritten = !options.as_written && graph->rewrites.count > 0;
+    Arena *arena = arena_nested(graph->arena); // of the latest attempt
     // A plan that has segments did fit, and failed the verifier.
     for (size_t i = 0;
-         i < COUNT_OF(attempts) && status != STATUS_OK && (*plan)->segments.count == 0; i++) {
+         i < COUNT_OF(attempts) && status == STATUS_MACHINE && (*plan)->segments.count == 0; i++) {
         if (attempts[i].as_written && !was_rewritten)
             continue;
         PlanOptions tried = {options.dump, options.as_written || attempts[i].as_written};
@@ -120,7 +123,8 @@ Status planner_plan(Graph *graph, const Machine *machine, PlanOptions options, P
         int64_t block_bytes =
             attempts[i].share ? larger(lent.memory_bytes / attempts[i].share, 1) : 0;
         Error failure;
-        status = run_passes(build_again(graph), &lent, tried, block_bytes, plan, &failure);
+        arena_release(arena);
+        status = run_passes(build_again(arena, graph), &lent, tried, block_bytes, plan, &failure);
         // Smaller blocks may fail merely by being too many, which says less.
         bool says_more =
             !attempts[i].as_written && (attempts[i].share == 8 || (*plan)->tasks.count > 0);

@@ -24,6 +24,7 @@ typedef struct PlanOptions {
     bool as_written;  // no formula is rewritten
 } PlanOptions;
 
-// Consumes the graph. STATUS_MACHINE means that the job does not fit the machine.
+// Consumes the graph. STATUS_MACHINE means that the job does not fit the machine,
+// and STATUS_INVALID that it is past a limit.
 Status planner_plan(Graph *graph, const Machine *machine, PlanOptions options, Plan **plan,
                     Error *error);

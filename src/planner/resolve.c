@@ -1,12 +1,12 @@
 // Finds what each step depends on, and orders the steps.
 #include "base/nearest.h"
+#include "parser/typos.h"
 #include "planner/inlining.h"
 #include "planner/scope.h"
 
 #include <string.h>
 
-// Looking for the nearest name costs a pass over all of them.
-enum { MAX_SUGGESTIONS = 100, MAX_CYCLE_SHOWN = 24 };
+enum { MAX_CYCLE_SHOWN = 24 };
 
 typedef struct Reference {
     int step;
@@ -49,7 +49,7 @@ static const char *loop_with_member(const Scope *scope, const char *name) {
 static void report_unknown_name(Scope *scope, Name name) {
     Diagnostics *diagnostics = scope->graph->diagnostics;
     diagnostics_error(diagnostics, name.span, "unknown name '%s'", name.text);
-    if (diagnostics_error_count(diagnostics) > MAX_SUGGESTIONS)
+    if (diagnostics_error_count(diagnostics) > DIAGNOSTICS_MAX_SUGGESTIONS)
         return;
     const char *nearest = nearest_name(scope, name.text);
     const char *dot = strchr(name.text, '.');
@@ -66,7 +66,7 @@ static void report_unknown_name(Scope *scope, Name name) {
     else if (scope->expansion && scope_find(scope, name.text))
         diagnostics_hint(diagnostics,
                          "a function does not see a loop's names; pass it as an argument");
-    else if (nearest)
+    else if (!diagnostics_hint_if(diagnostics, typos_foreign_hint(name.text)) && nearest)
         diagnostics_hint(diagnostics, "did you mean '%s'?", nearest);
 }
 
@@ -91,10 +91,11 @@ static void refer_to_next(Scope *scope, const Expr *expr) {
 
 static const char *nearest_function(const Scope *scope, const char *typed) {
     Nearest nearest = {.typed = typed};
+    if (diagnostics_error_count(scope->graph->diagnostics) > DIAGNOSTICS_MAX_SUGGESTIONS)
+        return NULL;
     const char *built_in = function_nearest(typed);
-    if (diagnostics_error_count(scope->graph->diagnostics) <= MAX_SUGGESTIONS)
-        LIST_EACH(definition, scope->job->functions)
-            nearest_offer(&nearest, definition->name.text);
+    LIST_EACH(definition, scope->job->functions)
+        nearest_offer(&nearest, definition->name.text);
     if (built_in)
         nearest_offer(&nearest, built_in);
     return nearest.best;
@@ -107,7 +108,7 @@ static void report_unknown_function(Scope *scope, const Expr *call) {
     if (scope_find(scope, call->text))
         diagnostics_hint(diagnostics, "to index, write %s[0, 1]: square brackets, from 0",
                          call->text);
-    else if (nearest)
+    else if (!diagnostics_hint_if(diagnostics, typos_foreign_hint(call->text)) && nearest)
         diagnostics_hint(diagnostics, "did you mean '%s'?", nearest);
 }
 
@@ -145,8 +146,8 @@ static void collect_call(Scope *scope, const Expr *call) {
 }
 
 static bool is_python_module(const Scope *scope, const Expr *expr) {
-    static const char *const modules[] = {"np",    "numpy", "jnp",    "cp",
-                                          "scipy", "torch", "linalg", NULL};
+    static const char *const modules[] = {"np", "numpy", "jnp", "cp",   "scipy", "torch", "linalg",
+                                          "la", "sp",    "jax", "cupy", "math",  NULL};
     while (expr->kind == EXPR_ATTRIBUTE)
         expr = expr_child(expr, 0);
     return expr->kind == EXPR_NAME && word_index(modules, expr->text) >= 0 &&
@@ -166,7 +167,8 @@ static void collect(Scope *scope, const Expr *expr) {
                is_python_module(scope, expr_child(expr, 0))) {
         diagnostics_error(scope->graph->diagnostics, expr_child(expr, 0)->span,
                           "lapipe has no modules");
-        diagnostics_hint(scope->graph->diagnostics, "write just %s", expr->text);
+        if (!diagnostics_hint_if(scope->graph->diagnostics, typos_foreign_hint(expr->text)))
+            diagnostics_hint(scope->graph->diagnostics, "write just %s", expr->text);
     } else {
         LIST_EACH(child, expr->children)
             if ((*child)->kind != EXPR_KEYWORD)

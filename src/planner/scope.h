@@ -53,6 +53,9 @@ typedef struct Frame {
     struct References *references; // where resolve.c notes the steps that are named
 } Frame;
 
+// In all of a job's expansions of its own functions: each level of calls can double them.
+enum { INLINING_MAX_TERMS = 1000000 };
+
 typedef struct Scope {
     Graph *graph;
     const Job *job;

@@ -3,10 +3,10 @@
 // `check` still needs no backend.
 #include "sweep/formula.h"
 
+#include "base/table.h"
 #include "planner/planner.h"
 
 #include <complex.h>
-#include <string.h>
 
 // A node's latest element, so that a value which is used twice is computed once.
 typedef struct Latest {
@@ -18,35 +18,36 @@ static const char *const advice =
     "write a list in [ ], or arange, linspace or logspace with elementwise arithmetic on numbers "
     "and params that are not swept";
 
-static bool names_plain_param(const Job *job, const char *name) {
-    for (int i = 0; i < job->params.count; i++) {
-        bool swept = false;
-        LIST_EACH(key, job->sweep)
-            swept |= key->param == i;
-        if (strcmp(job->params.items[i].name.text, name) == 0)
-            return !swept;
-    }
-    return false;
+// What the job defines and a formula may not use. Other names are left to the planner.
+typedef struct Forbidden {
+    Table values, functions;
+} Forbidden;
+
+static void forbid(Arena *arena, Table *table, const char *name) {
+    table_put(arena, table, name, (void *)name);
 }
 
-// What the job defines and a formula may not use, or NULL. Other names are left to the planner.
-static const Expr *find_forbidden(const Job *job, const Expr *expr) {
-    bool defined = false;
-    if (expr->kind == EXPR_NAME && !names_plain_param(job, expr->text)) {
-        LIST_EACH(param, job->params)
-            defined |= strcmp(param->name.text, expr->text) == 0;
-        LIST_EACH(input, job->inputs)
-            defined |= strcmp(input->name.text, expr->text) == 0;
-        LIST_EACH(step, job->steps)
-            LIST_EACH(name, step->names)
-                defined |= strcmp(name->text, expr->text) == 0;
-    } else if (expr->kind == EXPR_CALL) {
-        LIST_EACH(function, job->functions)
-            defined |= strcmp(function->name.text, expr->text) == 0;
-    }
-    const Expr *found = defined ? expr : NULL;
+static Forbidden list_forbidden(Arena *arena, const Job *job) {
+    Forbidden forbidden = {0};
+    LIST_EACH(key, job->sweep)
+        forbid(arena, &forbidden.values, job->params.items[key->param].name.text);
+    LIST_EACH(input, job->inputs)
+        forbid(arena, &forbidden.values, input->name.text);
+    LIST_EACH(step, job->steps)
+        LIST_EACH(name, step->names)
+            forbid(arena, &forbidden.values, name->text);
+    LIST_EACH(function, job->functions)
+        forbid(arena, &forbidden.functions, function->name.text);
+    return forbidden;
+}
+
+static const Expr *find_forbidden(const Forbidden *forbidden, const Expr *expr) {
+    if ((expr->kind == EXPR_NAME && table_get(&forbidden->values, expr->text)) ||
+        (expr->kind == EXPR_CALL && table_get(&forbidden->functions, expr->text)))
+        return expr;
+    const Expr *found = NULL;
     for (int i = 0; !found && i < expr->children.count; i++)
-        found = find_forbidden(job, expr_child(expr, i));
+        found = find_forbidden(forbidden, expr_child(expr, i));
     return found;
 }
 
@@ -148,7 +149,8 @@ static void interpret(const Graph *graph, SweepKey *key, Diagnostics *diagnostic
 }
 
 void formula_evaluate(const Job *job, SweepKey *key, Diagnostics *diagnostics) {
-    const Expr *forbidden = find_forbidden(job, key->formula);
+    Forbidden names = list_forbidden(diagnostics->arena, job);
+    const Expr *forbidden = find_forbidden(&names, key->formula);
     if (forbidden) {
         diagnostics_error(diagnostics, forbidden->focus, "a sweep's values cannot depend on '%s'",
                           forbidden->text);

@@ -1,0 +1,27 @@
+// Hints about what editors, spreadsheets and other languages leave in a job. Each function gives
+// NULL if it has nothing to say.
+#pragma once
+
+#include "base/arena.h"
+
+#include <stdbool.h>
+
+// A character that passes for one of ASCII, or for none at all.
+typedef struct Lookalike {
+    const char *bytes;
+    const char *name; // with its article
+    const char *remedy;
+    bool is_blank;
+} Lookalike;
+
+// The one that `text` starts with.
+const Lookalike *typos_lookalike(const char *text);
+
+// About the first such character in `text`.
+const char *typos_hint(Arena *arena, const char *text);
+
+// About text that was meant as a number and is none.
+const char *typos_number_hint(Arena *arena, const char *text);
+
+// What lapipe has for a function or constant of NumPy or MATLAB that it lacks by that name.
+const char *typos_foreign_hint(const char *name);

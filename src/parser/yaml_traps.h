@@ -1,0 +1,28 @@
+// Where YAML reads a job otherwise than its writer meant, or refuses it in words of its own. These
+// name the cause. They are for yaml_tree.c.
+#pragma once
+
+#include "parser/yaml_tree.h"
+
+// What libyaml says of an error, with its marks as offsets in the source.
+typedef struct YamlFault {
+    const char *problem;
+    const char *context; // or NULL
+    int offset, context_offset;
+    bool in_flow;
+} YamlFault;
+
+void yaml_report_encoding(Diagnostics *diagnostics, const char *problem, int offset);
+void yaml_report_syntax(Diagnostics *diagnostics, const YamlFault *fault);
+void yaml_report_tag(Diagnostics *diagnostics, int offset);
+
+// Each reports a misreading, and gives whether it found one.
+
+// A no-break space or its like, where YAML wants an ordinary one. It changes the structure.
+bool yaml_refuse_false_space(Diagnostics *diagnostics, int start, int end);
+
+// An over-indented "- x", which joins the item above and would read as a subtraction.
+bool yaml_refuse_swallowed_item(Diagnostics *diagnostics, const YamlNode *item);
+
+// `[0,5, 1,5]` and `{x: 0,5}`, in a whole list or mapping.
+bool yaml_refuse_decimal_comma(Diagnostics *diagnostics, const YamlNode *node);
