@@ -124,11 +124,14 @@ static bool store_chunk(hid_t dataset, const Batch *batch, int64_t item) {
 }
 
 // So that the disk need not hold both forms whole. Not every file system can do it.
-static void give_back(const FileArray *array, int64_t start, int64_t end) {
+static bool give_back(const FileArray *array, int64_t start, int64_t end) {
     struct stat status;
-    if (fstat(array->descriptor, &status) == 0 && status.st_nlink == 0)
-        (void)fallocate(array->descriptor, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, start,
-                        end - start);
+    if (fstat(array->descriptor, &status) != 0)
+        return false;
+    return status.st_nlink > 0 ||
+           fallocate(array->descriptor, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, start,
+                     end - start) == 0 ||
+           errno == EOPNOTSUPP || errno == ENOSYS || errno == EINVAL;
 }
 
 static Status write_batches(hid_t dataset, Batch *batch, const char *path, Error *error) {
@@ -137,7 +140,8 @@ static Status write_batches(hid_t dataset, Batch *batch, const char *path, Error
          batch->first += slots) {
         int64_t count = smaller(slots, batch->cut.count - batch->first);
         system_parallel_for(count, compress_chunk, batch);
-        give_back(batch->array, start, batch->slots[count - 1].end);
+        if (!give_back(batch->array, start, batch->slots[count - 1].end))
+            return error_from_errno(error, STATUS_MACHINE, "cannot write %s", path);
         start = batch->slots[count - 1].end;
         for (int64_t item = 0; item < count; item++) {
             errno = batch->slots[item].cause;

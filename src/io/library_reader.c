@@ -44,6 +44,15 @@ static H5T_conv_ret_t refuse_out_of_range(H5T_conv_except_t exception, hid_t fro
     return H5T_CONV_ABORT;
 }
 
+// The library gives fill values for a source that it fails to open, for whatever reason.
+static Status check_driver(const Dataset *dataset, Error *error) {
+    errno = driver_take_failure();
+    if (errno == 0)
+        return STATUS_OK;
+    return error_from_errno(error, STATUS_MACHINE, "cannot read the files of %s:%s", dataset->file,
+                            dataset->name);
+}
+
 static Status explain_failure(const Dataset *dataset, Error *error) {
     if (dataset->absent_filter)
         return hdf5_error(error, STATUS_INVALID,
@@ -89,11 +98,7 @@ static Status read_tile(Reader *reader, const Tile *tile, Error *error) {
         H5Dread(reader->object, reader->type, memory, reader->space, reader->transfer,
                 reader->elements) >= 0;
     hdf5_close_all(&handles);
-    // The library gives fill values for a source that it fails to open, for whatever reason.
-    errno = driver_take_failure();
-    if (errno != 0)
-        return error_from_errno(error, STATUS_MACHINE, "cannot read the sources of %s:%s",
-                                dataset->file, dataset->name);
+    TRY(check_driver(dataset, error));
     if (!read && !reader->out_of_range)
         return explain_failure(dataset, error);
     if (reader->out_of_range || !finish_elements(reader, elements))
@@ -128,6 +133,7 @@ static Status open_and_read(Handles *handles, Reader *reader, Error *error) {
     const Dataset *dataset = reader->dataset;
     TRY(dataset_check_unchanged(dataset, error));
     reader->object = open_dataset(handles, dataset);
+    TRY(check_driver(dataset, error));
     if (reader->object < 0)
         return hdf5_error(error, STATUS_INVALID, "cannot open %s:%s", dataset->file, dataset->name);
     hid_t stored = hdf5_keep(handles, H5Dget_type(reader->object));

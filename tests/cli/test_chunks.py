@@ -1,24 +1,14 @@
 """The readers decode chunks and convert types themselves, and must agree with the HDF5 library."""
 
 import ctypes
-import os
 import zlib
 
 import h5py
 import numpy as np
 import pytest
+from reading import create
 
-TYPES = ["i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8", "c8", "c16", "?"]
-FILTERS = {
-    "shuffle": lambda creation: creation.set_shuffle(),
-    "gzip": lambda creation: creation.set_deflate(1),
-    "fletcher32": lambda creation: creation.set_fletcher32(),
-}
 RAMP = np.arange(40.0 * 30).reshape(40, 30)
-
-
-def create(runner, name="in.h5", **options):
-    return h5py.File(runner.folder / name, "w", **options)
 
 
 def job_of(expressions):
@@ -44,65 +34,6 @@ def assert_refused(runner, phrase):
         assert "in.h5:/x" in message
         assert phrase in message
         assert not (runner.folder / "out.h5").exists()
-
-
-def random_values(rng, shape, dtype):
-    if dtype.kind in "iu":
-        limits = np.iinfo(dtype)
-        return rng.integers(limits.min, min(limits.max, 2**63 - 1), shape, endpoint=True)
-    values = rng.standard_normal(shape)
-    if dtype.kind == "c":
-        return values + 1j * rng.standard_normal(shape)
-    return values > 0 if dtype.kind == "b" else values
-
-
-def random_slices(rng, shape, steps):
-    starts = [int(rng.integers(size)) for size in shape]
-    return tuple(
-        slice(start, int(rng.integers(start, size)) + 1, int(rng.choice(steps)))
-        for start, size in zip(starts, shape, strict=True)
-    )
-
-
-def add_random_dataset(rng, file, name, longest):
-    """Gives an expression that reads it, whole or in part."""
-    rank = int(rng.integers(1, 5))
-    shape = tuple(int(size) for size in rng.integers(1, longest ** (1 / rank) + 1, rank))
-    dtype = np.dtype(rng.choice(["<", ">"]) + rng.choice(TYPES))
-    options = {}
-    if rng.random() < 0.85:
-        # The axes that can grow decide which kind of index the chunks get.
-        limits = tuple(None if rng.random() < 0.3 else size for size in shape)
-        chunks = tuple(
-            int(rng.integers(max(size // 12, 1), (limit or size + 3) + 1) / rng.choice([1, 3])) or 1
-            for size, limit in zip(shape, limits, strict=True)
-        )
-        creation = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
-        for kind in rng.permutation(list(FILTERS))[: rng.integers(4)]:
-            FILTERS[kind](creation)
-        options = {"chunks": chunks, "maxshape": limits, "dcpl": creation}
-    if dtype.kind in "iuf" and rng.random() < 0.5:
-        options["fillvalue"] = 7
-    dataset = file.create_dataset(name, shape, dtype, **options)
-    values = random_values(rng, shape, dtype).astype(dtype)
-    written = random_slices(rng, shape, [1]) if rng.random() < 0.2 else ...
-    dataset[written] = values[written]
-    if rng.random() < 0.4:
-        return name
-    slices = random_slices(rng, shape, [1, 1, 2, 3, 7, 50])
-    return f"{name}[{', '.join(f'{part.start}:{part.stop}:{part.step}' for part in slices)}]"
-
-
-@pytest.mark.parametrize("seed", range(int(os.environ.get("LAPIPE_RANDOM_JOBS", "8"))))
-def test_random_datasets(device, seed):
-    rng = np.random.default_rng(seed)
-    version = ["earliest", "v110"][seed % 2]
-    with create(device, libver=version, userblock_size=[0, 512, 4096][seed % 3]) as file:
-        expressions = {
-            f"x{i}": add_random_dataset(rng, file, f"x{i}", 3_000_000 if i == 0 else 3000)
-            for i in range(40)
-        }
-    assert_as_h5py(device, expressions, env={"LAPIPE_SHUFFLE": str(seed)} if seed % 4 > 1 else {})
 
 
 @pytest.mark.parametrize("chunks", [(70, 700), (500, 90), (33, 47), None], ids=str)
