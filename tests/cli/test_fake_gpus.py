@@ -220,6 +220,14 @@ def test_a_leader_without_work_starts_no_gpu(fake):
     assert_results(fake, x=np.linalg.matrix_power(A / 30, 3) @ A[0] / 30)
 
 
+def test_a_profiler_is_told_of_each_segment_and_task(fake):
+    job = fake.formulas({"x": "tanh(A)"}, A=A)
+    told = fake.run(job, env={"NVTX_INJECTION64_PATH": str(BUILD / "mock-profiler.so")}).stderr
+    ranges = re.findall("range begins: (.*)", told)
+    assert ranges == ["prepare from 'x'", "elementwise 'x'", "run from 'x'"]
+    assert told.count("range ends") == 3
+
+
 def test_the_devices_test_fails_a_gpu_that_does_not_compute(lapipe):
     mocked = {"LD_PRELOAD": f"{LAYER}:{MOCK}"}
     done = lapipe("devices", "--test", "--devices", 2, env=mocked, status=3)

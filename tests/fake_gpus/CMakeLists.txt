@@ -1,5 +1,6 @@
-# fake-gpus.so shows one card as several, and mock-cuda.so stands in for the card.
-foreach(name fake-gpus mock-cuda)
+# fake-gpus.so shows one card as several, and mock-cuda.so stands in for the card, as
+# mock-profiler.so does for Nsight.
+foreach(name fake-gpus mock-cuda mock-profiler)
   add_library(${name} MODULE)
   set_target_properties(${name} PROPERTIES PREFIX "" C_VISIBILITY_PRESET default)
   target_link_libraries(${name} PRIVATE lapipe_settings Threads::Threads)
@@ -13,6 +14,8 @@ target_link_libraries(fake-gpus PRIVATE CUDA::cudart CUDA::cublas CUDA::cusolver
 
 target_sources(mock-cuda PRIVATE mock.c)
 target_compile_options(mock-cuda PRIVATE -Wno-unused-parameter)
+
+target_sources(mock-profiler PRIVATE profiler.c)
 
 add_library(planted_kernel STATIC planted_kernel.cu)
 set_target_properties(planted_kernel PROPERTIES CUDA_RUNTIME_LIBRARY Shared)

@@ -4,6 +4,7 @@
 // settled, and after a failure they repeat the error that has been reported.
 #include "exec/cuda/compiler/compiler.h"
 #include "exec/cuda/compiler/small.h"
+#include "exec/cuda/ranges.h"
 #include "exec/cuda/session.h"
 #include "exec/module.h"
 
@@ -159,10 +160,15 @@ static Status start_libraries(Session *session, int index, Error *error) {
     return turn_end(device, TURN_ALONE, device->libraries->open(&device->handles, error));
 }
 
+static const char *first_step(const Session *session, int segment) {
+    return session->plan->tasks.items[session->plan->segments.items[segment].first].step;
+}
+
 static Status prepare(Session *session, int segment, Error *error) {
     const Device *device = &session->devices[session->plan->segments.items[segment].device];
     TRY(turn_take(device, TURN_ALONE, error));
-    return turn_end(device, TURN_ALONE, segments_prepare(session, segment, error));
+    range_begin("prepare from", first_step(session, segment));
+    return turn_end(device, TURN_ALONE, range_end(segments_prepare(session, segment, error)));
 }
 
 static Status run(Session *session, int segment, Watch watch, Interval *whole, Interval *tasks,
@@ -170,7 +176,9 @@ static Status run(Session *session, int segment, Watch watch, Interval *whole, I
     const Device *device = &session->devices[session->plan->segments.items[segment].device];
     Turn turn = segments_turn(session, segment);
     TRY(turn_take(device, turn, error));
-    return turn_end(device, turn, segments_run(session, segment, watch, whole, tasks, error));
+    range_begin("run from", first_step(session, segment));
+    return turn_end(device, turn,
+                    range_end(segments_run(session, segment, watch, whole, tasks, error)));
 }
 
 // Enabling access may wait for both GPUs. Turns are taken in the order of their ordinals.

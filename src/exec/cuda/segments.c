@@ -1,6 +1,7 @@
 // Prepares and runs segments: as CUDA Graphs, or call by call where that cannot be.
 #include "base/system.h"
 #include "exec/borders.h"
+#include "exec/cuda/ranges.h"
 #include "exec/cuda/session.h"
 
 #include <stdlib.h>
@@ -20,7 +21,8 @@ Status segments_enqueue(Session *session, int id, cudaStream_t stream, Error *er
     unsigned flags = stream == device->capturing ? cudaEventRecordExternal : cudaEventRecordDefault;
     if (task_is_timed(task))
         CUDA_TRY(cudaEventRecordWithFlags(state->began, stream, flags));
-    Status status = enqueue_work(session, device, id, stream, error);
+    range_begin(task->op, task->step);
+    Status status = range_end(enqueue_work(session, device, id, stream, error));
     if (status != STATUS_OK) {
         error_add_context(error, "step '%s'", task->step);
         return status;
