@@ -2,6 +2,7 @@
 
 #include "base/numbers.h"
 #include "base/system.h"
+#include "io/crashes.h"
 #include "io/locator.h"
 
 #include <inttypes.h>
@@ -244,8 +245,10 @@ Status chunks_read_tile(ChunkFile *file, ChunkDecoder *decoder, const Tiling *ti
     *elements = decoder->elements.bytes;
     hdf5_lock();
     hdf5_start();
+    crashes_blame(dataset->holder);
     Status status = open_once(file, error);
     bool found_all = status == STATUS_OK && locate_all(file, decoder, &tile->in_dataset);
+    crashes_blame(NULL);
     hdf5_unlock();
     TRY(status);
     // Even if the library is to read the tile, since it overlooks a chunk that is too short.

@@ -1,5 +1,7 @@
 #include "io/hdf5_support.h"
 
+#include "io/crashes.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
@@ -13,6 +15,9 @@ static _Thread_local Label last_cause;
 static _Thread_local Label system_cause;
 static _Thread_local bool read_has_failed;
 static _Thread_local bool has_overlooked;
+
+// Of the files that this thread has open to read, the first.
+static _Thread_local hid_t blamed_file = H5I_INVALID_HID;
 
 static herr_t note_innermost(unsigned depth, const H5E_error2_t *entry, void *context) {
     (void)context;
@@ -94,8 +99,14 @@ hid_t hdf5_keep(Handles *handles, hid_t id) {
 
 bool hdf5_close_all(Handles *handles) {
     bool closed = true;
-    while (handles->count > 0)
-        closed &= H5Idec_ref(handles->ids[--handles->count]) >= 0;
+    while (handles->count > 0) {
+        hid_t id = handles->ids[--handles->count];
+        closed &= H5Idec_ref(id) >= 0;
+        if (id == blamed_file) {
+            blamed_file = H5I_INVALID_HID;
+            crashes_blame(NULL);
+        }
+    }
     return closed;
 }
 
@@ -138,7 +149,14 @@ hid_t hdf5_open_to_read(Handles *handles, const char *path) {
         system_cause = read_has_failed ? system_cause : last_cause;
         return H5I_INVALID_HID;
     }
-    return hdf5_keep(handles, H5Fopen(path, H5F_ACC_RDONLY, H5P_DEFAULT));
+    bool is_first = blamed_file < 0;
+    if (is_first)
+        crashes_blame(path);
+    hid_t file = hdf5_keep(handles, H5Fopen(path, H5F_ACC_RDONLY, H5P_DEFAULT));
+    blamed_file = is_first ? file : blamed_file;
+    if (blamed_file < 0)
+        crashes_blame(NULL);
+    return file;
 }
 
 hid_t hdf5_dataspace(Handles *handles, const Shape *shape) {

@@ -17,7 +17,8 @@ bool inquiry_fail(Inquiry *inquiry) {
 static bool read_shape(Inquiry *inquiry) {
     Shape *shape = &inquiry->dataset->shape;
     hsize_t sizes[H5S_MAX_RANK];
-    int rank = H5Sget_simple_extent_dims(inquiry->space, sizes, NULL);
+    hsize_t limits[H5S_MAX_RANK];
+    int rank = H5Sget_simple_extent_dims(inquiry->space, sizes, limits);
     if (rank < 0 || H5Sget_simple_extent_type(inquiry->space) == H5S_NULL)
         return inquiry_refuse(inquiry, "holds no data (its dataspace is null)");
     if (rank > SHAPE_MAX_USER_RANK)
@@ -26,6 +27,8 @@ static bool read_shape(Inquiry *inquiry) {
     shape->rank = rank;
     bool fits = true;
     for (int axis = 0; axis < rank; axis++) {
+        if (sizes[axis] > limits[axis])
+            return inquiry_refuse(inquiry, "is damaged: an axis is longer than its own limit");
         fits &= sizes[axis] <= SHAPE_MAX_ELEMENTS;
         shape->sizes[axis] = (int64_t)sizes[axis];
     }

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import os
+import resource
 import signal
 import subprocess
 
@@ -66,7 +67,8 @@ class Striker:
         return range(1, count + 1, 1 if EVERY_CALL else -(-count // most))
 
 
-def restore_signals():
+def prepare_for_signals():
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     # A shell starts background jobs with some signals ignored.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
 
@@ -84,6 +86,6 @@ def striker(runner, *arguments, bare_disk=False):
         stderr=subprocess.STDOUT,
         text=True,
         errors="replace",
-        preexec_fn=restore_signals,
+        preexec_fn=prepare_for_signals,
     ) as process:
         yield Striker(process)

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 import signal
 
 import h5py
@@ -132,7 +133,9 @@ VITAL = {"pwrite", "fsync", "ftruncate", "fallocate"}
 
 
 @pytest.mark.parametrize("blow", ["once", "always"])
-@pytest.mark.parametrize("kind", ["allocation", "file", pytest.param("backend", marks=pytest.mark.threads)])
+@pytest.mark.parametrize(
+    "kind", ["allocation", "file", pytest.param("backend", marks=pytest.mark.threads)]
+)
 @pytest.mark.parametrize("name", JOBS)
 def test_a_call_that_fails_gives_an_error_or_the_right_result(lapipe, name, kind, blow):
     """lapipe gets over some: a failed close of an input, or a read ahead that it does again."""
@@ -236,6 +239,33 @@ def test_an_input_that_changes_is_named_and_never_mixed(lapipe, name, change):
                 assert strike.status == 1 and path.name in strike.output, strike
                 assert not scene.is_replaced() and not scene.strays(), strike
     assert errors > 0
+
+
+@pytest.mark.parametrize("name", ["plain", "gzip"])
+def test_a_crash_within_hdf5_names_the_file_that_it_was_reading(lapipe, name):
+    """Which damage makes it crash depends on its version, so the signal stands in for that."""
+    scene = Scene(lapipe, name)
+    lapipe.environment["ASAN_OPTIONS"] = "handle_sigfpe=0"
+    blamed = set()
+    with scene.striker() as faulty:
+        for call in faulty.calls("file", 30):
+            scene.reset()
+            strike = faulty.run("file", call, signal.SIGFPE)
+            assert not scene.strays(), strike
+            if strike.status == 1:
+                blamed.add(re.search(r"reading (\S+) with the HDF5 library", strike.output)[1])
+            assert strike.name != "pwrite" or strike.status == -signal.SIGFPE, strike
+    assert blamed == {"in.h5", "out.h5"}
+
+
+def test_a_shape_beyond_its_own_limit_is_damage(lapipe):
+    with h5py.File(lapipe.folder / "in.h5", "w") as file:
+        file.create_dataset("A", data=np.ones(77), chunks=(7,))
+    size = (77).to_bytes(8, "little")
+    data = (lapipe.folder / "in.h5").read_bytes()
+    (lapipe.folder / "in.h5").write_bytes(data.replace(2 * size, (99).to_bytes(8, "little") + size))
+    job = {"inputs": {"A": "in.h5:/A"}, "output": {"file": "out.h5", "save": ["A"]}}
+    assert "in.h5:/A" in lapipe.run(job, status=1).stderr
 
 
 def test_an_input_may_get_another_mode_or_link(lapipe):
