@@ -62,6 +62,16 @@ function(lapipe_module name)
   add_dependencies(lapipe lapipe-${name})
 endfunction()
 
+# Gives a target NAME_count, NAME_names and NAME_texts, for some ASCII files.
+function(lapipe_embed target name)
+  set(script ${PROJECT_SOURCE_DIR}/cmake/EmbedTexts.cmake)
+  add_custom_command(OUTPUT ${name}s.c
+    COMMAND ${CMAKE_COMMAND} "-DFILES=${ARGN}" -DNAME=${name} -DOUTPUT=${name}s.c -P ${script}
+    DEPENDS ${ARGN} ${script}
+    VERBATIM)
+  target_sources(${target} PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/${name}s.c)
+endfunction()
+
 lapipe_layer(base FILES src/base/*.c USES Threads::Threads m)
 lapipe_layer(parser FILES src/parser/*.c USES lapipe_base HIDES PkgConfig::YAML)
 lapipe_layer(planner FILES src/planner/*.c src/planner/*/*.c USES lapipe_parser)
@@ -73,6 +83,8 @@ lapipe_layer(cli FILES src/cli/*.c src/cli/*/*.c USES lapipe_sweep)
 get_target_property(cli_sources lapipe_cli SOURCES)
 list(FILTER cli_sources EXCLUDE REGEX "/main\\.c$")
 set_target_properties(lapipe_cli PROPERTIES SOURCES "${cli_sources}")
+lapipe_embed(lapipe_cli page_part
+  ${PROJECT_SOURCE_DIR}/src/cli/report/page.css ${PROJECT_SOURCE_DIR}/src/cli/report/page.js)
 
 add_executable(lapipe src/cli/main.c)
 target_link_libraries(lapipe PRIVATE lapipe_cli)
@@ -87,7 +99,7 @@ if(LAPIPE_HAS_CUDA)
   # The part that needs no GPU is a library of its own, so that the tests can compile kernels.
   lapipe_layer(codegen FILES src/exec/cuda/compiler/*.c USES lapipe_exec lapipe_kernel_sources
     HIDES CUDA::nvrtc)
-  lapipe_module(cuda FILES src/exec/cuda/*.c USES lapipe_codegen CUDA::cudart)
+  lapipe_module(cuda FILES src/exec/cuda/*.c USES lapipe_codegen CUDA::cudart ${CMAKE_DL_LIBS})
   lapipe_module(cublas FILES src/exec/cuda/libraries/*.c
     USES lapipe_kernels CUDA::cudart CUDA::cublas CUDA::cusolver)
 endif()

@@ -9,10 +9,6 @@ set_target_properties(lapipe_kernels PROPERTIES
 
 # Headers that NVRTC compiles during a run, with the source that lapipe generates.
 file(GLOB headers CONFIGURE_DEPENDS *.cuh program_launch.h ${PROJECT_SOURCE_DIR}/src/base/philox.h)
-set(embed ${PROJECT_SOURCE_DIR}/cmake/EmbedHeaders.cmake)
-add_custom_command(OUTPUT embedded_headers.c
-  COMMAND ${CMAKE_COMMAND} "-DHEADERS=${headers}" -DOUTPUT=embedded_headers.c -P ${embed}
-  DEPENDS ${headers} ${embed}
-  VERBATIM)
-add_library(lapipe_kernel_sources STATIC embedded_headers.c)
+add_library(lapipe_kernel_sources STATIC)
+lapipe_embed(lapipe_kernel_sources embedded_header ${headers})
 target_include_directories(lapipe_kernel_sources PUBLIC .)

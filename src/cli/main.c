@@ -42,6 +42,8 @@ static Status dispatch(void *context, Error *error) {
         return command_plan(arena, &options, error);
     case COMMAND_INSPECT:
         return command_inspect(arena, &options, error);
+    case COMMAND_REPORT:
+        return command_report(arena, &options, error);
     case COMMAND_OPS:
         return command_ops(&options, error);
     case COMMAND_DEVICES:

@@ -9,19 +9,21 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const char *const command_names[] = {"run",     "check",   "plan", "ops",
-                                            "devices", "inspect", "help", NULL};
-static const char *const format_names[] = {"text", "json", "dot", "markdown", NULL};
+static const char *const command_names[] = {"run",     "check",  "plan", "ops", "devices",
+                                            "inspect", "report", "help", NULL};
+static const char *const format_names[] = {"text", "json",  "dot", "markdown",
+                                           "html", "trace", NULL};
 
 // In the job format's command line, and not in this version.
-static const char *const unbuilt[] = {"report",  "merge", "--checkpoint", "--checkpoint-every",
-                                      "--shard", NULL};
+static const char *const unbuilt[] = {"merge", "--checkpoint", "--checkpoint-every", "--shard",
+                                      NULL};
 
 enum {
     RUN = 1 << COMMAND_RUN,
     CHECK = 1 << COMMAND_CHECK,
     PLAN = 1 << COMMAND_PLAN,
     OPS = 1 << COMMAND_OPS,
+    REPORT = 1 << COMMAND_REPORT,
     DEVICES = 1 << COMMAND_DEVICES
 };
 
@@ -141,7 +143,8 @@ static Status read_repeat(Parser *parser, const char *value) {
 static Status read_format(Parser *parser, const char *value) {
     static const char *const accepted[][4] = {[COMMAND_CHECK] = {"text", "json"},
                                               [COMMAND_PLAN] = {"text", "json", "dot"},
-                                              [COMMAND_OPS] = {"text", "markdown"}};
+                                              [COMMAND_OPS] = {"text", "markdown"},
+                                              [COMMAND_REPORT] = {"text", "html", "trace"}};
     if (word_index(accepted[parser->options->command], value) < 0)
         return refuse_word(parser, "format", value, accepted[parser->options->command]);
     parser->options->format = (Format)word_index(format_names, value);
@@ -193,8 +196,8 @@ static const Option option_table[] = {
     {"--no-rewrite", NULL, JOB, FLAG(no_rewrite), .help = "evaluate formulas as they are written"},
     {"--no-sync", NULL, JOB, FLAG(no_sync), .help = "do not wait for the result to reach the disk"},
     {"--quiet", NULL, JOB, FLAG(quiet), .help = "print errors, warnings and saved scalars only"},
-    {"--format", "FORMAT", CHECK | PLAN | OPS, read_format,
-     .help = "check: json; plan: json, dot; ops: markdown"},
+    {"--format", "FORMAT", CHECK | PLAN | OPS | REPORT, read_format,
+     .help = "check: json; plan: json, dot; ops: markdown; report: html, trace"},
     {"--dump", "PASS", PLAN, read_dump, .help = "plan: show the planner's state after that pass"},
     {"--test", NULL, DEVICES, FLAG(test), .help = "devices: check each GPU and each pair"},
 };
@@ -241,6 +244,8 @@ static Status check_argument_count(Parser *parser) {
                          command_names[command]);
     if (arguments->count == 0 && command == COMMAND_INSPECT)
         return error_set(parser->error, STATUS_USAGE, "'lapipe inspect' needs an HDF5 file");
+    if (arguments->count == 0 && command == COMMAND_REPORT)
+        return error_set(parser->error, STATUS_USAGE, "'lapipe report' needs a result file");
     int most = command == COMMAND_DEVICES ? 0 : 1;
     if (arguments->count > most && command != COMMAND_CHECK)
         return error_set(parser->error, STATUS_USAGE, "unexpected argument '%s'",
@@ -308,6 +313,7 @@ void options_print_help(FILE *stream) {
           "  lapipe check JOB...   report every error that shows without running; needs no GPU\n"
           "  lapipe plan JOB       show the tasks, the memory and the predicted time\n"
           "  lapipe inspect FILE   list a file's datasets as lapipe would read them\n"
+          "  lapipe report RESULT  show where the time of a finished run went\n"
           "  lapipe devices        list the GPUs; with --test, check them and measure them\n"
           "  lapipe ops [NAME]     the function reference\n"
           "  lapipe --version\n\n"

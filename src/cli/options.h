@@ -11,11 +11,19 @@ typedef enum Command {
     COMMAND_OPS,
     COMMAND_DEVICES,
     COMMAND_INSPECT,
+    COMMAND_REPORT,
     COMMAND_HELP,
     COMMAND_VERSION
 } Command;
 
-typedef enum Format { FORMAT_TEXT, FORMAT_JSON, FORMAT_DOT, FORMAT_MARKDOWN } Format;
+typedef enum Format {
+    FORMAT_TEXT,
+    FORMAT_JSON,
+    FORMAT_DOT,
+    FORMAT_MARKDOWN,
+    FORMAT_HTML,
+    FORMAT_TRACE
+} Format;
 
 typedef struct Options {
     Command command;

@@ -115,8 +115,9 @@ static const char *ordinals_text(const Run *run) {
 
 int64_t provenance_bytes(const Run *run) {
     RecordSweep sweep = sweep_record(run);
-    return record_size_bound(run->loaded->source.length,
-                             (int64_t)run->course->room.tasks * run->course->shares.count, &sweep);
+    int64_t rows = (int64_t)run->course->room.tasks * run->course->shares.count +
+                   timing_edges(run->arena, run->course->first).count;
+    return record_size_bound(run->loaded->source.length, rows, &sweep);
 }
 
 Record provenance_record(const Run *run) {
@@ -125,6 +126,7 @@ Record provenance_record(const Run *run) {
     if (run->target.ranks)
         label_append(&report.libraries, ", %s with %d rank%s", ranks_library(run->target.ranks),
                      ranks_count(run->target.ranks), plural(ranks_count(run->target.ranks)));
+    StepEdges edges = timing_edges(arena, run->course->first);
     double total = system_seconds() - run->started;
     char *host = arena_allocate(arena, HOST_NAME_MAX + 1, 1);
     return (Record){
@@ -145,11 +147,16 @@ Record provenance_record(const Run *run) {
         .job = run->loaded->source.text,
         .total_seconds = total,
         .compute_seconds = run->compute_seconds,
+        .read_seconds = run->ledger.read.seconds,
+        .transfer_seconds = run->ledger.transferred.seconds,
+        .write_seconds = run->ledger.written.seconds,
         .graph_launches = report.graph_launches,
         .graph_instantiations = report.graph_instantiations,
         .repeats = run->options->repeat,
         .timing = run->ledger.rows.items,
         .timing_count = run->ledger.rows.count,
+        .edges = edges.items,
+        .edge_count = edges.count,
         .sweep = sweep_record(run),
         .failed_points = run->failed_points.items,
         .failed_count = run->failed_points.count,

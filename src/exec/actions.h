@@ -25,6 +25,7 @@ typedef struct Load {
     ChunkFile *chunk_file; // while it is being read
     void **early_tiles;    // the first ones, where they were decoded before a device had started
     int64_t early_count;
+    int task, early_action; // if there are any such
 } Load;
 
 enum { NO_SHIPMENT = -1 };

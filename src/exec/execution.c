@@ -121,6 +121,14 @@ static void collect_times(const Execution *execution, const Timetable *timetable
             arrival->time = (Interval){0};
         }
     }
+    // So does the decoding that went on while the devices started.
+    LIST_EACH(load, execution->loads) {
+        if (load->early_count == 0)
+            continue;
+        double early = interval_of(timetable, load->early_action).seconds;
+        outcome->tasks[load->task].start -= early;
+        outcome->tasks[load->task].seconds += early;
+    }
     for (int i = 0; i < plan->bodies.count; i++)
         outcome->passes[i] = execution->passes[i];
 }

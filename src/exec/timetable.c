@@ -134,7 +134,7 @@ static int add_load(Builder *builder, Load load, double seconds, double runs, bo
         *tiling = chunks_tiling(load.source.dataset, load.box);
         load.tiling = tiling;
     }
-    int head_start = load.tiling && is_certain ? add_head_start(builder, &load) : -1;
+    load.early_action = load.tiling && is_certain ? add_head_start(builder, &load) : -1;
     load.action = schedule_add(builder->schedule,
                                (Action){.lane = load_needs_library(&load) ? LANE_HDF5 : LANE_READ,
                                         .subject = execution->loads.count,
@@ -143,7 +143,7 @@ static int add_load(Builder *builder, Load load, double seconds, double runs, bo
                                         .finish = action_finish_load,
                                         .weight = seconds,
                                         .reruns = fmax(runs, 1) - 1});
-    schedule_order(builder->schedule, head_start, load.action);
+    schedule_order(builder->schedule, load.early_action, load.action);
     LIST_PUSH(execution->scratch, execution->loads, load);
     builder->moved_bytes += load_effort(&load);
     return load.action;
@@ -161,7 +161,8 @@ static int add_read(Builder *builder, int id) {
                  view->dtype,
                  place_of_view(execution->plan, view),
                  (int64_t)task->bytes,
-                 NO_SHIPMENT};
+                 NO_SHIPMENT,
+                 .task = id};
     int added = add_load(builder, load, task->seconds, task_most_runs(task), !task->body);
     await(builder, task, builder->start_up.started[task->device], added);
     return added;

@@ -89,3 +89,37 @@ TimingRows timing_rows(Arena *arena, const Plan *plan, const Outcome *outcome, i
     }
     return rows;
 }
+
+typedef struct EdgeSet {
+    Arena *arena;
+    Table seen;
+    StepEdges edges;
+} EdgeSet;
+
+static void add_edge(EdgeSet *set, const char *from, const char *to) {
+    if (!from || strcmp(from, to) == 0)
+        return;
+    const char *key = arena_format(set->arena, "%s\n%s", from, to);
+    if (table_get(&set->seen, key))
+        return;
+    table_put(set->arena, &set->seen, key, (void *)key);
+    LIST_PUSH(set->arena, set->edges, ((StepEdge){from, to}));
+}
+
+StepEdges timing_edges(Arena *arena, const Plan *plan) {
+    EdgeSet set = {arena};
+    const char **makers = ARENA_NEW(arena, const char *, (size_t)plan->buffers.count);
+    LIST_EACH(task, plan->tasks) {
+        const char *maker = task->step;
+        for (int i = 0; i < task->operand_count; i++) {
+            int buffer = task->operands[i].view.buffer;
+            if (task->kind == TASK_TRANSFER)
+                maker = makers[buffer];
+            else if (buffer != NO_BUFFER)
+                add_edge(&set, makers[buffer], task->step);
+        }
+        for (int i = 0; i < task->result_count; i++)
+            makers[task->results[i].view.buffer] = maker;
+    }
+    return set.edges;
+}

@@ -10,3 +10,8 @@ typedef LIST(TimingRow) TimingRows;
 // rest of each segment. A row holds all the passes of a loop. Starts count from `origin`.
 TimingRows timing_rows(Arena *arena, const Plan *plan, const Outcome *outcome, int level,
                        double origin);
+
+typedef LIST(StepEdge) StepEdges;
+
+// How data flow between the plan's steps; each pair once. Edges that only order tasks are left out.
+StepEdges timing_edges(Arena *arena, const Plan *plan);

@@ -2,7 +2,7 @@
 
 #include "base/hash.h"
 #include "base/numbers.h"
-#include "io/hdf5_support.h"
+#include "io/record_tables.h"
 
 #include <inttypes.h>
 
@@ -94,6 +94,9 @@ static bool write_attributes(hid_t group, const Record *record) {
         {"format", H5T_NATIVE_INT64, &(int64_t){RECORD_FORMAT}},
         {"total_seconds", H5T_NATIVE_DOUBLE, &record->total_seconds},
         {"compute_seconds", H5T_NATIVE_DOUBLE, &record->compute_seconds},
+        {"read_seconds", H5T_NATIVE_DOUBLE, &record->read_seconds},
+        {"transfer_seconds", H5T_NATIVE_DOUBLE, &record->transfer_seconds},
+        {"write_seconds", H5T_NATIVE_DOUBLE, &record->write_seconds},
         {"graph_launches", H5T_NATIVE_INT64, &record->graph_launches},
         {"graph_instantiations", H5T_NATIVE_INT64, &record->graph_instantiations},
         {"repeats", H5T_NATIVE_INT64, &record->repeats},
@@ -107,7 +110,8 @@ static bool write_attributes(hid_t group, const Record *record) {
     return written;
 }
 
-static hid_t timing_type(Handles *handles, hid_t string) {
+hid_t record_timing_type(Handles *handles) {
+    hid_t string = hdf5_string_type(handles);
     const struct {
         const char *name;
         size_t offset;
@@ -129,6 +133,14 @@ static hid_t timing_type(Handles *handles, hid_t string) {
     return type;
 }
 
+hid_t record_edge_type(Handles *handles) {
+    hid_t string = hdf5_string_type(handles);
+    hid_t type = hdf5_keep(handles, H5Tcreate(H5T_COMPOUND, sizeof(StepEdge)));
+    bool made = H5Tinsert(type, "from", offsetof(StepEdge, from), string) >= 0 &&
+                H5Tinsert(type, "to", offsetof(StepEdge, to), string) >= 0;
+    return made ? type : H5I_INVALID_HID;
+}
+
 static bool write_dataset(Handles *handles, hid_t group, const char *name, hid_t type, Shape shape,
                           const void *elements) {
     hid_t dataset =
@@ -136,6 +148,15 @@ static bool write_dataset(Handles *handles, hid_t group, const char *name, hid_t
                                       H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT));
     return dataset >= 0 && (shape_count(&shape) == 0 ||
                             H5Dwrite(dataset, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, elements) >= 0);
+}
+
+static bool write_tables(hid_t group, const Record *record) {
+    Handles handles = {0};
+    bool written = write_dataset(&handles, group, "timing", record_timing_type(&handles),
+                                 shape_vector(record->timing_count), record->timing) &&
+                   write_dataset(&handles, group, "edges", record_edge_type(&handles),
+                                 shape_vector(record->edge_count), record->edges);
+    return hdf5_close_all(&handles) && written;
 }
 
 static bool write_key(hid_t group, const RecordKey *key, int points) {
@@ -197,13 +218,12 @@ static bool write_group(Handles *handles, const char *path, const Record *record
     hid_t string = hdf5_string_type(handles);
     return group >= 0 && write_attributes(group, record) &&
            write_dataset(handles, group, "job", string, (Shape){0}, (const void *)&record->job) &&
-           write_dataset(handles, group, "timing", timing_type(handles, string),
-                         shape_vector(record->timing_count), record->timing) &&
-           write_sweep(group, record) && write_inventory(handles, file, group);
+           write_tables(group, record) && write_sweep(group, record) &&
+           write_inventory(handles, file, group);
 }
 
-int64_t record_size_bound(int64_t job_bytes, int64_t timing_rows, const RecordSweep *sweep) {
-    int64_t bytes = 64 * KIB + 3 * job_bytes + 512 * timing_rows + 8 * (int64_t)sweep->points;
+int64_t record_size_bound(int64_t job_bytes, int64_t table_rows, const RecordSweep *sweep) {
+    int64_t bytes = 64 * KIB + 3 * job_bytes + 512 * table_rows + 8 * (int64_t)sweep->points;
     for (const RecordKey *key = sweep->keys; key && key < sweep->keys + sweep->key_count; key++)
         for (int i = 0; i < key->count; i++)
             bytes += sweep->points / key->count *

@@ -1,6 +1,7 @@
 // The group /lapipe, in which a result records the run that made it.
 #pragma once
 
+#include "base/arena.h"
 #include "base/scalar.h"
 
 // The version of the result layout. Raise it, and keep reading the old ones, if the layout changes.
@@ -11,6 +12,11 @@ typedef struct TimingRow {
     int32_t device;
     double start, seconds, flops, bytes;
 } TimingRow;
+
+// A task of one step reads what a task of another has made.
+typedef struct StepEdge {
+    const char *from, *to;
+} StepEdge;
 
 // A swept param, which at point p has value number p / stride % count.
 typedef struct RecordKey {
@@ -34,19 +40,31 @@ typedef struct Record {
     const char *params, *inputs, *libraries, *slurm_job;
     const char *job;
     double total_seconds, compute_seconds;
+    double read_seconds, transfer_seconds, write_seconds; // 0 in an older result
     int64_t graph_launches, graph_instantiations, repeats;
     const TimingRow *timing;
     int timing_count;
+    const StepEdge *edges; // NULL in an older result
+    int edge_count;
     RecordSweep sweep;
     const int64_t *failed_points; // of a sweep: where an assertion failed
     int failed_count;
 } Record;
 
 // An upper bound on the bytes that the record adds to a file.
-int64_t record_size_bound(int64_t job_bytes, int64_t timing_rows, const RecordSweep *sweep);
+int64_t record_size_bound(int64_t job_bytes, int64_t table_rows, const RecordSweep *sweep);
 
 // Adds the record to a file that holds the results.
 Status record_write(const char *path, const Record *record, Error *error);
+
+// Reads what a report needs: all but the params, the inputs, the counts of graphs, and of a sweep
+// only its number of points. No text is NULL. The numbers of the timing table are not checked.
+Status record_read(Arena *arena, const char *path, Record *record, Error *error);
+
+// Whether a run could have recorded it, as a time or a count.
+static inline bool record_is_amount(double value) {
+    return value >= 0 && value < 1e30;
+}
 
 typedef enum Ownership {
     OWNERSHIP_FOREIGN,  // not a lapipe result

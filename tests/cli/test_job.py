@@ -308,7 +308,7 @@ def test_an_invalid_or_absent_job_gives_1(lapipe, command):
         ("check job.yaml --format dot", "unknown format 'dot'"),
         ("ops slove", "did you mean 'solve'?"),
         ("inspect", "needs an HDF5 file"),
-        ("report out.h5", "'report' is not supported yet"),
+        ("report", "'lapipe report' needs a result file"),
         ("merge out.h5 a.h5", "'merge' is not supported yet"),
         ("devices job.yaml", "unexpected argument"),
         ("run job.yaml --devices 0,", "expected ordinals"),

@@ -1,0 +1,19 @@
+// The parts of the report as a page.
+#pragma once
+
+#include "cli/report/dag.h"
+
+// html.c
+
+// As the content of an element or of a quoted attribute, whatever it holds.
+void html_print_text(const char *text);
+
+// The attribute by which the page's script knows what belongs to the same steps.
+void html_print_steps(const Dag *dag, const char *steps);
+
+// A line of a tooltip.
+void html_print_figures(const Profile *profile, const Work *work);
+
+// drawings.c
+void page_print_timeline(const Profile *profile, const Dag *dag);
+void page_print_dag(const Profile *profile, Dag *dag);

@@ -1,0 +1,61 @@
+// What the record of a run adds up to: by kind of work, by step, and along the clock.
+#pragma once
+
+#include "exec/timing.h"
+
+enum { KIND_COUNT = TASK_WRITE + 1 };
+
+// A row of the timing table.
+typedef struct Bar {
+    const TimingRow *row;
+    TaskKind kind;
+    double start;
+    int lane; // within its track, in which no two bars of a lane overlap
+} Bar;
+
+typedef LIST(Bar *) Bars;
+
+// The bars of one kind on one device, by their starts.
+typedef struct Track {
+    int device;
+    TaskKind kind;
+    Bars bars;
+    int lane_count;
+} Track;
+
+// Some bars, taken together.
+typedef struct Work {
+    const char *step; // as the rows have it, so perhaps several names
+    TaskKind kind;
+    Bars bars;
+    double seconds; // during which any of them ran
+    double flops, bytes;
+} Work;
+
+typedef LIST(Work *) Works;
+
+// A line of the first table. Those of the kinds of work may overlap.
+typedef struct Phase {
+    const char *name;
+    double seconds;
+    const Work *work; // NULL for a time in which no task ran
+} Phase;
+
+typedef struct Profile {
+    Arena *arena;
+    const char *path;
+    Record record;
+    double seconds; // of the whole run
+    // Rows stand for many passes or points each, so that a start says only when the first began.
+    bool is_summed;
+    Bars bars;
+    LIST(Track) tracks; // by device, then kind
+    Work kinds[KIND_COUNT];
+    Works steps; // by step and kind, the longest first
+    LIST(Phase) phases;
+} Profile;
+
+Status profile_read(Arena *arena, const char *path, Profile *profile, Error *error);
+
+// Sets the figures of a work from its bars.
+void profile_add_up(const Profile *profile, Work *work);
