@@ -10,4 +10,5 @@ Status command_plan(Arena *arena, const Options *options, Error *error);
 Status command_devices(Arena *arena, const Options *options, double started, Error *error);
 Status command_inspect(Arena *arena, const Options *options, Error *error);
 Status command_report(Arena *arena, const Options *options, Error *error);
+Status command_merge(Arena *arena, const Options *options, Error *error);
 Status command_ops(const Options *options, Error *error);

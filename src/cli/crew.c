@@ -1,6 +1,7 @@
 #include "cli/crew.h"
 
-#include "cli/run.h"
+#include "cli/load.h"
+#include "cli/progress.h"
 
 #include <errno.h>
 #include <math.h>
@@ -54,6 +55,13 @@ void hand_note_check(Hand *hand, int check, Findings *findings) {
     findings_add(findings, &found, failed->message, walk->point, 1);
 }
 
+// The first from this one on that the lap does, or the end.
+static int next_point(const Lap *lap, int point, int end) {
+    while (point < end && lap->is_skipped && lap->is_skipped[point])
+        point++;
+    return point;
+}
+
 static Status walk_share(void *context, Error *error) {
     const Errand *errand = context;
     const Lap *lap = errand->lap;
@@ -62,23 +70,26 @@ static Status walk_share(void *context, Error *error) {
     Sink sink = lap->purpose == PURPOSE_STORE
                     ? sink_storing(hand->collector, lap->spare_bytes)
                     : sink_comparing(hand->collector, lap->purpose == PURPOSE_MEASURE);
-    for (int point = hand->share.first, end = point + hand->share.count; point < end; point++) {
+    hand->walk->keeper = lap->keepers ? &lap->keepers[hand->index] : NULL;
+    int end = hand->share.first + hand->share.count;
+    for (int next = next_point(lap, hand->share.first, end); (hand->point = next) < end;) {
         if (hand->is_called_off)
             return error_set(error, STATUS_MACHINE, "the run was stopped");
-        hand->failed_point = point;
+        next = next_point(lap, hand->point + 1, end);
         arena_reset(hand->scratch);
-        collector_begin_point(hand->collector, point);
-        TRY(walk_run(hand->walk, point, point + 1 < end ? point + 1 : NO_POINT, &sink,
-                     errand->progress, error));
+        collector_begin_point(hand->collector, hand->point);
+        TRY(walk_run(hand->walk, hand->point, next < end ? next : NO_POINT, &sink, errand->progress,
+                     error));
         if (lap->after_point)
             TRY(lap->after_point(lap->context, hand, error));
         hand->compute_seconds += hand->walk->outcome.seconds[TASK_COMPUTE];
-        summary_end_point(errand->progress);
+        progress_end_point(errand->progress);
     }
     return STATUS_OK;
 }
 
 // Hands with earlier points go on, since one of those may fail too, unless the machine is at fault.
+// At a signal each stops by itself, once it has saved.
 static void fail(const Crew *crew, Hand *hand, Status status) {
     static pthread_mutex_t one_at_a_time = PTHREAD_MUTEX_INITIALIZER;
     // The leader may not know of this, and the other hands wait for its word.
@@ -87,7 +98,7 @@ static void fail(const Crew *crew, Hand *hand, Status status) {
     pthread_mutex_lock(&one_at_a_time);
     // Being called off shows as a failure of the machine, and is none.
     hand->status = hand->is_called_off && status == STATUS_MACHINE ? STATUS_OK : status;
-    for (int i = 0; hand->status != STATUS_OK && i < crew->count; i++)
+    for (int i = 0; hand->status != STATUS_OK && status != STATUS_STOPPED && i < crew->count; i++)
         if (i > hand->index || (i < hand->index && status == STATUS_MACHINE))
             crew->hands[i].is_called_off = true;
     pthread_mutex_unlock(&one_at_a_time);
@@ -126,9 +137,9 @@ static void print_findings(const Crew *crew, const Findings *findings) {
 static Status explain_failure(const Crew *crew, Hand *hand, Error *error) {
     const Walk *walk = hand->walk;
     const Points *points = &crew->course->survey->points;
-    if (walk->point != hand->failed_point || walk->outcome.fatal_check == NO_CHECK) {
+    if (walk->point != hand->point || walk->outcome.fatal_check == NO_CHECK) {
         *error = hand->error;
-        points_add_context(crew->arena, points, hand->failed_point, error);
+        points_add_context(crew->arena, points, hand->point, error);
         return hand->status;
     }
     Findings findings = {crew->arena, points};
@@ -140,21 +151,28 @@ static Status explain_failure(const Crew *crew, Hand *hand, Error *error) {
 
 Status crew_run(Crew *crew, const Lap *lap, const Options *options, Error *error) {
     const Points *points = &crew->course->survey->points;
-    Progress progress = summary_progress(crew->arena, options, points->count);
+    Share whole = crew->course->whole;
+    int skipped = 0;
+    for (int i = 0; lap->is_skipped && i < whole.count; i++)
+        skipped += lap->is_skipped[whole.first + i];
+    Progress progress = progress_begin(crew->arena, options, whole.count, skipped);
     Errand *errands = ARENA_NEW(crew->arena, Errand, (size_t)crew->count);
     for (int i = 0; i < crew->count; i++) {
         Hand *hand = &crew->hands[i];
         hand->findings = (Findings){hand->arena, points};
         hand->compute_seconds = 0;
-        hand->failed_point = hand->share.first;
+        hand->point = hand->share.first;
         progress.stop = &hand->is_called_off;
         errands[i] = (Errand){crew, hand, lap, progress};
     }
     run_errands(errands, crew->count);
-    summary_end_progress(progress);
+    progress_clear();
     Findings findings = {crew->arena, points};
+    if (lap->earlier_findings)
+        findings_join(&findings, lap->earlier_findings);
     Status status = STATUS_OK;
-    for (Hand *hand = crew->hands; status == STATUS_OK && hand < crew->hands + crew->count;
+    for (Hand *hand = crew->hands;
+         (status == STATUS_OK || status == STATUS_STOPPED) && hand < crew->hands + crew->count;
          hand++) {
         findings_join(&findings, &hand->findings);
         if (hand->status != STATUS_OK)
@@ -172,8 +190,10 @@ double crew_compute_seconds(const Crew *crew) {
 }
 
 SessionReport crew_report(const Crew *crew) {
-    SessionReport total = execution_report(crew->hands[0].walk->execution);
-    for (int i = 1; i < crew->count; i++) {
+    SessionReport total = {0};
+    for (int i = 0; i < crew->count; i++) {
+        if (!crew->hands[i].walk->execution)
+            continue;
         SessionReport report = execution_report(crew->hands[i].walk->execution);
         execution_join_reports(&total, &report);
     }

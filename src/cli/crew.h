@@ -21,9 +21,10 @@ typedef struct Hand {
     // Of the latest lap.
     Collector *collector;
     Findings findings;
+    Indices failed_assertions; // the points
     double compute_seconds;
     Status status;
-    int failed_point;
+    int point; // that it is at; past its share once it has finished
     Error error;
     atomic_bool is_called_off;
 } Hand;
@@ -50,6 +51,10 @@ typedef struct Lap {
     // Runs on the hand's thread.
     Status (*after_point)(void *context, Hand *hand, Error *error);
     void *context;
+    // These are for checkpoints, and otherwise NULL.
+    const Keeper *keepers;            // by hand
+    const bool *is_skipped;           // by point
+    const Findings *earlier_findings; // at those points
 } Lap;
 
 // Starts nothing yet. The arena's release ends the executions.

@@ -106,7 +106,7 @@ Status command_inspect(Arena *arena, const Options *options, Error *error) {
     Listing listing = {arena, options->arguments.items[0]};
     Problem problem;
     LIST_PUSH(arena, listing.rows, ((Row){{"dataset", "shape", "type", "order", "storage"}}));
-    if (!contents_each(arena, listing.file, add_row, &listing, &problem))
+    if (!contents_each(arena, listing.file, false, add_row, &listing, &problem))
         return error_set(error, STATUS_INVALID, "%s%s%s", problem.error.message,
                          problem.hint.chars[0] ? "; " : "", problem.hint.chars);
     if (listing.rows.count == 1)

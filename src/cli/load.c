@@ -1,6 +1,7 @@
 #include "cli/load.h"
 
 #include "cli/pins.h"
+#include "cli/progress.h"
 #include "cli/team.h"
 #include "planner/machine_file.h"
 #include "sweep/deal.h"
@@ -16,9 +17,21 @@ void say(const char *label, const char *format, ...) {
     va_start(arguments, format);
     vsnprintf(line.message, sizeof line.message, format, arguments);
     va_end(arguments);
+    flockfile(stderr);
+    progress_clear();
     fprintf(stderr, "lapipe: %s%s", label ? label : "", label ? ": " : "");
     print_visible(stderr, line.message, strlen(line.message));
     fputc('\n', stderr);
+    funlockfile(stderr);
+}
+
+Status error_of_assertions(const Record *record, const char *path, Error *error) {
+    Label where = {0};
+    if (record->sweep.points > 0)
+        label_append(&where, " at %d of %d point%s", record->failed_count, record->sweep.points,
+                     plural(record->sweep.points));
+    return error_set(error, STATUS_NUMERICAL, "an assertion failed%s, so the results are in %s",
+                     where.chars, path);
 }
 
 // Nothing checks each print. A stream remembers that one failed, but not why.
@@ -42,6 +55,24 @@ static void check_output(Loaded *loaded, const Options *options) {
                         job->output_span, "%s", error.message);
 }
 
+static Status check_shard(const Loaded *loaded, Shard shard, Error *error) {
+    int points = loaded->survey->points.count;
+    if (shard.count == 0 || diagnostics_error_count(&loaded->diagnostics) > 0)
+        return STATUS_OK;
+    if (loaded->job->sweep.count == 0)
+        return error_set(error, STATUS_USAGE, "--shard: the job has no sweep");
+    if (shard.count > points)
+        return error_set(error, STATUS_USAGE,
+                         "--shard: the sweep has %d point%s, too few for %d shards", points,
+                         plural(points), shard.count);
+    if (!loaded->job->output_names_shard)
+        return error_set(error, STATUS_USAGE,
+                         "--shard: the output's path must hold ${shard}, as in --output "
+                         "'part-${shard}.h5', or every shard would write %s",
+                         loaded->job->output_file);
+    return STATUS_OK;
+}
+
 Status load_job(Arena *arena, const char *path, const Options *options, Loaded **made,
                 Error *error) {
     Loaded *loaded = *made = ARENA_NEW(arena, Loaded, 1);
@@ -60,7 +91,7 @@ Status load_job(Arena *arena, const char *path, const Options *options, Loaded *
     const Files *files = &loaded->survey->files;
     loaded->policy = (ReplacePolicy){options->force, files->read.items, files->read.count};
     check_output(loaded, options);
-    return STATUS_OK;
+    return check_shard(loaded, options->overrides.shard, error);
 }
 
 static Status print_diagnostics(Diagnostics *diagnostics, Error *error) {
@@ -105,7 +136,7 @@ Status load_and_plan(Arena *arena, const Options *options, Loaded **made, Target
     Diagnostics misplaced = {.arena = arena, .source = &loaded->source};
     pins_check(loaded->job, target->machine.device_count, &misplaced);
     TRY(print_diagnostics(&misplaced, error));
-    PlanOptions choices = {options->dump, options->no_rewrite};
+    PlanOptions choices = {options->dump, options->no_rewrite, options->checkpoint != NULL};
     TRY(deal_plan(arena, loaded->survey, &target->machine, choices, course, error));
     return team_agree_on_course(arena, target->ranks, *course, error);
 }

@@ -48,6 +48,8 @@ static Status dispatch(void *context, Error *error) {
         return command_ops(&options, error);
     case COMMAND_DEVICES:
         return command_devices(arena, &options, invocation->started, error);
+    case COMMAND_MERGE:
+        return command_merge(arena, &options, error);
     case COMMAND_VERSION:
         puts("lapipe " LAPIPE_VERSION);
         return STATUS_OK;
@@ -72,7 +74,7 @@ int main(int argc, char **argv) {
         status =
             error_set(&error, STATUS_MACHINE, "cannot write to standard output: %s", unprinted);
     if (status != STATUS_OK && error.message[0])
-        say("error", "%s", error.message);
+        say(status == STATUS_STOPPED ? NULL : "error", "%s", error.message);
     if (status == STATUS_USAGE)
         say(NULL, "see 'lapipe --help'");
     arena_release(&invocation.arena);

@@ -9,23 +9,22 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const char *const command_names[] = {"run",     "check",  "plan", "ops", "devices",
-                                            "inspect", "report", "help", NULL};
+static const char *const command_names[] = {"run",     "check",  "plan",  "ops",  "devices",
+                                            "inspect", "report", "merge", "help", NULL};
 static const char *const format_names[] = {"text", "json",  "dot", "markdown",
                                            "html", "trace", NULL};
-
-// In the job format's command line, and not in this version.
-static const char *const unbuilt[] = {"merge", "--checkpoint", "--checkpoint-every", "--shard",
-                                      NULL};
 
 enum {
     RUN = 1 << COMMAND_RUN,
     CHECK = 1 << COMMAND_CHECK,
     PLAN = 1 << COMMAND_PLAN,
+    MERGE = 1 << COMMAND_MERGE,
     OPS = 1 << COMMAND_OPS,
     REPORT = 1 << COMMAND_REPORT,
     DEVICES = 1 << COMMAND_DEVICES
 };
+
+enum { DEFAULT_CHECKPOINT_SECONDS = 600 };
 
 typedef struct Parser {
     Arena *arena;
@@ -35,8 +34,6 @@ typedef struct Parser {
 
 static Status refuse_word(Parser *parser, const char *what, const char *typed,
                           const char *const *words) {
-    if (word_index(unbuilt, typed) >= 0)
-        return error_set(parser->error, STATUS_USAGE, "'%s' is not supported yet", typed);
     const char *nearest = nearest_word(typed, words);
     if (nearest)
         return error_set(parser->error, STATUS_USAGE, "unknown %s '%s'; did you mean '%s'?", what,
@@ -127,6 +124,34 @@ static Status read_scratch(Parser *parser, const char *value) {
     return *value ? STATUS_OK : error_set(parser->error, STATUS_USAGE, "the path is empty");
 }
 
+static Status read_checkpoint(Parser *parser, const char *value) {
+    parser->options->checkpoint = value;
+    return *value ? STATUS_OK : error_set(parser->error, STATUS_USAGE, "the path is empty");
+}
+
+static Status read_interval(Parser *parser, const char *value) {
+    if (quantity_from_text(value, QUANTITY_SECONDS, &parser->options->checkpoint_seconds))
+        return STATUS_OK;
+    return error_set(parser->error, STATUS_USAGE,
+                     "expected a time such as 90s, 10m or 1h, not '%s'", value);
+}
+
+static Status read_shard(Parser *parser, const char *value) {
+    Shard *shard = &parser->options->overrides.shard;
+    size_t length = strcspn(value, "/");
+    if (!value[length] ||
+        read_count(parser, arena_substring(parser->arena, value, length), &shard->index) !=
+            STATUS_OK ||
+        read_count(parser, value + length + 1, &shard->count) != STATUS_OK || shard->count == 0 ||
+        shard->count > SWEEP_MAX_POINTS)
+        return error_set(parser->error, STATUS_USAGE, "expected I/N, such as 0/8, not '%s'", value);
+    if (shard->index >= shard->count)
+        return error_set(parser->error, STATUS_USAGE,
+                         "shards count from 0, so the last of %d is %d/%d", shard->count,
+                         shard->count - 1, shard->count);
+    return STATUS_OK;
+}
+
 static Status read_machine(Parser *parser, const char *value) {
     parser->options->machine = value;
     if (parser->options->command != COMMAND_RUN)
@@ -177,7 +202,8 @@ static const Option option_table[] = {
     {"--set", "NAME=VALUE", JOB, read_set, .help = "override a param"},
     {"--input", "NAME=FILE:/DATASET", JOB, read_input, .help = "read an input from elsewhere"},
     {"--output", "FILE", JOB, read_output, .help = "write the result there"},
-    {"--force", NULL, JOB, FLAG(force), .help = "replace an output file that lapipe did not write"},
+    {"--force", NULL, JOB | MERGE, FLAG(force),
+     .help = "replace an output file that lapipe did not write"},
     {"--backend", "auto|cuda|cpu", JOB | DEVICES, read_backend,
      .help = "auto is CUDA, or the CPU if there is no GPU"},
     {"--devices", "0,1", JOB | DEVICES, read_devices,
@@ -193,9 +219,16 @@ static const Option option_table[] = {
     {"--repeat", "N", JOB, read_repeat,
      .help = "do the arithmetic N more times and record the median"},
     {"--verify", NULL, JOB, FLAG(verify), .help = "run on the CPU too, and report the differences"},
+    {"--checkpoint", "DIR", JOB, read_checkpoint,
+     .help = "save progress there, and resume from it"},
+    {"--checkpoint-every", "TIME", JOB, read_interval,
+     .help = "how often to save it; 10m by default"},
+    {"--shard", "I/N", JOB, read_shard, .help = "run the I-th of N parts of a sweep, from 0"},
     {"--no-rewrite", NULL, JOB, FLAG(no_rewrite), .help = "evaluate formulas as they are written"},
-    {"--no-sync", NULL, JOB, FLAG(no_sync), .help = "do not wait for the result to reach the disk"},
-    {"--quiet", NULL, JOB, FLAG(quiet), .help = "print errors, warnings and saved scalars only"},
+    {"--no-sync", NULL, JOB | MERGE, FLAG(no_sync),
+     .help = "do not wait for the result to reach the disk"},
+    {"--quiet", NULL, JOB | MERGE, FLAG(quiet),
+     .help = "print errors, warnings and saved scalars only"},
     {"--format", "FORMAT", CHECK | PLAN | OPS | REPORT, read_format,
      .help = "check: json; plan: json, dot; ops: markdown; report: html, trace"},
     {"--dump", "PASS", PLAN, read_dump, .help = "plan: show the planner's state after that pass"},
@@ -246,10 +279,25 @@ static Status check_argument_count(Parser *parser) {
         return error_set(parser->error, STATUS_USAGE, "'lapipe inspect' needs an HDF5 file");
     if (arguments->count == 0 && command == COMMAND_REPORT)
         return error_set(parser->error, STATUS_USAGE, "'lapipe report' needs a result file");
+    if (arguments->count < 2 && command == COMMAND_MERGE)
+        return error_set(parser->error, STATUS_USAGE,
+                         "'lapipe merge' needs the output and then the parts");
     int most = command == COMMAND_DEVICES ? 0 : 1;
-    if (arguments->count > most && command != COMMAND_CHECK)
+    if (arguments->count > most && command != COMMAND_CHECK && command != COMMAND_MERGE)
         return error_set(parser->error, STATUS_USAGE, "unexpected argument '%s'",
                          arguments->items[most]);
+    return STATUS_OK;
+}
+
+static Status check_combinations(Options *options, Error *error) {
+    if (options->checkpoint_seconds < 0)
+        options->checkpoint_seconds = DEFAULT_CHECKPOINT_SECONDS;
+    else if (!options->checkpoint)
+        return error_set(error, STATUS_USAGE, "--checkpoint-every needs --checkpoint DIR");
+    if (options->checkpoint && options->mpi)
+        return error_set(
+            error, STATUS_USAGE,
+            "a run with --mpi cannot keep checkpoints; a sweep can use --shard instead");
     return STATUS_OK;
 }
 
@@ -276,8 +324,9 @@ static bool asks_for_help(const char *argument) {
 
 Status options_parse(Arena *arena, int argc, char **argv, Options *options, Error *error) {
     Parser parser = {arena, options, error};
-    *options =
-        (Options){.command = COMMAND_HELP, .command_line = quote_for_shell(arena, argc, argv)};
+    *options = (Options){.command = COMMAND_HELP,
+                         .command_line = quote_for_shell(arena, argc, argv),
+                         .checkpoint_seconds = -1};
     if (argc < 2)
         return error_set(error, STATUS_USAGE, "no command given");
     if (strcmp(argv[1], "--version") == 0)
@@ -303,19 +352,21 @@ Status options_parse(Arena *arena, int argc, char **argv, Options *options, Erro
             TRY(read_option(&parser, &next));
         }
     }
-    return check_argument_count(&parser);
+    TRY(check_argument_count(&parser));
+    return check_combinations(options, error);
 }
 
 void options_print_help(FILE *stream) {
     fputs("lapipe runs linear algebra on HDF5 files, on GPUs, from a YAML job.\n\n"
           "usage:\n"
-          "  lapipe run JOB        run the job\n"
-          "  lapipe check JOB...   report every error that shows without running; needs no GPU\n"
-          "  lapipe plan JOB       show the tasks, the memory and the predicted time\n"
-          "  lapipe inspect FILE   list a file's datasets as lapipe would read them\n"
-          "  lapipe report RESULT  show where the time of a finished run went\n"
-          "  lapipe devices        list the GPUs; with --test, check them and measure them\n"
-          "  lapipe ops [NAME]     the function reference\n"
+          "  lapipe run JOB            run the job\n"
+          "  lapipe check JOB...       report every error that shows before a run; needs no GPU\n"
+          "  lapipe plan JOB           show the tasks, the memory and the predicted time\n"
+          "  lapipe inspect FILE       list a file's datasets as lapipe would read them\n"
+          "  lapipe report RESULT      show where the time of a finished run went\n"
+          "  lapipe merge OUT PART...  join the results of a sweep's shards\n"
+          "  lapipe devices            list the GPUs; with --test, check them and measure them\n"
+          "  lapipe ops [NAME]         the function reference\n"
           "  lapipe --version\n\n"
           "options:\n",
           stream);
@@ -324,6 +375,7 @@ void options_print_help(FILE *stream) {
         fprintf(stream, "  %s %-*s %s\n", option->name, 27 - (int)strlen(option->name),
                 option->value ? option->value : "", option->help);
     fputs("\nexit status: 0 done; 1 the job or its inputs are invalid; 2 wrong command line;\n"
-          "3 the machine failed; 4 a numerical failure or a failed assertion\n",
+          "3 the machine failed; 4 a numerical failure or a failed assertion;\n"
+          "75 stopped at a checkpoint\n",
           stream);
 }

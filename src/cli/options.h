@@ -12,6 +12,7 @@ typedef enum Command {
     COMMAND_DEVICES,
     COMMAND_INSPECT,
     COMMAND_REPORT,
+    COMMAND_MERGE,
     COMMAND_HELP,
     COMMAND_VERSION
 } Command;
@@ -33,6 +34,8 @@ typedef struct Options {
     TargetRequest target;
     const char *machine; // the name or the file of one to plan for, or NULL
     int repeat;
+    const char *checkpoint; // a folder, or NULL
+    double checkpoint_seconds;
     Format format;
     const char *dump;
     bool force, verify, no_rewrite, no_sync, quiet, test, mpi;

@@ -78,6 +78,11 @@ static void print_sweep_text(Arena *arena, const Course *course, const Forecast 
            "memory and the time are the whole sweep's\n",
            points->count, plural(points->count), survey->variants.count,
            plural(survey->variants.count), flops_text(forecast->flops).chars);
+    Shard shard = points->job->overrides->shard;
+    if (shard.count > 0)
+        printf(
+            "  shard %d of %d runs %d of them, from point %d; the work and the time are its own\n",
+            shard.index, shard.count, course->whole.count, course->whole.first);
     if (course_is_dealt(course))
         print_deal_text(course);
     print_names("  read as variables: ", key_names(arena, points, survey->variables));

@@ -1,5 +1,6 @@
 // Gathers what /lapipe says about a run.
 #include "base/system.h"
+#include "cli/checkpoint/checkpoint.h"
 #include "cli/run.h"
 
 #include <inttypes.h>
@@ -100,7 +101,8 @@ static RecordSweep sweep_record(const Run *run) {
                               key->dtype,
                               key->texts};
     }
-    return (RecordSweep){count > 0 ? points->count : 0, keys, count};
+    return (RecordSweep){count > 0 ? run->course->whole.count : 0, keys, count,
+                         run->course->whole.first};
 }
 
 static const char *ordinals_text(const Run *run) {
@@ -120,6 +122,22 @@ int64_t provenance_bytes(const Run *run) {
     return record_size_bound(run->loaded->source.length, rows, &sweep);
 }
 
+static void add_shard(const Run *run, Record *record) {
+    Shard shard = run->options->overrides.shard;
+    if (shard.count == 0)
+        return;
+    Identity identity = identity_of(run->arena, run->loaded->survey);
+    Names texts = {0};
+    LIST_EACH(fact, identity.facts) {
+        LIST_PUSH(run->arena, texts, fact->subject);
+        LIST_PUSH(run->arena, texts, fact->value);
+    }
+    record->shard = shard.index;
+    record->shards = shard.count;
+    record->identity = texts.items;
+    record->identity_count = identity.facts.count;
+}
+
 Record provenance_record(const Run *run) {
     Arena *arena = run->arena;
     SessionReport report = crew_report(run->crew);
@@ -129,7 +147,7 @@ Record provenance_record(const Run *run) {
     StepEdges edges = timing_edges(arena, run->course->first);
     double total = system_seconds() - run->started;
     char *host = arena_allocate(arena, HOST_NAME_MAX + 1, 1);
-    return (Record){
+    Record record = {
         .version = LAPIPE_VERSION,
         .status = run->failed_points.count > 0 ? "failed" : "ok",
         .name = run->loaded->job->name,
@@ -141,8 +159,8 @@ Record provenance_record(const Run *run) {
         .started = arena_format(arena, "%s", time_text(time(NULL) - (time_t)total).chars),
         .params = params_json(run),
         .inputs = inputs_json(run),
-        .libraries =
-            arena_format(arena, "%s, %s", record_hdf5_version().chars, report.libraries.chars),
+        .libraries = arena_format(arena, "%s%s%s", record_hdf5_version().chars,
+                                  report.libraries.chars[0] ? ", " : "", report.libraries.chars),
         .slurm_job = getenv("SLURM_JOB_ID"),
         .job = run->loaded->source.text,
         .total_seconds = total,
@@ -153,6 +171,9 @@ Record provenance_record(const Run *run) {
         .graph_launches = report.graph_launches,
         .graph_instantiations = report.graph_instantiations,
         .repeats = run->options->repeat,
+        .earlier_runs = run->checkpoint ? run->checkpoint->earlier.runs : 0,
+        .earlier_seconds =
+            run->checkpoint ? (double)run->checkpoint->earlier.milliseconds / 1e3 : 0,
         .timing = run->ledger.rows.items,
         .timing_count = run->ledger.rows.count,
         .edges = edges.items,
@@ -161,4 +182,6 @@ Record provenance_record(const Run *run) {
         .failed_points = run->failed_points.items,
         .failed_count = run->failed_points.count,
     };
+    add_shard(run, &record);
+    return record;
 }

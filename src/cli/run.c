@@ -2,6 +2,7 @@
 #include "cli/run.h"
 
 #include "base/system.h"
+#include "cli/checkpoint/checkpoint.h"
 #include "cli/commands.h"
 #include "cli/pins.h"
 #include "cli/team.h"
@@ -11,12 +12,6 @@
 #include <limits.h>
 #include <math.h>
 #include <stdlib.h>
-
-// What one hand keeps of the first run.
-typedef struct Log {
-    Ledger ledger;
-    Indices failed_points;
-} Log;
 
 static ResultFile *new_result(const Run *run) {
     const Plan *plan = run->course->first;
@@ -28,12 +23,12 @@ static ResultFile *new_result(const Run *run) {
             (ResultDataset){output->path, output->dtype, output->shape, job->output_order};
     }
     return result_new(run->arena, job->output_file, datasets, plan->outputs.count,
-                      job->sweep.count > 0 ? run->loaded->survey->points.count : 0);
+                      run->course->whole.first,
+                      job->sweep.count > 0 ? run->course->whole.count : 0);
 }
 
-static Status note_results(void *logs, Hand *hand, Error *error) {
+static Status note_results(void *ledgers, Hand *hand, Error *error) {
     (void)error;
-    Log *log = (Log *)logs + hand->index;
     const Walk *walk = hand->walk;
     const Plan *plan = walk->plan;
     bool failed = false;
@@ -44,7 +39,7 @@ static Status note_results(void *logs, Hand *hand, Error *error) {
         failed |= plan->checks.items[i].check.status != STATUS_OK;
     }
     if (failed)
-        LIST_PUSH(hand->arena, log->failed_points, walk->point);
+        LIST_PUSH(hand->arena, hand->failed_assertions, walk->point);
     Diagnostics found = {.arena = hand->scratch, .source = walk->course->survey->source};
     for (int i = 0; i < plan->outputs.count; i++) {
         const PlanOutput *output = &plan->outputs.items[i];
@@ -54,27 +49,50 @@ static Status note_results(void *logs, Hand *hand, Error *error) {
                 output->path, hand->collector->tallies[i].not_finite, shape_count(&output->shape));
     }
     findings_add(&hand->findings, &found, "not finite", walk->point, 1);
-    ledger_add(&log->ledger, walk, hand->scratch);
+    ledger_add((Ledger *)ledgers + hand->index, walk, hand->scratch);
     return STATUS_OK;
+}
+
+static void list_failed_points(Run *run) {
+    Indices points = {0};
+    for (int i = 0; i < run->crew->count; i++)
+        LIST_EACH(point, run->crew->hands[i].failed_assertions)
+            LIST_PUSH(run->arena, points, *point);
+    if (run->checkpoint)
+        LIST_EACH(point, run->checkpoint->earlier.failed_points)
+            LIST_PUSH(run->arena, points, *point);
+    indices_sort_distinct(&points);
+    LIST_EACH(point, points)
+        LIST_PUSH(run->arena, run->failed_points, *point);
 }
 
 static Status compute(Run *run, Error *error) {
     Crew *crew = run->crew;
-    Log *logs = ARENA_NEW(run->arena, Log, (size_t)crew->count);
+    const Options *options = run->options;
+    Ledger *ledgers = ARENA_NEW(run->arena, Ledger, (size_t)crew->count);
     for (int i = 0; i < crew->count; i++)
-        logs[i].ledger = (Ledger){crew->hands[i].arena, run->started};
-    Lap lap = {PURPOSE_STORE, provenance_bytes(run), note_results, logs};
-    TRY(crew_run(crew, &lap, run->options, error));
-    for (int i = 0; i < crew->count; i++) {
-        ledger_join(&run->ledger, &logs[i].ledger, i);
-        LIST_EACH(point, logs[i].failed_points)
-            LIST_PUSH(run->arena, run->failed_points, *point);
-    }
+        ledgers[i] = (Ledger){crew->hands[i].arena, run->started};
+    Lap lap = {PURPOSE_STORE, provenance_bytes(run), note_results, ledgers};
+    if (options->checkpoint)
+        TRY(checkpoint_open(run->arena, options, run->started, crew, &lap, &run->checkpoint,
+                            error));
+    Status status = crew_run(crew, &lap, options, error);
+    bool has_more_laps = status == STATUS_OK && (options->repeat > 0 || options->verify);
+    if (run->checkpoint && (status == STATUS_STOPPED || has_more_laps))
+        TRY(checkpoint_save_finished(run->checkpoint, error));
+    TRY(status);
+    for (int i = 0; i < crew->count; i++)
+        ledger_join(&run->ledger, &ledgers[i], i);
+    list_failed_points(run);
     run->compute_seconds = crew_compute_seconds(crew);
     SessionReport report = crew_report(crew);
     if (report.notice.chars[0])
         say("warning", "%s", report.notice.chars);
     return STATUS_OK;
+}
+
+static const Keeper *later_keepers(const Run *run) {
+    return run->checkpoint ? checkpoint_stoppers(run->arena, run->crew->count) : NULL;
 }
 
 static Status require_same_bits(void *round, Hand *hand, Error *error) {
@@ -94,7 +112,8 @@ static Status repeat(Run *run, Error *error) {
     int count = run->options->repeat;
     double *seconds = ARENA_NEW(run->arena, double, (size_t)count);
     for (int round = 0; round < count; round++) {
-        Lap lap = {PURPOSE_REPRODUCE, .after_point = require_same_bits, .context = &round};
+        Lap lap = {PURPOSE_REPRODUCE, .after_point = require_same_bits, .context = &round,
+                   .keepers = later_keepers(run)};
         TRY(crew_run(run->crew, &lap, run->options, error));
         seconds[round] = crew_compute_seconds(run->crew);
     }
@@ -138,7 +157,8 @@ static Status plan_reference(Run *run, Error *error) {
     TargetRequest request = {BACKEND_CPU, .ordinal_count = pins_device_count(run->loaded->job),
                              .scratch_folder = run->target.scratch_folder};
     TRY(target_choose(&request, &run->reference_target, error));
-    PlanOptions choices = {.as_written = run->options->no_rewrite};
+    PlanOptions choices = {.as_written = run->options->no_rewrite,
+                           .is_pausable = run->options->checkpoint != NULL};
     Status status = course_plan(run->arena, run->loaded->survey, &run->reference_target.machine,
                                 choices, &run->reference_course, error);
     if (status != STATUS_OK)
@@ -149,7 +169,8 @@ static Status plan_reference(Run *run, Error *error) {
 static Status verify(Run *run, Error *error) {
     const Plan *plan = run->reference_course->first;
     Difference *largest = ARENA_NEW(run->arena, Difference, (size_t)plan->outputs.count);
-    Lap lap = {PURPOSE_MEASURE, .after_point = note_differences, .context = largest};
+    Lap lap = {PURPOSE_MEASURE, .after_point = note_differences, .context = largest,
+               .keepers = later_keepers(run)};
     TRY(crew_run(crew_new(run->arena, run->reference_course, &run->reference_target, run->file),
                  &lap, run->options, error));
     for (int i = 0; i < plan->outputs.count; i++)
@@ -187,44 +208,55 @@ static Status commit(const Run *run, Error *error) {
     TRY(scalars_print(run, error));
     TRY(result_commit(run->file, &record, path, &run->loaded->policy, !run->options->no_sync,
                       error));
+    Error leftover;
+    if (run->checkpoint && vault_remove(run->checkpoint->vault, &leftover) != STATUS_OK)
+        say("warning", "%s", leftover.message);
     if (!run->options->quiet)
         summary_print(run, &record, path);
-    if (failed == 0)
-        return STATUS_OK;
-    Label where = {0};
-    if (record.sweep.points > 0)
-        label_append(&where, " at %d of %d point%s", failed, record.sweep.points,
-                     plural(record.sweep.points));
-    return error_set(error, STATUS_NUMERICAL, "an assertion failed%s, so the results are in %s",
-                     where.chars, path);
+    return failed > 0 ? error_of_assertions(&record, path, error) : STATUS_OK;
 }
 
-Status command_run(Arena *arena, const Options *options, double started, Error *error) {
-    Run run = {.arena = arena, .options = options, .started = started, .ledger = {arena, started}};
-    TRY(load_and_plan(arena, options, &run.loaded, &run.target, &run.course, error));
-    if (!run.target.scratch_folder)
-        run.target.scratch_folder = output_folder(&run);
-    if (ranks_is_follower(run.target.ranks))
-        return team_follow(arena, options, run.course, &run.target, error);
+static Status run_job(Run *run, Error *error) {
+    Arena *arena = run->arena;
+    const Options *options = run->options;
+    TRY(load_and_plan(arena, options, &run->loaded, &run->target, &run->course, error));
+    if (!run->target.scratch_folder)
+        run->target.scratch_folder = output_folder(run);
+    if (ranks_is_follower(run->target.ranks))
+        return team_follow(arena, options, run->course, &run->target, error);
     if (options->verify)
-        TRY(plan_reference(&run, error));
-    warn_if_failures_cannot_be_kept(&run);
-    clear_leftovers(&run);
-    run.file = new_result(&run);
-    if (run.loaded->job->compresses_output)
-        result_compress(run.file);
-    run.crew = crew_new(arena, run.course, &run.target, run.file);
-    TRY(compute(&run, error));
+        TRY(plan_reference(run, error));
+    warn_if_failures_cannot_be_kept(run);
+    clear_leftovers(run);
+    run->file = new_result(run);
+    if (run->loaded->job->compresses_output)
+        result_compress(run->file);
+    run->crew = crew_new(arena, run->course, &run->target, run->file);
+    TRY(compute(run, error));
     if (options->repeat > 0)
-        TRY(repeat(&run, error));
-    TRY(files_check_unchanged(&run.loaded->survey->files, error));
+        TRY(repeat(run, error));
+    TRY(files_check_unchanged(&run->loaded->survey->files, error));
     Error doubt;
-    Status verified = options->verify ? verify(&run, &doubt) : STATUS_OK;
-    Status status = commit(&run, error);
+    Status verified = options->verify ? verify(run, &doubt) : STATUS_OK;
+    if (verified == STATUS_STOPPED)
+        return verified;
+    Status status = commit(run, error);
     if (status == STATUS_OK && verified != STATUS_OK) {
         *error = doubt;
         error_add_context(error, "the results are written, but --verify failed on the CPU");
         return verified;
     }
-    return run.failed_points.count > 0 && status == STATUS_INVALID ? STATUS_NUMERICAL : status;
+    return run->failed_points.count > 0 && status == STATUS_INVALID ? STATUS_NUMERICAL : status;
+}
+
+Status command_run(Arena *arena, const Options *options, double started, Error *error) {
+    Run run = {.arena = arena, .options = options, .started = started, .ledger = {arena, started}};
+    if (options->checkpoint)
+        TRY(checkpoint_catch_signals(error));
+    Status status = run_job(&run, error);
+    if (status != STATUS_STOPPED)
+        return status;
+    return error_set(error, status,
+                     "stopped by a signal; the same command goes on from the checkpoint in %s",
+                     run.checkpoint->folder);
 }

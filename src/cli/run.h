@@ -14,6 +14,7 @@ typedef struct Run {
     Target reference_target; // for --verify
     Course *reference_course;
     Crew *crew;
+    struct Checkpoint *checkpoint; // or NULL
     ResultFile *file;
     Ledger ledger;               // of the first run
     double compute_seconds;      // the median of the repeats, if there are any
@@ -28,11 +29,4 @@ int64_t provenance_bytes(const Run *run); // a bound that is known before the ru
 Status scalars_print(const Run *run, Error *error);
 
 // summary.c
-
-// Progress on standard error: a line that is redrawn on a terminal, and rare lines in a log.
-// Several threads may show it, and count the points that they have done.
-Progress summary_progress(Arena *arena, const Options *options, int points);
-void summary_end_point(Progress progress);
-void summary_end_progress(Progress progress);
-
 void summary_print(const Run *run, const Record *record, const char *path);

@@ -65,10 +65,12 @@ static Status print_table(const Run *run, const Indices *scalars, Error *error) 
         add_cell(run->arena, column++, points_key_name(points, key));
     LIST_EACH(output, *scalars)
         add_cell(run->arena, column++, run->course->first->outputs.items[*output].path + 1);
-    int rows = points->count <= 3 * END_ROWS ? points->count : 2 * END_ROWS;
-    int left_out = points->count - rows;
+    Share whole = run->course->whole;
+    int rows = whole.count <= 3 * END_ROWS ? whole.count : 2 * END_ROWS;
+    int left_out = whole.count - rows;
     for (int row = 0; row < rows; row++)
-        TRY(add_row(run, scalars, row < END_ROWS ? row : row + left_out, columns, error));
+        TRY(add_row(run, scalars, whole.first + (row < END_ROWS ? row : row + left_out), columns,
+                    error));
     for (int row = 0; row <= rows; row++) {
         print_row(columns, count, row);
         if (row == END_ROWS && left_out > 0)

@@ -1,72 +1,10 @@
-// What a run prints: progress and a summary on standard error, saved scalars on standard output.
+// The summary of a run, on standard error.
 #include "base/system.h"
 #include "cli/run.h"
 
 #include <string.h>
-#include <unistd.h>
 
-enum { LOG_INTERVAL_SECONDS = 30, MOST_INPUT_LINES = 4 };
-
-#define REDRAW_SECONDS 0.2
-
-typedef struct Meter {
-    bool on_terminal, drawn;
-    double began, last_shown, last_logged;
-    int point, points; // the first counts those that are done
-    pthread_mutex_t lock;
-} Meter;
-
-static void draw(Meter *meter, double share, const char *detail) {
-    double now = system_seconds();
-    Label label = {0};
-    if (meter->points > 1) {
-        label_append(&label, "point %d of %d%s%s", meter->point, meter->points,
-                     detail[0] ? ", " : "", detail);
-        detail = label.chars;
-        share = (meter->point + share) / meter->points;
-    }
-    meter->last_shown = now;
-    const char *comma = detail[0] ? ", " : "";
-    if (meter->on_terminal) {
-        fprintf(stderr, "\r\033[Klapipe: %3.0f%% after %.0f s%s", 100 * share, now - meter->began,
-                comma);
-        print_visible(stderr, detail, strlen(detail));
-        fflush(stderr);
-        meter->drawn = true;
-    } else if (now - meter->last_logged >= LOG_INTERVAL_SECONDS) {
-        say(NULL, "%.0f%% after %.0f s%s%s", 100 * share, now - meter->began, comma, detail);
-        meter->last_logged = now;
-    }
-}
-
-static void show_progress(void *context, double share, const char *detail) {
-    Meter *meter = context;
-    pthread_mutex_lock(&meter->lock);
-    draw(meter, share, detail);
-    pthread_mutex_unlock(&meter->lock);
-}
-
-Progress summary_progress(Arena *arena, const Options *options, int points) {
-    Meter *meter = ARENA_NEW(arena, Meter, 1);
-    *meter = (Meter){isatty(STDERR_FILENO), .points = points, .lock = PTHREAD_MUTEX_INITIALIZER};
-    meter->began = meter->last_shown = meter->last_logged = system_seconds();
-    return (Progress){options->quiet ? NULL : show_progress, meter};
-}
-
-void summary_end_point(Progress progress) {
-    Meter *meter = progress.context;
-    pthread_mutex_lock(&meter->lock);
-    // A short point ends before the scheduler would show it.
-    if (++meter->point < meter->points && progress.show &&
-        system_seconds() - meter->last_shown >= REDRAW_SECONDS)
-        draw(meter, 0, "");
-    pthread_mutex_unlock(&meter->lock);
-}
-
-void summary_end_progress(Progress progress) {
-    if (((const Meter *)progress.context)->drawn)
-        fputs("\r\033[K", stderr);
-}
+enum { MOST_INPUT_LINES = 4 };
 
 static void print_traffic(const char *verb, Traffic traffic) {
     fprintf(stderr, "  %-8s %10s in %s\n", verb, bytes_text(traffic.bytes).chars,

@@ -29,7 +29,7 @@ static long launched_count(const char **variable) {
 static Status refuse_copies(const Options *options, Error *error) {
     const char *variable = NULL;
     long count = launched_count(&variable);
-    if (count <= 1 || options->command != COMMAND_RUN)
+    if (count <= 1 || options->command != COMMAND_RUN || options->overrides.shard.count > 0)
         return STATUS_OK;
     return error_set(error, STATUS_USAGE,
                      "this is one of %ld ranks, each of which would run the whole job; --mpi runs "

@@ -2,6 +2,7 @@
 
 #include "base/system.h"
 #include "exec/borders.h"
+#include "exec/pause/pause.h"
 
 #include <math.h>
 
@@ -38,7 +39,7 @@ static Status drain_to_scalar(void *context, int64_t offset, void *bytes, int64_
     return STATUS_OK;
 }
 
-static Status fetch(Execution *execution, const View *view, Scalar *value, Error *error) {
+Status fetch_scalar(Execution *execution, const View *view, Scalar *value, Error *error) {
     value->dtype = view->dtype;
     return transfer_from_view(execution, view, region_contiguous(0, dtype_size(view->dtype)),
                               drain_to_scalar, value, error);
@@ -49,7 +50,7 @@ static Status inspect_checks(Execution *execution, const Segment *segment, Error
         const PlanCheck *check = &execution->plan->checks.items[*index];
         Scalar *values = execution->outcome->checks[*index].values;
         for (int i = 0; i < check->check.value_count; i++)
-            TRY(fetch(execution, &check->values[i], &values[i], error));
+            TRY(fetch_scalar(execution, &check->values[i], &values[i], error));
         if (check_is_fatal(&check->check, values)) {
             pthread_mutex_lock(&execution->lock);
             execution->outcome->fatal_check = *index;
@@ -75,13 +76,16 @@ static void record_times(Execution *execution, int index, Interval whole) {
 }
 
 static bool begins_outermost_loop(const Task *task) {
-    return task->primitive == PRIMITIVE_BEGIN && task->body->repeats && !task->body->parent;
+    return task->primitive == PRIMITIVE_BEGIN && body_is_outermost_loop(task->body);
 }
 
 Status action_run_segment(void *context, const Piece *piece, Error *error) {
     Execution *execution = context;
     const Segment *segment = &execution->plan->segments.items[piece->subject];
     const Task *first = &execution->plan->tasks.items[segment->first];
+    bool is_bout = execution->plan->is_pausable && begins_outermost_loop(first);
+    if (is_bout)
+        TRY(bout_begin(execution, first->body, error));
     Interval whole = {spell_enter(execution, TASK_COMPUTE)};
     if (begins_outermost_loop(first))
         execution->loop = first->body;
@@ -90,15 +94,19 @@ Status action_run_segment(void *context, const Piece *piece, Error *error) {
                                             execution->latest, error);
     spell_leave(execution, TASK_COMPUTE, whole);
     TRY(status);
+    record_times(execution, piece->subject, whole);
+    if (is_bout)
+        TRY(bout_end(execution, first->body, whole.seconds, piece->enters, error));
+    if (*piece->enters)
+        return STATUS_OK;
     if (begins_outermost_loop(first))
         execution->loop = NULL;
-    record_times(execution, piece->subject, whole);
     return inspect_checks(execution, segment, error);
 }
 
 void action_decide(Execution *execution, const Piece *piece, const Task *border, bool condition) {
     *piece->enters = border_enters(border, condition, (Watch){piece->failed, execution->passes});
-    if (border->body->repeats && !border->body->parent)
+    if (body_is_outermost_loop(border->body))
         execution->loop = *piece->enters ? border->body : NULL;
 }
 
@@ -106,8 +114,10 @@ Status action_pass_border(void *context, const Piece *piece, Error *error) {
     Execution *execution = context;
     const Plan *plan = execution->plan;
     const Task *border = &plan->tasks.items[plan->segments.items[piece->subject].first];
+    if (plan->is_pausable && begins_outermost_loop(border))
+        TRY(bout_begin(execution, border->body, error));
     Scalar condition;
-    TRY(fetch(execution, &border->operands[0].view, &condition, error));
+    TRY(fetch_scalar(execution, &border->operands[0].view, &condition, error));
     action_decide(execution, piece, border, condition.value.integer);
     return STATUS_OK;
 }

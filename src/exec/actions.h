@@ -46,6 +46,12 @@ typedef struct Spell {
     double start, end;
 } Spell;
 
+// Of an outermost loop of a pausable plan.
+typedef struct Bout {
+    bool has_begun;
+    int64_t fuel; // the passes of the next
+} Bout;
+
 struct Execution {
     Arena *arena;
     Arena *scratch; // for one run
@@ -73,7 +79,11 @@ struct Execution {
     pthread_mutex_t lock; // for the loads, the decoders, the spells and the outcome's single values
     ChunkDecoder *idle_decoders[MAX_READERS];
     int idle_decoder_count;
+    const Keeper *keeper; // or NULL
     // Of the current run.
+    const struct Timetable *timetable;   // during a pause
+    const struct Resumption *resumption; // or NULL
+    Bout *bouts;                         // by body
     int level;
     const Shipment *ahead;
     int ahead_count;
@@ -108,6 +118,8 @@ static inline int64_t piece_bytes(int64_t bytes) {
 double spell_enter(Execution *execution, TaskKind kind); // gives the time
 void spell_leave(Execution *execution, TaskKind kind, Interval ran);
 void spell_leave_now(Execution *execution, TaskKind kind, double entered);
+
+Status fetch_scalar(Execution *execution, const View *view, Scalar *value, Error *error);
 
 // The subject of each is a segment. The first then fetches the values of the segment's checks, and
 // fails if one of them must stop the run. The second is for a border of a body that is on the host.
@@ -163,6 +175,10 @@ Status transfer_from_place(Execution *execution, Place from, int64_t length, Han
                            void *context, Error *error);
 Status transfer_from_view(Execution *execution, const View *view, Region part, Handler drain,
                           void *context, Error *error);
+
+// The reverse of the first.
+Status transfer_to_place(Execution *execution, Place to, int64_t length, Handler fill,
+                         void *context, Error *error);
 
 // The subject is a link, whose route it chooses.
 Status action_connect(void *context, const Piece *piece, Error *error);

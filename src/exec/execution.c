@@ -1,4 +1,5 @@
 #include "base/system.h"
+#include "exec/pause/pause.h"
 #include "exec/ranks/spread.h"
 #include "exec/shuffle.h"
 #include "exec/timetable.h"
@@ -93,6 +94,10 @@ void execution_aim(Execution *execution, int level, const Shipment *ahead, int a
     execution->ahead_count = ahead_count;
 }
 
+void execution_keep(Execution *execution, const Keeper *keeper) {
+    execution->keeper = keeper;
+}
+
 Outcome outcome_new(Arena *arena, const Plan *plan) {
     return (Outcome){.tasks = ARENA_NEW(arena, Interval, (size_t)plan->tasks.count),
                      .segments = ARENA_NEW(arena, Interval, (size_t)plan->segments.count),
@@ -110,7 +115,8 @@ static void collect_times(const Execution *execution, const Timetable *timetable
                           Outcome *outcome) {
     const Plan *plan = execution->plan;
     for (int id = 0; id < plan->tasks.count; id++) {
-        if (plan->tasks.items[id].kind == TASK_COMPUTE || timetable->action_of[id] < 0)
+        if (plan->tasks.items[id].kind == TASK_COMPUTE || timetable->action_of[id] < 0 ||
+            resumption_fate(execution->resumption, id) == FATE_SKIP)
             continue;
         outcome->tasks[id] = interval_of(timetable, timetable->action_of[id]);
         // Most of such a read took place in the run before, and counts once.
@@ -171,39 +177,65 @@ static void relay_progress(void *context, double share, const char *detail) {
     label_append(&label, "%s", detail);
     if (loop) {
         int64_t pass = relay->execution->passes[loop->index];
-        label_append(&label, "pass %" PRId64 " of %" PRId64 " in '%s'", pass, loop->passes,
-                     loop->step);
-        if (!body_is_on_host(loop) && loop->passes > 0)
+        const Resumption *resumption = relay->execution->resumption;
+        const KeptLoop *kept = resumption ? resumption->loops[loop->index] : NULL;
+        int64_t earlier = kept ? kept->passes : 0;
+        label_append(&label, "pass %" PRId64 " of %" PRId64 " in '%s'", earlier + pass,
+                     loop->passes, loop->step);
+        if (!body_is_on_host(loop) && loop->passes > earlier)
             share +=
                 timetable_seconds(relay->execution->plan, loop->begin, loop->end - loop->begin) *
-                (double)pass / (double)loop->passes / schedule_total_weight(relay->schedule);
+                (double)pass / (double)(loop->passes - earlier) /
+                schedule_total_weight(relay->schedule);
     }
     relay->progress.show(relay->progress.context, fmin(share, 1), label.chars);
+}
+
+static Status run_with_pauses(Execution *execution, const Timetable *timetable, Progress progress,
+                              Error *error) {
+    Schedule *schedule = timetable->schedule;
+    const Keeper *keeper = execution->keeper;
+    if (keeper)
+        schedule_allow_pauses(schedule, keeper->is_due, keeper->context);
+    for (;;) {
+        // Threads would start each action as soon as it is ready, whatever its priority.
+        TRY(timetable->is_brief || execution->shuffles
+                ? schedule_run_alone(schedule, execution, error)
+                : schedule_run(schedule, execution, progress, error));
+        if (!keeper || !schedule_is_paused(schedule))
+            return STATUS_OK;
+        execution->timetable = timetable;
+        Status status = keeper->pause(keeper->context, execution, error);
+        execution->timetable = NULL;
+        TRY(status);
+    }
 }
 
 Status execution_run(Execution *execution, const Sink *sink, Progress progress, Outcome *outcome,
                      Error *error) {
     arena_reset(execution->scratch);
     execution->loads = (Loads){0};
+    execution->bouts = ARENA_NEW(execution->scratch, Bout, (size_t)execution->plan->bodies.count);
+    execution->resumption =
+        execution->keeper ? execution->keeper->resume(execution->keeper->context) : NULL;
     Timetable timetable = timetable_build(execution);
     if (execution->shuffles)
         schedule_shuffle(timetable.schedule, shuffle_next(&execution->shuffle_state));
     execution->sink = sink;
     execution->outcome = outcome;
     clear_times(execution, outcome);
+    resumption_recall_checks(execution);
     Relay relay = {execution, timetable.schedule, progress};
     Progress relayed = {progress.show ? relay_progress : NULL, &relay, progress.stop};
     if (execution->spread)
         TRY(spread_begin_run(execution, &timetable, error));
-    // Threads would start each action as soon as it is ready, whatever its priority.
-    Status status = timetable.is_brief || execution->shuffles
-                        ? schedule_run_alone(timetable.schedule, execution, error)
-                        : schedule_run(timetable.schedule, execution, relayed, error);
+    Status status = run_with_pauses(execution, &timetable, relayed, error);
     if (status == STATUS_OK) {
         collect_times(execution, &timetable, outcome);
         execution->has_started = true;
         execution->plan_is_new = false;
-        execution->inputs_are_resident |= execution->level == 0;
+        execution->inputs_are_resident =
+            !execution->resumption && (execution->inputs_are_resident || execution->level == 0);
     }
     end_loads(execution, &timetable, status == STATUS_OK);
     return execution->spread ? spread_end_run(execution, status, error) : status;

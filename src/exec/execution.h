@@ -28,6 +28,9 @@ typedef struct Sink {
     // The offset counts the bytes of the task's box.
     Status (*accept)(void *context, const Task *write, int64_t offset, const void *bytes,
                      int64_t length, Error *error);
+    // For a Keeper: gives back what it has taken.
+    Status (*recall)(void *context, const Task *write, int64_t offset, void *bytes, int64_t length,
+                     Error *error);
     void *context;
 } Sink;
 
@@ -68,7 +71,27 @@ Status execution_change_plan(Execution *execution, const Plan *plan, int common_
 // plan of the run after it; that run then only copies from there. `ahead` is not copied.
 void execution_aim(Execution *execution, int level, const Shipment *ahead, int ahead_count);
 
+// Keeps checkpoints of the runs of pausable plans; see exec/pause/snapshot.h.
+typedef struct Keeper {
+    // Before each run: what it goes on from, or NULL.
+    const struct Resumption *(*resume)(void *context);
+    // Is asked very often, from any thread.
+    bool (*is_due)(void *context);
+    // Soon after, on the run's own thread, while nothing else runs. A failure ends the run.
+    Status (*pause)(void *context, Execution *execution, Error *error);
+    void *context;
+    double interval_seconds; // between the pauses that it expects
+} Keeper;
+
+// For later runs. It may be NULL, and is not copied.
+void execution_keep(Execution *execution, const Keeper *keeper);
+
 Outcome outcome_new(Arena *arena, const Plan *plan);
+
+// Of a task that has a time of its own: false if its result came from a checkpoint.
+static inline bool outcome_has(const Outcome *outcome, int task) {
+    return outcome->tasks[task].start != 0;
+}
 
 // How often a task ran.
 static inline double outcome_runs(const Outcome *outcome, const Task *task) {

@@ -11,6 +11,8 @@ void room_include(Room *room, const Plan *plan) {
         room->bytes[device] = larger(room->bytes[device], plan->peak_bytes[device]);
     // A job that saves only empty arrays still runs somewhere.
     room->is_used[0] |= plan->tasks.count == 0;
+    for (int i = 0; plan->is_pausable && i < plan->buffers.count; i++)
+        room->largest_move = larger(room->largest_move, plan->buffers.items[i].bytes);
     LIST_EACH(task, plan->tasks) {
         room->is_used[task->device] = true;
         if (task->kind != TASK_COMPUTE)

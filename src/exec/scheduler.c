@@ -16,8 +16,11 @@ typedef struct Entry {
     LIST(int) successors;
     int predecessor_count;
     int waiting_for;
-    int other_gate; // its own number unless it is a gate
-    int rank;       // the lowest goes first
+    int other_gate;   // its own number unless it is a gate
+    int rank;         // the lowest goes first
+    bool is_enclosed; // it follows a first gate, up to and with the last
+    bool is_parked;   // it is ready, and waits for a pause to end
+    bool is_done;
     int64_t pieces_begun, pieces_done;
     double began; // this time
     bool is_held; // ready, but not due
@@ -46,11 +49,15 @@ struct Schedule {
     LIST(Worker) workers;
     double total_weight;
     Observer observer;
+    bool (*pause_is_due)(void *context);
+    void *pause_context;
     // The state of a run, under `lock`.
     pthread_mutex_t lock;
     pthread_cond_t ended, released;
     void *context;
     int unfinished;
+    int active; // the actions that are in the lanes, and the pieces that are running
+    bool has_advanced, is_pausing;
     double weight_done;
     atomic_bool failed;
     bool is_interrupted;
@@ -95,6 +102,21 @@ void schedule_order(Schedule *schedule, int earlier, int later) {
 void schedule_enclose(Schedule *schedule, int first, int last) {
     schedule->entries.items[first].other_gate = last;
     schedule->entries.items[last].other_gate = first;
+    for (int inner = first + 1; inner <= last; inner++)
+        schedule->entries.items[inner].is_enclosed = true;
+}
+
+void schedule_allow_pauses(Schedule *schedule, bool (*is_due)(void *context), void *context) {
+    schedule->pause_is_due = is_due;
+    schedule->pause_context = context;
+}
+
+bool schedule_is_paused(const Schedule *schedule) {
+    return schedule->is_pausing && !schedule->failed;
+}
+
+bool schedule_is_done(const Schedule *schedule, int action) {
+    return schedule->entries.items[action].is_done;
 }
 
 void schedule_shuffle(Schedule *schedule, uint64_t seed) {
@@ -140,6 +162,8 @@ static void push_ready(Schedule *schedule, int action) {
     if (entry->is_held)
         return;
     heap_push(&lane->ready, entry->rank);
+    entry->is_parked = false;
+    schedule->active++;
     pthread_cond_broadcast(&lane->wake);
 }
 
@@ -153,7 +177,17 @@ void schedule_reconsider(Schedule *schedule, int action) {
 }
 
 static bool is_over(const Schedule *schedule) {
-    return schedule->failed || schedule->unfinished == 0;
+    return schedule->failed || schedule->unfinished == 0 ||
+           (schedule->is_pausing && schedule->active == 0);
+}
+
+// Between two pauses something gets done, however often they are due.
+static bool must_wait(Schedule *schedule, const Entry *entry) {
+    if (entry->is_enclosed || !schedule->pause_is_due)
+        return false;
+    return schedule->is_pausing =
+               schedule->is_pausing ||
+               (schedule->has_advanced && schedule->pause_is_due(schedule->pause_context));
 }
 
 static void wake_all(Schedule *schedule) {
@@ -194,22 +228,27 @@ static void complete(Schedule *schedule, int id, bool enters) {
     int other = entries[id].other_gate;
     entries[id].action.end = system_seconds();
     entries[id].action.seconds += entries[id].action.end - entries[id].began;
-    if (enters == (other < id)) {
-        for (int inner = other + 1; inner <= id; inner++)
+    schedule->has_advanced |= other <= id;
+    if (enters ? other <= id : other > id) {
+        for (int inner = other; inner <= id; inner++)
             arm(&entries[inner]);
         schedule->unfinished += id - other;
+        bool starts_over = other == id || (enters && must_wait(schedule, &entries[other]));
         id = other;
+        if (starts_over) {
+            push_ready(schedule, id);
+            return;
+        }
     }
+    entries[id].is_done = true;
     LIST_EACH(successor, entries[id].successors)
         if (--entries[*successor].waiting_for == 0)
             push_ready(schedule, *successor);
-    if (--schedule->unfinished == 0)
-        wake_all(schedule);
+    schedule->unfinished--;
 }
 
 // Is called with the lock held, and lets go of it while the action's own code runs.
-static void run_piece(Schedule *schedule, Lane *lane) {
-    Entry *entry = &schedule->entries.items[schedule->by_rank.items[lane->ready.items[0]]];
+static void run_piece(Schedule *schedule, Lane *lane, Entry *entry) {
     Action *action = &entry->action;
     bool enters = false;
     Piece piece = {action->subject, entry->pieces_begun++, &schedule->failed, &enters};
@@ -219,12 +258,15 @@ static void run_piece(Schedule *schedule, Lane *lane) {
         action->start = entry->began;
     if (entry->pieces_begun == action->pieces)
         heap_pop(&lane->ready);
+    else
+        schedule->active++;
     Error error;
     pthread_mutex_unlock(&schedule->lock);
     Status status = action->run(schedule->context, &piece, &error);
     pthread_mutex_lock(&schedule->lock);
     bool last = status == STATUS_OK && ++entry->pieces_done == action->pieces;
-    schedule->weight_done += action->weight / (double)action->pieces;
+    bool runs_again = enters && entry == &schedule->entries.items[entry->other_gate];
+    schedule->weight_done += runs_again ? 0 : action->weight / (double)action->pieces;
     if (last && action->finish) {
         pthread_mutex_unlock(&schedule->lock);
         status = action->finish(schedule->context, action->subject, &error);
@@ -239,6 +281,18 @@ static void run_piece(Schedule *schedule, Lane *lane) {
         complete(schedule, id, enters);
 }
 
+static void take_turn(Schedule *schedule, Lane *lane) {
+    Entry *entry = &schedule->entries.items[schedule->by_rank.items[lane->ready.items[0]]];
+    entry->is_parked = must_wait(schedule, entry);
+    if (entry->is_parked)
+        heap_pop(&lane->ready);
+    else
+        run_piece(schedule, lane, entry);
+    schedule->active--;
+    if (is_over(schedule))
+        wake_all(schedule);
+}
+
 static void *work(void *argument) {
     const Worker *worker = argument;
     Schedule *schedule = worker->schedule;
@@ -246,7 +300,7 @@ static void *work(void *argument) {
     pthread_mutex_lock(&schedule->lock);
     while (!is_over(schedule)) {
         if (lane->ready.count > 0)
-            run_piece(schedule, lane);
+            take_turn(schedule, lane);
         else
             pthread_cond_wait(&lane->wake, &schedule->lock);
     }
@@ -256,18 +310,32 @@ static void *work(void *argument) {
 
 static void reset(Schedule *schedule) {
     schedule->unfinished = schedule->entries.count;
+    schedule->active = 0;
     schedule->weight_done = 0;
     schedule->failed = schedule->is_interrupted;
+    schedule->is_pausing = false;
     schedule->status = STATUS_OK;
     LIST_EACH(lane, schedule->lanes)
         lane->ready = (Heap){lane->room.items};
     for (int id = 0; id < schedule->entries.count; id++) {
         Action *action = &schedule->entries.items[id].action;
         action->start = action->end = action->seconds = 0;
+        schedule->entries.items[id].is_done = false;
         arm(&schedule->entries.items[id]);
         if (schedule->entries.items[id].waiting_for == 0)
             push_ready(schedule, id);
     }
+}
+
+static void begin(Schedule *schedule, void *context, Error *error) {
+    schedule->context = context;
+    schedule->error = error;
+    if (!schedule_is_paused(schedule))
+        reset(schedule);
+    for (int id = 0; schedule_is_paused(schedule) && id < schedule->entries.count; id++)
+        if (schedule->entries.items[id].is_parked)
+            push_ready(schedule, id);
+    schedule->has_advanced = schedule->is_pausing = false;
 }
 
 // No lane gets more threads than it has pieces.
@@ -315,9 +383,7 @@ static Status conclude(const Schedule *schedule) {
 
 Status schedule_run(Schedule *schedule, void *context, Progress progress, Error *error) {
     pthread_mutex_lock(&schedule->lock);
-    schedule->context = context;
-    schedule->error = error;
-    reset(schedule);
+    begin(schedule, context, error);
     start_workers(schedule);
     await_end(schedule, progress);
     Status status = conclude(schedule);
@@ -339,13 +405,11 @@ static Lane *next_in_turn(const Schedule *schedule) {
 
 Status schedule_run_alone(Schedule *schedule, void *context, Error *error) {
     pthread_mutex_lock(&schedule->lock);
-    schedule->context = context;
-    schedule->error = error;
-    reset(schedule);
+    begin(schedule, context, error);
     while (!is_over(schedule)) {
         Lane *lane = next_in_turn(schedule);
         if (lane)
-            run_piece(schedule, lane);
+            take_turn(schedule, lane);
         else
             pthread_cond_wait(&schedule->released, &schedule->lock);
     }

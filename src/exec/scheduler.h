@@ -14,7 +14,9 @@ typedef struct Piece {
     int subject; // the action's
     int64_t index;
     const atomic_bool *failed; // set once anything has failed, so that a long piece can stop
-    bool *enters;              // what a gate decides; see schedule_enclose
+    // What a gate decides; see schedule_enclose. Any other action of one piece that sets it is run
+    // again.
+    bool *enters;
 } Piece;
 
 typedef struct Action {
@@ -58,6 +60,14 @@ void schedule_enclose(Schedule *schedule, int first, int last);
 // Once all actions are added: gives them priorities at random, in place of the order of adding.
 void schedule_shuffle(Schedule *schedule, uint64_t seed);
 
+// `is_due` is asked before each piece outside the gates. Once it says yes no more of those start,
+// outermost gates let no further round begin, and the run returns when the rest has ended.
+void schedule_allow_pauses(Schedule *schedule, bool (*is_due)(void *context), void *context);
+bool schedule_is_paused(const Schedule *schedule);
+
+// For a last gate, whether all its rounds are.
+bool schedule_is_done(const Schedule *schedule, int action);
+
 // How many actions of a lane can run at once.
 int schedule_lane_reach(const Schedule *schedule, int lane);
 
@@ -75,7 +85,8 @@ int schedule_action_count(const Schedule *schedule);
 double schedule_total_weight(const Schedule *schedule);
 const Action *schedule_action(const Schedule *schedule, int action);
 
-// Runs every action, or stops at the first failure; no thread outlives it. May be called again.
+// Runs every action, or stops at the first failure; no thread outlives it. May be called again, and
+// then goes on if it had paused.
 Status schedule_run(Schedule *schedule, void *context, Progress progress, Error *error);
 
 // The same on the caller's thread alone, one action after another.

@@ -63,6 +63,12 @@ static Status store(void *context, const Task *write, int64_t offset, const void
     return result_write(collector->file, place_of(collector, write, offset), bytes, length, error);
 }
 
+static Status recall(void *context, const Task *write, int64_t offset, void *bytes, int64_t length,
+                     Error *error) {
+    const Collector *collector = context;
+    return result_read(collector->file, place_of(collector, write, offset), bytes, length, error);
+}
+
 static void measure_part(Tally *tally, double stored, double fresh) {
     if (isfinite(stored) && isfinite(fresh)) {
         tally->distance += ((long double)stored - fresh) * ((long double)stored - fresh);
@@ -90,8 +96,7 @@ static Status compare(void *context, const Task *write, int64_t offset, const vo
     char *stored = malloc((size_t)length);
     if (!stored)
         return error_out_of_memory(error);
-    Status status =
-        result_read(collector->file, place_of(collector, write, offset), stored, length, error);
+    Status status = recall(collector, write, offset, stored, length, error);
     Tally part = {.differs = status == STATUS_OK && memcmp(stored, bytes, (size_t)length) != 0};
     if (status == STATUS_OK && collector->measures)
         measure(&part, stored, bytes, length, collector->plan->outputs.items[write->dataset].dtype);
@@ -107,7 +112,7 @@ static Status compare(void *context, const Task *write, int64_t offset, const vo
 
 Sink sink_storing(Collector *collector, int64_t spare_bytes) {
     collector->spare_bytes = spare_bytes;
-    return (Sink){.open = create_file, .accept = store, .context = collector};
+    return (Sink){.open = create_file, .accept = store, .recall = recall, .context = collector};
 }
 
 Sink sink_comparing(Collector *collector, bool measures) {

@@ -3,6 +3,7 @@
 #include "exec/timetable.h"
 
 #include "exec/lanes.h"
+#include "exec/pause/pause.h"
 #include "exec/ranks/spread.h"
 #include "exec/start_up.h"
 #include "io/scratch.h"
@@ -250,6 +251,22 @@ static void add_file_opening(Builder *builder) {
         schedule_order(builder->schedule, *read, builder->files_opened);
 }
 
+// One action stands for all the tasks of a unit that is skipped.
+static int add_restoring(Builder *builder, int id) {
+    const Execution *execution = builder->execution;
+    const Resumption *resumption = execution->resumption;
+    int unit = resumption->unit_of[id];
+    if (id > resumption->units.items[unit].first)
+        return builder->action_of[id - 1];
+    int added = schedule_add(
+        builder->schedule,
+        (Action){LANE_READ, unit, resumption_pieces(resumption, unit), action_restore});
+    for (int device = 0; device < execution->room->device_count; device++)
+        schedule_order(builder->schedule, builder->start_up.started[device], added);
+    schedule_order(builder->schedule, builder->files_opened, added);
+    return added;
+}
+
 static void add_tasks(Builder *builder) {
     const Plan *plan = builder->execution->plan;
     int *action_of = builder->action_of;
@@ -261,6 +278,9 @@ static void add_tasks(Builder *builder) {
                         is_restored_first(builder, task);
         if (task->level < builder->execution->level || is_there) {
             action_of[id] = -1;
+            builder->segments_added += begins_segment;
+        } else if (resumption_fate(builder->execution->resumption, id) == FATE_SKIP) {
+            action_of[id] = add_restoring(builder, id);
             builder->segments_added += begins_segment;
         } else if (task->kind == TASK_COMPUTE) {
             action_of[id] = begins_segment ? add_segment(builder) : action_of[id - 1];
@@ -303,12 +323,12 @@ static int count_movers(const Schedule *schedule, int devices) {
 Timetable timetable_build(Execution *execution) {
     Arena *arena = execution->scratch;
     int devices = execution->room->device_count;
-    Builder builder = {.execution = execution,
-                       .schedule = new_schedule(arena, devices, execution->cores),
-                       .action_of = ARENA_NEW(arena, int, (size_t)execution->plan->tasks.count),
-                       .replay = execution->level == 0 && execution->inputs_are_resident,
-                       .head_start_bytes =
-                           execution->has_started ? 0 : chunk_load_head_start_bytes()};
+    Builder builder = {
+        .execution = execution,
+        .schedule = new_schedule(arena, devices, execution->cores),
+        .action_of = ARENA_NEW(arena, int, (size_t)execution->plan->tasks.count),
+        .replay = execution->level == 0 && execution->inputs_are_resident && !execution->resumption,
+        .head_start_bytes = execution->has_started ? 0 : chunk_load_head_start_bytes()};
     if (execution->spread)
         spread_survey(execution);
     match_arrivals(execution);

@@ -84,7 +84,8 @@ TimingRows timing_rows(Arena *arena, const Plan *plan, const Outcome *outcome, i
         if (begins)
             add_shared_row(arena, plan, outcome, segment - 1, origin, &rows);
         double runs = outcome_runs(outcome, task);
-        if ((task->kind != TASK_COMPUTE || task_is_timed(task)) && runs > 0)
+        if ((task->kind != TASK_COMPUTE || task_is_timed(task)) && runs > 0 &&
+            outcome_has(outcome, id))
             LIST_PUSH(arena, rows, task_row(arena, task, outcome->tasks[id], runs, origin));
     }
     return rows;

@@ -146,6 +146,23 @@ static Status drain_to_device(void *context, int64_t offset, void *bytes, int64_
                           bytes, error);
 }
 
+Status transfer_to_place(Execution *execution, Place to, int64_t length, Handler fill,
+                         void *context, Error *error) {
+    if (is_on_device(to))
+        return staging_upload(&execution->staging, to.device, region_contiguous(to.offset, length),
+                              fill, context, error);
+    if (to.device == DEVICE_HOST)
+        return fill(context, 0, execution->host_memory + to.offset, length, error);
+    void *bytes = malloc((size_t)length);
+    if (!bytes)
+        return error_out_of_memory(error);
+    Status status = fill(context, 0, bytes, length, error);
+    if (status == STATUS_OK)
+        status = drain_to_store(&(Store){execution, to}, 0, bytes, length, error);
+    free(bytes);
+    return status;
+}
+
 static Status transfer(Execution *execution, const Task *task, Region part, Error *error) {
     Place to = place_of_buffer(execution->plan, task->results);
     Place from = place_of_buffer(execution->plan, task->operands);
@@ -160,9 +177,8 @@ static Status transfer(Execution *execution, const Task *task, Region part, Erro
         return transfer_from_view(execution, &source, part, drain_to_device,
                                   &(Upload){execution, to}, error);
     if (!is_on_device(from))
-        return staging_upload(&execution->staging, to.device,
-                              region_contiguous(to.offset, part.width), fill_from_store,
-                              &(Store){execution, from}, error);
+        return transfer_to_place(execution, to, part.width, fill_from_store,
+                                 &(Store){execution, from}, error);
     int link = transfer_link(execution, task);
     if (link != NO_LINK && execution->routes[link] != ROUTE_DIRECT)
         return staging_relay(&execution->staging, to, from, part.width, error);

@@ -17,8 +17,8 @@ static void close_handles(void *handles) {
     hdf5_close_all(handles);
 }
 
-bool contents_each(Arena *arena, const char *file, ContentsVisit visit, void *context,
-                   Problem *problem) {
+bool contents_each(Arena *arena, const char *file, bool is_of_sweep, ContentsVisit visit,
+                   void *context, Problem *problem) {
     hdf5_start();
     *problem = (Problem){0};
     Inquiry inquiry = {arena, &(Trail){.depth = 0}, &(Dataset){.file = file, .name = "/"}, problem};
@@ -40,8 +40,8 @@ bool contents_each(Arena *arena, const char *file, ContentsVisit visit, void *co
         Dataset dataset;
         Label storage = {0};
         Problem found;
-        if (dataset_describe(scratch, (DatasetRequest){file, name, NULL, &storage}, &dataset,
-                             &found))
+        if (dataset_describe(scratch, (DatasetRequest){file, name, NULL, &storage, is_of_sweep},
+                             &dataset, &found))
             visit(context, name, &dataset, &storage, NULL);
         else if (found.fault != FAULT_PLAIN_GROUP || links->chars[at] != 'h')
             visit(context, name, NULL, NULL, &found);

@@ -85,6 +85,7 @@ typedef struct DatasetRequest {
     const char *file, *name; // not copied
     const Scalar *stand_in;  // for missing values: an int64 or a float64. NULL makes them an error
     Label *storage;          // if not NULL, receives how it is stored, in words
+    bool is_of_sweep;        // it may have an axis over the points, besides those of an array
 } DatasetRequest;
 
 // Reads headers alone. The dataset points into the arena, which is left with some litter too.

@@ -21,7 +21,7 @@ static bool read_shape(Inquiry *inquiry) {
     int rank = H5Sget_simple_extent_dims(inquiry->space, sizes, limits);
     if (rank < 0 || H5Sget_simple_extent_type(inquiry->space) == H5S_NULL)
         return inquiry_refuse(inquiry, "holds no data (its dataspace is null)");
-    if (rank > SHAPE_MAX_USER_RANK)
+    if (rank > SHAPE_MAX_USER_RANK + inquiry->is_of_sweep)
         return inquiry_refuse(inquiry, "has %d axes, and an array has at most %d", rank,
                               SHAPE_MAX_USER_RANK);
     shape->rank = rank;
@@ -63,6 +63,7 @@ bool inquiry_run(Inquiry *inquiry) {
 }
 
 static bool describe(Inquiry *inquiry, DatasetRequest request) {
+    inquiry->is_of_sweep = request.is_of_sweep;
     if (!inquiry_run(inquiry))
         return false;
     // It may have been the one that marks the order.

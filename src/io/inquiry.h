@@ -27,6 +27,7 @@ typedef struct Inquiry {
     bool is_logical;             // its writer says that these integers are bools
     bool has_bool_bits;          // its writer uses bit fields for bools
     bool has_single_scale;       // its scale and offset are float32
+    bool is_of_sweep;            // as in the request
 } Inquiry;
 
 // These write the message, and are false. The second starts it with "FILE:/NAME ".

@@ -2,7 +2,7 @@
 
 #include "base/hash.h"
 #include "base/numbers.h"
-#include "io/record_tables.h"
+#include "io/record_layout.h"
 
 #include <inttypes.h>
 
@@ -74,40 +74,62 @@ static bool write_inventory(Handles *handles, hid_t file, hid_t group) {
     return text[0] && H5Awrite(attribute, type, (const void *)&text) >= 0;
 }
 
-static bool write_attributes(hid_t group, const Record *record) {
-    const struct {
-        const char *name, *value;
-    } texts[] = {
-        {"version", record->version},     {"status", record->status},
-        {"name", record->name},           {"backend", record->backend},
-        {"devices", record->devices},     {"device_model", record->device_model},
-        {"command", record->command},     {"host", record->host},
-        {"started", record->started},     {"params", record->params},
-        {"inputs", record->inputs},       {"libraries", record->libraries},
-        {"slurm_job", record->slurm_job},
-    };
-    const struct {
-        const char *name;
-        hid_t type;
-        const void *value;
-    } numbers[] = {
-        {"format", H5T_NATIVE_INT64, &(int64_t){RECORD_FORMAT}},
-        {"total_seconds", H5T_NATIVE_DOUBLE, &record->total_seconds},
-        {"compute_seconds", H5T_NATIVE_DOUBLE, &record->compute_seconds},
-        {"read_seconds", H5T_NATIVE_DOUBLE, &record->read_seconds},
-        {"transfer_seconds", H5T_NATIVE_DOUBLE, &record->transfer_seconds},
-        {"write_seconds", H5T_NATIVE_DOUBLE, &record->write_seconds},
-        {"graph_launches", H5T_NATIVE_INT64, &record->graph_launches},
-        {"graph_instantiations", H5T_NATIVE_INT64, &record->graph_instantiations},
-        {"repeats", H5T_NATIVE_INT64, &record->repeats},
-    };
-    bool written = true;
-    for (size_t i = 0; written && i < COUNT_OF(texts); i++)
-        written =
-            hdf5_write_text_attribute(group, texts[i].name, texts[i].value ? texts[i].value : "");
-    for (size_t i = 0; written && i < COUNT_OF(numbers); i++)
-        written = hdf5_write_attribute(group, numbers[i].name, numbers[i].type, numbers[i].value);
-    return written;
+#define ATTRIBUTE(member, ...)                                                                     \
+    { #member, offsetof(Record, member), __VA_ARGS__ }
+
+const RecordAttribute record_attributes[] = {
+    ATTRIBUTE(version, ATTRIBUTE_TEXT),
+    ATTRIBUTE(status, ATTRIBUTE_TEXT),
+    ATTRIBUTE(name, ATTRIBUTE_TEXT),
+    ATTRIBUTE(backend, ATTRIBUTE_TEXT),
+    ATTRIBUTE(devices, ATTRIBUTE_TEXT),
+    ATTRIBUTE(device_model, ATTRIBUTE_TEXT),
+    ATTRIBUTE(command, ATTRIBUTE_TEXT),
+    ATTRIBUTE(host, ATTRIBUTE_TEXT),
+    ATTRIBUTE(started, ATTRIBUTE_TEXT),
+    ATTRIBUTE(params, ATTRIBUTE_TEXT),
+    ATTRIBUTE(inputs, ATTRIBUTE_TEXT),
+    ATTRIBUTE(libraries, ATTRIBUTE_TEXT),
+    ATTRIBUTE(slurm_job, ATTRIBUTE_TEXT),
+    ATTRIBUTE(format, ATTRIBUTE_INTEGER),
+    ATTRIBUTE(graph_launches, ATTRIBUTE_INTEGER),
+    ATTRIBUTE(graph_instantiations, ATTRIBUTE_INTEGER),
+    ATTRIBUTE(repeats, ATTRIBUTE_INTEGER),
+    ATTRIBUTE(earlier_runs, ATTRIBUTE_INTEGER),
+    ATTRIBUTE(total_seconds, ATTRIBUTE_REAL),
+    ATTRIBUTE(compute_seconds, ATTRIBUTE_REAL),
+    ATTRIBUTE(read_seconds, ATTRIBUTE_REAL),
+    ATTRIBUTE(transfer_seconds, ATTRIBUTE_REAL),
+    ATTRIBUTE(write_seconds, ATTRIBUTE_REAL),
+    ATTRIBUTE(earlier_seconds, ATTRIBUTE_REAL),
+    ATTRIBUTE(shard, ATTRIBUTE_INTEGER, true),
+    ATTRIBUTE(shards, ATTRIBUTE_INTEGER, true),
+    {0},
+};
+
+hid_t record_attribute_type(Handles *handles, const RecordAttribute *attribute) {
+    return attribute->kind == ATTRIBUTE_TEXT      ? hdf5_string_type(handles)
+           : attribute->kind == ATTRIBUTE_INTEGER ? H5T_NATIVE_INT64
+                                                  : H5T_NATIVE_DOUBLE;
+}
+
+static bool write_attribute(hid_t group, const RecordAttribute *attribute, const Record *record) {
+    const void *value = (const char *)record + attribute->offset;
+    if (attribute->kind == ATTRIBUTE_TEXT) {
+        const char *text = *(const char *const *)value;
+        return hdf5_write_text_attribute(group, attribute->name, text ? text : "");
+    }
+    return hdf5_write_attribute(group, attribute->name, record_attribute_type(NULL, attribute),
+                                value);
+}
+
+static bool write_attributes(hid_t group, Record record) {
+    record.format = RECORD_FORMAT;
+    for (const RecordAttribute *attribute = record_attributes; attribute->name; attribute++)
+        if ((!attribute->is_of_shards || record.shards > 0) &&
+            !write_attribute(group, attribute, &record))
+            return false;
+    return true;
 }
 
 hid_t record_timing_type(Handles *handles) {
@@ -159,7 +181,8 @@ static bool write_tables(hid_t group, const Record *record) {
     return hdf5_close_all(&handles) && written;
 }
 
-static bool write_key(hid_t group, const RecordKey *key, int points) {
+static bool write_key(hid_t group, const RecordKey *key, const RecordSweep *sweep) {
+    int points = sweep->points;
     enum { BLOCK = 2048 };
     union {
         const char *texts[BLOCK];
@@ -176,7 +199,7 @@ static bool write_key(hid_t group, const RecordKey *key, int points) {
     for (int first = 0; written && first < points; first += BLOCK) {
         hsize_t count = (hsize_t)smaller(BLOCK, points - first);
         for (int i = 0; i < (int)count; i++) {
-            int value = (first + i) / key->stride % key->count;
+            int value = (sweep->first_point + first + i) / key->stride % key->count;
             if (key->numbers)
                 wide_store(&key->numbers[value], 1, (char *)&block + i * dtype_size(key->dtype), 1,
                            key->dtype);
@@ -202,7 +225,7 @@ static bool write_sweep(hid_t parent, const Record *record) {
         group >= 0 && write_dataset(&handles, parent, "failed_points", H5T_NATIVE_INT64,
                                     shape_vector(record->failed_count), record->failed_points);
     for (int i = 0; written && i < record->sweep.key_count; i++)
-        written = write_key(group, &record->sweep.keys[i], record->sweep.points);
+        written = write_key(group, &record->sweep.keys[i], &record->sweep);
     return hdf5_close_all(&handles) && written;
 }
 
@@ -216,8 +239,11 @@ static bool write_group(Handles *handles, const char *path, const Record *record
     hid_t group =
         hdf5_keep(handles, H5Gcreate2(file, "lapipe", H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT));
     hid_t string = hdf5_string_type(handles);
-    return group >= 0 && write_attributes(group, record) &&
+    return group >= 0 && write_attributes(group, *record) &&
            write_dataset(handles, group, "job", string, (Shape){0}, (const void *)&record->job) &&
+           (record->shards == 0 || write_dataset(handles, group, "identity", string,
+                                                 shape_matrix(record->identity_count, 2),
+                                                 (const void *)record->identity)) &&
            write_tables(group, record) && write_sweep(group, record) &&
            write_inventory(handles, file, group);
 }
@@ -226,7 +252,7 @@ int64_t record_size_bound(int64_t job_bytes, int64_t table_rows, const RecordSwe
     int64_t bytes = 64 * KIB + 3 * job_bytes + 512 * table_rows + 8 * (int64_t)sweep->points;
     for (const RecordKey *key = sweep->keys; key && key < sweep->keys + sweep->key_count; key++)
         for (int i = 0; i < key->count; i++)
-            bytes += sweep->points / key->count *
+            bytes += divide_up(sweep->points, key->count) *
                      (key->numbers ? 16 : 64 + (int64_t)strlen(key->texts[i]));
     return bytes;
 }

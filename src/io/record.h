@@ -32,9 +32,11 @@ typedef struct RecordSweep {
     int points;
     const RecordKey *keys;
     int key_count;
+    int first_point; // of a shard, in the whole sweep
 } RecordSweep;
 
 typedef struct Record {
+    int64_t format; // as it was read
     const char *version, *status, *name, *backend, *devices, *device_model, *command, *host,
         *started;
     const char *params, *inputs, *libraries, *slurm_job;
@@ -42,6 +44,9 @@ typedef struct Record {
     double total_seconds, compute_seconds;
     double read_seconds, transfer_seconds, write_seconds; // 0 in an older result
     int64_t graph_launches, graph_instantiations, repeats;
+    // Of the runs whose checkpoint this one went on from.
+    int64_t earlier_runs;
+    double earlier_seconds;
     const TimingRow *timing;
     int timing_count;
     const StepEdge *edges; // NULL in an older result
@@ -49,6 +54,11 @@ typedef struct Record {
     RecordSweep sweep;
     const int64_t *failed_points; // of a sweep: where an assertion failed
     int failed_count;
+    // Of a shard, and otherwise zeros. The texts are pairs: what the results depend on, and its
+    // value.
+    int64_t shard, shards;
+    const char *const *identity;
+    int identity_count;
 } Record;
 
 // An upper bound on the bytes that the record adds to a file.
@@ -57,8 +67,9 @@ int64_t record_size_bound(int64_t job_bytes, int64_t table_rows, const RecordSwe
 // Adds the record to a file that holds the results.
 Status record_write(const char *path, const Record *record, Error *error);
 
-// Reads what a report needs: all but the params, the inputs, the counts of graphs, and of a sweep
-// only its number of points. No text is NULL. The numbers of the timing table are not checked.
+// STATUS_INVALID unless the file is a result. What an earlier version did not record is empty or 0,
+// and each key of a sweep has a value for every point. No text is NULL. The numbers of the
+// timing table are not checked.
 Status record_read(Arena *arena, const char *path, Record *record, Error *error);
 
 // Whether a run could have recorded it, as a time or a count.

@@ -16,7 +16,7 @@
 struct ResultFile {
     const char *path;
     const ResultDataset *datasets;
-    int count, points;
+    int count, first_point, points;
     int64_t *offsets;       // by dataset: where its elements are written
     int64_t *final_offsets; // and where they belong, which differs if its points interleave
     int64_t laid_out_bytes;
@@ -68,13 +68,14 @@ static void discard(void *object) {
 }
 
 ResultFile *result_new(Arena *arena, const char *path, const ResultDataset *datasets, int count,
-                       int points) {
+                       int first_point, int points) {
     int64_t *final_offsets = ARENA_NEW(arena, int64_t, (size_t)count);
     int64_t *offsets = ARENA_NEW(arena, int64_t, (size_t)count);
     ResultFile *result = arena_defer(arena, sizeof *result, discard);
     *result = (ResultFile){.path = path,
                            .datasets = datasets,
                            .count = count,
+                           .first_point = first_point,
                            .points = points,
                            .offsets = offsets,
                            .final_offsets = final_offsets,
@@ -199,7 +200,7 @@ static FileBox locate(const ResultFile *result, ResultPlace place) {
     int64_t size = dtype_size(saved->dtype);
     return (FileBox){result->temporary.descriptor,
                      result->offsets[place.dataset] +
-                         place.point * shape_count(&saved->shape) * size,
+                         (place.point - result->first_point) * shape_count(&saved->shape) * size,
                      runs_of_box(place.box, size)};
 }
 

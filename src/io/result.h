@@ -31,9 +31,10 @@ Status result_check_replaceable(const char *path, const ReplacePolicy *policy, E
 
 // Touches no file yet. Unless the result is committed, releasing the arena removes its temporary
 // file, and so do SIGINT, SIGTERM and SIGHUP. `datasets` is not copied.
-// Unless `points` is 0, each dataset has one more axis of that length, which its reader sees first.
+// Unless `points` is 0, each dataset has one more axis of that length, which its reader sees first,
+// for the points from `first_point` on.
 ResultFile *result_new(Arena *arena, const char *path, const ResultDataset *datasets, int count,
-                       int points);
+                       int first_point, int points);
 
 // Makes result_commit store the arrays with gzip. Until then they are plain; it changes nothing
 // else.

@@ -33,18 +33,43 @@ static const char *escaped(Arena *arena, const char *text, size_t length) {
     return copy;
 }
 
-static bool is_file(const char *path, const struct stat *file) {
-    struct stat other;
-    return path && stat(path, &other) == 0 && other.st_dev == file->st_dev &&
-           other.st_ino == file->st_ino;
+typedef LIST(struct stat) Results;
+
+static void add_if_there(Arena *arena, Results *results, const char *path) {
+    struct stat file;
+    if (stat(path, &file) == 0)
+        LIST_PUSH(arena, *results, file);
 }
 
-static bool is_result(const char *path, const char *output, const char *failed) {
+// Those of the other shards too, or a shard that starts late would have more points.
+static Results find_results(const Schema *schema) {
+    Results results = {0};
+    Schema again = *schema;
+    again.relocating = true;
+    int count = schema->job->output_names_shard ? schema->overrides->shard.count : 1;
+    for (int shard = 0; schema->job->output_file && shard < count; shard++) {
+        const char *path = schema_output_path(&again, shard);
+        if (!path)
+            break;
+        add_if_there(schema->arena, &results, path);
+        add_if_there(schema->arena, &results,
+                     arena_format(schema->arena, "%s" JOB_FAILED_SUFFIX, path));
+    }
+    return results;
+}
+
+static bool is_result(const char *path, const Results *results) {
     size_t length = strlen(path);
     size_t suffix = strlen(TEMPORARY_SUFFIX);
+    if (length > suffix && strcmp(path + length - suffix, TEMPORARY_SUFFIX) == 0)
+        return true;
     struct stat file;
-    return (length > suffix && strcmp(path + length - suffix, TEMPORARY_SUFFIX) == 0) ||
-           (stat(path, &file) == 0 && (is_file(output, &file) || is_file(failed, &file)));
+    if (results->count == 0 || stat(path, &file) != 0)
+        return false;
+    LIST_EACH(result, *results)
+        if (result->st_dev == file.st_dev && result->st_ino == file.st_ino)
+            return true;
+    return false;
 }
 
 static int compare_bytes(const void *left, const void *right) {
@@ -54,13 +79,11 @@ static int compare_bytes(const void *left, const void *right) {
 // Each value is the match without its first `folder_length` bytes.
 static void keep_matches(Schema *schema, SweepKey *key, const glob_t *matches,
                          size_t folder_length) {
-    const char *output = schema->job->output_file;
-    const char *failed =
-        output ? arena_format(schema->arena, "%s" JOB_FAILED_SUFFIX, output) : NULL;
+    Results results = find_results(schema);
     key->is_matched = true;
     key->texts = ARENA_NEW(schema->arena, const char *, matches->gl_pathc);
     for (size_t i = 0; i < matches->gl_pathc && key->count <= SWEEP_MAX_POINTS; i++)
-        if (!is_result(matches->gl_pathv[i], output, failed))
+        if (!is_result(matches->gl_pathv[i], &results))
             key->texts[key->count++] = matches->gl_pathv[i] + folder_length;
     qsort((void *)key->texts, (size_t)key->count, sizeof *key->texts, compare_bytes);
 }

@@ -139,6 +139,7 @@ typedef struct Job {
     LIST(Saved) saved;
     const char *output_file;
     Span output_span;
+    bool output_names_shard;
     Order output_order;
     bool compresses_output;
 } Job;
@@ -149,10 +150,16 @@ typedef struct Assignment {
 
 typedef LIST(Assignment) Assignments;
 
+// One of several parts of a sweep. All zeros is the whole.
+typedef struct Shard {
+    int index, count;
+} Shard;
+
 // What the command line changes. The last assignment to a name wins.
 typedef struct Overrides {
     Assignments params, inputs;
     const char *output_file;
+    Shard shard;
 } Overrides;
 
 // Errors in the job go to `diagnostics`; `*job` is NULL if it is no YAML mapping or is too large.

@@ -77,15 +77,24 @@ static void read_save(Schema *schema, const YamlNode *save) {
     }
 }
 
+const char *schema_output_path(Schema *schema, int shard) {
+    const YamlNode *node = schema->output_node;
+    const char *text = node ? node->text : schema->overrides->output_file;
+    schema->shard =
+        schema->overrides->shard.count > 0 ? arena_format(schema->arena, "%d", shard) : NULL;
+    const char *path = text ? schema_locate(schema, schema_expand(schema, text, node), node) : NULL;
+    schema->shard = NULL;
+    return path;
+}
+
 static void read_file(Schema *schema, const YamlNode *file) {
     Job *job = schema->job;
-    const char *replacement = schema->overrides->output_file;
-    if (replacement) {
-        job->output_file = schema_locate(schema, schema_expand(schema, replacement, NULL), NULL);
-    } else if (file && schema_expect(schema, file, YAML_SCALAR, "'file'")) {
-        job->output_file = schema_locate(schema, schema_expand(schema, file->text, file), file);
+    if (!schema->overrides->output_file && file &&
+        schema_expect(schema, file, YAML_SCALAR, "'file'")) {
+        schema->output_node = file;
         job->output_span = file->span;
     }
+    job->output_file = schema_output_path(schema, schema->overrides->shard.index);
     if (schema_refuse_swept(schema, job->output_span, "the output's path")) {
         diagnostics_hint(schema->diagnostics, "all points go to one file, along a leading axis");
         job->output_file = NULL;

@@ -16,6 +16,10 @@ static const char *from_job_folder(Schema *schema, const char *path) {
 // `starts_option` says that the name begins a path on the command line. That counts from the
 // working directory, and what `glob` matched from the job's folder.
 static const char *look_up(Schema *schema, const char *name, Span span, bool starts_option) {
+    if (schema->shard && strcmp(name, "shard") == 0) {
+        schema->job->output_names_shard = true;
+        return schema->shard;
+    }
     const Param *param = table_get(&schema->params, name);
     if (param && param->level > 0) {
         schema->keys |= 1U << (param->level - 1);
@@ -34,7 +38,9 @@ static const char *look_up(Schema *schema, const char *name, Span span, bool sta
     Nearest nearest = {.typed = name};
     LIST_EACH(candidate, schema->job->params)
         nearest_offer(&nearest, candidate->name.text);
-    if (nearest.best)
+    if (strcmp(name, "shard") == 0)
+        diagnostics_hint(schema->diagnostics, "--shard I/N sets it, in the output's path alone");
+    else if (nearest.best)
         diagnostics_hint(schema->diagnostics, "did you mean '%s'?", nearest.best);
     return NULL;
 }

@@ -25,7 +25,8 @@ static const struct {
 static const struct {
     const char *name;
     double seconds;
-} time_units[] = {{"s", 1}, {"ms", 1e-3}, {"us", 1e-6}, {"µs", 1e-6}, {"ns", 1e-9}};
+} time_units[] = {{"h", 3600},  {"min", 60},  {"m", 60},    {"s", 1},
+                  {"ms", 1e-3}, {"us", 1e-6}, {"µs", 1e-6}, {"ns", 1e-9}};
 
 // 0 if it is no unit of that quantity.
 static double unit_size(const char *unit, Quantity quantity) {

@@ -11,8 +11,10 @@ typedef struct Schema {
     const Overrides *overrides;
     bool relocating; // an input is located again, at another point of a sweep
     Job *job;
-    Table params; // by name
-    Keys keys;    // those that schema_expand has met
+    Table params;                // by name
+    Keys keys;                   // those that schema_expand has met
+    const char *shard;           // what ${shard} stands for, while the output's path is read
+    const YamlNode *output_node; // of that path; NULL if the command line gives it
 } Schema;
 
 // `what` names the place in messages. An absent node (NULL) gives false without a report.
@@ -54,6 +56,9 @@ bool schema_refuse_swept(Schema *schema, Span span, const char *what);
 
 // steps.c: reports it if the section, which may be NULL, has more steps than a job may.
 bool schema_refuse_many_steps(Schema *schema, const YamlNode *steps);
+
+// output.c: the output's path in the run of that shard, or NULL.
+const char *schema_output_path(Schema *schema, int shard);
 
 // glob.c: gives a key the paths that `glob("PATTERN")` matches.
 void schema_read_glob(Schema *schema, SweepKey *key, const Expr *call);

@@ -46,6 +46,12 @@ const Value *body_add_carry(Graph *graph, Body *body, const Value *model, bool h
     return carry;
 }
 
+void body_name_carry(Graph *graph, const Value *carry, const char *name) {
+    CarryLabel *label = ARENA_NEW(graph->arena, CarryLabel, 1);
+    label->name = name;
+    carry->source->node->carry_label = label;
+}
+
 const Value *body_set_next(Graph *graph, const Value *carry, const Value *next) {
     Node *entry = carry->source->node;
     const Value *operands[] = {[FINAL_NEXT] = next, [FINAL_CARRY] = carry};

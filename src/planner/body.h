@@ -33,6 +33,9 @@ Body *body_open(Graph *graph, bool repeats, int64_t passes);
 // A carry like `model`, which is not empty. It starts as that if `has_start`, and unset if not.
 const Value *body_add_carry(Graph *graph, Body *body, const Value *model, bool has_start);
 
+// Every carry of a loop needs a name. It is not copied.
+void body_name_carry(Graph *graph, const Value *carry, const char *name);
+
 // Gives a carry the value that it has after a pass, of its own type and shape. The result is its
 // final, which may be used once the body is closed.
 const Value *body_set_next(Graph *graph, const Value *carry, const Value *next);

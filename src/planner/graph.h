@@ -107,7 +107,8 @@ typedef struct Node {
         ScalarOp op;
         struct {
             struct Body *owner;
-            struct Node *partner; // a carry's final, and a final's carry
+            struct Node *partner;          // a carry's final, and a final's carry
+            const CarryLabel *carry_label; // in a loop
         };
         struct {
             Reduction reduction;

@@ -23,7 +23,11 @@ static const Value *add_carry(Graph *graph, Body *body, const GraphCheck *check,
     Type type = {value_dtype(check->values[index]), false};
     const Value *start = index == 0 ? passing_verdict(graph, check)
                                     : build_full(graph, &(Shape){0}, type, scalar_integer(0));
-    return body_add_carry(graph, body, start, true);
+    const Value *carry = body_add_carry(graph, body, start, true);
+    body_name_carry(
+        graph, carry,
+        arena_format(graph->arena, "check at %d, value %d", check->check.span.offset, index));
+    return carry;
 }
 
 // Each value becomes what it was in the last pass.

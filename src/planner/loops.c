@@ -117,6 +117,14 @@ static bool convert_starts(Looper *looper) {
     return true;
 }
 
+static const Value *add_carry(Looper *looper, const Value *start, const char *kind,
+                              const char *name) {
+    Graph *graph = looper->graph;
+    const Value *carry = body_add_carry(graph, looper->body, start, true);
+    body_name_carry(graph, carry, name ? arena_format(graph->arena, "%s %s", kind, name) : kind);
+    return carry;
+}
+
 // `done` is the test on the start.
 static void open_body(Looper *looper, const Value *done) {
     Graph *graph = looper->graph;
@@ -124,16 +132,19 @@ static void open_body(Looper *looper, const Value *done) {
     const Value *enters =
         looper->count > 0 ? build_unary(graph, SCALAR_INVERT, done) : build_flag(graph, false);
     graph->origin = looper->origin;
-    Body *body = looper->body = body_open(graph, true, looper->count);
+    looper->body = body_open(graph, true, looper->count);
     graph->level = looper->level;
-    looper->condition = body_add_carry(graph, body, enters, true);
+    looper->condition = add_carry(looper, enters, CARRY_NAME_CONDITION, NULL);
     resume(looper);
-    looper->pass = body_add_carry(graph, body, build_integer(graph, 0), true);
-    looper->converged = looper->loop->until ? body_add_carry(graph, body, done, true) : NULL;
+    looper->pass = add_carry(looper, build_integer(graph, 0), CARRY_NAME_PASS, NULL);
+    looper->converged =
+        looper->loop->until ? add_carry(looper, done, MEMBER_CONVERGED, NULL) : NULL;
     bind_index(looper, looper->pass);
     LIST_EACH(carried, looper->carried) {
-        carried->carry =
-            changes(carried) ? body_add_carry(graph, body, carried->start, true) : NULL;
+        carried->carry = changes(carried) ? add_carry(looper, carried->start,
+                                                      is_state(carried) ? "state" : "step",
+                                                      carried->symbol->name.text)
+                                          : NULL;
         bind(carried, carried->carry ? carried->carry : carried->start);
     }
 }
@@ -181,7 +192,7 @@ static bool collect_row(Looper *looper, int index) {
         return false;
     const Value *zeros = build_full(graph, &shape, type_of(row), scalar_integer(0));
     looper->tables[index] =
-        value_is_empty(zeros) ? zeros : body_add_carry(graph, looper->body, zeros, true);
+        value_is_empty(zeros) ? zeros : add_carry(looper, zeros, "collected", formula->name.text);
     looper->rows[index] = value_is_empty(zeros)
                               ? NULL
                               : pick_place(graph, &(Pick){looper->pass, looper->count},

@@ -129,6 +129,10 @@ Status pass_nest(Planning *planning, Error *error) {
     TRY(replace(planning, error));
     dissolve_cheap_sides(graph);
     TRY(replace(planning, error));
+    if (planning->plan->is_pausable) {
+        pausing_add_fuel(graph);
+        TRY(replace(planning, error));
+    }
     for (int i = 0, count = graph->nodes.count; i < count; i++) {
         Node *node = graph->nodes.items[i];
         read_through_carries(graph, node);

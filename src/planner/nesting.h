@@ -26,6 +26,9 @@ Status demand_find(Graph *graph, const Demand **found, Error *error);
 // lifting.c: carries the verdict of every check out of the bodies, to where the host can read it.
 void lifting_raise_checks(Graph *graph, const Demand *demands);
 
+// pausing.c: once the bodies are placed, lets the host interrupt the outermost loops.
+void pausing_add_fuel(Graph *graph);
+
 // placing.c: sets each node's body and each body's parent.
 void placing_assign_bodies(Graph *graph);
 

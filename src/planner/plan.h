@@ -42,9 +42,25 @@ typedef struct Buffer {
     int64_t offset; // in the device's one allocation, or in the host's, or in the scratch file
 } Buffer;
 
+// What a loop carries, in words that hold for any plan of the job. Checkpoints are written in
+// these names, so they are part of that format.
+typedef struct CarryLabel {
+    const char *name;
+    const Box *box; // the block of it; NULL for all
+} CarryLabel;
+
+#define CARRY_NAME_CONDITION "condition"
+#define CARRY_NAME_PASS "pass"
+#define CARRY_NAME_FUEL "fuel"
+
+// See pausing.c. A loop that has ended for good leaves the second.
+#define FUEL_UNLIMITED INT64_MAX
+#define FUEL_NOT_NEEDED (-1)
+
 typedef struct Operand {
     View view;
-    Form form; // of a matrix
+    Form form;                     // of a matrix
+    const CarryLabel *carry_label; // of the operands of a loop's last task
 } Operand;
 
 typedef enum TaskKind { TASK_READ, TASK_COMPUTE, TASK_TRANSFER, TASK_WRITE } TaskKind;
@@ -109,6 +125,7 @@ typedef LIST(Rewrite) Rewrites;
 
 typedef struct Plan {
     Machine machine;
+    bool is_pausable; // its segments are short, and its outermost loops have fuel
     LIST(Task) tasks; // every edge points backwards
     LIST(Buffer) buffers;
     LIST(PlanBody) bodies; // in the order of their beginnings
@@ -141,6 +158,14 @@ double task_most_runs(const Task *task);
 
 static inline bool body_is_on_host(const PlanBody *body) {
     return body && body->host_task != NO_TASK;
+}
+
+static inline bool body_is_outermost_loop(const PlanBody *body) {
+    return body && body->repeats && !body->parent;
+}
+
+static inline bool plan_can_interrupt(const Plan *plan, const PlanBody *body) {
+    return plan->is_pausable && body_is_outermost_loop(body);
 }
 
 // The most kernels and library calls in a pass on a GPU, with an inner body's beginning but without

@@ -79,6 +79,7 @@ static Status run_passes(Graph *graph, const Machine *machine, PlanOptions optio
                          int64_t block_bytes, Plan **plan, Error *error) {
     *plan = ARENA_NEW(graph->arena, Plan, 1);
     (*plan)->machine = *machine;
+    (*plan)->is_pausable = options.is_pausable;
     Planning planning = {graph->arena, graph, *plan, options.as_written, block_bytes};
     for (size_t i = 0; i < COUNT_OF(passes); i++) {
         TRY(passes[i].run(&planning, error));
@@ -117,7 +118,8 @@ Status planner_plan(Graph *graph, const Machine *machine, PlanOptions options, P
          i < COUNT_OF(attempts) && status == STATUS_MACHINE && (*plan)->segments.count == 0; i++) {
         if (attempts[i].as_written && !was_rewritten)
             continue;
-        PlanOptions tried = {options.dump, options.as_written || attempts[i].as_written};
+        PlanOptions tried = options;
+        tried.as_written |= attempts[i].as_written;
         Machine lent = *machine;
         lent.memory_bytes /= attempts[i].share && machine->memory_is_all_there_is ? 2 : 1;
         int64_t block_bytes =

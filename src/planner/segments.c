@@ -5,6 +5,9 @@
 // Building a graph takes more than linear time, and a failure is seen only when its segment ends.
 enum { MAX_SEGMENT_TASKS = 4096 };
 
+// A run can pause only between segments. This is long beside the time that a launch takes.
+#define PAUSABLE_SEGMENT_SECONDS 0.01
+
 static bool needs_host(const Plan *plan, const Task *task, const PlanBody *body) {
     return task->kind != TASK_COMPUTE || primitives[task->primitive]->uncaptured ||
            task->device != plan->tasks.items[body->begin].device;
@@ -37,6 +40,7 @@ Status pass_cut_segments(Planning *planning, Error *error) {
     Plan *plan = planning->plan;
     int *segment_of = ARENA_NEW(planning->arena, int, (size_t)plan->tasks.count);
     Segment *open = NULL;
+    double seconds = 0; // of that segment
     find_host_tasks(plan);
     for (int id = 0; id < plan->tasks.count;) {
         const Task *task = &plan->tasks.items[id];
@@ -50,10 +54,13 @@ Status pass_cut_segments(Planning *planning, Error *error) {
             LIST_PUSH(planning->arena, plan->segments,
                       ((Segment){.device = task->device, .first = id}));
             open = &plan->segments.items[plan->segments.count - 1];
+            seconds = 0;
         }
         for (int end = id + (apart ? apart : 1); id < end; id++, open->count++)
             segment_of[id] = plan->segments.count - 1;
-        open = apart ? NULL : open;
+        seconds += task->seconds;
+        if (apart || (plan->is_pausable && !task->body && seconds > PAUSABLE_SEGMENT_SECONDS))
+            open = NULL;
     }
     for (int i = 0; i < plan->checks.count; i++)
         LIST_PUSH(planning->arena,

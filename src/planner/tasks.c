@@ -207,7 +207,8 @@ static int add_border(Maker *maker, Primitive primitive, int count) {
                  .workspace = NO_BUFFER,
                  .seconds = maker->plan->machine.task_seconds};
     for (int i = 0; i < count; i++)
-        task.operands[i].view = *body->carries.items[i]->results[0].view;
+        task.operands[i] = (Operand){*body->carries.items[i]->results[0].view,
+                                     .carry_label = body->carries.items[i]->carry_label};
     for (int i = 0; begins && i < body->origin->after.count; i++)
         add_edge(maker, &task, producer_of(maker, body->origin->after.items[i]));
     return add_task(maker, task);

@@ -64,6 +64,14 @@ static Status plan_variant(const Course *course, int variant, Arena *arena, cons
     return status;
 }
 
+Share shard_points(Shard shard, int points) {
+    if (shard.count == 0)
+        return (Share){0, points};
+    int64_t first = (int64_t)points * shard.index / shard.count;
+    int64_t end = (int64_t)points * (shard.index + 1) / shard.count;
+    return (Share){(int)first, (int)(end - first)};
+}
+
 Status course_plan(Arena *arena, Survey *survey, const Machine *machine, PlanOptions options,
                    Course **made, Error *error) {
     const Job *job = survey->points.job;
@@ -77,7 +85,8 @@ Status course_plan(Arena *arena, Survey *survey, const Machine *machine, PlanOpt
                  .levels = ARENA_NEW(arena, Level, (size_t)survey->variants.count * level_count),
                  .landings = ARENA_NEW(arena, Landings, (size_t)survey->variants.count),
                  .room = {.bytes = ARENA_NEW(arena, int64_t, (size_t)machine->device_count)}};
-    LIST_PUSH(arena, course->shares, ((Share){0, survey->points.count}));
+    course->whole = shard_points(job->overrides->shard, survey->points.count);
+    LIST_PUSH(arena, course->shares, course->whole);
     Arena *scratch = arena_nested(arena);
     for (int variant = 0; variant < survey->variants.count; variant++) {
         const Plan *plan = NULL;

@@ -15,10 +15,14 @@ typedef struct Share {
 
 typedef LIST(Share) Shares;
 
+// They follow from the numbers alone, so shards agree on them whatever machines they run on.
+Share shard_points(Shard shard, int points);
+
 typedef struct Course {
     Survey *survey;
     Machine machine;
     PlanOptions options;
+    Share whole; // all the points, or those of the job's shard
     const Plan *first;
     int level_count;
     Level *levels;         // by variant, then level
@@ -26,7 +30,7 @@ typedef struct Course {
     Room room;             // for all of them
     int64_t landing_bytes; // that loading a point's files ahead needs; 0 if no file is swept
     bool loads_ahead;      // they fit
-    // One share of all the points, or if they are dealt, one for each device, which then has the
+    // One share of the whole, or if they are dealt, one for each device, which then has the
     // plans and the room to itself.
     Shares shares;
 } Course;

@@ -58,10 +58,9 @@ static bool fits_one_device(const Course *course) {
 
 Status deal_plan(Arena *arena, Survey *survey, const Machine *machine, PlanOptions options,
                  Course **made, Error *error) {
-    bool may_deal =
-        machine->device_count > 1 && survey->points.count > 1 && !has_pins(survey->first_graph);
+    bool may_deal = machine->device_count > 1 && !has_pins(survey->first_graph);
     TRY(course_plan(arena, survey, machine, options, made, error));
-    if (!may_deal)
+    if (!may_deal || (*made)->whole.count == 1)
         return STATUS_OK;
     Machine one = *machine;
     one.device_count = 1;

@@ -1,6 +1,7 @@
 #include "sweep/findings.h"
 
 #include <ctype.h>
+#include <limits.h>
 
 enum { MAX_NAMED = 6 };
 
@@ -22,13 +23,17 @@ static const char *words_of(Arena *arena, const char *message) {
     return words;
 }
 
+static void set_first(Arena *arena, Finding *finding, const Diagnostic *diagnostic) {
+    finding->first = *diagnostic;
+    finding->first.message = arena_format(arena, "%s", diagnostic->message);
+    finding->first.hint = diagnostic->hint ? arena_format(arena, "%s", diagnostic->hint) : NULL;
+}
+
 static Finding *add_new(Findings *findings, const Diagnostic *diagnostic, const char *key) {
     Arena *arena = findings->arena;
     Finding *finding = ARENA_NEW(arena, Finding, 1);
-    *finding =
-        (Finding){.key = arena_format(arena, "%s", key), .first = *diagnostic, .latest = NO_POINT};
-    finding->first.message = arena_format(arena, "%s", diagnostic->message);
-    finding->first.hint = diagnostic->hint ? arena_format(arena, "%s", diagnostic->hint) : NULL;
+    *finding = (Finding){.key = arena_format(arena, "%s", key), .latest = NO_POINT};
+    set_first(arena, finding, diagnostic);
     LIST_PUSH(arena, findings->list, finding);
     table_put(arena, &findings->by_kind, finding->key, finding);
     return finding;
@@ -53,15 +58,52 @@ void findings_add(Findings *findings, const Diagnostics *found, const char *kind
     }
 }
 
-void findings_join(Findings *findings, const Findings *later) {
-    LIST_EACH(item, later->list) {
+// The earliest are kept.
+static void name_point(Finding *finding, int point) {
+    int at = finding->named_count;
+    finding->named_count += at < MAX_NAMED;
+    for (; at > 0 && finding->named[at - 1] > point; at--)
+        if (at < MAX_NAMED)
+            finding->named[at] = finding->named[at - 1];
+    if (at < MAX_NAMED)
+        finding->named[at] = point;
+}
+
+void findings_join(Findings *findings, const Findings *others) {
+    LIST_EACH(item, others->list) {
         const Finding *more = *item;
         Finding *finding =
             findings->points->are_named ? table_get(&findings->by_kind, more->key) : NULL;
-        finding = finding ? finding : add_new(findings, &more->first, more->key);
+        if (!finding)
+            finding = add_new(findings, &more->first, more->key);
+        else if (more->named[0] < finding->named[0])
+            set_first(findings->arena, finding, &more->first);
         finding->count += more->count;
-        for (int i = 0; i < more->named_count && finding->named_count < MAX_NAMED; i++)
-            finding->named[finding->named_count++] = more->named[i];
+        for (int i = 0; i < more->named_count; i++)
+            name_point(finding, more->named[i]);
+    }
+}
+
+void findings_archive(Archive *archive, Findings *findings) {
+    ARCHIVE_LIST(archive, findings->list);
+    LIST_EACH(item, findings->list) {
+        if (archive->is_reading)
+            *item = ARENA_NEW(archive->arena, Finding, 1);
+        Finding *finding = *item;
+        Diagnostic *first = &finding->first;
+        const char *hint = first->hint ? first->hint : "";
+        archive_text(archive, &finding->key);
+        ARCHIVE_ENUM(archive, first->severity, SEVERITY_WARNING);
+        archive_index(archive, &first->span.offset, INT_MAX);
+        archive_index(archive, &first->span.length, INT_MAX);
+        archive_text(archive, &first->message);
+        archive_text(archive, &hint);
+        if (archive->is_reading)
+            first->hint = hint[0] ? hint : NULL;
+        archive_index(archive, &finding->count, INT_MAX);
+        archive_index(archive, &finding->named_count, MAX_NAMED);
+        for (int i = 0; i < finding->named_count; i++)
+            archive_index(archive, &finding->named[i], SWEEP_MAX_POINTS);
     }
 }
 

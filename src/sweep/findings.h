@@ -2,6 +2,7 @@
 // point and a few of the others.
 #pragma once
 
+#include "base/archive.h"
 #include "base/table.h"
 #include "sweep/points.h"
 
@@ -18,7 +19,10 @@ typedef struct Findings {
 void findings_add(Findings *findings, const Diagnostics *found, const char *kind, int point,
                   int weight);
 
-// Adds findings at points that come after all of those so far.
-void findings_join(Findings *findings, const Findings *later);
+// Adds findings at other points than those so far.
+void findings_join(Findings *findings, const Findings *others);
+
+// To read, there must be none yet. See VAULT_FORMAT before changing what it visits.
+void findings_archive(Archive *archive, Findings *findings);
 
 void findings_report(const Findings *findings, Diagnostics *diagnostics);

@@ -36,7 +36,8 @@ static void add_row(Ledger *ledger, const TimingRow *row, int level, Arena *scra
 
 static void add_traffic(Traffic *traffic, const Walk *walk, TaskKind kind) {
     LIST_EACH(task, walk->plan->tasks)
-        if (task->kind == kind && task->level >= walk->level)
+        if (task->kind == kind &&
+            outcome_has(&walk->outcome, (int)(task - walk->plan->tasks.items)))
             traffic->bytes +=
                 (double)task_moved_bytes(walk->plan, task) * outcome_runs(&walk->outcome, task);
     traffic->seconds += walk->outcome.seconds[kind];
@@ -52,6 +53,12 @@ void ledger_add(Ledger *ledger, const Walk *walk, Arena *scratch) {
     add_traffic(&ledger->read, walk, TASK_READ);
     add_traffic(&ledger->transferred, walk, TASK_TRANSFER);
     add_traffic(&ledger->written, walk, TASK_WRITE);
+}
+
+void ledger_add_rows(Ledger *ledger, const TimingRow *rows, int count, Arena *scratch) {
+    ledger->entries++;
+    for (int i = 0; i < count; i++)
+        add_row(ledger, &rows[i], 0, scratch);
 }
 
 static void join_traffic(Traffic *traffic, Traffic other) {

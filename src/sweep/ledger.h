@@ -22,6 +22,9 @@ typedef struct Ledger {
 // Adds what ran at the walk's latest point.
 void ledger_add(Ledger *ledger, const Walk *walk, Arena *scratch);
 
+// Adds the table of another run.
+void ledger_add_rows(Ledger *ledger, const TimingRow *rows, int count, Arena *scratch);
+
 // Adds the ledger of a walk that ran at the same time, whose device 0 was `first_device`.
 // Nothing else can be added afterwards.
 void ledger_join(Ledger *ledger, const Ledger *other, int first_device);

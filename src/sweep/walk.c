@@ -94,6 +94,7 @@ Status walk_run(Walk *walk, int point, int next, const Sink *sink, Progress prog
         TRY(change_plan(walk, variant, error));
     walk->point = point;
     find_sources(walk, point);
+    execution_keep(walk->execution, walk->keeper);
     execution_aim(walk->execution, walk->level, walk->ahead, look_ahead(walk, point, next));
     return execution_run(walk->execution, sink, progress, &walk->outcome, error);
 }

@@ -10,6 +10,7 @@ typedef struct Walk {
     const Course *course;
     const Target *target;
     Execution *execution;
+    const Keeper *keeper; // or NULL; the caller may change it between points
     // Of the latest point.
     int point, variant;
     int level; // the lowest that ran

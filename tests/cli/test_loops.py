@@ -2,6 +2,7 @@
 
 import os
 import pty
+import re
 import select
 import signal
 import subprocess
@@ -442,7 +443,7 @@ def test_a_long_loop_shows_its_pass_and_an_interrupt_ends_it(device):
     with subprocess.Popen(
         command,
         cwd=device.folder,
-        env=device.environment,
+        env={**device.environment, "TERM": "xterm"},
         stderr=terminal,
         # A shell's background job inherits the signal as ignored.
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
@@ -457,6 +458,7 @@ def test_a_long_loop_shows_its_pass_and_an_interrupt_ends_it(device):
             process.kill()
     os.close(screen)
     os.close(terminal)
+    assert re.search(rb"\[\.{20}\] 0% after \d+ s, about [\d.]+ h left, pass ", shown)
     assert int(shown.rsplit(b"pass ", 1)[1].split()[0]) > 0
     assert [path.name for path in device.folder.iterdir() if "out" in path.name] == []
 

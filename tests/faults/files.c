@@ -50,6 +50,8 @@ CALL(int, fsync, 0, (int file), (file))
 CALL(int, fchmod, 0, (int file, mode_t mode), (file, mode))
 CALL(int, mkdir, 0, (const char *path, mode_t mode), (path, mode))
 CALL(int, rename, 0, (const char *from, const char *to), (from, to))
+CALL(int, renameat, 0, (int from_folder, const char *from, int to_folder, const char *to),
+     (from_folder, from, to_folder, to))
 CALL(int, flock, ENOSYS, (int file, int operation), (file, operation))
 CALL(int, fallocate, EOPNOTSUPP, (int file, int mode, off_t at, off_t length),
      (file, mode, at, length))
@@ -65,6 +67,14 @@ EXPORT int open(const char *path, int flags, ...) {
     va_end(arguments);
     return is_lacking(is_unnamed ? EOPNOTSUPP : 0) || fails("open") ? -1
                                                                     : NEXT(open)(path, flags, mode);
+}
+
+EXPORT int openat(int folder, const char *path, int flags, ...) {
+    va_list arguments;
+    va_start(arguments, flags);
+    mode_t mode = flags & O_CREAT ? va_arg(arguments, mode_t) : 0;
+    va_end(arguments);
+    return fails("openat") ? -1 : NEXT(openat)(folder, path, flags, mode);
 }
 
 EXPORT DIR *opendir(const char *path) {

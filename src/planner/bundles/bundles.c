@@ -37,6 +37,12 @@ static const Lifetime *find_lifetimes(Arena *arena, const Plan *plan) {
         for (int i = 0; i < task->result_count; i++)
             note_use(lifetimes, task->results[i].view.buffer, id);
     }
+    // A loop that is started again finds its carries in the device's memory.
+    LIST_EACH(body, plan->bodies) {
+        const Task *end = &plan->tasks.items[body->end];
+        for (int i = 0; plan_can_interrupt(plan, body) && i < end->operand_count; i++)
+            note_use(lifetimes, end->operands[i].view.buffer, INT_MAX);
+    }
     LIST_EACH(check, plan->checks)
         for (int i = 0; i < check->check.value_count; i++)
             note_use(lifetimes, check->values[i].buffer, INT_MAX);

@@ -58,12 +58,15 @@ static const Reach *find_reaches(Arena *arena, const Plan *plan) {
     Reach *reaches = ARENA_NEW(arena, Reach, (size_t)plan->buffers.count);
     for (int id = plan->tasks.count - 1; id >= 0; id--) {
         const Task *task = &plan->tasks.items[id];
+        bool is_read_again =
+            task->primitive == PRIMITIVE_END && plan_can_interrupt(plan, task->body);
         for (int i = 0; i < task->result_count; i++)
             reaches[task->results[i].view.buffer].first_write = id;
         for (int i = 0; i < task->operand_count; i++) {
             int buffer = task->operands[i].view.buffer;
             if (buffer != NO_BUFFER)
-                reaches[buffer].last_read = (int)larger(reaches[buffer].last_read, id);
+                reaches[buffer].last_read =
+                    (int)larger(reaches[buffer].last_read, is_read_again ? INT_MAX : id);
         }
     }
     LIST_EACH(check, plan->checks)

@@ -14,6 +14,20 @@ static void describe(Splitter *splitter, Node *node, Space *space) {
         space_add_party(space, node->operands.items[i], NULL, false);
 }
 
+static const CarryLabel *label_block(Splitter *splitter, const Node *carry, const Grid *grid,
+                                     const Cell *cell) {
+    if (!carry->carry_label)
+        return NULL;
+    Box *box = ARENA_NEW(splitter->arena, Box, 1);
+    *box = box_whole(&carry->results[0].shape);
+    box->shape = grid_cell_shape(grid, cell);
+    for (int axis = 0; axis < grid->rank; axis++)
+        box->corner[axis] = grid_corner(grid, cell, axis);
+    CarryLabel *label = ARENA_NEW(splitter->arena, CarryLabel, 1);
+    *label = (CarryLabel){carry->carry_label->name, box};
+    return label;
+}
+
 static void add_carries(Splitter *splitter, const Node *carry, const Space *space) {
     Tiling *tiling = blocks_new_tiling(splitter, carry->results, &space->grid);
     Cell cell = {0};
@@ -24,6 +38,7 @@ static void add_carries(Splitter *splitter, const Node *carry, const Space *spac
                                  : NULL;
         Node *block = nodes_add_like(splitter, carry, device);
         block->results[0].shape = grid_cell_shape(&space->grid, &cell);
+        block->carry_label = label_block(splitter, carry, &space->grid, &cell);
         if (start)
             nodes_add_operand(splitter, block, start);
         blocks_put(tiling, &cell, nodes_result(splitter, block), device);

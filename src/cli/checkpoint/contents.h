@@ -1,0 +1,41 @@
+// What a checkpoint holds.
+#pragma once
+
+#include "exec/pause/snapshot.h"
+#include "io/result.h"
+#include "sweep/course.h"
+#include "sweep/findings.h"
+#include "sweep/identity.h"
+
+// Finished points, and for each in turn all its saved values.
+typedef struct Stretch {
+    Share points;
+    Blob results;
+} Stretch;
+
+// A point that is under way.
+typedef struct Bookmark {
+    int point;
+    Snapshot snapshot;
+} Bookmark;
+
+typedef struct Contents {
+    Identity identity;
+    int64_t runs, milliseconds; // that went into it
+    LIST(Stretch) stretches;
+    Indices failed_points; // of an assertion
+    Findings findings;     // at the finished points
+    LIST(Bookmark) bookmarks;
+} Contents;
+
+// To read, `contents` needs its findings' arena and points.
+void contents_archive(Archive *archive, Vault *vault, Contents *contents);
+
+// Adds all but the identity, the totals and the bookmarks.
+void contents_add_finished(Arena *arena, Contents *contents, const Contents *more);
+
+// From the result file into the vault, and back. `plan` is any of the job's.
+Status stretch_store(Stretch *stretch, const Plan *plan, ResultFile *file, Vault *vault,
+                     Error *error);
+Status stretch_restore(const Stretch *stretch, const Plan *plan, ResultFile *file, Vault *vault,
+                       Error *error);

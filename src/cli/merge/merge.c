@@ -1,0 +1,144 @@
+// `lapipe merge`. The record is that of one run which did the shards in turn.
+#include "cli/commands.h"
+#include "cli/load.h"
+#include "cli/merge/parts.h"
+#include "sweep/ledger.h"
+
+#include <string.h>
+
+// The distinct values of one of the records' texts.
+static const char *join_texts(Arena *arena, const Parts *parts, size_t member) {
+    Table seen = {0};
+    Text *joined = text_in_arena(arena);
+    text_append(joined, "%s", "");
+    LIST_EACH(part, *parts) {
+        const char *text = *(const char *const *)((const char *)&part->record + member);
+        if (text[0] && !table_get(&seen, text))
+            text_append(joined, "%s%s", joined->length > 0 ? "; " : "", text);
+        table_put(arena, &seen, text, (void *)text);
+    }
+    if (joined->failed)
+        arena_exhausted(arena);
+    return joined->chars;
+}
+
+static RecordKey join_key(Arena *arena, const Parts *parts, int index, int points) {
+    RecordKey key = parts->items[0].record.sweep.keys[index];
+    Wide *numbers = key.numbers ? ARENA_NEW(arena, Wide, (size_t)points) : NULL;
+    const char **texts = key.numbers ? NULL : ARENA_NEW(arena, const char *, (size_t)points);
+    LIST_EACH(part, *parts) {
+        const RecordKey *own = &part->record.sweep.keys[index];
+        for (int i = 0; numbers && i < own->count; i++)
+            numbers[part->first_point + i] = own->numbers[i];
+        for (int i = 0; texts && i < own->count; i++)
+            texts[part->first_point + i] = own->texts[i];
+    }
+    return (RecordKey){key.name, points, 1, numbers, key.dtype, texts};
+}
+
+static RecordSweep join_sweeps(Arena *arena, const Parts *parts) {
+    const Part *last = &parts->items[parts->count - 1];
+    int points = last->first_point + last->record.sweep.points;
+    RecordKey *keys = ARENA_NEW(arena, RecordKey, (size_t)last->record.sweep.key_count);
+    for (int i = 0; i < last->record.sweep.key_count; i++)
+        keys[i] = join_key(arena, parts, i, points);
+    return (RecordSweep){points, keys, last->record.sweep.key_count};
+}
+
+static void add_up(Arena *arena, const Parts *parts, Record *sum) {
+    Ledger ledger = {arena};
+    LIST(int64_t) failed = {0};
+    LIST_EACH(part, *parts) {
+        const Record *own = &part->record;
+        ledger_add_rows(&ledger, own->timing, own->timing_count, arena);
+        for (int i = 0; i < own->failed_count; i++)
+            LIST_PUSH(arena, failed, own->failed_points[i]);
+        sum->started = strcmp(own->started, sum->started) < 0 ? own->started : sum->started;
+        sum->total_seconds += own->total_seconds;
+        sum->read_seconds += own->read_seconds;
+        sum->transfer_seconds += own->transfer_seconds;
+        sum->write_seconds += own->write_seconds;
+        sum->compute_seconds += own->compute_seconds;
+        sum->graph_launches += own->graph_launches;
+        sum->graph_instantiations += own->graph_instantiations;
+        sum->earlier_runs += own->earlier_runs;
+        sum->earlier_seconds += own->earlier_seconds;
+    }
+    sum->timing = ledger.rows.items;
+    sum->timing_count = ledger.rows.count;
+    sum->failed_points = failed.items;
+    sum->failed_count = failed.count;
+    sum->status = failed.count > 0 ? "failed" : "ok";
+}
+
+static Record join_records(Arena *arena, const Options *options, const Parts *parts) {
+    static const size_t joined[] = {offsetof(Record, version),  offsetof(Record, backend),
+                                    offsetof(Record, devices),  offsetof(Record, device_model),
+                                    offsetof(Record, host),     offsetof(Record, libraries),
+                                    offsetof(Record, slurm_job)};
+    const Record *first = &parts->items[0].record;
+    Record record = {.name = first->name,
+                     .command = options->command_line,
+                     .started = first->started,
+                     .params = first->params,
+                     .inputs = first->inputs,
+                     .job = first->job,
+                     .edges = first->edges,
+                     .edge_count = first->edge_count,
+                     .repeats = first->repeats,
+                     .sweep = join_sweeps(arena, parts)};
+    for (size_t i = 0; i < COUNT_OF(joined); i++)
+        *(const char **)((char *)&record + joined[i]) = join_texts(arena, parts, joined[i]);
+    add_up(arena, parts, &record);
+    return record;
+}
+
+static Status write_merged(Arena *arena, const Options *options, const Parts *parts,
+                           const Record *record, const char *path, Error *error) {
+    FileId *ids = ARENA_NEW(arena, FileId, (size_t)parts->count);
+    for (int i = 0; i < parts->count; i++)
+        ids[i] = parts->items[i].id;
+    ReplacePolicy policy = {options->force, ids, parts->count};
+    TRY(result_check_replaceable(path, &policy, error));
+    const Part *first = &parts->items[0];
+    ResultDataset *datasets = ARENA_NEW(arena, ResultDataset, (size_t)first->datasets.count);
+    for (int i = 0; i < first->datasets.count; i++)
+        datasets[i] = part_dataset(first->datasets.items[i]);
+    ResultFile *file =
+        result_new(arena, path, datasets, first->datasets.count, 0, record->sweep.points);
+    LIST_EACH(dataset, first->datasets)
+        if ((*dataset)->access == ACCESS_CHUNKS)
+            result_compress(file);
+    TRY(result_create(
+        file, record_size_bound((int64_t)strlen(record->job), record->timing_count, &record->sweep),
+        error));
+    LIST_EACH(part, *parts)
+        TRY(part_copy(part, file, error));
+    return result_commit(file, record, path, &policy, !options->no_sync, error);
+}
+
+// `lapipe merge part-*.h5` would take the first part for the output.
+static Status require_no_part(Arena *arena, const char *path, Error *error) {
+    Record record;
+    Error unreadable;
+    if (record_read(arena, path, &record, &unreadable) != STATUS_OK || record.shards == 0)
+        return STATUS_OK;
+    return error_set(error, STATUS_INVALID,
+                     "the output %s is itself a shard's result; name the output first", path);
+}
+
+Status command_merge(Arena *arena, const Options *options, Error *error) {
+    const char *path = options->arguments.items[0];
+    Parts parts = {0};
+    TRY(require_no_part(arena, path, error));
+    TRY(parts_read(arena, options->arguments.items + 1, options->arguments.count - 1, &parts,
+                   error));
+    Record record = join_records(arena, options, &parts);
+    if (record.failed_count > 0)
+        path = arena_format(arena, "%s" JOB_FAILED_SUFFIX, path);
+    TRY(write_merged(arena, options, &parts, &record, path, error));
+    if (!options->quiet)
+        say(NULL, "wrote %s: %d point%s from %d shard%s", path, record.sweep.points,
+            plural(record.sweep.points), parts.count, plural(parts.count));
+    return record.failed_count > 0 ? error_of_assertions(&record, path, error) : STATUS_OK;
+}

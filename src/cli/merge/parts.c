@@ -1,0 +1,158 @@
+#include "cli/merge/parts.h"
+
+#include "io/contents.h"
+#include "sweep/identity.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { MAX_NAMED_SHARDS = 12 };
+
+ResultDataset part_dataset(const Dataset *dataset) {
+    Order order = dataset_order(dataset);
+    int rank = dataset->shape.rank;
+    Axes points = order == ORDER_ROW ? 1 : 1U << (rank - 1);
+    return (ResultDataset){dataset->name, dataset->dtype,
+                           shape_select(&dataset->shape, axes_all(rank) & ~points), order};
+}
+
+typedef struct Listing {
+    Arena *arena;
+    Part *part;
+    Status status;
+    Error *error;
+} Listing;
+
+static void list_dataset(void *context, const char *name, const Dataset *dataset,
+                         const Label *storage, const Problem *problem) {
+    (void)storage;
+    Listing *listing = context;
+    Part *part = listing->part;
+    if (listing->status != STATUS_OK || strncmp(name, "/lapipe/", strlen("/lapipe/")) == 0)
+        return;
+    if (!dataset) {
+        listing->status = error_set(listing->error, STATUS_INVALID, "%s", problem->error.message);
+        return;
+    }
+    int rank = dataset->shape.rank;
+    if (rank == 0 || part->record.sweep.points !=
+                         dataset->shape.sizes[dataset_order(dataset) == ORDER_ROW ? 0 : rank - 1])
+        listing->status = error_set(listing->error, STATUS_INVALID,
+                                    "%s:%s has no axis over the points", part->path, name);
+    LIST_PUSH(listing->arena, part->datasets, dataset_copy(listing->arena, dataset));
+}
+
+static Status read_part(Arena *arena, Part *part, Error *error) {
+    struct stat file;
+    if (stat(part->path, &file) != 0)
+        return error_from_errno(error, STATUS_INVALID, "cannot read %s", part->path);
+    part->id = file_id(&file);
+    TRY(record_read(arena, part->path, &part->record, error));
+    const Record *record = &part->record;
+    if (record->shards < 1 || record->shard < 0 || record->shard >= record->shards ||
+        record->sweep.points == 0)
+        return error_set(error, STATUS_INVALID, "%s is not the result of a run with --shard",
+                         part->path);
+    Ownership ownership = OWNERSHIP_FOREIGN;
+    TRY(record_ownership(part->path, &ownership, error));
+    if (ownership != OWNERSHIP_OURS)
+        return error_set(error, STATUS_INVALID,
+                         "%s has been changed since lapipe wrote it, and a merge would lose that",
+                         part->path);
+    Listing listing = {arena, part, STATUS_OK, error};
+    Problem problem;
+    if (!contents_each(arena, part->path, true, list_dataset, &listing, &problem))
+        return error_set(error, STATUS_INVALID, "%s", problem.error.message);
+    return listing.status;
+}
+
+static Identity identity_in(Arena *arena, const Record *record) {
+    Identity identity = {record->job};
+    for (const char *const *pair = record->identity;
+         pair < record->identity + 2 * (size_t)record->identity_count; pair += 2)
+        LIST_PUSH(arena, identity.facts, ((Fact){pair[0], pair[1]}));
+    return identity;
+}
+
+static bool has_same_layout(const Part *a, const Part *b) {
+    const RecordSweep *sweep = &a->record.sweep;
+    bool same =
+        a->datasets.count == b->datasets.count && sweep->key_count == b->record.sweep.key_count;
+    for (int i = 0; same && i < sweep->key_count; i++) {
+        const RecordKey *other = &b->record.sweep.keys[i];
+        same = strcmp(sweep->keys[i].name, other->name) == 0 &&
+               !sweep->keys[i].numbers == !other->numbers && sweep->keys[i].dtype == other->dtype;
+    }
+    for (int i = 0; same && i < a->datasets.count; i++) {
+        ResultDataset one = part_dataset(a->datasets.items[i]);
+        ResultDataset other = part_dataset(b->datasets.items[i]);
+        same = strcmp(one.path, other.path) == 0 && one.dtype == other.dtype &&
+               one.order == other.order && shape_equal(&one.shape, &other.shape);
+    }
+    return same;
+}
+
+static Status require_same_sweep(Arena *arena, const Part *first, const Part *part, Error *error) {
+    if (first->record.shards != part->record.shards)
+        return error_set(error, STATUS_INVALID,
+                         "%s is one of %" PRId64 " shards, and %s one of %" PRId64, first->path,
+                         first->record.shards, part->path, part->record.shards);
+    Identity one = identity_in(arena, &first->record);
+    Identity other = identity_in(arena, &part->record);
+    const char *difference =
+        identity_difference(arena, &one, "in the first", &other, "in the second");
+    if (difference || !has_same_layout(first, part))
+        return error_set(error, STATUS_INVALID, "%s and %s are of different sweeps: %s",
+                         first->path, part->path,
+                         difference ? difference : "they hold different datasets");
+    return STATUS_OK;
+}
+
+static int compare_shards(const void *left, const void *right) {
+    const Part *a = left;
+    const Part *b = right;
+    return a->record.shard != b->record.shard ? COMPARE(a->record.shard, b->record.shard)
+                                              : strcmp(a->path, b->path);
+}
+
+static Status require_each_once(const Parts *parts, Error *error) {
+    for (const Part *part = parts->items + 1; part < parts->items + parts->count; part++)
+        if (part->record.shard == part[-1].record.shard)
+            return error_set(error, STATUS_INVALID, "shard %" PRId64 " is there twice: %s and %s",
+                             part->record.shard, part[-1].path, part->path);
+    int64_t shards = parts->items[0].record.shards;
+    int64_t missing = shards - parts->count;
+    Label list = {0};
+    for (int shard = 0, at = 0; shard < shards && shard - at < MAX_NAMED_SHARDS; shard++) {
+        if (at < parts->count && parts->items[at].record.shard == shard)
+            at++;
+        else
+            label_append(&list, "%s%d", list.chars[0] ? "," : "", shard);
+    }
+    if (missing == 0)
+        return STATUS_OK;
+    return error_set(error, STATUS_INVALID, "%" PRId64 " of %" PRId64 " shards %s missing: %s%s",
+                     missing, shards, missing == 1 ? "is" : "are", list.chars,
+                     missing > MAX_NAMED_SHARDS ? ",..." : "");
+}
+
+Status parts_read(Arena *arena, const char *const *paths, int count, Parts *parts, Error *error) {
+    for (int i = 0; i < count; i++) {
+        Part part = {paths[i]};
+        TRY(read_part(arena, &part, error));
+        LIST_PUSH(arena, *parts, part);
+        TRY(require_same_sweep(arena, &parts->items[0], &part, error));
+    }
+    qsort(parts->items, (size_t)count, sizeof(Part), compare_shards);
+    TRY(require_each_once(parts, error));
+    int64_t points = 0;
+    LIST_EACH(part, *parts) {
+        part->first_point = (int)points;
+        points += part->record.sweep.points;
+        if (points > SWEEP_MAX_POINTS)
+            return error_set(error, STATUS_INVALID, "the parts have more than %d points",
+                             SWEEP_MAX_POINTS);
+    }
+    return STATUS_OK;
+}
