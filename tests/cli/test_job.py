@@ -309,12 +309,9 @@ def test_an_invalid_or_absent_job_gives_1(lapipe, command):
         ("ops slove", "did you mean 'solve'?"),
         ("inspect", "needs an HDF5 file"),
         ("report", "'lapipe report' needs a result file"),
-        ("merge out.h5 a.h5", "'merge' is not supported yet"),
         ("devices job.yaml", "unexpected argument"),
         ("run job.yaml --devices 0,", "expected ordinals"),
         ("run job.yaml --machine h100x8", "only 'plan' and 'check'"),
-        ("run job.yaml --checkpoint saved", "'--checkpoint' is not supported yet"),
-        ("run job.yaml --shard 0/2", "'--shard' is not supported yet"),
     ],
 )
 def test_a_wrong_command_line_gives_2(lapipe, line, phrase):

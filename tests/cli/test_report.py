@@ -57,6 +57,7 @@ def forge(runner, rows=ROWS, edges=None, points=0, **attributes):
             record["edges"] = np.array(edges, [("from", TEXT), ("to", TEXT)])
         if points:
             record["sweep/k"] = np.arange(points)
+            record["failed_points"] = np.zeros(0, np.int64)
 
 
 def report(runner, form="text", **options):

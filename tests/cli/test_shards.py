@@ -118,7 +118,7 @@ def test_parts_that_are_missing_repeated_or_mismatched_are_refused(lapipe):
     lapipe.data("a.h5", A=np.ones((3, 4)))
     assert "value 0 of input 'A' is " in with_other_last(job)
     assert "a.h5 is not a lapipe result" in refused("a.h5")
-    assert "cannot read job.yaml" in refused("job.yaml")
+    assert "job.yaml is not an HDF5 file" in refused("job.yaml")
     assert "cannot read absent.h5: No such file" in refused(*parts, "absent.h5")
     lapipe.run(job, "--output", "whole.h5")
     assert "whole.h5 is not the result of a run with --shard" in refused("whole.h5")

@@ -109,9 +109,10 @@ static Status write_merged(Arena *arena, const Options *options, const Parts *pa
     LIST_EACH(dataset, first->datasets)
         if ((*dataset)->access == ACCESS_CHUNKS)
             result_compress(file);
-    TRY(result_create(
-        file, record_size_bound((int64_t)strlen(record->job), record->timing_count, &record->sweep),
-        error));
+    TRY(result_create(file,
+                      record_size_bound((int64_t)strlen(record->job),
+                                        record->timing_count + record->edge_count, &record->sweep),
+                      error));
     LIST_EACH(part, *parts)
         TRY(part_copy(part, file, error));
     return result_commit(file, record, path, &policy, !options->no_sync, error);
