@@ -112,11 +112,6 @@ static void print_at(const Source *source, const Diagnostic *diagnostic, Positio
         print_line(stream, "      hint", diagnostic->hint);
 }
 
-void diagnostic_print(const Source *source, const Diagnostic *diagnostic, FILE *stream) {
-    print_at(source, diagnostic, source_position(source, diagnostic->span.offset, (Position){0}),
-             stream);
-}
-
 void diagnostics_print(Diagnostics *diagnostics, FILE *stream) {
     sort(diagnostics);
     Position position = {0};

@@ -49,9 +49,7 @@ static inline int diagnostics_error_count(const Diagnostics *diagnostics) {
     return diagnostics->counts[SEVERITY_ERROR];
 }
 
-// Both print in the order of the source. The JSON form is an array.
+// Both print in the order of the source. The text has FILE:LINE:COLUMN, the message, the line with
+// a caret, and the hint. The JSON form is an array.
 void diagnostics_print(Diagnostics *diagnostics, FILE *stream);
 void diagnostics_print_json(Diagnostics *diagnostics, FILE *stream);
-
-// Prints FILE:LINE:COLUMN, the message, the line with a caret, and the hint.
-void diagnostic_print(const Source *source, const Diagnostic *diagnostic, FILE *stream);

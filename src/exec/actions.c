@@ -15,7 +15,7 @@ double spell_enter(Execution *execution, TaskKind kind) {
     return system_seconds();
 }
 
-void spell_leave(Execution *execution, TaskKind kind, Interval ran) {
+static void spell_leave(Execution *execution, TaskKind kind, Interval ran) {
     pthread_mutex_lock(&execution->lock);
     Spell *spell = &execution->spells[kind];
     spell->start = fmin(spell->start, ran.start);

@@ -116,7 +116,6 @@ static inline int64_t piece_bytes(int64_t bytes) {
 
 // These go around each piece of a task, to find the time during which any of its kind ran.
 double spell_enter(Execution *execution, TaskKind kind); // gives the time
-void spell_leave(Execution *execution, TaskKind kind, Interval ran);
 void spell_leave_now(Execution *execution, TaskKind kind, double entered);
 
 Status fetch_scalar(Execution *execution, const View *view, Scalar *value, Error *error);

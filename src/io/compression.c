@@ -116,7 +116,7 @@ static bool store_chunk(hid_t dataset, const Batch *batch, int64_t item) {
     const Cut *cut = &batch->cut;
     hsize_t corner[SHAPE_MAX_RANK] = {0};
     int64_t rest = (batch->first + item) / cut->along;
-    corner[cut->axis] = (hsize_t)((batch->first + item) % cut->along * cut->length);
+    corner[cut->axis] = (hsize_t)((batch->first + item) % cut->along) * (hsize_t)cut->length;
     for (int axis = cut->axis - 1; axis >= 0; rest /= batch->array->shape.sizes[axis--])
         corner[axis] = (hsize_t)(rest % batch->array->shape.sizes[axis]);
     const Slot *slot = &batch->slots[item];

@@ -204,7 +204,8 @@ const Value *build_reduce(Graph *graph, Reduction reduction, const Value *value,
     return result;
 }
 
-const Value *build_count(Graph *graph, const Value *condition) {
+// The number of true elements.
+static const Value *build_count(Graph *graph, const Value *condition) {
     return build_reduce(graph, REDUCTION_SUM,
                         build_cast(graph, condition, (Type){DTYPE_INT64, condition->weak}),
                         axes_all(condition->shape.rank));

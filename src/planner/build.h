@@ -45,9 +45,6 @@ const Value *build_gather(Graph *graph, const Value *source, const Value *indice
 // The axes go. A reduction that compares needs elements to compare.
 const Value *build_reduce(Graph *graph, Reduction reduction, const Value *value, Axes axes);
 
-// The number of true elements.
-const Value *build_count(Graph *graph, const Value *condition);
-
 // Adds a check that `offending` is nowhere true, which runs if `subject` is computed.
 void build_check_none(Graph *graph, const Value *offending, Check check, const Value *subject);
 

@@ -63,7 +63,8 @@ static const Value *evaluate_operator(Scope *scope, const Expr *expr) {
     return value;
 }
 
-const Value *evaluate_scalar(Scope *scope, const Expr *expr, const char *what) {
+// Reports a value that is no scalar.
+static const Value *evaluate_scalar(Scope *scope, const Expr *expr, const char *what) {
     const Value *value = value_as_scalar(scope->graph, evaluate(scope, expr));
     if (!value || value->shape.rank == 0)
         return value;

@@ -5,7 +5,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-double plan_total_flops(const Plan *plan) {
+static double plan_total_flops(const Plan *plan) {
     double flops = 0;
     LIST_EACH(task, plan->tasks)
         flops += task->flops * task_most_runs(task);

@@ -3,8 +3,6 @@
 
 #include "planner/overview.h"
 
-double plan_total_flops(const Plan *plan);
-
 void plan_print_text(const Overview *overview, FILE *stream);
 void plan_print_json(const Overview *overview, FILE *stream);
 void plan_print_dot(const Overview *overview, FILE *stream);

@@ -114,9 +114,6 @@ void other_order_hint(const Scope *scope, const InputHeader *headers, int first_
 // evaluate.c
 const Value *evaluate(Scope *scope, const Expr *expr);
 
-// Reports a value that is no scalar.
-const Value *evaluate_scalar(Scope *scope, const Expr *expr, const char *what);
-
 // A scalar known before the run. `what` names it in messages.
 bool evaluate_constant(Scope *scope, const Expr *expr, const char *what, Scalar *constant);
 bool evaluate_integer(Scope *scope, const Expr *expr, const char *what, int64_t *integer);

@@ -64,7 +64,8 @@ static Status plan_variant(const Course *course, int variant, Arena *arena, cons
     return status;
 }
 
-Share shard_points(Shard shard, int points) {
+// They follow from the numbers alone, so shards agree on them whatever machines they run on.
+static Share shard_points(Shard shard, int points) {
     if (shard.count == 0)
         return (Share){0, points};
     int64_t first = (int64_t)points * shard.index / shard.count;

@@ -15,9 +15,6 @@ typedef struct Share {
 
 typedef LIST(Share) Shares;
 
-// They follow from the numbers alone, so shards agree on them whatever machines they run on.
-Share shard_points(Shard shard, int points);
-
 typedef struct Course {
     Survey *survey;
     Machine machine;

@@ -4,7 +4,9 @@
 // get their shares all the same, unless that would lose more time than this.
 #define UNNOTICED_SECONDS 0.1
 
-Shares deal_points(Arena *arena, const Course *course, Share whole, int count) {
+// Cuts `whole` into `count` shares in order, none of them empty. Consecutive points have the most
+// work in common. `count` is at most the number of points.
+static Shares deal_points(Arena *arena, const Course *course, Share whole, int count) {
     int end = whole.first + whole.count;
     double left = 0;
     for (int point = whole.first; point < end; point++)

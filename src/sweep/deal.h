@@ -4,10 +4,6 @@
 
 #include "sweep/course.h"
 
-// Cuts `whole` into `count` shares in order, none of them empty. Consecutive points have the most
-// work in common. `count` is at most the number of points.
-Shares deal_points(Arena *arena, const Course *course, Share whole, int count);
-
 // As course_plan, but gives each device a share of the points and a plan for itself alone, where
 // that is predicted to be faster than spreading every point over them all.
 Status deal_plan(Arena *arena, Survey *survey, const Machine *machine, PlanOptions options,

@@ -34,6 +34,17 @@ def tightest(runner, job, options, chance):
         limit = limit * 3 // 2 + 256
 
 
+def assert_agree(results, expected, scales):
+    assert results.keys() == expected.keys()
+    for name, result in results.items():
+        assert result.dtype == expected[name].dtype, name
+        if name in scales:
+            bound = 60 * np.finfo(result.dtype).eps * scales[name]
+            np.testing.assert_allclose(result, expected[name], rtol=0, atol=bound, err_msg=name)
+        else:
+            np.testing.assert_array_equal(result, expected[name], err_msg=name)
+
+
 def compare_with_one_device(runner, job, seed, scales):
     runner.run(job, "--no-sync")
     expected = runner.results()
@@ -49,13 +60,7 @@ def compare_with_one_device(runner, job, seed, scales):
     environment = {"LAPIPE_SHUFFLE": str(seed)} if seed % 3 else {}
     environment |= {"LAPIPE_NO_PEER": "1"} if seed % 2 else {}
     runner.run(job, "--no-sync", "--repeat", 1, *options, env=environment)
-    for name, result in runner.results().items():
-        assert result.dtype == expected[name].dtype, name
-        if name in scales:
-            bound = 60 * np.finfo(result.dtype).eps * scales[name]
-            np.testing.assert_allclose(result, expected[name], rtol=0, atol=bound, err_msg=name)
-        else:
-            np.testing.assert_array_equal(result, expected[name], err_msg=name)
+    assert_agree(runner.results(), expected, scales)
 
 
 @pytest.mark.parametrize("seed", range(JOBS))

@@ -4,12 +4,11 @@ in one process. $LAPIPE_RANDOM_JOBS sets how many."""
 import os
 import random
 
-import numpy as np
 import pytest
 from ranks import Ranks, needs_mpi
 from test_random_jobs import RandomJob
 from test_random_loops import random_loops
-from test_random_machines import pin_some, tightest
+from test_random_machines import assert_agree, pin_some, tightest
 
 pytestmark = needs_mpi
 
@@ -35,15 +34,7 @@ def compare_with_one_process(runner, job, seed, scales):
     while (done := ranks.run(job, "--no-sync", "--repeat", 1, *options, status=None)).status != 0:
         assert "not enough memory" in done.stderr, done.stderr
         options[-1] *= 2
-    results = runner.results()
-    assert results.keys() == expected.keys()
-    for name, result in results.items():
-        assert result.dtype == expected[name].dtype, name
-        if name in scales:
-            bound = 60 * np.finfo(result.dtype).eps * scales[name]
-            np.testing.assert_allclose(result, expected[name], rtol=0, atol=bound, err_msg=name)
-        else:
-            np.testing.assert_array_equal(result, expected[name], err_msg=name)
+    assert_agree(runner.results(), expected, scales)
 
 
 @pytest.mark.parametrize("seed", range(JOBS))

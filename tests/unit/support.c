@@ -1,5 +1,6 @@
 #include "support.h"
 
+#include <ftw.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -53,6 +54,25 @@ int support_close_arena(void **state) {
     arena_release(*state);
     free(*state);
     return 0;
+}
+
+char support_cache_folder[] = "/tmp/lapipe-test-XXXXXX";
+
+int support_open_cache(void **state) {
+    (void)state;
+    return mkdtemp(support_cache_folder) ? setenv("LAPIPE_CACHE", support_cache_folder, 1) : -1;
+}
+
+static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk) {
+    (void)status;
+    (void)type;
+    (void)walk;
+    return remove(path);
+}
+
+int support_close_cache(void **state) {
+    (void)state;
+    return nftw(support_cache_folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
 }
 
 int support_random(uint64_t *state, int bound) {

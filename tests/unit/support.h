@@ -30,6 +30,11 @@ int support_close_arena(void **state);
 #define ARENA_TEST(test)                                                                           \
     cmocka_unit_test_setup_teardown(test, support_open_arena, support_close_arena)
 
+// For a group's set-up and teardown: an empty folder as the cache of kernels.
+extern char support_cache_folder[];
+int support_open_cache(void **state);
+int support_close_cache(void **state);
+
 // A number below `bound` from a seeded sequence.
 int support_random(uint64_t *state, int bound);
 

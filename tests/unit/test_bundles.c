@@ -7,7 +7,6 @@
 #include "exec/cuda/compiler/compiler.h"
 #include "planner/verify.h"
 
-#include <ftw.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -257,13 +256,6 @@ static void test_the_verifier_finds_other_faults(void **state) {
     assert_fault(*state, plan, "on top of another");
 }
 
-static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk) {
-    (void)status;
-    (void)type;
-    (void)walk;
-    return remove(path);
-}
-
 int main(void) {
     const struct CMUnitTest tests[] = {
         ARENA_TEST(test_small_matrices_in_one_block),
@@ -276,9 +268,5 @@ int main(void) {
         ARENA_TEST(test_the_verifier_follows_a_loop_round),
         ARENA_TEST(test_the_verifier_finds_other_faults),
     };
-    char folder[] = "/tmp/lapipe-test-XXXXXX";
-    if (!mkdtemp(folder) || setenv("LAPIPE_CACHE", folder, 1) != 0)
-        return 1;
-    int failed = cmocka_run_group_tests(tests, NULL, NULL);
-    return nftw(folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS) != 0 || failed;
+    return cmocka_run_group_tests(tests, support_open_cache, support_close_cache);
 }

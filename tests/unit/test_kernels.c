@@ -6,15 +6,12 @@
 #include "exec/cuda/compiler/codegen.h"
 #include "exec/cuda/compiler/compiler.h"
 
-#include <ftw.h>
 #include <glob.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 enum { ARCHITECTURE = 80, WRITERS = 32 };
-
-static char cache_folder[] = "/tmp/lapipe-test-XXXXXX";
 
 static void assert_compiles(const char *source) {
     Error error = {""};
@@ -130,8 +127,8 @@ static void cache_put(const char *key, const char *contents) {
 }
 
 static void use_cache(Arena *arena, const char *name) {
-    assert_int_equal(setenv("LAPIPE_CACHE", arena_format(arena, "%s/%s", cache_folder, name), 1),
-                     0);
+    assert_int_equal(
+        setenv("LAPIPE_CACHE", arena_format(arena, "%s/%s", support_cache_folder, name), 1), 0);
 }
 
 static void test_a_damaged_entry_is_a_miss(void **state) {
@@ -172,13 +169,6 @@ static void test_compiling_needs_no_cache(void **state) {
     assert_compiles("__global__ void nothing() {}");
 }
 
-static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk) {
-    (void)status;
-    (void)type;
-    (void)walk;
-    return remove(path);
-}
-
 int main(void) {
     const struct CMUnitTest tests[] = {
         ARENA_TEST(test_every_scalar_op_in_every_type),
@@ -189,8 +179,5 @@ int main(void) {
         ARENA_TEST(test_concurrent_writers_never_show_a_partial_entry),
         ARENA_TEST(test_compiling_needs_no_cache),
     };
-    if (!mkdtemp(cache_folder) || setenv("LAPIPE_CACHE", cache_folder, 1) != 0)
-        return 1;
-    int failed = cmocka_run_group_tests(tests, NULL, NULL);
-    return nftw(cache_folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS) != 0 || failed;
+    return cmocka_run_group_tests(tests, support_open_cache, support_close_cache);
 }

@@ -95,6 +95,35 @@ static void test_a_failure_anywhere_stops_what_depends_on_it(void **state) {
     }
 }
 
+static bool every_seventh_time(void *asked) {
+    return ++*(int *)asked % 7 == 0;
+}
+
+static void test_a_pause_leaves_nothing_running_and_the_run_goes_on_from_it(void **state) {
+    for (uint64_t seed = 0; seed < SEEDS; seed++) {
+        Trial trial = {.seed = seed, .failing = NO_FAILURE};
+        Schedule *schedule = random_schedule(*state, &trial);
+        int asked = 0;
+        int runs = 0;
+        schedule_allow_pauses(schedule, every_seventh_time, &asked);
+        do {
+            Error error;
+            assert_int_equal(seed % 2 ? schedule_run(schedule, &trial, (Progress){0}, &error)
+                                      : schedule_run_alone(schedule, &trial, &error),
+                             STATUS_OK);
+            assert_in_range(++runs, 1, ACTIONS);
+            for (int lane = 0; lane < LANES; lane++)
+                assert_int_equal(trial.busy[lane], 0);
+            for (int id = 0; id < ACTIONS; id++)
+                assert_int_equal(schedule_is_done(schedule, id), trial.probes[id].finished);
+        } while (schedule_is_paused(schedule));
+        assert_true(runs > 1);
+        assert_int_equal(trial.violations, 0);
+        for (int id = 0; id < ACTIONS; id++)
+            assert_int_equal(trial.probes[id].finished, 1);
+    }
+}
+
 static Status note_order(void *context, const Piece *piece, Error *error) {
     (void)error;
     char *order = context;
@@ -156,6 +185,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         ARENA_TEST(test_everything_runs_once_in_order_and_again),
         ARENA_TEST(test_a_failure_anywhere_stops_what_depends_on_it),
+        ARENA_TEST(test_a_pause_leaves_nothing_running_and_the_run_goes_on_from_it),
         ARENA_TEST(test_of_the_ready_actions_the_earliest_goes_first),
         ARENA_TEST(test_an_action_that_is_not_due_holds_no_worker_and_can_be_interrupted),
     };

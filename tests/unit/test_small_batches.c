@@ -7,7 +7,6 @@
 #include "exec/cuda/compiler/small.h"
 
 #include <complex.h>
-#include <ftw.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -186,13 +185,6 @@ static void test_every_size_fits_shared_memory_and_the_largest_compiles(void **s
     }
 }
 
-static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk) {
-    (void)status;
-    (void)type;
-    (void)walk;
-    return remove(path);
-}
-
 int main(void) {
     const struct CMUnitTest tests[] = {
         ARENA_TEST(test_a_solve_with_one_right_hand_side),
@@ -203,9 +195,5 @@ int main(void) {
         ARENA_TEST(test_a_broadcast_right_hand_side),
         ARENA_TEST(test_every_size_fits_shared_memory_and_the_largest_compiles),
     };
-    char cache_folder[] = "/tmp/lapipe-test-XXXXXX";
-    if (!mkdtemp(cache_folder) || setenv("LAPIPE_CACHE", cache_folder, 1) != 0)
-        return 1;
-    int failed = cmocka_run_group_tests(tests, NULL, NULL);
-    return nftw(cache_folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS) != 0 || failed;
+    return cmocka_run_group_tests(tests, support_open_cache, support_close_cache);
 }

@@ -38,7 +38,7 @@ Status checkpoint_catch_signals(Error *error);
 // Reads what an earlier run left, unless that was another job, and puts the points that it
 // finished in the crew's file, which is made with `spare_bytes`. Sets `*lap` to skip those.
 Status checkpoint_open(Arena *arena, const Options *options, double started, Crew *crew, Lap *lap,
-                       Checkpoint **checkpoint, Error *error);
+                       Checkpoint **made, Error *error);
 
 // After the lap that stores: saves the points of the hands that came to their end.
 Status checkpoint_save_finished(Checkpoint *checkpoint, Error *error);

@@ -91,7 +91,7 @@ static Status gather(void *context, int64_t offset, void *bytes, int64_t length,
     int source = 0; // the latest one most likely has the next element too
     for (int64_t at = 0; at < length; at += size) {
         int64_t position = (gathering->start + offset + at) / size;
-        int64_t index[SHAPE_MAX_RANK];
+        int64_t index[SHAPE_MAX_RANK] = {0};
         for (int axis = 0; axis < wanted->box.shape.rank; axis++)
             index[axis] = wanted->box.corner[axis] + position / larger(wanted->strides[axis], 1) %
                                                          wanted->box.shape.sizes[axis];

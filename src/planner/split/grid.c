@@ -78,7 +78,8 @@ Cuts cuts_unite(Arena *arena, const Cuts *kept, const Cuts *offered) {
     return add_cuts(arena, kept, offered, 1);
 }
 
-int cuts_find(const Cuts *cuts, int64_t index) {
+// The piece that holds the index.
+static int cuts_find(const Cuts *cuts, int64_t index) {
     int low = 0;
     for (int high = cuts->count - 1; low < high;) {
         int middle = (low + high + 1) / 2;

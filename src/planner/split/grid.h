@@ -39,9 +39,6 @@ Cuts cuts_merge(Arena *arena, const Cuts *kept, const Cuts *offered);
 // Adds all the offered cuts.
 Cuts cuts_unite(Arena *arena, const Cuts *kept, const Cuts *offered);
 
-// The piece that holds the index.
-int cuts_find(const Cuts *cuts, int64_t index);
-
 Grid grid_whole(Arena *arena, const Shape *shape);
 
 // The coarsest grid over the value in which each cell lies within one cell of its source's.

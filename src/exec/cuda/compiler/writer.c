@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-Label writer_word(Writer *writer, int64_t word) {
+static Label writer_word(Writer *writer, int64_t word) {
     Label text = {0};
     if (writer->word_count == writer->word_room) {
         label_append(&text, "(long long)0x%" PRIx64 "ULL", (uint64_t)word);

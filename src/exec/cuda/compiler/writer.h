@@ -15,7 +15,6 @@ typedef struct Writer {
 } Writer;
 
 // Each gives an expression.
-Label writer_word(Writer *writer, int64_t word);
 Label writer_stride(Writer *writer, const View *view, int64_t stride);
 Label writer_constant(Writer *writer, DType dtype, Wide value);
 Label writer_address(Writer *writer, const View *view);
