@@ -92,6 +92,12 @@ def measure_lapipe(trial: Trial) -> Measurement:
     )
 
 
+def predicted_compute_seconds(trial: Trial) -> float:
+    job, output = trial.data / f"{trial.job}.yaml", trial.output("lapipe")
+    plan = run_process([trial.lapipe, "plan", job, "--output", output, "--format", "json"])
+    return float(json.loads(plan.stdout)["predicted_compute_seconds"])
+
+
 def measure_peer(trial: Trial, peer: str) -> Measurement:
     output = trial.output(peer)
     command: Command = [sys.executable, "-m", f"peers.with_{peer}", trial.job, trial.input, output]

@@ -17,6 +17,7 @@ from pathlib import Path
 
 import measure
 from benchmarks import BENCHMARKS, FORMULAS
+from chart import draw_chart
 from machine import describe_hardware, describe_libraries
 from measure import Measurement, Trial
 from processes import BENCH, ProcessError, run_process
@@ -50,6 +51,7 @@ def parse_arguments() -> argparse.Namespace:
         help="default: build/lapipe",
     )
     add("--no-cold", action="store_true", help="skip lapipe's runs with fsync and cold caches")
+    add("--chart", type=Path, metavar="FILE", help="also draw the times, as SVG")
     arguments = parser.parse_args()
 
     for job in arguments.jobs:
@@ -185,6 +187,23 @@ def print_formula_leads(measured: dict[str, dict[str, Measurement]]) -> None:
             print(f"\nArithmetic of the formulas, {name} / lapipe, geometric mean: **{lead:.2f}x**")
 
 
+def print_predictions(trials: list[Trial], measured: dict[str, dict[str, Measurement]]) -> None:
+    print("\nlapipe's arithmetic, as `lapipe plan` predicts it; a loop counts with all its passes:")
+    print_table_head("job", "predicted (s)", "predicted / measured")
+    for trial in trials:
+        if lapipe := measured[trial.job].get("lapipe"):
+            predicted = measure.predicted_compute_seconds(trial)
+            print_row(trial.job, f"{predicted:.4g}", f"{predicted / lapipe.compute_seconds:.2f}")
+
+
+def write_chart(path: Path, measured: dict[str, dict[str, Measurement]]) -> None:
+    named = {
+        job: {PEERS.get(program, program): own for program, own in programs.items()}
+        for job, programs in measured.items()
+    }
+    path.write_text(draw_chart(describe_hardware(), named))
+
+
 def print_bandwidth(trial: Trial, scale: float, lapipe: Measurement) -> None:
     if lapipe.backend == "cuda" and not is_installed("cupy"):
         print(f"\nCuPy is not installed, so {trial.job} is not compared with a plain copy.")
@@ -234,7 +253,10 @@ def main() -> int:
         measure.prepare(trial, arguments.scale)
         measured[trial.job] = run_warm(trial, peers[trial.job])
     passed = all(len(measured[job]) == 1 + len(peers[job]) for job in jobs)
+    if arguments.chart:
+        write_chart(arguments.chart, measured)
     print_formula_leads(measured)
+    print_predictions(trials, measured)
     for trial in trials:
         if BENCHMARKS[trial.job].bound_by_memory and "lapipe" in measured[trial.job]:
             print_bandwidth(trial, arguments.scale, measured[trial.job]["lapipe"])
