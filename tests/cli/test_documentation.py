@@ -1,12 +1,21 @@
-"""The examples run, the jobs in the manual are valid, and the reference is current."""
+"""The examples run, so does what the manual shows, and the reference is current."""
 
+import os
 import re
+import shutil
+import subprocess
 
+import h5py
 import numpy as np
 import pytest
 from conftest import ROOT
 
 EXAMPLES = sorted(path.name for path in (ROOT / "examples" / "pipelines").glob("*.yaml"))
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *ROOT.glob("examples/**/README.md")]
+
+
+def blocks(page, language="yaml"):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
 
 
 @pytest.mark.parametrize("name", EXAMPLES)
@@ -19,7 +28,7 @@ def test_an_example_passes_its_own_assertions(device, name):
 
 
 def test_the_readmes_job_gives_numpys_weights(device):
-    (job,) = re.findall(r"```yaml\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
+    (job,) = blocks("README.md")
     rng = np.random.default_rng(1)
     X = rng.standard_normal((500, 20))
     Y = X @ rng.standard_normal((20, 3))
@@ -30,11 +39,78 @@ def test_the_readmes_job_gives_numpys_weights(device):
 
 
 def test_the_loop_in_the_manual_solves_its_system(device):
-    (job,) = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs" / "loops.md").read_text(), re.DOTALL)
+    (job,) = blocks("docs/loops.md")
     A, b = np.diag(np.arange(1.0, 9)) + 0.5, np.arange(8.0)
     device.data("data.h5", A=A, b=b)
     device.run(job)
     np.testing.assert_allclose(A @ device.results("cg.h5")["cg/x"], b, rtol=0, atol=1e-9)
+
+
+def test_the_tutorial_prints_what_it_shows(device):
+    shutil.copy(ROOT / "examples" / "data" / "digits.h5", device.folder)
+    for job in blocks("docs/tutorial.md"):
+        device.job(job, name=job.split()[1])
+    transcript = "".join(blocks("docs/tutorial.md", "console"))
+    commands = re.findall(r"^\$ (.*)\n((?:[^$].*\n)*)", transcript, re.MULTILINE)
+    assert len(commands) == transcript.count("$ ")
+    for command, shown in commands:
+        printed = subprocess.run(
+            ["bash", "-c", command.replace(" --quiet", f" --quiet --backend {device.backend}")],
+            cwd=device.folder,
+            env={**device.environment, "PATH": f"{device.binary.parent}:{os.environ['PATH']}"},
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            check="slip" not in command,
+        ).stdout
+        pattern = ".*".join(map(re.escape, shown.split("...\n")))
+        assert re.fullmatch(pattern, printed, re.DOTALL), (command, printed)
+
+
+def test_the_sweep_in_the_manual_fits_each_file(device):
+    rng = np.random.default_rng(2)
+    (device.folder / "runs").mkdir()
+    expected = []
+    for name in "ab":
+        X, y = rng.standard_normal((40, 5)), rng.standard_normal(40)
+        device.data(f"runs/{name}.h5", X=X, y=y)
+        expected += [
+            np.linalg.solve(X.T @ X + penalty * np.eye(5), X.T @ y)
+            for penalty in np.logspace(-3, 1, 50)
+        ]
+    device.run(blocks("docs/sweeps.md")[0])
+    np.testing.assert_allclose(device.results("ridge.h5")["W"], expected, rtol=0, atol=1e-13)
+
+
+def test_the_parts_of_jobs_in_the_manual_work_together(lapipe):
+    with h5py.File(lapipe.folder / "ocean.nc", "w") as file:
+        file["sst"] = [1.0, 7.0, -9.0]
+        file["sst"].attrs["_FillValue"] = -9.0
+    parts = blocks("docs/inputs.md") + blocks("docs/job-file.md")
+    lapipe.run("".join(parts) + "output: {file: out.h5, save: {sst: sst, rms: 'rms(sst[:2])'}}")
+    np.testing.assert_equal(lapipe.results(), {"sst": [1, 7, np.nan], "rms": 5})
+
+
+def test_the_nodes_in_the_manual_are_a_machine(lapipe):
+    machine = lapipe.job(blocks("docs/mpi.md")[0], name="nodes.yaml")
+    job = lapipe.job({"output": {"file": "out.h5", "save": {"x": "1"}}})
+    assert (
+        "8 devices"
+        in lapipe("plan", job, "--machine", machine, "--devices", "0,1,2,3,4,5,6,7").stdout
+    )
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_links_lead_somewhere(page):
+    prose = re.sub(r"```.*?```|`[^`]*`", "", page.read_text(), flags=re.DOTALL)
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
+        target = page.parent / path if path else page
+        assert target.exists() and (not anchor or anchor in anchors(target)), (path, anchor)
 
 
 def test_the_function_reference_is_what_ops_prints(lapipe):
