@@ -1,6 +1,7 @@
 #include "base/system.h"
 #include "cli/commands.h"
 #include "cli/team.h"
+#include "cli/usage.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -54,7 +55,7 @@ static Status dispatch(void *context, Error *error) {
         puts("lapipe " LAPIPE_VERSION);
         return STATUS_OK;
     default:
-        options_print_help(stdout);
+        usage_print();
         return STATUS_OK;
     }
 }

@@ -9,8 +9,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const char *const command_names[] = {"run",     "check",  "plan",  "ops",  "devices",
-                                            "inspect", "report", "merge", "help", NULL};
+const char *const command_names[] = {"run",     "check",  "plan",  "ops",  "devices",
+                                     "inspect", "report", "merge", "help", NULL};
 static const char *const format_names[] = {"text", "json",  "dot", "markdown",
                                            "html", "trace", NULL};
 
@@ -165,13 +165,19 @@ static Status read_repeat(Parser *parser, const char *value) {
     return read_count(parser, value, &parser->options->repeat);
 }
 
+const char *const *options_formats(Command command) {
+    static const char *const accepted[COMMAND_HELP][4] = {
+        [COMMAND_CHECK] = {"text", "json"},
+        [COMMAND_PLAN] = {"text", "json", "dot"},
+        [COMMAND_OPS] = {"text", "markdown"},
+        [COMMAND_REPORT] = {"text", "html", "trace"}};
+    return accepted[command];
+}
+
 static Status read_format(Parser *parser, const char *value) {
-    static const char *const accepted[][4] = {[COMMAND_CHECK] = {"text", "json"},
-                                              [COMMAND_PLAN] = {"text", "json", "dot"},
-                                              [COMMAND_OPS] = {"text", "markdown"},
-                                              [COMMAND_REPORT] = {"text", "html", "trace"}};
-    if (word_index(accepted[parser->options->command], value) < 0)
-        return refuse_word(parser, "format", value, accepted[parser->options->command]);
+    const char *const *accepted = options_formats(parser->options->command);
+    if (word_index(accepted, value) < 0)
+        return refuse_word(parser, "format", value, accepted);
     parser->options->format = (Format)word_index(format_names, value);
     return STATUS_OK;
 }
@@ -356,26 +362,9 @@ Status options_parse(Arena *arena, int argc, char **argv, Options *options, Erro
     return check_combinations(options, error);
 }
 
-void options_print_help(FILE *stream) {
-    fputs("lapipe runs linear algebra on HDF5 files, on GPUs, from a YAML job.\n\n"
-          "usage:\n"
-          "  lapipe run JOB            run the job\n"
-          "  lapipe check JOB...       report every error that shows before a run; needs no GPU\n"
-          "  lapipe plan JOB           show the tasks, the memory and the predicted time\n"
-          "  lapipe inspect FILE       list a file's datasets as lapipe would read them\n"
-          "  lapipe report RESULT      show where the time of a finished run went\n"
-          "  lapipe merge OUT PART...  join the results of a sweep's shards\n"
-          "  lapipe devices            list the GPUs; with --test, check them and measure them\n"
-          "  lapipe ops [NAME]         the function reference\n"
-          "  lapipe --version\n\n"
-          "options:\n",
-          stream);
-    for (const Option *option = option_table; option < option_table + COUNT_OF(option_table);
-         option++)
-        fprintf(stream, "  %s %-*s %s\n", option->name, 27 - (int)strlen(option->name),
-                option->value ? option->value : "", option->help);
-    fputs("\nexit status: 0 done; 1 the job or its inputs are invalid; 2 wrong command line;\n"
-          "3 the machine failed; 4 a numerical failure or a failed assertion;\n"
-          "75 stopped at a checkpoint\n",
-          stream);
+OptionUsage options_usage(int index) {
+    if ((size_t)index >= COUNT_OF(option_table))
+        return (OptionUsage){0};
+    const Option *option = &option_table[index];
+    return (OptionUsage){option->name, option->value, option->help, option->commands};
 }

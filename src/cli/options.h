@@ -44,4 +44,16 @@ typedef struct Options {
 // STATUS_USAGE if the command line is wrong. Strings may point into `argv`.
 Status options_parse(Arena *arena, int argc, char **argv, Options *options, Error *error);
 
-void options_print_help(FILE *stream);
+// By Command, up to "help", then NULL.
+extern const char *const command_names[];
+
+// What --format may be for a command before COMMAND_HELP, then NULL.
+const char *const *options_formats(Command command);
+
+typedef struct OptionUsage {
+    const char *name, *value, *help; // `value` is NULL for a flag
+    unsigned commands;               // a bit for each Command that takes it
+} OptionUsage;
+
+// The options in turn, then one whose name is NULL.
+OptionUsage options_usage(int index);
