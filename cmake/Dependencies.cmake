@@ -57,8 +57,10 @@ if(LAPIPE_HAS_CUDA)
   if(NOT CMAKE_CUDA_COMPILER)
     set(CMAKE_CUDA_COMPILER ${CUDAToolkit_NVCC_EXECUTABLE})
   endif()
+  # Machine code serves the later cards of its generation too, and the driver compiles the PTX of
+  # 80 for any other. $CUDAARCHS is passed over, since conda sets it to a dozen, from Maxwell on.
   if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES)
-    set(CMAKE_CUDA_ARCHITECTURES 80 90-real)
+    set(CMAKE_CUDA_ARCHITECTURES 80 90-real 100-real 120-real)
   endif()
   enable_language(CUDA)
   message(STATUS "lapipe backends: CUDA ${CUDAToolkit_VERSION} and CPU")
