@@ -19,6 +19,8 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 # The program finds its modules beside itself.
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+# Once installed, it still finds the libraries that are not in the system's folders.
+set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
 
 include(cmake/Dependencies.cmake)
 
@@ -60,6 +62,7 @@ function(lapipe_module name)
   endif()
   target_link_options(lapipe-${name} PRIVATE LINKER:--as-needed)
   add_dependencies(lapipe lapipe-${name})
+  install(TARGETS lapipe-${name} DESTINATION lib/lapipe)
 endfunction()
 
 # Gives a target NAME_count, NAME_names and NAME_texts, for some ASCII files.
@@ -103,6 +106,8 @@ if(LAPIPE_HAS_CUDA)
   lapipe_module(cublas FILES src/exec/cuda/libraries/*.c
     USES lapipe_kernels CUDA::cudart CUDA::cublas CUDA::cusolver)
 endif()
+
+add_subdirectory(packaging)
 
 enable_testing()
 if(LAPIPE_TESTS AND CMOCKA_FOUND)

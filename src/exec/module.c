@@ -30,7 +30,9 @@ bool module_exists(const char *name) {
 Status module_load(const char *name, const char *symbol, const void **table, Error *error) {
     char path[PATH_MAX];
     if (!find_module(name, path))
-        return error_set(error, STATUS_MACHINE, "lapipe-%s.so is not beside the program", name);
+        return error_set(error, STATUS_MACHINE,
+                         "lapipe-%s.so is neither beside the program nor in ../lib/lapipe from it",
+                         name);
     void *module = dlopen(path, RTLD_LAZY | RTLD_LOCAL);
     *table = module ? dlsym(module, symbol) : NULL;
     if (!*table)
