@@ -21,6 +21,8 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 # Once installed, it still finds the libraries that are not in the system's folders.
 set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
+# Otherwise CMake pads the build's path with an empty entry, which means the working directory.
+set(CMAKE_BUILD_WITH_INSTALL_RPATH ON)
 
 include(cmake/Dependencies.cmake)
 
@@ -105,6 +107,14 @@ if(LAPIPE_HAS_CUDA)
   lapipe_module(cuda FILES src/exec/cuda/*.c USES lapipe_codegen CUDA::cudart ${CMAKE_DL_LIBS})
   lapipe_module(cublas FILES src/exec/cuda/libraries/*.c
     USES lapipe_kernels CUDA::cudart CUDA::cublas CUDA::cusolver)
+  # The toolkit is often where the loader does not look. CMake leaves out the folders that nvcc
+  # knows, and NVRTC opens a library of its own, for which RPATH counts and RUNPATH does not.
+  set(folders $<TARGET_FILE_DIR:CUDA::cudart> $<TARGET_FILE_DIR:CUDA::nvrtc>
+    $<TARGET_FILE_DIR:CUDA::cublas> $<TARGET_FILE_DIR:CUDA::cusolver>)
+  foreach(module lapipe-cuda lapipe-cublas)
+    set_target_properties(${module} PROPERTIES INSTALL_RPATH "${folders}")
+    target_link_options(${module} PRIVATE LINKER:--disable-new-dtags)
+  endforeach()
 endif()
 
 add_subdirectory(packaging)

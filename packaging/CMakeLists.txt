@@ -30,7 +30,7 @@ set(CPACK_SOURCE_GENERATOR "")
 set(CPACK_VERBATIM_VARIABLES ON)
 set(CPACK_STRIP_FILES ON)
 set(CPACK_PACKAGE_FILE_NAME lapipe-${PROJECT_VERSION}-linux-${CMAKE_SYSTEM_PROCESSOR})
-set(CPACK_PACKAGE_CONTACT "The lapipe maintainers")
+set(CPACK_PACKAGE_CONTACT "The lapipe maintainers" CACHE STRING "The Maintainer of the .deb")
 set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "linear algebra on HDF5 files, on GPUs, from a YAML job")
 set(CPACK_DEBIAN_PACKAGE_DESCRIPTION
   "lapipe checks a job of matrix formulas, plans it over the machine's GPUs and

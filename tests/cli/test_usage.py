@@ -52,7 +52,7 @@ def test_the_pages_example_runs(lapipe, page):
 
 def complete(lapipe, line):
     """What a tab at the end of the line offers. Words are split as bash does."""
-    words = re.findall(r"=|[^ =]+", line) + [""] * (line == "" or line.endswith(" "))
+    words = re.findall(r"[=:]|[^ =:]+", line) + [""] * (line == "" or line.endswith(" "))
     script = """
         set -u
         source "$0"
@@ -78,6 +78,7 @@ def complete(lapipe, line):
         ("run --scratch ", ["runs"]),
         ("run --output d", ["data.h5"]),
         ("run --input X=d", ["data.h5"]),
+        ("run --input X=data.h5:/", []),
         ("run --memory ", []),
         ("plan --machine h100x8", ["h100x8"]),
         ("plan --dump pr", ["predict", "prune"]),
