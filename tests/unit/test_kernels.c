@@ -114,6 +114,22 @@ static void test_a_syntax_error_comes_with_the_log(void **state) {
     assert_non_null(strstr(error.message, "no_such_type"));
 }
 
+static void test_a_card_newer_than_the_toolkit_gets_ptx(void **state) {
+    (void)state;
+    Error error = {""};
+    Binary binary;
+    const char *source = "__global__ void f(double *x) { x[0] = x[1] * x[2] + x[3]; }";
+    // Compiled, and then from the cache. No card is an sm_99.
+    for (int i = 0; i < 2; i++) {
+        assert_int_equal(compiler_build(source, 99, &binary, &error), STATUS_OK);
+        assert_int_equal(strnlen(binary.bytes, binary.size), binary.size - 1);
+        assert_non_null(strstr(binary.bytes, ".target sm_90\n"));
+        // The driver may not fuse operations whose rounding is spelled out.
+        assert_non_null(strstr(binary.bytes, "mul.rn.f64"));
+        free(binary.bytes);
+    }
+}
+
 static bool cache_has(const char *key, const char *contents) {
     Binary binary = {0};
     bool found = cache_fetch(key, &binary) && binary.size == strlen(contents) &&
@@ -175,6 +191,7 @@ int main(void) {
         ARENA_TEST(test_every_kind_of_loop),
         ARENA_TEST(test_source_depends_on_neither_constants_nor_sizes),
         ARENA_TEST(test_a_syntax_error_comes_with_the_log),
+        ARENA_TEST(test_a_card_newer_than_the_toolkit_gets_ptx),
         ARENA_TEST(test_a_damaged_entry_is_a_miss),
         ARENA_TEST(test_concurrent_writers_never_show_a_partial_entry),
         ARENA_TEST(test_compiling_needs_no_cache),

@@ -27,7 +27,21 @@ static Status report_failure(nvrtcProgram program, nvrtcResult result, Error *er
     return STATUS_MACHINE;
 }
 
-static Status compile(const char *source, const char *const *options, int option_count,
+// The newest that this NVRTC knows, up to the card's; or the card's, for NVRTC to refuse.
+static int known_architecture(int card) {
+    int known[64];
+    int count = 0;
+    if (nvrtcGetNumSupportedArchs(&count) != NVRTC_SUCCESS || count > (int)COUNT_OF(known) ||
+        nvrtcGetSupportedArchs(known) != NVRTC_SUCCESS)
+        return card;
+    int newest = 0;
+    for (int i = 0; i < count; i++)
+        if (known[i] <= card && known[i] > newest)
+            newest = known[i];
+    return newest ? newest : card;
+}
+
+static Status compile(const char *source, const char *const *options, int option_count, bool to_ptx,
                       Binary *binary, Error *error) {
     nvrtcProgram program = NULL;
     nvrtcResult result = nvrtcCreateProgram(&program, source, "lapipe.cu", embedded_header_count,
@@ -35,10 +49,11 @@ static Status compile(const char *source, const char *const *options, int option
     if (result == NVRTC_SUCCESS)
         result = nvrtcCompileProgram(program, option_count, options);
     if (result == NVRTC_SUCCESS)
-        result = nvrtcGetCUBINSize(program, &binary->size);
+        result = (to_ptx ? nvrtcGetPTXSize : nvrtcGetCUBINSize)(program, &binary->size);
     if (result == NVRTC_SUCCESS) {
         binary->bytes = malloc(binary->size);
-        result = binary->bytes ? nvrtcGetCUBIN(program, binary->bytes) : NVRTC_ERROR_OUT_OF_MEMORY;
+        result = binary->bytes ? (to_ptx ? nvrtcGetPTX : nvrtcGetCUBIN)(program, binary->bytes)
+                               : NVRTC_ERROR_OUT_OF_MEMORY;
     }
     Status status = result == NVRTC_SUCCESS ? STATUS_OK : report_failure(program, result, error);
     if (program && nvrtcDestroyProgram(&program) != NVRTC_SUCCESS && status == STATUS_OK)
@@ -47,8 +62,10 @@ static Status compile(const char *source, const char *const *options, int option
 }
 
 Status compiler_build(const char *source, int architecture, Binary *binary, Error *error) {
+    int known = known_architecture(architecture);
+    bool to_ptx = known != architecture;
     Label target = {0};
-    label_append(&target, "--gpu-architecture=sm_%d", architecture);
+    label_append(&target, "--gpu-architecture=%s_%d", to_ptx ? "compute" : "sm", known);
     // Without fused multiply-adds, joining two programs cannot change a bit of the result.
     const char *const options[] = {target.chars, "--std=c++17", "--fmad=false"};
 
@@ -64,7 +81,7 @@ Status compiler_build(const char *source, int architecture, Binary *binary, Erro
     *binary = (Binary){0};
     Status status = key.failed ? error_out_of_memory(error) : STATUS_OK;
     if (status == STATUS_OK && !cache_fetch(key.chars, binary)) {
-        status = compile(source, options, COUNT_OF(options), binary, error);
+        status = compile(source, options, COUNT_OF(options), to_ptx, binary, error);
         if (status == STATUS_OK)
             cache_store(key.chars, binary);
     }

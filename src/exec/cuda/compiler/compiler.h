@@ -3,7 +3,8 @@
 
 #include "exec/cuda/compiler/cache.h"
 
-// `architecture` is 90 for compute capability 9.0. The caller frees `binary->bytes`.
+// `architecture` is 90 for compute capability 9.0. For a card that is newer than NVRTC the result
+// is PTX, which the driver compiles as it loads it. The caller frees `binary->bytes`.
 Status compiler_build(const char *source, int architecture, Binary *binary, Error *error);
 
 Label compiler_version(void);
