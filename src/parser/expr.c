@@ -12,8 +12,9 @@ typedef struct Parser {
     Lexer lexer;
     Token token;
     Span previous; // of the token before
-    int nesting;
+    int nesting, tokens;
     bool failed; // once set, nothing more is reported and every loop ends
+    bool is_past_limit;
 } Parser;
 
 enum { COMPARISON = 1, BITWISE_OR, BITWISE_AND, ADDITIVE, MULTIPLICATIVE };
@@ -41,38 +42,23 @@ static const struct {
 static const char *const logic_words[] = {"and", "or", "not", NULL};
 static const char *const keywords[] = {"if", "else", "and", "or", "not", "None", NULL};
 
+// Nearly all that the parser compares differs in its first byte, and then needs no call.
+static bool is_same(const char *text, const char *other) {
+    return *text == *other && strcmp(text, other) == 0;
+}
+
 static const Scalar *find_literal(const char *name) {
     for (size_t i = 0; i < COUNT_OF(literals); i++)
-        if (strcmp(literals[i].name, name) == 0)
+        if (is_same(literals[i].name, name))
             return &literals[i].value;
     return NULL;
 }
 
 static int precedence_of(const char *symbol) {
     for (size_t i = 0; i < COUNT_OF(binary_operators); i++)
-        if (strcmp(binary_operators[i].symbol, symbol) == 0)
+        if (is_same(binary_operators[i].symbol, symbol))
             return binary_operators[i].precedence;
     return 0;
-}
-
-static void advance(Parser *parser) {
-    parser->previous = parser->token.span;
-    if (!parser->failed)
-        parser->token = lexer_next(&parser->lexer);
-    parser->failed |= parser->token.kind == TOKEN_INVALID;
-}
-
-// Whether the next token is this symbol or keyword.
-static bool at(const Parser *parser, const char *text) {
-    return !parser->failed && parser->token.kind != TOKEN_STRING &&
-           strcmp(parser->token.text, text) == 0;
-}
-
-static bool accept(Parser *parser, const char *text) {
-    bool found = at(parser, text);
-    if (found)
-        advance(parser);
-    return found;
 }
 
 static void fail(Parser *parser, Span span, const char *message, const char *hint) {
@@ -81,6 +67,39 @@ static void fail(Parser *parser, Span span, const char *message, const char *hin
     parser->failed = true;
     diagnostics_error(parser->diagnostics, span, "%s", message);
     diagnostics_hint_if(parser->diagnostics, hint);
+}
+
+static void fail_at_limit(Parser *parser, Span span, const char *verb, int limit,
+                          const char *unit) {
+    if (parser->failed)
+        return;
+    parser->is_past_limit = true;
+    fail(parser, span,
+         arena_format(parser->diagnostics->arena, "this expression %s more than %d %s, the limit",
+                      verb, limit, unit),
+         "split it into steps");
+}
+
+static void advance(Parser *parser) {
+    parser->previous = parser->token.span;
+    if (parser->tokens++ > EXPR_MAX_TOKENS)
+        fail_at_limit(parser, parser->previous, "has", EXPR_MAX_TOKENS, "words and signs");
+    if (!parser->failed)
+        parser->token = lexer_next(&parser->lexer);
+    parser->failed |= parser->token.kind == TOKEN_INVALID;
+}
+
+// Whether the next token is this symbol or keyword.
+static bool at(const Parser *parser, const char *text) {
+    return !parser->failed && parser->token.kind != TOKEN_STRING &&
+           is_same(parser->token.text, text);
+}
+
+static bool accept(Parser *parser, const char *text) {
+    bool found = at(parser, text);
+    if (found)
+        advance(parser);
+    return found;
 }
 
 static void fail_expecting(Parser *parser, const char *wanted) {
@@ -133,21 +152,13 @@ static Expr *adopt(Parser *parser, Expr *parent, const Expr *child) {
     parent->span = child->span.offset < parent->span.offset ? span_join(child->span, parent->span)
                                                             : span_join(parent->span, child->span);
     if (parent->depth > EXPR_MAX_DEPTH)
-        fail(parser, parent->focus,
-             arena_format(parser->diagnostics->arena,
-                          "this expression chains more than %d operations, the limit",
-                          EXPR_MAX_DEPTH),
-             "split it into steps");
+        fail_at_limit(parser, parent->focus, "chains", EXPR_MAX_DEPTH, "operations");
     return parent;
 }
 
 static bool descend(Parser *parser) {
     if (++parser->nesting > EXPR_MAX_NESTING)
-        fail(parser, parser->token.span,
-             arena_format(parser->diagnostics->arena,
-                          "this expression is nested more than %d deep, the limit",
-                          EXPR_MAX_NESTING),
-             "split it into steps");
+        fail_at_limit(parser, parser->token.span, "is nested", EXPR_MAX_NESTING, "deep");
     return !parser->failed;
 }
 
@@ -312,12 +323,24 @@ static Expr *parse_expression(Parser *parser) {
     return expr;
 }
 
-const Expr *expr_parse(Diagnostics *diagnostics, const YamlNode *scalar) {
+static Parser start_parser(Diagnostics *diagnostics, const YamlNode *scalar) {
     Parser parser = {.diagnostics = diagnostics,
                      .lexer = {.diagnostics = diagnostics,
                                .text = scalar->text,
                                .offsets = yaml_scalar_offsets(diagnostics, scalar)}};
     advance(&parser);
+    return parser;
+}
+
+bool expr_is_past_limit(Arena *scratch, const Source *source, const YamlNode *scalar) {
+    Diagnostics unheard = {scratch, source};
+    Parser parser = start_parser(&unheard, scalar);
+    parse_expression(&parser);
+    return parser.is_past_limit;
+}
+
+const Expr *expr_parse(Diagnostics *diagnostics, const YamlNode *scalar) {
+    Parser parser = start_parser(diagnostics, scalar);
     const Expr *expr = parse_expression(&parser);
     if (parser.token.kind != TOKEN_END)
         fail_expecting(&parser, "an operator");

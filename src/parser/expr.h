@@ -7,6 +7,7 @@
 enum {
     EXPR_MAX_NESTING = 200, // of brackets and calls
     EXPR_MAX_DEPTH = 2000,  // of the tree, which a long sum deepens too
+    EXPR_MAX_TOKENS = 100000,
 };
 
 typedef enum ExprKind {
@@ -40,6 +41,9 @@ typedef struct Expr {
 
 // NULL after a syntax error, which is reported.
 const Expr *expr_parse(Diagnostics *diagnostics, const YamlNode *scalar);
+
+// Whether expr_parse would stop at one of the limits above. Reports nothing.
+bool expr_is_past_limit(Arena *scratch, const Source *source, const YamlNode *scalar);
 
 // Whether a job may define `text` as a name. If not, reports why.
 bool expr_check_name(Diagnostics *diagnostics, const char *text, Span span);

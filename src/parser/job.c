@@ -87,9 +87,7 @@ Status job_parse(Diagnostics *diagnostics, const Overrides *overrides, Job **job
         .diagnostics = diagnostics, .arena = diagnostics->arena, .overrides = overrides};
     const YamlNode *root = yaml_tree_parse(diagnostics);
     *job = NULL;
-    if (!schema_expect(&schema, root, YAML_MAPPING, "a job"))
-        return STATUS_OK;
-    if (schema_refuse_many_steps(&schema, yaml_find(root, "steps")))
+    if (!schema_expect(&schema, root, YAML_MAPPING, "a job") || !schema_check_limits(&schema, root))
         return STATUS_OK;
     *job = schema.job = ARENA_NEW(schema.arena, Job, 1);
     if (schema_check_keys(&schema, root, job_keys, "the job") && !yaml_find(root, "output"))

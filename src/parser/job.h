@@ -94,7 +94,10 @@ typedef struct Step {
 
 typedef LIST(Step) Steps;
 
-enum { JOB_MAX_STEPS = 200000 }; // with those of its loops
+enum {
+    JOB_MAX_STEPS = 200000,   // with those of its loops
+    JOB_MAX_TOKENS = 3000000, // in all its expressions
+};
 
 typedef struct Formula {
     Name name;

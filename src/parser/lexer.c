@@ -87,9 +87,15 @@ static Token take_string(Lexer *lexer) {
 static Token take_unexpected(Lexer *lexer, size_t length, const char *hint) {
     Token token = take(lexer, TOKEN_INVALID, length);
     diagnostics_error(lexer->diagnostics, token.span, "unexpected '%s'", token.text);
-    diagnostics_hint_if(lexer->diagnostics,
-                        hint ? hint : typos_hint(lexer->diagnostics->arena, token.text));
+    hint = hint ? hint : typos_hint(lexer->diagnostics->arena, token.text);
+    // A Cyrillic or full-width letter looks like the one that was meant.
+    if (!diagnostics_hint_if(lexer->diagnostics, hint) && (*token.text & 0x80))
+        diagnostics_hint(lexer->diagnostics, "this is not ASCII, as names and operators must be");
     return token;
+}
+
+static bool starts_with(const char *text, const char *start) {
+    return *text == *start && strncmp(text, start, strlen(start)) == 0;
 }
 
 Token lexer_next(Lexer *lexer) {
@@ -104,10 +110,10 @@ Token lexer_next(Lexer *lexer) {
     if (*start == '"' || (*start == '\'' && !lexer->after_operand))
         return take_string(lexer);
     for (size_t i = 0; i < COUNT_OF(habits); i++)
-        if (strncmp(start, habits[i].typed, strlen(habits[i].typed)) == 0)
+        if (starts_with(start, habits[i].typed))
             return take_unexpected(lexer, strlen(habits[i].typed), habits[i].hint);
     for (size_t i = 0; i < COUNT_OF(symbols); i++)
-        if (strncmp(start, symbols[i], strlen(symbols[i])) == 0)
+        if (starts_with(start, symbols[i]))
             return take(lexer, TOKEN_SYMBOL, strlen(symbols[i]));
     return take_unexpected(lexer, (size_t)larger(1, utf8_length(start, strnlen(start, 4))),
                            *start == '!' ? "write ~(x) to negate a condition" : NULL);

@@ -54,8 +54,8 @@ void schema_note_names(Schema *schema, const Expr *expr);
 // sweep.c: reports it if the path that was just expanded has swept params, and forgets them.
 bool schema_refuse_swept(Schema *schema, Span span, const char *what);
 
-// steps.c: reports it if the section, which may be NULL, has more steps than a job may.
-bool schema_refuse_many_steps(Schema *schema, const YamlNode *steps);
+// limits.c: whether the steps and expressions are within their limits. It stops at the first.
+bool schema_check_limits(Schema *schema, const YamlNode *root);
 
 // output.c: the output's path in the run of that shard, or NULL.
 const char *schema_output_path(Schema *schema, int shard);

@@ -132,30 +132,6 @@ static Steps read_steps(Schema *schema, const YamlNode *mapping, int depth) {
     return steps;
 }
 
-static const YamlNode *find_mapping(const YamlNode *node, const char *key) {
-    const YamlNode *value = node ? yaml_find(node, key) : NULL;
-    return value && value->kind == YAML_MAPPING ? value : NULL;
-}
-
-static int count_steps(const YamlNode *steps) {
-    if (!steps)
-        return 0;
-    int count = steps->entries.count;
-    LIST_EACH(entry, steps->entries)
-        count += count_steps(find_mapping(find_mapping(entry->value, "loop"), "steps"));
-    return count;
-}
-
-bool schema_refuse_many_steps(Schema *schema, const YamlNode *steps) {
-    int count = count_steps(steps);
-    if (count <= JOB_MAX_STEPS)
-        return false;
-    diagnostics_error(schema->diagnostics, steps->span, "the job has %d steps, and the limit is %d",
-                      count, JOB_MAX_STEPS);
-    diagnostics_hint(schema->diagnostics, "write what repeats as a loop or a sweep");
-    return true;
-}
-
 void schema_read_steps(Schema *schema, const YamlNode *steps) {
     schema->job->steps = read_steps(schema, steps, 0);
 }

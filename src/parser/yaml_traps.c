@@ -43,6 +43,22 @@ void yaml_report_tag(Diagnostics *diagnostics, int offset) {
     diagnostics_hint(diagnostics, "to negate a condition, write ~(x > 1)");
 }
 
+bool yaml_refuse_directives(Diagnostics *diagnostics) {
+    enum { MAX_DIRECTIVES = 100 };
+    const Source *source = diagnostics->source;
+    int count = 0;
+    for (int at = 0; at < source->length; at++) {
+        if (source->text[at] == '%' && strncmp(source->text + at, "%TAG", 4) == 0 &&
+            ++count > MAX_DIRECTIVES) {
+            diagnostics_error(diagnostics, (Span){at, 4},
+                              "the job has more than %d %%TAG directives, the limit",
+                              MAX_DIRECTIVES);
+            return true;
+        }
+    }
+    return false;
+}
+
 bool yaml_refuse_false_space(Diagnostics *diagnostics, int start, int end) {
     const char *text = diagnostics->source->text;
     for (int at = start; at < end && text[at]; at++) {

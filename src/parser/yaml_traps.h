@@ -18,6 +18,10 @@ void yaml_report_tag(Diagnostics *diagnostics, int offset);
 
 // Each reports a misreading, and gives whether it found one.
 
+// Many %TAG directives, each of which libyaml compares with all before it. A job has no use for
+// any.
+bool yaml_refuse_directives(Diagnostics *diagnostics);
+
 // A no-break space or its like, where YAML wants an ordinary one. It changes the structure.
 bool yaml_refuse_false_space(Diagnostics *diagnostics, int start, int end);
 

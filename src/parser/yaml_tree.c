@@ -290,6 +290,8 @@ static const yaml_event_t *next_document(Reader *reader) {
 }
 
 const YamlNode *yaml_tree_parse(Diagnostics *diagnostics) {
+    if (yaml_refuse_directives(diagnostics))
+        return NULL;
     Reader reader = {.diagnostics = diagnostics,
                      .arena = diagnostics->arena,
                      .source = diagnostics->source,

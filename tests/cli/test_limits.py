@@ -61,6 +61,16 @@ PAST_A_LIMIT = {
     "choices": (lambda: expression("c if c else " * 10**5 + "c"), "nested more than 200 deep"),
     "sum": (lambda: expression("c+" * 10**6 + "c"), "more than 2000 operations"),
     "attributes": (lambda: expression("A" + ".T" * 10**6), "more than 2000 operations"),
+    "arguments": (lambda: expression(f"sum({'c,' * 10**6})"), "more than 100000 words and signs"),
+    "aliased sums": (
+        lambda: f"x-e: &e c{'+c' * 50}\nsteps:\n{lines('  s{i}: *e', 30_000)}",
+        "more than 3000000 words and signs",
+    ),
+    "brackets after much": (
+        lambda: f"x-e: &e c{'+c' * 50}\nsteps:\n{lines('  s{i}: *e', 29_000)}  x: {'(' * 200}\n",
+        "nested more than 200 deep",
+    ),
+    "directives": (lambda: lines("%TAG !t{i}! t", 101) + "---\n", "more than 100 %TAG directives"),
     "loops": (lambda: nested_loops(9), "loops nest more than 8 deep"),
     "doubling functions": (
         lambda: "functions:\n  f0(a): a\n" + lines("  f{i}(a): f{h}(f{h}(a + 1))", 40),

@@ -127,6 +127,7 @@ def test_a_block_scalar_ends_without_its_line_end(lapipe, marker):
         ("A§\u200b", "zero-width space"),
         ("A §\u00d7 A", "multiplication sign"),
         ("solve(S, v, assume=§\u201cspd\u201d)", "curly quote"),
+        ("S + §\u0410", "not ASCII"),
         ("A§;", "ends with its line"),
         ("A§#note", "a space before its '#'"),
         ("S §%*% v", "A @ B"),

@@ -1,0 +1,102 @@
+// The limits on steps and expressions. A syntax tree takes a hundred times the memory of its text,
+// so these are checked on the YAML, before any tree is kept.
+#include "parser/schema.h"
+
+#include <ctype.h>
+
+typedef struct Census {
+    Schema *schema;
+    Arena *scratch;
+    int tokens;
+} Census;
+
+static const YamlNode *find_mapping(const YamlNode *node, const char *key) {
+    const YamlNode *value = node ? yaml_find(node, key) : NULL;
+    return value && value->kind == YAML_MAPPING ? value : NULL;
+}
+
+static int count_steps(const YamlNode *steps) {
+    if (!steps)
+        return 0;
+    int count = steps->entries.count;
+    LIST_EACH(entry, steps->entries)
+        count += count_steps(find_mapping(find_mapping(entry->value, "loop"), "steps"));
+    return count;
+}
+
+static bool check_steps(Schema *schema, const YamlNode *steps) {
+    int count = count_steps(steps);
+    if (count <= JOB_MAX_STEPS)
+        return true;
+    diagnostics_error(schema->diagnostics, steps->span, "the job has %d steps, and the limit is %d",
+                      count, JOB_MAX_STEPS);
+    diagnostics_hint(schema->diagnostics, "write what repeats as a loop or a sweep");
+    return false;
+}
+
+// Words, and the signs between them: about what the lexer would find, and many times sooner.
+static int count_tokens(const char *text) {
+    int count = 0;
+    for (bool in_word = false; *text; text++) {
+        bool is_letter = *text == '_' || isalnum((unsigned char)*text);
+        count += is_letter ? !in_word : !isspace((unsigned char)*text);
+        in_word = is_letter;
+    }
+    return count;
+}
+
+static bool check_expression(Census *census, const YamlNode *scalar) {
+    Diagnostics *diagnostics = census->schema->diagnostics;
+    int tokens = count_tokens(scalar->text);
+    // A shorter one is within every limit of its own.
+    if (tokens >= EXPR_MAX_NESTING) {
+        bool is_past = expr_is_past_limit(census->scratch, diagnostics->source, scalar);
+        arena_reset(census->scratch);
+        if (is_past)
+            return expr_parse(diagnostics, scalar) != NULL;
+    }
+    census->tokens += tokens;
+    if (census->tokens <= JOB_MAX_TOKENS)
+        return true;
+    diagnostics_error(diagnostics, scalar->span,
+                      "the job's expressions have more than %d words and signs, the limit",
+                      JOB_MAX_TOKENS);
+    diagnostics_hint(diagnostics, "write what repeats as a loop or a sweep");
+    return false;
+}
+
+// All the values beneath a node, which may be NULL. The few that are names pass as expressions too.
+static bool check_expressions(Census *census, const YamlNode *node) {
+    if (!node)
+        return true;
+    if (node->kind == YAML_SCALAR)
+        return check_expression(census, node);
+    LIST_EACH(entry, node->entries)
+        if (!check_expressions(census, entry->value))
+            return false;
+    return true;
+}
+
+static bool check_sections(Census *census, const YamlNode *root) {
+    const YamlNode *sweep = find_mapping(root, "sweep");
+    const YamlNode *functions = find_mapping(root, "functions");
+    const YamlNode *output = find_mapping(root, "output");
+    bool fits = true;
+    for (int i = 0; fits && sweep && i < sweep->entries.count; i++) {
+        const YamlNode *values = sweep->entries.items[i].value;
+        fits = values->kind != YAML_SCALAR || check_expression(census, values);
+    }
+    for (int i = 0; fits && functions && i < functions->entries.count; i++)
+        fits = check_expression(census, functions->entries.items[i].key);
+    return fits && check_expressions(census, functions) &&
+           check_expressions(census, yaml_find(root, "steps")) &&
+           check_expressions(census, yaml_find(root, "assert")) &&
+           check_expressions(census, output ? yaml_find(output, "save") : NULL);
+}
+
+bool schema_check_limits(Schema *schema, const YamlNode *root) {
+    Census census = {schema, arena_nested(schema->arena)};
+    bool fits = check_steps(schema, find_mapping(root, "steps")) && check_sections(&census, root);
+    arena_release(census.scratch);
+    return fits;
+}
