@@ -1,5 +1,6 @@
 #include "base/system.h"
 
+#include "base/allowance.h"
 #include "base/numbers.h"
 
 #include <errno.h>
@@ -15,7 +16,12 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { MAX_THREADS = 256, MAX_LINKS = 40 };
+enum { MAX_THREADS = 256, MAX_LINKS = 40, MAX_CORES = 8192 };
+
+// What no plan counts: the code and the libraries' buffers, and what grows with the job, such as
+// page tables and decoded tiles. A plan that filled a control group would be killed.
+#define PROGRAM_BYTES (128 * MIB)
+enum { RESERVED_SHARE = 16 };
 
 double system_seconds(void) {
     struct timespec now = {0};
@@ -23,45 +29,34 @@ double system_seconds(void) {
     return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
 }
 
-int system_core_count(void) {
-    cpu_set_t allowed;
-    if (sched_getaffinity(0, sizeof allowed, &allowed) != 0)
-        return (int)larger(1, sysconf(_SC_NPROCESSORS_ONLN));
-    return CPU_COUNT(&allowed);
+static Allowance own_allowance;
+
+static void read_allowance(void) {
+    own_allowance = allowance_read("");
 }
 
-// The lowest limit from a control group up to the root. "max", or no such file, is no limit.
-static int64_t group_limit(const char *mount, char *group, const char *name) {
-    int64_t lowest = INT64_MAX;
-    for (char *end = group + strlen(group); end; end = strrchr(group, '/')) {
-        char text[2 * PATH_MAX];
-        *end = '\0';
-        snprintf(text, sizeof text, "%s%s/%s", mount, group, name);
-        FILE *file = fopen(text, "re");
-        int64_t limit = file && fgets(text, sizeof text, file) ? strtoll(text, NULL, 10) : 0;
-        lowest = limit > 0 ? smaller(lowest, limit) : lowest;
-        if (file)
-            fclose(file);
-    }
-    return lowest;
+static Allowance allowance(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, read_allowance);
+    return own_allowance;
+}
+
+int system_process_count(void) {
+    return allowance().processes;
+}
+
+int system_core_count(void) {
+    cpu_set_t mask[MAX_CORES / CPU_SETSIZE];
+    int64_t cores = sched_getaffinity(0, sizeof mask, mask) == 0 ? CPU_COUNT_S(sizeof mask, mask)
+                                                                 : sysconf(_SC_NPROCESSORS_ONLN);
+    return (int)larger(1, smaller(cores, allowance().cores / allowance().processes));
 }
 
 int64_t system_memory_bytes(void) {
-    int64_t bytes = (int64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
-    FILE *groups = fopen("/proc/self/cgroup", "re");
-    for (char line[PATH_MAX]; groups && fgets(line, sizeof line, groups);) {
-        line[strcspn(line, "\n")] = '\0';
-        char *first_version = strstr(line, ":memory:");
-        if (first_version)
-            bytes = smaller(bytes,
-                            group_limit("/sys/fs/cgroup/memory", first_version + strlen(":memory:"),
-                                        "memory.limit_in_bytes"));
-        else if (strncmp(line, "0::", 3) == 0)
-            bytes = smaller(bytes, group_limit("/sys/fs/cgroup", line + 3, "memory.max"));
-    }
-    if (groups)
-        fclose(groups);
-    return bytes;
+    int64_t bytes =
+        smaller((int64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE), allowance().memory_bytes);
+    return bytes -
+           smaller(bytes / 2, bytes / RESERVED_SHARE + allowance().processes * PROGRAM_BYTES);
 }
 
 typedef struct Loop {

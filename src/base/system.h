@@ -9,10 +9,15 @@
 // Seconds on a clock that never goes back.
 double system_seconds(void);
 
-// The cores that this process may run on, which on a cluster is fewer than the node has.
+// The processes that a launcher started on this node, with this one. They share an Allowance.
+int system_process_count(void);
+
+// The cores that this process may keep busy: those of its affinity mask, or its part of the
+// allowance if that is less.
 int system_core_count(void);
 
-// The machine's memory, or the limit of this process's control group if that is lower.
+// What the plans of all those processes may fill: the machine's memory, or the allowance if that is
+// less, without a reserve for the program.
 int64_t system_memory_bytes(void);
 
 // Calls `work` once for each item below `count`, on up to system_core_count threads.

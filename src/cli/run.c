@@ -152,15 +152,29 @@ static void report_difference(const Run *run, const PlanOutput *output, Differen
             placed ? points_name(run->arena, points, difference.point) : "");
 }
 
+// The host's memory that this process's own part of the run holds until the end.
+static int64_t held_bytes(const Run *run) {
+    const Course *course = run->course;
+    bool on_cpu = run->target.backend == run->reference_target.backend;
+    int64_t bytes = course->room.host_bytes;
+    for (int device = 0; on_cpu && device < course_device_count(course); device++)
+        if (run->target.rank_of[device] == RANK_LEADER)
+            bytes += course->room.bytes[course_room_device(course, device)];
+    return bytes;
+}
+
 // Before the run, so that a job too large for the CPU is refused while that costs nothing.
 static Status plan_reference(Run *run, Error *error) {
     TargetRequest request = {BACKEND_CPU, .ordinal_count = pins_device_count(run->loaded->job),
                              .scratch_folder = run->target.scratch_folder};
     TRY(target_choose(&request, &run->reference_target, error));
+    Machine *machine = &run->reference_target.machine;
+    machine->memory_bytes =
+        larger(machine->memory_bytes - held_bytes(run) / machine->device_count, 1);
     PlanOptions choices = {.as_written = run->options->no_rewrite,
                            .is_pausable = run->options->checkpoint != NULL};
-    Status status = course_plan(run->arena, run->loaded->survey, &run->reference_target.machine,
-                                choices, &run->reference_course, error);
+    Status status = course_plan(run->arena, run->loaded->survey, machine, choices,
+                                &run->reference_course, error);
     if (status != STATUS_OK)
         error_add_context(error, "--verify, on the CPU");
     return status;

@@ -118,6 +118,15 @@ static Status allow_for_pairs(Target *target, Error *error) {
     return STATUS_OK;
 }
 
+// Without --mpi the launcher's other processes have jobs of their own, such as shards, and are
+// taken to be like this one.
+static Neighbours presumed_neighbours(const Machine *machine, bool on_cpu) {
+    Neighbours neighbours = {system_process_count() - 1};
+    for (int device = 0; on_cpu && device < machine->device_count; device++)
+        neighbours.on_card[device] = neighbours.on_host * machine->device_count;
+    return neighbours;
+}
+
 static void apply_limits(const TargetRequest *request, Target *target) {
     Machine *machine = &target->machine;
     if (request->memory_limit > 0)
@@ -148,7 +157,7 @@ Status target_choose(const TargetRequest *request, Target *target, Error *error)
                        target, error));
     else
         TRY(take_all_like_the_first(count, target, error));
-    Neighbours neighbours = {0};
+    Neighbours neighbours = presumed_neighbours(machine, on_cpu);
     if (request->ranks)
         TRY(seating_share_devices(request->ranks, target, &neighbours, error));
     TRY(allow_for_weakest(target, &neighbours, error));

@@ -125,7 +125,8 @@ def test_ranks_share_out_the_devices_the_memory_and_the_cores(lapipe):
     job = scaled("arange(1, 11)", {"x": "norm(inv(s + rand((50, 50), seed=1)))"})
     plan = Ranks(lapipe, 2).plan(job, "--devices", "0,0,0,0,0")
     assert shares(plan) == [(first, 2) for first in range(0, 10, 2)]
-    assert plan["memory_bytes"] == whole // 5
+    second_process = 128 * 2**20
+    assert plan["memory_bytes"] == (whole - second_process) // 5
     assert plan["machine"].startswith(f"CPU, {max(len(os.sched_getaffinity(0)) // 2, 1)} core")
 
 

@@ -37,6 +37,8 @@ typedef struct CpuStage {
 
 static Status count_devices(int *count, Error *error) {
     (void)error;
+    // This is the first call after loading, and no other thread is in OpenBLAS.
+    cpu_limit_threads(system_core_count());
     *count = 1;
     return STATUS_OK;
 }

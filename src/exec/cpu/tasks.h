@@ -14,6 +14,7 @@ Status cpu_syrk(const Bound *bound, Error *error);
 Status cpu_syr2k(const Bound *bound, Error *error);
 Status cpu_trmm(const Bound *bound, Error *error);
 Status cpu_trsm(const Bound *bound, Error *error);
+void cpu_limit_threads(int most);
 Label cpu_library_versions(void);
 
 // Solves with what getrf, or potrf, left of a matrix; rows are swapped already, and there are no

@@ -1,0 +1,182 @@
+#include "base/allowance.h"
+
+#include "base/numbers.h"
+
+#include <limits.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { LINE_BYTES = 2 * PATH_MAX };
+
+// Anything but a positive number, such as "max" or -1, is no limit.
+static int64_t limit_in(const char *text) {
+    int64_t number = text ? strtoll(text, NULL, 10) : 0;
+    return number > 0 ? number : INT64_MAX;
+}
+
+static FILE *open_in(const char *folder, const char *name) {
+    char path[PATH_MAX];
+    return snprintf(path, PATH_MAX, "%s/%s", folder, name) < PATH_MAX ? fopen(path, "re") : NULL;
+}
+
+// What follows `key` in the first line that starts with it, or NULL. `line` has LINE_BYTES.
+static const char *read_value(const char *folder, const char *name, const char *key, char *line) {
+    FILE *file = open_in(folder, name);
+    const char *value = NULL;
+    while (file && !value && fgets(line, LINE_BYTES, file))
+        value = strncmp(line, key, strlen(key)) == 0 ? line + strlen(key) : NULL;
+    if (file)
+        fclose(file);
+    return value;
+}
+
+static int64_t read_limit(const char *folder, const char *name, const char *key) {
+    char line[LINE_BYTES];
+    return limit_in(read_value(folder, name, key, line));
+}
+
+static void heed_quota(Allowance *allowance, int64_t quota, int64_t period) {
+    if (quota != INT64_MAX && period != INT64_MAX)
+        allowance->cores = smaller(allowance->cores, divide_up(quota, period));
+}
+
+static void heed_memory(Allowance *allowance, int64_t bytes) {
+    allowance->memory_bytes = smaller(allowance->memory_bytes, bytes);
+}
+
+// A folder has the files of one version, and of the controllers that are mounted there.
+static void heed_folder(Allowance *allowance, const char *folder) {
+    heed_memory(allowance, read_limit(folder, "memory.max", ""));
+    // Past this one a process is not killed, but all but stands still.
+    heed_memory(allowance, read_limit(folder, "memory.high", ""));
+    heed_memory(allowance, read_limit(folder, "memory.limit_in_bytes", ""));
+    // It covers the parents that a container does not show.
+    heed_memory(allowance, read_limit(folder, "memory.stat", "hierarchical_memory_limit "));
+    heed_quota(allowance, read_limit(folder, "cpu.cfs_quota_us", ""),
+               read_limit(folder, "cpu.cfs_period_us", ""));
+    char line[LINE_BYTES];
+    const char *pair = read_value(folder, "cpu.max", "", line);
+    if (pair)
+        heed_quota(allowance, limit_in(pair), limit_in(strchr(pair, ' ')));
+}
+
+static bool list_has(const char *list, const char *item) {
+    size_t length = strlen(item);
+    for (const char *at = list; (at = strstr(at, item)); at += length)
+        if ((at == list || at[-1] == ',') && (at[length] == ',' || at[length] == '\0'))
+            return true;
+    return false;
+}
+
+// A line of mountinfo.
+typedef struct Mount {
+    const char *top; // the group that is mounted, which in a container need not be the root
+    const char *place, *type, *options;
+} Mount;
+
+static bool parse_mount(char *line, Mount *mount) {
+    char *rest = strstr(line, " - ");
+    if (!rest)
+        return false;
+    rest += strlen(" - ");
+    for (int field = 0; field < 4; field++)
+        mount->top = strsep(&line, " ");
+    mount->place = strsep(&line, " ");
+    mount->type = strsep(&rest, " ");
+    (void)strsep(&rest, " ");
+    mount->options = strsep(&rest, " \n");
+    return mount->place && mount->options;
+}
+
+static void heed_ancestry(Allowance *allowance, const char *root, Mount mount, const char *group) {
+    size_t hidden = strcmp(mount.top, "/") == 0 ? 0 : strlen(mount.top);
+    bool is_below = strncmp(group, mount.top, hidden) == 0 && group[hidden] == '/';
+    char folder[PATH_MAX];
+    if (snprintf(folder, PATH_MAX, "%s%s%s", root, mount.place, is_below ? group + hidden : "") >=
+        PATH_MAX)
+        return;
+    char *below = folder + strlen(root) + strlen(mount.place);
+    for (char *end = below + strlen(below); end; end = strrchr(below, '/')) {
+        *end = '\0';
+        heed_folder(allowance, folder);
+    }
+}
+
+// `controller` is NULL for version 2, which has one tree for all.
+static void heed_group(Allowance *allowance, const char *root, const char *controller,
+                       const char *group) {
+    FILE *mounts = open_in(root, "proc/self/mountinfo");
+    for (char line[LINE_BYTES]; mounts && fgets(line, sizeof line, mounts);) {
+        Mount mount;
+        if (parse_mount(line, &mount) &&
+            strcmp(mount.type, controller ? "cgroup" : "cgroup2") == 0 &&
+            (!controller || list_has(mount.options, controller)))
+            heed_ancestry(allowance, root, mount, group);
+    }
+    if (mounts)
+        fclose(mounts);
+}
+
+static void heed_groups(Allowance *allowance, const char *root) {
+    FILE *groups = open_in(root, "proc/self/cgroup");
+    for (char line[LINE_BYTES]; groups && fgets(line, sizeof line, groups);) {
+        char *rest = line;
+        (void)strsep(&rest, ":");
+        const char *controllers = strsep(&rest, ":");
+        const char *group = strsep(&rest, "\n");
+        if (group && !controllers[0])
+            heed_group(allowance, root, NULL, group);
+        if (group && list_has(controllers, "memory"))
+            heed_group(allowance, root, "memory", group);
+        if (group && list_has(controllers, "cpu"))
+            heed_group(allowance, root, "cpu", group);
+    }
+    if (groups)
+        fclose(groups);
+}
+
+// Not every cluster enforces what it grants, and some do so by killing the job.
+static void heed_slurm(Allowance *allowance) {
+    int64_t cores = limit_in(getenv("SLURM_CPUS_ON_NODE"));
+    int64_t per_core = limit_in(getenv("SLURM_MEM_PER_CPU"));
+    int64_t mebibytes = limit_in(getenv("SLURM_MEM_PER_NODE"));
+    if (mebibytes == INT64_MAX && cores < INT_MAX && per_core < INT_MAX)
+        mebibytes = cores * per_core;
+    allowance->cores = smaller(allowance->cores, cores);
+    if (mebibytes < INT64_MAX / MIB)
+        heed_memory(allowance, mebibytes * MIB);
+}
+
+// Slurm lists the tasks node by node: "2(x3),1" is 2 on each of three nodes, and then 1.
+static int64_t slurm_tasks_here(void) {
+    const char *node = getenv("SLURM_NODEID");
+    int64_t before = node ? strtoll(node, NULL, 10) : 0;
+    for (const char *at = getenv("SLURM_STEP_TASKS_PER_NODE"); at && before >= 0;) {
+        const char *after = at + strspn(at, "0123456789");
+        before -= strncmp(after, "(x", 2) == 0 ? limit_in(after + 2) : 1;
+        if (before < 0)
+            return limit_in(at);
+        at = strchr(at, ',');
+        at = at ? at + 1 : NULL;
+    }
+    return INT64_MAX;
+}
+
+// mpirun comes first, since it may itself have been started by srun.
+static int count_processes(void) {
+    int64_t count = limit_in(getenv("OMPI_COMM_WORLD_LOCAL_SIZE"));
+    if (count == INT64_MAX)
+        count = limit_in(getenv("MPI_LOCALNRANKS"));
+    if (count == INT64_MAX)
+        count = slurm_tasks_here();
+    return count <= SHRT_MAX ? (int)count : 1;
+}
+
+Allowance allowance_read(const char *root) {
+    Allowance allowance = {INT64_MAX, INT64_MAX, count_processes()};
+    heed_groups(&allowance, root);
+    heed_slurm(&allowance);
+    return allowance;
+}
