@@ -6,6 +6,7 @@
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
+#include <strings.h>
 #include <unistd.h>
 
 #define OCTAVE_MARK "OCTAVE_NEW_FORMAT"
@@ -68,6 +69,10 @@ bool conventions_check_file(Inquiry *inquiry, const char *path, bool is_hdf5) {
             return problem_set(inquiry->problem, "%s is %s, not HDF5", path, other_files[i].kind);
         }
     }
+    // The oldest kind starts with no mark.
+    const char *extension = strrchr(path, '.');
+    if (length > 0 && extension && strcasecmp(extension, ".mat") == 0)
+        inquiry_hint(inquiry, "if it is from MATLAB's save -v4 or -ascii, save it with -v7.3");
     return problem_set(inquiry->problem, "%s is %s", path, length ? "not an HDF5 file" : "empty");
 }
 
@@ -168,10 +173,14 @@ static bool check_writer(Inquiry *inquiry) {
         if (hdf5_has_attribute(parent, OCTAVE_MARK))
             return check_octave(inquiry, parent, path);
     }
+    Label order = hdf5_text_attribute(object, DATASET_ORDER_ATTRIBUTE);
     if (inquiry->file_marker == MARKER_JULIA)
         dataset->marker = MARKER_JULIA;
-    else if (strcmp(hdf5_text_attribute(object, DATASET_ORDER_ATTRIBUTE).chars, "column") == 0)
+    else if (strcmp(order.chars, "column") == 0)
         dataset->marker = MARKER_LAPIPE;
+    else if (hdf5_has_attribute(object, DATASET_ORDER_ATTRIBUTE) && strcmp(order.chars, "row") != 0)
+        dataset->order_doubt =
+            "has an attribute " DATASET_ORDER_ATTRIBUTE " that is neither row nor column";
     else if (inquiry->file_marker == MARKER_MATLAB)
         dataset->order_doubt = "lies in a MATLAB file, but is not marked as one of its variables";
     // PyTables, and so pandas, names the class of each array.

@@ -8,10 +8,11 @@
 
 // What a dataset shares with those that it is made of.
 typedef struct Trail {
-    NeededFiles files; // the first is the one that was named
-    Table noted;       // the paths of those
-    Table sources;     // the datasets that virtual ones map, by file and name
-    int depth;         // of virtual datasets within each other
+    NeededFiles files;    // the first is the one that was named
+    Table noted;          // the paths of those
+    Table sources;        // the datasets that virtual ones map, by file and name
+    int depth;            // of virtual datasets within each other
+    size_t swapped_sizes; // of the sources that are unsigned and in the other byte order, or-ed
 } Trail;
 
 typedef struct Inquiry {

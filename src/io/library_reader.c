@@ -7,6 +7,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -31,14 +32,24 @@ Status library_reader_refuse_value(const Dataset *dataset, Error *error) {
                      dataset->file, dataset->name, dtype_names[dataset->dtype]);
 }
 
+// Between native types, the library takes an infinity to be out of range.
+static bool is_infinite(hid_t type, const void *element) {
+    double real = 0;
+    long double extended = 0;
+    if (H5Tequal(type, H5T_NATIVE_DOUBLE) > 0)
+        memcpy(&real, element, sizeof real);
+    else if (H5Tequal(type, H5T_NATIVE_LDOUBLE) > 0)
+        memcpy(&extended, element, sizeof extended);
+    return isinf(real) || isinf(extended);
+}
+
 // Left alone, the library clamps what does not fit.
 static H5T_conv_ret_t refuse_out_of_range(H5T_conv_except_t exception, hid_t from, hid_t to,
                                           void *source, void *target, void *context) {
-    (void)from;
     (void)to;
-    (void)source;
     (void)target;
-    if (exception != H5T_CONV_EXCEPT_RANGE_HI && exception != H5T_CONV_EXCEPT_RANGE_LOW)
+    if ((exception != H5T_CONV_EXCEPT_RANGE_HI && exception != H5T_CONV_EXCEPT_RANGE_LOW) ||
+        is_infinite(from, source))
         return H5T_CONV_UNHANDLED;
     ((Reader *)context)->out_of_range = true;
     return H5T_CONV_ABORT;

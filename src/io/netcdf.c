@@ -4,6 +4,7 @@
 #include "io/inquiry.h"
 
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
@@ -129,6 +130,18 @@ static bool add_marks(Inquiry *inquiry, const Numbers *numbers) {
     return true;
 }
 
+// A float32 attribute beside doubles. What was typed as 1e20 may be stored either as that float or
+// as the double 1e20, so both are marks.
+static bool add_typed_marks(Inquiry *inquiry, Numbers numbers) {
+    bool is_narrower = numbers.are_single && inquiry->dataset->widened == DTYPE_FLOAT64;
+    if (!add_marks(inquiry, &numbers))
+        return false;
+    for (int i = 0; is_narrower && i < numbers.count; i++)
+        numbers.reals[i] =
+            strtod(scalar_text((Scalar){DTYPE_FLOAT32, {.real = numbers.reals[i]}}).chars, NULL);
+    return add_marks(inquiry, &numbers);
+}
+
 static bool is_netcdf(const Inquiry *inquiry) {
     return hdf5_has_attribute(inquiry->object, "_Netcdf4Dimid") ||
            hdf5_has_attribute(inquiry->object, "_Netcdf4Coordinates") ||
@@ -196,7 +209,7 @@ bool netcdf_describe(Inquiry *inquiry) {
     return read_sign(inquiry) && read_scale(inquiry) &&
            read_numbers(inquiry, "_FillValue", 1, &fill) &&
            read_numbers(inquiry, "missing_value", PACKING_MAX_MARKS, &missing) &&
-           add_marks(inquiry, &fill) && add_marks(inquiry, &missing) &&
+           add_typed_marks(inquiry, fill) && add_typed_marks(inquiry, missing) &&
            (fill.count > 0 || mark_unwritten(inquiry));
 }
 

@@ -29,6 +29,25 @@ static bool refuse_source(Inquiry *inquiry, const Dataset *source, const char *f
                           source->name, fault);
 }
 
+static bool is_swapped_unsigned(hid_t type) {
+    return H5Tget_class(type) == H5T_INTEGER && H5Tget_sign(type) == H5T_SGN_NONE &&
+           H5Tget_order(type) != H5Tget_order(H5T_NATIVE_INT);
+}
+
+// Between integers of one size and two byte orders, the library only swaps, and so overlooks the
+// sign. It converts from the innermost source straight to what is read.
+static bool check_signs(Inquiry *inquiry) {
+    DType widened = inquiry->dataset->widened;
+    if (inquiry->trail->depth > 0 || dtype_kind(widened) != KIND_INTEGER ||
+        !(inquiry->trail->swapped_sizes & (size_t)dtype_size(widened)) ||
+        (widened == DTYPE_INT64 && H5Tget_sign(inquiry->type) == H5T_SGN_NONE))
+        return true;
+    return inquiry_refuse(inquiry,
+                          "is a virtual dataset of %s with an unsigned source in the other byte "
+                          "order, which HDF5 converts wrongly",
+                          dtype_names[widened]);
+}
+
 static const Source *describe_source(Inquiry *inquiry, const char *file, const char *name) {
     Trail *trail = inquiry->trail;
     const char *key = arena_format(inquiry->arena, "%s\n%s", file, name);
@@ -48,6 +67,7 @@ static const Source *describe_source(Inquiry *inquiry, const char *file, const c
     trail->depth--;
     if (described) {
         source->parts = element_type_parts(inner.type);
+        trail->swapped_sizes |= is_swapped_unsigned(inner.type) ? H5Tget_size(inner.type) : 0;
         table_put(inquiry->arena, &trail->sources, key, source);
     }
     hdf5_close_all(&inner.handles);
@@ -186,5 +206,5 @@ bool virtual_check_sources(Inquiry *inquiry) {
                         : check_source(inquiry, &mapping, 0)))
             return false;
     }
-    return true;
+    return check_signs(inquiry);
 }

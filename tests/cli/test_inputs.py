@@ -50,6 +50,10 @@ def test_extended_precision_is_rounded_with_a_warning(lapipe):
     lapipe.data(x=MATRIX.astype(np.longdouble))
     assert "is rounded to float64" in lapipe.run(job()).stderr
     assert_array_equal(lapipe.results()["x"], MATRIX, strict=True)
+    lapipe.data(x=np.longdouble([np.inf, -np.inf]))
+    assert_reads(lapipe, np.array([np.inf, -np.inf]))
+    lapipe.data(x=np.longdouble(["1e400"]))
+    assert_refused(lapipe, "float64")
 
 
 @pytest.mark.parametrize(
@@ -339,6 +343,11 @@ def test_what_is_no_hdf5_file_is_refused_by_name(lapipe, content, phrase):
     else:
         path.write_bytes(content)
     assert_refused(lapipe, phrase)
+
+
+def test_a_matlab_file_without_a_mark_gets_a_hint(lapipe):
+    (lapipe.folder / "old.mat").write_text("1 2\n3 4\n")
+    assert_refused(lapipe, "save it with -v7.3", file="old.mat")
 
 
 def test_a_truncated_file_is_refused(lapipe):

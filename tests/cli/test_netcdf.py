@@ -53,6 +53,8 @@ MARKED = {
     "packed": (np.int16([-1998, -999]), {"_FillValue": np.int16(-999), "scale_factor": 0.5}, -999),
     "listed": (np.float64([1, 8]), {"missing_value": [7, 8], "_FillValue": 9.0}, 1),
     "rounded": (np.float32([1, 1e20]), {"missing_value": 1e20}, 1),
+    "single_mark": (np.float64([1, 1e20]), {"missing_value": np.float32(1e20)}, 1),
+    "widened": (np.float32([1, 1e20]).astype(float), {"_FillValue": np.float32(1e20)}, 1),
     "real_mark": (np.int32([1, -9]), {"missing_value": [1.5, -9.0, 1e30]}, 1),
     "not_a_number": (np.float64([1, np.nan]), {"_FillValue": np.nan}, 1),
     "signed_mark": (np.int8([-2, -1]), {"_Unsigned": "true", "_FillValue": np.int8(-1)}, 254),

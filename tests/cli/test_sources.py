@@ -149,6 +149,22 @@ def test_what_the_attributes_of_a_source_mean_is_not_lost(lapipe):
     assert_refused(lapipe, "has a type that does not convert")
 
 
+@pytest.mark.parametrize(("stored", "mapped"), [(">u4", "<i4"), (">u8", "<i8")])
+def test_a_source_whose_sign_the_library_would_overlook_is_refused(lapipe, stored, mapped):
+    with create(lapipe, "0.h5") as file:
+        file["x"] = np.full(4, np.iinfo(stored).max, stored)
+    make_virtual(lapipe, ["0.h5"], dtype=mapped)
+    assert_refused(lapipe, "an unsigned source in the other byte order")
+
+
+def test_an_infinity_in_a_wider_source_is_not_out_of_range(lapipe):
+    values = np.array([1, np.inf, -np.inf, np.nan])
+    with create(lapipe, "0.h5") as file:
+        file["x"] = values
+    make_virtual(lapipe, ["0.h5"], dtype="f4")
+    assert_reads(lapipe, np.float32([values]))
+
+
 def test_more_sources_than_may_be_open_are_no_fill_values(lapipe):
     lapipe.data("0.h5", x=MATRIX[0])
     for row in range(1, 100):

@@ -94,6 +94,14 @@ def test_an_unmarked_matrix_in_a_matlab_file_needs_its_order(lapipe):
     assert_reads(lapipe, SQUARE, order="row")
 
 
+@pytest.mark.parametrize("order", ["F", "Column", 1])
+def test_an_order_attribute_that_is_not_lapipes_leaves_the_order_open(lapipe, order):
+    with create(lapipe) as file:
+        file.create_dataset("x", data=SQUARE).attrs["lapipe_order"] = order
+    assert_refused(lapipe, "has an attribute lapipe_order that is neither row nor column")
+    assert_reads(lapipe, SQUARE.T, order="column")
+
+
 def test_one_by_one_serves_wherever_a_scalar_is_wanted(device):
     save_matlab(device, A=SQUARE, s=2.0, k=np.int64(1), tiny=1e-9, yes=True)
     done = device.run("""
