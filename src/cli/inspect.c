@@ -2,7 +2,7 @@
 #include "base/source.h"
 #include "cli/commands.h"
 #include "cli/load.h"
-#include "io/contents.h"
+#include "io/input/contents.h"
 
 #include <string.h>
 

@@ -3,7 +3,7 @@
 
 #include "cli/options.h"
 #include "exec/target.h"
-#include "io/result.h"
+#include "io/output/result.h"
 #include "sweep/course.h"
 
 typedef struct Loaded {

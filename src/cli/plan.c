@@ -3,7 +3,7 @@
 #include "base/table.h"
 #include "cli/commands.h"
 #include "cli/load.h"
-#include "planner/print.h"
+#include "planner/print/print.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

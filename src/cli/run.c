@@ -6,7 +6,7 @@
 #include "cli/commands.h"
 #include "cli/pins.h"
 #include "cli/team.h"
-#include "io/leftovers.h"
+#include "io/output/leftovers.h"
 
 #include <inttypes.h>
 #include <limits.h>

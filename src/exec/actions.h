@@ -5,7 +5,7 @@
 #include "exec/execution.h"
 #include "exec/operands.h"
 #include "exec/staging.h"
-#include "io/chunks.h"
+#include "io/input/chunks.h"
 
 #include <pthread.h>
 

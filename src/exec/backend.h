@@ -10,7 +10,7 @@
 
 #include "base/interval.h"
 #include "exec/room.h"
-#include "io/dataset.h"
+#include "io/input/dataset.h"
 
 #include <stdatomic.h>
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "exec/execution.h"
-#include "io/result.h"
+#include "io/output/result.h"
 
 #include <pthread.h>
 

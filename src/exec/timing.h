@@ -2,7 +2,7 @@
 #pragma once
 
 #include "exec/execution.h"
-#include "io/record.h"
+#include "io/output/record.h"
 
 typedef LIST(TimingRow) TimingRows;
 

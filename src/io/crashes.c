@@ -1,6 +1,6 @@
 #include "io/crashes.h"
 
-#include "io/temporary.h"
+#include "io/output/temporary.h"
 
 #include <pthread.h>
 #include <signal.h>

@@ -1,8 +1,8 @@
 // A node is computed inside its user's program, and never stored, when that does no work twice:
 // all its users are in one program and see it through one index map, which does not broadcast it.
 // Constants and small formulas of positions, such as `eye`, are computed wherever they are used.
+#include "planner/graph/value.h"
 #include "planner/passes.h"
-#include "planner/value.h"
 
 #include <string.h>
 

@@ -1,6 +1,6 @@
 #include "planner/homes.h"
 
-#include "planner/value.h"
+#include "planner/graph/value.h"
 
 Homes homes_new(Graph *graph) {
     return (Homes){graph, ARENA_NEW(graph->arena, Result *, (size_t)graph->nodes_made),

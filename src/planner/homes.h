@@ -2,7 +2,7 @@
 // computed where the carry is whenever that is safe, and is copied there only if not.
 #pragma once
 
-#include "planner/body.h"
+#include "planner/graph/body.h"
 
 typedef struct Homes {
     Graph *graph;

@@ -1,8 +1,8 @@
 // Wishes travel backwards: LAPACK wants columns and a saved value wants rows. Then each node, in
 // order, takes the wished-for order if it can, and what still does not fit is copied.
+#include "planner/graph/value.h"
 #include "planner/homes.h"
 #include "planner/passes.h"
-#include "planner/value.h"
 
 static void keep(void *context, const Value **root) {
     (void)context;

@@ -5,7 +5,7 @@
 // A unit is a node or a whole body, which the final of its condition stands for. The units of one
 // body are ordered among themselves.
 #include "base/heap.h"
-#include "planner/body.h"
+#include "planner/graph/body.h"
 #include "planner/passes.h"
 
 #include <stdlib.h>

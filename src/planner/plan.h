@@ -4,7 +4,7 @@
 #include "base/box.h"
 #include "base/numbers.h"
 #include "planner/bundle.h"
-#include "planner/check.h"
+#include "planner/graph/check.h"
 #include "planner/machine.h"
 #include "planner/primitive.h"
 

@@ -1,8 +1,8 @@
 #include "planner/planner.h"
 
+#include "planner/infer/scope.h"
 #include "planner/passes.h"
-#include "planner/print.h"
-#include "planner/scope.h"
+#include "planner/print/print.h"
 #include "planner/verify.h"
 
 #include <string.h>

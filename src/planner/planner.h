@@ -2,7 +2,7 @@
 #pragma once
 
 #include "parser/job.h"
-#include "planner/graph.h"
+#include "planner/graph/graph.h"
 
 // What an input's file says of it.
 typedef struct InputHeader {

@@ -1,4 +1,4 @@
-#include "planner/body.h"
+#include "planner/graph/body.h"
 #include "planner/passes.h"
 
 // Marks the node and all that it needs, with its own stack since chains may be long.

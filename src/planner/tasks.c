@@ -2,9 +2,9 @@
 // use and a large write just after its value, so that they overlap other steps; small ones come
 // first and last, where they cut nothing.
 #include "planner/appender.h"
-#include "planner/body.h"
+#include "planner/graph/body.h"
+#include "planner/graph/value.h"
 #include "planner/passes.h"
-#include "planner/value.h"
 
 #define OVERLAPPED_BYTES (4 * MIB)
 

@@ -1,8 +1,8 @@
 // Narrows each input to the few boxes that its users see. An elementwise result is narrowed in the
 // same way, last first, so a slice reaches the file through conversions and scalings.
 #include "base/runs.h"
+#include "planner/graph/value.h"
 #include "planner/passes.h"
-#include "planner/value.h"
 
 #include <stdlib.h>
 

@@ -1,7 +1,7 @@
 // The datasets that a job reads at each of its points.
 #pragma once
 
-#include "io/dataset.h"
+#include "io/input/dataset.h"
 #include "planner/planner.h"
 #include "sweep/points.h"
 

@@ -2,7 +2,7 @@
 
 #include "cli/pins.h"
 #include "planner/machine_file.h"
-#include "planner/print.h"
+#include "planner/print/print.h"
 #include "sweep/deal.h"
 
 #include <glob.h>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "exec/pause/snapshot.h"
-#include "io/result.h"
+#include "io/output/result.h"
 #include "sweep/course.h"
 #include "sweep/findings.h"
 #include "sweep/identity.h"

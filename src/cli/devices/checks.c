@@ -2,7 +2,7 @@
 #include "base/system.h"
 #include "cli/devices/exam.h"
 #include "cli/devices/trial.h"
-#include "planner/overview.h"
+#include "planner/print/overview.h"
 
 #include <inttypes.h>
 #include <math.h>

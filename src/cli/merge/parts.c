@@ -1,6 +1,6 @@
 #include "cli/merge/parts.h"
 
-#include "io/contents.h"
+#include "io/input/contents.h"
 #include "sweep/identity.h"
 
 #include <inttypes.h>

@@ -1,7 +1,7 @@
 // The results of a sweep's shards, as `lapipe merge` takes them.
 #pragma once
 
-#include "io/result.h"
+#include "io/output/result.h"
 
 typedef struct Part {
     const char *path;

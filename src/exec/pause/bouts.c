@@ -1,4 +1,4 @@
-// See src/planner/pausing.c for the loop's side of this.
+// See src/planner/nest/pausing.c for the loop's side of this.
 #include "exec/pause/pause.h"
 #include "exec/timetable.h"
 

@@ -6,7 +6,7 @@
 
 #include "exec/execution.h"
 #include "exec/pause/salvage.h"
-#include "io/vault.h"
+#include "io/output/vault.h"
 
 typedef struct KeptValue {
     Holding holding;

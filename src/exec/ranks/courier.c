@@ -3,7 +3,7 @@
 #include "exec/ranks/courier.h"
 
 #include "base/system.h"
-#include "io/temporary.h"
+#include "io/output/temporary.h"
 
 #include <errno.h>
 #include <math.h>

@@ -2,8 +2,8 @@
 // all come from it.
 #pragma once
 
-#include "planner/build.h"
-#include "planner/value.h"
+#include "planner/graph/build.h"
+#include "planner/graph/value.h"
 
 enum { FUNCTION_MAX_PARAMETERS = 9, FUNCTION_MAX_RESULTS = 3 };
 

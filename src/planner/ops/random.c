@@ -1,6 +1,6 @@
 // Random arrays. Each element depends on the seed and its row-major position alone.
 #include "base/philox.h"
-#include "planner/body.h"
+#include "planner/graph/body.h"
 #include "planner/ops/constructors.h"
 #include "planner/ops/conversion.h"
 #include "planner/ops/ops.h"

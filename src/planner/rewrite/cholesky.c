@@ -1,7 +1,7 @@
 // Gets the LU factors of a matrix that looks positive definite from its Cholesky factor, which
 // needs no pivoting and half the arithmetic. Only if that fails does the LU factorisation run.
 // Either way the factors have one form, so their users and their checks stay as they are.
-#include "planner/body.h"
+#include "planner/graph/body.h"
 #include "planner/rewrite/rewriter.h"
 
 #include <math.h>

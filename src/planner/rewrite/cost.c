@@ -1,5 +1,5 @@
 // Estimates of time, by the model of predict.c: a launch, and the slower of arithmetic and traffic.
-#include "planner/body.h"
+#include "planner/graph/body.h"
 #include "planner/rewrite/rewriter.h"
 
 #include <math.h>

@@ -1,7 +1,7 @@
 // The walk over the graph in which nodes are replaced, and the survey of uses that follows it.
 #include "planner/rewrite/rewriter.h"
 
-#include "planner/body.h"
+#include "planner/graph/body.h"
 
 #include <math.h>
 #include <string.h>

@@ -2,7 +2,7 @@
 // overlook the batch axes that a broadcast added.
 #pragma once
 
-#include "planner/value.h"
+#include "planner/graph/value.h"
 
 // Turns compose by exclusive or.
 typedef unsigned Turn;

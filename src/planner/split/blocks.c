@@ -1,7 +1,7 @@
 #include "planner/split/blocks.h"
 
+#include "planner/graph/value.h"
 #include "planner/split/nodes.h"
-#include "planner/value.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -1,8 +1,8 @@
 #include "planner/split/calls.h"
 
+#include "planner/graph/value.h"
 #include "planner/split/blocks.h"
 #include "planner/split/nodes.h"
-#include "planner/value.h"
 
 #include <complex.h>
 

@@ -1,9 +1,9 @@
 // A large carry becomes one for each block, on one device from its start to its final.
+#include "planner/graph/value.h"
 #include "planner/split/blocks.h"
 #include "planner/split/methods.h"
 #include "planner/split/nodes.h"
 #include "planner/split/wishes.h"
-#include "planner/value.h"
 
 #include <math.h>
 

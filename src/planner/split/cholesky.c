@@ -1,9 +1,9 @@
 // The tiled Cholesky factorisation. A tile stays on one device through all its updates.
+#include "planner/graph/value.h"
 #include "planner/split/blocks.h"
 #include "planner/split/calls.h"
 #include "planner/split/methods.h"
 #include "planner/split/nodes.h"
-#include "planner/value.h"
 
 enum { FACTOR, INFO, MATRIX };
 

@@ -1,6 +1,6 @@
 #include "planner/split/grid.h"
 
-#include "planner/value.h"
+#include "planner/graph/value.h"
 
 #include <stdlib.h>
 

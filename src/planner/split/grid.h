@@ -1,7 +1,7 @@
 // Cuts along the axes of an array, or of the index space of an operation.
 #pragma once
 
-#include "planner/graph.h"
+#include "planner/graph/graph.h"
 
 // A piece that is shorter than its neighbours by more than this factor is a sliver.
 enum { SLIVERS_PER_PIECE = 4 };

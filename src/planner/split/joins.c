@@ -1,7 +1,7 @@
 #include "planner/split/joins.h"
 
+#include "planner/graph/value.h"
 #include "planner/split/nodes.h"
-#include "planner/value.h"
 
 #include <math.h>
 

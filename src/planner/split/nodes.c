@@ -1,6 +1,6 @@
 #include "planner/split/nodes.h"
 
-#include "planner/value.h"
+#include "planner/graph/value.h"
 
 #include <string.h>
 

@@ -3,12 +3,12 @@
 // except on the diagonal of a symmetric or triangular matrix, where it is the routine itself.
 //
 // A call with its square operand on the right is split as its transpose.
+#include "planner/graph/value.h"
 #include "planner/split/blocks.h"
 #include "planner/split/calls.h"
 #include "planner/split/joins.h"
 #include "planner/split/methods.h"
 #include "planner/split/nodes.h"
-#include "planner/value.h"
 
 // The axes of the space that follow the batch axes.
 enum { ROW, COLUMN, INNER, PRODUCT_AXES };

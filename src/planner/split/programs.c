@@ -1,9 +1,9 @@
 // Splits scalar programs: maps cell by cell, and reductions into partial results that are joined.
+#include "planner/graph/value.h"
 #include "planner/split/blocks.h"
 #include "planner/split/joins.h"
 #include "planner/split/methods.h"
 #include "planner/split/specialise.h"
-#include "planner/value.h"
 
 #include <math.h>
 

@@ -1,9 +1,9 @@
 // Splits a reshape along the leading axis, where a row of the result and one of the operand begin
 // together.
+#include "planner/graph/value.h"
 #include "planner/split/blocks.h"
 #include "planner/split/methods.h"
 #include "planner/split/nodes.h"
-#include "planner/value.h"
 
 // A group is the fewest whole rows of the result that are whole rows of the operand.
 typedef struct Groups {

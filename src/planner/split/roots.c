@@ -1,8 +1,8 @@
 // The ends of the graph: what is read, saved, checked or waited for.
+#include "planner/graph/value.h"
 #include "planner/split/blocks.h"
 #include "planner/split/methods.h"
 #include "planner/split/nodes.h"
-#include "planner/value.h"
 
 static void describe_input(Splitter *splitter, Node *node, Space *space) {
     space_of_result(splitter, space, node);

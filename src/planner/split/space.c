@@ -1,7 +1,7 @@
 #include "planner/split/space.h"
 
+#include "planner/graph/value.h"
 #include "planner/split/blocks.h"
-#include "planner/value.h"
 
 void space_begin(Splitter *splitter, Space *space, const Shape *shape) {
     space->shape = *shape;

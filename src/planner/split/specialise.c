@@ -1,6 +1,6 @@
 #include "planner/split/specialise.h"
 
-#include "planner/value.h"
+#include "planner/graph/value.h"
 
 // Sums and differences of numbers within this cannot overflow.
 #define MAX_MAGNITUDE (INT64_C(1) << 61)

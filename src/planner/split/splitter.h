@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/table.h"
-#include "planner/body.h"
+#include "planner/graph/body.h"
 #include "planner/split/grid.h"
 
 // Beyond these, planning and launching the blocks would take longer than any job is worth.

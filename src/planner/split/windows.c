@@ -2,10 +2,10 @@
 // that it covers is the values' own, so only the blocks on its edge are written.
 //
 // A concatenation is a chain of windows, which is split as one when its last link is reached.
+#include "planner/graph/value.h"
 #include "planner/split/blocks.h"
 #include "planner/split/methods.h"
 #include "planner/split/nodes.h"
-#include "planner/value.h"
 
 static const Value *base_of(const Node *node) {
     return node->operands.count > PROGRAM_BASE ? node->operands.items[PROGRAM_BASE] : NULL;

@@ -1,8 +1,8 @@
 #include "planner/split/workload.h"
 
+#include "planner/graph/value.h"
 #include "planner/passes.h"
 #include "planner/split/blocks.h"
-#include "planner/value.h"
 
 #include <math.h>
 #include <stdlib.h>

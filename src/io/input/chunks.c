@@ -1,0 +1,261 @@
+#include "io/input/chunks.h"
+
+#include "base/numbers.h"
+#include "base/system.h"
+#include "io/crashes.h"
+#include "io/input/locator.h"
+
+#include <inttypes.h>
+#include <libdeflate.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+// Small enough to stay in a cache, and large enough for a copy to a device.
+#define TILE_BYTES (2 * MIB)
+enum { TILE_MAX_CHUNKS = 1024 };
+
+struct ChunkFile {
+    const Dataset *dataset;
+    // Set once, under the library's lock.
+    bool is_open;
+    int descriptor;
+    Handles handles;
+    hid_t object; // negative if the locator could not open it
+};
+
+typedef struct Memory {
+    void *bytes;
+    int64_t capacity;
+} Memory;
+
+struct ChunkDecoder {
+    struct libdeflate_decompressor *inflater;
+    Memory stored, spare, elements, places;
+};
+
+Tiling chunks_tiling(const Dataset *dataset, const Box *box) {
+    Box whole = box_whole(&dataset->shape);
+    return tiling_new(box ? box : &whole, &dataset->chunk,
+                      smaller(TILE_BYTES / dataset_chunk_bytes(dataset), TILE_MAX_CHUNKS));
+}
+
+ChunkFile *chunk_file_new(const Dataset *dataset) {
+    ChunkFile *file = malloc(sizeof *file);
+    if (file)
+        *file = (ChunkFile){dataset};
+    return file;
+}
+
+void chunk_file_free(ChunkFile *file) {
+    if (file && file->is_open) {
+        close(file->descriptor);
+        hdf5_lock();
+        hdf5_start();
+        // Nothing was written, so a failed close loses nothing.
+        hdf5_close_all(&file->handles);
+        hdf5_unlock();
+    }
+    free(file);
+}
+
+ChunkDecoder *chunk_decoder_new(void) {
+    ChunkDecoder *decoder = calloc(1, sizeof *decoder);
+    if (decoder)
+        decoder->inflater = libdeflate_alloc_decompressor();
+    if (decoder && decoder->inflater)
+        return decoder;
+    free(decoder);
+    return NULL;
+}
+
+void chunk_decoder_free(ChunkDecoder *decoder) {
+    if (!decoder)
+        return;
+    libdeflate_free_decompressor(decoder->inflater);
+    free(decoder->stored.bytes);
+    free(decoder->spare.bytes);
+    free(decoder->elements.bytes);
+    free(decoder->places.bytes);
+    free(decoder);
+}
+
+static bool reserve(Memory *memory, int64_t bytes) {
+    if (memory->capacity < bytes) {
+        free(memory->bytes);
+        memory->bytes = malloc((size_t)bytes);
+        memory->capacity = memory->bytes ? bytes : 0;
+    }
+    return memory->bytes != NULL;
+}
+
+// Goes through the chunks that hold an element of a tile.
+typedef struct Walk {
+    const Box *tile; // in the dataset
+    const Shape *chunk;
+    int64_t first[SHAPE_MAX_RANK]; // of the tile's elements that are in this chunk
+} Walk;
+
+static int64_t walk_position(const Walk *walk, int axis) {
+    return walk->tile->corner[axis] + walk->first[axis] * walk->tile->step[axis];
+}
+
+static int64_t walk_within(const Walk *walk, int axis) {
+    return walk_position(walk, axis) % walk->chunk->sizes[axis];
+}
+
+// How many of the tile's indices on an axis are in this chunk.
+static int64_t walk_reach(const Walk *walk, int axis) {
+    return smaller(
+        divide_up(walk->chunk->sizes[axis] - walk_within(walk, axis), walk->tile->step[axis]),
+        walk->tile->shape.sizes[axis] - walk->first[axis]);
+}
+
+static bool walk_on(Walk *walk) {
+    for (int axis = walk->chunk->rank - 1; axis >= 0; axis--) {
+        walk->first[axis] += walk_reach(walk, axis);
+        if (walk->first[axis] < walk->tile->shape.sizes[axis])
+            return true;
+        walk->first[axis] = 0;
+    }
+    return false;
+}
+
+typedef struct CopyAxis {
+    int64_t count, from_pitch, to_pitch;
+} CopyAxis;
+
+static void copy_runs(const CopyAxis *axes, int rank, int64_t width, const unsigned char *from,
+                      unsigned char *to) {
+    if (rank == 0) {
+        memcpy(to, from, (size_t)width);
+        return;
+    }
+    const CopyAxis *slowest = &axes[rank - 1];
+    for (int64_t i = 0; i < slowest->count; i++)
+        copy_runs(axes, rank - 1, width, from + i * slowest->from_pitch,
+                  to + i * slowest->to_pitch);
+}
+
+static void copy_to_tile(const Walk *walk, int64_t size, const unsigned char *chunk,
+                         unsigned char *tile) {
+    CopyAxis axes[SHAPE_MAX_RANK]; // the fastest first
+    int rank = 0;
+    int64_t width = size;
+    int64_t chunk_stride = size;
+    int64_t tile_stride = size;
+    for (int axis = walk->chunk->rank - 1; axis >= 0; axis--) {
+        int64_t count = walk_reach(walk, axis);
+        int64_t pitch = count > 1 ? walk->tile->step[axis] * chunk_stride : 0;
+        if (rank == 0 && pitch == width && tile_stride == width)
+            width *= count;
+        else if (count > 1)
+            axes[rank++] = (CopyAxis){count, pitch, tile_stride};
+        chunk += walk_within(walk, axis) * chunk_stride;
+        tile += walk->first[axis] * tile_stride;
+        chunk_stride *= walk->chunk->sizes[axis];
+        tile_stride *= walk->tile->shape.sizes[axis];
+    }
+    copy_runs(axes, rank, width, chunk, tile);
+}
+
+static int64_t stored_chunk_bytes(const Dataset *dataset) {
+    return shape_count(&dataset->chunk) * dataset->encoding.size;
+}
+
+// Filters make some chunks a little longer.
+static int64_t filtered_capacity(const Dataset *dataset) {
+    return stored_chunk_bytes(dataset) / 8 * 9 + KIB;
+}
+
+static Status open_once(ChunkFile *file, Error *error) {
+    if (file->is_open)
+        return STATUS_OK;
+    TRY(dataset_check_unchanged(file->dataset, error));
+    TRY(dataset_open_raw(file->dataset, &file->descriptor, error));
+    file->object = locator_open(&file->handles, file->dataset->holder, file->dataset->place);
+    file->is_open = true;
+    return STATUS_OK;
+}
+
+// False if any chunk is not found. The place of such a one has no length.
+static bool locate_all(const ChunkFile *file, ChunkDecoder *decoder, const Box *tile) {
+    Walk walk = {tile, &file->dataset->chunk};
+    ChunkPlace *place = decoder->places.bytes;
+    bool found_all = true;
+    do {
+        hsize_t corner[SHAPE_MAX_RANK] = {0};
+        for (int axis = 0; axis < tile->shape.rank; axis++)
+            corner[axis] = (hsize_t)(walk_position(&walk, axis) - walk_within(&walk, axis));
+        if (file->object < 0 || !locator_find(file->object, corner, decoder->stored.bytes,
+                                              filtered_capacity(file->dataset), place)) {
+            *place = (ChunkPlace){0};
+            found_all = false;
+        }
+        place++;
+    } while (walk_on(&walk));
+    return found_all;
+}
+
+static Status decode_chunk(const ChunkFile *file, ChunkDecoder *decoder, const Walk *walk,
+                           ChunkPlace place, Error *error) {
+    const Dataset *dataset = file->dataset;
+    Filtering filtering = {decoder->inflater, decoder->stored.bytes, decoder->spare.bytes,
+                           place.length, filtered_capacity(dataset)};
+    if (!system_read_at(file->descriptor, filtering.bytes, place.length, place.offset))
+        return dataset_read_failure(dataset, error);
+    const char *damage =
+        filters_undo(&dataset->pipeline, place.skipped, dataset->encoding.size, &filtering);
+    if (!damage && filtering.length != stored_chunk_bytes(dataset))
+        damage = "has the wrong length";
+    if (damage)
+        return error_set(error, STATUS_INVALID,
+                         "cannot read %s:%s: it is damaged (the chunk at byte %" PRId64 " %s)",
+                         dataset->file, dataset->name, place.offset, damage);
+    copy_to_tile(walk, dataset->encoding.size, filtering.bytes, decoder->elements.bytes);
+    return STATUS_OK;
+}
+
+static Status decode_found(const ChunkFile *file, ChunkDecoder *decoder, const Box *tile,
+                           Error *error) {
+    Walk walk = {tile, &file->dataset->chunk};
+    const ChunkPlace *place = decoder->places.bytes;
+    do {
+        if (place->length > 0)
+            TRY(decode_chunk(file, decoder, &walk, *place, error));
+        place++;
+    } while (walk_on(&walk));
+    return STATUS_OK;
+}
+
+static Status keep_region(void *elements, const void *bytes, Region region, Error *error) {
+    (void)error;
+    region_scatter(region, elements, bytes);
+    return STATUS_OK;
+}
+
+Status chunks_read_tile(ChunkFile *file, ChunkDecoder *decoder, const Tiling *tiling,
+                        const Tile *tile, const void **elements, Error *error) {
+    const Dataset *dataset = file->dataset;
+    if (!reserve(&decoder->stored, filtered_capacity(dataset)) ||
+        !reserve(&decoder->spare, filtered_capacity(dataset)) ||
+        !reserve(&decoder->elements, tiling->most_elements * dtype_size(dataset->dtype)) ||
+        !reserve(&decoder->places, tiling->most_chunks * (int64_t)sizeof(ChunkPlace)))
+        return error_out_of_memory(error);
+    *elements = decoder->elements.bytes;
+    hdf5_lock();
+    hdf5_start();
+    crashes_blame(dataset->holder);
+    Status status = open_once(file, error);
+    bool found_all = status == STATUS_OK && locate_all(file, decoder, &tile->in_dataset);
+    crashes_blame(NULL);
+    hdf5_unlock();
+    TRY(status);
+    // Even if the library is to read the tile, since it overlooks a chunk that is too short.
+    TRY(decode_found(file, decoder, &tile->in_dataset, error));
+    if (found_all)
+        return dataset_decode(dataset, decoder->elements.bytes, shape_count(&tile->in_box.shape),
+                              error);
+    return dataset_read_regions(dataset, &tile->in_dataset, keep_region, decoder->elements.bytes,
+                                error);
+}

@@ -1,0 +1,231 @@
+// What MATLAB, Octave, Julia and Python's libraries mean by what they write.
+#include "base/system.h"
+#include "io/input/inquiry.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+#include <strings.h>
+#include <unistd.h>
+
+#define OCTAVE_MARK "OCTAVE_NEW_FORMAT"
+#define WITH_H5PY "save the array with h5py: h5py.File('x.h5', 'w')['x'] = "
+
+const char *const marker_names[] = {[MARKER_LAPIPE] = "lapipe",
+                                    [MARKER_MATLAB] = "MATLAB",
+                                    [MARKER_OCTAVE] = "Octave",
+                                    [MARKER_JULIA] = "Julia"};
+
+// How the user block of an HDF5 file starts.
+static const struct {
+    const char *start;
+    Marker marker;
+} user_blocks[] = {
+    {"MATLAB", MARKER_MATLAB},
+    {"HDF5-based Julia", MARKER_JULIA},
+    {"Julia data file", MARKER_JULIA},
+};
+
+static const struct {
+    const char *start, *kind, *hint;
+} other_files[] = {
+    {"MATLAB", "a MATLAB file older than -v7.3",
+     "save it again with save -v7.3, or in Octave with save -hdf5"},
+    {"# Created by Octave", "an Octave text file", "save it again with save -hdf5"},
+    {"Octave-1-", "an Octave binary file", "save it again with save -hdf5"},
+    {"CDF", "a classic netCDF file", "convert it with nccopy -k nc4"},
+    {"\x93NUMPY", "a NumPy .npy file", WITH_H5PY "numpy.load('x.npy')"},
+    {"PK\x03\x04", "a zip archive (such as .npz or .keras)",
+     "unpack it, or " WITH_H5PY "numpy.load('x.npz')['x']"},
+    {"\x1f\x8b", "a gzip archive", "unpack it with gunzip"},
+    {"\x0e\x03\x13\x01", "an HDF4 file", "convert it with h4toh5"},
+    {"version https://git-lfs", "a Git LFS pointer", "fetch the file with git lfs pull"},
+};
+
+static bool starts_with(const char *text, const char *start) {
+    return strncmp(text, start, strlen(start)) == 0;
+}
+
+bool conventions_check_file(Inquiry *inquiry, const char *path, bool is_hdf5) {
+    char start[32] = {0};
+    int file = open(path, O_RDONLY | O_CLOEXEC);
+    ssize_t length = file < 0 ? -1 : read(file, start, sizeof start - 1);
+    if (length < 0)
+        error_format_errno(&inquiry->problem->error, "cannot read %s", path);
+    if (file >= 0)
+        close(file);
+    if (length < 0)
+        return false;
+    inquiry->file_marker = MARKER_NONE;
+    for (size_t i = 0; i < COUNT_OF(user_blocks); i++)
+        if (starts_with(start, user_blocks[i].start))
+            inquiry->file_marker = user_blocks[i].marker;
+    if (is_hdf5)
+        return true;
+    for (size_t i = 0; i < COUNT_OF(other_files); i++) {
+        if (starts_with(start, other_files[i].start)) {
+            inquiry_hint(inquiry, "%s", other_files[i].hint);
+            return problem_set(inquiry->problem, "%s is %s, not HDF5", path, other_files[i].kind);
+        }
+    }
+    // The oldest kind starts with no mark.
+    const char *extension = strrchr(path, '.');
+    if (length > 0 && extension && strcasecmp(extension, ".mat") == 0)
+        inquiry_hint(inquiry, "if it is from MATLAB's save -v4 or -ascii, save it with -v7.3");
+    return problem_set(inquiry->problem, "%s is %s", path, length ? "not an HDF5 file" : "empty");
+}
+
+static bool refuse_group(Inquiry *inquiry, const char *what) {
+    links_hint_contents(inquiry, inquiry->object, NULL);
+    return inquiry_refuse(inquiry, "is %s, not a dataset", what);
+}
+
+static bool refuse_sparse(Inquiry *inquiry) {
+    inquiry_hint(inquiry, "lapipe's arrays are dense; save full(A) instead");
+    return inquiry_refuse(inquiry, "is a sparse matrix of %s",
+                          marker_names[inquiry->dataset->marker]);
+}
+
+// The stored numbers of one are its sizes.
+static bool refuse_empty(Inquiry *inquiry) {
+    return inquiry_refuse(inquiry, "is an empty matrix of %s",
+                          marker_names[inquiry->dataset->marker]);
+}
+
+static bool check_matlab(Inquiry *inquiry) {
+    static const char *const numeric[] = {"double", "single", "logical", "int8",  "uint8",  "int16",
+                                          "uint16", "int32",  "uint32",  "int64", "uint64", NULL};
+    Label class = hdf5_text_attribute(inquiry->object, "MATLAB_class");
+    inquiry->dataset->marker = MARKER_MATLAB;
+    inquiry->is_logical = strcmp(class.chars, "logical") == 0;
+    if (hdf5_has_attribute(inquiry->object, "MATLAB_sparse"))
+        return refuse_sparse(inquiry);
+    if (strcmp(class.chars, "char") == 0 || strcmp(class.chars, "string") == 0)
+        return inquiry_refuse(inquiry, "holds MATLAB text, not numbers");
+    if (strcmp(class.chars, "cell") == 0)
+        return inquiry_refuse(inquiry, "is a cell array of MATLAB, not a matrix");
+    if (strcmp(class.chars, "struct") == 0 && H5Iget_type(inquiry->object) == H5I_GROUP)
+        return refuse_group(inquiry, "a MATLAB struct");
+    if (word_index(numeric, class.chars) < 0)
+        return inquiry_refuse(inquiry, "is of the MATLAB class '%s', not a matrix", class.chars);
+    return !hdf5_has_attribute(inquiry->object, "MATLAB_empty") || refuse_empty(inquiry);
+}
+
+// "matrix" or "scalar", after words such as "float complex" or "uint8".
+static bool is_octave_array(const char *type) {
+    static const char *const elements[] = {
+        "",       "complex ", "float ", "float complex ", "bool ",  "int8 ",  "uint8 ",
+        "int16 ", "uint16 ",  "int32 ", "uint32 ",        "int64 ", "uint64 "};
+    for (size_t i = 0; i < COUNT_OF(elements); i++)
+        if (starts_with(type, elements[i]) && (strcmp(type + strlen(elements[i]), "matrix") == 0 ||
+                                               strcmp(type + strlen(elements[i]), "scalar") == 0))
+            return true;
+    return strcmp(type, "bool") == 0;
+}
+
+// A variable is a group, with the name of its type in `type` and its elements in `value`.
+static bool check_octave(Inquiry *inquiry, hid_t variable, const char *path) {
+    Label type = hdf5_text_dataset(variable, "type");
+    inquiry->dataset->marker = MARKER_OCTAVE;
+    inquiry->is_logical = starts_with(type.chars, "bool");
+    if (strstr(type.chars, "sparse"))
+        return refuse_sparse(inquiry);
+    if (strstr(type.chars, "string"))
+        return inquiry_refuse(inquiry, "holds Octave text, not numbers");
+    if (strstr(type.chars, "range")) {
+        inquiry_hint(inquiry, "save it as a matrix, by writing [1:n] for 1:n, or use arange");
+        return inquiry_refuse(inquiry, "is an Octave range, whose elements are not stored");
+    }
+    if (strcmp(type.chars, "cell") == 0)
+        return inquiry_refuse(inquiry, "is a cell array of Octave, not a matrix");
+    if (strstr(type.chars, "struct"))
+        return refuse_group(inquiry, "an Octave struct");
+    if (hdf5_has_attribute(variable, "OCTAVE_EMPTY_MATRIX"))
+        return refuse_empty(inquiry);
+    if (!is_octave_array(type.chars))
+        return inquiry_refuse(inquiry, "is of the Octave type '%s', not a matrix", type.chars);
+    H5L_info_t link;
+    if (H5Lget_info(variable, "value", &link, H5P_DEFAULT) < 0 || link.type != H5L_TYPE_HARD)
+        return inquiry_refuse(inquiry, "is an Octave variable without a value of its own");
+    inquiry->dataset->place = arena_format(inquiry->arena, "%s/value", path);
+    inquiry->object = hdf5_keep(&inquiry->handles, H5Oopen(variable, "value", H5P_DEFAULT));
+    if (inquiry->object < 0)
+        return inquiry_fail(inquiry);
+    return !hdf5_has_attribute(inquiry->object, "OCTAVE_EMPTY_MATRIX") || refuse_empty(inquiry);
+}
+
+static bool check_writer(Inquiry *inquiry) {
+    Dataset *dataset = inquiry->dataset;
+    hid_t object = inquiry->object;
+    if (hdf5_has_attribute(object, "MATLAB_class"))
+        return check_matlab(inquiry);
+    inquiry->is_variable = hdf5_has_attribute(object, OCTAVE_MARK);
+    if (inquiry->is_variable)
+        return check_octave(inquiry, object, dataset->place);
+    const char *name = path_name(dataset->place);
+    if (strcmp(name, "value") == 0) {
+        const char *path =
+            arena_substring(inquiry->arena, dataset->place, (size_t)(name - dataset->place));
+        hid_t parent = hdf5_keep(&inquiry->handles, H5Oopen(inquiry->file, path, H5P_DEFAULT));
+        if (parent < 0)
+            return inquiry_fail(inquiry);
+        if (hdf5_has_attribute(parent, OCTAVE_MARK))
+            return check_octave(inquiry, parent, path);
+    }
+    Label order = hdf5_text_attribute(object, DATASET_ORDER_ATTRIBUTE);
+    if (inquiry->file_marker == MARKER_JULIA)
+        dataset->marker = MARKER_JULIA;
+    else if (strcmp(order.chars, "column") == 0)
+        dataset->marker = MARKER_LAPIPE;
+    else if (hdf5_has_attribute(object, DATASET_ORDER_ATTRIBUTE) && strcmp(order.chars, "row") != 0)
+        dataset->order_doubt =
+            "has an attribute " DATASET_ORDER_ATTRIBUTE " that is neither row nor column";
+    else if (inquiry->file_marker == MARKER_MATLAB)
+        dataset->order_doubt = "lies in a MATLAB file, but is not marked as one of its variables";
+    // PyTables, and so pandas, names the class of each array.
+    inquiry->has_bool_bits = dataset->marker == MARKER_JULIA ||
+                             strstr(hdf5_text_attribute(object, "CLASS").chars, "ARRAY");
+    return true;
+}
+
+static bool has_link(hid_t group, const char *name) {
+    return H5Lexists(group, name, H5P_DEFAULT) > 0;
+}
+
+static bool explain_group(Inquiry *inquiry) {
+    hid_t group = inquiry->object;
+    Label pandas = hdf5_text_attribute(group, "pandas_type");
+    Label anndata = hdf5_text_attribute(group, "encoding-type");
+    if (has_link(group, "data") && has_link(group, "indices") && has_link(group, "indptr"))
+        return refuse_group(inquiry, anndata.chars[0] ? "a group with a sparse matrix of anndata"
+                                                      : "a group with a sparse matrix");
+    if (pandas.chars[0] || anndata.chars[0])
+        return refuse_group(inquiry, arena_format(inquiry->arena, "a group of %s (%s)",
+                                                  pandas.chars[0] ? "pandas" : "anndata",
+                                                  (pandas.chars[0] ? pandas : anndata).chars));
+    inquiry->problem->fault = FAULT_PLAIN_GROUP;
+    return refuse_group(inquiry, "a group");
+}
+
+bool conventions_check_object(Inquiry *inquiry) {
+    if (!check_writer(inquiry))
+        return false;
+    H5I_type_t kind = H5Iget_type(inquiry->object);
+    if (kind == H5I_GROUP)
+        return explain_group(inquiry);
+    return kind == H5I_DATASET || inquiry_refuse(inquiry, "is a named type, not a dataset");
+}
+
+bool conventions_is_internal(hid_t group, const char *path) {
+    if (starts_with(path, "#refs#") || starts_with(path, "#subsystem#") ||
+        strcmp(path, "_types") == 0 || starts_with(path, "_types/"))
+        return true;
+    // The variable stands for these two.
+    const char *name = path_name(path);
+    if (strcmp(name, "type") != 0 && strcmp(name, "value") != 0)
+        return false;
+    char parent[PATH_MAX];
+    snprintf(parent, sizeof parent, "%.*s.", (int)(name - path), path);
+    return H5Aexists_by_name(group, parent, OCTAVE_MARK, H5P_DEFAULT) > 0;
+}

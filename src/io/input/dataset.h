@@ -1,0 +1,140 @@
+// An input dataset: what its header says, and the ways to read its elements.
+#pragma once
+
+#include "base/runs.h"
+#include "base/view.h"
+#include "io/input/encoding.h"
+#include "io/input/filters.h"
+#include "io/input/packing.h"
+#include "io/input/tiling.h"
+
+#include <sys/stat.h>
+
+// The attribute with which lapipe marks a dataset that it saved with `order: column`.
+#define DATASET_ORDER_ATTRIBUTE "lapipe_order"
+
+// The fastest way to read a dataset.
+typedef enum Access {
+    ACCESS_LIBRARY, // on one thread; it serves any dataset
+    ACCESS_RAW,     // the elements lie in `holder` one after another
+    ACCESS_CHUNKS,  // see chunks.h
+} Access;
+
+// Who has marked a dataset as being in column order.
+typedef enum Marker {
+    MARKER_NONE,
+    MARKER_LAPIPE,
+    MARKER_MATLAB,
+    MARKER_OCTAVE,
+    MARKER_JULIA,
+} Marker;
+
+// By Marker.
+extern const char *const marker_names[];
+
+// A file, by whatever path.
+typedef struct FileId {
+    dev_t device;
+    ino_t inode;
+} FileId;
+
+// A file that a dataset needs, as it was when that was described.
+typedef struct NeededFile {
+    const char *path;
+    struct stat status;
+} NeededFile;
+
+typedef LIST(NeededFile) NeededFiles;
+
+typedef struct Dataset {
+    const char *file, *name;    // as they were given
+    const char *holder, *place; // the file and the path in it at which all links end
+    struct stat named;          // `file`
+    NeededFiles others;         // behind links, sources of a virtual dataset, and external storage
+    DType widened;              // the stored type, after widening
+    DType dtype;                // and after unpacking
+    bool narrowed;              // it is stored with more precision than 64 bits
+    Packing *packing;           // or NULL
+    Shape shape;                // as stored
+    Marker marker;
+    const char *order_doubt; // why it has no marker and yet may be in column order, or NULL
+    bool is_virtual;
+    bool storage_is_beside; // its external files are found from `holder`'s folder
+    int absent_filter;      // one that the library lacks and the first chunks skip, or 0
+    Access access;
+    Encoding encoding;
+    int64_t raw_offset; // for ACCESS_RAW: where the elements start
+    Shape chunk;        // one element if it has no chunks; with one axis at least
+    Pipeline pipeline;  // for ACCESS_CHUNKS
+} Dataset;
+
+typedef enum Fault {
+    FAULT_NO_FILE,
+    FAULT_IN_FILE,
+    FAULT_IN_DATASET,
+    FAULT_PLAIN_GROUP, // the name is that of a group which no writer has given a meaning
+} Fault;
+
+typedef struct Problem {
+    Fault fault;
+    Error error;
+    Label hint; // may be empty
+} Problem;
+
+typedef struct DatasetRequest {
+    const char *file, *name; // not copied
+    const Scalar *stand_in;  // for missing values: an int64 or a float64. NULL makes them an error
+    Label *storage;          // if not NULL, receives how it is stored, in words
+    bool is_of_sweep;        // it may have an axis over the points, besides those of an array
+} DatasetRequest;
+
+// Reads headers alone. The dataset points into the arena, which is left with some litter too.
+bool dataset_describe(Arena *arena, DatasetRequest request, Dataset *dataset, Problem *problem);
+
+// With all that it points to.
+Dataset *dataset_copy(Arena *arena, const Dataset *dataset);
+
+// An error if any of its files is no longer the one that was described.
+Status dataset_check_unchanged(const Dataset *dataset, Error *error);
+
+// For a raw dataset. Any number of threads may read at once; the caller closes the descriptor.
+// `offset` and `length` are whole elements of `dtype`, in the bytes of the box (NULL for all).
+Status dataset_open_raw(const Dataset *dataset, int *descriptor, Error *error);
+Status dataset_read_raw(const Dataset *dataset, int descriptor, const Box *box, int64_t offset,
+                        int64_t length, void *bytes, Error *error);
+
+// The error for a read of the file that failed with errno.
+Status dataset_read_failure(const Dataset *dataset, Error *error);
+
+// As encoding_decode and then packing_undo. A missing value is an error that counts them all, for
+// which it takes the library's lock.
+Status dataset_decode(const Dataset *dataset, void *elements, int64_t count, Error *error);
+
+// Receives consecutive bytes, and where they belong in the box's row-major elements.
+typedef Status (*RegionSink)(void *context, const void *bytes, Region region, Error *error);
+
+// Hands over a tile's row-major elements.
+Status dataset_deliver(const Dataset *dataset, const Tile *tile, const void *elements,
+                       RegionSink sink, void *context, Error *error);
+
+// Reads a box of any dataset, or all of it for NULL, through the HDF5 library: from the chunks that
+// it touches, a few at a time, in bounded memory.
+Status dataset_read_regions(const Dataset *dataset, const Box *box, RegionSink sink, void *context,
+                            Error *error);
+
+static inline Order dataset_order(const Dataset *dataset) {
+    return dataset->marker == MARKER_NONE ? ORDER_ROW : ORDER_COLUMN;
+}
+
+// After widening and unpacking.
+static inline int64_t dataset_chunk_bytes(const Dataset *dataset) {
+    return shape_count(&dataset->chunk) * dtype_size(dataset->dtype);
+}
+
+static inline FileId file_id(const struct stat *file) {
+    return (FileId){file->st_dev, file->st_ino};
+}
+
+static inline bool same_file(const struct stat *a, const struct stat *b) {
+    return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+}

@@ -1,0 +1,123 @@
+// The state of describing one dataset, and the steps of that. For src/io alone.
+// A step that gives false, or a negative identifier, has filled in the problem.
+#pragma once
+
+#include "base/table.h"
+#include "io/hdf5_support.h"
+#include "io/input/dataset.h"
+
+// What a dataset shares with those that it is made of.
+typedef struct Trail {
+    NeededFiles files;    // the first is the one that was named
+    Table noted;          // the paths of those
+    Table sources;        // the datasets that virtual ones map, by file and name
+    int depth;            // of virtual datasets within each other
+    size_t swapped_sizes; // of the sources that are unsigned and in the other byte order, or-ed
+} Trail;
+
+typedef struct Inquiry {
+    Arena *arena;
+    Trail *trail;
+    Dataset *dataset;
+    Problem *problem;
+    Handles handles;
+    hid_t file, object;          // where the links end
+    hid_t type, space, creation; // if that is a dataset
+    Marker file_marker;          // what the file's user block says
+    bool is_variable;            // the name is that of an Octave variable, which holds `object`
+    bool is_logical;             // its writer says that these integers are bools
+    bool has_bool_bits;          // its writer uses bit fields for bools
+    bool has_single_scale;       // its scale and offset are float32
+    bool is_of_sweep;            // as in the request
+} Inquiry;
+
+// These write the message, and are false. The second starts it with "FILE:/NAME ".
+#define problem_set(problem, ...) (error_format(&(problem)->error, __VA_ARGS__), false)
+#define inquiry_refuse(inquiry, ...)                                                               \
+    (error_format(&(inquiry)->problem->error, __VA_ARGS__), inquiry_add_subject(inquiry), false)
+
+#define inquiry_hint(inquiry, ...) label_append(&(inquiry)->problem->hint, __VA_ARGS__)
+
+// header.c
+
+void inquiry_add_subject(Inquiry *inquiry);
+
+// Says that the header cannot be read, and what the library gives as the cause.
+bool inquiry_fail(Inquiry *inquiry);
+
+// All the steps that may refuse the dataset, for its file and name. The caller closes the handles.
+bool inquiry_run(Inquiry *inquiry);
+
+// links.c
+
+// Adds a file to the trail, or refuses what is not an ordinary one.
+bool links_note_file(Inquiry *inquiry, const char *path, struct stat *status);
+
+// Opens `file`, in place of any before it.
+bool links_open_file(Inquiry *inquiry, const char *path);
+
+// Where the library finds a file that `holder` names, or NULL. `variable` is the environment's list
+// of folders, and `prefix` may be a further one.
+const char *links_find_file(Arena *arena, const char *holder, const char *name,
+                            const char *variable, const char *prefix);
+
+// Opens `file` and `object`, and sets the dataset's `holder` and `place`.
+bool links_follow(Inquiry *inquiry);
+
+// Hints at what a group holds, and at which of that is nearest to `typed` unless it is NULL.
+void links_hint_contents(Inquiry *inquiry, hid_t group, const char *typed);
+
+// conventions.c: what MATLAB, Octave, Julia and Python's libraries mean by what they write.
+
+// Sets `file_marker`, or says what a file that is not HDF5 is.
+bool conventions_check_file(Inquiry *inquiry, const char *path, bool is_hdf5);
+
+// Leaves a dataset in `object` and sets its marker, or says what the object is instead.
+bool conventions_check_object(Inquiry *inquiry);
+
+// Whether a path from `group` is a writer's own bookkeeping, which listings leave out.
+bool conventions_is_internal(hid_t group, const char *path);
+
+// element_types.c
+
+// Sets the widened type, or refuses the stored one.
+bool element_type_choose(Inquiry *inquiry);
+
+// The type to read into, with the file's own names for the parts of a complex number. It is the
+// widened type, unless element_type_is_byte: the library cannot convert those as they are meant.
+hid_t element_type_in_memory(Handles *handles, hid_t stored, DType widened);
+bool element_type_is_byte(hid_t stored, DType widened);
+
+// The names of the real and the imaginary part; empty unless it is a complex compound.
+Label element_type_parts(hid_t stored);
+
+// netcdf.c
+
+// Reads the packing, if there is one.
+bool netcdf_describe(Inquiry *inquiry);
+
+// Makes a virtual dataset's packing serve for a source too. Gives NULL, or why it cannot.
+const char *netcdf_adopt(Inquiry *inquiry, const Dataset *source);
+
+// Sets the dtype. `stand_in` may be NULL.
+void netcdf_finish(Inquiry *inquiry, const Scalar *stand_in);
+
+// virtual.c and external.c: these check the files that hold the elements, and add them to the
+// trail.
+bool virtual_check_sources(Inquiry *inquiry);
+bool external_check_files(Inquiry *inquiry);
+
+// storage.c
+
+// Refuses a dataset that needs a filter which the library lacks.
+bool storage_check_filters(Inquiry *inquiry);
+
+// Fills in `access` and what goes with it. Whatever is in doubt is left to the library.
+bool storage_describe(Inquiry *inquiry);
+
+// The layout and the filters, in words.
+Label storage_text(const Inquiry *inquiry);
+
+// "32000 (lzf)".
+Label storage_filter_text(int filter);
+#define STORAGE_PLUGIN_HINT "set HDF5_PLUGIN_PATH to a folder that has its plugin"

@@ -1,0 +1,213 @@
+// Reading any dataset through the HDF5 library.
+#include "io/input/library_reader.h"
+
+#include "base/numbers.h"
+#include "io/input/driver.h"
+#include "io/input/inquiry.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define TILE_BYTES (32 * MIB)
+
+// So that the error about missing values does not take minutes to come.
+#define MOST_COUNTED_ELEMENTS (INT64_C(1) << 28)
+
+typedef struct Reader {
+    const Dataset *dataset;
+    hid_t object, type, space, transfer;
+    Tiling tiling;
+    char *elements;
+    bool is_bytes, unsigned64, out_of_range;
+    int64_t done, missing; // elements
+    RegionSink sink;       // NULL to count the missing ones
+    void *context;
+} Reader;
+
+Status library_reader_refuse_value(const Dataset *dataset, Error *error) {
+    return error_set(error, STATUS_INVALID, "%s:%s holds a value that does not fit in %s",
+                     dataset->file, dataset->name, dtype_names[dataset->dtype]);
+}
+
+// Between native types, the library takes an infinity to be out of range.
+static bool is_infinite(hid_t type, const void *element) {
+    double real = 0;
+    long double extended = 0;
+    if (H5Tequal(type, H5T_NATIVE_DOUBLE) > 0)
+        memcpy(&real, element, sizeof real);
+    else if (H5Tequal(type, H5T_NATIVE_LDOUBLE) > 0)
+        memcpy(&extended, element, sizeof extended);
+    return isinf(real) || isinf(extended);
+}
+
+// Left alone, the library clamps what does not fit.
+static H5T_conv_ret_t refuse_out_of_range(H5T_conv_except_t exception, hid_t from, hid_t to,
+                                          void *source, void *target, void *context) {
+    (void)to;
+    (void)target;
+    if ((exception != H5T_CONV_EXCEPT_RANGE_HI && exception != H5T_CONV_EXCEPT_RANGE_LOW) ||
+        is_infinite(from, source))
+        return H5T_CONV_UNHANDLED;
+    ((Reader *)context)->out_of_range = true;
+    return H5T_CONV_ABORT;
+}
+
+// The library gives fill values for a source that it fails to open, for whatever reason.
+static Status check_driver(const Dataset *dataset, Error *error) {
+    errno = driver_take_failure();
+    if (errno == 0)
+        return STATUS_OK;
+    return error_from_errno(error, STATUS_MACHINE, "cannot read the files of %s:%s", dataset->file,
+                            dataset->name);
+}
+
+static Status explain_failure(const Dataset *dataset, Error *error) {
+    if (dataset->absent_filter)
+        return hdf5_error(error, STATUS_INVALID,
+                          "cannot read %s:%s, which needs the HDF5 filter %s; " STORAGE_PLUGIN_HINT,
+                          dataset->file, dataset->name,
+                          storage_filter_text(dataset->absent_filter).chars);
+    return hdf5_error(error, STATUS_INVALID, "cannot read %s:%s", dataset->file, dataset->name);
+}
+
+// Does what the library's conversion has left. False if a value does not fit.
+static bool finish_elements(Reader *reader, int64_t count) {
+    const Dataset *dataset = reader->dataset;
+    if (reader->is_bytes || dataset->widened == DTYPE_BOOL)
+        encoding_decode(encoding_of_bytes(dataset->widened), dataset->widened, reader->elements,
+                        count);
+    if (dataset->packing)
+        return packing_undo(dataset->packing, dataset->widened, dataset->dtype, reader->elements,
+                            count, &reader->missing);
+    return !reader->unsigned64 || encoding_decode((Encoding){8, false, WIDEN_UINT64}, DTYPE_INT64,
+                                                  reader->elements, count);
+}
+
+static Status read_tile(Reader *reader, const Tile *tile, Error *error) {
+    const Dataset *dataset = reader->dataset;
+    const Box *box = &tile->in_dataset;
+    hsize_t start[SHAPE_MAX_RANK];
+    hsize_t stride[SHAPE_MAX_RANK];
+    hsize_t count[SHAPE_MAX_RANK];
+    for (int axis = 0; axis < box->shape.rank; axis++) {
+        start[axis] = (hsize_t)box->corner[axis];
+        stride[axis] = (hsize_t)box->step[axis];
+        count[axis] = (hsize_t)box->shape.sizes[axis];
+    }
+    // Where a dataset has no fill value, the library leaves unwritten parts as they were.
+    int64_t elements = shape_count(&box->shape);
+    memset(reader->elements, 0, (size_t)(elements * dtype_size(dataset->dtype)));
+    Handles handles = {0};
+    hid_t memory = hdf5_dataspace(&handles, &box->shape);
+    bool read =
+        memory >= 0 &&
+        (dataset->shape.rank == 0 ||
+         H5Sselect_hyperslab(reader->space, H5S_SELECT_SET, start, stride, count, NULL) >= 0) &&
+        H5Dread(reader->object, reader->type, memory, reader->space, reader->transfer,
+                reader->elements) >= 0;
+    hdf5_close_all(&handles);
+    TRY(check_driver(dataset, error));
+    if (!read && !reader->out_of_range)
+        return explain_failure(dataset, error);
+    if (reader->out_of_range || !finish_elements(reader, elements))
+        return library_reader_refuse_value(dataset, error);
+    reader->done += elements;
+    if (!reader->sink || reader->missing > 0)
+        return STATUS_OK;
+    return dataset_deliver(dataset, tile, reader->elements, reader->sink, reader->context, error);
+}
+
+static Status read_tiles(Reader *reader, Error *error) {
+    for (int64_t index = 0; index < reader->tiling.count; index++) {
+        if (reader->sink ? reader->missing > 0 : reader->done >= MOST_COUNTED_ELEMENTS)
+            break;
+        Tile tile = tiling_tile(&reader->tiling, index);
+        TRY(read_tile(reader, &tile, error));
+    }
+    return STATUS_OK;
+}
+
+static hid_t open_dataset(Handles *handles, const Dataset *dataset) {
+    hid_t file = (dataset->is_virtual ? driver_open : hdf5_open_to_read)(handles, dataset->holder);
+    if (file < 0)
+        return file;
+    hid_t access = hdf5_keep(handles, H5Pcreate(H5P_DATASET_ACCESS));
+    if (access < 0 || (dataset->storage_is_beside && H5Pset_efile_prefix(access, "${ORIGIN}") < 0))
+        return H5I_INVALID_HID;
+    return hdf5_keep(handles, H5Dopen2(file, dataset->place, access));
+}
+
+static Status open_and_read(Handles *handles, Reader *reader, Error *error) {
+    const Dataset *dataset = reader->dataset;
+    TRY(dataset_check_unchanged(dataset, error));
+    reader->object = open_dataset(handles, dataset);
+    TRY(check_driver(dataset, error));
+    if (reader->object < 0)
+        return hdf5_error(error, STATUS_INVALID, "cannot open %s:%s", dataset->file, dataset->name);
+    hid_t stored = hdf5_keep(handles, H5Dget_type(reader->object));
+    // Between integers of one size and two byte orders, the library may overlook the sign.
+    reader->unsigned64 = dataset->widened == DTYPE_INT64 && H5Tget_sign(stored) == H5T_SGN_NONE;
+    reader->is_bytes = element_type_is_byte(stored, dataset->widened);
+    reader->type = reader->unsigned64 ? H5T_NATIVE_UINT64
+                                      : element_type_in_memory(handles, stored, dataset->widened);
+    reader->space = hdf5_keep(handles, H5Dget_space(reader->object));
+    reader->transfer = hdf5_keep(handles, H5Pcreate(H5P_DATASET_XFER));
+    if (reader->type < 0 || reader->space < 0 ||
+        H5Pset_type_conv_cb(reader->transfer, refuse_out_of_range, reader) < 0)
+        return hdf5_error(error, STATUS_INVALID, "cannot read the header of %s:%s", dataset->file,
+                          dataset->name);
+    reader->elements = malloc((size_t)(reader->tiling.most_elements * dtype_size(dataset->dtype)));
+    return reader->elements ? read_tiles(reader, error) : error_out_of_memory(error);
+}
+
+static Status read_box(Reader *reader, const Box *box, Error *error) {
+    const Dataset *dataset = reader->dataset;
+    hdf5_start();
+    driver_take_failure();
+    Shape shape = dataset->shape.rank ? dataset->shape : shape_vector(1);
+    Box whole = box_whole(&shape);
+    reader->tiling = tiling_new(box && box->shape.rank ? box : &whole, &dataset->chunk,
+                                TILE_BYTES / dataset_chunk_bytes(dataset));
+    Handles handles = {0};
+    Status status = open_and_read(&handles, reader, error);
+    free(reader->elements);
+    hdf5_close_all(&handles);
+    return status;
+}
+
+Status dataset_read_regions(const Dataset *dataset, const Box *box, RegionSink sink, void *context,
+                            Error *error) {
+    Reader reader = {.dataset = dataset, .sink = sink, .context = context};
+    hdf5_lock();
+    Status status = read_box(&reader, box, error);
+    hdf5_unlock();
+    return status == STATUS_OK && reader.missing > 0 ? library_reader_refuse_missing(dataset, error)
+                                                     : status;
+}
+
+Status library_reader_refuse_missing(const Dataset *dataset, Error *error) {
+    Packing *packing = dataset->packing;
+    Status status = STATUS_OK;
+    hdf5_lock();
+    if (packing->counted_among == 0) {
+        Reader reader = {.dataset = dataset};
+        status = read_box(&reader, NULL, error);
+        packing->counted = larger(reader.missing, 1);
+        packing->counted_among = status == STATUS_OK ? reader.done : 0;
+    }
+    int64_t missing = packing->counted;
+    int64_t among = packing->counted_among;
+    hdf5_unlock();
+    TRY(status);
+    int64_t all = shape_count(&dataset->shape);
+    return error_set(
+        error, STATUS_INVALID,
+        "%s:%s has %s%" PRId64 " missing value%s (of %" PRId64
+        "), marked as %s%s; give the input 'missing: nan', or a number to stand for them",
+        dataset->file, dataset->name, among < all ? "at least " : "", missing, plural(missing), all,
+        packing_marks_text(packing, dataset->widened).chars,
+        packing->marks_unwritten ? ", which stands where a value was never written" : "");
+}

@@ -1,0 +1,65 @@
+// Reading a dataset's elements.
+#include "base/system.h"
+#include "io/file_box.h"
+#include "io/input/library_reader.h"
+
+#include <errno.h>
+#include <fcntl.h>
+
+static Status check_unchanged(const char *path, const struct stat *then, Error *error) {
+    if (system_path_changed(path, then))
+        return error_set(error, STATUS_INVALID, "%s changed during the run", path);
+    return STATUS_OK;
+}
+
+Status dataset_check_unchanged(const Dataset *dataset, Error *error) {
+    LIST_EACH(other, dataset->others)
+        TRY(check_unchanged(other->path, &other->status, error));
+    return check_unchanged(dataset->file, &dataset->named, error);
+}
+
+Status dataset_open_raw(const Dataset *dataset, int *descriptor, Error *error) {
+    *descriptor = open(dataset->holder, O_RDONLY | O_CLOEXEC);
+    if (*descriptor < 0)
+        return error_from_errno(error, STATUS_INVALID, "cannot open %s", dataset->holder);
+    return STATUS_OK;
+}
+
+Status dataset_read_failure(const Dataset *dataset, Error *error) {
+    if (errno == ENODATA)
+        return error_set(error, STATUS_INVALID, "%s ends within %s: it is truncated",
+                         dataset->holder, dataset->place);
+    return error_from_errno(error, STATUS_MACHINE, "cannot read %s:%s", dataset->file,
+                            dataset->name);
+}
+
+Status dataset_decode(const Dataset *dataset, void *elements, int64_t count, Error *error) {
+    int64_t missing = 0;
+    if (!encoding_decode(dataset->encoding, dataset->widened, elements, count) ||
+        (dataset->packing && !packing_undo(dataset->packing, dataset->widened, dataset->dtype,
+                                           elements, count, &missing)))
+        return library_reader_refuse_value(dataset, error);
+    return missing > 0 ? library_reader_refuse_missing(dataset, error) : STATUS_OK;
+}
+
+Status dataset_read_raw(const Dataset *dataset, int descriptor, const Box *box, int64_t offset,
+                        int64_t length, void *bytes, Error *error) {
+    int64_t size = dtype_size(dataset->dtype);
+    int64_t stored = dataset->encoding.size;
+    FileBox source = {descriptor, dataset->raw_offset, runs_of_box(box, stored)};
+    if (!file_box_read(&source, offset / size * stored, length / size * stored, bytes))
+        return dataset_read_failure(dataset, error);
+    return dataset_decode(dataset, bytes, length / size, error);
+}
+
+Status dataset_deliver(const Dataset *dataset, const Tile *tile, const void *elements,
+                       RegionSink sink, void *context, Error *error) {
+    int64_t size = dtype_size(dataset->dtype);
+    Runs runs = runs_of_box(&tile->in_box, size);
+    for (int64_t done = 0, bytes = shape_count(&tile->in_box.shape) * size; done < bytes;) {
+        Region region = runs_region(&runs, done, bytes - done);
+        TRY(sink(context, (const char *)elements + done, region, error));
+        done += region_bytes(region);
+    }
+    return STATUS_OK;
+}

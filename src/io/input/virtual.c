@@ -1,0 +1,210 @@
+// Virtual datasets. Where a source is missing or too small, the library gives fill values and
+// reports nothing, so every source is checked here.
+#include "io/input/hyperslab.h"
+#include "io/input/inquiry.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+
+enum {
+    MAX_DEPTH = 16,
+    // How far past the end of a numbered series of files to look for one that follows a gap.
+    SERIES_LOOKAHEAD = 16,
+};
+
+typedef struct Source {
+    Dataset dataset;
+    Label parts; // as element_type_parts gives them
+} Source;
+
+typedef struct Mapping {
+    const char *file, *name; // in which "%b" is the number of a block, and "%%" a percent sign
+    const char *prefix;
+    Hyperslab in_virtual, in_source;
+} Mapping;
+
+static bool refuse_source(Inquiry *inquiry, const Dataset *source, const char *fault) {
+    return inquiry_refuse(inquiry, "is a virtual dataset whose source %s:%s %s", source->file,
+                          source->name, fault);
+}
+
+static bool is_swapped_unsigned(hid_t type) {
+    return H5Tget_class(type) == H5T_INTEGER && H5Tget_sign(type) == H5T_SGN_NONE &&
+           H5Tget_order(type) != H5Tget_order(H5T_NATIVE_INT);
+}
+
+// Between integers of one size and two byte orders, the library only swaps, and so overlooks the
+// sign. It converts from the innermost source straight to what is read.
+static bool check_signs(Inquiry *inquiry) {
+    DType widened = inquiry->dataset->widened;
+    if (inquiry->trail->depth > 0 || dtype_kind(widened) != KIND_INTEGER ||
+        !(inquiry->trail->swapped_sizes & (size_t)dtype_size(widened)) ||
+        (widened == DTYPE_INT64 && H5Tget_sign(inquiry->type) == H5T_SGN_NONE))
+        return true;
+    return inquiry_refuse(inquiry,
+                          "is a virtual dataset of %s with an unsigned source in the other byte "
+                          "order, which HDF5 converts wrongly",
+                          dtype_names[widened]);
+}
+
+static const Source *describe_source(Inquiry *inquiry, const char *file, const char *name) {
+    Trail *trail = inquiry->trail;
+    const char *key = arena_format(inquiry->arena, "%s\n%s", file, name);
+    Source *source = table_get(&trail->sources, key);
+    if (source)
+        return source;
+    if (trail->depth == MAX_DEPTH) {
+        (void)inquiry_refuse(inquiry, "is its own source, or lies within over %d virtual datasets",
+                             MAX_DEPTH);
+        return NULL;
+    }
+    source = ARENA_NEW(inquiry->arena, Source, 1);
+    source->dataset = (Dataset){.file = file, .name = name};
+    Inquiry inner = {inquiry->arena, trail, &source->dataset, inquiry->problem};
+    trail->depth++;
+    bool described = inquiry_run(&inner);
+    trail->depth--;
+    if (described) {
+        source->parts = element_type_parts(inner.type);
+        trail->swapped_sizes |= is_swapped_unsigned(inner.type) ? H5Tget_size(inner.type) : 0;
+        table_put(inquiry->arena, &trail->sources, key, source);
+    }
+    hdf5_close_all(&inner.handles);
+    inquiry->problem->fault = FAULT_IN_DATASET;
+    if (!described && trail->depth == 0)
+        error_add_context(&inquiry->problem->error,
+                          "%s:%s is a virtual dataset with a source that cannot be read",
+                          inquiry->dataset->file, inquiry->dataset->name);
+    // The library would not go from an Octave variable to its value.
+    if (described && inner.is_variable)
+        described = refuse_source(inquiry, &source->dataset, "is a group, not a dataset");
+    return described ? source : NULL;
+}
+
+// The library reads a source's numbers as they are stored, whatever its attributes say. It matches
+// complex parts by name, and leaves those that it does not find untouched.
+static bool adopt(Inquiry *inquiry, const Source *described) {
+    Dataset *dataset = inquiry->dataset;
+    const Dataset *source = &described->dataset;
+    if (dtype_kind(source->widened) > dtype_kind(dataset->widened) ||
+        strcmp(described->parts.chars, element_type_parts(inquiry->type).chars) != 0)
+        return refuse_source(inquiry, source, "has a type that does not convert to its own");
+    if (dataset->marker == MARKER_NONE && (source->marker != MARKER_NONE || source->order_doubt))
+        dataset->order_doubt =
+            "is a virtual dataset whose order is not marked, though a source's is";
+    dataset->narrowed |= source->narrowed;
+    dataset->absent_filter = source->absent_filter ? source->absent_filter : dataset->absent_filter;
+    const char *fault = netcdf_adopt(inquiry, source);
+    return !fault || refuse_source(inquiry, source, fault);
+}
+
+static const char *fill_in(Arena *arena, const char *pattern, int64_t block) {
+    enum { MOST_DIGITS = 20 };
+    char *name = arena_allocate(arena, strlen(pattern) * MOST_DIGITS / 2 + 1, 1);
+    char *end = name;
+    for (const char *at = pattern; *at; at++) {
+        bool is_escape = at[0] == '%' && (at[1] == 'b' || at[1] == '%');
+        at += is_escape;
+        if (is_escape && *at == 'b')
+            end += snprintf(end, MOST_DIGITS, "%lld", (long long)block);
+        else
+            *end++ = *at;
+    }
+    return name;
+}
+
+static const char *find_source(const Inquiry *inquiry, const Mapping *mapping, int64_t block) {
+    const char *name = fill_in(inquiry->arena, mapping->file, block);
+    if (strcmp(name, ".") == 0)
+        return inquiry->dataset->holder;
+    return links_find_file(inquiry->arena, inquiry->dataset->holder, name, "HDF5_VDS_PREFIX",
+                           mapping->prefix);
+}
+
+static bool check_source(Inquiry *inquiry, const Mapping *mapping, int64_t block) {
+    const char *file = find_source(inquiry, mapping, block);
+    const char *name = fill_in(inquiry->arena, mapping->name, block);
+    name = name[0] == '/' ? name : arena_format(inquiry->arena, "/%s", name);
+    if (!file) {
+        inquiry_hint(inquiry, "put it beside %s, or name its folder in HDF5_VDS_PREFIX",
+                     inquiry->dataset->holder);
+        Dataset absent = {.file = fill_in(inquiry->arena, mapping->file, block), .name = name};
+        return refuse_source(inquiry, &absent, "is missing: the file is not found");
+    }
+    const Source *source = describe_source(inquiry, file, name);
+    if (!source || !adopt(inquiry, source))
+        return false;
+    const Shape *shape = &source->dataset.shape;
+    int64_t wanted = hyperslab_count_within(&mapping->in_virtual, &inquiry->dataset->shape);
+    int64_t present = hyperslab_count_within(&mapping->in_source, shape);
+    // The sources of an endless mapping decide the shape, so one with more was overlooked.
+    bool is_exact =
+        mapping->in_source.kind == SELECTS_ALL || hyperslab_endless_axis(&mapping->in_source) >= 0;
+    if (present >= 0 && (is_exact ? present == wanted : present >= wanted))
+        return true;
+    return refuse_source(inquiry, &source->dataset,
+                         arena_format(inquiry->arena,
+                                      "has shape %s, which does not fit what is mapped",
+                                      shape_text(shape).chars));
+}
+
+static bool source_exists(const Inquiry *inquiry, const Mapping *mapping, int64_t block) {
+    const char *path = find_source(inquiry, mapping, block);
+    Handles handles = {0};
+    hid_t file = path ? hdf5_open_to_read(&handles, path) : H5I_INVALID_HID;
+    bool exists =
+        path && (file < 0 ||
+                 H5Lexists(file, fill_in(inquiry->arena, mapping->name, block), H5P_DEFAULT) > 0);
+    hdf5_close_all(&handles);
+    return exists;
+}
+
+// Each block along the axis has a source of its own. The library ends the dataset at a gap.
+static bool check_series(Inquiry *inquiry, Mapping *mapping, int axis) {
+    Hyperslab *place = &mapping->in_virtual;
+    hsize_t size = (hsize_t)inquiry->dataset->shape.sizes[axis];
+    int64_t block = 0;
+    place->count[axis] = 1;
+    for (; block == 0 || place->start[axis] < size; block++) {
+        if (!check_source(inquiry, mapping, block))
+            return false;
+        place->start[axis] += place->stride[axis] ? place->stride[axis] : size;
+    }
+    for (int64_t later = block; later <= block + SERIES_LOOKAHEAD; later++)
+        if (source_exists(inquiry, mapping, later))
+            return check_source(inquiry, mapping, block) &&
+                   inquiry_refuse(inquiry, "is a virtual dataset that ends before its sources do");
+    return true;
+}
+
+static const char *mapped_name(Inquiry *inquiry, size_t index,
+                               ssize_t (*get)(hid_t, size_t, char *, size_t)) {
+    ssize_t length = get(inquiry->creation, index, NULL, 0);
+    char *name = length < 0 ? NULL : arena_allocate(inquiry->arena, (size_t)length + 1, 1);
+    return name && get(inquiry->creation, index, name, (size_t)length + 1) >= 0 ? name : NULL;
+}
+
+bool virtual_check_sources(Inquiry *inquiry) {
+    char prefix[PATH_MAX] = "";
+    size_t count = 0;
+    hid_t access = hdf5_keep(&inquiry->handles, H5Dget_access_plist(inquiry->object));
+    if (H5Pget_virtual_prefix(access, prefix, sizeof prefix) < 0 ||
+        H5Pget_virtual_count(inquiry->creation, &count) < 0)
+        return inquiry_fail(inquiry);
+    for (size_t i = 0; i < count; i++) {
+        Mapping mapping = {mapped_name(inquiry, i, H5Pget_virtual_filename),
+                           mapped_name(inquiry, i, H5Pget_virtual_dsetname), prefix};
+        if (!mapping.file || !mapping.name ||
+            !hyperslab_read(H5Pget_virtual_vspace(inquiry->creation, i), &mapping.in_virtual) ||
+            !hyperslab_read(H5Pget_virtual_srcspace(inquiry->creation, i), &mapping.in_source))
+            return inquiry_fail(inquiry);
+        int axis = hyperslab_endless_axis(&mapping.in_virtual);
+        bool is_series = axis >= 0 && axis < inquiry->dataset->shape.rank &&
+                         hyperslab_endless_axis(&mapping.in_source) < 0;
+        if (!(is_series ? check_series(inquiry, &mapping, axis)
+                        : check_source(inquiry, &mapping, 0)))
+            return false;
+    }
+    return check_signs(inquiry);
+}

@@ -1,0 +1,312 @@
+#include "io/output/record.h"
+
+#include "base/hash.h"
+#include "base/numbers.h"
+#include "io/output/record_layout.h"
+
+#include <inttypes.h>
+
+// A digest of every link, attribute name and shape in the file, which tells a later run that the
+// file holds nothing but what lapipe wrote. Its definition is part of the result format.
+#define INVENTORY_ATTRIBUTE "inventory"
+
+static herr_t digest_attribute(hid_t object, const char *name, const H5A_info_t *info,
+                               void *context) {
+    (void)object;
+    (void)info;
+    uint64_t *digest = context;
+    *digest = hash_string(*digest, name);
+    return 0;
+}
+
+static bool digest_shape(Handles *handles, hid_t dataset, uint64_t *digest) {
+    hsize_t sizes[H5S_MAX_RANK];
+    int rank = H5Sget_simple_extent_dims(hdf5_keep(handles, H5Dget_space(dataset)), sizes, NULL);
+    for (int axis = 0; axis < rank; axis++) {
+        Label size = {0};
+        label_append(&size, "%llu", (unsigned long long)sizes[axis]);
+        *digest = hash_string(*digest, size.chars);
+    }
+    return rank >= 0;
+}
+
+// lapipe writes none.
+static bool digest_comment(hid_t object, uint64_t *digest) {
+    ssize_t length = H5Oget_comment(object, NULL, 0);
+    if (length > 0)
+        *digest = hash_string(*digest, "comment");
+    return length >= 0;
+}
+
+static herr_t digest_link(hid_t root, const char *name, const H5L_info_t *info, void *context) {
+    uint64_t *digest = context;
+    *digest = hash_string(*digest, name);
+    if (info && info->type != H5L_TYPE_HARD)
+        return 0;
+    Handles handles = {0};
+    hid_t object = hdf5_keep(&handles, H5Oopen(root, name, H5P_DEFAULT));
+    bool read =
+        object >= 0 && digest_comment(object, digest) &&
+        H5Aiterate2(object, H5_INDEX_NAME, H5_ITER_INC, NULL, digest_attribute, digest) >= 0 &&
+        (H5Iget_type(object) != H5I_DATASET || digest_shape(&handles, object, digest));
+    hdf5_close_all(&handles);
+    return read ? 0 : -1;
+}
+
+// Empty on failure.
+static Label take_inventory(hid_t file) {
+    uint64_t digest = HASH_START;
+    Label label = {0};
+    if (digest_link(file, ".", NULL, &digest) >= 0 &&
+        H5Lvisit(file, H5_INDEX_NAME, H5_ITER_INC, digest_link, &digest) >= 0)
+        label_append(&label, "%016" PRIx64, digest);
+    return label;
+}
+
+static bool write_inventory(Handles *handles, hid_t file, hid_t group) {
+    // The attribute is in the digest too, so it must exist first.
+    hid_t type = hdf5_string_type(handles);
+    if (!hdf5_write_text_attribute(group, INVENTORY_ATTRIBUTE, ""))
+        return false;
+    Label inventory = take_inventory(file);
+    hid_t attribute = hdf5_keep(handles, H5Aopen(group, INVENTORY_ATTRIBUTE, H5P_DEFAULT));
+    const char *text = inventory.chars;
+    return text[0] && H5Awrite(attribute, type, (const void *)&text) >= 0;
+}
+
+#define ATTRIBUTE(member, ...)                                                                     \
+    { #member, offsetof(Record, member), __VA_ARGS__ }
+
+const RecordAttribute record_attributes[] = {
+    ATTRIBUTE(version, ATTRIBUTE_TEXT),
+    ATTRIBUTE(status, ATTRIBUTE_TEXT),
+    ATTRIBUTE(name, ATTRIBUTE_TEXT),
+    ATTRIBUTE(backend, ATTRIBUTE_TEXT),
+    ATTRIBUTE(devices, ATTRIBUTE_TEXT),
+    ATTRIBUTE(device_model, ATTRIBUTE_TEXT),
+    ATTRIBUTE(command, ATTRIBUTE_TEXT),
+    ATTRIBUTE(host, ATTRIBUTE_TEXT),
+    ATTRIBUTE(started, ATTRIBUTE_TEXT),
+    ATTRIBUTE(params, ATTRIBUTE_TEXT),
+    ATTRIBUTE(inputs, ATTRIBUTE_TEXT),
+    ATTRIBUTE(libraries, ATTRIBUTE_TEXT),
+    ATTRIBUTE(slurm_job, ATTRIBUTE_TEXT),
+    ATTRIBUTE(format, ATTRIBUTE_INTEGER),
+    ATTRIBUTE(graph_launches, ATTRIBUTE_INTEGER),
+    ATTRIBUTE(graph_instantiations, ATTRIBUTE_INTEGER),
+    ATTRIBUTE(repeats, ATTRIBUTE_INTEGER),
+    ATTRIBUTE(earlier_runs, ATTRIBUTE_INTEGER),
+    ATTRIBUTE(total_seconds, ATTRIBUTE_REAL),
+    ATTRIBUTE(compute_seconds, ATTRIBUTE_REAL),
+    ATTRIBUTE(read_seconds, ATTRIBUTE_REAL),
+    ATTRIBUTE(transfer_seconds, ATTRIBUTE_REAL),
+    ATTRIBUTE(write_seconds, ATTRIBUTE_REAL),
+    ATTRIBUTE(earlier_seconds, ATTRIBUTE_REAL),
+    ATTRIBUTE(shard, ATTRIBUTE_INTEGER, true),
+    ATTRIBUTE(shards, ATTRIBUTE_INTEGER, true),
+    {0},
+};
+
+hid_t record_attribute_type(Handles *handles, const RecordAttribute *attribute) {
+    return attribute->kind == ATTRIBUTE_TEXT      ? hdf5_string_type(handles)
+           : attribute->kind == ATTRIBUTE_INTEGER ? H5T_NATIVE_INT64
+                                                  : H5T_NATIVE_DOUBLE;
+}
+
+static bool write_attribute(hid_t group, const RecordAttribute *attribute, const Record *record) {
+    const void *value = (const char *)record + attribute->offset;
+    if (attribute->kind == ATTRIBUTE_TEXT) {
+        const char *text = *(const char *const *)value;
+        return hdf5_write_text_attribute(group, attribute->name, text ? text : "");
+    }
+    return hdf5_write_attribute(group, attribute->name, record_attribute_type(NULL, attribute),
+                                value);
+}
+
+static bool write_attributes(hid_t group, Record record) {
+    record.format = RECORD_FORMAT;
+    for (const RecordAttribute *attribute = record_attributes; attribute->name; attribute++)
+        if ((!attribute->is_of_shards || record.shards > 0) &&
+            !write_attribute(group, attribute, &record))
+            return false;
+    return true;
+}
+
+hid_t record_timing_type(Handles *handles) {
+    hid_t string = hdf5_string_type(handles);
+    const struct {
+        const char *name;
+        size_t offset;
+        hid_t type;
+    } columns[] = {
+        {"step", offsetof(TimingRow, step), string},
+        {"op", offsetof(TimingRow, op), string},
+        {"kind", offsetof(TimingRow, kind), string},
+        {"device", offsetof(TimingRow, device), H5T_NATIVE_INT32},
+        {"start", offsetof(TimingRow, start), H5T_NATIVE_DOUBLE},
+        {"seconds", offsetof(TimingRow, seconds), H5T_NATIVE_DOUBLE},
+        {"flops", offsetof(TimingRow, flops), H5T_NATIVE_DOUBLE},
+        {"bytes", offsetof(TimingRow, bytes), H5T_NATIVE_DOUBLE},
+    };
+    hid_t type = hdf5_keep(handles, H5Tcreate(H5T_COMPOUND, sizeof(TimingRow)));
+    for (size_t i = 0; i < COUNT_OF(columns); i++)
+        if (H5Tinsert(type, columns[i].name, columns[i].offset, columns[i].type) < 0)
+            return H5I_INVALID_HID;
+    return type;
+}
+
+hid_t record_edge_type(Handles *handles) {
+    hid_t string = hdf5_string_type(handles);
+    hid_t type = hdf5_keep(handles, H5Tcreate(H5T_COMPOUND, sizeof(StepEdge)));
+    bool made = H5Tinsert(type, "from", offsetof(StepEdge, from), string) >= 0 &&
+                H5Tinsert(type, "to", offsetof(StepEdge, to), string) >= 0;
+    return made ? type : H5I_INVALID_HID;
+}
+
+static bool write_dataset(Handles *handles, hid_t group, const char *name, hid_t type, Shape shape,
+                          const void *elements) {
+    hid_t dataset =
+        hdf5_keep(handles, H5Dcreate2(group, name, type, hdf5_dataspace(handles, &shape),
+                                      H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT));
+    return dataset >= 0 && (shape_count(&shape) == 0 ||
+                            H5Dwrite(dataset, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, elements) >= 0);
+}
+
+static bool write_tables(hid_t group, const Record *record) {
+    Handles handles = {0};
+    bool written = write_dataset(&handles, group, "timing", record_timing_type(&handles),
+                                 shape_vector(record->timing_count), record->timing) &&
+                   write_dataset(&handles, group, "edges", record_edge_type(&handles),
+                                 shape_vector(record->edge_count), record->edges);
+    return hdf5_close_all(&handles) && written;
+}
+
+static bool write_key(hid_t group, const RecordKey *key, const RecordSweep *sweep) {
+    int points = sweep->points;
+    enum { BLOCK = 2048 };
+    union {
+        const char *texts[BLOCK];
+        Wide room_for_numbers[BLOCK];
+    } block;
+    Handles handles = {0};
+    hid_t type =
+        key->numbers ? hdf5_element_type(&handles, key->dtype) : hdf5_string_type(&handles);
+    hid_t space = hdf5_dataspace(&handles, &(Shape){1, {points}});
+    hid_t memory = hdf5_dataspace(&handles, &(Shape){1, {BLOCK}});
+    hid_t dataset = hdf5_keep(
+        &handles, H5Dcreate2(group, key->name, type, space, H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT));
+    bool written = dataset >= 0;
+    for (int first = 0; written && first < points; first += BLOCK) {
+        hsize_t count = (hsize_t)smaller(BLOCK, points - first);
+        for (int i = 0; i < (int)count; i++) {
+            int value = (sweep->first_point + first + i) / key->stride % key->count;
+            if (key->numbers)
+                wide_store(&key->numbers[value], 1, (char *)&block + i * dtype_size(key->dtype), 1,
+                           key->dtype);
+            else
+                block.texts[i] = key->texts[value];
+        }
+        written =
+            H5Sselect_hyperslab(space, H5S_SELECT_SET, &(hsize_t){(hsize_t)first}, NULL, &count,
+                                NULL) >= 0 &&
+            H5Sselect_hyperslab(memory, H5S_SELECT_SET, &(hsize_t){0}, NULL, &count, NULL) >= 0 &&
+            H5Dwrite(dataset, type, memory, space, H5P_DEFAULT, &block) >= 0;
+    }
+    return hdf5_close_all(&handles) && written;
+}
+
+static bool write_sweep(hid_t parent, const Record *record) {
+    if (record->sweep.points == 0)
+        return true;
+    Handles handles = {0};
+    hid_t group =
+        hdf5_keep(&handles, H5Gcreate2(parent, "sweep", H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT));
+    bool written =
+        group >= 0 && write_dataset(&handles, parent, "failed_points", H5T_NATIVE_INT64,
+                                    shape_vector(record->failed_count), record->failed_points);
+    for (int i = 0; written && i < record->sweep.key_count; i++)
+        written = write_key(group, &record->sweep.keys[i], &record->sweep);
+    return hdf5_close_all(&handles) && written;
+}
+
+static bool write_group(Handles *handles, const char *path, const Record *record) {
+    hid_t access = hdf5_keep(handles, H5Pcreate(H5P_FILE_ACCESS));
+    hid_t file = H5Pset_file_locking(access, false, true) < 0
+                     ? H5I_INVALID_HID
+                     : hdf5_keep(handles, H5Fopen(path, H5F_ACC_RDWR, access));
+    if (file < 0)
+        return false;
+    hid_t group =
+        hdf5_keep(handles, H5Gcreate2(file, "lapipe", H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT));
+    hid_t string = hdf5_string_type(handles);
+    return group >= 0 && write_attributes(group, *record) &&
+           write_dataset(handles, group, "job", string, (Shape){0}, (const void *)&record->job) &&
+           (record->shards == 0 || write_dataset(handles, group, "identity", string,
+                                                 shape_matrix(record->identity_count, 2),
+                                                 (const void *)record->identity)) &&
+           write_tables(group, record) && write_sweep(group, record) &&
+           write_inventory(handles, file, group);
+}
+
+int64_t record_size_bound(int64_t job_bytes, int64_t table_rows, const RecordSweep *sweep) {
+    int64_t bytes = 64 * KIB + 3 * job_bytes + 512 * table_rows + 8 * (int64_t)sweep->points;
+    for (const RecordKey *key = sweep->keys; key && key < sweep->keys + sweep->key_count; key++)
+        for (int i = 0; i < key->count; i++)
+            bytes += divide_up(sweep->points, key->count) *
+                     (key->numbers ? 16 : 64 + (int64_t)strlen(key->texts[i]));
+    return bytes;
+}
+
+Status record_write(const char *path, const Record *record, Error *error) {
+    hdf5_start();
+    Handles handles = {0};
+    bool written = write_group(&handles, path, record);
+    if (hdf5_close_all(&handles) && written)
+        return STATUS_OK;
+    return hdf5_error(error, STATUS_MACHINE, "recording the run");
+}
+
+// The inventory leaves that out, and h5jam puts a user's text there.
+static bool has_user_block(Handles *handles, hid_t file) {
+    hsize_t bytes = 0;
+    return H5Pget_userblock(hdf5_keep(handles, H5Fget_create_plist(file)), &bytes) < 0 || bytes > 0;
+}
+
+static Ownership judge(Handles *handles, hid_t file) {
+    hid_t group = hdf5_keep(handles, H5Gopen2(file, "lapipe", H5P_DEFAULT));
+    Label recorded = group < 0 ? (Label){0} : hdf5_text_attribute(group, INVENTORY_ATTRIBUTE);
+    if (!recorded.chars[0])
+        return OWNERSHIP_FOREIGN;
+    return strcmp(recorded.chars, take_inventory(file).chars) == 0 && !has_user_block(handles, file)
+               ? OWNERSHIP_OURS
+               : OWNERSHIP_EXTENDED;
+}
+
+Status record_ownership(const char *path, Ownership *ownership, Error *error) {
+    hdf5_start();
+    Handles handles = {0};
+    hid_t file = hdf5_open_to_read(&handles, path);
+    bool is_barred = file < 0 && hdf5_failed_in_system();
+    *ownership = file >= 0               ? judge(&handles, file)
+                 : hdf5_failed_on_lock() ? OWNERSHIP_BUSY
+                                         : OWNERSHIP_FOREIGN;
+    Status status = STATUS_OK;
+    if (hdf5_failed_read() || (is_barred && *ownership != OWNERSHIP_BUSY))
+        status = error_set(error, STATUS_MACHINE,
+                           "cannot read %s to see whether it may be replaced: %s; --force "
+                           "replaces it",
+                           path, hdf5_failed_in_system());
+    hdf5_close_all(&handles);
+    return status;
+}
+
+Label record_hdf5_version(void) {
+    hdf5_start();
+    unsigned major = 0;
+    unsigned minor = 0;
+    unsigned release = 0;
+    Label label = {0};
+    if (H5get_libversion(&major, &minor, &release) >= 0)
+        label_append(&label, "HDF5 %u.%u.%u", major, minor, release);
+    return label;
+}

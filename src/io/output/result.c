@@ -1,0 +1,305 @@
+#include "io/output/result.h"
+
+#include "base/numbers.h"
+#include "base/system.h"
+#include "io/file_box.h"
+#include "io/hdf5_support.h"
+#include "io/output/compression.h"
+#include "io/output/temporary.h"
+#include "io/output/transpose.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <unistd.h>
+
+struct ResultFile {
+    const char *path;
+    const ResultDataset *datasets;
+    int count, first_point, points;
+    int64_t *offsets;       // by dataset: where its elements are written
+    int64_t *final_offsets; // and where they belong, which differs if its points interleave
+    int64_t laid_out_bytes;
+    bool compresses;
+    Temporary temporary;
+    bool was_tried; // creating it, with this outcome
+    Status status;
+    Error failure;
+    pthread_rwlock_t writing; // held alone by a write that puts back the gaps between its runs
+};
+
+Status result_check_not_read(const char *path, const ReplacePolicy *policy, Error *error) {
+    struct stat existing;
+    if (stat(path, &existing) != 0)
+        return STATUS_OK;
+    for (int i = 0; i < policy->read_file_count; i++)
+        if (existing.st_dev == policy->read_files[i].device &&
+            existing.st_ino == policy->read_files[i].inode)
+            return error_set(error, STATUS_INVALID, "the output %s is a file that the job reads",
+                             path);
+    return STATUS_OK;
+}
+
+Status result_check_replaceable(const char *path, const ReplacePolicy *policy, Error *error) {
+    static const char *const reasons[] = {
+        [OWNERSHIP_FOREIGN] = "exists and is not a lapipe result",
+        [OWNERSHIP_EXTENDED] = "is a lapipe result to which something was added",
+        [OWNERSHIP_BUSY] = "is open for writing in another program",
+    };
+    struct stat existing;
+    if (stat(path, &existing) != 0)
+        return errno == ENOENT ? STATUS_OK
+                               : error_from_errno(error, STATUS_MACHINE, "cannot write %s", path);
+    TRY(result_check_not_read(path, policy, error));
+    if (!S_ISREG(existing.st_mode))
+        return error_set(error, STATUS_INVALID, "the output %s is %s", path,
+                         S_ISDIR(existing.st_mode) ? "a folder" : "not an ordinary file");
+    Ownership ownership = OWNERSHIP_OURS;
+    if (!policy->force)
+        TRY(record_ownership(path, &ownership, error));
+    if (ownership == OWNERSHIP_OURS)
+        return STATUS_OK;
+    return error_set(error, STATUS_INVALID, "the output %s %s; --force replaces it", path,
+                     reasons[ownership]);
+}
+
+static void discard(void *object) {
+    temporary_discard(&((ResultFile *)object)->temporary);
+}
+
+ResultFile *result_new(Arena *arena, const char *path, const ResultDataset *datasets, int count,
+                       int first_point, int points) {
+    int64_t *final_offsets = ARENA_NEW(arena, int64_t, (size_t)count);
+    int64_t *offsets = ARENA_NEW(arena, int64_t, (size_t)count);
+    ResultFile *result = arena_defer(arena, sizeof *result, discard);
+    *result = (ResultFile){.path = path,
+                           .datasets = datasets,
+                           .count = count,
+                           .first_point = first_point,
+                           .points = points,
+                           .offsets = offsets,
+                           .final_offsets = final_offsets,
+                           .writing = PTHREAD_RWLOCK_INITIALIZER};
+    return result;
+}
+
+void result_compress(ResultFile *result) {
+    result->compresses = true;
+}
+
+static Shape whole_shape(const ResultDataset *saved, int points) {
+    if (points == 0)
+        return saved->shape;
+    return saved->order == ORDER_ROW ? shape_join(shape_vector(points), saved->shape)
+                                     : shape_join(saved->shape, shape_vector(points));
+}
+
+// In column order the axis of the points is the fastest in the file. So that a point is still one
+// write, such a dataset is gathered past the end of the file, and transposed into place at last.
+static bool interleaves(const ResultFile *result, const ResultDataset *saved) {
+    return saved->order == ORDER_COLUMN && result->points > 1 && shape_count(&saved->shape) > 1;
+}
+
+static hid_t add_dataset(Handles *handles, hid_t file, hid_t creation, const ResultDataset *saved,
+                         Shape shape) {
+    hid_t links = hdf5_keep(handles, H5Pcreate(H5P_LINK_CREATE));
+    hid_t type = hdf5_element_type(handles, saved->dtype);
+    hid_t space = hdf5_dataspace(handles, &shape);
+    if (creation < 0 || H5Pset_create_intermediate_group(links, true) < 0)
+        return H5I_INVALID_HID;
+    hid_t dataset = hdf5_keep(
+        handles, H5Dcreate2(file, saved->path, type, space, links, creation, H5P_DEFAULT));
+    bool added =
+        dataset >= 0 && (saved->order == ORDER_ROW ||
+                         hdf5_write_text_attribute(dataset, DATASET_ORDER_ATTRIBUTE, "column"));
+    return added ? dataset : H5I_INVALID_HID;
+}
+
+static bool lay_out_dataset(hid_t file, hid_t creation, ResultFile *result, int index) {
+    const ResultDataset *saved = &result->datasets[index];
+    Handles handles = {0};
+    hid_t dataset =
+        add_dataset(&handles, file, creation, saved, whole_shape(saved, result->points));
+    bool added = dataset >= 0;
+    if (added && shape_count(&saved->shape) > 0) {
+        haddr_t address = H5Dget_offset(dataset);
+        added = address != HADDR_UNDEF;
+        result->final_offsets[index] = (int64_t)address;
+    }
+    return hdf5_close_all(&handles) && added;
+}
+
+// The library's default, the oldest layout of each object, is what HDF5 1.8 reads.
+static hid_t create_file(Handles *handles, const ResultFile *result) {
+    hid_t access = hdf5_keep(handles, H5Pcreate(H5P_FILE_ACCESS));
+    if (H5Pset_file_locking(access, false, true) < 0 ||
+        H5Pset_libver_bounds(access, H5F_LIBVER_EARLIEST, H5F_LIBVER_V18) < 0)
+        return H5I_INVALID_HID;
+    temporary_hold_signals();
+    hid_t file = H5Fcreate(result->temporary.path, H5F_ACC_TRUNC, H5P_DEFAULT, access);
+    temporary_release_signals();
+    return hdf5_keep(handles, file);
+}
+
+static bool lay_out(Handles *handles, ResultFile *result) {
+    hid_t file = create_file(handles, result);
+    if (file < 0)
+        return false;
+    hid_t creation = hdf5_keep(handles, H5Pcreate(H5P_DATASET_CREATE));
+    bool added = H5Pset_alloc_time(creation, H5D_ALLOC_TIME_EARLY) >= 0 &&
+                 H5Pset_fill_time(creation, H5D_FILL_TIME_NEVER) >= 0;
+    for (int i = 0; added && i < result->count; i++)
+        added = lay_out_dataset(file, creation, result, i);
+    return added;
+}
+
+// So that a full disk is found now, and not after the arithmetic.
+static Status claim_space(ResultFile *result, int64_t spare_bytes, Error *error) {
+    int descriptor = result->temporary.descriptor;
+    struct stat laid_out;
+    if (fstat(descriptor, &laid_out) != 0)
+        return error_from_errno(error, STATUS_MACHINE, "cannot write %s", result->path);
+    int64_t end = laid_out.st_size;
+    for (int i = 0; i < result->count; i++) {
+        const ResultDataset *saved = &result->datasets[i];
+        result->offsets[i] = interleaves(result, saved) ? end : result->final_offsets[i];
+        if (interleaves(result, saved))
+            end += result->points * shape_count(&saved->shape) * dtype_size(saved->dtype);
+    }
+    int64_t bytes = larger(end, laid_out.st_size + spare_bytes);
+    if (!system_claim_space(descriptor, bytes))
+        return error_from_errno(error, STATUS_MACHINE, "cannot write %s, which needs %s",
+                                result->path, bytes_text((double)bytes).chars);
+    result->laid_out_bytes = laid_out.st_size;
+    return STATUS_OK;
+}
+
+static Status create(ResultFile *result, int64_t spare_bytes, Error *error) {
+    TRY(temporary_create(&result->temporary, result->path, error));
+    hdf5_start();
+    Handles handles = {0};
+    bool laid_out = lay_out(&handles, result);
+    if (!hdf5_close_all(&handles) || !laid_out)
+        return hdf5_error(error, STATUS_MACHINE, "cannot write %s", result->path);
+    return claim_space(result, spare_bytes, error);
+}
+
+Status result_create(ResultFile *result, int64_t spare_bytes, Error *error) {
+    hdf5_lock();
+    if (!result->was_tried)
+        result->status = create(result, spare_bytes, &result->failure);
+    result->was_tried = true;
+    hdf5_unlock();
+    if (result->status != STATUS_OK)
+        *error = result->failure;
+    return result->status;
+}
+
+static FileBox locate(const ResultFile *result, ResultPlace place) {
+    const ResultDataset *saved = &result->datasets[place.dataset];
+    int64_t size = dtype_size(saved->dtype);
+    return (FileBox){result->temporary.descriptor,
+                     result->offsets[place.dataset] +
+                         (place.point - result->first_point) * shape_count(&saved->shape) * size,
+                     runs_of_box(place.box, size)};
+}
+
+Status result_write(ResultFile *result, ResultPlace place, const void *bytes, int64_t length,
+                    Error *error) {
+    FileBox box = locate(result, place);
+    errno = file_box_rewrites_gaps(&box.runs) ? pthread_rwlock_wrlock(&result->writing)
+                                              : pthread_rwlock_rdlock(&result->writing);
+    if (errno != 0)
+        return error_from_errno(error, STATUS_MACHINE, "cannot write %s", result->path);
+    Status status = file_box_write(&box, place.offset, length, bytes)
+                        ? STATUS_OK
+                        : error_from_errno(error, STATUS_MACHINE, "cannot write %s", result->path);
+    pthread_rwlock_unlock(&result->writing);
+    return status;
+}
+
+Status result_read(ResultFile *result, ResultPlace place, void *bytes, int64_t length,
+                   Error *error) {
+    FileBox box = locate(result, place);
+    if (file_box_read(&box, place.offset, length, bytes))
+        return STATUS_OK;
+    return error_from_errno(error, STATUS_MACHINE, "cannot read %s back", result->path);
+}
+
+static Status copy_compressed(Handles *handles, hid_t file, const ResultFile *result, int index,
+                              int plain, Error *error) {
+    const ResultDataset *saved = &result->datasets[index];
+    FileArray array = {plain, result->final_offsets[index], whole_shape(saved, result->points),
+                       saved->dtype};
+    int64_t count = shape_count(&array.shape);
+    bool has_chunks = array.shape.rank > 0 && count > 0;
+    hid_t creation = has_chunks ? compression_properties(handles, &array) : H5P_DEFAULT;
+    hid_t dataset = add_dataset(handles, file, creation, saved, array.shape);
+    if (dataset >= 0 && has_chunks)
+        return compression_write(dataset, &array, result->path, error);
+    Wide scalar;
+    if (dataset >= 0 &&
+        !system_read_at(plain, &scalar, count * dtype_size(saved->dtype), array.offset))
+        return error_from_errno(error, STATUS_MACHINE, "cannot read %s back", result->path);
+    if (dataset < 0 || (count > 0 && H5Dwrite(dataset, hdf5_element_type(handles, saved->dtype),
+                                              H5S_ALL, H5S_ALL, H5P_DEFAULT, &scalar) < 0))
+        return hdf5_error(error, STATUS_MACHINE, "cannot write %s", result->path);
+    return STATUS_OK;
+}
+
+static Status write_compressed(ResultFile *result, int plain, Error *error) {
+    TRY(temporary_create(&result->temporary, result->path, error));
+    hdf5_start();
+    Handles handles = {0};
+    hid_t file = create_file(&handles, result);
+    bool closed = file >= 0;
+    Status status = STATUS_OK;
+    for (int i = 0; closed && status == STATUS_OK && i < result->count; i++) {
+        Handles own = {0};
+        status = copy_compressed(&own, file, result, i, plain, error);
+        closed = hdf5_close_all(&own);
+    }
+    if ((!hdf5_close_all(&handles) || !closed) && status == STATUS_OK)
+        return hdf5_error(error, STATUS_MACHINE, "cannot write %s", result->path);
+    return status;
+}
+
+// Blocks and points arrive in any order and are read back, which chunks would not allow. So the
+// finished plain file loses its name, and a new temporary one is filled from it.
+static Status compress(ResultFile *result, Error *error) {
+    int plain = fcntl(result->temporary.descriptor, F_DUPFD_CLOEXEC, 0);
+    if (plain < 0)
+        return error_from_errno(error, STATUS_MACHINE, "cannot write %s", result->path);
+    temporary_discard(&result->temporary);
+    Status status = write_compressed(result, plain, error);
+    // NFS reports a failed write as late as this.
+    if (close(plain) != 0 && status == STATUS_OK)
+        return error_from_errno(error, STATUS_MACHINE, "cannot write %s", result->path);
+    return status;
+}
+
+static Status guard_path(const char *path, const void *policy, Error *error) {
+    return result_check_replaceable(path, policy, error);
+}
+
+Status result_commit(ResultFile *result, const Record *record, const char *path,
+                     const ReplacePolicy *policy, bool sync, Error *error) {
+    for (int i = 0; i < result->count; i++) {
+        const ResultDataset *saved = &result->datasets[i];
+        FileMatrix gathered = {result->temporary.descriptor, result->offsets[i], result->points,
+                               shape_count(&saved->shape), dtype_size(saved->dtype)};
+        if (interleaves(result, saved) && !transpose_in_file(&gathered, result->final_offsets[i]))
+            return error_from_errno(error, STATUS_MACHINE, "cannot write %s", path);
+    }
+    // Gives the spare space back just as the record needs it: HDF5 appends at the file's end.
+    if (ftruncate(result->temporary.descriptor, result->laid_out_bytes) != 0)
+        return error_from_errno(error, STATUS_MACHINE, "cannot write %s", path);
+    if (result->compresses)
+        TRY(compress(result, error));
+    if (record_write(result->temporary.path, record, error) != STATUS_OK) {
+        error_add_context(error, "cannot write %s", path);
+        return STATUS_MACHINE;
+    }
+    // Again, since a run is long enough for something to have appeared there.
+    return temporary_commit(&result->temporary, path, (Guard){guard_path, policy}, sync, error);
+}

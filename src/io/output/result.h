@@ -1,0 +1,61 @@
+// The output file, which appears whole or not at all: it is written under a temporary name beside
+// its own, and renamed. HDF5 lays the datasets out; their elements are then written directly, by
+// any number of threads.
+#pragma once
+
+#include "base/arena.h"
+#include "io/input/dataset.h"
+#include "io/output/record.h"
+
+typedef struct ResultDataset {
+    const char *path;
+    DType dtype;
+    Shape shape; // as it is stored, at one point of a sweep
+    Order order;
+} ResultDataset;
+
+// Which existing files a result may replace.
+typedef struct ReplacePolicy {
+    bool force;
+    const FileId *read_files; // never these
+    int read_file_count;
+} ReplacePolicy;
+
+typedef struct ResultFile ResultFile;
+
+// STATUS_INVALID if `path` is a file that the job reads.
+Status result_check_not_read(const char *path, const ReplacePolicy *policy, Error *error);
+
+// STATUS_INVALID if something is at `path` that must not be replaced.
+Status result_check_replaceable(const char *path, const ReplacePolicy *policy, Error *error);
+
+// Touches no file yet. Unless the result is committed, releasing the arena removes its temporary
+// file, and so do SIGINT, SIGTERM and SIGHUP. `datasets` is not copied.
+// Unless `points` is 0, each dataset has one more axis of that length, which its reader sees first,
+// for the points from `first_point` on.
+ResultFile *result_new(Arena *arena, const char *path, const ResultDataset *datasets, int count,
+                       int first_point, int points);
+
+// Makes result_commit store the arrays with gzip. Until then they are plain; it changes nothing
+// else.
+void result_compress(ResultFile *result);
+
+// Makes the folders and the temporary file, and claims its space with `spare_bytes` to add later.
+// Later calls, from any thread, give the outcome of the first.
+Status result_create(ResultFile *result, int64_t spare_bytes, Error *error);
+
+// Where some bytes of a saved value belong.
+typedef struct ResultPlace {
+    int dataset, point;
+    const Box *box; // of the value at that point; NULL for all of it
+    int64_t offset; // in the box's own bytes
+} ResultPlace;
+
+Status result_write(ResultFile *result, ResultPlace place, const void *bytes, int64_t length,
+                    Error *error);
+Status result_read(ResultFile *result, ResultPlace place, void *bytes, int64_t length,
+                   Error *error);
+
+// Adds the record and moves the file to `path`, which must be on the same file system.
+Status result_commit(ResultFile *result, const Record *record, const char *path,
+                     const ReplacePolicy *policy, bool sync, Error *error);

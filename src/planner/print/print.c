@@ -1,0 +1,336 @@
+#include "planner/print/print.h"
+
+#include "planner/print/print_overview.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+static double plan_total_flops(const Plan *plan) {
+    double flops = 0;
+    LIST_EACH(task, plan->tasks)
+        flops += task->flops * task_most_runs(task);
+    return flops;
+}
+
+static void print_indices(const Indices *indices, FILE *stream) {
+    for (int i = 0; i < indices->count; i++)
+        fprintf(stream, "%s%d", i ? ", " : "", indices->items[i]);
+}
+
+// The segment that holds the task, or -1. `cursor` starts at 0 and tasks are asked in order.
+static int segment_of(const Plan *plan, int id, int *cursor) {
+    if (plan->tasks.items[id].kind != TASK_COMPUTE)
+        return -1;
+    while (id >= plan->segments.items[*cursor].first + plan->segments.items[*cursor].count)
+        ++*cursor;
+    return *cursor;
+}
+
+static bool is_uncaptured(const Task *task) {
+    return task->kind == TASK_COMPUTE && primitives[task->primitive]->uncaptured;
+}
+
+static Label steps_text(const Task *task) {
+    Label label = {0};
+    label_append(&label, "%s", task->step);
+    LIST_EACH(step, task->fused_steps)
+        label_append(&label, " + %s", *step);
+    return label;
+}
+
+static void print_task_row(const Plan *plan, int id, int segment, FILE *stream) {
+    const Task *task = &plan->tasks.items[id];
+    Label steps = steps_text(task);
+    Label graph = {0};
+    if (segment >= 0)
+        label_append(&graph, "%d", segment);
+    Label op = {0};
+    for (const PlanBody *body = task->body; body; body = body->parent)
+        label_append(&op, "%s", body == task->body && task_is_border(task) ? "" : ". ");
+    label_append(&op, "%s", print_op_text(plan, task).chars);
+    fprintf(stream, "%5d %6d %7s  %-14s %11s %9s %9s  ", id, task->device, graph.chars, op.chars,
+            task->flops > 0 ? flops_text(task->flops).chars : "", bytes_text(task->bytes).chars,
+            seconds_text(task->seconds).chars);
+    print_visible(stream, steps.chars, strlen(steps.chars));
+    if (task->after.count > 0) {
+        fprintf(stream, "%*s after ", (int)larger(0, 12 - (int64_t)strlen(steps.chars)), "");
+        print_indices(&task->after, stream);
+    }
+    fputc('\n', stream);
+}
+
+static void print_task_rows(const Plan *plan, FILE *stream) {
+    fprintf(stream, "%5s %6s %7s  %-14s %11s %9s %9s  %s\n", "task", "device", "segment", "op",
+            "arithmetic", "traffic", "time", "step");
+    for (int id = 0, cursor = 0; id < plan->tasks.count; id++)
+        print_task_row(plan, id, segment_of(plan, id, &cursor), stream);
+}
+
+static void print_uncaptured(const Plan *plan, FILE *stream) {
+    int count = 0;
+    LIST_EACH(segment, plan->segments)
+        count += is_uncaptured(&plan->tasks.items[segment->first]);
+    for (int i = 0, shown = 0; i < plan->segments.count; i++) {
+        const Task *first = &plan->tasks.items[plan->segments.items[i].first];
+        if (!is_uncaptured(first))
+            continue;
+        if (print_cuts_list(shown++, count, "such segments", stream))
+            break;
+        fprintf(stream,
+                "segment %d runs between graphs: %s needs the host and cannot be captured\n", i,
+                first->op);
+    }
+}
+
+static void print_rewrites(const Plan *plan, FILE *stream) {
+    fputs(plan->rewrites.count > 0 ? "rewrites:\n" : "rewrites: none\n", stream);
+    LIST_EACH(rewrite, plan->rewrites) {
+        if (print_cuts_list((int)(rewrite - plan->rewrites.items), plan->rewrites.count, "rewrites",
+                            stream))
+            break;
+        Label text = {0};
+        label_append(&text, "  %s: %s", rewrite->step, rewrite->description);
+        print_visible(stream, text.chars, strlen(text.chars));
+        if (rewrite->flops_saved > 0)
+            fprintf(stream, "; saves %s", flops_text(rewrite->flops_saved).chars);
+        else if (rewrite->bytes_saved > 0)
+            fprintf(stream, "; saves %s of traffic", bytes_text(rewrite->bytes_saved).chars);
+        fputc('\n', stream);
+    }
+}
+
+static void print_body(const Plan *plan, const PlanBody *body, FILE *stream) {
+    Label text = {0};
+    label_append(&text, "%s '%s' (tasks %d to %d", body->repeats ? "loop" : "a side of", body->step,
+                 body->begin, body->end);
+    if (body->repeats)
+        label_append(&text, ", up to %" PRId64 " passes", body->passes);
+    if (body_is_on_host(body)) {
+        const Task *cause = &plan->tasks.items[body->host_task];
+        label_append(&text, ") is %s by the scheduler: %s in step '%s' cannot be captured",
+                     body->repeats ? "replayed" : "run", cause->op, cause->step);
+    } else {
+        label_append(&text, ") stays on the device");
+    }
+    print_visible(stream, text.chars, strlen(text.chars));
+    int launches = body_launches(plan, body);
+    if (launches == 0)
+        fputs("\n  on a GPU it runs within one kernel\n", stream);
+    else
+        fprintf(stream, "\n  on a GPU %s takes %d launch%s\n", body->repeats ? "a pass" : "it",
+                launches, launches == 1 ? "" : "es");
+}
+
+static int count_barriers(const Bundle *bundle, Barrier barrier) {
+    int count = 0;
+    LIST_EACH(stint, bundle->stints)
+        count += stint->barrier == barrier;
+    return count;
+}
+
+static void print_bundle(const Bundle *bundle, FILE *stream) {
+    int meetings = count_barriers(bundle, BARRIER_GRID);
+    fprintf(stream, "bundle %d (tasks %d to %d) is one kernel on a GPU: %d block%s", bundle->index,
+            bundle->first, bundle->first + bundle->count - 1, bundle->blocks,
+            plural(bundle->blocks));
+    if (meetings > 0)
+        fprintf(stream, " that meet at %d barrier%s", meetings, plural(meetings));
+    fprintf(stream, ", %s of shared memory\n", bytes_text((double)bundle->shared_bytes).chars);
+}
+
+void plan_print_text(const Overview *overview, FILE *stream) {
+    const Plan *plan = overview->plan;
+    if (plan->tasks.count > PRINT_MOST_ROWS)
+        overview_print_groups(overview, stream);
+    else
+        print_task_rows(plan, stream);
+    fprintf(stream, "\n%d task%s in %d segment%s, %s\n", plan->tasks.count,
+            plural(plan->tasks.count), plan->segments.count, plural(plan->segments.count),
+            flops_text(plan_total_flops(plan)).chars);
+    print_uncaptured(plan, stream);
+    LIST_EACH(body, plan->bodies) {
+        if (print_cuts_list(body->index, plan->bodies.count, "loops and sides", stream))
+            break;
+        print_body(plan, body, stream);
+    }
+    LIST_EACH(bundle, plan->bundles) {
+        if (print_cuts_list((*bundle)->index, plan->bundles.count, "bundles", stream))
+            break;
+        print_bundle(*bundle, stream);
+    }
+    print_rewrites(plan, stream);
+    overview_print_text(overview, stream);
+    fprintf(stream, "predicted time: %s, of which arithmetic %s\n",
+            seconds_text(plan->predicted_seconds).chars,
+            seconds_text(plan->predicted_compute_seconds).chars);
+}
+
+static void print_task_json(const Plan *plan, int id, int segment, FILE *stream) {
+    const Task *task = &plan->tasks.items[id];
+    fprintf(stream, "    {\"id\": %d, \"step\": ", id);
+    print_json_string(stream, task->step);
+    fputs(", \"fused_steps\": [", stream);
+    for (int i = 0; i < task->fused_steps.count; i++) {
+        fputs(i ? ", " : "", stream);
+        print_json_string(stream, task->fused_steps.items[i]);
+    }
+    fprintf(stream, "], \"op\": \"%s\", \"kind\": \"%s\", \"device\": %d, ", task->op,
+            task_kind_names[task->kind], task->device);
+    overview_print_route_json(plan, task, stream);
+    if (segment >= 0)
+        fprintf(stream, "\"segment\": %d, \"captured\": %s, ", segment,
+                is_uncaptured(task) ? "false" : "true");
+    if (task->body)
+        fprintf(stream, "\"body\": %d, ", task->body->index);
+    if (task->bundle)
+        fprintf(stream, "\"bundle\": %d, ", task->bundle->index);
+    fprintf(stream, "\"level\": %d, \"after\": [", task->level);
+    print_indices(&task->after, stream);
+    fprintf(stream, "], \"flops\": %.0f, \"bytes\": %.0f, \"predicted_seconds\": %.6g}",
+            task->flops, task->bytes, task->seconds);
+}
+
+static void print_rewrites_json(const Plan *plan, FILE *stream) {
+    fputs("  \"rewrites\": [", stream);
+    LIST_EACH(rewrite, plan->rewrites) {
+        fputs(rewrite == plan->rewrites.items ? "\n    {\"step\": " : ",\n    {\"step\": ", stream);
+        print_json_string(stream, rewrite->step);
+        fprintf(stream, ", \"rule\": \"%s\", \"description\": ", rewrite->rule);
+        print_json_string(stream, rewrite->description);
+        fprintf(stream, ", \"flops_saved\": %.0f, \"bytes_saved\": %.0f}", rewrite->flops_saved,
+                rewrite->bytes_saved);
+    }
+    fputs(plan->rewrites.count > 0 ? "\n  ]\n" : "]\n", stream);
+}
+
+static void print_bodies_json(const Plan *plan, FILE *stream) {
+    fputs("  \"bodies\": [", stream);
+    LIST_EACH(body, plan->bodies) {
+        fputs(body->index ? ",\n    {\"step\": " : "\n    {\"step\": ", stream);
+        print_json_string(stream, body->step);
+        fprintf(stream,
+                ", \"kind\": \"%s\", \"begin\": %d, \"end\": %d, \"passes\": %" PRId64
+                ", \"captured\": %s",
+                body->repeats ? "loop" : "if", body->begin, body->end, body->passes,
+                body_is_on_host(body) ? "false" : "true");
+        fprintf(stream, ", \"launches_per_pass\": %d", body_launches(plan, body));
+        if (body_is_on_host(body))
+            fprintf(stream, ", \"uncaptured_task\": %d", body->host_task);
+        fputc('}', stream);
+    }
+    fputs(plan->bodies.count > 0 ? "\n  ],\n" : "],\n", stream);
+}
+
+static void print_bundles_json(const Plan *plan, FILE *stream) {
+    fputs("  \"bundles\": [", stream);
+    LIST_EACH(entry, plan->bundles) {
+        const Bundle *bundle = *entry;
+        fprintf(stream,
+                "%s\n    {\"first\": %d, \"last\": %d, \"blocks\": %d, \"shared_bytes\": %" PRId64
+                ", \"block_barriers\": %d, \"grid_barriers\": %d}",
+                bundle->index ? "," : "", bundle->first, bundle->first + bundle->count - 1,
+                bundle->blocks, bundle->shared_bytes, count_barriers(bundle, BARRIER_BLOCK),
+                count_barriers(bundle, BARRIER_GRID));
+    }
+    fputs(plan->bundles.count > 0 ? "\n  ],\n" : "],\n", stream);
+}
+
+void plan_print_json(const Overview *overview, FILE *stream) {
+    const Plan *plan = overview->plan;
+    fputs("{\n  \"machine\": ", stream);
+    print_json_string(stream, plan->machine.model);
+    fputs(",\n  \"tasks\": [", stream);
+    for (int id = 0, cursor = 0; id < plan->tasks.count; id++) {
+        fputs(id ? ",\n" : "\n", stream);
+        print_task_json(plan, id, segment_of(plan, id, &cursor), stream);
+    }
+    fprintf(stream,
+            "\n  ],\n  \"segments\": %d,\n  \"flops\": %.0f,\n  \"transfer_bytes\": %.0f,\n",
+            plan->segments.count, plan_total_flops(plan), overview->transfer_bytes);
+    overview_print_json(overview, stream);
+    fputs("  \"peak_bytes\": [", stream);
+    for (int device = 0; device < plan->machine.device_count; device++)
+        fprintf(stream, "%s%" PRId64, device ? ", " : "", plan->peak_bytes[device]);
+    fprintf(stream, "],\n  \"predicted_seconds\": %.6g,\n  \"predicted_compute_seconds\": %.6g,\n",
+            plan->predicted_seconds, plan->predicted_compute_seconds);
+    print_bodies_json(plan, stream);
+    print_bundles_json(plan, stream);
+    print_rewrites_json(plan, stream);
+    fputs("}\n", stream);
+}
+
+void plan_print_dot(const Overview *overview, FILE *stream) {
+    const Plan *plan = overview->plan;
+    fputs("digraph plan {\n  node [shape=box, fontname=\"sans-serif\"];\n", stream);
+    for (int id = 0; id < plan->tasks.count; id++) {
+        const Task *task = &plan->tasks.items[id];
+        // Graphviz reads JSON's escapes for quotes and backslashes, and joins strings with +.
+        fprintf(stream, "  t%d [label=", id);
+        print_json_string(stream, steps_text(task).chars);
+        fprintf(stream, " + \"\\n%s, %s\"%s];\n", print_op_text(plan, task).chars,
+                seconds_text(task->seconds).chars,
+                task->kind == TASK_COMPUTE ? "" : ", shape=cylinder");
+        LIST_EACH(earlier, task->after)
+            fprintf(stream, "  t%d -> t%d;\n", *earlier, id);
+    }
+    for (int i = 0; i < plan->segments.count; i++) {
+        const Segment *segment = &plan->segments.items[i];
+        bool uncaptured = is_uncaptured(&plan->tasks.items[segment->first]);
+        fprintf(stream, "  subgraph cluster_%d {\n    label=\"segment %d, device %d%s\";\n   ", i,
+                i, segment->device, uncaptured ? "\\nneeds the host and cannot be captured" : "");
+        for (int id = segment->first; id < segment->first + segment->count; id++)
+            fprintf(stream, " t%d;", id);
+        fputs("\n  }\n", stream);
+    }
+    overview_print_dot(overview, stream);
+    fputs("}\n", stream);
+}
+
+static void print_views(const char *role, const Operand *operands, int count, FILE *stream) {
+    for (int i = 0; i < count; i++) {
+        const View *view = &operands[i].view;
+        fprintf(stream, "    %s buffer %d + %" PRId64 ": %s%s, strides", role, view->buffer,
+                view->offset, dtype_names[view->dtype], shape_text(&view->shape).chars);
+        for (int axis = 0; axis < view->shape.rank; axis++)
+            fprintf(stream, " %" PRId64, view->strides[axis]);
+        fputs(view->conjugated ? ", conjugated\n" : "\n", stream);
+    }
+}
+
+static void print_stints(const Bundle *bundle, FILE *stream) {
+    static const char *const kinds[] = {"task", "parts of task", "join of task", "load buffer",
+                                        "store buffer"};
+    static const char *const barriers[] = {"", "    the block meets\n", "    the grid meets\n"};
+    print_bundle(bundle, stream);
+    LIST_EACH(stint, bundle->stints) {
+        fprintf(stream, "%s    %s %d%s", barriers[stint->barrier], kinds[stint->kind],
+                stint_copies(stint) ? stint->buffer : stint->task, stint->spread ? ", spread" : "");
+        if (stint->warp != ALL_WARPS)
+            fprintf(stream, ", by warp %d", stint->warp);
+        fputc('\n', stream);
+    }
+}
+
+void plan_print_details(const Plan *plan, FILE *stream) {
+    for (int id = 0; id < plan->tasks.count; id++) {
+        const Task *task = &plan->tasks.items[id];
+        fprintf(stream, "task %d: %s for ", id, task->op);
+        print_json_string(stream, task->step);
+        fputs(", after [", stream);
+        print_indices(&task->after, stream);
+        fputs("]\n", stream);
+        print_views("reads ", task->operands, task->operand_count, stream);
+        print_views("writes", task->results, task->result_count, stream);
+        if (task->workspace != NO_BUFFER)
+            fprintf(stream, "    works in buffer %d\n", task->workspace);
+    }
+    for (int i = 0; i < plan->buffers.count; i++)
+        fprintf(stream, "buffer %d: %" PRId64 " bytes at %" PRId64 " on device %d\n", i,
+                plan->buffers.items[i].bytes, plan->buffers.items[i].offset,
+                plan->buffers.items[i].device);
+    LIST_EACH(segment, plan->segments)
+        fprintf(stream, "segment: tasks %d to %d\n", segment->first,
+                segment->first + segment->count - 1);
+    LIST_EACH(bundle, plan->bundles)
+        print_stints(*bundle, stream);
+}
