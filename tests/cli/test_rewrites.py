@@ -422,6 +422,33 @@ def test_only_the_side_that_is_taken_can_fail(device, matrix):
     assert "step 'lenient'" in device.run(job, status=4).stderr
 
 
+@pytest.mark.parametrize(
+    ("dtype", "size"), [("float32", 1e-24), ("float32", 2.5e19), ("float64", 1e-170)]
+)
+def test_a_scale_that_keeps_a_product_in_range_stays_where_it_is(device, dtype, size):
+    unit = np.random.default_rng(0).uniform(0.5, 1, (300, 40))
+    scale, root = 1 / size, size**-0.25
+    steps = {
+        "constant": f"({scale} * T.T) @ T",
+        "unbracketed": f"{scale} * T.T @ T",
+        "right": f"T.T @ (T / {size})",
+        "gradual": f"{root} * ({root} * ({root} * ({root} * T.T))) @ T",
+        "computed": "(s * T.T) @ T",
+        "by_rows": "(T * w[:, None]).T @ T",
+        "Z": "T * s * 1.0",
+        "named": "Z.T @ T",
+    }
+    arrays = {"T": size * unit, "s": scale, "w": np.full(300, scale)}
+    device.data(**{key: np.asarray(value, dtype) for key, value in arrays.items()})
+    inputs = {key: f"in.h5:/{key}" for key in arrays}
+    for name in steps.keys() - {"Z"}:
+        chosen = {key: steps[key] for key in ("Z", name) if key == name or name == "named"}
+        output = {"file": "out.h5", "save": [name]}
+        device.run({"inputs": inputs, "steps": chosen, "output": output})
+        expected = size * (unit.T @ unit)
+        np.testing.assert_allclose(device.results()[name], expected, rtol=1e-5, err_msg=name)
+
+
 def test_nan_and_extreme_scales_survive(device):
     a, ones = np.ones((40, 40)), np.ones((40, 40))
     a[0, 0] = np.nan

@@ -32,7 +32,7 @@ typedef struct Result {
     struct Node *node; // NULL for the positions that a program counts, which are never stored
     const struct Meaning *meaning; // what pass_rewrite knows of it, or NULL
     DType dtype;
-    bool bracketed; // a product that the job put in brackets
+    bool bracketed; // a product or a scaling that the job put in brackets
     Shape shape;
     // Set by pass_choose_layouts.
     const struct Node *last_user;

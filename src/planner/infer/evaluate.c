@@ -56,7 +56,9 @@ static const Value *evaluate_operator(Scope *scope, const Expr *expr) {
     const Value *b = binary ? evaluate(scope, expr_child(expr, 1)) : NULL;
     scope->graph->span = expr->focus;
     const Value *value = a && (b || !binary) ? ops_operator(scope->graph, expr->text, a, b) : NULL;
-    if (value && expr->bracketed && strcmp(expr->text, "@") == 0)
+    bool scales = strcmp(expr->text, "*") == 0 || strcmp(expr->text, "/") == 0;
+    if (value && expr->bracketed &&
+        (scales ? value->source->node->kind == NODE_SCALAR : strcmp(expr->text, "@") == 0))
         value->source->bracketed = true;
     if (value && scope->is_testing && expr_is_comparison(expr))
         refuse_nan(scope->graph, a, b);

@@ -79,8 +79,11 @@ Term term_extended(Arena *arena, const Term *term, const Factor *factor, bool on
     return extended;
 }
 
-// BLAS skips a product that is scaled by 0, NaN and all; and an extreme constant may be what keeps
-// a product in range. Those, like computed scales, stay in the chain as diagonal factors.
+bool coefficient_is_moderate(double _Complex coefficient, DType dtype) {
+    double limit = dtype_real_part(dtype) == DTYPE_FLOAT32 ? 0x1p24 : 0x1p53;
+    return cabs(coefficient) <= limit && cabs(coefficient) >= 1 / limit;
+}
+
 static bool take_constant(Reader *reader, const Value *scale, bool divides) {
     Scalar constant;
     if (!value_constant(scale, &constant))
@@ -88,8 +91,7 @@ static bool take_constant(Reader *reader, const Value *scale, bool divides) {
     double _Complex number = scalar_convert(constant, DTYPE_COMPLEX128).value.pair;
     double _Complex coefficient =
         divides ? reader->term.coefficient / number : reader->term.coefficient * number;
-    double limit = dtype_real_part(constant.dtype) == DTYPE_FLOAT32 ? 0x1p24 : 0x1p53;
-    if (!(cabs(coefficient) <= limit && cabs(coefficient) >= 1 / limit))
+    if (!coefficient_is_moderate(coefficient, reader->algebra->formula->dtype))
         return false;
     reader->term.coefficient = coefficient;
     return true;
@@ -135,6 +137,9 @@ static bool read_scaling(Reader *reader, Unread unread) {
         push(reader, scaled);
         return true;
     }
+    // With the constants before it, this one would be extreme.
+    if (value_constant(scale, &(Scalar){0}))
+        return false;
     bool on_the_left = matrix_varies_along(scale, -2) || (!matrix_varies_along(scale, -1) && index);
     int rank = scale->shape.rank;
     int along = on_the_left ? rank - 1 : rank - 2;

@@ -88,6 +88,10 @@ void places_choose(Algebra *algebra);
 // The root's formula; `whole` is all of its result, as matrices.
 Sum *formula_read(Algebra *algebra, const Value *whole);
 
+// Whether it may move into a BLAS call. BLAS skips a product that is scaled by 0, NaN and all; and
+// an extreme constant may be what keeps a product in range.
+bool coefficient_is_moderate(double _Complex coefficient, DType dtype);
+
 Factor factor_of_matrix(Graph *graph, const Value *matrix);
 Factor factor_of_sum(Sum *sum);
 

@@ -23,6 +23,29 @@ typedef struct Survey {
     double runs, columns; // how often it is multiplied, and by how many columns in all
 } Survey;
 
+// Where a scale stands may be what keeps a product in range.
+typedef enum Scale { SCALE_MODERATE, SCALE_EXTREME, SCALE_COMPUTED } Scale;
+
+static Scale scale_of(const Node *scaling) {
+    if (scaling->op == SCALAR_NEGATE)
+        return SCALE_MODERATE;
+    Scalar constant;
+    if (!value_constant(scaling->operands.items[1 - structure_scaled_operand(scaling)], &constant))
+        return SCALE_COMPUTED;
+    return coefficient_is_moderate(scalar_convert(constant, DTYPE_COMPLEX128).value.pair,
+                                   scaling->results[0].dtype)
+               ? SCALE_MODERATE
+               : SCALE_EXTREME;
+}
+
+// As in (A / max(abs(A))) @ B, or with that scaling as a step of its own.
+static bool is_scaled_first(const Algebra *algebra, const Node *node, const Node *user) {
+    const Place *place = &algebra->places[node->id];
+    return place->role == ROLE_SCALING && !place->bears_product &&
+           (node->results[0].bracketed || node->origin != user->origin) &&
+           scale_of(node) == SCALE_COMPUTED;
+}
+
 static Role role_of(Algebra *algebra, const Node *node) {
     const Result *result = &node->results[0];
     Value whole = {(Result *)result, result->shape, value_identity_map};
@@ -38,7 +61,9 @@ static Role role_of(Algebra *algebra, const Node *node) {
         return ROLE_SCALING;
     int scaled = structure_scaled_operand(node);
     if (scaled >= 0)
-        return matrix_is_line(node->operands.items[1 - scaled]) ? ROLE_SCALING : ROLE_NONE;
+        return matrix_is_line(node->operands.items[1 - scaled]) && scale_of(node) != SCALE_EXTREME
+                   ? ROLE_SCALING
+                   : ROLE_NONE;
     bool is_worth_a_look = false;
     LIST_EACH(operand, node->operands)
         is_worth_a_look |= algebra->places[(*operand)->source->node->id].bears_product ||
@@ -52,7 +77,7 @@ static bool can_take_in(const Algebra *algebra, const Node *user, const Value *u
     Role user_role = algebra->places[user->id].role;
     Role role = algebra->places[node->id].role;
     if (role == ROLE_NONE || user_role == ROLE_NONE || user_role == ROLE_INVERSE ||
-        node->stands_alone ||
+        node->stands_alone || is_scaled_first(algebra, node, user) ||
         (node->origin != user->origin && (node_is_fixed(node) || node_is_fixed(user))))
         return false;
     Turn turn = TURN_NONE;
@@ -92,8 +117,9 @@ static void survey_operands(Algebra *algebra, Survey *surveys, const Node *node)
         survey->nesting += opens && place->role == ROLE_SUM ? inner->nesting : 0;
         deepest = (int)larger(deepest, opens ? inner->nesting : 0);
     }
-    survey->nesting = (int)larger(survey->nesting, deepest) +
-                      (place->role == ROLE_SUM || node->results[0].bracketed);
+    bool is_in_brackets = place->role == ROLE_PRODUCT && node->results[0].bracketed;
+    survey->nesting =
+        (int)larger(survey->nesting, deepest) + (place->role == ROLE_SUM || is_in_brackets);
     survey->is_needed_whole = survey->nesting >= MAX_NESTING;
 }
 
