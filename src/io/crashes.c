@@ -7,28 +7,49 @@
 #include <string.h>
 #include <unistd.h>
 
+// An item takes microseconds, and a virtual dataset of 100,000 sources a quarter of a second.
+enum { DEADLINE_SECONDS = 10, ITEMS_PER_SECOND = 10000 };
+
 // Made beforehand, since a handler may do little. Empty while no file is to blame.
 static _Thread_local Error last_words;
 
-static void explain_and_exit(int signal_number) {
+static void explain_and_exit(int signal_number, const Error *words, const char *outcome) {
     temporary_abandon();
-    if (!last_words.message[0]) {
+    if (!words || !words->message[0]) {
         signal(signal_number, SIG_DFL);
         raise(signal_number);
         return;
     }
+    const char *parts[] = {words->message, outcome, "; the file is probably damaged\n"};
     // Nothing is to be done about a failure.
-    (void)!write(STDERR_FILENO, last_words.message, strlen(last_words.message));
+    for (size_t i = 0; i < COUNT_OF(parts); i++)
+        (void)!write(STDERR_FILENO, parts[i], strlen(parts[i]));
     _exit(STATUS_INVALID);
+}
+
+// A deadline's signal may arrive on any thread, so it brings the words along.
+static void on_signal(int signal_number, siginfo_t *info, void *context) {
+    (void)context;
+    if (signal_number != SIGVTALRM)
+        explain_and_exit(signal_number, &last_words, "ended in a crash");
+    else
+        explain_and_exit(signal_number, info->si_code == SI_TIMER ? info->si_value.sival_ptr : NULL,
+                         "does not come to an end");
+}
+
+static bool is_ours(int signal_number) {
+    struct sigaction current;
+    return sigaction(signal_number, NULL, &current) == 0 && current.sa_sigaction == on_signal;
 }
 
 // If this fails, a crash is merely unexplained.
 static void handle_crashes(void) {
-    static const int signals[] = {SIGSEGV, SIGBUS, SIGFPE, SIGABRT};
+    static const int signals[] = {SIGSEGV, SIGBUS, SIGFPE, SIGABRT, SIGVTALRM};
+    const struct sigaction ours = {.sa_sigaction = on_signal, .sa_flags = SA_SIGINFO};
     for (size_t i = 0; i < COUNT_OF(signals); i++) {
         struct sigaction current;
         if (sigaction(signals[i], NULL, &current) == 0 && current.sa_handler == SIG_DFL)
-            (void)sigaction(signals[i], &(struct sigaction){.sa_handler = explain_and_exit}, NULL);
+            (void)sigaction(signals[i], &ours, NULL);
     }
 }
 
@@ -38,11 +59,27 @@ void crashes_blame(const char *path) {
     last_words.message[0] = '\0';
     if (!path)
         return;
-    error_format(&last_words,
-                 "lapipe: error: reading %.1500s with the HDF5 library ended in a crash; the file "
-                 "is probably damaged\n",
-                 path);
+    error_format(&last_words, "lapipe: error: reading %.1500s with the HDF5 library ", path);
     // No name may drive the terminal, and the bytes beyond ASCII hold controls too.
-    for (unsigned char *at = (unsigned char *)last_words.message; at[1]; at++)
+    for (unsigned char *at = (unsigned char *)last_words.message; *at; at++)
         *at = *at < ' ' || *at > '~' ? '?' : *at;
+}
+
+// Without a timer, only the guard is lost.
+Deadline crashes_set_deadline(int64_t items) {
+    Deadline deadline = {0};
+    struct sigevent event = {.sigev_notify = SIGEV_SIGNAL,
+                             .sigev_signo = SIGVTALRM,
+                             .sigev_value.sival_ptr = &last_words};
+    struct itimerspec limit = {.it_value.tv_sec = DEADLINE_SECONDS + items / ITEMS_PER_SECOND};
+    deadline.is_set = last_words.message[0] && is_ours(SIGVTALRM) &&
+                      timer_create(CLOCK_THREAD_CPUTIME_ID, &event, &deadline.timer) == 0;
+    if (deadline.is_set)
+        (void)timer_settime(deadline.timer, 0, &limit, NULL);
+    return deadline;
+}
+
+void crashes_clear_deadline(Deadline deadline) {
+    if (deadline.is_set)
+        (void)timer_delete(deadline.timer);
 }

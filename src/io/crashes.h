@@ -1,6 +1,22 @@
-// The HDF5 library trusts what a file's headers say, and some damage there makes it crash.
+// The HDF5 library trusts what a file's headers say, and some damage there makes it crash or go
+// round in circles.
 #pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <time.h>
 
 // Until it is called again with NULL, a crash on this thread ends the process with an error that
 // names the file, and STATUS_INVALID. Signals that a sanitizer or MPI handles are left to those.
 void crashes_blame(const char *path);
+
+typedef struct Deadline {
+    bool is_set;
+    timer_t timer;
+} Deadline;
+
+// These surround a call that opens one object or reads so many strings, which is when the library
+// walks the file's heap. If this thread computes for far longer than that can take, the process
+// ends as for a crash. Waiting for a slow disk does not count.
+Deadline crashes_set_deadline(int64_t items);
+void crashes_clear_deadline(Deadline deadline);

@@ -159,6 +159,13 @@ hid_t hdf5_open_to_read(Handles *handles, const char *path) {
     return file;
 }
 
+hid_t hdf5_open_object(Handles *handles, hid_t location, const char *path) {
+    Deadline deadline = crashes_set_deadline(1);
+    hid_t object = H5Oopen(location, path, H5P_DEFAULT);
+    crashes_clear_deadline(deadline);
+    return hdf5_keep(handles, object);
+}
+
 hid_t hdf5_dataspace(Handles *handles, const Shape *shape) {
     hsize_t sizes[SHAPE_MAX_RANK] = {0};
     for (int axis = 0; axis < shape->rank; axis++)
@@ -222,10 +229,13 @@ bool hdf5_is_group(hid_t file, const char *path) {
     return group >= 0 && H5Gclose(group) >= 0;
 }
 
-static bool read_whole(hid_t holder, hid_t type, void *value) {
-    if (H5Iget_type(holder) == H5I_ATTR)
-        return H5Aread(holder, type, value) >= 0;
-    return H5Dread(holder, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, value) >= 0;
+bool hdf5_read_whole(hid_t holder, hid_t type, int64_t count, void *values) {
+    bool is_attribute = H5Iget_type(holder) == H5I_ATTR;
+    Deadline deadline = crashes_set_deadline(count);
+    herr_t read = is_attribute ? H5Aread(holder, type, values)
+                               : H5Dread(holder, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, values);
+    crashes_clear_deadline(deadline);
+    return read >= 0;
 }
 
 // Of an attribute or a dataset. Leaves the label empty if that is not one short string.
@@ -238,9 +248,10 @@ static bool read_text(Handles *handles, hid_t holder, Label *label) {
     if (H5Tget_class(type) != H5T_STRING || H5Sget_simple_extent_npoints(space) != 1)
         return true;
     if (H5Tis_variable_str(type) <= 0)
-        return H5Tget_size(type) >= sizeof label->chars || read_whole(holder, type, label->chars);
+        return H5Tget_size(type) >= sizeof label->chars ||
+               hdf5_read_whole(holder, type, 1, label->chars);
     char *text = NULL;
-    bool read = read_whole(holder, type, (void *)&text);
+    bool read = hdf5_read_whole(holder, type, 1, (void *)&text);
     label_append(label, "%s", text ? text : "");
     H5free_memory(text);
     return read;

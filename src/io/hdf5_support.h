@@ -50,6 +50,7 @@ bool hdf5_failed_with(const char *words);
 // These keep what they make in `handles`, and give a negative identifier on failure. A file that a
 // writer has locked does not open, but no lock is taken, since many file systems have none.
 hid_t hdf5_open_to_read(Handles *handles, const char *path);
+hid_t hdf5_open_object(Handles *handles, hid_t location, const char *path);
 hid_t hdf5_dataspace(Handles *handles, const Shape *shape);
 hid_t hdf5_string_type(Handles *handles);
 hid_t hdf5_complex_type(Handles *handles, DType dtype, const char *real, const char *imaginary);
@@ -59,6 +60,9 @@ hid_t hdf5_element_type(Handles *handles, DType dtype);
 
 bool hdf5_has_attribute(hid_t object, const char *name);
 bool hdf5_is_group(hid_t file, const char *path);
+
+// All `count` elements of an attribute or a dataset.
+bool hdf5_read_whole(hid_t holder, hid_t type, int64_t count, void *values);
 
 // Empty if it is absent or is not one string.
 Label hdf5_text_attribute(hid_t object, const char *name);

@@ -55,3 +55,10 @@ int definition_parameter_index(const Definition *definition, const char *name) {
             return i;
     return -1;
 }
+
+void definition_report_too_many_terms(Diagnostics *diagnostics, Span span) {
+    diagnostics_error(diagnostics, span,
+                      "the job's functions expand to more than %d terms, the limit",
+                      INLINING_MAX_TERMS);
+    diagnostics_hint(diagnostics, "each call is replaced by a copy of the body");
+}

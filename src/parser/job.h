@@ -68,7 +68,11 @@ typedef struct Input {
     const YamlNode *node; // for job_locate_input
 } Input;
 
-enum { DEFINITION_MAX_PARAMETERS = 32 };
+enum {
+    DEFINITION_MAX_PARAMETERS = 32,
+    INLINING_MAX_TERMS = 1000000, // in all expansions of them: each level of calls can double those
+    INLINING_MAX_DEPTH = 500,     // of bodies within bodies, which are walked on the C stack
+};
 
 // One of the job's own functions.
 typedef struct Definition {
@@ -79,6 +83,8 @@ typedef struct Definition {
 
 // The position of a parameter, or -1.
 int definition_parameter_index(const Definition *definition, const char *name);
+
+void definition_report_too_many_terms(Diagnostics *diagnostics, Span span);
 
 enum { ANY_DEVICE = -1 };
 

@@ -88,10 +88,13 @@ static bool check_sections(Census *census, const YamlNode *root) {
     }
     for (int i = 0; fits && functions && i < functions->entries.count; i++)
         fits = check_expression(census, functions->entries.items[i].key);
-    return fits && check_expressions(census, functions) &&
-           check_expressions(census, yaml_find(root, "steps")) &&
-           check_expressions(census, yaml_find(root, "assert")) &&
-           check_expressions(census, output ? yaml_find(output, "save") : NULL);
+    const YamlNode *sections[] = {yaml_find(root, "steps"), yaml_find(root, "assert"),
+                                  output ? yaml_find(output, "save") : NULL};
+    fits = fits && check_expressions(census, functions);
+    for (size_t i = 0; fits && i < COUNT_OF(sections); i++)
+        fits = check_expressions(census, sections[i]);
+    return fits && (!functions || schema_check_expansion(census->schema, functions, sections,
+                                                         COUNT_OF(sections)));
 }
 
 bool schema_check_limits(Schema *schema, const YamlNode *root) {

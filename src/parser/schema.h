@@ -57,6 +57,10 @@ bool schema_refuse_swept(Schema *schema, Span span, const char *what);
 // limits.c: whether the steps and expressions are within their limits. It stops at the first.
 bool schema_check_limits(Schema *schema, const YamlNode *root);
 
+// expansion.c: false if the functions, with their calls in those sections, expand past the limit.
+bool schema_check_expansion(Schema *schema, const YamlNode *functions,
+                            const YamlNode *const *sections, int count);
+
 // output.c: the output's path in the run of that shard, or NULL.
 const char *schema_output_path(Schema *schema, int shard);
 

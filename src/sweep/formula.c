@@ -148,14 +148,14 @@ static void interpret(const Graph *graph, SweepKey *key, Diagnostics *diagnostic
         key->numbers[i] = element(latest, value, (int64_t[SHAPE_MAX_RANK]){i});
 }
 
-void formula_evaluate(const Job *job, SweepKey *key, Diagnostics *diagnostics) {
+bool formula_evaluate(const Job *job, SweepKey *key, Diagnostics *diagnostics) {
     Forbidden names = list_forbidden(diagnostics->arena, job);
     const Expr *forbidden = find_forbidden(&names, key->formula);
     if (forbidden) {
         diagnostics_error(diagnostics, forbidden->focus, "a sweep's values cannot depend on '%s'",
                           forbidden->text);
         diagnostics_hint(diagnostics, "%s", advice);
-        return;
+        return true;
     }
     Job alone = {0};
     LIST_EACH(param, job->params)
@@ -169,5 +169,7 @@ void formula_evaluate(const Job *job, SweepKey *key, Diagnostics *diagnostics) {
             diagnostics_hint(diagnostics, "%s", advice);
     } else if (graph->outputs.count == 1) {
         interpret(graph, key, diagnostics);
+        return shape_count(&graph->outputs.items[0].value->shape) <= SWEEP_MAX_POINTS;
     }
+    return true;
 }

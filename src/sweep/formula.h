@@ -3,5 +3,5 @@
 
 #include "parser/job.h"
 
-// Sets the key's count and numbers, or reports why not.
-void formula_evaluate(const Job *job, SweepKey *key, Diagnostics *diagnostics);
+// Sets the key's count and numbers, or reports why not. False if it has too many values.
+bool formula_evaluate(const Job *job, SweepKey *key, Diagnostics *diagnostics);

@@ -9,14 +9,15 @@ Points points_of(Job *job, Diagnostics *diagnostics) {
     LIST_EACH(key, job->sweep) {
         // Past the limit already, more values would only take time and memory.
         if (key->formula && count <= SWEEP_MAX_POINTS)
-            formula_evaluate(job, key, diagnostics);
+            points.are_too_many |= !formula_evaluate(job, key, diagnostics);
         if (count <= SWEEP_MAX_POINTS && count * key->count > SWEEP_MAX_POINTS)
             diagnostics_error(diagnostics, key->span,
                               "this brings the sweep to %.0f points, and it may have at most %d",
                               count * key->count, SWEEP_MAX_POINTS);
         count *= key->count > 0 ? key->count : 1;
     }
-    points.are_named = job->sweep.count > 0 && count <= SWEEP_MAX_POINTS;
+    points.are_too_many |= count > SWEEP_MAX_POINTS;
+    points.are_named = job->sweep.count > 0 && !points.are_too_many;
     LIST_EACH(key, job->sweep)
         points.are_named &= key->count > 0;
     for (int key = job->sweep.count - 1; key >= 0; key--) {

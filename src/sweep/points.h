@@ -10,6 +10,7 @@ typedef struct Points {
     const Job *job;
     int count;
     bool are_named; // there is a sweep, and nothing is wrong with its values
+    bool are_too_many;
     int sizes[SWEEP_MAX_KEYS], strides[SWEEP_MAX_KEYS];
 } Points;
 

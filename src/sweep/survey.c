@@ -169,6 +169,8 @@ Survey *survey_job(Job *job, bool may_be_awaited, Diagnostics *diagnostics) {
     Survey *survey = ARENA_NEW(arena, Survey, 1);
     survey->source = diagnostics->source;
     survey->points = points_of(job, diagnostics);
+    if (survey->points.are_too_many)
+        return survey;
     survey->files = files_describe(&survey->points, may_be_awaited, diagnostics);
     Surveyor surveyor = {arena, arena_nested(arena), survey, diagnostics_error_count(diagnostics)};
     choose_variables(survey, ~0U);

@@ -258,6 +258,19 @@ def test_a_crash_within_hdf5_names_the_file_that_it_was_reading(lapipe, name):
     assert blamed == {"in.h5", "out.h5"}
 
 
+def test_a_heap_in_which_hdf5_goes_round_in_circles_is_an_error(lapipe):
+    with h5py.File(lapipe.folder / "in.h5", "w") as file:
+        file["A"] = np.ones((2, 2))
+        file["A"].attrs["lapipe_order"] = "column"
+    data = bytearray((lapipe.folder / "in.h5").read_bytes())
+    # The heap's first object becomes free space of size 0, past which the walk never gets.
+    first = data.index(b"GCOL") + 16
+    data[first : first + 16] = bytes(16)
+    (lapipe.folder / "in.h5").write_bytes(data)
+    job = {"inputs": {"A": "in.h5:/A"}, "output": {"file": "out.h5", "save": ["A"]}}
+    assert "in.h5" in lapipe.run(job, status=1).stderr
+
+
 def test_a_shape_beyond_its_own_limit_is_damage(lapipe):
     with h5py.File(lapipe.folder / "in.h5", "w") as file:
         file.create_dataset("A", data=np.ones(77), chunks=(7,))

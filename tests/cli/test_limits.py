@@ -76,6 +76,20 @@ PAST_A_LIMIT = {
         lambda: "functions:\n  f0(a): a\n" + lines("  f{i}(a): f{h}(f{h}(a + 1))", 40),
         "more than 1000000 terms",
     ),
+    "doubling functions after much": (
+        lambda: "functions:\n  f0(a): a\n"
+        + lines("  f{i}(a): f{h}(f{h}(a))", 10)
+        + chain("f10(s{h})" + "+c" * 12, 90_000),
+        "more than 1000000 terms",
+    ),
+    "a chain of functions": (
+        lambda: "functions:\n  f0(a): a\n" + lines("  f{i}(a): f{h}(a) + 1", 100_000),
+        "more than 1000000 terms",
+    ),
+    "points after much": (
+        lambda: "sweep: {p: arange(1000001)}\n" + chain("s{h} + c", 190_000),
+        "a vector of 1 to 1000000 values",
+    ),
     "nested functions": (
         lambda: "functions:\n" + lines("  f{h}(a): f{i}(a)", 600) + "  f600(a): a\n",
         "nest more than 500 deep",

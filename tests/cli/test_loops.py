@@ -152,6 +152,22 @@ def test_nan_in_until_fails_and_names_the_pass(device, until):
     assert not list(device.folder.glob("out.h5*"))
 
 
+@pytest.mark.parametrize("until", ["true if k >= 4 else large", "done"])
+def test_a_step_on_the_side_that_until_does_not_take_is_not_computed(device, until):
+    loop = {
+        "count": 10,
+        "index": "k",
+        "start": {"x": 0},
+        "steps": {"e": "v[k]", "large": "e > n"},
+        "next": {"x": "x + e"},
+        "until": until,
+    }
+    if until == "done":
+        loop["steps"]["done"] = "true if k >= 4 else large"
+    for limit, total in [(100, 10), (2.5, 3), (0, 0)]:
+        assert run_loop(device, loop, ["x"], v=[1.0, 2, 3, 4], n=limit)["x"] == total
+
+
 def test_nan_that_until_does_not_compare_is_ordinary(device):
     loop = {
         "count": 20,

@@ -118,6 +118,19 @@ def test_what_was_never_written_is_missing(lapipe):
     assert_reads(lapipe, np.int32([255]), dataset="bytes")
 
 
+def test_a_variable_that_was_neither_filled_nor_written_is_missing(lapipe):
+    with create(lapipe) as file:
+        file.attrs["_NCProperties"] = "version=2"
+        file.create_dataset("x", (4,), "f8").attrs["_FillValue"] = -999.0
+    assert_refused(lapipe, "has 4 missing values")
+
+
+def test_a_mark_is_rounded_as_the_data_were(lapipe):
+    with create(lapipe) as file:
+        add(file, "x", np.float16([1, -999.9, np.inf]), missing_value=[-999.9, 1e20])
+    assert_reads(lapipe, repeated(np.float32([1, 7, np.inf])), missing=7)
+
+
 def test_a_file_without_the_marks_of_netcdf_keeps_its_numbers(lapipe):
     with create(lapipe) as file:
         file.create_dataset("x", data=np.uint16([65535]), fillvalue=65535)

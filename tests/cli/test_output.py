@@ -170,9 +170,16 @@ def test_another_file_is_replaced_only_by_force(lapipe, kind):
     assert_array_equal(lapipe.results()["square"], A @ A)
 
 
+def retype(file):
+    attributes = dict(file["square"].attrs)
+    del file["square"]
+    file.create_dataset("square", data=A.astype(np.int32)).attrs.update(attributes)
+
+
 @pytest.mark.parametrize(
     "add",
     [
+        retype,
         lambda file: file.create_dataset("mine", data=1),
         lambda file: file.create_group("lapipe/mine"),
         lambda file: file.attrs.create("note", "mine"),
@@ -180,7 +187,7 @@ def test_another_file_is_replaced_only_by_force(lapipe, kind):
         lambda file: file.update(alias=h5py.SoftLink("/square")),
         lambda file: file.id.set_comment(b"square", b"mine"),
     ],
-    ids=["dataset", "group", "attribute", "dataset attribute", "link", "comment"],
+    ids=["type", "dataset", "group", "attribute", "dataset attribute", "link", "comment"],
 )
 def test_a_result_that_was_added_to_is_kept(lapipe, add):
     lapipe.run(JOB)

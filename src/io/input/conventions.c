@@ -149,7 +149,7 @@ static bool check_octave(Inquiry *inquiry, hid_t variable, const char *path) {
     if (H5Lget_info(variable, "value", &link, H5P_DEFAULT) < 0 || link.type != H5L_TYPE_HARD)
         return inquiry_refuse(inquiry, "is an Octave variable without a value of its own");
     inquiry->dataset->place = arena_format(inquiry->arena, "%s/value", path);
-    inquiry->object = hdf5_keep(&inquiry->handles, H5Oopen(variable, "value", H5P_DEFAULT));
+    inquiry->object = hdf5_open_object(&inquiry->handles, variable, "value");
     if (inquiry->object < 0)
         return inquiry_fail(inquiry);
     return !hdf5_has_attribute(inquiry->object, "OCTAVE_EMPTY_MATRIX") || refuse_empty(inquiry);
@@ -167,7 +167,7 @@ static bool check_writer(Inquiry *inquiry) {
     if (strcmp(name, "value") == 0) {
         const char *path =
             arena_substring(inquiry->arena, dataset->place, (size_t)(name - dataset->place));
-        hid_t parent = hdf5_keep(&inquiry->handles, H5Oopen(inquiry->file, path, H5P_DEFAULT));
+        hid_t parent = hdf5_open_object(&inquiry->handles, inquiry->file, path);
         if (parent < 0)
             return inquiry_fail(inquiry);
         if (hdf5_has_attribute(parent, OCTAVE_MARK))

@@ -216,7 +216,6 @@ bool links_follow(Inquiry *inquiry) {
             return false;
     }
     dataset->place = walk.reached[0] ? walk.reached : "/";
-    inquiry->object =
-        hdf5_keep(&inquiry->handles, H5Oopen(inquiry->file, dataset->place, H5P_DEFAULT));
+    inquiry->object = hdf5_open_object(&inquiry->handles, inquiry->file, dataset->place);
     return inquiry->object >= 0 || explain_unopened(inquiry);
 }

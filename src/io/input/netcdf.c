@@ -130,11 +130,27 @@ static bool add_marks(Inquiry *inquiry, const Numbers *numbers) {
     return true;
 }
 
+// Half precision is widened, so a mark that is given more exactly would match nothing.
+static bool round_to_stored(Inquiry *inquiry, Numbers *numbers) {
+    size_t count = (size_t)numbers->count;
+    if (count == 0 || H5Tget_class(inquiry->type) != H5T_FLOAT ||
+        H5Tget_size(inquiry->type) >= sizeof(float))
+        return true;
+    Numbers given = *numbers;
+    if (H5Tconvert(H5T_NATIVE_DOUBLE, inquiry->type, count, numbers->reals, NULL, H5P_DEFAULT) <
+            0 ||
+        H5Tconvert(inquiry->type, H5T_NATIVE_DOUBLE, count, numbers->reals, NULL, H5P_DEFAULT) < 0)
+        return inquiry_fail(inquiry);
+    for (size_t i = 0; i < count; i++)
+        numbers->reals[i] = isinf(numbers->reals[i]) ? given.reals[i] : numbers->reals[i];
+    return true;
+}
+
 // A float32 attribute beside doubles. What was typed as 1e20 may be stored either as that float or
 // as the double 1e20, so both are marks.
 static bool add_typed_marks(Inquiry *inquiry, Numbers numbers) {
     bool is_narrower = numbers.are_single && inquiry->dataset->widened == DTYPE_FLOAT64;
-    if (!add_marks(inquiry, &numbers))
+    if (!round_to_stored(inquiry, &numbers) || !add_marks(inquiry, &numbers))
         return false;
     for (int i = 0; is_narrower && i < numbers.count; i++)
         numbers.reals[i] =
@@ -160,7 +176,7 @@ static int64_t unwritten_integer(const Packing *stored) {
 
 // Without a _FillValue, what was never written holds a number that netCDF has for each type. Old
 // files show by nothing else that they are netCDF. Any byte may be data, unless none was written.
-static bool mark_unwritten(Inquiry *inquiry) {
+static bool mark_unwritten(Inquiry *inquiry, bool has_own_fill) {
     Packing stored = plain_packing(inquiry);
     Kind kind = dtype_kind(inquiry->dataset->widened);
     bool netcdf = is_netcdf(inquiry);
@@ -179,6 +195,8 @@ static bool mark_unwritten(Inquiry *inquiry) {
           (fill.are_integers && H5Pget_fill_value(inquiry->creation, integer, fill.integers) < 0))))
         return inquiry_fail(inquiry);
     if (allocation != H5D_SPACE_STATUS_NOT_ALLOCATED) {
+        if (has_own_fill)
+            return true;
         if (kind == KIND_INTEGER
                 ? stored.bits <= 8 || fill.integers[0] != unwritten_integer(&stored)
                 : !netcdf && fill.reals[0] != UNWRITTEN_REAL)
@@ -210,7 +228,7 @@ bool netcdf_describe(Inquiry *inquiry) {
            read_numbers(inquiry, "_FillValue", 1, &fill) &&
            read_numbers(inquiry, "missing_value", PACKING_MAX_MARKS, &missing) &&
            add_typed_marks(inquiry, fill) && add_typed_marks(inquiry, missing) &&
-           (fill.count > 0 || mark_unwritten(inquiry));
+           mark_unwritten(inquiry, fill.count > 0);
 }
 
 const char *netcdf_adopt(Inquiry *inquiry, const Dataset *source) {

@@ -6,9 +6,15 @@
 
 #include <inttypes.h>
 
-// A digest of every link, attribute name and shape in the file, which tells a later run that the
-// file holds nothing but what lapipe wrote. Its definition is part of the result format.
+// A digest of every link, attribute name, shape and type in the file, which tells a later run that
+// the file holds nothing but what lapipe wrote. Its definition is part of the result format, in
+// which a digest that leaves out the types is valid too.
 #define INVENTORY_ATTRIBUTE "inventory"
+
+typedef struct Inventory {
+    bool has_types;
+    uint64_t digest;
+} Inventory;
 
 static herr_t digest_attribute(hid_t object, const char *name, const H5A_info_t *info,
                                void *context) {
@@ -30,6 +36,19 @@ static bool digest_shape(Handles *handles, hid_t dataset, uint64_t *digest) {
     return rank >= 0;
 }
 
+static bool digest_type(Handles *handles, hid_t dataset, uint64_t *digest) {
+    hid_t type = hdf5_keep(handles, H5Dget_type(dataset));
+    if (type < 0)
+        return false;
+    // The size of a type with strings in it depends on the library.
+    H5T_class_t class = H5Tget_class(type);
+    Label kind = {0};
+    label_append(&kind, "%d %zu", (int)class,
+                 class == H5T_INTEGER || class == H5T_FLOAT ? H5Tget_size(type) : 0);
+    *digest = hash_string(*digest, kind.chars);
+    return true;
+}
+
 // lapipe writes none.
 static bool digest_comment(hid_t object, uint64_t *digest) {
     ssize_t length = H5Oget_comment(object, NULL, 0);
@@ -39,27 +58,30 @@ static bool digest_comment(hid_t object, uint64_t *digest) {
 }
 
 static herr_t digest_link(hid_t root, const char *name, const H5L_info_t *info, void *context) {
-    uint64_t *digest = context;
+    Inventory *inventory = context;
+    uint64_t *digest = &inventory->digest;
     *digest = hash_string(*digest, name);
     if (info && info->type != H5L_TYPE_HARD)
         return 0;
     Handles handles = {0};
-    hid_t object = hdf5_keep(&handles, H5Oopen(root, name, H5P_DEFAULT));
+    hid_t object = hdf5_open_object(&handles, root, name);
     bool read =
         object >= 0 && digest_comment(object, digest) &&
         H5Aiterate2(object, H5_INDEX_NAME, H5_ITER_INC, NULL, digest_attribute, digest) >= 0 &&
-        (H5Iget_type(object) != H5I_DATASET || digest_shape(&handles, object, digest));
+        (H5Iget_type(object) != H5I_DATASET ||
+         (digest_shape(&handles, object, digest) &&
+          (!inventory->has_types || digest_type(&handles, object, digest))));
     hdf5_close_all(&handles);
     return read ? 0 : -1;
 }
 
 // Empty on failure.
-static Label take_inventory(hid_t file) {
-    uint64_t digest = HASH_START;
+static Label take_inventory(hid_t file, bool has_types) {
+    Inventory inventory = {has_types, HASH_START};
     Label label = {0};
-    if (digest_link(file, ".", NULL, &digest) >= 0 &&
-        H5Lvisit(file, H5_INDEX_NAME, H5_ITER_INC, digest_link, &digest) >= 0)
-        label_append(&label, "%016" PRIx64, digest);
+    if (digest_link(file, ".", NULL, &inventory) >= 0 &&
+        H5Lvisit(file, H5_INDEX_NAME, H5_ITER_INC, digest_link, &inventory) >= 0)
+        label_append(&label, "%016" PRIx64, inventory.digest);
     return label;
 }
 
@@ -68,7 +90,7 @@ static bool write_inventory(Handles *handles, hid_t file, hid_t group) {
     hid_t type = hdf5_string_type(handles);
     if (!hdf5_write_text_attribute(group, INVENTORY_ATTRIBUTE, ""))
         return false;
-    Label inventory = take_inventory(file);
+    Label inventory = take_inventory(file, true);
     hid_t attribute = hdf5_keep(handles, H5Aopen(group, INVENTORY_ATTRIBUTE, H5P_DEFAULT));
     const char *text = inventory.chars;
     return text[0] && H5Awrite(attribute, type, (const void *)&text) >= 0;
@@ -277,9 +299,9 @@ static Ownership judge(Handles *handles, hid_t file) {
     Label recorded = group < 0 ? (Label){0} : hdf5_text_attribute(group, INVENTORY_ATTRIBUTE);
     if (!recorded.chars[0])
         return OWNERSHIP_FOREIGN;
-    return strcmp(recorded.chars, take_inventory(file).chars) == 0 && !has_user_block(handles, file)
-               ? OWNERSHIP_OURS
-               : OWNERSHIP_EXTENDED;
+    bool is_unchanged = strcmp(recorded.chars, take_inventory(file, true).chars) == 0 ||
+                        strcmp(recorded.chars, take_inventory(file, false).chars) == 0;
+    return is_unchanged && !has_user_block(handles, file) ? OWNERSHIP_OURS : OWNERSHIP_EXTENDED;
 }
 
 Status record_ownership(const char *path, Ownership *ownership, Error *error) {

@@ -75,8 +75,9 @@ static void free_text(void *text) {
 static Status read_text(const Reader *reader, const char *name, const char **text) {
     char **owned = arena_defer(reader->arena, sizeof *owned, free_text);
     Handles handles = {0};
-    bool read = H5Aexists(reader->group, name) == 0 ||
-                H5Aread(open_scalar(reader, &handles, name), reader->string, (void *)owned) >= 0;
+    bool read =
+        H5Aexists(reader->group, name) == 0 ||
+        hdf5_read_whole(open_scalar(reader, &handles, name), reader->string, 1, (void *)owned);
     hdf5_close_all(&handles);
     *text = *owned ? *owned : "";
     return read ? STATUS_OK : refuse(reader, name);
@@ -103,7 +104,7 @@ static bool read_elements(const Reader *reader, hid_t dataset, hid_t stored, Ele
         !has_all_columns(stored, elements->type))
         return false;
     void *items = arena_allocate(reader->arena, (size_t)count + 1, H5Tget_size(elements->type));
-    if (H5Dread(dataset, elements->type, H5S_ALL, H5S_ALL, H5P_DEFAULT, items) < 0)
+    if (!hdf5_read_whole(dataset, elements->type, count, items))
         return false;
     elements->items = items;
     elements->count = (int)count;
@@ -261,7 +262,7 @@ static Status open_record(Reader *reader, Error *error) {
     }
     int64_t format = 0;
     if (H5Lexists(file, "lapipe", H5P_DEFAULT) != 0) {
-        reader->group = hdf5_keep(&reader->handles, H5Oopen(file, "lapipe", H5P_DEFAULT));
+        reader->group = hdf5_open_object(&reader->handles, file, "lapipe");
         TRY(read_number(reader, "format", H5T_NATIVE_INT64, &format));
     }
     if (format < 1)

@@ -82,7 +82,8 @@ static bool bind_arrays(Scope *scope, const Expr *const *items, int count, Argum
 static bool bind(Scope *scope, const Parameter *parameter, const Expr *expr, Argument *argument) {
     const char *what = arena_format(scope->graph->arena, "'%s'", parameter->name);
     *argument = (Argument){.span = expr->span, .word = -1, .values = argument->values};
-    if (expr->kind == EXPR_NONE && parameter->fallback && strcmp(parameter->fallback, "None") == 0)
+    bool defaults_to_none = parameter->fallback && strcmp(parameter->fallback, "None") == 0;
+    if (expr->kind == EXPR_NONE && (defaults_to_none || parameter->may_be_none))
         return true;
     argument->present = true;
     if (text_param(scope, expr))

@@ -4,8 +4,6 @@
 
 #include <string.h>
 
-enum { MAX_DEPTH = 500 }; // of bodies within bodies, which are walked on the C stack
-
 typedef struct Copier {
     Scope *scope;
     Expansion *expansion;
@@ -174,10 +172,8 @@ Expansion *inlining_expand(Scope *scope, UserFunction *function, const Expr *cal
     }
     expansion->body = copy_tree(&copier, definition->body, true);
     if (scope->expanded_terms > INLINING_MAX_TERMS) {
-        diagnostics_error(graph->diagnostics, call ? call->focus : definition->name.span,
-                          "the job's functions expand to more than %d terms, the limit",
-                          INLINING_MAX_TERMS);
-        diagnostics_hint(graph->diagnostics, "each call is replaced by a copy of the body");
+        definition_report_too_many_terms(graph->diagnostics,
+                                         call ? call->focus : definition->name.span);
         return NULL;
     }
     for (int i = 0; i < definition->parameters.count; i++)
@@ -212,11 +208,12 @@ bool inlining_enter(Scope *scope, Expansion *expansion) {
             return false;
         }
     }
-    if (expansion->depth > MAX_DEPTH)
-        return graph_fail_at(
-            graph,
-            expansion->call ? expansion->call->focus : expansion->function->definition->name.span,
-            "functions and their expressions nest more than %d deep, the limit", MAX_DEPTH);
+    if (expansion->depth > INLINING_MAX_DEPTH)
+        return graph_fail_at(graph,
+                             expansion->call ? expansion->call->focus
+                                             : expansion->function->definition->name.span,
+                             "functions and their expressions nest more than %d deep, the limit",
+                             INLINING_MAX_DEPTH);
     scope->expansion = expansion;
     return true;
 }

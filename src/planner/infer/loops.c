@@ -3,7 +3,8 @@
 // It is first sketched, until the types of the state settle; errors are found then. It is then
 // built with its test at the bottom: `until` and the steps that it needs are evaluated once on the
 // start, and at the end of each pass on the next state, and those steps are carried into the next
-// pass. So a pass needs no branch within it, and nothing is computed twice.
+// pass. So a pass needs no branch within it. Only a step that the test needs just on a side of a
+// conditional is not carried, since the side may not be taken; the pass computes it for itself.
 #include "planner/graph/body.h"
 #include "planner/infer/scope.h"
 #include "planner/ops/conversion.h"
@@ -151,12 +152,23 @@ static void open_body(Looper *looper, const Value *done) {
 
 typedef enum Which { ALL_STEPS, TESTED_STEPS, VARYING_TESTED_STEPS, OTHER_STEPS } Which;
 
+static bool is_among(const Looper *looper, int step, Which which) {
+    const StepUse *use = &looper->frame->uses[step];
+    switch (which) {
+    case TESTED_STEPS:
+        return use->is_tested;
+    case VARYING_TESTED_STEPS:
+        return use->is_tested && looper->step_varies[step];
+    case OTHER_STEPS:
+        return !use->is_always_tested;
+    default:
+        return true;
+    }
+}
+
 static void infer_steps(Looper *looper, Which which) {
     LIST_EACH(step, looper->frame->order) {
-        bool tested = looper->frame->uses[*step].is_tested;
-        if (which == ALL_STEPS || (which == OTHER_STEPS ? !tested
-                                                        : tested && (which == TESTED_STEPS ||
-                                                                     looper->step_varies[*step]))) {
+        if (is_among(looper, *step, which)) {
             infer_step(looper->scope, *step);
             resume(looper);
         }
@@ -286,6 +298,8 @@ static void carry_if_varying(Looper *looper, int step, Symbol *symbol) {
     looper->step_varies[step] = true;
     looper->frame->uses[step].is_condition |=
         symbol->kind == SYMBOL_STEP && value_dtype(value) == DTYPE_BOOL;
+    if (!looper->frame->uses[step].is_always_tested)
+        return;
     Carried carried = {
         .symbol = symbol, .given = value, .level = symbol->level, .type = type_of(value)};
     LIST_PUSH(looper->graph->arena, looper->carried, carried);

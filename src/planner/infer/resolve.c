@@ -11,6 +11,7 @@ enum { MAX_CYCLE_SHOWN = 24 };
 typedef struct Reference {
     int step;
     Name name;
+    bool is_on_a_side; // of a conditional
 } Reference;
 
 typedef struct References {
@@ -76,7 +77,7 @@ static void refer(Scope *scope, const Symbol *symbol, Name name) {
         report_unknown_name(scope, name);
     else if (symbol->kind == SYMBOL_STEP)
         LIST_PUSH(scope->graph->arena, symbol->frame->references->list,
-                  ((Reference){symbol->index, {symbol->name.text, name.span}}));
+                  ((Reference){symbol->index, {symbol->name.text, name.span}, scope->sides > 0}));
 }
 
 static void refer_to_next(Scope *scope, const Expr *expr) {
@@ -169,6 +170,12 @@ static void collect(Scope *scope, const Expr *expr) {
                           "lapipe has no modules");
         if (!diagnostics_hint_if(scope->graph->diagnostics, typos_foreign_hint(expr->text)))
             diagnostics_hint(scope->graph->diagnostics, "write just %s", expr->text);
+    } else if (expr->kind == EXPR_CONDITIONAL) {
+        for (int i = 0; i < expr->children.count; i++) {
+            scope->sides += i != 1;
+            collect(scope, expr_child(expr, i));
+            scope->sides -= i != 1;
+        }
     } else {
         LIST_EACH(child, expr->children)
             if ((*child)->kind != EXPR_KEYWORD)
@@ -244,16 +251,16 @@ static void collect_loop(Scope *scope, Frame *frame) {
     scope->frame = frame->parent;
 }
 
-// By step, whether the roots need it.
-static bool *reach(const Search *search, const References *roots) {
+// By step, whether the roots need it; with `always`, whichever side each conditional takes.
+static bool *reach(const Search *search, const References *roots, bool always) {
     const Frame *frame = search->scope->frame;
     bool *reached = ARENA_NEW(search->scope->graph->arena, bool, (size_t)frame->steps.count);
     LIST_EACH(root, roots->list)
-        reached[root->step] = true;
+        reached[root->step] |= !(always && root->is_on_a_side);
     for (int i = frame->order.count - 1; i >= 0; i--) {
         int step = frame->order.items[i];
         LIST_EACH(reference, search->references[step].list)
-            reached[reference->step] |= reached[step];
+            reached[reference->step] |= reached[step] && !(always && reference->is_on_a_side);
     }
     return reached;
 }
@@ -262,10 +269,12 @@ static void mark_tested(const Search *search) {
     Frame *frame = search->scope->frame;
     Diagnostics *diagnostics = search->scope->graph->diagnostics;
     collect(search->scope, frame->loop->until);
-    const bool *tested = reach(search, frame->references);
+    const bool *tested = reach(search, frame->references, false);
+    const bool *always = reach(search, frame->references, true);
     bool reported = false;
     for (int i = 0; i < frame->steps.count; i++) {
         frame->uses[i].is_tested = tested[i];
+        frame->uses[i].is_always_tested = always[i];
         if (!tested[i] || i < frame->loop->steps.count || reported)
             continue;
         diagnostics_error(diagnostics, frame->loop->until->span, "'until' cannot depend on %s",
@@ -314,7 +323,7 @@ static void resolve_frame(Scope *scope) {
         order_from(&search, (int)i);
     frame->references = &search.references[count];
     collect_roots(&search);
-    const bool *needed = reach(&search, frame->references);
+    const bool *needed = reach(&search, frame->references, false);
     for (size_t i = 0; i < count; i++)
         frame->uses[i].is_needed = needed[i];
 }

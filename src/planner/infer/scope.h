@@ -33,8 +33,9 @@ typedef LIST(Symbol *) Symbols;
 
 typedef struct StepUse {
     bool is_needed;
-    bool is_tested;    // `until` needs it
-    bool is_condition; // and it is bools that change from pass to pass
+    bool is_tested;        // `until` needs it
+    bool is_always_tested; // and not just on a side of a conditional
+    bool is_condition;     // `until` needs it, and it is bools that change from pass to pass
     struct Frame *loop;
 } StepUse;
 
@@ -53,15 +54,13 @@ typedef struct Frame {
     struct References *references; // where resolve.c notes the steps that are named
 } Frame;
 
-// In all of a job's expansions of its own functions: each level of calls can double them.
-enum { INLINING_MAX_TERMS = 1000000 };
-
 typedef struct Scope {
     Graph *graph;
     const Job *job;
     Frame top, *frame;
     bool is_sketching; // only types and shapes are wanted of the loops that are met
     bool is_testing;   // what is being evaluated decides whether a loop ends
+    int sides;         // of conditionals, around what resolve.c is walking
     // For inlining.c.
     Table functions;             // the job's own, by name
     Table expansions;            // by the address of the call

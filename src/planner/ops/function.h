@@ -25,6 +25,7 @@ typedef struct Parameter {
     ParameterKind kind;
     const char *fallback; // the default as a user would type it; NULL if the argument is required
     bool keyword_only;    // so is every parameter after it
+    bool may_be_none;     // even if that is not its default
     bool is_scalar;       // so a 1 x 1 matrix is taken for one
     const char *const *words;
     const char *letters; // BLAS's letter for each word, or NULL
@@ -96,4 +97,6 @@ const Argument *call_argument(const Call *call, const char *name);
     { "axis", PARAMETER_INTEGERS, .fallback = "None", .keyword_only = true }
 #define AXIS(first)                                                                                \
     { "axis", PARAMETER_INTEGER, .fallback = (first), .keyword_only = true }
+#define AXIS_OR_NONE(first)                                                                        \
+    { "axis", PARAMETER_INTEGER, .fallback = (first), .keyword_only = true, .may_be_none = true }
 #define DTYPE WORD("dtype", dtype_names, "None")

@@ -172,8 +172,11 @@ static const Value *build_concatenate(Call *call) {
     const Argument *given = &call->arguments[1];
     Values parts = {0};
     int axis = 0;
-    if (!require_list(call) ||
-        !ops_axis(call->graph, given->span, given->integer,
+    if (!require_list(call))
+        return NULL;
+    LIST_EACH(part, call->arguments[0].values)
+        *part = given->present ? *part : ops_flatten(call->graph, *part);
+    if (!ops_axis(call->graph, given->span, given->integer,
                   &call->arguments[0].values.items[0]->shape, &axis) ||
         !read_parts(call, 1U << axis, &parts))
         return NULL;
@@ -255,7 +258,7 @@ const Function shape_functions[] = {
      .build = build_transpose},
     {.name = "concatenate",
      .help = "A list of arrays joined along an axis that they have.",
-     .parameters = {{"arrays", PARAMETER_ARRAYS}, AXIS("0")},
+     .parameters = {{"arrays", PARAMETER_ARRAYS}, AXIS_OR_NONE("0")},
      .build = build_concatenate},
     {.name = "stack",
      .help = "A list of arrays of one shape joined along a new axis.",
