@@ -20,6 +20,11 @@ class Kind:
     step: str  # with {last} for the step before, and {i} for its own number
     size: int = 256
     saves_all: bool = False
+    counts: tuple[int, int] = (10_000, 100_000)
+
+
+# For steps that become so many tasks each that 100,000 would take tens of GiB.
+FEWER = (1_000, 10_000)
 
 
 KINDS = {
@@ -30,9 +35,9 @@ KINDS = {
     "reductions": Kind("{last} / norm({last})"),
     "functions": Kind("layer({last})"),
     "independent": Kind("(A + {i}) @ B", saves_all=True),
-    "solves": Kind("solve({last} + A, B)"),
-    "loops": Kind("{{loop: {{count: 9, start: {{x: {last}}}, next: {{x: A @ x}}}}}}"),
-    "split": Kind("tanh({last} @ A)", size=16384),
+    "solves": Kind("solve({last} + A, B)", counts=FEWER),
+    "loops": Kind("{{loop: {{count: 9, start: {{x: {last}}}, next: {{x: A @ x}}}}}}", counts=FEWER),
+    "split": Kind("tanh({last} @ A)", size=16384, counts=FEWER),
 }
 
 COMMANDS = {
@@ -76,7 +81,7 @@ def comma_list(item: Callable[[str], object]) -> Callable[[str], list[object]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("kinds", nargs="*", metavar="KIND", help=f"of {', '.join(KINDS)}")
-    parser.add_argument("--steps", type=comma_list(int), default=[10_000, 100_000])
+    parser.add_argument("--steps", type=comma_list(int), help="instead of each kind's own")
     parser.add_argument("--runs", type=int, default=3, help="the fastest counts")
     parser.add_argument("--lapipe", type=Path, default=BENCH.parent / "build" / "lapipe")
     options = parser.parse_args()
@@ -86,7 +91,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         job = Path(folder) / "job.yaml"
         for name in options.kinds or KINDS:
-            for count in options.steps:
+            for count in options.steps or KINDS[name].counts:
                 job.write_text(job_text(KINDS[name], count))
                 cells = [
                     measure([options.lapipe.resolve(), *words, job], options.runs)

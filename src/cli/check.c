@@ -47,6 +47,8 @@ Status command_check(Arena *arena, const Options *options, Error *error) {
             .options = options, .device_count = target.machine.device_count, .index = index};
         Status status = arena_run(&checking.arena, check_one, &checking, error);
         arena_release(&checking.arena);
+        if (status != STATUS_OK && options->format == FORMAT_JSON && index > 0)
+            printf("\n]\n");
         TRY(status);
         all_valid &= checking.valid;
     }

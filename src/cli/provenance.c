@@ -115,10 +115,37 @@ static const char *ordinals_text(const Run *run) {
     return text;
 }
 
+static void add_source(Arena *arena, Table *seen, Names *sources, const char *path) {
+    char absolute[PATH_MAX];
+    if (!table_get(seen, path))
+        LIST_PUSH(arena, *sources,
+                  arena_format(arena, "%s", realpath(path, absolute) ? absolute : path));
+    table_put(arena, seen, path, (void *)path);
+}
+
+// The job's file, and those that the points of this run read.
+static Names list_sources(const Run *run) {
+    Table seen = {0};
+    Names sources = {0};
+    Share share = run->course->whole;
+    add_source(run->arena, &seen, &sources, run->loaded->source.path);
+    for (int point = share.first; point < share.first + share.count; point++)
+        for (int input = 0; input < run->loaded->job->inputs.count; input++) {
+            const Dataset *dataset = files_at(&run->loaded->survey->files, point, input);
+            if (!dataset)
+                continue;
+            add_source(run->arena, &seen, &sources, dataset->file);
+            LIST_EACH(other, dataset->others)
+                add_source(run->arena, &seen, &sources, other->path);
+        }
+    return sources;
+}
+
 int64_t provenance_bytes(const Run *run) {
     RecordSweep sweep = sweep_record(run);
     int64_t rows = (int64_t)run->course->room.tasks * run->course->shares.count +
                    timing_edges(run->arena, run->course->first).count;
+    rows += run->options->overrides.shard.count > 0 ? list_sources(run).count : 0;
     return record_size_bound(run->loaded->source.length, rows, &sweep);
 }
 
@@ -136,6 +163,9 @@ static void add_shard(const Run *run, Record *record) {
     record->shards = shard.count;
     record->identity = texts.items;
     record->identity_count = identity.facts.count;
+    Names sources = list_sources(run);
+    record->sources = sources.items;
+    record->source_count = sources.count;
 }
 
 Record provenance_record(const Run *run) {

@@ -95,12 +95,28 @@ static const Keeper *later_keepers(const Run *run) {
     return run->checkpoint ? checkpoint_stoppers(run->arena, run->crew->count) : NULL;
 }
 
-static Status require_same_bits(void *round, Hand *hand, Error *error) {
+typedef struct Repetition {
+    int round;
+    bool was_resumed; // so the results may be those of another plan or GPU model
+    atomic_bool has_warned;
+} Repetition;
+
+static Status require_same_bits(void *context, Hand *hand, Error *error) {
+    Repetition *repetition = context;
     const Plan *plan = hand->walk->plan;
-    for (int i = 0; i < plan->outputs.count; i++)
-        if (hand->collector->tallies[i].differs)
+    for (int i = 0; i < plan->outputs.count; i++) {
+        const char *path = plan->outputs.items[i].path;
+        if (!hand->collector->tallies[i].differs)
+            continue;
+        if (!repetition->was_resumed)
             return error_set(error, STATUS_MACHINE, "repeat %d did not reproduce %s bit for bit",
-                             *(const int *)round + 1, plan->outputs.items[i].path);
+                             repetition->round + 1, path);
+        if (!atomic_exchange(&repetition->has_warned, true))
+            say("warning",
+                "repeat %d did not reproduce %s bit for bit; the run that made the checkpoint may "
+                "have had another plan",
+                repetition->round + 1, path);
+    }
     return STATUS_OK;
 }
 
@@ -111,8 +127,10 @@ static int compare_seconds(const void *left, const void *right) {
 static Status repeat(Run *run, Error *error) {
     int count = run->options->repeat;
     double *seconds = ARENA_NEW(run->arena, double, (size_t)count);
+    Repetition repetition = {.was_resumed = run->checkpoint && run->checkpoint->earlier.runs > 0};
     for (int round = 0; round < count; round++) {
-        Lap lap = {PURPOSE_REPRODUCE, .after_point = require_same_bits, .context = &round,
+        repetition.round = round;
+        Lap lap = {PURPOSE_REPRODUCE, .after_point = require_same_bits, .context = &repetition,
                    .keepers = later_keepers(run)};
         TRY(crew_run(run->crew, &lap, run->options, error));
         seconds[round] = crew_compute_seconds(run->crew);

@@ -332,6 +332,12 @@ def test_several_jobs_are_all_checked(lapipe):
     lapipe("check", "good.yaml", "good.yaml")
 
 
+def test_json_is_whole_when_an_option_suits_only_the_first_job(lapipe):
+    jobs = [lapipe.job({"output": {"file": "out.h5", "save": {"x": "1"}}, "params": {name: 1}}, f"{name}.yaml") for name in "pq"]
+    done = lapipe("check", *jobs, "--set", "p=2", "--format", "json", status=2)
+    assert [report["file"] for report in json.loads(done.stdout)] == ["p.yaml"]
+
+
 def test_data_given_in_place_of_the_job_is_named(lapipe):
     assert "in.h5 is an HDF5 file, not a YAML job" in lapipe("check", "in.h5", status=1).stderr
 

@@ -205,6 +205,17 @@ def test_another_plan_takes_up_the_state_of_a_loop(lapipe, first, second):
     assert outcome(lapipe) == expected
 
 
+def test_a_repeat_may_differ_from_what_another_plan_computed(lapipe):
+    steps = {"A": "rand((40, 40), seed=k)", "y": "A @ A @ A @ A[0]"}
+    output = {"file": "out.h5", "save": ["y"]}
+    lapipe.job({"sweep": {"k": "arange(9)"}, "steps": steps, "output": output})
+    with striker(lapipe, "--no-sync", *ALWAYS, "--no-rewrite") as faulty:
+        most = faulty.count("backend") * 2 // 3
+        assert faulty.run("backend", most, signal.SIGUSR2).status == STOPPED
+    options = ("--backend", "cpu", "--no-sync", "--checkpoint", "ck", "--repeat", "2")
+    assert lapipe("run", "job.yaml", *options).stderr.count("did not reproduce y") == 1
+
+
 @pytest.mark.parametrize("option", [["--repeat", "2"], ["--verify"]])
 def test_a_signal_after_the_first_run_keeps_all_its_points(lapipe, option):
     job = {**sweep(lapipe), "assert": []}

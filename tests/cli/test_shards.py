@@ -128,12 +128,18 @@ def test_parts_that_are_missing_repeated_or_mismatched_are_refused(lapipe):
 
 
 def test_a_merge_replaces_no_part_and_no_other_file(lapipe):
-    parts = run_shards(lapipe, sweep(lapipe), 2)
+    job = sweep(lapipe)
+    (lapipe.folder / "b.h5").rename(lapipe.folder / "behind.dat")
+    lapipe.data("b.h5", A=h5py.ExternalLink("behind.dat", "/A"))
+    parts = run_shards(lapipe, job, 2)
+    lapipe.data("mine.h5", A=1)
     before = {path: path.read_bytes() for path in lapipe.folder.iterdir()}
     assert "name the output first" in lapipe("merge", "--force", *parts, status=1).stderr
-    assert "not a lapipe result; --force" in lapipe("merge", "a.h5", *parts, status=1).stderr
+    assert "not a lapipe result; --force" in lapipe("merge", "mine.h5", *parts, status=1).stderr
+    for read in ("a.h5", "b.h5", "behind.dat", "job.yaml"):
+        assert "that the job reads" in lapipe("merge", read, *parts, "--force", status=1).stderr
     assert {path: path.read_bytes() for path in lapipe.folder.iterdir()} == before
-    lapipe("merge", "a.h5", *parts, "--force")
+    lapipe("merge", "mine.h5", *parts, "--force")
     assert "needs the output and then the parts" in lapipe("merge", "all.h5", status=2).stderr
 
 

@@ -93,12 +93,22 @@ static Record join_records(Arena *arena, const Options *options, const Parts *pa
     return record;
 }
 
+// Neither the parts nor what they were made from. A file that is not here cannot be replaced.
+static ReplacePolicy policy_of(Arena *arena, const Options *options, const Parts *parts) {
+    LIST(FileId) ids = {0};
+    LIST_EACH(part, *parts) {
+        struct stat file;
+        LIST_PUSH(arena, ids, part->id);
+        for (int i = 0; i < part->record.source_count; i++)
+            if (stat(part->record.sources[i], &file) == 0)
+                LIST_PUSH(arena, ids, file_id(&file));
+    }
+    return (ReplacePolicy){options->force, ids.items, ids.count};
+}
+
 static Status write_merged(Arena *arena, const Options *options, const Parts *parts,
                            const Record *record, const char *path, Error *error) {
-    FileId *ids = ARENA_NEW(arena, FileId, (size_t)parts->count);
-    for (int i = 0; i < parts->count; i++)
-        ids[i] = parts->items[i].id;
-    ReplacePolicy policy = {options->force, ids, parts->count};
+    ReplacePolicy policy = policy_of(arena, options, parts);
     TRY(result_check_replaceable(path, &policy, error));
     const Part *first = &parts->items[0];
     ResultDataset *datasets = ARENA_NEW(arena, ResultDataset, (size_t)first->datasets.count);

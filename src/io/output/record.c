@@ -263,9 +263,12 @@ static bool write_group(Handles *handles, const char *path, const Record *record
     hid_t string = hdf5_string_type(handles);
     return group >= 0 && write_attributes(group, *record) &&
            write_dataset(handles, group, "job", string, (Shape){0}, (const void *)&record->job) &&
-           (record->shards == 0 || write_dataset(handles, group, "identity", string,
-                                                 shape_matrix(record->identity_count, 2),
-                                                 (const void *)record->identity)) &&
+           (record->shards == 0 ||
+            (write_dataset(handles, group, "identity", string,
+                           shape_matrix(record->identity_count, 2),
+                           (const void *)record->identity) &&
+             write_dataset(handles, group, "sources", string, shape_vector(record->source_count),
+                           (const void *)record->sources))) &&
            write_tables(group, record) && write_sweep(group, record) &&
            write_inventory(handles, file, group);
 }

@@ -59,6 +59,8 @@ typedef struct Record {
     int64_t shard, shards;
     const char *const *identity;
     int identity_count;
+    const char *const *sources; // of a shard: the real paths of the files that it read
+    int source_count;
 } Record;
 
 // An upper bound on the bytes that the record adds to a file.

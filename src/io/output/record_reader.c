@@ -160,6 +160,8 @@ static Status read_job(Reader *reader, Record *record) {
         TRY(read_texts(reader, "identity", &record->identity, &count));
         record->identity_count = count / 2;
     }
+    if (has_object(reader, "sources"))
+        TRY(read_texts(reader, "sources", &record->sources, &record->source_count));
     return STATUS_OK;
 }
 
