@@ -206,7 +206,7 @@ def test_another_plan_takes_up_the_state_of_a_loop(lapipe, first, second):
 
 
 def test_a_repeat_may_differ_from_what_another_plan_computed(lapipe):
-    steps = {"A": "rand((40, 40), seed=k)", "y": "A @ A @ A @ A[0]"}
+    steps = {"A": "rand((400, 400), seed=k)", "y": "A @ A @ A @ A[0]"}
     output = {"file": "out.h5", "save": ["y"]}
     lapipe.job({"sweep": {"k": "arange(9)"}, "steps": steps, "output": output})
     with striker(lapipe, "--no-sync", *ALWAYS, "--no-rewrite") as faulty:
