@@ -213,7 +213,7 @@ def test_a_repeat_may_differ_from_what_another_plan_computed(lapipe):
         most = faulty.count("backend") * 2 // 3
         assert faulty.run("backend", most, signal.SIGUSR2).status == STOPPED
     options = ("--backend", "cpu", "--no-sync", "--checkpoint", "ck", "--repeat", "2")
-    assert lapipe("run", "job.yaml", *options).stderr.count("did not reproduce y") == 1
+    assert lapipe("run", "job.yaml", *options).stderr.count("did not reproduce /y") == 1
 
 
 @pytest.mark.parametrize("option", [["--repeat", "2"], ["--verify"]])
