@@ -176,6 +176,16 @@ def test_a_marked_matrix_in_parts_in_blocks_and_in_a_sweep(device):
     assert "part (1500, 100) float64, row order" in stderr
 
 
+def test_a_hard_link_to_the_elements_of_an_octave_variable_needs_an_order(lapipe):
+    with create(lapipe) as file:
+        file.id.set_comment(b"/", b"# Created by Octave 10.3.0")
+        file["x"] = add_octave(file, "A", "matrix", SQUARE)["value"]
+        file["plain"] = SQUARE
+    assert_refused(lapipe, "may be a variable under another name")
+    assert_reads(lapipe, SQUARE, order="column")
+    assert_all_read(lapipe, {"A": SQUARE, "plain": SQUARE})
+
+
 def test_an_octave_variable_by_any_name(lapipe):
     with create(lapipe, "far.h5") as file:
         add_octave(file, "A", "matrix", SQUARE)

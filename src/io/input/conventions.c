@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #define OCTAVE_MARK "OCTAVE_NEW_FORMAT"
+#define OCTAVE_GREETING "# Created by Octave"
 #define WITH_H5PY "save the array with h5py: h5py.File('x.h5', 'w')['x'] = "
 
 const char *const marker_names[] = {[MARKER_LAPIPE] = "lapipe",
@@ -32,7 +33,7 @@ static const struct {
 } other_files[] = {
     {"MATLAB", "a MATLAB file older than -v7.3",
      "save it again with save -v7.3, or in Octave with save -hdf5"},
-    {"# Created by Octave", "an Octave text file", "save it again with save -hdf5"},
+    {OCTAVE_GREETING, "an Octave text file", "save it again with save -hdf5"},
     {"Octave-1-", "an Octave binary file", "save it again with save -hdf5"},
     {"CDF", "a classic netCDF file", "convert it with nccopy -k nc4"},
     {"\x93NUMPY", "a NumPy .npy file", WITH_H5PY "numpy.load('x.npy')"},
@@ -155,6 +156,20 @@ static bool check_octave(Inquiry *inquiry, hid_t variable, const char *path) {
     return !hdf5_has_attribute(inquiry->object, "OCTAVE_EMPTY_MATRIX") || refuse_empty(inquiry);
 }
 
+// A hard link to a variable's `value` does not show whose that is.
+static bool may_be_octave_value(hid_t object) {
+    char comment[sizeof OCTAVE_GREETING] = "";
+    if (H5Oget_comment_by_name(object, "/", comment, sizeof comment, H5P_DEFAULT) <= 0 ||
+        !starts_with(comment, OCTAVE_GREETING))
+        return false;
+    H5O_info_t info;
+#if H5_VERSION_GE(1, 12, 0)
+    return H5Oget_info(object, &info, H5O_INFO_BASIC) < 0 || info.rc > 1;
+#else
+    return H5Oget_info(object, &info) < 0 || info.rc > 1;
+#endif
+}
+
 static bool check_writer(Inquiry *inquiry) {
     Dataset *dataset = inquiry->dataset;
     hid_t object = inquiry->object;
@@ -183,6 +198,8 @@ static bool check_writer(Inquiry *inquiry) {
             "has an attribute " DATASET_ORDER_ATTRIBUTE " that is neither row nor column";
     else if (inquiry->file_marker == MARKER_MATLAB)
         dataset->order_doubt = "lies in a MATLAB file, but is not marked as one of its variables";
+    else if (may_be_octave_value(object))
+        dataset->order_doubt = "lies in an Octave file, and may be a variable under another name";
     // PyTables, and so pandas, names the class of each array.
     inquiry->has_bool_bits = dataset->marker == MARKER_JULIA ||
                              strstr(hdf5_text_attribute(object, "CLASS").chars, "ARRAY");
