@@ -17,6 +17,7 @@ typedef struct Tally {
     Arena *arena, *scratch;
     Table callees; // by name
     double terms;
+    bool is_too_deep;
 } Tally;
 
 static double terms_of(Tally *tally, Callee *callee, int depth);
@@ -46,9 +47,10 @@ static int count_terms(const Expr *expr) {
     return terms;
 }
 
-// A cycle, or too great a depth, adds nothing here: the planner has better words for those.
+// A cycle adds nothing here: the planner has better words for it.
 static double terms_of(Tally *tally, Callee *callee, int depth) {
-    if (callee->is_counted || depth > INLINING_MAX_DEPTH)
+    tally->is_too_deep |= depth > INLINING_MAX_DEPTH;
+    if (callee->is_counted || tally->is_too_deep)
         return callee->terms;
     callee->is_counted = true;
     Diagnostics unheard = {tally->scratch, tally->diagnostics->source};
@@ -62,9 +64,11 @@ static double terms_of(Tally *tally, Callee *callee, int depth) {
 static bool add_terms(Tally *tally, double terms, Span span) {
     tally->terms += terms;
     arena_reset(tally->scratch);
-    if (tally->terms > INLINING_MAX_TERMS)
+    if (tally->is_too_deep)
+        definition_report_too_deep(tally->diagnostics, span);
+    else if (tally->terms > INLINING_MAX_TERMS)
         definition_report_too_many_terms(tally->diagnostics, span);
-    return tally->terms <= INLINING_MAX_TERMS;
+    return !tally->is_too_deep && tally->terms <= INLINING_MAX_TERMS;
 }
 
 static bool add_calls(Tally *tally, const YamlNode *node) {

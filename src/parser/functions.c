@@ -56,6 +56,12 @@ int definition_parameter_index(const Definition *definition, const char *name) {
     return -1;
 }
 
+void definition_report_too_deep(Diagnostics *diagnostics, Span span) {
+    diagnostics_error(diagnostics, span,
+                      "functions and their expressions nest more than %d deep, the limit",
+                      INLINING_MAX_DEPTH);
+}
+
 void definition_report_too_many_terms(Diagnostics *diagnostics, Span span) {
     diagnostics_error(diagnostics, span,
                       "the job's functions expand to more than %d terms, the limit",

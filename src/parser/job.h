@@ -85,6 +85,7 @@ typedef struct Definition {
 int definition_parameter_index(const Definition *definition, const char *name);
 
 void definition_report_too_many_terms(Diagnostics *diagnostics, Span span);
+void definition_report_too_deep(Diagnostics *diagnostics, Span span);
 
 enum { ANY_DEVICE = -1 };
 

@@ -10,26 +10,36 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <sys/sendfile.h>
+#include <time.h>
 #include <unistd.h>
 
 // Each run that commits to one path at the same time may cost the others an attempt.
 enum { MAX_ATTEMPTS = 1000 };
+enum { MAX_WAIT_MILLISECONDS = 2000 };
 
 static _Atomic(const char *) path_to_remove;
 static atomic_int caught_signal;
 static atomic_int holds; // negative once a thread has begun to end the process
 
-void temporary_abandon(void) {
+static void remove_file(void) {
     const char *path = path_to_remove;
     if (path)
         unlink(path);
+}
+
+// Another thread may be making the file. The wait is bounded, since the hold may be this thread's.
+void temporary_abandon(void) {
+    for (int waited = 0; waited < MAX_WAIT_MILLISECONDS && holds >= 0; waited++)
+        if (!atomic_compare_exchange_strong(&holds, &(int){0}, INT_MIN))
+            nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
+    remove_file();
 }
 
 static void die_unless_held(void) {
     int number = caught_signal;
     if (number == 0 || !atomic_compare_exchange_strong(&holds, &(int){0}, INT_MIN))
         return;
-    temporary_abandon();
+    remove_file();
     sigset_t own;
     sigemptyset(&own);
     sigaddset(&own, number);

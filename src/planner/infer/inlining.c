@@ -208,12 +208,12 @@ bool inlining_enter(Scope *scope, Expansion *expansion) {
             return false;
         }
     }
-    if (expansion->depth > INLINING_MAX_DEPTH)
-        return graph_fail_at(graph,
-                             expansion->call ? expansion->call->focus
-                                             : expansion->function->definition->name.span,
-                             "functions and their expressions nest more than %d deep, the limit",
-                             INLINING_MAX_DEPTH);
+    if (expansion->depth > INLINING_MAX_DEPTH) {
+        definition_report_too_deep(graph->diagnostics,
+                                   expansion->call ? expansion->call->focus
+                                                   : expansion->function->definition->name.span);
+        return false;
+    }
     scope->expansion = expansion;
     return true;
 }
