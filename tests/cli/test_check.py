@@ -333,7 +333,8 @@ def test_several_jobs_are_all_checked(lapipe):
 
 
 def test_json_is_whole_when_an_option_suits_only_the_first_job(lapipe):
-    jobs = [lapipe.job({"output": {"file": "out.h5", "save": {"x": "1"}}, "params": {name: 1}}, f"{name}.yaml") for name in "pq"]
+    output = {"file": "out.h5", "save": {"x": "1"}}
+    jobs = [lapipe.job({"params": {name: 1}, "output": output}, f"{name}.yaml") for name in "pq"]
     done = lapipe("check", *jobs, "--set", "p=2", "--format", "json", status=2)
     assert [report["file"] for report in json.loads(done.stdout)] == ["p.yaml"]
 

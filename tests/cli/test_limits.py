@@ -77,9 +77,11 @@ PAST_A_LIMIT = {
         "more than 1000000 terms",
     ),
     "doubling functions after much": (
-        lambda: "functions:\n  f0(a): a\n"
-        + lines("  f{i}(a): f{h}(f{h}(a))", 10)
-        + chain("f10(s{h})" + "+c" * 12, 90_000),
+        lambda: (
+            "functions:\n  f0(a): a\n"
+            + lines("  f{i}(a): f{h}(f{h}(a))", 10)
+            + chain("f10(s{h})" + "+c" * 12, 90_000)
+        ),
         "more than 1000000 terms",
     ),
     "a chain of functions": (
