@@ -13,7 +13,7 @@ typedef struct YamlFault {
 } YamlFault;
 
 void yaml_report_encoding(Diagnostics *diagnostics, const char *problem, int offset);
-void yaml_report_syntax(Diagnostics *diagnostics, const YamlFault *fault);
+void yaml_report_syntax(Diagnostics *diagnostics, const YamlFault *given);
 void yaml_report_tag(Diagnostics *diagnostics, int offset);
 
 // Each reports a misreading, and gives whether it found one.

@@ -22,7 +22,7 @@ typedef struct Vault Vault;
 
 // Makes the folder and keeps other runs out of it until the arena is released. `index` is then
 // ready to read, and has no bytes if there is no checkpoint.
-Status vault_open(Arena *arena, const char *folder, bool sync, Vault **vault, Archive *index,
+Status vault_open(Arena *arena, const char *folder, bool sync, Vault **made, Archive *index,
                   Error *error);
 
 // Reads every data file, and compares it with its checksum.
