@@ -24,9 +24,16 @@ static ResultPlace place_of(const Collector *collector, const Task *write, int64
     return (ResultPlace){write->dataset, collector->point, write->box, offset};
 }
 
-static bool part_is_finite(const void *parts, int64_t index, bool single) {
-    return single ? isfinite(((const float *)parts)[index])
-                  : isfinite(((const double *)parts)[index]);
+// What comes from a checkpoint lies at any address.
+static bool part_is_finite(const char *parts, int64_t index, bool single) {
+    if (single) {
+        float part = 0;
+        memcpy(&part, parts + index * (int64_t)sizeof part, sizeof part);
+        return isfinite(part);
+    }
+    double part = 0;
+    memcpy(&part, parts + index * (int64_t)sizeof part, sizeof part);
+    return isfinite(part);
 }
 
 // Done here, on bytes that are in the cache anyway, so that it costs the device nothing.

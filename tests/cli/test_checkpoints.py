@@ -11,6 +11,7 @@ import time
 import h5py
 import numpy as np
 import pytest
+import ranks
 from striking import striker
 from test_resuming import ALWAYS, STOPPED, outcome
 
@@ -253,4 +254,4 @@ def test_a_failure_keeps_the_checkpoint(lapipe):
 )
 def test_wrong_options(lapipe, options, status, message):
     job = "output: {file: out.h5, save: {x: 1}}"
-    assert message in lapipe.run(job, *options, status=status).stderr
+    assert message in lapipe.run(job, *options, status=status, env=ranks.SETTINGS).stderr

@@ -6,6 +6,7 @@ import textwrap
 
 import numpy as np
 import pytest
+import ranks
 from conftest import BINARY, ROOT
 
 PAGE = BINARY.parent / "packaging" / "lapipe.1"
@@ -98,6 +99,7 @@ def test_completion(lapipe, line, offered):
 @pytest.mark.parametrize("command", ["plan", "merge", "devices"])
 def test_completion_offers_the_options_that_a_command_takes(lapipe, command):
     options = re.findall(r"^  (--\S+)", lapipe("--help").stdout, re.MULTILINE)
+    lapipe.environment |= ranks.SETTINGS
     refusals = {name: lapipe(command, name, "?", status=None).stderr for name in options}
     taken = [name for name in options if "is not an option of" not in refusals[name]]
     assert complete(lapipe, f"{command} --") == sorted([*taken, "--help"])
