@@ -140,7 +140,7 @@ def test_an_array_is_merged_into_the_result_of_one_run(lapipe, slurm):
 
 def test_a_plan_takes_what_the_job_was_given(lapipe, slurm):
     command = ["lapipe", "plan", lapipe.job(CHAOS), *CPU, "--format", "json"]
-    plan = json.loads(slurm("srun", *SMALL, *command))
+    plan = json.loads(slurm("salloc", *SMALL, "srun", *command))
     assert (plan["machine"], plan["memory_bytes"]) == ("CPU, 1 core", 832 * 2**20)
 
 
