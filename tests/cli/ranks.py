@@ -1,6 +1,8 @@
 """Runs lapipe under mpirun, with all ranks on this machine."""
 
+import dataclasses
 import os
+import re
 import shutil
 
 import pytest
@@ -13,6 +15,7 @@ needs_mpi = pytest.mark.skipif(
 SETTINGS = {
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
     "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+    "OMPI_MCA_orte_execute_quiet": "1",
     # Shared memory and loopback alone.
     "OMPI_MCA_pml": "ob1",
     "OMPI_MCA_btl": "self,vader",
@@ -28,7 +31,9 @@ SETTINGS = {
     "ASAN_OPTIONS": os.environ.get("ASAN_OPTIONS", "") + ":detect_leaks=0",
 }
 
-MPIRUN = ["mpirun", "--oversubscribe", "--bind-to", "none", "--quiet"]
+MPIRUN = ["mpirun", "--oversubscribe", "--bind-to", "none"]
+# From version 5 on, mpirun cannot be told to leave this out.
+EPILOGUE = re.compile(r"^-+\nprterun detected .*?^-+\n", re.MULTILINE | re.DOTALL)
 
 
 class Ranks(Runner):
@@ -47,6 +52,10 @@ class Ranks(Runner):
             command += [":"] * (rank > 0) + ["-np", 1, *self.before.get(rank, ())]
             command += [BINARY, *arguments, *self.flag, *self.after.get(rank, ())]
         return list(map(str, command))
+
+    def __call__(self, *arguments, **options):
+        done = super().__call__(*arguments, **options)
+        return dataclasses.replace(done, stderr=EPILOGUE.sub("", done.stderr))
 
 
 def hidden_files(folder):
