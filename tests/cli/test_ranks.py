@@ -41,9 +41,11 @@ def test_each_rank_reads_and_holds_only_its_share(device, count):
         return np.array([json.loads((device.folder / f"{r}.json").read_text()) for r in meters])
 
     size = 96 * MIB
+    # AddressSanitizer keeps a byte of its own for every eight of the program's.
+    own_part = 8 / 9 if b"__asan_init" in device.binary.read_bytes() else 1
     for held, read in measure(size // 128) - measure(16):
         assert read == pytest.approx(size / count, rel=0.1)
-        assert held < 0.9 * size / (count - 1)
+        assert held * own_part < 0.9 * size / (count - 1)
 
 
 @needs_mpi
