@@ -156,6 +156,22 @@ def test_a_slow_network_keeps_a_product_on_one_node(lapipe):
     assert used("200 GB/s") > used("10 MB/s") == {0, 1}
 
 
+@pytest.mark.parametrize(
+    "steps", [{"G": "X.T @ X", "total": "sum(X * X)"}, {"Y": "X * 2", "Z": "X * 3"}]
+)
+def test_cheap_steps_stay_with_the_large_input_that_they_share(lapipe, steps):
+    with h5py.File(lapipe.folder / "in.h5", "w") as file:
+        file.create_dataset("X", (786432, 16), float, fillvalue=1)[0] = 2
+    job = {
+        "inputs": {"X": "in.h5:/X"},
+        "steps": steps,
+        "output": {"file": "out.h5", "save": [*steps]},
+    }
+    described = machine(lapipe, "{devices: {count: 1}, nodes: {count: 2, link: 5 GB/s}}")
+    tasks = lapipe.plan(job, *described, "--devices", "0,1")["tasks"]
+    assert sum(task["bytes"] for task in tasks if task["op"] == "transfer") < 2**20
+
+
 def test_the_manuals_machine_file_is_the_built_in_one(lapipe, pinned):
     text = re.search(r"```yaml\n(devices:.*?)```", (ROOT / "docs/devices.md").read_text(), re.S)[1]
     built_in = lapipe.plan(pinned, "--machine", "h100x8")

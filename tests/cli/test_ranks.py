@@ -26,26 +26,43 @@ sys.exit(status)
 """
 
 
-@needs_mpi
-@pytest.mark.skipif(not os.path.exists("/proc/self/io"), reason="the kernel counts no reads")
-@pytest.mark.parametrize("count", [2, 3])
-def test_each_rank_reads_and_holds_only_its_share(device, count):
+INPUT_BYTES = 96 * MIB
+counts_reads = pytest.mark.skipif(
+    not os.path.exists("/proc/self/io"), reason="the kernel counts no reads"
+)
+
+
+def held_and_read(runner, count, *options):
+    """By rank, the bytes that a large input adds to its peak host memory and to its reads."""
     meters = {rank: [sys.executable, "-S", "-c", METER, f"{rank}.json"] for rank in range(count)}
 
     def measure(rows):
         X = np.random.default_rng(rows).integers(-3, 4, (rows, 16)).astype(float)
-        job = device.formulas({"G": "X.T @ X", "total": "sum(X * X)"}, X=X)
-        done = Ranks(device, count, meters).run(job, "--no-sync")
-        np.testing.assert_array_equal(device.results()["G"], X.T @ X)
+        job = runner.formulas({"G": "X.T @ X", "total": "sum(X * X)"}, X=X)
+        done = Ranks(runner, count, meters).run(job, "--no-sync", *options)
+        np.testing.assert_array_equal(runner.results()["G"], X.T @ X)
         assert done.stdout == f"total = {(X * X).sum():.0f}\n"
-        return np.array([json.loads((device.folder / f"{r}.json").read_text()) for r in meters])
+        return np.array([json.loads((runner.folder / f"{r}.json").read_text()) for r in meters])
 
-    size = 96 * MIB
+    return measure(INPUT_BYTES // 128) - measure(16)
+
+
+@needs_mpi
+@counts_reads
+@pytest.mark.parametrize("count", [2, 3])
+def test_each_rank_reads_and_holds_only_its_share(lapipe, count):
     # AddressSanitizer keeps a byte of its own for every eight of the program's.
-    own_part = 8 / 9 if b"__asan_init" in device.binary.read_bytes() else 1
-    for held, read in measure(size // 128) - measure(16):
-        assert read == pytest.approx(size / count, rel=0.1)
-        assert held * own_part < 0.9 * size / (count - 1)
+    own_part = 8 / 9 if b"__asan_init" in lapipe.binary.read_bytes() else 1
+    for held, read in held_and_read(lapipe, count):
+        assert read == pytest.approx(INPUT_BYTES / count, rel=0.1)
+        assert held * own_part < 0.9 * INPUT_BYTES / (count - 1)
+
+
+@needs_mpi
+@counts_reads
+def test_ranks_share_an_input_that_one_gpu_cannot_hold(gpu):
+    for _, read in held_and_read(gpu, 2, "--memory", "80MiB"):
+        assert read == pytest.approx(INPUT_BYTES / 2, rel=0.1)
 
 
 @needs_mpi

@@ -23,6 +23,7 @@ typedef struct Placer {
     const Machine *machine;
     Holding *holdings; // by buffer
     double *waiting;   // by task: if it waits to be placed, its time with that of those it needs
+    bool *is_counted;  // by task: whether the needs of a waiting one went into a choice
     double free_at[MACHINE_MAX_DEVICES];
     double files_free_at;
 } Placer;
@@ -78,17 +79,43 @@ static Needs needs_of(const Placer *placer, int first, int last) {
     return needs;
 }
 
+// A waiting task needed nothing from any device when it began to wait. Since then, another task may
+// have drawn one of its operands to a device.
+static void add_needs_of_waiting(Placer *placer, Needs *needs, int first, int last) {
+    const Task *tasks = placer->plan->tasks.items;
+    Indices stack = {0};
+    for (int id = first; id <= last; id++)
+        LIST_PUSH(placer->arena, stack, id);
+    while (stack.count > 0) {
+        int id = stack.items[--stack.count];
+        for (int i = 0; i < tasks[id].operand_count; i++) {
+            int buffer = tasks[id].operands[i].view.buffer;
+            if (buffer == NO_BUFFER || placer->holdings[buffer].writer == NO_TASK)
+                continue;
+            const Holding *holding = &placer->holdings[buffer];
+            if (holding->devices != 0 && id < first) {
+                add_need(placer, needs, buffer);
+            } else if (holding->devices == 0 && !placer->is_counted[holding->writer]) {
+                placer->is_counted[holding->writer] = true;
+                LIST_PUSH(placer->arena, stack, holding->writer);
+            }
+        }
+    }
+}
+
 // Transfers count twice: they also hold up links and memory that others could use.
-static int choose_device(const Placer *placer, const Needs *needs, double seconds) {
-    bool stays = needs->largest != NO_BUFFER &&
-                 seconds + needs->waiting < sending_seconds(placer, needs->largest);
+static int choose_device(Placer *placer, int first, int last, double seconds) {
+    Needs needs = needs_of(placer, first, last);
+    add_needs_of_waiting(placer, &needs, first, last);
+    bool stays = needs.largest != NO_BUFFER &&
+                 seconds + needs.waiting < sending_seconds(placer, needs.largest);
     int best = 0;
     double best_cost = INFINITY;
     for (int device = 0; device < placer->machine->device_count; device++) {
-        if (stays && !(placer->holdings[needs->largest].devices >> device & 1))
+        if (stays && !(placer->holdings[needs.largest].devices >> device & 1))
             continue;
-        double fetch = needs->fetch_seconds[device];
-        double cost = stays ? fetch : fmax(placer->free_at[device], needs->ready + fetch) + fetch;
+        double fetch = needs.fetch_seconds[device];
+        double cost = stays ? fetch : fmax(placer->free_at[device], needs.ready + fetch) + fetch;
         if (cost < best_cost) {
             best = device;
             best_cost = cost;
@@ -157,7 +184,7 @@ static void place_task(Placer *placer, int id) {
     if (task->primitive == PRIMITIVE_END)
         task->device = placer->plan->tasks.items[task->body->begin].device;
     commit(placer, id,
-           task->device != ANY_DEVICE ? task->device : choose_device(placer, &needs, seconds));
+           task->device != ANY_DEVICE ? task->device : choose_device(placer, id, id, seconds));
 }
 
 // Gives false if the body's tasks have several devices already.
@@ -171,8 +198,7 @@ static bool place_body(Placer *placer, const PlanBody *body) {
         device = tasks[id].device == ANY_DEVICE ? device : tasks[id].device;
         seconds += tasks[id].seconds * task_most_runs(&tasks[id]);
     }
-    Needs needs = needs_of(placer, body->begin, body->end);
-    device = device == ANY_DEVICE ? choose_device(placer, &needs, seconds) : device;
+    device = device == ANY_DEVICE ? choose_device(placer, body->begin, body->end, seconds) : device;
     for (int id = body->begin; id <= body->end; id++)
         commit(placer, id, device);
     return true;
@@ -192,7 +218,8 @@ Status pass_place(Planning *planning, Error *error) {
                      .plan = plan,
                      .machine = &plan->machine,
                      .holdings = ARENA_NEW(planning->arena, Holding, (size_t)plan->buffers.count),
-                     .waiting = ARENA_NEW(planning->arena, double, (size_t)plan->tasks.count)};
+                     .waiting = ARENA_NEW(planning->arena, double, (size_t)plan->tasks.count),
+                     .is_counted = ARENA_NEW(planning->arena, bool, (size_t)plan->tasks.count)};
     for (int buffer = 0; buffer < plan->buffers.count; buffer++)
         placer.holdings[buffer].writer = NO_TASK;
     for (int id = 0; id < plan->tasks.count; id++) {
