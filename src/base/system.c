@@ -187,6 +187,10 @@ const char *path_name(const char *path) {
     return slash ? slash + 1 : path;
 }
 
+const char *path_absolute(const char *path, char *resolved) {
+    return realpath(path, resolved) ? resolved : path;
+}
+
 void path_folder(const char *path, char *folder) {
     int length = (int)(path_name(path) - path);
     if (length == 0)

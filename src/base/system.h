@@ -40,6 +40,10 @@ bool system_path_changed(const char *path, const struct stat *then);
 // or `resolved`, which has PATH_MAX bytes.
 const char *path_follow_links(const char *path, char *resolved);
 
+// The path without links, from the root. Gives `path` if it leads nowhere, or else `resolved`,
+// which has PATH_MAX bytes.
+const char *path_absolute(const char *path, char *resolved);
+
 // Writes the folder that holds `path` ("." for a bare name) into PATH_MAX bytes.
 void path_folder(const char *path, char *folder);
 

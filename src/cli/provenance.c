@@ -50,7 +50,7 @@ static const char *params_json(const Run *run) {
 static void append_dataset(Text *json, const Dataset *dataset) {
     char absolute[PATH_MAX];
     text_append(json, "{\"file\": ");
-    text_append_json(json, realpath(dataset->file, absolute) ? absolute : dataset->file);
+    text_append_json(json, path_absolute(dataset->file, absolute));
     text_append(json, ", \"dataset\": ");
     text_append_json(json, dataset->name);
     text_append(json, ", \"size\": %" PRId64 ", \"modified\": \"%s\"}",
@@ -118,8 +118,7 @@ static const char *ordinals_text(const Run *run) {
 static void add_source(Arena *arena, Table *seen, Names *sources, const char *path) {
     char absolute[PATH_MAX];
     if (!table_get(seen, path))
-        LIST_PUSH(arena, *sources,
-                  arena_format(arena, "%s", realpath(path, absolute) ? absolute : path));
+        LIST_PUSH(arena, *sources, arena_format(arena, "%s", path_absolute(path, absolute)));
     table_put(arena, seen, path, (void *)path);
 }
 

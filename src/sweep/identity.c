@@ -1,11 +1,11 @@
 #include "sweep/identity.h"
 
 #include "base/hash.h"
+#include "base/system.h"
 #include "base/table.h"
 
 #include <inttypes.h>
 #include <limits.h>
-#include <stdlib.h>
 #include <time.h>
 
 // Past so many of a kind, a digest stands for the facts.
@@ -26,8 +26,7 @@ static const char *describe_file(Arena *arena, const struct stat *file) {
 
 static const char *describe_dataset(Arena *arena, const Dataset *dataset) {
     char absolute[PATH_MAX];
-    const char *text = arena_format(arena, "%s:%s (%s",
-                                    realpath(dataset->file, absolute) ? absolute : dataset->file,
+    const char *text = arena_format(arena, "%s:%s (%s", path_absolute(dataset->file, absolute),
                                     dataset->name, describe_file(arena, &dataset->named));
     uint64_t digest = HASH_START;
     LIST_EACH(other, dataset->others)
