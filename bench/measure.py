@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import math
 import os
 import shutil
 import statistics
@@ -110,15 +109,6 @@ def measure_peer(trial: Trial, peer: str) -> Measurement:
 def difference_from_lapipe(trial: Trial, peer: str) -> float:
     results = BENCHMARKS[trial.job].results
     return float(run_script("compare.py", trial.output("lapipe"), trial.output(peer), *results))
-
-
-def bandwidths(trial: Trial, scale: float, lapipe: Measurement) -> tuple[float, float]:
-    """In bytes a second: the job's, and that of a plain copy of one of its arrays."""
-    benchmark = BENCHMARKS[trial.job]
-    array_bytes = 8 * math.prod(benchmark.inputs[0].scaled_shape(scale))
-    moved = array_bytes * (len(benchmark.inputs) + len(benchmark.results))
-    copy = float(run_script("copy_rate.py", lapipe.backend, str(array_bytes)))
-    return moved / lapipe.compute_seconds, copy
 
 
 def seconds_with_fsync(trial: Trial) -> float:

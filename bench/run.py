@@ -18,6 +18,7 @@ from pathlib import Path
 import measure
 from benchmarks import BENCHMARKS, FORMULAS
 from chart import draw_chart
+from floors import floors_of, measure_rates, work_of
 from machine import describe_hardware, describe_libraries
 from measure import Measurement, Trial
 from processes import BENCH, ProcessError, run_process
@@ -204,15 +205,26 @@ def write_chart(path: Path, measured: dict[str, dict[str, Measurement]]) -> None
     path.write_text(draw_chart(describe_hardware(), named))
 
 
-def print_bandwidth(trial: Trial, scale: float, lapipe: Measurement) -> None:
-    if lapipe.backend == "cuda" and not is_installed("cupy"):
-        print(f"\nCuPy is not installed, so {trial.job} is not compared with a plain copy.")
+def print_floors(lapipe: dict[str, Measurement], data: Path, scale: float) -> None:
+    backend = next(iter(lapipe.values())).backend
+    if backend == "cuda" and not is_installed("cupy"):
+        print("\nCuPy is not installed, so the machine's floors are not measured.")
         return
-    own, copy = measure.bandwidths(trial, scale, lapipe)
+    rates = measure_rates(backend, data, scale)
     print(
-        f"\nlapipe moves {own / 1e9:.4g} GB/s in {trial.job}: "
-        f"**{own / copy:.0%}** of a plain copy's {copy / 1e9:.4g} GB/s."
+        f"\nA process that only starts the device takes {rates.start_seconds:.3f} s. A product "
+        f"runs at {rates.product / 1e12:.3g} Tflop/s, a copy at {rates.copy / 1e9:.0f} GB/s, an "
+        f"upload at {rates.upload / 1e9:.3g} GB/s and writing at {rates.write / 1e9:.3g} GB/s. So:"
     )
+    print_table_head("job", "floor of the whole process (s)", "floor of the arithmetic (s)")
+    for job in lapipe:
+        whole, arithmetic = floors_of(job, scale, rates)
+        print_row(job, f"{whole:.3f}", "" if arithmetic is None else f"{arithmetic:.3g}")
+    for job, measured in lapipe.items():
+        if BENCHMARKS[job].bound_by_memory:
+            _, read, written = work_of(job, scale)
+            own = (read + written) / measured.compute_seconds
+            print(f"\n{job} moves {own / 1e9:.0f} GB/s: **{own / rates.copy:.0%}** of a copy.")
 
 
 def run_cold(trial: Trial) -> bool:
@@ -257,9 +269,8 @@ def main() -> int:
         write_chart(arguments.chart, measured)
     print_formula_leads(measured)
     print_predictions(trials, measured)
-    for trial in trials:
-        if BENCHMARKS[trial.job].bound_by_memory and "lapipe" in measured[trial.job]:
-            print_bandwidth(trial, arguments.scale, measured[trial.job]["lapipe"])
+    if own := {job: each["lapipe"] for job, each in measured.items() if "lapipe" in each}:
+        print_floors(own, data, arguments.scale)
     if not arguments.no_cold:
         print("\nlapipe as a whole process, one run each; only the first column has fsync:")
         print_table_head("job", *COLD_RUNS)
