@@ -77,8 +77,9 @@ static Status compute(Run *run, Error *error) {
         TRY(checkpoint_open(run->arena, options, run->started, crew, &lap, &run->checkpoint,
                             error));
     Status status = crew_run(crew, &lap, options, error);
-    bool has_more_laps = status == STATUS_OK && (options->repeat > 0 || options->verify);
-    if (run->checkpoint && (status == STATUS_STOPPED || has_more_laps))
+    bool is_end_far = status == STATUS_OK && (options->repeat > 0 || options->verify ||
+                                              run->loaded->job->compresses_output);
+    if (run->checkpoint && (status == STATUS_STOPPED || is_end_far))
         TRY(checkpoint_save_finished(run->checkpoint, error));
     TRY(status);
     for (int i = 0; i < crew->count; i++)

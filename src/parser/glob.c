@@ -41,20 +41,33 @@ static void add_if_there(Arena *arena, Results *results, const char *path) {
         LIST_PUSH(arena, *results, file);
 }
 
-// Those of the other shards too, or a shard that starts late would have more points.
-static Results find_results(const Schema *schema) {
-    Results results = {0};
+// Those of the other shards too, or a shard that starts late would have more points. `node` has the
+// path, or else the command line. What is wrong with it is not reported here.
+static void add_results(const Schema *schema, const YamlNode *node, Results *results) {
+    Job job = *schema->job;
+    Diagnostics unheard = {schema->arena, schema->diagnostics->source};
     Schema again = *schema;
-    again.relocating = true;
-    int count = schema->job->output_names_shard ? schema->overrides->shard.count : 1;
-    for (int shard = 0; schema->job->output_file && shard < count; shard++) {
-        const char *path = schema_output_path(&again, shard);
+    again.job = &job;
+    again.diagnostics = &unheard;
+    job.output_names_shard = false;
+    for (int shard = 0; shard < (job.output_names_shard ? schema->overrides->shard.count : 1);
+         shard++) {
+        const char *path = schema_output_path(&again, node, shard);
         if (!path)
-            break;
-        add_if_there(schema->arena, &results, path);
-        add_if_there(schema->arena, &results,
+            return;
+        add_if_there(schema->arena, results, path);
+        add_if_there(schema->arena, results,
                      arena_format(schema->arena, "%s" JOB_FAILED_SUFFIX, path));
     }
+}
+
+// Under --output, the file that the job names may hold an earlier run's result.
+static Results find_results(const Schema *schema) {
+    Results results = {0};
+    if (schema->overrides->output_file)
+        add_results(schema, NULL, &results);
+    if (schema->output_node)
+        add_results(schema, schema->output_node, &results);
     return results;
 }
 

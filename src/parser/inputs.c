@@ -28,7 +28,9 @@ static bool read_location(Schema *schema, Input *input, const char *text, const 
     if (!colon || colon == expanded || colon[1] == '\0') {
         diagnostics_error(schema->diagnostics, input->file_span,
                           "input '%s' must be FILE:/DATASET, not '%s'", input->name.text, text);
-        diagnostics_hint(schema->diagnostics, "for numbers, write {values: ...} or use a param");
+        diagnostics_hint(schema->diagnostics, "%s",
+                         node ? "for numbers, write {values: ...} or use a param"
+                              : "that is from --input, which takes NAME=FILE:/DATASET");
         return false;
     }
     const char *typed_colon = node ? strstr(text, ":/") : NULL;

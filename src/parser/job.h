@@ -28,7 +28,7 @@ typedef unsigned Keys;
 typedef struct SweepKey {
     int param;
     Span span;           // of the values
-    const Expr *formula; // if it has one, the caller works the values out
+    const Expr *formula; // if it has one, the caller works the values out, or a pinned key's type
     int count;           // 0 until then, and after an error
     const char **texts;  // as typed or matched; NULL for a formula's
     Wide *numbers;       // NULL unless every value is a number
@@ -171,6 +171,9 @@ typedef struct Overrides {
     const char *output_file;
     Shard shard;
 } Overrides;
+
+// Gives a key that --set pins the type that its values have together with the pinned one.
+void job_widen_pinned(Job *job, SweepKey *key, DType dtype);
 
 // Errors in the job go to `diagnostics`; `*job` is NULL if it is no YAML mapping or is too large.
 // The status is STATUS_USAGE if an override names nothing in the job.

@@ -77,8 +77,7 @@ static void read_save(Schema *schema, const YamlNode *save) {
     }
 }
 
-const char *schema_output_path(Schema *schema, int shard) {
-    const YamlNode *node = schema->output_node;
+const char *schema_output_path(Schema *schema, const YamlNode *node, int shard) {
     const char *text = node ? node->text : schema->overrides->output_file;
     schema->shard =
         schema->overrides->shard.count > 0 ? arena_format(schema->arena, "%d", shard) : NULL;
@@ -89,12 +88,12 @@ const char *schema_output_path(Schema *schema, int shard) {
 
 static void read_file(Schema *schema, const YamlNode *file) {
     Job *job = schema->job;
-    if (!schema->overrides->output_file && file &&
-        schema_expect(schema, file, YAML_SCALAR, "'file'")) {
-        schema->output_node = file;
+    schema->output_node = file && file->kind == YAML_SCALAR ? file : NULL;
+    if (schema->overrides->output_file || !schema_expect(schema, file, YAML_SCALAR, "'file'"))
+        file = NULL;
+    if (file)
         job->output_span = file->span;
-    }
-    job->output_file = schema_output_path(schema, schema->overrides->shard.index);
+    job->output_file = schema_output_path(schema, file, schema->overrides->shard.index);
     if (schema_refuse_swept(schema, job->output_span, "the output's path")) {
         diagnostics_hint(schema->diagnostics, "all points go to one file, along a leading axis");
         job->output_file = NULL;

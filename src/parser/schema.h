@@ -14,7 +14,7 @@ typedef struct Schema {
     Table params;                // by name
     Keys keys;                   // those that schema_expand has met
     const char *shard;           // what ${shard} stands for, while the output's path is read
-    const YamlNode *output_node; // of that path; NULL if the command line gives it
+    const YamlNode *output_node; // the path that the job names, even under --output; or NULL
 } Schema;
 
 // `what` names the place in messages. An absent node (NULL) gives false without a report.
@@ -61,8 +61,8 @@ bool schema_check_limits(Schema *schema, const YamlNode *root);
 bool schema_check_expansion(Schema *schema, const YamlNode *functions,
                             const YamlNode *const *sections, int count);
 
-// output.c: the output's path in the run of that shard, or NULL.
-const char *schema_output_path(Schema *schema, int shard);
+// output.c: the path in `node`, or else that of --output, for that shard; or NULL.
+const char *schema_output_path(Schema *schema, const YamlNode *node, int shard);
 
 // glob.c: gives a key the paths that `glob("PATTERN")` matches.
 void schema_read_glob(Schema *schema, SweepKey *key, const Expr *call);

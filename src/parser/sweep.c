@@ -62,6 +62,14 @@ static void read_list(Schema *schema, SweepKey *key, const YamlNode *list, const
     read_numbers(schema, key);
 }
 
+static bool is_glob(const Expr *expr) {
+    return expr && expr->kind == EXPR_CALL && strcmp(expr->text, "glob") == 0;
+}
+
+static bool is_formula(const Expr *expr) {
+    return expr && !is_glob(expr) && expr->kind != EXPR_TUPLE && expr->kind != EXPR_STRING;
+}
+
 static void read_values(Schema *schema, SweepKey *key, const YamlNode *node, const char *name) {
     if (node->kind == YAML_SEQUENCE) {
         read_list(schema, key, node, name);
@@ -71,9 +79,9 @@ static void read_values(Schema *schema, SweepKey *key, const YamlNode *node, con
     const Expr *expr = NULL;
     if (node->kind == YAML_SCALAR && node->text[0] != '\0')
         expr = expr_parse(schema->diagnostics, node);
-    if (expr && expr->kind == EXPR_CALL && strcmp(expr->text, "glob") == 0) {
+    if (is_glob(expr)) {
         schema_read_glob(schema, key, expr);
-    } else if (expr && expr->kind != EXPR_TUPLE && expr->kind != EXPR_STRING) {
+    } else if (is_formula(expr)) {
         key->formula = expr;
     } else {
         if (diagnostics_error_count(schema->diagnostics) == earlier_errors)
@@ -84,17 +92,42 @@ static void read_values(Schema *schema, SweepKey *key, const YamlNode *node, con
     }
 }
 
+void job_widen_pinned(Job *job, SweepKey *key, DType dtype) {
+    Param *param = &job->params.items[key->param];
+    key->dtype = dtype_promote(key->dtype, dtype);
+    param->number = scalar_convert(param->number, key->dtype);
+    key->numbers[0] = param->number.value;
+}
+
+// The job's own values only lend their type, so what is wrong with them is not reported.
+static void read_pinned(Schema *schema, SweepKey *key, Param *param, const YamlNode *node) {
+    key->count = 1;
+    key->texts = &param->text;
+    read_numbers(schema, key);
+    param->is_number = number_from_text(param->text, &param->number);
+    if (!param->is_number)
+        return;
+    Diagnostics unheard = {schema->arena, schema->diagnostics->source};
+    if (node->kind == YAML_SEQUENCE) {
+        SweepKey whole = {0};
+        read_list(&(Schema){&unheard, schema->arena}, &whole, node, param->name.text);
+        if (whole.numbers)
+            job_widen_pinned(schema->job, key, whole.dtype);
+    } else if (node->kind == YAML_SCALAR && node->text[0] != '\0') {
+        const Expr *expr = expr_parse(&unheard, node);
+        key->formula = is_formula(expr) ? expr : NULL;
+    }
+}
+
 void schema_read_sweep(Schema *schema, const YamlNode *sweep) {
     LIST_EACH(key, schema->job->sweep) {
         Param *param = &schema->job->params.items[key->param];
+        const YamlNode *node = yaml_find(sweep, param->name.text);
         if (param->level == 0) {
-            key->count = 1;
-            key->texts = &param->text;
-            read_numbers(schema, key);
-            param->is_number = number_from_text(param->text, &param->number);
+            read_pinned(schema, key, param, node);
             continue;
         }
-        read_values(schema, key, yaml_find(sweep, param->name.text), param->name.text);
+        read_values(schema, key, node, param->name.text);
         if (!key->formula)
             param->text = key->count > 0 ? key->texts[0] : NULL;
     }

@@ -3,12 +3,23 @@
 #include "parser/number.h"
 #include "sweep/formula.h"
 
+static void type_pinned(Job *job, SweepKey *key, const Diagnostics *diagnostics) {
+    Diagnostics unheard = {.arena = arena_nested(diagnostics->arena),
+                           .source = diagnostics->source};
+    SweepKey whole = {.span = key->span, .formula = key->formula};
+    if (formula_evaluate(job, &whole, &unheard) && whole.numbers)
+        job_widen_pinned(job, key, whole.dtype);
+    arena_reset(unheard.arena);
+}
+
 Points points_of(Job *job, Diagnostics *diagnostics) {
     Points points = {.job = job, .count = 1};
     double count = 1;
     LIST_EACH(key, job->sweep) {
+        if (key->formula && job->params.items[key->param].level == 0)
+            type_pinned(job, key, diagnostics);
         // Past the limit already, more values would only take time and memory.
-        if (key->formula && count <= SWEEP_MAX_POINTS)
+        else if (key->formula && count <= SWEEP_MAX_POINTS)
             points.are_too_many |= !formula_evaluate(job, key, diagnostics);
         if (count <= SWEEP_MAX_POINTS && count * key->count > SWEEP_MAX_POINTS)
             diagnostics_error(diagnostics, key->span,

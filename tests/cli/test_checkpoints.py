@@ -255,3 +255,20 @@ def test_a_failure_keeps_the_checkpoint(lapipe):
 def test_wrong_options(lapipe, options, status, message):
     job = "output: {file: out.h5, save: {x: 1}}"
     assert message in lapipe.run(job, *options, status=status, env=ranks.SETTINGS).stderr
+
+
+def test_all_points_are_saved_before_the_output_is_compressed(lapipe):
+    output = {"file": "out.h5", "compress": "gzip", "save": {"x": "sum(arange(9) * k)"}}
+    job = {"sweep": {"k": [1, 2, 3]}, "output": output}
+    lapipe.job(job)
+    result = lapipe.folder / "out.h5"
+    with striker(lapipe, "--checkpoint", "ck") as faulty:
+        # Finds the last moment without a result.
+        for call in range(faulty.count("file"), 0, -1):
+            result.unlink()
+            shutil.rmtree(lapipe.folder / "ck")
+            faulty.run("file", call, signal.SIGKILL)
+            if not result.exists():
+                break
+    assert "skipping 3 of 3 points" in lapipe.run(job, "--checkpoint", "ck").stderr
+    assert lapipe.results()["x"].tolist() == [36, 72, 108]

@@ -1,5 +1,7 @@
 """--shard and `lapipe merge`, against one run of the whole sweep."""
 
+import functools
+import resource
 import shutil
 
 import h5py
@@ -95,6 +97,16 @@ def test_a_failed_assertion_goes_through_the_merge(lapipe):
     assert describe(lapipe.folder / "all/merged.h5.failed") == whole
 
 
+def test_more_parts_than_files_may_be_open_are_merged(lapipe):
+    job = {"sweep": {"k": "arange(40)"}, "output": {"file": "part${shard}.h5", "save": {"x": "k"}}}
+    parts = run_shards(lapipe, job, 40)
+    few_files = functools.partial(resource.setrlimit, resource.RLIMIT_NOFILE, (20, 20))
+    lapipe("merge", "out.h5", *parts, preexec_fn=few_files)
+    assert lapipe.results()["x"].tolist() == list(range(40))
+    missing = ",".join(map(str, range(1, 40, 2)))
+    assert f"missing: {missing}\n" in lapipe("merge", "out.h5", *parts[::2], status=1).stderr
+
+
 def test_parts_that_are_missing_repeated_or_mismatched_are_refused(lapipe):
     job = {**sweep(lapipe), "sweep": {"name": ["a.h5", "b.h5"], "k": "arange(5)"}}
     parts = run_shards(lapipe, job, 4)
@@ -109,6 +121,7 @@ def test_parts_that_are_missing_repeated_or_mismatched_are_refused(lapipe):
         return refused(*parts[:3], "other3.h5")
 
     assert "2 of 4 shards are missing: 0,2" in refused(parts[1], parts[3])
+    assert "3 of 4 shards are missing: 0,2-3\n" in refused(parts[1])
     assert "1 of 4 shards is missing: 3" in refused(*parts[:3])
     shutil.copy(lapipe.folder / parts[1], lapipe.folder / "copy.h5")
     assert "shard 1 is there twice: copy.h5 and part1.h5" in refused(*parts, "copy.h5")

@@ -318,6 +318,21 @@ def test_set_pins_a_key_and_the_leading_axis_stays(lapipe, params):
     assert lapipe.results()["x"].tolist() == [3.5]
 
 
+@pytest.mark.parametrize("values", [[1.5, 2], "linspace(1.5, 2, 2)"])
+def test_a_pinned_point_is_that_of_the_whole_sweep(lapipe, values):
+    inputs = {"i": {"values": [2 * 10**9], "dtype": "int32"}}
+    job = sweep_job({"p": values}, {"x": "i[0] * p", "y": "p ** -i[0]"}, inputs)
+    lapipe.run(job, "--set", "p=2")
+    assert (lapipe.results()["x"].tolist(), lapipe.results()["y"].tolist()) == ([4e9], [0])
+    assert recorded(lapipe)["p"].dtype == np.float64
+
+
+@pytest.mark.parametrize("values", [[], [[1]], "", "1 +", "arange(0)", "nope", 'glob("none")'])
+def test_pinning_passes_over_what_is_wrong_with_the_values(lapipe, values):
+    lapipe.run(sweep_job({"p": values}, {"x": "p"}), "--set", "p=2")
+    assert lapipe.results()["x"].tolist() == [2]
+
+
 def test_values_stand_in_paths_as_typed(lapipe):
     lapipe.data("007.h5", v=1.0)
     lapipe.data("1e1.h5", v=2.0)
@@ -339,6 +354,9 @@ def test_glob_counts_from_the_jobs_folder_and_skips_its_results(lapipe):
         lapipe("run", job, "--backend", "cpu", *arguments)
         assert lapipe.results(folder / "out.h5")["x"].tolist() == [0, sign, 2 * sign]
     assert recorded(lapipe, folder / "out.h5")["f"].tolist() == ["B.h5", "a10.h5", "a2.h5"]
+    for _ in range(2):
+        lapipe("run", job, "--backend", "cpu", "--output", folder / "other.h5")
+        assert lapipe.results(folder / "other.h5")["x"].tolist() == [0, 1, 2]
 
 
 @pytest.mark.parametrize(

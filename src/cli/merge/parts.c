@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_NAMED_SHARDS = 12 };
+enum { MAX_LIST_LENGTH = sizeof(Error) - 200 };
 
 ResultDataset part_dataset(const Dataset *dataset) {
     Order order = dataset_order(dataset);
@@ -43,7 +43,7 @@ static void list_dataset(void *context, const char *name, const Dataset *dataset
     LIST_PUSH(listing->arena, part->datasets, dataset_copy(listing->arena, dataset));
 }
 
-static Status read_part(Arena *arena, Part *part, Error *error) {
+static Status read_part(Arena *arena, Arena *scratch, Part *part, Error *error) {
     struct stat file;
     if (stat(part->path, &file) != 0)
         return error_from_errno(error, STATUS_INVALID, "cannot read %s", part->path);
@@ -62,7 +62,7 @@ static Status read_part(Arena *arena, Part *part, Error *error) {
                          part->path);
     Listing listing = {arena, part, STATUS_OK, error};
     Problem problem;
-    if (!contents_each(arena, part->path, true, list_dataset, &listing, &problem))
+    if (!contents_each(scratch, part->path, true, list_dataset, &listing, &problem))
         return error_set(error, STATUS_INVALID, "%s", problem.error.message);
     return listing.status;
 }
@@ -116,36 +116,48 @@ static int compare_shards(const void *left, const void *right) {
                                               : strcmp(a->path, b->path);
 }
 
-static Status require_each_once(const Parts *parts, Error *error) {
+// As `sbatch --array` takes them.
+static const char *list_missing(Arena *arena, const Parts *parts) {
+    const char *list = "";
+    for (int gap = 0; gap <= parts->count; gap++) {
+        int64_t first = gap > 0 ? parts->items[gap - 1].record.shard + 1 : 0;
+        int64_t end =
+            gap < parts->count ? parts->items[gap].record.shard : parts->items[0].record.shards;
+        if (first == end)
+            continue;
+        if (strlen(list) > MAX_LIST_LENGTH)
+            return arena_format(arena, "%s and later ones", list);
+        list = arena_format(arena, "%s%s%" PRId64, list, list[0] ? "," : "", first);
+        if (end - first > 1)
+            list = arena_format(arena, "%s-%" PRId64, list, end - 1);
+    }
+    return list;
+}
+
+static Status require_each_once(Arena *arena, const Parts *parts, Error *error) {
     for (const Part *part = parts->items + 1; part < parts->items + parts->count; part++)
         if (part->record.shard == part[-1].record.shard)
             return error_set(error, STATUS_INVALID, "shard %" PRId64 " is there twice: %s and %s",
                              part->record.shard, part[-1].path, part->path);
     int64_t shards = parts->items[0].record.shards;
     int64_t missing = shards - parts->count;
-    Label list = {0};
-    for (int shard = 0, at = 0; shard < shards && shard - at < MAX_NAMED_SHARDS; shard++) {
-        if (at < parts->count && parts->items[at].record.shard == shard)
-            at++;
-        else
-            label_append(&list, "%s%d", list.chars[0] ? "," : "", shard);
-    }
     if (missing == 0)
         return STATUS_OK;
-    return error_set(error, STATUS_INVALID, "%" PRId64 " of %" PRId64 " shards %s missing: %s%s",
-                     missing, shards, missing == 1 ? "is" : "are", list.chars,
-                     missing > MAX_NAMED_SHARDS ? ",..." : "");
+    return error_set(error, STATUS_INVALID, "%" PRId64 " of %" PRId64 " shards %s missing: %s",
+                     missing, shards, missing == 1 ? "is" : "are", list_missing(arena, parts));
 }
 
 Status parts_read(Arena *arena, const char *const *paths, int count, Parts *parts, Error *error) {
+    Arena *scratch = arena_nested(arena);
     for (int i = 0; i < count; i++) {
         Part part = {paths[i]};
-        TRY(read_part(arena, &part, error));
+        TRY(read_part(arena, scratch, &part, error));
         LIST_PUSH(arena, *parts, part);
-        TRY(require_same_sweep(arena, &parts->items[0], &part, error));
+        TRY(require_same_sweep(scratch, &parts->items[0], &part, error));
+        arena_reset(scratch);
     }
     qsort(parts->items, (size_t)count, sizeof(Part), compare_shards);
-    TRY(require_each_once(parts, error));
+    TRY(require_each_once(arena, parts, error));
     int64_t points = 0;
     LIST_EACH(part, *parts) {
         part->first_point = (int)points;

@@ -23,7 +23,7 @@ bool contents_each(Arena *arena, const char *file, bool is_of_sweep, ContentsVis
     *problem = (Problem){0};
     Inquiry inquiry = {arena, &(Trail){.depth = 0}, &(Dataset){.file = file, .name = "/"}, problem};
     Text *links = text_in_arena(arena);
-    // The file stays open, so that the library keeps what it has read of it.
+    // The file stays open with the arena, so that the library keeps what it has read of it.
     Handles *handles = arena_defer(arena, sizeof *handles, close_handles);
     bool opened = links_open_file(&inquiry, file);
     *handles = inquiry.handles;
