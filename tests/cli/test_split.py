@@ -292,9 +292,9 @@ def test_loops_and_conditionals(device, machine):
     }
     start = {"P": "A", "Q": "eye(97)", "R": "zeros((97, 97))", "u": "x", "fixed": "A.T"}
     loop = {"count": 5, "index": "k", "start": start, "next": state}
-    loop |= {"until": "sum(u) > 1e9", "must_converge": False}
+    loop |= {"until": "sum(u) > 1e9", "must_converge": False, "collect": {"seen": "u"}}
     job["steps"] = {"run": {"loop": loop}, "other": "run.P @ run.Q if sum(x) != 1e9 else A"}
-    job["output"]["save"] = [*(f"run.{name}" for name in state), "other"]
+    job["output"]["save"] = [*(f"run.{name}" for name in state), "run.seen", "other"]
     assert_same_when_split(device, job, machine)
 
 

@@ -180,6 +180,36 @@ def test_the_upper_blocks_of_a_factored_matrix_are_never_made(lapipe):
     assert max(plan["peak_bytes"]) <= 4 * GIB
 
 
+@pytest.mark.parametrize("memory", ["78GiB", "12GiB"])
+@pytest.mark.parametrize(
+    ("start", "following"),
+    [
+        (None, None),
+        ("zeros((256, 2**24))", "H.at[k].set(v * k)"),
+        ("zeros((2**24, 256))", "H.at[:, k].set(v + H[:, k // 2])"),
+        ("P @ Q", "H.at[k].set(v)"),
+    ],
+)
+def test_a_history_stays_where_it_is(lapipe, start, following, memory):
+    loop = {"count": 256, "index": "k", "start": {"v": "x"}, "next": {"v": "sin(v)"}}
+    if start:
+        loop["start"]["H"], loop["next"]["H"] = start, following
+    else:
+        loop["collect"] = {"H": "v"}
+    shapes = {"x": [2**24], "P": [256, 8], "Q": [8, 2**24]}
+    job = declared({"run": {"loop": loop}}, shapes, ["run.H"])
+    plan = plan_of(lapipe, job, *EIGHT, "--memory", memory)
+    assert moved_in_each_pass(plan) <= 4 * 8 * 2**24
+    assert not [task for task in tasks_of(plan, "spill") if "body" in task]
+
+
+def test_an_input_that_a_loop_keeps_gets_devices_with_room_to_spare(lapipe):
+    following = {"s": "s + sum(Z[k * 100 : k * 100 + 100])"}
+    loop = {"count": 100, "index": "k", "start": {"s": 0.0}, "next": following}
+    job = declared({"run": {"loop": loop}}, {"Z": [20_000_000, 1000]}, ["run.s"])
+    assert not [task for task in tasks_of(plan_of(lapipe, job), "read") if "body" in task]
+
+
 def test_millions_of_blocks_are_refused(lapipe):
     job = lapipe.job(declared({"C": "A @ A"}, {"A": [LARGE, LARGE]}))
     done = lapipe("plan", job, "--machine", "h100x8", "--memory", "1MiB", status=3)

@@ -12,6 +12,11 @@ static void describe(Splitter *splitter, Node *node, Space *space) {
     space_of_result(splitter, space, node);
     for (int i = 0; i < node->operands.count; i++)
         space_add_party(space, node->operands.items[i], NULL, false);
+    // Cuts across an axis that the body indexes would have each pass put the blocks together.
+    Axes unbroken = node->kind == NODE_CARRY ? facts_of(splitter, node)->unbroken : 0;
+    Shape least = shape_select(&space->shape, unbroken);
+    if ((double)shape_count(&least) * space->parties[0].point_bytes <= splitter->block_bytes)
+        space->uncut = unbroken;
 }
 
 static const CarryLabel *label_block(Splitter *splitter, const Node *carry, const Grid *grid,

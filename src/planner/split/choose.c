@@ -21,13 +21,23 @@ static bool is_major(const Space *space, const Party *party) {
     return true;
 }
 
+static bool is_cut_across(Splitter *splitter, const Space *space, const Party *party) {
+    const Tiling *tiling = tiling_of(splitter, party->value->source);
+    Grid seen = grid_through(splitter->arena, &tiling->grid, party->value);
+    for (int axis = 0; axis < seen.rank; axis++)
+        if (seen.axes[axis].count > 1 && party->axes[axis] != NO_AXIS &&
+            axes_have(space->uncut, party->axes[axis]))
+            return true;
+    return false;
+}
+
 // Gives the largest of the operands that it follows, or NULL.
 static const Party *follow_operands(Splitter *splitter, Space *space) {
     const Party *largest = NULL;
     for (int i = 0; i < space->party_count; i++) {
         const Party *party = &space->parties[i];
         if (party->is_result || !blocks_are_worth_following(splitter, party->value) ||
-            !is_major(space, party))
+            !is_major(space, party) || (space->is_passive && is_cut_across(splitter, space, party)))
             continue;
         const Tiling *tiling = tiling_of(splitter, party->value->source);
         if (cutting_adopt(splitter, space, party, &tiling->grid) && tiling->device_set &&

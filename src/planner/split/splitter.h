@@ -36,6 +36,7 @@ typedef struct Facts {
     bool is_divisible;
     bool is_deferred; // its only user deals with it
     const Wish *wish; // for its first result
+    Axes unbroken;    // those of that result which some user needs in one piece
     Tiling *tilings[PRIMITIVE_MAX_RESULTS];
 } Facts;
 

@@ -79,7 +79,8 @@ static void describe(Splitter *splitter, Node *node, Space *space) {
     const Value *base = base_of(links.items[links.count - 1]);
     if (base)
         space_add_party(space, base, NULL, false);
-    if (!base || !tiling_of(splitter, base->source))
+    // A carry that is in one piece is written where it is, however the parts are cut.
+    if (!base || (!tiling_of(splitter, base->source) && base->source->node->kind != NODE_CARRY))
         follow_parts(splitter, &links, space);
 }
 

@@ -40,15 +40,30 @@ void wishes_make(Splitter *splitter, const Value *value, Wish wish) {
     facts->wish = stored;
 }
 
+static void note_unbroken(Splitter *splitter, const Space *space, const Party *party) {
+    const Value *value = party->value;
+    const Result *source = value->source;
+    for (int axis = 0; source == source->node->results && axis < source->shape.rank; axis++) {
+        int seen = value->map[axis].axis;
+        if (seen != NO_AXIS && 2 * value->shape.sizes[seen] > source->shape.sizes[axis] &&
+            (party->axes[seen] == NO_AXIS || axes_have(space->uncut, party->axes[seen])))
+            facts_of(splitter, source->node)->unbroken |= 1U << axis;
+    }
+}
+
 void wishes_pass_on(Splitter *splitter, const Space *space) {
     const Facts *facts = facts_of(splitter, splitter->node);
     const Wish *own = wishes_heeded(splitter, space);
     double seconds =
         fmax(space->is_passive ? 0 : facts->seconds * facts->runs, own ? own->seconds : 0);
+    // Where it cannot follow other cuts, they cost a copy of everything.
+    if (space->is_passive && space->uncut && space->parties[0].bytes > splitter->block_bytes)
+        seconds = fmax(seconds, space->parties[0].bytes / splitter->machine->link_bytes_per_second);
     for (int i = 0; i < space->party_count; i++) {
         const Party *party = &space->parties[i];
         if (party->is_result || party->bytes == 0)
             continue;
+        note_unbroken(splitter, space, party);
         bool is_divided = space_spread_over(space, party->spanned) > 1 &&
                           (party->bytes > splitter->block_bytes ||
                            blocks_repay_tasks(splitter, party->bytes, space->devices));

@@ -11,6 +11,8 @@
 #define WORTHWHILE_TIME 0.95
 // Operations side by side are cut no further once the devices are busy for this share of the time.
 #define BUSY_ENOUGH 0.85
+// What stays on a device may take this share of its memory, beside the blocks that pass through.
+#define RESIDENT_SHARE 0.75
 // So little of another round of operations does not count as one.
 #define NEGLIGIBLE_ROUND 0.1
 
@@ -118,7 +120,7 @@ static double spill_seconds(const Splitter *splitter, int devices) {
                 held += blocks_bytes(*operand);
         }
         seconds += facts_of(splitter, *node)->runs *
-                   fmax(held - devices * (double)machine->memory_bytes, 0) /
+                   fmax(held - RESIDENT_SHARE * devices * (double)machine->memory_bytes, 0) /
                    machine->host_bytes_per_second;
     }
     return seconds;
