@@ -78,7 +78,7 @@ static void note_use(Fuser *fuser, const Node *user, const Value *use) {
     const Fusion *outer = &fuser->fusions[user->id];
     Fusion *fusion = fusion_of(fuser, use);
     const Node *frame = value_is_identity(use) ? outer->frame : use->source->node;
-    bool repeats = shape_count(&use->shape) > shape_count(&use->source->shape);
+    bool repeats = shape_count(use->shape) > shape_count(use->source->shape);
     if (fusion->uses++ == 0) {
         fusion->uses_agree = !repeats;
         fusion->root = outer->root;
@@ -176,13 +176,13 @@ static int emit_value(Fuser *fuser, const Value *value) {
 static const Value *operand_in_space(Graph *graph, const Value *value, const Value *operand) {
     if (value->map == value_identity_map)
         return operand;
-    Shape shape = value->shape;
+    Shape shape = *value->shape;
     AxisSource map[SHAPE_MAX_RANK];
-    int rank = value->source->shape.rank;
+    int rank = value->source->shape->rank;
     memcpy(map, value->map, (size_t)rank * sizeof *map);
-    if (operand->shape.rank > rank) {
+    if (operand->shape->rank > rank) {
         map[rank] = value_identity_map[shape.rank];
-        shape.sizes[shape.rank++] = operand->shape.sizes[rank];
+        shape.sizes[shape.rank++] = operand->shape->sizes[rank];
     }
     return value_remap(graph, operand, &shape, map);
 }
@@ -211,7 +211,7 @@ static int emit_node(Fuser *fuser, const Value *value) {
         Result *positions = ARENA_NEW(graph->arena, Result, 1);
         *positions = (Result){.dtype = DTYPE_INT64, .shape = value->source->shape};
         graph_lay_out(graph, positions, ORDER_ROW);
-        Value *counted = value_remap(graph, value, &value->shape, value_identity_map);
+        Value *counted = value_remap(graph, value, value->shape, value_identity_map);
         counted->source = positions;
         return emit_access(fuser, (Instruction){.kind = INSTRUCTION_POSITION}, counted);
     }
@@ -240,11 +240,11 @@ static Node compile(Fuser *fuser, Node *node) {
     if (node->kind == NODE_REDUCE) {
         const Value *terms = node->operands.items[0];
         *program = (Program){
-            .space = terms->shape, .reduction = node->reduction, .reduced = node->reduced};
+            .space = *terms->shape, .reduction = node->reduction, .reduced = node->reduced};
         emit_value(fuser, terms);
     } else {
-        program->space = node->results[0].shape;
-        emit_node(fuser, &(Value){node->results, program->space, value_identity_map});
+        program->space = *node->results[0].shape;
+        emit_node(fuser, &(Value){node->results, &program->space, value_identity_map});
     }
     program->length = fuser->length;
     program->code = memcpy(ARENA_NEW(arena, Instruction, (size_t)fuser->length), fuser->code,
@@ -254,10 +254,11 @@ static Node compile(Fuser *fuser, Node *node) {
     Node compiled = *node;
     compiled.kind = NODE_PRIMITIVE;
     compiled.primitive = PRIMITIVE_PROGRAM;
-    compiled.settings = (Settings){.program = program};
-    compiled.label = program->reduction ? reduction_name(program->reduction)
-                                        : primitives[PRIMITIVE_PROGRAM]->name;
-    compiled.fused_steps = fuser->steps;
+    compiled.call = ARENA_NEW(arena, NodeCall, 1);
+    compiled.call->settings.program = program;
+    compiled.call->label = program->reduction ? reduction_name(program->reduction)
+                                              : primitives[PRIMITIVE_PROGRAM]->name;
+    compiled.call->fused_steps = fuser->steps;
     LIST_START(arena, compiled.operands, fuser->operand_count);
     for (int i = 0; i < fuser->operand_count; i++)
         LIST_PUSH(arena, compiled.operands, fuser->operands[i]);

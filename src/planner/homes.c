@@ -30,7 +30,7 @@ static bool is_home(const Node *carry) {
 static Node *add_copy(Graph *graph, const Node *carry, const Value *value) {
     graph->origin = carry->origin;
     graph->level = carry->level;
-    Node *copy = graph_add_copy(graph, value, &value->shape, "copy");
+    Node *copy = graph_add_copy(graph, value, value->shape, "copy");
     copy->body = carry->owner;
     copy->device = carry->device;
     copy->results[0].view = ARENA_NEW(graph->arena, View, 1);

@@ -15,7 +15,7 @@ static void wish(const Value *value, Order order) {
     if (source->has_preference || !source->node || !value_is_whole(value))
         return;
     for (Order stored = ORDER_ROW; stored <= ORDER_COLUMN && !source->has_preference; stored++) {
-        *source->view = view_dense(source->dtype, &source->shape, stored);
+        *source->view = view_dense(source->dtype, source->shape, stored);
         View view = value_view(value);
         source->has_preference = view_is_dense(&view, order);
         source->preference = stored;
@@ -24,7 +24,7 @@ static void wish(const Value *value, Order order) {
 
 static bool is_map(const Node *node) {
     return node->primitive == PRIMITIVE_PROGRAM && node->destination == DESTINATION_WHOLE &&
-           node->settings.program->reduction == REDUCTION_NONE;
+           node->call->settings.program->reduction == REDUCTION_NONE;
 }
 
 static bool has_two_orders(const Shape *shape) {
@@ -32,7 +32,8 @@ static bool has_two_orders(const Shape *shape) {
 }
 
 static OperandRule rule_of(const Node *node, int index) {
-    return primitive_operand_rule(node->primitive, &node->settings, index, node->operands.count);
+    return primitive_operand_rule(node->primitive, &node->call->settings, index,
+                                  node->operands.count);
 }
 
 // Only matrices follow the order of a call.
@@ -52,7 +53,7 @@ static void pass_wishes_on(const Node *node) {
         else if (rule.overwritten && !info->mirror)
             wish(operand, rule_order(rule, ORDER_COLUMN));
         else if ((overwritten || is_map(node)) && result->has_preference &&
-                 has_two_orders(&result->shape))
+                 has_two_orders(result->shape))
             wish(operand, result->preference);
     }
 }
@@ -88,7 +89,7 @@ static void gather_wishes(Graph *graph) {
 
 static const Value *add_copy(Graph *graph, const Node *user, const Value *value, Order order) {
     graph->origin = user->origin;
-    Node *node = graph_add_copy(graph, value, &value->shape, "copy");
+    Node *node = graph_add_copy(graph, value, value->shape, "copy");
     node->body = graph->body;
     node->device = user->device;
     graph_lay_out(graph, node->results, order);
@@ -100,11 +101,11 @@ static const Value *copy_matrix(Graph *graph, const Node *node, const Value *val
     View view = value_view(value);
     int64_t stride = 0;
     if (!view_batch_stride(&view, &stride) || stride != 0)
-        return add_copy(graph, node, value, node->order);
+        return add_copy(graph, node, value, node->call->order);
     const Value *member = value;
-    while (member->shape.rank > 2)
+    while (member->shape->rank > 2)
         member = value_select(graph, member, 0, 0);
-    return value_broadcast(graph, add_copy(graph, node, member, node->order), &value->shape);
+    return value_broadcast(graph, add_copy(graph, node, member, node->call->order), value->shape);
 }
 
 // A node in an inner body or on a higher level will want it again.
@@ -118,7 +119,7 @@ static bool can_overwrite(const Node *node, int index, Order order) {
     const Result *source = operand->source;
     if (!is_last_use(node, source) || operand->conjugated ||
         source->dtype != node->results[0].dtype || !value_is_whole(operand) ||
-        !shape_equal(&operand->shape, &node->results[0].shape))
+        !shape_equal(operand->shape, node->results[0].shape))
         return false;
     for (int i = 0; i < node->operands.count; i++)
         if (i != index && node->operands.items[i]->source == source)
@@ -140,7 +141,7 @@ static bool fits(const Node *node, int index, Order order) {
 static int count_copies(const Node *node, Order order) {
     const Result *result = &node->results[0];
     int copies =
-        result->has_preference && result->preference != order && has_two_orders(&result->shape);
+        result->has_preference && result->preference != order && has_two_orders(result->shape);
     for (int i = 0; i < node->operands.count; i++)
         copies += !fits(node, i, order);
     return copies;
@@ -154,7 +155,7 @@ static Order choose_call_order(const Node *node) {
     if (by_rows != by_columns)
         return by_rows < by_columns ? ORDER_ROW : ORDER_COLUMN;
     // The libraries are at their best on one column, not on one row.
-    const Shape *shape = &node->results[0].shape;
+    const Shape *shape = node->results[0].shape;
     if (!has_two_orders(shape))
         return shape_columns(shape) == 1 ? ORDER_COLUMN : ORDER_ROW;
     return node->results[0].has_preference ? node->results[0].preference : ORDER_ROW;
@@ -165,45 +166,47 @@ static void store_alike(Graph *graph, Node *node, int first, int count) {
     const Value **operands = &node->operands.items[first];
     unsigned accepted = rule_of(node, first).forms;
     View model = value_view(operands[0]);
-    Form form = primitive_form(&model, node->order, accepted);
-    Order stored = form == FORM_PLAIN ? node->order : order_opposite(node->order);
+    Form form = primitive_form(&model, node->call->order, accepted);
+    Order stored = form == FORM_PLAIN ? node->call->order : order_opposite(node->call->order);
     bool alike = true;
     for (int i = 1; i < count; i++) {
         View view = value_view(operands[i]);
-        alike &= primitive_form(&view, node->order, accepted) == form &&
-                 (!node->settings.listed ||
+        alike &= primitive_form(&view, node->call->order, accepted) == form &&
+                 (!node->call->settings.listed ||
                   view_leading_dimension(&view, stored) == view_leading_dimension(&model, stored));
     }
     for (int i = 0; !alike && i < count; i++) {
         View view = value_view(operands[i]);
-        if (primitive_form(&view, node->order, accepted) != FORM_PLAIN ||
-            (node->settings.listed && !view_is_dense(&view, node->order)))
-            operands[i] = add_copy(graph, node, operands[i], node->order);
+        if (primitive_form(&view, node->call->order, accepted) != FORM_PLAIN ||
+            (node->call->settings.listed && !view_is_dense(&view, node->call->order)))
+            operands[i] = add_copy(graph, node, operands[i], node->call->order);
     }
 }
 
 static void lay_out_call(Graph *graph, Node *node) {
     const PrimitiveInfo *info = primitives[node->primitive];
-    node->order = choose_call_order(node);
+    node->call->order = choose_call_order(node);
     for (int i = 0; i < node->operands.count; i++) {
         OperandRule rule = rule_of(node, i);
         const Value **operand = &node->operands.items[i];
         node->overwritten = rule.overwritten ? i : node->overwritten;
-        if (fits(node, i, node->order))
+        if (fits(node, i, node->call->order))
             continue;
         if (rule.layout == LAYOUT_MATRIX && !rule.overwritten)
             *operand = copy_matrix(graph, node, *operand);
         else
-            *operand = add_copy(graph, node, *operand, rule_order(rule, node->order));
+            *operand = add_copy(graph, node, *operand, rule_order(rule, node->call->order));
     }
     if (info->one_form)
         store_alike(graph, node, 0, 2);
-    for (int side = 0, half = node->operands.count / 2; node->settings.listed && side < 2; side++)
+    for (int side = 0, half = node->operands.count / 2; node->call->settings.listed && side < 2;
+         side++)
         store_alike(graph, node, side * half, half);
     for (int i = 0; i < node->result_count; i++) {
         Result *result = &node->results[i];
-        *result->view = view_dense(result->dtype, &result->shape,
-                                   info->results[i] == LAYOUT_MATRIX ? node->order : ORDER_ROW);
+        *result->view =
+            view_dense(result->dtype, result->shape,
+                       info->results[i] == LAYOUT_MATRIX ? node->call->order : ORDER_ROW);
     }
 }
 
@@ -215,7 +218,7 @@ static Order choose_program_order(const Node *node) {
         View view = value_view(*operand);
         int last = view.shape.rank - 1;
         if (is_map(node) && (*operand)->source->node &&
-            shape_equal(&view.shape, &node->results[0].shape) && has_two_orders(&view.shape) &&
+            shape_equal(&view.shape, node->results[0].shape) && has_two_orders(&view.shape) &&
             view.strides[last] != 0 && view.strides[last - 1] != 0)
             return view.strides[last - 1] == 1 ? ORDER_COLUMN : ORDER_ROW;
     }
@@ -225,7 +228,7 @@ static Order choose_program_order(const Node *node) {
 static void lay_out_program(const Homes *homes, Node *node) {
     Result *result = &node->results[0];
     Order order = choose_program_order(node);
-    *result->view = view_dense(result->dtype, &result->shape, order);
+    *result->view = view_dense(result->dtype, result->shape, order);
     if (!is_map(node) || homes_is_vacant(homes, result))
         return;
     for (int i = 0; i < node->operands.count; i++) {
@@ -241,7 +244,7 @@ static void lay_out_reshape(Node *node) {
     Result *source = operand->source;
     Result *result = &node->results[0];
     View view = value_view(operand);
-    *result->view = view_dense(result->dtype, &result->shape, ORDER_ROW);
+    *result->view = view_dense(result->dtype, result->shape, ORDER_ROW);
     node->aliases = view_is_dense(&view, ORDER_ROW) && !origin_is_pinned(node->origin);
     if (!node->aliases)
         return;
@@ -265,7 +268,7 @@ static Order lay_out_over(Graph *graph, Node *node, int index) {
         if (!can_overwrite(node, index, order))
             *base = add_copy(graph, node, *base, order);
     }
-    *result->view = view_dense(result->dtype, &result->shape, order);
+    *result->view = view_dense(result->dtype, result->shape, order);
     return order;
 }
 
@@ -290,7 +293,7 @@ static void lay_out(Homes *homes, Node *node) {
     graph->body = node->body;
     graph->level = node->level;
     if (node->kind == NODE_INPUT)
-        *result->view = view_dense(result->dtype, &result->shape, ORDER_ROW);
+        *result->view = view_dense(result->dtype, result->shape, ORDER_ROW);
     else if (node->kind == NODE_CARRY)
         lay_out_carry(graph, node);
     else if (node->kind == NODE_FINAL)

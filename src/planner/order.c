@@ -127,8 +127,8 @@ static int compare_units(const void *left, const void *right) {
 static Unit *smallest_deferred(const Units *deferred) {
     Unit *smallest = NULL;
     LIST_EACH(unit, *deferred)
-        if (!(*unit)->listed && (!smallest || shape_count(&(*unit)->node->results[0].shape) <
-                                                  shape_count(&smallest->node->results[0].shape)))
+        if (!(*unit)->listed && (!smallest || shape_count((*unit)->node->results[0].shape) <
+                                                  shape_count(smallest->node->results[0].shape)))
             smallest = *unit;
     return smallest;
 }

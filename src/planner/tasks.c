@@ -56,7 +56,7 @@ static void add_write(Maker *maker, int index) {
 }
 
 static bool is_overlapped(const Value *value) {
-    return stored_bytes(value_dtype(value), &value->shape) >= OVERLAPPED_BYTES;
+    return stored_bytes(value_dtype(value), value->shape) >= OVERLAPPED_BYTES;
 }
 
 static void finish_node(Maker *maker, const Node *node, int task) {
@@ -67,7 +67,7 @@ static void finish_node(Maker *maker, const Node *node, int task) {
 
 static void add_read(Maker *maker, Node *node) {
     Result *result = &node->results[0];
-    result->view->buffer = add_buffer(maker, stored_bytes(result->dtype, &result->shape));
+    result->view->buffer = add_buffer(maker, stored_bytes(result->dtype, result->shape));
     Task task = {.kind = TASK_READ,
                  .device = node->device,
                  .step = node->origin->step,
@@ -114,14 +114,14 @@ static void orient(Task *task, Order order) {
 
 // The program's space, and then the axis along which it is placed.
 static Shape placed_reach(const Node *node) {
-    Shape reach = node->settings.program->space;
-    reach.sizes[reach.rank++] = node->place_count;
+    Shape reach = node->call->settings.program->space;
+    reach.sizes[reach.rank++] = node->call->place_count;
     return reach;
 }
 
 // A backend sees the result of a program in the program's own space.
 static void aim(Graph *graph, Task *task, Node *node) {
-    const Shape *space = &node->settings.program->space;
+    const Shape *space = &node->call->settings.program->space;
     View *view = &task->results[0].view;
     int buffer = view->buffer;
     if (node->destination == DESTINATION_RESHAPED) {
@@ -129,8 +129,8 @@ static void aim(Graph *graph, Task *task, Node *node) {
         view->buffer = buffer;
     } else if (node->destination == DESTINATION_WINDOW) {
         const Value *whole = graph_result(graph, node->results, false);
-        Shape reach = node->settings.program->is_placed ? placed_reach(node) : *space;
-        *view = value_view(value_remap(graph, whole, &reach, node->window));
+        Shape reach = node->call->settings.program->is_placed ? placed_reach(node) : *space;
+        *view = value_view(value_remap(graph, whole, &reach, node->call->window));
         // The base is never loaded. It stays an operand so that the task follows its writer.
         if (node->overwritten >= 0)
             task->operands[node->overwritten].view = *view;
@@ -149,10 +149,10 @@ static void add_compute(Maker *maker, Node *node) {
     Task task = {.kind = TASK_COMPUTE,
                  .device = node->origin->device >= 0 ? node->origin->device : node->device,
                  .step = node->origin->step,
-                 .op = node->label,
-                 .fused_steps = node->fused_steps,
+                 .op = node->call->label,
+                 .fused_steps = node->call->fused_steps,
                  .primitive = node->primitive,
-                 .settings = node->settings,
+                 .settings = node->call->settings,
                  .operands = ARENA_NEW(maker->arena, Operand, (size_t)node->operands.count),
                  .operand_count = node->operands.count,
                  .results = ARENA_NEW(maker->arena, Operand, (size_t)node->result_count),
@@ -170,13 +170,13 @@ static void add_compute(Maker *maker, Node *node) {
         else if (result->home)
             result->view->buffer = result->home->results[0].view->buffer;
         else
-            result->view->buffer = add_buffer(maker, stored_bytes(result->dtype, &result->shape));
+            result->view->buffer = add_buffer(maker, stored_bytes(result->dtype, result->shape));
         task.results[i].view = *result->view;
     }
     if (node->primitive == PRIMITIVE_PROGRAM)
         aim(maker->graph, &task, node);
     else
-        orient(&task, node->order);
+        orient(&task, node->call->order);
     predict_task(&maker->plan->machine, &task);
     int64_t workspace = info->workspace ? info->workspace(&task) : 0;
     task.workspace = workspace > 0 ? add_buffer(maker, workspace) : NO_BUFFER;
@@ -189,7 +189,7 @@ static void add_carry(Maker *maker, Node *node) {
         add_alias(maker, node);
         return;
     }
-    result->view->buffer = add_buffer(maker, stored_bytes(result->dtype, &result->shape));
+    result->view->buffer = add_buffer(maker, stored_bytes(result->dtype, result->shape));
     maker->task_of[node->id] = NO_TASK + 1;
 }
 
@@ -325,7 +325,7 @@ Status pass_make_tasks(Planning *planning, Error *error) {
         if (i == 0 || output->path != output[-1].path)
             LIST_PUSH(graph->arena, maker.plan->outputs,
                       ((PlanOutput){output->path, output->span, value_dtype(value),
-                                    output->box ? output->box->whole : value->shape}));
+                                    output->box ? output->box->whole : *value->shape}));
         maker.dataset_of[i] = maker.plan->outputs.count - 1;
         const Node *source = value->source->node;
         bool early = is_overlapped(value) && source->level == graph->level_count - 1;

@@ -50,10 +50,10 @@ static void span_axis(Box *box, int axis, int64_t first, int64_t last, int64_t s
 }
 
 static Box box_seen(const Value *value) {
-    Box box = box_whole(&value->source->shape);
+    Box box = box_whole(value->source->shape);
     for (int axis = 0; axis < box.shape.rank; axis++) {
         AxisSource from = value->map[axis];
-        int64_t steps = from.axis == NO_AXIS ? 0 : value->shape.sizes[from.axis] - 1;
+        int64_t steps = from.axis == NO_AXIS ? 0 : value->shape->sizes[from.axis] - 1;
         int64_t end = from.start + from.step * steps;
         span_axis(&box, axis, smaller(from.start, end), larger(from.start, end), llabs(from.step));
     }
@@ -98,7 +98,7 @@ static void cover_add(Cover *cover, Box box, int64_t element_bytes) {
 }
 
 static int64_t saved_bytes(const Cover *cover, const Result *result) {
-    int64_t elements = shape_count(&result->shape);
+    int64_t elements = shape_count(result->shape);
     for (int i = 0; i < cover->count; i++)
         elements -= shape_count(&cover->boxes[i].shape);
     return elements * dtype_size(result->dtype);
@@ -117,7 +117,7 @@ static Cover choose_cover(const Uses *uses, const Result *result) {
     for (int i = 0; i < cover.count; i++)
         if (runs_of_box(&cover.boxes[i], size).rank > 0)
             worthwhile =
-                larger(worthwhile, shape_count(&result->shape) * size / GAPPED_SAVING_DIVISOR);
+                larger(worthwhile, shape_count(result->shape) * size / GAPPED_SAVING_DIVISOR);
     return saved_bytes(&cover, result) < worthwhile ? (Cover){0} : cover;
 }
 
@@ -138,7 +138,7 @@ static const Value *value_in_box(Graph *graph, const Value *value, const Box *bo
     AxisSource *map = ARENA_NEW(graph->arena, AxisSource, (size_t)box->shape.rank);
     for (int axis = 0; axis < box->shape.rank; axis++) {
         AxisSource from = value->map[axis];
-        bool varies = from.axis != NO_AXIS && value->shape.sizes[from.axis] > 1;
+        bool varies = from.axis != NO_AXIS && value->shape->sizes[from.axis] > 1;
         map[axis] = (AxisSource){from.axis, (from.start - box->corner[axis]) / box->step[axis],
                                  varies ? from.step / box->step[axis] : from.axis != NO_AXIS};
     }
@@ -148,15 +148,9 @@ static const Value *value_in_box(Graph *graph, const Value *value, const Box *bo
     return moved;
 }
 
-// Of a node with one result. It is in no list.
+// It is in no list.
 static Node *duplicate(Graph *graph, const Node *node) {
-    Node *copy = ARENA_NEW(graph->arena, Node, 1);
-    *copy = *node;
-    copy->id = graph->nodes_made++;
-    copy->results = ARENA_NEW(graph->arena, Result, 1);
-    copy->results[0] = node->results[0];
-    copy->results[0].node = copy;
-    copy->operands = (Values){0};
+    Node *copy = graph_copy_node(graph, node);
     LIST_EACH(operand, node->operands)
         LIST_PUSH(graph->arena, copy->operands, *operand);
     return copy;
@@ -164,14 +158,14 @@ static Node *duplicate(Graph *graph, const Node *node) {
 
 static Program *resize_program(Graph *graph, Node *node, const Shape *space) {
     Program *program = ARENA_NEW(graph->arena, Program, 1);
-    *program = *node->settings.program;
+    *program = *node->call->settings.program;
     program->space = *space;
-    node->settings.program = program;
+    node->call->settings.program = program;
     return program;
 }
 
 static void narrow(Graph *graph, Node *node, const Box *box) {
-    node->results[0].shape = box->shape;
+    node->results[0].shape = graph_shape(graph, &box->shape);
     if (node->kind == NODE_INPUT) {
         Box *kept = ARENA_NEW(graph->arena, Box, 1);
         *kept = *box;
@@ -181,7 +175,7 @@ static void narrow(Graph *graph, Node *node, const Box *box) {
     resize_program(graph, node, &box->shape);
     LIST_EACH(operand, node->operands) {
         // The source of a gather has one more axis, which stays whole.
-        Shape shape = (*operand)->shape;
+        Shape shape = *(*operand)->shape;
         AxisSource map[SHAPE_MAX_RANK];
         for (int axis = 0; axis < shape.rank; axis++) {
             bool in_space = axis < box->shape.rank;
@@ -200,7 +194,7 @@ static bool is_plain_program(const Node *node) {
 
 static bool can_narrow(const Trimmer *trimmer, const Node *node) {
     return node->kind == NODE_INPUT ||
-           (is_plain_program(node) && node->settings.program->reduction == REDUCTION_NONE &&
+           (is_plain_program(node) && node->call->settings.program->reduction == REDUCTION_NONE &&
             !trimmer->awaited[node->id]);
 }
 
@@ -226,7 +220,7 @@ static void screen_boxes(Trimmer *trimmer, Node *const *parts, int count) {
     Node *first = screening_count(trimmer, parts[0]);
     for (int i = count - 1; i >= 0; i--) {
         Node *node = i > 0 ? duplicate(graph, first) : first;
-        Program *program = resize_program(graph, node, &parts[i]->results[0].shape);
+        Program *program = resize_program(graph, node, parts[i]->results[0].shape);
         program->parts =
             clamp(shape_count(&program->space) / MIN_ELEMENTS_PER_PART, 1, program->parts);
         node->operands.items[0] = graph_result(graph, parts[i]->results, false);
@@ -240,7 +234,7 @@ static void screen_boxes(Trimmer *trimmer, Node *const *parts, int count) {
 
 static void list_rewrite(Graph *graph, const Node *input, const Cover *cover) {
     const Result *result = &input->results[0];
-    double whole = (double)(shape_count(&result->shape) * dtype_size(result->dtype));
+    double whole = (double)(shape_count(result->shape) * dtype_size(result->dtype));
     double saved = (double)saved_bytes(cover, result);
     const char *description = arena_format(graph->arena, "reads %s of its %s, in %d part%s",
                                            bytes_text(whole - saved).chars, bytes_text(whole).chars,

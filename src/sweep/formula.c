@@ -72,11 +72,11 @@ static Wide element(Latest *latest, const Value *value, const int64_t *index) {
     const Result *source = value->source;
     int64_t source_index[SHAPE_MAX_RANK] = {0};
     int64_t position = 0;
-    for (int axis = 0; axis < source->shape.rank; axis++) {
+    for (int axis = 0; axis < source->shape->rank; axis++) {
         const AxisSource *from = &value->map[axis];
         source_index[axis] =
             from->start + (from->axis == NO_AXIS ? 0 : from->step * index[from->axis]);
-        position = position * source->shape.sizes[axis] + source_index[axis];
+        position = position * source->shape->sizes[axis] + source_index[axis];
     }
     Latest *known = &latest[source->node->id];
     if (known->position != position + 1)
@@ -100,8 +100,8 @@ static bool *find_elementwise(const Graph *graph) {
 }
 
 static bool is_short_vector(const Value *value, const bool *elementwise) {
-    return elementwise[value->source->node->id] && value->shape.rank <= 1 &&
-           shape_count(&value->shape) <= SWEEP_MAX_POINTS;
+    return elementwise[value->source->node->id] && value->shape->rank <= 1 &&
+           shape_count(value->shape) <= SWEEP_MAX_POINTS;
 }
 
 // Elementwise checks count offending elements, such as the negative exponents of 2 ** arange(n).
@@ -114,7 +114,7 @@ static bool apply_check(const GraphCheck *check, const bool *elementwise, Latest
     if (check->check.kind != CHECK_COUNT || !is_short_vector(offending, elementwise))
         return false;
     Scalar count = scalar_integer(0);
-    for (int64_t i = 0; i < shape_count(&offending->shape); i++)
+    for (int64_t i = 0; i < shape_count(offending->shape); i++)
         count.value.integer += element(latest, offending, (int64_t[SHAPE_MAX_RANK]){i}).integer;
     if (!check_holds(&check->check, &count))
         check_report(&check->check, &count, diagnostics);
@@ -123,11 +123,11 @@ static bool apply_check(const GraphCheck *check, const bool *elementwise, Latest
 
 static void interpret(const Graph *graph, SweepKey *key, Diagnostics *diagnostics) {
     const Value *value = graph->outputs.items[0].value;
-    int64_t count = shape_count(&value->shape);
-    if (value->shape.rank > 1 || count == 0 || count > SWEEP_MAX_POINTS) {
+    int64_t count = shape_count(value->shape);
+    if (value->shape->rank > 1 || count == 0 || count > SWEEP_MAX_POINTS) {
         diagnostics_error(diagnostics, key->span,
                           "this has shape %s, and a sweep takes a vector of 1 to %d values",
-                          shape_text(&value->shape).chars, SWEEP_MAX_POINTS);
+                          shape_text(value->shape).chars, SWEEP_MAX_POINTS);
         return;
     }
     const bool *elementwise = find_elementwise(graph);
@@ -169,7 +169,7 @@ bool formula_evaluate(const Job *job, SweepKey *key, Diagnostics *diagnostics) {
             diagnostics_hint(diagnostics, "%s", advice);
     } else if (graph->outputs.count == 1) {
         interpret(graph, key, diagnostics);
-        return shape_count(&graph->outputs.items[0].value->shape) <= SWEEP_MAX_POINTS;
+        return shape_count(graph->outputs.items[0].value->shape) <= SWEEP_MAX_POINTS;
     }
     return true;
 }

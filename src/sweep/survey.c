@@ -102,7 +102,7 @@ static void find_variants(Surveyor *surveyor) {
 
 static Label saved_text(const Survey *survey, const Value *value) {
     bool reversed = survey->points.job->output_order == ORDER_COLUMN;
-    Shape shape = reversed ? shape_reversed(&value->shape) : value->shape;
+    Shape shape = reversed ? shape_reversed(value->shape) : *value->shape;
     Label label = {0};
     label_append(&label, "%s of shape %s", dtype_names[value_dtype(value)],
                  shape_text(&shape).chars);
@@ -117,13 +117,13 @@ static void compare_saved(const Survey *survey, const Graph *graph) {
          i++) {
         const GraphOutput *output = &graph->outputs.items[i];
         const Value *model = first->outputs.items[i].value;
-        Shape whole = shape_join(shape_vector(survey->points.count), output->value->shape);
+        Shape whole = shape_join(shape_vector(survey->points.count), *output->value->shape);
         if (!shape_is_countable(&whole))
             diagnostics_error(graph->diagnostics, output->span,
                               "%s is too large to save at %d points", output->path,
                               survey->points.count);
         if (value_dtype(model) == value_dtype(output->value) &&
-            shape_equal(&model->shape, &output->value->shape))
+            shape_equal(model->shape, output->value->shape))
             continue;
         diagnostics_error(graph->diagnostics, output->span, "%s is %s, but at point %s it is %s",
                           output->path, saved_text(survey, output->value).chars,

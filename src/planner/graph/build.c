@@ -6,7 +6,7 @@ static const Value *add_single(Graph *graph, NodeKind kind, const Value *const *
                                Type type, const Shape *shape) {
     Node *node = graph_add_node(graph, kind, operands, count, 1);
     node->results[0].dtype = type.dtype;
-    node->results[0].shape = *shape;
+    node->results[0].shape = graph_shape(graph, shape);
     return graph_result(graph, &node->results[0], type.weak);
 }
 
@@ -86,7 +86,7 @@ Type build_inexact_type(const Value *const *values, int count) {
 // The arguments already have the working type and the result's shape.
 static const Value *apply(Graph *graph, ScalarOp op, const Value *const *arguments, Type type) {
     int arity = scalar_ops[op].arity;
-    const Shape *shape = &arguments[0]->shape;
+    const Shape *shape = arguments[0]->shape;
     if (value_is_empty(arguments[0]))
         return build_zeros(graph, shape, type);
     Scalar constants[SCALAR_MAX_ARITY] = {0};
@@ -136,7 +136,7 @@ const Value *build_scalar(Graph *graph, ScalarOp op, const Value *const *argumen
                             build_constant(graph, scalar_bool(false)));
     Shape shape = {0};
     for (int i = 0; i < info->arity; i++)
-        shape_broadcast(&shape, &arguments[i]->shape, &shape);
+        shape_broadcast(&shape, arguments[i]->shape, &shape);
     const Value *prepared[SCALAR_MAX_ARITY] = {arguments[0]};
     for (int i = 0; i < info->arity; i++) {
         Type type = op == SCALAR_WHERE && i == 0 ? (Type){DTYPE_BOOL, true} : working;
@@ -161,10 +161,10 @@ const Value *build_where(Graph *graph, const Value *condition, const Value *a, c
 }
 
 const Value *build_gather(Graph *graph, const Value *source, const Value *indices, int axis) {
-    int64_t extent = source->shape.sizes[axis];
-    Shape shape = source->shape;
+    int64_t extent = source->shape->sizes[axis];
+    Shape shape = *source->shape;
     shape.sizes[axis] = 1;
-    shape_broadcast(&shape, &indices->shape, &shape);
+    shape_broadcast(&shape, indices->shape, &shape);
     Type type = type_of(source);
     Scalar constant = scalar_integer(0);
     if (value_constant(source, &constant) || shape_count(&shape) == 0)
@@ -182,21 +182,21 @@ const Value *build_gather(Graph *graph, const Value *source, const Value *indice
 // With one element to reduce, the reduction is elementwise.
 static const Value *reduce_single(Graph *graph, Reduction reduction, const Value *value,
                                   Axes axes) {
-    for (int axis = value->shape.rank - 1; axis >= 0; axis--)
+    for (int axis = value->shape->rank - 1; axis >= 0; axis--)
         if (axes_have(axes, axis))
             value = value_select(graph, value, axis, 0);
     if (reduction_gives_position(reduction))
-        return build_zeros(graph, &value->shape, (Type){DTYPE_INT64, value->weak});
+        return build_zeros(graph, value->shape, (Type){DTYPE_INT64, value->weak});
     return reduction == REDUCTION_NORM ? build_unary(graph, SCALAR_ABS, value) : value;
 }
 
 const Value *build_reduce(Graph *graph, Reduction reduction, const Value *value, Axes axes) {
-    Shape kept = shape_select(&value->shape, ~axes);
+    Shape kept = shape_select(value->shape, ~axes);
     Type type = {reduction_gives_position(reduction) ? DTYPE_INT64 : value_dtype(value),
                  value->weak};
     if (value_is_empty(value))
         return build_full(graph, &kept, type, scalar_integer(reduction == REDUCTION_PRODUCT));
-    if (shape_count(&kept) == shape_count(&value->shape))
+    if (shape_count(&kept) == shape_count(value->shape))
         return reduce_single(graph, reduction, value, axes);
     const Value *result = add_single(graph, NODE_REDUCE, &value, 1, type, &kept);
     result->source->node->reduction = reduction;
@@ -208,7 +208,7 @@ const Value *build_reduce(Graph *graph, Reduction reduction, const Value *value,
 static const Value *build_count(Graph *graph, const Value *condition) {
     return build_reduce(graph, REDUCTION_SUM,
                         build_cast(graph, condition, (Type){DTYPE_INT64, condition->weak}),
-                        axes_all(condition->shape.rank));
+                        axes_all(condition->shape->rank));
 }
 
 void build_check_none(Graph *graph, const Value *offending, Check check, const Value *subject) {
@@ -218,7 +218,7 @@ void build_check_none(Graph *graph, const Value *offending, Check check, const V
     const Value *count = build_count(graph, offending);
     check.kind = CHECK_COUNT;
     check.value_count = 1;
-    check.unit = offending->shape.rank > 0 ? check.unit : NULL;
+    check.unit = offending->shape->rank > 0 ? check.unit : NULL;
     graph_add_check(graph, check, &count, subject);
 }
 
@@ -240,11 +240,11 @@ const Value *build_primitive(Graph *graph, PrimitiveCall *call) {
     Node *node =
         graph_add_node(graph, NODE_PRIMITIVE, call->operands, operand_count, call->result_count);
     node->primitive = call->primitive;
-    node->settings = call->settings;
-    node->label = primitives[call->primitive]->name;
+    node->call->settings = call->settings;
+    node->call->label = primitives[call->primitive]->name;
     for (int i = 0; i < call->result_count; i++) {
         node->results[i].dtype = call->specs[i].dtype;
-        node->results[i].shape = call->specs[i].shape;
+        node->results[i].shape = graph_shape(graph, &call->specs[i].shape);
         call->results[i] = graph_result(graph, &node->results[i], weak);
     }
     return call->results[0];

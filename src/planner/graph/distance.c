@@ -36,7 +36,7 @@ static bool same_work(const Node *a, const Node *b) {
 
 // An expression that is written twice makes its nodes twice.
 static bool same_value(const Value *a, const Value *b, int *budget) {
-    if (value_dtype(a) != value_dtype(b) || !shape_equal(&a->source->shape, &b->source->shape))
+    if (value_dtype(a) != value_dtype(b) || !shape_equal(a->source->shape, b->source->shape))
         return false;
     Value moved = *b;
     moved.source = a->source;
@@ -79,7 +79,7 @@ static Term *find_newest(const LinearForm *form) {
 // Adds the term by way of its operands, if it is linear in them.
 static bool expand(LinearForm *form, Term term) {
     const Node *node = term.value->source->node;
-    if (node->kind != NODE_SCALAR || term.value->source->shape.rank > 0 ||
+    if (node->kind != NODE_SCALAR || term.value->source->shape->rank > 0 ||
         value_kind(node->operands.items[0]) != KIND_INTEGER)
         return false;
     const Value *const *operands = node->operands.items;

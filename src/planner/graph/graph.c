@@ -24,9 +24,29 @@ Node *graph_add_node(Graph *graph, NodeKind kind, const Value *const *operands, 
     for (int i = 0; i < result_count; i++)
         node->results[i].node = node;
     node->level = graph->level;
+    if (operand_count > 0)
+        LIST_START(graph->arena, node->operands, operand_count);
     for (int i = 0; i < operand_count; i++)
         graph_add_operand(graph, node, operands[i]);
+    if (kind == NODE_PRIMITIVE)
+        node->call = ARENA_NEW(graph->arena, NodeCall, 1);
     LIST_PUSH(graph->arena, graph->nodes, node);
+    return node;
+}
+
+Node *graph_copy_node(Graph *graph, const Node *model) {
+    Node *node = ARENA_NEW(graph->arena, Node, 1);
+    *node = *model;
+    node->id = graph->nodes_made++;
+    node->operands = (Values){0};
+    node->results = ARENA_NEW(graph->arena, Result, (size_t)model->result_count);
+    for (int i = 0; i < model->result_count; i++)
+        node->results[i] = (Result){
+            .node = node, .shape = model->results[i].shape, .dtype = model->results[i].dtype};
+    if (model->kind == NODE_PRIMITIVE) {
+        node->call = ARENA_NEW(graph->arena, NodeCall, 1);
+        *node->call = *model->call;
+    }
     return node;
 }
 
@@ -40,7 +60,7 @@ Value *graph_result(Graph *graph, Result *result, bool weak) {
 void graph_lay_out(Graph *graph, Result *result, Order order) {
     if (!result->view)
         result->view = ARENA_NEW(graph->arena, View, 1);
-    *result->view = view_dense(result->dtype, &result->shape, order);
+    *result->view = view_dense(result->dtype, result->shape, order);
 }
 
 Node *graph_add_copy(Graph *graph, const Value *value, const Shape *shape, const char *label) {
@@ -49,15 +69,15 @@ Node *graph_add_copy(Graph *graph, const Value *value, const Shape *shape, const
     code[0] = (Instruction){.kind = INSTRUCTION_LOAD, .dtype = dtype};
     code[1] = (Instruction){.kind = INSTRUCTION_APPLY, .dtype = dtype, .op = SCALAR_CONJ};
     Program *program = ARENA_NEW(graph->arena, Program, 1);
-    *program =
-        (Program){.space = value->shape, .code = code, .length = 1 + value->conjugated, .parts = 1};
+    *program = (Program){
+        .space = *value->shape, .code = code, .length = 1 + value->conjugated, .parts = 1};
     const Value *plain = value->conjugated ? value_conjugate(graph, value) : value;
     Node *node = graph_add_node(graph, NODE_PRIMITIVE, &plain, 1, 1);
     node->primitive = PRIMITIVE_PROGRAM;
-    node->settings.program = program;
-    node->label = label;
+    node->call->settings.program = program;
+    node->call->label = label;
     node->results[0].dtype = dtype;
-    node->results[0].shape = *shape;
+    node->results[0].shape = graph_shape(graph, shape);
     return node;
 }
 
@@ -89,7 +109,8 @@ void graph_add_check(Graph *graph, Check check, const Value *const *values, cons
 bool node_must_overwrite(const Node *node, int operand) {
     if (node->destination == DESTINATION_WINDOW)
         return operand == PROGRAM_BASE;
-    return primitive_operand_rule(node->primitive, &node->settings, operand, node->operands.count)
+    return primitive_operand_rule(node->primitive, &node->call->settings, operand,
+                                  node->operands.count)
         .overwritten;
 }
 
@@ -124,7 +145,7 @@ static Label node_text(const Node *node) {
     label_append(&label, "%s",
                  node->kind == NODE_SCALAR   ? scalar_ops[node->op].name
                  : node->kind == NODE_REDUCE ? reduction_name(node->reduction)
-                                             : node->label);
+                                             : node->call->label);
     return label;
 }
 
@@ -138,7 +159,7 @@ static void print_value(const Value *value, FILE *stream) {
     if (node->result_count > 1)
         fprintf(stream, ".%td", value->source - node->results);
     if (!value_is_identity(value))
-        fprintf(stream, "->%s", shape_text(&value->shape).chars);
+        fprintf(stream, "->%s", shape_text(value->shape).chars);
 }
 
 void graph_print(const Graph *graph, FILE *stream) {
@@ -149,7 +170,7 @@ void graph_print(const Graph *graph, FILE *stream) {
             print_value(*operand, stream);
         for (int i = 0; i < node->result_count; i++)
             fprintf(stream, " : %s%s", dtype_names[node->results[i].dtype],
-                    shape_text(&node->results[i].shape).chars);
+                    shape_text(node->results[i].shape).chars);
         if (node->body)
             fprintf(stream, " in %%%d", body_condition(node->body)->id);
         if (node->level > 0)

@@ -3,10 +3,14 @@
 // A node computes results. A value is a result seen through an index map, so transposes, slices
 // and broadcasts are not nodes and cost nothing. Values never change once made.
 //
+// A long job has a million nodes, and a pass takes as long as they take to come from memory. So
+// shapes are shared, and what only primitives have is apart from the node.
+//
 // Loops and conditionals are bodies with carried values; body.h describes them. Other nodes belong
 // to no body until pass_nest finds the best one for each.
 #pragma once
 
+#include "planner/graph/shape_pool.h"
 #include "planner/plan.h"
 
 enum { NO_AXIS = -1 };
@@ -19,7 +23,7 @@ typedef struct AxisSource {
 
 typedef struct Value {
     struct Result *source;
-    Shape shape;
+    const Shape *shape;
     const AxisSource *map; // one for each axis of the source
     bool conjugated;
     bool weak;
@@ -31,14 +35,14 @@ typedef LIST(const Value *) Values;
 typedef struct Result {
     struct Node *node; // NULL for the positions that a program counts, which are never stored
     const struct Meaning *meaning; // what pass_rewrite knows of it, or NULL
+    const Shape *shape;
     DType dtype;
     bool bracketed; // a product or a scaling that the job put in brackets
-    Shape shape;
     // Set by pass_choose_layouts.
-    const struct Node *last_user;
     bool kept; // read after the last node, so never overwritten
     bool has_preference;
     Order preference;
+    const struct Node *last_user;
     struct Node *home; // the carry in whose memory it lies, or NULL
     View *view;        // its own; the buffer is set by pass_make_tasks
 } Result;
@@ -70,7 +74,7 @@ typedef enum NodeKind {
 } NodeKind;
 
 // Where a program puts what it computes.
-typedef enum Destination {
+typedef enum __attribute__((packed)) Destination {
     DESTINATION_WHOLE,
     DESTINATION_RESHAPED, // all of a result of another shape, in row-major order
     DESTINATION_WINDOW,   // part of the result; the second operand, if there is one, gives the rest
@@ -79,6 +83,17 @@ typedef enum Destination {
 // The loops from one pass of which to the next a value may differ, with a bit for each depth.
 typedef unsigned Varies;
 
+// How a node calls its primitive.
+typedef struct NodeCall {
+    Settings settings;
+    const char *label;
+    Names fused_steps;
+    Order order;              // of its matrix results
+    const AxisSource *window; // as for value_remap, from the result to the program's space
+    int64_t place_count;      // for a program that is placed: the places that it may choose from
+    Values stacked;           // the members along the first axis, if `stack` made the result
+} NodeCall;
+
 typedef struct Node {
     NodeKind kind;
     int id; // the number of nodes made before it
@@ -86,18 +101,15 @@ typedef struct Node {
     Values operands;
     Result *results;
     int result_count;
-    bool live;
-    bool stands_alone; // is never fused into a user
     Varies varies;
     int level;         // the highest of the swept params that it depends on; see Task
-    struct Body *body; // where it runs, from pass_nest on; NULL outside them all
     int device;        // where pass_split wants it, or ANY_DEVICE
+    struct Body *body; // where it runs, from pass_nest on; NULL outside them all
+    int overwritten;   // the operand whose place the first result takes, or -1
     Destination destination;
-    const AxisSource *window; // as for value_remap, from the result to the program's space
-    int64_t place_count;      // for a program that is placed: the places that it may choose from
-    bool aliases;             // a reshape that shares its operand's memory, and has no task
-    int overwritten;          // the operand whose place the first result takes, or -1
-    Values stacked;           // the members along the first axis, if `stack` made the result
+    bool live;
+    bool stands_alone; // is never fused into a user
+    bool aliases;      // a reshape that shares its operand's memory, and has no task
     union {
         struct {
             int input;
@@ -116,10 +128,7 @@ typedef struct Node {
         };
         struct {
             Primitive primitive;
-            Settings settings;
-            const char *label;
-            Names fused_steps;
-            Order order; // of its matrix results
+            NodeCall *call; // its own
         };
     };
 } Node;
@@ -153,6 +162,7 @@ typedef struct Graph {
     LIST(GraphOutput) outputs;
     LIST(struct Body *) bodies;
     Rewrites rewrites;
+    ShapePool shapes;
     int level_count;         // one more than the highest level of any param
     bool needs_fixed_params; // a variable param is used where a constant would act differently
     // What is being built.
@@ -175,6 +185,10 @@ typedef struct Type {
 // Appends a node of the current origin. The caller gives its results their types and shapes.
 Node *graph_add_node(Graph *graph, NodeKind kind, const Value *const *operands, int operand_count,
                      int result_count);
+
+// A node that does what `model` does, with results of the same types and shapes. It has no operands
+// yet, and is in no list.
+Node *graph_copy_node(Graph *graph, const Node *model);
 
 void graph_add_operand(Graph *graph, Node *node, const Value *operand);
 
@@ -206,6 +220,11 @@ void graph_sort(Graph *graph);
 
 void graph_print(const Graph *graph, FILE *stream);
 
+// A copy that lasts as long as the graph, for a value or a result.
+static inline const Shape *graph_shape(Graph *graph, const Shape *shape) {
+    return shape_pool_add(graph->arena, &graph->shapes, shape);
+}
+
 // What is built from here on in this expression depends on a swept param of that level.
 static inline void graph_use_level(Graph *graph, int level) {
     graph->level = (int)larger(graph->level, level);
@@ -229,5 +248,5 @@ static inline bool value_follows_params(const Value *value) {
 }
 
 static inline bool value_is_empty(const Value *value) {
-    return shape_count(&value->shape) == 0;
+    return shape_count(value->shape) == 0;
 }

@@ -241,7 +241,7 @@ bool evaluate_call(Scope *scope, const Expr *expr, const Value **results, int co
     int first_check = graph->checks.count;
     call.results[0] = call.function->build(&call);
     for (int i = 0; i < count; i++)
-        if (!call.results[i] || !ops_check_size(graph, &call.results[i]->shape))
+        if (!call.results[i] || !ops_check_size(graph, call.results[i]->shape))
             return false;
     // A constant such as ones_like(x) has no operand from which to take the level of its shape.
     Scalar constant;

@@ -68,10 +68,10 @@ static const Value *evaluate_operator(Scope *scope, const Expr *expr) {
 // Reports a value that is no scalar.
 static const Value *evaluate_scalar(Scope *scope, const Expr *expr, const char *what) {
     const Value *value = value_as_scalar(scope->graph, evaluate(scope, expr));
-    if (!value || value->shape.rank == 0)
+    if (!value || value->shape->rank == 0)
         return value;
     return graph_fail_at(scope->graph, expr->span, "%s must be a scalar, not shape %s", what,
-                         shape_text(&value->shape).chars);
+                         shape_text(value->shape).chars);
 }
 
 static const Value *evaluate_sides(Scope *scope, const Expr *expr, const Value *condition) {
@@ -80,7 +80,7 @@ static const Value *evaluate_sides(Scope *scope, const Expr *expr, const Value *
     const Value *a = evaluate(scope, expr_child(expr, 0));
     conditional_otherwise(graph, &conditional);
     const Value *b = evaluate(scope, expr_child(expr, 2));
-    if (a && b && shape_equal(&a->shape, &b->shape)) {
+    if (a && b && shape_equal(a->shape, b->shape)) {
         // With a constant condition the result would have the type of one side alone.
         graph->needs_fixed_params |= value_follows_params(condition) &&
                                      (value_dtype(a) != value_dtype(b) || a->weak != b->weak);
@@ -91,7 +91,7 @@ static const Value *evaluate_sides(Scope *scope, const Expr *expr, const Value *
     if (a && b) {
         diagnostics_error(graph->diagnostics, expr->focus,
                           "the two sides have shapes %s and %s, and only the run can choose",
-                          shape_text(&a->shape).chars, shape_text(&b->shape).chars);
+                          shape_text(a->shape).chars, shape_text(b->shape).chars);
         diagnostics_hint(graph->diagnostics,
                          "give both one shape, with zeros_like(x) or full(x.shape, value)");
     }
@@ -264,7 +264,7 @@ bool evaluate_integers(Scope *scope, const Expr *expr, const char *what, Shape *
         const Value *value = evaluate(scope, expr_child(expr, 0));
         if (!value)
             return false;
-        *integers = value->shape;
+        *integers = *value->shape;
         graph_use_level(scope->graph, value->source->node->level);
         return true;
     }

@@ -17,10 +17,10 @@ static bool evaluate_bound(Scope *scope, const Expr *expr, const Value **bound) 
     *bound = evaluate(scope, expr);
     if (!*bound || !pick_require_integers(scope->graph, expr->span, *bound))
         return false;
-    if ((*bound)->shape.rank == 0)
+    if ((*bound)->shape->rank == 0)
         return true;
     return graph_fail_at(scope->graph, expr->span, "a slice's bound must be a scalar, not shape %s",
-                         shape_text(&(*bound)->shape).chars);
+                         shape_text((*bound)->shape).chars);
 }
 
 static bool evaluate_slice(Scope *scope, const Expr *expr, Slice *slice) {
@@ -114,8 +114,8 @@ static void keep_whole_axes(Selector *selector, int count) {
 static AxisPick pick_axis(Selector *selector, Pick pick) {
     AxisPick placed = {pick, selector->kept};
     add_to_window(selector, whole_axis(selector));
-    selector->selection->shape = shape_join(selector->selection->shape, pick.indices->shape);
-    selector->kept += pick.indices->shape.rank > 0;
+    selector->selection->shape = shape_join(selector->selection->shape, *pick.indices->shape);
+    selector->kept += pick.indices->shape->rank > 0;
     return placed;
 }
 
@@ -154,7 +154,7 @@ static bool apply_slice(Selector *selector, const Expr *expr) {
 
 static bool apply_array(Selector *selector, Pick pick) {
     Graph *graph = selector->scope->graph;
-    int rank = pick.indices->shape.rank;
+    int rank = pick.indices->shape->rank;
     if (selector->array.pick.indices) {
         diagnostics_error(graph->diagnostics, pick.span, "an index may have one array");
         diagnostics_hint(graph->diagnostics, "write A[rows][:, columns] for a block, or "
@@ -175,7 +175,7 @@ static bool apply_indices(Selector *selector, const Expr *expr) {
     if (!indices || !pick_from_indices(selector->scope->graph, expr->span, indices, selector->from,
                                        selector->consumed, &pick))
         return false;
-    if (indices->shape.rank > 0)
+    if (indices->shape->rank > 0)
         return apply_array(selector, pick);
     if (value_constant(pick.indices, &known))
         selector->selection->map[selector->consumed++] =
@@ -255,10 +255,10 @@ static const Selection *evaluate_subscripts(Scope *scope, const Expr *expr, cons
 
 const Value *evaluate_index(Scope *scope, const Expr *expr) {
     const Value *value = evaluate(scope, expr_child(expr, 0));
-    const Selection *selection = value ? evaluate_subscripts(scope, expr, &value->shape) : NULL;
+    const Selection *selection = value ? evaluate_subscripts(scope, expr, value->shape) : NULL;
     const Value *selected = selection ? selection_read(scope, selection, value) : NULL;
     // Rows of a column are still that column; `y[:, 0][:, None]` is the user's own.
-    return selected && value->shape.rank == 2 && selection->map[1].axis != NO_AXIS &&
+    return selected && value->shape->rank == 2 && selection->map[1].axis != NO_AXIS &&
                    !axes_have(selection->added, 1)
                ? value_inherit_column(scope->graph, selected, value)
                : selected;
@@ -276,7 +276,7 @@ const Value *evaluate_update(Scope *scope, const Expr *expr) {
                              expr->text, expr->text);
     const Value *base = evaluate(scope, expr_child(expr_child(place, 0), 0));
     const Value *values = evaluate(scope, expr_child(expr, 1));
-    const Selection *selection = base ? evaluate_subscripts(scope, place, &base->shape) : NULL;
+    const Selection *selection = base ? evaluate_subscripts(scope, place, base->shape) : NULL;
     if (!selection || !values)
         return NULL;
     const Value *updated =

@@ -101,13 +101,13 @@ static void infer_assertion(Scope *scope, const Assertion *assertion) {
     for (int i = 0; i < check.value_count; i++)
         values[i] = value_as_scalar(graph, values[i]);
     graph->span = expr->span;
-    if (values[0]->shape.rank == 0 && value_dtype(values[0]) == DTYPE_BOOL) {
+    if (values[0]->shape->rank == 0 && value_dtype(values[0]) == DTYPE_BOOL) {
         graph_add_check(graph, check, values, NULL);
         return;
     }
     diagnostics_error(graph->diagnostics, expr->span,
                       "an assertion must be one bool, not %s of shape %s",
-                      dtype_names[value_dtype(values[0])], shape_text(&values[0]->shape).chars);
+                      dtype_names[value_dtype(values[0])], shape_text(values[0]->shape).chars);
     diagnostics_hint(graph->diagnostics,
                      "compare scalars, as in norm(x) < 1e-6 or sum(x < 0) == 0");
 }

@@ -14,7 +14,7 @@ static const Value *stored_value(Graph *graph, int index, DType dtype, const Sha
     Node *node = graph_add_node(graph, NODE_INPUT, NULL, 0, 1);
     node->input = index;
     node->results[0].dtype = dtype;
-    node->results[0].shape = *shape;
+    node->results[0].shape = graph_shape(graph, shape);
     return graph_result(graph, &node->results[0], false);
 }
 
@@ -81,7 +81,7 @@ static const Value *convert(Graph *graph, const Input *input, const Value *store
 // the matrix for its transpose. Rows that came from cancellation may have lost half their digits.
 static const Value *allowed_gaps(Graph *graph, const Value *matrix) {
     double epsilon = dtype_epsilon(value_dtype(matrix));
-    int rank = matrix->shape.rank;
+    int rank = matrix->shape->rank;
     const Value *magnitudes =
         build_where(graph, build_unary(graph, SCALAR_ISFINITE, matrix),
                     build_unary(graph, SCALAR_ABS, matrix), build_integer(graph, 0));
@@ -113,7 +113,7 @@ static const Value *asymmetric(Graph *graph, const Value *matrix) {
 }
 
 static const Value *misplaced(Graph *graph, const Value *matrix, Structure structure) {
-    const Value *numbers = build_diagonal_numbers(graph, &matrix->shape);
+    const Value *numbers = build_diagonal_numbers(graph, matrix->shape);
     const Value *zero = build_integer(graph, 0);
     const Value *outside =
         structure == STRUCTURE_LOWER   ? build_binary(graph, SCALAR_LESS, zero, numbers)
@@ -132,7 +132,7 @@ static const Traits declared_traits[STRUCTURE_NONE] = {
 static bool check_structure(Graph *graph, const Input *input, const Value *stored) {
     if (input->structure == STRUCTURE_NONE)
         return true;
-    const Shape *shape = &stored->shape;
+    const Shape *shape = stored->shape;
     const char *name = structure_names[input->structure];
     bool symmetric = input->structure == STRUCTURE_SYMMETRIC || input->structure == STRUCTURE_SPD;
     if (shape->rank < 2 || (symmetric && shape_rows(shape) != shape_columns(shape)))
@@ -162,7 +162,7 @@ const Value *infer_input(Graph *graph, const Input *input, int index, const Inpu
     stored = order == ORDER_COLUMN ? value_reverse_axes(graph, stored) : stored;
     if (input->has_shape && input->shape.rank == 0)
         stored = value_as_scalar(graph, stored);
-    if (!check_declared_shape(graph, input, &stored->shape) ||
+    if (!check_declared_shape(graph, input, stored->shape) ||
         !check_structure(graph, input, stored))
         return NULL;
     const Value *value = convert(graph, input, stored);

@@ -183,11 +183,11 @@ static const Value *test(Looper *looper) {
     looper->scope->is_testing = true;
     const Value *done = value_as_scalar(looper->graph, evaluate(looper->scope, until));
     resume(looper);
-    if (!done || (done->shape.rank == 0 && value_dtype(done) == DTYPE_BOOL))
+    if (!done || (done->shape->rank == 0 && value_dtype(done) == DTYPE_BOOL))
         return done;
     diagnostics_error(looper->graph->diagnostics, until->span,
                       "'until' must be one bool, not %s of shape %s",
-                      dtype_names[value_dtype(done)], shape_text(&done->shape).chars);
+                      dtype_names[value_dtype(done)], shape_text(done->shape).chars);
     diagnostics_hint(looper->graph->diagnostics,
                      "compare scalars, as in norm(r) < 1e-6, or use all()");
     return NULL;
@@ -199,7 +199,7 @@ static bool collect_row(Looper *looper, int index) {
     resume(looper);
     const Value *row = evaluate(looper->scope, formula->expr);
     graph->span = formula->name.span;
-    Shape shape = row ? shape_join(shape_vector(looper->count), row->shape) : (Shape){0};
+    Shape shape = row ? shape_join(shape_vector(looper->count), *row->shape) : (Shape){0};
     if (!row || !ops_check_size(graph, &shape))
         return false;
     const Value *zeros = build_full(graph, &shape, type_of(row), scalar_integer(0));
@@ -242,12 +242,12 @@ static Fit fit_state(Looper *looper, Carried *state, bool first_try) {
     const Value *next = state->next->value;
     if (!next)
         return FIT_WRONG;
-    if (!shape_equal(&next->shape, &state->given->shape)) {
+    if (!shape_equal(next->shape, state->given->shape)) {
         diagnostics_error(diagnostics, state->next->name.span,
                           "'%s' starts with shape %s, and 'next' gives it shape %s", name,
-                          shape_text(&state->given->shape).chars, shape_text(&next->shape).chars);
+                          shape_text(state->given->shape).chars, shape_text(next->shape).chars);
         diagnostics_hint(diagnostics, "the state keeps its shape; start it as zeros(%s)",
-                         shape_text(&next->shape).chars);
+                         shape_text(next->shape).chars);
         return FIT_WRONG;
     }
     Type needed = needed_type(state, next, first_try);

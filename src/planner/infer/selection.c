@@ -69,7 +69,7 @@ static const Value *write_part(Graph *graph, Part part, const Value *base, const
     const AxisPick *first = part.picks;
     if (part.pick_count > 0 && !first->pick.may_repeat) {
         const Value *picked = pick_read(graph, &first->pick, window, first->axis);
-        Part rest = {&picked->shape, value_identity_map, first + 1, part.pick_count - 1};
+        Part rest = {picked->shape, value_identity_map, first + 1, part.pick_count - 1};
         values = write_part(graph, rest, picked, values, adds);
         return pick_place(graph, &first->pick, base, part.map, first->axis, values);
     }
@@ -83,13 +83,13 @@ static const Value *write_part(Graph *graph, Part part, const Value *base, const
 // As in NumPy's assignments, the values may have extra leading axes of size 1.
 static const Value *fit_values(Graph *graph, const Value *values, const Shape *shape, Span span) {
     const Value *fitted = values;
-    while (fitted->shape.rank > shape->rank && fitted->shape.sizes[0] == 1)
+    while (fitted->shape->rank > shape->rank && fitted->shape->sizes[0] == 1)
         fitted = value_select(graph, fitted, 0, 0);
     Shape joint;
-    if (shape_broadcast(&fitted->shape, shape, &joint) && shape_equal(&joint, shape))
+    if (shape_broadcast(fitted->shape, shape, &joint) && shape_equal(&joint, shape))
         return value_broadcast(graph, fitted, shape);
     return graph_fail_at(graph, span, "shape %s does not broadcast to %s, which the index selects",
-                         shape_text(&values->shape).chars, shape_text(shape).chars);
+                         shape_text(values->shape).chars, shape_text(shape).chars);
 }
 
 const Value *selection_write(Scope *scope, const Selection *selection, const Value *base,

@@ -11,7 +11,7 @@ enum { LARGE_CARRY = 16384 };
 
 static bool is_cheap(const Node *node) {
     if (node->kind == NODE_REDUCE)
-        return shape_count(&node->operands.items[0]->shape) <= CHEAP_REDUCTION;
+        return shape_count(node->operands.items[0]->shape) <= CHEAP_REDUCTION;
     return node->kind != NODE_PRIMITIVE && !node->stands_alone;
 }
 
@@ -26,7 +26,7 @@ static void dissolve(Graph *graph, const Body *side) {
         final->op = chooses ? SCALAR_WHERE : SCALAR_CAST;
         final->operands.count = 0;
         if (chooses)
-            graph_add_operand(graph, final, value_broadcast(graph, condition, &next->shape));
+            graph_add_operand(graph, final, value_broadcast(graph, condition, next->shape));
         graph_add_operand(graph, final, next);
         if (chooses)
             graph_add_operand(graph, final, (*carry)->operands.items[0]);
@@ -71,7 +71,7 @@ static void read_through_carries(Graph *graph, Node *node) {
         LIST_EACH(operand, node->operands) {
             if ((*operand)->source != start->source)
                 continue;
-            Value *renamed = value_remap(graph, *operand, &(*operand)->shape, value_identity_map);
+            Value *renamed = value_remap(graph, *operand, (*operand)->shape, value_identity_map);
             renamed->source = carry->results;
             *operand = renamed;
         }
@@ -98,8 +98,8 @@ static void isolate(Graph *graph, Node *node) {
 static bool picks_from_large_carry(const Node *node) {
     const Result *source = node->kind == NODE_GATHER ? node->operands.items[0]->source : NULL;
     return source && source->node->kind == NODE_CARRY &&
-           shape_count(&source->shape) >=
-               larger(LARGE_CARRY, 8 * shape_count(&node->results[0].shape));
+           shape_count(source->shape) >=
+               larger(LARGE_CARRY, 8 * shape_count(node->results[0].shape));
 }
 
 // What is in a body, or starts one, runs whenever that body does.

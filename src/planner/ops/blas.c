@@ -25,7 +25,7 @@ static const Value *scale(Graph *graph, const Value *scalar, const Value *matrix
 }
 
 static const Value *used_triangle(const Blas *blas, const Value *matrix) {
-    return ops_triangle_mask(blas->graph, &matrix->shape, blas->settings.upper, 0);
+    return ops_triangle_mask(blas->graph, matrix->shape, blas->settings.upper, 0);
 }
 
 static const Value *reflect(const Blas *blas, const Value *matrix) {
@@ -33,7 +33,7 @@ static const Value *reflect(const Blas *blas, const Value *matrix) {
 }
 
 static const Value *with_diagonal(Graph *graph, const Value *matrix, const Value *diagonal) {
-    return build_where(graph, is_zero(graph, build_diagonal_numbers(graph, &matrix->shape)),
+    return build_where(graph, is_zero(graph, build_diagonal_numbers(graph, matrix->shape)),
                        diagonal, matrix);
 }
 
@@ -77,8 +77,8 @@ static const Value *call_routine(const Blas *blas, Primitive primitive) {
         call.operands[count++] = beta;
     }
     const Value *result = build_primitive(graph, &call);
-    if (blas->settings.hermitian && !value_is_empty(result))
-        result->source->node->label = blas->name;
+    if (blas->settings.hermitian && result->source->node->kind == NODE_PRIMITIVE)
+        result->source->node->call->label = blas->name;
     return result;
 }
 
@@ -94,7 +94,7 @@ static const Value *accumulate(Blas blas, Primitive primitive) {
 
 const Value *blas_gemm(const Blas *blas) {
     Graph *graph = blas->graph;
-    if (blas->c && shape_columns(&blas->a->shape) == 0)
+    if (blas->c && shape_columns(blas->a->shape) == 0)
         return value_broadcast(graph, scale(graph, blas->beta, blas->c), &blas->shape);
     Blas general = *blas;
     general.settings = (Settings){0};

@@ -30,7 +30,7 @@ static const Value *build_filled_like(Call *call) {
     const Value *model = call->arguments[0].value;
     Type type = conversion_chosen_type(call, (Type){value_dtype(model), model->weak});
     const Value *filled =
-        build_full(call->graph, &model->shape, type, scalar_integer(call->function->variant));
+        build_full(call->graph, model->shape, type, scalar_integer(call->function->variant));
     return value_inherit_column(call->graph, filled, model);
 }
 
@@ -40,9 +40,9 @@ static const Value *build_repeated(Call *call) {
     Shape common;
     if (!constructors_check_shape(call, shape))
         return NULL;
-    if (!shape_broadcast(shape, &fill->value->shape, &common) || !shape_equal(&common, shape))
+    if (!shape_broadcast(shape, fill->value->shape, &common) || !shape_equal(&common, shape))
         return graph_fail_at(call->graph, fill->span, "full cannot broadcast shape %s to %s",
-                             shape_text(&fill->value->shape).chars, shape_text(shape).chars);
+                             shape_text(fill->value->shape).chars, shape_text(shape).chars);
     const Value *value = conversion_apply(call, fill->value);
     return value ? value_broadcast(call->graph, value, shape) : NULL;
 }

@@ -18,13 +18,13 @@ const Value *ops_square_argument(const Call *call) {
 
 Qr ops_factor_qr(Graph *graph, const Value *matrix) {
     DType dtype = value_dtype(matrix);
-    Shape batch = shape_leading(&matrix->shape, 2);
-    int64_t size = smaller(shape_rows(&matrix->shape), shape_columns(&matrix->shape));
+    Shape batch = shape_leading(matrix->shape, 2);
+    int64_t size = smaller(shape_rows(matrix->shape), shape_columns(matrix->shape));
     Guarded guarded = ops_guard(graph, matrix);
     Qr qr = {.finite = guarded.finite};
     PrimitiveCall geqrf = {.primitive = PRIMITIVE_GEQRF,
                            .operands = {guarded.matrix},
-                           .specs = {{dtype, matrix->shape},
+                           .specs = {{dtype, *matrix->shape},
                                      {dtype, shape_join(batch, shape_vector(size))},
                                      {DTYPE_INT32, batch}},
                            .result_count = 3};
@@ -32,13 +32,13 @@ Qr ops_factor_qr(Graph *graph, const Value *matrix) {
     // Made first, so that Q may overwrite the reflectors.
     const Value *top = value_slice(graph, qr.factored, batch.rank, 0, size);
     top = build_binary(graph, SCALAR_MULTIPLY, top, value_append_axes(graph, guarded.scale, 2));
-    qr.r = build_where(graph, ops_triangle_mask(graph, &top->shape, true, 0), top,
+    qr.r = build_where(graph, ops_triangle_mask(graph, top->shape, true, 0), top,
                        build_integer(graph, 0));
     const Value *reflectors = value_slice(graph, qr.factored, batch.rank + 1, 0, size);
     qr.q = build_primitive(graph, &(PrimitiveCall){
                                       .primitive = PRIMITIVE_ORGQR,
                                       .operands = {reflectors, geqrf.results[1]},
-                                      .specs = {{dtype, reflectors->shape}},
+                                      .specs = {{dtype, *reflectors->shape}},
                                       .result_count = 1,
                                   });
     return qr;
@@ -61,20 +61,20 @@ static const Value *build_qr(Call *call) {
 Svd ops_factor_svd(const Call *call, const Value *matrix, bool vectors) {
     Graph *graph = call->graph;
     // cuSOLVER takes no wide matrix, and if A^T = U S Vh then A = Vh^T S U^T.
-    bool wide = shape_rows(&matrix->shape) < shape_columns(&matrix->shape);
+    bool wide = shape_rows(matrix->shape) < shape_columns(matrix->shape);
     const Value *tall = wide ? value_transpose(graph, matrix) : matrix;
     DType dtype = value_dtype(tall);
-    Shape batch = shape_leading(&tall->shape, 2);
-    int64_t size = shape_columns(&tall->shape);
+    Shape batch = shape_leading(tall->shape, 2);
+    int64_t size = shape_columns(tall->shape);
     Guarded guarded = ops_guard(graph, tall);
     PrimitiveCall gesvd = {
         .primitive = PRIMITIVE_GESVD,
         .settings = {.vectors = vectors},
         .operands = {guarded.matrix},
-        .specs = {{dtype, tall->shape},
+        .specs = {{dtype, *tall->shape},
                   {dtype_real_part(dtype), shape_join(batch, shape_vector(size))},
                   {DTYPE_INT32, batch},
-                  {dtype, tall->shape},
+                  {dtype, *tall->shape},
                   {dtype, shape_join(batch, shape_matrix(size, size))}},
         .result_count = vectors ? 5 : 3};
     build_primitive(graph, &gesvd);
@@ -115,9 +115,9 @@ static Determinant find_determinant(const Call *call, const Value *matrix) {
     Factors factors = ops_factor_lu_unchecked(graph, matrix);
     const Value *diagonal = build_cast(graph, value_diagonal(graph, factors.matrix),
                                        (Type){dtype_of_kind(value_kind(matrix)), true});
-    int last = diagonal->shape.rank - 1;
+    int last = diagonal->shape->rank - 1;
     const Value *stayed = build_binary(graph, SCALAR_EQUAL, factors.pivots,
-                                       build_positions(graph, &diagonal->shape, last));
+                                       build_positions(graph, diagonal->shape, last));
     const Value *signs = build_unary(graph, SCALAR_SIGN, diagonal);
     signs = build_where(graph, stayed, signs, build_unary(graph, SCALAR_NEGATE, signs));
     const Value *logs = build_unary(graph, SCALAR_LOG, build_unary(graph, SCALAR_ABS, diagonal));

@@ -3,7 +3,7 @@
 
 // The whole matrix that a lower triangle stands for.
 static const Value *hermitian(Graph *graph, const Value *matrix) {
-    const Value *numbers = build_diagonal_numbers(graph, &matrix->shape);
+    const Value *numbers = build_diagonal_numbers(graph, matrix->shape);
     const Value *zero = build_integer(graph, 0);
     const Value *whole = build_where(graph, build_binary(graph, SCALAR_LESS, zero, numbers),
                                      value_adjoint(graph, matrix), matrix);
@@ -24,12 +24,12 @@ static const Value *reduce_pencil(const Call *call, Factors *factors) {
         !ops_require_square(call, &call->arguments[1]) ||
         !ops_broadcast_batches(graph, name, a, b, &batch))
         return NULL;
-    if (shape_rows(&a->shape) != shape_rows(&b->shape))
+    if (shape_rows(a->shape) != shape_rows(b->shape))
         return graph_fail(graph, "shapes %s and %s do not fit in %s: the matrices need one size",
-                          shape_text(&a->shape).chars, shape_text(&b->shape).chars, name);
+                          shape_text(a->shape).chars, shape_text(b->shape).chars, name);
     Type type = build_inexact_type((const Value *[]){a, b}, 2);
     a = value_broadcast_batch(graph, hermitian(graph, build_cast(graph, a, type)), &batch);
-    if (!ops_check_size(graph, &a->shape))
+    if (!ops_check_size(graph, a->shape))
         return NULL;
     *factors = ops_factor_cholesky(call, build_cast(graph, b, type));
     a = ops_solve_triangle(graph, factors->matrix, a, (Settings){0});
@@ -53,9 +53,9 @@ const Value *ops_build_eigh(Call *call) {
     PrimitiveCall syevd = {.primitive = PRIMITIVE_SYEVD,
                            .settings = {.vectors = function_result_count(call->function) > 1},
                            .operands = {guarded.matrix},
-                           .specs = {{dtype, matrix->shape},
-                                     {dtype_real_part(dtype), shape_leading(&matrix->shape, 1)},
-                                     {DTYPE_INT32, shape_leading(&matrix->shape, 2)}},
+                           .specs = {{dtype, *matrix->shape},
+                                     {dtype_real_part(dtype), shape_leading(matrix->shape, 1)},
+                                     {DTYPE_INT32, shape_leading(matrix->shape, 2)}},
                            .result_count = 3};
     const Value *vectors = build_primitive(graph, &syevd);
     Spectrum spectrum = ops_finish_iteration(call, &guarded, &syevd);
@@ -73,14 +73,14 @@ const Value *ops_build_eigh(Call *call) {
 
 // Two stable sorts, the deciding one last.
 static const Value *sorting_order(Graph *graph, const Value *values) {
-    int last = values->shape.rank - 1;
+    int last = values->shape->rank - 1;
     const Value *order = ops_argsort(graph, build_unary(graph, SCALAR_IMAG, values), false);
     const Value *reals = build_unary(graph, SCALAR_REAL, build_gather(graph, values, order, last));
     return build_gather(graph, order, ops_argsort(graph, reals, false), last);
 }
 
 static const Value *take_columns(Graph *graph, const Value *matrix, const Value *columns) {
-    int last = columns->shape.rank;
+    int last = columns->shape->rank;
     return build_gather(graph, matrix, value_add_axes(graph, columns, 1U << (last - 1)), last);
 }
 
@@ -97,7 +97,7 @@ static const Value *unpack_pairs(Graph *graph, const Value *packed, const Value 
         build_binary(graph, SCALAR_ADD, order, build_binary(graph, SCALAR_LESS, zero, side));
     const Value *imaginary =
         build_binary(graph, SCALAR_MULTIPLY, take_columns(graph, packed, second),
-                     value_add_axes(graph, side, 1U << (side->shape.rank - 1)));
+                     value_add_axes(graph, side, 1U << (side->shape->rank - 1)));
     imaginary = build_binary(graph, SCALAR_MULTIPLY, imaginary,
                              build_constant(graph, scalar_complex(0, 1)));
     return build_binary(graph, SCALAR_ADD, take_columns(graph, packed, first), imaginary);
@@ -115,15 +115,15 @@ const Value *ops_build_eig(Call *call) {
         .primitive = PRIMITIVE_GEEV,
         .settings = {.vectors = vectors},
         .operands = {guarded.matrix},
-        .specs = {{dtype, matrix->shape},
-                  {dtype_promote(dtype, DTYPE_COMPLEX64), shape_leading(&matrix->shape, 1)},
-                  {DTYPE_INT32, shape_leading(&matrix->shape, 2)},
-                  {dtype, matrix->shape}},
+        .specs = {{dtype, *matrix->shape},
+                  {dtype_promote(dtype, DTYPE_COMPLEX64), shape_leading(matrix->shape, 1)},
+                  {DTYPE_INT32, shape_leading(matrix->shape, 2)},
+                  {dtype, *matrix->shape}},
         .result_count = vectors ? 4 : 3};
     build_primitive(graph, &geev);
     Spectrum spectrum = ops_finish_iteration(call, &guarded, &geev);
     const Value *order = sorting_order(graph, spectrum.values);
-    int last = order->shape.rank - 1;
+    int last = order->shape->rank - 1;
     if (vectors) {
         const Value *columns =
             dtype_is_complex(dtype)

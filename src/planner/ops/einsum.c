@@ -97,14 +97,14 @@ static bool note_sizes(Einsum *einsum, const Term *term) {
     int64_t own[INDEX_COUNT] = {0};
     for (int axis = 0; axis < term->rank; axis++) {
         int index = term->indices[axis];
-        int64_t size = term->value->shape.sizes[axis];
+        int64_t size = term->value->shape->sizes[axis];
         bool repeated = seen & only(index);
         int64_t known = repeated ? own[index] : einsum->uses[index] ? einsum->sizes[index] : 1;
         if (size != known && (repeated || (size != 1 && known != 1)))
             return graph_fail(
                 einsum->graph,
                 "shape %s does not fit in einsum: '%s' has sizes %" PRId64 " and %" PRId64,
-                shape_text(&term->value->shape).chars, index_text(index).chars, known, size);
+                shape_text(term->value->shape).chars, index_text(index).chars, known, size);
         if (!repeated)
             einsum->sizes[index] = size == 1 ? known : size;
         own[index] = size;
@@ -118,10 +118,10 @@ static bool read_operand(Einsum *einsum, const char **text, const Value *value) 
     Written written;
     if (!read_term(einsum, text, &written))
         return false;
-    int dots = value->shape.rank - written.letters.rank;
+    int dots = value->shape->rank - written.letters.rank;
     if (dots < 0 || (dots > 0 && written.dots_at < 0))
         return graph_fail(einsum->graph, "operand %d of einsum has shape %s, and %d subscript%s",
-                          einsum->count + 1, shape_text(&value->shape).chars, written.letters.rank,
+                          einsum->count + 1, shape_text(value->shape).chars, written.letters.rank,
                           plural(written.letters.rank));
     Term *term = &einsum->terms[einsum->count++];
     *term = expand_dots(&written, dots);
@@ -222,7 +222,7 @@ static const Value *add_up(Graph *graph, const Value *value, Axes axes) {
 static void simplify(const Einsum *einsum, Term *term) {
     IndexSet longer = 0;
     for (int axis = 0; axis < term->rank; axis++)
-        if (term->value->shape.sizes[axis] != 1)
+        if (term->value->shape->sizes[axis] != 1)
             longer |= only(term->indices[axis]);
     Term simple = {0};
     append_indices(&simple, term, longer);
@@ -275,8 +275,8 @@ static const Value *as_matrices(const Einsum *einsum, const Term *term, const Te
 static const Value *multiply_matrices(Graph *graph, const Value *left, const Value *right) {
     if (dtype_is_inexact(value_dtype(left)))
         return ops_matmul(graph, left, value_transpose(graph, right));
-    Shape space = shape_join(shape_leading(&left->shape, 1),
-                             shape_matrix(shape_rows(&right->shape), shape_columns(&right->shape)));
+    Shape space = shape_join(shape_leading(left->shape, 1),
+                             shape_matrix(shape_rows(right->shape), shape_columns(right->shape)));
     if (!ops_check_size(graph, &space))
         return NULL;
     return add_up(graph,

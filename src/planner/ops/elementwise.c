@@ -29,20 +29,20 @@ static const struct {
 };
 
 static bool is_column_against_vector(const Value *column, const Value *vector) {
-    return column->column_from_input && column->shape.rank == 2 && vector->shape.rank == 1 &&
-           shape_rows(&column->shape) == vector->shape.sizes[0] && vector->shape.sizes[0] > 1;
+    return column->column_from_input && column->shape->rank == 2 && vector->shape->rank == 1 &&
+           shape_rows(column->shape) == vector->shape->sizes[0] && vector->shape->sizes[0] > 1;
 }
 
 static bool check_pair(Graph *graph, const char *name, const Value *a, const Value *b) {
     Shape shape;
-    if (!shape_broadcast(&a->shape, &b->shape, &shape))
+    if (!shape_broadcast(a->shape, b->shape, &shape))
         return graph_fail(graph, "shapes %s and %s do not broadcast in %s",
-                          shape_text(&a->shape).chars, shape_text(&b->shape).chars, name);
+                          shape_text(a->shape).chars, shape_text(b->shape).chars, name);
     if (!is_column_against_vector(a, b) && !is_column_against_vector(b, a))
         return ops_check_size(graph, &shape);
     diagnostics_error(graph->diagnostics, graph->span,
                       "shapes %s and %s are ambiguous in %s: they would broadcast to %s",
-                      shape_text(&a->shape).chars, shape_text(&b->shape).chars, name,
+                      shape_text(a->shape).chars, shape_text(b->shape).chars, name,
                       shape_text(&shape).chars);
     diagnostics_hint(graph->diagnostics, "write y[:, 0] to use the column as a vector, or "
                                          "v[None, :] for the vector to get every pair");
@@ -140,13 +140,13 @@ const Value *ops_elementwise(Graph *graph, const char *name, ScalarOp op,
         !promote_arguments(graph, op, arguments, promoted))
         return NULL;
     Scalar exponent;
-    bool square = op == SCALAR_POWER && arguments[1]->shape.rank == 0 &&
+    bool square = op == SCALAR_POWER && arguments[1]->shape->rank == 0 &&
                   value_constant(arguments[1], &exponent) && scalar_is(exponent, 2);
     const Value *result = square ? build_binary(graph, SCALAR_MULTIPLY, promoted[0], promoted[0])
                                  : build_scalar(graph, op, promoted);
     // Literal integers are refused, or made real, where computed ones would wrap or give 0.
     graph->needs_fixed_params |= arity == 2 && value_kind(result) == KIND_INTEGER &&
-                                 result->shape.rank == 0 && value_follows_params(result);
+                                 result->shape->rank == 0 && value_follows_params(result);
     if (arity == 2 && value_kind(result) == KIND_INTEGER)
         result = guard_integers(graph, op, arguments[1], result);
     for (int i = 0; result && i < arity; i++)

@@ -15,7 +15,7 @@ enum { DEGREE = 13, MOST_SQUARINGS = 64 };
 // in the approximant's error as the norm does, but can be far smaller, and needless squarings lose
 // digits.
 static const Value *growth_rate(Graph *graph, const Value *matrix) {
-    int rows = matrix->shape.rank - 2;
+    int rows = matrix->shape->rank - 2;
     const Value *magnitudes =
         build_unary(graph, SCALAR_ABS,
                     build_cast(graph, matrix, (Type){dtype_of_kind(value_kind(matrix)), true}));
@@ -72,7 +72,7 @@ static const Value *alternate_terms(Graph *graph, const Value *const *powers, in
 
 // Every product here has the shape of the matrix, so none can be refused.
 static const Value *approximant(Graph *graph, const Value *matrix) {
-    const Value *powers[4] = {ops_identity(graph, shape_rows(&matrix->shape)),
+    const Value *powers[4] = {ops_identity(graph, shape_rows(matrix->shape)),
                               ops_matmul(graph, matrix, matrix)};
     powers[2] = ops_matmul(graph, powers[1], powers[1]);
     powers[3] = ops_matmul(graph, powers[2], powers[1]);
@@ -92,7 +92,7 @@ static const Value *square_repeatedly(Graph *graph, const Value *matrix, const V
     const Value *needed = build_binary(graph, SCALAR_LESS, build_positions(graph, &passes, 0),
                                        value_append_axes(graph, squarings, 1));
     for (int64_t pass = 0; pass < most; pass++) {
-        const Value *condition = value_select(graph, needed, squarings->shape.rank, pass);
+        const Value *condition = value_select(graph, needed, squarings->shape->rank, pass);
         matrix = build_where(graph, value_append_axes(graph, condition, 2),
                              ops_matmul(graph, matrix, matrix), matrix);
     }

@@ -21,10 +21,10 @@ typedef struct Pivots {
 // Lets the rewriter find it, if `pivots` are those of a factorisation that the call made itself.
 static const Value *as_summary(Graph *graph, const Value *value, const Pivots *pivots,
                                PivotSummary summary) {
-    if (!pivots || !pivots->info || pivots->info->shape.rank == 0)
+    if (!pivots || !pivots->info || pivots->info->shape->rank == 0)
         return value;
     // With one pivot to a member, the reduction has no node of its own.
-    if (value->shape.rank > 0 && shape_rows(&pivots->subject->shape) == 1)
+    if (value->shape->rank > 0 && shape_rows(pivots->subject->shape) == 1)
         value = build_copy(graph, value);
     if (value_is_identity(value))
         meaning_record(graph, value,
@@ -37,7 +37,7 @@ static const Value *members_finite(Graph *graph, const Value *matrix, const Valu
     const Value *finite = build_unary(graph, SCALAR_ISFINITE, matrix);
     if (read)
         finite = build_where(graph, read, finite, build_constant(graph, scalar_bool(true)));
-    return build_reduce(graph, REDUCTION_MIN, finite, 3U << (finite->shape.rank - 2));
+    return build_reduce(graph, REDUCTION_MIN, finite, 3U << (finite->shape->rank - 2));
 }
 
 const Value *ops_members_finite(Graph *graph, const Value *matrix) {
@@ -58,7 +58,7 @@ static const Value *classify(Graph *graph, const Pivots *pivots) {
         // Once the library has stopped, the diagonal may hold anything.
         const Value *info = value_append_axes(graph, pivots->info, 1);
         const Value *position =
-            build_positions(graph, &magnitudes->shape, magnitudes->shape.rank - 1);
+            build_positions(graph, magnitudes->shape, magnitudes->shape->rank - 1);
         const Value *named =
             build_binary(graph, SCALAR_EQUAL,
                          build_binary(graph, SCALAR_ADD, position, build_integer(graph, 1)), info);
@@ -72,7 +72,7 @@ static const Value *classify(Graph *graph, const Pivots *pivots) {
 static void fail_on_first(const Call *call, const Value *faults, const Value *faulty,
                           const Value *subject, const Pivots *pivots) {
     Graph *graph = call->graph;
-    const Shape *shape = &faults->shape;
+    const Shape *shape = faults->shape;
     const Value *codes = build_binary(graph, SCALAR_MULTIPLY, build_flat_positions(graph, shape),
                                       build_integer(graph, PIVOT_FAULT_COUNT));
     codes = build_where(graph, faulty, build_binary(graph, SCALAR_ADD, codes, faults),
@@ -93,7 +93,7 @@ static void fail_on_first(const Call *call, const Value *faults, const Value *fa
 static void warn_if_spread(const Call *call, const Pivots *pivots, const Value *failed) {
     Graph *graph = call->graph;
     const Value *magnitudes = pivots->magnitudes;
-    Axes last = 1U << (magnitudes->shape.rank - 1);
+    Axes last = 1U << (magnitudes->shape->rank - 1);
     double epsilon = dtype_epsilon(value_dtype(magnitudes));
     // The pivots of a Cholesky factorisation are the squares of its diagonal.
     double ratio = pivots->fault == PIVOT_NOT_POSITIVE ? sqrt(epsilon) : epsilon;
@@ -126,7 +126,7 @@ static const Value *check_faults(const Call *call, const Value *faults, const Va
         build_binary(graph, SCALAR_NOT_EQUAL, faults, build_integer(graph, PIVOT_FAULT_COUNT));
     const Value *failed = NULL;
     if (call_argument(call, "on_fail")->word == ON_FAIL_NAN) {
-        failed = build_reduce(graph, REDUCTION_MAX, faulty, 1U << (faulty->shape.rank - 1));
+        failed = build_reduce(graph, REDUCTION_MAX, faulty, 1U << (faulty->shape->rank - 1));
         failed = as_summary(graph, failed, pivots, SUMMARY_FAILED);
         Check check = {.message =
                            ops_message(graph, "%s failed and gave NaN", call->function->name),
@@ -166,9 +166,9 @@ static const Value *diagonal_magnitudes(Graph *graph, const Value *matrix) {
 Factors ops_factor_lu_unchecked(Graph *graph, const Value *matrix) {
     PrimitiveCall getrf = {.primitive = PRIMITIVE_GETRF,
                            .operands = {matrix},
-                           .specs = {{value_dtype(matrix), matrix->shape},
-                                     {DTYPE_INT32, shape_leading(&matrix->shape, 1)},
-                                     {DTYPE_INT32, shape_leading(&matrix->shape, 2)}},
+                           .specs = {{value_dtype(matrix), *matrix->shape},
+                                     {DTYPE_INT32, shape_leading(matrix->shape, 1)},
+                                     {DTYPE_INT32, shape_leading(matrix->shape, 2)}},
                            .result_count = 3};
     const Value *factored = build_primitive(graph, &getrf);
     const Value *from_one = value_with_weakness(graph, getrf.results[1], false);
@@ -194,8 +194,8 @@ Factors ops_factor_lu(const Call *call, const Value *matrix) {
 Factors ops_factor_cholesky_unchecked(Graph *graph, const Value *matrix) {
     PrimitiveCall potrf = {.primitive = PRIMITIVE_POTRF,
                            .operands = {matrix},
-                           .specs = {{value_dtype(matrix), matrix->shape},
-                                     {DTYPE_INT32, shape_leading(&matrix->shape, 2)}},
+                           .specs = {{value_dtype(matrix), *matrix->shape},
+                                     {DTYPE_INT32, shape_leading(matrix->shape, 2)}},
                            .result_count = 2};
     const Value *lower = build_primitive(graph, &potrf);
     return (Factors){.matrix = lower, .info = value_with_weakness(graph, potrf.results[1], false)};
@@ -205,7 +205,7 @@ Factors ops_factor_cholesky(const Call *call, const Value *matrix) {
     Graph *graph = call->graph;
     Pivots pivots = {.fault = PIVOT_NOT_POSITIVE};
     pivots.finite =
-        members_finite(graph, matrix, ops_triangle_mask(graph, &matrix->shape, false, 0));
+        members_finite(graph, matrix, ops_triangle_mask(graph, matrix->shape, false, 0));
     Factors factors = ops_factor_cholesky_unchecked(graph, matrix);
     pivots.subject = factors.matrix;
     pivots.magnitudes = build_unary(graph, SCALAR_REAL, value_diagonal(graph, factors.matrix));
@@ -218,7 +218,7 @@ const Value *ops_check_triangle(const Call *call, const Value *matrix, bool uppe
                                 const Value *subject) {
     Graph *graph = call->graph;
     Pivots pivots = {
-        .finite = members_finite(graph, matrix, ops_triangle_mask(graph, &matrix->shape, upper, 0)),
+        .finite = members_finite(graph, matrix, ops_triangle_mask(graph, matrix->shape, upper, 0)),
         .magnitudes = diagonal_magnitudes(graph, matrix),
         .fault = PIVOT_ZERO,
         .subject = subject};
@@ -239,7 +239,7 @@ const Value *ops_check_unit_triangle(const Call *call, const Value *matrix, bool
     Graph *graph = call->graph;
     if (value_is_empty(matrix))
         return NULL;
-    const Value *read = ops_triangle_mask(graph, &matrix->shape, upper, upper ? 1 : -1);
+    const Value *read = ops_triangle_mask(graph, matrix->shape, upper, upper ? 1 : -1);
     const Value *finite = members_finite(graph, matrix, read);
     const Value *faults = ops_fault_unless(graph, finite, PIVOT_MATRIX_NOT_FINITE, NULL);
     return check_faults(call, value_append_axes(graph, faults, 1), subject, NULL);
@@ -262,7 +262,7 @@ const Value *ops_check_rank(const Call *call, const Value *r, int64_t rows, cons
                      .subject = subject};
     // A column that depends on earlier ones leaves a pivot of several roundings of its own length,
     // which a comparison of the pivots with each other would often miss.
-    Axes axis = 1U << (r->shape.rank - 2);
+    Axes axis = 1U << (r->shape->rank - 2);
     const Value *lengths =
         build_reduce(graph, REDUCTION_NORM, build_unary(graph, SCALAR_ABS, r), axis);
     double noise = (10 + sqrt((double)rows)) * dtype_epsilon(value_dtype(r));
@@ -284,26 +284,27 @@ const Value *ops_blank_failed(Graph *graph, const Value *value, const Value *fai
 
 const Value *ops_solve_triangle(Graph *graph, const Value *triangle, const Value *right,
                                 Settings settings) {
-    Shape batch = shape_leading(&right->shape, 2);
+    Shape batch = shape_leading(right->shape, 2);
     return build_primitive(graph,
                            &(PrimitiveCall){
                                .primitive = PRIMITIVE_TRSM,
                                .settings = settings,
                                .operands = {value_broadcast_batch(graph, triangle, &batch), right},
-                               .specs = {{value_dtype(right), right->shape}},
+                               .specs = {{value_dtype(right), *right->shape}},
                                .result_count = 1,
                            });
 }
 
 const Value *ops_solve_lu(Graph *graph, const Factors *factors, const Value *right,
                           Transposition transposition) {
-    const Value *rows = build_primitive(graph, &(PrimitiveCall){
-                                                   .primitive = PRIMITIVE_PERMUTATION,
-                                                   .operands = {factors->pivots},
-                                                   .specs = {{DTYPE_INT32, factors->pivots->shape}},
-                                                   .result_count = 1,
-                                               });
-    Shape batch = shape_leading(&right->shape, 2);
+    const Value *rows =
+        build_primitive(graph, &(PrimitiveCall){
+                                   .primitive = PRIMITIVE_PERMUTATION,
+                                   .operands = {factors->pivots},
+                                   .specs = {{DTYPE_INT32, *factors->pivots->shape}},
+                                   .result_count = 1,
+                               });
+    Shape batch = shape_leading(right->shape, 2);
     // Sorting a permutation inverts it.
     rows = transposition == TRANSPOSE_NONE ? rows : ops_argsort(graph, rows, false);
     rows = value_broadcast_batch(graph, value_append_axes(graph, rows, 1), &batch);

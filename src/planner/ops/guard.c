@@ -16,7 +16,8 @@ static const Value *largest_part(Graph *graph, const Value *matrix) {
         parts =
             build_binary(graph, SCALAR_MAXIMUM, parts,
                          build_unary(graph, SCALAR_ABS, build_unary(graph, SCALAR_IMAG, matrix)));
-    const Value *largest = build_reduce(graph, REDUCTION_MAX, parts, 3U << (parts->shape.rank - 2));
+    const Value *largest =
+        build_reduce(graph, REDUCTION_MAX, parts, 3U << (parts->shape->rank - 2));
     return build_cast(graph, largest, (Type){DTYPE_FLOAT64, true});
 }
 

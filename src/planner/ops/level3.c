@@ -49,7 +49,7 @@ static bool read_call(const Call *call, RealScalars real, Blas *blas) {
             if (!ops_broadcast_batches(graph, blas->name, given[earlier], argument->value,
                                        &(Shape){0}))
                 return false;
-        Shape batch = i < MATRICES ? shape_leading(&argument->value->shape, 2) : (Shape){0};
+        Shape batch = i < MATRICES ? shape_leading(argument->value->shape, 2) : (Shape){0};
         shape_broadcast(&blas->shape, &batch, &blas->shape);
         given[count++] = *places[i] = argument->value;
     }
@@ -78,8 +78,8 @@ static bool require_fit(const Call *call, bool fits, const char *rule) {
     if (fits)
         return true;
     return graph_fail(call->graph, "shapes %s and %s do not fit in %s: %s",
-                      shape_text(&call->arguments[0].value->shape).chars,
-                      shape_text(&call->arguments[1].value->shape).chars, call->function->name,
+                      shape_text(call->arguments[0].value->shape).chars,
+                      shape_text(call->arguments[1].value->shape).chars, call->function->name,
                       rule);
 }
 
@@ -91,11 +91,10 @@ static bool same_size(const Shape *a, const Shape *b) {
 static bool set_size(const Call *call, Blas *blas, int64_t rows, int64_t columns) {
     Shape size = shape_matrix(rows, columns);
     blas->shape = shape_join(blas->shape, size);
-    if (blas->c && !same_size(&blas->c->shape, &size))
+    if (blas->c && !same_size(blas->c->shape, &size))
         return graph_fail_at(call->graph, call_argument(call, "C")->span,
                              "shape %s does not fit in %s: C must be %s, as the product is",
-                             shape_text(&blas->c->shape).chars, blas->name,
-                             shape_text(&size).chars);
+                             shape_text(blas->c->shape).chars, blas->name, shape_text(&size).chars);
     return ops_check_size(call->graph, &blas->shape);
 }
 
@@ -111,14 +110,14 @@ static bool read_general(const Call *call, Blas *blas) {
 static bool read_sided(const Call *call, Blas *blas) {
     if (!ops_require_square(call, &call->arguments[0]) || !read_call(call, REAL_NONE, blas))
         return false;
-    const Shape *b = &blas->b->shape;
+    const Shape *b = blas->b->shape;
     bool right = blas->settings.right;
     if (call_argument(call, "trans")->present) {
         blas->a = transposed(call, "trans", blas->a);
         blas->settings.upper ^= call_argument(call, "trans")->word != TRANSPOSE_NONE;
     }
     return require_fit(call,
-                       shape_rows(&blas->a->shape) == (right ? shape_columns(b) : shape_rows(b)),
+                       shape_rows(blas->a->shape) == (right ? shape_columns(b) : shape_rows(b)),
                        right ? "with side=right, B needs as many columns as A"
                              : "with side=left, B needs as many rows as A") &&
            set_size(call, blas, shape_rows(b), shape_columns(b));
@@ -132,9 +131,9 @@ static const Value *finish(const Blas *blas, const Value *result) {
 static const Value *build_gemm(Call *call) {
     Blas blas;
     if (!read_general(call, &blas) ||
-        !require_fit(call, shape_columns(&blas.a->shape) == shape_rows(&blas.b->shape),
+        !require_fit(call, shape_columns(blas.a->shape) == shape_rows(blas.b->shape),
                      "after transa and transb, the inner sizes differ") ||
-        !set_size(call, &blas, shape_rows(&blas.a->shape), shape_columns(&blas.b->shape)))
+        !set_size(call, &blas, shape_rows(blas.a->shape), shape_columns(blas.b->shape)))
         return NULL;
     return finish(&blas, blas_gemm(&blas));
 }
@@ -142,9 +141,9 @@ static const Value *build_gemm(Call *call) {
 static const Value *build_geam(Call *call) {
     Blas blas;
     if (!read_general(call, &blas) ||
-        !require_fit(call, same_size(&blas.a->shape, &blas.b->shape),
+        !require_fit(call, same_size(blas.a->shape, blas.b->shape),
                      "after transa and transb, the sizes differ") ||
-        !set_size(call, &blas, shape_rows(&blas.a->shape), shape_columns(&blas.a->shape)))
+        !set_size(call, &blas, shape_rows(blas.a->shape), shape_columns(blas.a->shape)))
         return NULL;
     return value_inherit_column(call->graph, finish(&blas, blas_geam(&blas)), blas.a);
 }
@@ -175,12 +174,12 @@ static const Value *build_update(Call *call) {
                                                             : REAL_BOTH;
     Blas blas;
     if (!check_update_trans(call) || !read_call(call, real, &blas) ||
-        !require_fit(call, !blas.b || same_size(&blas.a->shape, &blas.b->shape),
+        !require_fit(call, !blas.b || same_size(blas.a->shape, blas.b->shape),
                      "A and B must have one size"))
         return NULL;
     blas.a = transposed(call, "trans", blas.a);
     blas.b = blas.b ? transposed(call, "trans", blas.b) : NULL;
-    int64_t size = shape_rows(&blas.a->shape);
+    int64_t size = shape_rows(blas.a->shape);
     return set_size(call, &blas, size, size) ? finish(&blas, blas_update(&blas)) : NULL;
 }
 

@@ -11,7 +11,7 @@ static const char *const norm_words[] = {"fro", "nuc", NULL};
 static const Value *extreme(Graph *graph, double order, const Value *magnitudes, Axes axes) {
     if (order < 0 && value_is_empty(magnitudes))
         return graph_fail(graph, "a norm of negative order needs elements, and shape %s has none",
-                          shape_text(&magnitudes->shape).chars);
+                          shape_text(magnitudes->shape).chars);
     return build_reduce(graph, order > 0 ? REDUCTION_MAX : REDUCTION_MIN, magnitudes, axes);
 }
 
@@ -34,7 +34,7 @@ static const Value *vector_norm(Graph *graph, double order, const Value *magnitu
 static const Value *matrix_norm(const Call *call, const Argument *ord, double order,
                                 const Value *matrices) {
     Graph *graph = call->graph;
-    int rows = matrices->shape.rank - 2;
+    int rows = matrices->shape->rank - 2;
     if (ord->word == NORM_NUCLEAR || fabs(order) == 2) {
         const Value *values = ops_factor_svd(call, matrices, false).values;
         return ord->word == NORM_NUCLEAR ? build_reduce(graph, REDUCTION_SUM, values, 1U << rows)
@@ -51,7 +51,7 @@ static const Value *matrix_norm(const Call *call, const Argument *ord, double or
 // Moves the two axes that `axis=` names to the end, in the order in which it names them.
 static const Value *matrices_last(const Call *call, const Value *x) {
     const Shape *named = &call_argument(call, "axis")->integers;
-    int rank = x->shape.rank;
+    int rank = x->shape->rank;
     if (named->rank == 0)
         return x;
     int rows = (int)(named->sizes[0] + rank) % rank;
@@ -65,13 +65,13 @@ static const Value *build_norm(Call *call) {
     const Value *x = call->arguments[0].value;
     const Argument *ord = call_argument(call, "ord");
     Axes axes = 0;
-    if (!ops_axes(call, &x->shape, &axes))
+    if (!ops_axes(call, x->shape, &axes))
         return NULL;
     int count = __builtin_popcount(axes);
     if (count > 2) {
         diagnostics_error(graph->diagnostics, graph->span,
                           "the norm over %d axes of shape %s is ambiguous", count,
-                          shape_text(&x->shape).chars);
+                          shape_text(x->shape).chars);
         diagnostics_hint(graph->diagnostics,
                          "write axis=(-2, -1) for each matrix, axis=-1 for each "
                          "vector, or norm(norm(x, axis=(-2, -1))) for it all");

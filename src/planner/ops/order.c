@@ -6,14 +6,14 @@ static const Value *argsort_real(Graph *graph, const Value *keys, bool descendin
     PrimitiveCall sort = {.primitive = PRIMITIVE_SORT,
                           .settings = {.descending = descending},
                           .operands = {keys},
-                          .specs = {{DTYPE_INT64, keys->shape}},
+                          .specs = {{DTYPE_INT64, *keys->shape}},
                           .result_count = 1};
     return build_primitive(graph, &sort);
 }
 
 // Sorts again by keys that count for more; their ties stay in `order`.
 static const Value *refine(Graph *graph, const Value *order, const Value *keys, bool descending) {
-    int last = keys->shape.rank - 1;
+    int last = keys->shape->rank - 1;
     keys = build_gather(graph, keys, order, last);
     return build_gather(graph, order, argsort_real(graph, keys, descending), last);
 }
@@ -23,9 +23,8 @@ static const Value *is_nan(Graph *graph, const Value *x) {
 }
 
 const Value *ops_argsort(Graph *graph, const Value *value, bool descending) {
-    if (value->shape.sizes[value->shape.rank - 1] == 1)
-        return build_full(graph, &value->shape, (Type){DTYPE_INT64, value->weak},
-                          scalar_integer(0));
+    if (value->shape->sizes[value->shape->rank - 1] == 1)
+        return build_full(graph, value->shape, (Type){DTYPE_INT64, value->weak}, scalar_integer(0));
     if (value_kind(value) != KIND_COMPLEX)
         return argsort_real(graph, value, descending);
     const Value *real = build_unary(graph, SCALAR_REAL, value);
@@ -45,7 +44,7 @@ static const Value *read_along_axis(const Call *call, int *axis) {
     const Argument *given = call_argument(call, "axis");
     *axis = 0;
     if (given->present)
-        return ops_axis(call->graph, given->span, given->integer, &x->shape, axis) ? x : NULL;
+        return ops_axis(call->graph, given->span, given->integer, x->shape, axis) ? x : NULL;
     return ops_flatten(call->graph, x);
 }
 
@@ -55,7 +54,7 @@ static const Value *build_scan(Call *call) {
     const Value *x = read_along_axis(call, &axis);
     if (!x)
         return NULL;
-    int last = x->shape.rank - 1;
+    int last = x->shape->rank - 1;
     const Value *rows = value_move_axis(graph, x, axis, last);
     if (!dtype_is_inexact(value_dtype(x)))
         rows = build_cast(graph, rows, (Type){DTYPE_INT64, x->weak});
@@ -63,7 +62,7 @@ static const Value *build_scan(Call *call) {
                           .settings = {.reduction = (Reduction)call->function->variant,
                                        .exclusive = call_argument(call, "exclusive")->integer},
                           .operands = {rows},
-                          .specs = {{value_dtype(rows), rows->shape}},
+                          .specs = {{value_dtype(rows), *rows->shape}},
                           .result_count = 1};
     const Value *totals = value_move_axis(graph, build_primitive(graph, &scan), last, axis);
     return value_inherit_column(graph, totals, x);
@@ -77,7 +76,7 @@ static const Value *build_sort(Call *call) {
     const Value *x = read_along_axis(call, &axis);
     if (!x)
         return NULL;
-    int last = x->shape.rank - 1;
+    int last = x->shape->rank - 1;
     const Value *rows = value_move_axis(graph, x, axis, last);
     const Value *sorted = ops_argsort(graph, rows, call_argument(call, "descending")->integer);
     if (call->function->variant == GIVES_VALUES)
@@ -91,11 +90,11 @@ static const Value *build_take(Call *call) {
     int axis = 0;
     Pick pick;
     const Value *x = read_along_axis(call, &axis);
-    if (!x || !pick_from_indices(graph, indices->span, indices->value, &x->shape, axis, &pick))
+    if (!x || !pick_from_indices(graph, indices->span, indices->value, x->shape, axis, &pick))
         return NULL;
-    int rank = x->shape.rank - 1 + indices->value->shape.rank;
+    int rank = x->shape->rank - 1 + indices->value->shape->rank;
     Shape shape =
-        rank > SHAPE_MAX_USER_RANK ? (Shape){.rank = rank} : pick_shape(&pick, &x->shape, axis);
+        rank > SHAPE_MAX_USER_RANK ? (Shape){.rank = rank} : pick_shape(&pick, x->shape, axis);
     if (!ops_check_size(graph, &shape))
         return NULL;
     const Value *taken = pick_read(graph, &pick, x, axis);
@@ -106,19 +105,19 @@ static const Value *build_take(Call *call) {
 static const Value *build_take_along_axis(Call *call) {
     Graph *graph = call->graph;
     const Argument *indices = &call->arguments[1];
-    const Shape *given = &indices->value->shape;
+    const Shape *given = indices->value->shape;
     int axis = 0;
     Pick pick;
     const Value *x = read_along_axis(call, &axis);
-    if (!x || !pick_from_indices(graph, indices->span, indices->value, &x->shape, axis, &pick))
+    if (!x || !pick_from_indices(graph, indices->span, indices->value, x->shape, axis, &pick))
         return NULL;
-    Shape shape = x->shape;
+    Shape shape = *x->shape;
     shape.sizes[axis] = 1;
     if (given->rank != shape.rank || !shape_broadcast(&shape, given, &shape))
         return graph_fail(graph,
                           "shapes %s and %s do not fit in take_along_axis: they need equally many "
                           "axes, which broadcast but for axis %d",
-                          shape_text(&x->shape).chars, shape_text(given).chars, axis);
+                          shape_text(x->shape).chars, shape_text(given).chars, axis);
     if (!ops_check_size(graph, &shape))
         return NULL;
     const Value *taken = build_gather(graph, x, pick.indices, axis);
@@ -127,16 +126,16 @@ static const Value *build_take_along_axis(Call *call) {
 }
 
 static bool require_vector(const Call *call, const Argument *argument) {
-    if (argument->value->shape.rank == 1)
+    if (argument->value->shape->rank == 1)
         return true;
     return graph_fail_at(call->graph, argument->span, "%s needs a vector here, not shape %s",
-                         call->function->name, shape_text(&argument->value->shape).chars);
+                         call->function->name, shape_text(argument->value->shape).chars);
 }
 
 static void check_sorted(const Call *call, int argument, const Value *subject) {
     Graph *graph = call->graph;
     const Value *x = call->arguments[argument].value;
-    int64_t pairs = x->shape.sizes[0] - 1;
+    int64_t pairs = x->shape->sizes[0] - 1;
     if (pairs < 1)
         return;
     const Value *earlier = value_slice(graph, x, 0, 0, pairs);
@@ -160,12 +159,12 @@ static const Value *build_merge(Call *call) {
         return NULL;
     const Value *parts[] = {call->arguments[0].value, call->arguments[1].value};
     Type type = build_common_type(parts, 2);
-    Shape shape = shape_vector(parts[0]->shape.sizes[0] + parts[1]->shape.sizes[0]);
+    Shape shape = shape_vector(parts[0]->shape->sizes[0] + parts[1]->shape->sizes[0]);
     if (!ops_check_size(graph, &shape))
         return NULL;
     const Value *both = build_full(graph, &shape, type, scalar_integer(0));
     for (int i = 0; i < 2; i++) {
-        AxisSource place = {.start = i * parts[0]->shape.sizes[0], .step = 1};
+        AxisSource place = {.start = i * parts[0]->shape->sizes[0], .step = 1};
         const Value *part = conversion_promote(graph, call->arguments[i].span, parts[i], type);
         if (!part)
             return NULL;
@@ -188,8 +187,8 @@ static const Value *build_find(Call *call) {
         diagnostics_hint(graph->diagnostics, "compare first, as in find(x != 0)");
         return NULL;
     }
-    const Value *places = build_where(graph, mask, build_positions(graph, &mask->shape, 0),
-                                      build_integer(graph, mask->shape.sizes[0]));
+    const Value *places = build_where(graph, mask, build_positions(graph, mask->shape, 0),
+                                      build_integer(graph, mask->shape->sizes[0]));
     return value_with_weakness(graph, build_reduce(graph, REDUCTION_MIN, places, axes_all(1)),
                                mask->weak);
 }

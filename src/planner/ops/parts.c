@@ -32,7 +32,7 @@ static const Value *build_triangle(Call *call) {
     const Value *matrix = call->arguments[0].value;
     if (!ops_require_matrix(call, &call->arguments[0]))
         return NULL;
-    const Value *mask = ops_triangle_mask(call->graph, &matrix->shape, call->function->variant,
+    const Value *mask = ops_triangle_mask(call->graph, matrix->shape, call->function->variant,
                                           call_argument(call, "k")->integer);
     return zero_outside(call->graph, mask, matrix);
 }
@@ -42,10 +42,10 @@ static const Value *build_diagonal(Call *call) {
     const Value *matrix = call->arguments[0].value;
     if (!ops_require_matrix(call, &call->arguments[0]))
         return NULL;
-    int64_t k = clamp(call->arguments[1].integer, -shape_rows(&matrix->shape),
-                      shape_columns(&matrix->shape));
-    int axis = matrix->shape.rank - (k < 0 ? 2 : 1);
-    int64_t length = matrix->shape.sizes[axis] - llabs(k);
+    int64_t k =
+        clamp(call->arguments[1].integer, -shape_rows(matrix->shape), shape_columns(matrix->shape));
+    int axis = matrix->shape->rank - (k < 0 ? 2 : 1);
+    int64_t length = matrix->shape->sizes[axis] - llabs(k);
     return value_diagonal(graph,
                           value_slice(graph, matrix, axis, length > 0 ? llabs(k) : 0, length));
 }
@@ -56,11 +56,11 @@ static const Value *build_trace(Call *call) {
         return NULL;
     if (!dtype_is_inexact(value_dtype(diagonal)))
         diagonal = build_cast(call->graph, diagonal, (Type){DTYPE_INT64, diagonal->weak});
-    return build_reduce(call->graph, REDUCTION_SUM, diagonal, 1U << (diagonal->shape.rank - 1));
+    return build_reduce(call->graph, REDUCTION_SUM, diagonal, 1U << (diagonal->shape->rank - 1));
 }
 
 static const Value *spread_on_diagonal(Graph *graph, const Value *vector, int64_t k) {
-    int64_t length = vector->shape.sizes[0];
+    int64_t length = vector->shape->sizes[0];
     int64_t size = length + llabs(clamp(k, -SHAPE_MAX_ELEMENTS, SHAPE_MAX_ELEMENTS));
     Shape shape = shape_matrix(size, size);
     if (!ops_check_size(graph, &shape))
@@ -81,14 +81,14 @@ static const Value *spread_on_diagonal(Graph *graph, const Value *vector, int64_
 static const Value *build_diag(Call *call) {
     Graph *graph = call->graph;
     const Argument *x = &call->arguments[0];
-    if (x->value->shape.rank == 1)
+    if (x->value->shape->rank == 1)
         return spread_on_diagonal(graph, x->value, call_argument(call, "k")->integer);
-    if (x->value->shape.rank == 2)
+    if (x->value->shape->rank == 2)
         return build_diagonal(call);
     diagnostics_error(graph->diagnostics, x->span,
                       "diag needs a vector or one matrix, not shape %s",
-                      shape_text(&x->value->shape).chars);
-    if (x->value->shape.rank > 2)
+                      shape_text(x->value->shape).chars);
+    if (x->value->shape->rank > 2)
         diagnostics_hint(graph->diagnostics,
                          "diagonal(A) gives the diagonal of each matrix in a batch");
     return NULL;

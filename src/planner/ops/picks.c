@@ -10,8 +10,8 @@ bool pick_require_integers(Graph *graph, Span span, const Value *indices) {
     diagnostics_hint(graph->diagnostics, "%s",
                      value_kind(indices) == KIND_BOOL
                          ? "sizes are fixed before the run, so multiply by the mask instead"
-                     : indices->shape.rank > 0 ? "astype(x, int64) converts whole numbers"
-                                               : "'//' divides integers");
+                     : indices->shape->rank > 0 ? "astype(x, int64) converts whole numbers"
+                                                : "'//' divides integers");
     return false;
 }
 
@@ -62,7 +62,7 @@ bool pick_from_indices(Graph *graph, Span span, const Value *indices, const Shap
     *pick = (Pick){.weak = weak,
                    .size = size,
                    .indices = count_from_start(graph, indices, size),
-                   .may_repeat = indices->shape.rank > 0,
+                   .may_repeat = indices->shape->rank > 0,
                    .offending = is_outside(graph, indices, size),
                    .message = ops_message(graph, "an index is %s", fault),
                    .span = span};
@@ -124,37 +124,37 @@ void pick_check(Graph *graph, const Pick *pick, const Value *subject) {
 Shape pick_shape(const Pick *pick, const Shape *shape, int axis) {
     Shape before = shape_select(shape, axes_all(axis));
     Shape after = shape_select(shape, ~axes_all(axis + 1));
-    return shape_join(shape_join(before, pick->indices->shape), after);
+    return shape_join(shape_join(before, *pick->indices->shape), after);
 }
 
 const Value *pick_read(Graph *graph, const Pick *pick, const Value *source, int axis) {
-    int rank = pick->indices->shape.rank;
+    int rank = pick->indices->shape->rank;
     if (rank == 0)
         return value_select(graph, build_gather(graph, source, pick->indices, axis), axis, 0);
-    const Value *indices = value_append_axes(graph, pick->indices, source->shape.rank - 1 - axis);
+    const Value *indices = value_append_axes(graph, pick->indices, source->shape->rank - 1 - axis);
     source = value_add_axes(graph, source, axes_all(rank - 1) << axis);
     return build_gather(graph, source, indices, axis + rank - 1);
 }
 
 const Value *pick_place(Graph *graph, const Pick *pick, const Value *base, const AxisSource *map,
                         int axis, const Value *values) {
-    const Shape *space = &values->shape;
-    int rank = pick->indices->shape.rank;
+    const Shape *space = values->shape;
+    int rank = pick->indices->shape->rank;
     AxisSource *window = ARENA_NEW(graph->arena, AxisSource, SHAPE_MAX_RANK);
-    for (int i = 0; i < base->shape.rank; i++) {
+    for (int i = 0; i < base->shape->rank; i++) {
         window[i] = map[i];
         if (map[i].axis >= axis)
             window[i].axis = map[i].axis == axis ? space->rank : map[i].axis + rank - 1;
     }
     const Value *places = value_append_axes(graph, pick->indices, space->rank - axis - rank);
-    Node *node = graph_add_copy(graph, values, &base->shape, "update");
+    Node *node = graph_add_copy(graph, values, base->shape, "update");
     Program *program = ARENA_NEW(graph->arena, Program, 1);
-    *program = *node->settings.program;
+    *program = *node->call->settings.program;
     program->is_placed = true;
-    node->settings.program = program;
+    node->call->settings.program = program;
     node->destination = DESTINATION_WINDOW;
-    node->window = window;
-    node->place_count = pick->size;
+    node->call->window = window;
+    node->call->place_count = pick->size;
     graph_add_operand(graph, node, base);
     graph_add_operand(graph, node, value_broadcast(graph, places, space));
     return graph_result(graph, node->results, base->weak && values->weak);
@@ -162,17 +162,17 @@ const Value *pick_place(Graph *graph, const Pick *pick, const Value *base, const
 
 const Value *pick_write(Graph *graph, const Pick *pick, const Value *base, int axis,
                         const Value *values, bool adds) {
-    Shape vector = shape_vector(shape_count(&pick->indices->shape));
+    Shape vector = shape_vector(shape_count(pick->indices->shape));
     const Value *targets = ops_reshape(graph, pick->indices, &vector);
     const Value *sources = ops_argsort(graph, targets, false);
     targets = build_gather(graph, targets, sources, 0);
-    for (int i = 0; i < pick->indices->shape.rank; i++)
+    for (int i = 0; i < pick->indices->shape->rank; i++)
         values = value_move_axis(graph, values, axis + i, i);
     base = value_move_axis(graph, base, axis, 0);
     PrimitiveCall scatter = {.primitive = PRIMITIVE_SCATTER,
                              .settings = {.reduction = adds ? REDUCTION_SUM : REDUCTION_NONE},
                              .operands = {base, values, targets, sources},
-                             .specs = {{value_dtype(base), base->shape}},
+                             .specs = {{value_dtype(base), *base->shape}},
                              .result_count = 1};
     const Value *written = value_with_weakness(graph, build_primitive(graph, &scatter), base->weak);
     return value_move_axis(graph, written, 0, axis);

@@ -6,10 +6,10 @@
 #include <inttypes.h>
 
 static Shape product_shape(const Value *a, const Value *b) {
-    Shape batch = shape_leading(&a->shape, 2);
-    Shape other = shape_leading(&b->shape, 2);
+    Shape batch = shape_leading(a->shape, 2);
+    Shape other = shape_leading(b->shape, 2);
     shape_broadcast(&batch, &other, &batch);
-    return shape_join(batch, shape_matrix(shape_rows(&a->shape), shape_columns(&b->shape)));
+    return shape_join(batch, shape_matrix(shape_rows(a->shape), shape_columns(b->shape)));
 }
 
 const Value *ops_multiply_matrices(Graph *graph, const Value *a, const Value *b) {
@@ -19,7 +19,7 @@ const Value *ops_multiply_matrices(Graph *graph, const Value *a, const Value *b)
     if (shape_rows(&shape) == 1 && shape_columns(&shape) == 1) {
         const Value *terms = build_binary(graph, SCALAR_MULTIPLY, a, value_transpose(graph, b));
         return value_append_axes(
-            graph, build_reduce(graph, REDUCTION_SUM, terms, 1U << (terms->shape.rank - 1)), 1);
+            graph, build_reduce(graph, REDUCTION_SUM, terms, 1U << (terms->shape->rank - 1)), 1);
     }
     return build_primitive(graph, &(PrimitiveCall){
                                       .primitive = PRIMITIVE_GEMM,
@@ -33,16 +33,18 @@ const Value *ops_multiply_matrices(Graph *graph, const Value *a, const Value *b)
 // The separate matrices that the value is the stack of, or NULL.
 static const Values *stacked_matrices(const Value *value) {
     const Node *node = value->source->node;
-    bool plain = value->shape.rank == 3 && value_is_identity(value) && !value->conjugated;
-    return plain && node->stacked.count > 0 && !node->stands_alone ? &node->stacked : NULL;
+    bool plain = value->shape->rank == 3 && value_is_identity(value) && !value->conjugated;
+    if (!plain || node->kind != NODE_PRIMITIVE || node->stands_alone)
+        return NULL;
+    return node->call->stacked.count > 0 ? &node->call->stacked : NULL;
 }
 
 // Multiplies the members where they lie, so the stacks are made only if something else needs them.
 static const Value *multiply_listed(Graph *graph, const Values *lefts, const Values *rights,
                                     Type type) {
-    Shape shape = {3,
-                   {lefts->count, shape_rows(&lefts->items[0]->shape),
-                    shape_columns(&rights->items[0]->shape)}};
+    Shape shape = {
+        3,
+        {lefts->count, shape_rows(lefts->items[0]->shape), shape_columns(rights->items[0]->shape)}};
     if (!ops_check_size(graph, &shape))
         return NULL;
     Values operands = {0};
@@ -52,32 +54,32 @@ static const Value *multiply_listed(Graph *graph, const Values *lefts, const Val
         LIST_PUSH(graph->arena, operands, build_cast(graph, *member, type));
     Node *node = graph_add_node(graph, NODE_PRIMITIVE, operands.items, operands.count, 1);
     node->primitive = PRIMITIVE_GEMM;
-    node->settings = (Settings){.listed = true};
-    node->label = "gemm_batched";
+    node->call->settings = (Settings){.listed = true};
+    node->call->label = "gemm_batched";
     node->results[0].dtype = type.dtype;
-    node->results[0].shape = shape;
+    node->results[0].shape = graph_shape(graph, &shape);
     return graph_result(graph, node->results, type.weak);
 }
 
 const Value *ops_matmul(Graph *graph, const Value *a, const Value *b) {
-    if (a->shape.rank == 0 || b->shape.rank == 0) {
+    if (a->shape->rank == 0 || b->shape->rank == 0) {
         diagnostics_error(graph->diagnostics, graph->span,
                           "shapes %s and %s do not fit in '@', which takes no scalar",
-                          shape_text(&a->shape).chars, shape_text(&b->shape).chars);
+                          shape_text(a->shape).chars, shape_text(b->shape).chars);
         diagnostics_hint(graph->diagnostics, "use * to scale");
         return NULL;
     }
     Type type = build_inexact_type((const Value *[]){a, b}, 2);
     const Value *left = build_cast(graph, a, type);
     const Value *right = build_cast(graph, b, type);
-    left = a->shape.rank == 1 ? value_add_axes(graph, left, 1) : left;
-    right = b->shape.rank == 1 ? value_append_axes(graph, right, 1) : right;
-    if (shape_columns(&left->shape) != shape_rows(&right->shape))
+    left = a->shape->rank == 1 ? value_add_axes(graph, left, 1) : left;
+    right = b->shape->rank == 1 ? value_append_axes(graph, right, 1) : right;
+    if (shape_columns(left->shape) != shape_rows(right->shape))
         return graph_fail(graph,
                           "shapes %s and %s do not fit in '@': the inner sizes are %" PRId64
                           " and %" PRId64,
-                          shape_text(&a->shape).chars, shape_text(&b->shape).chars,
-                          shape_columns(&left->shape), shape_rows(&right->shape));
+                          shape_text(a->shape).chars, shape_text(b->shape).chars,
+                          shape_columns(left->shape), shape_rows(right->shape));
     const Values *lefts = stacked_matrices(a);
     const Values *rights = stacked_matrices(b);
     if (lefts && rights && lefts->count == rights->count)
@@ -89,10 +91,10 @@ const Value *ops_matmul(Graph *graph, const Value *a, const Value *b) {
     if (!ops_check_size(graph, &shape))
         return NULL;
     const Value *product = ops_multiply_matrices(graph, left, right);
-    if (a->shape.rank == 1)
+    if (a->shape->rank == 1)
         product = value_select(graph, product, batch.rank, 0);
-    if (b->shape.rank == 1)
-        product = value_select(graph, product, product->shape.rank - 1, 0);
+    if (b->shape->rank == 1)
+        product = value_select(graph, product, product->shape->rank - 1, 0);
     return value_inherit_column(graph, product, b);
 }
 
@@ -101,12 +103,12 @@ static const Value *build_dot(Call *call) {
     Graph *graph = call->graph;
     const Value *a = call->arguments[0].value;
     const Value *b = call->arguments[1].value;
-    if (a->shape.rank == 1 && shape_equal(&a->shape, &b->shape))
+    if (a->shape->rank == 1 && shape_equal(a->shape, b->shape))
         return ops_matmul(graph, call->function->variant ? value_conjugate(graph, a) : a, b);
-    diagnostics_error(
-        graph->diagnostics, graph->span, "%s needs two vectors of one length, not shapes %s and %s",
-        call->function->name, shape_text(&a->shape).chars, shape_text(&b->shape).chars);
-    if (a->shape.rank > 1 || b->shape.rank > 1)
+    diagnostics_error(graph->diagnostics, graph->span,
+                      "%s needs two vectors of one length, not shapes %s and %s",
+                      call->function->name, shape_text(a->shape).chars, shape_text(b->shape).chars);
+    if (a->shape->rank > 1 || b->shape->rank > 1)
         diagnostics_hint(graph->diagnostics,
                          "write A @ B for a matrix product, or y[:, 0] for a column as a vector");
     return NULL;
@@ -120,19 +122,19 @@ static const Value *build_outer(Call *call) {
 }
 
 static const Value *with_rank(Graph *graph, const Value *value, int rank) {
-    return value_add_axes(graph, value, axes_all(rank - value->shape.rank));
+    return value_add_axes(graph, value, axes_all(rank - value->shape->rank));
 }
 
 static const Value *build_kron(Call *call) {
     Graph *graph = call->graph;
-    const Shape *first = &call->arguments[0].value->shape;
-    const Shape *second = &call->arguments[1].value->shape;
+    const Shape *first = call->arguments[0].value->shape;
+    const Shape *second = call->arguments[1].value->shape;
     int rank = (int)larger(first->rank, second->rank);
     const Value *a = with_rank(graph, call->arguments[0].value, rank);
     const Value *b = with_rank(graph, call->arguments[1].value, rank);
-    Shape shape = a->shape;
+    Shape shape = *a->shape;
     for (int axis = 0; axis < rank; axis++) {
-        if (axis < rank - 2 && a->shape.sizes[axis] != 1 && b->shape.sizes[axis] != 1) {
+        if (axis < rank - 2 && a->shape->sizes[axis] != 1 && b->shape->sizes[axis] != 1) {
             diagnostics_error(
                 graph->diagnostics, graph->span,
                 "shapes %s and %s are ambiguous in kron: it could pair the members of "
@@ -143,7 +145,7 @@ static const Value *build_kron(Call *call) {
                              "kron(A[:, None], B[None]) for every pair");
             return NULL;
         }
-        if (__builtin_mul_overflow(shape.sizes[axis], b->shape.sizes[axis], &shape.sizes[axis]))
+        if (__builtin_mul_overflow(shape.sizes[axis], b->shape->sizes[axis], &shape.sizes[axis]))
             shape.sizes[axis] = INT64_MAX;
     }
     if (!ops_check_size(graph, &shape))

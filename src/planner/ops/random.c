@@ -16,10 +16,10 @@ static bool read_seed(const Call *call, const Value **parts) {
     parts[1] = build_integer(graph, 0);
     for (int i = 0; i < seed->values.count; i++) {
         const Value *part = seed->values.items[i];
-        if (value_kind(part) != KIND_INTEGER || part->shape.rank > 0)
+        if (value_kind(part) != KIND_INTEGER || part->shape->rank > 0)
             return graph_fail_at(graph, seed->span,
                                  "'seed' must be an integer or a pair of them, not %s of shape %s",
-                                 dtype_names[value_dtype(part)], shape_text(&part->shape).chars);
+                                 dtype_names[value_dtype(part)], shape_text(part->shape).chars);
         parts[i] = build_cast(graph, part, (Type){DTYPE_INT64, true});
     }
     return true;

@@ -6,7 +6,7 @@
 typedef const Value *Reducer(const Call *call, const Value *x, Axes axes);
 
 static int64_t reduced_count(const Value *value, Axes axes) {
-    Shape reduced = shape_select(&value->shape, axes);
+    Shape reduced = shape_select(value->shape, axes);
     return shape_count(&reduced);
 }
 
@@ -96,14 +96,14 @@ static const Value *reduce_all(const Call *call, const Value *x, Axes axes) {
 static const Value *reduce_extreme(const Call *call, const Value *x, Axes axes) {
     if (reduced_count(x, axes) == 0)
         return graph_fail(call->graph, "%s has no elements to choose from in shape %s",
-                          call->function->name, shape_text(&x->shape).chars);
+                          call->function->name, shape_text(x->shape).chars);
     return build_reduce(call->graph, (Reduction)call->function->variant, x, axes);
 }
 
 static const Value *build_with(Call *call, Reducer *reducer) {
     const Value *x = call->arguments[0].value;
     Axes axes = 0;
-    if (!ops_axes(call, &x->shape, &axes))
+    if (!ops_axes(call, x->shape, &axes))
         return NULL;
     return ops_keep_axes(call, reducer(call, x, axes), axes);
 }

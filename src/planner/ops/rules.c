@@ -21,21 +21,21 @@ bool ops_check_size(Graph *graph, const Shape *shape) {
 
 bool ops_require_scalar(const Call *call, const char *parameter) {
     const Argument *argument = call_argument(call, parameter);
-    if (!argument->present || argument->value->shape.rank == 0)
+    if (!argument->present || argument->value->shape->rank == 0)
         return true;
     return graph_fail_at(call->graph, argument->span, "'%s' must be a scalar, not shape %s",
-                         parameter, shape_text(&argument->value->shape).chars);
+                         parameter, shape_text(argument->value->shape).chars);
 }
 
 bool ops_require_matrix(const Call *call, const Argument *argument) {
-    if (argument->value->shape.rank >= 2)
+    if (argument->value->shape->rank >= 2)
         return true;
     return graph_fail_at(call->graph, argument->span, "%s needs a matrix here, not shape %s",
-                         call->function->name, shape_text(&argument->value->shape).chars);
+                         call->function->name, shape_text(argument->value->shape).chars);
 }
 
 bool ops_require_square(const Call *call, const Argument *argument) {
-    const Shape *shape = &argument->value->shape;
+    const Shape *shape = argument->value->shape;
     if (shape->rank >= 2 && shape_rows(shape) == shape_columns(shape))
         return true;
     return graph_fail_at(call->graph, argument->span, "%s needs a square matrix here, not shape %s",
@@ -44,12 +44,12 @@ bool ops_require_square(const Call *call, const Argument *argument) {
 
 bool ops_require_unambiguous(const Call *call, const Value *matrix, const Value *right) {
     Graph *graph = call->graph;
-    if (matrix->shape.rank <= 2 || right->shape.rank != 2)
+    if (matrix->shape->rank <= 2 || right->shape->rank != 2)
         return true;
     diagnostics_error(graph->diagnostics, graph->span,
                       "shapes %s and %s are ambiguous in %s: the second could be a vector for "
                       "each member, or one matrix for all",
-                      shape_text(&matrix->shape).chars, shape_text(&right->shape).chars,
+                      shape_text(matrix->shape).chars, shape_text(right->shape).chars,
                       call->function->name);
     diagnostics_hint(graph->diagnostics,
                      "write b[..., None] for a vector each, or B[None] for one matrix");
@@ -58,12 +58,12 @@ bool ops_require_unambiguous(const Call *call, const Value *matrix, const Value 
 
 bool ops_broadcast_batches(Graph *graph, const char *name, const Value *a, const Value *b,
                            Shape *batch) {
-    Shape first = shape_leading(&a->shape, 2);
-    Shape second = shape_leading(&b->shape, 2);
+    Shape first = shape_leading(a->shape, 2);
+    Shape second = shape_leading(b->shape, 2);
     if (shape_broadcast(&first, &second, batch))
         return ops_check_size(graph, batch);
     return graph_fail(graph, "shapes %s and %s do not fit in %s: their batch axes do not broadcast",
-                      shape_text(&a->shape).chars, shape_text(&b->shape).chars, name);
+                      shape_text(a->shape).chars, shape_text(b->shape).chars, name);
 }
 
 bool ops_axis(Graph *graph, Span span, int64_t given, const Shape *shape, int *axis) {

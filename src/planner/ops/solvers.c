@@ -25,16 +25,16 @@ static bool read_any_system(const Call *call, System *system) {
         return false;
     Type type = build_inexact_type((const Value *[]){a, b}, 2);
     const Value *right = build_cast(graph, b, type);
-    right = b->shape.rank == 1 ? value_append_axes(graph, right, 1) : right;
-    if (right->shape.rank == 0 || shape_rows(&right->shape) != shape_rows(&a->shape))
+    right = b->shape->rank == 1 ? value_append_axes(graph, right, 1) : right;
+    if (right->shape->rank == 0 || shape_rows(right->shape) != shape_rows(a->shape))
         return graph_fail(
             graph, "shapes %s and %s do not fit in %s: the right-hand side needs %" PRId64 " rows",
-            shape_text(&a->shape).chars, shape_text(&b->shape).chars, name, shape_rows(&a->shape));
+            shape_text(a->shape).chars, shape_text(b->shape).chars, name, shape_rows(a->shape));
     Shape batch;
     if (!ops_broadcast_batches(graph, name, a, right, &batch))
         return false;
     right = value_broadcast_batch(graph, right, &batch);
-    if (!ops_check_size(graph, &right->shape))
+    if (!ops_check_size(graph, right->shape))
         return false;
     *system = (System){.matrix = build_cast(graph, a, type), .right = right, .given_right = b};
     return true;
@@ -47,8 +47,8 @@ static bool read_system(const Call *call, System *system) {
 static const Value *finish_system(Graph *graph, const System *system, const Value *solution,
                                   const Value *failed) {
     solution = ops_blank_failed(graph, solution, failed, 2);
-    if (system->given_right->shape.rank == 1)
-        return value_select(graph, solution, solution->shape.rank - 1, 0);
+    if (system->given_right->shape->rank == 1)
+        return value_select(graph, solution, solution->shape->rank - 1, 0);
     return value_inherit_column(graph, solution, system->given_right);
 }
 
@@ -86,7 +86,7 @@ static const Value *build_cholesky(Call *call) {
     if (!matrix)
         return NULL;
     Factors factors = ops_factor_cholesky(call, matrix);
-    const Value *lower = build_where(graph, ops_triangle_mask(graph, &matrix->shape, false, 0),
+    const Value *lower = build_where(graph, ops_triangle_mask(graph, matrix->shape, false, 0),
                                      factors.matrix, build_integer(graph, 0));
     lower = ops_blank_failed(graph, lower, factors.failed, 2);
     return call_argument(call, "upper")->integer ? value_adjoint(graph, lower) : lower;
@@ -113,20 +113,20 @@ static const Value *build_lu_factor(Call *call) {
 }
 
 static bool require_pivots(Graph *graph, const Argument *piv, const Value *matrix) {
-    Shape expected = shape_leading(&matrix->shape, 1);
+    Shape expected = shape_leading(matrix->shape, 1);
     if (value_kind(piv->value) != KIND_INTEGER)
         return graph_fail_at(graph, piv->span, "the pivots of lu_solve must be integers, not %s",
                              dtype_names[value_dtype(piv->value)]);
-    if (!shape_equal(&piv->value->shape, &expected))
+    if (!shape_equal(piv->value->shape, &expected))
         return graph_fail_at(graph, piv->span,
                              "factors of shape %s need pivots of shape %s, not %s",
-                             shape_text(&matrix->shape).chars, shape_text(&expected).chars,
-                             shape_text(&piv->value->shape).chars);
+                             shape_text(matrix->shape).chars, shape_text(&expected).chars,
+                             shape_text(piv->value->shape).chars);
     return true;
 }
 
 static void check_pivot_range(Graph *graph, const Value *pivots, const Value *subject) {
-    int64_t size = pivots->shape.sizes[pivots->shape.rank - 1];
+    int64_t size = pivots->shape->sizes[pivots->shape->rank - 1];
     const Value *outside = build_binary(
         graph, SCALAR_OR, build_binary(graph, SCALAR_LESS, pivots, build_integer(graph, 0)),
         build_binary(graph, SCALAR_LESS_EQUAL, build_integer(graph, size), pivots));
@@ -158,10 +158,10 @@ static const Value *build_inv(Call *call) {
     if (!matrix)
         return NULL;
     Solver solver = {ops_factor_lu(call, matrix)};
-    const Value *identity = build_cast(graph, ops_identity(graph, shape_rows(&matrix->shape)),
+    const Value *identity = build_cast(graph, ops_identity(graph, shape_rows(matrix->shape)),
                                        (Type){value_dtype(matrix), matrix->weak});
     const Value *inverse =
-        solver_apply(graph, &solver, value_broadcast(graph, identity, &matrix->shape));
+        solver_apply(graph, &solver, value_broadcast(graph, identity, matrix->shape));
     meaning_record_solved(call, inverse, matrix, NULL, &solver.factors);
     return inverse;
 }
@@ -172,7 +172,7 @@ static const Value *build_lstsq(Call *call) {
     System system;
     if (!ops_require_matrix(call, &call->arguments[0]) || !read_any_system(call, &system))
         return NULL;
-    bool wide = shape_rows(&system.matrix->shape) < shape_columns(&system.matrix->shape);
+    bool wide = shape_rows(system.matrix->shape) < shape_columns(system.matrix->shape);
     const Value *tall = wide ? value_adjoint(graph, system.matrix) : system.matrix;
     Qr qr = ops_factor_qr(graph, tall);
     const Value *solution = NULL;
@@ -188,20 +188,20 @@ static const Value *build_lstsq(Call *call) {
     if (!solution)
         return NULL;
     return finish_system(graph, &system, solution,
-                         ops_check_rank(call, qr.r, shape_rows(&tall->shape), qr.finite, solution));
+                         ops_check_rank(call, qr.r, shape_rows(tall->shape), qr.finite, solution));
 }
 
 // Weak, so that it leaves the matrix its precision.
 static const Value *read_tolerance(const Call *call, const Value *matrix) {
     Graph *graph = call->graph;
     const Argument *rtol = call_argument(call, "rtol");
-    int64_t size = larger(shape_rows(&matrix->shape), shape_columns(&matrix->shape));
+    int64_t size = larger(shape_rows(matrix->shape), shape_columns(matrix->shape));
     if (!rtol->present)
         return build_real(graph, (double)size * dtype_epsilon(value_dtype(matrix)));
-    if (rtol->value->shape.rank > 0 || value_kind(rtol->value) == KIND_COMPLEX)
+    if (rtol->value->shape->rank > 0 || value_kind(rtol->value) == KIND_COMPLEX)
         return graph_fail_at(graph, rtol->span, "rtol must be a real scalar, not %s of shape %s",
                              dtype_names[value_dtype(rtol->value)],
-                             shape_text(&rtol->value->shape).chars);
+                             shape_text(rtol->value->shape).chars);
     const Value *tolerance = build_cast(graph, rtol->value, (Type){DTYPE_FLOAT64, true});
     Scalar known;
     if (value_constant(tolerance, &known) && !(known.value.real >= 0))
@@ -219,7 +219,7 @@ static const Value *build_pinv(Call *call) {
     Svd svd = ops_factor_svd(call, matrix, true);
     const Value *zero = build_integer(graph, 0);
     const Value *largest =
-        build_reduce(graph, REDUCTION_MAX, svd.values, 1U << (svd.values->shape.rank - 1));
+        build_reduce(graph, REDUCTION_MAX, svd.values, 1U << (svd.values->shape->rank - 1));
     const Value *cutoff = build_binary(graph, SCALAR_MULTIPLY, largest, tolerance);
     const Value *kept =
         build_binary(graph, SCALAR_LESS, value_append_axes(graph, cutoff, 1), svd.values);

@@ -17,7 +17,7 @@ typedef struct Attempt {
 } Attempt;
 
 static const Value *all(Graph *graph, const Value *condition) {
-    return build_reduce(graph, REDUCTION_MIN, condition, axes_all(condition->shape.rank));
+    return build_reduce(graph, REDUCTION_MIN, condition, axes_all(condition->shape->rank));
 }
 
 static const Value *times(Graph *graph, const Value *a, const Value *b) {
@@ -40,7 +40,7 @@ static const Value *is_hermitian(Graph *graph, const Value *matrix, const Value 
 
 // With the Cholesky factor C and its diagonal D, L is C inv(D) and U is D C.H.
 static const Value *as_lu(Graph *graph, const Value *lower, const Value *diagonal) {
-    return build_where(graph, ops_triangle_mask(graph, &lower->shape, true, 0),
+    return build_where(graph, ops_triangle_mask(graph, lower->shape, true, 0),
                        times(graph, diagonal, value_adjoint(graph, lower)),
                        build_binary(graph, SCALAR_DIVIDE, lower, value_transpose(graph, diagonal)));
 }
@@ -66,9 +66,9 @@ static bool is_candidate(Rewriter *rewriter, const Node *node) {
         meaning_of(node->results, MEANING_LU_FACTORS))
         return false;
     const Value *matrix = node->operands.items[0];
-    int64_t bytes = shape_count(&matrix->shape) * dtype_size(value_dtype(matrix));
-    return (structure_of(rewriter, matrix) & TRAIT_DEFINITE) && matrix->shape.rank == 2 &&
-           shape_rows(&matrix->shape) >= MIN_SIZE &&
+    int64_t bytes = shape_count(matrix->shape) * dtype_size(value_dtype(matrix));
+    return (structure_of(rewriter, matrix) & TRAIT_DEFINITE) && matrix->shape->rank == 2 &&
+           shape_rows(matrix->shape) >= MIN_SIZE &&
            bytes <= rewriter->machine->memory_bytes / MEMORY_SHARE;
 }
 
@@ -81,7 +81,7 @@ static void try_cholesky(void *context, Node *node) {
     Attempt attempt = attempt_cholesky(graph, matrix);
     Type integers = {DTYPE_INT32, false};
     const Value *unswapped =
-        build_binary(graph, SCALAR_ADD, build_positions(graph, &node->results[1].shape, 0),
+        build_binary(graph, SCALAR_ADD, build_positions(graph, node->results[1].shape, 0),
                      build_integer(graph, 1));
     const Value *starts[] = {attempt.factors, build_cast(graph, unswapped, integers),
                              build_full(graph, &(Shape){0}, integers, scalar_integer(0))};

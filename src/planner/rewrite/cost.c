@@ -78,17 +78,17 @@ static double primitive_flops(const Node *node) {
     Operand operands[PRIMITIVE_MAX_OPERANDS] = {0};
     Operand results[PRIMITIVE_MAX_RESULTS] = {0};
     Task task = {.primitive = node->primitive,
-                 .settings = node->settings,
+                 .settings = node->call->settings,
                  .operands = operands,
                  .results = results,
                  .operand_count = (int)smaller(node->operands.count, PRIMITIVE_MAX_OPERANDS),
                  .result_count = node->result_count};
     for (int i = 0; i < task.operand_count; i++) {
         const Value *operand = node->operands.items[i];
-        operands[i].view = view_dense(value_dtype(operand), &operand->shape, ORDER_ROW);
+        operands[i].view = view_dense(value_dtype(operand), operand->shape, ORDER_ROW);
     }
     for (int i = 0; i < task.result_count; i++)
-        results[i].view = view_dense(node->results[i].dtype, &node->results[i].shape, ORDER_ROW);
+        results[i].view = view_dense(node->results[i].dtype, node->results[i].shape, ORDER_ROW);
     return info->flops(&task);
 }
 
@@ -102,9 +102,9 @@ Cost cost_of_node(const Rewriter *rewriter, const Node *node) {
         cost.flops = primitive_flops(node);
     else if (dtype_is_inexact(result->dtype) && node->kind != NODE_GATHER &&
              (node->kind == NODE_REDUCE || node->op != SCALAR_CAST))
-        cost.flops = (double)shape_count(&node->operands.items[0]->shape);
+        cost.flops = (double)shape_count(node->operands.items[0]->shape);
     if (!is_fused(node)) {
-        cost.bytes = (double)shape_count(&result->shape) * (double)dtype_size(result->dtype);
+        cost.bytes = (double)shape_count(result->shape) * (double)dtype_size(result->dtype);
         cost.seconds = rewriter->machine->task_seconds;
     }
     LIST_EACH(operand, node->operands)
@@ -134,11 +134,11 @@ Cost cost_of_nodes_from(const Rewriter *rewriter, int first) {
 
 Cost cost_of_inverse(const Rewriter *rewriter, const Result *inverse) {
     bool triangular = !inverse->meaning->solver.factors.pivots;
-    double size = (double)shape_rows(&inverse->shape);
-    double elements = (triangular ? 1 : 2) * (double)shape_count(&inverse->shape);
+    double size = (double)shape_rows(inverse->shape);
+    double elements = (triangular ? 1 : 2) * (double)shape_count(inverse->shape);
     return (Cost){elements * size * flops_per_operation(inverse->dtype),
                   3 * elements * (double)dtype_size(inverse->dtype),
                   cost_runs(rewriter, inverse->node->varies, inverse->node->level) *
-                      cost_solve(rewriter, inverse->dtype, (double)matrix_members(&inverse->shape),
-                                 size, (double)shape_columns(&inverse->shape), triangular)};
+                      cost_solve(rewriter, inverse->dtype, (double)matrix_members(inverse->shape),
+                                 size, (double)shape_columns(inverse->shape), triangular)};
 }

@@ -10,7 +10,7 @@ static const Value *extract(Rewriter *rewriter, const Value *matrix, int depth) 
     Type type = {value_dtype(matrix), false};
     Traits traits = structure_of(rewriter, matrix);
     if (traits_have(traits, TRAIT_IDENTITY))
-        return build_full(graph, &diagonal->shape, type, scalar_integer(1));
+        return build_full(graph, diagonal->shape, type, scalar_integer(1));
     if (node->kind != NODE_SCALAR || !traits_have(traits, TRAIT_DIAGONAL) || depth == MAX_DEPTH ||
         node_is_fixed(node) || facts_of(rewriter, matrix)->is_subject || matrix->source->meaning)
         return diagonal;
@@ -32,7 +32,7 @@ const Value *diagonal_extract(Rewriter *rewriter, const Value *matrix) {
 }
 
 const Value *diagonal_spread(Graph *graph, const Value *diagonal) {
-    int64_t size = diagonal->shape.sizes[diagonal->shape.rank - 1];
+    int64_t size = diagonal->shape->sizes[diagonal->shape->rank - 1];
     Shape shape = shape_matrix(size, size);
     return build_where(graph, ops_diagonal_mask(graph, &shape, 0),
                        value_append_axes(graph, diagonal, 1), build_integer(graph, 0));
@@ -59,7 +59,7 @@ static void shift_diagonal(void *context, Node *node) {
     if (!structure_is_diagonal(rewriter, shift) || !can_update_in_place(rewriter, node, matrix))
         return;
     // The update is two tasks, and the sum is one.
-    double elements = (double)shape_count(&matrix->shape);
+    double elements = (double)shape_count(matrix->shape);
     double bytes = 2 * elements * (double)dtype_size(value_dtype(matrix));
     if (bytes / rewriter->machine->bytes_per_second < rewriter->machine->task_seconds)
         return;
@@ -67,7 +67,7 @@ static void shift_diagonal(void *context, Node *node) {
                                      diagonal_extract(rewriter, shift));
     const Value *window = value_diagonal(graph, graph_result(graph, node->results, false));
     rewriter_replace(rewriter, node->results, ops_update(graph, matrix, window->map, sums));
-    double spared = 1 - 1 / (double)shape_rows(&matrix->shape);
+    double spared = 1 - 1 / (double)shape_rows(matrix->shape);
     rewriter_note(rewriter, "diagonal", "added to the diagonal only, in place",
                   (Cost){spared * elements, spared * bytes});
 }

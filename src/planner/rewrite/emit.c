@@ -70,10 +70,10 @@ static const Value *emit_gemm(Algebra *algebra, const Value *left, const Value *
     Graph *graph = algebra->graph;
     bool is_dot = shape_rows(shape) == 1 && shape_columns(shape) == 1;
     bool adds = finish.addend && finish.folds && is_as_steady(finish.addend, left, right) &&
-                shape_equal(&finish.addend->shape, shape) &&
+                shape_equal(finish.addend->shape, shape) &&
                 matrix_distinct_count(finish.addend) == shape_count(shape) &&
                 !structure_is_diagonal(algebra->rewriter, finish.addend);
-    if (shape_columns(&left->shape) == 1)
+    if (shape_columns(left->shape) == 1)
         return finished(graph, build_binary(graph, SCALAR_MULTIPLY, left, right), finish);
     if (is_dot || (!adds && finish.coefficient == 1)) {
         const Value *product = ops_multiply_matrices(graph, left, right);
@@ -144,8 +144,8 @@ static const Value *emit_solve(Algebra *algebra, const Value *inverse, const Val
         solver.transposed = false;
         solver.conjugated ^= !(traits & TRAIT_SYMMETRIC);
     }
-    Shape batch = shape_leading(&inverse->source->shape, 2);
-    Shape other = shape_leading(&operand->shape, 2);
+    Shape batch = shape_leading(inverse->source->shape, 2);
+    Shape other = shape_leading(operand->shape, 2);
     shape_broadcast(&batch, &other, &batch);
     const Value *right = first ? operand : value_transpose(graph, operand);
     const Value *solution = matrix_unbroadcast(
@@ -187,7 +187,7 @@ static const Value *emit_diagonal(const Chain *chain, int first, int last, Finis
     const Value *column = number(graph, chain->algebra->formula->dtype, finish.coefficient);
     column = emit_scalings(chain, first, last, column, true);
     finish.coefficient = 1;
-    const Value *diagonal = value_select(graph, column, column->shape.rank - 1, 0);
+    const Value *diagonal = value_select(graph, column, column->shape->rank - 1, 0);
     int first_built = graph->nodes.count;
     const Value *matrix = diagonal_spread(graph, diagonal);
     // So that a gemm does not take it for a matrix to add to.

@@ -23,7 +23,7 @@ Factor factor_of_matrix(Graph *graph, const Value *matrix) {
     const Node *node = matrix->source->node;
     matrix = matrix_unbroadcast(graph, matrix);
     return (Factor){
-        .value = matrix, .shape = matrix->shape, .varies = node->varies, .level = node->level};
+        .value = matrix, .shape = *matrix->shape, .varies = node->varies, .level = node->level};
 }
 
 Factor factor_of_product(const Factor *left, const Factor *right) {
@@ -141,7 +141,7 @@ static bool read_scaling(Reader *reader, Unread unread) {
     if (value_constant(scale, &(Scalar){0}))
         return false;
     bool on_the_left = matrix_varies_along(scale, -2) || (!matrix_varies_along(scale, -1) && index);
-    int rank = scale->shape.rank;
+    int rank = scale->shape->rank;
     int along = on_the_left ? rank - 1 : rank - 2;
     const Value *line = value_slice(graph, scale, along, 0, 1);
     Unread side = {.factor = factor_of_diagonal(
@@ -195,8 +195,8 @@ static Factor read_leaf(Reader *reader, const Value *value) {
         return factor_of_matrix(graph, value);
     const Value *column = value_append_axes(graph, diagonal_extract(algebra->rewriter, value), 1);
     if (take_constant(reader, column, false))
-        column = build_full(graph, &column->shape, (Type){value_dtype(column), false},
-                            scalar_integer(1));
+        column =
+            build_full(graph, column->shape, (Type){value_dtype(column), false}, scalar_integer(1));
     return factor_of_diagonal(graph, column, false);
 }
 

@@ -70,7 +70,7 @@ static const Value *solve_turned(Graph *graph, const Result *result, const Meani
                      .conjugated = turn & TURN_CONJUGATE};
     solver.factors.pivots = graph_add_opaque(graph, solver.factors.pivots);
     solver.factors.failed = ops_check_lu(&call, solver.factors.matrix, solver.factors.pivots);
-    return solve_anew(graph, *result->meaning, &result->shape, solver);
+    return solve_anew(graph, *result->meaning, result->shape, solver);
 }
 
 // A matrix as a product of square triangles and diagonals, from the left.
@@ -135,7 +135,7 @@ static const Value *invert_factors(Rewriter *rewriter, const Result *result,
         if (!own)
             own = zeros == TRAIT_DIAGONAL
                       ? divide_by_diagonal(rewriter, &one)
-                      : solve_triangle(graph, &one, &result->shape, zeros == TRAIT_UPPER);
+                      : solve_triangle(graph, &one, result->shape, zeros == TRAIT_UPPER);
         inverses[i] = own;
         so_far = solves || i == 0 ? own : ops_multiply_matrices(graph, own, so_far);
     }
@@ -147,9 +147,9 @@ static const Meaning *find_factored(const Inverter *inverter, const Value *matri
     for (; entry; entry = entry->next) {
         const Meaning *earlier = entry->item;
         if (turn_matches(matrix, turn, earlier->matrix) &&
-            earlier->matrix->shape.rank == matrix->shape.rank &&
-            shape_count(&earlier->matrix->shape) == shape_count(&matrix->shape) &&
-            matrix_distinct_count(matrix) == shape_count(&matrix->shape))
+            earlier->matrix->shape->rank == matrix->shape->rank &&
+            shape_count(earlier->matrix->shape) == shape_count(matrix->shape) &&
+            matrix_distinct_count(matrix) == shape_count(matrix->shape))
             return earlier;
     }
     return NULL;
@@ -165,7 +165,7 @@ static const Value *cancel_inverses(Graph *graph, const Meaning *outer) {
         return NULL;
     const Value *pivots = inner->solver.factors.pivots;
     const Value *broken =
-        build_binary(graph, SCALAR_LESS, value_select(graph, pivots, pivots->shape.rank - 1, 0),
+        build_binary(graph, SCALAR_LESS, value_select(graph, pivots, pivots->shape->rank - 1, 0),
                      build_integer(graph, 0));
     const Value *matrix = ops_blank_failed(graph, inner->matrix, broken, 2);
     matrix = turn_apply(graph, value_with_weakness(graph, matrix, false), turn);
@@ -192,7 +192,7 @@ static const Value *simplify(Inverter *inverter, const Result *result, const cha
     }
     if (zeros) {
         *description = "solved with a triangle instead of factoring it";
-        return solve_triangle(graph, meaning, &result->shape, zeros == TRAIT_UPPER);
+        return solve_triangle(graph, meaning, result->shape, zeros == TRAIT_UPPER);
     }
     const Value *cancelled = cancel_inverses(graph, meaning);
     if (cancelled) {
@@ -238,7 +238,7 @@ static void simplify_node(void *context, Node *node) {
         graph->checks.items[i].ahead = graph->checks.items[replaced].ahead;
         LIST_PUSH(graph->arena, inverter->successors[replaced], i);
     }
-    rewriter_replace(rewriter, result, value_broadcast(graph, simpler, &result->shape));
+    rewriter_replace(rewriter, result, value_broadcast(graph, simpler, result->shape));
     Cost written = cost_add(cost_of_node(rewriter, getrf), cost_of_inverse(rewriter, result));
     written = cost_add(written, spared);
     rewriter_note(rewriter, "inverse", description,

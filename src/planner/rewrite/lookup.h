@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/arena.h"
+#include "base/hash.h"
 
 #include <stdint.h>
 
@@ -19,11 +20,6 @@ typedef struct Lookup {
 static inline Lookup lookup_make(Arena *arena, int expected_items) {
     size_t count = (size_t)expected_items + 1;
     return (Lookup){arena, ARENA_NEW(arena, LookupEntry *, count), count};
-}
-
-static inline uint64_t lookup_mix(uint64_t hash, int64_t word) {
-    hash = (hash + (uint64_t)word + 1) * UINT64_C(0x9e3779b97f4a7c15);
-    return hash ^ (hash >> 29);
 }
 
 // The newest of the candidates.

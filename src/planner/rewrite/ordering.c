@@ -19,7 +19,7 @@ typedef struct KnownProduct {
 
 // The same for the product's transpose.
 static uint64_t hash_pair(const Value *left, const Value *right) {
-    return lookup_mix(0, left->source->node->id) + lookup_mix(0, right->source->node->id);
+    return hash_word(0, left->source->node->id) + hash_word(0, right->source->node->id);
 }
 
 void ordering_remember(Algebra *algebra, const Value *left, const Value *right,

@@ -38,16 +38,16 @@ typedef struct Part {
 
 // The part has an axis for each of the source's, but for the columns if it runs along a diagonal.
 static bool find_part(Graph *graph, const Value *use, Part *part) {
-    const Shape *whole = &use->source->shape;
+    const Shape *whole = use->source->shape;
     int last = whole->rank - 1;
     AxisSource map[SHAPE_MAX_RANK] = {0};
     Shape shape = *whole;
     Axes taken = 0;
     for (int axis = 0; axis <= last; axis++) {
         AxisSource from = use->map[axis];
-        bool runs = from.axis != NO_AXIS && use->shape.sizes[from.axis] > 1;
+        bool runs = from.axis != NO_AXIS && use->shape->sizes[from.axis] > 1;
         map[axis] = (AxisSource){axis, from.start, runs ? from.step : 1};
-        shape.sizes[axis] = runs ? use->shape.sizes[from.axis] : 1;
+        shape.sizes[axis] = runs ? use->shape->sizes[from.axis] : 1;
         part->map[axis] = runs ? value_identity_map[from.axis] : (AxisSource){.axis = NO_AXIS};
         if (runs && axes_have(taken, from.axis)) {
             if (axis != last || use->map[last - 1].axis != from.axis)
@@ -63,25 +63,25 @@ static bool find_part(Graph *graph, const Value *use, Part *part) {
 
 // The rows of `left` that the part needs, or with `axis` the last, the columns of `right`.
 static const Value *narrow_factor(Graph *graph, const Value *part, const Value *factor, int axis) {
-    int rank = factor->shape.rank;
-    Shape shape = factor->shape;
+    int rank = factor->shape->rank;
+    Shape shape = *factor->shape;
     AxisSource map[SHAPE_MAX_RANK] = {0};
     for (int i = 0; i < rank; i++) {
         map[i] = value_identity_map[i];
         if (i >= rank - 2 && i != axis)
             continue;
         map[i] = (AxisSource){i, part->map[i].start, part->map[i].step};
-        shape.sizes[i] = part->shape.sizes[smaller(i, part->shape.rank - 1)];
+        shape.sizes[i] = part->shape->sizes[smaller(i, part->shape->rank - 1)];
     }
     return value_with_weakness(graph, value_remap(graph, factor, &shape, map), false);
 }
 
 static const Value *narrow_product(Graph *graph, const Value *part) {
     const Value *const *operands = part->source->node->operands.items;
-    int rank = part->source->shape.rank;
+    int rank = part->source->shape->rank;
     const Value *left = narrow_factor(graph, part, operands[0], rank - 2);
     const Value *right = narrow_factor(graph, part, operands[1], rank - 1);
-    if (part->shape.rank == rank)
+    if (part->shape->rank == rank)
         return ops_multiply_matrices(graph, left, right);
     const Value *terms = build_binary(graph, SCALAR_MULTIPLY, left, value_transpose(graph, right));
     return build_reduce(graph, REDUCTION_SUM, terms, 1U << (rank - 1));
@@ -90,25 +90,25 @@ static const Value *narrow_product(Graph *graph, const Value *part) {
 // Some columns or rows of an inverse are its product with those of the identity.
 static const Value *narrow_inverse(Graph *graph, const Value *part) {
     Result *inverse = part->source;
-    int rank = inverse->shape.rank;
-    bool by_rows = shape_rows(&part->shape) < shape_columns(&part->shape);
-    const Value *identity = build_cast(graph, ops_identity(graph, shape_rows(&inverse->shape)),
+    int rank = inverse->shape->rank;
+    bool by_rows = shape_rows(part->shape) < shape_columns(part->shape);
+    const Value *identity = build_cast(graph, ops_identity(graph, shape_rows(inverse->shape)),
                                        (Type){inverse->dtype, false});
     int axis = by_rows ? rank - 2 : rank - 1;
-    Shape shape = inverse->shape;
+    Shape shape = *inverse->shape;
     AxisSource picks[SHAPE_MAX_RANK] = {0};
     AxisSource rest[SHAPE_MAX_RANK] = {0};
     for (int i = 0; i < rank; i++) {
         picks[i] = i == axis ? part->map[i] : value_identity_map[i];
         rest[i] = i == axis ? value_identity_map[i] : part->map[i];
     }
-    shape.sizes[axis] = part->shape.sizes[axis];
+    shape.sizes[axis] = part->shape->sizes[axis];
     const Value *picker =
-        value_remap(graph, value_broadcast(graph, identity, &inverse->shape), &shape, picks);
+        value_remap(graph, value_broadcast(graph, identity, inverse->shape), &shape, picks);
     const Value *whole = graph_result(graph, inverse, false);
     const Value *lines = by_rows ? ops_multiply_matrices(graph, picker, whole)
                                  : ops_multiply_matrices(graph, whole, picker);
-    return value_remap(graph, lines, &part->shape, rest);
+    return value_remap(graph, lines, part->shape, rest);
 }
 
 static const Value *narrow_elementwise(Graph *graph, const Value *part) {
@@ -125,12 +125,12 @@ static const Value *narrow_elementwise(Graph *graph, const Value *part) {
 
 // The share of the node's work that the part needs.
 static double share_of(const Value *part) {
-    const Shape *whole = &part->source->shape;
+    const Shape *whole = part->source->shape;
     if (!meaning_of(part->source, MEANING_INVERSE))
-        return (double)shape_count(&part->shape) / (double)shape_count(whole);
-    if (part->shape.rank < whole->rank)
+        return (double)shape_count(part->shape) / (double)shape_count(whole);
+    if (part->shape->rank < whole->rank)
         return 1;
-    return (double)smaller(shape_rows(&part->shape), shape_columns(&part->shape)) /
+    return (double)smaller(shape_rows(part->shape), shape_columns(part->shape)) /
            (double)shape_rows(whole);
 }
 
@@ -145,7 +145,7 @@ static bool narrow_node(Narrower *narrower, Node *node) {
     double share = 0;
     for (int i = 0; i < uses.count; i++) {
         const Value *use = *uses.items[i];
-        if (value_is_empty(use) || matrix_distinct_count(use) == shape_count(&result->shape) ||
+        if (value_is_empty(use) || matrix_distinct_count(use) == shape_count(result->shape) ||
             !find_part(graph, use, &parts[i]))
             return false;
         share += share_of(parts[i].value);

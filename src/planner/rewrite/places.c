@@ -49,7 +49,7 @@ static bool is_scaled_first(const Algebra *algebra, const Node *node, const Node
 static Role role_of(Algebra *algebra, const Node *node) {
     const Result *result = &node->results[0];
     Value whole = {(Result *)result, result->shape, value_identity_map};
-    if (!dtype_is_inexact(result->dtype) || result->shape.rank == 0)
+    if (!dtype_is_inexact(result->dtype) || result->shape->rank == 0)
         return ROLE_NONE;
     if (result->meaning)
         return meaning_of(result, MEANING_INVERSE) ? ROLE_INVERSE : ROLE_NONE;
@@ -83,10 +83,11 @@ static bool can_take_in(const Algebra *algebra, const Node *user, const Value *u
     Turn turn = TURN_NONE;
     bool is_elementwise = role == ROLE_SUM || role == ROLE_SCALING;
     if (user_role == ROLE_PRODUCT)
-        return is_elementwise ? matrix_distinct_count(use) == shape_count(&use->source->shape)
+        return is_elementwise ? matrix_distinct_count(use) == shape_count(use->source->shape)
                               : turn_of(use, &turn) && !use->source->bracketed;
+    Shape upright = shape_join(*use->shape, shape_vector(1));
     Value column = *use;
-    column.shape.sizes[column.shape.rank++] = 1;
+    column.shape = &upright;
     return value_is_whole(use) &&
            (is_elementwise || turn_of(use, &turn) || turn_of(&column, &turn));
 }
@@ -127,10 +128,10 @@ static void survey_operands(Algebra *algebra, Survey *surveys, const Node *node)
 static bool is_better_solved(const Rewriter *rewriter, const Node *node, const Survey *survey) {
     const Result *result = &node->results[0];
     double own_runs = cost_runs(rewriter, node->varies, node->level);
-    double size = (double)shape_rows(&result->shape);
+    double size = (double)shape_rows(result->shape);
     if (survey->runs <= own_runs * survey->applications && survey->columns < WIDE * size * own_runs)
         return true;
-    double members = (double)matrix_members(&result->shape);
+    double members = (double)matrix_members(result->shape);
     double width = survey->columns / survey->runs;
     bool triangular = !result->meaning->solver.factors.pivots;
     double solving = cost_solve(rewriter, result->dtype, members, size, width, triangular);
@@ -141,7 +142,7 @@ static bool is_better_solved(const Rewriter *rewriter, const Node *node, const S
 static bool is_better_repeated(const Rewriter *rewriter, const Node *node, const Survey *survey) {
     DType dtype = node->results[0].dtype;
     double width = survey->columns / survey->runs;
-    double elements = (double)shape_count(&node->results[0].shape);
+    double elements = (double)shape_count(node->results[0].shape);
     double through_factors =
         cost_task(rewriter, PRIMITIVE_GEMM, dtype, 2 * survey->elements * width, survey->elements) +
         (survey->tasks - 1) * rewriter->machine->task_seconds;
@@ -163,7 +164,7 @@ static bool dissolves(Algebra *algebra, const Node *node, const Survey *survey) 
     Rewriter *rewriter = algebra->rewriter;
     const Place *place = &algebra->places[node->id];
     const Facts *facts = rewriter_facts(rewriter, node);
-    const Shape *shape = &node->results[0].shape;
+    const Shape *shape = node->results[0].shape;
     if (place->role == ROLE_NONE || survey->is_needed_whole || facts->is_root || facts->is_subject)
         return false;
     if (place->role == ROLE_INVERSE)
@@ -199,9 +200,9 @@ static void survey_use(const Algebra *algebra, Survey *surveys, const Node *user
         is_multiplied ? outer->runs : cost_runs(algebra->rewriter, user->varies, user->level);
     double width = is_multiplied ? outer->columns / outer->runs : INFINITY;
     if (place->role == ROLE_PRODUCT) {
-        const Shape *shape = &user->results[0].shape;
+        const Shape *shape = user->results[0].shape;
         width = fmin(width, (double)(index == 0 ? shape_columns(shape) : shape_rows(shape))) *
-                (double)shape_count(&use->shape) / (double)matrix_distinct_count(use);
+                (double)shape_count(use->shape) / (double)matrix_distinct_count(use);
     }
     survey->is_formed |= isinf(width);
     survey->applications += place->dissolves ? outer->applications : 1;

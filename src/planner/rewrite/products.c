@@ -32,7 +32,7 @@ static Cost cost_of_storing(Algebra *algebra, const Node *last) {
     if ((last->kind != NODE_SCALAR && last->kind != NODE_GATHER) ||
         !rewriter_facts(rewriter, algebra->formula->root)->is_stored)
         return (Cost){0};
-    double elements = (double)shape_count(&result->shape);
+    double elements = (double)shape_count(result->shape);
     return (Cost){0, elements * (double)dtype_size(result->dtype),
                   cost_runs(rewriter, last->varies, last->level) *
                       cost_task(rewriter, PRIMITIVE_PROGRAM, result->dtype, 0, elements)};
@@ -74,7 +74,7 @@ static void keep_as_written(Algebra *algebra) {
 static Sum *read_formula(Algebra *algebra, const Value *whole) {
     algebra->formula = ARENA_NEW(algebra->graph->arena, Region, 1);
     *algebra->formula = (Region){whole->source->node, value_dtype(whole)};
-    Sum *sum = whole->shape.rank >= 2 ? formula_read(algebra, whole) : NULL;
+    Sum *sum = whole->shape->rank >= 2 ? formula_read(algebra, whole) : NULL;
     LIST_EACH(node, algebra->formula->dissolved)
         if (algebra->places[(*node)->id].role == ROLE_PRODUCT)
             return sum;
@@ -84,9 +84,9 @@ static Sum *read_formula(Algebra *algebra, const Value *whole) {
 static void replace_root(Algebra *algebra, Node *root, const Value *whole, const Value *value) {
     Graph *graph = algebra->graph;
     Node *last = value->source->node;
-    value = value_broadcast(graph, value, &whole->shape);
-    if (whole->shape.rank > root->results[0].shape.rank)
-        value = value_select(graph, value, value->shape.rank - 1, 0);
+    value = value_broadcast(graph, value, whole->shape);
+    if (whole->shape->rank > root->results[0].shape->rank)
+        value = value_select(graph, value, value->shape->rank - 1, 0);
     if (last->id < algebra->node_count)
         algebra->places[last->id].dissolves = false;
     last->stands_alone |= root->stands_alone;

@@ -33,7 +33,7 @@ void rewriter_replace(Rewriter *rewriter, const Result *result, const Value *val
 const Value *rewriter_redirect(Graph *graph, const Value *use, const Value *replacement) {
     if (use->map == value_identity_map && !use->conjugated && !replacement->column_from_input)
         return value_with_weakness(graph, replacement, use->weak);
-    Value *redirected = value_remap(graph, replacement, &use->shape, use->map);
+    Value *redirected = value_remap(graph, replacement, use->shape, use->map);
     redirected->conjugated ^= use->conjugated;
     redirected->weak = use->weak;
     return redirected;
@@ -130,7 +130,7 @@ static void note_uses(Rewriter *rewriter, const Node *node) {
         facts->uses++;
         facts->last_user = node;
         facts->is_stored |=
-            !fuses || shape_count(&operand->shape) > shape_count(&operand->source->shape);
+            !fuses || shape_count(operand->shape) > shape_count(operand->source->shape);
     }
     LIST_EACH(earlier, node->origin->after)
         note_root(rewriter, earlier);

@@ -52,8 +52,8 @@ static inline bool node_is_primitive(const Node *node, Primitive primitive) {
 
 // Whether it is A @ B and no more.
 static inline bool node_is_product(const Node *node) {
-    return node_is_primitive(node, PRIMITIVE_GEMM) && node->settings.scaling == SCALING_NONE &&
-           !node->settings.listed;
+    return node_is_primitive(node, PRIMITIVE_GEMM) &&
+           node->call->settings.scaling == SCALING_NONE && !node->call->settings.listed;
 }
 
 // The node's level if no operand explains it, as when a swept param sets a size, and otherwise 0.

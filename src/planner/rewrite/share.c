@@ -40,12 +40,13 @@ static bool same_settings(const Settings *a, const Settings *b) {
 
 // Before fusion every program is a copy, which may conjugate.
 static bool same_copy(const Node *a, const Node *b) {
-    if (a->destination != b->destination || a->place_count != b->place_count ||
-        a->settings.program->length != b->settings.program->length)
+    if (a->destination != b->destination || a->call->place_count != b->call->place_count ||
+        a->call->settings.program->length != b->call->settings.program->length)
         return false;
-    for (int i = 0; a->window && i < a->results[0].shape.rank; i++)
-        if (a->window[i].axis != b->window[i].axis || a->window[i].start != b->window[i].start ||
-            a->window[i].step != b->window[i].step)
+    for (int i = 0; a->call->window && i < a->results[0].shape->rank; i++)
+        if (a->call->window[i].axis != b->call->window[i].axis ||
+            a->call->window[i].start != b->call->window[i].start ||
+            a->call->window[i].step != b->call->window[i].step)
             return false;
     return true;
 }
@@ -62,7 +63,8 @@ static bool same_operation(const Node *a, const Node *b) {
     case NODE_REDUCE:
         return a->reduction == b->reduction && a->reduced == b->reduced;
     case NODE_PRIMITIVE:
-        return a->primitive == b->primitive && same_settings(&a->settings, &b->settings) &&
+        return a->primitive == b->primitive &&
+               same_settings(&a->call->settings, &b->call->settings) &&
                (a->primitive != PRIMITIVE_PROGRAM || same_copy(a, b));
     default:
         return true;
@@ -79,7 +81,7 @@ static bool same_operands(const Work *a, Turn turn, bool swapped, const Work *b)
     for (int i = 0; i < a->node->operands.count; i++) {
         const Value *other = b->operands[swapped ? 1 - i : i];
         if (!turn_matches(a->operands[i], turn, other) ||
-            !same_shape(a->operands[i]->shape, turn, &other->shape))
+            !same_shape(*a->operands[i]->shape, turn, other->shape))
             return false;
     }
     return true;
@@ -92,7 +94,7 @@ static bool same_work(const Work *a, Turn turn, const Work *b) {
         return false;
     for (int i = 0; i < node->result_count; i++)
         if (node->results[i].dtype != b->node->results[i].dtype ||
-            !same_shape(node->results[i].shape, turn, &b->node->results[i].shape))
+            !same_shape(*node->results[i].shape, turn, b->node->results[i].shape))
             return false;
     // A later stage may make the checks of an inverse anew, for its own call alone.
     const Meaning *meaning = node->results[0].meaning;
@@ -109,13 +111,14 @@ static bool same_work(const Work *a, Turn turn, const Work *b) {
 // The order of the operands does not enter it.
 static uint64_t hash_work(const Work *work, Turn turn) {
     const Node *node = work->node;
-    uint64_t hash = lookup_mix(node->kind, shape_count(&node->results[0].shape));
+    uint64_t hash = hash_word(node->kind, shape_count(node->results[0].shape));
     if (node->kind == NODE_CONSTANT)
-        return lookup_mix(hash, node->constant.value.integer);
+        return hash_word(hash, node->constant.value.integer);
     if (node->kind == NODE_SCALAR)
-        hash = lookup_mix(hash, node->op);
-    for (int i = 0; node->window && i < node->results[0].shape.rank; i++)
-        hash = lookup_mix(hash, node->window[i].start);
+        hash = hash_word(hash, node->op);
+    for (int i = 0; node->destination == DESTINATION_WINDOW && i < node->results[0].shape->rank;
+         i++)
+        hash = hash_word(hash, node->call->window[i].start);
     for (int i = 0; i < node->operands.count; i++)
         hash += turn_hash(work->operands[i], turn);
     return hash;
@@ -124,7 +127,7 @@ static uint64_t hash_work(const Work *work, Turn turn) {
 // The first turn that is not worth a look.
 static Turn turn_limit(const Node *node) {
     const Result *result = &node->results[0];
-    if (result->meaning || result->shape.rank < 2)
+    if (result->meaning || result->shape->rank < 2)
         return TURN_TRANSPOSE;
     if (node_is_product(node))
         return dtype_is_complex(result->dtype) ? TURN_COUNT : TURN_CONJUGATE;

@@ -22,7 +22,7 @@ static bool is_result(const Value *value, const Node *node, int index) {
 }
 
 static bool is_triangular_solve(const Node *node, bool upper, bool unit) {
-    const Settings *settings = &node->settings;
+    const Settings *settings = &node->call->settings;
     return node_is_primitive(node, PRIMITIVE_TRSM) && settings->scaling == SCALING_NONE &&
            !settings->right && settings->upper == upper && settings->unit == unit;
 }
@@ -48,11 +48,11 @@ static const Value *before_swaps(Graph *graph, const Value *swapped, const Node 
         !value_constant(pivots->operands.items[1], &one) || one.value.integer != 1)
         return NULL;
     const Value *source = gather->operands.items[0];
-    return value_transpose(graph, value_select(graph, source, swapped->shape.rank - 2, 0));
+    return value_transpose(graph, value_select(graph, source, swapped->shape->rank - 2, 0));
 }
 
 static bool is_small_batch(const Node *factorisation, const Node *solution) {
-    const Shape *shape = &solution->results[0].shape;
+    const Shape *shape = solution->results[0].shape;
     Shape batch = shape_leading(shape, 2);
     int64_t members = shape_count(&batch);
     const Value *matrix = factorisation->operands.items[0];
@@ -126,13 +126,13 @@ static const Value *summarise(Graph *graph, const PrimitiveCall *gesv, PivotSumm
         build_binary(graph, SCALAR_NOT_EQUAL, faults, build_integer(graph, GESV_SOUND));
     if (summary == SUMMARY_FAILED)
         return failed;
-    int64_t per_member = shape_rows(&gesv->operands[0]->shape) * PIVOT_FAULT_COUNT;
+    int64_t per_member = shape_rows(gesv->operands[0]->shape) * PIVOT_FAULT_COUNT;
     const Value *codes =
-        build_binary(graph, SCALAR_MULTIPLY, build_flat_positions(graph, &faults->shape),
+        build_binary(graph, SCALAR_MULTIPLY, build_flat_positions(graph, faults->shape),
                      build_integer(graph, per_member));
     codes = build_where(graph, failed, build_binary(graph, SCALAR_ADD, codes, faults),
                         build_integer(graph, CHECK_NO_FAULT));
-    return build_reduce(graph, REDUCTION_MIN, codes, axes_all(codes->shape.rank));
+    return build_reduce(graph, REDUCTION_MIN, codes, axes_all(codes->shape->rank));
 }
 
 static void join(void *context, Node *node) {
@@ -145,13 +145,13 @@ static void join(void *context, Node *node) {
         return;
     const System *system = &joiner->systems[factorisation->id];
     const Result *solution = node->results;
-    Shape batch = shape_leading(&solution->shape, 2);
+    Shape batch = shape_leading(solution->shape, 2);
     DType real = dtype_real_part(solution->dtype);
     graph_use_level(graph, node->level);
     PrimitiveCall gesv = {.primitive = PRIMITIVE_GESV,
                           .settings.definite = factorisation->primitive == PRIMITIVE_POTRF,
                           .operands = {factorisation->operands.items[0], system->right},
-                          .specs = {{solution->dtype, solution->shape},
+                          .specs = {{solution->dtype, *solution->shape},
                                     {DTYPE_INT32, batch},
                                     {real, batch},
                                     {real, batch}},
@@ -168,7 +168,7 @@ static void join(void *context, Node *node) {
             check->subject = solved->source->node;
     graph->origin = node->origin;
     // The factors were written once, and read by each triangular solve.
-    int64_t bytes = shape_count(&factorisation->results[0].shape) * dtype_size(solution->dtype);
+    int64_t bytes = shape_count(factorisation->results[0].shape) * dtype_size(solution->dtype);
     rewriter_note(rewriter, "batch", "factored and solved each small system in one pass",
                   (Cost){.bytes = 3 * (double)bytes});
 }

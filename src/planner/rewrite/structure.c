@@ -55,15 +55,15 @@ static Traits uniform_traits(const Value *value) {
 }
 
 Traits structure_of(Rewriter *rewriter, const Value *value) {
-    int rank = value->shape.rank;
+    int rank = value->shape->rank;
     if (rank < 2)
         return 0;
     if (is_uniform(value))
-        return completed(uniform_traits(value), &value->shape, value_dtype(value));
+        return completed(uniform_traits(value), value->shape, value_dtype(value));
     const Facts *facts = facts_of(rewriter, value);
     if (!facts->traits || value->source != value->source->node->results)
         return 0;
-    for (int axis = 0; axis < value->source->shape.rank; axis++) {
+    for (int axis = 0; axis < value->source->shape->rank; axis++) {
         bool is_matrix_axis = axis == facts->row_axis || axis == facts->column_axis;
         if (is_matrix_axis != (value->map[axis].axis >= rank - 2))
             return 0;
@@ -75,22 +75,22 @@ Traits structure_of(Rewriter *rewriter, const Value *value) {
         rows.step <= 0)
         return 0;
     return completed(rows.axis < columns.axis ? facts->traits : transposed(facts->traits),
-                     &value->shape, value_dtype(value));
+                     value->shape, value_dtype(value));
 }
 
 void structure_learn(Rewriter *rewriter, const Value *matrix, Traits traits) {
-    int rank = matrix->shape.rank;
+    int rank = matrix->shape->rank;
     if (rank < 2 || !value_is_whole(matrix) || matrix->source != matrix->source->node->results)
         return;
     int axes[2] = {NO_AXIS, NO_AXIS};
-    for (int axis = 0; axis < matrix->source->shape.rank; axis++)
+    for (int axis = 0; axis < matrix->source->shape->rank; axis++)
         if (matrix->map[axis].axis >= rank - 2)
             axes[matrix->map[axis].axis - (rank - 2)] = axis;
     if (axes[0] == NO_AXIS || axes[1] == NO_AXIS)
         return;
     Facts *facts = facts_of(rewriter, matrix);
     facts->traits =
-        completed(traits | structure_of(rewriter, matrix), &matrix->shape, value_dtype(matrix));
+        completed(traits | structure_of(rewriter, matrix), matrix->shape, value_dtype(matrix));
     facts->row_axis = axes[0];
     facts->column_axis = axes[1];
 }
@@ -109,7 +109,7 @@ int structure_scaled_operand(const Node *node) {
         return -1;
     int64_t first = matrix_distinct_count(node->operands.items[0]);
     int64_t second = matrix_distinct_count(node->operands.items[1]);
-    if (second < shape_count(&node->results[0].shape) && second <= first)
+    if (second < shape_count(node->results[0].shape) && second <= first)
         return 0;
     return first < second && node->op == SCALAR_MULTIPLY ? 1 : -1;
 }
@@ -245,7 +245,7 @@ static Traits infer(Rewriter *rewriter, const Node *node) {
                (inverse->solver.factors.failed ? TRAIT_DEFINITE : ~0U);
     if (node->kind == NODE_SCALAR)
         return elementwise_traits(rewriter, node);
-    if (!node_is_product(node) || shape_rows(&result->shape) != shape_columns(&result->shape))
+    if (!node_is_product(node) || shape_rows(result->shape) != shape_columns(result->shape))
         return 0;
     const Value *const *operands = node->operands.items;
     Traits zeros =
@@ -256,7 +256,7 @@ static Traits infer(Rewriter *rewriter, const Node *node) {
 void structure_infer(Rewriter *rewriter, const Node *node) {
     Facts *facts = rewriter_facts(rewriter, node);
     Result *result = &node->results[0];
-    if (facts->is_inferred || result->shape.rank < 2)
+    if (facts->is_inferred || result->shape->rank < 2)
         return;
     facts->is_inferred = true;
     const Meaning *declared = meaning_of(result, MEANING_DECLARED);

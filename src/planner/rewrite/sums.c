@@ -41,12 +41,12 @@ static const Value *sum_first(const Summer *summer, const Value *matrix, bool ov
         return ops_multiply_matrices(graph, left, right);
     }
     if (!holds_product(summer, matrix)) {
-        Axes axis = 1U << (matrix->shape.rank - (over_rows ? 2 : 1));
+        Axes axis = 1U << (matrix->shape->rank - (over_rows ? 2 : 1));
         return value_add_axes(graph, build_reduce(graph, REDUCTION_SUM, matrix, axis), axis);
     }
     // A reduction would have it formed, which a product with ones need not.
-    Shape shape = over_rows ? shape_matrix(1, shape_rows(&matrix->shape))
-                            : shape_matrix(shape_columns(&matrix->shape), 1);
+    Shape shape = over_rows ? shape_matrix(1, shape_rows(matrix->shape))
+                            : shape_matrix(shape_columns(matrix->shape), 1);
     const Value *ones =
         build_full(graph, &shape, (Type){value_dtype(matrix), false}, scalar_integer(1));
     return over_rows ? ops_multiply_matrices(graph, ones, matrix)
@@ -64,7 +64,7 @@ static void move_sum(void *context, Node *node) {
     if (node->kind != NODE_REDUCE || node->reduction != REDUCTION_SUM || node_is_fixed(node))
         return;
     const Value *product = node->operands.items[0];
-    const Shape *shape = &product->shape;
+    const Shape *shape = product->shape;
     Turn turn = TURN_NONE;
     // A product that is a vector costs no more than the sum of its factor would.
     if (!can_open(rewriter, product, &turn) || shape_rows(shape) == 1 ||

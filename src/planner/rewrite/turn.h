@@ -32,12 +32,12 @@ const Value *matrix_unbroadcast(Graph *graph, const Value *value);
 const Value *matrix_operand_through(Graph *graph, const Value *use, int index);
 
 static inline bool matrix_is_square(const Value *value) {
-    return value->shape.rank >= 2 && shape_rows(&value->shape) == shape_columns(&value->shape);
+    return value->shape->rank >= 2 && shape_rows(value->shape) == shape_columns(value->shape);
 }
 
 // Whether each of its matrices repeats one row or one column.
 static inline bool matrix_is_line(const Value *value) {
-    return value->shape.rank < 2 || !matrix_varies_along(value, -1) ||
+    return value->shape->rank < 2 || !matrix_varies_along(value, -1) ||
            !matrix_varies_along(value, -2);
 }
 

@@ -6,7 +6,7 @@ enum { SCATTER_BASE, SCATTER_VALUES };
 
 static void describe(Splitter *splitter, Node *node, Space *space) {
     bool has_matrices = primitives[node->primitive]->operands[0].layout == LAYOUT_MATRIX;
-    Shape batch = shape_leading(&node->operands.items[0]->shape, has_matrices ? 2 : 1);
+    Shape batch = shape_leading(node->operands.items[0]->shape, has_matrices ? 2 : 1);
     space_begin(splitter, space, &batch);
     for (int i = 0; i < node->result_count; i++)
         space_add_party(space, graph_result(splitter->graph, &node->results[i], false), NULL, true);
@@ -39,14 +39,14 @@ const Method method_batch = {describe, batches_emit};
 // The indices pick along the first axes, so the axes after those are a batch.
 static void describe_scatter(Splitter *splitter, Node *node, Space *space) {
     const Value *result = graph_result(splitter->graph, node->results, false);
-    space_begin(splitter, space, &result->shape);
+    space_begin(splitter, space, result->shape);
     space->uncut = 1;
     space_add_party(space, result, NULL, true);
     for (int i = 0; i < node->operands.count; i++) {
         const Value *operand = node->operands.items[i];
         int axes[SHAPE_MAX_RANK] = {0};
-        for (int axis = 0; axis < operand->shape.rank; axis++) {
-            int along = axis + result->shape.rank - operand->shape.rank;
+        for (int axis = 0; axis < operand->shape->rank; axis++) {
+            int along = axis + result->shape->rank - operand->shape->rank;
             bool follows = i == SCATTER_BASE || (i == SCATTER_VALUES && along > 0);
             axes[axis] = follows ? along : NO_AXIS;
         }

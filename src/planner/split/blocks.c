@@ -37,16 +37,16 @@ int blocks_device(const Splitter *splitter, const Value *value) {
 
 Axes blocks_varying_axes(const Value *value) {
     Axes axes = 0;
-    for (int axis = 0; axis < value->source->shape.rank; axis++) {
+    for (int axis = 0; axis < value->source->shape->rank; axis++) {
         AxisSource from = value->map[axis];
-        if (from.axis != NO_AXIS && from.step != 0 && value->shape.sizes[from.axis] > 1)
+        if (from.axis != NO_AXIS && from.step != 0 && value->shape->sizes[from.axis] > 1)
             axes |= 1U << from.axis;
     }
     return axes;
 }
 
 double blocks_bytes(const Value *value) {
-    Shape distinct = shape_select(&value->shape, blocks_varying_axes(value));
+    Shape distinct = shape_select(value->shape, blocks_varying_axes(value));
     return (double)shape_count(&distinct) * (double)dtype_size(value_dtype(value));
 }
 
@@ -82,14 +82,14 @@ static Essence essence_of(Graph *graph, const Value *value) {
         map[axis] = (AxisSource){.axis = NO_AXIS};
     Shape shape = {0};
     Axes left = blocks_varying_axes(value);
-    for (int stored = 0; stored < value->source->shape.rank; stored++) {
+    for (int stored = 0; stored < value->source->shape->rank; stored++) {
         int axis = value->map[stored].axis;
         if (axis == NO_AXIS || !axes_have(left, axis))
             continue;
         left &= ~(1U << axis);
         map[axis] = value_identity_map[shape.rank];
         essence.back[shape.rank] = value_identity_map[axis];
-        shape.sizes[shape.rank++] = value->shape.sizes[axis];
+        shape.sizes[shape.rank++] = value->shape->sizes[axis];
     }
     Value *plain = value_remap(graph, value, &shape, map);
     plain->conjugated = false;
@@ -100,7 +100,7 @@ static Essence essence_of(Graph *graph, const Value *value) {
 // `stand_in` seen through `map`, in the place of `value`.
 static const Value *in_place_of(Graph *graph, const Value *value, const Value *stand_in,
                                 const AxisSource *map) {
-    Value *seen = value_remap(graph, stand_in, &value->shape, map);
+    Value *seen = value_remap(graph, stand_in, value->shape, map);
     seen->conjugated = value->conjugated;
     return seen;
 }
@@ -120,12 +120,12 @@ static Key key_of_copy(const Value *value, const void *owner) {
     Key key = {0};
     key_add(&key, (intptr_t)value->source);
     key_add(&key, (intptr_t)owner);
-    for (int axis = 0; axis < value->source->shape.rank; axis++) {
+    for (int axis = 0; axis < value->source->shape->rank; axis++) {
         AxisSource from = value->map[axis];
         key_add(&key, from.axis + 1);
         key_add(&key, from.start);
         key_add(&key, from.step);
-        key_add(&key, from.axis == NO_AXIS ? 1 : value->shape.sizes[from.axis]);
+        key_add(&key, from.axis == NO_AXIS ? 1 : value->shape->sizes[from.axis]);
     }
     return key;
 }
@@ -165,7 +165,7 @@ static Node *assemble(Splitter *splitter, const Tiling *tiling, const Value *val
             blocks_fetch(splitter, grid_slice(splitter->graph, &pieces, &cell, value), site.device);
         whole =
             nodes_add_window(splitter, site, piece, whole ? nodes_result(splitter, whole) : NULL,
-                             &value->shape, window);
+                             value->shape, window);
     } while (grid_next(&pieces, axes_all(pieces.rank), &cell));
     return whole;
 }
@@ -198,12 +198,12 @@ static const Value *view_in_block(Splitter *splitter, const Tiling *tiling, cons
 
 // The least box of its source that holds the value, and the map from that box to the value.
 static Box enclosing_box(const Value *value, AxisSource *map) {
-    Box box = box_whole(&value->source->shape);
+    Box box = box_whole(value->source->shape);
     Axes varying = blocks_varying_axes(value);
     for (int axis = 0; axis < box.shape.rank; axis++) {
         AxisSource from = value->map[axis];
         bool varies = from.axis != NO_AXIS && from.step != 0 && axes_have(varying, from.axis);
-        int64_t last = varies ? value->shape.sizes[from.axis] - 1 : 0;
+        int64_t last = varies ? value->shape->sizes[from.axis] - 1 : 0;
         box.shape.sizes[axis] = last + 1;
         box.corner[axis] = smaller(from.start, from.start + from.step * last);
         box.step[axis] = varies ? llabs(from.step) : 1;
@@ -224,7 +224,7 @@ static Node *add_read(Splitter *splitter, const Node *input, const Box *part) {
     }
     Node *node = nodes_add_like(splitter, input, ANY_DEVICE);
     node->box = box;
-    node->results[0].shape = part->shape;
+    node->results[0].shape = graph_shape(splitter->graph, &part->shape);
     return node;
 }
 

@@ -7,7 +7,7 @@
 #include <complex.h>
 
 void calls_read_factors(Splitter *splitter, const Node *node, Factor *alpha, Factor *beta) {
-    const Settings *settings = &node->settings;
+    const Settings *settings = &node->call->settings;
     bool is_constant = settings->scaling == SCALING_CONSTANT;
     *alpha = is_constant ? (Factor){settings->alpha} : factor_of(1);
     *beta = is_constant ? (Factor){settings->beta} : factor_of(0);
@@ -57,9 +57,9 @@ const Value *calls_add(Splitter *splitter, const BlockCall *call) {
         settings.beta = scalar_convert(beta.constant, beta_type);
     }
     Node *node = nodes_add_call(splitter, site, call->primitive, dtype, &call->shape);
-    node->settings = settings;
-    node->label = settings.hermitian ? hermitian_name(call->primitive) : node->label;
-    node->fused_steps = splitter->node->fused_steps;
+    node->call->settings = settings;
+    node->call->label = settings.hermitian ? hermitian_name(call->primitive) : node->call->label;
+    node->call->fused_steps = splitter->node->call->fused_steps;
     for (size_t i = 0; i < COUNT_OF(operands); i++)
         if (operands[i])
             nodes_add_operand(splitter, node, operands[i]);

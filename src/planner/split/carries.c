@@ -24,7 +24,7 @@ static const CarryLabel *label_block(Splitter *splitter, const Node *carry, cons
     if (!carry->carry_label)
         return NULL;
     Box *box = ARENA_NEW(splitter->arena, Box, 1);
-    *box = box_whole(&carry->results[0].shape);
+    *box = box_whole(carry->results[0].shape);
     box->shape = grid_cell_shape(grid, cell);
     for (int axis = 0; axis < grid->rank; axis++)
         box->corner[axis] = grid_corner(grid, cell, axis);
@@ -42,7 +42,8 @@ static void add_carries(Splitter *splitter, const Node *carry, const Space *spac
                                  ? space_fetch(splitter, space, &space->parties[1], &cell, device)
                                  : NULL;
         Node *block = nodes_add_like(splitter, carry, device);
-        block->results[0].shape = grid_cell_shape(&space->grid, &cell);
+        Shape shape = grid_cell_shape(&space->grid, &cell);
+        block->results[0].shape = graph_shape(splitter->graph, &shape);
         block->carry_label = label_block(splitter, carry, &space->grid, &cell);
         if (start)
             nodes_add_operand(splitter, block, start);

@@ -18,7 +18,7 @@ typedef struct Tiles {
 } Tiles;
 
 static void describe(Splitter *splitter, Node *node, Space *space) {
-    space_begin(splitter, space, &node->results[0].shape);
+    space_begin(splitter, space, node->results[0].shape);
     for (int i = 0; i < node->result_count; i++)
         space_add_party(space, graph_result(splitter->graph, &node->results[i], false), NULL, true);
     space_add_party(space, node->operands.items[0], NULL, false);
@@ -55,7 +55,7 @@ static void update(const Tiles *tiles, int row, int column, int finished) {
                       .c = *target,
                       .alpha = factor_of(-1),
                       .beta = factor_of(1),
-                      .shape = (*target)->shape,
+                      .shape = *(*target)->shape,
                       .device = owner(tiles, row, column)};
     if (row == column) {
         call.primitive = PRIMITIVE_SYRK;
@@ -83,7 +83,7 @@ static void note_info(Tiles *tiles, const Value *info, int64_t offset, int devic
     own = draft_where(&draft, draft_binary(&draft, SCALAR_EQUAL, own, zero), zero, shifted);
     draft_where(&draft, draft_binary(&draft, SCALAR_EQUAL, earlier, zero), own, earlier);
     tiles->info =
-        nodes_add_map(tiles->splitter, site_here(tiles->splitter, device), &draft, &info->shape);
+        nodes_add_map(tiles->splitter, site_here(tiles->splitter, device), &draft, info->shape);
 }
 
 // Turns a tile that has had all its updates into one of the factor.
@@ -98,15 +98,16 @@ static void finish(Tiles *tiles, int row, int column) {
                                                                       *tile(tiles, column, column)),
                                                    .b = *target,
                                                    .alpha = factor_of(1),
-                                                   .shape = (*target)->shape,
+                                                   .shape = *(*target)->shape,
                                                    .device = device});
         LIST_PUSH(splitter->arena, splitter->paced, (*target)->source->node);
         return;
     }
     Node *node = nodes_add_like(splitter, splitter->node, device);
     nodes_add_operand(splitter, node, *target);
+    Shape batch = shape_leading((*target)->shape, 2);
     node->results[FACTOR].shape = (*target)->shape;
-    node->results[INFO].shape = shape_leading(&(*target)->shape, 2);
+    node->results[INFO].shape = graph_shape(splitter->graph, &batch);
     *target = nodes_result(splitter, node);
     const Grid *grid = &tiles->space->grid;
     note_info(tiles, graph_result(splitter->graph, &node->results[INFO], false),

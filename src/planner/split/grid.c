@@ -102,7 +102,7 @@ Grid grid_whole(Arena *arena, const Shape *shape) {
 static int64_t last_index(const Value *value, int axis) {
     AxisSource from = value->map[axis];
     return from.start +
-           (from.axis == NO_AXIS ? 0 : from.step * (value->shape.sizes[from.axis] - 1));
+           (from.axis == NO_AXIS ? 0 : from.step * (value->shape->sizes[from.axis] - 1));
 }
 
 Grid grid_through(Arena *arena, const Grid *source, const Value *value) {
@@ -119,9 +119,9 @@ Grid grid_through(Arena *arena, const Grid *source, const Value *value) {
             LIST_PUSH(arena, bounds[from.axis],
                       (from.start - cuts->bounds[piece]) / -from.step + 1);
     }
-    Grid grid = {.rank = value->shape.rank};
+    Grid grid = {.rank = value->shape->rank};
     for (int axis = 0; axis < grid.rank; axis++)
-        grid.axes[axis] = cuts_at(arena, &bounds[axis], value->shape.sizes[axis], 1);
+        grid.axes[axis] = cuts_at(arena, &bounds[axis], value->shape->sizes[axis], 1);
     return grid;
 }
 

@@ -23,7 +23,7 @@ static const Value *combine(Splitter *splitter, Reduction reduction, const Value
         return partials[0];
     Graph *graph = splitter->graph;
     Site site = site_here(splitter, device);
-    const Shape *shape = &partials[0]->shape;
+    const Shape *shape = partials[0]->shape;
     Draft draft;
     draft_begin(&draft);
     if (reduction == REDUCTION_SUM || reduction == REDUCTION_PRODUCT) {

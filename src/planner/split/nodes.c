@@ -13,15 +13,9 @@ static Node *settle(Node *node, Site site) {
 }
 
 Node *nodes_add_like(Splitter *splitter, const Node *model, int device) {
-    Node *node = graph_add_node(splitter->graph, model->kind, NULL, 0, model->result_count);
-    Node fresh = *node;
-    *node = *model;
-    node->id = fresh.id;
-    node->results = fresh.results;
-    node->operands = node->stacked = (Values){0};
+    Node *node = graph_copy_node(splitter->graph, model);
     node->device = device;
-    for (int i = 0; i < node->result_count; i++)
-        node->results[i].dtype = model->results[i].dtype;
+    LIST_PUSH(splitter->graph->arena, splitter->graph->nodes, node);
     return node;
 }
 
@@ -29,9 +23,9 @@ Node *nodes_add_call(Splitter *splitter, Site site, Primitive primitive, DType d
                      const Shape *shape) {
     Node *node = graph_add_node(splitter->graph, NODE_PRIMITIVE, NULL, 0, 1);
     node->primitive = primitive;
-    node->label = primitives[primitive]->name;
+    node->call->label = primitives[primitive]->name;
     node->results[0].dtype = dtype;
-    node->results[0].shape = *shape;
+    node->results[0].shape = graph_shape(splitter->graph, shape);
     return settle(node, site);
 }
 
@@ -40,8 +34,8 @@ void nodes_add_operand(Splitter *splitter, Node *node, const Value *operand) {
 }
 
 const Value *nodes_add_copy(Splitter *splitter, Site site, const Value *value) {
-    return nodes_result(
-        splitter, settle(graph_add_copy(splitter->graph, value, &value->shape, "copy"), site));
+    return nodes_result(splitter,
+                        settle(graph_add_copy(splitter->graph, value, value->shape, "copy"), site));
 }
 
 const Value *nodes_plain(Splitter *splitter, const Value *value, int device) {
@@ -52,8 +46,8 @@ Node *nodes_add_window(Splitter *splitter, Site site, const Value *values, const
                        const Shape *shape, const AxisSource *window) {
     Node *node = settle(graph_add_copy(splitter->graph, values, shape, "assemble"), site);
     node->destination = DESTINATION_WINDOW;
-    node->window = memcpy(ARENA_NEW(splitter->arena, AxisSource, SHAPE_MAX_RANK), window,
-                          (size_t)shape->rank * sizeof *window);
+    node->call->window = memcpy(ARENA_NEW(splitter->arena, AxisSource, SHAPE_MAX_RANK), window,
+                                (size_t)shape->rank * sizeof *window);
     if (base)
         nodes_add_operand(splitter, node, base);
     return node;
@@ -112,7 +106,8 @@ int draft_where(Draft *draft, int condition, int chosen, int otherwise) {
 
 int draft_position(Draft *draft, Graph *graph, const Shape *space, int axis) {
     Result *positions = ARENA_NEW(graph->arena, Result, 1);
-    *positions = (Result){.dtype = DTYPE_INT64, .shape = shape_vector(space->sizes[axis])};
+    Shape line = shape_vector(space->sizes[axis]);
+    *positions = (Result){.dtype = DTYPE_INT64, .shape = graph_shape(graph, &line)};
     graph_lay_out(graph, positions, ORDER_ROW);
     return draft_access(draft, (Instruction){.kind = INSTRUCTION_POSITION},
                         value_remap(graph, graph_result(graph, positions, false), space,
@@ -162,8 +157,8 @@ const Value *nodes_add_reduction(Splitter *splitter, Site site, const Draft *dra
     program->parts = program_choose_parts(program);
     DType dtype = reduction_gives_position(reduction) ? DTYPE_INT64 : draft->code[length - 1].dtype;
     Node *node = nodes_add_call(splitter, site, PRIMITIVE_PROGRAM, dtype, &kept);
-    node->settings.program = program;
-    node->label = reduction ? reduction_name(reduction) : node->label;
+    node->call->settings.program = program;
+    node->call->label = reduction ? reduction_name(reduction) : node->call->label;
     for (int i = 0; i < draft->operand_count; i++)
         nodes_add_operand(splitter, node, draft->operands[i]);
     return nodes_result(splitter, node);
@@ -179,5 +174,5 @@ const Value *nodes_add_cast(Splitter *splitter, Site site, const Value *value, D
     Draft draft;
     draft_begin(&draft);
     draft_cast(&draft, draft_load(&draft, value), dtype);
-    return nodes_add_map(splitter, site, &draft, &value->shape);
+    return nodes_add_map(splitter, site, &draft, value->shape);
 }

@@ -47,7 +47,7 @@ static const Value *reflect(Graph *graph, const Settings *settings, const Value 
 }
 
 static Matrices matrices_of(Graph *graph, Node *node) {
-    const Settings *settings = &node->settings;
+    const Settings *settings = &node->call->settings;
     const Value **operands = node->operands.items;
     int count = node->operands.count - (settings->scaling == SCALING_COMPUTED ? 2 : 0);
     int factors = node->primitive == PRIMITIVE_SYRK ? 1 : 2;
@@ -80,7 +80,7 @@ static void add_matrix(Space *space, const Value *matrix, int rows, int columns,
 static void describe_matrices(Splitter *splitter, const Matrices *matrices, Space *space) {
     Primitive primitive = splitter->node->primitive;
     Shape shape =
-        shape_join(matrices->result->shape, shape_vector(shape_columns(&matrices->a->shape)));
+        shape_join(*matrices->result->shape, shape_vector(shape_columns(matrices->a->shape)));
     int batch = shape.rank - PRODUCT_AXES;
     space_begin(splitter, space, &shape);
     add_matrix(space, matrices->result, ROW, COLUMN, true);
@@ -265,9 +265,9 @@ static Product product_of(Splitter *splitter, const Node *node, const Space *spa
     Product product = {.splitter = splitter,
                        .space = space,
                        .primitive = node->primitive,
-                       .settings = {.hermitian = node->settings.hermitian,
+                       .settings = {.hermitian = node->call->settings.hermitian,
                                     .upper = upper,
-                                    .unit = node->settings.unit},
+                                    .unit = node->call->settings.unit},
                        .row = batch + ROW,
                        .column = batch + COLUMN,
                        .inner = batch + INNER,
@@ -276,7 +276,7 @@ static Product product_of(Splitter *splitter, const Node *node, const Space *spa
                        .b = last,
                        .c = last - 2 == space->parties ? NULL : last - 2};
     calls_read_factors(splitter, node, &product.alpha, &product.beta);
-    product.mirrored_alpha = node->primitive == PRIMITIVE_SYR2K && node->settings.hermitian
+    product.mirrored_alpha = node->primitive == PRIMITIVE_SYR2K && node->call->settings.hermitian
                                  ? calls_conjugate(splitter, product.alpha)
                                  : product.alpha;
     if (node->primitive == PRIMITIVE_TRSM) {
@@ -303,7 +303,7 @@ const Method method_product = {describe, emit};
 
 // One member of a listed product, with a batch axis along which it is broadcast.
 static const Value *listed_member(Graph *graph, const Node *node, int operand) {
-    Shape batch = shape_leading(&node->results[0].shape, 2);
+    Shape batch = shape_leading(node->results[0].shape, 2);
     return value_broadcast_batch(graph, node->operands.items[operand], &batch);
 }
 

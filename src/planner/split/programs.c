@@ -8,7 +8,7 @@
 #include <math.h>
 
 static void describe(Splitter *splitter, Node *node, Space *space) {
-    const Program *program = node->settings.program;
+    const Program *program = node->call->settings.program;
     space_begin(splitter, space, &program->space);
     int kept[SHAPE_MAX_RANK] = {0};
     for (int axis = 0, count = 0; axis < program->space.rank; axis++)
@@ -31,7 +31,7 @@ static void prepare(Splitter *splitter, const Space *space, const Cell *cell, Pi
     for (int i = 1; i < space->party_count; i++)
         operands[i - 1] = space_slice(splitter, space, &space->parties[i], cell);
     Draft *draft = &piece->draft;
-    specialise_program(splitter->node->settings.program, operands, draft);
+    specialise_program(splitter->node->call->settings.program, operands, draft);
     piece->shape = grid_cell_shape(&space->grid, cell);
     piece->site = site_here(splitter, space_device(splitter, space, cell));
     for (int i = 0; i < draft->operand_count; i++)
@@ -46,8 +46,8 @@ static const Value *compute(Splitter *splitter, const Piece *piece, Reduction re
         value_is_whole(draft->operands[0]) && !origin_is_pinned(node->origin))
         return draft->operands[0];
     const Value *block = nodes_add_reduction(splitter, piece->site, draft, &piece->shape, reduction,
-                                             node->settings.program->reduced);
-    block->source->node->fused_steps = node->fused_steps;
+                                             node->call->settings.program->reduced);
+    block->source->node->call->fused_steps = node->call->fused_steps;
     return block;
 }
 
@@ -62,7 +62,7 @@ static void widen(Splitter *splitter, Piece *piece) {
 }
 
 static const Value *reduce_values(Splitter *splitter, const Space *space, Cell cell, int turn) {
-    const Program *program = splitter->node->settings.program;
+    const Program *program = splitter->node->call->settings.program;
     Join join = {program->reduction};
     bool compares = program->reduction == REDUCTION_MIN || program->reduction == REDUCTION_MAX;
     bool has_seen[2] = {false, false};
@@ -123,15 +123,15 @@ static const Value *claim(Splitter *splitter, const Space *space, const Candidat
     int equals = draft_binary(&draft, SCALAR_EQUAL, value, draft_load(&draft, best));
     int is_nan = draft_binary(&draft, SCALAR_NOT_EQUAL, value, value);
     int wins = draft_binary(&draft, SCALAR_OR, equals, is_nan);
-    int position = global_position(&draft, space, splitter->node->settings.program->reduced,
+    int position = global_position(&draft, space, splitter->node->call->settings.program->reduced,
                                    &candidate->cell, draft_load(&draft, candidate->position));
     draft_where(&draft, wins, position, draft_constant(&draft, scalar_integer(INT64_MAX)));
     return nodes_add_map(splitter, site_here(splitter, candidate->value->source->node->device),
-                         &draft, &best->shape);
+                         &draft, best->shape);
 }
 
 static const Value *reduce_positions(Splitter *splitter, const Space *space, Cell cell, int turn) {
-    const Program *program = splitter->node->settings.program;
+    const Program *program = splitter->node->call->settings.program;
     Join values = {program->reduction == REDUCTION_ARGMIN ? REDUCTION_MIN : REDUCTION_MAX};
     LIST(Candidate) candidates = {0};
     do {
@@ -163,7 +163,7 @@ static void follow_seams(Splitter *splitter, Space *space) {
 }
 
 static void emit(Splitter *splitter, Node *node, Space *space) {
-    const Program *program = node->settings.program;
+    const Program *program = node->call->settings.program;
     follow_seams(splitter, space);
     Axes cut = 0;
     for (int axis = 0; axis < space->shape.rank; axis++)

@@ -19,8 +19,8 @@ static int leading_axis(const Shape *shape) {
 }
 
 static Groups groups_of(const Node *node) {
-    const Shape *shape = &node->results[0].shape;
-    const Shape *operand = &node->operands.items[0]->shape;
+    const Shape *shape = node->results[0].shape;
+    const Shape *operand = node->operands.items[0]->shape;
     Groups groups = {leading_axis(shape), leading_axis(operand)};
     groups.count = shape->sizes[groups.axis];
     for (int64_t other = operand->sizes[groups.operand_axis]; other > 0;) {
@@ -68,11 +68,12 @@ static void emit(Splitter *splitter, Node *node, Space *space) {
         device = device < 0 ? space_device(splitter, space, &cell) : device;
         operand = blocks_fetch(splitter, operand, device);
         Program *program = ARENA_NEW(splitter->arena, Program, 1);
-        *program = *node->settings.program;
-        program->space = operand->shape;
+        *program = *node->call->settings.program;
+        program->space = *operand->shape;
         Node *block = nodes_add_like(splitter, node, device);
-        block->settings.program = program;
-        block->results[0].shape = grid_cell_shape(&space->grid, &cell);
+        block->call->settings.program = program;
+        Shape shape = grid_cell_shape(&space->grid, &cell);
+        block->results[0].shape = graph_shape(splitter->graph, &shape);
         nodes_add_operand(splitter, block, operand);
         space_put(splitter, space, space->parties, &cell, nodes_result(splitter, block));
     } while (space_next(splitter, space, 1U << groups.axis, &cell));

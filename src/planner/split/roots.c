@@ -26,7 +26,7 @@ static Grid output_grid(Splitter *splitter, const Value *value) {
     Arena *arena = splitter->arena;
     Grid grid = blocks_are_worth_following(splitter, value)
                     ? grid_through(arena, &tiling_of(splitter, value->source)->grid, value)
-                    : grid_whole(arena, &value->shape);
+                    : grid_whole(arena, value->shape);
     for (int axis = 0; axis < grid.rank && grid_count(&grid) <= SPLIT_MAX_PIECES;) {
         double bytes = (double)dtype_size(value_dtype(value));
         for (int other = 0; other < grid.rank; other++)
@@ -54,8 +54,8 @@ static bool split_output(Splitter *splitter, GraphOutput output) {
         output.value = blocks_fetch(splitter, piece, blocks_device(splitter, piece));
         if (grid_count(&grid) > 1) {
             Box *box = ARENA_NEW(splitter->arena, Box, 1);
-            *box = box_whole(&value->shape);
-            box->shape = piece->shape;
+            *box = box_whole(value->shape);
+            box->shape = *piece->shape;
             for (int axis = 0; axis < grid.rank; axis++)
                 box->corner[axis] = grid_corner(&grid, &cell, axis);
             output.box = box;
@@ -92,7 +92,7 @@ static const Value *checkable(Splitter *splitter, const Value *value) {
     value = blocks_fetch(splitter, value, site.device);
     const Node *node = value->source->node;
     bool is_own = node->kind == NODE_PRIMITIVE && node->destination == DESTINATION_WHOLE &&
-                  node->id >= splitter->old_count && shape_count(&value->source->shape) == 1;
+                  node->id >= splitter->old_count && shape_count(value->source->shape) == 1;
     return is_own ? value : nodes_add_copy(splitter, site, value);
 }
 

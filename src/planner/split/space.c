@@ -18,14 +18,14 @@ Party *space_add_party(Space *space, const Value *value, const int *axes, bool i
     Axes varying = value->source->node ? blocks_varying_axes(value) : 0;
     party->point_bytes = value->source->node ? (double)dtype_size(value_dtype(value)) : 0;
     party->bytes = value->source->node ? blocks_bytes(value) : 0;
-    for (int axis = 0; axis < value->shape.rank; axis++) {
+    for (int axis = 0; axis < value->shape->rank; axis++) {
         party->axes[axis] = axes ? axes[axis] : axis < space->shape.rank ? axis : NO_AXIS;
         if (axes_have(varying, axis) && party->axes[axis] == NO_AXIS)
-            party->point_bytes *= (double)value->shape.sizes[axis];
+            party->point_bytes *= (double)value->shape->sizes[axis];
         else if (axes_have(varying, axis))
             party->spanned |= 1U << party->axes[axis];
     }
-    for (int stored = 0; stored < value->source->shape.rank; stored++) {
+    for (int stored = 0; stored < value->source->shape->rank; stored++) {
         int axis = value->map[stored].axis;
         if (axis != NO_AXIS && axes_have(varying, axis))
             party->run_axis = party->axes[axis];
@@ -34,7 +34,7 @@ Party *space_add_party(Space *space, const Value *value, const int *axes, bool i
 }
 
 void space_of_result(Splitter *splitter, Space *space, const Node *node) {
-    space_begin(splitter, space, &node->results[0].shape);
+    space_begin(splitter, space, node->results[0].shape);
     space_add_party(space, graph_result(splitter->graph, node->results, false), NULL, true);
     space->is_passive = true;
 }
@@ -47,17 +47,17 @@ void space_set_cuts(Space *space, int axis, Cuts cuts) {
 }
 
 Grid space_party_grid(Splitter *splitter, const Space *space, const Party *party) {
-    Grid grid = {.rank = party->value->shape.rank};
+    Grid grid = {.rank = party->value->shape->rank};
     for (int axis = 0; axis < grid.rank; axis++)
         grid.axes[axis] = party->axes[axis] == NO_AXIS
-                              ? cuts_none(splitter->arena, party->value->shape.sizes[axis])
+                              ? cuts_none(splitter->arena, party->value->shape->sizes[axis])
                               : space->grid.axes[party->axes[axis]];
     return grid;
 }
 
 const Value *space_slice(Splitter *splitter, const Space *space, const Party *party,
                          const Cell *cell) {
-    Shape shape = party->value->shape;
+    Shape shape = *party->value->shape;
     AxisSource map[SHAPE_MAX_RANK] = {0};
     for (int axis = 0; axis < shape.rank; axis++) {
         int along = party->axes[axis];
@@ -87,11 +87,11 @@ void space_put(Splitter *splitter, const Space *space, const Party *party, const
         tiling = blocks_new_tiling(splitter, value->source, &stored);
     }
     Cell own = {0};
-    for (int axis = 0; axis < value->shape.rank; axis++) {
+    for (int axis = 0; axis < value->shape->rank; axis++) {
         int along = party->axes[value->map[axis].axis];
         own.at[axis] = along == NO_AXIS ? 0 : cell->at[along];
     }
-    int last = value->shape.rank - 1;
+    int last = value->shape->rank - 1;
     bool is_transposed = last > 0 && value->map[last].axis != last;
     blocks_put(tiling, &own, is_transposed ? value_transpose(splitter->graph, block) : block,
                node_device(block->source->node));
@@ -99,7 +99,7 @@ void space_put(Splitter *splitter, const Space *space, const Party *party, const
 
 Axes space_matrix_axes(const Space *space) {
     const Party *result = &space->parties[0];
-    int rank = result->value->shape.rank;
+    int rank = result->value->shape->rank;
     if (rank < 2 || result->axes[rank - 1] == NO_AXIS || result->axes[rank - 2] == NO_AXIS)
         return 0;
     Axes axes = 1U << result->axes[rank - 1] | 1U << result->axes[rank - 2];

@@ -27,16 +27,16 @@ static const Method *method_of(const Node *node) {
     case PRIMITIVE_TRMM:
     case PRIMITIVE_TRSM:
         // The inner axis needs room in the space.
-        return node->results[0].shape.rank == SHAPE_MAX_RANK ? NULL
-               : node->settings.listed                       ? &method_listed_product
-                                                             : &method_product;
+        return node->results[0].shape->rank == SHAPE_MAX_RANK ? NULL
+               : node->call->settings.listed                  ? &method_listed_product
+                                                              : &method_product;
     case PRIMITIVE_POTRF:
         return &method_cholesky;
     case PRIMITIVE_SCATTER:
-        return node->results[0].shape.rank > 1 ? &method_scatter : NULL;
+        return node->results[0].shape->rank > 1 ? &method_scatter : NULL;
     default: {
         bool has_matrices = primitives[node->primitive]->operands[0].layout == LAYOUT_MATRIX;
-        Shape batch = shape_leading(&node->operands.items[0]->shape, has_matrices ? 2 : 1);
+        Shape batch = shape_leading(node->operands.items[0]->shape, has_matrices ? 2 : 1);
         return shape_count(&batch) > 1 ? &method_batch : NULL;
     }
     }
@@ -85,7 +85,7 @@ static void gather_wishes(Splitter *splitter) {
         }
         LIST_EACH(operand, node->operands)
             wishes_make(splitter, *operand,
-                        (Wish){.grid = grid_whole(splitter->arena, &(*operand)->shape),
+                        (Wish){.grid = grid_whole(splitter->arena, (*operand)->shape),
                                .devices = 1,
                                .first_device = ANY_DEVICE,
                                .seconds = facts->seconds * facts->runs});

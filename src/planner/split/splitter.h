@@ -98,5 +98,5 @@ static inline Site site_after(const Node *node) {
 }
 
 static inline double result_bytes(const Result *result) {
-    return (double)shape_count(&result->shape) * (double)dtype_size(result->dtype);
+    return (double)shape_count(result->shape) * (double)dtype_size(result->dtype);
 }

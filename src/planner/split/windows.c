@@ -33,10 +33,11 @@ static Nodes links_of(Splitter *splitter, Node *node) {
 
 // What a link may write, as a value of its result. A placed one has its extra axis.
 static const Value *reach_of(Graph *graph, Node *link) {
-    Shape reach = link->settings.program->space;
-    if (link->settings.program->is_placed)
-        reach.sizes[reach.rank++] = link->place_count;
-    return value_remap(graph, graph_result(graph, link->results, false), &reach, link->window);
+    Shape reach = link->call->settings.program->space;
+    if (link->call->settings.program->is_placed)
+        reach.sizes[reach.rank++] = link->call->place_count;
+    return value_remap(graph, graph_result(graph, link->results, false), &reach,
+                       link->call->window);
 }
 
 // Cuts where the large parts and their blocks begin and end, so that these need no copy.
@@ -52,9 +53,9 @@ static void follow_parts(Splitter *splitter, const Nodes *links, Space *space) {
             continue;
         Grid grid = is_tiled
                         ? grid_through(arena, &tiling_of(splitter, values->source)->grid, values)
-                        : grid_whole(arena, &values->shape);
+                        : grid_whole(arena, values->shape);
         for (int axis = 0; axis < space->shape.rank; axis++) {
-            AxisSource to = (*link)->window[axis];
+            AxisSource to = (*link)->call->window[axis];
             if (to.axis == NO_AXIS || axes_have(space->uncut, axis))
                 continue;
             const Cuts *cuts = &grid.axes[to.axis];
@@ -74,7 +75,7 @@ static void describe(Splitter *splitter, Node *node, Space *space) {
     Nodes links = links_of(splitter, node);
     LIST_EACH(link, links)
         for (int axis = 0; axis < space->shape.rank; axis++)
-            if ((*link)->window[axis].axis == (*link)->settings.program->space.rank)
+            if ((*link)->call->window[axis].axis == (*link)->call->settings.program->space.rank)
                 space->uncut |= 1U << axis;
     const Value *base = base_of(links.items[links.count - 1]);
     if (base)
@@ -86,11 +87,11 @@ static void describe(Splitter *splitter, Node *node, Space *space) {
 
 // Whether the values are the block, element for element.
 static bool is_whole_block(const Node *link, const Value *values, const Shape *block) {
-    bool is_same = shape_equal(&values->shape, block) && value_is_whole(values) &&
-                   link->settings.program->length == 1 && !link->settings.program->is_placed &&
-                   !origin_is_pinned(link->origin);
+    bool is_same = shape_equal(values->shape, block) && value_is_whole(values) &&
+                   link->call->settings.program->length == 1 &&
+                   !link->call->settings.program->is_placed && !origin_is_pinned(link->origin);
     for (int axis = 0; axis < block->rank; axis++)
-        is_same &= link->window[axis].axis == axis && link->window[axis].step == 1;
+        is_same &= link->call->window[axis].axis == axis && link->call->window[axis].step == 1;
     return is_same;
 }
 
@@ -110,7 +111,7 @@ static void write_piece(Splitter *splitter, const Space *space, Node *link, cons
     grid_locate(&space->grid, target, &cell);
     Shape shape = grid_cell_shape(&space->grid, &cell);
     Grid written = *pieces;
-    written.rank = link->settings.program->space.rank;
+    written.rank = link->call->settings.program->space.rank;
     const Value *values = grid_slice(graph, &written, piece, link->operands.items[PROGRAM_VALUES]);
     const Value *block = tiling->blocks[grid_index(&space->grid, &cell)];
     int device = block ? node_device(block->source->node) : space_device(splitter, space, &cell);
@@ -121,9 +122,9 @@ static void write_piece(Splitter *splitter, const Space *space, Node *link, cons
         return;
     }
     Program *program = ARENA_NEW(splitter->arena, Program, 1);
-    *program = *link->settings.program;
-    program->space = values->shape;
-    if (!program->is_placed && shape_count(&values->shape) == shape_count(&shape))
+    *program = *link->call->settings.program;
+    program->space = *values->shape;
+    if (!program->is_placed && shape_count(values->shape) == shape_count(&shape))
         block = NULL;
     else if (!block)
         block = base_block(splitter, space, &cell, device);
@@ -140,9 +141,9 @@ static void write_piece(Splitter *splitter, const Space *space, Node *link, cons
     }
     Node *node =
         nodes_add_window(splitter, site_here(splitter, device), values, block, &shape, window);
-    node->settings.program = program;
-    node->label = link->label;
-    node->place_count = link->place_count;
+    node->call->settings.program = program;
+    node->call->label = link->call->label;
+    node->call->place_count = link->call->place_count;
     if (places)
         nodes_add_operand(splitter, node, places);
     blocks_put(tiling, &cell, nodes_result(splitter, node), device);

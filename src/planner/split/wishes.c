@@ -23,8 +23,8 @@ void wishes_make(Splitter *splitter, const Value *value, Wish wish) {
         return;
     Wish *stored = ARENA_NEW(splitter->arena, Wish, 1);
     *stored = wish;
-    stored->grid = grid_whole(splitter->arena, &source->shape);
-    for (int axis = 0; axis < source->shape.rank; axis++) {
+    stored->grid = grid_whole(splitter->arena, source->shape);
+    for (int axis = 0; axis < source->shape->rank; axis++) {
         AxisSource from = value->map[axis];
         if (from.axis == NO_AXIS)
             continue;
@@ -35,7 +35,7 @@ void wishes_make(Splitter *splitter, const Value *value, Wish wish) {
                       from.start + from.step * cuts->bounds[piece] + (from.step < 0));
         if (cuts->count > 1)
             stored->grid.axes[axis] =
-                cuts_at(splitter->arena, &bounds, source->shape.sizes[axis], 1);
+                cuts_at(splitter->arena, &bounds, source->shape->sizes[axis], 1);
     }
     facts->wish = stored;
 }
@@ -43,9 +43,9 @@ void wishes_make(Splitter *splitter, const Value *value, Wish wish) {
 static void note_unbroken(Splitter *splitter, const Space *space, const Party *party) {
     const Value *value = party->value;
     const Result *source = value->source;
-    for (int axis = 0; source == source->node->results && axis < source->shape.rank; axis++) {
+    for (int axis = 0; source == source->node->results && axis < source->shape->rank; axis++) {
         int seen = value->map[axis].axis;
-        if (seen != NO_AXIS && 2 * value->shape.sizes[seen] > source->shape.sizes[axis] &&
+        if (seen != NO_AXIS && 2 * value->shape->sizes[seen] > source->shape->sizes[axis] &&
             (party->axes[seen] == NO_AXIS || axes_have(space->uncut, party->axes[seen])))
             facts_of(splitter, source->node)->unbroken |= 1U << axis;
     }

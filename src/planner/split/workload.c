@@ -20,9 +20,9 @@
 static Operand sketch(const Value *value) {
     Operand operand = {.view = {.buffer = value->source->node ? 0 : NO_BUFFER,
                                 .dtype = value_dtype(value),
-                                .shape = value->shape}};
+                                .shape = *value->shape}};
     Axes varying = blocks_varying_axes(value);
-    for (int axis = 0; axis < value->shape.rank; axis++)
+    for (int axis = 0; axis < value->shape->rank; axis++)
         operand.view.strides[axis] = axes_have(varying, axis);
     return operand;
 }
@@ -37,7 +37,7 @@ static double node_seconds(const Machine *machine, const Node *node) {
     Operand results[PRIMITIVE_MAX_RESULTS];
     Task task = {.kind = TASK_COMPUTE,
                  .primitive = node->primitive,
-                 .settings = node->settings,
+                 .settings = node->call->settings,
                  .operands = operands,
                  .operand_count = (int)smaller(node->operands.count, PROGRAM_MAX_OPERANDS),
                  .results = results,
