@@ -148,8 +148,6 @@ void *arena_defer(Arena *arena, size_t size, void (*cleanup)(void *object)) {
 }
 
 void *arena_grow(Arena *arena, void *items, int count, int *capacity, size_t size) {
-    if (items && count < *capacity)
-        return items;
     if (*capacity > INT_MAX / 2)
         arena_exhausted(arena);
     *capacity = *capacity ? *capacity * 2 : 2;
@@ -166,10 +164,13 @@ char *arena_substring(Arena *arena, const char *text, size_t length) {
 char *arena_vformat(Arena *arena, const char *format, va_list arguments) {
     va_list again;
     va_copy(again, arguments);
-    int length = vsnprintf(NULL, 0, format, again);
+    char brief[256];
+    int length = vsnprintf(brief, sizeof brief, format, again);
     va_end(again);
     if (length < 0)
         arena_exhausted(arena);
+    if ((size_t)length < sizeof brief)
+        return arena_substring(arena, brief, (size_t)length);
     char *text = arena_allocate(arena, (size_t)length + 1, 1);
     vsnprintf(text, (size_t)length + 1, format, arguments);
     return text;

@@ -54,8 +54,8 @@ char *arena_vformat(Arena *arena, const char *format, va_list arguments);
     }
 
 #define LIST_PUSH(arena, list, item)                                                               \
-    ((list).items =                                                                                \
-         arena_grow(arena, (list).items, (list).count, &(list).capacity, sizeof *(list).items),    \
+    ((list).items = arena_make_room(arena, (list).items, (list).count, &(list).capacity,           \
+                                    sizeof *(list).items),                                         \
      (list).items[(list).count] = (item), (void)(list).count++)
 
 // An empty list with room for `room` items. Room that is never used costs next to nothing, whereas
@@ -69,6 +69,11 @@ char *arena_vformat(Arena *arena, const char *format, va_list arguments);
     for (__typeof__(*(list).items) *(item) = (list).items;                                         \
          (item) && (item) < (list).items + (list).count; (item)++)
 
-// For LIST_PUSH: storage with room for one more item.
+// For LIST_PUSH: larger storage, with the same items.
 void *arena_grow(Arena *arena, void *items, int count, int *capacity, size_t size)
     __attribute__((returns_nonnull));
+
+static inline void *arena_make_room(Arena *arena, void *items, int count, int *capacity,
+                                    size_t size) {
+    return items && count < *capacity ? items : arena_grow(arena, items, count, capacity, size);
+}

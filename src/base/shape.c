@@ -11,22 +11,6 @@ bool shape_is_countable(const Shape *shape) {
     return count <= SHAPE_MAX_ELEMENTS;
 }
 
-int64_t shape_count(const Shape *shape) {
-    uint64_t count = 1;
-    for (int axis = 0; axis < shape->rank; axis++)
-        count *= (uint64_t)shape->sizes[axis];
-    return (int64_t)count;
-}
-
-bool shape_equal(const Shape *a, const Shape *b) {
-    if (a->rank != b->rank)
-        return false;
-    for (int axis = 0; axis < a->rank; axis++)
-        if (a->sizes[axis] != b->sizes[axis])
-            return false;
-    return true;
-}
-
 bool shape_broadcast(const Shape *a, const Shape *b, Shape *result) {
     const Shape *shorter = a->rank < b->rank ? a : b;
     Shape joined = a->rank < b->rank ? *b : *a;

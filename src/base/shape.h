@@ -49,9 +49,21 @@ static inline int64_t shape_columns(const Shape *shape) {
 bool shape_is_countable(const Shape *shape);
 
 // The number of elements; meaningless unless the shape is countable.
-int64_t shape_count(const Shape *shape);
+static inline int64_t shape_count(const Shape *shape) {
+    uint64_t count = 1;
+    for (int axis = 0; axis < shape->rank; axis++)
+        count *= (uint64_t)shape->sizes[axis];
+    return (int64_t)count;
+}
 
-bool shape_equal(const Shape *a, const Shape *b);
+static inline bool shape_equal(const Shape *a, const Shape *b) {
+    if (a->rank != b->rank)
+        return false;
+    for (int axis = 0; axis < a->rank; axis++)
+        if (a->sizes[axis] != b->sizes[axis])
+            return false;
+    return true;
+}
 
 // NumPy's broadcasting. `result` may be either operand, and is untouched if they do not fit.
 bool shape_broadcast(const Shape *a, const Shape *b, Shape *result);

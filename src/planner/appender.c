@@ -6,9 +6,17 @@ typedef struct Access {
     Indices readers;
 } Access;
 
+Appender appender_begin(const Planning *planning, int tasks, int buffers) {
+    Appender appender = {planning->arena, planning->scratch, planning->plan};
+    LIST_START(appender.arena, appender.plan->tasks, tasks);
+    LIST_START(appender.arena, appender.plan->buffers, buffers);
+    LIST_START(appender.scratch, appender.accesses, buffers);
+    return appender;
+}
+
 int appender_add_buffer(Appender *appender, int device, int64_t bytes) {
     LIST_PUSH(appender->arena, appender->plan->buffers, ((Buffer){device, bytes}));
-    LIST_PUSH(appender->arena, appender->accesses, ((Access){.writer = NO_TASK}));
+    LIST_PUSH(appender->scratch, appender->accesses, ((Access){.writer = NO_TASK}));
     return appender->plan->buffers.count - 1;
 }
 
@@ -45,7 +53,7 @@ int appender_add_task(Appender *appender, Task task) {
         Access *access = &appender->accesses.items[task.operands[i].view.buffer];
         if (access->writer != NO_TASK)
             LIST_PUSH(appender->arena, task.after, access->writer);
-        LIST_PUSH(appender->arena, access->readers, id);
+        LIST_PUSH(appender->scratch, access->readers, id);
     }
     for (int i = 0; i < task.result_count; i++)
         note_write(appender, &task, id, task.results[i].view.buffer);

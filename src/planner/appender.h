@@ -1,13 +1,17 @@
 // Adds buffers and tasks to a plan. Edges follow from what each task reads and writes.
 #pragma once
 
-#include "planner/plan.h"
+#include "planner/passes.h"
 
 typedef struct Appender {
-    Arena *arena;
+    Arena *arena; // the plan's
+    Arena *scratch;
     Plan *plan;
     LIST(struct Access) accesses; // by buffer
 } Appender;
+
+// Empties the plan's lists of tasks and buffers, and gives each room for so many.
+Appender appender_begin(const Planning *planning, int tasks, int buffers);
 
 int appender_add_buffer(Appender *appender, int device, int64_t bytes);
 

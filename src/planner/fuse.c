@@ -14,14 +14,15 @@ typedef struct Size {
 
 typedef struct Fusion {
     bool is_formula; // reads no memory
-    Size size;       // of a formula; for the last node of a program, of the program so far
     bool stored;
-    int uses;
     bool uses_agree;
+    int uses;
+    Size size;         // of a formula; for the last node of a program, of the program so far
     const Node *root;  // whose program holds it
     const Node *frame; // the nearest user with the same index space, or itself
     const Node *emitted_for;
     int instruction;
+    int new_id;
 } Fusion;
 
 typedef struct Fuser {
@@ -189,7 +190,8 @@ static const Value *operand_in_space(Graph *graph, const Value *value, const Val
 
 static void note_step(Fuser *fuser, const Node *node) {
     const char *step = node->origin->step;
-    if (node->kind == NODE_CONSTANT || strcmp(step, fuser->root->origin->step) == 0)
+    if (node->kind == NODE_CONSTANT || node->origin == fuser->root->origin ||
+        strcmp(step, fuser->root->origin->step) == 0)
         return;
     LIST_EACH(known, fuser->steps)
         if (*known == step)
@@ -265,12 +267,32 @@ static Node compile(Fuser *fuser, Node *node) {
     return compiled;
 }
 
+// They are numbered anew, in the order of their numbers, so that later tables by node have no gaps.
+static void keep_stored(Fuser *fuser) {
+    Graph *graph = fuser->graph;
+    int count = 0;
+    for (int id = 0; id < graph->nodes_made; id++) {
+        fuser->fusions[id].new_id = count;
+        count += fuser->fusions[id].stored;
+    }
+    graph->nodes_made = count;
+    int kept = 0;
+    LIST_EACH(node, graph->nodes) {
+        const Fusion *fusion = &fuser->fusions[(*node)->id];
+        if (fusion->stored) {
+            (*node)->id = fusion->new_id;
+            graph->nodes.items[kept++] = *node;
+        }
+    }
+    graph->nodes.count = kept;
+}
+
 Status pass_fuse(Planning *planning, Error *error) {
     (void)error;
     Graph *graph = planning->graph;
-    Fuser *fuser = ARENA_NEW(graph->arena, Fuser, 1);
+    Fuser *fuser = ARENA_NEW(planning->scratch, Fuser, 1);
     fuser->graph = graph;
-    fuser->fusions = ARENA_NEW(graph->arena, Fusion, (size_t)graph->nodes_made);
+    fuser->fusions = ARENA_NEW(planning->scratch, Fusion, (size_t)graph->nodes_made);
     find_formulas(fuser);
     choose_stored(fuser);
     // Last first, so that a formula which is also stored is still whole when its users copy it.
@@ -279,10 +301,6 @@ Status pass_fuse(Planning *planning, Error *error) {
         if (is_program(node) && fuser->fusions[node->id].stored)
             *node = compile(fuser, node);
     }
-    int kept = 0;
-    LIST_EACH(node, graph->nodes)
-        if (fuser->fusions[(*node)->id].stored)
-            graph->nodes.items[kept++] = *node;
-    graph->nodes.count = kept;
+    keep_stored(fuser);
     return STATUS_OK;
 }

@@ -2,9 +2,9 @@
 
 #include "planner/graph/value.h"
 
-Homes homes_new(Graph *graph) {
-    return (Homes){graph, ARENA_NEW(graph->arena, Result *, (size_t)graph->nodes_made),
-                   ARENA_NEW(graph->arena, bool, (size_t)graph->nodes_made)};
+Homes homes_new(Graph *graph, Arena *scratch) {
+    return (Homes){graph, ARENA_NEW(scratch, Result *, (size_t)graph->nodes_made),
+                   ARENA_NEW(scratch, bool, (size_t)graph->nodes_made)};
 }
 
 bool homes_is_vacant(const Homes *homes, const Result *result) {

@@ -10,7 +10,7 @@ typedef struct Homes {
     bool *laid_out;     // by node
 } Homes;
 
-Homes homes_new(Graph *graph);
+Homes homes_new(Graph *graph, Arena *scratch);
 
 // Whether the node may write a result in the home that is wished for it, which is no operand's.
 bool homes_is_vacant(const Homes *homes, const Result *result);

@@ -324,20 +324,20 @@ static void lay_out_output(Graph *graph, GraphOutput *output) {
 Status pass_choose_layouts(Planning *planning, Error *error) {
     (void)error;
     Graph *graph = planning->graph;
-    Homes homes = homes_new(graph);
+    Homes homes = homes_new(graph, planning->scratch);
     LIST_EACH(node, graph->nodes)
         for (int i = 0; i < (*node)->result_count; i++)
             (*node)->results[i].view = ARENA_NEW(graph->arena, View, 1);
     gather_wishes(graph);
     // A saved block is copied at once, so that it need not stay in memory until the end.
-    Indices *blocks_of = ARENA_NEW(graph->arena, Indices, (size_t)graph->nodes_made);
+    Indices *blocks_of = ARENA_NEW(planning->scratch, Indices, (size_t)graph->nodes_made);
     for (int i = 0; i < graph->outputs.count; i++) {
         const Node *source = graph->outputs.items[i].value->source->node;
         if (graph->outputs.items[i].box && source->kind != NODE_FINAL)
-            LIST_PUSH(graph->arena, blocks_of[source->id], i);
+            LIST_PUSH(planning->scratch, blocks_of[source->id], i);
     }
     Nodes nodes = graph->nodes;
-    graph->nodes = (Nodes){0};
+    LIST_START(graph->arena, graph->nodes, 2 * nodes.count);
     LIST_EACH(node, nodes) {
         lay_out(&homes, *node);
         LIST_EACH(index, blocks_of[(*node)->id])

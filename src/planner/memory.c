@@ -4,6 +4,8 @@
 // that does not fit is all of it reused.
 #include "planner/passes.h"
 
+#include <string.h>
+
 // What may be spent to keep steps independent. Steps with more data fill a GPU by themselves.
 #define CONCURRENCY_BYTES (128 * MIB)
 
@@ -32,16 +34,23 @@ typedef struct Heap {
     int64_t spent_on_concurrency;
 } Heap;
 
+// Breadth first among a task's ancestors, and only as far as the questions so far have needed.
+typedef struct Search {
+    int task;
+    int queue[MAX_ANCESTORS];
+    int count, searched;
+} Search;
+
 typedef struct Assigner {
-    Arena *arena;
+    Arena *scratch;
     Plan *plan;
     bool roomy;
     Life *lives;    // by buffer
     Heap *heaps;    // by device
     Indices *edges; // by task, for reuse
     int *precedes;  // by task: the latest task, plus one, of which it is a known ancestor
-    int marked;     // the latest task, plus one, whose ancestors were sought
-    int peak_task;  // the last that needed more memory
+    Search search;
+    int peak_task; // the last that needed more memory
 } Assigner;
 
 // Calls `visit` for each buffer of a task: operands, then results and the workspace.
@@ -63,7 +72,7 @@ static void note_use(Assigner *assigner, int id, int buffer, bool written) {
     life->first = life->users.count > 0 ? life->first : id;
     life->overwritten |= written && life->users.count > 0;
     life->users.count = written ? 0 : life->users.count;
-    LIST_PUSH(assigner->arena, life->users, id);
+    LIST_PUSH(assigner->scratch, life->users, id);
     life->last = id;
     life->is_input |= kind == TASK_READ || (kind == TASK_TRANSFER && written);
     life->is_output |= kind == TASK_WRITE;
@@ -85,33 +94,38 @@ static void list_as_free(Heap *heap, Block *block) {
     heap->newest_free = block;
 }
 
-static void mark_ancestors(Assigner *assigner, int id) {
-    if (assigner->marked == id + 1)
-        return;
-    assigner->marked = id + 1;
-    int queue[MAX_ANCESTORS] = {id};
-    for (int next = 0, count = 1; next < count; next++) {
-        LIST_EACH(edge, assigner->plan->tasks.items[queue[next]].after) {
-            if (assigner->precedes[*edge] != id + 1 && count < MAX_ANCESTORS)
-                queue[count++] = *edge;
-            assigner->precedes[*edge] = id + 1;
+static bool is_known_ancestor(Assigner *assigner, int earlier, int id) {
+    Search *search = &assigner->search;
+    int *precedes = assigner->precedes;
+    if (search->task != id) {
+        search->task = search->queue[0] = id;
+        search->count = 1;
+        search->searched = 0;
+    }
+    while (precedes[earlier] != id + 1 && search->searched < search->count) {
+        Indices edges = assigner->plan->tasks.items[search->queue[search->searched++]].after;
+        LIST_EACH(edge, edges) {
+            if (precedes[*edge] != id + 1 && search->count < MAX_ANCESTORS)
+                search->queue[search->count++] = *edge;
+            precedes[*edge] = id + 1;
         }
     }
+    return precedes[earlier] == id + 1;
 }
 
 // Whether the block is free and, unless `id` is NO_TASK, its last users precede that task anyway.
-static bool is_available(const Assigner *assigner, const Block *block, int id) {
+static bool is_available(Assigner *assigner, const Block *block, int id) {
     if (!block->free || id == NO_TASK)
         return block->free;
     LIST_EACH(user, assigner->lives[block->buffer].users)
-        if (assigner->precedes[*user] != id + 1)
+        if (!is_known_ancestor(assigner, *user, id))
             return false;
     return true;
 }
 
 // The available block from which `bytes` fit with the least left over, or else with the least
 // growth at the top.
-static Block *find_start(const Assigner *assigner, const Heap *heap, int64_t bytes, int id) {
+static Block *find_start(Assigner *assigner, const Heap *heap, int64_t bytes, int id) {
     Block *best = NULL;
     int64_t best_cost = INT64_MAX;
     Block *start = heap->newest_free;
@@ -139,19 +153,18 @@ static Block *choose_block(Assigner *assigner, Heap *heap, const Life *life, int
                            int id) {
     if (assigner->roomy && life->is_input)
         return NULL;
+    Block *ordered = assigner->roomy ? find_start(assigner, heap, bytes, id) : NULL;
+    if (ordered)
+        return ordered;
     Block *any = find_start(assigner, heap, bytes, NO_TASK);
-    if (!any || !assigner->roomy)
+    if (!any || !assigner->roomy || heap->spent_on_concurrency + bytes > CONCURRENCY_BYTES)
         return any;
-    mark_ancestors(assigner, id);
-    Block *ordered = find_start(assigner, heap, bytes, id);
-    if (ordered || heap->spent_on_concurrency + bytes > CONCURRENCY_BYTES)
-        return ordered ? ordered : any;
     heap->spent_on_concurrency += bytes;
     return NULL;
 }
 
 static Block *insert_above(Assigner *assigner, Heap *heap, Block *below) {
-    Block *block = ARENA_NEW(assigner->arena, Block, 1);
+    Block *block = ARENA_NEW(assigner->scratch, Block, 1);
     *block = (Block){.offset = below ? below->offset + below->bytes : 0,
                      .below = below,
                      .above = below ? below->above : NULL};
@@ -166,7 +179,7 @@ static void evict(Assigner *assigner, Heap *heap, Block *block, int id) {
     Life *life = &assigner->lives[block->buffer];
     life->overwritten = true;
     LIST_EACH(user, life->users)
-        LIST_PUSH(assigner->arena, assigner->edges[id], *user);
+        LIST_PUSH(assigner->scratch, assigner->edges[id], *user);
     unlist(heap, block);
 }
 
@@ -234,7 +247,7 @@ static int last_need(const Assigner *assigner, const Life *life) {
 // By task, the buffers that are free after it.
 static Indices *list_releases(Assigner *assigner) {
     const Plan *plan = assigner->plan;
-    Indices *releases = ARENA_NEW(assigner->arena, Indices, (size_t)plan->tasks.count);
+    Indices *releases = ARENA_NEW(assigner->scratch, Indices, (size_t)plan->tasks.count);
     for (int index = 0; index < plan->buffers.count; index++)
         assigner->lives[index].last = last_need(assigner, &assigner->lives[index]);
     LIST_EACH(check, plan->checks)
@@ -242,7 +255,7 @@ static Indices *list_releases(Assigner *assigner) {
             assigner->lives[check->values[i].buffer].last = NO_TASK;
     for (int index = 0; index < plan->buffers.count; index++)
         if (assigner->lives[index].last != NO_TASK)
-            LIST_PUSH(assigner->arena, releases[assigner->lives[index].last], index);
+            LIST_PUSH(assigner->scratch, releases[assigner->lives[index].last], index);
     return releases;
 }
 
@@ -250,12 +263,13 @@ static Indices *list_releases(Assigner *assigner) {
 static bool assign(Assigner *assigner) {
     Plan *plan = assigner->plan;
     size_t devices = (size_t)plan->machine.device_count;
-    assigner->lives = ARENA_NEW(assigner->arena, Life, (size_t)plan->buffers.count);
-    assigner->heaps = ARENA_NEW(assigner->arena, Heap, devices);
-    assigner->edges = ARENA_NEW(assigner->arena, Indices, (size_t)plan->tasks.count);
-    assigner->precedes = ARENA_NEW(assigner->arena, int, (size_t)plan->tasks.count);
-    assigner->marked = 0;
-    plan->peak_bytes = ARENA_NEW(assigner->arena, int64_t, devices);
+    arena_reset(assigner->scratch);
+    assigner->lives = ARENA_NEW(assigner->scratch, Life, (size_t)plan->buffers.count);
+    assigner->heaps = ARENA_NEW(assigner->scratch, Heap, devices);
+    assigner->edges = ARENA_NEW(assigner->scratch, Indices, (size_t)plan->tasks.count);
+    assigner->precedes = ARENA_NEW(assigner->scratch, int, (size_t)plan->tasks.count);
+    assigner->search.task = NO_TASK;
+    memset(plan->peak_bytes, 0, devices * sizeof *plan->peak_bytes);
     for (int id = 0; id < plan->tasks.count; id++)
         each_buffer(assigner, id, note_use);
     const Indices *releases = list_releases(assigner);
@@ -274,7 +288,8 @@ Status pass_assign_memory(Planning *planning, Error *error) {
     Plan *plan = planning->plan;
     if (planning->block_bytes > 0)
         return STATUS_OK;
-    Assigner assigner = {.arena = planning->arena, .plan = plan, .roomy = true};
+    plan->peak_bytes = ARENA_NEW(planning->arena, int64_t, (size_t)plan->machine.device_count);
+    Assigner assigner = {.scratch = planning->scratch, .plan = plan, .roomy = true};
     if (!assign(&assigner)) {
         assigner.roomy = false;
         if (!assign(&assigner)) {

@@ -23,10 +23,10 @@ typedef LIST(Unit *) Units;
 
 typedef struct Orderer {
     Graph *graph;
+    Arena *scratch;
     Unit *units;    // by node
     Units *members; // by body, and then the job's
     Unit **updater; // by node, for a carry
-    Nodes ordered;
 } Orderer;
 
 static Units *members_of(const Orderer *orderer, const Body *body) {
@@ -73,7 +73,7 @@ static Unit *find_updater(const Orderer *orderer, const Node *carry) {
 }
 
 static void add_need(Orderer *orderer, const Node *user, const Node *source) {
-    Arena *arena = orderer->graph->arena;
+    Arena *arena = orderer->scratch;
     const Body *body = body_common(user->body, source->body);
     Unit *later = unit_in(orderer, user, body);
     Unit *earlier = unit_in(orderer, source, body);
@@ -95,7 +95,7 @@ static void add_units(Orderer *orderer) {
         Node *node = graph->nodes.items[i];
         orderer->units[node->id] = (Unit){.node = node, .position = i};
         if (node->kind != NODE_FINAL || node->partner == body_condition(node->owner))
-            LIST_PUSH(graph->arena,
+            LIST_PUSH(orderer->scratch,
                       *members_of(orderer, node_result_body(node->kind == NODE_CARRY ? node->partner
                                                                                      : node)),
                       &orderer->units[node->id]);
@@ -148,7 +148,8 @@ static void offer(Arena *arena, Queue *queue, Unit *unit) {
 }
 
 static void list_body(Orderer *orderer, const Body *body) {
-    Arena *arena = orderer->graph->arena;
+    Graph *graph = orderer->graph;
+    Arena *arena = orderer->scratch;
     Units *members = members_of(orderer, body);
     if (members->count > 0)
         qsort(members->items, (size_t)members->count, sizeof(Unit *), compare_units);
@@ -164,7 +165,7 @@ static void list_body(Orderer *orderer, const Body *body) {
         if (unit->node->kind == NODE_FINAL)
             list_body(orderer, unit->node->owner);
         else
-            LIST_PUSH(arena, orderer->ordered, unit->node);
+            LIST_PUSH(graph->arena, graph->nodes, unit->node);
         LIST_EACH(id, unit->awaited_by)
             if (--orderer->units[*id].courtesies == 0)
                 offer(arena, &queue, &orderer->units[*id]);
@@ -173,7 +174,7 @@ static void list_body(Orderer *orderer, const Body *body) {
                 offer(arena, &queue, &orderer->units[*id]);
     }
     for (int i = 0; body && i < body->carries.count; i++)
-        LIST_PUSH(arena, orderer->ordered, body->carries.items[i]->partner);
+        LIST_PUSH(graph->arena, graph->nodes, body->carries.items[i]->partner);
 }
 
 Status pass_order(Planning *planning, Error *error) {
@@ -181,14 +182,16 @@ Status pass_order(Planning *planning, Error *error) {
     Graph *graph = planning->graph;
     if (graph->bodies.count == 0 && graph->level_count == 1)
         return STATUS_OK;
+    Arena *scratch = planning->scratch;
     Orderer orderer = {.graph = graph,
-                       .units = ARENA_NEW(graph->arena, Unit, (size_t)graph->nodes_made),
-                       .members = ARENA_NEW(graph->arena, Units, (size_t)graph->bodies.count + 1),
-                       .updater = ARENA_NEW(graph->arena, Unit *, (size_t)graph->nodes_made)};
+                       .scratch = scratch,
+                       .units = ARENA_NEW(scratch, Unit, (size_t)graph->nodes_made),
+                       .members = ARENA_NEW(scratch, Units, (size_t)graph->bodies.count + 1),
+                       .updater = ARENA_NEW(scratch, Unit *, (size_t)graph->nodes_made)};
     for (int i = 0; i < graph->bodies.count; i++)
         graph->bodies.items[i]->index = i;
     add_units(&orderer);
+    graph->nodes.count = 0;
     list_body(&orderer, NULL);
-    graph->nodes = orderer.ordered;
     return STATUS_OK;
 }

@@ -4,7 +4,8 @@
 #include "planner/plan.h"
 
 typedef struct Planning {
-    Arena *arena;
+    Arena *arena;   // of the graph and the plan
+    Arena *scratch; // emptied after each pass
     struct Graph *graph;
     Plan *plan;
     bool as_written;

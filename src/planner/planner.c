@@ -8,7 +8,7 @@
 #include <string.h>
 
 static Status pass_verify(Planning *planning, Error *error) {
-    return plan_verify(planning->arena, planning->plan, error);
+    return plan_verify(planning->scratch, planning->plan, error);
 }
 
 static const struct {
@@ -75,22 +75,29 @@ const char *planner_pass_name(int index) {
     return index < (int)COUNT_OF(passes) ? passes[index].name : NULL;
 }
 
+static void dump(const Planning *planning) {
+    if (planning->plan->tasks.count > 0)
+        plan_print_details(planning->plan, stderr);
+    else
+        graph_print(planning->graph, stderr);
+}
+
 static Status run_passes(Graph *graph, const Machine *machine, PlanOptions options,
                          int64_t block_bytes, Plan **plan, Error *error) {
     *plan = ARENA_NEW(graph->arena, Plan, 1);
     (*plan)->machine = *machine;
     (*plan)->is_pausable = options.is_pausable;
-    Planning planning = {graph->arena, graph, *plan, options.as_written, block_bytes};
-    for (size_t i = 0; i < COUNT_OF(passes); i++) {
-        TRY(passes[i].run(&planning, error));
-        if (!options.dump || strcmp(options.dump, passes[i].name) != 0)
-            continue;
-        if (planning.plan->tasks.count > 0)
-            plan_print_details(planning.plan, stderr);
-        else
-            graph_print(graph, stderr);
+    Planning planning = {graph->arena, arena_nested(graph->arena), graph,
+                         *plan,        options.as_written,         block_bytes};
+    Status status = STATUS_OK;
+    for (size_t i = 0; i < COUNT_OF(passes) && status == STATUS_OK; i++) {
+        status = passes[i].run(&planning, error);
+        arena_reset(planning.scratch);
+        if (status == STATUS_OK && options.dump && strcmp(options.dump, passes[i].name) == 0)
+            dump(&planning);
     }
-    return STATUS_OK;
+    arena_release(planning.scratch);
+    return status;
 }
 
 // What is tried in turn while the job does not fit: blocks of these shares of a device's memory, of

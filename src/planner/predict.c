@@ -66,7 +66,7 @@ static double *resource_of(const Plan *plan, Resources *resources, const Task *t
 Status pass_predict(Planning *planning, Error *error) {
     (void)error;
     Plan *plan = planning->plan;
-    double *finish = ARENA_NEW(planning->arena, double, (size_t)plan->tasks.count);
+    double *finish = ARENA_NEW(planning->scratch, double, (size_t)plan->tasks.count);
     LIST(Interval) arithmetic = {0};
     Resources resources = {0};
     double end = 0;
@@ -79,11 +79,11 @@ Status pass_predict(Planning *planning, Error *error) {
         finish[id] = *free_at += interval.seconds;
         end = fmax(end, finish[id]);
         if (task->kind == TASK_COMPUTE)
-            LIST_PUSH(planning->arena, arithmetic, interval);
+            LIST_PUSH(planning->scratch, arithmetic, interval);
     }
     const Machine *machine = &plan->machine;
     plan->predicted_compute_seconds =
-        intervals_cover(planning->arena, arithmetic.items, arithmetic.count);
+        intervals_cover(planning->scratch, arithmetic.items, arithmetic.count);
     plan->predicted_seconds =
         machine->start_seconds + (machine->device_count - 1) * machine->device_start_seconds + end;
     return STATUS_OK;

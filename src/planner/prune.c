@@ -50,11 +50,11 @@ Status pass_prune(Planning *planning, Error *error) {
         (*node)->live = false;
     LIST_EACH(output, graph->outputs)
         if (!value_is_empty(output->value))
-            mark(graph->arena, &stack, output->value->source->node);
+            mark(planning->scratch, &stack, output->value->source->node);
     // Last first: what a check needs can only make earlier checks due.
     for (int i = graph->checks.count - 1; i >= 0; i--)
         if (is_due(&graph->checks.items[i]))
-            mark_check(graph->arena, &stack, &graph->checks.items[i]);
+            mark_check(planning->scratch, &stack, &graph->checks.items[i]);
     int kept = 0;
     LIST_EACH(check, graph->checks)
         if (is_due(check) && check->values[0]->source->node->live)

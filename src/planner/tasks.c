@@ -16,6 +16,7 @@ typedef struct Maker {
     int *task_of;        // by node, plus one; 0 until it has a task
     Indices *outputs_of; // by node
     int *dataset_of;     // by output of the graph
+    Nodes inputs;
     int level;
     const Body *body; // the innermost that has begun and not ended
     PlanBody *planned;
@@ -274,16 +275,15 @@ static void add_node(Maker *maker, Node *const *entry) {
 
 static void add_level(Maker *maker) {
     const Graph *graph = maker->graph;
-    LIST_EACH(node, graph->nodes)
-        if ((*node)->level == maker->level && (*node)->kind == NODE_INPUT &&
+    LIST_EACH(node, maker->inputs)
+        if ((*node)->level == maker->level &&
             !is_overlapped(graph_result(maker->graph, (*node)->results, false)))
             add_read(maker, *node);
     LIST_EACH(node, graph->nodes)
         if ((*node)->level == maker->level)
             add_node(maker, node);
-    LIST_EACH(node, graph->nodes)
-        if ((*node)->level == maker->level && (*node)->kind == NODE_INPUT &&
-            !maker->task_of[(*node)->id])
+    LIST_EACH(node, maker->inputs)
+        if ((*node)->level == maker->level && !maker->task_of[(*node)->id])
             add_read(maker, *node);
 }
 
@@ -311,13 +311,17 @@ Status pass_make_tasks(Planning *planning, Error *error) {
     Maker maker = {.arena = graph->arena,
                    .graph = graph,
                    .plan = planning->plan,
-                   .appender = {graph->arena, planning->plan},
-                   .task_of = ARENA_NEW(graph->arena, int, (size_t)graph->nodes_made),
-                   .outputs_of = ARENA_NEW(graph->arena, Indices, (size_t)graph->nodes_made)};
+                   .appender = appender_begin(
+                       planning, graph->nodes.count + graph->outputs.count + graph->bodies.count,
+                       2 * graph->nodes.count),
+                   .task_of = ARENA_NEW(planning->scratch, int, (size_t)graph->nodes_made),
+                   .outputs_of = ARENA_NEW(planning->scratch, Indices, (size_t)graph->nodes_made)};
     maker.plan->bodies.items = ARENA_NEW(graph->arena, PlanBody, (size_t)graph->bodies.count);
-    LIST_START(graph->arena, maker.plan->tasks,
-               graph->nodes.count + graph->outputs.count + graph->bodies.count);
-    maker.dataset_of = ARENA_NEW(graph->arena, int, (size_t)graph->outputs.count);
+    LIST_START(graph->arena, maker.plan->checks, graph->checks.count);
+    LIST_EACH(node, graph->nodes)
+        if ((*node)->kind == NODE_INPUT)
+            LIST_PUSH(planning->scratch, maker.inputs, *node);
+    maker.dataset_of = ARENA_NEW(planning->scratch, int, (size_t)graph->outputs.count);
     Indices late_outputs = {0};
     for (int i = 0; i < graph->outputs.count; i++) {
         const GraphOutput *output = &graph->outputs.items[i];
@@ -331,7 +335,7 @@ Status pass_make_tasks(Planning *planning, Error *error) {
         bool early = is_overlapped(value) && source->level == graph->level_count - 1;
         Indices *list = early ? &maker.outputs_of[source->id] : &late_outputs;
         if (!value_is_empty(value))
-            LIST_PUSH(graph->arena, *list, i);
+            LIST_PUSH(planning->scratch, *list, i);
     }
     for (int level = 0; level < graph->level_count; level++) {
         maker.level = level;

@@ -25,8 +25,10 @@ typedef struct Cover {
 
 typedef struct Trimmer {
     Graph *graph;
-    Uses *uses;      // by node, of its first result
-    bool *awaited;   // by node: some step is to come after it
+    Arena *scratch;
+    Uses *uses;            // by node, of its first result
+    bool *is_needed_whole; // by node; its uses are then not all listed
+    bool *awaited;         // by node: some step is to come after it
     int *screening;  // by node, plus one: the check that tests each element of an input by itself
     Nodes backwards; // the graph's new nodes
     // For further boxes of screened inputs. They join the graph last, since uses point into it.
@@ -108,11 +110,8 @@ static int64_t saved_bytes(const Cover *cover, const Result *result) {
 static Cover choose_cover(const Uses *uses, const Result *result) {
     Cover cover = {0};
     int64_t size = dtype_size(result->dtype);
-    LIST_EACH(use, *uses) {
-        if (value_is_empty(**use) || value_is_whole(**use))
-            return (Cover){0};
+    LIST_EACH(use, *uses)
         cover_add(&cover, box_seen(**use), size);
-    }
     int64_t worthwhile = NEGLIGIBLE_BYTES;
     for (int i = 0; i < cover.count; i++)
         if (runs_of_box(&cover.boxes[i], size).rank > 0)
@@ -248,7 +247,9 @@ static int trim(Trimmer *trimmer, Node *node, Node **parts) {
     Graph *graph = trimmer->graph;
     const Uses *uses = &trimmer->uses[node->id];
     parts[0] = node;
-    Cover cover = can_narrow(trimmer, node) ? choose_cover(uses, node->results) : (Cover){0};
+    if (trimmer->is_needed_whole[node->id] || !can_narrow(trimmer, node))
+        return 1;
+    Cover cover = choose_cover(uses, node->results);
     if (cover.count == 0)
         return 1;
     if (node->kind == NODE_INPUT)
@@ -269,8 +270,12 @@ static int trim(Trimmer *trimmer, Node *node, Node **parts) {
 static void note_use(void *context, const Value **use) {
     Trimmer *trimmer = context;
     const Node *source = (*use)->source->node;
-    if (source)
-        LIST_PUSH(trimmer->graph->arena, trimmer->uses[source->id], use);
+    if (!source || trimmer->is_needed_whole[source->id])
+        return;
+    if (value_is_empty(*use) || value_is_whole(*use))
+        trimmer->is_needed_whole[source->id] = true;
+    else
+        LIST_PUSH(trimmer->scratch, trimmer->uses[source->id], use);
 }
 
 static void note_operands(Trimmer *trimmer, Node *node) {
@@ -295,9 +300,14 @@ Status pass_trim_inputs(Planning *planning, Error *error) {
     (void)error;
     Graph *graph = planning->graph;
     Arena *arena = graph->arena;
+    Arena *scratch = planning->scratch;
     size_t count = (size_t)graph->nodes_made;
-    Trimmer trimmer = {graph, ARENA_NEW(arena, Uses, count), ARENA_NEW(arena, bool, count),
-                       ARENA_NEW(arena, int, count)};
+    Trimmer trimmer = {.graph = graph,
+                       .scratch = scratch,
+                       .uses = ARENA_NEW(scratch, Uses, count),
+                       .is_needed_whole = ARENA_NEW(scratch, bool, count),
+                       .awaited = ARENA_NEW(scratch, bool, count),
+                       .screening = ARENA_NEW(scratch, int, count)};
     for (int i = 0; i < graph->checks.count; i++)
         if (is_screening(&graph->checks.items[i]))
             trimmer.screening[graph->checks.items[i].subject->id] = i + 1;
@@ -306,7 +316,7 @@ Status pass_trim_inputs(Planning *planning, Error *error) {
         Node *parts[MAX_BOXES];
         for (int part = trim(&trimmer, graph->nodes.items[i], parts) - 1; part >= 0; part--) {
             note_operands(&trimmer, parts[part]);
-            LIST_PUSH(arena, trimmer.backwards, parts[part]);
+            LIST_PUSH(scratch, trimmer.backwards, parts[part]);
         }
     }
     graph->nodes.count = 0;

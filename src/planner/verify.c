@@ -1,16 +1,11 @@
 #include "planner/verify.h"
 
+#include "base/sort.h"
 #include "planner/bundles/bundling.h"
 
 #include <limits.h>
-#include <stdlib.h>
 
 // Memory is cut at every buffer's ends, so that a cell is either all in a buffer or all outside.
-typedef struct Address {
-    int device;
-    int64_t offset;
-} Address;
-
 typedef struct Cell {
     int holds; // the buffer that was last written here
     int writer;
@@ -31,9 +26,7 @@ typedef struct Verifier {
     Arena *arena;
     const Plan *plan;
     Error *error;
-    Address *starts; // of the cells
-    Cell *cells;
-    size_t cell_count;
+    Cell **ends;          // two for each buffer: its first cell, and the one after its last
     int task;             // being replayed
     bool is_host_looking; // at a check, whose values may be on any device
     // By depth: a search for the first task of each body around it, and then its own.
@@ -46,35 +39,42 @@ typedef struct Verifier {
               "internal error, the plan is unsound: task %d " format, (verifier)->task,            \
               __VA_ARGS__)
 
-static int compare_addresses(const void *left, const void *right) {
-    const Address *a = left;
-    const Address *b = right;
-    return a->device != b->device ? COMPARE(a->device, b->device) : COMPARE(a->offset, b->offset);
+// Ends are numbered as in the verifier's list.
+static int device_of_end(const Plan *plan, size_t end) {
+    return plan->buffers.items[end / 2].device;
+}
+
+static int64_t offset_of_end(const Plan *plan, size_t end) {
+    const Buffer *buffer = &plan->buffers.items[end / 2];
+    return buffer->offset + (end % 2 ? buffer->bytes : 0);
 }
 
 static void cut_cells(Verifier *verifier) {
     const Plan *plan = verifier->plan;
-    Address *starts = ARENA_NEW(verifier->arena, Address, 2 * (size_t)plan->buffers.count);
-    size_t count = 0;
-    LIST_EACH(buffer, plan->buffers) {
-        starts[count++] = (Address){buffer->device, buffer->offset};
-        starts[count++] = (Address){buffer->device, buffer->offset + buffer->bytes};
-    }
-    qsort(starts, count, sizeof *starts, compare_addresses);
-    verifier->starts = starts;
-    verifier->cells = ARENA_NEW(verifier->arena, Cell, count);
-    for (size_t i = 0; i < count; i++) {
-        if (i > 0 && compare_addresses(&starts[i], &starts[verifier->cell_count - 1]) == 0)
-            continue;
-        verifier->cells[verifier->cell_count] = (Cell){.holds = NO_BUFFER, .writer = NO_TASK};
-        starts[verifier->cell_count++] = starts[i];
+    size_t count = 2 * (size_t)plan->buffers.count;
+    Keyed *ends = ARENA_NEW(verifier->arena, Keyed, count);
+    for (size_t end = 0; end < count; end++)
+        ends[end] = (Keyed){sort_key_of_integer(offset_of_end(plan, end)), end};
+    sort_by_key(verifier->arena, ends, count);
+    for (size_t i = 0; i < count; i++)
+        ends[i].key = sort_key_of_integer(device_of_end(plan, ends[i].index));
+    sort_by_key(verifier->arena, ends, count);
+    verifier->ends = ARENA_NEW(verifier->arena, Cell *, count);
+    Cell *cells = ARENA_NEW(verifier->arena, Cell, count);
+    for (size_t i = 0, made = 0; i < count; i++) {
+        if (i == 0 || ends[i].key != ends[i - 1].key ||
+            offset_of_end(plan, ends[i].index) != offset_of_end(plan, ends[i - 1].index))
+            cells[made++] = (Cell){.holds = NO_BUFFER, .writer = NO_TASK};
+        verifier->ends[ends[i].index] = &cells[made - 1];
     }
 }
 
-static Cell *cell_at(const Verifier *verifier, int device, int64_t offset) {
-    const Address *start = bsearch(&(Address){device, offset}, verifier->starts,
-                                   verifier->cell_count, sizeof(Address), compare_addresses);
-    return &verifier->cells[start - verifier->starts];
+static Cell *first_cell(const Verifier *verifier, int buffer) {
+    return verifier->ends[2 * (size_t)buffer];
+}
+
+static const Cell *cell_after(const Verifier *verifier, int buffer) {
+    return verifier->ends[2 * (size_t)buffer + 1];
 }
 
 static int depth_of(const PlanBody *body) {
@@ -168,9 +168,8 @@ static void note_rereads(Verifier *verifier, Cell *cell, int index) {
 }
 
 static Status touch(Verifier *verifier, int index, bool writes) {
-    const Buffer *buffer = &verifier->plan->buffers.items[index];
-    const Cell *end = cell_at(verifier, buffer->device, buffer->offset + buffer->bytes);
-    for (Cell *cell = cell_at(verifier, buffer->device, buffer->offset); cell < end; cell++) {
+    const Cell *end = cell_after(verifier, index);
+    for (Cell *cell = first_cell(verifier, index); cell < end; cell++) {
         if (!writes && cell->holds != index)
             return fault(verifier, "reads buffer %d, which is %s", index,
                          cell->holds == NO_BUFFER ? "not written yet" : "overwritten");
@@ -276,9 +275,8 @@ static Status check_checks(Verifier *verifier) {
         begin_search(verifier);
         for (int i = 0; i < check->check.value_count; i++) {
             TRY(check_view(verifier, &check->values[i]));
-            const Buffer *buffer = &verifier->plan->buffers.items[check->values[i].buffer];
-            const Cell *end = cell_at(verifier, buffer->device, buffer->offset + buffer->bytes);
-            for (const Cell *cell = cell_at(verifier, buffer->device, buffer->offset); cell < end;
+            const Cell *end = cell_after(verifier, check->values[i].buffer);
+            for (const Cell *cell = first_cell(verifier, check->values[i].buffer); cell < end;
                  cell++)
                 if (cell->holds != check->values[i].buffer || !precedes(verifier, cell->writer))
                     return fault(verifier, "has a check that races with task %d", cell->writer);
@@ -292,9 +290,8 @@ static Status check_survivors(Verifier *verifier) {
         const Task *task = &verifier->plan->tasks.items[verifier->task];
         if (!task->input_survives)
             continue;
-        const Buffer *buffer = &verifier->plan->buffers.items[task->results[0].view.buffer];
-        const Cell *end = cell_at(verifier, buffer->device, buffer->offset + buffer->bytes);
-        for (const Cell *cell = cell_at(verifier, buffer->device, buffer->offset); cell < end;
+        const Cell *end = cell_after(verifier, task->results[0].view.buffer);
+        for (const Cell *cell = first_cell(verifier, task->results[0].view.buffer); cell < end;
              cell++)
             if (cell->writes > 1)
                 return fault(verifier, "reads an input that does not survive %d writes",

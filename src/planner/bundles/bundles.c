@@ -120,7 +120,7 @@ Status pass_make_bundles(Planning *planning, Error *error) {
     Plan *plan = planning->plan;
     if (plan->bodies.count == 0)
         return STATUS_OK;
-    Bundler bundler = {planning->arena, plan, find_lifetimes(planning->arena, plan)};
+    Bundler bundler = {planning->arena, plan, find_lifetimes(planning->scratch, plan)};
     LIST_EACH(segment, plan->segments)
         cut(&bundler, segment->first, segment->first + segment->count);
     return STATUS_OK;

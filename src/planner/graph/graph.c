@@ -4,6 +4,8 @@
 #include "planner/graph/build.h"
 #include "planner/graph/value.h"
 
+static const Shape no_axes;
+
 void graph_add_operand(Graph *graph, Node *node, const Value *operand) {
     const Node *source = operand->source->node;
     LIST_PUSH(graph->arena, node->operands, operand);
@@ -22,7 +24,7 @@ Node *graph_add_node(Graph *graph, NodeKind kind, const Value *const *operands, 
     node->results = ARENA_NEW(graph->arena, Result, (size_t)result_count);
     node->result_count = result_count;
     for (int i = 0; i < result_count; i++)
-        node->results[i].node = node;
+        node->results[i] = (Result){.node = node, .shape = &no_axes};
     node->level = graph->level;
     if (operand_count > 0)
         LIST_START(graph->arena, node->operands, operand_count);

@@ -96,7 +96,7 @@ typedef struct NodeCall {
 
 typedef struct Node {
     NodeKind kind;
-    int id; // the number of nodes made before it
+    int id; // the number of nodes made before it; from pass_fuse on, of those that it kept
     const Origin *origin;
     Values operands;
     Result *results;
@@ -182,7 +182,8 @@ typedef struct Type {
 #define graph_fail_at(graph, span, ...)                                                            \
     (diagnostics_error((graph)->diagnostics, span, __VA_ARGS__), NULL)
 
-// Appends a node of the current origin. The caller gives its results their types and shapes.
+// Appends a node of the current origin. The caller gives its results their types, and their shapes
+// unless they are scalars.
 Node *graph_add_node(Graph *graph, NodeKind kind, const Value *const *operands, int operand_count,
                      int result_count);
 
@@ -216,7 +217,7 @@ void graph_each_root(Graph *graph, void (*visit)(void *context, const Value **ro
 
 // Restores the order of the nodes after some were given operands that were made later, moving no
 // more than it must, and brings `varies` and `level` up to date. In sort.c.
-void graph_sort(Graph *graph);
+void graph_sort(Graph *graph, Arena *scratch);
 
 void graph_print(const Graph *graph, FILE *stream);
 

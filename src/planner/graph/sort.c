@@ -2,17 +2,20 @@
 // needs, so that a walk from the end meets every user of a body before anything in it.
 #include "planner/graph/body.h"
 
-typedef enum Progress { UNSEEN, OPENED, LISTED } Progress;
+typedef enum __attribute__((packed)) Progress { UNSEEN, OPENED, LISTED } Progress;
 
 typedef struct Sorter {
-    Graph *graph;
+    Arena *scratch;
     Progress *progress; // by node
     Nodes stack, sorted;
 } Sorter;
 
 static void push(Sorter *sorter, const Values *values) {
-    for (int i = values->count - 1; i >= 0; i--)
-        LIST_PUSH(sorter->graph->arena, sorter->stack, node_leader(values->items[i]->source->node));
+    for (int i = values->count - 1; i >= 0; i--) {
+        Node *node = node_leader(values->items[i]->source->node);
+        if (sorter->progress[node->id] != LISTED)
+            LIST_PUSH(sorter->scratch, sorter->stack, node);
+    }
 }
 
 static void push_needs(Sorter *sorter, const Node *node) {
@@ -33,24 +36,23 @@ static void inherit(Node *node, const Values *values) {
 }
 
 static void list(Sorter *sorter, Node *node) {
-    Arena *arena = sorter->graph->arena;
     if (node->kind == NODE_FINAL) {
         body_summarise(node->owner);
         LIST_EACH(carry, node->owner->carries)
-            LIST_PUSH(arena, sorter->sorted, (*carry)->partner);
+            LIST_PUSH(sorter->scratch, sorter->sorted, (*carry)->partner);
         return;
     }
     node->varies = node->kind == NODE_CARRY ? node->owner->bit : 0;
     inherit(node, &node->operands);
     inherit(node, &node->origin->after);
-    LIST_PUSH(arena, sorter->sorted, node);
+    LIST_PUSH(sorter->scratch, sorter->sorted, node);
 }
 
-void graph_sort(Graph *graph) {
-    Sorter sorter = {graph, ARENA_NEW(graph->arena, Progress, (size_t)graph->nodes_made)};
-    LIST_START(graph->arena, sorter.sorted, graph->nodes.count);
+void graph_sort(Graph *graph, Arena *scratch) {
+    Sorter sorter = {scratch, ARENA_NEW(scratch, Progress, (size_t)graph->nodes_made)};
+    LIST_START(scratch, sorter.sorted, graph->nodes.count);
     LIST_EACH(root, graph->nodes) {
-        LIST_PUSH(graph->arena, sorter.stack, node_leader(*root));
+        LIST_PUSH(scratch, sorter.stack, node_leader(*root));
         while (sorter.stack.count > 0) {
             Node *node = sorter.stack.items[sorter.stack.count - 1];
             Progress *progress = &sorter.progress[node->id];
@@ -65,5 +67,7 @@ void graph_sort(Graph *graph) {
             *progress = LISTED;
         }
     }
-    graph->nodes = sorter.sorted;
+    graph->nodes.count = 0;
+    LIST_EACH(node, sorter.sorted)
+        LIST_PUSH(graph->arena, graph->nodes, *node);
 }

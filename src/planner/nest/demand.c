@@ -20,8 +20,8 @@ static void pass_on(Demand *demands, const Values *values, const Demand *demand)
             add_body(&demands[node_leader((*value)->source->node)->id], demand->bodies[i]);
 }
 
-Status demand_find(Graph *graph, const Demand **found, Error *error) {
-    Demand *demands = ARENA_NEW(graph->arena, Demand, (size_t)graph->nodes_made);
+Status demand_find(Graph *graph, Arena *scratch, const Demand **found, Error *error) {
+    Demand *demands = ARENA_NEW(scratch, Demand, (size_t)graph->nodes_made);
     LIST_EACH(output, graph->outputs)
         add_body(&demands[node_leader(output->value->source->node)->id], NULL);
     LIST_EACH(check, graph->checks)

@@ -34,8 +34,8 @@ static void dissolve(Graph *graph, const Body *side) {
 }
 
 // A side with nothing but elementwise work fuses with its surroundings if both are computed. Its
-// checks have been lifted, so they still count only if it is taken.
-static void dissolve_cheap_sides(Graph *graph) {
+// checks have been lifted, so they still count only if it is taken. False if there is no such side.
+static bool dissolve_cheap_sides(Graph *graph) {
     bool *costly = ARENA_NEW(graph->arena, bool, (size_t)graph->bodies.count);
     for (int i = 0; i < graph->bodies.count; i++)
         graph->bodies.items[i]->index = i;
@@ -45,9 +45,14 @@ static void dissolve_cheap_sides(Graph *graph) {
         for (const Body *body = (*node)->body; body && !costly[body->index]; body = body->parent)
             costly[body->index] = true;
     }
-    LIST_EACH(body, graph->bodies)
-        if (!costly[(*body)->index])
+    bool dissolved = false;
+    LIST_EACH(body, graph->bodies) {
+        if (!costly[(*body)->index]) {
             dissolve(graph, *body);
+            dissolved = true;
+        }
+    }
+    return dissolved;
 }
 
 static const Value *start_of(const Node *carry) {
@@ -112,9 +117,10 @@ static void settle_level(Node *node) {
 }
 
 static Status replace(Planning *planning, Error *error) {
+    arena_reset(planning->scratch);
     TRY(pass_prune(planning, error));
-    graph_sort(planning->graph);
-    placing_assign_bodies(planning->graph);
+    graph_sort(planning->graph, planning->scratch);
+    placing_assign_bodies(planning->graph, planning->scratch);
     return STATUS_OK;
 }
 
@@ -122,13 +128,13 @@ Status pass_nest(Planning *planning, Error *error) {
     Graph *graph = planning->graph;
     if (graph->bodies.count == 0 && graph->level_count == 1)
         return STATUS_OK;
-    graph_sort(graph);
+    graph_sort(graph, planning->scratch);
     const Demand *demands = NULL;
-    TRY(demand_find(graph, &demands, error));
+    TRY(demand_find(graph, planning->scratch, &demands, error));
     lifting_raise_checks(graph, demands);
     TRY(replace(planning, error));
-    dissolve_cheap_sides(graph);
-    TRY(replace(planning, error));
+    if (dissolve_cheap_sides(graph))
+        TRY(replace(planning, error));
     if (planning->plan->is_pausable) {
         pausing_add_fuel(graph);
         TRY(replace(planning, error));
@@ -140,7 +146,7 @@ Status pass_nest(Planning *planning, Error *error) {
         if (node_is_carried(node) && node->operands.count > 0)
             isolate(graph, node);
     }
-    graph_sort(graph);
+    graph_sort(graph, planning->scratch);
     LIST_EACH(node, graph->nodes)
         settle_level(*node);
     return STATUS_OK;

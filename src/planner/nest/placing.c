@@ -46,9 +46,9 @@ static void place(Placer *placer, Node *node) {
               node->kind == NODE_FINAL ? node->owner->parent : node->body);
 }
 
-void placing_assign_bodies(Graph *graph) {
+void placing_assign_bodies(Graph *graph, Arena *scratch) {
     size_t count = (size_t)graph->nodes_made;
-    Placer placer = {ARENA_NEW(graph->arena, Body *, count), ARENA_NEW(graph->arena, bool, count)};
+    Placer placer = {ARENA_NEW(scratch, Body *, count), ARENA_NEW(scratch, bool, count)};
     LIST_EACH(output, graph->outputs)
         note_use(&placer, output->value->source->node, NULL);
     LIST_EACH(check, graph->checks)

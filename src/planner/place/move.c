@@ -109,14 +109,11 @@ static bool provide(Walk *walk, const Task *task) {
     return provide_each(walk, task, true);
 }
 
-static Operand *on_copies(Mover *mover, const Operand *operands, int count, int device) {
-    Operand *moved = ARENA_NEW(mover->arena, Operand, (size_t)count);
-    for (int i = 0; i < count; i++) {
-        moved[i] = operands[i];
+// The new task takes over the old one's operands, which then no longer name data.
+static void turn_to_copies(Mover *mover, Operand *operands, int count, int device) {
+    for (int i = 0; i < count; i++)
         if (operands[i].view.buffer != NO_BUFFER)
-            moved[i].view.buffer = copy_on(mover, datum_of(mover, &operands[i]), device)->buffer;
-    }
-    return moved;
+            operands[i].view.buffer = copy_on(mover, datum_of(mover, &operands[i]), device)->buffer;
 }
 
 // The old edges stay, since some say more than the data do. One to a read is an `after`.
@@ -128,7 +125,7 @@ static void add_task(Walk *walk, int id, Task task) {
         int moved = earlier->kind == TASK_READ ? datum_of(mover, earlier->results)->first_read
                                                : walk->new_id[*edge];
         if (moved != NO_TASK)
-            LIST_PUSH(mover->arena, task.after, moved);
+            LIST_PUSH(mover->appender.arena, task.after, moved);
     }
     walk->new_id[id] = appender_add_task(&mover->appender, task);
 }
@@ -189,15 +186,15 @@ static Status move_task(Walk *walk, int id, Error *error) {
             larger(fixed + mover_footprint(mover, old), mover->plan->machine.memory_bytes + 1),
             error);
     }
-    Task task = *old;
-    task.operands = on_copies(mover, old->operands, old->operand_count, old->device);
-    task.results = on_copies(mover, old->results, old->result_count, old->device);
-    if (old->workspace != NO_BUFFER)
-        task.workspace = copy_on(mover, &mover->data[old->workspace], old->device)->buffer;
-    add_task(walk, id, task);
     for (int i = 0; i < old->result_count; i++)
         note_written(mover, old, datum_of(mover, &old->results[i]));
     count_uses(mover, old, 0, true);
+    Task task = *old;
+    turn_to_copies(mover, task.operands, task.operand_count, task.device);
+    turn_to_copies(mover, task.results, task.result_count, task.device);
+    if (old->workspace != NO_BUFFER)
+        task.workspace = copy_on(mover, &mover->data[old->workspace], old->device)->buffer;
+    add_task(walk, id, task);
     LIST_EACH(copy, walk->used) {
         (*copy)->is_locked = false;
         datum_tidy(mover, (*copy)->datum);
@@ -226,9 +223,10 @@ static void end_body(Walk *walk, int id) {
     const Task *old = &mover->tasks[id];
     const Repetition *repetition = walk->open.items[--walk->open.count];
     repetition_restore(mover, repetition);
+    count_uses(mover, old, 0, true);
     Task task = *old;
-    task.operands = on_copies(mover, old->operands, old->operand_count, old->device);
     task.operand_count = 1;
+    turn_to_copies(mover, task.operands, 1, task.device);
     for (int i = 1; i < old->operand_count; i++) {
         const Copy *anchor = datum_of(mover, &old->operands[i])->anchor;
         if (!anchor || !anchor->is_valid)
@@ -237,7 +235,6 @@ static void end_body(Walk *walk, int id) {
         task.operands[task.operand_count++].view.buffer = anchor->buffer;
     }
     add_task(walk, id, task);
-    count_uses(mover, old, 0, true);
     mover->body = old->body->parent;
     repetition_end(mover, repetition);
 }
@@ -301,7 +298,8 @@ static void finish(const Walk *walk) {
     }
     if (!mover->is_short)
         return;
-    plan->peak_bytes = ARENA_NEW(mover->arena, int64_t, (size_t)plan->machine.device_count);
+    plan->peak_bytes =
+        ARENA_NEW(mover->appender.arena, int64_t, (size_t)plan->machine.device_count);
     for (int device = 0; device < plan->machine.device_count; device++)
         plan->peak_bytes[device] = mover->devices[device].store.peak;
     plan->host_bytes = mover->host.store.peak;
@@ -313,21 +311,19 @@ Status pass_move(Planning *planning, Error *error) {
     if (plan->machine.device_count == 1 && planning->block_bytes == 0)
         return STATUS_OK;
     Plan old = *plan;
-    Walk walk = {.mover = {.arena = planning->arena,
+    Walk walk = {.mover = {.arena = planning->scratch,
                            .plan = plan,
-                           .appender = {planning->arena, plan},
                            .tasks = old.tasks.items,
                            .order = sequence_tasks(planning),
                            .is_short = planning->block_bytes > 0,
                            .budget = plan->machine.memory_bytes / 4 * 3,
                            .small_bytes = planning->block_bytes / 8},
-                 .new_id = ARENA_NEW(planning->arena, int, (size_t)old.tasks.count),
-                 .position = ARENA_NEW(planning->arena, int, (size_t)old.tasks.count)};
+                 .new_id = ARENA_NEW(planning->scratch, int, (size_t)old.tasks.count),
+                 .position = ARENA_NEW(planning->scratch, int, (size_t)old.tasks.count)};
     describe_data(&walk, &old);
     if (walk.mover.is_short)
         TRY(refuse_largest(&walk.mover, error));
-    LIST_START(planning->arena, plan->tasks, 2 * old.tasks.count);
-    memset(&plan->buffers, 0, sizeof plan->buffers);
+    walk.mover.appender = appender_begin(planning, 2 * old.tasks.count, 2 * old.buffers.count);
     open_memories(&walk.mover);
     TRY(move_tasks(&walk, error));
     finish(&walk);

@@ -46,7 +46,7 @@ typedef struct Memory {
 } Memory;
 
 typedef struct Mover {
-    Arena *arena;
+    Arena *arena; // of what ends with the pass; the appender has the plan's
     Plan *plan;
     Appender appender;
     const Task *tasks; // as they were

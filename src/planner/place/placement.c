@@ -18,7 +18,7 @@ typedef struct Holding {
 } Holding;
 
 typedef struct Placer {
-    Arena *arena;
+    Arena *scratch;
     Plan *plan;
     const Machine *machine;
     Holding *holdings; // by buffer
@@ -26,6 +26,7 @@ typedef struct Placer {
     bool *is_counted;  // by task: whether the needs of a waiting one went into a choice
     double free_at[MACHINE_MAX_DEVICES];
     double files_free_at;
+    Indices stack; // empty between the walks that use it
 } Placer;
 
 // What a run of tasks needs from outside it.
@@ -83,11 +84,11 @@ static Needs needs_of(const Placer *placer, int first, int last) {
 // have drawn one of its operands to a device.
 static void add_needs_of_waiting(Placer *placer, Needs *needs, int first, int last) {
     const Task *tasks = placer->plan->tasks.items;
-    Indices stack = {0};
+    Indices *stack = &placer->stack;
     for (int id = first; id <= last; id++)
-        LIST_PUSH(placer->arena, stack, id);
-    while (stack.count > 0) {
-        int id = stack.items[--stack.count];
+        LIST_PUSH(placer->scratch, *stack, id);
+    while (stack->count > 0) {
+        int id = stack->items[--stack->count];
         for (int i = 0; i < tasks[id].operand_count; i++) {
             int buffer = tasks[id].operands[i].view.buffer;
             if (buffer == NO_BUFFER || placer->holdings[buffer].writer == NO_TASK)
@@ -97,7 +98,7 @@ static void add_needs_of_waiting(Placer *placer, Needs *needs, int first, int la
                 add_need(placer, needs, buffer);
             } else if (holding->devices == 0 && !placer->is_counted[holding->writer]) {
                 placer->is_counted[holding->writer] = true;
-                LIST_PUSH(placer->arena, stack, holding->writer);
+                LIST_PUSH(placer->scratch, *stack, holding->writer);
             }
         }
     }
@@ -133,9 +134,9 @@ static void note_results(Placer *placer, int id, uint64_t devices, double ready)
 // Places the waiting tasks that this one needs, and theirs.
 static void pull_waiting(Placer *placer, int id, int device) {
     Task *tasks = placer->plan->tasks.items;
-    Indices stack = {0};
+    Indices *stack = &placer->stack;
     for (int user = id; user != NO_TASK;
-         user = stack.count > 0 ? stack.items[--stack.count] : NO_TASK) {
+         user = stack->count > 0 ? stack->items[--stack->count] : NO_TASK) {
         LIST_EACH(edge, tasks[user].after) {
             Task *earlier = &tasks[*edge];
             if (earlier->device != ANY_DEVICE)
@@ -149,7 +150,7 @@ static void pull_waiting(Placer *placer, int id, int device) {
                 if (holding->writer == *edge)
                     *holding = (Holding){*edge, UINT64_C(1) << device, *free_at};
             }
-            LIST_PUSH(placer->arena, stack, *edge);
+            LIST_PUSH(placer->scratch, *stack, *edge);
         }
     }
 }
@@ -214,12 +215,12 @@ Status pass_place(Planning *planning, Error *error) {
             task->device = 0;
         return STATUS_OK;
     }
-    Placer placer = {.arena = planning->arena,
+    Placer placer = {.scratch = planning->scratch,
                      .plan = plan,
                      .machine = &plan->machine,
-                     .holdings = ARENA_NEW(planning->arena, Holding, (size_t)plan->buffers.count),
-                     .waiting = ARENA_NEW(planning->arena, double, (size_t)plan->tasks.count),
-                     .is_counted = ARENA_NEW(planning->arena, bool, (size_t)plan->tasks.count)};
+                     .holdings = ARENA_NEW(planning->scratch, Holding, (size_t)plan->buffers.count),
+                     .waiting = ARENA_NEW(planning->scratch, double, (size_t)plan->tasks.count),
+                     .is_counted = ARENA_NEW(planning->scratch, bool, (size_t)plan->tasks.count)};
     for (int buffer = 0; buffer < plan->buffers.count; buffer++)
         placer.holdings[buffer].writer = NO_TASK;
     for (int id = 0; id < plan->tasks.count; id++) {

@@ -135,7 +135,7 @@ static Memory *memory_at(Mover *mover, int index) {
 
 Repetition *repetition_begin(Mover *mover, int first, int last, Copy *condition) {
     Repetition *repetition = ARENA_NEW(mover->arena, Repetition, 1);
-    Survey *survey = ARENA_NEW(mover->arena, Survey, 1);
+    Survey *survey = &(Survey){0};
     int outside = mover->marks += 3;
     const Task *end = &mover->tasks[mover->order.items[last]];
     for (int i = 0; condition && i < end->operand_count; i++)

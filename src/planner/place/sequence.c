@@ -54,8 +54,8 @@ static bool may_follow(const Sequencer *sequencer, int id, int lead) {
 
 static void list(Sequencer *sequencer, int id) {
     sequencer->listed[id] = true;
-    LIST_PUSH(sequencer->planning->arena, sequencer->order, id);
-    LIST_PUSH(sequencer->planning->arena, sequencer->leads, id);
+    LIST_PUSH(sequencer->planning->scratch, sequencer->order, id);
+    LIST_PUSH(sequencer->planning->scratch, sequencer->leads, id);
 }
 
 static void list_followers(Sequencer *sequencer, int lead) {
@@ -77,9 +77,19 @@ static void list_followers(Sequencer *sequencer, int lead) {
     }
 }
 
+static Indices in_planned_order(Arena *arena, const Plan *plan) {
+    Indices order = {0};
+    for (int id = 0; id < plan->tasks.count; id++)
+        if (plan->tasks.items[id].kind != TASK_READ)
+            LIST_PUSH(arena, order, id);
+    return order;
+}
+
 Indices sequence_tasks(const Planning *planning) {
-    Arena *arena = planning->arena;
+    Arena *arena = planning->scratch;
     const Plan *plan = planning->plan;
+    if (planning->block_bytes == 0)
+        return in_planned_order(arena, plan);
     Sequencer sequencer = {.planning = planning,
                            .tasks = plan->tasks.items,
                            .users = ARENA_NEW(arena, Users, (size_t)plan->buffers.count),
@@ -97,7 +107,7 @@ Indices sequence_tasks(const Planning *planning) {
     for (int id = 0; id < plan->tasks.count; id++) {
         if (!sequencer.listed[id])
             list(&sequencer, id);
-        for (int lead = 0; planning->block_bytes > 0 && lead < sequencer.leads.count; lead++)
+        for (int lead = 0; lead < sequencer.leads.count; lead++)
             list_followers(&sequencer, sequencer.leads.items[lead]);
         sequencer.leads.count = 0;
     }

@@ -1,7 +1,7 @@
 #include "planner/place/store.h"
 
 Store store_new(Appender *appender, int device, int64_t bytes) {
-    Extent *all = ARENA_NEW(appender->arena, Extent, 1);
+    Extent *all = ARENA_NEW(appender->scratch, Extent, 1);
     *all = (Extent){.bytes = bytes - bytes % PRIMITIVE_ALIGNMENT, .buffer = NO_BUFFER};
     return (Store){appender, device, all, all};
 }
@@ -51,7 +51,7 @@ Site store_find_idle(const Store *store, int64_t bytes,
 
 // Makes the upper part an extent of its own, and gives that.
 static Extent *cut(Store *store, Extent *extent, int64_t lower_bytes) {
-    Extent *upper = ARENA_NEW(store->appender->arena, Extent, 1);
+    Extent *upper = ARENA_NEW(store->appender->scratch, Extent, 1);
     *upper = (Extent){extent->offset + lower_bytes,
                       extent->bytes - lower_bytes,
                       extent->buffer,

@@ -61,7 +61,7 @@ static Attempt attempt_cholesky(Graph *graph, const Value *matrix) {
     return (Attempt){as_lu(graph, factors.matrix, diagonal), succeeded};
 }
 
-static bool is_candidate(Rewriter *rewriter, const Node *node) {
+bool cholesky_is_candidate(Rewriter *rewriter, const Node *node) {
     if (!node_is_primitive(node, PRIMITIVE_GETRF) || node_is_fixed(node) ||
         meaning_of(node->results, MEANING_LU_FACTORS))
         return false;
@@ -75,7 +75,7 @@ static bool is_candidate(Rewriter *rewriter, const Node *node) {
 static void try_cholesky(void *context, Node *node) {
     Rewriter *rewriter = context;
     Graph *graph = rewriter->graph;
-    if (!is_candidate(rewriter, node))
+    if (!cholesky_is_candidate(rewriter, node))
         return;
     const Value *matrix = value_with_weakness(graph, node->operands.items[0], false);
     Attempt attempt = attempt_cholesky(graph, matrix);

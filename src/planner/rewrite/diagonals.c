@@ -47,11 +47,17 @@ static bool can_update_in_place(Rewriter *rewriter, const Node *sum, const Value
            !facts->is_root && value_is_whole(matrix) && !matrix->conjugated;
 }
 
+bool diagonal_is_in_sum(Rewriter *rewriter, const Node *node) {
+    return node->kind == NODE_SCALAR && (node->op == SCALAR_ADD || node->op == SCALAR_SUBTRACT) &&
+           (structure_is_diagonal(rewriter, node->operands.items[0]) ||
+            structure_is_diagonal(rewriter, node->operands.items[1]));
+}
+
 static void shift_diagonal(void *context, Node *node) {
     Rewriter *rewriter = context;
     Graph *graph = rewriter->graph;
-    if (node->kind != NODE_SCALAR || (node->op != SCALAR_ADD && node->op != SCALAR_SUBTRACT) ||
-        node_is_fixed(node) || !rewriter_facts(rewriter, node)->is_stored)
+    if (!diagonal_is_in_sum(rewriter, node) || node_is_fixed(node) ||
+        !rewriter_facts(rewriter, node)->is_stored)
         return;
     int dense = node->op == SCALAR_ADD && structure_is_diagonal(rewriter, node->operands.items[0]);
     const Value *matrix = value_with_weakness(graph, node->operands.items[dense], false);

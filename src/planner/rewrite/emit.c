@@ -160,7 +160,7 @@ static const Value *emit_solve(Algebra *algebra, const Value *inverse, const Val
 static const Value *emit_distributed(const Chain *chain, const Sum *sum, const Value *operand,
                                      bool first) {
     Algebra *algebra = chain->algebra;
-    Arena *arena = algebra->graph->arena;
+    Arena *arena = algebra->rewriter->scratch;
     Factor factor = factor_of_matrix(algebra->graph, operand);
     Sum products = {0};
     LIST_EACH(term, sum->terms)
@@ -276,7 +276,7 @@ static const Value *emit_chain(Algebra *algebra, const Factor *factors, int coun
 // Shortens a chain that is too long to order at once. Its thinnest place is near the best to start
 // from, so the factors around that are multiplied first, and then their neighbours.
 static Term shorten(Algebra *algebra, const Term *term, int depth) {
-    Arena *arena = algebra->graph->arena;
+    Arena *arena = algebra->rewriter->scratch;
     Term rest = {term->coefficient};
     LIST_EACH(factor, term->factors)
         LIST_PUSH(arena, rest.factors, *factor);

@@ -23,7 +23,7 @@ static Term without_end(const Term *term, bool first) {
 
 // Makes `a` the sum of the two, if that pays.
 static bool join(Algebra *algebra, Term *a, const Term *b, bool first) {
-    Arena *arena = algebra->graph->arena;
+    Arena *arena = algebra->rewriter->scratch;
     if (!have_common_end(algebra, a, b, first))
         return false;
     unsigned changes = algebra->formula->changes;

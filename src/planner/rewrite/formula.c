@@ -98,7 +98,7 @@ static bool take_constant(Reader *reader, const Value *scale, bool divides) {
 }
 
 static void push(Reader *reader, Unread unread) {
-    LIST_PUSH(reader->algebra->graph->arena, reader->stack, unread);
+    LIST_PUSH(reader->algebra->rewriter->scratch, reader->stack, unread);
 }
 
 static Role open_role(const Algebra *algebra, const Node *node) {
@@ -110,7 +110,7 @@ static Role open_role(const Algebra *algebra, const Node *node) {
 
 static void dissolve(Algebra *algebra, Node *node) {
     Region *formula = algebra->formula;
-    LIST_PUSH(algebra->graph->arena, formula->dissolved, node);
+    LIST_PUSH(algebra->rewriter->scratch, formula->dissolved, node);
     graph_use_level(algebra->graph, node_own_level(node));
     // Its other users count on this one to do without it.
     formula->is_binding |=
@@ -164,18 +164,18 @@ static void read_terms(Algebra *algebra, const Value *value, bool in_product, Su
     Node *node = value->source->node;
     if (open_role(algebra, node) != ROLE_SUM) {
         Term only = read_term(algebra, value, in_product);
-        LIST_PUSH(graph->arena, sum->terms, only);
+        LIST_PUSH(algebra->rewriter->scratch, sum->terms, only);
         return;
     }
     dissolve(algebra, node);
     read_terms(algebra, matrix_operand_through(graph, value, 0), in_product, sum);
     Term last = read_term(algebra, matrix_operand_through(graph, value, 1), in_product);
     last.coefficient = node->op == SCALAR_ADD ? last.coefficient : -last.coefficient;
-    LIST_PUSH(graph->arena, sum->terms, last);
+    LIST_PUSH(algebra->rewriter->scratch, sum->terms, last);
 }
 
 static Sum *read_sum(Algebra *algebra, const Value *value, bool in_product) {
-    Sum *sum = ARENA_NEW(algebra->graph->arena, Sum, 1);
+    Sum *sum = ARENA_NEW(algebra->rewriter->scratch, Sum, 1);
     read_terms(algebra, value, in_product, sum);
     // A difference of plain matrices is more accurate than that of their products.
     bool has_room = sum->terms.count > 1;
@@ -233,7 +233,7 @@ static void read_next(Reader *reader, Unread unread) {
         if (factor.kind == FACTOR_DIAGONAL && unread.in_product)
             formula_note(algebra, CHANGE_DIAGONAL);
     }
-    append(graph->arena, &reader->term, &factor);
+    append(algebra->rewriter->scratch, &reader->term, &factor);
 }
 
 // With its own stack, since chains may be long.
@@ -245,7 +245,7 @@ static Term read_term(Algebra *algebra, const Value *value, bool in_product) {
         if (unread.value)
             read_next(&reader, unread);
         else
-            append(algebra->graph->arena, &reader.term, &unread.factor);
+            append(algebra->rewriter->scratch, &reader.term, &unread.factor);
     }
     return reader.term;
 }

@@ -144,7 +144,7 @@ static const Value *invert_factors(Rewriter *rewriter, const Result *result,
 
 static const Meaning *find_factored(const Inverter *inverter, const Value *matrix, Turn turn) {
     const LookupEntry *entry = lookup_first(&inverter->factored, turn_hash(matrix, turn));
-    for (; entry; entry = entry->next) {
+    for (; entry; entry = lookup_next(entry)) {
         const Meaning *earlier = entry->item;
         if (turn_matches(matrix, turn, earlier->matrix) &&
             earlier->matrix->shape->rank == matrix->shape->rank &&
@@ -236,7 +236,7 @@ static void simplify_node(void *context, Node *node) {
     int replaced = inverter->first_check[getrf->id];
     for (int i = check_count; i < graph->checks.count; i++) {
         graph->checks.items[i].ahead = graph->checks.items[replaced].ahead;
-        LIST_PUSH(graph->arena, inverter->successors[replaced], i);
+        LIST_PUSH(rewriter->scratch, inverter->successors[replaced], i);
     }
     rewriter_replace(rewriter, result, value_broadcast(graph, simpler, result->shape));
     Cost written = cost_add(cost_of_node(rewriter, getrf), cost_of_inverse(rewriter, result));
@@ -248,13 +248,15 @@ static void simplify_node(void *context, Node *node) {
 void rewrite_inverses(Rewriter *rewriter) {
     Graph *graph = rewriter->graph;
     int check_count = graph->checks.count;
-    Inverter inverter = {rewriter, lookup_make(graph->arena, graph->nodes.count),
-                         ARENA_NEW(graph->arena, int, (size_t)graph->nodes_made),
-                         ARENA_NEW(graph->arena, Indices, (size_t)check_count)};
+    Inverter inverter = {rewriter, lookup_make(rewriter->scratch, graph->nodes.count),
+                         ARENA_NEW(rewriter->scratch, int, (size_t)graph->nodes_made),
+                         ARENA_NEW(rewriter->scratch, Indices, (size_t)check_count)};
     for (int i = check_count - 1; i >= 0; i--)
         if (graph->checks.items[i].subject)
             inverter.first_check[graph->checks.items[i].subject->id] = i;
     rewriter_sweep(rewriter, simplify_node, &inverter);
+    if (graph->checks.count == check_count)
+        return;
     GraphCheck *ordered = ARENA_NEW(graph->arena, GraphCheck, (size_t)graph->checks.count);
     for (int i = 0, count = 0; i < check_count; i++) {
         LIST_EACH(successor, inverter.successors[i])

@@ -26,7 +26,7 @@ void ordering_remember(Algebra *algebra, const Value *left, const Value *right,
                        const Value *product) {
     if (node_is_fixed(algebra->formula->root))
         return;
-    KnownProduct *known = ARENA_NEW(algebra->graph->arena, KnownProduct, 1);
+    KnownProduct *known = ARENA_NEW(algebra->rewriter->scratch, KnownProduct, 1);
     *known = (KnownProduct){left, right, product, algebra->formula};
     lookup_add(&algebra->products, hash_pair(left, right), known);
 }
@@ -37,7 +37,7 @@ static const Value *recall(Algebra *algebra, const Factor *left, const Factor *r
         return NULL;
     const LookupEntry *entry =
         lookup_first(&algebra->products, hash_pair(left->value, right->value));
-    for (int seen = 0; entry && seen < MAX_CANDIDATES; entry = entry->next, seen++) {
+    for (int seen = 0; entry && seen < MAX_CANDIDATES; entry = lookup_next(entry), seen++) {
         const KnownProduct *known = entry->item;
         for (Turn turn = TURN_NONE; turn < TURN_COUNT && !known->formula->is_rejected; turn++) {
             bool swaps = turn & TURN_TRANSPOSE;
@@ -75,7 +75,7 @@ static double sum_seconds(Algebra *algebra, const Sum *sum, const Factor *operan
     int plain = 0;
     LIST_EACH(own, sum->terms) {
         Term term =
-            operand ? term_extended(algebra->graph->arena, own, operand, on_the_left) : *own;
+            operand ? term_extended(algebra->rewriter->scratch, own, operand, on_the_left) : *own;
         bool is_diagonal = term.factors.items[0].kind == FACTOR_DIAGONAL;
         plain += term.factors.count == 1;
         if (term.factors.count > 1 || !is_diagonal)
@@ -256,7 +256,7 @@ static void order_run(Algebra *algebra, Ordering *ordering, const Factor *factor
 Ordering *ordering_find(Algebra *algebra, const Factor *factors, int count, int depth) {
     Ordering *ordering = algebra->spare_orderings.count > 0
                              ? algebra->spare_orderings.items[--algebra->spare_orderings.count]
-                             : ARENA_NEW(algebra->graph->arena, Ordering, 1);
+                             : ARENA_NEW(algebra->rewriter->scratch, Ordering, 1);
     for (int last = 0; last < count; last++) {
         ordering->runs[last][last] = (Run){factors[last], forming_seconds(algebra, &factors[last])};
         for (int first = last - 1; first >= 0; first--)
@@ -266,7 +266,7 @@ Ordering *ordering_find(Algebra *algebra, const Factor *factors, int count, int 
 }
 
 void ordering_give_back(Algebra *algebra, Ordering *ordering) {
-    LIST_PUSH(algebra->graph->arena, algebra->spare_orderings, ordering);
+    LIST_PUSH(algebra->rewriter->scratch, algebra->spare_orderings, ordering);
 }
 
 double ordering_term_seconds(Algebra *algebra, const Term *term, int depth) {

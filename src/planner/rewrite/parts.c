@@ -17,7 +17,7 @@ static void note_use(void *context, const Value **place) {
     Narrower *narrower = context;
     int id = (*place)->source->node->id;
     if (id < narrower->node_count && narrower->holds_product[id])
-        LIST_PUSH(narrower->rewriter->graph->arena, narrower->uses[id], place);
+        LIST_PUSH(narrower->rewriter->scratch, narrower->uses[id], place);
 }
 
 static void note_operands(Narrower *narrower, Node *node) {
@@ -192,8 +192,8 @@ static bool holds_product(const Narrower *narrower, const Node *node) {
 void rewrite_parts(Rewriter *rewriter) {
     Graph *graph = rewriter->graph;
     Narrower narrower = {rewriter, graph->nodes_made,
-                         ARENA_NEW(graph->arena, Places, (size_t)graph->nodes_made),
-                         ARENA_NEW(graph->arena, bool, (size_t)graph->nodes_made)};
+                         ARENA_NEW(rewriter->scratch, Places, (size_t)graph->nodes_made),
+                         ARENA_NEW(rewriter->scratch, bool, (size_t)graph->nodes_made)};
     LIST_EACH(node, graph->nodes)
         narrower.holds_product[(*node)->id] = holds_product(&narrower, *node);
     // What a step waits for stays whole.

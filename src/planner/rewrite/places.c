@@ -215,8 +215,8 @@ static void survey_use(const Algebra *algebra, Survey *surveys, const Node *user
 void places_choose(Algebra *algebra) {
     Graph *graph = algebra->graph;
     algebra->node_count = graph->nodes_made;
-    algebra->places = ARENA_NEW(graph->arena, Place, (size_t)graph->nodes_made);
-    Survey *surveys = ARENA_NEW(graph->arena, Survey, (size_t)graph->nodes_made);
+    algebra->places = ARENA_NEW(algebra->rewriter->scratch, Place, (size_t)graph->nodes_made);
+    Survey *surveys = ARENA_NEW(algebra->rewriter->scratch, Survey, (size_t)graph->nodes_made);
     LIST_EACH(node, graph->nodes)
         survey_operands(algebra, surveys, *node);
     for (int i = graph->nodes.count - 1; i >= 0; i--) {

@@ -59,7 +59,7 @@ static bool pays(const Algebra *algebra, Cost cost, Cost saved) {
 
 static void keep_as_written(Algebra *algebra) {
     Region *rejected = algebra->formula;
-    algebra->formula = ARENA_NEW(algebra->graph->arena, Region, 1);
+    algebra->formula = ARENA_NEW(algebra->rewriter->scratch, Region, 1);
     algebra->formula->root = rejected->root;
     rejected->is_rejected = true;
     LIST_EACH(entry, rejected->dissolved) {
@@ -72,7 +72,7 @@ static void keep_as_written(Algebra *algebra) {
 
 // NULL if the formula has no product.
 static Sum *read_formula(Algebra *algebra, const Value *whole) {
-    algebra->formula = ARENA_NEW(algebra->graph->arena, Region, 1);
+    algebra->formula = ARENA_NEW(algebra->rewriter->scratch, Region, 1);
     *algebra->formula = (Region){whole->source->node, value_dtype(whole)};
     Sum *sum = whole->shape->rank >= 2 ? formula_read(algebra, whole) : NULL;
     LIST_EACH(node, algebra->formula->dissolved)
@@ -133,7 +133,7 @@ static void rewrite_formula(void *context, Node *root) {
 void rewrite_products(Rewriter *rewriter) {
     Graph *graph = rewriter->graph;
     Algebra algebra = {rewriter, graph,
-                       .products = lookup_make(graph->arena, 2 * graph->nodes.count)};
+                       .products = lookup_make(rewriter->scratch, 2 * graph->nodes.count)};
     places_choose(&algebra);
     rewriter_sweep(rewriter, rewrite_formula, &algebra);
 }

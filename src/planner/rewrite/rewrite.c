@@ -1,11 +1,23 @@
 #include "planner/rewrite/rewriter.h"
 
-static void (*const stages[])(Rewriter *rewriter) = {
-    rewrite_share,    // first, so that the others can tell equal values by their nodes
-    rewrite_inverses, // before the products, which take the inverses as factors
-    rewrite_cholesky, // while the products still show that a matrix is positive definite
-    rewrite_sums,         rewrite_parts, rewrite_products, rewrite_diagonal_sums, rewrite_share,
-    rewrite_small_solves, // last, when it is known what else needs the factors
+// A stage is passed over unless the graph has one of its cues.
+static const struct {
+    void (*run)(Rewriter *rewriter);
+    Cues cues;
+} stages[] = {
+    // First, so that the others can tell equal values by their nodes.
+    {rewrite_share, CUE_UNSHARED},
+    // Before the products, which take the inverses as factors.
+    {rewrite_inverses, CUE_INVERSE | CUE_SOLUTION},
+    // While the products still show that a matrix is positive definite.
+    {rewrite_cholesky, CUE_DEFINITE_LU},
+    {rewrite_sums, CUE_PRODUCT},
+    {rewrite_parts, CUE_PRODUCT | CUE_INVERSE},
+    {rewrite_products, CUE_PRODUCT | CUE_INVERSE},
+    {rewrite_diagonal_sums, CUE_DIAGONAL_SUM},
+    {rewrite_share, CUE_UNSHARED},
+    // Last, when it is known what else needs the factors.
+    {rewrite_small_solves, CUE_SMALL_SYSTEMS},
 };
 
 Status pass_rewrite(Planning *planning, Error *error) {
@@ -13,14 +25,19 @@ Status pass_rewrite(Planning *planning, Error *error) {
     if (planning->as_written)
         return STATUS_OK;
     Graph *graph = planning->graph;
-    Rewriter rewriter = {planning, graph, &planning->plan->machine, .changed = true};
+    Rewriter rewriter = {planning, graph, &planning->plan->machine,
+                         arena_nested(planning->scratch)};
     graph->level = 0;
     graph->body = NULL;
     cost_count_passes(&rewriter);
-    rewriter_settle(&rewriter);
+    graph_sort(graph, rewriter.scratch);
+    rewriter_survey(&rewriter);
     for (size_t i = 0; i < COUNT_OF(stages); i++) {
-        stages[i](&rewriter);
+        if (!(rewriter.cues & stages[i].cues))
+            continue;
+        stages[i].run(&rewriter);
         rewriter_settle(&rewriter);
+        arena_reset(rewriter.scratch);
     }
     return STATUS_OK;
 }

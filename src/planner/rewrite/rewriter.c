@@ -6,14 +6,10 @@
 #include <math.h>
 #include <string.h>
 
-Facts *rewriter_facts(Rewriter *rewriter, const Node *node) {
-    Arena *arena = rewriter->graph->arena;
-    while (rewriter->facts.count <= node->id)
-        LIST_PUSH(arena, rewriter->facts, NULL);
-    Facts **facts = &rewriter->facts.items[node->id];
-    if (!*facts)
-        *facts = ARENA_NEW(arena, Facts, 1);
-    return *facts;
+void rewriter_add_pages(Rewriter *rewriter) {
+    Arena *arena = rewriter->planning->scratch;
+    while (rewriter->facts.count <= rewriter->graph->nodes_made / FACTS_PER_PAGE)
+        LIST_PUSH(arena, rewriter->facts, ARENA_NEW(arena, Facts, FACTS_PER_PAGE));
 }
 
 void rewriter_replace(Rewriter *rewriter, const Result *result, const Value *value) {
@@ -86,6 +82,8 @@ static void forward_check(Rewriter *rewriter, GraphCheck *check) {
 }
 
 int node_own_level(const Node *node) {
+    if (node->level == 0)
+        return 0;
     LIST_EACH(operand, node->operands)
         if ((*operand)->source->node->level >= node->level)
             return 0;
@@ -170,13 +168,18 @@ static void find_guarded(Rewriter *rewriter) {
     }
 }
 
-void rewriter_settle(Rewriter *rewriter) {
+static Cues cues_of(Rewriter *rewriter, const Node *node) {
+    return (node_is_product(node) ? CUE_PRODUCT : 0) |
+           (meaning_of(node->results, MEANING_INVERSE) ? CUE_INVERSE : 0) |
+           (meaning_of(node->results, MEANING_SOLUTION) ? CUE_SOLUTION : 0) |
+           (cholesky_is_candidate(rewriter, node) ? CUE_DEFINITE_LU : 0) |
+           (diagonal_is_in_sum(rewriter, node) ? CUE_DIAGONAL_SUM : 0) |
+           (small_solves_is_candidate(node) ? CUE_SMALL_SYSTEMS : 0);
+}
+
+void rewriter_survey(Rewriter *rewriter) {
     Graph *graph = rewriter->graph;
-    if (!rewriter->changed)
-        return;
-    rewriter->changed = false;
-    graph_sort(graph);
-    pass_prune(rewriter->planning, NULL);
+    rewriter->cues = CUE_UNSHARED;
     LIST_EACH(node, graph->nodes) {
         structure_infer(rewriter, *node);
         Facts *facts = rewriter_facts(rewriter, *node);
@@ -184,11 +187,20 @@ void rewriter_settle(Rewriter *rewriter) {
                          .traits = facts->traits,
                          .row_axis = facts->row_axis,
                          .column_axis = facts->column_axis};
-    }
-    LIST_EACH(node, graph->nodes)
         note_uses(rewriter, *node);
+        rewriter->cues |= cues_of(rewriter, *node);
+    }
     graph_each_root(graph, note_root, rewriter);
     find_guarded(rewriter);
+}
+
+void rewriter_settle(Rewriter *rewriter) {
+    if (!rewriter->changed)
+        return;
+    rewriter->changed = false;
+    graph_sort(rewriter->graph, rewriter->scratch);
+    pass_prune(rewriter->planning, NULL);
+    rewriter_survey(rewriter);
 }
 
 void rewriter_note(Rewriter *rewriter, const char *rule, const char *description, Cost saved) {

@@ -10,12 +10,12 @@ typedef struct Facts {
     const Value **replacements; // by result, or NULL
     Node *heir;                 // of its checks, once it is replaced
     // Set by structure_infer.
-    bool is_inferred;
     Traits traits;
     int row_axis, column_axis; // of the result, which the traits speak of
+    bool is_inferred;
     // These describe the graph as the last stage left it.
-    int uses;
     const Node *last_user;
+    int uses;
     bool is_stored;  // some use cannot be fused with it
     bool is_root;    // it is saved or checked, or a step comes after it
     bool is_subject; // of a check
@@ -23,11 +23,27 @@ typedef struct Facts {
     bool is_guarded; // its checks are due only on a side of a conditional that needs it
 } Facts;
 
+enum { FACTS_PER_PAGE = 256 };
+
+// What a graph holds that gives some stage work.
+typedef unsigned Cues;
+enum {
+    CUE_UNSHARED = 1, // rewrite_share has not yet left it unchanged
+    CUE_PRODUCT = 2,
+    CUE_INVERSE = 4,
+    CUE_SOLUTION = 8,
+    CUE_DEFINITE_LU = 16,
+    CUE_DIAGONAL_SUM = 32,
+    CUE_SMALL_SYSTEMS = 64,
+};
+
 typedef struct Rewriter {
     Planning *planning;
     Graph *graph;
     const Machine *machine;
-    LIST(Facts *) facts; // by node
+    Arena *scratch;      // emptied after each stage
+    LIST(Facts *) facts; // by node, in pages that never move
+    Cues cues;           // of the graph as the last stage left it
     Nodes spare;         // storage that the next sweep fills
     bool changed;        // during this stage
     double passes[32];   // how often a loop at each depth is taken to run
@@ -35,7 +51,15 @@ typedef struct Rewriter {
 
 // rewriter.c
 
-Facts *rewriter_facts(Rewriter *rewriter, const Node *node);
+// For rewriter_facts: adds pages until every node has room.
+void rewriter_add_pages(Rewriter *rewriter);
+
+static inline Facts *rewriter_facts(Rewriter *rewriter, const Node *node) {
+    size_t id = (size_t)node->id;
+    if (id / FACTS_PER_PAGE >= (size_t)rewriter->facts.count)
+        rewriter_add_pages(rewriter);
+    return &rewriter->facts.items[id / FACTS_PER_PAGE][id % FACTS_PER_PAGE];
+}
 
 static inline Facts *facts_of(Rewriter *rewriter, const Value *value) {
     return rewriter_facts(rewriter, value->source->node);
@@ -69,7 +93,10 @@ void rewriter_replace(Rewriter *rewriter, const Result *result, const Value *val
 // `replacement` as `use` sees its own source.
 const Value *rewriter_redirect(Graph *graph, const Value *use, const Value *replacement);
 
-// After a change: sorts, prunes and brings the facts up to date.
+// Brings the facts and the cues up to date, for a graph that is sorted and pruned.
+void rewriter_survey(Rewriter *rewriter);
+
+// After a change: sorts, prunes and surveys.
 void rewriter_settle(Rewriter *rewriter);
 
 typedef struct Cost {
@@ -154,3 +181,8 @@ void rewrite_parts(Rewriter *rewriter);
 void rewrite_products(Rewriter *rewriter);
 void rewrite_diagonal_sums(Rewriter *rewriter);
 void rewrite_small_solves(Rewriter *rewriter);
+
+// Whether the node is of the kind that such a stage begins at.
+bool cholesky_is_candidate(Rewriter *rewriter, const Node *node);
+bool diagonal_is_in_sum(Rewriter *rewriter, const Node *node);
+bool small_solves_is_candidate(const Node *node);

@@ -8,19 +8,30 @@
 
 #include <string.h>
 
-// A node, with its operands as the first of their twins give them.
-typedef struct Work {
-    Node *node;
-    const Value **operands;
-    const Value *whole; // its first result, once it has a twin
-} Work;
+// A node's result is that of an earlier one, turned.
+typedef struct Twin {
+    Result *first; // or NULL
+    Turn turn;
+} Twin;
 
 typedef struct Sharer {
     Rewriter *rewriter;
-    Lookup works;
-    const Value **twins; // by node
-    bool *reads_memory;  // by node
+    Lookup firsts;      // of the nodes that do the same work
+    Twin *twins;        // by node
+    bool *reads_memory; // by node
 } Sharer;
+
+// An operand as the first of its twins gives it.
+static Value operand_of(const Sharer *sharer, const Node *node, int index) {
+    Graph *graph = sharer->rewriter->graph;
+    Value operand = *node->operands.items[index];
+    Twin twin = sharer->twins[operand.source->node->id];
+    if (twin.turn != TURN_NONE)
+        return *rewriter_redirect(
+            graph, &operand, turn_apply(graph, graph_result(graph, twin.first, false), twin.turn));
+    operand.source = twin.first ? twin.first : operand.source;
+    return operand;
+}
 
 static bool same_scalar(Scalar a, Scalar b) {
     // By their bits, which tell 0 from -0.
@@ -71,46 +82,47 @@ static bool same_operation(const Node *a, const Node *b) {
     }
 }
 
-static bool same_shape(Shape a, Turn turn, const Shape *b) {
-    if (turn & TURN_TRANSPOSE)
-        a = shape_join(shape_leading(&a, 2), shape_matrix(shape_columns(&a), shape_rows(&a)));
-    return shape_equal(&a, b);
+static bool same_shape(const Shape *a, Turn turn, const Shape *b) {
+    if (!(turn & TURN_TRANSPOSE))
+        return shape_equal(a, b);
+    Shape turned = shape_join(shape_leading(a, 2), shape_matrix(shape_columns(a), shape_rows(a)));
+    return shape_equal(&turned, b);
 }
 
-static bool same_operands(const Work *a, Turn turn, bool swapped, const Work *b) {
-    for (int i = 0; i < a->node->operands.count; i++) {
-        const Value *other = b->operands[swapped ? 1 - i : i];
-        if (!turn_matches(a->operands[i], turn, other) ||
-            !same_shape(*a->operands[i]->shape, turn, other->shape))
+static bool same_operands(const Sharer *sharer, const Node *a, Turn turn, bool swapped,
+                          const Node *b) {
+    for (int i = 0; i < a->operands.count; i++) {
+        Value own = operand_of(sharer, a, i);
+        Value other = operand_of(sharer, b, swapped ? 1 - i : i);
+        if (!turn_matches(&own, turn, &other) || !same_shape(own.shape, turn, other.shape))
             return false;
     }
     return true;
 }
 
-// Whether the result of `a`, turned, is that of `b`.
-static bool same_work(const Work *a, Turn turn, const Work *b) {
-    const Node *node = a->node;
-    if (!same_operation(node, b->node))
+// Whether the node's result, turned, is the earlier one's.
+static bool same_work(const Sharer *sharer, const Node *node, Turn turn, const Node *earlier) {
+    if (!same_operation(node, earlier))
         return false;
     for (int i = 0; i < node->result_count; i++)
-        if (node->results[i].dtype != b->node->results[i].dtype ||
-            !same_shape(*node->results[i].shape, turn, b->node->results[i].shape))
+        if (node->results[i].dtype != earlier->results[i].dtype ||
+            !same_shape(node->results[i].shape, turn, earlier->results[i].shape))
             return false;
     // A later stage may make the checks of an inverse anew, for its own call alone.
     const Meaning *meaning = node->results[0].meaning;
-    const Meaning *other = b->node->results[0].meaning;
+    const Meaning *other = earlier->results[0].meaning;
     if (meaning && meaning->site.function &&
         (!other || other->kind != meaning->kind || other->site.body != meaning->site.body))
         return false;
     bool commutes =
         node->kind == NODE_SCALAR && (node->op == SCALAR_ADD || node->op == SCALAR_MULTIPLY);
-    return same_operands(a, turn, node_is_product(node) && (turn & TURN_TRANSPOSE), b) ||
-           (commutes && same_operands(a, turn, true, b));
+    return same_operands(sharer, node, turn, node_is_product(node) && (turn & TURN_TRANSPOSE),
+                         earlier) ||
+           (commutes && same_operands(sharer, node, turn, true, earlier));
 }
 
 // The order of the operands does not enter it.
-static uint64_t hash_work(const Work *work, Turn turn) {
-    const Node *node = work->node;
+static uint64_t hash_work(const Sharer *sharer, const Node *node, Turn turn) {
     uint64_t hash = hash_word(node->kind, shape_count(node->results[0].shape));
     if (node->kind == NODE_CONSTANT)
         return hash_word(hash, node->constant.value.integer);
@@ -119,8 +131,10 @@ static uint64_t hash_work(const Work *work, Turn turn) {
     for (int i = 0; node->destination == DESTINATION_WINDOW && i < node->results[0].shape->rank;
          i++)
         hash = hash_word(hash, node->call->window[i].start);
-    for (int i = 0; i < node->operands.count; i++)
-        hash += turn_hash(work->operands[i], turn);
+    for (int i = 0; i < node->operands.count; i++) {
+        Value operand = operand_of(sharer, node, i);
+        hash += turn_hash(&operand, turn);
+    }
     return hash;
 }
 
@@ -149,8 +163,7 @@ static void note_saving(Rewriter *rewriter, const Node *node) {
                   saved);
 }
 
-static void merge(Sharer *sharer, Node *node, Turn turn, Work *earlier) {
-    Node *first = earlier->node;
+static void merge(Sharer *sharer, Node *node, Turn turn, Node *first) {
     Rewriter *rewriter = sharer->rewriter;
     Graph *graph = rewriter->graph;
     Facts *facts = rewriter_facts(rewriter, first);
@@ -159,9 +172,7 @@ static void merge(Sharer *sharer, Node *node, Turn turn, Work *earlier) {
     bool is_free = node->kind == NODE_CONSTANT ||
                    (!sharer->reads_memory[node->id] && !dtype_is_inexact(node->results[0].dtype));
     if (is_free || (is_elementwise(node) && !facts->is_stored)) {
-        if (!earlier->whole)
-            earlier->whole = graph_result(graph, first->results, false);
-        sharer->twins[node->id] = turn_apply(graph, earlier->whole, turn);
+        sharer->twins[node->id] = (Twin){first->results, turn};
         return;
     }
     first->level = (int)smaller(first->level, node->level);
@@ -178,7 +189,6 @@ static void merge(Sharer *sharer, Node *node, Turn turn, Work *earlier) {
 
 static void share_node(void *context, Node *node) {
     Sharer *sharer = context;
-    Graph *graph = sharer->rewriter->graph;
     bool *reads_memory = &sharer->reads_memory[node->id];
     *reads_memory =
         node->kind != NODE_CONSTANT && node->kind != NODE_IOTA && node->kind != NODE_SCALAR;
@@ -187,30 +197,25 @@ static void share_node(void *context, Node *node) {
     if (node->kind == NODE_INPUT || node_is_carried(node) || node_is_fixed(node) ||
         rewriter_facts(sharer->rewriter, node)->is_guarded)
         return;
-    Work *work = ARENA_NEW(graph->arena, Work, 1);
-    *work = (Work){node, ARENA_NEW(graph->arena, const Value *, (size_t)node->operands.count)};
-    for (int i = 0; i < node->operands.count; i++) {
-        const Value *operand = node->operands.items[i];
-        const Value *twin = sharer->twins[operand->source->node->id];
-        work->operands[i] = twin ? rewriter_redirect(graph, operand, twin) : operand;
-    }
+    uint64_t own_hash = hash_work(sharer, node, TURN_NONE);
     for (Turn turn = TURN_NONE; turn < turn_limit(node); turn++) {
-        const LookupEntry *entry = lookup_first(&sharer->works, hash_work(work, turn));
-        for (; entry; entry = entry->next) {
-            Work *earlier = entry->item;
-            if (same_work(work, turn, earlier)) {
-                merge(sharer, node, turn, earlier);
+        uint64_t hash = turn == TURN_NONE ? own_hash : hash_work(sharer, node, turn);
+        for (const LookupEntry *entry = lookup_first(&sharer->firsts, hash); entry;
+             entry = lookup_next(entry)) {
+            if (same_work(sharer, node, turn, entry->item)) {
+                merge(sharer, node, turn, entry->item);
                 return;
             }
         }
     }
-    lookup_add(&sharer->works, hash_work(work, TURN_NONE), work);
+    lookup_add(&sharer->firsts, own_hash, node);
 }
 
 void rewrite_share(Rewriter *rewriter) {
     Graph *graph = rewriter->graph;
-    Sharer sharer = {rewriter, lookup_make(graph->arena, graph->nodes.count),
-                     ARENA_NEW(graph->arena, const Value *, (size_t)graph->nodes_made),
-                     ARENA_NEW(graph->arena, bool, (size_t)graph->nodes_made)};
+    Sharer sharer = {rewriter, lookup_make(rewriter->scratch, graph->nodes.count),
+                     ARENA_NEW(rewriter->scratch, Twin, (size_t)graph->nodes_made),
+                     ARENA_NEW(rewriter->scratch, bool, (size_t)graph->nodes_made)};
     rewriter_sweep(rewriter, share_node, &sharer);
+    rewriter->cues &= ~(Cues)CUE_UNSHARED;
 }

@@ -51,20 +51,21 @@ static const Value *before_swaps(Graph *graph, const Value *swapped, const Node 
     return value_transpose(graph, value_select(graph, source, swapped->shape->rank - 2, 0));
 }
 
-static bool is_small_batch(const Node *factorisation, const Node *solution) {
-    const Shape *shape = solution->results[0].shape;
+bool small_solves_is_candidate(const Node *node) {
+    if (!is_triangular_solve(node, true, false))
+        return false;
+    const Shape *shape = node->results[0].shape;
     Shape batch = shape_leading(shape, 2);
     int64_t members = shape_count(&batch);
-    const Value *matrix = factorisation->operands.items[0];
     // All the right-hand sides of a member fall to one warp, so they must not outnumber members.
     return members >= GESV_MIN_MEMBERS && shape_rows(shape) <= GESV_MAX_ORDER &&
-           shape_columns(shape) <= members && matrix_is_square(matrix);
+           shape_columns(shape) <= members;
 }
 
 // Notes the node if it is the second of the two triangular solves that follow a factorisation.
 static void find_solution(Joiner *joiner, const Node *node) {
     Graph *graph = joiner->rewriter->graph;
-    if (!is_triangular_solve(node, true, false))
+    if (!small_solves_is_candidate(node))
         return;
     const Value *upper = node->operands.items[0];
     Node *factorisation = upper->source->node;
@@ -80,7 +81,7 @@ static void find_solution(Joiner *joiner, const Node *node) {
         return;
     // Factors that outlast a pass or a point are worth keeping.
     if (factorisation->varies != node->varies || factorisation->level != node->level ||
-        !is_small_batch(factorisation, node))
+        !matrix_is_square(factorisation->operands.items[0]))
         return;
     const Value *right = half->operands.items[1];
     right = is_lu ? before_swaps(graph, right, factorisation) : right;
@@ -106,7 +107,7 @@ static void pass_needs_on(Joiner *joiner, Node *node) {
     System *system = factorisation ? &joiner->systems[factorisation->id] : NULL;
     if (system && system->solution_count == 1) {
         if (summary)
-            LIST_PUSH(joiner->rewriter->graph->arena, system->summaries, node);
+            LIST_PUSH(joiner->rewriter->scratch, system->summaries, node);
         else
             need(joiner, &system->right);
         return;
@@ -181,8 +182,9 @@ static void leave(void *context, Node *node) {
 void rewrite_small_solves(Rewriter *rewriter) {
     Graph *graph = rewriter->graph;
     size_t count = (size_t)graph->nodes_made;
-    Joiner joiner = {rewriter, ARENA_NEW(graph->arena, System, count),
-                     ARENA_NEW(graph->arena, Node *, count), ARENA_NEW(graph->arena, bool, count)};
+    Joiner joiner = {rewriter, ARENA_NEW(rewriter->scratch, System, count),
+                     ARENA_NEW(rewriter->scratch, Node *, count),
+                     ARENA_NEW(rewriter->scratch, bool, count)};
     LIST_EACH(node, graph->nodes)
         find_solution(&joiner, *node);
     graph_each_root(graph, need, &joiner);

@@ -86,6 +86,6 @@ static void move_sum(void *context, Node *node) {
 void rewrite_sums(Rewriter *rewriter) {
     Graph *graph = rewriter->graph;
     Summer summer = {rewriter, graph->nodes_made,
-                     ARENA_NEW(graph->arena, bool, (size_t)graph->nodes_made)};
+                     ARENA_NEW(rewriter->scratch, bool, (size_t)graph->nodes_made)};
     rewriter_sweep(rewriter, move_sum, &summer);
 }

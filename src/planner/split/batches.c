@@ -21,7 +21,7 @@ void batches_emit(Splitter *splitter, Node *node, Space *space) {
         Values operands = {0};
         for (int i = node->result_count; i < space->party_count; i++) {
             const Value *operand = space_fetch(splitter, space, &space->parties[i], &cell, device);
-            LIST_PUSH(splitter->arena, operands, operand);
+            LIST_PUSH(splitter->graph->arena, operands, operand);
         }
         Node *piece = nodes_add_like(splitter, node, device);
         piece->operands = operands;

@@ -11,9 +11,9 @@
 
 Tiling *blocks_new_tiling(Splitter *splitter, const Result *result, const Grid *grid) {
     size_t count = (size_t)grid_count(grid);
-    Tiling *tiling = ARENA_NEW(splitter->arena, Tiling, 1);
-    *tiling = (Tiling){*grid, ARENA_NEW(splitter->arena, const Value *, count),
-                       ARENA_NEW(splitter->arena, int, count)};
+    Tiling *tiling = ARENA_NEW(splitter->scratch, Tiling, 1);
+    *tiling = (Tiling){*grid, ARENA_NEW(splitter->scratch, const Value *, count),
+                       ARENA_NEW(splitter->scratch, int, count)};
     facts_of(splitter, result->node)->tilings[result - result->node->results] = tiling;
     return tiling;
 }
@@ -62,9 +62,9 @@ bool blocks_are_worth_following(const Splitter *splitter, const Value *value) {
 bool blocks_cut_at_seams(Splitter *splitter, const Value *value, Grid *grid, double most) {
     if (!blocks_are_worth_following(splitter, value) || value->source->node->kind == NODE_INPUT)
         return true;
-    Grid seams = grid_through(splitter->arena, &tiling_of(splitter, value->source)->grid, value);
+    Grid seams = grid_through(splitter->scratch, &tiling_of(splitter, value->source)->grid, value);
     for (int axis = 0; axis < smaller(grid->rank, seams.rank); axis++)
-        grid->axes[axis] = cuts_unite(splitter->arena, &grid->axes[axis], &seams.axes[axis]);
+        grid->axes[axis] = cuts_unite(splitter->scratch, &grid->axes[axis], &seams.axes[axis]);
     return grid_count(grid) <= most;
 }
 
@@ -131,8 +131,8 @@ static Key key_of_copy(const Value *value, const void *owner) {
 }
 
 static Node *remember(Splitter *splitter, const Key *key, Node *node) {
-    table_put(splitter->arena, &splitter->copies,
-              arena_substring(splitter->arena, key->chars, key->length), node);
+    table_put(splitter->scratch, &splitter->copies,
+              arena_substring(splitter->scratch, key->chars, key->length), node);
     return node;
 }
 
@@ -154,7 +154,7 @@ static const Value *extract_for(Splitter *splitter, const Value *value, int devi
 }
 
 static Node *assemble(Splitter *splitter, const Tiling *tiling, const Value *value, Site site) {
-    Grid pieces = grid_through(splitter->arena, &tiling->grid, value);
+    Grid pieces = grid_through(splitter->scratch, &tiling->grid, value);
     Node *whole = NULL;
     Cell cell = {0};
     do {
@@ -215,7 +215,7 @@ static Box enclosing_box(const Value *value, AxisSource *map) {
 }
 
 static Node *add_read(Splitter *splitter, const Node *input, const Box *part) {
-    Box *box = ARENA_NEW(splitter->arena, Box, 1);
+    Box *box = ARENA_NEW(splitter->graph->arena, Box, 1);
     *box = input->box ? *input->box : box_whole(&part->whole);
     box->shape = part->shape;
     for (int axis = 0; axis < part->shape.rank; axis++) {

@@ -23,12 +23,12 @@ static const CarryLabel *label_block(Splitter *splitter, const Node *carry, cons
                                      const Cell *cell) {
     if (!carry->carry_label)
         return NULL;
-    Box *box = ARENA_NEW(splitter->arena, Box, 1);
+    Box *box = ARENA_NEW(splitter->graph->arena, Box, 1);
     *box = box_whole(carry->results[0].shape);
     box->shape = grid_cell_shape(grid, cell);
     for (int axis = 0; axis < grid->rank; axis++)
         box->corner[axis] = grid_corner(grid, cell, axis);
-    CarryLabel *label = ARENA_NEW(splitter->arena, CarryLabel, 1);
+    CarryLabel *label = ARENA_NEW(splitter->graph->arena, CarryLabel, 1);
     *label = (CarryLabel){carry->carry_label->name, box};
     return label;
 }
@@ -82,7 +82,7 @@ void carries_finish(Splitter *splitter, Node *final) {
     if (!carried) {
         if (tiling_of(splitter, next->source))
             final->operands.items[FINAL_NEXT] = bring_home(splitter, final->partner, next);
-        LIST_PUSH(splitter->arena, splitter->graph->nodes, final);
+        LIST_PUSH(splitter->graph->arena, splitter->graph->nodes, final);
         return;
     }
     Tiling *tiling = blocks_new_tiling(splitter, final->results, &carried->grid);
@@ -119,7 +119,7 @@ void carries_list_blocks(Splitter *splitter) {
             const Tiling *tiling = tiling_of(splitter, (*carry)->results);
             int count = tiling ? (int)grid_count(&tiling->grid) : 1;
             for (int i = 0; i < count; i++)
-                LIST_PUSH(splitter->arena, carries,
+                LIST_PUSH(splitter->graph->arena, carries,
                           tiling ? tiling->blocks[i]->source->node : *carry);
         }
         (*body)->carries = carries;

@@ -64,7 +64,7 @@ static void update(const Tiles *tiles, int row, int column, int finished) {
         call.b = value_adjoint(tiles->splitter->graph, *tile(tiles, column, finished));
     }
     *target = calls_add(tiles->splitter, &call);
-    LIST_PUSH(tiles->splitter->arena, tiles->splitter->paced, (*target)->source->node);
+    LIST_PUSH(tiles->splitter->scratch, tiles->splitter->paced, (*target)->source->node);
 }
 
 // LAPACK's info names the first pivot that is not positive, counting from 1 in the whole matrix.
@@ -100,7 +100,7 @@ static void finish(Tiles *tiles, int row, int column) {
                                                    .alpha = factor_of(1),
                                                    .shape = *(*target)->shape,
                                                    .device = device});
-        LIST_PUSH(splitter->arena, splitter->paced, (*target)->source->node);
+        LIST_PUSH(splitter->scratch, splitter->paced, (*target)->source->node);
         return;
     }
     Node *node = nodes_add_like(splitter, splitter->node, device);
@@ -150,11 +150,11 @@ static void emit(Splitter *splitter, Node *node, Space *space) {
     // syrk takes one member at a time.
     for (int axis = 0; axis < batch; axis++)
         while (space->grid.axes[axis].longest > 1)
-            space->grid.axes[axis] = cuts_refine(splitter->arena, &space->grid.axes[axis], 2);
+            space->grid.axes[axis] = cuts_refine(splitter->scratch, &space->grid.axes[axis], 2);
     Cell member = {0};
     do {
         Tiles tiles = {splitter, space, member, side,
-                       ARENA_NEW(splitter->arena, const Value *, (size_t)side *(size_t)side)};
+                       ARENA_NEW(splitter->scratch, const Value *, (size_t)side *(size_t)side)};
         (space->devices > 1 ? look_right : look_left)(&tiles);
         space_put(splitter, space, &space->parties[INFO], &member, tiles.info);
         // Above the diagonal they are the matrix's own, and are pruned if nothing reads them.

@@ -23,7 +23,7 @@ static bool is_major(const Space *space, const Party *party) {
 
 static bool is_cut_across(Splitter *splitter, const Space *space, const Party *party) {
     const Tiling *tiling = tiling_of(splitter, party->value->source);
-    Grid seen = grid_through(splitter->arena, &tiling->grid, party->value);
+    Grid seen = grid_through(splitter->scratch, &tiling->grid, party->value);
     for (int axis = 0; axis < seen.rank; axis++)
         if (seen.axes[axis].count > 1 && party->axes[axis] != NO_AXIS &&
             axes_have(space->uncut, party->axes[axis]))

@@ -74,7 +74,7 @@ static double largest_block(const Space *space, const Party *party) {
 }
 
 static void refine(Splitter *splitter, Space *space, int axis, int factor) {
-    space_set_cuts(space, axis, cuts_refine(splitter->arena, &space->grid.axes[axis], factor));
+    space_set_cuts(space, axis, cuts_refine(splitter->scratch, &space->grid.axes[axis], factor));
 }
 
 void cutting_fit(Splitter *splitter, Space *space) {
@@ -110,16 +110,17 @@ static double fitted_count(Splitter *splitter, Space *space, Grid grid) {
 
 bool cutting_adopt(Splitter *splitter, Space *space, const Party *party, const Grid *stored) {
     Grid before = space->grid;
-    Grid seen = grid_through(splitter->arena, stored, party->value);
+    Grid seen = grid_through(splitter->scratch, stored, party->value);
     for (int axis = 0; axis < seen.rank; axis++) {
         int along = party->axes[axis];
         if (along != NO_AXIS && axes_have(divisible_axes(space), along))
-            space_set_cuts(space, along,
-                           cuts_merge(splitter->arena, &space->grid.axes[along], &seen.axes[axis]));
+            space_set_cuts(
+                space, along,
+                cuts_merge(splitter->scratch, &space->grid.axes[along], &seen.axes[axis]));
     }
     if (grid_count(&space->grid) == grid_count(&before))
         return true;
-    double needed = fitted_count(splitter, space, grid_whole(splitter->arena, &space->shape));
+    double needed = fitted_count(splitter, space, grid_whole(splitter->scratch, &space->shape));
     double most = OVERCUT_RATIO * fmax(needed, grid_count(&seen));
     // Between devices a copy costs transfers too, and long work can afford more launches instead.
     int devices = splitter->machine->device_count;

@@ -65,7 +65,7 @@ static void combine_on(Splitter *splitter, Join *join, int device, int least) {
 }
 
 void join_add(Splitter *splitter, Join *join, const Value *partial) {
-    LIST_PUSH(splitter->arena, join->pending, partial);
+    LIST_PUSH(splitter->scratch, join->pending, partial);
     combine_on(splitter, join, device_of(partial), fan_in(splitter, partial));
 }
 

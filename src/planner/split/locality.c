@@ -60,7 +60,7 @@ static void survey(Walker *walker, Node *node) {
         entry->is_light &= source->is_light;
         if (is_last(&source->users, node))
             continue;
-        LIST_PUSH(walker->splitter->arena, source->users, node);
+        LIST_PUSH(walker->splitter->scratch, source->users, node);
         source->unlisted_users++;
     }
 }
@@ -78,7 +78,7 @@ static const Node *overwritten_source(const Walker *walker, const Node *node) {
 
 static void add_need(Walker *walker, Node *node) {
     if (node && entry_of(walker, node)->progress == UNSEEN)
-        LIST_PUSH(walker->splitter->arena, walker->needs,
+        LIST_PUSH(walker->splitter->scratch, walker->needs,
                   ((Need){node, entry_of(walker, node)->depth}));
 }
 
@@ -101,7 +101,7 @@ static void push_needs(Walker *walker, const Node *node) {
     if (walker->needs.count > 1)
         qsort(walker->needs.items, (size_t)walker->needs.count, sizeof(Need), compare_needs);
     LIST_EACH(need, walker->needs)
-        LIST_PUSH(walker->splitter->arena, walker->stack, need->node);
+        LIST_PUSH(walker->splitter->scratch, walker->stack, need->node);
 }
 
 static bool may_follow(const Walker *walker, const Node *node, const Node *lead) {
@@ -133,12 +133,12 @@ static void push_followers(Walker *walker, const Node *block, const Node *lead) 
     int end = (int)smaller(entry->users.count, entry->first_unlisted + MAX_CANDIDATES);
     for (int i = end - 1; i >= entry->first_unlisted; i--)
         if (may_follow(walker, entry->users.items[i], lead))
-            LIST_PUSH(walker->splitter->arena, walker->stack, entry->users.items[i]);
+            LIST_PUSH(walker->splitter->scratch, walker->stack, entry->users.items[i]);
 }
 
 static void list(Walker *walker, Node *node) {
     entry_of(walker, node)->progress = LISTED;
-    LIST_PUSH(walker->splitter->arena, walker->ordered, node);
+    LIST_PUSH(walker->splitter->graph->arena, walker->ordered, node);
     const Node *blocks[PROGRAM_MAX_OPERANDS + 1];
     int count = 0;
     for (int i = 0; i < node->operands.count; i++) {
@@ -163,7 +163,7 @@ static void list(Walker *walker, Node *node) {
 // With its own stack, since chains may be long.
 static void walk(Walker *walker, Node *root) {
     Nodes *stack = &walker->stack;
-    LIST_PUSH(walker->splitter->arena, *stack, root);
+    LIST_PUSH(walker->splitter->scratch, *stack, root);
     while (stack->count > 0) {
         Node *node = stack->items[stack->count - 1];
         Entry *entry = entry_of(walker, node);
@@ -180,12 +180,12 @@ static void walk(Walker *walker, Node *root) {
 
 void locality_order(Splitter *splitter) {
     Graph *graph = splitter->graph;
-    Walker walker = {splitter, ARENA_NEW(splitter->arena, Entry, (size_t)graph->nodes_made)};
+    Walker walker = {splitter, ARENA_NEW(splitter->scratch, Entry, (size_t)graph->nodes_made)};
     LIST_EACH(node, graph->nodes)
         survey(&walker, *node);
     LIST_EACH(output, graph->outputs)
         entry_of(&walker, output->value->source->node)->is_root = true;
-    bool *is_paced = ARENA_NEW(splitter->arena, bool, (size_t)graph->nodes_made);
+    bool *is_paced = ARENA_NEW(splitter->scratch, bool, (size_t)graph->nodes_made);
     LIST_EACH(node, splitter->paced)
         is_paced[(*node)->id] = true;
     LIST_EACH(node, graph->nodes)

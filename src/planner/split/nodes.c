@@ -30,7 +30,7 @@ Node *nodes_add_call(Splitter *splitter, Site site, Primitive primitive, DType d
 }
 
 void nodes_add_operand(Splitter *splitter, Node *node, const Value *operand) {
-    LIST_PUSH(splitter->arena, node->operands, operand);
+    LIST_PUSH(splitter->graph->arena, node->operands, operand);
 }
 
 const Value *nodes_add_copy(Splitter *splitter, Site site, const Value *value) {
@@ -46,8 +46,8 @@ Node *nodes_add_window(Splitter *splitter, Site site, const Value *values, const
                        const Shape *shape, const AxisSource *window) {
     Node *node = settle(graph_add_copy(splitter->graph, values, shape, "assemble"), site);
     node->destination = DESTINATION_WINDOW;
-    node->call->window = memcpy(ARENA_NEW(splitter->arena, AxisSource, SHAPE_MAX_RANK), window,
-                                (size_t)shape->rank * sizeof *window);
+    node->call->window = memcpy(ARENA_NEW(splitter->graph->arena, AxisSource, SHAPE_MAX_RANK),
+                                window, (size_t)shape->rank * sizeof *window);
     if (base)
         nodes_add_operand(splitter, node, base);
     return node;
@@ -147,9 +147,9 @@ const Value *nodes_add_reduction(Splitter *splitter, Site site, const Draft *dra
     if (reduction && shape_count(&kept) == shape_count(space))
         return reduce_single(splitter, site, draft, &kept, reduction, reduced);
     size_t length = (size_t)draft->length;
-    Program *program = ARENA_NEW(splitter->arena, Program, 1);
+    Program *program = ARENA_NEW(splitter->graph->arena, Program, 1);
     *program = (Program){.space = *space,
-                         .code = memcpy(ARENA_NEW(splitter->arena, Instruction, length),
+                         .code = memcpy(ARENA_NEW(splitter->graph->arena, Instruction, length),
                                         draft->code, length * sizeof(Instruction)),
                          .length = draft->length,
                          .reduction = reduction,

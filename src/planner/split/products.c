@@ -157,7 +157,7 @@ static void accumulate(Product *product, const Cell *cell, BlockCall call) {
         call.beta = factor_of(0);
     }
     const Value *first = calls_add(splitter, &call);
-    LIST_PUSH(splitter->arena, product->chains, first);
+    LIST_PUSH(splitter->scratch, product->chains, first);
 }
 
 static void add_update_term(Product *product, const Cell *cell) {
@@ -322,8 +322,8 @@ static void describe_listed(Splitter *splitter, Node *node, Space *space) {
 // Each member becomes a product of its own.
 static void emit_listed(Splitter *splitter, Node *node, Space *space) {
     int members = node->operands.count / 2;
-    Cuts whole = cuts_none(splitter->arena, members);
-    space->grid.axes[0] = cuts_refine(splitter->arena, &whole, members);
+    Cuts whole = cuts_none(splitter->scratch, members);
+    space->grid.axes[0] = cuts_refine(splitter->scratch, &whole, members);
     Product product = product_of(splitter, node, space, false);
     Cell cell = {0};
     do {

@@ -139,7 +139,7 @@ static const Value *reduce_positions(Splitter *splitter, const Space *space, Cel
         prepare(splitter, space, &cell, &piece);
         Candidate candidate = {.cell = cell, .value = compute(splitter, &piece, values.reduction)};
         candidate.position = compute(splitter, &piece, program->reduction);
-        LIST_PUSH(splitter->arena, candidates, candidate);
+        LIST_PUSH(splitter->scratch, candidates, candidate);
         join_add(splitter, &values, candidate.value);
     } while (space_next(splitter, space, program->reduced, &cell));
     const Value *best = join_finish(splitter, &values, turn);

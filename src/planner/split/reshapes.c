@@ -48,15 +48,16 @@ static void describe(Splitter *splitter, Node *node, Space *space) {
     const Value *operand = node->operands.items[0];
     if (!blocks_are_worth_following(splitter, operand))
         return;
-    Grid seen = grid_through(splitter->arena, &tiling_of(splitter, operand->source)->grid, operand);
-    space->grid.axes[groups.axis] =
-        convert(splitter->arena, &seen.axes[groups.operand_axis], groups.operand_rows, groups.rows);
+    Grid seen =
+        grid_through(splitter->scratch, &tiling_of(splitter, operand->source)->grid, operand);
+    space->grid.axes[groups.axis] = convert(splitter->scratch, &seen.axes[groups.operand_axis],
+                                            groups.operand_rows, groups.rows);
 }
 
 static void emit(Splitter *splitter, Node *node, Space *space) {
     Groups groups = groups_of(node);
     Cuts *cuts = &space->grid.axes[groups.axis];
-    *cuts = convert(splitter->arena, cuts, groups.rows, groups.rows);
+    *cuts = convert(splitter->scratch, cuts, groups.rows, groups.rows);
     Cell cell = {0};
     do {
         int piece = cell.at[groups.axis];
@@ -67,7 +68,7 @@ static void emit(Splitter *splitter, Node *node, Space *space) {
         int device = node->origin->device >= 0 ? ANY_DEVICE : blocks_device(splitter, operand);
         device = device < 0 ? space_device(splitter, space, &cell) : device;
         operand = blocks_fetch(splitter, operand, device);
-        Program *program = ARENA_NEW(splitter->arena, Program, 1);
+        Program *program = ARENA_NEW(splitter->graph->arena, Program, 1);
         *program = *node->call->settings.program;
         program->space = *operand->shape;
         Node *block = nodes_add_like(splitter, node, device);

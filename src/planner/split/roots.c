@@ -16,14 +16,14 @@ static void emit_input(Splitter *splitter, Node *node, Space *space) {
         blocks_put(tiling, &cell, NULL, space_device(splitter, space, &cell));
     while (grid_next(&space->grid, axes_all(space->shape.rank), &cell));
     // A user that cannot be split may still want all of it.
-    LIST_PUSH(splitter->arena, splitter->graph->nodes, node);
+    LIST_PUSH(splitter->graph->arena, splitter->graph->nodes, node);
 }
 
 const Method method_input = {describe_input, emit_input};
 
 // The blocks as they are, but cut further if a copy of one in the file's order would be too large.
 static Grid output_grid(Splitter *splitter, const Value *value) {
-    Arena *arena = splitter->arena;
+    Arena *arena = splitter->scratch;
     Grid grid = blocks_are_worth_following(splitter, value)
                     ? grid_through(arena, &tiling_of(splitter, value->source)->grid, value)
                     : grid_whole(arena, value->shape);
@@ -42,7 +42,7 @@ static Grid output_grid(Splitter *splitter, const Value *value) {
 static bool split_output(Splitter *splitter, GraphOutput output) {
     Graph *graph = splitter->graph;
     const Value *value = output.value;
-    Origin *origin = ARENA_NEW(splitter->arena, Origin, 1);
+    Origin *origin = ARENA_NEW(splitter->graph->arena, Origin, 1);
     *origin = (Origin){.step = output.origin->step, .device = ANY_DEVICE};
     Node saver = {.origin = origin};
     splitter->node = &saver;
@@ -53,14 +53,14 @@ static bool split_output(Splitter *splitter, GraphOutput output) {
         const Value *piece = grid_count(&grid) > 1 ? grid_slice(graph, &grid, &cell, value) : value;
         output.value = blocks_fetch(splitter, piece, blocks_device(splitter, piece));
         if (grid_count(&grid) > 1) {
-            Box *box = ARENA_NEW(splitter->arena, Box, 1);
+            Box *box = ARENA_NEW(splitter->graph->arena, Box, 1);
             *box = box_whole(value->shape);
             box->shape = *piece->shape;
             for (int axis = 0; axis < grid.rank; axis++)
                 box->corner[axis] = grid_corner(&grid, &cell, axis);
             output.box = box;
         }
-        LIST_PUSH(splitter->arena, graph->outputs, output);
+        LIST_PUSH(splitter->graph->arena, graph->outputs, output);
         fits = !splitter_is_exhausted(splitter);
     }
     splitter->node = NULL;
@@ -74,7 +74,7 @@ bool roots_split_outputs(Splitter *splitter, const Origin **refused) {
     LIST_EACH(output, outputs) {
         *refused = output->origin;
         if (value_is_empty(output->value))
-            LIST_PUSH(splitter->arena, graph->outputs, *output);
+            LIST_PUSH(splitter->graph->arena, graph->outputs, *output);
         else if (!split_output(splitter, *output))
             return false;
     }
@@ -110,7 +110,7 @@ void roots_redirect_checks(Splitter *splitter) {
 static const Value *add_milestone(Splitter *splitter, const Value *value, const Tiling *tiling) {
     const Node *old = value->source->node;
     const Value *whole = graph_result(splitter->graph, value->source, false);
-    Origin *origin = ARENA_NEW(splitter->arena, Origin, 1);
+    Origin *origin = ARENA_NEW(splitter->graph->arena, Origin, 1);
     *origin = (Origin){.step = old->origin->step, .device = old->origin->device};
     Cell cell = {0};
     do {
@@ -119,7 +119,7 @@ static const Value *add_milestone(Splitter *splitter, const Value *value, const 
         if (!block)
             block = blocks_fetch(splitter, grid_slice(splitter->graph, &tiling->grid, &cell, whole),
                                  tiling->devices[index]);
-        LIST_PUSH(splitter->arena, origin->after, block);
+        LIST_PUSH(splitter->graph->arena, origin->after, block);
     } while (grid_next(&tiling->grid, axes_all(tiling->grid.rank), &cell));
     Site site = site_after(old);
     site.origin = origin;

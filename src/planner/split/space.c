@@ -8,7 +8,7 @@ void space_begin(Splitter *splitter, Space *space, const Shape *shape) {
     space->party_count = 0;
     space->uncut = space->serial = space->twins = space->last_resort = 0;
     space->is_triangle = space->is_passive = false;
-    space->grid = grid_whole(splitter->arena, shape);
+    space->grid = grid_whole(splitter->scratch, shape);
 }
 
 Party *space_add_party(Space *space, const Value *value, const int *axes, bool is_result) {
@@ -50,7 +50,7 @@ Grid space_party_grid(Splitter *splitter, const Space *space, const Party *party
     Grid grid = {.rank = party->value->shape->rank};
     for (int axis = 0; axis < grid.rank; axis++)
         grid.axes[axis] = party->axes[axis] == NO_AXIS
-                              ? cuts_none(splitter->arena, party->value->shape->sizes[axis])
+                              ? cuts_none(splitter->scratch, party->value->shape->sizes[axis])
                               : space->grid.axes[party->axes[axis]];
     return grid;
 }

@@ -85,7 +85,7 @@ static void gather_wishes(Splitter *splitter) {
         }
         LIST_EACH(operand, node->operands)
             wishes_make(splitter, *operand,
-                        (Wish){.grid = grid_whole(splitter->arena, (*operand)->shape),
+                        (Wish){.grid = grid_whole(splitter->scratch, (*operand)->shape),
                                .devices = 1,
                                .first_device = ANY_DEVICE,
                                .seconds = facts->seconds * facts->runs});
@@ -99,7 +99,7 @@ static void keep_alone(Splitter *splitter, Node *node) {
     }
     LIST_EACH(operand, node->operands)
         *operand = blocks_fetch(splitter, *operand, node_device(node));
-    LIST_PUSH(splitter->arena, splitter->graph->nodes, node);
+    LIST_PUSH(splitter->graph->arena, splitter->graph->nodes, node);
 }
 
 // The node stays as it is, after those that were left to it, and gets its operands whole.
@@ -107,9 +107,9 @@ static void keep(Splitter *splitter, Node *node) {
     Nodes chain = {0};
     for (Node *link = windows_earlier_link(splitter, node); link;
          link = windows_earlier_link(splitter, link))
-        LIST_PUSH(splitter->arena, chain, link);
+        LIST_PUSH(splitter->scratch, chain, link);
     if (node->kind == NODE_FINAL && facts_of(splitter, node->partner)->is_deferred)
-        LIST_PUSH(splitter->arena, chain, node->partner);
+        LIST_PUSH(splitter->scratch, chain, node->partner);
     for (int i = chain.count - 1; i >= 0; i--)
         keep_alone(splitter, chain.items[i]);
     keep_alone(splitter, node);
@@ -156,13 +156,13 @@ Status pass_split(Planning *planning, Error *error) {
     // From here on a body is in one piece, after its carries.
     TRY(pass_order(planning, error));
     Graph *graph = planning->graph;
-    Splitter splitter = {.arena = graph->arena,
+    Splitter splitter = {.scratch = planning->scratch,
                          .graph = graph,
                          .machine = machine,
                          .block_bytes =
                              planning->block_bytes > 0 ? (double)planning->block_bytes : INFINITY,
                          .old_count = graph->nodes_made,
-                         .facts = ARENA_NEW(graph->arena, Facts, (size_t)graph->nodes_made)};
+                         .facts = ARENA_NEW(planning->scratch, Facts, (size_t)graph->nodes_made)};
     survey(&splitter);
     machine->device_count = workload_count_devices(&splitter);
     if (machine->device_count == 1 && planning->block_bytes == 0)

@@ -41,7 +41,7 @@ typedef struct Facts {
 } Facts;
 
 typedef struct Splitter {
-    Arena *arena;
+    Arena *scratch;
     Graph *graph;
     const Machine *machine;
     double block_bytes; // infinite if memory sets no limit

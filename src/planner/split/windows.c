@@ -27,7 +27,7 @@ Node *windows_earlier_link(const Splitter *splitter, const Node *node) {
 static Nodes links_of(Splitter *splitter, Node *node) {
     Nodes links = {0};
     for (; node; node = windows_earlier_link(splitter, node))
-        LIST_PUSH(splitter->arena, links, node);
+        LIST_PUSH(splitter->scratch, links, node);
     return links;
 }
 
@@ -42,7 +42,7 @@ static const Value *reach_of(Graph *graph, Node *link) {
 
 // Cuts where the large parts and their blocks begin and end, so that these need no copy.
 static void follow_parts(Splitter *splitter, const Nodes *links, Space *space) {
-    Arena *arena = splitter->arena;
+    Arena *arena = splitter->scratch;
     Bounds bounds[SHAPE_MAX_RANK] = {0};
     Shape shortest = space->shape;
     LIST_EACH(link, *links) {
@@ -121,7 +121,7 @@ static void write_piece(Splitter *splitter, const Space *space, Node *link, cons
         blocks_put(tiling, &cell, values, node_device(values->source->node));
         return;
     }
-    Program *program = ARENA_NEW(splitter->arena, Program, 1);
+    Program *program = ARENA_NEW(splitter->graph->arena, Program, 1);
     *program = *link->call->settings.program;
     program->space = *values->shape;
     if (!program->is_placed && shape_count(values->shape) == shape_count(&shape))
@@ -154,7 +154,7 @@ static void emit(Splitter *splitter, Node *node, Space *space) {
     Nodes links = links_of(splitter, node);
     for (int i = links.count - 1; i >= 0 && !splitter_is_exhausted(splitter); i--) {
         const Value *reach = reach_of(splitter->graph, links.items[i]);
-        Grid pieces = grid_through(splitter->arena, &space->grid, reach);
+        Grid pieces = grid_through(splitter->scratch, &space->grid, reach);
         Grid finer = pieces;
         if (blocks_cut_at_seams(splitter, links.items[i]->operands.items[PROGRAM_VALUES], &finer,
                                 SLIVERS_PER_PIECE * grid_count(&pieces)))

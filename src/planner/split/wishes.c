@@ -21,9 +21,9 @@ void wishes_make(Splitter *splitter, const Value *value, Wish wish) {
     if (source != source->node->results || 2 * blocks_bytes(value) < result_bytes(source) ||
         (facts->wish && facts->wish->seconds >= wish.seconds))
         return;
-    Wish *stored = ARENA_NEW(splitter->arena, Wish, 1);
+    Wish *stored = ARENA_NEW(splitter->scratch, Wish, 1);
     *stored = wish;
-    stored->grid = grid_whole(splitter->arena, source->shape);
+    stored->grid = grid_whole(splitter->scratch, source->shape);
     for (int axis = 0; axis < source->shape->rank; axis++) {
         AxisSource from = value->map[axis];
         if (from.axis == NO_AXIS)
@@ -31,11 +31,11 @@ void wishes_make(Splitter *splitter, const Value *value, Wish wish) {
         const Cuts *cuts = &wish.grid.axes[from.axis];
         Bounds bounds = {0};
         for (int piece = 1; piece < cuts->count; piece++)
-            LIST_PUSH(splitter->arena, bounds,
+            LIST_PUSH(splitter->scratch, bounds,
                       from.start + from.step * cuts->bounds[piece] + (from.step < 0));
         if (cuts->count > 1)
             stored->grid.axes[axis] =
-                cuts_at(splitter->arena, &bounds, source->shape->sizes[axis], 1);
+                cuts_at(splitter->scratch, &bounds, source->shape->sizes[axis], 1);
     }
     facts->wish = stored;
 }

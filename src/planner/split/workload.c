@@ -145,7 +145,7 @@ int workload_count_devices(Splitter *splitter) {
         double starting = machine->start_seconds + (devices - 1) * machine->device_start_seconds;
         if (starting + reading >= least)
             break;
-        double *finishes = ARENA_NEW(splitter->arena, double, (size_t)splitter->old_count);
+        double *finishes = ARENA_NEW(splitter->scratch, double, (size_t)splitter->old_count);
         double computing = fmax(find_finishes(splitter, devices, finishes), work / devices);
         double seconds = starting + fmax(reading, computing + spill_seconds(splitter, devices));
         if (seconds < WORTHWHILE_TIME * least) {
@@ -182,9 +182,9 @@ static int fair_share(double abreast, int devices) {
 
 void workload_share_devices(Splitter *splitter) {
     const Nodes *nodes = &splitter->graph->nodes;
-    double *finishes = ARENA_NEW(splitter->arena, double, (size_t)splitter->old_count);
+    double *finishes = ARENA_NEW(splitter->scratch, double, (size_t)splitter->old_count);
     find_finishes(splitter, 1, finishes);
-    Event *events = ARENA_NEW(splitter->arena, Event, 2 * (size_t)nodes->count);
+    Event *events = ARENA_NEW(splitter->scratch, Event, 2 * (size_t)nodes->count);
     size_t count = 0;
     LIST_EACH(node, *nodes) {
         int id = (*node)->id;
@@ -193,7 +193,7 @@ void workload_share_devices(Splitter *splitter) {
     }
     qsort(events, count, sizeof *events, compare_events);
     // For each node, the work that all do while it runs.
-    double *meanwhile = ARENA_NEW(splitter->arena, double, (size_t)splitter->old_count);
+    double *meanwhile = ARENA_NEW(splitter->scratch, double, (size_t)splitter->old_count);
     double done = 0;
     int running = 0;
     for (size_t i = 0; i < count; i++) {
