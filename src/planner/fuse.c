@@ -2,6 +2,7 @@
 // all its users are in one program and see it through one index map, which does not broadcast it.
 // Constants and small formulas of positions, such as `eye`, are computed wherever they are used.
 #include "planner/graph/value.h"
+#include "planner/graph/walk.h"
 #include "planner/passes.h"
 
 #include <string.h>
@@ -58,7 +59,7 @@ static Size own_size(const Fuser *fuser, const Node *node) {
 }
 
 static void find_formulas(Fuser *fuser) {
-    LIST_EACH(entry, fuser->graph->nodes) {
+    NODES_EACH(entry, fuser->graph->nodes) {
         const Node *node = *entry;
         bool formula =
             !node->stands_alone &&
@@ -113,7 +114,7 @@ static bool join_user(Fuser *fuser, const Node *node) {
 
 static void choose_stored(Fuser *fuser) {
     graph_each_root(fuser->graph, require_stored, fuser);
-    for (int i = fuser->graph->nodes.count - 1; i >= 0; i--) {
+    NODES_EACH_BACKWARDS(i, fuser->graph->nodes) {
         Node *node = fuser->graph->nodes.items[i];
         Fusion *fusion = &fuser->fusions[node->id];
         LIST_EACH(earlier, node->origin->after)
@@ -277,7 +278,7 @@ static void keep_stored(Fuser *fuser) {
     }
     graph->nodes_made = count;
     int kept = 0;
-    LIST_EACH(node, graph->nodes) {
+    NODES_EACH(node, graph->nodes) {
         const Fusion *fusion = &fuser->fusions[(*node)->id];
         if (fusion->stored) {
             (*node)->id = fusion->new_id;
@@ -296,7 +297,7 @@ Status pass_fuse(Planning *planning, Error *error) {
     find_formulas(fuser);
     choose_stored(fuser);
     // Last first, so that a formula which is also stored is still whole when its users copy it.
-    for (int i = graph->nodes.count - 1; i >= 0; i--) {
+    NODES_EACH_BACKWARDS(i, graph->nodes) {
         Node *node = graph->nodes.items[i];
         if (is_program(node) && fuser->fusions[node->id].stored)
             *node = compile(fuser, node);

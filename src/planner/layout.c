@@ -1,6 +1,7 @@
 // Wishes travel backwards: LAPACK wants columns and a saved value wants rows. Then each node, in
 // order, takes the wished-for order if it can, and what still does not fit is copied.
 #include "planner/graph/value.h"
+#include "planner/graph/walk.h"
 #include "planner/homes.h"
 #include "planner/passes.h"
 
@@ -74,7 +75,7 @@ static void gather_wishes(Graph *graph) {
     graph_each_root(graph, keep, NULL);
     LIST_EACH(output, graph->outputs)
         wish(output->value, ORDER_ROW);
-    for (int i = graph->nodes.count - 1; i >= 0; i--) {
+    NODES_EACH_BACKWARDS(i, graph->nodes) {
         const Node *node = graph->nodes.items[i];
         // A final does not read its carry.
         for (int j = 0; j < (node->kind == NODE_FINAL ? 1 : node->operands.count); j++)
@@ -325,7 +326,7 @@ Status pass_choose_layouts(Planning *planning, Error *error) {
     (void)error;
     Graph *graph = planning->graph;
     Homes homes = homes_new(graph, planning->scratch);
-    LIST_EACH(node, graph->nodes)
+    NODES_EACH(node, graph->nodes)
         for (int i = 0; i < (*node)->result_count; i++)
             (*node)->results[i].view = ARENA_NEW(graph->arena, View, 1);
     gather_wishes(graph);
@@ -338,7 +339,7 @@ Status pass_choose_layouts(Planning *planning, Error *error) {
     }
     Nodes nodes = graph->nodes;
     LIST_START(graph->arena, graph->nodes, 2 * nodes.count);
-    LIST_EACH(node, nodes) {
+    NODES_EACH(node, nodes) {
         lay_out(&homes, *node);
         LIST_EACH(index, blocks_of[(*node)->id])
             lay_out_output(graph, &graph->outputs.items[*index]);

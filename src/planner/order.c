@@ -6,6 +6,7 @@
 // body are ordered among themselves.
 #include "base/heap.h"
 #include "planner/graph/body.h"
+#include "planner/graph/walk.h"
 #include "planner/passes.h"
 
 #include <stdlib.h>
@@ -105,7 +106,7 @@ static void add_units(Orderer *orderer) {
     LIST_EACH(check, graph->checks)
         for (int i = 0; i < check->check.value_count; i++)
             orderer->units[check->values[i]->source->node->id].position = -1;
-    LIST_EACH(node, graph->nodes) {
+    NODES_EACH(node, graph->nodes) {
         LIST_EACH(operand, (*node)->operands)
             if ((*operand)->source->node)
                 add_need(orderer, *node, (*operand)->source->node);

@@ -4,6 +4,7 @@
 #include "planner/appender.h"
 #include "planner/graph/body.h"
 #include "planner/graph/value.h"
+#include "planner/graph/walk.h"
 #include "planner/passes.h"
 
 #define OVERLAPPED_BYTES (4 * MIB)
@@ -279,7 +280,7 @@ static void add_level(Maker *maker) {
         if ((*node)->level == maker->level &&
             !is_overlapped(graph_result(maker->graph, (*node)->results, false)))
             add_read(maker, *node);
-    LIST_EACH(node, graph->nodes)
+    NODES_EACH(node, graph->nodes)
         if ((*node)->level == maker->level)
             add_node(maker, node);
     LIST_EACH(node, maker->inputs)
@@ -318,7 +319,7 @@ Status pass_make_tasks(Planning *planning, Error *error) {
                    .outputs_of = ARENA_NEW(planning->scratch, Indices, (size_t)graph->nodes_made)};
     maker.plan->bodies.items = ARENA_NEW(graph->arena, PlanBody, (size_t)graph->bodies.count);
     LIST_START(graph->arena, maker.plan->checks, graph->checks.count);
-    LIST_EACH(node, graph->nodes)
+    NODES_EACH(node, graph->nodes)
         if ((*node)->kind == NODE_INPUT)
             LIST_PUSH(planning->scratch, maker.inputs, *node);
     maker.dataset_of = ARENA_NEW(planning->scratch, int, (size_t)graph->outputs.count);

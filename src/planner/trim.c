@@ -2,6 +2,7 @@
 // same way, last first, so a slice reaches the file through conversions and scalings.
 #include "base/runs.h"
 #include "planner/graph/value.h"
+#include "planner/graph/walk.h"
 #include "planner/passes.h"
 
 #include <stdlib.h>
@@ -290,7 +291,7 @@ static void note_operands(Trimmer *trimmer, Node *node) {
 
 // To come after an input is to come after its first box.
 static void update_orderings(Graph *graph) {
-    LIST_EACH(node, graph->nodes)
+    NODES_EACH(node, graph->nodes)
         LIST_EACH(earlier, (*node)->origin->after)
             if ((*earlier)->source->node->kind == NODE_INPUT)
                 *earlier = graph_result(graph, (*earlier)->source, false);
@@ -312,7 +313,7 @@ Status pass_trim_inputs(Planning *planning, Error *error) {
         if (is_screening(&graph->checks.items[i]))
             trimmer.screening[graph->checks.items[i].subject->id] = i + 1;
     graph_each_root(graph, note_use, &trimmer);
-    for (int i = graph->nodes.count - 1; i >= 0; i--) {
+    NODES_EACH_BACKWARDS(i, graph->nodes) {
         Node *parts[MAX_BOXES];
         for (int part = trim(&trimmer, graph->nodes.items[i], parts) - 1; part >= 0; part--) {
             note_operands(&trimmer, parts[part]);

@@ -107,7 +107,6 @@ typedef struct Node {
     struct Body *body; // where it runs, from pass_nest on; NULL outside them all
     int overwritten;   // the operand whose place the first result takes, or -1
     Destination destination;
-    bool live;
     bool stands_alone; // is never fused into a user
     bool aliases;      // a reshape that shares its operand's memory, and has no task
     union {

@@ -1,6 +1,7 @@
 // Puts operands before their users. The finals of a body stay together, after all that any of them
 // needs, so that a walk from the end meets every user of a body before anything in it.
 #include "planner/graph/body.h"
+#include "planner/graph/walk.h"
 
 typedef enum __attribute__((packed)) Progress { UNSEEN, OPENED, LISTED } Progress;
 
@@ -51,7 +52,7 @@ static void list(Sorter *sorter, Node *node) {
 void graph_sort(Graph *graph, Arena *scratch) {
     Sorter sorter = {scratch, ARENA_NEW(scratch, Progress, (size_t)graph->nodes_made)};
     LIST_START(scratch, sorter.sorted, graph->nodes.count);
-    LIST_EACH(root, graph->nodes) {
+    NODES_EACH(root, graph->nodes) {
         LIST_PUSH(scratch, sorter.stack, node_leader(*root));
         while (sorter.stack.count > 0) {
             Node *node = sorter.stack.items[sorter.stack.count - 1];

@@ -1,4 +1,5 @@
 // Finds the bodies that each node is needed in, as the job is written: nothing is hoisted here.
+#include "planner/graph/walk.h"
 #include "planner/nest/nesting.h"
 
 static void add_body(Demand *demand, Body *body) {
@@ -27,7 +28,7 @@ Status demand_find(Graph *graph, Arena *scratch, const Demand **found, Error *er
     LIST_EACH(check, graph->checks)
         for (int i = 0; !check->subject && i < check->check.value_count; i++)
             add_body(&demands[node_leader(check->values[i]->source->node)->id], NULL);
-    for (int i = graph->nodes.count - 1; i >= 0; i--) {
+    NODES_EACH_BACKWARDS(i, graph->nodes) {
         const Node *node = graph->nodes.items[i];
         const Demand *own =
             &demands[(node_is_carried(node) ? body_condition(node->owner)->partner : node)->id];

@@ -1,5 +1,6 @@
 // Decides what runs in which body, and gives the bodies the form that the later passes expect.
 #include "planner/graph/value.h"
+#include "planner/graph/walk.h"
 #include "planner/nest/nesting.h"
 #include "planner/passes.h"
 
@@ -39,7 +40,7 @@ static bool dissolve_cheap_sides(Graph *graph) {
     bool *costly = ARENA_NEW(graph->arena, bool, (size_t)graph->bodies.count);
     for (int i = 0; i < graph->bodies.count; i++)
         graph->bodies.items[i]->index = i;
-    LIST_EACH(node, graph->nodes) {
+    NODES_EACH(node, graph->nodes) {
         if (!(*node)->body || (is_cheap(*node) && !body_repeats((*node)->body)))
             continue;
         for (const Body *body = (*node)->body; body && !costly[body->index]; body = body->parent)
@@ -147,7 +148,7 @@ Status pass_nest(Planning *planning, Error *error) {
             isolate(graph, node);
     }
     graph_sort(graph, planning->scratch);
-    LIST_EACH(node, graph->nodes)
+    NODES_EACH(node, graph->nodes)
         settle_level(*node);
     return STATUS_OK;
 }

@@ -1,6 +1,7 @@
 // Global code motion. A node goes to the innermost body that holds all its uses, so what one side
 // of a conditional needs runs only there. From there it moves out of each loop, and each level of a
 // sweep, that it does not depend on.
+#include "planner/graph/walk.h"
 #include "planner/nest/nesting.h"
 
 typedef struct Placer {
@@ -54,6 +55,6 @@ void placing_assign_bodies(Graph *graph, Arena *scratch) {
     LIST_EACH(check, graph->checks)
         for (int i = 0; i < check->check.value_count; i++)
             note_use(&placer, check->values[i]->source->node, NULL);
-    for (int i = graph->nodes.count - 1; i >= 0; i--)
+    NODES_EACH_BACKWARDS(i, graph->nodes)
         place(&placer, graph->nodes.items[i]);
 }

@@ -1,5 +1,6 @@
 // Slices and diagonals of products, computed without the rest. The walk is from users to operands,
 // so a part of a chain, or of elementwise work on products, asks for parts of its operands in turn.
+#include "planner/graph/walk.h"
 #include "planner/rewrite/rewriter.h"
 
 enum { MAX_PARTS = 4 }; // of one result
@@ -194,14 +195,14 @@ void rewrite_parts(Rewriter *rewriter) {
     Narrower narrower = {rewriter, graph->nodes_made,
                          ARENA_NEW(rewriter->scratch, Places, (size_t)graph->nodes_made),
                          ARENA_NEW(rewriter->scratch, bool, (size_t)graph->nodes_made)};
-    LIST_EACH(node, graph->nodes)
+    NODES_EACH(node, graph->nodes)
         narrower.holds_product[(*node)->id] = holds_product(&narrower, *node);
     // What a step waits for stays whole.
-    LIST_EACH(node, graph->nodes)
+    NODES_EACH(node, graph->nodes)
         LIST_EACH(earlier, (*node)->origin->after)
             narrower.holds_product[(*earlier)->source->node->id] = false;
     graph_each_root(graph, note_use, &narrower);
-    for (int i = graph->nodes.count - 1; i >= 0; i--)
+    NODES_EACH_BACKWARDS(i, graph->nodes)
         if (!narrow_node(&narrower, graph->nodes.items[i]))
             note_operands(&narrower, graph->nodes.items[i]);
 }

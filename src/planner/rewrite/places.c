@@ -1,6 +1,7 @@
 // Chooses which nodes dissolve into the formulas of their users. One that something needs whole is
 // a sunk cost, and stays. One with several users dissolves if they only multiply it by so little
 // that it is cheaper for each to work through its factors.
+#include "planner/graph/walk.h"
 #include "planner/rewrite/formula.h"
 
 #include <math.h>
@@ -217,9 +218,9 @@ void places_choose(Algebra *algebra) {
     algebra->node_count = graph->nodes_made;
     algebra->places = ARENA_NEW(algebra->rewriter->scratch, Place, (size_t)graph->nodes_made);
     Survey *surveys = ARENA_NEW(algebra->rewriter->scratch, Survey, (size_t)graph->nodes_made);
-    LIST_EACH(node, graph->nodes)
+    NODES_EACH(node, graph->nodes)
         survey_operands(algebra, surveys, *node);
-    for (int i = graph->nodes.count - 1; i >= 0; i--) {
+    NODES_EACH_BACKWARDS(i, graph->nodes) {
         const Node *node = graph->nodes.items[i];
         algebra->places[node->id].dissolves = dissolves(algebra, node, &surveys[node->id]);
         for (int j = 0; j < node->operands.count; j++)

@@ -2,6 +2,7 @@
 #include "planner/rewrite/rewriter.h"
 
 #include "planner/graph/body.h"
+#include "planner/graph/walk.h"
 
 #include <math.h>
 #include <string.h>
@@ -95,7 +96,7 @@ void rewriter_sweep(Rewriter *rewriter, void (*visit)(void *context, Node *node)
     Nodes nodes = graph->nodes;
     graph->nodes = rewriter->spare;
     graph->nodes.count = 0;
-    LIST_EACH(node, nodes) {
+    NODES_EACH(node, nodes) {
         forward_needs(rewriter, *node);
         LIST_PUSH(graph->arena, graph->nodes, *node);
         int first_built = graph->nodes.count;
@@ -145,7 +146,7 @@ static void find_guarded(Rewriter *rewriter) {
     LIST_EACH(check, graph->checks)
         if (!check->subject && !check->body)
             facts_of(rewriter, check->values[0])->is_certain = true;
-    for (int i = graph->nodes.count - 1; i >= 0; i--) {
+    NODES_EACH_BACKWARDS(i, graph->nodes) {
         const Node *node = graph->nodes.items[i];
         if (!rewriter_facts(rewriter, node)->is_certain)
             continue;
@@ -180,7 +181,7 @@ static Cues cues_of(Rewriter *rewriter, const Node *node) {
 void rewriter_survey(Rewriter *rewriter) {
     Graph *graph = rewriter->graph;
     rewriter->cues = CUE_UNSHARED;
-    LIST_EACH(node, graph->nodes) {
+    NODES_EACH(node, graph->nodes) {
         structure_infer(rewriter, *node);
         Facts *facts = rewriter_facts(rewriter, *node);
         *facts = (Facts){.is_inferred = true,

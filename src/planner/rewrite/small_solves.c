@@ -1,5 +1,6 @@
 // A batch of small systems whose factors nothing else needs becomes one gesv, which reads each
 // matrix once. The checks stay as they are, but get from it what they took from the factors.
+#include "planner/graph/walk.h"
 #include "planner/primitives/gesv.h"
 #include "planner/rewrite/rewriter.h"
 
@@ -185,10 +186,10 @@ void rewrite_small_solves(Rewriter *rewriter) {
     Joiner joiner = {rewriter, ARENA_NEW(rewriter->scratch, System, count),
                      ARENA_NEW(rewriter->scratch, Node *, count),
                      ARENA_NEW(rewriter->scratch, bool, count)};
-    LIST_EACH(node, graph->nodes)
+    NODES_EACH(node, graph->nodes)
         find_solution(&joiner, *node);
     graph_each_root(graph, need, &joiner);
-    for (int i = graph->nodes.count - 1; i >= 0; i--)
+    NODES_EACH_BACKWARDS(i, graph->nodes)
         pass_needs_on(&joiner, graph->nodes.items[i]);
     rewriter_sweep(rewriter, join, &joiner);
     // The users of a summary, and of what a gesv took as it was before the sweep, were passed over.

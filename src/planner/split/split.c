@@ -1,5 +1,6 @@
 // Rewrites large nodes as nodes on blocks. Wishes for cuts travel backwards from the costly
 // operations; then each node, in order, is cut to suit its operands, its users and the limit.
+#include "planner/graph/walk.h"
 #include "planner/passes.h"
 #include "planner/split/blocks.h"
 #include "planner/split/locality.h"
@@ -50,14 +51,14 @@ static void count_use(void *context, const Value **value) {
 static void survey(Splitter *splitter) {
     Graph *graph = splitter->graph;
     graph_each_root(graph, count_use, splitter);
-    LIST_EACH(node, graph->nodes) {
+    NODES_EACH(node, graph->nodes) {
         facts_of(splitter, *node)->is_divisible = method_of(*node) != NULL;
         LIST_EACH(operand, (*node)->operands)
             count_use(splitter, operand);
         LIST_EACH(earlier, (*node)->origin->after)
             count_use(splitter, earlier);
     }
-    LIST_EACH(node, graph->nodes) {
+    NODES_EACH(node, graph->nodes) {
         Facts *facts = facts_of(splitter, *node);
         const Node *link = windows_earlier_link(splitter, *node);
         if (link)
@@ -70,7 +71,7 @@ static void survey(Splitter *splitter) {
 
 static void gather_wishes(Splitter *splitter) {
     const Nodes *nodes = &splitter->graph->nodes;
-    for (int i = nodes->count - 1; i >= 0; i--) {
+    NODES_EACH_BACKWARDS(i, *nodes) {
         Node *node = nodes->items[i];
         const Facts *facts = facts_of(splitter, node);
         if (facts->is_deferred)
@@ -172,7 +173,7 @@ Status pass_split(Planning *planning, Error *error) {
 
     Nodes nodes = graph->nodes;
     graph->nodes = (Nodes){0};
-    LIST_EACH(node, nodes)
+    NODES_EACH(node, nodes)
         if (!replace(&splitter, *node))
             return refuse(&splitter, (*node)->origin, error);
     const Origin *refused = NULL;

@@ -1,6 +1,7 @@
 #include "planner/split/workload.h"
 
 #include "planner/graph/value.h"
+#include "planner/graph/walk.h"
 #include "planner/passes.h"
 #include "planner/split/blocks.h"
 
@@ -52,7 +53,7 @@ static double node_seconds(const Machine *machine, const Node *node) {
 }
 
 void workload_measure(Splitter *splitter) {
-    LIST_EACH(node, splitter->graph->nodes) {
+    NODES_EACH(node, splitter->graph->nodes) {
         Facts *facts = facts_of(splitter, *node);
         facts->seconds = node_seconds(splitter->machine, *node);
         facts->runs = 1;
@@ -90,7 +91,7 @@ static double latest(const Values *values, const double *finishes) {
 // When each node would end if it never waited for a device. Gives the longest path.
 static double find_finishes(const Splitter *splitter, int devices, double *finishes) {
     double longest = 0;
-    LIST_EACH(entry, splitter->graph->nodes) {
+    NODES_EACH(entry, splitter->graph->nodes) {
         const Node *node = *entry;
         double start =
             fmax(latest(&node->operands, finishes), latest(&node->origin->after, finishes));
@@ -111,7 +112,7 @@ static double find_finishes(const Splitter *splitter, int devices, double *finis
 static double spill_seconds(const Splitter *splitter, int devices) {
     const Machine *machine = splitter->machine;
     double seconds = 0;
-    LIST_EACH(node, splitter->graph->nodes) {
+    NODES_EACH(node, splitter->graph->nodes) {
         double held = 0;
         LIST_EACH(operand, (*node)->operands) {
             const Node *source = (*operand)->source->node;
@@ -133,7 +134,7 @@ int workload_count_devices(Splitter *splitter) {
     int fewest = 1;
     double work = 0;
     double reading = 0;
-    LIST_EACH(node, splitter->graph->nodes) {
+    NODES_EACH(node, splitter->graph->nodes) {
         fewest = (int)clamp((*node)->origin->device + 1, fewest, machine->device_count);
         work += duration(splitter, *node, 1);
         if ((*node)->kind == NODE_INPUT)

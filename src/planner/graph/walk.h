@@ -1,0 +1,39 @@
+// Walks over long lists of nodes. The processor cannot foresee these and would wait for each node
+// in turn, so they ask for the memory of those that are soon to come.
+#pragma once
+
+#include "planner/graph/graph.h"
+
+enum { WALK_LEAD = 8, CACHE_LINE_BYTES = 64 };
+
+// As LIST_EACH.
+#define NODES_EACH(entry, nodes)                                                                   \
+    for (Node * *(entry) = (nodes).items;                                                          \
+         (entry) && walk_goes_on(entry, (nodes).items + (nodes).count - (entry), 1); (entry)++)
+
+// Counts `index` down from the last node. Nodes that are added meanwhile are not visited.
+#define NODES_EACH_BACKWARDS(index, nodes)                                                         \
+    for (int(index) = (nodes).count - 1;                                                           \
+         (index) >= 0 && walk_goes_on((nodes).items + (index), (index) + 1, -1); (index)--)
+
+static inline void walk_ask_for(const void *start, size_t bytes) {
+    for (size_t offset = 0; offset < bytes; offset += CACHE_LINE_BYTES)
+        __builtin_prefetch((const void *)((uintptr_t)start + offset));
+}
+
+// `left` counts the node at hand too.
+static inline bool walk_goes_on(Node *const *entry, ptrdiff_t left, ptrdiff_t direction) {
+    if (left <= 2 * WALK_LEAD)
+        return left > 0;
+    // A node's result, its list of operands and its value are made just after it.
+    walk_ask_for(entry[2 * WALK_LEAD * direction], 4 * CACHE_LINE_BYTES);
+    const Node *nearer = entry[WALK_LEAD * direction];
+    if (nearer->kind == NODE_PRIMITIVE) {
+        __builtin_prefetch(nearer->operands.items);
+        walk_ask_for(nearer->call, sizeof *nearer->call);
+    }
+    const Node *next = entry[WALK_LEAD / 2 * direction];
+    for (int i = 0; i < next->operands.count; i++)
+        __builtin_prefetch(next->operands.items[i]);
+    return true;
+}
