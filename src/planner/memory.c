@@ -131,6 +131,9 @@ static Block *find_start(Assigner *assigner, const Heap *heap, int64_t bytes, in
     Block *start = heap->newest_free;
     for (int probes = 0; start && probes < MAX_PROBES && best_cost > 0;
          start = start->older, probes++) {
+        // Asking for the ancestors is the costly part.
+        if (start->bytes < bytes && start->above && !start->above->free)
+            continue;
         int64_t room = 0;
         const Block *block = start;
         for (int run = 0;

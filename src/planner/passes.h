@@ -42,7 +42,7 @@ Status pass_choose_layouts(Planning *planning, Error *error);
 // Makes buffers and tasks, with reads and writes among them, and the edges that the data imply.
 Status pass_make_tasks(Planning *planning, Error *error);
 
-// Gives each task a device.
+// Gives each task a device, and leaves out the last devices if they get none.
 Status pass_place(Planning *planning, Error *error);
 
 // Puts each buffer where its tasks are, with transfers between the copies. If the job does not fit

@@ -205,11 +205,18 @@ static bool place_body(Placer *placer, const PlanBody *body) {
     return true;
 }
 
+// Up to the last that has a task.
+static int count_used_devices(const Plan *plan) {
+    int count = 1;
+    LIST_EACH(task, plan->tasks)
+        count = (int)larger(count, task->device + 1);
+    return count;
+}
+
 Status pass_place(Planning *planning, Error *error) {
     (void)error;
     Plan *plan = planning->plan;
-    LIST_EACH(task, plan->tasks)
-        plan->machine.device_count = (int)larger(plan->machine.device_count, task->device + 1);
+    plan->machine.device_count = (int)larger(plan->machine.device_count, count_used_devices(plan));
     if (plan->machine.device_count == 1) {
         LIST_EACH(task, plan->tasks)
             task->device = 0;
@@ -237,5 +244,9 @@ Status pass_place(Planning *planning, Error *error) {
             pull_waiting(&placer, id, 0);
         }
     }
+    // The work may have proved too small to send anywhere, and an idle device is not worth
+    // starting.
+    if (!plan->machine.devices_are_named)
+        plan->machine.device_count = count_used_devices(plan);
     return STATUS_OK;
 }

@@ -131,11 +131,13 @@ static uint64_t hash_work(const Sharer *sharer, const Node *node, Turn turn) {
     for (int i = 0; node->destination == DESTINATION_WINDOW && i < node->results[0].shape->rank;
          i++)
         hash = hash_word(hash, node->call->window[i].start);
+    int newest = 0;
     for (int i = 0; i < node->operands.count; i++) {
         Value operand = operand_of(sharer, node, i);
         hash += turn_hash(&operand, turn);
+        newest = (int)larger(newest, operand.source->node->id);
     }
-    return hash;
+    return lookup_near(hash, newest);
 }
 
 // The first turn that is not worth a look.

@@ -134,7 +134,7 @@ static int repaid_devices(const Splitter *splitter, Space *space, int most, doub
     for (int devices = 2; devices <= most; devices++) {
         Link link = machine_link_among(machine, devices);
         double launches = devices * machine->task_seconds + 2 * link.seconds;
-        if (most % devices != 0 || seconds / devices < LAUNCHES_PER_PIECE * machine->task_seconds)
+        if (most % devices != 0 || !cutting_repays(splitter, seconds, devices))
             continue;
         arrange(space, devices);
         double taken = seconds / space->devices + launches +

@@ -6,6 +6,10 @@
 // A piece that is cut for speed takes at least as long as so many launches.
 enum { LAUNCHES_PER_PIECE = 8 };
 
+static inline bool cutting_repays(const Splitter *splitter, double seconds, int pieces) {
+    return seconds / pieces >= LAUNCHES_PER_PIECE * splitter->machine->task_seconds;
+}
+
 // Of the candidates, the axis whose division adds the least traffic, if each is in so many `parts`
 // already; NO_AXIS if there is none. Starting another run in memory costs as much as `run_bytes`.
 int cutting_cheapest_axis(const Space *space, Axes candidates, const double *parts, bool with_twins,

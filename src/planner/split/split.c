@@ -3,6 +3,7 @@
 #include "planner/graph/walk.h"
 #include "planner/passes.h"
 #include "planner/split/blocks.h"
+#include "planner/split/cutting.h"
 #include "planner/split/locality.h"
 #include "planner/split/methods.h"
 #include "planner/split/wishes.h"
@@ -67,6 +68,17 @@ static void survey(Splitter *splitter) {
             facts->is_deferred = (*node)->operands.count == 0 && facts->uses == 1;
     }
     workload_measure(splitter);
+}
+
+// With memory to spare, all cuts begin at a long operation, and all extracts at a pinned step.
+static bool has_work(const Splitter *splitter) {
+    LIST_EACH(node, splitter->graph->nodes) {
+        const Facts *facts = facts_of(splitter, *node);
+        if ((*node)->origin->device >= 0 ||
+            (facts->is_divisible && cutting_repays(splitter, facts->seconds, 2)))
+            return true;
+    }
+    return false;
 }
 
 static void gather_wishes(Splitter *splitter) {
@@ -166,7 +178,7 @@ Status pass_split(Planning *planning, Error *error) {
                          .facts = ARENA_NEW(planning->scratch, Facts, (size_t)graph->nodes_made)};
     survey(&splitter);
     machine->device_count = workload_count_devices(&splitter);
-    if (machine->device_count == 1 && planning->block_bytes == 0)
+    if (planning->block_bytes == 0 && (machine->device_count == 1 || !has_work(&splitter)))
         return STATUS_OK;
     workload_share_devices(&splitter);
     gather_wishes(&splitter);
