@@ -31,13 +31,18 @@ static bool is_cut_across(Splitter *splitter, const Space *space, const Party *p
     return false;
 }
 
+static bool is_kept_whole(const Space *space, const Party *party) {
+    return space->band_axis != NO_AXIS && !axes_have(party->spanned, space->band_axis);
+}
+
 // Gives the largest of the operands that it follows, or NULL.
 static const Party *follow_operands(Splitter *splitter, Space *space) {
     const Party *largest = NULL;
     for (int i = 0; i < space->party_count; i++) {
         const Party *party = &space->parties[i];
-        if (party->is_result || !blocks_are_worth_following(splitter, party->value) ||
-            !is_major(space, party) || (space->is_passive && is_cut_across(splitter, space, party)))
+        if (party->is_result || is_kept_whole(space, party) ||
+            !blocks_are_worth_following(splitter, party->value) || !is_major(space, party) ||
+            (space->is_passive && is_cut_across(splitter, space, party)))
             continue;
         const Tiling *tiling = tiling_of(splitter, party->value->source);
         if (cutting_adopt(splitter, space, party, &tiling->grid) && tiling->device_set &&
@@ -65,8 +70,9 @@ static void arrange(Space *space, int devices) {
         }
         roomy &= ~space->uncut;
         Axes free = roomy & ~space->serial;
-        Axes choices[] = {free & ~space->last_resort & cut, free & ~space->last_resort, free,
-                          roomy & cut};
+        Axes band = space->band_axis == NO_AXIS ? 0 : 1U << space->band_axis;
+        Axes choices[] = {free & band, free & ~space->last_resort & cut, free & ~space->last_resort,
+                          free, roomy & cut};
         int axis = NO_AXIS;
         for (size_t i = 0; i < COUNT_OF(choices) && axis == NO_AXIS; i++)
             axis = cutting_cheapest_axis(space, choices[i], parts, false, 1);

@@ -4,6 +4,7 @@
 //
 // A call with its square operand on the right is split as its transpose.
 #include "planner/graph/value.h"
+#include "planner/split/bands.h"
 #include "planner/split/blocks.h"
 #include "planner/split/calls.h"
 #include "planner/split/joins.h"
@@ -98,6 +99,9 @@ static void describe_matrices(Splitter *splitter, const Matrices *matrices, Spac
 static void describe(Splitter *splitter, Node *node, Space *space) {
     Matrices matrices = matrices_of(splitter->graph, node);
     describe_matrices(splitter, &matrices, space);
+    int kept = bands_kept_factor(splitter, node);
+    if (kept != NO_FACTOR)
+        space->band_axis = kept == 0 ? COLUMN : ROW;
 }
 
 static Cell with_index(Cell cell, int axis, int index) {

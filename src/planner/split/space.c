@@ -8,6 +8,7 @@ void space_begin(Splitter *splitter, Space *space, const Shape *shape) {
     space->party_count = 0;
     space->uncut = space->serial = space->twins = space->last_resort = 0;
     space->is_triangle = space->is_passive = false;
+    space->band_axis = NO_AXIS;
     space->grid = grid_whole(splitter->scratch, shape);
 }
 

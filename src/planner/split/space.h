@@ -27,6 +27,7 @@ typedef struct Space {
     Axes last_resort; // cut only once all the others are in pieces of one
     bool is_triangle; // only half of the cells along the twins have work
     bool is_passive;  // it does no arithmetic, so it is cut only to suit its neighbours
+    int band_axis;    // the only one that the devices are to divide, or NO_AXIS; see bands.h
     Grid grid;
     // Set by space_choose.
     const Party *anchor; // each cell is worked on where its part of this lies; or NULL

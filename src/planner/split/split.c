@@ -2,6 +2,7 @@
 // operations; then each node, in order, is cut to suit its operands, its users and the limit.
 #include "planner/graph/walk.h"
 #include "planner/passes.h"
+#include "planner/split/bands.h"
 #include "planner/split/blocks.h"
 #include "planner/split/cutting.h"
 #include "planner/split/locality.h"
@@ -181,6 +182,7 @@ Status pass_split(Planning *planning, Error *error) {
     if (planning->block_bytes == 0 && (machine->device_count == 1 || !has_work(&splitter)))
         return STATUS_OK;
     workload_share_devices(&splitter);
+    bands_survey(&splitter);
     gather_wishes(&splitter);
 
     Nodes nodes = graph->nodes;

@@ -30,6 +30,7 @@ typedef struct Wish {
 typedef struct Facts {
     double seconds; // on one device, once
     double runs;    // if every loop goes to its count
+    double reuses;  // the products in bands that multiply by it in each run, if it has room to stay
     int share;      // the number of devices that would be idle without it, and its own
     int first_device;
     int uses;
