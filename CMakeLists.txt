@@ -105,13 +105,16 @@ if(LAPIPE_HAS_CUDA)
   lapipe_layer(codegen FILES src/exec/cuda/compiler/*.c USES lapipe_exec lapipe_kernel_sources
     HIDES CUDA::nvrtc)
   lapipe_module(cuda FILES src/exec/cuda/*.c USES lapipe_codegen CUDA::cudart ${CMAKE_DL_LIBS})
+  lapipe_module(nvrtc FILES src/exec/cuda/nvrtc/*.c USES lapipe_codegen)
   lapipe_module(cublas FILES src/exec/cuda/libraries/*.c
     USES lapipe_kernels CUDA::cudart CUDA::cublas CUDA::cusolver)
+  # For huge_statics.c.
+  target_link_options(lapipe-cublas PRIVATE LINKER:-z,initfirst)
   # The toolkit is often where the loader does not look. CMake leaves out the folders that nvcc
   # knows, and NVRTC opens a library of its own, for which RPATH counts and RUNPATH does not.
   set(folders $<TARGET_FILE_DIR:CUDA::cudart> $<TARGET_FILE_DIR:CUDA::nvrtc>
     $<TARGET_FILE_DIR:CUDA::cublas> $<TARGET_FILE_DIR:CUDA::cusolver>)
-  foreach(module lapipe-cuda lapipe-cublas)
+  foreach(module lapipe-cuda lapipe-nvrtc lapipe-cublas)
     set_target_properties(${module} PROPERTIES INSTALL_RPATH "${folders}")
     target_link_options(${module} PRIVATE LINKER:--disable-new-dtags)
   endforeach()

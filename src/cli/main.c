@@ -2,6 +2,7 @@
 #include "cli/commands.h"
 #include "cli/team.h"
 #include "cli/usage.h"
+#include "exec/process.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -30,6 +31,7 @@ static Status dispatch(void *context, Error *error) {
     Arena *arena = &invocation->arena;
     Options options;
     TRY(occupy_closed_streams(error));
+    TRY(process_begin(error));
     Status parsed = options_parse(arena, invocation->argc, invocation->argv, &options, error);
     TRY(team_join(invocation->argv, parsed, &options, &invocation->ranks, error));
     switch (options.command) {
@@ -79,5 +81,5 @@ int main(int argc, char **argv) {
     if (status == STATUS_USAGE)
         say(NULL, "see 'lapipe --help'");
     arena_release(&invocation.arena);
-    return (int)team_leave(invocation.ranks, status, &error);
+    return process_end(team_leave(invocation.ranks, status, &error));
 }

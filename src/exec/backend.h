@@ -3,9 +3,9 @@
 // It never sees the borders of a body that the scheduler runs.
 //
 // The scheduler calls from many threads. For each device: start_device comes before all else;
-// start_libraries and every compile before any prepare; prepare before the segment's run. Neither
-// prepares nor runs of one device overlap among themselves, and nor do connects. While a body runs,
-// its session is asked only to run and to copy.
+// load_libraries before start_libraries; that and every compile before any prepare; prepare before
+// the segment's run. Neither prepares nor runs of one device overlap among themselves, and nor do
+// connects. While a body runs, its session is asked only to run and to copy.
 #pragma once
 
 #include "base/interval.h"
@@ -76,7 +76,9 @@ typedef struct Backend {
 
     // Makes the device's one allocation.
     Status (*start_device)(Session *session, int device, Error *error);
-    // Each plan calls for these again, and they do what the earlier ones have left undone.
+    // Each plan calls for these again, and they do what the earlier ones have left undone. The
+    // first needs no device, and is NULL for a backend that has nothing to load.
+    Status (*load_libraries)(Session *session, Error *error);
     Status (*start_libraries)(Session *session, int device, Error *error);
     int (*kernel_count)(const Session *session);
     Status (*compile)(Session *session, int kernel, Error *error);

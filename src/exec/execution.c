@@ -1,3 +1,4 @@
+#include "base/huge_pages.h"
 #include "base/system.h"
 #include "exec/pause/pause.h"
 #include "exec/ranks/spread.h"
@@ -7,10 +8,7 @@
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <unistd.h>
-
-#define HUGE_PAGE_BYTES (2 * MIB)
 
 static void close_execution(void *object) {
     Execution *execution = object;
@@ -25,17 +23,15 @@ static void close_execution(void *object) {
 }
 
 static Status allocate_host_memory(Execution *execution, Error *error) {
-    size_t bytes = (size_t)round_up(execution->room->host_bytes, HUGE_PAGE_BYTES);
+    size_t bytes = (size_t)execution->room->host_bytes;
     if (bytes == 0)
         return STATUS_OK;
-    execution->host_memory = aligned_alloc(HUGE_PAGE_BYTES, bytes);
+    execution->host_memory = huge_pages_allocate(bytes);
     if (!execution->host_memory)
         return error_set(error, STATUS_MACHINE,
                          "not enough memory: the job needs %s on the host (with a lower "
                          "--host-memory it uses a scratch file)",
                          bytes_text((double)bytes).chars);
-    // Only advice, which spares the first spill most of its page faults.
-    (void)madvise(execution->host_memory, bytes, MADV_HUGEPAGE);
     if (execution->shuffles)
         memset(execution->host_memory, SHUFFLE_POISON, bytes);
     return STATUS_OK;

@@ -27,6 +27,11 @@ bool module_exists(const char *name) {
     return find_module(name, path);
 }
 
+bool module_is_loaded(const char *name) {
+    char path[PATH_MAX];
+    return find_module(name, path) && dlopen(path, RTLD_LAZY | RTLD_NOLOAD);
+}
+
 Status module_load(const char *name, const char *symbol, const void **table, Error *error) {
     char path[PATH_MAX];
     if (!find_module(name, path))

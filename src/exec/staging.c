@@ -1,7 +1,7 @@
 #include "exec/staging.h"
 
-// Pinning costs 0.65 ms a MiB, and larger stages read no faster.
-#define STAGE_BYTES MIB
+// Smaller copies leave the link idle between them, and larger stages take longer to pin.
+#define STAGE_BYTES (2 * MIB)
 
 Staging staging_new(const Backend *backend, Session *session, int64_t largest_move) {
     int64_t largest = round_up(larger(largest_move, 1), PRIMITIVE_ALIGNMENT);

@@ -10,6 +10,12 @@ static Status start_device(void *context, const Piece *piece, Error *error) {
     return STATUS_OK;
 }
 
+static Status load_libraries(void *context, const Piece *piece, Error *error) {
+    (void)piece;
+    Execution *execution = context;
+    return execution->backend->load_libraries(execution->session, error);
+}
+
 static Status start_libraries(void *context, const Piece *piece, Error *error) {
     Execution *execution = context;
     return execution->backend->start_libraries(execution->session, piece->subject, error);
@@ -48,7 +54,7 @@ static int add(Starter *starter, Action action, int first, int second) {
     return added;
 }
 
-static void add_devices(Starter *starter) {
+static void add_devices(Starter *starter, int libraries_loaded) {
     const Room *room = starter->execution->room;
     int *started = starter->actions.started;
     for (int device = 0; device < room->device_count; device++) {
@@ -58,7 +64,8 @@ static void add_devices(Starter *starter) {
         if (!starter->execution->has_started)
             started[device] = add(starter, (Action){lane, device, .run = start_device}, -1, -1);
         starter->libraries_started[device] =
-            add(starter, (Action){lane, device, .run = start_libraries}, started[device], -1);
+            add(starter, (Action){lane, device, .run = start_libraries}, started[device],
+                libraries_loaded);
     }
 }
 
@@ -130,10 +137,14 @@ StartUp start_up_add(Execution *execution, Schedule *schedule) {
     if (!execution->plan_is_new)
         return starter.actions;
     int kernels = execution->backend->kernel_count(execution->session);
-    if (kernels > 0 && first_used_device(execution->room) >= 0)
+    bool computes = first_used_device(execution->room) >= 0;
+    int libraries_loaded = -1;
+    if (computes && execution->backend->load_libraries)
+        libraries_loaded = add(&starter, (Action){LANE_COMPILE, .run = load_libraries}, -1, -1);
+    if (computes && kernels > 0)
         starter.actions.compiled =
             add(&starter, (Action){LANE_COMPILE, .pieces = kernels, .run = compile}, -1, -1);
-    add_devices(&starter);
+    add_devices(&starter, libraries_loaded);
     add_connections(&starter);
     add_preparations(&starter);
     if (execution->plan->bodies.count > 0)

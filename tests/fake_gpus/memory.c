@@ -41,6 +41,18 @@ cudaError_t cudaFreeHost(void *memory) {
     return REAL(cudaFreeHost)(memory);
 }
 
+cudaError_t cudaHostRegister(void *memory, size_t bytes, unsigned flags) {
+    cudaError_t result = REAL(cudaHostRegister)(memory, bytes, flags);
+    if (result == cudaSuccess && !(flags & cudaHostRegisterPortable))
+        layer_note(KIND_PINNED, memory, bytes, current_gpu);
+    return result;
+}
+
+cudaError_t cudaHostUnregister(void *memory) {
+    layer_forget(KIND_PINNED, memory);
+    return REAL(cudaHostUnregister)(memory);
+}
+
 cudaError_t cudaMemsetAsync(void *memory, int value, size_t bytes, cudaStream_t stream) {
     layer_require_current(__func__, KIND_STREAM, stream);
     memory_require_usable(__func__, "the destination", memory, current_gpu);

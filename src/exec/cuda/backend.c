@@ -2,7 +2,7 @@
 //
 // Results of calls that only release something are not looked at: by then the job's outcome is
 // settled, and after a failure they repeat the error that has been reported.
-#include "exec/cuda/compiler/compiler.h"
+#include "base/huge_pages.h"
 #include "exec/cuda/compiler/small.h"
 #include "exec/cuda/ranges.h"
 #include "exec/cuda/session.h"
@@ -54,7 +54,10 @@ static Status open_session(const Room *room, const Plan *plan, const int *ordina
     Session *session = *opened = malloc(sizeof *session);
     if (!session)
         return error_out_of_memory(error);
-    *session = (Session){.room = room, .plan = plan, .lock = PTHREAD_MUTEX_INITIALIZER};
+    *session = (Session){.room = room,
+                         .plan = plan,
+                         .lock = PTHREAD_MUTEX_INITIALIZER,
+                         .pinning = PTHREAD_MUTEX_INITIALIZER};
     TRY(arena_run(&session->arena, fill_session, session, error));
     for (int device = 0; device < room->device_count; device++)
         session->devices[device].ordinal = ordinals[device];
@@ -111,6 +114,7 @@ static void close_session(Session *session) {
     for (int index = 0; session->segments && index < session->room->segments; index++)
         host_workspaces_free(session->segments[index].host_workspaces);
     programs_release(session);
+    pinned_release(session);
     arena_release(&session->arena);
     free(session);
 }
@@ -145,16 +149,33 @@ static Status start_device(Session *session, int index, Error *error) {
     return allocate(device, session->room->bytes[index], error);
 }
 
+static bool needs_libraries(const Plan *plan, int device) {
+    LIST_EACH(task, plan->tasks)
+        if (task->kind == TASK_COMPUTE && task->device == device && !task->bundle &&
+            task->primitive != PRIMITIVE_PROGRAM && !task_is_border(task) && !small_takes(task))
+            return true;
+    return false;
+}
+
+static Status load_libraries(Session *session, Error *error) {
+    for (int index = 0; index < session->room->device_count; index++) {
+        Device *device = &session->devices[index];
+        if (!session->room->is_used[index] || device->libraries ||
+            !needs_libraries(session->plan, index))
+            continue;
+        huge_pages_for_heap();
+        TRY(module_load(LIBRARIES_MODULE, LIBRARIES_SYMBOL, (const void **)&device->libraries,
+                        error));
+    }
+    return STATUS_OK;
+}
+
 static Status start_libraries(Session *session, int index, Error *error) {
     Device *device = &session->devices[index];
-    bool needed = false;
-    LIST_EACH(task, session->plan->tasks)
-        needed |= task->kind == TASK_COMPUTE && task->device == index && !task->bundle &&
-                  task->primitive != PRIMITIVE_PROGRAM && !task_is_border(task) &&
-                  !small_takes(task);
-    if (!needed || device->handles)
+    if (!device->libraries || device->handles)
         return STATUS_OK;
-    TRY(module_load(LIBRARIES_MODULE, LIBRARIES_SYMBOL, (const void **)&device->libraries, error));
+    // This thread will also make the first calls, in which the libraries unpack their kernels.
+    huge_pages_for_heap();
     CUDA_TRY(cudaSetDevice(device->ordinal));
     TRY(turn_take(device, TURN_ALONE, error));
     return turn_end(device, TURN_ALONE, device->libraries->open(&device->handles, error));
@@ -208,9 +229,10 @@ static void report(const Session *session, SessionReport *summary) {
     int driver = 0;
     if (cudaRuntimeGetVersion(&runtime) == cudaSuccess &&
         cudaDriverGetVersion(&driver) == cudaSuccess)
-        label_append(&summary->libraries, "CUDA %d.%d, driver for CUDA %d.%d, ", runtime / 1000,
+        label_append(&summary->libraries, "CUDA %d.%d, driver for CUDA %d.%d", runtime / 1000,
                      runtime % 1000 / 10, driver / 1000, driver % 1000 / 10);
-    label_append(&summary->libraries, "%s", compiler_version().chars);
+    if (session->compiler)
+        label_append(&summary->libraries, ", %s", session->compiler->describe().chars);
     const Libraries *libraries = NULL;
     for (int device = 0; !libraries && device < session->room->device_count; device++)
         libraries = session->devices[device].libraries;
@@ -229,6 +251,7 @@ MODULE_EXPORT const Backend lapipe_backend = {
     .close = close_session,
     .change_plan = change_plan,
     .start_device = start_device,
+    .load_libraries = load_libraries,
     .start_libraries = start_libraries,
     .kernel_count = kernel_count,
     .compile = programs_compile,

@@ -1,5 +1,5 @@
 // The primitives that cuBLAS and cuSOLVER compute. They are a module of their own because loading
-// those libraries takes a tenth of a second, which can then pass while the inputs are read.
+// those libraries takes a tenth of a second, which can then pass while the devices start.
 #pragma once
 
 #include "exec/cuda/runtime.h"

@@ -3,7 +3,7 @@
 
 #include "base/table.h"
 #include "exec/backend.h"
-#include "exec/cuda/compiler/cache.h"
+#include "exec/cuda/compiler/compiler.h"
 #include "exec/cuda/libraries.h"
 
 #include "program_launch.h"
@@ -61,12 +61,15 @@ struct Session {
     LIST(Kernel *) kernels; // of all plans so far
     int earlier_kernels;    // how many of them the earlier plans have compiled
     Table kernels_by_source;
-    Text *source;         // for generating one
-    pthread_mutex_t lock; // for loading kernels, and for the notice
+    Text *source;             // for generating one
+    const Compiler *compiler; // once a kernel has needed it
+    pthread_mutex_t lock;     // for loading that and the kernels, and for the notice
     TaskState *tasks;
     SegmentState *segments;
     atomic_int_least64_t launches, instantiations;
     Label notice;
+    pthread_mutex_t pinning; // for the slabs
+    struct Slab *slabs;      // the newest first
 };
 
 enum { SIGNAL_STOP, SIGNAL_PASSES };
@@ -89,6 +92,10 @@ Status turn_end(const Device *device, Turn turn, Status status);
 // peers.c
 Status peers_connect(Session *session, int to, int from, Connection *connection, Error *error);
 Status peers_copy(Session *session, Place to, Place from, int64_t bytes, Error *error);
+
+// pinned.c: the memory is portable, and lasts until the release. `device` is current.
+Status pinned_take(Session *session, int device, int64_t bytes, void **memory, Error *error);
+void pinned_release(Session *session);
 
 // programs.c
 void programs_collect(Session *session);

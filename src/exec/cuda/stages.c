@@ -22,8 +22,7 @@ Status stages_open(Session *session, int device, int64_t bytes, Stage **stage, E
     *stage = &own->stage;
     CUDA_TRY(cudaSetDevice(session->devices[device].ordinal));
     CUDA_TRY(cudaStreamCreateWithFlags(&own->streams[device], cudaStreamNonBlocking));
-    CUDA_TRY(cudaHostAlloc(&own->stage.bytes, (size_t)bytes, cudaHostAllocPortable));
-    return STATUS_OK;
+    return pinned_take(session, device, bytes, &own->stage.bytes, error);
 }
 
 void stages_close(Stage *stage) {
@@ -35,8 +34,6 @@ void stages_close(Stage *stage) {
         cudaStreamSynchronize(own->streams[device]);
         cudaStreamDestroy(own->streams[device]);
     }
-    if (stage->bytes)
-        cudaFreeHost(stage->bytes);
     free(own);
 }
 

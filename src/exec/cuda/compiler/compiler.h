@@ -9,6 +9,16 @@ Status compiler_build(const char *source, int architecture, Binary *binary, Erro
 
 Label compiler_version(void);
 
+// The backend has those two from a module, so that NVRTC loads while the devices start.
+#define COMPILER_MODULE "nvrtc"
+#define COMPILER_SYMBOL "lapipe_compiler"
+
+typedef struct Compiler {
+    const char *version;
+    Status (*build)(const char *source, int architecture, Binary *binary, Error *error);
+    Label (*describe)(void);
+} Compiler;
+
 // The files of kernels/ that generated source includes, which the build embeds.
 extern const int embedded_header_count;
 extern const char *const embedded_header_names[];

@@ -1,0 +1,35 @@
+#include "exec/process.h"
+
+#include "exec/module.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+// A context has eight queues for kernels and as many for each direction of copying, unless it is
+// told otherwise, and making and unmaking them is most of its cost. The user's own numbers stand.
+Status process_begin(Error *error) {
+    static const char *const queues[][2] = {{"CUDA_DEVICE_MAX_CONNECTIONS", "2"},
+                                            {"CUDA_DEVICE_MAX_COPY_CONNECTIONS", "1"}};
+    for (size_t i = 0; i < COUNT_OF(queues); i++)
+        if (setenv(queues[i][0], queues[i][1], false) != 0)
+            return error_from_errno(error, STATUS_MACHINE, "cannot set %s", queues[i][0]);
+    return STATUS_OK;
+}
+
+// Profilers and checkers come in by these, and report from their exit handlers.
+static bool is_observed(void) {
+    static const char *const ways_in[] = {"LD_PRELOAD", "CUDA_INJECTION64_PATH",
+                                          "NVTX_INJECTION64_PATH"};
+    for (size_t i = 0; i < COUNT_OF(ways_in); i++)
+        if (getenv(ways_in[i]))
+            return true;
+    return false;
+}
+
+// cuBLAS's exit handlers take as long as a small job, and only free memory.
+int process_end(Status status) {
+    if (module_is_loaded("cublas") && !is_observed() && fflush(NULL) == 0)
+        _exit((int)status);
+    return (int)status;
+}

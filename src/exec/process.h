@@ -1,0 +1,10 @@
+// What makes a process that uses CUDA start and end sooner.
+#pragma once
+
+#include "base/error.h"
+
+// Changes the environment, so it comes before any thread starts.
+Status process_begin(Error *error);
+
+// When everything has been released. Gives the exit status, or ends the process with it.
+int process_end(Status status);
