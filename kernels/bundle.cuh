@@ -93,10 +93,15 @@ struct Control {
 
     __device__ long long stop_word() const { return *(const volatile long long *)launch.stop; }
 
-    __device__ __forceinline__ void meet_grid() {
+    // The two halves of a barrier of the grid. Each is one of the block too.
+    __device__ __forceinline__ void arrive() const {
         __syncthreads();
-        if (threadIdx.x == 0) {
+        if (threadIdx.x == 0)
             add_and_release(&grid_arrivals, blockIdx.x == 0 ? FLIP - (blocks - 1) : 1);
+    }
+
+    __device__ __forceinline__ void await_grid() {
+        if (threadIdx.x == 0) {
 #pragma unroll 1
             for (unsigned spins = 1; !((load_and_acquire(&grid_arrivals) ^ before) & FLIP); spins++)
                 if (has_bodies && spins % SPINS_PER_LOOK == 0 && (stop = stop_word()))

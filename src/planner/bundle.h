@@ -38,6 +38,9 @@ typedef struct Stint {
     bool spread;
     int warp;        // the one that does it while others do other stints, or ALL_WARPS
     Barrier barrier; // before it
+    // At that barrier the block also arrives for the grid's next, since it keeps to its residents
+    // until then. The word goes round while it works.
+    bool arrives;
 } Stint;
 
 typedef struct Resident {

@@ -116,7 +116,7 @@ def test_products(device, dtype, sizes):
 
 @pytest.mark.parametrize("dtype", INEXACT)
 @pytest.mark.parametrize(
-    "shape", [(1, 1), (7, 7), (32, 32), (70, 70), (96, 96), (40, 5, 5), (3, 40, 40)]
+    "shape", [(1, 1), (7, 7), (16, 16), (32, 32), (70, 70), (96, 96), (40, 5, 5), (3, 40, 40)]
 )
 def test_factorisations_and_solves(device, dtype, shape):
     rng = np.random.default_rng(2)
@@ -132,7 +132,7 @@ def test_factorisations_and_solves(device, dtype, shape):
     assert_product(right, adjoint(np.tril(s)), 2 * adjoint(b), dtype, "from the right")
 
 
-@pytest.mark.parametrize("size", [6, 50])
+@pytest.mark.parametrize("size", [6, 32, 50])
 def test_the_pivots_are_those_of_lapack(device, size):
     a = random_array(np.random.default_rng(3), (size, size))
     a[:, 0] = np.resize([1, -3, 3], size)

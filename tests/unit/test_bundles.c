@@ -55,6 +55,16 @@ static const char nested_job[] =
     "      next: {x: 'halving.s * (x[::-1] + v if k % 2 == 0 else x.at[k].set(sum(x)))'}\n"
     "output: {file: out.h5, save: [it.x]}\n";
 
+static const char power_job[] = "steps:\n"
+                                "  A: randn((200, 200), seed=5)\n"
+                                "  it:\n"
+                                "    loop:\n"
+                                "      count: 3\n"
+                                "      start: {x: ones(200)}\n"
+                                "      steps: {y: A @ x + x, z: y / norm(y)}\n"
+                                "      next: {x: z / max(abs(z))}\n"
+                                "output: {file: out.h5, save: [it.x]}\n";
+
 static struct {
     const Plan *plan;
     const Backend *cpu;
@@ -235,6 +245,23 @@ static void test_the_verifier_follows_a_loop_round(void **state) {
     assert_fault(*state, plan, "lacks a barrier");
 }
 
+static void test_a_block_arrives_as_early_as_is_safe(void **state) {
+    assert_agrees_with_the_cpu(*state, power_job);
+    Plan *plan = plan_job(*state, power_job).plan;
+    Stint *stint = plan->bundles.items[0]->stints.items;
+    Stint *arrival = NULL;
+    LIST_EACH(candidate, plan->bundles.items[0]->stints)
+        arrival = candidate->arrives ? candidate : arrival;
+    assert_non_null(arrival);
+    for (; stint < arrival; stint++) {
+        if (stint->barrier == BARRIER_NONE || stint->arrives)
+            continue;
+        stint->arrives = true;
+        assert_fault(*state, plan, "arrive");
+        stint->arrives = false;
+    }
+}
+
 static void test_the_verifier_finds_other_faults(void **state) {
     Plan *plan = plan_job(*state, wide_job).plan;
     Bundle *bundle = plan->bundles.items[0];
@@ -266,6 +293,7 @@ int main(void) {
         ARENA_TEST(test_source_depends_on_neither_constants_nor_the_count),
         ARENA_TEST(test_the_verifier_misses_no_barrier_of_the_grid),
         ARENA_TEST(test_the_verifier_follows_a_loop_round),
+        ARENA_TEST(test_a_block_arrives_as_early_as_is_safe),
         ARENA_TEST(test_the_verifier_finds_other_faults),
     };
     return cmocka_run_group_tests(tests, support_open_cache, support_close_cache);

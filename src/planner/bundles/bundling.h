@@ -28,6 +28,8 @@ void bundle_schedule(Arena *arena, const Plan *plan, Bundle *bundle);
 // conflicts.c: by pair of stints, at [a * count + b], what must lie between them because one writes
 // memory that the other uses.
 const Barrier *bundle_conflicts(Arena *arena, const Plan *plan, const Bundle *bundle);
+// Whether it is no border, and uses nothing but residents.
+bool bundle_is_private(Arena *arena, const Plan *plan, const Bundle *bundle, const Stint *stint);
 
 // verify.c
 Status bundles_verify(Arena *arena, const Plan *plan, Error *error);

@@ -66,3 +66,11 @@ const Barrier *bundle_conflicts(Arena *arena, const Plan *plan, const Bundle *bu
     }
     return conflicts;
 }
+
+bool bundle_is_private(Arena *arena, const Plan *plan, const Bundle *bundle, const Stint *stint) {
+    Touches touches = touches_of(arena, plan, bundle, stint);
+    LIST_EACH(touch, touches)
+        if (!touch->shared)
+            return false;
+    return !task_is_border(&plan->tasks.items[stint->task]);
+}

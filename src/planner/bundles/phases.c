@@ -68,6 +68,18 @@ static bool needs_grid(const Slot *slots, int count, const Barrier *conflicts, i
     return false;
 }
 
+static void arrive_early(Arena *arena, const Plan *plan, Bundle *bundle, Stint *meeting) {
+    Stint *earliest = NULL;
+    for (Stint *stint = meeting; stint > bundle->stints.items;) {
+        stint--;
+        if (stint->barrier == BARRIER_GRID || !bundle_is_private(arena, plan, bundle, stint))
+            break;
+        earliest = stint->barrier == BARRIER_BLOCK ? stint : earliest;
+    }
+    if (earliest)
+        earliest->arrives = true;
+}
+
 void bundle_schedule(Arena *arena, const Plan *plan, Bundle *bundle) {
     int count = bundle->stints.count;
     const Barrier *conflicts = bundle_conflicts(arena, plan, bundle);
@@ -86,5 +98,7 @@ void bundle_schedule(Arena *arena, const Plan *plan, Bundle *bundle) {
         if (stint.warp != ALL_WARPS)
             stint.warp = BUNDLE_WARPS - 1 - busy++ % BUNDLE_WARPS;
         bundle->stints.items[i] = stint;
+        if (stint.barrier == BARRIER_GRID)
+            arrive_early(arena, plan, bundle, &bundle->stints.items[i]);
     }
 }

@@ -146,6 +146,22 @@ static Status check_way(const Auditor *auditor, const Barrier *conflicts, Barrie
     return STATUS_OK;
 }
 
+// An early arrival is as good as one at the barrier if no other block can tell them apart.
+static Status check_arrivals(const Auditor *auditor) {
+    const Bundle *bundle = auditor->bundle;
+    bool has_arrived = false;
+    for (int at = 0; at < bundle->stints.count; at++) {
+        const Stint *stint = &bundle->stints.items[at];
+        if (stint->arrives && (has_arrived || stint->barrier != BARRIER_BLOCK))
+            return fault(auditor, "cannot arrive at stint %d", at);
+        has_arrived = stint->arrives || (has_arrived && stint->barrier != BARRIER_GRID);
+        if (has_arrived && (at == bundle->stints.count - 1 ||
+                            !bundle_is_private(auditor->arena, auditor->plan, bundle, stint)))
+            return fault(auditor, "arrives too early for stint %d", at);
+    }
+    return STATUS_OK;
+}
+
 static Status check_order(const Auditor *auditor) {
     const Stint *stints = auditor->bundle->stints.items;
     int count = auditor->bundle->stints.count;
@@ -178,6 +194,7 @@ Status bundles_verify(Arena *arena, const Plan *plan, Error *error) {
             TRY(check_task(&auditor, id));
         TRY(check_residents(&auditor, reaches));
         TRY(check_order(&auditor));
+        TRY(check_arrivals(&auditor));
     }
     return STATUS_OK;
 }

@@ -109,10 +109,19 @@ static void write_border(Writer *writer) {
                     task->body->index);
 }
 
+static void write_barrier(Text *source, const Stint *stint, bool *has_arrived) {
+    bool is_grid = stint->barrier == BARRIER_GRID;
+    if (stint->arrives || (is_grid && !*has_arrived))
+        text_append(source, "    control.arrive();\n");
+    else if (stint->barrier == BARRIER_BLOCK)
+        text_append(source, "    __syncthreads();\n");
+    if (is_grid)
+        text_append(source, "    control.await_grid();\n");
+    *has_arrived = stint->arrives || (*has_arrived && !is_grid);
+}
+
 static void write_stint(Writer *writer, const Stint *stint) {
-    static const char *const barriers[] = {"", "    __syncthreads();\n",
-                                           "    control.meet_grid();\n"};
-    text_append(writer->source, "%s    ", barriers[stint->barrier]);
+    text_append(writer->source, "    ");
     if (stint->warp != ALL_WARPS)
         text_append(writer->source, "if (is_warp(%d)) ", stint->warp);
     if (stint_copies(stint)) {
@@ -137,7 +146,7 @@ bool codegen_bundle_has_bodies(const Plan *plan, const Bundle *bundle) {
 
 void codegen_bundle(const Plan *plan, const Bundle *bundle, Text *source, BundleCall *call) {
     Writer writer = {{plan}, bundle, source, call->words, 0, BUNDLE_MAX_WORDS};
-    text_append(source, "#include \"bundle_solvers.cuh\"\n%s",
+    text_append(source, "#include \"bundle_factors.cuh\"\n%s",
                 bundle->closes ? "#include \"border.cuh\"\n" : "");
     bool cooperative = bundle_is_cooperative(bundle);
     if (cooperative)
@@ -152,8 +161,11 @@ void codegen_bundle(const Plan *plan, const Bundle *bundle, Text *source, Bundle
                 "    Control<%d, %s> control(w.launch);\n",
                 cooperative ? bundle->blocks : 1,
                 codegen_bundle_has_bodies(plan, bundle) ? "true" : "false");
-    LIST_EACH(stint, bundle->stints)
+    bool has_arrived = false;
+    LIST_EACH(stint, bundle->stints) {
+        write_barrier(source, stint, &has_arrived);
         write_stint(&writer, stint);
+    }
     text_append(source,
                 "}\n\nextern \"C\" __global__ void __launch_bounds__(BLOCK, 1)\n" CODEGEN_KERNEL
                 "(const __grid_constant__ BundleArguments<%d> w) {\n    do_stints(w);\n}\n",

@@ -1,0 +1,271 @@
+// Factorisations of small matrices in a bundle, with the contracts of LAPACK.
+#pragma once
+
+#include "bundle_solvers.cuh"
+
+// Takes `factor` times the entries that `source` gives from every `teams`th entry of a row, from
+// `first` up to `end`. Loads go ahead of stores, which the compiler cannot know to be elsewhere.
+template <int order, int teams, class A, class T, class Source>
+__device__ __forceinline__ void eliminate(A a, int member, int row, int first, int end, T factor,
+                                          Source source) {
+    constexpr int batch = order > 4 * teams ? 4 : (order + teams - 1) / teams;
+#pragma unroll 1
+    for (; first < end; first += batch * teams) {
+        T entries[batch];
+#pragma unroll
+        for (int n = 0; n < batch; n++) {
+            int column = first + n * teams < end ? first + n * teams : first;
+            entries[n] = plus_product(a(member, row, column), -factor, source(column));
+        }
+#pragma unroll
+        for (int n = 0; n < batch; n++)
+            if (first + n * teams < end)
+                a.at(member, row, first + n * teams) = entries[n];
+    }
+}
+
+template <class A, int order, bool staged>
+struct Staging {
+    using Type = A;
+};
+template <class A, int order>
+struct Staging<A, order, true> {
+    using Type = Matrices<typename A::Value, 0, 1, order, false>;
+};
+template <class A, int order, bool staged>
+using Staged = typename Staging<A, order, staged>::Type;
+
+// Calls `factor` for each member that falls to the crew. If `staged`, it gets a copy in the block's
+// scratch, as every column would else wait for the device's memory.
+template <int members, int order, bool staged, class C, class A, class Factor>
+__device__ __forceinline__ void each_member(C crew, A a, Factor factor) {
+    static_assert(order <= C::size);
+    using T = typename A::Value;
+#pragma unroll 1
+    for (int member = crew.index; member < members; member += C::count) {
+        if constexpr (staged) {
+            Crew<C::size, 1> own = {crew.rank, 0};
+            T *copy = shared_at<T>(0);
+            each_point<order * order, 4>(
+                own, [&](unsigned at) { return a(member, at % order, at / order); },
+                [&](unsigned at, T entry) { copy[at] = entry; });
+            crew.meet();
+            factor(Staged<A, order, true>{copy}, member);
+            crew.meet();
+            each_point<order * order, 1>(
+                own, [&](unsigned at) { return copy[at]; },
+                [&](unsigned at, T entry) { a.at(member, at % order, at / order) = entry; });
+            crew.meet();
+        } else {
+            factor(a, member);
+        }
+    }
+}
+
+// Whether a warp can hold a matrix, a row in each lane's registers. Its columns then follow one
+// another without a barrier.
+template <class T, int order>
+constexpr bool fits_warp = order <= WARP &&order * sizeof(T) <= 256;
+
+// These two leave the roots of the pivots to the caller, so that a column takes one division. They
+// give LAPACK's `info`.
+template <int order, class A>
+__device__ __forceinline__ int cholesky_in_warp(A a, int member, int lane) {
+    using T = typename A::Value;
+    T row[order];
+#pragma unroll
+    for (int column = 0; column < order; column++)
+        row[column] = column <= lane && lane < order ? a(member, lane, column) : T{};
+    int info = 0;
+#pragma unroll
+    for (int column = 0; column < order; column++) {
+        auto pivot = from_lane(op_real(row[column]), column);
+        info = info == 0 && !(pivot > 0) ? column + 1 : info;
+        // Dividing a zero takes the slow way, and would hold up the other lanes.
+        bool is_below = column < lane && lane < order;
+        T factor = divided_by_real(is_below ? row[column] : op_cast<T>(pivot), pivot);
+#pragma unroll
+        for (int right = column + 1; right < order; right++)
+            row[right] = plus_product(row[right], -factor, op_conj(from_lane(row[column], right)));
+    }
+#pragma unroll
+    for (int column = 0; column < order; column++)
+        if (column <= lane && lane < order)
+            a.at(member, lane, column) = row[column];
+    return info;
+}
+
+template <int order, int teams, class C, class A>
+__device__ __forceinline__ int cholesky_in_memory(C crew, A a, int member, int row, int team) {
+#pragma unroll 1
+    for (int column = 0; column < order; column++) {
+        auto pivot = op_real(a(member, column, column));
+        if (!(pivot > 0))
+            return column + 1;
+        if (column + team < row)
+            eliminate<order, teams>(a, member, row, column + 1 + team, row + 1,
+                                    divided_by_real(a(member, row, column), pivot),
+                                    [&](int right) { return op_conj(a(member, right, column)); });
+        crew.meet();
+    }
+    return 0;
+}
+
+template <int members, int order, bool staged, class C, class A>
+__device__ __forceinline__ void factor_cholesky(C crew, A matrices, int *infos) {
+    using T = typename A::Value;
+    constexpr int teams = C::size / order;
+    int row = crew.rank % order, team = crew.rank < teams * order ? crew.rank / order : order;
+    each_member<members, order, staged>(
+        crew, matrices, [&](Staged<A, order, staged> a, int member) {
+            int info = 0;
+            if constexpr (!fits_warp<T, order>)
+                info = cholesky_in_memory<order, teams>(crew, a, member, row, team);
+            else if (crew.rank < WARP)
+                info = cholesky_in_warp<order>(a, member, crew.rank);
+            if (crew.rank == 0)
+                infos[member] = info;
+            crew.meet();
+            int column = infos[member] > 0 ? infos[member] - 1 : order;
+            if (team == 0 && row < column)
+                a.at(member, row, row) = op_cast<T>(sqrt(op_real(a(member, row, row))));
+            crew.meet();
+#pragma unroll 1
+            for (int left = team; left < min(row, column); left += teams)
+                a.at(member, row, left) =
+                    divided_by_real(a(member, row, left), op_real(a(member, left, left)));
+        });
+}
+
+// Sizes are compared by their bits, which are in the same order as they are.
+template <class T>
+__device__ __forceinline__ unsigned long long pivot_bits(T value) {
+    return __double_as_longlong(pivot_size(value));
+}
+
+// The least `row`, which is at most `order`, among the lanes whose size is the largest.
+template <int order>
+__device__ __forceinline__ int first_of_largest(unsigned long long size, int row) {
+    bool leads = unsigned(size >> 32) == largest_in_warp(unsigned(size >> 32));
+    leads &= unsigned(size) == largest_in_warp(leads ? unsigned(size) : 0);
+    return order - largest_in_warp(leads ? order - row : 0);
+}
+
+// From the diagonal down. Each warp finds it for itself.
+template <int order, class A>
+__device__ __forceinline__ int find_pivot(A a, int member, int column, unsigned lane) {
+    unsigned long long largest = 0;
+    int best = order;
+#pragma unroll
+    for (int above = 0; above < order; above += WARP) {
+        int row = column + above + lane;
+        unsigned long long size = row < order ? pivot_bits(a(member, row, column)) : 0;
+        if (row < order && (above == 0 || size > largest)) {
+            best = row;
+            largest = size;
+        }
+    }
+    return first_of_largest<order>(largest, best);
+}
+
+// A row stays in its lane, and only its `place` is swapped. These two give LAPACK's `info`.
+template <int order, class A>
+__device__ __forceinline__ int lu_in_warp(A a, int member, int lane, int *pivots) {
+    using T = typename A::Value;
+    T row[order];
+#pragma unroll
+    for (int column = 0; column < order; column++)
+        row[column] = lane < order ? a(member, lane, column) : T{};
+    int info = 0, place = lane;
+#pragma unroll
+    for (int column = 0; column < order; column++) {
+        // The lane rides along in the low bits of the place.
+        bool competes = column <= place && place < order;
+        int winner = first_of_largest<order * WARP>(competes ? pivot_bits(row[column]) : 0,
+                                                    competes ? place * WARP + lane : order * WARP);
+        int best = winner / WARP, holder = winner % WARP;
+        T pivot = from_lane(row[column], holder);
+        place = place == best ? column : place == column ? best : place;
+        info = info == 0 && pivot == T{} ? column + 1 : info;
+        bool is_below = column < place && place < order;
+        if (is_below && !(pivot == T{}))
+            row[column] = row[column] / pivot;
+#pragma unroll
+        for (int right = column + 1; right < order; right++) {
+            T upper = from_lane(row[right], holder);
+            if (is_below)
+                row[right] = plus_product(row[right], -row[column], upper);
+        }
+        if (lane == 0)
+            pivots[column] = best + 1;
+    }
+#pragma unroll
+    for (int column = 0; column < order; column++)
+        if (place < order)
+            a.at(member, place, column) = row[column];
+    return info;
+}
+
+template <int order, class C, class A>
+__device__ __forceinline__ int lu_in_memory(C crew, A a, int member, int *pivots) {
+    using T = typename A::Value;
+    constexpr int teams = C::size / order;
+    int own = crew.rank % order, team = crew.rank / order, info = 0;
+#pragma unroll 1
+    for (int column = 0; column < order; column++) {
+        int best = find_pivot<order>(a, member, column, crew.rank % WARP);
+        T pivot = a(member, best, column);
+        T factor = a(member, own == best ? column : own, column);
+        info = info == 0 && pivot == T{} ? column + 1 : info;
+        if (team < teams && own > column && !(pivot == T{}))
+            factor = factor / pivot;
+        crew.meet();
+        // As a column, `own` has its two rows swapped; as a row, it gets its factor.
+        if (team == 0 && own != column) {
+            T upper = a(member, column, own);
+            a.at(member, column, own) = a(member, best, own);
+            a.at(member, best, own) = upper;
+        }
+        if (team == 0 && own >= column)
+            a.at(member, own, column) = own == column ? pivot : factor;
+        if (crew.rank == 0)
+            pivots[column] = best + 1;
+        crew.meet();
+        if (team < teams && own > column)
+            eliminate<order, teams>(a, member, own, column + 1 + team, order, factor,
+                                    [&](int right) { return a(member, column, right); });
+        crew.meet();
+    }
+    return info;
+}
+
+template <int members, int order, bool staged, class C, class A>
+__device__ __forceinline__ void factor_lu(C crew, A matrices, int *pivots, int *infos) {
+    each_member<members, order, staged>(
+        crew, matrices, [&](Staged<A, order, staged> a, int member) {
+            int info = 0;
+            if constexpr (!fits_warp<typename A::Value, order>)
+                info = lu_in_memory<order>(crew, a, member, pivots + member * order);
+            else if (crew.rank < WARP)
+                info = lu_in_warp<order>(a, member, crew.rank, pivots + member * order);
+            if (crew.rank == 0)
+                infos[member] = info;
+        });
+}
+
+// Swaps are sequential, but each row can trace its own way back through them.
+template <unsigned members, unsigned order, class C>
+__device__ __forceinline__ void trace_swaps(C crew, int *rows, const int *pivots) {
+    each_point<members * order, 1>(
+        crew,
+        [&](unsigned index) {
+            int row = index % order;
+#pragma unroll 8
+            for (int swap = order - 1; swap >= 0; swap--) {
+                int other = pivots[index / order * order + swap];
+                row = row == swap ? other : row == other ? swap : row;
+            }
+            return row;
+        },
+        [&](unsigned index, int row) { rows[index] = row; });
+}
