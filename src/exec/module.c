@@ -4,6 +4,7 @@
 
 #include <dlfcn.h>
 #include <limits.h>
+#include <link.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -27,9 +28,17 @@ bool module_exists(const char *name) {
     return find_module(name, path);
 }
 
+static int has_name(struct dl_phdr_info *object, size_t size, void *name) {
+    (void)size;
+    const char *slash = strrchr(object->dlpi_name, '/');
+    return slash && strcmp(slash + 1, name) == 0;
+}
+
+// Asks the loader, since each module has a copy of this file.
 bool module_is_loaded(const char *name) {
-    char path[PATH_MAX];
-    return find_module(name, path) && dlopen(path, RTLD_LAZY | RTLD_NOLOAD);
+    char file[NAME_MAX + 1];
+    snprintf(file, sizeof file, "lapipe-%s.so", name);
+    return dl_iterate_phdr(has_name, file) != 0;
 }
 
 Status module_load(const char *name, const char *symbol, const void **table, Error *error) {
