@@ -88,6 +88,7 @@ static Status allow_for_weakest(Target *target, const Neighbours *neighbours, Er
         int users = sharers(target, device) + neighbours->on_card[device];
         machine->memory_bytes = smaller(machine->memory_bytes, other.memory_bytes / users);
         machine->flops_per_second = fmin(machine->flops_per_second, other.flops_per_second);
+        machine->bytes_per_second = fmin(machine->bytes_per_second, other.bytes_per_second);
     }
     return STATUS_OK;
 }

@@ -1,4 +1,5 @@
-// The cost model: a task is bound by arithmetic or by memory traffic, whichever is slower.
+// The cost model: a task is bound by arithmetic or by memory traffic, whichever is slower. The
+// descriptors' figures are fitted to an H100 and an H200, for orders from 128 to 32,768.
 #include "base/interval.h"
 #include "planner/passes.h"
 
@@ -28,6 +29,11 @@ static double unread_by_gathers(const Task *task) {
     return bytes;
 }
 
+double predict_waiting(const Machine *machine, const Task *task) {
+    const PrimitiveInfo *info = primitives[task->primitive];
+    return info->waits ? info->waits(task) * machine->task_seconds : 0;
+}
+
 void predict_task(const Machine *machine, Task *task) {
     task->bytes = traffic(task->operands, task->operand_count) +
                   traffic(task->results, task->result_count) - unread_by_gathers(task);
@@ -41,9 +47,10 @@ void predict_task(const Machine *machine, Task *task) {
     }
     const PrimitiveInfo *info = primitives[task->primitive];
     task->flops = info->flops ? info->flops(task) : 0;
+    double computing = task->flops / (machine->flops_per_second * info->efficiency) +
+                       predict_waiting(machine, task);
     task->seconds =
-        machine->task_seconds + fmax(task->flops / (machine->flops_per_second * info->efficiency),
-                                     task->bytes / machine->bytes_per_second);
+        machine->task_seconds + fmax(computing, task->bytes / machine->bytes_per_second);
 }
 
 // When each thing that does one task at a time is next free.

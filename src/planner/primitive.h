@@ -89,10 +89,13 @@ typedef struct PrimitiveInfo {
     // the result may be row-major; without, it is always column-major.
     void (*mirror)(struct Task *task);
     double (*flops)(const struct Task *task);
+    // The time that it spends on one column after another, at any rate of arithmetic, as a
+    // multiple of the least that a task takes. NULL if it has no such chain.
+    double (*waits)(const struct Task *task);
     // An upper bound in bytes, which the backend confirms with its libraries before it computes.
     int64_t (*workspace)(const struct Task *task);
     bool one_form;     // the first two operands must be stored alike
-    double efficiency; // the share of the peak rate that large calls reach
+    double efficiency; // the share of the peak rate that it has when not waiting
     bool uncaptured;   // it needs the host while it runs, so it is a segment by itself
 } PrimitiveInfo;
 

@@ -55,7 +55,7 @@ def test_the_plan_shows_shares_of_equal_time(lapipe):
     assert shares(plan) == [(0, 4), (4, 4), (8, 4)]
     assert plan["peak_bytes"] == 3 * plan["peak_bytes"][:1]
     assert "device 2: 4 points, from point 8" in lapipe("plan", "job.yaml", *THREE).stdout
-    sizes = [*range(100, 110), 300, 301]
+    sizes = [*range(100, 110), 1000, 1001]
     growing = scaled(sizes, {"x": "norm(eigvalsh(rand((s, s), seed=1)))"})
     assert shares(lapipe.plan(growing, *THREE)) == [(0, 10), (10, 1), (11, 1)]
 

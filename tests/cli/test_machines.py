@@ -146,7 +146,7 @@ def test_a_transfer_between_nodes_takes_the_slower_link(lapipe, pinned):
 
 
 def test_a_slow_network_keeps_a_product_on_one_node(lapipe):
-    steps = {"A": "rand((30000, 30000), seed=1)", "x": "max(cholesky(A @ A))"}
+    steps = {"A": "rand((36000, 36000), seed=1)", "x": "max(cholesky(A @ A))"}
     job = {"steps": steps, "output": {"file": "out.h5", "save": ["x"]}}
 
     def used(link):

@@ -13,7 +13,21 @@ Status cards_count(int *count, Error *error) {
     return result == cudaErrorNoDevice ? STATUS_OK : cuda_status(result, "starting CUDA", error);
 }
 
-// The rates are an H100's, with arithmetic scaled by the number of multiprocessors.
+// What elementwise work reaches of the memory's nominal rate.
+#define MEMORY_EFFICIENCY 0.82
+
+// Leaves `*rate` alone if the card does not tell.
+static Status find_memory_rate(int ordinal, int bus_bits, double *rate, Error *error) {
+    int kilohertz = 0;
+    CUDA_TRY(cudaDeviceGetAttribute(&kilohertz, cudaDevAttrMemoryClockRate, ordinal));
+    double transfers_per_second = 2 * 1e3 * kilohertz;
+    if (kilohertz > 0 && bus_bits > 0)
+        *rate = MEMORY_EFFICIENCY * transfers_per_second * bus_bits / 8;
+    return STATUS_OK;
+}
+
+// The rates are an H100's, with arithmetic scaled by the number of multiprocessors and the memory's
+// by its clock and bus.
 Status cards_describe(int ordinal, Machine *machine, Error *error) {
     struct cudaDeviceProp properties;
     CUDA_TRY(cudaGetDeviceProperties(&properties, ordinal));
@@ -24,7 +38,7 @@ Status cards_describe(int ordinal, Machine *machine, Error *error) {
     machine->multiprocessors = properties.multiProcessorCount;
     machine->shared_bytes = (int64_t)properties.sharedMemPerBlockOptin;
     snprintf(machine->model, sizeof machine->model, "%.100s", properties.name);
-    return STATUS_OK;
+    return find_memory_rate(ordinal, properties.memoryBusWidth, &machine->bytes_per_second, error);
 }
 
 Status cards_identify(int ordinal, Card *card, Error *error) {

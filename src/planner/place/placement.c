@@ -173,7 +173,9 @@ static void commit(Placer *placer, int id, int device) {
 static void place_task(Placer *placer, int id) {
     Task *task = &placer->plan->tasks.items[id];
     Needs needs = needs_of(placer, id, id);
-    double seconds = task->kind == TASK_COMPUTE ? task->seconds : 0;
+    // While it waits for its own columns, the device is free for other work.
+    double seconds =
+        task->kind == TASK_COMPUTE ? task->seconds - predict_waiting(placer->machine, task) : 0;
     if (task->device == ANY_DEVICE && task->result_count > 0 && needs.largest == NO_BUFFER &&
         seconds + needs.waiting < sending_seconds(placer, task->results[0].view.buffer)) {
         placer->waiting[id] = seconds + needs.waiting;

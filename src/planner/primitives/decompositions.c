@@ -2,6 +2,8 @@
 // what cuSOLVER 12 asks for.
 #include "planner/primitives/descriptors.h"
 
+#include <math.h>
+
 // The most that a batch of eigenproblems gets for solving members side by side.
 #define BATCH_WORKSPACE (256 * MIB)
 
@@ -37,6 +39,21 @@ static double syevd_flops(const Task *task) {
 
 static double geev_flops(const Task *task) {
     return weighted_elements(task) * (double)rows(task) * (task->settings.vectors ? 25 : 10);
+}
+
+// Each member has a call of its own.
+static double geqrf_waits(const Task *task) {
+    return 0.133 * log2((double)larger(rows(task), 2)) *
+           (double)smaller(rows(task), columns(task)) * (double)task_members(task);
+}
+
+static double gesvd_waits(const Task *task) {
+    return 27 * (double)columns(task) * (double)task_members(task);
+}
+
+// Reducing a column reads all that is left of the matrix.
+static double syevd_waits(const Task *task) {
+    return (3 + 2.7e-7 * (double)rows(task) * (double)rows(task)) * columns_in_turn(task);
 }
 
 // Panels of reflectors. cuSOLVER asks for 786,464 elements at the least, up to 128 for each row of
@@ -75,8 +92,9 @@ const PrimitiveInfo primitive_geqrf = {.name = "geqrf",
                                        .operands = {OVERWRITTEN_MATRIX},
                                        .results = {LAYOUT_MATRIX, LAYOUT_DENSE, LAYOUT_DENSE},
                                        .flops = householder_flops,
+                                       .waits = geqrf_waits,
                                        .workspace = householder_workspace,
-                                       .efficiency = 0.3};
+                                       .efficiency = 0.42};
 
 // A reflector in each column, tau -> Q over the reflectors.
 const PrimitiveInfo primitive_orgqr = {.name = "orgqr",
@@ -92,8 +110,9 @@ const PrimitiveInfo primitive_gesvd = {
     .operands = {OVERWRITTEN_MATRIX},
     .results = {LAYOUT_MATRIX, LAYOUT_DENSE, LAYOUT_DENSE, LAYOUT_MATRIX, LAYOUT_MATRIX},
     .flops = gesvd_flops,
+    .waits = gesvd_waits,
     .workspace = gesvd_workspace,
-    .efficiency = 0.01,
+    .efficiency = 0.012,
     .uncaptured = true};
 
 // Hermitian A, in both triangles -> the vectors over A, or else A destroyed; w ascending, info.
@@ -101,8 +120,9 @@ const PrimitiveInfo primitive_syevd = {.name = "syevd",
                                        .operands = {OVERWRITTEN_MATRIX},
                                        .results = {LAYOUT_MATRIX, LAYOUT_DENSE, LAYOUT_DENSE},
                                        .flops = syevd_flops,
+                                       .waits = syevd_waits,
                                        .workspace = syevd_workspace,
-                                       .efficiency = 0.1,
+                                       .efficiency = 0.8,
                                        .uncaptured = true};
 
 // A -> A destroyed, complex w in no order, info; with `vectors` also the right ones, in A's type

@@ -27,6 +27,18 @@ static inline double weighted_elements(const Task *task) {
     return (double)shape_count(&result->shape) * (dtype_is_complex(result->dtype) ? 4 : 1);
 }
 
+// Whether the members of a batch are better done side by side than in one call each.
+static inline bool members_go_together(int64_t members, int64_t order) {
+    return members > 1 && (order < 512 || members > order / 8);
+}
+
+// The columns that are done one after another in a factorisation or a solve.
+static inline double columns_in_turn(const Task *task) {
+    int64_t order = shape_columns(operand_shape(task, 0));
+    int64_t members = task_members(task);
+    return (double)order * (double)(members_go_together(members, order) ? 1 : members);
+}
+
 // cuBLAS needs 16 KiB and can use 32 MiB. Each task has its own, so that branches may overlap.
 static inline int64_t blas_workspace(const Task *task) {
     return task_pointer_bytes(task) + clamp((int64_t)task->bytes / 2, 16 * KIB, 32 * MIB);

@@ -1,12 +1,24 @@
 // LU and Cholesky.
 #include "planner/primitives/descriptors.h"
 
+#include <math.h>
+
 static double potrf_flops(const Task *task) {
     return weighted_elements(task) * (double)shape_rows(operand_shape(task, 0)) / 3;
 }
 
 static double getrf_flops(const Task *task) {
     return 2 * potrf_flops(task);
+}
+
+static double potrf_waits(const Task *task) {
+    return 0.133 * columns_in_turn(task);
+}
+
+// The search for a pivot is a tree.
+static double getrf_waits(const Task *task) {
+    return 0.093 * log2((double)larger(shape_rows(operand_shape(task, 0)), 2)) *
+           columns_in_turn(task);
 }
 
 // cuSOLVER 12 asks for about n * n / 256 + 16 n bytes; 64-bit pivots need 8 n more.
@@ -19,15 +31,17 @@ const PrimitiveInfo primitive_potrf = {.name = "potrf",
                                        .operands = {OVERWRITTEN_MATRIX},
                                        .results = {LAYOUT_MATRIX, LAYOUT_DENSE},
                                        .flops = potrf_flops,
+                                       .waits = potrf_waits,
                                        .workspace = factor_workspace,
-                                       .efficiency = 0.65};
+                                       .efficiency = 0.8};
 
 const PrimitiveInfo primitive_getrf = {.name = "getrf",
                                        .operands = {OVERWRITTEN_MATRIX},
                                        .results = {LAYOUT_MATRIX, LAYOUT_DENSE, LAYOUT_DENSE},
                                        .flops = getrf_flops,
+                                       .waits = getrf_waits,
                                        .workspace = factor_workspace,
-                                       .efficiency = 0.35};
+                                       .efficiency = 0.75};
 
 const PrimitiveInfo primitive_permutation = {.name = "permutation",
                                              .operands = {{.layout = LAYOUT_DENSE}},

@@ -15,6 +15,14 @@ static double triangle_flops(const Task *task) {
     return weighted_elements(task) * (double)shape_rows(operand_shape(task, 0));
 }
 
+// A vector has a routine of its own, and a small right side a quicker kernel.
+static double trsm_waits(const Task *task) {
+    const Shape *sides = &task->results[0].view.shape;
+    int64_t elements = shape_rows(sides) * shape_columns(sides);
+    bool is_vector = elements == shape_rows(operand_shape(task, 0));
+    return columns_in_turn(task) * (is_vector ? 0.027 : elements <= 16384 ? 0.057 : 0.1);
+}
+
 static double symm_flops(const Task *task) {
     return 2 * triangle_flops(task);
 }
@@ -69,8 +77,9 @@ const PrimitiveInfo primitive_trsm = {.name = "trsm",
                                       .results = {LAYOUT_MATRIX},
                                       .mirror = swap_sides,
                                       .flops = triangle_flops,
+                                      .waits = trsm_waits,
                                       .workspace = blas_workspace,
-                                      .efficiency = 0.5};
+                                      .efficiency = 0.75};
 
 // A, B and optionally C -> alpha A B + beta C, or with B A, over C; one triangle of A is read.
 const PrimitiveInfo primitive_symm = {
@@ -109,4 +118,4 @@ const PrimitiveInfo primitive_trmm = {.name = "trmm",
                                       .mirror = swap_sides,
                                       .flops = triangle_flops,
                                       .workspace = blas_workspace,
-                                      .efficiency = 0.6};
+                                      .efficiency = 0.8};

@@ -29,6 +29,7 @@ typedef struct Wish {
 // What the pass knows of an old node.
 typedef struct Facts {
     double seconds; // on one device, once
+    double waiting; // its time beyond those, which blocks would not shorten
     double runs;    // if every loop goes to its count
     int share;      // the number of devices that would be idle without it, and its own
     int first_device;

@@ -27,7 +27,7 @@ static Operand sketch(const Value *value) {
     return operand;
 }
 
-static double node_seconds(const Machine *machine, const Node *node) {
+static double node_seconds(const Machine *machine, const Node *node, double *waiting) {
     if (node->kind != NODE_PRIMITIVE)
         return 0;
     if (node->destination != DESTINATION_WHOLE)
@@ -48,13 +48,14 @@ static double node_seconds(const Machine *machine, const Node *node) {
         results[i] =
             sketch(&(Value){&node->results[i], node->results[i].shape, value_identity_map});
     predict_task(machine, &task);
-    return task.seconds;
+    *waiting = predict_waiting(machine, &task);
+    return task.seconds - *waiting;
 }
 
 void workload_measure(Splitter *splitter) {
     LIST_EACH(node, splitter->graph->nodes) {
         Facts *facts = facts_of(splitter, *node);
-        facts->seconds = node_seconds(splitter->machine, *node);
+        facts->seconds = node_seconds(splitter->machine, *node, &facts->waiting);
         facts->runs = 1;
         facts->share = 1;
         for (const Body *body = node_result_body(*node); body; body = body->parent)
@@ -69,14 +70,14 @@ static double duration(const Splitter *splitter, const Node *node, int devices) 
     double seconds = facts->seconds;
     if (devices == 1 || !facts->is_divisible || node->kind != NODE_PRIMITIVE ||
         node->origin->device >= 0)
-        return seconds * facts->runs;
+        return (seconds + facts->waiting) * facts->runs;
     // In a product or a factorisation, each device needs a band of what the others compute.
     double moved =
         node->primitive == PRIMITIVE_PROGRAM ? 0 : 2 * result_bytes(node->results) / sqrt(devices);
     Link link = machine_link_among(machine, devices);
     double shared = seconds / devices + devices * machine->task_seconds + 2 * link.seconds +
                     moved / link.bytes_per_second;
-    return fmin(seconds, shared) * facts->runs;
+    return (fmin(seconds, shared) + facts->waiting) * facts->runs;
 }
 
 static double latest(const Values *values, const double *finishes) {

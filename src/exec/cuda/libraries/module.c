@@ -1,12 +1,11 @@
 // The libraries' module: its table, its handles and its workspaces.
 #include "exec/backend.h"
 #include "exec/cuda/libraries/calls.h"
+#include "planner/primitives/descriptors.h"
 
 #include "indices.h"
 
 #include <stdlib.h>
-
-enum { LARGE_MATRIX = 512 };
 
 static const struct {
     Status (*enqueue)(Enqueue *call, Error *error);
@@ -86,7 +85,7 @@ Status calls_member_pointers(Enqueue *call, const Matrix *matrix, void **pointer
 }
 
 bool calls_prefer_batched(const Enqueue *call, int64_t size) {
-    return call->members > 1 && (size < LARGE_MATRIX || call->members > size / 8);
+    return members_go_together(call->members, size);
 }
 
 static Status open_handles(Handles **opened, Error *error) {
