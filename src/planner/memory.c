@@ -45,10 +45,11 @@ typedef struct Assigner {
     Arena *scratch;
     Plan *plan;
     bool roomy;
-    Life *lives;    // by buffer
-    Heap *heaps;    // by device
-    Indices *edges; // by task, for reuse
-    int *precedes;  // by task: the latest task, plus one, of which it is a known ancestor
+    Life *lives;           // by buffer
+    Heap *heaps;           // by device
+    Indices *edges;        // by task, for reuse
+    int *precedes;         // by task: the latest task, plus one, of which it is a known ancestor
+    int *last_descendants; // by task
     Search search;
     int peak_task; // the last that needed more memory
 } Assigner;
@@ -56,7 +57,7 @@ typedef struct Assigner {
 // Calls `visit` for each buffer of a task: operands, then results and the workspace.
 static void each_buffer(Assigner *assigner, int id,
                         void (*visit)(Assigner *, int id, int buffer, bool written)) {
-    const Task *task = &assigner->plan->tasks.items[id];
+    const Task *task = plan_next_task(assigner->plan, id);
     for (int i = 0; i < task->operand_count; i++)
         if (task->operands[i].view.buffer != NO_BUFFER)
             visit(assigner, id, task->operands[i].view.buffer, false);
@@ -94,9 +95,19 @@ static void list_as_free(Heap *heap, Block *block) {
     heap->newest_free = block;
 }
 
+static int *find_last_descendants(Arena *scratch, const Plan *plan) {
+    int *last = ARENA_NEW(scratch, int, (size_t)plan->tasks.count);
+    for (int id = plan->tasks.count - 1; id >= 0; id--)
+        LIST_EACH(edge, plan->tasks.items[id].after)
+            last[*edge] = (int)larger(last[*edge], larger(last[id], id));
+    return last;
+}
+
 static bool is_known_ancestor(Assigner *assigner, int earlier, int id) {
     Search *search = &assigner->search;
     int *precedes = assigner->precedes;
+    if (assigner->last_descendants[earlier] < id)
+        return false;
     if (search->task != id) {
         search->task = search->queue[0] = id;
         search->count = 1;
@@ -271,6 +282,7 @@ static bool assign(Assigner *assigner) {
     assigner->heaps = ARENA_NEW(assigner->scratch, Heap, devices);
     assigner->edges = ARENA_NEW(assigner->scratch, Indices, (size_t)plan->tasks.count);
     assigner->precedes = ARENA_NEW(assigner->scratch, int, (size_t)plan->tasks.count);
+    assigner->last_descendants = find_last_descendants(assigner->scratch, plan);
     assigner->search.task = NO_TASK;
     memset(plan->peak_bytes, 0, devices * sizeof *plan->peak_bytes);
     for (int id = 0; id < plan->tasks.count; id++)

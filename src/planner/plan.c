@@ -1,5 +1,7 @@
 #include "planner/plan.h"
 
+#include "base/prefetch.h"
+
 #include <stdlib.h>
 
 const char *const task_kind_names[] = {"read", "compute", "transfer", "write"};
@@ -32,6 +34,19 @@ void indices_sort_distinct(Indices *indices) {
         if (*index != indices->items[kept - 1])
             indices->items[kept++] = *index;
     indices->count = kept;
+}
+
+const Task *plan_next_task(const Plan *plan, int id) {
+    enum { LEAD = 8 };
+    const Task *task = &plan->tasks.items[id];
+    if (id + 2 * LEAD >= plan->tasks.count)
+        return task;
+    prefetch(&task[2 * LEAD], sizeof *task);
+    const Task *coming = &task[LEAD];
+    prefetch(coming->operands, (size_t)coming->operand_count * sizeof(Operand));
+    prefetch(coming->results, (size_t)coming->result_count * sizeof(Operand));
+    prefetch(coming->after.items, (size_t)coming->after.count * sizeof(int));
+    return task;
 }
 
 double task_most_runs(const Task *task) {

@@ -144,6 +144,10 @@ static inline int plan_param_source(int input_count, int param) {
     return input_count + param;
 }
 
+// For a walk over all tasks in order: gives one, and asks for the memory of one that is soon to
+// come.
+const Task *plan_next_task(const Plan *plan, int id);
+
 static inline bool task_is_border(const Task *task) {
     return task->primitive == PRIMITIVE_BEGIN || task->primitive == PRIMITIVE_END;
 }

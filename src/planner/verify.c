@@ -307,7 +307,7 @@ Status plan_verify(Arena *arena, const Plan *plan, Error *error) {
                          .has_successor = ARENA_NEW(arena, bool, (size_t)plan->tasks.count)};
     cut_cells(&verifier);
     for (verifier.task = 0; verifier.task < plan->tasks.count; verifier.task++)
-        TRY(replay(&verifier, &plan->tasks.items[verifier.task]));
+        TRY(replay(&verifier, plan_next_task(plan, verifier.task)));
     TRY(check_checks(&verifier));
     TRY(check_survivors(&verifier));
     TRY(check_segments(&verifier));

@@ -2,9 +2,10 @@
 // in turn, so they ask for the memory of those that are soon to come.
 #pragma once
 
+#include "base/prefetch.h"
 #include "planner/graph/graph.h"
 
-enum { WALK_LEAD = 8, CACHE_LINE_BYTES = 64 };
+enum { WALK_LEAD = 8 };
 
 // As LIST_EACH.
 #define NODES_EACH(entry, nodes)                                                                   \
@@ -16,21 +17,16 @@ enum { WALK_LEAD = 8, CACHE_LINE_BYTES = 64 };
     for (int(index) = (nodes).count - 1;                                                           \
          (index) >= 0 && walk_goes_on((nodes).items + (index), (index) + 1, -1); (index)--)
 
-static inline void walk_ask_for(const void *start, size_t bytes) {
-    for (size_t offset = 0; offset < bytes; offset += CACHE_LINE_BYTES)
-        __builtin_prefetch((const void *)((uintptr_t)start + offset));
-}
-
 // `left` counts the node at hand too.
 static inline bool walk_goes_on(Node *const *entry, ptrdiff_t left, ptrdiff_t direction) {
     if (left <= 2 * WALK_LEAD)
         return left > 0;
     // A node's result, its list of operands and its value are made just after it.
-    walk_ask_for(entry[2 * WALK_LEAD * direction], 4 * CACHE_LINE_BYTES);
+    prefetch(entry[2 * WALK_LEAD * direction], 4 * CACHE_LINE_BYTES);
     const Node *nearer = entry[WALK_LEAD * direction];
     if (nearer->kind == NODE_PRIMITIVE) {
         __builtin_prefetch(nearer->operands.items);
-        walk_ask_for(nearer->call, sizeof *nearer->call);
+        prefetch(nearer->call, sizeof *nearer->call);
     }
     const Node *next = entry[WALK_LEAD / 2 * direction];
     for (int i = 0; i < next->operands.count; i++)

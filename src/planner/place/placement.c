@@ -233,7 +233,7 @@ Status pass_place(Planning *planning, Error *error) {
     for (int buffer = 0; buffer < plan->buffers.count; buffer++)
         placer.holdings[buffer].writer = NO_TASK;
     for (int id = 0; id < plan->tasks.count; id++) {
-        const Task *task = &plan->tasks.items[id];
+        const Task *task = plan_next_task(plan, id);
         if (task->primitive == PRIMITIVE_BEGIN && place_body(&placer, task->body))
             id = task->body->end;
         else

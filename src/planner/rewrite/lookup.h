@@ -23,13 +23,8 @@ static inline Lookup lookup_make(Arena *arena, int expected_items) {
     return (Lookup){arena, ARENA_NEW(arena, LookupEntry *, count), count};
 }
 
-// The hash, changed so that items at nearby positions have nearby buckets, which stay in the cache.
-static inline uint64_t lookup_near(uint64_t hash, int position) {
-    return (hash & ~UINT64_C(0xffff0000)) + (uint64_t)position;
-}
-
 static inline LookupEntry **lookup_bucket(const Lookup *lookup, uint64_t hash) {
-    return &lookup->buckets[(uint32_t)hash % lookup->bucket_count];
+    return &lookup->buckets[hash % lookup->bucket_count];
 }
 
 static inline const LookupEntry *lookup_skip_others(const LookupEntry *entry, uint64_t hash) {

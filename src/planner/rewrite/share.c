@@ -17,6 +17,7 @@ typedef struct Twin {
 typedef struct Sharer {
     Rewriter *rewriter;
     Lookup firsts;      // of the nodes that do the same work
+    bool *is_operand;   // by node: of one of those
     Twin *twins;        // by node
     bool *reads_memory; // by node
 } Sharer;
@@ -131,13 +132,11 @@ static uint64_t hash_work(const Sharer *sharer, const Node *node, Turn turn) {
     for (int i = 0; node->destination == DESTINATION_WINDOW && i < node->results[0].shape->rank;
          i++)
         hash = hash_word(hash, node->call->window[i].start);
-    int newest = 0;
     for (int i = 0; i < node->operands.count; i++) {
         Value operand = operand_of(sharer, node, i);
         hash += turn_hash(&operand, turn);
-        newest = (int)larger(newest, operand.source->node->id);
     }
-    return lookup_near(hash, newest);
+    return hash;
 }
 
 // The first turn that is not worth a look.
@@ -189,6 +188,27 @@ static void merge(Sharer *sharer, Node *node, Turn turn, Node *first) {
     note_saving(rewriter, node);
 }
 
+// False for most nodes, which spares them the search.
+static bool has_only_known_operands(const Sharer *sharer, const Node *node) {
+    for (int i = 0; i < node->operands.count; i++)
+        if (!sharer->is_operand[operand_of(sharer, node, i).source->node->id])
+            return false;
+    return true;
+}
+
+static bool merge_with_earlier(Sharer *sharer, Node *node) {
+    for (Turn turn = TURN_NONE; turn < turn_limit(node); turn++) {
+        const LookupEntry *entry = lookup_first(&sharer->firsts, hash_work(sharer, node, turn));
+        for (; entry; entry = lookup_next(entry)) {
+            if (same_work(sharer, node, turn, entry->item)) {
+                merge(sharer, node, turn, entry->item);
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
 static void share_node(void *context, Node *node) {
     Sharer *sharer = context;
     bool *reads_memory = &sharer->reads_memory[node->id];
@@ -199,25 +219,21 @@ static void share_node(void *context, Node *node) {
     if (node->kind == NODE_INPUT || node_is_carried(node) || node_is_fixed(node) ||
         rewriter_facts(sharer->rewriter, node)->is_guarded)
         return;
-    uint64_t own_hash = hash_work(sharer, node, TURN_NONE);
-    for (Turn turn = TURN_NONE; turn < turn_limit(node); turn++) {
-        uint64_t hash = turn == TURN_NONE ? own_hash : hash_work(sharer, node, turn);
-        for (const LookupEntry *entry = lookup_first(&sharer->firsts, hash); entry;
-             entry = lookup_next(entry)) {
-            if (same_work(sharer, node, turn, entry->item)) {
-                merge(sharer, node, turn, entry->item);
-                return;
-            }
-        }
-    }
-    lookup_add(&sharer->firsts, own_hash, node);
+    if (has_only_known_operands(sharer, node) && merge_with_earlier(sharer, node))
+        return;
+    lookup_add(&sharer->firsts, hash_work(sharer, node, TURN_NONE), node);
+    for (int i = 0; i < node->operands.count; i++)
+        sharer->is_operand[operand_of(sharer, node, i).source->node->id] = true;
 }
 
 void rewrite_share(Rewriter *rewriter) {
-    Graph *graph = rewriter->graph;
-    Sharer sharer = {rewriter, lookup_make(rewriter->scratch, graph->nodes.count),
-                     ARENA_NEW(rewriter->scratch, Twin, (size_t)graph->nodes_made),
-                     ARENA_NEW(rewriter->scratch, bool, (size_t)graph->nodes_made)};
+    Arena *scratch = rewriter->scratch;
+    size_t count = (size_t)rewriter->graph->nodes_made;
+    Sharer sharer = {.rewriter = rewriter,
+                     .firsts = lookup_make(scratch, rewriter->graph->nodes.count),
+                     .twins = ARENA_NEW(scratch, Twin, count),
+                     .is_operand = ARENA_NEW(scratch, bool, count),
+                     .reads_memory = ARENA_NEW(scratch, bool, count)};
     rewriter_sweep(rewriter, share_node, &sharer);
     rewriter->cues &= ~(Cues)CUE_UNSHARED;
 }

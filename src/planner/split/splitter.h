@@ -28,11 +28,12 @@ typedef struct Wish {
 
 // What the pass knows of an old node.
 typedef struct Facts {
-    double seconds; // on one device, once
-    double waiting; // its time beyond those, which blocks would not shorten
-    double runs;    // if every loop goes to its count
-    double reuses;  // the products in bands that multiply by it in each run, if it has room to stay
-    int share;      // the number of devices that would be idle without it, and its own
+    double seconds;    // on one device, once
+    double waiting;    // its time beyond those, which blocks would not shorten
+    double runs;       // if every loop goes to its count
+    double held_bytes; // of the operands that it needs in memory
+    double reuses; // the products in bands that multiply by it in each run, if it has room to stay
+    int share;     // the number of devices that would be idle without it, and its own
     int first_device;
     int uses;
     bool is_divisible;

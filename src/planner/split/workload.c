@@ -53,15 +53,32 @@ static double node_seconds(const Machine *machine, const Node *node, double *wai
     return task.seconds - *waiting;
 }
 
+// An input streams past once, unless a loop needs it again.
+static double held_bytes(const Node *node) {
+    double held = 0;
+    LIST_EACH(operand, node->operands) {
+        const Node *source = (*operand)->source->node;
+        if (source && (source->kind != NODE_INPUT || node->body))
+            held += blocks_bytes(*operand);
+    }
+    return held;
+}
+
 void workload_measure(Splitter *splitter) {
     NODES_EACH(node, splitter->graph->nodes) {
         Facts *facts = facts_of(splitter, *node);
         facts->seconds = node_seconds(splitter->machine, *node, &facts->waiting);
+        facts->held_bytes = held_bytes(*node);
         facts->runs = 1;
         facts->share = 1;
         for (const Body *body = node_result_body(*node); body; body = body->parent)
             facts->runs *= (double)larger(body->passes, 1);
     }
+}
+
+// What it costs to share any operation among so many devices.
+static double sharing_seconds(const Machine *machine, int devices) {
+    return devices * machine->task_seconds + 2 * machine_link_among(machine, devices).seconds;
 }
 
 // What a node takes in all its runs, if it may have that many devices to itself.
@@ -76,8 +93,8 @@ static double duration(const Splitter *splitter, const Node *node, int devices) 
     double moved =
         node->primitive == PRIMITIVE_PROGRAM ? 0 : 2 * result_bytes(node->results) / sqrt(devices);
     Link link = machine_link_among(machine, devices);
-    double shared = seconds / devices + devices * machine->task_seconds + 2 * link.seconds +
-                    moved / link.bytes_per_second;
+    double shared =
+        seconds / devices + sharing_seconds(machine, devices) + moved / link.bytes_per_second;
     return (fmin(seconds, shared) + facts->waiting) * facts->runs;
 }
 
@@ -109,22 +126,20 @@ static double find_finishes(const Splitter *splitter, int devices, double *finis
     return longest;
 }
 
+static double critical_path(const Splitter *splitter, int devices) {
+    return find_finishes(splitter, devices,
+                         ARENA_NEW(splitter->scratch, double, (size_t)splitter->old_count));
+}
+
 // The time to send to the host and back what the devices together have no room for.
 static double spill_seconds(const Splitter *splitter, int devices) {
     const Machine *machine = splitter->machine;
     double seconds = 0;
-    NODES_EACH(node, splitter->graph->nodes) {
-        double held = 0;
-        LIST_EACH(operand, (*node)->operands) {
-            const Node *source = (*operand)->source->node;
-            // An input streams past once, unless a loop needs it again.
-            if (source && (source->kind != NODE_INPUT || (*node)->body))
-                held += blocks_bytes(*operand);
-        }
-        seconds += facts_of(splitter, *node)->runs *
-                   fmax(held - RESIDENT_SHARE * devices * (double)machine->memory_bytes, 0) /
-                   machine->host_bytes_per_second;
-    }
+    double room = RESIDENT_SHARE * devices * (double)machine->memory_bytes;
+    for (const Facts *facts = splitter->facts; facts < splitter->facts + splitter->old_count;
+         facts++)
+        if (facts->held_bytes > room)
+            seconds += facts->runs * (facts->held_bytes - room) / machine->host_bytes_per_second;
     return seconds;
 }
 
@@ -135,20 +150,25 @@ int workload_count_devices(Splitter *splitter) {
     int fewest = 1;
     double work = 0;
     double reading = 0;
+    double longest = 0; // of what can be divided
     NODES_EACH(node, splitter->graph->nodes) {
         fewest = (int)clamp((*node)->origin->device + 1, fewest, machine->device_count);
         work += duration(splitter, *node, 1);
+        if (facts_of(splitter, *node)->is_divisible)
+            longest = fmax(longest, facts_of(splitter, *node)->seconds);
         if ((*node)->kind == NODE_INPUT)
             reading += result_bytes((*node)->results) / machine->read_bytes_per_second;
     }
     int best = fewest;
     double least = INFINITY;
+    double undivided_path = critical_path(splitter, 1);
     for (int devices = fewest; devices <= machine->device_count; devices++) {
         double starting = machine->start_seconds + (devices - 1) * machine->device_start_seconds;
         if (starting + reading >= least)
             break;
-        double *finishes = ARENA_NEW(splitter->scratch, double, (size_t)splitter->old_count);
-        double computing = fmax(find_finishes(splitter, devices, finishes), work / devices);
+        bool may_divide = devices > 1 && longest > sharing_seconds(machine, devices);
+        double path = may_divide ? critical_path(splitter, devices) : undivided_path;
+        double computing = fmax(path, work / devices);
         double seconds = starting + fmax(reading, computing + spill_seconds(splitter, devices));
         if (seconds < WORTHWHILE_TIME * least) {
             least = seconds;

@@ -3,7 +3,7 @@
 
 #include "planner/split/splitter.h"
 
-// Sets the seconds and the runs of each node.
+// Sets the seconds, the runs and the held bytes of each node.
 void workload_measure(Splitter *splitter);
 
 // The number of devices on which the job ends soonest, their start included.
