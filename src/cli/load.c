@@ -83,7 +83,7 @@ Status load_job(Arena *arena, const char *path, const Options *options, Loaded *
         return STATUS_OK;
     }
     Job *job = NULL;
-    TRY(job_parse(&loaded->diagnostics, &options->overrides, &job, error));
+    TRY(job_parse_screened(&loaded->diagnostics, &options->overrides, points_screen, &job, error));
     loaded->job = job;
     if (!job)
         return STATUS_OK;

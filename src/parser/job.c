@@ -5,6 +5,9 @@
 
 #include <string.h>
 
+// A shorter job takes little memory, and is read to its end so that all its errors are reported.
+enum { SCREENED_TOKENS = 100000 };
+
 static const char *const job_keys[] = {"format", "name",      "description", "params",
                                        "inputs", "functions", "steps",       "assert",
                                        "sweep",  "output",    NULL};
@@ -83,6 +86,11 @@ static Status check_overrides(const Assignments *assignments, const YamlNode *se
 }
 
 Status job_parse(Diagnostics *diagnostics, const Overrides *overrides, Job **job, Error *error) {
+    return job_parse_screened(diagnostics, overrides, NULL, job, error);
+}
+
+Status job_parse_screened(Diagnostics *diagnostics, const Overrides *overrides, JobScreen *screen,
+                          Job **job, Error *error) {
     Schema schema = {
         .diagnostics = diagnostics, .arena = diagnostics->arena, .overrides = overrides};
     const YamlNode *root = yaml_tree_parse(diagnostics);
@@ -100,6 +108,10 @@ Status job_parse(Diagnostics *diagnostics, const Overrides *overrides, Job **job
     index_params(&schema);
     read_section(&schema, root, "output", schema_read_output);
     schema_read_sweep(&schema, yaml_find(root, "sweep"));
+    if (screen && schema.tokens > SCREENED_TOKENS && screen(schema.job, diagnostics)) {
+        *job = NULL;
+        return STATUS_OK;
+    }
     read_section(&schema, root, "inputs", schema_read_inputs);
     read_section(&schema, root, "functions", schema_read_functions);
     read_section(&schema, root, "steps", schema_read_steps);

@@ -179,6 +179,14 @@ void job_widen_pinned(Job *job, SweepKey *key, DType dtype);
 // The status is STATUS_USAGE if an override names nothing in the job.
 Status job_parse(Diagnostics *diagnostics, const Overrides *overrides, Job **job, Error *error);
 
+// Sees a job whose params and sweep have been read, and no steps yet. True if it has reported that
+// the job is past a limit.
+typedef bool JobScreen(Job *job, Diagnostics *diagnostics);
+
+// As job_parse, but a long job is screened before its steps take their memory.
+Status job_parse_screened(Diagnostics *diagnostics, const Overrides *overrides, JobScreen *screen,
+                          Job **job, Error *error);
+
 // Gives an input of a sweep the file and dataset that go with the job's params as they now are.
 // False if that fails, which is reported unless a param has had an error.
 bool job_locate_input(Diagnostics *diagnostics, const Job *job, Input *input);

@@ -7,7 +7,6 @@
 typedef struct Census {
     Schema *schema;
     Arena *scratch;
-    int tokens;
 } Census;
 
 static const YamlNode *find_mapping(const YamlNode *node, const char *key) {
@@ -55,8 +54,8 @@ static bool check_expression(Census *census, const YamlNode *scalar) {
         if (is_past)
             return expr_parse(diagnostics, scalar) != NULL;
     }
-    census->tokens += tokens;
-    if (census->tokens <= JOB_MAX_TOKENS)
+    census->schema->tokens += tokens;
+    if (census->schema->tokens <= JOB_MAX_TOKENS)
         return true;
     diagnostics_error(diagnostics, scalar->span,
                       "the job's expressions have more than %d words and signs, the limit",

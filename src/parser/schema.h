@@ -11,6 +11,7 @@ typedef struct Schema {
     const Overrides *overrides;
     bool relocating; // an input is located again, at another point of a sweep
     Job *job;
+    int tokens;                  // in all expressions, once schema_check_limits has counted them
     Table params;                // by name
     Keys keys;                   // those that schema_expand has met
     const char *shard;           // what ${shard} stands for, while the output's path is read

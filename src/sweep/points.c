@@ -39,6 +39,22 @@ Points points_of(Job *job, Diagnostics *diagnostics) {
     return points;
 }
 
+// Only a trial, since a formula may yet prove to use the name of a step.
+bool points_screen(Job *job, Diagnostics *diagnostics) {
+    Diagnostics unheard = {.arena = arena_nested(diagnostics->arena),
+                           .source = diagnostics->source};
+    double count = 1;
+    for (int i = 0; i < job->sweep.count && count <= SWEEP_MAX_POINTS; i++) {
+        SweepKey key = job->sweep.items[i];
+        bool is_swept = job->params.items[key.param].level > 0;
+        if (key.formula && is_swept && !formula_evaluate(job, &key, &unheard))
+            key.count = SWEEP_MAX_POINTS + 1;
+        count *= key.count > 0 ? key.count : 1;
+    }
+    arena_release(unheard.arena);
+    return count > SWEEP_MAX_POINTS && points_of(job, diagnostics).are_too_many;
+}
+
 int points_combinations(const Points *points, Keys keys) {
     int count = 1;
     for (int key = 0; keys >> key; key++)

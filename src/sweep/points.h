@@ -17,6 +17,9 @@ typedef struct Points {
 // Works out the values of the keys that have formulas. After an error there is one point.
 Points points_of(Job *job, Diagnostics *diagnostics);
 
+// A JobScreen, for a sweep with too many points.
+bool points_screen(Job *job, Diagnostics *diagnostics);
+
 // Which of its values a key has.
 static inline int points_value(const Points *points, int point, int key) {
     return point / points->strides[key] % points->sizes[key];

@@ -92,6 +92,14 @@ PAST_A_LIMIT = {
         lambda: "sweep: {p: arange(1000001)}\n" + chain("s{h} + c", 190_000),
         "a vector of 1 to 1000000 values",
     ),
+    "points after the most words": (
+        lambda: "sweep: {p: arange(1000001)}\n" + chain("s{h}" + "+c" * 7, 199_000),
+        "a vector of 1 to 1000000 values",
+    ),
+    "combinations after the most words": (
+        lambda: "sweep: {p: arange(1001), q: arange(1000)}\n" + chain("s{h}" + "+c" * 50, 29_000),
+        "at most 1000000",
+    ),
     "nested functions": (
         lambda: "functions:\n" + lines("  f{h}(a): f{i}(a)", 600) + "  f600(a): a\n",
         "nest more than 500 deep",
