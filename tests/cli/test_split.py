@@ -361,3 +361,21 @@ def test_work_is_shared_for_speed_alone(lapipe):
     assert len({task["device"] for task in tasks if task["op"] == "gemm"}) > 1
     lapipe.run(job, "--no-sync", *options)
     assert_array_equal(lapipe.results()["total"], (matrix @ (matrix + 1)).sum(axis=0))
+
+
+@pytest.mark.parametrize("step", ["abs({} @ G) - 1", "abs(G.T @ {}) - 1"])
+@pytest.mark.parametrize("devices", [3, 4])
+def test_a_chain_of_products_in_bands(device, step, devices):
+    rng = np.random.default_rng(2)
+    size, count = 1531, 8
+    # Two entries in each column keep the numbers small and whole.
+    sparse = np.eye(size)[rng.permutation(size)] - np.eye(size)[rng.permutation(size)]
+    steps = {"G": "-A"} | {f"s{i + 1}": step.format(f"s{i}" if i else "X") for i in range(count)}
+    job = device.formulas(steps, A=sparse, X=whole_numbers(rng, (size, size)))
+    job["output"]["save"] = [f"s{count}"]
+    several = ["--devices", ",".join("0" * devices), "--no-rewrite"]
+    assert count_tasks(device, job, several)[f"s{count}", "gemm"] == devices
+    device.run(job, "--no-sync", "--devices", "0")
+    expected = device.results()
+    device.run(job, "--no-sync", *several)
+    assert_array_equal(device.results()[f"s{count}"], expected[f"s{count}"])

@@ -139,6 +139,56 @@ def test_a_matrix_in_a_loop_never_moves(lapipe):
     assert sum(task["bytes"] for task in tasks_of(plan, "transfer")) <= 32 * 8 * LARGE
 
 
+def chain_of(step, count):
+    return {f"s{i + 1}": step.format(last=f"s{i}" if i else "X") for i in range(count)}
+
+
+SQUARE = {"A": [16384, 16384], "X": [16384, 16384]}
+SQUARE_BYTES = 8 * 16384**2
+
+
+@pytest.mark.parametrize(
+    "step",
+    ["tanh({last} @ A)", "tanh(A @ {last})", "tanh({last} @ A.T)", "{last} + sin({last} @ A)"],
+)
+def test_a_chain_of_products_runs_in_bands_and_sends_its_factor_once(lapipe, step):
+    plan = plan_of(lapipe, declared(chain_of(step, 12), SQUARE), *EIGHT)
+    assert_balanced(plan)
+    assert len(tasks_of(plan, "gemm")) == 12 * 8
+    assert plan["transfer_bytes"] == 7 * SQUARE_BYTES
+
+
+def test_a_loop_of_products_runs_in_bands_with_no_transfer_in_a_pass(lapipe):
+    loop = {"start": {"x": "X"}, "next": {"x": "tanh(A @ x)"}, "count": 20}
+    plan = plan_of(lapipe, declared({"run": {"loop": loop}}, SQUARE, ["run.x"]), *EIGHT)
+    assert_balanced(plan)
+    assert moved_in_each_pass(plan) <= 8
+
+
+@pytest.mark.parametrize(
+    ("step", "count", "shapes"),
+    [
+        pytest.param("tanh({last} @ A)", 2, SQUARE, id="short"),
+        pytest.param("tanh({last} @ A)", 400, {**SQUARE, "X": [64, 16384]}, id="thin"),
+        pytest.param("tanh({last}.T @ A)", 12, SQUARE, id="turned"),
+        pytest.param("tanh({last} @ A)", 8, {"A": [LARGE] * 2, "X": [LARGE] * 2}, id="no room"),
+    ],
+)
+def test_a_factor_is_not_kept_whole_where_bands_would_not_pay(lapipe, step, count, shapes):
+    plan = plan_of(lapipe, declared(chain_of(step, count), shapes), *EIGHT)
+    whole = 8 * shapes["A"][0] * shapes["A"][1]
+    assert all(task["bytes"] < whole for task in tasks_of(plan, "gemm"))
+
+
+def test_a_device_that_would_get_no_task_is_not_started(lapipe):
+    steps = {"s0": "X"}
+    for i in range(1, 2001):
+        loop = {"start": {"x": f"s{i - 1}"}, "next": {"x": "A @ x"}, "count": 50}
+        steps |= {f"run{i}": {"loop": loop}, f"s{i}": f"run{i}.x"}
+    plan = plan_of(lapipe, declared(steps, {"A": [256, 256], "X": [256, 256]}))
+    assert len(plan["peak_bytes"]) == len({task["device"] for task in plan["tasks"]})
+
+
 def streamed(runner, job, memory):
     """The plans without a limit and with one, on one device."""
     return [plan_of(runner, job, "--devices", "0", *limit) for limit in ([], ["--memory", memory])]

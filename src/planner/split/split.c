@@ -129,6 +129,17 @@ static void keep(Splitter *splitter, Node *node) {
     keep_alone(splitter, node);
 }
 
+// Whether nothing could lead the node to be cut, which spares most nodes of a long job the choice.
+static bool stays_whole(const Splitter *splitter, const Node *node) {
+    const Facts *facts = facts_of(splitter, node);
+    bool stays = isinf(splitter->block_bytes) && !cutting_repays(splitter, facts->seconds, 2) &&
+                 !(facts->wish && facts->wish->devices > 1) &&
+                 !windows_earlier_link(splitter, node);
+    LIST_EACH(operand, node->operands)
+        stays &= !tiling_of(splitter, (*operand)->source);
+    return stays;
+}
+
 // False if that takes too many blocks.
 static bool replace(Splitter *splitter, Node *node) {
     const Facts *facts = facts_of(splitter, node);
@@ -140,7 +151,7 @@ static bool replace(Splitter *splitter, Node *node) {
         node->kind == NODE_FINAL && !facts_of(splitter, node->partner)->is_deferred;
     Space space;
     double cells = 1;
-    if (facts->is_divisible && !follows_carry) {
+    if (facts->is_divisible && !follows_carry && !stays_whole(splitter, node)) {
         method_of(node)->describe(splitter, node, &space);
         space_choose(splitter, &space, false);
         cells = grid_count(&space.grid);
