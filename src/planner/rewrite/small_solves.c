@@ -23,9 +23,11 @@ static bool is_result(const Value *value, const Node *node, int index) {
 }
 
 static bool is_triangular_solve(const Node *node, bool upper, bool unit) {
+    if (!node_is_primitive(node, PRIMITIVE_TRSM))
+        return false;
     const Settings *settings = &node->call->settings;
-    return node_is_primitive(node, PRIMITIVE_TRSM) && settings->scaling == SCALING_NONE &&
-           !settings->right && settings->upper == upper && settings->unit == unit;
+    return settings->scaling == SCALING_NONE && !settings->right && settings->upper == upper &&
+           settings->unit == unit;
 }
 
 // The right-hand sides that `swapped` shows in the order of the pivots, or NULL. Only ops_solve_lu
