@@ -62,11 +62,8 @@ __device__ __forceinline__ void each_member(C crew, A a, Factor factor) {
     }
 }
 
-// Whether a warp can hold a matrix, a row in each lane's registers. Its columns then follow one
-// another without a barrier.
-template <class T, int order>
-constexpr bool fits_warp = order <= WARP &&order * sizeof(T) <= 256;
-
+// A matrix that fits a warp is factored in its registers, a row to a lane, without a barrier.
+//
 // These two leave the roots of the pivots to the caller, so that a column takes one division. They
 // give LAPACK's `info`.
 template <int order, class A>

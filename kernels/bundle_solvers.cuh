@@ -3,6 +3,10 @@
 
 #include "bundle_matrices.cuh"
 
+// Whether a thread's registers can hold a row or a column of a matrix, and a warp all of them.
+template <class T, int order>
+constexpr bool fits_warp = order <= WARP &&order * sizeof(T) <= 256;
+
 template <class T>
 __device__ __forceinline__ auto pivot_size(T value) {
     return fabs(op_real(value)) + fabs(op_imag(value));
@@ -35,11 +39,10 @@ __device__ __forceinline__ T divided_by_real(T value, R divisor) {
         return value / divisor;
 }
 
-// B becomes alpha inv(A) B, for the lower triangle of A. A team of `lanes` keeps `width` columns of
-// B in its registers, a row to a lane.
+// A team of `lanes` keeps `width` columns of B in its registers, a row to a lane.
 template <int members, int order, int columns, int lanes, int width, bool unit, class C, class A,
           class B, class T>
-__device__ __forceinline__ void solve_lower(C crew, A a, B b, T alpha) {
+__device__ __forceinline__ void solve_in_teams(C crew, A a, B b, T alpha) {
     constexpr int depth = (order + lanes - 1) / lanes, across = (columns + width - 1) / width;
     constexpr unsigned units = members * across, teams = WARP / lanes;
     int lane = crew.rank % lanes;
@@ -94,4 +97,44 @@ __device__ __forceinline__ void solve_lower(C crew, A a, B b, T alpha) {
                 b.at(member, i / width * lanes + lane, column + i % width) =
                     x[i / width][i % width];
     }
+}
+
+// Each thread keeps a column of B in its registers, and waits for no other. A lane gives the
+// reciprocal of its row's diagonal.
+template <int order, int columns, bool unit, class C, class A, class B, class T>
+__device__ __forceinline__ void solve_by_columns(C crew, A a, B b, T alpha, T reciprocal) {
+#pragma unroll 1
+    for (unsigned first = crew.index * WARP; first < columns; first += C::count * WARP) {
+        int column = first + crew.rank;
+        T x[order];
+#pragma unroll
+        for (int row = 0; row < order; row++)
+            x[row] = column < columns ? scaled(alpha, b(0, row, column)) : T{};
+#pragma unroll
+        for (int step = 0; step < order; step++) {
+            if constexpr (!unit)
+                x[step] = x[step] * from_lane(reciprocal, step);
+#pragma unroll
+            for (int row = step + 1; row < order; row++)
+                x[row] = plus_product(x[row], -a(0, row, step), x[step]);
+        }
+#pragma unroll
+        for (int row = 0; row < order; row++)
+            if (column < columns)
+                b.at(0, row, column) = x[row];
+    }
+}
+
+// B becomes alpha inv(A) B, for the lower triangle of A. Both ways give the same bits.
+template <int members, int order, int columns, int lanes, int width, bool unit, class C, class A,
+          class B, class T>
+__device__ __forceinline__ void solve_lower(C crew, A a, B b, T alpha) {
+    if constexpr (members == 1 && fits_warp<T, order>) {
+        int row = min(int(crew.rank), order - 1);
+        Divisor<T> diagonal;
+        diagonal.set(unit ? op_cast<T>(1) : a(0, row, row));
+        if (!__any_sync(WHOLE_WARP, !diagonal.is_ordinary || alpha == T{}))
+            return solve_by_columns<order, columns, unit>(crew, a, b, alpha, diagonal.reciprocal);
+    }
+    solve_in_teams<members, order, columns, lanes, width, unit>(crew, a, b, alpha);
 }

@@ -132,6 +132,13 @@ def test_factorisations_and_solves(device, dtype, shape):
     assert_product(right, adjoint(np.tril(s)), 2 * adjoint(b), dtype, "from the right")
 
 
+def test_a_diagonal_whose_reciprocal_overflows(gpu):
+    lower = np.tril(np.ones((5, 5))) * 2.0**-1060
+    x = np.arange(10.0).reshape(5, 2)
+    (found,) = in_a_loop(gpu, ["trsm(L, B)"], L=lower, B=lower @ x)
+    assert_array_equal(found, x)
+
+
 @pytest.mark.parametrize("size", [6, 32, 50])
 def test_the_pivots_are_those_of_lapack(device, size):
     a = random_array(np.random.default_rng(3), (size, size))

@@ -123,11 +123,12 @@ static double serial_cycles(const Task *task) {
     if (task->primitive == PRIMITIVE_PROGRAM || task_is_border(task))
         return is_reduction(task) ? REDUCTION_CYCLES : 0;
     double order = (double)order_of(task);
+    bool in_registers = order <= BUNDLE_WARP;
     switch (task->primitive) {
     case PRIMITIVE_POTRF:
-        return order * (450 + 5 * order);
+        return order * ((in_registers ? 210 : 450) + 5 * order);
     case PRIMITIVE_GETRF:
-        return order * (850 + 10 * order);
+        return order * ((in_registers ? 360 : 850) + 10 * order);
     case PRIMITIVE_TRSM:
         return order * 70;
     default:
