@@ -155,6 +155,7 @@ def test_concurrent_jobs_share_a_new_cache(gpu):
     written = entry.stat().st_ino
     assert gpu("run", job, env=environment).stdout == expected
     assert entry.stat().st_ino == written
+    assert "NVRTC" not in str(record(gpu)["libraries"])
     assert gpu("run", job, env={"LAPIPE_CACHE": "/dev/null/cache"}).stdout == expected
 
 

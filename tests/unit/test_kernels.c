@@ -119,15 +119,13 @@ static void test_a_card_newer_than_the_toolkit_gets_ptx(void **state) {
     Error error = {""};
     Binary binary;
     const char *source = "__global__ void f(double *x) { x[0] = x[1] * x[2] + x[3]; }";
-    // Compiled, and then from the cache. No card is an sm_99.
-    for (int i = 0; i < 2; i++) {
-        assert_int_equal(compiler_build(source, 99, &binary, &error), STATUS_OK);
-        assert_int_equal(strnlen(binary.bytes, binary.size), binary.size - 1);
-        assert_non_null(strstr(binary.bytes, ".target sm_90\n"));
-        // The driver may not fuse operations whose rounding is spelled out.
-        assert_non_null(strstr(binary.bytes, "mul.rn.f64"));
-        free(binary.bytes);
-    }
+    // No card is an sm_99.
+    assert_int_equal(compiler_build(source, 99, &binary, &error), STATUS_OK);
+    assert_int_equal(strnlen(binary.bytes, binary.size), binary.size - 1);
+    assert_non_null(strstr(binary.bytes, ".target sm_90\n"));
+    // The driver may not fuse operations whose rounding is spelled out.
+    assert_non_null(strstr(binary.bytes, "mul.rn.f64"));
+    free(binary.bytes);
 }
 
 static bool cache_has(const char *key, const char *contents) {
@@ -179,10 +177,11 @@ static void test_concurrent_writers_never_show_a_partial_entry(void **state) {
     assert_int_equal(misses, 0);
 }
 
-static void test_compiling_needs_no_cache(void **state) {
+static void test_a_cache_that_cannot_be_written_is_a_miss(void **state) {
     (void)state;
     assert_int_equal(setenv("LAPIPE_CACHE", "/dev/null/cache", 1), 0);
-    assert_compiles("__global__ void nothing() {}");
+    cache_put("key", "binary");
+    assert_false(cache_has("key", "binary"));
 }
 
 int main(void) {
@@ -194,7 +193,7 @@ int main(void) {
         ARENA_TEST(test_a_card_newer_than_the_toolkit_gets_ptx),
         ARENA_TEST(test_a_damaged_entry_is_a_miss),
         ARENA_TEST(test_concurrent_writers_never_show_a_partial_entry),
-        ARENA_TEST(test_compiling_needs_no_cache),
+        ARENA_TEST(test_a_cache_that_cannot_be_written_is_a_miss),
     };
     return cmocka_run_group_tests(tests, support_open_cache, support_close_cache);
 }

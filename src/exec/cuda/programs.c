@@ -2,7 +2,6 @@
 #include "exec/cuda/compiler/codegen.h"
 #include "exec/cuda/compiler/small.h"
 #include "exec/cuda/session.h"
-#include "exec/module.h"
 
 #include <stdlib.h>
 
@@ -45,16 +44,7 @@ void programs_collect(Session *session) {
 
 Status programs_compile(Session *session, int kernel, Error *error) {
     Kernel *entry = session->kernels.items[session->earlier_kernels + kernel];
-    pthread_mutex_lock(&session->lock);
-    const Compiler *compiler = session->compiler;
-    Status status =
-        compiler ? STATUS_OK
-                 : module_load(COMPILER_MODULE, COMPILER_SYMBOL, (const void **)&compiler, error);
-    if (status == STATUS_OK)
-        session->compiler = compiler;
-    pthread_mutex_unlock(&session->lock);
-    TRY(status);
-    return compiler->build(entry->source, session->architecture, &entry->binary, error);
+    return binaries_get(session, entry->source, &entry->binary, error);
 }
 
 static Status load_once(Kernel *kernel, Error *error) {

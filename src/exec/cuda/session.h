@@ -63,7 +63,7 @@ struct Session {
     Table kernels_by_source;
     Text *source;             // for generating one
     const Compiler *compiler; // once a kernel has needed it
-    pthread_mutex_t lock;     // for loading that and the kernels, and for the notice
+    pthread_mutex_t lock;     // for that, for loading kernels, and for the notice
     TaskState *tasks;
     SegmentState *segments;
     atomic_int_least64_t launches, instantiations;
@@ -77,6 +77,9 @@ enum { SIGNAL_STOP, SIGNAL_PASSES };
 static inline size_t signal_bytes(int bodies) {
     return (size_t)(SIGNAL_PASSES + bodies) * sizeof(long long);
 }
+
+// binaries.c: the caller frees `binary->bytes`.
+Status binaries_get(Session *session, const char *source, Binary *binary, Error *error);
 
 // cards.c
 Status cards_count(int *count, Error *error);

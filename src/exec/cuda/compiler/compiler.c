@@ -1,8 +1,5 @@
 #include "exec/cuda/compiler/compiler.h"
 
-#include "base/hash.h"
-
-#include <inttypes.h>
 #include <nvrtc.h>
 #include <stdlib.h>
 
@@ -66,25 +63,7 @@ Status compiler_build(const char *source, int architecture, Binary *binary, Erro
     bool to_ptx = known != architecture;
     Label target = {0};
     label_append(&target, "--gpu-architecture=%s_%d", to_ptx ? "compute" : "sm", known);
-    // Without fused multiply-adds, joining two programs cannot change a bit of the result.
-    const char *const options[] = {target.chars, "--std=c++17", "--fmad=false"};
-
-    uint64_t headers = HASH_START;
-    for (int i = 0; i < embedded_header_count; i++)
-        headers = hash_string(headers, embedded_header_texts[i]);
-    Text key = {0};
-    text_append(&key, "%s, headers %016" PRIx64, compiler_version().chars, headers);
-    for (size_t i = 0; i < COUNT_OF(options); i++)
-        text_append(&key, " %s", options[i]);
-    text_append(&key, "\n%s", source);
-
+    const char *const options[] = {target.chars, COMPILER_OPTIONS};
     *binary = (Binary){0};
-    Status status = key.failed ? error_out_of_memory(error) : STATUS_OK;
-    if (status == STATUS_OK && !cache_fetch(key.chars, binary)) {
-        status = compile(source, options, COUNT_OF(options), to_ptx, binary, error);
-        if (status == STATUS_OK)
-            cache_store(key.chars, binary);
-    }
-    text_free(&key);
-    return status;
+    return compile(source, options, COUNT_OF(options), to_ptx, binary, error);
 }

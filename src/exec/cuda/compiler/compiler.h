@@ -1,7 +1,10 @@
-// Compiles generated source with NVRTC, through a cache on disk. Needs no GPU.
+// Compiles generated source with NVRTC. Needs no GPU.
 #pragma once
 
 #include "exec/cuda/compiler/cache.h"
+
+// Without fused multiply-adds, joining two programs cannot change a bit of the result.
+#define COMPILER_OPTIONS "--std=c++17", "--fmad=false"
 
 // `architecture` is 90 for compute capability 9.0. For a card that is newer than NVRTC the result
 // is PTX, which the driver compiles as it loads it. The caller frees `binary->bytes`.
@@ -9,7 +12,7 @@ Status compiler_build(const char *source, int architecture, Binary *binary, Erro
 
 Label compiler_version(void);
 
-// The backend has those two from a module, so that NVRTC loads while the devices start.
+// The backend has those two from a module, so that a job whose kernels are cached loads no NVRTC.
 #define COMPILER_MODULE "nvrtc"
 #define COMPILER_SYMBOL "lapipe_compiler"
 
