@@ -28,6 +28,7 @@ SIZES: dict[str, list[tuple[Shape, ...]]] = {
         ((members, n, n), (members, n, 1))
         for members, n in [
             (4_000_000, 4),
+            (1_000_000, 12),
             (2_000_000, 8),
             (100_000, 16),
             (300_000, 24),

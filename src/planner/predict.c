@@ -5,6 +5,9 @@
 
 #include <math.h>
 
+// Starting a segment and timing it take as long as so many of the least tasks.
+enum { LAUNCH_TASKS = 4 };
+
 static double traffic(const Operand *operands, int count) {
     double bytes = 0;
     for (int i = 0; i < count; i++) {
@@ -47,8 +50,9 @@ void predict_task(const Machine *machine, Task *task) {
     }
     const PrimitiveInfo *info = primitives[task->primitive];
     task->flops = info->flops ? info->flops(task) : 0;
-    double computing = task->flops / (machine->flops_per_second * info->efficiency) +
-                       predict_waiting(machine, task);
+    double efficiency = info->efficiency_of ? info->efficiency_of(task) : info->efficiency;
+    double computing =
+        task->flops / (machine->flops_per_second * efficiency) + predict_waiting(machine, task);
     task->seconds =
         machine->task_seconds + fmax(computing, task->bytes / machine->bytes_per_second);
 }
@@ -76,6 +80,8 @@ Status pass_predict(Planning *planning, Error *error) {
     double *finish = ARENA_NEW(planning->arena, double, (size_t)plan->tasks.count);
     LIST(Interval) arithmetic = {0};
     Resources resources = {0};
+    const Segment *segment = plan->segments.items;
+    const Segment *segments_end = segment ? segment + plan->segments.count : NULL;
     double end = 0;
     for (int id = 0; id < plan->tasks.count; id++) {
         const Task *task = &plan->tasks.items[id];
@@ -83,6 +89,10 @@ Status pass_predict(Planning *planning, Error *error) {
         LIST_EACH(earlier, task->after)
             *free_at = fmax(*free_at, finish[*earlier]);
         Interval interval = {*free_at, task->seconds * task_most_runs(task)};
+        if (segment < segments_end && segment->first == id) {
+            interval.seconds += LAUNCH_TASKS * plan->machine.task_seconds;
+            segment++;
+        }
         finish[id] = *free_at += interval.seconds;
         end = fmax(end, finish[id]);
         if (task->kind == TASK_COMPUTE)

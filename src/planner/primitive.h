@@ -96,7 +96,9 @@ typedef struct PrimitiveInfo {
     int64_t (*workspace)(const struct Task *task);
     bool one_form;     // the first two operands must be stored alike
     double efficiency; // the share of the peak rate that it has when not waiting
-    bool uncaptured;   // it needs the host while it runs, so it is a segment by itself
+    // The same for one call, if that depends on its shape; else NULL.
+    double (*efficiency_of)(const struct Task *task);
+    bool uncaptured; // it needs the host while it runs, so it is a segment by itself
 } PrimitiveInfo;
 
 extern const PrimitiveInfo *const primitives[PRIMITIVE_COUNT];

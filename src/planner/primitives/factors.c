@@ -17,7 +17,7 @@ static double potrf_waits(const Task *task) {
 
 // The search for a pivot is a tree.
 static double getrf_waits(const Task *task) {
-    return 0.093 * log2((double)larger(shape_rows(operand_shape(task, 0)), 2)) *
+    return 0.084 * log2((double)larger(shape_rows(operand_shape(task, 0)), 2)) *
            columns_in_turn(task);
 }
 
@@ -41,7 +41,7 @@ const PrimitiveInfo primitive_getrf = {.name = "getrf",
                                        .flops = getrf_flops,
                                        .waits = getrf_waits,
                                        .workspace = factor_workspace,
-                                       .efficiency = 0.75};
+                                       .efficiency = 0.71};
 
 const PrimitiveInfo primitive_permutation = {.name = "permutation",
                                              .operands = {{.layout = LAYOUT_DENSE}},
@@ -54,10 +54,17 @@ static double gesv_flops(const Task *task) {
     return 2 * weighted_elements(task) * order * (1 + order / 3 / columns);
 }
 
+// The smaller a member, the more of its time goes on moving it and on finding pivots.
+static double gesv_efficiency(const Task *task) {
+    double order = (double)shape_rows(operand_shape(task, 0));
+    return 0.048 * order / (order + 9);
+}
+
 // See gesv.h.
 const PrimitiveInfo primitive_gesv = {
     .name = "gesv",
     .operands = {READ_MATRIX, READ_MATRIX},
     .results = {LAYOUT_DENSE, LAYOUT_DENSE, LAYOUT_DENSE, LAYOUT_DENSE},
     .flops = gesv_flops,
-    .efficiency = 0.035};
+    .efficiency = 0.035,
+    .efficiency_of = gesv_efficiency};

@@ -33,6 +33,15 @@ static double syrk_flops(const Task *task) {
     return weighted_elements(task) * (double)inner;
 }
 
+// Block products work out whole tiles, of which a small triangle needs less than half.
+static double syrk_efficiency(const Task *task) {
+    GramCut cut = gram_cut(task);
+    double size = (double)shape_rows(&task->results[0].view.shape);
+    double side = (double)round_up(cut.side, GRAM_BLOCK / 4);
+    return cut.bands < 2 ? primitive_syrk.efficiency
+                         : size * size / (2 * side * side * (double)cut.blocks);
+}
+
 static int64_t syrk_workspace(const Task *task) {
     GramCut cut = gram_cut(task);
     if (cut.bands < 2)
@@ -98,7 +107,8 @@ const PrimitiveInfo primitive_syrk = {.name = "syrk",
                                       .mirror = swap_sides,
                                       .flops = syrk_flops,
                                       .workspace = syrk_workspace,
-                                      .efficiency = 0.8};
+                                      .efficiency = 0.8,
+                                      .efficiency_of = syrk_efficiency};
 
 // As syrk, with alpha A B' and its transpose or adjoint.
 const PrimitiveInfo primitive_syr2k = {
