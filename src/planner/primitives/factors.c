@@ -54,10 +54,12 @@ static double gesv_flops(const Task *task) {
     return 2 * weighted_elements(task) * order * (1 + order / 3 / columns);
 }
 
-// The smaller a member, the more of its time goes on moving it and on finding pivots.
+// The smaller a member, the more of its time goes on moving it and on finding pivots. Its team of
+// lanes is a power of two, of which some may idle.
 static double gesv_efficiency(const Task *task) {
     double order = (double)shape_rows(operand_shape(task, 0));
-    return 0.048 * order / (order + 9);
+    double lanes = exp2(ceil(log2(order)));
+    return 0.053 * order / (order + 9) * (0.25 + 0.75 * order / lanes);
 }
 
 // See gesv.h.

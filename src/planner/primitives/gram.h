@@ -1,5 +1,6 @@
 // A syrk with a small result and a long inner axis gives cuBLAS too few tiles to fill a GPU. It is
 // done instead as one batch of products: each block of the triangle, over each band of that axis.
+// A single block is one plain product, whose inner axis cuBLAS cuts by itself, with tiles to suit.
 #pragma once
 
 #include "planner/plan.h"
@@ -14,7 +15,7 @@ enum {
 typedef struct GramCut {
     int64_t side;   // of a block
     int64_t blocks; // in the triangle
-    int64_t bands;  // under 2 if the call is better left whole
+    int64_t bands;  // 0 if the call is better left whole
     int64_t band;   // their length, which leaves a shorter one over
 } GramCut;
 
@@ -26,9 +27,11 @@ static inline GramCut gram_cut(const Task *task) {
     GramCut cut = {smaller(size, GRAM_BLOCK), across * (across + 1) / 2};
     if (size > GRAM_MAX_SIZE || inner < 8 * size || task->settings.scaling == SCALING_COMPUTED)
         return cut;
-    cut.bands = smaller(GRAM_PRODUCTS / cut.blocks, inner / larger(GRAM_MIN_BAND, 2 * size));
-    cut.band = cut.bands > 0 ? inner / cut.bands / 32 * 32 : 0;
-    cut.bands = cut.bands > 0 ? inner / cut.band : 0;
+    int64_t bands = smaller(GRAM_PRODUCTS / cut.blocks, inner / larger(GRAM_MIN_BAND, 2 * size));
+    if (bands < 2)
+        return cut;
+    cut.band = cut.blocks == 1 ? inner : inner / bands / 32 * 32;
+    cut.bands = inner / cut.band;
     return cut;
 }
 

@@ -15,12 +15,12 @@ static double triangle_flops(const Task *task) {
     return weighted_elements(task) * (double)shape_rows(operand_shape(task, 0));
 }
 
-// A vector has a routine of its own, and a small right side a quicker kernel.
+// A vector has a routine of its own.
 static double trsm_waits(const Task *task) {
     const Shape *sides = &task->results[0].view.shape;
     int64_t elements = shape_rows(sides) * shape_columns(sides);
     bool is_vector = elements == shape_rows(operand_shape(task, 0));
-    return columns_in_turn(task) * (is_vector ? 0.027 : elements <= 16384 ? 0.057 : 0.1);
+    return columns_in_turn(task) * (is_vector ? 0.027 : 0.1);
 }
 
 static double symm_flops(const Task *task) {
@@ -38,16 +38,16 @@ static double syrk_efficiency(const Task *task) {
     GramCut cut = gram_cut(task);
     double size = (double)shape_rows(&task->results[0].view.shape);
     double side = (double)round_up(cut.side, GRAM_BLOCK / 4);
-    return cut.bands < 2 ? primitive_syrk.efficiency
-                         : size * size / (2 * side * side * (double)cut.blocks);
+    return cut.bands == 0 ? primitive_syrk.efficiency
+                          : size * size / (2 * side * side * (double)cut.blocks);
 }
 
 static int64_t syrk_workspace(const Task *task) {
     GramCut cut = gram_cut(task);
-    if (cut.bands < 2)
+    if (cut.bands == 0)
         return blas_workspace(task);
-    return 3 * gram_pointer_bytes(cut) + gram_partial_bytes(cut, task->results[0].view.dtype) +
-           16 * KIB;
+    return gram_partial_bytes(cut, task->results[0].view.dtype) +
+           (cut.blocks == 1 ? blas_workspace(task) : 3 * gram_pointer_bytes(cut) + 16 * KIB);
 }
 
 static double syr2k_flops(const Task *task) {

@@ -142,7 +142,7 @@ Status cuda_symm(Enqueue *call, Error *error) {
 
 Status cuda_syrk(Enqueue *call, Error *error) {
     GramCut cut = gram_cut(call->task);
-    if (cut.bands > 1)
+    if (cut.bands > 0)
         return cuda_gram(call, cut, error);
     Matrix a = operand(call, 0);
     Matrix c = result(call);

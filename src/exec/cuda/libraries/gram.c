@@ -37,36 +37,61 @@ static GramLaunch describe(const Enqueue *call, GramCut cut, const Matrix *a) {
     return gram;
 }
 
-Status cuda_gram(Enqueue *call, GramCut cut, Error *error) {
-    Matrix a = bound_matrix(call->bound, &call->task->operands[0]);
-    GramLaunch gram = describe(call, cut, &a);
+// What the two ways of multiplying share.
+typedef struct Products {
+    Matrix a;
+    cublasOperation_t left, right;
+    alignas(cuDoubleComplex) char numbers[2][sizeof(cuDoubleComplex)]; // 0 and 1
+} Products;
+
+static Status multiply_whole(Enqueue *call, const GramLaunch *gram, const Products *products,
+                             Error *error) {
+    const Matrix *a = &products->a;
+    TRY(calls_lend_to_blas(call, error));
+    BLAS_TRY(a->dtype, gemm_64, products->left, products->right, gram->side, gram->side, gram->band,
+             (const void *)products->numbers[1], a->data, a->leading, a->data, a->leading,
+             (const void *)products->numbers[0], (void *)gram->partials, gram->side);
+    return STATUS_OK;
+}
+
+static Status multiply_in_bands(Enqueue *call, GramCut cut, const GramLaunch *gram,
+                                const Products *products, Error *error) {
+    const Matrix *a = &products->a;
     void *pointers[3] = {0};
-    void *partials = NULL;
     for (size_t i = 0; i < COUNT_OF(pointers); i++)
         TRY(calls_take(call, gram_pointer_bytes(cut), &pointers[i], error));
-    TRY(calls_take(call, gram_partial_bytes(cut, a.dtype), &partials, error));
     TRY(calls_lend_to_blas(call, error));
-    gram.partials = partials;
-    CUDA_TRY(launch_gram_pointers(&gram, pointers[0], pointers[1], pointers[2], call->stream));
-
-    alignas(cuDoubleComplex) char numbers[2][sizeof(cuDoubleComplex)];
-    for (int i = 0; i < 2; i++) {
-        Scalar number = scalar_convert(scalar_integer(i), a.dtype);
-        wide_store(&number.value, 1, numbers[i], 1, a.dtype);
-    }
-    bool transposed = matrix_updates_transposed(&a, call->task);
-    cublasOperation_t turned = gram.hermitian ? CUBLAS_OP_C : CUBLAS_OP_T;
-    int64_t inner = call->task->settings.right ? a.rows : a.columns;
+    CUDA_TRY(launch_gram_pointers(gram, pointers[0], pointers[1], pointers[2], call->stream));
+    int64_t inner = call->task->settings.right ? a->rows : a->columns;
     int64_t lengths[] = {cut.band, inner - cut.bands * cut.band};
     for (int rest = 0; rest < 2 && lengths[rest] > 0; rest++) {
         int64_t first = rest ? cut.blocks * cut.bands : 0;
-        BLAS_TRY(a.dtype, gemmBatched_64, transposed ? turned : CUBLAS_OP_N,
-                 transposed ? CUBLAS_OP_N : turned, cut.side, cut.side, lengths[rest],
-                 (void *)numbers[1], (void *)((void **)pointers[0] + first), a.leading,
-                 (void *)((void **)pointers[1] + first), a.leading, (void *)numbers[rest],
-                 (void *)((void **)pointers[2] + first), cut.side,
-                 cut.blocks * (rest ? 1 : cut.bands));
+        BLAS_TRY(a->dtype, gemmBatched_64, products->left, products->right, cut.side, cut.side,
+                 lengths[rest], (const void *)products->numbers[1],
+                 (void *)((void **)pointers[0] + first), a->leading,
+                 (void *)((void **)pointers[1] + first), a->leading,
+                 (const void *)products->numbers[rest], (void *)((void **)pointers[2] + first),
+                 cut.side, cut.blocks * (rest ? 1 : cut.bands));
     }
+    return STATUS_OK;
+}
+
+Status cuda_gram(Enqueue *call, GramCut cut, Error *error) {
+    Matrix a = bound_matrix(call->bound, &call->task->operands[0]);
+    GramLaunch gram = describe(call, cut, &a);
+    void *partials = NULL;
+    TRY(calls_take(call, gram_partial_bytes(cut, a.dtype), &partials, error));
+    gram.partials = partials;
+
+    bool transposed = matrix_updates_transposed(&a, call->task);
+    cublasOperation_t turned = gram.hermitian ? CUBLAS_OP_C : CUBLAS_OP_T;
+    Products products = {a, transposed ? turned : CUBLAS_OP_N, transposed ? CUBLAS_OP_N : turned};
+    for (int i = 0; i < 2; i++) {
+        Scalar number = scalar_convert(scalar_integer(i), a.dtype);
+        wide_store(&number.value, 1, products.numbers[i], 1, a.dtype);
+    }
+    TRY(cut.blocks == 1 ? multiply_whole(call, &gram, &products, error)
+                        : multiply_in_bands(call, cut, &gram, &products, error));
     CUDA_TRY(launch_gram_sum(&gram, call->stream));
     return STATUS_OK;
 }
