@@ -2,6 +2,7 @@
 // all its users are in one program and see it through one index map, which does not broadcast it.
 // Constants and small formulas of positions, such as `eye`, are computed wherever they are used.
 #include "planner/graph/value.h"
+#include "planner/graph/walk.h"
 #include "planner/passes.h"
 
 #include <string.h>
@@ -14,14 +15,15 @@ typedef struct Size {
 
 typedef struct Fusion {
     bool is_formula; // reads no memory
-    Size size;       // of a formula; for the last node of a program, of the program so far
     bool stored;
-    int uses;
     bool uses_agree;
+    int uses;
+    Size size;         // of a formula; for the last node of a program, of the program so far
     const Node *root;  // whose program holds it
     const Node *frame; // the nearest user with the same index space, or itself
     const Node *emitted_for;
     int instruction;
+    int new_id;
 } Fusion;
 
 typedef struct Fuser {
@@ -57,7 +59,7 @@ static Size own_size(const Fuser *fuser, const Node *node) {
 }
 
 static void find_formulas(Fuser *fuser) {
-    LIST_EACH(entry, fuser->graph->nodes) {
+    NODES_EACH(entry, fuser->graph->nodes) {
         const Node *node = *entry;
         bool formula =
             !node->stands_alone &&
@@ -78,7 +80,7 @@ static void note_use(Fuser *fuser, const Node *user, const Value *use) {
     const Fusion *outer = &fuser->fusions[user->id];
     Fusion *fusion = fusion_of(fuser, use);
     const Node *frame = value_is_identity(use) ? outer->frame : use->source->node;
-    bool repeats = shape_count(&use->shape) > shape_count(&use->source->shape);
+    bool repeats = shape_count(use->shape) > shape_count(use->source->shape);
     if (fusion->uses++ == 0) {
         fusion->uses_agree = !repeats;
         fusion->root = outer->root;
@@ -112,7 +114,7 @@ static bool join_user(Fuser *fuser, const Node *node) {
 
 static void choose_stored(Fuser *fuser) {
     graph_each_root(fuser->graph, require_stored, fuser);
-    for (int i = fuser->graph->nodes.count - 1; i >= 0; i--) {
+    NODES_EACH_BACKWARDS(i, fuser->graph->nodes) {
         Node *node = fuser->graph->nodes.items[i];
         Fusion *fusion = &fuser->fusions[node->id];
         LIST_EACH(earlier, node->origin->after)
@@ -176,20 +178,21 @@ static int emit_value(Fuser *fuser, const Value *value) {
 static const Value *operand_in_space(Graph *graph, const Value *value, const Value *operand) {
     if (value->map == value_identity_map)
         return operand;
-    Shape shape = value->shape;
+    Shape shape = *value->shape;
     AxisSource map[SHAPE_MAX_RANK];
-    int rank = value->source->shape.rank;
+    int rank = value->source->shape->rank;
     memcpy(map, value->map, (size_t)rank * sizeof *map);
-    if (operand->shape.rank > rank) {
+    if (operand->shape->rank > rank) {
         map[rank] = value_identity_map[shape.rank];
-        shape.sizes[shape.rank++] = operand->shape.sizes[rank];
+        shape.sizes[shape.rank++] = operand->shape->sizes[rank];
     }
     return value_remap(graph, operand, &shape, map);
 }
 
 static void note_step(Fuser *fuser, const Node *node) {
     const char *step = node->origin->step;
-    if (node->kind == NODE_CONSTANT || strcmp(step, fuser->root->origin->step) == 0)
+    if (node->kind == NODE_CONSTANT || node->origin == fuser->root->origin ||
+        strcmp(step, fuser->root->origin->step) == 0)
         return;
     LIST_EACH(known, fuser->steps)
         if (*known == step)
@@ -211,7 +214,7 @@ static int emit_node(Fuser *fuser, const Value *value) {
         Result *positions = ARENA_NEW(graph->arena, Result, 1);
         *positions = (Result){.dtype = DTYPE_INT64, .shape = value->source->shape};
         graph_lay_out(graph, positions, ORDER_ROW);
-        Value *counted = value_remap(graph, value, &value->shape, value_identity_map);
+        Value *counted = value_remap(graph, value, value->shape, value_identity_map);
         counted->source = positions;
         return emit_access(fuser, (Instruction){.kind = INSTRUCTION_POSITION}, counted);
     }
@@ -240,11 +243,11 @@ static Node compile(Fuser *fuser, Node *node) {
     if (node->kind == NODE_REDUCE) {
         const Value *terms = node->operands.items[0];
         *program = (Program){
-            .space = terms->shape, .reduction = node->reduction, .reduced = node->reduced};
+            .space = *terms->shape, .reduction = node->reduction, .reduced = node->reduced};
         emit_value(fuser, terms);
     } else {
-        program->space = node->results[0].shape;
-        emit_node(fuser, &(Value){node->results, program->space, value_identity_map});
+        program->space = *node->results[0].shape;
+        emit_node(fuser, &(Value){node->results, &program->space, value_identity_map});
     }
     program->length = fuser->length;
     program->code = memcpy(ARENA_NEW(arena, Instruction, (size_t)fuser->length), fuser->code,
@@ -254,34 +257,51 @@ static Node compile(Fuser *fuser, Node *node) {
     Node compiled = *node;
     compiled.kind = NODE_PRIMITIVE;
     compiled.primitive = PRIMITIVE_PROGRAM;
-    compiled.settings = (Settings){.program = program};
-    compiled.label = program->reduction ? reduction_name(program->reduction)
-                                        : primitives[PRIMITIVE_PROGRAM]->name;
-    compiled.fused_steps = fuser->steps;
+    compiled.call = ARENA_NEW(arena, NodeCall, 1);
+    compiled.call->settings.program = program;
+    compiled.call->label = program->reduction ? reduction_name(program->reduction)
+                                              : primitives[PRIMITIVE_PROGRAM]->name;
+    compiled.call->fused_steps = fuser->steps;
     LIST_START(arena, compiled.operands, fuser->operand_count);
     for (int i = 0; i < fuser->operand_count; i++)
         LIST_PUSH(arena, compiled.operands, fuser->operands[i]);
     return compiled;
 }
 
+// They are numbered anew, in the order of their numbers, so that later tables by node have no gaps.
+static void keep_stored(Fuser *fuser) {
+    Graph *graph = fuser->graph;
+    int count = 0;
+    for (int id = 0; id < graph->nodes_made; id++) {
+        fuser->fusions[id].new_id = count;
+        count += fuser->fusions[id].stored;
+    }
+    graph->nodes_made = count;
+    int kept = 0;
+    NODES_EACH(node, graph->nodes) {
+        const Fusion *fusion = &fuser->fusions[(*node)->id];
+        if (fusion->stored) {
+            (*node)->id = fusion->new_id;
+            graph->nodes.items[kept++] = *node;
+        }
+    }
+    graph->nodes.count = kept;
+}
+
 Status pass_fuse(Planning *planning, Error *error) {
     (void)error;
     Graph *graph = planning->graph;
-    Fuser *fuser = ARENA_NEW(graph->arena, Fuser, 1);
+    Fuser *fuser = ARENA_NEW(planning->scratch, Fuser, 1);
     fuser->graph = graph;
-    fuser->fusions = ARENA_NEW(graph->arena, Fusion, (size_t)graph->nodes_made);
+    fuser->fusions = ARENA_NEW(planning->scratch, Fusion, (size_t)graph->nodes_made);
     find_formulas(fuser);
     choose_stored(fuser);
     // Last first, so that a formula which is also stored is still whole when its users copy it.
-    for (int i = graph->nodes.count - 1; i >= 0; i--) {
+    NODES_EACH_BACKWARDS(i, graph->nodes) {
         Node *node = graph->nodes.items[i];
         if (is_program(node) && fuser->fusions[node->id].stored)
             *node = compile(fuser, node);
     }
-    int kept = 0;
-    LIST_EACH(node, graph->nodes)
-        if (fuser->fusions[(*node)->id].stored)
-            graph->nodes.items[kept++] = *node;
-    graph->nodes.count = kept;
+    keep_stored(fuser);
     return STATUS_OK;
 }

@@ -2,9 +2,9 @@
 
 #include "planner/graph/value.h"
 
-Homes homes_new(Graph *graph) {
-    return (Homes){graph, ARENA_NEW(graph->arena, Result *, (size_t)graph->nodes_made),
-                   ARENA_NEW(graph->arena, bool, (size_t)graph->nodes_made)};
+Homes homes_new(Graph *graph, Arena *scratch) {
+    return (Homes){graph, ARENA_NEW(scratch, Result *, (size_t)graph->nodes_made),
+                   ARENA_NEW(scratch, bool, (size_t)graph->nodes_made)};
 }
 
 bool homes_is_vacant(const Homes *homes, const Result *result) {
@@ -30,7 +30,7 @@ static bool is_home(const Node *carry) {
 static Node *add_copy(Graph *graph, const Node *carry, const Value *value) {
     graph->origin = carry->origin;
     graph->level = carry->level;
-    Node *copy = graph_add_copy(graph, value, &value->shape, "copy");
+    Node *copy = graph_add_copy(graph, value, value->shape, "copy");
     copy->body = carry->owner;
     copy->device = carry->device;
     copy->results[0].view = ARENA_NEW(graph->arena, View, 1);

@@ -4,7 +4,8 @@
 #include "planner/plan.h"
 
 typedef struct Planning {
-    Arena *arena;
+    Arena *arena;   // of the graph and the plan
+    Arena *scratch; // emptied after each pass
     struct Graph *graph;
     Plan *plan;
     bool as_written;
@@ -41,7 +42,7 @@ Status pass_choose_layouts(Planning *planning, Error *error);
 // Makes buffers and tasks, with reads and writes among them, and the edges that the data imply.
 Status pass_make_tasks(Planning *planning, Error *error);
 
-// Gives each task a device.
+// Gives each task a device, and leaves out the last devices if they get none.
 Status pass_place(Planning *planning, Error *error);
 
 // Puts each buffer where its tasks are, with transfers between the copies. If the job does not fit

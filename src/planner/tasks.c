@@ -4,6 +4,7 @@
 #include "planner/appender.h"
 #include "planner/graph/body.h"
 #include "planner/graph/value.h"
+#include "planner/graph/walk.h"
 #include "planner/passes.h"
 
 #define OVERLAPPED_BYTES (4 * MIB)
@@ -16,6 +17,7 @@ typedef struct Maker {
     int *task_of;        // by node, plus one; 0 until it has a task
     Indices *outputs_of; // by node
     int *dataset_of;     // by output of the graph
+    Nodes inputs;
     int level;
     const Body *body; // the innermost that has begun and not ended
     PlanBody *planned;
@@ -56,7 +58,7 @@ static void add_write(Maker *maker, int index) {
 }
 
 static bool is_overlapped(const Value *value) {
-    return stored_bytes(value_dtype(value), &value->shape) >= OVERLAPPED_BYTES;
+    return stored_bytes(value_dtype(value), value->shape) >= OVERLAPPED_BYTES;
 }
 
 static void finish_node(Maker *maker, const Node *node, int task) {
@@ -67,7 +69,7 @@ static void finish_node(Maker *maker, const Node *node, int task) {
 
 static void add_read(Maker *maker, Node *node) {
     Result *result = &node->results[0];
-    result->view->buffer = add_buffer(maker, stored_bytes(result->dtype, &result->shape));
+    result->view->buffer = add_buffer(maker, stored_bytes(result->dtype, result->shape));
     Task task = {.kind = TASK_READ,
                  .device = node->device,
                  .step = node->origin->step,
@@ -114,14 +116,14 @@ static void orient(Task *task, Order order) {
 
 // The program's space, and then the axis along which it is placed.
 static Shape placed_reach(const Node *node) {
-    Shape reach = node->settings.program->space;
-    reach.sizes[reach.rank++] = node->place_count;
+    Shape reach = node->call->settings.program->space;
+    reach.sizes[reach.rank++] = node->call->place_count;
     return reach;
 }
 
 // A backend sees the result of a program in the program's own space.
 static void aim(Graph *graph, Task *task, Node *node) {
-    const Shape *space = &node->settings.program->space;
+    const Shape *space = &node->call->settings.program->space;
     View *view = &task->results[0].view;
     int buffer = view->buffer;
     if (node->destination == DESTINATION_RESHAPED) {
@@ -129,8 +131,8 @@ static void aim(Graph *graph, Task *task, Node *node) {
         view->buffer = buffer;
     } else if (node->destination == DESTINATION_WINDOW) {
         const Value *whole = graph_result(graph, node->results, false);
-        Shape reach = node->settings.program->is_placed ? placed_reach(node) : *space;
-        *view = value_view(value_remap(graph, whole, &reach, node->window));
+        Shape reach = node->call->settings.program->is_placed ? placed_reach(node) : *space;
+        *view = value_view(value_remap(graph, whole, &reach, node->call->window));
         // The base is never loaded. It stays an operand so that the task follows its writer.
         if (node->overwritten >= 0)
             task->operands[node->overwritten].view = *view;
@@ -149,10 +151,10 @@ static void add_compute(Maker *maker, Node *node) {
     Task task = {.kind = TASK_COMPUTE,
                  .device = node->origin->device >= 0 ? node->origin->device : node->device,
                  .step = node->origin->step,
-                 .op = node->label,
-                 .fused_steps = node->fused_steps,
+                 .op = node->call->label,
+                 .fused_steps = node->call->fused_steps,
                  .primitive = node->primitive,
-                 .settings = node->settings,
+                 .settings = node->call->settings,
                  .operands = ARENA_NEW(maker->arena, Operand, (size_t)node->operands.count),
                  .operand_count = node->operands.count,
                  .results = ARENA_NEW(maker->arena, Operand, (size_t)node->result_count),
@@ -170,13 +172,13 @@ static void add_compute(Maker *maker, Node *node) {
         else if (result->home)
             result->view->buffer = result->home->results[0].view->buffer;
         else
-            result->view->buffer = add_buffer(maker, stored_bytes(result->dtype, &result->shape));
+            result->view->buffer = add_buffer(maker, stored_bytes(result->dtype, result->shape));
         task.results[i].view = *result->view;
     }
     if (node->primitive == PRIMITIVE_PROGRAM)
         aim(maker->graph, &task, node);
     else
-        orient(&task, node->order);
+        orient(&task, node->call->order);
     predict_task(&maker->plan->machine, &task);
     int64_t workspace = info->workspace ? info->workspace(&task) : 0;
     task.workspace = workspace > 0 ? add_buffer(maker, workspace) : NO_BUFFER;
@@ -189,7 +191,7 @@ static void add_carry(Maker *maker, Node *node) {
         add_alias(maker, node);
         return;
     }
-    result->view->buffer = add_buffer(maker, stored_bytes(result->dtype, &result->shape));
+    result->view->buffer = add_buffer(maker, stored_bytes(result->dtype, result->shape));
     maker->task_of[node->id] = NO_TASK + 1;
 }
 
@@ -274,16 +276,15 @@ static void add_node(Maker *maker, Node *const *entry) {
 
 static void add_level(Maker *maker) {
     const Graph *graph = maker->graph;
-    LIST_EACH(node, graph->nodes)
-        if ((*node)->level == maker->level && (*node)->kind == NODE_INPUT &&
+    LIST_EACH(node, maker->inputs)
+        if ((*node)->level == maker->level &&
             !is_overlapped(graph_result(maker->graph, (*node)->results, false)))
             add_read(maker, *node);
-    LIST_EACH(node, graph->nodes)
+    NODES_EACH(node, graph->nodes)
         if ((*node)->level == maker->level)
             add_node(maker, node);
-    LIST_EACH(node, graph->nodes)
-        if ((*node)->level == maker->level && (*node)->kind == NODE_INPUT &&
-            !maker->task_of[(*node)->id])
+    LIST_EACH(node, maker->inputs)
+        if ((*node)->level == maker->level && !maker->task_of[(*node)->id])
             add_read(maker, *node);
 }
 
@@ -311,13 +312,17 @@ Status pass_make_tasks(Planning *planning, Error *error) {
     Maker maker = {.arena = graph->arena,
                    .graph = graph,
                    .plan = planning->plan,
-                   .appender = {graph->arena, planning->plan},
-                   .task_of = ARENA_NEW(graph->arena, int, (size_t)graph->nodes_made),
-                   .outputs_of = ARENA_NEW(graph->arena, Indices, (size_t)graph->nodes_made)};
+                   .appender = appender_begin(
+                       planning, graph->nodes.count + graph->outputs.count + graph->bodies.count,
+                       2 * graph->nodes.count),
+                   .task_of = ARENA_NEW(planning->scratch, int, (size_t)graph->nodes_made),
+                   .outputs_of = ARENA_NEW(planning->scratch, Indices, (size_t)graph->nodes_made)};
     maker.plan->bodies.items = ARENA_NEW(graph->arena, PlanBody, (size_t)graph->bodies.count);
-    LIST_START(graph->arena, maker.plan->tasks,
-               graph->nodes.count + graph->outputs.count + graph->bodies.count);
-    maker.dataset_of = ARENA_NEW(graph->arena, int, (size_t)graph->outputs.count);
+    LIST_START(graph->arena, maker.plan->checks, graph->checks.count);
+    NODES_EACH(node, graph->nodes)
+        if ((*node)->kind == NODE_INPUT)
+            LIST_PUSH(planning->scratch, maker.inputs, *node);
+    maker.dataset_of = ARENA_NEW(planning->scratch, int, (size_t)graph->outputs.count);
     Indices late_outputs = {0};
     for (int i = 0; i < graph->outputs.count; i++) {
         const GraphOutput *output = &graph->outputs.items[i];
@@ -325,13 +330,13 @@ Status pass_make_tasks(Planning *planning, Error *error) {
         if (i == 0 || output->path != output[-1].path)
             LIST_PUSH(graph->arena, maker.plan->outputs,
                       ((PlanOutput){output->path, output->span, value_dtype(value),
-                                    output->box ? output->box->whole : value->shape}));
+                                    output->box ? output->box->whole : *value->shape}));
         maker.dataset_of[i] = maker.plan->outputs.count - 1;
         const Node *source = value->source->node;
         bool early = is_overlapped(value) && source->level == graph->level_count - 1;
         Indices *list = early ? &maker.outputs_of[source->id] : &late_outputs;
         if (!value_is_empty(value))
-            LIST_PUSH(graph->arena, *list, i);
+            LIST_PUSH(planning->scratch, *list, i);
     }
     for (int level = 0; level < graph->level_count; level++) {
         maker.level = level;

@@ -1,5 +1,6 @@
 // Decides what runs in which body, and gives the bodies the form that the later passes expect.
 #include "planner/graph/value.h"
+#include "planner/graph/walk.h"
 #include "planner/nest/nesting.h"
 #include "planner/passes.h"
 
@@ -11,7 +12,7 @@ enum { LARGE_CARRY = 16384 };
 
 static bool is_cheap(const Node *node) {
     if (node->kind == NODE_REDUCE)
-        return shape_count(&node->operands.items[0]->shape) <= CHEAP_REDUCTION;
+        return shape_count(node->operands.items[0]->shape) <= CHEAP_REDUCTION;
     return node->kind != NODE_PRIMITIVE && !node->stands_alone;
 }
 
@@ -26,7 +27,7 @@ static void dissolve(Graph *graph, const Body *side) {
         final->op = chooses ? SCALAR_WHERE : SCALAR_CAST;
         final->operands.count = 0;
         if (chooses)
-            graph_add_operand(graph, final, value_broadcast(graph, condition, &next->shape));
+            graph_add_operand(graph, final, value_broadcast(graph, condition, next->shape));
         graph_add_operand(graph, final, next);
         if (chooses)
             graph_add_operand(graph, final, (*carry)->operands.items[0]);
@@ -34,20 +35,25 @@ static void dissolve(Graph *graph, const Body *side) {
 }
 
 // A side with nothing but elementwise work fuses with its surroundings if both are computed. Its
-// checks have been lifted, so they still count only if it is taken.
-static void dissolve_cheap_sides(Graph *graph) {
+// checks have been lifted, so they still count only if it is taken. False if there is no such side.
+static bool dissolve_cheap_sides(Graph *graph) {
     bool *costly = ARENA_NEW(graph->arena, bool, (size_t)graph->bodies.count);
     for (int i = 0; i < graph->bodies.count; i++)
         graph->bodies.items[i]->index = i;
-    LIST_EACH(node, graph->nodes) {
+    NODES_EACH(node, graph->nodes) {
         if (!(*node)->body || (is_cheap(*node) && !body_repeats((*node)->body)))
             continue;
         for (const Body *body = (*node)->body; body && !costly[body->index]; body = body->parent)
             costly[body->index] = true;
     }
-    LIST_EACH(body, graph->bodies)
-        if (!costly[(*body)->index])
+    bool dissolved = false;
+    LIST_EACH(body, graph->bodies) {
+        if (!costly[(*body)->index]) {
             dissolve(graph, *body);
+            dissolved = true;
+        }
+    }
+    return dissolved;
 }
 
 static const Value *start_of(const Node *carry) {
@@ -71,7 +77,7 @@ static void read_through_carries(Graph *graph, Node *node) {
         LIST_EACH(operand, node->operands) {
             if ((*operand)->source != start->source)
                 continue;
-            Value *renamed = value_remap(graph, *operand, &(*operand)->shape, value_identity_map);
+            Value *renamed = value_remap(graph, *operand, (*operand)->shape, value_identity_map);
             renamed->source = carry->results;
             *operand = renamed;
         }
@@ -98,8 +104,8 @@ static void isolate(Graph *graph, Node *node) {
 static bool picks_from_large_carry(const Node *node) {
     const Result *source = node->kind == NODE_GATHER ? node->operands.items[0]->source : NULL;
     return source && source->node->kind == NODE_CARRY &&
-           shape_count(&source->shape) >=
-               larger(LARGE_CARRY, 8 * shape_count(&node->results[0].shape));
+           shape_count(source->shape) >=
+               larger(LARGE_CARRY, 8 * shape_count(node->results[0].shape));
 }
 
 // What is in a body, or starts one, runs whenever that body does.
@@ -112,9 +118,10 @@ static void settle_level(Node *node) {
 }
 
 static Status replace(Planning *planning, Error *error) {
+    arena_reset(planning->scratch);
     TRY(pass_prune(planning, error));
-    graph_sort(planning->graph);
-    placing_assign_bodies(planning->graph);
+    graph_sort(planning->graph, planning->scratch);
+    placing_assign_bodies(planning->graph, planning->scratch);
     return STATUS_OK;
 }
 
@@ -122,13 +129,13 @@ Status pass_nest(Planning *planning, Error *error) {
     Graph *graph = planning->graph;
     if (graph->bodies.count == 0 && graph->level_count == 1)
         return STATUS_OK;
-    graph_sort(graph);
+    graph_sort(graph, planning->scratch);
     const Demand *demands = NULL;
-    TRY(demand_find(graph, &demands, error));
+    TRY(demand_find(graph, planning->scratch, &demands, error));
     lifting_raise_checks(graph, demands);
     TRY(replace(planning, error));
-    dissolve_cheap_sides(graph);
-    TRY(replace(planning, error));
+    if (dissolve_cheap_sides(graph))
+        TRY(replace(planning, error));
     if (planning->plan->is_pausable) {
         pausing_add_fuel(graph);
         TRY(replace(planning, error));
@@ -140,8 +147,8 @@ Status pass_nest(Planning *planning, Error *error) {
         if (node_is_carried(node) && node->operands.count > 0)
             isolate(graph, node);
     }
-    graph_sort(graph);
-    LIST_EACH(node, graph->nodes)
+    graph_sort(graph, planning->scratch);
+    NODES_EACH(node, graph->nodes)
         settle_level(*node);
     return STATUS_OK;
 }

@@ -23,7 +23,7 @@ Factor factor_of_matrix(Graph *graph, const Value *matrix) {
     const Node *node = matrix->source->node;
     matrix = matrix_unbroadcast(graph, matrix);
     return (Factor){
-        .value = matrix, .shape = matrix->shape, .varies = node->varies, .level = node->level};
+        .value = matrix, .shape = *matrix->shape, .varies = node->varies, .level = node->level};
 }
 
 Factor factor_of_product(const Factor *left, const Factor *right) {
@@ -98,7 +98,7 @@ static bool take_constant(Reader *reader, const Value *scale, bool divides) {
 }
 
 static void push(Reader *reader, Unread unread) {
-    LIST_PUSH(reader->algebra->graph->arena, reader->stack, unread);
+    LIST_PUSH(reader->algebra->rewriter->scratch, reader->stack, unread);
 }
 
 static Role open_role(const Algebra *algebra, const Node *node) {
@@ -110,7 +110,7 @@ static Role open_role(const Algebra *algebra, const Node *node) {
 
 static void dissolve(Algebra *algebra, Node *node) {
     Region *formula = algebra->formula;
-    LIST_PUSH(algebra->graph->arena, formula->dissolved, node);
+    LIST_PUSH(algebra->rewriter->scratch, formula->dissolved, node);
     graph_use_level(algebra->graph, node_own_level(node));
     // Its other users count on this one to do without it.
     formula->is_binding |=
@@ -141,7 +141,7 @@ static bool read_scaling(Reader *reader, Unread unread) {
     if (value_constant(scale, &(Scalar){0}))
         return false;
     bool on_the_left = matrix_varies_along(scale, -2) || (!matrix_varies_along(scale, -1) && index);
-    int rank = scale->shape.rank;
+    int rank = scale->shape->rank;
     int along = on_the_left ? rank - 1 : rank - 2;
     const Value *line = value_slice(graph, scale, along, 0, 1);
     Unread side = {.factor = factor_of_diagonal(
@@ -164,18 +164,18 @@ static void read_terms(Algebra *algebra, const Value *value, bool in_product, Su
     Node *node = value->source->node;
     if (open_role(algebra, node) != ROLE_SUM) {
         Term only = read_term(algebra, value, in_product);
-        LIST_PUSH(graph->arena, sum->terms, only);
+        LIST_PUSH(algebra->rewriter->scratch, sum->terms, only);
         return;
     }
     dissolve(algebra, node);
     read_terms(algebra, matrix_operand_through(graph, value, 0), in_product, sum);
     Term last = read_term(algebra, matrix_operand_through(graph, value, 1), in_product);
     last.coefficient = node->op == SCALAR_ADD ? last.coefficient : -last.coefficient;
-    LIST_PUSH(graph->arena, sum->terms, last);
+    LIST_PUSH(algebra->rewriter->scratch, sum->terms, last);
 }
 
 static Sum *read_sum(Algebra *algebra, const Value *value, bool in_product) {
-    Sum *sum = ARENA_NEW(algebra->graph->arena, Sum, 1);
+    Sum *sum = ARENA_NEW(algebra->rewriter->scratch, Sum, 1);
     read_terms(algebra, value, in_product, sum);
     // A difference of plain matrices is more accurate than that of their products.
     bool has_room = sum->terms.count > 1;
@@ -195,8 +195,8 @@ static Factor read_leaf(Reader *reader, const Value *value) {
         return factor_of_matrix(graph, value);
     const Value *column = value_append_axes(graph, diagonal_extract(algebra->rewriter, value), 1);
     if (take_constant(reader, column, false))
-        column = build_full(graph, &column->shape, (Type){value_dtype(column), false},
-                            scalar_integer(1));
+        column =
+            build_full(graph, column->shape, (Type){value_dtype(column), false}, scalar_integer(1));
     return factor_of_diagonal(graph, column, false);
 }
 
@@ -233,7 +233,7 @@ static void read_next(Reader *reader, Unread unread) {
         if (factor.kind == FACTOR_DIAGONAL && unread.in_product)
             formula_note(algebra, CHANGE_DIAGONAL);
     }
-    append(graph->arena, &reader->term, &factor);
+    append(algebra->rewriter->scratch, &reader->term, &factor);
 }
 
 // With its own stack, since chains may be long.
@@ -245,7 +245,7 @@ static Term read_term(Algebra *algebra, const Value *value, bool in_product) {
         if (unread.value)
             read_next(&reader, unread);
         else
-            append(algebra->graph->arena, &reader.term, &unread.factor);
+            append(algebra->rewriter->scratch, &reader.term, &unread.factor);
     }
     return reader.term;
 }

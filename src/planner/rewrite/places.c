@@ -1,6 +1,7 @@
 // Chooses which nodes dissolve into the formulas of their users. One that something needs whole is
 // a sunk cost, and stays. One with several users dissolves if they only multiply it by so little
 // that it is cheaper for each to work through its factors.
+#include "planner/graph/walk.h"
 #include "planner/rewrite/formula.h"
 
 #include <math.h>
@@ -49,7 +50,7 @@ static bool is_scaled_first(const Algebra *algebra, const Node *node, const Node
 static Role role_of(Algebra *algebra, const Node *node) {
     const Result *result = &node->results[0];
     Value whole = {(Result *)result, result->shape, value_identity_map};
-    if (!dtype_is_inexact(result->dtype) || result->shape.rank == 0)
+    if (!dtype_is_inexact(result->dtype) || result->shape->rank == 0)
         return ROLE_NONE;
     if (result->meaning)
         return meaning_of(result, MEANING_INVERSE) ? ROLE_INVERSE : ROLE_NONE;
@@ -83,10 +84,11 @@ static bool can_take_in(const Algebra *algebra, const Node *user, const Value *u
     Turn turn = TURN_NONE;
     bool is_elementwise = role == ROLE_SUM || role == ROLE_SCALING;
     if (user_role == ROLE_PRODUCT)
-        return is_elementwise ? matrix_distinct_count(use) == shape_count(&use->source->shape)
+        return is_elementwise ? matrix_distinct_count(use) == shape_count(use->source->shape)
                               : turn_of(use, &turn) && !use->source->bracketed;
+    Shape upright = shape_join(*use->shape, shape_vector(1));
     Value column = *use;
-    column.shape.sizes[column.shape.rank++] = 1;
+    column.shape = &upright;
     return value_is_whole(use) &&
            (is_elementwise || turn_of(use, &turn) || turn_of(&column, &turn));
 }
@@ -127,10 +129,10 @@ static void survey_operands(Algebra *algebra, Survey *surveys, const Node *node)
 static bool is_better_solved(const Rewriter *rewriter, const Node *node, const Survey *survey) {
     const Result *result = &node->results[0];
     double own_runs = cost_runs(rewriter, node->varies, node->level);
-    double size = (double)shape_rows(&result->shape);
+    double size = (double)shape_rows(result->shape);
     if (survey->runs <= own_runs * survey->applications && survey->columns < WIDE * size * own_runs)
         return true;
-    double members = (double)matrix_members(&result->shape);
+    double members = (double)matrix_members(result->shape);
     double width = survey->columns / survey->runs;
     bool triangular = !result->meaning->solver.factors.pivots;
     double solving = cost_solve(rewriter, result->dtype, members, size, width, triangular);
@@ -141,7 +143,7 @@ static bool is_better_solved(const Rewriter *rewriter, const Node *node, const S
 static bool is_better_repeated(const Rewriter *rewriter, const Node *node, const Survey *survey) {
     DType dtype = node->results[0].dtype;
     double width = survey->columns / survey->runs;
-    double elements = (double)shape_count(&node->results[0].shape);
+    double elements = (double)shape_count(node->results[0].shape);
     double through_factors =
         cost_task(rewriter, PRIMITIVE_GEMM, dtype, 2 * survey->elements * width, survey->elements) +
         (survey->tasks - 1) * rewriter->machine->task_seconds;
@@ -163,7 +165,7 @@ static bool dissolves(Algebra *algebra, const Node *node, const Survey *survey) 
     Rewriter *rewriter = algebra->rewriter;
     const Place *place = &algebra->places[node->id];
     const Facts *facts = rewriter_facts(rewriter, node);
-    const Shape *shape = &node->results[0].shape;
+    const Shape *shape = node->results[0].shape;
     if (place->role == ROLE_NONE || survey->is_needed_whole || facts->is_root || facts->is_subject)
         return false;
     if (place->role == ROLE_INVERSE)
@@ -199,9 +201,9 @@ static void survey_use(const Algebra *algebra, Survey *surveys, const Node *user
         is_multiplied ? outer->runs : cost_runs(algebra->rewriter, user->varies, user->level);
     double width = is_multiplied ? outer->columns / outer->runs : INFINITY;
     if (place->role == ROLE_PRODUCT) {
-        const Shape *shape = &user->results[0].shape;
+        const Shape *shape = user->results[0].shape;
         width = fmin(width, (double)(index == 0 ? shape_columns(shape) : shape_rows(shape))) *
-                (double)shape_count(&use->shape) / (double)matrix_distinct_count(use);
+                (double)shape_count(use->shape) / (double)matrix_distinct_count(use);
     }
     survey->is_formed |= isinf(width);
     survey->applications += place->dissolves ? outer->applications : 1;
@@ -214,11 +216,11 @@ static void survey_use(const Algebra *algebra, Survey *surveys, const Node *user
 void places_choose(Algebra *algebra) {
     Graph *graph = algebra->graph;
     algebra->node_count = graph->nodes_made;
-    algebra->places = ARENA_NEW(graph->arena, Place, (size_t)graph->nodes_made);
-    Survey *surveys = ARENA_NEW(graph->arena, Survey, (size_t)graph->nodes_made);
-    LIST_EACH(node, graph->nodes)
+    algebra->places = ARENA_NEW(algebra->rewriter->scratch, Place, (size_t)graph->nodes_made);
+    Survey *surveys = ARENA_NEW(algebra->rewriter->scratch, Survey, (size_t)graph->nodes_made);
+    NODES_EACH(node, graph->nodes)
         survey_operands(algebra, surveys, *node);
-    for (int i = graph->nodes.count - 1; i >= 0; i--) {
+    NODES_EACH_BACKWARDS(i, graph->nodes) {
         const Node *node = graph->nodes.items[i];
         algebra->places[node->id].dissolves = dissolves(algebra, node, &surveys[node->id]);
         for (int j = 0; j < node->operands.count; j++)

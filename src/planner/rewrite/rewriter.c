@@ -2,18 +2,15 @@
 #include "planner/rewrite/rewriter.h"
 
 #include "planner/graph/body.h"
+#include "planner/graph/walk.h"
 
 #include <math.h>
 #include <string.h>
 
-Facts *rewriter_facts(Rewriter *rewriter, const Node *node) {
-    Arena *arena = rewriter->graph->arena;
-    while (rewriter->facts.count <= node->id)
-        LIST_PUSH(arena, rewriter->facts, NULL);
-    Facts **facts = &rewriter->facts.items[node->id];
-    if (!*facts)
-        *facts = ARENA_NEW(arena, Facts, 1);
-    return *facts;
+void rewriter_add_pages(Rewriter *rewriter) {
+    Arena *arena = rewriter->planning->scratch;
+    while (rewriter->facts.count <= rewriter->graph->nodes_made / FACTS_PER_PAGE)
+        LIST_PUSH(arena, rewriter->facts, ARENA_NEW(arena, Facts, FACTS_PER_PAGE));
 }
 
 void rewriter_replace(Rewriter *rewriter, const Result *result, const Value *value) {
@@ -33,7 +30,7 @@ void rewriter_replace(Rewriter *rewriter, const Result *result, const Value *val
 const Value *rewriter_redirect(Graph *graph, const Value *use, const Value *replacement) {
     if (use->map == value_identity_map && !use->conjugated && !replacement->column_from_input)
         return value_with_weakness(graph, replacement, use->weak);
-    Value *redirected = value_remap(graph, replacement, &use->shape, use->map);
+    Value *redirected = value_remap(graph, replacement, use->shape, use->map);
     redirected->conjugated ^= use->conjugated;
     redirected->weak = use->weak;
     return redirected;
@@ -86,6 +83,8 @@ static void forward_check(Rewriter *rewriter, GraphCheck *check) {
 }
 
 int node_own_level(const Node *node) {
+    if (node->level == 0)
+        return 0;
     LIST_EACH(operand, node->operands)
         if ((*operand)->source->node->level >= node->level)
             return 0;
@@ -97,7 +96,7 @@ void rewriter_sweep(Rewriter *rewriter, void (*visit)(void *context, Node *node)
     Nodes nodes = graph->nodes;
     graph->nodes = rewriter->spare;
     graph->nodes.count = 0;
-    LIST_EACH(node, nodes) {
+    NODES_EACH(node, nodes) {
         forward_needs(rewriter, *node);
         LIST_PUSH(graph->arena, graph->nodes, *node);
         int first_built = graph->nodes.count;
@@ -130,7 +129,7 @@ static void note_uses(Rewriter *rewriter, const Node *node) {
         facts->uses++;
         facts->last_user = node;
         facts->is_stored |=
-            !fuses || shape_count(&operand->shape) > shape_count(&operand->source->shape);
+            !fuses || shape_count(operand->shape) > shape_count(operand->source->shape);
     }
     LIST_EACH(earlier, node->origin->after)
         note_root(rewriter, earlier);
@@ -147,7 +146,7 @@ static void find_guarded(Rewriter *rewriter) {
     LIST_EACH(check, graph->checks)
         if (!check->subject && !check->body)
             facts_of(rewriter, check->values[0])->is_certain = true;
-    for (int i = graph->nodes.count - 1; i >= 0; i--) {
+    NODES_EACH_BACKWARDS(i, graph->nodes) {
         const Node *node = graph->nodes.items[i];
         if (!rewriter_facts(rewriter, node)->is_certain)
             continue;
@@ -170,25 +169,39 @@ static void find_guarded(Rewriter *rewriter) {
     }
 }
 
-void rewriter_settle(Rewriter *rewriter) {
+static Cues cues_of(Rewriter *rewriter, const Node *node) {
+    return (node_is_product(node) ? CUE_PRODUCT : 0) |
+           (meaning_of(node->results, MEANING_INVERSE) ? CUE_INVERSE : 0) |
+           (meaning_of(node->results, MEANING_SOLUTION) ? CUE_SOLUTION : 0) |
+           (cholesky_is_candidate(rewriter, node) ? CUE_DEFINITE_LU : 0) |
+           (diagonal_is_in_sum(rewriter, node) ? CUE_DIAGONAL_SUM : 0) |
+           (small_solves_is_candidate(node) ? CUE_SMALL_SYSTEMS : 0);
+}
+
+void rewriter_survey(Rewriter *rewriter) {
     Graph *graph = rewriter->graph;
-    if (!rewriter->changed)
-        return;
-    rewriter->changed = false;
-    graph_sort(graph);
-    pass_prune(rewriter->planning, NULL);
-    LIST_EACH(node, graph->nodes) {
+    rewriter->cues = CUE_UNSHARED;
+    NODES_EACH(node, graph->nodes) {
         structure_infer(rewriter, *node);
         Facts *facts = rewriter_facts(rewriter, *node);
         *facts = (Facts){.is_inferred = true,
                          .traits = facts->traits,
                          .row_axis = facts->row_axis,
                          .column_axis = facts->column_axis};
-    }
-    LIST_EACH(node, graph->nodes)
         note_uses(rewriter, *node);
+        rewriter->cues |= cues_of(rewriter, *node);
+    }
     graph_each_root(graph, note_root, rewriter);
     find_guarded(rewriter);
+}
+
+void rewriter_settle(Rewriter *rewriter) {
+    if (!rewriter->changed)
+        return;
+    rewriter->changed = false;
+    graph_sort(rewriter->graph, rewriter->scratch);
+    pass_prune(rewriter->planning, NULL);
+    rewriter_survey(rewriter);
 }
 
 void rewriter_note(Rewriter *rewriter, const char *rule, const char *description, Cost saved) {

@@ -8,19 +8,31 @@
 
 #include <string.h>
 
-// A node, with its operands as the first of their twins give them.
-typedef struct Work {
-    Node *node;
-    const Value **operands;
-    const Value *whole; // its first result, once it has a twin
-} Work;
+// A node's result is that of an earlier one, turned.
+typedef struct Twin {
+    Result *first; // or NULL
+    Turn turn;
+} Twin;
 
 typedef struct Sharer {
     Rewriter *rewriter;
-    Lookup works;
-    const Value **twins; // by node
-    bool *reads_memory;  // by node
+    Lookup firsts;      // of the nodes that do the same work
+    bool *is_operand;   // by node: of one of those
+    Twin *twins;        // by node
+    bool *reads_memory; // by node
 } Sharer;
+
+// An operand as the first of its twins gives it.
+static Value operand_of(const Sharer *sharer, const Node *node, int index) {
+    Graph *graph = sharer->rewriter->graph;
+    Value operand = *node->operands.items[index];
+    Twin twin = sharer->twins[operand.source->node->id];
+    if (twin.turn != TURN_NONE)
+        return *rewriter_redirect(
+            graph, &operand, turn_apply(graph, graph_result(graph, twin.first, false), twin.turn));
+    operand.source = twin.first ? twin.first : operand.source;
+    return operand;
+}
 
 static bool same_scalar(Scalar a, Scalar b) {
     // By their bits, which tell 0 from -0.
@@ -40,12 +52,13 @@ static bool same_settings(const Settings *a, const Settings *b) {
 
 // Before fusion every program is a copy, which may conjugate.
 static bool same_copy(const Node *a, const Node *b) {
-    if (a->destination != b->destination || a->place_count != b->place_count ||
-        a->settings.program->length != b->settings.program->length)
+    if (a->destination != b->destination || a->call->place_count != b->call->place_count ||
+        a->call->settings.program->length != b->call->settings.program->length)
         return false;
-    for (int i = 0; a->window && i < a->results[0].shape.rank; i++)
-        if (a->window[i].axis != b->window[i].axis || a->window[i].start != b->window[i].start ||
-            a->window[i].step != b->window[i].step)
+    for (int i = 0; a->call->window && i < a->results[0].shape->rank; i++)
+        if (a->call->window[i].axis != b->call->window[i].axis ||
+            a->call->window[i].start != b->call->window[i].start ||
+            a->call->window[i].step != b->call->window[i].step)
             return false;
     return true;
 }
@@ -62,69 +75,74 @@ static bool same_operation(const Node *a, const Node *b) {
     case NODE_REDUCE:
         return a->reduction == b->reduction && a->reduced == b->reduced;
     case NODE_PRIMITIVE:
-        return a->primitive == b->primitive && same_settings(&a->settings, &b->settings) &&
+        return a->primitive == b->primitive &&
+               same_settings(&a->call->settings, &b->call->settings) &&
                (a->primitive != PRIMITIVE_PROGRAM || same_copy(a, b));
     default:
         return true;
     }
 }
 
-static bool same_shape(Shape a, Turn turn, const Shape *b) {
-    if (turn & TURN_TRANSPOSE)
-        a = shape_join(shape_leading(&a, 2), shape_matrix(shape_columns(&a), shape_rows(&a)));
-    return shape_equal(&a, b);
+static bool same_shape(const Shape *a, Turn turn, const Shape *b) {
+    if (!(turn & TURN_TRANSPOSE))
+        return shape_equal(a, b);
+    Shape turned = shape_join(shape_leading(a, 2), shape_matrix(shape_columns(a), shape_rows(a)));
+    return shape_equal(&turned, b);
 }
 
-static bool same_operands(const Work *a, Turn turn, bool swapped, const Work *b) {
-    for (int i = 0; i < a->node->operands.count; i++) {
-        const Value *other = b->operands[swapped ? 1 - i : i];
-        if (!turn_matches(a->operands[i], turn, other) ||
-            !same_shape(a->operands[i]->shape, turn, &other->shape))
+static bool same_operands(const Sharer *sharer, const Node *a, Turn turn, bool swapped,
+                          const Node *b) {
+    for (int i = 0; i < a->operands.count; i++) {
+        Value own = operand_of(sharer, a, i);
+        Value other = operand_of(sharer, b, swapped ? 1 - i : i);
+        if (!turn_matches(&own, turn, &other) || !same_shape(own.shape, turn, other.shape))
             return false;
     }
     return true;
 }
 
-// Whether the result of `a`, turned, is that of `b`.
-static bool same_work(const Work *a, Turn turn, const Work *b) {
-    const Node *node = a->node;
-    if (!same_operation(node, b->node))
+// Whether the node's result, turned, is the earlier one's.
+static bool same_work(const Sharer *sharer, const Node *node, Turn turn, const Node *earlier) {
+    if (!same_operation(node, earlier))
         return false;
     for (int i = 0; i < node->result_count; i++)
-        if (node->results[i].dtype != b->node->results[i].dtype ||
-            !same_shape(node->results[i].shape, turn, &b->node->results[i].shape))
+        if (node->results[i].dtype != earlier->results[i].dtype ||
+            !same_shape(node->results[i].shape, turn, earlier->results[i].shape))
             return false;
     // A later stage may make the checks of an inverse anew, for its own call alone.
     const Meaning *meaning = node->results[0].meaning;
-    const Meaning *other = b->node->results[0].meaning;
+    const Meaning *other = earlier->results[0].meaning;
     if (meaning && meaning->site.function &&
         (!other || other->kind != meaning->kind || other->site.body != meaning->site.body))
         return false;
     bool commutes =
         node->kind == NODE_SCALAR && (node->op == SCALAR_ADD || node->op == SCALAR_MULTIPLY);
-    return same_operands(a, turn, node_is_product(node) && (turn & TURN_TRANSPOSE), b) ||
-           (commutes && same_operands(a, turn, true, b));
+    return same_operands(sharer, node, turn, node_is_product(node) && (turn & TURN_TRANSPOSE),
+                         earlier) ||
+           (commutes && same_operands(sharer, node, turn, true, earlier));
 }
 
 // The order of the operands does not enter it.
-static uint64_t hash_work(const Work *work, Turn turn) {
-    const Node *node = work->node;
-    uint64_t hash = lookup_mix(node->kind, shape_count(&node->results[0].shape));
+static uint64_t hash_work(const Sharer *sharer, const Node *node, Turn turn) {
+    uint64_t hash = hash_word(node->kind, shape_count(node->results[0].shape));
     if (node->kind == NODE_CONSTANT)
-        return lookup_mix(hash, node->constant.value.integer);
+        return hash_word(hash, node->constant.value.integer);
     if (node->kind == NODE_SCALAR)
-        hash = lookup_mix(hash, node->op);
-    for (int i = 0; node->window && i < node->results[0].shape.rank; i++)
-        hash = lookup_mix(hash, node->window[i].start);
-    for (int i = 0; i < node->operands.count; i++)
-        hash += turn_hash(work->operands[i], turn);
+        hash = hash_word(hash, node->op);
+    for (int i = 0; node->destination == DESTINATION_WINDOW && i < node->results[0].shape->rank;
+         i++)
+        hash = hash_word(hash, node->call->window[i].start);
+    for (int i = 0; i < node->operands.count; i++) {
+        Value operand = operand_of(sharer, node, i);
+        hash += turn_hash(&operand, turn);
+    }
     return hash;
 }
 
 // The first turn that is not worth a look.
 static Turn turn_limit(const Node *node) {
     const Result *result = &node->results[0];
-    if (result->meaning || result->shape.rank < 2)
+    if (result->meaning || result->shape->rank < 2)
         return TURN_TRANSPOSE;
     if (node_is_product(node))
         return dtype_is_complex(result->dtype) ? TURN_COUNT : TURN_CONJUGATE;
@@ -146,8 +164,7 @@ static void note_saving(Rewriter *rewriter, const Node *node) {
                   saved);
 }
 
-static void merge(Sharer *sharer, Node *node, Turn turn, Work *earlier) {
-    Node *first = earlier->node;
+static void merge(Sharer *sharer, Node *node, Turn turn, Node *first) {
     Rewriter *rewriter = sharer->rewriter;
     Graph *graph = rewriter->graph;
     Facts *facts = rewriter_facts(rewriter, first);
@@ -156,9 +173,7 @@ static void merge(Sharer *sharer, Node *node, Turn turn, Work *earlier) {
     bool is_free = node->kind == NODE_CONSTANT ||
                    (!sharer->reads_memory[node->id] && !dtype_is_inexact(node->results[0].dtype));
     if (is_free || (is_elementwise(node) && !facts->is_stored)) {
-        if (!earlier->whole)
-            earlier->whole = graph_result(graph, first->results, false);
-        sharer->twins[node->id] = turn_apply(graph, earlier->whole, turn);
+        sharer->twins[node->id] = (Twin){first->results, turn};
         return;
     }
     first->level = (int)smaller(first->level, node->level);
@@ -173,9 +188,29 @@ static void merge(Sharer *sharer, Node *node, Turn turn, Work *earlier) {
     note_saving(rewriter, node);
 }
 
+// False for most nodes, which spares them the search.
+static bool has_only_known_operands(const Sharer *sharer, const Node *node) {
+    for (int i = 0; i < node->operands.count; i++)
+        if (!sharer->is_operand[operand_of(sharer, node, i).source->node->id])
+            return false;
+    return true;
+}
+
+static bool merge_with_earlier(Sharer *sharer, Node *node) {
+    for (Turn turn = TURN_NONE; turn < turn_limit(node); turn++) {
+        const LookupEntry *entry = lookup_first(&sharer->firsts, hash_work(sharer, node, turn));
+        for (; entry; entry = lookup_next(entry)) {
+            if (same_work(sharer, node, turn, entry->item)) {
+                merge(sharer, node, turn, entry->item);
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
 static void share_node(void *context, Node *node) {
     Sharer *sharer = context;
-    Graph *graph = sharer->rewriter->graph;
     bool *reads_memory = &sharer->reads_memory[node->id];
     *reads_memory =
         node->kind != NODE_CONSTANT && node->kind != NODE_IOTA && node->kind != NODE_SCALAR;
@@ -184,30 +219,21 @@ static void share_node(void *context, Node *node) {
     if (node->kind == NODE_INPUT || node_is_carried(node) || node_is_fixed(node) ||
         rewriter_facts(sharer->rewriter, node)->is_guarded)
         return;
-    Work *work = ARENA_NEW(graph->arena, Work, 1);
-    *work = (Work){node, ARENA_NEW(graph->arena, const Value *, (size_t)node->operands.count)};
-    for (int i = 0; i < node->operands.count; i++) {
-        const Value *operand = node->operands.items[i];
-        const Value *twin = sharer->twins[operand->source->node->id];
-        work->operands[i] = twin ? rewriter_redirect(graph, operand, twin) : operand;
-    }
-    for (Turn turn = TURN_NONE; turn < turn_limit(node); turn++) {
-        const LookupEntry *entry = lookup_first(&sharer->works, hash_work(work, turn));
-        for (; entry; entry = entry->next) {
-            Work *earlier = entry->item;
-            if (same_work(work, turn, earlier)) {
-                merge(sharer, node, turn, earlier);
-                return;
-            }
-        }
-    }
-    lookup_add(&sharer->works, hash_work(work, TURN_NONE), work);
+    if (has_only_known_operands(sharer, node) && merge_with_earlier(sharer, node))
+        return;
+    lookup_add(&sharer->firsts, hash_work(sharer, node, TURN_NONE), node);
+    for (int i = 0; i < node->operands.count; i++)
+        sharer->is_operand[operand_of(sharer, node, i).source->node->id] = true;
 }
 
 void rewrite_share(Rewriter *rewriter) {
-    Graph *graph = rewriter->graph;
-    Sharer sharer = {rewriter, lookup_make(graph->arena, graph->nodes.count),
-                     ARENA_NEW(graph->arena, const Value *, (size_t)graph->nodes_made),
-                     ARENA_NEW(graph->arena, bool, (size_t)graph->nodes_made)};
+    Arena *scratch = rewriter->scratch;
+    size_t count = (size_t)rewriter->graph->nodes_made;
+    Sharer sharer = {.rewriter = rewriter,
+                     .firsts = lookup_make(scratch, rewriter->graph->nodes.count),
+                     .twins = ARENA_NEW(scratch, Twin, count),
+                     .is_operand = ARENA_NEW(scratch, bool, count),
+                     .reads_memory = ARENA_NEW(scratch, bool, count)};
     rewriter_sweep(rewriter, share_node, &sharer);
+    rewriter->cues &= ~(Cues)CUE_UNSHARED;
 }

@@ -1,5 +1,6 @@
 // A batch of small systems whose factors nothing else needs becomes one gesv, which reads each
 // matrix once. The checks stay as they are, but get from it what they took from the factors.
+#include "planner/graph/walk.h"
 #include "planner/primitives/gesv.h"
 #include "planner/rewrite/rewriter.h"
 
@@ -22,7 +23,7 @@ static bool is_result(const Value *value, const Node *node, int index) {
 }
 
 static bool is_triangular_solve(const Node *node, bool upper, bool unit) {
-    const Settings *settings = &node->settings;
+    const Settings *settings = &node->call->settings;
     return node_is_primitive(node, PRIMITIVE_TRSM) && settings->scaling == SCALING_NONE &&
            !settings->right && settings->upper == upper && settings->unit == unit;
 }
@@ -48,23 +49,24 @@ static const Value *before_swaps(Graph *graph, const Value *swapped, const Node 
         !value_constant(pivots->operands.items[1], &one) || one.value.integer != 1)
         return NULL;
     const Value *source = gather->operands.items[0];
-    return value_transpose(graph, value_select(graph, source, swapped->shape.rank - 2, 0));
+    return value_transpose(graph, value_select(graph, source, swapped->shape->rank - 2, 0));
 }
 
-static bool is_small_batch(const Node *factorisation, const Node *solution) {
-    const Shape *shape = &solution->results[0].shape;
+bool small_solves_is_candidate(const Node *node) {
+    if (!is_triangular_solve(node, true, false))
+        return false;
+    const Shape *shape = node->results[0].shape;
     Shape batch = shape_leading(shape, 2);
     int64_t members = shape_count(&batch);
-    const Value *matrix = factorisation->operands.items[0];
     // All the right-hand sides of a member fall to one warp, so they must not outnumber members.
     return members >= GESV_MIN_MEMBERS && shape_rows(shape) <= GESV_MAX_ORDER &&
-           shape_columns(shape) <= members && matrix_is_square(matrix);
+           shape_columns(shape) <= members;
 }
 
 // Notes the node if it is the second of the two triangular solves that follow a factorisation.
 static void find_solution(Joiner *joiner, const Node *node) {
     Graph *graph = joiner->rewriter->graph;
-    if (!is_triangular_solve(node, true, false))
+    if (!small_solves_is_candidate(node))
         return;
     const Value *upper = node->operands.items[0];
     Node *factorisation = upper->source->node;
@@ -80,7 +82,7 @@ static void find_solution(Joiner *joiner, const Node *node) {
         return;
     // Factors that outlast a pass or a point are worth keeping.
     if (factorisation->varies != node->varies || factorisation->level != node->level ||
-        !is_small_batch(factorisation, node))
+        !matrix_is_square(factorisation->operands.items[0]))
         return;
     const Value *right = half->operands.items[1];
     right = is_lu ? before_swaps(graph, right, factorisation) : right;
@@ -106,7 +108,7 @@ static void pass_needs_on(Joiner *joiner, Node *node) {
     System *system = factorisation ? &joiner->systems[factorisation->id] : NULL;
     if (system && system->solution_count == 1) {
         if (summary)
-            LIST_PUSH(joiner->rewriter->graph->arena, system->summaries, node);
+            LIST_PUSH(joiner->rewriter->scratch, system->summaries, node);
         else
             need(joiner, &system->right);
         return;
@@ -126,13 +128,13 @@ static const Value *summarise(Graph *graph, const PrimitiveCall *gesv, PivotSumm
         build_binary(graph, SCALAR_NOT_EQUAL, faults, build_integer(graph, GESV_SOUND));
     if (summary == SUMMARY_FAILED)
         return failed;
-    int64_t per_member = shape_rows(&gesv->operands[0]->shape) * PIVOT_FAULT_COUNT;
+    int64_t per_member = shape_rows(gesv->operands[0]->shape) * PIVOT_FAULT_COUNT;
     const Value *codes =
-        build_binary(graph, SCALAR_MULTIPLY, build_flat_positions(graph, &faults->shape),
+        build_binary(graph, SCALAR_MULTIPLY, build_flat_positions(graph, faults->shape),
                      build_integer(graph, per_member));
     codes = build_where(graph, failed, build_binary(graph, SCALAR_ADD, codes, faults),
                         build_integer(graph, CHECK_NO_FAULT));
-    return build_reduce(graph, REDUCTION_MIN, codes, axes_all(codes->shape.rank));
+    return build_reduce(graph, REDUCTION_MIN, codes, axes_all(codes->shape->rank));
 }
 
 static void join(void *context, Node *node) {
@@ -145,13 +147,13 @@ static void join(void *context, Node *node) {
         return;
     const System *system = &joiner->systems[factorisation->id];
     const Result *solution = node->results;
-    Shape batch = shape_leading(&solution->shape, 2);
+    Shape batch = shape_leading(solution->shape, 2);
     DType real = dtype_real_part(solution->dtype);
     graph_use_level(graph, node->level);
     PrimitiveCall gesv = {.primitive = PRIMITIVE_GESV,
                           .settings.definite = factorisation->primitive == PRIMITIVE_POTRF,
                           .operands = {factorisation->operands.items[0], system->right},
-                          .specs = {{solution->dtype, solution->shape},
+                          .specs = {{solution->dtype, *solution->shape},
                                     {DTYPE_INT32, batch},
                                     {real, batch},
                                     {real, batch}},
@@ -168,7 +170,7 @@ static void join(void *context, Node *node) {
             check->subject = solved->source->node;
     graph->origin = node->origin;
     // The factors were written once, and read by each triangular solve.
-    int64_t bytes = shape_count(&factorisation->results[0].shape) * dtype_size(solution->dtype);
+    int64_t bytes = shape_count(factorisation->results[0].shape) * dtype_size(solution->dtype);
     rewriter_note(rewriter, "batch", "factored and solved each small system in one pass",
                   (Cost){.bytes = 3 * (double)bytes});
 }
@@ -181,12 +183,13 @@ static void leave(void *context, Node *node) {
 void rewrite_small_solves(Rewriter *rewriter) {
     Graph *graph = rewriter->graph;
     size_t count = (size_t)graph->nodes_made;
-    Joiner joiner = {rewriter, ARENA_NEW(graph->arena, System, count),
-                     ARENA_NEW(graph->arena, Node *, count), ARENA_NEW(graph->arena, bool, count)};
-    LIST_EACH(node, graph->nodes)
+    Joiner joiner = {rewriter, ARENA_NEW(rewriter->scratch, System, count),
+                     ARENA_NEW(rewriter->scratch, Node *, count),
+                     ARENA_NEW(rewriter->scratch, bool, count)};
+    NODES_EACH(node, graph->nodes)
         find_solution(&joiner, *node);
     graph_each_root(graph, need, &joiner);
-    for (int i = graph->nodes.count - 1; i >= 0; i--)
+    NODES_EACH_BACKWARDS(i, graph->nodes)
         pass_needs_on(&joiner, graph->nodes.items[i]);
     rewriter_sweep(rewriter, join, &joiner);
     // The users of a summary, and of what a gesv took as it was before the sweep, were passed over.

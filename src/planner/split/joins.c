@@ -23,7 +23,7 @@ static const Value *combine(Splitter *splitter, Reduction reduction, const Value
         return partials[0];
     Graph *graph = splitter->graph;
     Site site = site_here(splitter, device);
-    const Shape *shape = &partials[0]->shape;
+    const Shape *shape = partials[0]->shape;
     Draft draft;
     draft_begin(&draft);
     if (reduction == REDUCTION_SUM || reduction == REDUCTION_PRODUCT) {
@@ -65,7 +65,7 @@ static void combine_on(Splitter *splitter, Join *join, int device, int least) {
 }
 
 void join_add(Splitter *splitter, Join *join, const Value *partial) {
-    LIST_PUSH(splitter->arena, join->pending, partial);
+    LIST_PUSH(splitter->scratch, join->pending, partial);
     combine_on(splitter, join, device_of(partial), fan_in(splitter, partial));
 }
 

@@ -1,7 +1,10 @@
 // Rewrites large nodes as nodes on blocks. Wishes for cuts travel backwards from the costly
 // operations; then each node, in order, is cut to suit its operands, its users and the limit.
+#include "planner/graph/walk.h"
 #include "planner/passes.h"
+#include "planner/split/bands.h"
 #include "planner/split/blocks.h"
+#include "planner/split/cutting.h"
 #include "planner/split/locality.h"
 #include "planner/split/methods.h"
 #include "planner/split/wishes.h"
@@ -27,16 +30,16 @@ static const Method *method_of(const Node *node) {
     case PRIMITIVE_TRMM:
     case PRIMITIVE_TRSM:
         // The inner axis needs room in the space.
-        return node->results[0].shape.rank == SHAPE_MAX_RANK ? NULL
-               : node->settings.listed                       ? &method_listed_product
-                                                             : &method_product;
+        return node->results[0].shape->rank == SHAPE_MAX_RANK ? NULL
+               : node->call->settings.listed                  ? &method_listed_product
+                                                              : &method_product;
     case PRIMITIVE_POTRF:
         return &method_cholesky;
     case PRIMITIVE_SCATTER:
-        return node->results[0].shape.rank > 1 ? &method_scatter : NULL;
+        return node->results[0].shape->rank > 1 ? &method_scatter : NULL;
     default: {
         bool has_matrices = primitives[node->primitive]->operands[0].layout == LAYOUT_MATRIX;
-        Shape batch = shape_leading(&node->operands.items[0]->shape, has_matrices ? 2 : 1);
+        Shape batch = shape_leading(node->operands.items[0]->shape, has_matrices ? 2 : 1);
         return shape_count(&batch) > 1 ? &method_batch : NULL;
     }
     }
@@ -50,14 +53,14 @@ static void count_use(void *context, const Value **value) {
 static void survey(Splitter *splitter) {
     Graph *graph = splitter->graph;
     graph_each_root(graph, count_use, splitter);
-    LIST_EACH(node, graph->nodes) {
+    NODES_EACH(node, graph->nodes) {
         facts_of(splitter, *node)->is_divisible = method_of(*node) != NULL;
         LIST_EACH(operand, (*node)->operands)
             count_use(splitter, operand);
         LIST_EACH(earlier, (*node)->origin->after)
             count_use(splitter, earlier);
     }
-    LIST_EACH(node, graph->nodes) {
+    NODES_EACH(node, graph->nodes) {
         Facts *facts = facts_of(splitter, *node);
         const Node *link = windows_earlier_link(splitter, *node);
         if (link)
@@ -68,9 +71,20 @@ static void survey(Splitter *splitter) {
     workload_measure(splitter);
 }
 
+// With memory to spare, all cuts begin at a long operation, and all extracts at a pinned step.
+static bool has_work(const Splitter *splitter) {
+    LIST_EACH(node, splitter->graph->nodes) {
+        const Facts *facts = facts_of(splitter, *node);
+        if ((*node)->origin->device >= 0 ||
+            (facts->is_divisible && cutting_repays(splitter, facts->seconds, 2)))
+            return true;
+    }
+    return false;
+}
+
 static void gather_wishes(Splitter *splitter) {
     const Nodes *nodes = &splitter->graph->nodes;
-    for (int i = nodes->count - 1; i >= 0; i--) {
+    NODES_EACH_BACKWARDS(i, *nodes) {
         Node *node = nodes->items[i];
         const Facts *facts = facts_of(splitter, node);
         if (facts->is_deferred)
@@ -85,7 +99,7 @@ static void gather_wishes(Splitter *splitter) {
         }
         LIST_EACH(operand, node->operands)
             wishes_make(splitter, *operand,
-                        (Wish){.grid = grid_whole(splitter->arena, &(*operand)->shape),
+                        (Wish){.grid = grid_whole(splitter->scratch, (*operand)->shape),
                                .devices = 1,
                                .first_device = ANY_DEVICE,
                                .seconds = facts->seconds * facts->runs});
@@ -99,7 +113,7 @@ static void keep_alone(Splitter *splitter, Node *node) {
     }
     LIST_EACH(operand, node->operands)
         *operand = blocks_fetch(splitter, *operand, node_device(node));
-    LIST_PUSH(splitter->arena, splitter->graph->nodes, node);
+    LIST_PUSH(splitter->graph->arena, splitter->graph->nodes, node);
 }
 
 // The node stays as it is, after those that were left to it, and gets its operands whole.
@@ -107,12 +121,23 @@ static void keep(Splitter *splitter, Node *node) {
     Nodes chain = {0};
     for (Node *link = windows_earlier_link(splitter, node); link;
          link = windows_earlier_link(splitter, link))
-        LIST_PUSH(splitter->arena, chain, link);
+        LIST_PUSH(splitter->scratch, chain, link);
     if (node->kind == NODE_FINAL && facts_of(splitter, node->partner)->is_deferred)
-        LIST_PUSH(splitter->arena, chain, node->partner);
+        LIST_PUSH(splitter->scratch, chain, node->partner);
     for (int i = chain.count - 1; i >= 0; i--)
         keep_alone(splitter, chain.items[i]);
     keep_alone(splitter, node);
+}
+
+// Whether nothing could lead the node to be cut, which spares most nodes of a long job the choice.
+static bool stays_whole(const Splitter *splitter, const Node *node) {
+    const Facts *facts = facts_of(splitter, node);
+    bool stays = isinf(splitter->block_bytes) && !cutting_repays(splitter, facts->seconds, 2) &&
+                 !(facts->wish && facts->wish->devices > 1) &&
+                 !windows_earlier_link(splitter, node);
+    LIST_EACH(operand, node->operands)
+        stays &= !tiling_of(splitter, (*operand)->source);
+    return stays;
 }
 
 // False if that takes too many blocks.
@@ -126,7 +151,7 @@ static bool replace(Splitter *splitter, Node *node) {
         node->kind == NODE_FINAL && !facts_of(splitter, node->partner)->is_deferred;
     Space space;
     double cells = 1;
-    if (facts->is_divisible && !follows_carry) {
+    if (facts->is_divisible && !follows_carry && !stays_whole(splitter, node)) {
         method_of(node)->describe(splitter, node, &space);
         space_choose(splitter, &space, false);
         cells = grid_count(&space.grid);
@@ -156,23 +181,24 @@ Status pass_split(Planning *planning, Error *error) {
     // From here on a body is in one piece, after its carries.
     TRY(pass_order(planning, error));
     Graph *graph = planning->graph;
-    Splitter splitter = {.arena = graph->arena,
+    Splitter splitter = {.scratch = planning->scratch,
                          .graph = graph,
                          .machine = machine,
                          .block_bytes =
                              planning->block_bytes > 0 ? (double)planning->block_bytes : INFINITY,
                          .old_count = graph->nodes_made,
-                         .facts = ARENA_NEW(graph->arena, Facts, (size_t)graph->nodes_made)};
+                         .facts = ARENA_NEW(planning->scratch, Facts, (size_t)graph->nodes_made)};
     survey(&splitter);
     machine->device_count = workload_count_devices(&splitter);
-    if (machine->device_count == 1 && planning->block_bytes == 0)
+    if (planning->block_bytes == 0 && (machine->device_count == 1 || !has_work(&splitter)))
         return STATUS_OK;
     workload_share_devices(&splitter);
+    bands_survey(&splitter);
     gather_wishes(&splitter);
 
     Nodes nodes = graph->nodes;
     graph->nodes = (Nodes){0};
-    LIST_EACH(node, nodes)
+    NODES_EACH(node, nodes)
         if (!replace(&splitter, *node))
             return refuse(&splitter, (*node)->origin, error);
     const Origin *refused = NULL;

@@ -28,10 +28,12 @@ typedef struct Wish {
 
 // What the pass knows of an old node.
 typedef struct Facts {
-    double seconds; // on one device, once
-    double waiting; // its time beyond those, which blocks would not shorten
-    double runs;    // if every loop goes to its count
-    int share;      // the number of devices that would be idle without it, and its own
+    double seconds;    // on one device, once
+    double waiting;    // its time beyond those, which blocks would not shorten
+    double runs;       // if every loop goes to its count
+    double held_bytes; // of the operands that it needs in memory
+    double reuses; // the products in bands that multiply by it in each run, if it has room to stay
+    int share;     // the number of devices that would be idle without it, and its own
     int first_device;
     int uses;
     bool is_divisible;
@@ -42,7 +44,7 @@ typedef struct Facts {
 } Facts;
 
 typedef struct Splitter {
-    Arena *arena;
+    Arena *scratch;
     Graph *graph;
     const Machine *machine;
     double block_bytes; // infinite if memory sets no limit
@@ -99,5 +101,5 @@ static inline Site site_after(const Node *node) {
 }
 
 static inline double result_bytes(const Result *result) {
-    return (double)shape_count(&result->shape) * (double)dtype_size(result->dtype);
+    return (double)shape_count(result->shape) * (double)dtype_size(result->dtype);
 }

@@ -1,6 +1,7 @@
 #include "planner/split/workload.h"
 
 #include "planner/graph/value.h"
+#include "planner/graph/walk.h"
 #include "planner/passes.h"
 #include "planner/split/blocks.h"
 
@@ -20,9 +21,9 @@
 static Operand sketch(const Value *value) {
     Operand operand = {.view = {.buffer = value->source->node ? 0 : NO_BUFFER,
                                 .dtype = value_dtype(value),
-                                .shape = value->shape}};
+                                .shape = *value->shape}};
     Axes varying = blocks_varying_axes(value);
-    for (int axis = 0; axis < value->shape.rank; axis++)
+    for (int axis = 0; axis < value->shape->rank; axis++)
         operand.view.strides[axis] = axes_have(varying, axis);
     return operand;
 }
@@ -37,7 +38,7 @@ static double node_seconds(const Machine *machine, const Node *node, double *wai
     Operand results[PRIMITIVE_MAX_RESULTS];
     Task task = {.kind = TASK_COMPUTE,
                  .primitive = node->primitive,
-                 .settings = node->settings,
+                 .settings = node->call->settings,
                  .operands = operands,
                  .operand_count = (int)smaller(node->operands.count, PROGRAM_MAX_OPERANDS),
                  .results = results,
@@ -52,15 +53,32 @@ static double node_seconds(const Machine *machine, const Node *node, double *wai
     return task.seconds - *waiting;
 }
 
+// An input streams past once, unless a loop needs it again.
+static double held_bytes(const Node *node) {
+    double held = 0;
+    LIST_EACH(operand, node->operands) {
+        const Node *source = (*operand)->source->node;
+        if (source && (source->kind != NODE_INPUT || node->body))
+            held += blocks_bytes(*operand);
+    }
+    return held;
+}
+
 void workload_measure(Splitter *splitter) {
-    LIST_EACH(node, splitter->graph->nodes) {
+    NODES_EACH(node, splitter->graph->nodes) {
         Facts *facts = facts_of(splitter, *node);
         facts->seconds = node_seconds(splitter->machine, *node, &facts->waiting);
+        facts->held_bytes = held_bytes(*node);
         facts->runs = 1;
         facts->share = 1;
         for (const Body *body = node_result_body(*node); body; body = body->parent)
             facts->runs *= (double)larger(body->passes, 1);
     }
+}
+
+// What it costs to share any operation among so many devices.
+static double sharing_seconds(const Machine *machine, int devices) {
+    return devices * machine->task_seconds + 2 * machine_link_among(machine, devices).seconds;
 }
 
 // What a node takes in all its runs, if it may have that many devices to itself.
@@ -75,8 +93,8 @@ static double duration(const Splitter *splitter, const Node *node, int devices) 
     double moved =
         node->primitive == PRIMITIVE_PROGRAM ? 0 : 2 * result_bytes(node->results) / sqrt(devices);
     Link link = machine_link_among(machine, devices);
-    double shared = seconds / devices + devices * machine->task_seconds + 2 * link.seconds +
-                    moved / link.bytes_per_second;
+    double shared =
+        seconds / devices + sharing_seconds(machine, devices) + moved / link.bytes_per_second;
     return (fmin(seconds, shared) + facts->waiting) * facts->runs;
 }
 
@@ -91,7 +109,7 @@ static double latest(const Values *values, const double *finishes) {
 // When each node would end if it never waited for a device. Gives the longest path.
 static double find_finishes(const Splitter *splitter, int devices, double *finishes) {
     double longest = 0;
-    LIST_EACH(entry, splitter->graph->nodes) {
+    NODES_EACH(entry, splitter->graph->nodes) {
         const Node *node = *entry;
         double start =
             fmax(latest(&node->operands, finishes), latest(&node->origin->after, finishes));
@@ -108,22 +126,20 @@ static double find_finishes(const Splitter *splitter, int devices, double *finis
     return longest;
 }
 
+static double critical_path(const Splitter *splitter, int devices) {
+    return find_finishes(splitter, devices,
+                         ARENA_NEW(splitter->scratch, double, (size_t)splitter->old_count));
+}
+
 // The time to send to the host and back what the devices together have no room for.
 static double spill_seconds(const Splitter *splitter, int devices) {
     const Machine *machine = splitter->machine;
     double seconds = 0;
-    LIST_EACH(node, splitter->graph->nodes) {
-        double held = 0;
-        LIST_EACH(operand, (*node)->operands) {
-            const Node *source = (*operand)->source->node;
-            // An input streams past once, unless a loop needs it again.
-            if (source && (source->kind != NODE_INPUT || (*node)->body))
-                held += blocks_bytes(*operand);
-        }
-        seconds += facts_of(splitter, *node)->runs *
-                   fmax(held - RESIDENT_SHARE * devices * (double)machine->memory_bytes, 0) /
-                   machine->host_bytes_per_second;
-    }
+    double room = RESIDENT_SHARE * devices * (double)machine->memory_bytes;
+    for (const Facts *facts = splitter->facts; facts < splitter->facts + splitter->old_count;
+         facts++)
+        if (facts->held_bytes > room)
+            seconds += facts->runs * (facts->held_bytes - room) / machine->host_bytes_per_second;
     return seconds;
 }
 
@@ -134,20 +150,25 @@ int workload_count_devices(Splitter *splitter) {
     int fewest = 1;
     double work = 0;
     double reading = 0;
-    LIST_EACH(node, splitter->graph->nodes) {
+    double longest = 0; // of what can be divided
+    NODES_EACH(node, splitter->graph->nodes) {
         fewest = (int)clamp((*node)->origin->device + 1, fewest, machine->device_count);
         work += duration(splitter, *node, 1);
+        if (facts_of(splitter, *node)->is_divisible)
+            longest = fmax(longest, facts_of(splitter, *node)->seconds);
         if ((*node)->kind == NODE_INPUT)
             reading += result_bytes((*node)->results) / machine->read_bytes_per_second;
     }
     int best = fewest;
     double least = INFINITY;
+    double undivided_path = critical_path(splitter, 1);
     for (int devices = fewest; devices <= machine->device_count; devices++) {
         double starting = machine->start_seconds + (devices - 1) * machine->device_start_seconds;
         if (starting + reading >= least)
             break;
-        double *finishes = ARENA_NEW(splitter->arena, double, (size_t)splitter->old_count);
-        double computing = fmax(find_finishes(splitter, devices, finishes), work / devices);
+        bool may_divide = devices > 1 && longest > sharing_seconds(machine, devices);
+        double path = may_divide ? critical_path(splitter, devices) : undivided_path;
+        double computing = fmax(path, work / devices);
         double seconds = starting + fmax(reading, computing + spill_seconds(splitter, devices));
         if (seconds < WORTHWHILE_TIME * least) {
             least = seconds;
@@ -183,9 +204,9 @@ static int fair_share(double abreast, int devices) {
 
 void workload_share_devices(Splitter *splitter) {
     const Nodes *nodes = &splitter->graph->nodes;
-    double *finishes = ARENA_NEW(splitter->arena, double, (size_t)splitter->old_count);
+    double *finishes = ARENA_NEW(splitter->scratch, double, (size_t)splitter->old_count);
     find_finishes(splitter, 1, finishes);
-    Event *events = ARENA_NEW(splitter->arena, Event, 2 * (size_t)nodes->count);
+    Event *events = ARENA_NEW(splitter->scratch, Event, 2 * (size_t)nodes->count);
     size_t count = 0;
     LIST_EACH(node, *nodes) {
         int id = (*node)->id;
@@ -194,7 +215,7 @@ void workload_share_devices(Splitter *splitter) {
     }
     qsort(events, count, sizeof *events, compare_events);
     // For each node, the work that all do while it runs.
-    double *meanwhile = ARENA_NEW(splitter->arena, double, (size_t)splitter->old_count);
+    double *meanwhile = ARENA_NEW(splitter->scratch, double, (size_t)splitter->old_count);
     double done = 0;
     int running = 0;
     for (size_t i = 0; i < count; i++) {
