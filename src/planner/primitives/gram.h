@@ -7,6 +7,7 @@
 
 enum {
     GRAM_BLOCK = 128,
+    GRAM_MAX_WHOLE = 192, // up to which three blocks would be more work than the square
     GRAM_MAX_SIZE = 2048,
     GRAM_MIN_BAND = 512,
     GRAM_PRODUCTS = 396, // three for each multiprocessor of an H100
@@ -23,8 +24,8 @@ static inline GramCut gram_cut(const Task *task) {
     const Shape *factor = &task->operands[0].view.shape;
     int64_t size = shape_rows(&task->results[0].view.shape);
     int64_t inner = task->settings.right ? shape_rows(factor) : shape_columns(factor);
-    int64_t across = divide_up(size, GRAM_BLOCK);
-    GramCut cut = {smaller(size, GRAM_BLOCK), across * (across + 1) / 2};
+    int64_t across = size <= GRAM_MAX_WHOLE ? 1 : divide_up(size, GRAM_BLOCK);
+    GramCut cut = {across == 1 ? size : GRAM_BLOCK, across * (across + 1) / 2};
     if (size > GRAM_MAX_SIZE || inner < 8 * size || task->settings.scaling == SCALING_COMPUTED)
         return cut;
     int64_t bands = smaller(GRAM_PRODUCTS / cut.blocks, inner / larger(GRAM_MIN_BAND, 2 * size));
