@@ -229,7 +229,7 @@ def test_types_and_sizes_of_nothing(lapipe):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64, np.complex64, np.complex128])
-@pytest.mark.parametrize(("rows", "size"), [(5003, 7), (4099, 301)])
+@pytest.mark.parametrize(("rows", "size"), [(5003, 7), (3001, 150), (4099, 301)])
 def test_rank_k_updates_over_a_long_axis(device, dtype, rows, size):
     rng = np.random.default_rng(rows)
     is_complex = np.dtype(dtype).kind == "c"

@@ -238,7 +238,7 @@ void space_choose(Splitter *splitter, Space *space, bool is_tentative) {
     const Wish *wish = wishes_heeded(splitter, space);
     const Party *followed = is_tentative ? NULL : follow_operands(splitter, space);
     int devices = count_devices(splitter, space, wish, is_tentative);
-    if (wish && (devices > 1 || space->parties[0].bytes > splitter->block_bytes))
+    if (wish && (wish->is_firm || devices > 1 || space->parties[0].bytes > splitter->block_bytes))
         cutting_adopt(splitter, space, &space->parties[0], &wish->grid);
     cutting_fit(splitter, space);
 

@@ -1,4 +1,4 @@
-// Orders the nodes of a job that does not fit, so that few blocks are alive at once.
+// Orders the nodes so that each block is used soon after it is made, and few are alive at once.
 #pragma once
 
 #include "planner/split/splitter.h"

@@ -7,6 +7,7 @@
 #include "planner/split/cutting.h"
 #include "planner/split/locality.h"
 #include "planner/split/methods.h"
+#include "planner/split/pipelines.h"
 #include "planner/split/wishes.h"
 #include "planner/split/workload.h"
 
@@ -133,7 +134,7 @@ static void keep(Splitter *splitter, Node *node) {
 static bool stays_whole(const Splitter *splitter, const Node *node) {
     const Facts *facts = facts_of(splitter, node);
     bool stays = isinf(splitter->block_bytes) && !cutting_repays(splitter, facts->seconds, 2) &&
-                 !(facts->wish && facts->wish->devices > 1) &&
+                 !(facts->wish && (facts->wish->devices > 1 || facts->wish->is_firm)) &&
                  !windows_earlier_link(splitter, node);
     LIST_EACH(operand, node->operands)
         stays &= !tiling_of(splitter, (*operand)->source);
@@ -176,7 +177,8 @@ static Status refuse(const Splitter *splitter, const Origin *origin, Error *erro
 
 Status pass_split(Planning *planning, Error *error) {
     Machine *machine = &planning->plan->machine;
-    if (machine->device_count == 1 && planning->block_bytes == 0)
+    if (machine->device_count == 1 && planning->block_bytes == 0 &&
+        !pipelines_are_possible(planning->graph))
         return STATUS_OK;
     // From here on a body is in one piece, after its carries.
     TRY(pass_order(planning, error));
@@ -190,7 +192,8 @@ Status pass_split(Planning *planning, Error *error) {
                          .facts = ARENA_NEW(planning->scratch, Facts, (size_t)graph->nodes_made)};
     survey(&splitter);
     machine->device_count = workload_count_devices(&splitter);
-    if (planning->block_bytes == 0 && (machine->device_count == 1 || !has_work(&splitter)))
+    if (planning->block_bytes == 0 &&
+        !(machine->device_count == 1 ? pipelines_wish(&splitter) : has_work(&splitter)))
         return STATUS_OK;
     workload_share_devices(&splitter);
     bands_survey(&splitter);
@@ -207,7 +210,7 @@ Status pass_split(Planning *planning, Error *error) {
     roots_redirect_checks(&splitter);
     carries_list_blocks(&splitter);
     TRY(pass_prune(planning, error));
-    if (planning->block_bytes > 0)
+    if (planning->block_bytes > 0 || machine->device_count == 1)
         locality_order(&splitter);
     return STATUS_OK;
 }

@@ -23,6 +23,7 @@ typedef struct Wish {
     int devices;      // 1 for all on one; 0 if it does not care
     int first_device; // they are consecutive
     bool cyclic;      // dealt round a grid of devices, and not in one run for each
+    bool is_firm;     // it holds even on one device, for an array that fits
     double seconds;   // of the work that depends on it, in all its passes
 } Wish;
 

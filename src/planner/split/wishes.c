@@ -1,6 +1,7 @@
 #include "planner/split/wishes.h"
 
 #include "planner/split/blocks.h"
+#include "planner/split/pipelines.h"
 
 #include <math.h>
 
@@ -69,11 +70,13 @@ void wishes_pass_on(Splitter *splitter, const Space *space) {
                            blocks_repay_tasks(splitter, party->bytes, space->devices));
         bool is_whole = space->devices == 1 && !space->is_passive;
         Axes matrix = space_matrix_axes(space);
-        wishes_make(splitter, party->value,
-                    (Wish){.grid = space_party_grid(splitter, space, party),
-                           .devices = is_divided || is_whole ? space->devices : 0,
-                           .first_device = space->first_device,
-                           .cyclic = matrix && (space->cyclic & party->spanned & matrix) == matrix,
-                           .seconds = seconds});
+        wishes_make(
+            splitter, party->value,
+            (Wish){.grid = space_party_grid(splitter, space, party),
+                   .devices = is_divided || is_whole ? space->devices : 0,
+                   .first_device = space->first_device,
+                   .cyclic = matrix && (space->cyclic & party->spanned & matrix) == matrix,
+                   .is_firm = own && own->is_firm && pipelines_reach(splitter, party->value),
+                   .seconds = seconds});
     }
 }

@@ -1,0 +1,80 @@
+#include "planner/split/pipelines.h"
+
+#include "planner/split/blocks.h"
+#include "planner/split/wishes.h"
+
+#include <math.h>
+
+// Smaller or thinner bands would leave multiprocessors idle. They are whole rows of the dataset,
+// since a file takes scattered pieces more slowly.
+enum { MOST_BANDS = 8, LEAST_BAND_ROWS = 512 };
+#define LEAST_BAND_BYTES (64 * MIB)
+#define LEAST_BAND_SECONDS 0.002
+
+static int bands_allowed(const Value *value) {
+    if (value->shape->rank != 2 || !value->source->node)
+        return 1;
+    return (int)fmin(blocks_bytes(value) / LEAST_BAND_BYTES,
+                     (double)smaller(shape_rows(value->shape) / LEAST_BAND_ROWS, MOST_BANDS));
+}
+
+bool pipelines_are_possible(const Graph *graph) {
+    LIST_EACH(output, graph->outputs)
+        if (bands_allowed(output->value) > 1)
+            return true;
+    return false;
+}
+
+// A second user might need it in one piece, which would take a copy.
+static bool is_own(const Splitter *splitter, const Value *value) {
+    const Node *node = value->source->node;
+    return node && !node->body && facts_of(splitter, node)->uses == 1 &&
+           blocks_bytes(value) == result_bytes(value->source);
+}
+
+static bool is_product(const Node *node) {
+    return node->kind == NODE_PRIMITIVE && node->primitive == PRIMITIVE_GEMM &&
+           !node->call->settings.listed;
+}
+
+static bool is_map(const Node *node) {
+    return node->kind == NODE_PRIMITIVE && node->primitive == PRIMITIVE_PROGRAM &&
+           node->destination == DESTINATION_WHOLE && !node->call->settings.program->reduction;
+}
+
+// Of the product that the value is, or of those that it is an elementwise function of.
+static double product_seconds(const Splitter *splitter, const Value *value) {
+    if (!is_own(splitter, value))
+        return 0;
+    const Node *node = value->source->node;
+    if (!is_map(node))
+        return is_product(node) ? facts_of(splitter, node)->seconds : 0;
+    double seconds = 0;
+    LIST_EACH(operand, node->operands)
+        if (is_own(splitter, *operand) && is_product((*operand)->source->node) &&
+            2 * blocks_bytes(*operand) >= blocks_bytes(value))
+            seconds += facts_of(splitter, (*operand)->source->node)->seconds;
+    return seconds;
+}
+
+bool pipelines_wish(Splitter *splitter) {
+    bool any = false;
+    LIST_EACH(output, splitter->graph->outputs) {
+        const Value *value = output->value;
+        int bands =
+            (int)fmin(bands_allowed(value), product_seconds(splitter, value) / LEAST_BAND_SECONDS);
+        if (bands < 2)
+            continue;
+        Grid grid = grid_whole(splitter->scratch, value->shape);
+        grid.axes[0] = cuts_refine(splitter->scratch, &grid.axes[0], bands);
+        wishes_make(splitter, value, (Wish){.grid = grid, .is_firm = true, .seconds = INFINITY});
+        any = true;
+    }
+    return any;
+}
+
+bool pipelines_reach(const Splitter *splitter, const Value *operand) {
+    const Node *source = operand->source->node;
+    return is_own(splitter, operand) &&
+           (source->kind == NODE_INPUT || (is_map(splitter->node) && is_product(source)));
+}

@@ -1,0 +1,49 @@
+"""A large product that is only saved is made in bands, and written as they are done."""
+
+import os
+
+import numpy as np
+import pytest
+from numerics import random_array
+from test_split_plans import bytes_of, declared, plan_of, tasks_of
+
+SQUARES = {"A": [16384, 16384], "B": [16384, 16384]}
+ONE = ("--devices", "0")
+
+
+@pytest.mark.parametrize("formula", ["A @ B", "(A @ B).T", "tanh(A @ B) + 1", "exp(A) @ B"])
+def test_writing_begins_before_the_second_band(lapipe, formula):
+    plan = plan_of(lapipe, declared({"C": formula}, SQUARES), *ONE)
+    products, writes = tasks_of(plan, "gemm"), tasks_of(plan, "write")
+    assert len(products) == len(writes) == 8
+    assert writes[0]["id"] < products[1]["id"]
+    assert bytes_of(plan, "read") == 2 * bytes_of(plan, "write") == 2**32
+
+
+@pytest.mark.parametrize(
+    ("steps", "shapes"),
+    [
+        ({"C": "A @ B"}, {"A": [2048, 16384], "B": [16384, 2048]}),  # little to write
+        ({"C": "A @ B"}, {"A": [16384, 64], "B": [64, 16384]}),  # little to compute
+        ({"C": "A @ B", "D": "inv(C)"}, SQUARES),  # needed in one piece
+    ],
+)
+def test_other_products_stay_whole(lapipe, steps, shapes):
+    plan = plan_of(lapipe, declared(steps, shapes, save=list(steps)), *ONE)
+    assert len(tasks_of(plan, "gemm")) == 1
+
+
+@pytest.mark.parametrize("order", ["row", "column"])
+def test_the_bands_make_up_the_product(device, order):
+    rng = np.random.default_rng(1)
+    # Long enough that a band is worth its launch.
+    inner = 16 * len(os.sched_getaffinity(0)) if device.backend == "cpu" else 8192
+    a, b = random_array(rng, (4133, inner)), random_array(rng, (inner, 4101))
+    job = device.formulas({"C": "abs(A @ B) + B[0]"}, A=a, B=b)
+    job["output"]["order"] = order
+    assert len(tasks_of(device.plan(job), "write")) == 2
+    device.run(job, "--no-sync", "--repeat", "1")
+    found = device.results()["C"]
+    probe = random_array(rng, 4101)
+    expected = (abs(a @ b) + b[0]) @ probe
+    np.testing.assert_allclose((found if order == "row" else found.T) @ probe, expected, atol=1e-8)
