@@ -23,7 +23,6 @@ typedef struct Fusion {
     const Node *frame; // the nearest user with the same index space, or itself
     const Node *emitted_for;
     int instruction;
-    int new_id;
 } Fusion;
 
 typedef struct Fuser {
@@ -268,24 +267,31 @@ static Node compile(Fuser *fuser, Node *node) {
     return compiled;
 }
 
-// They are numbered anew, in the order of their numbers, so that later tables by node have no gaps.
 static void keep_stored(Fuser *fuser) {
     Graph *graph = fuser->graph;
-    int count = 0;
-    for (int id = 0; id < graph->nodes_made; id++) {
-        fuser->fusions[id].new_id = count;
-        count += fuser->fusions[id].stored;
-    }
-    graph->nodes_made = count;
     int kept = 0;
-    NODES_EACH(node, graph->nodes) {
-        const Fusion *fusion = &fuser->fusions[(*node)->id];
-        if (fusion->stored) {
-            (*node)->id = fusion->new_id;
+    NODES_EACH(node, graph->nodes)
+        if (fuser->fusions[(*node)->id].stored)
             graph->nodes.items[kept++] = *node;
-        }
-    }
     graph->nodes.count = kept;
+}
+
+// In the order of their numbers, so that later tables by node have no gaps. The source of an empty
+// output and the subject of a check may be in no list, and need a place in those tables too.
+static void renumber(Graph *graph, Arena *scratch) {
+    int old_count = graph->nodes_made;
+    Node **named = ARENA_NEW(scratch, Node *, (size_t)old_count);
+    LIST_EACH(node, graph->nodes)
+        named[(*node)->id] = *node;
+    LIST_EACH(output, graph->outputs)
+        named[output->value->source->node->id] = output->value->source->node;
+    LIST_EACH(check, graph->checks)
+        if (check->subject)
+            named[check->subject->id] = check->subject;
+    graph->nodes_made = 0;
+    for (int id = 0; id < old_count; id++)
+        if (named[id])
+            named[id]->id = graph->nodes_made++;
 }
 
 Status pass_fuse(Planning *planning, Error *error) {
@@ -303,5 +309,6 @@ Status pass_fuse(Planning *planning, Error *error) {
             *node = compile(fuser, node);
     }
     keep_stored(fuser);
+    renumber(graph, planning->scratch);
     return STATUS_OK;
 }

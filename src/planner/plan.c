@@ -37,12 +37,12 @@ void indices_sort_distinct(Indices *indices) {
 }
 
 const Task *plan_next_task(const Plan *plan, int id) {
-    enum { LEAD = 8 };
+    enum { LEAD_OF_TASK = 16, LEAD_OF_OPERANDS = 8 };
     const Task *task = &plan->tasks.items[id];
-    if (id + 2 * LEAD >= plan->tasks.count)
+    if (id + LEAD_OF_TASK >= plan->tasks.count)
         return task;
-    prefetch(&task[2 * LEAD], sizeof *task);
-    const Task *coming = &task[LEAD];
+    prefetch(&task[LEAD_OF_TASK], sizeof *task);
+    const Task *coming = &task[LEAD_OF_OPERANDS];
     prefetch(coming->operands, (size_t)coming->operand_count * sizeof(Operand));
     prefetch(coming->results, (size_t)coming->result_count * sizeof(Operand));
     prefetch(coming->after.items, (size_t)coming->after.count * sizeof(int));

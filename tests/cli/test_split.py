@@ -379,3 +379,11 @@ def test_a_chain_of_products_in_bands(device, step, devices):
     expected = device.results()
     device.run(job, "--no-sync", *several)
     assert_array_equal(device.results()[f"s{count}"], expected[f"s{count}"])
+
+
+@pytest.mark.parametrize("machine", ["one", "four"])
+def test_an_empty_result_is_saved_beside_one_in_blocks(lapipe, machine):
+    # Its source is pruned, and comes after far more nodes than the plan keeps.
+    unused = "A" + " + A" * 300
+    formulas = ["A @ A", f"({unused})[:0]"]
+    compare(lapipe, formulas, machine, A=whole_numbers(np.random.default_rng(3), (K, K)))

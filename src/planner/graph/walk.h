@@ -5,7 +5,8 @@
 #include "base/prefetch.h"
 #include "planner/graph/graph.h"
 
-enum { WALK_LEAD = 8 };
+// How many nodes ahead each thing is asked for. Each is found through the one before.
+enum { WALK_LEAD_OF_NODE = 16, WALK_LEAD_OF_CALL = 8, WALK_LEAD_OF_OPERANDS = 4 };
 
 // As LIST_EACH.
 #define NODES_EACH(entry, nodes)                                                                   \
@@ -19,16 +20,17 @@ enum { WALK_LEAD = 8 };
 
 // `left` counts the node at hand too.
 static inline bool walk_goes_on(Node *const *entry, ptrdiff_t left, ptrdiff_t direction) {
-    if (left <= 2 * WALK_LEAD)
+    if (left <= WALK_LEAD_OF_NODE)
         return left > 0;
     // A node's result, its list of operands and its value are made just after it.
-    prefetch(entry[2 * WALK_LEAD * direction], 4 * CACHE_LINE_BYTES);
-    const Node *nearer = entry[WALK_LEAD * direction];
+    prefetch(entry[WALK_LEAD_OF_NODE * direction],
+             sizeof(Node) + sizeof(Result) + sizeof(Value) + CACHE_LINE_BYTES);
+    const Node *nearer = entry[WALK_LEAD_OF_CALL * direction];
     if (nearer->kind == NODE_PRIMITIVE) {
         __builtin_prefetch(nearer->operands.items);
         prefetch(nearer->call, sizeof *nearer->call);
     }
-    const Node *next = entry[WALK_LEAD / 2 * direction];
+    const Node *next = entry[WALK_LEAD_OF_OPERANDS * direction];
     for (int i = 0; i < next->operands.count; i++)
         __builtin_prefetch(next->operands.items[i]);
     return true;
