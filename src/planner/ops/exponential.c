@@ -15,7 +15,7 @@ enum { DEGREE = 13, MOST_SQUARINGS = 64 };
 // in the approximant's error as the norm does, but can be far smaller, and needless squarings lose
 // digits.
 static const Value *growth_rate(Graph *graph, const Value *matrix) {
-    int rows = matrix->shape->rank - 2;
+    int rows = shape_leading(matrix->shape, 2).rank;
     const Value *magnitudes =
         build_unary(graph, SCALAR_ABS,
                     build_cast(graph, matrix, (Type){dtype_of_kind(value_kind(matrix)), true}));
