@@ -33,6 +33,11 @@ def test_other_products_stay_whole(lapipe, steps, shapes):
     assert len(tasks_of(plan, "gemm")) == 1
 
 
+def test_only_the_end_of_a_chain_is_in_bands(lapipe):
+    plan = plan_of(lapipe, declared({"C": "tanh(tanh(A @ B) @ B) @ B"}, SQUARES), *ONE)
+    assert len(tasks_of(plan, "gemm")) == 2 + 8
+
+
 @pytest.mark.parametrize("order", ["row", "column"])
 def test_the_bands_make_up_the_product(device, order):
     rng = np.random.default_rng(1)

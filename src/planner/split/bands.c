@@ -95,7 +95,7 @@ static void share_out_room(Splitter *splitter) {
 
 void bands_survey(Splitter *splitter) {
     // When memory is short, nothing is sure to stay.
-    if (isfinite(splitter->block_bytes))
+    if (splitter->machine->device_count == 1 || isfinite(splitter->block_bytes))
         return;
     const Graph *graph = splitter->graph;
     Surveyor surveyor = {splitter,
