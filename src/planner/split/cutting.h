@@ -28,9 +28,10 @@ void cutting_share(Splitter *splitter, Space *space);
 // More and smaller tiles even out a triangle, as long as a product of two outlasts their transfer.
 void cutting_balance(Splitter *splitter, Space *space);
 
+// Gives 2 for the number 1.
 static inline int smallest_factor(int number) {
     int factor = 2;
-    while (number % factor != 0)
+    while (factor < number && number % factor != 0)
         factor++;
     return factor;
 }
