@@ -33,6 +33,11 @@ def test_other_products_stay_whole(lapipe, steps, shapes):
     assert len(tasks_of(plan, "gemm")) == 1
 
 
+def test_a_sum_of_products_is_added_up_in_its_bands(lapipe):
+    plan = plan_of(lapipe, declared({"C": "A @ B + B @ A"}, SQUARES), *ONE)
+    assert [task["op"] for task in plan["tasks"] if task["kind"] == "compute"] == ["gemm"] * 16
+
+
 def test_only_the_end_of_a_chain_is_in_bands(lapipe):
     plan = plan_of(lapipe, declared({"C": "tanh(tanh(A @ B) @ B) @ B"}, SQUARES), *ONE)
     assert len(tasks_of(plan, "gemm")) == 2 + 8

@@ -75,6 +75,10 @@ bool pipelines_wish(Splitter *splitter) {
 
 bool pipelines_reach(const Splitter *splitter, const Value *operand) {
     const Node *source = operand->source->node;
+    const Node *user = splitter->node;
+    // A product's third operand is what it adds to.
+    bool is_elementwise =
+        is_map(user) || (user->operands.count > 2 && operand == user->operands.items[2]);
     return is_own(splitter, operand) &&
-           (source->kind == NODE_INPUT || (is_map(splitter->node) && is_product(source)));
+           (source->kind == NODE_INPUT || (is_elementwise && is_product(source)));
 }
