@@ -1,5 +1,6 @@
 #include "base/arena.h"
 
+#include "base/huge_pages.h"
 #include "base/numbers.h"
 
 #include <limits.h>
@@ -9,7 +10,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 
 // AddressSanitizer sees only the blocks, so it is told of each allocation and of a gap after it.
 #ifdef LAPIPE_ADDRESS_SANITIZER
@@ -24,7 +24,6 @@ enum { GUARD_BYTES = 0 };
 enum {
     FIRST_BLOCK_BYTES = 256 << 10,
     LAST_BLOCK_BYTES = 64 << 20,
-    HUGE_PAGE_BYTES = 2 << 20,
 };
 
 typedef struct ArenaBlock {
@@ -97,15 +96,6 @@ Arena *arena_nested(Arena *outer) {
     return arena;
 }
 
-// The passes walk over a large graph again and again, and with small pages most of that time goes
-// to faults and to the TLB. This is only advice, so a refusal does not matter.
-static void prefer_huge_pages(char *bytes, size_t size) {
-    size_t skipped = -(uintptr_t)bytes % HUGE_PAGE_BYTES;
-    if (size >= skipped + HUGE_PAGE_BYTES)
-        (void)madvise(bytes + skipped, (size - skipped) / HUGE_PAGE_BYTES * HUGE_PAGE_BYTES,
-                      MADV_HUGEPAGE);
-}
-
 // Each block is twice the last, but a request of over a quarter of that gets one to itself.
 static ArenaBlock *add_block(Arena *arena, size_t bytes) {
     size_t capacity = (size_t)FIRST_BLOCK_BYTES << arena->doublings;
@@ -115,7 +105,9 @@ static ArenaBlock *add_block(Arena *arena, size_t bytes) {
     if (!block)
         arena_exhausted(arena);
     block->capacity = capacity;
-    prefer_huge_pages(block->bytes, capacity);
+    // The passes walk over a large graph again and again, and with small pages most of that time
+    // goes to faults and to the TLB.
+    huge_pages_advise(block->bytes, capacity);
     ASAN_POISON_MEMORY_REGION(block->bytes, capacity);
     arena->doublings += !is_own && capacity < LAST_BLOCK_BYTES;
     // A block for one request goes second, so that the current one keeps filling.

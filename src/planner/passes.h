@@ -11,6 +11,7 @@ typedef struct Planning {
     bool as_written;
     // Once the job has been found not to fit whole, the size to which arrays are cut; otherwise 0.
     int64_t block_bytes;
+    bool is_pipelined; // as in split/pipelines.h
 } Planning;
 
 // Drops the nodes and checks that nothing saved or asserted needs.

@@ -3,6 +3,7 @@
 #include "planner/infer/scope.h"
 #include "planner/passes.h"
 #include "planner/print/print.h"
+#include "planner/split/pipelines.h"
 #include "planner/verify.h"
 
 #include <string.h>
@@ -82,13 +83,20 @@ static void dump(const Planning *planning) {
         graph_print(planning->graph, stderr);
 }
 
-static Status run_passes(Graph *graph, const Machine *machine, PlanOptions options,
-                         int64_t block_bytes, Plan **plan, Error *error) {
+// How large operations are cut, beyond what several devices call for.
+typedef struct Cutting {
+    int64_t block_bytes;
+    bool is_pipelined;
+} Cutting;
+
+static Status run_passes(Graph *graph, const Machine *machine, PlanOptions options, Cutting cutting,
+                         Plan **plan, Error *error) {
     *plan = ARENA_NEW(graph->arena, Plan, 1);
     (*plan)->machine = *machine;
     (*plan)->is_pausable = options.is_pausable;
-    Planning planning = {graph->arena, arena_nested(graph->arena), graph,
-                         *plan,        options.as_written,         block_bytes};
+    Planning planning = {
+        graph->arena,        arena_nested(graph->arena), graph, *plan, options.as_written,
+        cutting.block_bytes, cutting.is_pipelined};
     Status status = STATUS_OK;
     for (size_t i = 0; i < COUNT_OF(passes) && status == STATUS_OK; i++) {
         status = passes[i].run(&planning, error);
@@ -115,9 +123,46 @@ static Graph *build_again(Arena *arena, const Graph *graph) {
     return planner_check(&graph->source->job, graph->source->headers, repeated);
 }
 
+// Bands must save this share of the job's time, and may add as much to its arithmetic.
+#define NOTICEABLE 0.02
+#define MOST_PEAK_RATIO 1.25
+
+static bool may_gain_by_pipelining(const Graph *graph, const Plan *plan) {
+    double writing = 0;
+    LIST_EACH(task, plan->tasks)
+        writing += task->kind == TASK_WRITE ? task->seconds : 0;
+    return plan->machine.device_count == 1 && writing > NOTICEABLE * plan->predicted_seconds &&
+           pipelines_are_possible(graph);
+}
+
+// Replaces a plan that fits by one with bands, if that is better. Bands can cost copies, and keep
+// operands alive for longer.
+static Status try_pipelining(const Graph *graph, PlanOptions options, Plan **plan, Error *error) {
+    const Plan *whole = *plan;
+    Arena *arena = arena_nested(graph->arena);
+    Plan *banded = NULL;
+    Error failure;
+    Status status = run_passes(build_again(arena, graph), &whole->machine, options,
+                               (Cutting){.is_pipelined = true}, &banded, &failure);
+    if (status == STATUS_OK &&
+        banded->predicted_seconds < (1 - NOTICEABLE) * whole->predicted_seconds &&
+        banded->predicted_compute_seconds < (1 + NOTICEABLE) * whole->predicted_compute_seconds &&
+        (double)banded->peak_bytes[0] < MOST_PEAK_RATIO * (double)whole->peak_bytes[0]) {
+        *plan = banded;
+        return STATUS_OK;
+    }
+    bool is_unsound = status != STATUS_OK && banded->segments.count > 0;
+    arena_release(arena);
+    if (is_unsound)
+        *error = failure;
+    return is_unsound ? status : STATUS_OK;
+}
+
 Status planner_plan(Graph *graph, const Machine *machine, PlanOptions options, Plan **plan,
                     Error *error) {
-    Status status = run_passes(graph, machine, options, 0, plan, error);
+    Status status = run_passes(graph, machine, options, (Cutting){0}, plan, error);
+    if (status == STATUS_OK && may_gain_by_pipelining(graph, *plan))
+        return try_pipelining(graph, options, plan, error);
     bool was_rewritten = !options.as_written && graph->rewrites.count > 0;
     Arena *arena = arena_nested(graph->arena); // of the latest attempt
     // A plan that has segments did fit, and failed the verifier.
@@ -133,7 +178,8 @@ Status planner_plan(Graph *graph, const Machine *machine, PlanOptions options, P
             attempts[i].share ? larger(lent.memory_bytes / attempts[i].share, 1) : 0;
         Error failure;
         arena_release(arena);
-        status = run_passes(build_again(arena, graph), &lent, tried, block_bytes, plan, &failure);
+        status = run_passes(build_again(arena, graph), &lent, tried, (Cutting){block_bytes}, plan,
+                            &failure);
         // Smaller blocks may fail merely by being too many, which says less.
         bool says_more =
             !attempts[i].as_written && (attempts[i].share == 8 || (*plan)->tasks.count > 0);

@@ -26,6 +26,7 @@ def test_writing_begins_before_the_second_band(lapipe, formula):
         ({"C": "A @ B"}, {"A": [2048, 16384], "B": [16384, 2048]}),  # little to write
         ({"C": "A @ B"}, {"A": [16384, 64], "B": [64, 16384]}),  # little to compute
         ({"C": "A @ B", "D": "inv(C)"}, SQUARES),  # needed in one piece
+        ({"C": "A @ B[::-1]"}, SQUARES),  # each band would copy B
     ],
 )
 def test_other_products_stay_whole(lapipe, steps, shapes):
@@ -46,14 +47,14 @@ def test_only_the_end_of_a_chain_is_in_bands(lapipe):
 @pytest.mark.parametrize("order", ["row", "column"])
 def test_the_bands_make_up_the_product(device, order):
     rng = np.random.default_rng(1)
-    # Long enough that a band is worth its launch.
-    inner = 16 * len(os.sched_getaffinity(0)) if device.backend == "cpu" else 8192
-    a, b = random_array(rng, (4133, inner)), random_array(rng, (inner, 4101))
+    # Large enough for bands to be worth while.
+    cores = len(os.sched_getaffinity(0))
+    size, inner = (4133, 48 * cores) if device.backend == "cpu" else (8229, 8192)
+    a, b = random_array(rng, (size, inner)), random_array(rng, (inner, size - 32))
     job = device.formulas({"C": "abs(A @ B) + B[0]"}, A=a, B=b)
     job["output"]["order"] = order
-    assert len(tasks_of(device.plan(job), "write")) == 2
+    assert len(tasks_of(device.plan(job), "write")) > 1
     device.run(job, "--no-sync", "--repeat", "1")
     found = device.results()["C"]
-    probe = random_array(rng, 4101)
-    expected = (abs(a @ b) + b[0]) @ probe
-    np.testing.assert_allclose((found if order == "row" else found.T) @ probe, expected, atol=1e-8)
+    found = found if order == "row" else found.T
+    np.testing.assert_allclose(found[::37], abs(a[::37] @ b) + b[0], rtol=0, atol=1e-9)

@@ -61,8 +61,9 @@ bool pipelines_wish(Splitter *splitter) {
     bool any = false;
     LIST_EACH(output, splitter->graph->outputs) {
         const Value *value = output->value;
-        int bands =
-            (int)fmin(bands_allowed(value), product_seconds(splitter, value) / LEAST_BAND_SECONDS);
+        int bands = bands_allowed(value);
+        if (bands > 1)
+            bands = (int)fmin(bands, product_seconds(splitter, value) / LEAST_BAND_SECONDS);
         if (bands < 2)
             continue;
         Grid grid = grid_whole(splitter->scratch, value->shape);

@@ -177,8 +177,7 @@ static Status refuse(const Splitter *splitter, const Origin *origin, Error *erro
 
 Status pass_split(Planning *planning, Error *error) {
     Machine *machine = &planning->plan->machine;
-    if (machine->device_count == 1 && planning->block_bytes == 0 &&
-        !pipelines_are_possible(planning->graph))
+    if (machine->device_count == 1 && planning->block_bytes == 0 && !planning->is_pipelined)
         return STATUS_OK;
     // From here on a body is in one piece, after its carries.
     TRY(pass_order(planning, error));
@@ -192,8 +191,9 @@ Status pass_split(Planning *planning, Error *error) {
                          .facts = ARENA_NEW(planning->scratch, Facts, (size_t)graph->nodes_made)};
     survey(&splitter);
     machine->device_count = workload_count_devices(&splitter);
-    if (planning->block_bytes == 0 &&
-        !(machine->device_count == 1 ? pipelines_wish(&splitter) : has_work(&splitter)))
+    bool cuts = planning->is_pipelined ? pipelines_wish(&splitter)
+                                       : machine->device_count > 1 && has_work(&splitter);
+    if (planning->block_bytes == 0 && !cuts)
         return STATUS_OK;
     workload_share_devices(&splitter);
     bands_survey(&splitter);
@@ -210,7 +210,7 @@ Status pass_split(Planning *planning, Error *error) {
     roots_redirect_checks(&splitter);
     carries_list_blocks(&splitter);
     TRY(pass_prune(planning, error));
-    if (planning->block_bytes > 0 || machine->device_count == 1)
+    if (planning->block_bytes > 0 || planning->is_pipelined)
         locality_order(&splitter);
     return STATUS_OK;
 }
