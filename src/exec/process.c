@@ -2,6 +2,7 @@
 
 #include "exec/module.h"
 
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -32,4 +33,14 @@ int process_end(Status status) {
     if (module_is_loaded("cublas") && !is_observed() && fflush(NULL) == 0)
         _exit((int)status);
     return (int)status;
+}
+
+// Takes the place of the C library's, for all libraries. As it first compiles, NVRTC uses it to put
+// in handlers of its own for the two signals that end or pause a job, and those crash or exit.
+__attribute__((visibility("default"))) sighandler_t signal(int number, sighandler_t handler) {
+    const struct sigaction wanted = {.sa_handler = handler, .sa_flags = SA_RESTART};
+    struct sigaction earlier;
+    bool is_ours = number == SIGINT || number == SIGTERM;
+    return sigaction(number, is_ours ? NULL : &wanted, &earlier) == 0 ? earlier.sa_handler
+                                                                      : SIG_ERR;
 }

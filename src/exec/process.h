@@ -1,4 +1,5 @@
-// What makes a process that uses CUDA start and end sooner.
+// What makes a process that uses CUDA start and end sooner, and keeps its signals its own:
+// `signal` leaves SIGINT and SIGTERM alone, so use `sigaction` for those.
 #pragma once
 
 #include "base/error.h"

@@ -4,7 +4,9 @@ Each test runs on the card, and on a mock of CUDA that copies but computes nothi
 """
 
 import re
+import signal
 import subprocess
+import time
 
 import numpy as np
 import pytest
@@ -115,6 +117,24 @@ def test_a_planted_fault_is_caught(fake, fault):
     done = plant(fake, fault)
     assert done.returncode == 99, done.stderr
     assert FAULTS[fault] in done.stderr
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_the_compiler_takes_over_no_signal(fake, number):
+    """An ignored signal stays so, at any moment of a run that compiles."""
+    job = fake.job(fake.formulas({"x": "sin(v)"}, v=np.arange(3.0)))
+    caches = {"LAPIPE_CACHE": str(fake.folder / "cache"), "CUDA_CACHE_DISABLE": "1"}
+    process = subprocess.Popen(
+        fake.command(["run", job, "--backend", "cuda", "--quiet"]),
+        cwd=fake.folder,
+        env=fake.environment | caches,
+        preexec_fn=lambda: signal.signal(number, signal.SIG_IGN),
+    )
+    while process.poll() is None:
+        process.send_signal(number)
+        time.sleep(0.001)
+    assert process.returncode == 0
+    assert list((fake.folder / "cache").iterdir())
 
 
 def test_peer_access_can_be_absent_or_corrupt(fake):

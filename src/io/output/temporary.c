@@ -43,7 +43,7 @@ static void die_unless_held(void) {
     sigset_t own;
     sigemptyset(&own);
     sigaddset(&own, number);
-    signal(number, SIG_DFL);
+    sigaction(number, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
     pthread_sigmask(SIG_UNBLOCK, &own, NULL);
     raise(number);
     // The first process of a container outlives its own signals.
