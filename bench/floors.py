@@ -19,6 +19,8 @@ import ctypes
 driver, context = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p()
 raise SystemExit(driver.cuInit(0) or driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0))
 """
+# As lapipe sets them. With the defaults, the floor would be above its times.
+FEW_QUEUES = {"CUDA_DEVICE_MAX_CONNECTIONS": "2", "CUDA_DEVICE_MAX_COPY_CONNECTIONS": "1"}
 PRINCIPAL_COMPONENTS = 32
 
 
@@ -73,7 +75,7 @@ WORK: dict[str, Callable[..., Work]] = {
 
 def measure_rates(backend: str, folder: Path, scale: float) -> Rates:
     command = [sys.executable, "-S", "-c", START_CUDA if backend == "cuda" else ""]
-    start = statistics.median(run_process(command).seconds for _ in range(STARTS))
+    start = statistics.median(run_process(command, FEW_QUEUES).seconds for _ in range(STARTS))
     return Rates(start, **json.loads(run_script("rates.py", backend, folder, str(scale))))
 
 

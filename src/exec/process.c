@@ -37,10 +37,9 @@ int process_end(Status status) {
 
 // Takes the place of the C library's, for all libraries. As it first compiles, NVRTC uses it to put
 // in handlers of its own for the two signals that end or pause a job, and those crash or exit.
-__attribute__((visibility("default"))) sighandler_t signal(int number, sighandler_t handler) {
+__attribute__((visibility("default"))) sighandler_t signal(int sig, sighandler_t handler) {
     const struct sigaction wanted = {.sa_handler = handler, .sa_flags = SA_RESTART};
     struct sigaction earlier;
-    bool is_ours = number == SIGINT || number == SIGTERM;
-    return sigaction(number, is_ours ? NULL : &wanted, &earlier) == 0 ? earlier.sa_handler
-                                                                      : SIG_ERR;
+    bool is_ours = sig == SIGINT || sig == SIGTERM;
+    return sigaction(sig, is_ours ? NULL : &wanted, &earlier) == 0 ? earlier.sa_handler : SIG_ERR;
 }
