@@ -64,6 +64,18 @@ def assert_fails_without_trace(runner, status, phrase, *arguments, **options):
     assert snapshot(runner.folder) == before
 
 
+@pytest.mark.parametrize("memory", [[], ["--memory", "4MiB"]], ids=["whole", "streamed"])
+def test_large_datasets_are_aligned_and_small_ones_fill_the_gaps(device, memory):
+    counts = {"a": 5, "b": 2**17, "c": 3001, "d": 1_000_003, "e": 2**17 - 1, "f": 200_001, "g": 1}
+    steps = {name: f"arange({count}) + {count}" for name, count in counts.items()}
+    device.run({"steps": steps, "output": {"file": "out.h5", "save": list(steps)}}, *memory)
+    with h5py.File(device.folder / "out.h5") as file:
+        for name, count in counts.items():
+            assert_array_equal(file[name], np.arange(count) + count)
+        assert [file[name].id.get_offset() % 2**16 for name in "bdf"] == [0, 0, 0]
+    assert (device.folder / "out.h5").stat().st_size < 8 * sum(counts.values()) + 4 * 2**16
+
+
 def test_the_record_of_a_run(device):
     device.run(JOB, "--set", "limit=1e3", "--output", "a b.h5", env={"SLURM_JOB_ID": "4711"})
     with h5py.File(device.folder / "a b.h5") as file:

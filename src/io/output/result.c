@@ -13,6 +13,11 @@
 #include <pthread.h>
 #include <unistd.h>
 
+// A write that starts on such a boundary fills few and large pieces of the page cache, which nearly
+// doubles the rate at which tiles are written.
+#define DATASET_ALIGNMENT (64 * KIB)
+#define LEAST_ALIGNED_BYTES MIB
+
 struct ResultFile {
     const char *path;
     const ResultDataset *datasets;
@@ -130,9 +135,10 @@ static bool lay_out_dataset(hid_t file, hid_t creation, ResultFile *result, int 
 }
 
 // The library's default, the oldest layout of each object, is what HDF5 1.8 reads.
-static hid_t create_file(Handles *handles, const ResultFile *result) {
+static hid_t create_file(Handles *handles, const ResultFile *result, hsize_t alignment) {
     hid_t access = hdf5_keep(handles, H5Pcreate(H5P_FILE_ACCESS));
     if (H5Pset_file_locking(access, false, true) < 0 ||
+        H5Pset_alignment(access, LEAST_ALIGNED_BYTES, alignment) < 0 ||
         H5Pset_libver_bounds(access, H5F_LIBVER_EARLIEST, H5F_LIBVER_V18) < 0)
         return H5I_INVALID_HID;
     temporary_hold_signals();
@@ -142,7 +148,7 @@ static hid_t create_file(Handles *handles, const ResultFile *result) {
 }
 
 static bool lay_out(Handles *handles, ResultFile *result) {
-    hid_t file = create_file(handles, result);
+    hid_t file = create_file(handles, result, DATASET_ALIGNMENT);
     if (file < 0)
         return false;
     hid_t creation = hdf5_keep(handles, H5Pcreate(H5P_DATASET_CREATE));
@@ -251,7 +257,7 @@ static Status write_compressed(ResultFile *result, int plain, Error *error) {
     TRY(temporary_create(&result->temporary, result->path, error));
     hdf5_start();
     Handles handles = {0};
-    hid_t file = create_file(&handles, result);
+    hid_t file = create_file(&handles, result, 1);
     bool closed = file >= 0;
     Status status = STATUS_OK;
     for (int i = 0; closed && status == STATUS_OK && i < result->count; i++) {
