@@ -3,6 +3,7 @@
 #pragma once
 
 #include "complex.cuh"
+#include "float16.h"
 
 // The names that generated code has for the element types.
 using bool_ = bool;
@@ -12,6 +13,18 @@ using float32_ = float;
 using float64_ = double;
 using complex64_ = Complex<float>;
 using complex128_ = Complex<double>;
+
+// And for the narrow ones, which it only loads.
+using int8_ = signed char;
+using uint8_ = unsigned char;
+using int16_ = short;
+using uint16_ = unsigned short;
+using uint32_ = unsigned;
+struct float16_ {
+    unsigned short bits;
+
+    __device__ operator float() const { return float16_widen(bits); }
+};
 
 template <class T>
 constexpr bool is_complex = false;

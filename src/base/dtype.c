@@ -3,7 +3,7 @@
 #include <float.h>
 #include <stddef.h>
 
-const char *const dtype_names[DTYPE_COUNT + 1] = {
+const char *const dtype_names[DTYPE_END] = {
     [DTYPE_BOOL] = "bool",
     [DTYPE_INT32] = "int32",
     [DTYPE_INT64] = "int64",
@@ -11,13 +11,19 @@ const char *const dtype_names[DTYPE_COUNT + 1] = {
     [DTYPE_FLOAT64] = "float64",
     [DTYPE_COMPLEX64] = "complex64",
     [DTYPE_COMPLEX128] = "complex128",
+    [DTYPE_INT8] = "int8",
+    [DTYPE_UINT8] = "uint8",
+    [DTYPE_INT16] = "int16",
+    [DTYPE_UINT16] = "uint16",
+    [DTYPE_UINT32] = "uint32",
+    [DTYPE_FLOAT16] = "float16",
 };
 
 static const struct {
     int64_t size;
     Kind kind;
     bool fits_single; // float32 holds its precision
-} traits[DTYPE_COUNT] = {
+} traits[DTYPE_END] = {
     [DTYPE_BOOL] = {1, KIND_BOOL, true},
     [DTYPE_INT32] = {4, KIND_INTEGER, false},
     [DTYPE_INT64] = {8, KIND_INTEGER, false},
@@ -25,6 +31,12 @@ static const struct {
     [DTYPE_FLOAT64] = {8, KIND_REAL, false},
     [DTYPE_COMPLEX64] = {8, KIND_COMPLEX, true},
     [DTYPE_COMPLEX128] = {16, KIND_COMPLEX, false},
+    [DTYPE_INT8] = {1, KIND_INTEGER, true},
+    [DTYPE_UINT8] = {1, KIND_INTEGER, true},
+    [DTYPE_INT16] = {2, KIND_INTEGER, true},
+    [DTYPE_UINT16] = {2, KIND_INTEGER, true},
+    [DTYPE_UINT32] = {4, KIND_INTEGER, false},
+    [DTYPE_FLOAT16] = {2, KIND_REAL, true},
 };
 
 int64_t dtype_size(DType dtype) {
@@ -33,6 +45,14 @@ int64_t dtype_size(DType dtype) {
 
 Kind dtype_kind(DType dtype) {
     return traits[dtype].kind;
+}
+
+DType dtype_widened(DType dtype) {
+    if (!dtype_is_narrow(dtype))
+        return dtype;
+    return dtype == DTYPE_FLOAT16  ? DTYPE_FLOAT32
+           : dtype == DTYPE_UINT32 ? DTYPE_INT64
+                                   : DTYPE_INT32;
 }
 
 DType dtype_of_kind(Kind kind) {

@@ -1,5 +1,6 @@
 #include "base/scalar.h"
 
+#include "base/float16.h"
 #include "base/numbers.h"
 
 #include <complex.h>
@@ -76,7 +77,20 @@ void wide_convert(Wide *values, int count, Kind from, DType to) {
 void wide_load(Wide *values, int count, const void *elements, int64_t stride, DType dtype) {
     switch (dtype) {
     case DTYPE_BOOL:
+    case DTYPE_UINT8:
         LOAD_AS(uint8_t, integer);
+    case DTYPE_INT8:
+        LOAD_AS(int8_t, integer);
+    case DTYPE_INT16:
+        LOAD_AS(int16_t, integer);
+    case DTYPE_UINT16:
+        LOAD_AS(uint16_t, integer);
+    case DTYPE_UINT32:
+        LOAD_AS(uint32_t, integer);
+    case DTYPE_FLOAT16:
+        for (int i = 0; i < count; i++)
+            values[i].real = float16_widen(((const uint16_t *)elements)[i * stride]);
+        break;
     case DTYPE_INT32:
         LOAD_AS(int32_t, integer);
     case DTYPE_INT64:

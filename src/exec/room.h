@@ -9,6 +9,7 @@ typedef struct Landing {
     int task, level; // the read
     int input;
     const Box *box;
+    DType dtype;
     int device;
     int64_t offset, bytes;
 } Landing;

@@ -130,6 +130,11 @@ static int add_head_start(Builder *builder, Load *load) {
 static int add_load(Builder *builder, Load load, double seconds, double runs, bool is_certain) {
     Execution *execution = builder->execution;
     load.descriptor = -1;
+    if (dtype_is_narrow(load.dtype)) {
+        Dataset *stored = ARENA_NEW(execution->scratch, Dataset, 1);
+        *stored = dataset_as_stored(load.source.dataset);
+        load.source.dataset = stored;
+    }
     if (load.source.dataset && load.source.dataset->access == ACCESS_CHUNKS) {
         Tiling *tiling = ARENA_NEW(execution->scratch, Tiling, 1);
         *tiling = chunks_tiling(load.source.dataset, load.box);
@@ -188,7 +193,7 @@ static void match_arrivals(Execution *execution) {
         const Task *task = &plan->tasks.items[landing->task];
         if (task->kind == TASK_READ && !task->body && task->device == landing->device &&
             execution->inputs[task->dataset].dataset == arrival->shipment.dataset &&
-            same_part(task->box, landing->box))
+            task->results[0].view.dtype == landing->dtype && same_part(task->box, landing->box))
             execution->arrival_of[landing->task] = arrival;
     }
 }
@@ -218,7 +223,7 @@ static void add_loads_ahead(Builder *builder) {
             shipment_equal(execution->ahead[i], execution->arrivals[i].shipment))
             continue;
         Load load = {{dataset},      landing->box,
-                     dataset->dtype, {landing->device, landing->offset},
+                     landing->dtype, {landing->device, landing->offset},
                      landing->bytes, i};
         int added =
             add_load(builder, load,

@@ -197,6 +197,13 @@ static hid_t bool_type(Handles *handles) {
     return made ? type : H5I_INVALID_HID;
 }
 
+static hid_t float16_type(Handles *handles) {
+    hid_t type = hdf5_keep(handles, H5Tcopy(H5T_NATIVE_FLOAT));
+    bool made = type >= 0 && H5Tset_fields(type, 15, 10, 5, 0, 10) >= 0 &&
+                H5Tset_size(type, 2) >= 0 && H5Tset_ebias(type, 15) >= 0;
+    return made ? type : H5I_INVALID_HID;
+}
+
 hid_t hdf5_element_type(Handles *handles, DType dtype) {
     switch (dtype) {
     case DTYPE_BOOL:
@@ -209,6 +216,18 @@ hid_t hdf5_element_type(Handles *handles, DType dtype) {
         return H5T_NATIVE_FLOAT;
     case DTYPE_FLOAT64:
         return H5T_NATIVE_DOUBLE;
+    case DTYPE_INT8:
+        return H5T_NATIVE_INT8;
+    case DTYPE_UINT8:
+        return H5T_NATIVE_UINT8;
+    case DTYPE_INT16:
+        return H5T_NATIVE_INT16;
+    case DTYPE_UINT16:
+        return H5T_NATIVE_UINT16;
+    case DTYPE_UINT32:
+        return H5T_NATIVE_UINT32;
+    case DTYPE_FLOAT16:
+        return float16_type(handles);
     default:
         return hdf5_complex_type(handles, dtype, "r", "i");
     }

@@ -11,7 +11,8 @@ typedef struct Planning {
     bool as_written;
     // Once the job has been found not to fit whole, the size to which arrays are cut; otherwise 0.
     int64_t block_bytes;
-    bool is_pipelined; // as in split/pipelines.h
+    bool is_pipelined;  // as in split/pipelines.h
+    bool readers_widen; // every input, so pass_widen does nothing
 } Planning;
 
 // Drops the nodes and checks that nothing saved or asserted needs.
@@ -28,6 +29,9 @@ Status pass_fuse(Planning *planning, Error *error);
 
 // Narrows each input to the parts of it that are used.
 Status pass_trim_inputs(Planning *planning, Error *error);
+
+// Leaves large inputs of narrow types for their devices to widen.
+Status pass_widen(Planning *planning, Error *error);
 
 // Cuts large operations into operations on blocks, for several devices or too little memory, and
 // sets the number of devices that the plan uses.

@@ -21,6 +21,7 @@ static const struct {
     {"nest", pass_nest},
     {"fuse", pass_fuse},
     {"trim", pass_trim_inputs},
+    {"widen", pass_widen},
     {"split", pass_split},
     {"order", pass_order},
     {"layout", pass_choose_layouts},
@@ -83,20 +84,25 @@ static void dump(const Planning *planning) {
         graph_print(planning->graph, stderr);
 }
 
-// How large operations are cut, beyond what several devices call for.
-typedef struct Cutting {
+// What differs between the plans that are tried for one job; see Planning.
+typedef struct Strategy {
     int64_t block_bytes;
-    bool is_pipelined;
-} Cutting;
+    bool is_pipelined, readers_widen;
+} Strategy;
 
-static Status run_passes(Graph *graph, const Machine *machine, PlanOptions options, Cutting cutting,
-                         Plan **plan, Error *error) {
+static Status run_passes(Graph *graph, const Machine *machine, PlanOptions options,
+                         Strategy strategy, Plan **plan, Error *error) {
     *plan = ARENA_NEW(graph->arena, Plan, 1);
     (*plan)->machine = *machine;
     (*plan)->is_pausable = options.is_pausable;
-    Planning planning = {
-        graph->arena,        arena_nested(graph->arena), graph, *plan, options.as_written,
-        cutting.block_bytes, cutting.is_pipelined};
+    Planning planning = {graph->arena,
+                         arena_nested(graph->arena),
+                         graph,
+                         *plan,
+                         options.as_written,
+                         strategy.block_bytes,
+                         strategy.is_pipelined,
+                         strategy.readers_widen};
     Status status = STATUS_OK;
     for (size_t i = 0; i < COUNT_OF(passes) && status == STATUS_OK; i++) {
         status = passes[i].run(&planning, error);
@@ -110,12 +116,13 @@ static Status run_passes(Graph *graph, const Machine *machine, PlanOptions optio
 
 // What is tried in turn while the job does not fit: blocks of these shares of a device's memory, of
 // which an eighth leaves room for the three blocks of a product, twice. A rewrite may need more
-// memory than the formula did, and must not make the job fail.
+// memory than the formula did, and a narrow input more than one that is widened as it is read and
+// then overwritten. Neither must make the job fail.
 static const struct {
-    int share; // 0 for whole arrays
+    int share; // 0 for whole arrays, which the readers widen
     bool as_written;
-} attempts[] = {{0, true}, {8, false}, {32, false}, {128, false},
-                {8, true}, {32, true}, {128, true}};
+} attempts[] = {{0, false},   {0, true}, {8, false}, {32, false},
+                {128, false}, {8, true}, {32, true}, {128, true}};
 
 static Graph *build_again(Arena *arena, const Graph *graph) {
     Diagnostics *repeated = ARENA_NEW(arena, Diagnostics, 1);
@@ -143,7 +150,7 @@ static Status try_pipelining(const Graph *graph, PlanOptions options, Plan **pla
     Plan *banded = NULL;
     Error failure;
     Status status = run_passes(build_again(arena, graph), &whole->machine, options,
-                               (Cutting){.is_pipelined = true}, &banded, &failure);
+                               (Strategy){.is_pipelined = true}, &banded, &failure);
     if (status == STATUS_OK &&
         banded->predicted_seconds < (1 - NOTICEABLE) * whole->predicted_seconds &&
         banded->predicted_compute_seconds < (1 + NOTICEABLE) * whole->predicted_compute_seconds &&
@@ -160,7 +167,7 @@ static Status try_pipelining(const Graph *graph, PlanOptions options, Plan **pla
 
 Status planner_plan(Graph *graph, const Machine *machine, PlanOptions options, Plan **plan,
                     Error *error) {
-    Status status = run_passes(graph, machine, options, (Cutting){0}, plan, error);
+    Status status = run_passes(graph, machine, options, (Strategy){0}, plan, error);
     if (status == STATUS_OK && may_gain_by_pipelining(graph, *plan))
         return try_pipelining(graph, options, plan, error);
     bool was_rewritten = !options.as_written && graph->rewrites.count > 0;
@@ -168,18 +175,20 @@ Status planner_plan(Graph *graph, const Machine *machine, PlanOptions options, P
     // A plan that has segments did fit, and failed the verifier.
     for (size_t i = 0;
          i < COUNT_OF(attempts) && status == STATUS_MACHINE && (*plan)->segments.count == 0; i++) {
-        if (attempts[i].as_written && !was_rewritten)
+        bool differs = attempts[i].as_written ? was_rewritten
+                                              : attempts[i].share > 0 || graph->has_narrow_inputs;
+        if (!differs)
             continue;
         PlanOptions tried = options;
         tried.as_written |= attempts[i].as_written;
         Machine lent = *machine;
         lent.memory_bytes /= attempts[i].share && machine->memory_is_all_there_is ? 2 : 1;
-        int64_t block_bytes =
-            attempts[i].share ? larger(lent.memory_bytes / attempts[i].share, 1) : 0;
+        Strategy strategy = {.readers_widen = attempts[i].share == 0};
+        if (attempts[i].share)
+            strategy.block_bytes = larger(lent.memory_bytes / attempts[i].share, 1);
         Error failure;
         arena_release(arena);
-        status = run_passes(build_again(arena, graph), &lent, tried, (Cutting){block_bytes}, plan,
-                            &failure);
+        status = run_passes(build_again(arena, graph), &lent, tried, strategy, plan, &failure);
         // Smaller blocks may fail merely by being too many, which says less.
         bool says_more =
             !attempts[i].as_written && (attempts[i].share == 8 || (*plan)->tasks.count > 0);

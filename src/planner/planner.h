@@ -8,8 +8,9 @@
 typedef struct InputHeader {
     bool found;
     DType dtype;
-    Shape shape; // as stored
-    Order order; // as the file marks it; row if it does not
+    Shape shape;        // as stored
+    Order order;        // as the file marks it; row if it does not
+    DType stored_dtype; // counts only if it is narrow
 } InputHeader;
 
 // Resolves names and infers every shape and type, reporting all errors that it finds. `headers`

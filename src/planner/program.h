@@ -17,7 +17,7 @@ enum { PROGRAM_VALUES, PROGRAM_BASE, PROGRAM_PLACES };
 
 typedef enum InstructionKind {
     INSTRUCTION_CONSTANT,
-    INSTRUCTION_LOAD,     // the operand's element
+    INSTRUCTION_LOAD,     // the operand's element, widened if its type is narrow
     INSTRUCTION_POSITION, // the offset of the operand's element; the operand has no buffer
     // The operand has one more axis than the space, and argument 0 is the index along it. The
     // index is clamped, so that a job whose range check fails still touches only its own memory.

@@ -233,6 +233,12 @@ static Status check_transfer(Verifier *verifier, const Task *task) {
     return STATUS_OK;
 }
 
+static bool takes_narrow_type(const Task *task, bool writes) {
+    if (task->kind == TASK_COMPUTE)
+        return task->primitive == PRIMITIVE_PROGRAM && !writes;
+    return task->kind != TASK_WRITE;
+}
+
 static Status replay(Verifier *verifier, const Task *task) {
     TRY(check_edges(verifier, task));
     if (task->kind == TASK_TRANSFER)
@@ -243,6 +249,9 @@ static Status replay(Verifier *verifier, const Task *task) {
             writes ? &task->results[i - task->operand_count].view : &task->operands[i].view;
         if (view->buffer == NO_BUFFER && !writes && task->primitive == PRIMITIVE_PROGRAM)
             continue;
+        if (dtype_is_narrow(view->dtype) && !takes_narrow_type(task, writes))
+            return fault(verifier, "cannot %s %s", writes ? "write" : "read",
+                         dtype_names[view->dtype]);
         TRY(check_view(verifier, view));
         TRY(touch(verifier, view->buffer, writes));
     }

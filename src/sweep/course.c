@@ -19,8 +19,8 @@ static Landings list_landings(Arena *arena, const Survey *survey, const Plan *pl
         if (box)
             *box = *task->box;
         LIST_PUSH(arena, landings,
-                  ((Landing){id, task->level, task->dataset, box, task->device,
-                             .bytes = (int64_t)task->bytes}));
+                  ((Landing){id, task->level, task->dataset, box, task->results[0].view.dtype,
+                             task->device, .bytes = (int64_t)task->bytes}));
     }
     return landings;
 }

@@ -126,8 +126,8 @@ InputHeader *files_headers(Arena *arena, const Files *files, int point) {
     for (int i = 0; i < count; i++) {
         const Dataset *dataset = files_at(files, point, i);
         if (dataset)
-            headers[i] =
-                (InputHeader){true, dataset->dtype, dataset->shape, dataset_order(dataset)};
+            headers[i] = (InputHeader){true, dataset->dtype, dataset->shape, dataset_order(dataset),
+                                       dataset_stored_type(dataset)};
     }
     return headers;
 }

@@ -70,8 +70,8 @@ static const char *signature(const Survey *survey, int point, Text *text) {
     for (int i = 0; i < job->inputs.count; i++) {
         const Dataset *dataset = files_at(&survey->files, point, i);
         if (job->inputs.items[i].keys && dataset)
-            text_append(text, " %d %d %d %s", i, dataset->dtype, dataset_order(dataset),
-                        shape_text(&dataset->shape).chars);
+            text_append(text, " %d %d %d %s", i, dataset_stored_type(dataset),
+                        dataset_order(dataset), shape_text(&dataset->shape).chars);
     }
     return text->failed ? NULL : text->chars;
 }

@@ -179,6 +179,35 @@ static void test_the_stop_word_ends_a_loop_in_every_block(void **state) {
     assert_int_equal(found->passes[0], 1);
 }
 
+// The loop takes the bytes of a wide array for narrow elements, which makes random bits of them.
+static void test_narrow_types_widen_as_they_are_loaded(void **state) {
+    for (DType narrow = DTYPE_COUNT + 1; narrow < DTYPE_END; narrow++) {
+        DType wide = dtype_widened(narrow);
+        Planned planned = plan_job(
+            *state,
+            arena_format(
+                *state,
+                "steps:\n"
+                "  v: astype(randn(9999, seed=6) * 3e8, %s)\n"
+                "  it: {loop: {count: 1, index: k, start: {x: 'ones(9999, dtype=float64)'},\n"
+                "              next: {x: 'where(k == 0, v, v[::-1])'}}}\n"
+                "output: {file: out.h5, save: [it.x]}\n",
+                dtype_names[wide]));
+        int retyped = 0;
+        LIST_EACH(task, planned.plan->tasks) {
+            for (int i = 0; task->bundle && !task_is_border(task) && i < task->operand_count; i++) {
+                View *view = &task->operands[i].view;
+                bool is_array = view->dtype == wide && view_distinct_count(view) > 1;
+                view->dtype = is_array ? narrow : view->dtype;
+                retyped += is_array;
+            }
+        }
+        assert_int_equal(retyped, 2);
+        const Found *expected = execute(*state, &planned, false);
+        assert_memory_equal(execute(*state, &planned, true), expected, sizeof *expected);
+    }
+}
+
 static const char *source_of(Arena *arena, const Plan *plan) {
     Text *source = text_in_arena(arena);
     codegen_bundle(plan, plan->bundles.items[0], source, &(BundleCall){0});
@@ -289,6 +318,7 @@ int main(void) {
         ARENA_TEST(test_products_and_reductions_across_blocks),
         ARENA_TEST(test_bodies_within_a_body),
         ARENA_TEST(test_the_stop_word_ends_a_loop_in_every_block),
+        ARENA_TEST(test_narrow_types_widen_as_they_are_loaded),
         ARENA_TEST(test_nvrtc_compiles_them),
         ARENA_TEST(test_source_depends_on_neither_constants_nor_the_count),
         ARENA_TEST(test_the_verifier_misses_no_barrier_of_the_grid),

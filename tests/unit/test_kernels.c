@@ -54,6 +54,9 @@ static void test_every_scalar_op_in_every_type(void **state) {
         }
         text_append(source, "}\n");
     }
+    for (DType narrow = DTYPE_COUNT + 1; narrow < DTYPE_END; narrow++)
+        text_append(source, "__global__ void load(const %s_ *in, %s_ *out) { *out = *in; }\n",
+                    dtype_names[narrow], dtype_names[dtype_widened(narrow)]);
     assert_compiles(source->chars);
 }
 

@@ -89,6 +89,14 @@ static void test_a_view_outside_its_buffer(void **state) {
     assert_fault(*state, plan, "reaches outside buffer");
 }
 
+static void test_a_narrow_type_where_nothing_widens_it(void **state) {
+    Plan *plan = sound_plan(*state);
+    plan->tasks.items[JOIN].results[0].view.dtype = DTYPE_INT16;
+    assert_fault(*state, plan, "cannot write int16");
+    plan->tasks.items[FIRST_PRODUCT].operands[0].view.dtype = DTYPE_FLOAT16;
+    assert_fault(*state, plan, "cannot read float16");
+}
+
 static void test_an_operand_on_another_device(void **state) {
     Plan *plan = sound_plan(*state);
     plan->tasks.items[JOIN].device = 1;
@@ -172,6 +180,7 @@ int main(void) {
         ARENA_TEST(test_an_operand_that_was_partly_overwritten),
         ARENA_TEST(test_an_operand_that_is_not_written_yet),
         ARENA_TEST(test_a_view_outside_its_buffer),
+        ARENA_TEST(test_a_narrow_type_where_nothing_widens_it),
         ARENA_TEST(test_an_operand_on_another_device),
         ARENA_TEST(test_a_peak_over_the_limit),
         ARENA_TEST(test_a_check_that_is_looked_at_too_early),

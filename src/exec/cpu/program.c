@@ -44,10 +44,10 @@ static void access_operand(const Run *run, Scratch *scratch, const Instruction *
     int operand = instruction->operand;
     int64_t offset = offset_at(run, scratch->at, operand);
     int64_t stride = run->nest.axes[run->block_axis].strides[operand];
-    int64_t size = dtype_size(instruction->dtype);
+    DType dtype = run->task->operands[operand].view.dtype;
+    int64_t size = dtype_size(dtype);
     if (instruction->kind == INSTRUCTION_LOAD) {
-        wide_load(values, count, run->addresses[operand] + offset * size, stride,
-                  instruction->dtype);
+        wide_load(values, count, run->addresses[operand] + offset * size, stride, dtype);
     } else if (instruction->kind == INSTRUCTION_POSITION) {
         for (int i = 0; i < count; i++)
             values[i].integer = run->task->operands[operand].view.offset + offset + i * stride;
@@ -57,8 +57,7 @@ static void access_operand(const Run *run, Scratch *scratch, const Instruction *
         for (int i = 0; i < count; i++) {
             int64_t element =
                 offset + i * stride + clamp(indices[i].integer, 0, axis.size - 1) * axis.stride;
-            wide_load(&values[i], 1, run->addresses[operand] + element * size, 0,
-                      instruction->dtype);
+            wide_load(&values[i], 1, run->addresses[operand] + element * size, 0, dtype);
         }
     }
 }

@@ -94,6 +94,12 @@ bool dataset_describe(Arena *arena, DatasetRequest request, Dataset *dataset, Pr
 // With all that it points to.
 Dataset *dataset_copy(Arena *arena, const Dataset *dataset);
 
+// The narrow type in which its elements can be left for a device to widen, or else `dtype`.
+DType dataset_stored_type(const Dataset *dataset);
+
+// The same dataset, read in that type, which must be narrow.
+Dataset dataset_as_stored(const Dataset *dataset);
+
 // An error if any of its files is no longer the one that was described.
 Status dataset_check_unchanged(const Dataset *dataset, Error *error);
 

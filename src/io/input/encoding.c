@@ -1,5 +1,7 @@
 #include "io/input/encoding.h"
 
+#include "base/float16.h"
+
 #include <string.h>
 
 // Loops of a fixed length over a block of their own are ones that the compiler vectorises.
@@ -14,6 +16,7 @@ typedef union Block {
     uint32_t uint32[BLOCK];
     int64_t int64[BLOCK];
     uint64_t uint64[BLOCK];
+    float float32[BLOCK];
 } Block;
 
 static void swap_bytes(Block *block, int64_t size) {
@@ -26,18 +29,6 @@ static void swap_bytes(Block *block, int64_t size) {
     else if (size == 8)
         for (int i = 0; i < BLOCK; i++)
             block->uint64[i] = __builtin_bswap64(block->uint64[i]);
-}
-
-static uint32_t float32_bits_of_float16(uint32_t half) {
-    uint32_t magnitude = half & 0x7fff;
-    union {
-        float value;
-        uint32_t bits;
-    } subnormal = {(float)(int32_t)magnitude * 0x1p-24F};
-    // Infinities and NaNs keep an exponent of all ones; the rest change their bias.
-    uint32_t exponent_gain = magnitude >= 0x7c00 ? 255 - 31 : 127 - 15;
-    uint32_t normal = (magnitude << 13) + (exponent_gain << 23);
-    return (half & 0x8000) << 16 | (magnitude < 0x400 ? subnormal.bits : normal);
 }
 
 // Gives whichever block holds the result, or NULL if a value does not fit.
@@ -76,10 +67,17 @@ static const Block *widen(Widening widening, const Block *restrict from, Block *
         return signs < 0 ? NULL : from;
     case WIDEN_FLOAT16:
         for (int i = 0; i < BLOCK; i++)
-            to->uint32[i] = float32_bits_of_float16(from->uint16[i]);
+            to->float32[i] = float16_widen(from->uint16[i]);
         break;
     }
     return to;
+}
+
+DType encoding_stored_type(Encoding encoding, DType widened) {
+    static const DType narrow[] = {[WIDEN_INT8] = DTYPE_INT8,     [WIDEN_UINT8] = DTYPE_UINT8,
+                                   [WIDEN_INT16] = DTYPE_INT16,   [WIDEN_UINT16] = DTYPE_UINT16,
+                                   [WIDEN_UINT32] = DTYPE_UINT32, [WIDEN_FLOAT16] = DTYPE_FLOAT16};
+    return dtype_is_narrow(narrow[encoding.widening]) ? narrow[encoding.widening] : widened;
 }
 
 bool encoding_decode(Encoding encoding, DType dtype, void *elements, int64_t count) {

@@ -26,6 +26,9 @@ static inline Encoding encoding_of_bytes(DType dtype) {
     return (Encoding){1, false, dtype == DTYPE_BOOL ? WIDEN_BOOL : WIDEN_UINT8};
 }
 
+// The narrow type that it widens, if there is one, and else `widened`.
+DType encoding_stored_type(Encoding encoding, DType widened);
+
 // In place: the stored elements are at the start of room for as many of `dtype`. False if a value
 // does not fit.
 bool encoding_decode(Encoding encoding, DType dtype, void *elements, int64_t count);

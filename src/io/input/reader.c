@@ -18,6 +18,20 @@ Status dataset_check_unchanged(const Dataset *dataset, Error *error) {
     return check_unchanged(dataset->file, &dataset->named, error);
 }
 
+// The sources of a virtual dataset have types of their own.
+DType dataset_stored_type(const Dataset *dataset) {
+    return dataset->packing || dataset->is_virtual
+               ? dataset->dtype
+               : encoding_stored_type(dataset->encoding, dataset->dtype);
+}
+
+Dataset dataset_as_stored(const Dataset *dataset) {
+    Dataset stored = *dataset;
+    stored.dtype = stored.widened = dataset_stored_type(dataset);
+    stored.encoding.widening = WIDEN_NOTHING;
+    return stored;
+}
+
 Status dataset_open_raw(const Dataset *dataset, int *descriptor, Error *error) {
     *descriptor = open(dataset->holder, O_RDONLY | O_CLOEXEC);
     if (*descriptor < 0)

@@ -81,13 +81,6 @@ bool storage_check_filters(Inquiry *inquiry) {
     return count >= 0 || inquiry_fail(inquiry);
 }
 
-static hid_t float16_type(Handles *handles) {
-    hid_t type = hdf5_keep(handles, H5Tcopy(H5T_NATIVE_FLOAT));
-    bool made = type >= 0 && H5Tset_fields(type, 15, 10, 5, 0, 10) >= 0 &&
-                H5Tset_size(type, 2) >= 0 && H5Tset_ebias(type, 15) >= 0;
-    return made ? type : H5I_INVALID_HID;
-}
-
 // Types are compared whole, so one with padding or an odd precision is never taken for a plain one.
 static Encoding find_encoding(Handles *handles, hid_t type, DType dtype) {
     hid_t memory = element_type_in_memory(handles, type, dtype);
@@ -106,10 +99,14 @@ static Encoding find_encoding(Handles *handles, hid_t type, DType dtype) {
         hid_t type;
         Widening widening;
     } known[] = {
-        {memory, WIDEN_NOTHING},           {H5T_NATIVE_INT8, WIDEN_INT8},
-        {H5T_NATIVE_UINT8, WIDEN_UINT8},   {H5T_NATIVE_INT16, WIDEN_INT16},
-        {H5T_NATIVE_UINT16, WIDEN_UINT16}, {H5T_NATIVE_UINT32, WIDEN_UINT32},
-        {H5T_NATIVE_UINT64, WIDEN_UINT64}, {float16_type(handles), WIDEN_FLOAT16},
+        {memory, WIDEN_NOTHING},
+        {H5T_NATIVE_INT8, WIDEN_INT8},
+        {H5T_NATIVE_UINT8, WIDEN_UINT8},
+        {H5T_NATIVE_INT16, WIDEN_INT16},
+        {H5T_NATIVE_UINT16, WIDEN_UINT16},
+        {H5T_NATIVE_UINT32, WIDEN_UINT32},
+        {H5T_NATIVE_UINT64, WIDEN_UINT64},
+        {hdf5_element_type(handles, DTYPE_FLOAT16), WIDEN_FLOAT16},
     };
     for (size_t i = 0; i < COUNT_OF(known); i++)
         if (H5Tequal(reordered, known[i].type) > 0)

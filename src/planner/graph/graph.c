@@ -66,7 +66,7 @@ void graph_lay_out(Graph *graph, Result *result, Order order) {
 }
 
 Node *graph_add_copy(Graph *graph, const Value *value, const Shape *shape, const char *label) {
-    DType dtype = value_dtype(value);
+    DType dtype = dtype_widened(value_dtype(value));
     Instruction *code = ARENA_NEW(graph->arena, Instruction, 2);
     code[0] = (Instruction){.kind = INSTRUCTION_LOAD, .dtype = dtype};
     code[1] = (Instruction){.kind = INSTRUCTION_APPLY, .dtype = dtype, .op = SCALAR_CONJ};

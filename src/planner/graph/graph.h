@@ -112,7 +112,8 @@ typedef struct Node {
     union {
         struct {
             int input;
-            const Box *box; // the part of it that the result is; NULL for all
+            DType stored_dtype; // as in its InputHeader
+            const Box *box;     // the part of it that the result is; NULL for all
         };
         Scalar constant;
         ScalarOp op;
@@ -164,6 +165,7 @@ typedef struct Graph {
     ShapePool shapes;
     int level_count;         // one more than the highest level of any param
     bool needs_fixed_params; // a variable param is used where a constant would act differently
+    bool has_narrow_inputs;  // set by pass_widen
     // What is being built.
     const Origin *origin;
     struct Body *body;
@@ -192,8 +194,8 @@ Node *graph_copy_node(Graph *graph, const Node *model);
 
 void graph_add_operand(Graph *graph, Node *node, const Value *operand);
 
-// Appends a finished program that copies the value into a result of `shape`. If that is not the
-// value's shape, the caller sets the destination.
+// Appends a finished program that copies the value, widened, into a result of `shape`. If that is
+// not the value's shape, the caller sets the destination.
 Node *graph_add_copy(Graph *graph, const Value *value, const Shape *shape, const char *label);
 
 // The value, which is not empty, in a node of its own that is never folded to a constant.

@@ -8,12 +8,14 @@
 // How far from symmetric, in epsilons of the largest element, rounding may leave a matrix.
 enum { SYMMETRY_EPSILONS = 100 };
 
-static const Value *stored_value(Graph *graph, int index, DType dtype, const Shape *shape) {
+static const Value *stored_value(Graph *graph, int index, const InputHeader *header) {
+    const Shape *shape = &header->shape;
     if (shape_count(shape) == 0)
-        return build_full(graph, shape, (Type){dtype, false}, scalar_integer(0));
+        return build_full(graph, shape, (Type){header->dtype, false}, scalar_integer(0));
     Node *node = graph_add_node(graph, NODE_INPUT, NULL, 0, 1);
     node->input = index;
-    node->results[0].dtype = dtype;
+    node->stored_dtype = header->stored_dtype;
+    node->results[0].dtype = header->dtype;
     node->results[0].shape = graph_shape(graph, shape);
     return graph_result(graph, &node->results[0], false);
 }
@@ -158,7 +160,7 @@ const Value *infer_input(Graph *graph, const Input *input, int index, const Inpu
                               order};
     if (input->broken || !known.found)
         return NULL;
-    const Value *stored = stored_value(graph, index, known.dtype, &known.shape);
+    const Value *stored = stored_value(graph, index, &known);
     stored = order == ORDER_COLUMN ? value_reverse_axes(graph, stored) : stored;
     if (input->has_shape && input->shape.rank == 0)
         stored = value_as_scalar(graph, stored);

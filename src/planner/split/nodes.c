@@ -70,7 +70,7 @@ int draft_append(Draft *draft, Instruction instruction) {
 }
 
 int draft_access(Draft *draft, Instruction access, const Value *value) {
-    access.dtype = value_dtype(value);
+    access.dtype = dtype_widened(value_dtype(value));
     access.operand = draft->operand_count++;
     draft->operands[access.operand] = value;
     return draft_append(draft, access);

@@ -43,7 +43,8 @@ static const Value *compute(Splitter *splitter, const Piece *piece, Reduction re
     const Draft *draft = &piece->draft;
     // A mask that lets a whole block through needs no task.
     if (!reduction && draft->length == 1 && draft->code[0].kind == INSTRUCTION_LOAD &&
-        value_is_whole(draft->operands[0]) && !origin_is_pinned(node->origin))
+        value_is_whole(draft->operands[0]) && !dtype_is_narrow(value_dtype(draft->operands[0])) &&
+        !origin_is_pinned(node->origin))
         return draft->operands[0];
     const Value *block = nodes_add_reduction(splitter, piece->site, draft, &piece->shape, reduction,
                                              node->call->settings.program->reduced);
