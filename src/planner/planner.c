@@ -116,13 +116,12 @@ static Status run_passes(Graph *graph, const Machine *machine, PlanOptions optio
 
 // What is tried in turn while the job does not fit: blocks of these shares of a device's memory, of
 // which an eighth leaves room for the three blocks of a product, twice. A rewrite may need more
-// memory than the formula did, and a narrow input more than one that is widened as it is read and
-// then overwritten. Neither must make the job fail.
+// memory than the formula did, and must not make the job fail.
 static const struct {
-    int share; // 0 for whole arrays, which the readers widen
+    int share; // 0 for whole arrays
     bool as_written;
-} attempts[] = {{0, false},   {0, true}, {8, false}, {32, false},
-                {128, false}, {8, true}, {32, true}, {128, true}};
+} attempts[] = {{0, true}, {8, false}, {32, false}, {128, false},
+                {8, true}, {32, true}, {128, true}};
 
 static Graph *build_again(Arena *arena, const Graph *graph) {
     Diagnostics *repeated = ARENA_NEW(arena, Diagnostics, 1);
@@ -144,13 +143,15 @@ static bool may_gain_by_pipelining(const Graph *graph, const Plan *plan) {
 
 // Replaces a plan that fits by one with bands, if that is better. Bands can cost copies, and keep
 // operands alive for longer.
-static Status try_pipelining(const Graph *graph, PlanOptions options, Plan **plan, Error *error) {
+static Status try_pipelining(const Graph *graph, PlanOptions options, Strategy strategy,
+                             Plan **plan, Error *error) {
     const Plan *whole = *plan;
     Arena *arena = arena_nested(graph->arena);
     Plan *banded = NULL;
     Error failure;
-    Status status = run_passes(build_again(arena, graph), &whole->machine, options,
-                               (Strategy){.is_pipelined = true}, &banded, &failure);
+    strategy.is_pipelined = true;
+    Status status = run_passes(build_again(arena, graph), &whole->machine, options, strategy,
+                               &banded, &failure);
     if (status == STATUS_OK &&
         banded->predicted_seconds < (1 - NOTICEABLE) * whole->predicted_seconds &&
         banded->predicted_compute_seconds < (1 + NOTICEABLE) * whole->predicted_compute_seconds &&
@@ -165,27 +166,34 @@ static Status try_pipelining(const Graph *graph, PlanOptions options, Plan **pla
     return is_unsound ? status : STATUS_OK;
 }
 
+// A plan that has segments did fit, and failed the verifier.
+static bool did_not_fit(Status status, const Plan *plan) {
+    return status == STATUS_MACHINE && plan->segments.count == 0;
+}
+
 Status planner_plan(Graph *graph, const Machine *machine, PlanOptions options, Plan **plan,
                     Error *error) {
-    Status status = run_passes(graph, machine, options, (Strategy){0}, plan, error);
-    if (status == STATUS_OK && may_gain_by_pipelining(graph, *plan))
-        return try_pipelining(graph, options, plan, error);
-    bool was_rewritten = !options.as_written && graph->rewrites.count > 0;
     Arena *arena = arena_nested(graph->arena); // of the latest attempt
-    // A plan that has segments did fit, and failed the verifier.
-    for (size_t i = 0;
-         i < COUNT_OF(attempts) && status == STATUS_MACHINE && (*plan)->segments.count == 0; i++) {
-        bool differs = attempts[i].as_written ? was_rewritten
-                                              : attempts[i].share > 0 || graph->has_narrow_inputs;
-        if (!differs)
+    Strategy whole = {0};
+    Status status = run_passes(graph, machine, options, whole, plan, error);
+    // An input that is wide from the start needs no copy, and can be overwritten.
+    if (did_not_fit(status, *plan) && graph->has_narrow_inputs) {
+        whole.readers_widen = true;
+        status = run_passes(build_again(arena, graph), machine, options, whole, plan, error);
+    }
+    if (status == STATUS_OK && may_gain_by_pipelining(graph, *plan))
+        return try_pipelining(graph, options, whole, plan, error);
+    bool was_rewritten = !options.as_written && graph->rewrites.count > 0;
+    for (size_t i = 0; i < COUNT_OF(attempts) && did_not_fit(status, *plan); i++) {
+        if (attempts[i].as_written && !was_rewritten)
             continue;
         PlanOptions tried = options;
         tried.as_written |= attempts[i].as_written;
         Machine lent = *machine;
         lent.memory_bytes /= attempts[i].share && machine->memory_is_all_there_is ? 2 : 1;
-        Strategy strategy = {.readers_widen = attempts[i].share == 0};
+        Strategy strategy = whole;
         if (attempts[i].share)
-            strategy.block_bytes = larger(lent.memory_bytes / attempts[i].share, 1);
+            strategy = (Strategy){.block_bytes = larger(lent.memory_bytes / attempts[i].share, 1)};
         Error failure;
         arena_release(arena);
         status = run_passes(build_again(arena, graph), &lent, tried, strategy, plan, &failure);

@@ -5,7 +5,7 @@
 #include "planner/graph/walk.h"
 #include "planner/passes.h"
 
-// The readers widen less than this sooner than a task starts.
+// Below this size, widened, an input gains too little to repay a task.
 #define LEAST_WIDENED_BYTES MIB
 
 typedef struct Widener {
@@ -32,7 +32,6 @@ static void refuse(void *context, const Value **use) {
 
 // A block of an input can be dropped and read again, but one of a copy would have to be spilled.
 static void refuse_copies(Widener *widener) {
-    graph_each_root(widener->graph, refuse, widener);
     NODES_EACH(node, widener->graph->nodes)
         for (int i = 0; !loads_operands(*node) && i < (*node)->operands.count; i++)
             refuse(widener, &(*node)->operands.items[i]);
@@ -52,8 +51,7 @@ static void redirect(Graph *graph, const Value **use, Result *source) {
     *use = moved;
 }
 
-static void use_wide_copy(void *context, const Value **use) {
-    Widener *widener = context;
+static void use_wide_copy(Widener *widener, const Value **use) {
     if (!dtype_is_narrow(value_dtype(*use)))
         return;
     Result **copy = &widener->copies[(*use)->source->node->id];
@@ -85,6 +83,8 @@ Status pass_widen(Planning *planning, Error *error) {
     size_t count = (size_t)graph->nodes_made;
     Widener widener = {graph, ARENA_NEW(planning->scratch, bool, count),
                        ARENA_NEW(planning->scratch, Result *, count)};
+    // What is saved as it is can be written as soon as it is read.
+    graph_each_root(graph, refuse, &widener);
     if (planning->block_bytes > 0)
         refuse_copies(&widener);
     detach_empty_outputs(graph);
@@ -100,6 +100,5 @@ Status pass_widen(Planning *planning, Error *error) {
             use_wide_copy(&widener, &node->operands.items[i]);
         LIST_PUSH(graph->arena, graph->nodes, node);
     }
-    graph_each_root(graph, use_wide_copy, &widener);
     return STATUS_OK;
 }

@@ -1,6 +1,8 @@
 """Large inputs of narrow types reach the device as they are stored, and widen there. Each job must
 give the bits that it gives for the same numbers stored wide."""
 
+import json
+
 import h5py
 import numpy as np
 import pytest
@@ -22,7 +24,6 @@ LOADING = {
     "diagonal": "diag(X) * 2",
 }
 OTHERS = {
-    "saved": "X",
     "reshaped": "reshape(X, (-1,))",
     "joined": "concatenate([X, X[:3]])",
     "sorted": "sort(X)",
@@ -76,16 +77,16 @@ def test_every_value_in_every_storage(device, code, order):
             file.create_dataset(name, data=array, **options)
         file.create_dataset("gappy", SHAPE, array.dtype, chunks=(50, 77), fillvalue=7)
         file["gappy"][:300] = array[:300]
-        expected = {name: file[name][()].astype(WIDE[code]) for name in file}
+        expected = {name: -file[name][()].astype(WIDE[code]) for name in file}
     job = {
         "inputs": {name: f"in.h5:/{name}" for name in expected},
-        "output": {"file": "out.h5", "save": list(expected)},
+        "output": {"file": "out.h5", "save": {name: f"-{name}" for name in expected}},
     }
     assert bytes_read(device, job) == len(expected) * array.nbytes
     device.run(job, "--no-sync")
     for name, found in device.results().items():
         assert_array_equal(found, expected[name], name, strict=True)
-        assert_array_equal(np.signbit(found), np.signbit(expected[name]), name)
+        assert_array_equal(np.signbit(found[found == 0]), np.signbit(expected[name][found == 0]))
 
 
 @pytest.mark.parametrize("machine", MACHINES)
@@ -108,6 +109,23 @@ def test_other_users_share_one_copy(lapipe):
     job = job_of(OTHERS)
     assert bytes_read(lapipe, job) == array.nbytes
     assert [task["op"] for task in lapipe.plan(job)["tasks"]].count("widen") == 1
+
+
+def test_an_input_that_is_saved_is_written_before_the_arithmetic(lapipe):
+    lapipe.data(X=small_numbers("f2", (1500, 1500)))
+    tasks = lapipe.plan(job_of({"Y": "inv(X * 2)"}, ["X", "Y"]))["tasks"]
+    assert [task["kind"] for task in tasks[:2]] == ["read", "write"]
+
+
+@pytest.mark.parametrize(("memory", "width"), [("78GiB", 2), ("17GiB", 4)])
+def test_a_saved_product_is_still_made_in_bands(lapipe, memory, width):
+    with h5py.File(lapipe.folder / "in.h5", "w") as file:
+        file.create_dataset("X", (4_000_000, 512), "f2")
+    job = lapipe.job(job_of({"Y": "X @ eye(512)[::-1]"}))
+    printed = lapipe("plan", job, "--machine", "h100x1", "--memory", memory, "--format", "json")
+    reads = [t["bytes"] for t in json.loads(printed.stdout)["tasks"] if t["kind"] == "read"]
+    assert len(reads) == 8
+    assert sum(reads) == 4_000_000 * 512 * width
 
 
 def test_a_stream_is_narrow_unless_that_takes_a_copy(lapipe):
@@ -156,7 +174,7 @@ def test_bit_fields(device):
     with h5py.File(device.folder / "in.h5", "w") as file:
         dataset = file.create_dataset("X", SHAPE, h5py.Datatype(h5py.h5t.STD_B8LE), chunks=(50, 77))
         dataset[:300] = array[:300]
-    job = job_of({"Y": "X"})
+    job = job_of({"Y": "abs(X)"})
     assert bytes_read(device, job) == array.nbytes
     device.run(job, "--no-sync")
     assert_array_equal(

@@ -74,12 +74,16 @@ bool pipelines_wish(Splitter *splitter) {
     return any;
 }
 
+static bool is_read(const Node *node) {
+    return node->kind == NODE_INPUT || (is_map(node) && node->operands.count == 1 &&
+                                        dtype_is_narrow(value_dtype(node->operands.items[0])));
+}
+
 bool pipelines_reach(const Splitter *splitter, const Value *operand) {
     const Node *source = operand->source->node;
     const Node *user = splitter->node;
     // A product's third operand is what it adds to.
     bool is_elementwise =
         is_map(user) || (user->operands.count > 2 && operand == user->operands.items[2]);
-    return is_own(splitter, operand) &&
-           (source->kind == NODE_INPUT || (is_elementwise && is_product(source)));
+    return is_own(splitter, operand) && (is_read(source) || (is_elementwise && is_product(source)));
 }
