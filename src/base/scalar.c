@@ -71,7 +71,7 @@ void wide_convert(Wide *values, int count, Kind from, DType to) {
 
 #define LOAD_AS(type, member)                                                                      \
     for (int i = 0; i < count; i++)                                                                \
-        values[i].member = ((const type *)elements)[i * stride];                                   \
+        values[i].member = (__typeof__(values->member))((const type *)elements)[i * stride];       \
     break
 
 void wide_load(Wide *values, int count, const void *elements, int64_t stride, DType dtype) {
