@@ -23,11 +23,6 @@ static void wish(const Value *value, Order order) {
     }
 }
 
-static bool is_map(const Node *node) {
-    return node->primitive == PRIMITIVE_PROGRAM && node->destination == DESTINATION_WHOLE &&
-           node->call->settings.program->reduction == REDUCTION_NONE;
-}
-
 static bool has_two_orders(const Shape *shape) {
     return shape->rank >= 2 && shape_rows(shape) > 1 && shape_columns(shape) > 1;
 }
@@ -53,7 +48,7 @@ static void pass_wishes_on(const Node *node) {
             wish(operand, ORDER_ROW);
         else if (rule.overwritten && !info->mirror)
             wish(operand, rule_order(rule, ORDER_COLUMN));
-        else if ((overwritten || is_map(node)) && result->has_preference &&
+        else if ((overwritten || node_is_map(node)) && result->has_preference &&
                  has_two_orders(result->shape))
             wish(operand, result->preference);
     }
@@ -218,7 +213,7 @@ static Order choose_program_order(const Node *node) {
     LIST_EACH(operand, node->operands) {
         View view = value_view(*operand);
         int last = view.shape.rank - 1;
-        if (is_map(node) && (*operand)->source->node &&
+        if (node_is_map(node) && (*operand)->source->node &&
             shape_equal(&view.shape, node->results[0].shape) && has_two_orders(&view.shape) &&
             view.strides[last] != 0 && view.strides[last - 1] != 0)
             return view.strides[last - 1] == 1 ? ORDER_COLUMN : ORDER_ROW;
@@ -230,7 +225,7 @@ static void lay_out_program(const Homes *homes, Node *node) {
     Result *result = &node->results[0];
     Order order = choose_program_order(node);
     *result->view = view_dense(result->dtype, result->shape, order);
-    if (!is_map(node) || homes_is_vacant(homes, result))
+    if (!node_is_map(node) || homes_is_vacant(homes, result))
         return;
     for (int i = 0; i < node->operands.count; i++) {
         bool at_home = result->home && node->operands.items[i]->source->home == result->home;

@@ -56,3 +56,8 @@ static inline Link machine_link_among(const Machine *machine, int devices) {
 static inline double link_seconds(Link link, double bytes) {
     return link.seconds + bytes / link.bytes_per_second;
 }
+
+// What it costs to share any operation among so many devices.
+static inline double machine_sharing_seconds(const Machine *machine, int devices) {
+    return devices * machine->task_seconds + 2 * machine_link_among(machine, devices).seconds;
+}

@@ -301,7 +301,7 @@ static bool assign(Assigner *assigner) {
 
 Status pass_assign_memory(Planning *planning, Error *error) {
     Plan *plan = planning->plan;
-    if (planning->block_bytes > 0)
+    if (planning->strategy.block_bytes > 0)
         return STATUS_OK;
     plan->peak_bytes = ARENA_NEW(planning->arena, int64_t, (size_t)plan->machine.device_count);
     Assigner assigner = {.scratch = planning->scratch, .plan = plan, .roomy = true};

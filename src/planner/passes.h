@@ -3,16 +3,21 @@
 
 #include "planner/plan.h"
 
+// What differs between the plans that are tried for one job.
+typedef struct Strategy {
+    // Once the job has been found not to fit whole, the size to which arrays are cut; otherwise 0.
+    int64_t block_bytes;
+    bool is_pipelined;  // as in split/pipelines.h
+    bool readers_widen; // every input, so pass_widen does nothing
+} Strategy;
+
 typedef struct Planning {
     Arena *arena;   // of the graph and the plan
     Arena *scratch; // emptied after each pass
     struct Graph *graph;
     Plan *plan;
     bool as_written;
-    // Once the job has been found not to fit whole, the size to which arrays are cut; otherwise 0.
-    int64_t block_bytes;
-    bool is_pipelined;  // as in split/pipelines.h
-    bool readers_widen; // every input, so pass_widen does nothing
+    Strategy strategy;
 } Planning;
 
 // Drops the nodes and checks that nothing saved or asserted needs.

@@ -84,25 +84,13 @@ static void dump(const Planning *planning) {
         graph_print(planning->graph, stderr);
 }
 
-// What differs between the plans that are tried for one job; see Planning.
-typedef struct Strategy {
-    int64_t block_bytes;
-    bool is_pipelined, readers_widen;
-} Strategy;
-
 static Status run_passes(Graph *graph, const Machine *machine, PlanOptions options,
                          Strategy strategy, Plan **plan, Error *error) {
     *plan = ARENA_NEW(graph->arena, Plan, 1);
     (*plan)->machine = *machine;
     (*plan)->is_pausable = options.is_pausable;
-    Planning planning = {graph->arena,
-                         arena_nested(graph->arena),
-                         graph,
-                         *plan,
-                         options.as_written,
-                         strategy.block_bytes,
-                         strategy.is_pipelined,
-                         strategy.readers_widen};
+    Planning planning = {graph->arena, arena_nested(graph->arena), graph,
+                         *plan,        options.as_written,         strategy};
     Status status = STATUS_OK;
     for (size_t i = 0; i < COUNT_OF(passes) && status == STATUS_OK; i++) {
         status = passes[i].run(&planning, error);

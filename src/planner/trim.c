@@ -187,15 +187,8 @@ static void narrow(Graph *graph, Node *node, const Box *box) {
     }
 }
 
-static bool is_plain_program(const Node *node) {
-    return node->kind == NODE_PRIMITIVE && node->primitive == PRIMITIVE_PROGRAM &&
-           node->destination == DESTINATION_WHOLE && node->result_count == 1;
-}
-
 static bool can_narrow(const Trimmer *trimmer, const Node *node) {
-    return node->kind == NODE_INPUT ||
-           (is_plain_program(node) && node->call->settings.program->reduction == REDUCTION_NONE &&
-            !trimmer->awaited[node->id]);
+    return node->kind == NODE_INPUT || (node_is_map(node) && !trimmer->awaited[node->id]);
 }
 
 // The range check of `dtype:` is one. Those of `is:` have further operands, since they look at the
@@ -204,8 +197,8 @@ static bool is_screening(const GraphCheck *check) {
     const Node *count = check->values[0]->source->node;
     return check->subject && check->subject->kind == NODE_INPUT &&
            check->check.status == STATUS_INVALID && check->check.kind == CHECK_COUNT &&
-           check->check.value_count == 1 && is_plain_program(count) && count->operands.count == 1 &&
-           count->operands.items[0]->source->node == check->subject &&
+           check->check.value_count == 1 && node_is_plain_program(count) &&
+           count->operands.count == 1 && count->operands.items[0]->source->node == check->subject &&
            value_is_whole(count->operands.items[0]);
 }
 

@@ -1,6 +1,6 @@
 // A large input of a narrow type goes to its device as it is stored, which spares the readers their
-// work and the link up to three bytes in four. Programs widen it as they load it, and all its other
-// users share a wide copy.
+// work and the link up to three bytes in four. Plain programs widen it as they load it. All its
+// other users share a wide copy, even a reshape or a window, which may pass it on without a task.
 #include "planner/graph/value.h"
 #include "planner/graph/walk.h"
 #include "planner/passes.h"
@@ -13,12 +13,6 @@ typedef struct Widener {
     bool *is_refused; // by node
     Result **copies;  // by node
 } Widener;
-
-// A reshape or a window may pass its operand on without a task.
-static bool loads_operands(const Node *node) {
-    return node->kind == NODE_PRIMITIVE && node->primitive == PRIMITIVE_PROGRAM &&
-           node->destination == DESTINATION_WHOLE;
-}
 
 static bool is_candidate(const Node *node) {
     const Result *result = node->results;
@@ -33,7 +27,7 @@ static void refuse(void *context, const Value **use) {
 // A block of an input can be dropped and read again, but one of a copy would have to be spilled.
 static void refuse_copies(Widener *widener) {
     NODES_EACH(node, widener->graph->nodes)
-        for (int i = 0; !loads_operands(*node) && i < (*node)->operands.count; i++)
+        for (int i = 0; !node_is_plain_program(*node) && i < (*node)->operands.count; i++)
             refuse(widener, &(*node)->operands.items[i]);
 }
 
@@ -78,14 +72,14 @@ static bool has_candidate(const Graph *graph) {
 Status pass_widen(Planning *planning, Error *error) {
     (void)error;
     Graph *graph = planning->graph;
-    if (planning->readers_widen || !has_candidate(graph))
+    if (planning->strategy.readers_widen || !has_candidate(graph))
         return STATUS_OK;
     size_t count = (size_t)graph->nodes_made;
     Widener widener = {graph, ARENA_NEW(planning->scratch, bool, count),
                        ARENA_NEW(planning->scratch, Result *, count)};
     // What is saved as it is can be written as soon as it is read.
     graph_each_root(graph, refuse, &widener);
-    if (planning->block_bytes > 0)
+    if (planning->strategy.block_bytes > 0)
         refuse_copies(&widener);
     detach_empty_outputs(graph);
     Nodes nodes = graph->nodes;
@@ -96,7 +90,7 @@ Status pass_widen(Planning *planning, Error *error) {
             node->results[0].dtype = node->stored_dtype;
             graph->has_narrow_inputs = true;
         }
-        for (int i = 0; !loads_operands(node) && i < node->operands.count; i++)
+        for (int i = 0; !node_is_plain_program(node) && i < node->operands.count; i++)
             use_wide_copy(&widener, &node->operands.items[i]);
         LIST_PUSH(graph->arena, graph->nodes, node);
     }

@@ -23,7 +23,10 @@ typedef struct Encoding {
 
 // Of bytes that are bools, or else unsigned.
 static inline Encoding encoding_of_bytes(DType dtype) {
-    return (Encoding){1, false, dtype == DTYPE_BOOL ? WIDEN_BOOL : WIDEN_UINT8};
+    Widening widening = dtype == DTYPE_BOOL    ? WIDEN_BOOL
+                        : dtype == DTYPE_UINT8 ? WIDEN_NOTHING
+                                               : WIDEN_UINT8;
+    return (Encoding){1, false, widening};
 }
 
 // The narrow type that it widens, if there is one, and else `widened`.

@@ -76,7 +76,7 @@ static Status explain_failure(const Dataset *dataset, Error *error) {
 // Does what the library's conversion has left. False if a value does not fit.
 static bool finish_elements(Reader *reader, int64_t count) {
     const Dataset *dataset = reader->dataset;
-    if ((reader->is_bytes && !dtype_is_narrow(dataset->widened)) || dataset->widened == DTYPE_BOOL)
+    if (reader->is_bytes || dataset->widened == DTYPE_BOOL)
         encoding_decode(encoding_of_bytes(dataset->widened), dataset->widened, reader->elements,
                         count);
     if (dataset->packing)

@@ -236,6 +236,25 @@ static inline bool node_is_carried(const Node *node) {
     return node->kind == NODE_CARRY || node->kind == NODE_FINAL;
 }
 
+static inline bool node_is_primitive(const Node *node, Primitive primitive) {
+    return node->kind == NODE_PRIMITIVE && node->primitive == primitive;
+}
+
+// A program that is no reshape and no window.
+static inline bool node_is_plain_program(const Node *node) {
+    return node_is_primitive(node, PRIMITIVE_PROGRAM) && node->destination == DESTINATION_WHOLE &&
+           node->result_count == 1;
+}
+
+static inline bool node_is_map(const Node *node) {
+    return node_is_plain_program(node) && node->call->settings.program->reduction == REDUCTION_NONE;
+}
+
+// A gemm of two arrays, and not of lists; it may scale and add.
+static inline bool node_is_gemm(const Node *node) {
+    return node_is_primitive(node, PRIMITIVE_GEMM) && !node->call->settings.listed;
+}
+
 static inline DType value_dtype(const Value *value) {
     return value->source->dtype;
 }

@@ -308,16 +308,16 @@ static void finish(const Walk *walk) {
 
 Status pass_move(Planning *planning, Error *error) {
     Plan *plan = planning->plan;
-    if (plan->machine.device_count == 1 && planning->block_bytes == 0)
+    if (plan->machine.device_count == 1 && planning->strategy.block_bytes == 0)
         return STATUS_OK;
     Plan old = *plan;
     Walk walk = {.mover = {.arena = planning->scratch,
                            .plan = plan,
                            .tasks = old.tasks.items,
                            .order = sequence_tasks(planning),
-                           .is_short = planning->block_bytes > 0,
+                           .is_short = planning->strategy.block_bytes > 0,
                            .budget = plan->machine.memory_bytes / 4 * 3,
-                           .small_bytes = planning->block_bytes / 8},
+                           .small_bytes = planning->strategy.block_bytes / 8},
                  .new_id = ARENA_NEW(planning->scratch, int, (size_t)old.tasks.count),
                  .position = ARENA_NEW(planning->scratch, int, (size_t)old.tasks.count)};
     describe_data(&walk, &old);

@@ -64,7 +64,8 @@ static void list_followers(Sequencer *sequencer, int lead) {
         if (buffer_at(task, i) != NO_BUFFER)
             sequencer->users[buffer_at(task, i)].toucher = lead + 1;
     for (int i = 0; i < buffer_count(task); i++) {
-        if (bytes_of(sequencer, buffer_at(task, i)) <= sequencer->planning->block_bytes / 16)
+        if (bytes_of(sequencer, buffer_at(task, i)) <=
+            sequencer->planning->strategy.block_bytes / 16)
             continue;
         Users *users = &sequencer->users[buffer_at(task, i)];
         while (users->first_left < users->tasks.count &&
@@ -88,7 +89,7 @@ static Indices in_planned_order(Arena *arena, const Plan *plan) {
 Indices sequence_tasks(const Planning *planning) {
     Arena *arena = planning->scratch;
     const Plan *plan = planning->plan;
-    if (planning->block_bytes == 0)
+    if (planning->strategy.block_bytes == 0)
         return in_planned_order(arena, plan);
     Sequencer sequencer = {.planning = planning,
                            .tasks = plan->tasks.items,

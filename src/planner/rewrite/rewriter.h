@@ -70,14 +70,9 @@ static inline bool node_is_fixed(const Node *node) {
     return node->stands_alone || origin_is_pinned(node->origin);
 }
 
-static inline bool node_is_primitive(const Node *node, Primitive primitive) {
-    return node->kind == NODE_PRIMITIVE && node->primitive == primitive;
-}
-
 // Whether it is A @ B and no more.
 static inline bool node_is_product(const Node *node) {
-    return node_is_primitive(node, PRIMITIVE_GEMM) &&
-           node->call->settings.scaling == SCALING_NONE && !node->call->settings.listed;
+    return node_is_gemm(node) && node->call->settings.scaling == SCALING_NONE;
 }
 
 // The node's level if no operand explains it, as when a swept param sets a size, and otherwise 0.

@@ -21,9 +21,7 @@ typedef struct Surveyor {
 } Surveyor;
 
 static bool is_matrix_product(const Node *node) {
-    const Shape *shape = node->results[0].shape;
-    return node->kind == NODE_PRIMITIVE && node->primitive == PRIMITIVE_GEMM &&
-           !node->call->settings.listed && shape->rank == 2;
+    return node_is_gemm(node) && node->results[0].shape->rank == 2;
 }
 
 // With the left factor kept, the right one and the result are in bands of columns.
@@ -71,9 +69,7 @@ static Axes find_broken(const Surveyor *surveyor, const Node *node) {
         return broken_axes(surveyor, carry_next(node->kind == NODE_CARRY ? node : node->partner));
     bool is_product = is_matrix_product(node);
     int kept = is_product ? bands_kept_factor(surveyor->splitter, node) : NO_FACTOR;
-    bool is_map = node->primitive == PRIMITIVE_PROGRAM && node->destination == DESTINATION_WHOLE &&
-                  !node->call->settings.program->reduction;
-    if (kept == NO_FACTOR && !is_map)
+    if (kept == NO_FACTOR && !node_is_map(node))
         return ~0U;
     Axes axes = is_product ? ~(1U << band_axis(kept)) : 0;
     for (int i = is_product ? 2 : 0; i < node->operands.count; i++)

@@ -139,7 +139,7 @@ static int repaid_devices(const Splitter *splitter, Space *space, int most, doub
     double least = seconds;
     for (int devices = 2; devices <= most; devices++) {
         Link link = machine_link_among(machine, devices);
-        double launches = devices * machine->task_seconds + 2 * link.seconds;
+        double launches = machine_sharing_seconds(machine, devices);
         if (most % devices != 0 || !cutting_repays(splitter, seconds, devices))
             continue;
         arrange(space, devices);

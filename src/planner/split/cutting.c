@@ -160,7 +160,7 @@ void cutting_balance(Splitter *splitter, Space *space) {
         double cells = grid_count(&space->grid) * 4;
         if (2 * side / machine->flops_per_second <
                 element / machine_link_among(machine, devices).bytes_per_second ||
-            facts->seconds / cells < LAUNCHES_PER_PIECE * machine->task_seconds)
+            !cutting_repays(splitter, facts->seconds, cells))
             return;
         refine(splitter, space, axis, 2);
     }

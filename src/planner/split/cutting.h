@@ -6,7 +6,7 @@
 // A piece that is cut for speed takes at least as long as so many launches.
 enum { LAUNCHES_PER_PIECE = 8 };
 
-static inline bool cutting_repays(const Splitter *splitter, double seconds, int pieces) {
+static inline bool cutting_repays(const Splitter *splitter, double seconds, double pieces) {
     return seconds / pieces >= LAUNCHES_PER_PIECE * splitter->machine->task_seconds;
 }
 

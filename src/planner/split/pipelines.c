@@ -32,26 +32,16 @@ static bool is_own(const Splitter *splitter, const Value *value) {
            blocks_bytes(value) == result_bytes(value->source);
 }
 
-static bool is_product(const Node *node) {
-    return node->kind == NODE_PRIMITIVE && node->primitive == PRIMITIVE_GEMM &&
-           !node->call->settings.listed;
-}
-
-static bool is_map(const Node *node) {
-    return node->kind == NODE_PRIMITIVE && node->primitive == PRIMITIVE_PROGRAM &&
-           node->destination == DESTINATION_WHOLE && !node->call->settings.program->reduction;
-}
-
 // Of the product that the value is, or of those that it is an elementwise function of.
 static double product_seconds(const Splitter *splitter, const Value *value) {
     if (!is_own(splitter, value))
         return 0;
     const Node *node = value->source->node;
-    if (!is_map(node))
-        return is_product(node) ? facts_of(splitter, node)->seconds : 0;
+    if (!node_is_map(node))
+        return node_is_gemm(node) ? facts_of(splitter, node)->seconds : 0;
     double seconds = 0;
     LIST_EACH(operand, node->operands)
-        if (is_own(splitter, *operand) && is_product((*operand)->source->node) &&
+        if (is_own(splitter, *operand) && node_is_gemm((*operand)->source->node) &&
             2 * blocks_bytes(*operand) >= blocks_bytes(value))
             seconds += facts_of(splitter, (*operand)->source->node)->seconds;
     return seconds;
@@ -75,7 +65,7 @@ bool pipelines_wish(Splitter *splitter) {
 }
 
 static bool is_read(const Node *node) {
-    return node->kind == NODE_INPUT || (is_map(node) && node->operands.count == 1 &&
+    return node->kind == NODE_INPUT || (node_is_map(node) && node->operands.count == 1 &&
                                         dtype_is_narrow(value_dtype(node->operands.items[0])));
 }
 
@@ -84,6 +74,7 @@ bool pipelines_reach(const Splitter *splitter, const Value *operand) {
     const Node *user = splitter->node;
     // A product's third operand is what it adds to.
     bool is_elementwise =
-        is_map(user) || (user->operands.count > 2 && operand == user->operands.items[2]);
-    return is_own(splitter, operand) && (is_read(source) || (is_elementwise && is_product(source)));
+        node_is_map(user) || (user->operands.count > 2 && operand == user->operands.items[2]);
+    return is_own(splitter, operand) &&
+           (is_read(source) || (is_elementwise && node_is_gemm(source)));
 }

@@ -177,7 +177,8 @@ static Status refuse(const Splitter *splitter, const Origin *origin, Error *erro
 
 Status pass_split(Planning *planning, Error *error) {
     Machine *machine = &planning->plan->machine;
-    if (machine->device_count == 1 && planning->block_bytes == 0 && !planning->is_pipelined)
+    if (machine->device_count == 1 && planning->strategy.block_bytes == 0 &&
+        !planning->strategy.is_pipelined)
         return STATUS_OK;
     // From here on a body is in one piece, after its carries.
     TRY(pass_order(planning, error));
@@ -185,15 +186,16 @@ Status pass_split(Planning *planning, Error *error) {
     Splitter splitter = {.scratch = planning->scratch,
                          .graph = graph,
                          .machine = machine,
-                         .block_bytes =
-                             planning->block_bytes > 0 ? (double)planning->block_bytes : INFINITY,
+                         .block_bytes = planning->strategy.block_bytes > 0
+                                            ? (double)planning->strategy.block_bytes
+                                            : INFINITY,
                          .old_count = graph->nodes_made,
                          .facts = ARENA_NEW(planning->scratch, Facts, (size_t)graph->nodes_made)};
     survey(&splitter);
     machine->device_count = workload_count_devices(&splitter);
-    bool cuts = planning->is_pipelined ? pipelines_wish(&splitter)
-                                       : machine->device_count > 1 && has_work(&splitter);
-    if (planning->block_bytes == 0 && !cuts)
+    bool cuts = planning->strategy.is_pipelined ? pipelines_wish(&splitter)
+                                                : machine->device_count > 1 && has_work(&splitter);
+    if (planning->strategy.block_bytes == 0 && !cuts)
         return STATUS_OK;
     workload_share_devices(&splitter);
     bands_survey(&splitter);
@@ -210,7 +212,7 @@ Status pass_split(Planning *planning, Error *error) {
     roots_redirect_checks(&splitter);
     carries_list_blocks(&splitter);
     TRY(pass_prune(planning, error));
-    if (planning->block_bytes > 0 || planning->is_pipelined)
+    if (planning->strategy.block_bytes > 0 || planning->strategy.is_pipelined)
         locality_order(&splitter);
     return STATUS_OK;
 }

@@ -76,11 +76,6 @@ void workload_measure(Splitter *splitter) {
     }
 }
 
-// What it costs to share any operation among so many devices.
-static double sharing_seconds(const Machine *machine, int devices) {
-    return devices * machine->task_seconds + 2 * machine_link_among(machine, devices).seconds;
-}
-
 // What a node takes in all its runs, if it may have that many devices to itself.
 static double duration(const Splitter *splitter, const Node *node, int devices) {
     const Machine *machine = splitter->machine;
@@ -93,8 +88,8 @@ static double duration(const Splitter *splitter, const Node *node, int devices) 
     double moved =
         node->primitive == PRIMITIVE_PROGRAM ? 0 : 2 * result_bytes(node->results) / sqrt(devices);
     Link link = machine_link_among(machine, devices);
-    double shared =
-        seconds / devices + sharing_seconds(machine, devices) + moved / link.bytes_per_second;
+    double shared = seconds / devices + machine_sharing_seconds(machine, devices) +
+                    moved / link.bytes_per_second;
     return (fmin(seconds, shared) + facts->waiting) * facts->runs;
 }
 
@@ -166,7 +161,7 @@ int workload_count_devices(Splitter *splitter) {
         double starting = machine->start_seconds + (devices - 1) * machine->device_start_seconds;
         if (starting + reading >= least)
             break;
-        bool may_divide = devices > 1 && longest > sharing_seconds(machine, devices);
+        bool may_divide = devices > 1 && longest > machine_sharing_seconds(machine, devices);
         double path = may_divide ? critical_path(splitter, devices) : undivided_path;
         double computing = fmax(path, work / devices);
         double seconds = starting + fmax(reading, computing + spill_seconds(splitter, devices));
