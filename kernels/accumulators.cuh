@@ -66,17 +66,17 @@ struct Extreme {
     long long position; // -1 while it is empty
 
     __device__ bool beaten_by(T value) const {
-        return !op_isnan(best) && (op_isnan(value) || (largest ? best < value : value < best));
+        return !op_isnan(best) & (op_isnan(value) | (largest ? best < value : value < best));
     }
     __device__ void start() { *this = {T{}, -1}; }
     // One thread's positions only grow.
     __device__ void add(T value, long long at) {
-        if (position < 0 || beaten_by(value))
+        if ((position < 0) | beaten_by(value))
             *this = {value, at};
     }
     __device__ void join(Extreme other) {
-        if (other.position >= 0 && (position < 0 || beaten_by(other.best) ||
-                                    (other.position < position && !other.beaten_by(best))))
+        bool wins_tie = (other.position < position) & !other.beaten_by(best);
+        if ((other.position >= 0) & ((position < 0) | beaten_by(other.best) | wins_tie))
             *this = other;
     }
     __device__ auto result() const {
@@ -86,6 +86,29 @@ struct Extreme {
             return best;
     }
 };
+
+// Equal integers cannot be told apart, so these need no position.
+template <class T, bool largest>
+struct ExactExtreme {
+    T best;
+
+    __device__ void start() {
+        constexpr T top = sizeof(T) == 1 ? T(1) : T(~0ULL >> (65 - 8 * sizeof(T)));
+        best = !largest ? top : sizeof(T) == 1 ? T(0) : T(-top - 1);
+    }
+    __device__ void add(T value, long long) { join({value}); }
+    __device__ void join(ExactExtreme other) {
+        best = (largest ? best < other.best : other.best < best) ? other.best : best;
+    }
+    __device__ T result() const { return best; }
+};
+
+template <bool largest>
+struct Extreme<bool_, largest, false> : ExactExtreme<bool_, largest> {};
+template <bool largest>
+struct Extreme<int32_, largest, false> : ExactExtreme<int32_, largest> {};
+template <bool largest>
+struct Extreme<int64_, largest, false> : ExactExtreme<int64_, largest> {};
 
 template <class T>
 using reduce_sum = Total<T, false>;

@@ -19,6 +19,12 @@ struct BundleArguments {
     }
 };
 
+// From the shuffle the compiler knows that a warp's lanes agree on it. Otherwise it allows for
+// their parting at each shuffle after a branch on it, and moves no instruction past one.
+__device__ __forceinline__ unsigned warp_number() {
+    return __shfl_sync(WHOLE_WARP, threadIdx.x / WARP, 0, WARP);
+}
+
 // A warp or a block, as one of `count` that share a stint.
 template <unsigned threads, unsigned crews>
 struct Crew {
@@ -31,6 +37,7 @@ struct Crew {
         else
             __syncthreads();
     }
+    __device__ bool is_first_warp() const { return size == WARP || warp_number() == 0; }
 };
 
 // `blocks` is 1 for a stint that each block does for itself.
@@ -40,13 +47,8 @@ __device__ __forceinline__ Crew<size, blocks> one_crew() {
 }
 
 template <unsigned blocks>
-__device__ __forceinline__ Crew<WARP, blocks * BLOCK / WARP> every_warp() {
-    unsigned thread = thread_number() % BLOCK;
-    return {thread % WARP, thread / WARP * blocks + (blocks > 1 ? blockIdx.x : 0)};
-}
-
-__device__ __forceinline__ bool is_warp(unsigned warp) {
-    return threadIdx.x / WARP == warp;
+__device__ __forceinline__ Crew<WARP, blocks * BLOCK / WARP> every_warp(unsigned warp) {
+    return {thread_number() % WARP, warp % (BLOCK / WARP) * blocks + (blocks > 1 ? blockIdx.x : 0)};
 }
 
 template <class T, class Move>
@@ -153,10 +155,18 @@ struct alignas(count) Bytes {
     char bytes[count];
 };
 
-template <unsigned count, class C, class T>
-__device__ __forceinline__ void copy_words(C crew, T *to, const T *from) {
-    each_point<count, 2>(
-        crew, [&](unsigned at) { return from[at]; }, [&](unsigned at, T word) { to[at] = word; });
+// Words with a gap after each row of them.
+template <class T, unsigned row, unsigned gap>
+struct Padded {
+    T *words;
+
+    __device__ T &operator[](unsigned at) const { return words[at + at / row * gap]; }
+};
+
+template <unsigned count, class C, class To, class From>
+__device__ __forceinline__ void copy_words(C crew, To to, From from) {
+    auto get = [&](unsigned at) { return from[at]; };
+    each_point<count, 2>(crew, get, [&](unsigned at, decltype(get(0)) word) { to[at] = word; });
 }
 
 // P is as in program.cuh, but has its sizes built in: `results`, `length`, and locate(result,

@@ -62,75 +62,98 @@ __device__ __forceinline__ void each_member(C crew, A a, Factor factor) {
     }
 }
 
-// A matrix that fits a warp is factored in its registers, a row to a lane, without a barrier.
-//
-// These two leave the roots of the pivots to the caller, so that a column takes one division. They
-// give LAPACK's `info`.
+// Rounded as a division is, if the divisor is ordinary. It has no branch, so other work fills its
+// waits.
+template <class T, class R>
+__device__ __forceinline__ T divided_by_ordinary(T value, R divisor) {
+    if constexpr (is_complex<T>) {
+        return {divided_by_ordinary(value.re, divisor), divided_by_ordinary(value.im, divisor)};
+    } else {
+        R reciprocal = rough_reciprocal(divisor), shortfall = fma(-divisor, reciprocal, R(1));
+        reciprocal = fma(reciprocal, fma(shortfall, shortfall, shortfall), reciprocal);
+        R quotient = value * reciprocal;
+        return fma(fma(-divisor, quotient, value), reciprocal, quotient);
+    }
+}
+
+// A matrix that fits a warp is factored in its registers, a row to a lane, without a barrier. If
+// a pivot is not positive and ordinary, it gives false and leaves the matrix as it was. What a row
+// holds beyond the diagonal reaches nothing that is kept.
 template <int order, class A>
-__device__ __forceinline__ int cholesky_in_warp(A a, int member, int lane) {
+__device__ __forceinline__ bool cholesky_in_warp(A a, int member, int lane) {
     using T = typename A::Value;
     T row[order];
 #pragma unroll
     for (int column = 0; column < order; column++)
-        row[column] = column <= lane && lane < order ? a(member, lane, column) : T{};
-    int info = 0;
+        row[column] = a(member, min(lane, order - 1), column);
+    auto pivot = from_lane(op_real(row[0]), 0), own_pivot = pivot;
 #pragma unroll
     for (int column = 0; column < order; column++) {
-        auto pivot = from_lane(op_real(row[column]), column);
-        info = info == 0 && !(pivot > 0) ? column + 1 : info;
-        // Dividing a zero takes the slow way, and would hold up the other lanes.
-        bool is_below = column < lane && lane < order;
-        T factor = divided_by_real(is_below ? row[column] : op_cast<T>(pivot), pivot);
+        own_pivot = lane == column ? pivot : own_pivot;
+        T entry = row[column];
+        row[column] = divided_by_ordinary(entry, pivot);
 #pragma unroll
-        for (int right = column + 1; right < order; right++)
-            row[right] = plus_product(row[right], -factor, op_conj(from_lane(row[column], right)));
+        for (int right = column + 1; right < order; right++) {
+            row[right] = plus_product(row[right], -row[column], op_conj(from_lane(entry, right)));
+            if (right == column + 1)
+                pivot = from_lane(op_real(row[right]), right);
+        }
     }
+    if (__any_sync(WHOLE_WARP, !is_ordinary_size(own_pivot)))
+        return false;
+    auto own_root = sqrt(own_pivot);
+    int own_row = lane < order ? lane : 0;
 #pragma unroll
-    for (int column = 0; column < order; column++)
-        if (column <= lane && lane < order)
-            a.at(member, lane, column) = row[column];
-    return info;
+    for (int column = 0; column + 1 < order; column++) {
+        T entry = times_real(row[column], from_lane(own_root, column));
+        if (column < own_row)
+            a.at(member, lane, column) = entry;
+    }
+    if (lane < order)
+        a.at(member, lane, lane) = op_cast<T>(own_root);
+    return true;
 }
 
-template <int order, int teams, class C, class A>
-__device__ __forceinline__ int cholesky_in_memory(C crew, A a, int member, int row, int team) {
+// The roots of the pivots are taken last, so that a column takes one division. Gives LAPACK's
+// `info`.
+template <int order, class C, class A>
+__device__ __forceinline__ int cholesky_in_memory(C crew, A a, int member) {
+    using T = typename A::Value;
+    constexpr int teams = C::size / order;
+    int row = crew.rank % order, team = crew.rank < teams * order ? crew.rank / order : order;
+    int column = 0;
 #pragma unroll 1
-    for (int column = 0; column < order; column++) {
+    for (; column < order; column++) {
         auto pivot = op_real(a(member, column, column));
         if (!(pivot > 0))
-            return column + 1;
+            break;
         if (column + team < row)
             eliminate<order, teams>(a, member, row, column + 1 + team, row + 1,
                                     divided_by_real(a(member, row, column), pivot),
                                     [&](int right) { return op_conj(a(member, right, column)); });
         crew.meet();
     }
-    return 0;
+    if (team == 0 && row < column)
+        a.at(member, row, row) = op_cast<T>(sqrt(op_real(a(member, row, row))));
+    crew.meet();
+#pragma unroll 1
+    for (int left = team; left < min(row, column); left += teams)
+        a.at(member, row, left) =
+            divided_by_real(a(member, row, left), op_real(a(member, left, left)));
+    return column < order ? column + 1 : 0;
 }
 
 template <int members, int order, bool staged, class C, class A>
 __device__ __forceinline__ void factor_cholesky(C crew, A matrices, int *infos) {
-    using T = typename A::Value;
-    constexpr int teams = C::size / order;
-    int row = crew.rank % order, team = crew.rank < teams * order ? crew.rank / order : order;
     each_member<members, order, staged>(
         crew, matrices, [&](Staged<A, order, staged> a, int member) {
             int info = 0;
-            if constexpr (!fits_warp<T, order>)
-                info = cholesky_in_memory<order, teams>(crew, a, member, row, team);
-            else if (crew.rank < WARP)
-                info = cholesky_in_warp<order>(a, member, crew.rank);
+            if constexpr (!fits_warp<typename A::Value, order>)
+                info = cholesky_in_memory<order>(crew, a, member);
+            else if (crew.is_first_warp() && !cholesky_in_warp<order>(a, member, crew.rank))
+                info = cholesky_in_memory<order>(Crew<WARP, 1>{crew.rank, 0}, a, member);
             if (crew.rank == 0)
                 infos[member] = info;
-            crew.meet();
-            int column = infos[member] > 0 ? infos[member] - 1 : order;
-            if (team == 0 && row < column)
-                a.at(member, row, row) = op_cast<T>(sqrt(op_real(a(member, row, row))));
-            crew.meet();
-#pragma unroll 1
-            for (int left = team; left < min(row, column); left += teams)
-                a.at(member, row, left) =
-                    divided_by_real(a(member, row, left), op_real(a(member, left, left)));
         });
 }
 
@@ -243,7 +266,7 @@ __device__ __forceinline__ void factor_lu(C crew, A matrices, int *pivots, int *
             int info = 0;
             if constexpr (!fits_warp<typename A::Value, order>)
                 info = lu_in_memory<order>(crew, a, member, pivots + member * order);
-            else if (crew.rank < WARP)
+            else if (crew.is_first_warp())
                 info = lu_in_warp<order>(a, member, crew.rank, pivots + member * order);
             if (crew.rank == 0)
                 infos[member] = info;

@@ -48,7 +48,7 @@ template <int batch, int m, int n, int k, int tile_m, int tile_n, int written, b
           bool skew>
 struct ProductSizes {
     static constexpr int members = batch, rows = m, columns = n, inner = k;
-    static constexpr int tile_rows = tile_m, tile_columns = tile_n; // of one thread
+    static constexpr int tile_rows = tile_m, tile_columns = tile_n; // of one thread, or warp
     static constexpr int triangle = written; // 1 for the upper, -1 for the lower, 0 for both
     static constexpr bool real_diagonal = hermitian;
     // Each row starts at a different term, which keeps rows in different banks of shared memory.
@@ -87,15 +87,20 @@ struct Product {
 #pragma unroll
         for (int n = 0; n < S::tile_rows * S::tile_columns; n++) {
             int i = n % S::tile_rows, j = n / S::tile_rows;
-            int row = result % down + i * down, column = result / down % across + j * across;
-            if (row >= S::rows || column >= S::columns || S::triangle * (row - column) > 0)
-                continue;
-            T value = scaled(alpha, tile.sums[i][j]);
-            if (!(beta == T{}))
-                value = value + scaled(beta, c(member, row, column));
-            c.at(member, row, column) =
-                S::real_diagonal && row == column ? op_cast<T>(op_real(value)) : value;
+            put(member, result % down + i * down, result / down % across + j * across,
+                tile.sums[i][j]);
         }
+    }
+
+    // Does nothing outside the part that is written.
+    __device__ __forceinline__ void put(int member, int row, int column, T sum) const {
+        if (row >= S::rows || column >= S::columns || S::triangle * (row - column) > 0)
+            return;
+        T value = scaled(alpha, sum);
+        if (!(beta == T{}))
+            value = value + scaled(beta, c(member, row, column));
+        c.at(member, row, column) =
+            S::real_diagonal && row == column ? op_cast<T>(op_real(value)) : value;
     }
 };
 

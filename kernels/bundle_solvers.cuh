@@ -12,6 +12,13 @@ __device__ __forceinline__ auto pivot_size(T value) {
     return fabs(op_real(value)) + fabs(op_imag(value));
 }
 
+// Whether it is positive, and it and its reciprocal are far from overflow.
+template <class R>
+__device__ __forceinline__ bool is_ordinary_size(R size) {
+    constexpr float limit = 0x1p100F;
+    return size < limit && size > 1 / limit;
+}
+
 // Divides by multiplying, which is several times sooner done, unless the reciprocal is out of
 // range.
 template <class T>
@@ -20,10 +27,9 @@ struct Divisor {
     bool is_ordinary;
 
     __device__ __forceinline__ void set(T divisor) {
-        constexpr float limit = 0x1p100F;
         value = divisor;
         reciprocal = op_cast<T>(1) / divisor;
-        is_ordinary = pivot_size(divisor) < limit && pivot_size(divisor) > 1 / limit;
+        is_ordinary = is_ordinary_size(pivot_size(divisor));
     }
     static __device__ __noinline__ T quotient(T a, T b) { return a / b; }
     __device__ __forceinline__ T divide(T a) const {
@@ -37,6 +43,14 @@ __device__ __forceinline__ T divided_by_real(T value, R divisor) {
         return {value.re / divisor, value.im / divisor};
     else
         return value / divisor;
+}
+
+template <class T, class R>
+__device__ __forceinline__ T times_real(T value, R factor) {
+    if constexpr (is_complex<T>)
+        return {value.re * factor, value.im * factor};
+    else
+        return value * factor;
 }
 
 // A team of `lanes` keeps `width` columns of B in its registers, a row to a lane.

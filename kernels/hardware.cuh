@@ -26,6 +26,17 @@ __device__ __forceinline__ unsigned largest_in_warp(unsigned own) {
 #endif
 }
 
+// Right to about 20 bits.
+__device__ __forceinline__ double rough_reciprocal(double value) {
+    asm("rcp.approx.ftz.f64 %0, %0;" : "+d"(value));
+    return value;
+}
+
+__device__ __forceinline__ float rough_reciprocal(float value) {
+    asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(value));
+    return value;
+}
+
 __device__ __forceinline__ void add_and_release(unsigned *word, unsigned amount) {
     asm volatile("red.release.gpu.add.u32 [%0], %1;" : : "l"(word), "r"(amount) : "memory");
 }

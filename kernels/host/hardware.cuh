@@ -88,6 +88,10 @@ inline unsigned largest_in_warp(unsigned own) {
         own = max(own, emulator->exchange(own, threadIdx.x % 32 ^ half));
     return own;
 }
+template <class R>
+R rough_reciprocal(R value) {
+    return R(1 + 0x1p-20) / value;
+}
 inline void add_and_release(unsigned *word, unsigned amount) {
     *word += amount;
 }

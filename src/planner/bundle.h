@@ -8,6 +8,7 @@
 #pragma once
 
 #include "base/arena.h"
+#include "base/view.h"
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -45,7 +46,8 @@ typedef struct Stint {
 
 typedef struct Resident {
     int buffer;
-    int64_t offset; // in shared memory
+    int64_t offset;               // in shared memory
+    int64_t row_bytes, gap_bytes; // a gap follows each row, unless both are 0
 } Resident;
 
 typedef struct Bundle {
@@ -68,6 +70,13 @@ static inline const Resident *bundle_resident(const Bundle *bundle, int buffer) 
             return resident;
     return NULL;
 }
+
+// Gives a view of the resident's buffer as it lies in shared memory; false if strides cannot.
+bool resident_view(const Resident *resident, const View *given, View *padded);
+
+struct Task;
+// Whether it is a product that so many blocks do best in tiles, a warp to each.
+bool bundle_suits_tensor_cores(const struct Task *task, int blocks);
 
 // Whether its blocks must all run at the same time.
 static inline bool bundle_is_cooperative(const Bundle *bundle) {

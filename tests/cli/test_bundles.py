@@ -92,7 +92,8 @@ def test_plan_shows_the_bundles(lapipe):
 
 @pytest.mark.parametrize("dtype", INEXACT)
 @pytest.mark.parametrize(
-    "sizes", [(3, 5, 2), (32, 16, 32), (33, 47, 21), (90, 130, 70), (3, 9000, 5)]
+    "sizes",
+    [(3, 5, 2), (5, 3, 6), (32, 16, 32), (33, 47, 21), (90, 130, 70), (300, 9, 260), (3, 9000, 5)],
 )
 def test_products(device, dtype, sizes):
     rng = np.random.default_rng(1)
@@ -112,6 +113,48 @@ def test_products(device, dtype, sizes):
     found = in_a_loop(device, formulas, A=a, B=b, C=c, D=adjoint(b))
     for (formula, factors), product in zip(formulas.items(), found, strict=True):
         assert_product(*factors, product, dtype, formula)
+
+
+@pytest.mark.parametrize("dtype", INEXACT)
+@pytest.mark.parametrize("shape", [(3, 4, 7), (20, 9, 6), (6, 16, 16)])
+def test_batches_of_products(device, dtype, shape):
+    rng = np.random.default_rng(6)
+    a, b = random_array(rng, shape, dtype), random_array(rng, shape, dtype)
+    paired, shared = in_a_loop(device, ["A @ B.H", "A[0].T @ B"], A=a, B=b)
+    assert_product(a, adjoint(b), paired, dtype, "member by member")
+    assert_product(a[0].T, b, shared, dtype, "with one factor for all")
+
+
+def test_an_infinity_stays_in_its_row_and_column_of_a_product(device):
+    a, b = np.ones((13, 6)), np.ones((6, 11))
+    a[-1, -1] = b[-1, -1] = np.inf
+    expected = np.full((13, 11), 6.0)
+    expected[-1] = expected[:, -1] = np.inf
+    assert_array_equal(in_a_loop(device, ["A @ B"], A=a, B=b)[0], expected)
+
+
+# Shared memory has gaps between these rows, unless a view runs across them.
+@pytest.mark.parametrize("dtype", INEXACT)
+@pytest.mark.parametrize(
+    "views",
+    [
+        {
+            "A.T[::-1] + 1": lambda a: a.T[::-1] + 1,
+            "A[3:, ::-5] + 1": lambda a: a[3:, ::-5] + 1,
+            "diagonal(A[:, ::-1]) + 1": lambda a: np.diagonal(a[:, ::-1]) + 1,
+            "A[k] + A[:16, k + 2][3]": lambda a: a[1] + a[3, 3],
+            "(2 * A).at[k].set(A[0])": lambda a: np.vstack([2 * a[0], a[0], 2 * a[2:]]),
+            "sum(real(A), axis=0)": lambda a: a.real.sum(axis=0),
+        },
+        {"A.T + 1": lambda a: a.T + 1, "reshape(A, (12, 32)) + 1": lambda a: a.reshape(12, 32) + 1},
+        {"A.T + 1": lambda a: a.T + 1, "A[:, ::23] + 1": lambda a: a[:, ::23] + 1},
+    ],
+    ids=["within rows", "across rows", "ends of rows"],
+)
+def test_views_of_a_small_matrix(device, dtype, views):
+    a = (64 * random_array(np.random.default_rng(7), (16, 24), dtype)).round()
+    for (formula, view), value in zip(views.items(), in_a_loop(device, views, A=a), strict=True):
+        assert_array_equal(value, view(a), formula)
 
 
 @pytest.mark.parametrize("dtype", INEXACT)
@@ -137,6 +180,19 @@ def test_a_diagonal_whose_reciprocal_overflows(gpu):
     x = np.arange(10.0).reshape(5, 2)
     (found,) = in_a_loop(gpu, ["trsm(L, B)"], L=lower, B=lower @ x)
     assert_array_equal(found, x)
+
+
+@pytest.mark.parametrize("scale", [2.0**-520, 2.0**-49, 2.0**49, 2.0**505])
+def test_a_cholesky_factor_at_any_scale(device, scale):
+    lower = np.tril(np.arange(1.0, 37).reshape(6, 6) % 5, -1) + 4 * np.eye(6)
+    (found,) = in_a_loop(device, ["cholesky(S)"], S=lower @ lower.T * scale * scale)
+    assert_array_equal(found, lower * scale)
+
+
+def test_equal_rows_are_not_positive_definite(gpu):
+    stack = np.arange(1.0, 101)[:, None, None] * np.ones((2, 2))
+    (found,) = in_a_loop(gpu, ["cholesky(S, on_fail=nan)"], S=stack)
+    assert np.isnan(found).all()
 
 
 @pytest.mark.parametrize("size", [6, 32, 50])
@@ -177,6 +233,18 @@ def test_reductions(device, shape):
     found = in_a_loop(device, formulas, A=a)
     for (formula, expected), value in zip(formulas.items(), found, strict=True):
         assert_array_equal(value, expected, formula)
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.int64])
+def test_the_extremes_of_integers(device, dtype):
+    least, most = np.iinfo(dtype).min, np.iinfo(dtype).max
+    a = np.array([[least] * 40, [most] * 40, range(-20, 20)], dtype)
+    formulas = ["min(A, axis=1)", "max(A, axis=1)", "min(A > 0, axis=1)", "max(A > 0, axis=1)"]
+    expected = [a.min(axis=1), a.max(axis=1), [False, True, False], [False, True, True]]
+    alone = device.compute({f"y{i}": formula for i, formula in enumerate(formulas)}, A=a)
+    for found in in_a_loop(device, formulas, A=a), alone.values():
+        for value, wanted in zip(found, expected, strict=True):
+            assert_array_equal(value, wanted)
 
 
 @pytest.mark.parametrize("size", [50, 700])

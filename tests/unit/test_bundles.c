@@ -28,6 +28,21 @@ static const char filter_job[] =
     "      next: {P: 'gemm(K, F, P, 0.5, 2, transa=C) + solve(K + F, S)'}\n"
     "output: {file: out.h5, save: {x: abs(it.P)}}\n";
 
+// Of the two factorisations, one has pivots that are too small for the quick way.
+static const char tiled_job[] = "steps:\n"
+                                "  F: randn((24, 16), seed=7) / 4\n"
+                                "  it:\n"
+                                "    loop:\n"
+                                "      count: 2\n"
+                                "      index: k\n"
+                                "      start: {P: F}\n"
+                                "      steps:\n"
+                                "        S: 'P[:21, 3:].T @ P[:21, 3:] + eye(13)'\n"
+                                "        L: cholesky(S) + 1e40 * cholesky(S * 1e-80)\n"
+                                "        G: 'P[::-1, :13] @ L @ F[:13] + P @ diagonal(F) @ F'\n"
+                                "      next: {P: 'G.at[k].set(P[0, ::-1]) / 9'}\n"
+                                "output: {file: out.h5, save: [it.P]}\n";
+
 static const char wide_job[] =
     "steps:\n"
     "  A: randn((1501, 21), seed=3) / 40\n"
@@ -163,6 +178,18 @@ static void test_small_matrices_in_one_block(void **state) {
     assert_agrees_with_the_cpu(*state, filter_job);
 }
 
+static Resident *first_padded(const Plan *plan) {
+    LIST_EACH(resident, plan->bundles.items[0]->residents)
+        if (resident->gap_bytes > 0)
+            return resident;
+    return NULL;
+}
+
+static void test_tiles_of_matrices_with_gaps_between_their_rows(void **state) {
+    assert_non_null(first_padded(plan_job(*state, tiled_job).plan));
+    assert_agrees_with_the_cpu(*state, tiled_job);
+}
+
 static void test_products_and_reductions_across_blocks(void **state) {
     assert_agrees_with_the_cpu(*state, wide_job);
 }
@@ -215,14 +242,23 @@ static const char *source_of(Arena *arena, const Plan *plan) {
 }
 
 static void test_nvrtc_compiles_them(void **state) {
-    const char *const jobs[] = {
-        wide_job, "steps: {it: {loop: {count: 2, start: {x: 'eye(3, dtype=float32)'}, "
-                  "next: {x: cholesky(inv(sort(x)))}}}}\noutput: {file: out.h5, save: [it.x]}\n"};
+    static const char closing_job[] =
+        "steps: {it: {loop: {count: 2, start: {x: 'eye(3, dtype=float32)'}, "
+        "next: {x: cholesky(inv(sort(x)))}}}}\noutput: {file: out.h5, save: [it.x]}\n";
+    // Each generation of tensor cores has an instruction of its own.
+    static const struct {
+        const char *text;
+        int architecture;
+    } jobs[] = {{wide_job, OLDEST_ARCHITECTURE},
+                {closing_job, OLDEST_ARCHITECTURE},
+                {tiled_job, OLDEST_ARCHITECTURE},
+                {tiled_job, 80},
+                {tiled_job, 90}};
     for (size_t i = 0; i < COUNT_OF(jobs); i++) {
         Error error = {""};
         Binary binary;
-        if (compiler_build(source_of(*state, plan_job(*state, jobs[i]).plan), OLDEST_ARCHITECTURE,
-                           &binary, &error) != STATUS_OK)
+        if (compiler_build(source_of(*state, plan_job(*state, jobs[i].text).plan),
+                           jobs[i].architecture, &binary, &error) != STATUS_OK)
             fail_msg("%s", error.message);
         assert_memory_equal(binary.bytes, "\177ELF", 4);
         free(binary.bytes);
@@ -312,9 +348,16 @@ static void test_the_verifier_finds_other_faults(void **state) {
     assert_fault(*state, plan, "on top of another");
 }
 
+static void test_the_verifier_finds_a_gap_within_a_row(void **state) {
+    Plan *plan = plan_job(*state, tiled_job).plan;
+    first_padded(plan)->row_bytes += dtype_size(DTYPE_FLOAT64);
+    assert_fault(*state, plan, "has gaps within a view");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         ARENA_TEST(test_small_matrices_in_one_block),
+        ARENA_TEST(test_tiles_of_matrices_with_gaps_between_their_rows),
         ARENA_TEST(test_products_and_reductions_across_blocks),
         ARENA_TEST(test_bodies_within_a_body),
         ARENA_TEST(test_the_stop_word_ends_a_loop_in_every_block),
@@ -325,6 +368,7 @@ int main(void) {
         ARENA_TEST(test_the_verifier_follows_a_loop_round),
         ARENA_TEST(test_a_block_arrives_as_early_as_is_safe),
         ARENA_TEST(test_the_verifier_finds_other_faults),
+        ARENA_TEST(test_the_verifier_finds_a_gap_within_a_row),
     };
     return cmocka_run_group_tests(tests, support_open_cache, support_close_cache);
 }

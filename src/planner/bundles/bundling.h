@@ -22,6 +22,11 @@ void bundle_predict(Plan *plan, const Bundle *bundle); // sets the seconds of it
 // residents.c: chooses the blocks and the residents, and lists the stints in the tasks' order.
 void bundle_divide(Arena *arena, const Plan *plan, const Lifetime *lifetimes, Bundle *bundle);
 
+// padding.c
+int64_t resident_bytes(const Plan *plan, const Resident *resident);
+bool resident_suits_views(const Plan *plan, const Bundle *bundle, const Resident *resident);
+void bundle_pad(const Plan *plan, Bundle *bundle, int64_t spare_bytes); // sets no offsets
+
 // phases.c: sorts the stints, and sets their barriers and warps.
 void bundle_schedule(Arena *arena, const Plan *plan, Bundle *bundle);
 

@@ -21,12 +21,15 @@ enum {
     LEAST_PART_LENGTH = 256,
     LEAST_RESULTS_PER_BLOCK = 8,
     MAX_WARP_BYTES = 256,
+    TILE_SIDE = 8,
+    TERMS_PER_TILE = 32,
+    MAX_THIN_TILES = 8,
     DEVICE_BYTES_PER_CYCLE = 40,
     SHARED_BYTES_PER_CYCLE = 128,
     ROUTINE_INSTRUCTIONS = 40,
-    STINT_CYCLES = 100,
+    STINT_CYCLES = 50,
     REDUCTION_CYCLES = 250,
-    BLOCK_BARRIER_CYCLES = 150,
+    BLOCK_BARRIER_CYCLES = 70,
     GRID_BARRIER_CYCLES = 2000,
     CACHED_BYTES =
         32 << 20, // a task with no more finds them in the L2 cache, which is twice as fast,
@@ -71,6 +74,21 @@ static bool can_take_product(const Task *task) {
         return false;
     return is_vector(shape) ? shape_count(shape) * term_count(task) <= MAX_VECTOR_POINTS
                             : task->flops <= MAX_PRODUCT_FLOPS;
+}
+
+// A warp goes through all the terms of its tile, so few tiles of many terms are better left to
+// teams. A vector leaves most of each tile empty, which matters only if it is long.
+bool bundle_suits_tensor_cores(const Task *task, int blocks) {
+    if (!is_product(task) || dtype_real_part(task->results[0].view.dtype) != DTYPE_FLOAT64)
+        return false;
+    int64_t rows = shape_rows(result_shape(task));
+    int64_t columns = shape_columns(result_shape(task));
+    int64_t tiles = task_members(task) * divide_up(rows, TILE_SIDE) * divide_up(columns, TILE_SIDE);
+    bool fills_tiles = smaller(rows, columns) > TILE_SIDE / 2;
+    if (!fills_tiles && (larger(rows, columns) < TILE_SIDE || tiles > MAX_THIN_TILES))
+        return false;
+    return tiles / blocks >= BUNDLE_WARPS ||
+           term_count(task) <= TERMS_PER_TILE * larger(tiles / blocks, 1);
 }
 
 bool bundle_can_take(const Task *task) {
@@ -123,17 +141,22 @@ static double serial_cycles(const Task *task) {
     if (task->primitive == PRIMITIVE_PROGRAM || task_is_border(task))
         return is_reduction(task) ? REDUCTION_CYCLES : 0;
     double order = (double)order_of(task);
-    bool in_registers = order <= BUNDLE_WARP;
+    bool in_registers = order <= BUNDLE_WARP &&
+                        order * (double)dtype_size(task->operands[0].view.dtype) <= MAX_WARP_BYTES;
     switch (task->primitive) {
     case PRIMITIVE_POTRF:
-        return order * ((in_registers ? 210 : 450) + 5 * order);
+        return order * (in_registers ? 90 + 3 * order : 450 + 5 * order);
     case PRIMITIVE_GETRF:
         return order * ((in_registers ? 360 : 850) + 10 * order);
     case PRIMITIVE_TRSM:
-        return order * 70;
+        return order * (in_registers ? 45 : 70);
     default:
-        return is_product(task) ? REDUCTION_CYCLES : 0;
+        return is_product(task) && !bundle_suits_tensor_cores(task, 1) ? REDUCTION_CYCLES : 0;
     }
+}
+
+static double product_cycles(const Task *task, int blocks) {
+    return task->flops / (bundle_suits_tensor_cores(task, blocks) ? 128 : 64);
 }
 
 static double parallel_cycles(const Task *task) {
@@ -144,7 +167,7 @@ static double parallel_cycles(const Task *task) {
     if (task->primitive == PRIMITIVE_POTRF || task->primitive == PRIMITIVE_GETRF)
         return serial_cycles(task) * (double)(task_members(task) - 1) /
                (order_of(task) <= BUNDLE_WARP ? BUNDLE_WARPS / 2 : 1);
-    return task->flops / (is_product(task) ? 64 : 8);
+    return is_product(task) ? product_cycles(task, 1) : task->flops / 8;
 }
 
 int bundle_blocks_wanted(const Task *task) {
@@ -175,7 +198,8 @@ bool bundle_fits_warp(const Plan *plan, const Stint *stint) {
                (int64_t)BUNDLE_WARP * (is_reduction(task) ? 4 : 1);
     case PRIMITIVE_GEMM:
     case PRIMITIVE_SYRK:
-        return shape_count(result_shape(task)) <= BUNDLE_WARP && term_count(task) <= BUNDLE_WARP;
+        return shape_count(result_shape(task)) <= BUNDLE_WARP && term_count(task) <= BUNDLE_WARP &&
+               !bundle_suits_tensor_cores(task, 1);
     case PRIMITIVE_POTRF:
     case PRIMITIVE_GETRF:
         return task_members(task) == 1 && order_of(task) <= BUNDLE_WARP / 4;
@@ -194,8 +218,11 @@ static double stint_seconds(const Machine *machine, const Bundle *bundle, const 
     if (stint->kind != STINT_TASK && stint->kind != STINT_PARTS)
         return cycles * CYCLE_SECONDS;
     double moving = task->bytes / (stint->spread ? DEVICE_BYTES_PER_CYCLE : SHARED_BYTES_PER_CYCLE);
-    double working = parallel_cycles(task) * (stint->spread && is_product(task) ? 3 : 1);
-    cycles += serial_cycles(task) + fmax(working, moving) / (stint->spread ? bundle->blocks : 1);
+    double working = stint->spread && is_product(task) ? 3 * product_cycles(task, bundle->blocks)
+                                                       : parallel_cycles(task);
+    double own = serial_cycles(task) + fmax(working, moving) / (stint->spread ? bundle->blocks : 1);
+    // Other stints go on beside that of one warp.
+    cycles += stint->warp == ALL_WARPS ? own : own / 2;
     double rate = machine->bytes_per_second * (task->bytes <= CACHED_BYTES ? 2 : 1);
     return fmax(cycles * CYCLE_SECONDS, task->bytes / rate);
 }

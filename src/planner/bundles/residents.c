@@ -117,13 +117,14 @@ static void choose_residents(Divider *divider, int64_t shared_bytes) {
         room -= use->excluded ? 0 : bytes;
     }
     keep_results_together(divider);
+    LIST_EACH(use, divider->uses)
+        if (!use->excluded)
+            LIST_PUSH(divider->arena, bundle->residents, ((Resident){use->buffer}));
+    bundle_pad(divider->plan, bundle, room);
     bundle->shared_bytes = bundle->scratch_bytes;
-    LIST_EACH(use, divider->uses) {
-        if (use->excluded)
-            continue;
-        LIST_PUSH(divider->arena, bundle->residents,
-                  ((Resident){use->buffer, bundle->shared_bytes}));
-        bundle->shared_bytes += round_up(use->bytes, BUNDLE_ALIGNMENT);
+    LIST_EACH(resident, bundle->residents) {
+        resident->offset = bundle->shared_bytes;
+        bundle->shared_bytes += resident_bytes(divider->plan, resident);
     }
 }
 

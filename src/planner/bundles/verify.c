@@ -93,7 +93,9 @@ static Status check_residents(const Auditor *auditor, const Reach *reaches) {
         int buffer = resident->buffer;
         if (resident->offset < taken || resident->offset % BUNDLE_ALIGNMENT != 0)
             return fault(auditor, "keeps buffer %d on top of another", buffer);
-        taken = resident->offset + auditor->plan->buffers.items[buffer].bytes;
+        taken = resident->offset + resident_bytes(auditor->plan, resident);
+        if (resident->row_bytes > 0 && !resident_suits_views(auditor->plan, bundle, resident))
+            return fault(auditor, "has gaps within a view of buffer %d", buffer);
         if (reaches[buffer].first_write < bundle->first &&
             find_stint(bundle, STINT_LOAD, buffer) < 0)
             return fault(auditor, "does not load buffer %d", buffer);

@@ -8,6 +8,36 @@ _Static_assert(BUNDLE_THREADS == 512 && BUNDLE_WARP == 32, "as in kernels/bundle
 _Static_assert(sizeof(BundleCall) <= 4096, "every GPU takes arguments of this size");
 
 enum { UNROLLED_INSTRUCTIONS = 48, MAX_UNROLL = 4 };
+enum { MAX_RESULTS = 3 }; // those of getrf
+
+// A task whose views are as they lie in shared memory, if they do.
+typedef struct Housed {
+    Task task;
+    Operand operands[PROGRAM_MAX_OPERANDS], results[MAX_RESULTS];
+} Housed;
+
+static Operand *house_all(const Bundle *bundle, const Operand *given, int count, Operand *housed) {
+    for (int i = 0; i < count; i++) {
+        const Resident *resident = bundle_resident(bundle, given[i].view.buffer);
+        housed[i] = given[i];
+        if (resident)
+            resident_view(resident, &given[i].view, &housed[i].view);
+    }
+    return housed;
+}
+
+// Makes it the task that is being written.
+static const Task *take_task(Writer *writer, int id, Housed *housed) {
+    const Task *task = &writer->bound.plan->tasks.items[id];
+    housed->task = *task;
+    if (!task_is_border(task)) {
+        housed->task.operands =
+            house_all(writer->bundle, task->operands, task->operand_count, housed->operands);
+        housed->task.results =
+            house_all(writer->bundle, task->results, task->result_count, housed->results);
+    }
+    return writer->bound.task = &housed->task;
+}
 
 // Gives the coordinates on some axes from a row-major position among them.
 static void write_coordinates(Text *source, const Nest *nest, int first, int end,
@@ -48,14 +78,17 @@ static Sums sums_of(const Writer *writer, const Task *task) {
     const Program *program = task->settings.program;
     Nest nest;
     nest_of_task(task, &nest);
-    int element = (int)larger(dtype_size(program->code[program->length - 1].dtype), 8);
+    DType dtype = program->code[program->length - 1].dtype;
+    int element = (int)larger(dtype_size(dtype), 8);
     bool is_total = program->reduction == REDUCTION_SUM || program->reduction == REDUCTION_PRODUCT;
+    bool is_plain =
+        is_total || (!reduction_gives_position(program->reduction) && !dtype_is_inexact(dtype));
     Sums sums = {.results = nest.results,
                  .length = nest.length,
                  .along_memory = nest.reduces_along_memory,
                  .resident = true,
-                 .instructions = program->length + (is_total ? 1 : 16),
-                 .accumulator_bytes = is_total ? element : 2 * element};
+                 .instructions = program->length + (is_plain ? 1 : 16),
+                 .accumulator_bytes = is_plain ? element : 2 * element};
     for (int i = 0; i < task->operand_count; i++) {
         const View *view = &task->operands[i].view;
         if (view->buffer == NO_BUFFER || view_distinct_count(view) == 1)
@@ -83,11 +116,14 @@ static void write_program(Writer *writer, const Stint *stint) {
 
 static void write_copy(Writer *writer, const Stint *stint) {
     const Buffer *buffer = &writer->bound.plan->buffers.items[stint->buffer];
-    int size = buffer->bytes % 8 == 0 ? 8 : buffer->bytes % 4 == 0 ? 4 : 1;
+    const Resident *resident = bundle_resident(writer->bundle, stint->buffer);
+    int64_t lengths = buffer->bytes | resident->row_bytes | resident->gap_bytes;
+    int size = lengths % 8 == 0 ? 8 : lengths % 4 == 0 ? 4 : 1;
     const char *type = size == 8 ? "Bytes<8>" : size == 4 ? "Bytes<4>" : "Bytes<1>";
     Label places[2] = {writer_in_memory(writer, type, buffer->offset)};
-    label_append(&places[1], "shared_at<%s>(%" PRId64 ")", type,
-                 bundle_resident(writer->bundle, stint->buffer)->offset);
+    label_append(&places[1], "Padded<%s, %" PRId64 ", %" PRId64 ">{shared_at<%s>(%" PRId64 ")}",
+                 type, larger(resident->row_bytes / size, 1), resident->gap_bytes / size, type,
+                 resident->offset);
     bool loads = stint->kind == STINT_LOAD;
     text_append(writer->source, "copy_words<%" PRId64 ">(%s, %s, %s);\n", buffer->bytes / size,
                 stint_crew(writer, stint).chars, places[loads].chars, places[!loads].chars);
@@ -120,15 +156,15 @@ static void write_barrier(Text *source, const Stint *stint, bool *has_arrived) {
     *has_arrived = stint->arrives || (*has_arrived && !is_grid);
 }
 
-static void write_stint(Writer *writer, const Stint *stint) {
+static void write_stint(Writer *writer, const Stint *stint, Housed *housed) {
     text_append(writer->source, "    ");
     if (stint->warp != ALL_WARPS)
-        text_append(writer->source, "if (is_warp(%d)) ", stint->warp);
+        text_append(writer->source, "if (warp == %d) ", stint->warp);
     if (stint_copies(stint)) {
         write_copy(writer, stint);
         return;
     }
-    const Task *task = writer->bound.task = &writer->bound.plan->tasks.items[stint->task];
+    const Task *task = take_task(writer, stint->task, housed);
     if (task_is_border(task))
         write_border(writer);
     else if (task->primitive == PRIMITIVE_PROGRAM)
@@ -146,25 +182,26 @@ bool codegen_bundle_has_bodies(const Plan *plan, const Bundle *bundle) {
 
 void codegen_bundle(const Plan *plan, const Bundle *bundle, Text *source, BundleCall *call) {
     Writer writer = {{plan}, bundle, source, call->words, 0, BUNDLE_MAX_WORDS};
-    text_append(source, "#include \"bundle_factors.cuh\"\n%s",
+    Housed housed;
+    text_append(source, "#include \"bundle_factors.cuh\"\n#include \"bundle_tiles.cuh\"\n%s",
                 bundle->closes ? "#include \"border.cuh\"\n" : "");
     bool cooperative = bundle_is_cooperative(bundle);
     if (cooperative)
         text_append(source, "// Bundle %d, which has a grid barrier of its own.\n", bundle->index);
-    for (int id = bundle->first; id < bundle->first + bundle->count; id++) {
-        writer.bound.task = &plan->tasks.items[id];
-        if (writer.bound.task->primitive == PRIMITIVE_PROGRAM)
+    for (int id = bundle->first; id < bundle->first + bundle->count; id++)
+        if (take_task(&writer, id, &housed)->primitive == PRIMITIVE_PROGRAM)
             write_struct(&writer, id);
-    }
     text_append(source,
                 "\ntemplate <class W>\n__device__ __forceinline__ void do_stints(const W &w) {\n"
+                "    const unsigned warp = warp_number();\n"
                 "    Control<%d, %s> control(w.launch);\n",
                 cooperative ? bundle->blocks : 1,
                 codegen_bundle_has_bodies(plan, bundle) ? "true" : "false");
     bool has_arrived = false;
     LIST_EACH(stint, bundle->stints) {
         write_barrier(source, stint, &has_arrived);
-        write_stint(&writer, stint);
+        writer.busy_warps = stint->barrier == BARRIER_NONE ? writer.busy_warps : 0;
+        write_stint(&writer, stint, &housed);
     }
     text_append(source,
                 "}\n\nextern \"C\" __global__ void __launch_bounds__(BLOCK, 1)\n" CODEGEN_KERNEL

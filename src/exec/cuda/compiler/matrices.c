@@ -10,8 +10,11 @@ enum {
     LEAST_LARGE_RESULT = 1 << 14,
     MAX_SHORT_SUM = 16,
     MAX_SOLVED_WIDTH = 4,
-    SOLVING_WARPS = 8
+    SOLVING_WARPS = 8,
+    TILING_WARPS = 4,
 };
+
+enum { TILE_HEIGHT = 16, TILE_WIDTH = 8 }; // as in kernels/bundle_tiles.cuh
 
 static int64_t row_stride(const View *view) {
     return view->strides[view->shape.rank - 2];
@@ -54,6 +57,15 @@ static void write_scalars(Writer *writer, int count) {
     }
 }
 
+// For a routine whose crew is a warp.
+static Label warps_text(const Writer *writer, const Stint *stint) {
+    if (stint->warp != ALL_WARPS)
+        return stint_crew(writer, stint);
+    Label text = {0};
+    label_append(&text, "every_warp<%d>(warp)", stint_blocks(writer, stint));
+    return text;
+}
+
 typedef struct Factors {
     View a, b, c;
     int triangle; // 1 if only the upper one is written, -1 if only the lower
@@ -70,6 +82,11 @@ static Factors factors_of(const Task *task) {
                      task->results[0].view, settings->upper ? 1 : -1};
 }
 
+static Factors turned(Factors given) {
+    return (Factors){view_transposed(&given.b), view_transposed(&given.a),
+                     view_transposed(&given.c), -given.triangle};
+}
+
 // Neighbouring threads take neighbouring rows, which should be many and close together in memory.
 static Factors oriented(Factors given) {
     int64_t rows = shape_rows(&given.c.shape);
@@ -83,9 +100,42 @@ static Factors oriented(Factors given) {
     bool turns = rows == 1 || columns == 1 || rows_adjoin == columns_adjoin
                      ? columns > rows && rows < BUNDLE_WARP
                      : columns_adjoin;
-    return turns ? (Factors){view_transposed(&given.b), view_transposed(&given.a),
-                             view_transposed(&given.c), -given.triangle}
-                 : given;
+    return turns ? turned(given) : given;
+}
+
+static void write_work(Writer *writer, const Factors *factors, int tile_rows, int tile_columns,
+                       bool skewed) {
+    const Task *task = writer->bound.task;
+    text_append(writer->source,
+                "product<ProductSizes<%" PRId64 ", %" PRId64 ", %" PRId64 ", %" PRId64
+                ", %d, %d, %d, %s, %s>>(",
+                task_members(task), shape_rows(&factors->c.shape), shape_columns(&factors->c.shape),
+                shape_columns(&factors->a.shape), tile_rows, tile_columns, factors->triangle,
+                truth(task->settings.hermitian), truth(skewed));
+    write_matrices(writer, &factors->a, true);
+    write_matrices(writer, &factors->b, false);
+    write_matrices(writer, &factors->c, false);
+    write_scalars(writer, 2);
+    text_append(writer->source, ")");
+}
+
+// A warp that takes two tiles at once loads less, so it does if that leaves enough warps at work.
+// Products between the same barriers begin on different warps.
+static void write_tiled_product(Writer *writer, const Stint *stint) {
+    const Task *task = writer->bound.task;
+    Factors factors = factors_of(task);
+    if (shape_columns(&factors.c.shape) > shape_rows(&factors.c.shape))
+        factors = turned(factors);
+    int64_t down = divide_up(shape_rows(&factors.c.shape), TILE_HEIGHT);
+    int64_t across = divide_up(shape_columns(&factors.c.shape), TILE_WIDTH);
+    int64_t tiles = divide_up(task_members(task) * down * across, stint_blocks(writer, stint));
+    int tile_columns = across > 1 && tiles >= 2L * TILING_WARPS ? 2 : 1;
+    text_append(writer->source, "multiply_in_tiles(every_warp<%d>(warp + %d), ",
+                stint_blocks(writer, stint), BUNDLE_WARPS - writer->busy_warps);
+    write_work(writer, &factors, 1, tile_columns, false);
+    text_append(writer->source, ");\n");
+    writer->busy_warps =
+        (int)((writer->busy_warps + divide_up(tiles, tile_columns)) % BUNDLE_WARPS);
 }
 
 static void write_product(Writer *writer, const Stint *stint) {
@@ -110,26 +160,8 @@ static void write_product(Writer *writer, const Stint *stint) {
                  (dtype_is_complex(factors.c.dtype) ? 3 : 1) * tile_rows * tile_columns + 4,
                  tile_rows * tile_columns * element};
     sums_begin_call(writer, stint, sums);
-    text_append(writer->source,
-                "product<ProductSizes<%" PRId64 ", %" PRId64 ", %" PRId64 ", %" PRId64
-                ", %d, %d, %d, %s, %s>>(",
-                task_members(task), rows, columns, inner, tile_rows, tile_columns, factors.triangle,
-                truth(task->settings.hermitian), truth(skewed));
-    write_matrices(writer, &factors.a, true);
-    write_matrices(writer, &factors.b, false);
-    write_matrices(writer, &factors.c, false);
-    write_scalars(writer, 2);
-    text_append(writer->source, ")");
+    write_work(writer, &factors, tile_rows, tile_columns, skewed);
     sums_end_call(writer, stint);
-}
-
-// For a routine whose crew is a warp.
-static Label warps_text(const Writer *writer, const Stint *stint) {
-    if (stint->warp != ALL_WARPS)
-        return stint_crew(writer, stint);
-    Label text = {0};
-    label_append(&text, "every_warp<%d>()", stint_blocks(writer, stint));
-    return text;
 }
 
 static void write_solve(Writer *writer, const Stint *stint) {
@@ -183,7 +215,10 @@ static void write_permutation(Writer *writer, const Stint *stint) {
 
 void matrices_write_stint(Writer *writer, const Stint *stint) {
     Primitive primitive = writer->bound.task->primitive;
-    if (primitive == PRIMITIVE_GEMM || primitive == PRIMITIVE_SYRK)
+    if (stint->kind == STINT_TASK &&
+        bundle_suits_tensor_cores(writer->bound.task, stint_blocks(writer, stint)))
+        write_tiled_product(writer, stint);
+    else if (primitive == PRIMITIVE_GEMM || primitive == PRIMITIVE_SYRK)
         write_product(writer, stint);
     else if (primitive == PRIMITIVE_TRSM)
         write_solve(writer, stint);

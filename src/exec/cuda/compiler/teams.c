@@ -9,6 +9,7 @@ enum {
     SHARED_LATENCY = 40,
     DEVICE_LATENCY = 500,
     ADDITION_LATENCY = 10,
+    INSTRUCTION_LATENCY = 2,
     SHUFFLE_LATENCY = 40,
     MEETING_LATENCY = 120,
 };
@@ -38,7 +39,7 @@ static double cycles_with(const Sums *sums, int lanes, int threads, int blocks, 
     double issuing = fmax(sums->loads * (double)larger(runs, 2), sums->instructions / 2.0);
     double waiting = (sums->resident ? SHARED_LATENCY : DEVICE_LATENCY) *
                          (double)divide_up(terms, unroll_of(sums)) +
-                     ADDITION_LATENCY * (double)terms;
+                     (ADDITION_LATENCY + INSTRUCTION_LATENCY * sums->instructions) * (double)terms;
     int64_t in_warp = smaller(lanes, sums->along_memory ? BUNDLE_WARP : BUNDLE_WARP / teams);
     in_warp = larger(in_warp, 1);
     double joining =

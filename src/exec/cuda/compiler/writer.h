@@ -12,6 +12,7 @@ typedef struct Writer {
     Text *source;
     int64_t *words; // the kernel's arguments; what finds no room here is built in too
     int word_count, word_room;
+    int busy_warps; // with tiles, since the last barrier
 } Writer;
 
 // Each gives an expression.
