@@ -29,6 +29,7 @@ enum {
     ROUTINE_INSTRUCTIONS = 40,
     STINT_CYCLES = 50,
     REDUCTION_CYCLES = 250,
+    LEAST_TILE_CYCLES = 300,
     BLOCK_BARRIER_CYCLES = 70,
     GRID_BARRIER_CYCLES = 2000,
     CACHED_BYTES =
@@ -136,6 +137,10 @@ int bundle_code_weight(const Task *task) {
     return task_is_border(task) ? 8 : 60;
 }
 
+static double product_cycles(const Task *task, int blocks) {
+    return task->flops / (bundle_suits_tensor_cores(task, blocks) ? 128 : 64);
+}
+
 // What no number of threads shortens: one column after another.
 static double serial_cycles(const Task *task) {
     if (task->primitive == PRIMITIVE_PROGRAM || task_is_border(task))
@@ -151,12 +156,10 @@ static double serial_cycles(const Task *task) {
     case PRIMITIVE_TRSM:
         return order * (in_registers ? 45 : 70);
     default:
-        return is_product(task) && !bundle_suits_tensor_cores(task, 1) ? REDUCTION_CYCLES : 0;
+        if (bundle_suits_tensor_cores(task, 1))
+            return fmax(0, LEAST_TILE_CYCLES - product_cycles(task, 1));
+        return is_product(task) ? REDUCTION_CYCLES : 0;
     }
-}
-
-static double product_cycles(const Task *task, int blocks) {
-    return task->flops / (bundle_suits_tensor_cores(task, blocks) ? 128 : 64);
 }
 
 static double parallel_cycles(const Task *task) {
