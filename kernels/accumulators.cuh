@@ -88,14 +88,11 @@ struct Extreme {
 };
 
 // Equal integers cannot be told apart, so these need no position.
-template <class T, bool largest>
+template <class T, bool largest, T least, T most>
 struct ExactExtreme {
     T best;
 
-    __device__ void start() {
-        constexpr T top = sizeof(T) == 1 ? T(1) : T(~0ULL >> (65 - 8 * sizeof(T)));
-        best = !largest ? top : sizeof(T) == 1 ? T(0) : T(-top - 1);
-    }
+    __device__ void start() { best = largest ? least : most; }
     __device__ void add(T value, long long) { join({value}); }
     __device__ void join(ExactExtreme other) {
         best = (largest ? best < other.best : other.best < best) ? other.best : best;
@@ -103,12 +100,17 @@ struct ExactExtreme {
     __device__ T result() const { return best; }
 };
 
+constexpr int32_ INT32_MOST = ~0U >> 1;
+constexpr int64_ INT64_MOST = ~0ULL >> 1;
+
 template <bool largest>
-struct Extreme<bool_, largest, false> : ExactExtreme<bool_, largest> {};
+struct Extreme<bool_, largest, false> : ExactExtreme<bool_, largest, false, true> {};
 template <bool largest>
-struct Extreme<int32_, largest, false> : ExactExtreme<int32_, largest> {};
+struct Extreme<int32_, largest, false>
+    : ExactExtreme<int32_, largest, -INT32_MOST - 1, INT32_MOST> {};
 template <bool largest>
-struct Extreme<int64_, largest, false> : ExactExtreme<int64_, largest> {};
+struct Extreme<int64_, largest, false>
+    : ExactExtreme<int64_, largest, -INT64_MOST - 1, INT64_MOST> {};
 
 template <class T>
 using reduce_sum = Total<T, false>;

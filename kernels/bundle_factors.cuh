@@ -90,11 +90,10 @@ __device__ __forceinline__ bool cholesky_in_warp(A a, int member, int lane) {
 #pragma unroll
     for (int column = 0; column < order; column++) {
         own_pivot = lane == column ? pivot : own_pivot;
-        T entry = row[column];
-        row[column] = divided_by_ordinary(entry, pivot);
+        T factor = divided_by_ordinary(row[column], pivot);
 #pragma unroll
         for (int right = column + 1; right < order; right++) {
-            row[right] = plus_product(row[right], -row[column], op_conj(from_lane(entry, right)));
+            row[right] = plus_product(row[right], -factor, op_conj(from_lane(row[column], right)));
             if (right == column + 1)
                 pivot = from_lane(op_real(row[right]), right);
         }
@@ -102,10 +101,11 @@ __device__ __forceinline__ bool cholesky_in_warp(A a, int member, int lane) {
     if (__any_sync(WHOLE_WARP, !is_ordinary_size(own_pivot)))
         return false;
     auto own_root = sqrt(own_pivot);
+    auto own_scale = divided_by_ordinary(decltype(own_root)(1), own_root);
     int own_row = lane < order ? lane : 0;
 #pragma unroll
     for (int column = 0; column + 1 < order; column++) {
-        T entry = times_real(row[column], from_lane(own_root, column));
+        T entry = times_real(row[column], from_lane(own_scale, column));
         if (column < own_row)
             a.at(member, lane, column) = entry;
     }

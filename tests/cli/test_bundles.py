@@ -189,6 +189,11 @@ def test_a_cholesky_factor_at_any_scale(device, scale):
     assert_array_equal(found, lower * scale)
 
 
+def test_a_tiny_entry_below_a_large_pivot(device):
+    a = np.array([[2.0**96, 0], [2.0**-60, 1]], np.float32)
+    assert_array_equal(in_a_loop(device, ["cholesky(S)"], S=a)[0], [[2.0**48, 0], [2.0**-108, 1]])
+
+
 def test_equal_rows_are_not_positive_definite(gpu):
     stack = np.arange(1.0, 101)[:, None, None] * np.ones((2, 2))
     (found,) = in_a_loop(gpu, ["cholesky(S, on_fail=nan)"], S=stack)

@@ -21,7 +21,7 @@ enum {
     LEAST_PART_LENGTH = 256,
     LEAST_RESULTS_PER_BLOCK = 8,
     MAX_WARP_BYTES = 256,
-    TILE_SIDE = 8,
+    TILE_SIDE = 8, // of the least that a tensor core does; a warp takes two or four at once
     TERMS_PER_TILE = 32,
     MAX_THIN_TILES = 8,
     DEVICE_BYTES_PER_CYCLE = 40,

@@ -19,7 +19,7 @@ bool resident_view(const Resident *resident, const View *given, View *padded) {
     if (resident->row_bytes == 0)
         return true;
     int64_t size = dtype_size(view.dtype);
-    // The kernels take pivots to be dense.
+    // Integers may be the swaps of an LU, which the kernels take to be dense.
     if (!dtype_is_inexact(view.dtype) || resident->row_bytes % size != 0 ||
         resident->gap_bytes % size != 0)
         return false;
@@ -36,8 +36,8 @@ bool resident_view(const Resident *resident, const View *given, View *padded) {
     int64_t highest = 0;
     view_extent(&within_row, &lowest, &highest);
     int64_t stride = 0;
-    return lowest >= 0 && highest < row &&
-           view_batch_stride(padded, &stride) >= view_batch_stride(&view, &stride);
+    bool breaks_batch = view_batch_stride(&view, &stride) && !view_batch_stride(padded, &stride);
+    return lowest >= 0 && highest < row && !breaks_batch;
 }
 
 static const View *nth_view(const Task *task, int n) {

@@ -16,6 +16,7 @@ typedef struct Housed {
     Operand operands[PROGRAM_MAX_OPERANDS], results[MAX_RESULTS];
 } Housed;
 
+// The verifier has found that every view can be given so.
 static Operand *house_all(const Bundle *bundle, const Operand *given, int count, Operand *housed) {
     for (int i = 0; i < count; i++) {
         const Resident *resident = bundle_resident(bundle, given[i].view.buffer);
