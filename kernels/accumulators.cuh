@@ -59,7 +59,8 @@ struct Norm {
     }
 };
 
-// NaN wins, and of equals the first does, so the order of joining does not matter.
+// NaN wins, and of equals the first does, so the order of joining does not matter. The conditions
+// use & and |, which make no branches.
 template <class T, bool largest, bool gives_position>
 struct Extreme {
     T best;
