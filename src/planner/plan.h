@@ -148,6 +148,16 @@ static inline int plan_param_source(int input_count, int param) {
 // come.
 const Task *plan_next_task(const Plan *plan, int id);
 
+// A task's uses are its operands, and then its results.
+static inline int task_use_count(const Task *task) {
+    return task->operand_count + task->result_count;
+}
+
+static inline const Operand *task_use(const Task *task, int index) {
+    return index < task->operand_count ? &task->operands[index]
+                                       : &task->results[index - task->operand_count];
+}
+
 static inline bool task_is_border(const Task *task) {
     return task->primitive == PRIMITIVE_BEGIN || task->primitive == PRIMITIVE_END;
 }

@@ -243,10 +243,9 @@ static Status replay(Verifier *verifier, const Task *task) {
     TRY(check_edges(verifier, task));
     if (task->kind == TASK_TRANSFER)
         TRY(check_transfer(verifier, task));
-    for (int i = 0; i < task->operand_count + task->result_count; i++) {
+    for (int i = 0; i < task_use_count(task); i++) {
         bool writes = i >= task->operand_count;
-        const View *view =
-            writes ? &task->results[i - task->operand_count].view : &task->operands[i].view;
+        const View *view = &task_use(task, i)->view;
         if (view->buffer == NO_BUFFER && !writes && task->primitive == PRIMITIVE_PROGRAM)
             continue;
         if (dtype_is_narrow(view->dtype) && !takes_narrow_type(task, writes))

@@ -40,21 +40,16 @@ bool resident_view(const Resident *resident, const View *given, View *padded) {
     return lowest >= 0 && highest < row && !breaks_batch;
 }
 
-static const View *nth_view(const Task *task, int n) {
-    return n < task->operand_count ? &task->operands[n].view
-                                   : &task->results[n - task->operand_count].view;
-}
-
 // A border's kernel looks at its condition alone.
 static int view_count(const Task *task) {
-    return task_is_border(task) ? 1 : task->operand_count + task->result_count;
+    return task_is_border(task) ? 1 : task_use_count(task);
 }
 
 bool resident_suits_views(const Plan *plan, const Bundle *bundle, const Resident *resident) {
     for (int id = bundle->first; id < bundle->first + bundle->count; id++) {
         const Task *task = &plan->tasks.items[id];
         for (int n = 0; n < view_count(task); n++) {
-            const View *view = nth_view(task, n);
+            const View *view = &task_use(task, n)->view;
             if (view->buffer == resident->buffer && !resident_view(resident, view, &(View){0}))
                 return false;
         }
@@ -79,7 +74,7 @@ static Resident wished_for(const Plan *plan, const Bundle *bundle, Resident resi
     for (int id = bundle->first; id < bundle->first + bundle->count; id++) {
         const Task *task = &plan->tasks.items[id];
         for (int n = 0; n < view_count(task); n++) {
-            const View *view = nth_view(task, n);
+            const View *view = &task_use(task, n)->view;
             int64_t row = view->buffer == resident.buffer ? row_length(view) : 0;
             int64_t gap = (BANK_PERIOD + BEST_REMAINDER - row % BANK_PERIOD) % BANK_PERIOD;
             if (row < BANK_PERIOD || gap == 0 ||

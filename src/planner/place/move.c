@@ -28,10 +28,9 @@ int64_t mover_footprint(const Mover *mover, const Task *task) {
     int64_t bytes = task->workspace == NO_BUFFER
                         ? 0
                         : round_up(mover->data[task->workspace].bytes, PRIMITIVE_ALIGNMENT);
-    for (int i = 0; i < task->operand_count + task->result_count; i++) {
+    for (int i = 0; i < task_use_count(task); i++) {
         bool is_operand = i < task->operand_count;
-        const Datum *datum = datum_of(mover, is_operand ? &task->operands[i]
-                                                        : &task->results[i - task->operand_count]);
+        const Datum *datum = datum_of(mover, task_use(task, i));
         if (datum && !reads(mover, task, datum, is_operand ? i : task->operand_count))
             bytes += round_up(datum->bytes, PRIMITIVE_ALIGNMENT);
     }

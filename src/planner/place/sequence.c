@@ -18,14 +18,8 @@ typedef struct Sequencer {
     Indices order, leads;
 } Sequencer;
 
-static int buffer_count(const Task *task) {
-    return task->operand_count + task->result_count;
-}
-
 static int buffer_at(const Task *task, int index) {
-    return (index < task->operand_count ? task->operands[index]
-                                        : task->results[index - task->operand_count])
-        .view.buffer;
+    return task_use(task, index)->view.buffer;
 }
 
 static int64_t bytes_of(const Sequencer *sequencer, int buffer) {
@@ -43,7 +37,7 @@ static bool may_follow(const Sequencer *sequencer, int id, int lead) {
             return false;
     int64_t shared = 0;
     int64_t fresh = 0;
-    for (int i = 0; i < buffer_count(task); i++) {
+    for (int i = 0; i < task_use_count(task); i++) {
         int buffer = buffer_at(task, i);
         bool is_shared = buffer != NO_BUFFER && sequencer->users[buffer].toucher == lead + 1;
         shared += is_shared && i < task->operand_count ? bytes_of(sequencer, buffer) : 0;
@@ -60,10 +54,10 @@ static void list(Sequencer *sequencer, int id) {
 
 static void list_followers(Sequencer *sequencer, int lead) {
     const Task *task = &sequencer->tasks[lead];
-    for (int i = 0; i < buffer_count(task); i++)
+    for (int i = 0; i < task_use_count(task); i++)
         if (buffer_at(task, i) != NO_BUFFER)
             sequencer->users[buffer_at(task, i)].toucher = lead + 1;
-    for (int i = 0; i < buffer_count(task); i++) {
+    for (int i = 0; i < task_use_count(task); i++) {
         if (bytes_of(sequencer, buffer_at(task, i)) <=
             sequencer->planning->strategy.block_bytes / 16)
             continue;
