@@ -1,0 +1,1 @@
+"""The cases of survey.py, and how they are run in lapipe and in each peer."""

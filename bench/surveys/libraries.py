@@ -1,0 +1,258 @@
+"""lapipe's functions in each peer, as a user of that library would call them."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib import import_module
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from surveys.case import Instance
+from surveys.data import input_type
+from surveys.translate import Names, as_function
+
+Array = Any
+Function = Callable[..., list[Array]]
+
+
+@dataclass(frozen=True)
+class Library:
+    prepare: Callable[[Instance], Function]
+    upload: Callable[[Array], Array]
+    download: Callable[[Array], Array]
+    wait: Callable[[list[Array]], object]
+    free_memory: Callable[[], object] = lambda: None
+
+
+@dataclass(frozen=True)
+class Updater:
+    """x.at[index] for a library whose arrays are changed in place."""
+
+    copy: Array
+    add_at: Callable[[Array, Array, Array], object]
+    index: Any = None
+
+    def __getitem__(self, index: Any) -> Updater:
+        return Updater(self.copy, self.add_at, index)
+
+    def set(self, values: Array) -> Array:
+        self.copy[self.index] = values
+        return self.copy
+
+    def add(self, values: Array) -> Array:
+        self.add_at(self.copy, self.index, values)
+        return self.copy
+
+
+def repeat(count: int, iterate: Callable[[int, Names], Names], state: Names) -> Names:
+    for index in range(count):
+        state = iterate(index, state)
+    return state
+
+
+def public(*modules: ModuleType) -> Names:
+    return {name: value for module in modules for name, value in vars(module).items()}
+
+
+def with_level3(names: Names) -> Names:
+    """Adds the routines that no peer names, by their usual compositions."""
+    t, h, tril, where = names["_T"], names["_H"], names["tril"], names["where"]
+    return names | {
+        "gemm": lambda a, b, c, alpha, beta: alpha * (a @ b) + beta * c,
+        "geam": lambda a, b, alpha, beta, transb: alpha * a + beta * t(b),
+        "symm": lambda a, b: (tril(a) + t(tril(a, -1))) @ b,
+        "hemm": lambda a, b: a @ b,
+        "syrk": lambda a: a @ t(a),
+        "herk": lambda a: a @ h(a),
+        "syr2k": lambda a, b: (p := a @ t(b)) + t(p),
+        "her2k": lambda a, b: (p := a @ h(b)) + h(p),
+        "trmm": lambda a, b: a @ b,
+        "find": lambda mask: names["argmax"](where(mask, 1, 0)),
+        "merge": lambda a, b: names["sort"](names["concatenate"]([a, b])),
+    }
+
+
+def like_numpy(xp: ModuleType, linalg: ModuleType, special: ModuleType) -> Names:
+    def transposed(a: Array) -> Array:
+        return xp.swapaxes(a, -1, -2)
+
+    def adjoint(a: Array) -> Array:
+        return transposed(a).conj() if xp.iscomplexobj(a) else transposed(a)
+
+    def trsm(a: Array, b: Array, **options: Any) -> Array:
+        if a.ndim > 2 and xp is np:  # SciPy has no batches
+            return xp.linalg.solve(adjoint(a) if options else a, b)
+        return linalg.solve_triangular(a, b, lower=True, **options)
+
+    def cho_solve(lower: Array, b: Array) -> Array:
+        return trsm(lower, trsm(lower, b), trans="C")
+
+    def solve(a: Array, b: Array, assume: str = "general") -> Array:
+        if assume == "spd" and a.ndim == 2:
+            return cho_solve(xp.linalg.cholesky(a), b)
+        return xp.linalg.solve(a, b)
+
+    def lstsq(a: Array, b: Array) -> Array:
+        # Faster than their own lstsq, which takes an SVD and has no batches.
+        q, r = xp.linalg.qr(a)
+        return xp.linalg.solve(r, adjoint(q) @ b)
+
+    return with_level3(
+        public(xp.linalg, xp)
+        | {name: getattr(special, name) for name in ("erf", "erfc")}
+        | {
+            "_T": transposed,
+            "_H": adjoint,
+            "_at": lambda x: Updater(x.copy(), xp.add.at),
+            "_repeat": repeat,
+            "lgamma": special.gammaln,
+            "astype": lambda x, dtype: x.astype(dtype),
+            "einsum": functools.partial(xp.einsum, optimize=True),
+            "trace": functools.partial(xp.trace, axis1=-2, axis2=-1),
+            "diagonal": functools.partial(xp.diagonal, axis1=-2, axis2=-1),
+            "trsm": trsm,
+            "cho_solve": cho_solve,
+            "solve": solve,
+            "lstsq": lstsq,
+            "svd": functools.partial(xp.linalg.svd, full_matrices=False),
+            "svdvals": functools.partial(xp.linalg.svd, compute_uv=False),
+            "expm": linalg.expm,
+            "lu_factor": linalg.lu_factor,
+            "lu_solve": lambda lu, pivots, b: linalg.lu_solve((lu, pivots), b),
+        }
+    )
+
+
+def numpy_library() -> Library:
+    names = like_numpy(np, import_module("scipy.linalg"), import_module("scipy.special"))
+    draws = np.random.default_rng(0)
+    names["rand"] = lambda shape, seed: draws.random(shape)
+    names["randn"] = lambda shape, seed: draws.standard_normal(shape)
+    return Library(lambda case: as_function(case, names), np.asarray, np.asarray, lambda _: None)
+
+
+def cupy_library() -> Library:
+    cupy = import_module("cupy")
+    scipy = map(import_module, ("cupyx.scipy.linalg", "cupyx.scipy.special"))
+    names = like_numpy(cupy, *scipy)
+    names["rand"] = lambda shape, seed: cupy.random.random(shape)
+    names["randn"] = lambda shape, seed: cupy.random.standard_normal(shape)
+
+    def upload(host: Array) -> Array:
+        array = cupy.empty(host.shape, host.dtype)
+        array.set(host)
+        return array
+
+    return Library(
+        lambda case: as_function(case, names),
+        upload,
+        cupy.asnumpy,
+        lambda _: cupy.cuda.runtime.deviceSynchronize(),
+        cupy.get_default_memory_pool().free_all_blocks,
+    )
+
+
+def jax_library() -> Library:
+    jax = import_module("jax")
+    jax.config.update("jax_enable_x64", True)
+    # By default its float32 products round their operands to 11 bits.
+    jax.config.update("jax_default_matmul_precision", "highest")
+    names = like_numpy(*map(import_module, ("jax.numpy", "jax.scipy.linalg", "jax.scipy.special")))
+    names["_at"] = lambda x: x.at
+    names["_repeat"] = functools.partial(jax.lax.fori_loop, 0)
+    names["rand"] = lambda shape, seed: jax.random.uniform(jax.random.key(seed), shape)
+    names["randn"] = lambda shape, seed: jax.random.normal(jax.random.key(seed), shape)
+
+    def prepare(instance: Instance) -> Function:
+        shapes = [jax.ShapeDtypeStruct(x.shape, input_type(instance, x)) for x in instance.inputs]
+        function: Function = jax.jit(as_function(instance, names)).lower(*shapes).compile()
+        return function
+
+    return Library(prepare, jax.device_put, np.asarray, jax.block_until_ready)
+
+
+def torch_library() -> Library:
+    torch = import_module("torch")
+    torch.set_default_dtype(torch.float64)
+    linalg, device = torch.linalg, "cuda" if torch.cuda.is_available() else "cpu"
+
+    def on_device(constructor: Callable[..., Array]) -> Callable[..., Array]:
+        return lambda *sizes, seed=None: constructor(*sizes, device=device)
+
+    def as_columns(solver: Callable[[Array, Array], Array]) -> Callable[[Array, Array], Array]:
+        return lambda a, b: solver(a, b[:, None])[:, 0] if b.ndim == 1 else solver(a, b)
+
+    cho_solve = as_columns(lambda lower, b: torch.cholesky_solve(b, lower))
+
+    # The _ex forms do not wait for the device to report.
+    def solve(a: Array, b: Array, assume: str = "general") -> Array:
+        if assume == "spd":
+            return cho_solve(linalg.cholesky_ex(a).L, b)
+        return linalg.solve_ex(a, b).result
+
+    def extreme(of_pairs: Callable[..., Array], bound: str) -> Callable[[Array, Array], Array]:
+        return lambda a, b: of_pairs(a, b) if torch.is_tensor(b) else a.clamp(**{bound: b})
+
+    def scan(function: Callable[..., Array]) -> Callable[..., Array]:
+        return lambda x, axis=0: function(x, axis)
+
+    constructors = "zeros", "ones", "full", "eye", "arange", "linspace", "logspace", "rand", "randn"
+    names = with_level3(
+        public(torch)
+        | {name: getattr(linalg, name) for name in linalg.__dict__ if name.startswith("eig")}
+        | {name: getattr(linalg, name) for name in ("qr", "svdvals", "pinv", "det", "slogdet")}
+        | {name: on_device(getattr(torch, name)) for name in constructors}
+        | {
+            "_T": lambda a: a.mT,
+            "_H": lambda a: a.mH,
+            "_at": lambda x: Updater(x.clone(), lambda x, rows, v: x.index_add_(0, rows, v)),
+            "_repeat": repeat,
+            "astype": lambda x, dtype: x.to(dtype),
+            "min": torch.amin,
+            "max": torch.amax,
+            "minimum": extreme(torch.minimum, "max"),
+            "maximum": extreme(torch.maximum, "min"),
+            "var": functools.partial(torch.var, correction=0),
+            "std": functools.partial(torch.std, correction=0),
+            "norm": linalg.norm,
+            "cumsum": scan(torch.cumsum),
+            "cumprod": scan(torch.cumprod),
+            "sort": lambda x, axis=-1: torch.sort(x, dim=axis, stable=True).values,
+            "argsort": lambda x, axis=-1: torch.argsort(x, dim=axis, stable=True),
+            "take": lambda x, indices, axis: x.index_select(axis, indices),
+            "take_along_axis": lambda x, indices, axis: x.gather(axis, indices),
+            "roll": lambda x, shift, axis: x.roll(shift, axis),
+            "transpose": torch.permute,
+            "trace": lambda a: a.diagonal(0, -2, -1).sum(-1),
+            "diagonal": lambda a: a.diagonal(0, -2, -1),
+            "trsm": as_columns(functools.partial(linalg.solve_triangular, upper=False)),
+            "cho_solve": cho_solve,
+            "solve": solve,
+            "inv": lambda a: linalg.inv_ex(a).inverse,
+            "cholesky": lambda a: linalg.cholesky_ex(a).L,
+            "lstsq": lambda a, b: linalg.lstsq(a, b).solution,
+            "svd": functools.partial(linalg.svd, full_matrices=False),
+            "expm": linalg.matrix_exp,
+            "lu_factor": lambda a: linalg.lu_factor_ex(a)[:2],
+            "lu_solve": linalg.lu_solve,
+        }
+    )
+    return Library(
+        lambda case: as_function(case, names),
+        lambda host: torch.from_numpy(host).to(device),
+        lambda tensor: tensor.resolve_conj().cpu().numpy(),
+        lambda _: torch.cuda.synchronize() if device == "cuda" else None,
+        torch.cuda.empty_cache,
+    )
+
+
+LIBRARIES = {
+    "cupy": cupy_library,
+    "torch": torch_library,
+    "jax": jax_library,
+    "numpy": numpy_library,
+}
