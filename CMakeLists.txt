@@ -148,4 +148,5 @@ endif()
 # A sanitizer's runtime must come first among a program's libraries, and LD_PRELOAD would pass it.
 if(LAPIPE_TESTS AND LAPIPE_HAS_CUDA AND NOT LAPIPE_SANITIZE)
   add_subdirectory(tests/fake_gpus)
+  add_subdirectory(tests/emulated_gpu)
 endif()

@@ -36,7 +36,7 @@ typedef struct BundleLaunch {
 
 // The one argument of a kernel for a batch of small matrices.
 typedef struct SmallLaunch {
-    void *operands[2], *results[3];
+    void *operands[2], *results[5], *workspace;
     const void *computed[2]; // alpha and beta, or NULL for the constants
     double constants[2][2];
     long long members;

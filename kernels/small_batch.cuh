@@ -1,5 +1,4 @@
-// The frame of the kernels for batches of small matrices. A team of lanes has one member, a warp is
-// one or more teams, and warps never synchronise with each other.
+// The frames of the kernels for batches of small matrices. A team of lanes has one member.
 //
 // S describes the task; src/exec/cuda/compiler/small.c writes it.
 #pragma once
@@ -7,7 +6,17 @@
 #include "matrices.cuh"
 #include "program_launch.h"
 
-// The members that fall to this warp.
+template <class T, auto stride, auto down, auto across, bool conjugated>
+__device__ constexpr long long stride_of(MatrixBatch<T, stride, down, across, conjugated>) {
+    return stride;
+}
+
+template <class T, auto stride, auto down, auto across, bool conjugated>
+__device__ constexpr bool is_by_rows(MatrixBatch<T, stride, down, across, conjugated>) {
+    return across == 1 || across == -1;
+}
+
+// The members that fall to this warp, which is one or more teams and never waits for another.
 template <class S>
 struct WarpBatch {
     static constexpr int teams = WARP / S::lanes;
@@ -65,15 +74,45 @@ struct WarpBatch {
             }
         }
     }
+};
 
-    template <class T, auto stride, auto down, auto across, bool conjugated>
-    static __device__ constexpr long long
-    stride_of(MatrixBatch<T, stride, down, across, conjugated>) {
-        return stride;
+// One member's team, which is a part of a warp or a whole thread block.
+template <class S>
+struct Team {
+    static constexpr int per_block = S::lanes > WARP ? 1 : SMALL_THREADS / S::lanes;
+    static constexpr int count = 1;
+    long long member;
+    int lane;
+    bool is_spare; // it repeats the last member, to keep its warp whole, and must store nothing
+
+    __device__ __forceinline__ explicit Team(long long members)
+        : member((long long)blockIdx.x * per_block + place()),
+          lane(per_block > 1 ? threadIdx.x % S::lanes : threadIdx.x),
+          is_spare(per_block > 1 && member >= members) {
+        member -= is_spare ? member - (members - 1) : 0;
     }
-    template <class T, auto stride, auto down, auto across, bool conjugated>
-    static __device__ constexpr bool is_by_rows(MatrixBatch<T, stride, down, across, conjugated>) {
-        return across == 1 || across == -1;
+
+    static __device__ __forceinline__ int place() {
+        return per_block > 1 ? threadIdx.x / S::lanes : 0;
+    }
+
+    static __device__ __forceinline__ void sync() {
+        if constexpr (S::lanes > WARP)
+            __syncthreads();
+        else
+            __syncwarp();
+    }
+
+    // The matrices at `address`, with the team's member as member 0.
+    template <class M>
+    __device__ __forceinline__ M matrices(void *address) const {
+        return {static_cast<typename S::T *>(address) + member * stride_of(M{})};
+    }
+
+    template <class Storage>
+    static __device__ __forceinline__ Storage &shared() {
+        static_assert(sizeof(Storage) <= S::member_bytes);
+        return *shared_at<Storage>(place() * S::member_bytes);
     }
 };
 

@@ -9,10 +9,16 @@ typedef enum __attribute__((packed)) Leaf {
     LEAF_GENERAL,      // the library's call for each member, or the primitive's only kernel
     LEAF_BATCHED,      // the library's call for a whole batch
     LEAF_SMALL,        // a generated kernel in which a few lanes hold each member
+    LEAF_BLOCKED,      // a generated kernel in which a thread block factors each member by panels
     LEAF_SUBSTITUTION, // kernels/substitution.cu, for a trsm
     LEAF_GRAM,         // a syrk as a batch of block products, cut as a GramCut says
     LEAF_BUNDLED,      // a stage of the task's bundle
 } Leaf;
+
+// Whether it is a kernel for a batch, which NVRTC compiles and which needs no library.
+static inline bool leaf_is_generated(Leaf leaf) {
+    return leaf == LEAF_SMALL || leaf == LEAF_BLOCKED;
+}
 
 enum { SMALL_MAX_ORDER = 32 }; // the lanes of a member are within one warp
 

@@ -27,6 +27,10 @@ typedef enum Primitive {
     PRIMITIVE_GETRF,       // A -> L and U over A, pivots from 1, info
     PRIMITIVE_PERMUTATION, // pivots from 0 -> for each row, the row that the swaps bring there
     PRIMITIVE_GESV,        // see gesv.h
+    PRIMITIVE_FACTOR,      // see gesv.h
+    PRIMITIVE_GEDET,       // see gesv.h
+    PRIMITIVE_GEQR,        // see geqr.h
+    PRIMITIVE_GELS,        // see geqr.h
     PRIMITIVE_GEQRF,       // A -> R and the reflectors over A, their scales tau, info
     PRIMITIVE_ORGQR,       // a reflector in each column, tau -> Q over the reflectors
     // A, not wide -> A destroyed, s descending, info; with `vectors` also the reduced U and Vh.

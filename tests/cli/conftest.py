@@ -47,7 +47,7 @@ class Runner:
         self.environment = {**os.environ, "LAPIPE_CACHE": str(cache)}
 
     def command(self, arguments):
-        return [BINARY, *map(str, arguments)]
+        return [self.binary, *map(str, arguments)]
 
     def __call__(self, *arguments, status=0, env=None, **options):
         """Runs lapipe with exactly these arguments, and asserts its status unless that is None."""
@@ -153,3 +153,13 @@ def gpu(tmp_path, kernel_cache):
 def device(request):
     """The runner of each backend in turn."""
     return request.getfixturevalue("gpu" if request.param == "cuda" else "lapipe")
+
+
+@pytest.fixture
+def emulator(tmp_path, kernel_cache):
+    """Runs the GPU's kernels for batches on the host, and all other tasks on the CPU backend."""
+    runner = Runner(tmp_path, "cpu", kernel_cache)
+    runner.binary = BINARY.parent / "emulated-gpu" / "lapipe"
+    if not runner.binary.exists():
+        pytest.skip("no emulator")
+    return runner

@@ -229,5 +229,5 @@ Status emulator_run_small(const Bound *bound, bool downwards, Error *error) {
     SmallCall call;
     codegen_small(bound, &source, &call);
     return run_source(source, &call.launch,
-                      (Grid){(int)call.blocks, SMALL_THREADS, call.shared_bytes}, downwards, error);
+                      (Grid){(int)call.blocks, call.threads, call.shared_bytes}, downwards, error);
 }

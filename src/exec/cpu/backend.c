@@ -12,19 +12,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const CpuTask task_functions[PRIMITIVE_COUNT] = {
-    [PRIMITIVE_PROGRAM] = cpu_program, [PRIMITIVE_GEMM] = cpu_gemm,
-    [PRIMITIVE_TRSM] = cpu_triangular, [PRIMITIVE_POTRF] = cpu_potrf,
-    [PRIMITIVE_GETRF] = cpu_getrf,     [PRIMITIVE_PERMUTATION] = cpu_permutation,
-    [PRIMITIVE_SCAN] = cpu_scan,       [PRIMITIVE_SORT] = cpu_sort,
-    [PRIMITIVE_SCATTER] = cpu_scatter, [PRIMITIVE_GEQRF] = cpu_geqrf,
-    [PRIMITIVE_ORGQR] = cpu_orgqr,     [PRIMITIVE_GESVD] = cpu_gesvd,
-    [PRIMITIVE_SYEVD] = cpu_syevd,     [PRIMITIVE_GEEV] = cpu_geev,
-    [PRIMITIVE_SYMM] = cpu_symmetric,  [PRIMITIVE_SYRK] = cpu_symmetric,
-    [PRIMITIVE_SYR2K] = cpu_symmetric, [PRIMITIVE_TRMM] = cpu_triangular,
-    [PRIMITIVE_GESV] = cpu_gesv,
-};
-
 struct Session {
     const Reservation *reservation;
     const Plan *plan;
@@ -149,7 +136,7 @@ static Status run_task(const Session *session, const Bound *bound, Error *error)
     static pthread_mutex_t one_at_a_time = PTHREAD_MUTEX_INITIALIZER;
     if (session->serialises_tasks)
         pthread_mutex_lock(&one_at_a_time);
-    Status status = task_functions[bound->task->primitive](bound, error);
+    Status status = cpu_run_task(bound, error);
     if (session->serialises_tasks)
         pthread_mutex_unlock(&one_at_a_time);
     return status;

@@ -5,6 +5,9 @@
 
 typedef Status (*CpuTask)(const Bound *bound, Error *error);
 
+// Calls that of the task's primitive.
+Status cpu_run_task(const Bound *bound, Error *error);
+
 Status cpu_program(const Bound *bound, Error *error); // program.c
 
 // blas.c

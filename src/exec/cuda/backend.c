@@ -156,7 +156,7 @@ static bool needs_libraries(const Plan *plan, int device) {
     LIST_EACH(task, plan->tasks)
         if (task->kind == TASK_COMPUTE && task->device == device && !task->bundle &&
             task->primitive != PRIMITIVE_PROGRAM && !task_is_boundary(task) &&
-            task->leaf != LEAF_SMALL)
+            !leaf_is_generated(task->leaf))
             return true;
     return false;
 }

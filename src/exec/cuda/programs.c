@@ -23,7 +23,7 @@ void programs_collect(Session *session) {
             codegen_boundary(source);
         else if (task->kind == TASK_COMPUTE && task->primitive == PRIMITIVE_PROGRAM)
             codegen_program(&(Bound){session->plan, task, NULL}, source, &call);
-        else if (task->leaf == LEAF_SMALL)
+        else if (leaf_is_generated(task->leaf))
             codegen_small(&(Bound){session->plan, task, NULL}, source, &(SmallCall){0});
         else
             continue;
@@ -71,10 +71,15 @@ static Status launch(cudaKernel_t kernel, int64_t blocks, KernelCall *call, cuda
 
 static Status launch_small(cudaKernel_t kernel, SmallCall *call, cudaStream_t stream,
                            Error *error) {
+    enum { DEFAULT_SHARED_BYTES = 48 * 1024 };
+    if (call->shared_bytes > DEFAULT_SHARED_BYTES)
+        CUDA_TRY(cudaFuncSetAttribute((const void *)kernel,
+                                      cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                      (int)call->shared_bytes));
     if (call->blocks > INT32_MAX)
         return error_set(error, STATUS_MACHINE, "it has too many members for one kernel");
     CUDA_TRY(cudaLaunchKernel((const void *)kernel, (dim3){(unsigned)call->blocks, 1, 1},
-                              (dim3){SMALL_THREADS, 1, 1}, (void *[]){&call->launch},
+                              (dim3){(unsigned)call->threads, 1, 1}, (void *[]){&call->launch},
                               (size_t)call->shared_bytes, stream));
     return STATUS_OK;
 }
@@ -84,7 +89,7 @@ Status programs_enqueue(Session *session, const Bound *bound, Kernel *kernel, cu
     TRY(programs_load(session, kernel, error));
     // Only the call is wanted, and appending to a failed Text does nothing.
     Text unwanted = {.failed = true};
-    if (bound->task->leaf == LEAF_SMALL) {
+    if (leaf_is_generated(bound->task->leaf)) {
         SmallCall small;
         codegen_small(bound, &unwanted, &small);
         return launch_small(kernel->run, &small, stream, error);

@@ -71,6 +71,11 @@ static inline int64_t panel_elements(const Operation *operation) {
            512 * shorter;
 }
 
+// Some primitives have only a GPU's kernel. The algorithms that lead to them ask this.
+static inline bool has_generated_kernels(const Conditions *conditions) {
+    return conditions->machine->shared_bytes > 0;
+}
+
 // A smaller batch fits in a bundle, with the work around it.
 enum { SMALL_MIN_MEMBERS = 129 };
 

@@ -43,6 +43,8 @@ bool codegen_bundle_has_bodies(const Plan *plan, const Bundle *bundle);
 typedef struct SmallCall {
     SmallLaunch launch; // the kernel's one argument
     int64_t blocks, shared_bytes;
+    int threads;
+    int resident_blocks; // for which a multiprocessor must have registers; 0 leaves that open
 } SmallCall;
 
 // Appends the source, and fills in how to call it. The source has the sizes and strides of a member

@@ -1,13 +1,12 @@
 // Writes the CUDA source of lapipe's own kernels for batches of small matrices.
-#include "exec/cuda/compiler/codegen.h"
+#include "exec/cuda/compiler/small.h"
+
 #include "ir/gesv.h"
 
 #include <complex.h>
 #include <inttypes.h>
 
 enum {
-    WARP = 32,
-    PACK_BYTES = 16,       // the widest access to shared memory
     LANE_BYTES = 256,      // of a matrix, in the registers of one lane
     MAX_ALONE = 4,         // rows of a matrix that one lane has to itself
     MAX_ROUNDS = 11,       // copies of the code for a step, which NVRTC has to compile
@@ -17,13 +16,6 @@ enum {
 };
 
 _Static_assert((int)SMALL_MAX_ORDER <= (int)WARP, "a team is at most a warp");
-
-typedef struct SmallWriter {
-    const Bound *bound;
-    const Task *task;
-    Text *source;
-    SmallCall *call;
-} SmallWriter;
 
 // A permutation's are vectors.
 static int64_t count_members(const Task *task) {
@@ -43,11 +35,11 @@ static int64_t factor_bytes(const Task *task) {
            dtype_size(c->dtype);
 }
 
-static void write_constant(const SmallWriter *writer, const char *name, int64_t value) {
+void small_write_constant(const SmallWriter *writer, const char *name, int64_t value) {
     text_append(writer->source, "    static constexpr int %s = %" PRId64 ";\n", name, value);
 }
 
-static void write_matrices(const SmallWriter *writer, const char *name, const View *view) {
+void small_write_matrices(const SmallWriter *writer, const char *name, const View *view) {
     int64_t stride = 0;
     view_batch_stride(view, &stride);
     text_append(writer->source,
@@ -56,20 +48,17 @@ static void write_matrices(const SmallWriter *writer, const char *name, const Vi
                 view->strides[view->shape.rank - 1], view->conjugated ? "true" : "false");
 }
 
-static void *address_of(const SmallWriter *writer, const View *view) {
+void *small_address(const SmallWriter *writer, const View *view) {
     return writer->bound->memory ? bound_address(writer->bound, &(Operand){*view}) : NULL;
 }
 
-static void write_teams(const SmallWriter *writer, int lanes, int64_t member_bytes) {
-    write_constant(writer, "lanes", lanes);
-    write_constant(writer, "member_bytes", member_bytes);
-    writer->call->blocks = divide_up(writer->call->launch.members, SMALL_THREADS / lanes);
-    writer->call->shared_bytes = SMALL_THREADS / lanes * member_bytes;
-}
-
-// Neighbours that are an odd number of packs apart lie in different banks.
-static int64_t in_odd_packs(int64_t bytes) {
-    return (divide_up(bytes, PACK_BYTES) | 1) * PACK_BYTES;
+void small_write_teams(const SmallWriter *writer, int lanes, int64_t member_bytes) {
+    small_write_constant(writer, "lanes", lanes);
+    small_write_constant(writer, "member_bytes", member_bytes);
+    SmallCall *call = writer->call;
+    call->threads = lanes > WARP ? lanes : SMALL_THREADS;
+    call->blocks = divide_up(call->launch.members, call->threads / lanes);
+    call->shared_bytes = call->threads / lanes * member_bytes;
 }
 
 // Gives the lanes of a team. The fewer they are, the more members share each of its instructions.
@@ -81,16 +70,16 @@ static int write_shared_matrix(const SmallWriter *writer, const View *a, bool de
     int lanes = power_of_two(divide_up(order, depth), WARP);
     int64_t steps = divide_up(order, MAX_ROUNDS);
     int64_t row_bytes = in_odd_packs((order + steps - 1) * size);
-    write_constant(writer, "order", order);
-    write_constant(writer, "definite", definite);
-    write_constant(writer, "steps", steps);
-    write_constant(writer, "pitch", row_bytes / size);
-    write_matrices(writer, "A", a);
-    write_teams(writer, lanes, in_odd_packs(order * (row_bytes + 2)));
+    small_write_constant(writer, "order", order);
+    small_write_constant(writer, "definite", definite);
+    small_write_constant(writer, "steps", steps);
+    small_write_constant(writer, "pitch", row_bytes / size);
+    small_write_matrices(writer, "A", a);
+    small_write_teams(writer, lanes, in_odd_packs(order * (row_bytes + 2)));
     return lanes;
 }
 
-static void write_scalars(const SmallWriter *writer) {
+void small_write_scalars(const SmallWriter *writer) {
     const Task *task = writer->task;
     SmallLaunch *launch = &writer->call->launch;
     Scalar pair[2];
@@ -100,9 +89,9 @@ static void write_scalars(const SmallWriter *writer) {
         launch->constants[i][0] = creal(constant);
         launch->constants[i][1] = cimag(constant);
         if (task->settings.scaling == SCALING_COMPUTED)
-            launch->computed[i] = address_of(writer, &task_computed_scalars(task)[i].view);
+            launch->computed[i] = small_address(writer, &task_computed_scalars(task)[i].view);
     }
-    write_constant(writer, "scales", task->settings.scaling != SCALING_NONE);
+    small_write_constant(writer, "scales", task->settings.scaling != SCALING_NONE);
 }
 
 static void write_gesv(const SmallWriter *writer) {
@@ -115,19 +104,19 @@ static void write_gesv(const SmallWriter *writer) {
                       order * order * (dtype_is_complex(x->dtype) ? 4 : 1) <= MAX_UNROLLED;
     int probes = gesv_probe_count(x->dtype);
     int64_t with_probes = divide_up(columns + probes, divide_up(columns, MAX_WIDTH));
-    write_constant(writer, "probes", probes);
-    write_constant(writer, "probe_limit", gesv_probe_limit(x->dtype));
-    write_constant(writer, "columns", columns);
-    write_constant(writer, "width", by_columns ? 0 : with_probes);
-    write_constant(writer, "any_triangle", task->settings.any_triangle);
-    write_constant(writer, "not_symmetric", PIVOT_NOT_SYMMETRIC);
-    write_constant(writer, "sound", GESV_SOUND);
-    write_constant(writer, "fault_count", PIVOT_FAULT_COUNT);
-    write_constant(writer, "not_finite", PIVOT_MATRIX_NOT_FINITE);
-    write_constant(writer, "too_small", gesv_small_pivot_fault(task));
-    write_constant(writer, "overflow", PIVOT_OVERFLOW);
-    write_matrices(writer, "B", &task->operands[1].view);
-    write_matrices(writer, "X", x);
+    small_write_constant(writer, "probes", probes);
+    small_write_constant(writer, "probe_limit", gesv_probe_limit(x->dtype));
+    small_write_constant(writer, "columns", columns);
+    small_write_constant(writer, "width", by_columns ? 0 : with_probes);
+    small_write_constant(writer, "any_triangle", task->settings.any_triangle);
+    small_write_constant(writer, "not_symmetric", PIVOT_NOT_SYMMETRIC);
+    small_write_constant(writer, "sound", GESV_SOUND);
+    small_write_constant(writer, "fault_count", PIVOT_FAULT_COUNT);
+    small_write_constant(writer, "not_finite", PIVOT_MATRIX_NOT_FINITE);
+    small_write_constant(writer, "too_small", gesv_small_pivot_fault(task));
+    small_write_constant(writer, "overflow", PIVOT_OVERFLOW);
+    small_write_matrices(writer, "B", &task->operands[1].view);
+    small_write_matrices(writer, "X", x);
 }
 
 static void write_factorisation(const SmallWriter *writer) {
@@ -136,21 +125,21 @@ static void write_factorisation(const SmallWriter *writer) {
 }
 
 static void write_permutation(const SmallWriter *writer) {
-    write_constant(writer, "order", order_of(writer->task));
-    write_teams(writer, 1, 0);
+    small_write_constant(writer, "order", order_of(writer->task));
+    small_write_teams(writer, 1, 0);
 }
 
 static void write_trsm(const SmallWriter *writer) {
     View a;
     View b;
     task_as_lower_solve(writer->task, &a, &b);
-    writer->call->launch.operands[0] = address_of(writer, &a);
-    writer->call->launch.results[0] = address_of(writer, &b);
+    writer->call->launch.operands[0] = small_address(writer, &a);
+    writer->call->launch.results[0] = small_address(writer, &b);
     write_shared_matrix(writer, &a, false);
-    write_constant(writer, "columns", shape_columns(&b.shape));
-    write_constant(writer, "unit", writer->task->settings.unit);
-    write_matrices(writer, "B", &b);
-    write_scalars(writer);
+    small_write_constant(writer, "columns", shape_columns(&b.shape));
+    small_write_constant(writer, "unit", writer->task->settings.unit);
+    small_write_matrices(writer, "B", &b);
+    small_write_scalars(writer);
 }
 
 static void write_gemm(const SmallWriter *writer) {
@@ -161,43 +150,55 @@ static void write_gemm(const SmallWriter *writer) {
     int lanes = 1;
     while (lanes < WARP && WARP / lanes * factor_bytes(task) > WARP_BYTES)
         lanes *= 2;
-    write_constant(writer, "rows", rows);
-    write_constant(writer, "columns", columns);
-    write_constant(writer, "inner", order_of(task));
-    write_constant(writer, "tile_rows", rows > 20 ? 4 : rows > 6 ? 2 : 1);
-    write_constant(writer, "tile_columns",
-                   columns > MAX_WIDTH ? divide_up(columns, divide_up(columns, MAX_WIDTH)) : 1);
-    write_matrices(writer, "A", &task->operands[0].view);
-    write_matrices(writer, "B", &task->operands[1].view);
-    write_matrices(writer, "C", c);
-    write_scalars(writer);
-    write_teams(writer, lanes, in_odd_packs(factor_bytes(task)));
+    small_write_constant(writer, "rows", rows);
+    small_write_constant(writer, "columns", columns);
+    small_write_constant(writer, "inner", order_of(task));
+    small_write_constant(writer, "tile_rows", rows > 20 ? 4 : rows > 6 ? 2 : 1);
+    small_write_constant(writer, "tile_columns",
+                         columns > MAX_WIDTH ? divide_up(columns, divide_up(columns, MAX_WIDTH))
+                                             : 1);
+    small_write_matrices(writer, "A", &task->operands[0].view);
+    small_write_matrices(writer, "B", &task->operands[1].view);
+    small_write_matrices(writer, "C", c);
+    small_write_scalars(writer);
+    small_write_teams(writer, lanes, in_odd_packs(factor_bytes(task)));
 }
 
-static void (*const writers[PRIMITIVE_COUNT])(const SmallWriter *writer) = {
-    [PRIMITIVE_GESV] = write_gesv,           [PRIMITIVE_GETRF] = write_factorisation,
-    [PRIMITIVE_POTRF] = write_factorisation, [PRIMITIVE_PERMUTATION] = write_permutation,
-    [PRIMITIVE_TRSM] = write_trsm,           [PRIMITIVE_GEMM] = write_gemm,
+typedef struct SmallRoutine {
+    const char *header; // in kernels/, without its ending
+    void (*write)(const SmallWriter *writer);
+    const char *frame; // of small_batch.cuh
+} SmallRoutine;
+
+static const SmallRoutine routines[PRIMITIVE_COUNT] = {
+    [PRIMITIVE_GESV] = {"small_solve", write_gesv, "WarpBatch"},
+    [PRIMITIVE_GETRF] = {"small_routines", write_factorisation, "WarpBatch"},
+    [PRIMITIVE_POTRF] = {"small_routines", write_factorisation, "WarpBatch"},
+    [PRIMITIVE_PERMUTATION] = {"small_routines", write_permutation, "WarpBatch"},
+    [PRIMITIVE_TRSM] = {"small_routines", write_trsm, "WarpBatch"},
+    [PRIMITIVE_GEMM] = {"small_routines", write_gemm, "WarpBatch"},
 };
 
 void codegen_small(const Bound *bound, Text *source, SmallCall *call) {
     const Task *task = bound->task;
+    const SmallRoutine *routine = &routines[task->primitive];
     SmallWriter writer = {bound, task, source, call};
     *call = (SmallCall){.launch.members = count_members(task)};
     for (int i = 0; i < smaller(task->operand_count, COUNT_OF(call->launch.operands)); i++)
-        call->launch.operands[i] = address_of(&writer, &task->operands[i].view);
+        call->launch.operands[i] = small_address(&writer, &task->operands[i].view);
     for (int i = 0; i < task->result_count; i++)
-        call->launch.results[i] = address_of(&writer, &task->results[i].view);
-    text_append(source, "#include \"small_%s.cuh\"\n\nstruct S {\n    using T = %s_;\n",
-                task->primitive == PRIMITIVE_GESV ? "solve" : "routines",
-                dtype_names[task->results[0].view.dtype]);
-    writers[task->primitive](&writer);
-    text_append(
-        source,
-        "};\n\nextern \"C\" __global__ void __launch_bounds__(SMALL_THREADS)\n" CODEGEN_KERNEL
-        "(const __grid_constant__ SmallLaunch launch) {\n"
-        "    WarpBatch<S> batch(launch.members);\n"
-        "    if (batch.count > 0)\n"
-        "        small_%s(batch, launch);\n}\n",
-        primitives[task->primitive].name);
+        call->launch.results[i] = small_address(&writer, &task->results[i].view);
+    if (bound->memory)
+        call->launch.workspace = bound_workspace(bound).data;
+    text_append(source, "#include \"%s.cuh\"\n\nstruct S {\n    using T = %s_;\n", routine->header,
+                dtype_names[task->operands[0].view.dtype]);
+    routine->write(&writer);
+    text_append(source,
+                "};\n\nextern \"C\" __global__ void __launch_bounds__(%d, %d)\n" CODEGEN_KERNEL
+                "(const __grid_constant__ SmallLaunch launch) {\n"
+                "    %s<S> batch(launch.members);\n"
+                "    if (batch.count > 0)\n"
+                "        small_%s(batch, launch);\n}\n",
+                call->threads, call->resident_blocks, routine->frame,
+                primitives[task->primitive].name);
 }

@@ -1,0 +1,37 @@
+// What the writers of the kernels for batches share. Each fills in the struct S, which describes
+// the task to its kernel.
+#pragma once
+
+#include "exec/cuda/compiler/codegen.h"
+
+enum {
+    WARP = 32,
+    PACK_BYTES = 16, // the widest access to shared memory
+};
+
+typedef struct SmallWriter {
+    const Bound *bound;
+    const Task *task;
+    Text *source;
+    SmallCall *call;
+} SmallWriter;
+
+void small_write_constant(const SmallWriter *writer, const char *name, int64_t value);
+
+// Names the type of a batch with the view's strides.
+void small_write_matrices(const SmallWriter *writer, const char *name, const View *view);
+
+// The alpha and beta of a level-3 call.
+void small_write_scalars(const SmallWriter *writer);
+
+// Gives each member so many threads and so much shared memory, and sizes the launch. The threads
+// are a power of two within a warp, or else whole warps, which are then a thread block.
+void small_write_teams(const SmallWriter *writer, int lanes, int64_t member_bytes);
+
+// NULL while only the source is wanted.
+void *small_address(const SmallWriter *writer, const View *view);
+
+// Neighbours that are an odd number of packs apart lie in different banks.
+static inline int64_t in_odd_packs(int64_t bytes) {
+    return (divide_up(bytes, PACK_BYTES) | 1) * PACK_BYTES;
+}
