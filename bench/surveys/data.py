@@ -48,7 +48,7 @@ def make(source: Input, dtype: str, generator: np.random.Generator) -> Array:
         case "":
             return x
         case "positive":
-            return np.asarray(abs(x) + 0.1)
+            return np.asarray(abs(x) + 0.1, dtype)
         case "sorted":
             return np.sort(x)
         case "gaps":
