@@ -14,7 +14,7 @@ PANELS: dict[str, Callable[[Measurement], float]] = {
     "arithmetic alone": lambda measured: measured.compute_seconds,
 }
 LINE, GAP = 16, 12
-NAMES_WIDTH, BARS_WIDTH, PANEL_WIDTH = 140, 250, 340
+NAMES_WIDTH, BARS_WIDTH, PANEL_WIDTH = 170, 250, 340
 
 
 def text(x: float, y: float, words: str, style: str = "") -> str:

@@ -24,6 +24,8 @@ from measure import Measurement, Trial
 from processes import BENCH, ProcessError, run_process
 
 PEERS = {"cupy": "CuPy", "torch": "PyTorch", "jax": "JAX", "numpy": "NumPy"}
+EXPERT = "cupy_io"  # reads and writes on threads, through pinned buffers
+PEERS[EXPERT] = "CuPy, expert I/O"
 
 # Below this scale, NumPy does even the jobs that need a GPU in seconds.
 CPU_SCALE = 0.25
@@ -81,7 +83,7 @@ def is_installed(module: str) -> bool:
 def choose_peers(jobs: list[str], named: list[str] | None, scale: float) -> dict[str, list[str]]:
     """Return the peers of each job, and print a note on any that is left out."""
     wanted = list(PEERS) if named is None else named
-    installed = [peer for peer in wanted if is_installed(peer)]
+    installed = [peer for peer in wanted if is_installed(peer.split("_")[0])]
     for peer in wanted:
         if peer not in installed:
             print(f"- {PEERS[peer]} is not installed: skipped.")
@@ -104,7 +106,7 @@ def print_heading(lapipe: Path, runs: int, scale: float) -> None:
     print(f"- Arithmetic: median of {measure.REPEATS} repeats with the inputs resident.")
     print("- Difference: from lapipe's result, relative, in the Frobenius norm.")
     print("- Residual: of the equations that the result solves, relative; see residual.py.")
-    print("- Ratios are to the best peer in that column; above 1, lapipe is better.")
+    print("- The best plain script is chosen in each column; above 1, lapipe is better.")
     if scale != 1:
         print(f"- Sizes are scaled by {scale:g}.")
 
@@ -130,10 +132,10 @@ def print_measurement(job: str, program: str, measured: Measurement, difference:
     print_row(job, f"{program} ({measured.backend})", *cells)
 
 
-def print_ratios(job: str, lapipe: Measurement, peers: list[Measurement]) -> None:
+def print_ratios(job: str, title: str, lapipe: Measurement, peers: list[Measurement]) -> None:
     best = [min(column) for column in zip(*map(figures, peers), strict=True)]
     ratios = [f"**{peer / own:.2f}x**" for peer, own in zip(best, figures(lapipe), strict=True)]
-    print_row(job, "**best peer / lapipe**", *ratios, "", "")
+    print_row(job, f"**{title} / lapipe**", *ratios, "", "")
 
 
 def print_failure(job: str, program: str, error: ProcessError) -> None:
@@ -174,8 +176,10 @@ def run_warm(trial: Trial, peers: list[str]) -> dict[str, Measurement]:
     agreeing = {peer: measured for peer, measured in outcomes.items() if measured is not None}
     if lapipe is None:
         return agreeing
-    if agreeing:
-        print_ratios(trial.job, lapipe, list(agreeing.values()))
+    if plain := [measured for peer, measured in agreeing.items() if peer != EXPERT]:
+        print_ratios(trial.job, "best plain script", lapipe, plain)
+    if EXPERT in agreeing:
+        print_ratios(trial.job, "expert's script", lapipe, [agreeing[EXPERT]])
     return {"lapipe": lapipe, **agreeing}
 
 

@@ -163,12 +163,17 @@ def print_rows(rows: list[Row], peers: list[str], rates: Rates | None, with_task
 
 
 def print_families(rows: list[Row]) -> None:
-    print("\n| family | cases | geometric mean of the lead | least lead |\n|---|---|---|---|")
+    print("\n| family | cases | lead, geometric mean | of large cases alone | least lead |")
+    print("|---" * 5 + "|")
+    compared = [row for row in rows if not math.isnan(row.lead)]
     for family in [*FAMILIES, "all"]:
-        chosen = [row for row in rows if family in (row.instance.family, "all")]
-        if leads := [row.lead for row in chosen if not math.isnan(row.lead)]:
-            mean = statistics.geometric_mean(leads)
-            print(f"| {family} | {len(leads)} | {mean:.2f} | {min(leads):.2f} |")
+        if chosen := [row for row in compared if family in (row.instance.family, "all")]:
+            leads = [row.lead for row in chosen]
+            large = [row.lead for row in chosen if row.instance.scale == "large"]
+            means = [
+                f"{statistics.geometric_mean(each):.2f}" if each else "" for each in (leads, large)
+            ]
+            print(f"| {family} | {len(leads)} | {' | '.join(means)} | {min(leads):.2f} |")
 
 
 def main() -> int:

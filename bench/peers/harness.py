@@ -41,6 +41,24 @@ def report_repeats(compute: Callable[[], object], repeats: int, backend: str) ->
     print(json.dumps({"backend": backend, "compute_seconds": statistics.median(seconds)}))
 
 
+def run_job(
+    solvers: Solvers[Array],
+    backend: str,
+    load: Callable[[h5py.Dataset], Array],
+    store: Callable[[h5py.File, str, Array], object],
+    wait: Callable[[tuple[Array, ...]], object],
+) -> None:
+    job, input_path, output_path, *repeats = sys.argv[1:]
+    benchmark, solver = BENCHMARKS[job], solvers[job]
+    with h5py.File(input_path, "r") as file:
+        inputs = [load(file[source.name]) for source in benchmark.inputs]
+    with h5py.File(output_path, "w") as file:
+        for name, result in zip(benchmark.results, solver(*inputs), strict=True):
+            store(file, name, result)
+    if repeats:
+        report_repeats(lambda: wait(solver(*inputs)), int(repeats[0]), backend)
+
+
 def run_peer(
     solvers: Solvers[Array],
     *,
@@ -49,12 +67,11 @@ def run_peer(
     download: Callable[[Array], HostArray],
     wait: Callable[[tuple[Array, ...]], object],
 ) -> None:
-    job, input_path, output_path, *repeats = sys.argv[1:]
-    benchmark, solver = BENCHMARKS[job], solvers[job]
-    with h5py.File(input_path, "r") as file:
-        inputs = [upload(read(file[source.name])) for source in benchmark.inputs]
-    with h5py.File(output_path, "w") as file:
-        for name, result in zip(benchmark.results, solver(*inputs), strict=True):
-            file.create_dataset(name, data=download(result))
-    if repeats:
-        report_repeats(lambda: wait(solver(*inputs)), int(repeats[0]), backend)
+    """With the plain I/O of h5py."""
+    run_job(
+        solvers,
+        backend,
+        lambda dataset: upload(read(dataset)),
+        lambda file, name, result: file.create_dataset(name, data=download(result)),
+        wait,
+    )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from surveys.case import Case, Steps
+from surveys.case import Case, Sizes, Steps
 
 ALL = "dscz"
 SQUARE, SPD = "A[b,n,n]:regular", "A[b,n,n]:spd"
@@ -20,7 +20,7 @@ def batch(
 ) -> Case:
     # Eigenvectors are only as accurate as their eigenvalues are far apart.
     amplification = 1 if compare == "values" else 30
-    both = {"b": (b, max(b // 40, 8)), **sizes}
+    both: Sizes = {"b": (b, max(b // 40, 8)), **sizes}
     title = "_".join(["batch", name, "x".join(map(str, sizes.values()))])
     return Case(title, inputs, steps, both, ALL, f"b * ({flops})", compare, amplification)
 

@@ -18,6 +18,7 @@ SPREAD = 0.2  # of the sizes around their nominal values
 LARGEST_FIXED_SIZE = 4
 
 Steps = Mapping[str, Any]
+Sizes = Mapping[str, int | tuple[int, int]]
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class Case:
     name: str
     inputs: str
     steps: str | Steps
-    sizes: Mapping[str, int | tuple[int, int]]
+    sizes: Sizes
     types: str = "ds"
     flops: str = "0"  # of real arithmetic, as an expression of the sizes
     compare: str = "values"  # or "magnitudes" where signs are arbitrary, or "sorted magnitudes"

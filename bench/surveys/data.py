@@ -30,14 +30,14 @@ def normal(generator: np.random.Generator, shape: tuple[int, ...], dtype: str) -
 def matrices(x: Array, kind: str) -> Array:
     order = x.shape[-1]
     identity = np.eye(order, dtype=x.dtype)
-    x = x / order**0.5
+    x = np.asarray(x / order**0.5)
     # The shifts exceed the spectral radius, so that even float32 solves have digits to compare.
     if kind == "regular":
         return np.asarray(x + 4 * identity[::-1])
     if kind == "lower":
-        return np.tril(x + 8 * identity)
-    hermitian: Array = (x + x.conj().swapaxes(-1, -2)) / 2
-    return {"hermitian": hermitian, "spd": hermitian + 5 * identity}[kind]
+        return np.asarray(np.tril(x + 8 * identity))
+    shift = {"hermitian": 0, "spd": 5}[kind]
+    return np.asarray((x + x.conj().swapaxes(-1, -2)) / 2 + shift * identity)
 
 
 def make(source: Input, dtype: str, generator: np.random.Generator) -> Array:

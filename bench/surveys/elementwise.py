@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from surveys.case import Case, Steps
+from surveys.case import Case, Sizes, Steps
 
 LONG = {"n": (20_000_000, 50_000)}
 SQUARE = {"m": (4500, 200), "n": (4500, 200)}
-TALL = {"m": (1_000_000, 3000), "n": 20}
-WIDE = {"m": 20, "n": (1_000_000, 3000)}
+TALL: Sizes = {"m": (1_000_000, 3000), "n": 20}
+WIDE: Sizes = {"m": 20, "n": (1_000_000, 3000)}
 ROWS = {"m": (30_000, 200), "n": (700, 200)}
 CUBE = {"b": (250, 30), "m": (250, 30), "n": (250, 30)}
 POINTS = {"m": (30_000, 600), "n": (9000, 300)}

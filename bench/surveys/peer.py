@@ -15,8 +15,8 @@ from surveys import data
 from surveys.case import Instance
 from surveys.libraries import LIBRARIES, Function, Library
 
-MOST_REPEATS = 9
-ENOUGH_SECONDS = 0.05
+LONG_SECONDS = 0.5
+BURSTS, LONGEST_BURST, BURST_SECONDS = 3, 20, 0.02
 # The peers share the card with each other and with lapipe.
 JAX_MEMORY = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", "XLA_PYTHON_CLIENT_MEM_FRACTION": "0.3"}
 
@@ -71,14 +71,24 @@ def sample(instance: Instance, function: Function, inputs: list[data.Array]) -> 
 
 
 def seconds(_: Instance, function: Function, inputs: list[data.Array]) -> float:
-    Worker.library.wait(inputs)
-    times: list[float] = []
-    # The first call fills the memory pool, and counts only if it is too long to repeat.
-    while len(times) <= MOST_REPEATS and sum(times[1:]) < ENOUGH_SECONDS and sum(times) < 1:
+    """Short calls are issued in bursts with one wait, as in a long script."""
+
+    def time_calls(count: int) -> float:
         start = time.perf_counter()
+        for _ in range(count - 1):
+            function(*inputs)
         Worker.library.wait(function(*inputs))
-        times.append(time.perf_counter() - start)
-    return statistics.median(times[1:] or times)
+        return (time.perf_counter() - start) / count
+
+    Worker.library.wait(inputs)
+    # The first call fills the memory pool, and counts only if it is too long to repeat.
+    if (first := time_calls(1)) > LONG_SECONDS:
+        return first
+    single = time_calls(1)
+    burst = min(LONGEST_BURST, int(BURST_SECONDS / single))
+    if burst < 2:
+        return min(first, single)
+    return min(single, statistics.median(time_calls(burst) for _ in range(BURSTS)))
 
 
 class Peer:
