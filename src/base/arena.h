@@ -66,6 +66,9 @@ char *arena_vformat(Arena *arena, const char *format, va_list arguments);
         int count, capacity;                                                                       \
     }
 
+typedef LIST(int) Indices;
+typedef LIST(const char *) Names;
+
 #define LIST_PUSH(arena, list, item)                                                               \
     ((list).items = arena_make_room(arena, (list).items, (list).count, &(list).capacity,           \
                                     sizeof *(list).items),                                         \

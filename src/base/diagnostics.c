@@ -87,8 +87,7 @@ static void print_excerpt(const Source *source, Span span, int line, FILE *strea
 
 static void print_line(FILE *stream, const char *label, const char *text) {
     fprintf(stream, "%s: ", label);
-    print_visible(stream, text, strlen(text));
-    fputc('\n', stream);
+    print_visible_line(stream, text);
 }
 
 static void print_at(const Source *source, const Diagnostic *diagnostic, Position position,

@@ -5,11 +5,6 @@
 #include <stdio.h>
 #include <string.h>
 
-static void append_cause(Error *error, const char *cause) {
-    size_t used = strlen(error->message);
-    snprintf(error->message + used, sizeof error->message - used, ": %.2000s", cause);
-}
-
 void error_format(Error *error, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
@@ -17,14 +12,9 @@ void error_format(Error *error, const char *format, ...) {
     va_end(arguments);
 }
 
-void error_format_errno(Error *error, const char *format, ...) {
+void error_take_errno(Error *error) {
     char buffer[128];
-    const char *cause = strerror_r(errno, buffer, sizeof buffer);
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(error->message, sizeof error->message, format, arguments);
-    va_end(arguments);
-    append_cause(error, cause);
+    error_format(error, "%s", strerror_r(errno, buffer, sizeof buffer));
 }
 
 void error_add_context(Error *error, const char *format, ...) {
@@ -33,6 +23,7 @@ void error_add_context(Error *error, const char *format, ...) {
     va_start(arguments, format);
     vsnprintf(error->message, sizeof error->message, format, arguments);
     va_end(arguments);
+    size_t used = strlen(error->message);
     if (cause.message[0])
-        append_cause(error, cause.message);
+        snprintf(error->message + used, sizeof error->message - used, ": %.2000s", cause.message);
 }

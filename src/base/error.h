@@ -22,15 +22,15 @@ typedef struct Error {
 // macros so that the compiler and the analyser see which status comes back.
 #define error_set(error, status, ...) (error_format(error, __VA_ARGS__), (Status)(status))
 #define error_from_errno(error, status, ...)                                                       \
-    (error_format_errno(error, __VA_ARGS__), (Status)(status))
+    (error_take_errno(error), error_add_context(error, __VA_ARGS__), (Status)(status))
 #define error_out_of_memory(error) error_set(error, STATUS_MACHINE, "out of host memory")
 
 void error_format(Error *error, const char *format, ...) PRINTF_LIKE(2);
 
-// Appends ": " and the text of errno.
-void error_format_errno(Error *error, const char *format, ...) PRINTF_LIKE(2);
+// The message becomes the text of errno.
+void error_take_errno(Error *error);
 
-// Puts "CONTEXT: " before the message.
+// Puts "CONTEXT: " before the message. An empty one becomes just the context.
 void error_add_context(Error *error, const char *format, ...) PRINTF_LIKE(2);
 
 // Returns a failed status to the caller. For functions that hold nothing to release.

@@ -1,7 +1,10 @@
 // A radix sort from the lowest digit, which passes over the bits in which all keys agree.
 #include "base/sort.h"
 
+#include <math.h>
 #include <stdbool.h>
+
+#include "base/numbers.h"
 
 enum { DIGIT_BITS = 8, DIGITS = 1 << DIGIT_BITS };
 
@@ -39,4 +42,47 @@ void sort_by_key(Arena *scratch, Keyed *items, size_t count) {
     }
     if (latest != items)
         memcpy(items, latest, count * sizeof *items);
+}
+
+static int compare_reals(const void *left, const void *right) {
+    return COMPARE(*(const double *)left, *(const double *)right);
+}
+
+void sort_reals(double *reals, int count) {
+    qsort(reals, (size_t)count, sizeof *reals, compare_reals);
+}
+
+static int compare_indices(const void *left, const void *right) {
+    return COMPARE(*(const int *)left, *(const int *)right);
+}
+
+// Nearly every list is a task's few edges, for which qsort's set-up costs more than the sorting.
+void indices_sort_distinct(Indices *indices) {
+    int *items = indices->items;
+    if (indices->count > 16)
+        LIST_SORT(*indices, compare_indices);
+    for (int i = 1; i < indices->count; i++) {
+        int item = items[i];
+        int place = i;
+        for (; place > 0 && items[place - 1] > item; place--)
+            items[place] = items[place - 1];
+        items[place] = item;
+    }
+    LIST_FILTER(index, *indices, index == items || *index != index[-1]);
+}
+
+double intervals_cover(Arena *arena, const Interval *intervals, int count) {
+    Keyed *starts = ARENA_NEW(arena, Keyed, count);
+    for (int i = 0; i < count; i++)
+        starts[i] = (Keyed){sort_key_of_real(intervals[i].start), (size_t)i};
+    sort_by_key(arena, starts, (size_t)count);
+    double covered = 0;
+    double reached = -INFINITY;
+    for (int i = 0; i < count; i++) {
+        Interval interval = intervals[starts[i].index];
+        double end = interval.start + interval.seconds;
+        covered += fmax(0, end - fmax(reached, interval.start));
+        reached = fmax(reached, end);
+    }
+    return covered;
 }

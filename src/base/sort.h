@@ -1,4 +1,4 @@
-// Sorts long lists by a key, in linear time.
+// Sorting, and what takes a sort.
 #pragma once
 
 #include "base/arena.h"
@@ -11,8 +11,12 @@ typedef struct Keyed {
     size_t index; // of what it stands for
 } Keyed;
 
-// Equal keys keep their order.
+// In linear time, for long lists. Equal keys keep their order.
 void sort_by_key(Arena *scratch, Keyed *items, size_t count);
+
+// Both sort upwards, and the second drops repeats.
+void sort_reals(double *reals, int count);
+void indices_sort_distinct(Indices *indices);
 
 // Keys that are in the order of the numbers.
 static inline uint64_t sort_key_of_integer(int64_t number) {
@@ -24,3 +28,11 @@ static inline uint64_t sort_key_of_real(double number) {
     memcpy(&bits, &number, sizeof bits);
     return bits >> 63 ? ~bits : bits ^ UINT64_C(1) << 63;
 }
+
+// A span of time.
+typedef struct Interval {
+    double start, seconds;
+} Interval;
+
+// The time during which at least one of the intervals runs.
+double intervals_cover(Arena *arena, const Interval *intervals, int count);

@@ -6,7 +6,6 @@
 #include <fcntl.h>
 #include <iconv.h>
 #include <stdint.h>
-#include <string.h>
 #include <unistd.h>
 
 static bool ends_line(const char *text) {

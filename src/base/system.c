@@ -74,6 +74,10 @@ Status system_start_thread(pthread_t *thread, void *(*work)(void *), void *argum
                       : error_from_errno(error, STATUS_MACHINE, "cannot start a thread");
 }
 
+void system_unlock(pthread_mutex_t **mutex) {
+    pthread_mutex_unlock(*mutex);
+}
+
 struct timespec system_deadline(clockid_t clock, double seconds) {
     struct timespec now = {0};
     clock_gettime(clock, &now);

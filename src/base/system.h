@@ -28,6 +28,12 @@ int64_t system_cache_bytes(void);
 
 Status system_start_thread(pthread_t *thread, void *(*work)(void *), void *argument, Error *error);
 
+// Holds a mutex from here to the end of the scope.
+#define SCOPED_LOCK(mutex)                                                                         \
+    pthread_mutex_t *scoped_lock __attribute__((cleanup(system_unlock), unused)) =                 \
+        (pthread_mutex_lock(mutex), (mutex))
+void system_unlock(pthread_mutex_t **mutex);
+
 // So many seconds from now, for pthread_cond_timedwait.
 struct timespec system_deadline(clockid_t clock, double seconds);
 

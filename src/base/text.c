@@ -43,6 +43,17 @@ Text *text_in_arena(Arena *arena) {
     return arena_defer(arena, sizeof(Text), free_deferred);
 }
 
+const char *names_join(Arena *arena, Names names, const char *separator) {
+    size_t size = 1;
+    LIST_EACH(name, names)
+        size += strlen(*name) + strlen(separator);
+    char *text = arena_allocate(arena, size, 1);
+    char *end = text;
+    LIST_EACH(name, names)
+        end = stpcpy(stpcpy(end, name == names.items ? "" : separator), *name);
+    return text;
+}
+
 int utf8_length(const char *text, size_t available) {
     const unsigned char *bytes = (const unsigned char *)text;
     if (bytes[0] < 0x80)
@@ -90,6 +101,11 @@ void print_visible(FILE *stream, const char *string, size_t length) {
             fwrite(bytes, 1, (size_t)width, stream);
         at += width ? (size_t)width : 1;
     }
+}
+
+void print_visible_line(FILE *stream, const char *string) {
+    print_visible(stream, string, strlen(string));
+    fputc('\n', stream);
 }
 
 Label label_format(const char *format, ...) {

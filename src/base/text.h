@@ -22,8 +22,12 @@ void text_free(Text *text);
 // An empty text that the arena will free.
 Text *text_in_arena(Arena *arena);
 
+// The names with `separator` between them.
+const char *names_join(Arena *arena, Names names, const char *separator);
+
 // Prints with control characters replaced, so that a name from a file cannot send escape sequences.
 void print_visible(FILE *stream, const char *string, size_t length);
+void print_visible_line(FILE *stream, const char *string);
 
 // A short string returned by value, for use within one expression: `bytes_text(n).chars`.
 typedef struct Label {

@@ -6,7 +6,6 @@
 #include "planner/planner.h"
 
 #include <limits.h>
-#include <stdlib.h>
 #include <string.h>
 
 const char *const command_names[] = {"run",   "check",   "plan", "inspect", "report",

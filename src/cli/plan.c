@@ -1,37 +1,29 @@
 // `lapipe plan`. For a sweep it shows the first point's tasks, with the memory and the time of the
 // whole.
-#include "base/table.h"
 #include "cli/commands.h"
 #include "driver/run/load.h"
 #include "exec/ranks/ranks.h"
 #include "planner/print/print.h"
 
+#include <limits.h>
 #include <string.h>
 
-// The inputs and steps that have tasks of this level, other than writes.
-static Names steps_of_level(Arena *arena, const Plan *plan, int level) {
-    Table seen = {0};
-    Names steps = {0};
-    LIST_EACH(task, plan->tasks) {
-        if (task->level != level || task->kind == TASK_WRITE)
-            continue;
-        LIST_EACH(step, task->fused_steps)
-            if (table_add(arena, &seen, *step))
-                LIST_PUSH(arena, steps, *step);
-        if (table_add(arena, &seen, task->step))
-            LIST_PUSH(arena, steps, task->step);
-    }
+// The inputs and steps that have tasks of these levels, other than writes.
+static NameSet steps_of_levels(Arena *arena, const Plan *plan, int first, int last) {
+    NameSet steps = {0};
+    LIST_EACH(task, plan->tasks)
+        if (task->level >= first && task->level <= last && task->kind != TASK_WRITE)
+            task_list_steps(arena, task, &steps);
     return steps;
 }
 
-// The same for the text format, with "part of" before a step that also has tasks of a higher level.
+static Names steps_of_level(Arena *arena, const Plan *plan, int level) {
+    return steps_of_levels(arena, plan, level, level).names;
+}
+
+// For the text format, with "part of" before a step that also has tasks of a higher level.
 static Names work_of_level(Arena *arena, const PlanSet *plans, int level) {
-    Table later = {0};
-    for (int higher = level + 1; higher < plans->level_count; higher++) {
-        Names steps = steps_of_level(arena, plans->first, higher);
-        LIST_EACH(step, steps)
-            table_add(arena, &later, *step);
-    }
+    Table later = steps_of_levels(arena, plans->first, level + 1, INT_MAX).seen;
     Names steps = steps_of_level(arena, plans->first, level);
     LIST_EACH(step, steps)
         *step = table_get(&later, *step) ? arena_format(arena, "part of %s", *step) : *step;
@@ -46,12 +38,10 @@ static Names key_names(Arena *arena, const Points *points, Keys keys) {
     return names;
 }
 
-static void print_names(const char *lead, Names names) {
-    for (int i = 0; i < names.count; i++) {
-        fputs(i ? ", " : lead, stdout);
-        print_visible(stdout, names.items[i], strlen(names.items[i]));
-    }
-    fputs(names.count > 0 ? "\n" : "", stdout);
+static void print_names(Arena *arena, const char *lead, Names names) {
+    if (names.count > 0)
+        print_visible_line(stdout,
+                           arena_format(arena, "%s%s", lead, names_join(arena, names, ", ")));
 }
 
 static void print_partitions_text(const PlanSet *plans) {
@@ -79,14 +69,16 @@ static void print_sweep_text(Arena *arena, const PlanSet *plans,
             shard.index, shard.count, plans->whole.count, plans->whole.first);
     if (plan_set_is_partitioned(plans))
         print_partitions_text(plans);
-    print_names("  read as variables: ", key_names(arena, points, analysis->variables));
-    print_names("  fixed in each plan: ", key_names(arena, points, analysis->fixed));
-    print_names(!prediction->runs_level_zero_once ? "  again when the plan changes: "
+    print_names(arena, "    read as variables: ", key_names(arena, points, analysis->variables));
+    print_names(arena, "    fixed in each plan: ", key_names(arena, points, analysis->fixed));
+    print_names(arena,
+                !prediction->runs_level_zero_once ? "  again when the plan changes: "
                 : plan_set_is_partitioned(plans)  ? "  once on each device: "
                                                   : "  once: ",
                 work_of_level(arena, plans, 0));
     for (int key = 0; key < points->job->sweep.count; key++)
-        print_names(arena_format(arena, "  for each %s (%d times): ", points_key_name(points, key),
+        print_names(arena,
+                    arena_format(arena, "  for each %s (%d times): ", points_key_name(points, key),
                                  points->count / points->strides[key]),
                     work_of_level(arena, plans, key + 1));
     if (plans->prefetch_buffer_bytes > 0)

@@ -84,7 +84,7 @@ static void print_summary(const JobRun *run) {
                 plural(record->sweep.points), run->loaded->analysis->variants.count,
                 plural(run->loaded->analysis->variants.count));
     if (plan_set_is_partitioned(run->plans))
-        fprintf(stderr, "  %-8s %10d shares, one to a device\n", "dealt",
+        fprintf(stderr, "  %-8s %10d partitions, one to a device\n", "dealt",
                 run->plans->partitions.count);
     for (int i = 0; i < run->loaded->job->inputs.count; i++)
         print_input(run, i);

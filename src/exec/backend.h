@@ -8,7 +8,7 @@
 // connects. While a body runs, its session is asked only to run and to copy.
 #pragma once
 
-#include "base/interval.h"
+#include "base/sort.h"
 #include "exec/reservation.h"
 #include "io/input/dataset.h"
 

@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/system.h"
+
 void decoder_pool_free(DecoderPool *pool) {
     for (int i = 0; i < pool->idle_count; i++)
         chunk_decoder_free(pool->idle[i]);
@@ -32,10 +34,9 @@ static Status decode(ChunkLoad *load, const Tile *tile, ChunkDecoder **decoder,
 }
 
 static void release_decoder(DecoderPool *pool, ChunkDecoder *decoder) {
-    pthread_mutex_lock(&pool->lock);
+    SCOPED_LOCK(&pool->lock);
     if (decoder)
         pool->idle[pool->idle_count++] = decoder;
-    pthread_mutex_unlock(&pool->lock);
 }
 
 Status chunk_load_tile(ChunkLoad *load, int64_t index, RegionSink upload, void *context,

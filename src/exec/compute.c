@@ -1,5 +1,6 @@
 #include "exec/compute.h"
 
+#include "base/system.h"
 #include "exec/queues.h"
 
 #include <inttypes.h>
@@ -24,9 +25,8 @@ static Status read_checks(Compute *compute, const Segment *segment, Error *error
             TRY(run_read_scalar(run, &check->values[i], &values[i], error));
         if (!failures_note_check(&compute->failures, *index) &&
             check_is_fatal(&check->check, values)) {
-            pthread_mutex_lock(&run->lock);
+            SCOPED_LOCK(&run->lock);
             run->outcome->fatal_check = *index;
-            pthread_mutex_unlock(&run->lock);
             return error_set(error, check->check.status, "%s", check->check.message);
         }
     }

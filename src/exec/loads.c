@@ -4,7 +4,6 @@
 #include "io/file_box.h"
 
 #include <math.h>
-#include <unistd.h>
 
 // The host memory that all loads together may use for early tiles.
 #define MAX_EARLY_BYTES (256 * MIB)
@@ -47,8 +46,7 @@ static int64_t count_pieces(const Load *load) {
 }
 
 static void close_file(Load *load) {
-    if (load->descriptor >= 0)
-        close(load->descriptor);
+    system_close(&load->descriptor);
     load->descriptor = -1;
     if (load->chunks)
         chunk_load_close(load->chunks);
@@ -157,9 +155,8 @@ void loader_begin_run(Loader *loader, bool starts_devices) {
 static void add_chunks(Loader *loader, Schedule *schedule, Load *load) {
     Arena *arena = loader->run->arena;
     const Dataset *dataset = load->source.dataset;
-    ChunkLoad *chunks = load->chunks = ARENA_NEW(arena, ChunkLoad, 1);
-    *chunks =
-        (ChunkLoad){&loader->decoders, dataset, load->dtype, chunks_tiling(dataset, load->box)};
+    ChunkLoad *chunks = load->chunks = ARENA_MAKE(arena, ChunkLoad, &loader->decoders, dataset,
+                                                  load->dtype, chunks_tiling(dataset, load->box));
     // Only for a load that this run is certain to need, and just once.
     if (load->task != NO_TASK && !loader->run->plan->tasks.items[load->task].body)
         chunk_load_allow_early(arena, chunks, &loader->early_bytes);
@@ -172,8 +169,7 @@ static void add_chunks(Loader *loader, Schedule *schedule, Load *load) {
 const Load *loader_add(Loader *loader, Schedule *schedule, Load given, double seconds,
                        double runs) {
     Arena *arena = loader->run->arena;
-    Load *load = ARENA_NEW(arena, Load, 1);
-    *load = given;
+    Load *load = ARENA_COPY(arena, &given, 1);
     load->loader = loader;
     load->descriptor = -1;
     load->early_action = NO_ACTION;

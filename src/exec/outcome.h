@@ -1,7 +1,7 @@
 // What a run gives its caller: saved values to a sink, and the rest in an outcome.
 #pragma once
 
-#include "base/interval.h"
+#include "base/sort.h"
 #include "ir/plan.h"
 
 #include <limits.h>

@@ -6,7 +6,6 @@
 #include "io/scratch.h"
 
 #include <string.h>
-#include <unistd.h>
 
 // The most that a handler gets at a time from the host's memory or the scratch file.
 #define SPILLED_PART_BYTES (16 * MIB)
@@ -45,8 +44,7 @@ void resources_close(Resources *resources) {
     staging_close(&resources->staging);
     if (resources->session)
         resources->backend->close(resources->session);
-    if (resources->scratch_descriptor >= 0)
-        close(resources->scratch_descriptor);
+    system_close(&resources->scratch_descriptor);
     free(resources->host_memory);
 }
 

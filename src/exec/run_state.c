@@ -5,22 +5,20 @@
 #include <math.h>
 
 double run_begin_work(RunState *run, TaskKind kind) {
-    pthread_mutex_lock(&run->lock);
+    SCOPED_LOCK(&run->lock);
     BusyInterval *busy = &run->busy[kind];
     if (busy->running++ == 0)
         *busy = (BusyInterval){1, INFINITY, -INFINITY};
-    pthread_mutex_unlock(&run->lock);
     return system_seconds();
 }
 
 void run_end_work(RunState *run, TaskKind kind, Interval worked) {
-    pthread_mutex_lock(&run->lock);
+    SCOPED_LOCK(&run->lock);
     BusyInterval *busy = &run->busy[kind];
     busy->start = fmin(busy->start, worked.start);
     busy->end = fmax(busy->end, worked.start + worked.seconds);
     if (--busy->running == 0)
         run->outcome->seconds[kind] += busy->end - busy->start;
-    pthread_mutex_unlock(&run->lock);
 }
 
 Status run_read(RunState *run, const View *view, int64_t offset, int64_t length, ByteHandler drain,

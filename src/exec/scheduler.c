@@ -13,7 +13,7 @@ static const Error stopped = {"the run was stopped"};
 
 typedef struct ActionNode {
     Action action;
-    LIST(int) successors;
+    Indices successors;
     int predecessor_count;
     int waiting_for;
     int other_boundary; // its own number unless it is a boundary
@@ -31,15 +31,15 @@ typedef struct WorkQueue {
     Schedule *schedule;
     int width; // the most threads
     int64_t pieces;
-    LIST(int) slots; // for all its actions to be ready
-    Heap ready;      // of priorities
+    Indices slots; // for all its actions to be ready
+    Heap ready;    // of priorities
     pthread_cond_t wake;
 } WorkQueue;
 
 struct Schedule {
     Arena *arena;
     LIST(ActionNode) nodes;
-    LIST(int) by_priority;
+    Indices by_priority;
     LIST(WorkQueue) queues;
     LIST(pthread_t) threads; // with room for the widths of all queues
     double total_weight;
@@ -60,11 +60,9 @@ struct Schedule {
 };
 
 Schedule *schedule_new(Arena *arena, const int *queue_widths, int queue_count) {
-    Schedule *schedule = ARENA_NEW(arena, Schedule, 1);
-    *schedule = (Schedule){.arena = arena,
-                           .lock = PTHREAD_MUTEX_INITIALIZER,
-                           .ended = PTHREAD_COND_INITIALIZER,
-                           .unblocked = PTHREAD_COND_INITIALIZER};
+    Schedule *schedule =
+        ARENA_MAKE(arena, Schedule, arena, .lock = PTHREAD_MUTEX_INITIALIZER,
+                   .ended = PTHREAD_COND_INITIALIZER, .unblocked = PTHREAD_COND_INITIALIZER);
     int workers = 0;
     for (int queue = 0; queue < queue_count; queue++) {
         LIST_PUSH(arena, schedule->queues,
@@ -166,12 +164,11 @@ static void push_ready(Schedule *schedule, int action) {
 }
 
 void schedule_recheck(Schedule *schedule, int action) {
-    pthread_mutex_lock(&schedule->lock);
+    SCOPED_LOCK(&schedule->lock);
     if (schedule->nodes.items[action].is_blocked) {
         push_ready(schedule, action);
         pthread_cond_signal(&schedule->unblocked);
     }
-    pthread_mutex_unlock(&schedule->lock);
 }
 
 static bool is_over(const Schedule *schedule) {
@@ -205,10 +202,9 @@ static void fail(Schedule *schedule, Status status, const Error *error) {
 }
 
 bool schedule_interrupt(Schedule *schedule) {
-    pthread_mutex_lock(&schedule->lock);
+    SCOPED_LOCK(&schedule->lock);
     bool is_first = !schedule->failed;
     fail(schedule, STATUS_MACHINE, &stopped);
-    pthread_mutex_unlock(&schedule->lock);
     return is_first;
 }
 
@@ -292,14 +288,13 @@ static void run_next(Schedule *schedule, WorkQueue *queue) {
 static void *work(void *argument) {
     WorkQueue *queue = argument;
     Schedule *schedule = queue->schedule;
-    pthread_mutex_lock(&schedule->lock);
+    SCOPED_LOCK(&schedule->lock);
     while (!is_over(schedule)) {
         if (queue->ready.count > 0)
             run_next(schedule, queue);
         else
             pthread_cond_wait(&queue->wake, &schedule->lock);
     }
-    pthread_mutex_unlock(&schedule->lock);
     return NULL;
 }
 

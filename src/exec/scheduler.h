@@ -6,7 +6,7 @@
 #pragma once
 
 #include "base/arena.h"
-#include "base/interval.h"
+#include "base/sort.h"
 
 #include <stdatomic.h>
 #include <stdbool.h>

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "base/system.h"
+
 // Smaller copies leave the link idle between them, and larger staging buffers take longer to pin.
 #define STAGING_BUFFER_BYTES (2 * MIB)
 
@@ -58,13 +60,12 @@ static Status open_pair(Staging *staging, int device, Error *error) {
 
 Status staging_reserve(Staging *staging, int device, int count, Error *error) {
     Status status = STATUS_OK;
-    pthread_mutex_lock(&staging->lock);
+    SCOPED_LOCK(&staging->lock);
     staging->limit = (int)clamp(count, larger(staging->count, 1), STAGING_MAX_PAIRS);
     while (status == STATUS_OK && staging->count < staging->limit)
         status = open_pair(staging, device, error);
     while (staging->opening > 0)
         pthread_cond_wait(&staging->changed, &staging->lock);
-    pthread_mutex_unlock(&staging->lock);
     return status;
 }
 
@@ -76,20 +77,18 @@ typedef struct PairLease {
 } PairLease;
 
 static Status acquire_pair(Staging *staging, int device, PairLease *lease, Error *error) {
-    pthread_mutex_lock(&staging->lock);
+    SCOPED_LOCK(&staging->lock);
     while (staging->status == STATUS_OK && staging->idle_count == 0) {
         if (staging->count < staging->limit)
             (void)open_pair(staging, device, error);
         else
             pthread_cond_wait(&staging->changed, &staging->lock);
     }
-    Status status = staging->status;
-    if (status == STATUS_OK)
+    if (staging->status == STATUS_OK)
         *lease = (PairLease){staging, staging->idle[--staging->idle_count]};
     else
         *error = staging->failure;
-    pthread_mutex_unlock(&staging->lock);
-    return status;
+    return staging->status;
 }
 
 // The buffer of a step, once its last copy is done.
@@ -110,10 +109,9 @@ static Status release_pair(const PairLease *lease, Status status, Error *error) 
     StagingBuffer *buffer = NULL;
     for (int step = 0; status == STATUS_OK && step < smaller(lease->used, 2); step++)
         status = await_buffer(lease, step, &buffer, error);
-    pthread_mutex_lock(&staging->lock);
+    SCOPED_LOCK(&staging->lock);
     staging->idle[staging->idle_count++] = lease->pair;
     pthread_cond_broadcast(&staging->changed);
-    pthread_mutex_unlock(&staging->lock);
     return status;
 }
 

@@ -28,8 +28,7 @@ static herr_t note_innermost(unsigned depth, const H5E_error2_t *entry, void *co
     static const char marker[] = "error message = '";
     const char *system = strstr(entry->desc, marker);
     const char *cause = system ? system + strlen(marker) : entry->desc;
-    hdf5_failures.cause = (Label){0};
-    label_append(&hdf5_failures.cause, "%.*s", (int)strcspn(cause, system ? "'" : "\n"), cause);
+    hdf5_failures.cause = label_format("%.*s", (int)strcspn(cause, system ? "'" : "\n"), cause);
     if (system && !hdf5_failures.in_read) {
         hdf5_failures.system_cause = hdf5_failures.cause;
         hdf5_failures.in_read = entry->min_num == H5E_READERROR;
@@ -61,12 +60,6 @@ void hdf5_lock(void) {
 
 void hdf5_unlock(void) {
     pthread_mutex_unlock(&library_lock);
-}
-
-void hdf5_add_cause(Error *error) {
-    Error context = *error;
-    if (hdf5_failures.cause.chars[0])
-        error_format(error, "%s: %s", context.message, hdf5_failures.cause.chars);
 }
 
 bool hdf5_failed_on_lock(void) {
@@ -137,8 +130,7 @@ static bool is_free_to_read(const char *path) {
 
 hid_t hdf5_open_to_read(Handles *handles, const char *path) {
     if (!hdf5_may_open_file() || !is_free_to_read(path)) {
-        hdf5_failures.cause = (Label){0};
-        label_append(&hdf5_failures.cause, "%s", strerror(errno));
+        hdf5_failures.cause = label_format("%s", strerror(errno));
         if (!hdf5_failures.in_read)
             hdf5_failures.system_cause = hdf5_failures.cause;
         return H5I_INVALID_HID;

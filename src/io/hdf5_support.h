@@ -52,9 +52,8 @@ extern _Thread_local Hdf5Failures hdf5_failures;
 // Like error_set, with the innermost cause that the library recorded on this thread. Running
 // out of memory is no fault of the file, and gives STATUS_MACHINE.
 #define hdf5_error(error, status, ...)                                                             \
-    (error_format(error, __VA_ARGS__), hdf5_add_cause(error),                                      \
+    (error_format(error, "%s", hdf5_failures.cause.chars), error_add_context(error, __VA_ARGS__),  \
      hdf5_failures.lacked_memory ? STATUS_MACHINE : (Status)(status))
-void hdf5_add_cause(Error *error);
 
 // Whether that cause is a lock which another program holds.
 bool hdf5_failed_on_lock(void);

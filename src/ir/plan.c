@@ -2,39 +2,7 @@
 
 #include "base/prefetch.h"
 
-#include <stdlib.h>
-
 const char *const task_kind_names[] = {"read", "compute", "transfer", "write"};
-
-static int compare_indices(const void *left, const void *right) {
-    return COMPARE(*(const int *)left, *(const int *)right);
-}
-
-// Nearly every list is a task's few edges, for which qsort's set-up costs more than the sorting.
-static void sort_indices(int *items, int count) {
-    if (count > 16) {
-        qsort(items, (size_t)count, sizeof *items, compare_indices);
-        return;
-    }
-    for (int i = 1; i < count; i++) {
-        int item = items[i];
-        int place = i;
-        for (; place > 0 && items[place - 1] > item; place--)
-            items[place] = items[place - 1];
-        items[place] = item;
-    }
-}
-
-void indices_sort_distinct(Indices *indices) {
-    if (indices->count == 0)
-        return;
-    sort_indices(indices->items, indices->count);
-    int kept = 1;
-    LIST_EACH(index, *indices)
-        if (*index != indices->items[kept - 1])
-            indices->items[kept++] = *index;
-    indices->count = kept;
-}
 
 const Task *plan_next_task(const Plan *plan, int id) {
     enum { LEAD_OF_TASK = 16, LEAD_OF_OPERANDS = 8 };
@@ -71,6 +39,12 @@ int body_launches(const Plan *plan, const PlanBody *body) {
             id = task->body->end;
     }
     return launches;
+}
+
+void task_list_steps(Arena *arena, const Task *task, NameSet *steps) {
+    LIST_EACH(step, task->fused_steps)
+        name_set_add(arena, steps, *step);
+    name_set_add(arena, steps, task->step);
 }
 
 Label task_algorithm_text(const Task *task, bool in_full) {

@@ -2,7 +2,8 @@
 #pragma once
 
 #include "base/box.h"
-#include "base/numbers.h"
+#include "base/sort.h"
+#include "base/table.h"
 #include "ir/bundle.h"
 #include "ir/check.h"
 #include "ir/leaf.h"
@@ -12,11 +13,6 @@
 #define PLAN_TIMED_SECONDS 50e-6
 
 enum { NO_TASK = -1 };
-
-typedef LIST(int) Indices;
-typedef LIST(const char *) Names;
-
-void indices_sort_distinct(Indices *indices);
 
 // Consecutive tasks that run while a condition holds: a loop, or one side of a conditional. The
 // first and the last are PRIMITIVE_BEGIN and PRIMITIVE_END, and no other has an edge to the
@@ -172,6 +168,9 @@ static inline bool task_is_boundary(const Task *task) {
 static inline const PlanBody *task_runs_in(const Task *task) {
     return task->primitive == PRIMITIVE_BEGIN ? task->body->parent : task->body;
 }
+
+// Adds the steps whose work the task does.
+void task_list_steps(Arena *arena, const Task *task, NameSet *steps);
 
 // The names of the algorithms that led to the task, outermost first, as in "tsqr/householder".
 // That of a LEAF_GENERAL is left out unless `in_full`.

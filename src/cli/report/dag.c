@@ -15,8 +15,7 @@ static DagNode *node_named(Dag *dag, const char *step) {
     const char *name = outermost(dag->arena, step, strlen(step));
     DagNode *node = table_get(&dag->by_name, name);
     if (!node) {
-        node = ARENA_NEW(dag->arena, DagNode, 1);
-        *node = (DagNode){name, dag->step_count++};
+        node = ARENA_MAKE(dag->arena, DagNode, name, dag->step_count++);
         LIST_PUSH(dag->arena, dag->nodes, node);
         table_put(dag->arena, &dag->by_name, name, node);
     }

@@ -6,7 +6,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { NAME_IN_SENTENCE = 60 };
+enum { NAME_IN_SENTENCE = 60, WIDEST_OPS = 254 };
 
 const char *shortened_text(Arena *arena, const char *text, int characters) {
     if (utf8_count(text) <= characters)
@@ -36,17 +36,15 @@ static const char *flop_rate_text(Arena *arena, double rate) {
 
 // The distinct operations of a group. One row may list several, with commas.
 static const char *ops_text(Arena *arena, const BarGroup *work) {
-    Table seen = {0};
-    Label label = {0};
+    NameSet ops = {0};
     LIST_EACH(bar, work->bars)
         for (const char *at = (*bar)->row->op; *at; at += strspn(at, ", ")) {
             char *op = arena_substring(arena, at, strcspn(at, ","));
-            if (table_add(arena, &seen, op) && strcmp(op, task_kind_names[work->kind]) != 0)
-                label_append(&label, "%s%s", label.chars[0] ? ", " : "", op);
+            if (strcmp(op, task_kind_names[work->kind]) != 0)
+                name_set_add(arena, &ops, op);
             at += strlen(op);
         }
-    return shortened_text(arena, arena_format(arena, "%s", label.chars),
-                          (int)sizeof label.chars - 2);
+    return shortened_text(arena, names_join(arena, ops.names, ", "), WIDEST_OPS);
 }
 
 // Such as "0-3,6". The bars are in the order of their devices.

@@ -3,7 +3,6 @@
 #include "cli/report/page.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 // More than these would slow the browser, and could not be read anyway.
 enum { MOST_BARS = 4000, MOST_LANES = 8, MOST_NODES = 1500 };
@@ -17,10 +16,6 @@ enum { NODE_HEIGHT = 42, NODE_PADDING = 11, LANE_HEIGHT = 20, THIN_LANE_HEIGHT =
 
 enum { NAME_IN_NODE = 22, NAME_IN_BAR = 200, MOST_THICK_LANES = 3 };
 
-static int compare_descending(const void *left, const void *right) {
-    return COMPARE(*(const double *)right, *(const double *)left);
-}
-
 // The duration up to which bars are left out; negative if all are drawn.
 static double longest_left_out(const Profile *profile) {
     int count = profile->bars.count;
@@ -29,8 +24,8 @@ static double longest_left_out(const Profile *profile) {
     double *seconds = ARENA_NEW(profile->arena, double, count);
     for (int i = 0; i < count; i++)
         seconds[i] = profile->bars.items[i]->row->seconds;
-    qsort(seconds, (size_t)count, sizeof *seconds, compare_descending);
-    return seconds[MOST_BARS];
+    sort_reals(seconds, count);
+    return seconds[count - 1 - MOST_BARS];
 }
 
 static void print_bar(const Profile *profile, const Dag *dag, Bar *bar) {

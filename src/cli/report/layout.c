@@ -2,7 +2,6 @@
 #include "cli/report/dag.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 enum { COLUMN_GAP = 40, ROW_GAP = 12, MARGIN = 4, ROUNDS = 12 };
 
@@ -60,8 +59,7 @@ static void add_dummy_node(Dag *dag, DagNode *node) {
     LIST_EACH(next, all) {
         bool is_far = dag->nodes.items[*next]->column > node->column + 1;
         if (is_far && !dummy) {
-            dummy = ARENA_NEW(dag->arena, DagNode, 1);
-            dummy->column = node->column + 1;
+            dummy = ARENA_MAKE(dag->arena, DagNode, .column = node->column + 1);
             LIST_PUSH(dag->arena, node->to, dag->nodes.count);
             LIST_PUSH(dag->arena, dag->nodes, dummy);
         }

@@ -3,7 +3,6 @@
 #include "base/table.h"
 
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 
 // Only this many lanes are searched for a gap, which keeps the search short.
@@ -134,8 +133,7 @@ static void add_up_steps(Profile *profile) {
         const char *step = (*bar)->row->step;
         BarGroup *work = table_get(&known[(*bar)->kind], step);
         if (!work) {
-            work = ARENA_NEW(profile->arena, BarGroup, 1);
-            *work = (BarGroup){step, (*bar)->kind};
+            work = ARENA_MAKE(profile->arena, BarGroup, step, (*bar)->kind);
             table_put(profile->arena, &known[work->kind], step, work);
             LIST_PUSH(profile->arena, profile->steps, work);
         }

@@ -3,14 +3,8 @@
 #include "cli/terminal/table.h"
 
 #include <limits.h>
-#include <string.h>
 
 enum { MOST_STEPS = 40, WIDEST_NAME = 32, WIDEST_OPS = 24 };
-
-static void print_line(const char *text) {
-    print_visible(stdout, text, strlen(text));
-    putchar('\n');
-}
 
 static void print_table(Arena *arena, ReportRows rows) {
     TextTable table = {0};
@@ -28,9 +22,9 @@ static void print_table(Arena *arena, ReportRows rows) {
 }
 
 void report_print_text(const Profile *profile) {
-    print_line(
-        arena_format(profile->arena, "%s: %s", describe_title(profile), describe_run(profile)));
-    print_line(describe_bottleneck(profile));
+    print_visible_line(stdout, arena_format(profile->arena, "%s: %s", describe_title(profile),
+                                            describe_run(profile)));
+    print_visible_line(stdout, describe_bottleneck(profile));
     print_table(profile->arena, describe_phases(profile));
     print_table(profile->arena, describe_steps(profile, MOST_STEPS));
     const char *left_out = describe_steps_left_out(profile, MOST_STEPS);

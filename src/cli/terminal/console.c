@@ -15,8 +15,7 @@ void say(const char *label, const char *format, ...) {
     flockfile(stderr);
     progress_clear();
     fprintf(stderr, "lapipe: %s%s", label ? label : "", label ? ": " : "");
-    print_visible(stderr, line.message, strlen(line.message));
-    fputc('\n', stderr);
+    print_visible_line(stderr, line.message);
     funlockfile(stderr);
 }
 

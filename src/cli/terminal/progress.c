@@ -63,8 +63,7 @@ void progress_log(const char *text) {
         strftime(now, sizeof now, "%Y-%m-%d %H:%M:%S ", &fields);
     flockfile(stderr);
     fprintf(stderr, "%slapipe: ", now);
-    print_visible(stderr, text, strlen(text));
-    fputc('\n', stderr);
+    print_visible_line(stderr, text);
     funlockfile(stderr);
 }
 
@@ -135,19 +134,17 @@ static void show(ProgressMeter *meter, double fraction, const char *detail) {
 
 static void show_progress(void *context, double fraction, const char *detail) {
     ProgressMeter *meter = context;
-    pthread_mutex_lock(&meter->lock);
+    SCOPED_LOCK(&meter->lock);
     show(meter, fraction, detail);
-    pthread_mutex_unlock(&meter->lock);
 }
 
 static void point_done(void *context) {
     ProgressMeter *meter = context;
-    pthread_mutex_lock(&meter->lock);
+    SCOPED_LOCK(&meter->lock);
     // A short point ends before the scheduler reports any progress.
     if (meter->skipped + ++meter->ended < meter->points &&
         system_seconds() - meter->last_shown >= REDRAW_SECONDS)
         show(meter, 0, "");
-    pthread_mutex_unlock(&meter->lock);
 }
 
 static void points_begin(void *context, int points, int skipped) {

@@ -1,6 +1,5 @@
 #include "driver/checkpoint/index.h"
 
-#include <limits.h>
 #include <stdlib.h>
 
 #define PIECE_BYTES (4 * MIB)
@@ -29,10 +28,8 @@ void checkpoint_index_archive(Archive *archive, CheckpointStore *store, Checkpoi
 
 void checkpoint_index_add_finished(Arena *arena, CheckpointIndex *index,
                                    const CheckpointIndex *more) {
-    LIST_EACH(range, more->finished)
-        LIST_PUSH(arena, index->finished, *range);
-    LIST_EACH(point, more->failed_points)
-        LIST_PUSH(arena, index->failed_points, *point);
+    LIST_EXTEND(arena, index->finished, more->finished);
+    LIST_EXTEND(arena, index->failed_points, more->failed_points);
     sweep_diagnostics_join(&index->diagnostics, &more->diagnostics);
 }
 

@@ -1,5 +1,4 @@
 // Tells the user what a resumed run skips, and what it has to do again.
-#include "base/table.h"
 #include "driver/checkpoint/checkpoint.h"
 
 #include <inttypes.h>
@@ -25,7 +24,7 @@ void checkpoint_report_skipped_points(const Checkpoint *checkpoint) {
         events_message(events, MESSAGE_STATUS, "skipping every step");
 }
 
-// A list of the steps whose results come from the checkpoint, or NULL if there are none.
+// A list of the steps whose results come from the checkpoint, which may be empty.
 static const char *skipped_steps(Arena *arena, const SweepExecutor *executor,
                                  const Resumption *resumption) {
     const Plan *plan = executor->plan;
@@ -39,20 +38,20 @@ static const char *skipped_steps(Arena *arena, const SweepExecutor *executor,
     // A loop that is under way has a line of its own.
     LIST_EACH(loop, resumption->snapshot->loops)
         table_add(arena, &named, loop->step);
-    int count = 0;
-    const char *text = NULL;
+    Names steps = {0};
     for (int id = 0; id < plan->tasks.count; id++) {
         const Task *task = &plan->tasks.items[id];
         if (task->kind != TASK_COMPUTE || task_runs_in(task) || task->level < executor->level ||
             !resume_skips(&resumption->hook, id) || !table_add(arena, &named, task->step))
             continue;
-        if (++count <= MAX_NAMED_STEPS)
-            text = arena_format(arena, "%s%s%s'%s'", text ? text : "", text ? ", " : "",
-                                table_get(&unfinished, task->step) ? "part of " : "", task->step);
+        LIST_PUSH(arena, steps,
+                  arena_format(arena, "%s'%s'",
+                               table_get(&unfinished, task->step) ? "part of " : "", task->step));
     }
-    if (count > MAX_NAMED_STEPS)
-        return arena_format(arena, "%s and %d more", text, count - MAX_NAMED_STEPS);
-    return text;
+    int more = steps.count - MAX_NAMED_STEPS;
+    steps.count = (int)smaller(steps.count, MAX_NAMED_STEPS);
+    const char *text = names_join(arena, steps, ", ");
+    return more > 0 ? arena_format(arena, "%s and %d more", text, more) : text;
 }
 
 void checkpoint_report_skipped_steps(const Checkpoint *checkpoint, const SweepWorker *worker,
@@ -78,7 +77,7 @@ void checkpoint_report_skipped_steps(const Checkpoint *checkpoint, const SweepWo
                        where, *step);
 
     const char *steps = skipped_steps(arena, executor, resumption);
-    if (steps)
+    if (steps[0])
         events_message(events, MESSAGE_STATUS, "%sskipping %s", where, steps);
     LIST_EACH(body, executor->plan->bodies)
         if (resumption->loops[body->index])

@@ -81,8 +81,7 @@ static Status write_all(void *context, Error *error) {
          part < checkpoint->parts + checkpoint->part_count; part++) {
         const CheckpointIndex *latest = part == save->part ? &save->own : &part->saved;
         checkpoint_index_add_finished(arena, &all, latest);
-        LIST_EACH(partial, latest->partial_points)
-            LIST_PUSH(arena, all.partial_points, *partial);
+        LIST_EXTEND(arena, all.partial_points, latest->partial_points);
     }
     Archive index = {arena};
     checkpoint_index_archive(&index, checkpoint->store, &all);
@@ -105,13 +104,12 @@ static void apply_save(const PendingSave *save) {
 
 Status checkpoint_save(WorkerCheckpoint *part, const SuspendedRun *suspended, Error *error) {
     PendingSave save = {part, suspended, part->spare_arena};
-    pthread_mutex_lock(&part->checkpoint->lock);
+    SCOPED_LOCK(&part->checkpoint->lock);
     arena_reset(save.arena);
     Status status = arena_run(save.arena, write_all, &save, error);
     if (status == STATUS_OK)
         apply_save(&save);
     else
         checkpoint_store_abandon(part->checkpoint->store);
-    pthread_mutex_unlock(&part->checkpoint->lock);
     return status;
 }

@@ -8,17 +8,13 @@
 
 // Joins the distinct values of the string at offset `member` of each shard's record.
 static const char *join_texts(Arena *arena, const ShardResults *shards, size_t member) {
-    Table seen = {0};
-    Text *joined = text_in_arena(arena);
-    text_append(joined, "%s", "");
+    NameSet texts = {0};
     LIST_EACH(shard, *shards) {
         const char *text = *(const char *const *)((const char *)&shard->record + member);
-        if (text[0] && table_add(arena, &seen, text))
-            text_append(joined, "%s%s", joined->length > 0 ? "; " : "", text);
+        if (text[0])
+            name_set_add(arena, &texts, text);
     }
-    if (joined->failed)
-        arena_exhausted(arena);
-    return joined->chars;
+    return names_join(arena, texts.names, "; ");
 }
 
 static RecordKey join_key(Arena *arena, const ShardResults *shards, int index, int points) {
@@ -48,8 +44,7 @@ static void add_up(Arena *arena, const ShardResults *shards, Record *sum) {
     LIST_EACH(shard, *shards) {
         const Record *own = &shard->record;
         statistics_add_rows(&statistics, own->timing, arena);
-        LIST_EACH(point, own->failed_points)
-            LIST_PUSH(arena, sum->failed_points, *point);
+        LIST_EXTEND(arena, sum->failed_points, own->failed_points);
         sum->started = strcmp(own->started, sum->started) < 0 ? own->started : sum->started;
         sum->total_seconds += own->total_seconds;
         sum->read_seconds += own->read_seconds;

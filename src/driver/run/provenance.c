@@ -92,37 +92,32 @@ static RecordSweep sweep_record(const JobRun *run) {
 }
 
 static const char *ordinals_text(const JobRun *run) {
-    const Reservation *reservation = &run->plans->reservation;
-    const char *text = "";
+    Names ordinals = {0};
     for (int device = 0; device < plan_set_device_count(run->plans); device++)
-        if (reservation->is_used[plan_set_reservation_device(run->plans, device)])
-            text = arena_format(run->arena, "%s%s%d", text, text[0] ? "," : "",
-                                run->target.ordinals[device]);
-    return text;
-}
-
-static void add_source(Arena *arena, Table *seen, Names *sources, const char *path) {
-    char absolute[PATH_MAX];
-    if (table_add(arena, seen, path))
-        LIST_PUSH(arena, *sources, arena_format(arena, "%s", path_absolute(path, absolute)));
+        if (run->plans->reservation.is_used[plan_set_reservation_device(run->plans, device)])
+            LIST_PUSH(run->arena, ordinals,
+                      arena_format(run->arena, "%d", run->target.ordinals[device]));
+    return names_join(run->arena, ordinals, ",");
 }
 
 // The job's file, and those that the points of this run read.
 static Names list_sources(const JobRun *run) {
-    Table seen = {0};
-    Names sources = {0};
+    NameSet sources = {0};
     PointRange partition = run->plans->whole;
-    add_source(run->arena, &seen, &sources, run->loaded->source.path);
+    name_set_add(run->arena, &sources, run->loaded->source.path);
     for (int point = partition.first; point < partition.first + partition.count; point++)
         for (int input = 0; input < run->loaded->job->inputs.count; input++) {
             const Dataset *dataset = input_files_at(&run->loaded->analysis->files, point, input);
             if (!dataset)
                 continue;
-            add_source(run->arena, &seen, &sources, dataset->file);
+            name_set_add(run->arena, &sources, dataset->file);
             LIST_EACH(other, dataset->others)
-                add_source(run->arena, &seen, &sources, other->path);
+                name_set_add(run->arena, &sources, other->path);
         }
-    return sources;
+    char absolute[PATH_MAX];
+    LIST_EACH(path, sources.names)
+        *path = arena_format(run->arena, "%s", path_absolute(*path, absolute));
+    return sources.names;
 }
 
 int64_t provenance_bytes(const JobRun *run) {
@@ -142,22 +137,17 @@ static void add_shard(const JobRun *run, Record *record) {
     record->shard = shard.index;
     record->shards = shard.count;
     record->identity = identity.fields;
-    Names sources = list_sources(run);
-    record->sources.items = sources.items;
-    record->sources.count = sources.count;
+    record->sources = list_sources(run);
 }
 
 static void add_failed_points(const JobRun *run, Record *record) {
     Indices points = {0};
     for (int i = 0; i < run->pool->count; i++)
-        LIST_EACH(point, run->pool->workers[i].failed_points)
-            LIST_PUSH(run->arena, points, *point);
+        LIST_EXTEND(run->arena, points, run->pool->workers[i].failed_points);
     if (run->checkpoint)
-        LIST_EACH(point, run->checkpoint->earlier.failed_points)
-            LIST_PUSH(run->arena, points, *point);
+        LIST_EXTEND(run->arena, points, run->checkpoint->earlier.failed_points);
     indices_sort_distinct(&points);
-    LIST_EACH(point, points)
-        LIST_PUSH(run->arena, record->failed_points, *point);
+    LIST_EXTEND(run->arena, record->failed_points, points);
     record->status = points.count > 0 ? "failed" : "ok";
 }
 

@@ -1,8 +1,6 @@
 // --repeat: runs the points again for the timing, and requires the same bits each time.
 #include "driver/run/run.h"
 
-#include <stdlib.h>
-
 typedef struct RepeatCheck {
     const Events *events;
     int round;
@@ -30,24 +28,19 @@ static Status require_same_bits(void *context, SweepWorker *worker, Error *error
     return STATUS_OK;
 }
 
-static int compare_seconds(const void *left, const void *right) {
-    return COMPARE(*(const double *)left, *(const double *)right);
-}
-
 Status repeat_run(JobRun *run, Error *error) {
     int count = run->options->repeat;
     double *seconds = ARENA_NEW(run->arena, double, count);
     RepeatCheck check = {&run->options->events,
                          .was_resumed = run->checkpoint && run->checkpoint->earlier.runs > 0};
-    for (int round = 0; round < count; round++) {
-        check.round = round;
+    for (; check.round < count; check.round++) {
         SweepRun sweep_run = {PURPOSE_REPRODUCE, .after_point = require_same_bits,
                               .context = &check,
                               .checkpoint_hooks = checkpoint_stop_saving(run->checkpoint)};
         TRY(pool_run(run->pool, &sweep_run, error));
-        seconds[round] = pool_compute_seconds(run->pool);
+        seconds[check.round] = pool_compute_seconds(run->pool);
     }
-    qsort(seconds, (size_t)count, sizeof *seconds, compare_seconds);
+    sort_reals(seconds, count);
     run->compute_seconds = (seconds[(count - 1) / 2] + seconds[count / 2]) / 2;
     return STATUS_OK;
 }

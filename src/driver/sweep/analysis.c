@@ -15,8 +15,7 @@ typedef struct AnalysisState {
 
 static Graph *build_graph_at(const SweepAnalysis *analysis, Arena *arena, int point, Keys variables,
                              int earlier_errors) {
-    Diagnostics *found = ARENA_NEW(arena, Diagnostics, 1);
-    *found = (Diagnostics){.arena = arena, .source = analysis->source};
+    Diagnostics *found = ARENA_MAKE(arena, Diagnostics, arena, analysis->source);
     found->counts[SEVERITY_ERROR] = earlier_errors > 0;
     return frontend_build_graph(points_job(arena, &analysis->points, point, variables),
                                 input_files_headers(arena, &analysis->files, point), found);

@@ -32,8 +32,8 @@ static void set_first(Arena *arena, SweepDiagnostic *entry, const Diagnostic *di
 static SweepDiagnostic *add_new(SweepDiagnostics *collected, const Diagnostic *diagnostic,
                                 const char *key) {
     Arena *arena = collected->arena;
-    SweepDiagnostic *entry = ARENA_NEW(arena, SweepDiagnostic, 1);
-    *entry = (SweepDiagnostic){.key = arena_format(arena, "%s", key), .latest = NO_POINT};
+    SweepDiagnostic *entry =
+        ARENA_MAKE(arena, SweepDiagnostic, arena_format(arena, "%s", key), .latest = NO_POINT);
     set_first(arena, entry, diagnostic);
     LIST_PUSH(arena, collected->list, entry);
     table_put(arena, &collected->by_kind, entry->key, entry);

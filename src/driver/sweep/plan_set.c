@@ -16,9 +16,7 @@ static PrefetchBuffers list_prefetch_buffers(Arena *arena, const SweepAnalysis *
         if (task->kind != TASK_READ || task->body || task->dataset >= job->inputs.count ||
             !job->inputs.items[task->dataset].keys)
             continue;
-        Box *box = task->box ? ARENA_NEW(arena, Box, 1) : NULL;
-        if (box)
-            *box = *task->box;
+        const Box *box = task->box ? ARENA_COPY(arena, task->box, 1) : NULL;
         LIST_PUSH(
             arena, buffers,
             ((PrefetchBuffer){id, task->level, task->dataset, box, task->results[0].view.dtype,

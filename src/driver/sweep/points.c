@@ -116,11 +116,8 @@ void points_add_context(Arena *arena, const Points *points, int point, Error *er
 }
 
 Job *points_job(Arena *arena, const Points *points, int point, Keys variables) {
-    Job *job = ARENA_NEW(arena, Job, 1);
-    *job = *points->job;
-    job->params.items = ARENA_NEW(arena, Param, job->params.count);
-    for (int i = 0; i < job->params.count; i++)
-        job->params.items[i] = points->job->params.items[i];
+    Job *job = ARENA_COPY(arena, points->job, 1);
+    job->params.items = ARENA_COPY(arena, job->params.items, job->params.count);
     for (int key = 0; key < job->sweep.count; key++) {
         const SweepKey *swept = &job->sweep.items[key];
         Param *param = &job->params.items[swept->param];

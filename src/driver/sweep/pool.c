@@ -1,8 +1,8 @@
 #include "driver/sweep/pool.h"
 
+#include "base/system.h"
 #include "exec/ranks/ranks.h"
 
-#include <errno.h>
 #include <math.h>
 
 static bool takes_part(const PlanSet *plans, const Target *target, int partition) {
@@ -97,13 +97,12 @@ static void fail(SweepWorker *worker, Status status) {
     // The other workers of this rank wait for the leader, which may not know of this failure.
     if (ranks_is_follower(worker->target.ranks))
         ranks_fail(worker->target.ranks, status, &worker->error);
-    pthread_mutex_lock(&lock);
+    SCOPED_LOCK(&lock);
     // A cancelled worker returns STATUS_MACHINE, which is not a failure of its own.
     worker->status = worker->is_cancelled && status == STATUS_MACHINE ? STATUS_OK : status;
     for (int i = 0; worker->status != STATUS_OK && status != STATUS_STOPPED && i < pool->count; i++)
         if (i > worker->index || (i < worker->index && status == STATUS_MACHINE))
             pool->workers[i].is_cancelled = true;
-    pthread_mutex_unlock(&lock);
 }
 
 static void *work(void *argument) {
@@ -119,11 +118,10 @@ static void run_workers(WorkerPool *pool) {
     pthread_t threads[MACHINE_MAX_DEVICES];
     int started = 0;
     for (SweepWorker *worker = pool->workers + 1; worker < pool->workers + pool->count; worker++) {
-        errno = pthread_create(&threads[started], NULL, work, worker);
-        if (errno == 0)
+        if (system_start_thread(&threads[started], work, worker, &worker->error) == STATUS_OK)
             started++;
         else
-            fail(worker, error_from_errno(&worker->error, STATUS_MACHINE, "cannot start a thread"));
+            fail(worker, STATUS_MACHINE);
     }
     work(pool->workers);
     while (started > 0)

@@ -2,7 +2,6 @@
 #include "exec/checkpoint/carries.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 static UnitState state_of(const SuspendedRun *suspended, CheckpointUnit unit) {
     const PlanBody *body = suspended->run->plan->tasks.items[unit.first].body;
@@ -123,7 +122,7 @@ Status snapshot_take(Arena *arena, const SuspendedRun *suspended, PreviousSnapsh
         LIST_PUSH(arena, snapshot->values, value);
     }
     size_t bytes = (size_t)plan->checks.count * sizeof(CheckValues);
-    snapshot->checks.items = memcpy(arena_allocate(arena, bytes, 1), run->outcome->checks, bytes);
+    snapshot->checks.items = arena_copy(arena, run->outcome->checks, bytes, 1);
     snapshot->checks.count = (int)bytes;
     return STATUS_OK;
 }

@@ -1,6 +1,7 @@
 // The calls that all ranks make together: joining, gathering and leaving.
 #include "base/numbers.h"
 #include "base/rlimits.h"
+#include "base/system.h"
 #include "exec/module.h"
 #include "exec/ranks/state.h"
 
@@ -48,9 +49,8 @@ static Status learn_hosts(Ranks *ranks, Error *error) {
     if (gethostname(own, HOST_NAME_MAX) != 0)
         return error_from_errno(error, STATUS_MACHINE, "cannot find the name of this host");
     TRY(ranks_gather(ranks, own, sizeof own, all, error));
-    pthread_mutex_lock(&ranks->lock);
+    SCOPED_LOCK(&ranks->lock);
     memcpy(ranks->hosts, all, sizeof own * (size_t)ranks->count);
-    pthread_mutex_unlock(&ranks->lock);
     return STATUS_OK;
 }
 

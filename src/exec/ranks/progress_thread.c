@@ -162,10 +162,9 @@ static void sleep_until_next_poll(ProgressThread *thread) {
     bool in_transit = thread->sending.first || thread->receiving.first;
     double seconds = fmin(fmax(SLEEP_FRACTION * (system_seconds() - thread->last_event), MIN_SLEEP),
                           in_transit ? MAX_SLEEP_IN_TRANSIT : MAX_SLEEP);
-    pthread_mutex_lock(&ranks->lock);
+    SCOPED_LOCK(&ranks->lock);
     if (!ranks->outbox.first)
         ranks_wait_at_most(ranks, &ranks->posted, seconds);
-    pthread_mutex_unlock(&ranks->lock);
 }
 
 static bool is_done(const ProgressThread *thread) {

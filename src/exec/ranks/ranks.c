@@ -94,7 +94,7 @@ static void fail_waiters(Ranks *ranks, const RankFailure *failure) {
 }
 
 void ranks_deliver(Ranks *ranks, Message *message) {
-    pthread_mutex_lock(&ranks->lock);
+    SCOPED_LOCK(&ranks->lock);
     if (message->envelope.tag == TAG_FAILURE) {
         RankFailure *failure = (RankFailure *)(void *)message->bytes;
         error_add_context(&failure->error, "%s", ranks_name(ranks, message->rank).chars);
@@ -108,7 +108,6 @@ void ranks_deliver(Ranks *ranks, Message *message) {
             if (same_envelope(waiter->envelope, message->envelope))
                 pthread_cond_signal(&waiter->wake);
     }
-    pthread_mutex_unlock(&ranks->lock);
 }
 
 void ranks_post(Ranks *ranks, int to, Message *message) {
@@ -117,10 +116,9 @@ void ranks_post(Ranks *ranks, int to, Message *message) {
         ranks_deliver(ranks, message);
         return;
     }
-    pthread_mutex_lock(&ranks->lock);
+    SCOPED_LOCK(&ranks->lock);
     messages_push(&ranks->outbox, message);
     pthread_cond_signal(&ranks->posted);
-    pthread_mutex_unlock(&ranks->lock);
 }
 
 Status ranks_send(Ranks *ranks, int to, Envelope envelope, const void *bytes, int64_t length,
@@ -198,7 +196,6 @@ void ranks_fail(Ranks *ranks, Status status, const Error *error) {
     pthread_mutex_unlock(&ranks->lock);
     if (is_first && ranks->own != RANK_LEADER)
         ranks_send_or_abort(ranks, RANK_LEADER, (Envelope){TAG_FAILURE}, &failure, sizeof failure);
-    pthread_mutex_lock(&ranks->lock);
+    SCOPED_LOCK(&ranks->lock);
     fail_waiters(ranks, &failure);
-    pthread_mutex_unlock(&ranks->lock);
 }

@@ -56,17 +56,13 @@ static void add_notice(Server *server, int slot, Message *message) {
 }
 
 bool server_has_notice(Server *server, int slot) {
-    pthread_mutex_lock(&server->lock);
-    bool has = server->notices[slot].first != NULL;
-    pthread_mutex_unlock(&server->lock);
-    return has;
+    SCOPED_LOCK(&server->lock);
+    return server->notices[slot].first != NULL;
 }
 
 Message *server_take_notice(Server *server, int slot) {
-    pthread_mutex_lock(&server->lock);
-    Message *message = messages_pop(&server->notices[slot]);
-    pthread_mutex_unlock(&server->lock);
-    return message;
+    SCOPED_LOCK(&server->lock);
+    return messages_pop(&server->notices[slot]);
 }
 
 // The failure is kept, since the run's own error will only say that it was stopped.

@@ -68,7 +68,7 @@ typedef struct Record {
     // Of a shard, and otherwise zeros.
     int64_t shard, shards;
     IdentityFields identity;
-    LIST(const char *) sources; // the real paths of the files that it read
+    Names sources; // the real paths of the files that it read
 } Record;
 
 // An upper bound on the bytes that the record adds to a file.

@@ -4,7 +4,6 @@
 #include "io/output/result_checksum.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>

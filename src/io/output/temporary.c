@@ -115,9 +115,9 @@ static Status finish_writing(Temporary *temporary, const char *final_path, bool 
     }
     if (is_written)
         return STATUS_OK;
-    error_format_errno(error, "cannot write %s", final_path);
+    Status status = error_from_errno(error, STATUS_MACHINE, "cannot write %s", final_path);
     temporary_discard(temporary);
-    return STATUS_MACHINE;
+    return status;
 }
 
 Status temporary_commit(Temporary *temporary, const char *final_path, ReplacePolicy *policy,

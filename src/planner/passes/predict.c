@@ -1,5 +1,5 @@
 // The predicted time of a whole run, and how much of it some device spends computing.
-#include "base/interval.h"
+#include "base/sort.h"
 #include "planner/passes/passes.h"
 #include "planner/passes/timeline.h"
 

@@ -29,7 +29,7 @@ static void add_work(Overview *overview) {
 static void add_flows(Overview *overview) {
     const Plan *plan = overview->plan;
     int places = PLACES_BELOW_DEVICES + plan->machine.device_count;
-    Flow *totals = ARENA_NEW(overview->arena, Flow, (size_t)places * (size_t)places);
+    Flow *totals = ARENA_NEW(overview->arena, Flow, places * places);
     LIST_EACH(task, plan->tasks) {
         if (task->kind != TASK_TRANSFER)
             continue;
@@ -57,23 +57,18 @@ static void add_flows(Overview *overview) {
 typedef struct Grouping {
     const Overview *overview;
     bool by_op;
-    Table steps; // each has its group, or a table of its groups by operation
+    Table known; // the groups, by step and operation
     TaskGroups groups;
 } Grouping;
 
 static void group_task(Grouping *grouping, const Task *task) {
     Arena *arena = grouping->overview->arena;
-    Table *table = grouping->by_op ? table_get(&grouping->steps, task->step) : &grouping->steps;
-    if (!table) {
-        table = ARENA_NEW(arena, Table, 1);
-        table_put(arena, &grouping->steps, task->step, table);
-    }
-    const char *key = grouping->by_op ? task->op : task->step;
-    TaskGroup *group = table_get(table, key);
+    const char *key =
+        grouping->by_op ? arena_format(arena, "%s\n%s", task->op, task->step) : task->step;
+    TaskGroup *group = table_get(&grouping->known, key);
     if (!group) {
-        group = ARENA_NEW(arena, TaskGroup, 1);
-        *group = (TaskGroup){task->step, grouping->by_op ? task->op : NULL};
-        table_put(arena, table, key, group);
+        group = ARENA_MAKE(arena, TaskGroup, task->step, grouping->by_op ? task->op : NULL);
+        table_put(arena, &grouping->known, key, group);
         LIST_PUSH(arena, grouping->groups, group);
     }
     double runs = task_most_runs(task);

@@ -20,10 +20,6 @@ static int segment_of(const Plan *plan, int id, int *cursor) {
     return *cursor;
 }
 
-static bool is_uncaptured(const Task *task) {
-    return task->kind == TASK_COMPUTE && task->needs_host;
-}
-
 static Label steps_text(const Task *task) {
     Label label = label_format("%s", task->step);
     LIST_EACH(step, task->fused_steps)
@@ -34,9 +30,7 @@ static Label steps_text(const Task *task) {
 static void print_task_row(const Plan *plan, int id, int segment, int width, FILE *stream) {
     const Task *task = &plan->tasks.items[id];
     Label steps = steps_text(task);
-    Label graph = {0};
-    if (segment >= 0)
-        label_append(&graph, "%d", segment);
+    Label graph = segment >= 0 ? label_format("%d", segment) : (Label){0};
     Label op = {0};
     for (const PlanBody *body = task->body; body; body = body->parent)
         label_append(&op, "%s", body == task->body && task_is_boundary(task) ? "" : ". ");
@@ -69,10 +63,10 @@ static void print_task_rows(const Plan *plan, FILE *stream) {
 static void print_uncaptured(const Plan *plan, FILE *stream) {
     int count = 0;
     LIST_EACH(segment, plan->segments)
-        count += is_uncaptured(&plan->tasks.items[segment->first]);
+        count += plan->tasks.items[segment->first].needs_host;
     for (int i = 0, shown = 0; i < plan->segments.count; i++) {
         const Task *first = &plan->tasks.items[plan->segments.items[i].first];
-        if (!is_uncaptured(first))
+        if (!first->needs_host)
             continue;
         if (print_truncates_list(shown++, count, "such segments", stream))
             break;
@@ -110,13 +104,13 @@ static void print_body(const Plan *plan, const PlanBody *body, FILE *stream) {
     } else {
         label_append(&text, ") stays on the device");
     }
-    print_visible(stream, text.chars, strlen(text.chars));
+    print_visible_line(stream, text.chars);
     int launches = body_launches(plan, body);
     if (launches == 0)
-        fputs("\n  on a GPU it runs within one kernel\n", stream);
+        fputs("  on a GPU it runs within one kernel\n", stream);
     else
-        fprintf(stream, "\n  on a GPU %s takes %d launch%s\n",
-                body->repeats ? "an iteration" : "it", launches, launches == 1 ? "" : "es");
+        fprintf(stream, "  on a GPU %s takes %d launch%s\n", body->repeats ? "an iteration" : "it",
+                launches, launches == 1 ? "" : "es");
 }
 
 static int count_barriers(const Bundle *bundle, Barrier barrier) {
@@ -178,7 +172,7 @@ static void write_task_json(const Plan *plan, int id, int segment, Json *json) {
         overview_write_route_json(overview_flow(plan, task), json);
     if (segment >= 0) {
         json_integer(json, "segment", segment);
-        json_bool(json, "captured", !is_uncaptured(task));
+        json_bool(json, "captured", !task->needs_host);
     }
     if (task->body)
         json_integer(json, "body", task->body->index);
@@ -278,7 +272,7 @@ void plan_print_dot(const Overview *overview, FILE *stream) {
     }
     for (int i = 0; i < plan->segments.count; i++) {
         const Segment *segment = &plan->segments.items[i];
-        bool uncaptured = is_uncaptured(&plan->tasks.items[segment->first]);
+        bool uncaptured = plan->tasks.items[segment->first].needs_host;
         fprintf(stream, "  subgraph cluster_%d {\n    label=\"segment %d, device %d%s\";\n   ", i,
                 i, segment->device, uncaptured ? "\\nneeds the host and cannot be captured" : "");
         for (int id = segment->first; id < segment->first + segment->count; id++)

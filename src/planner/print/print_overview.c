@@ -1,8 +1,6 @@
 #include "planner/print/print_overview.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
-#include <string.h>
 
 enum { MOST_CRITICAL_STEPS = 10, MOST_LISTED_TRANSFERS = 8, MOST_TABLED_DEVICES = 8 };
 
@@ -14,12 +12,8 @@ bool print_truncates_list(int index, int count, const char *things, FILE *stream
 }
 
 static Label place_text(int place) {
-    Label text = {0};
-    if (place >= 0)
-        label_append(&text, "%d", place);
-    else
-        label_append(&text, "%s", place == DEVICE_HOST ? "host" : "scratch");
-    return text;
+    return place >= 0 ? label_format("%d", place)
+                      : label_format("%s", place == DEVICE_HOST ? "host" : "scratch");
 }
 
 Label print_op_text(const Plan *plan, const Task *task) {
@@ -48,10 +42,6 @@ static Label devices_text(uint64_t devices) {
     return text;
 }
 
-static int compare_descending(const void *left, const void *right) {
-    return COMPARE(*(const double *)right, *(const double *)left);
-}
-
 // The `most` that take longest, in their order. The others are summed in `rest`, whose count is
 // then one of tasks.
 static TaskGroups longest(Arena *arena, TaskGroups groups, int most, TaskGroup *rest) {
@@ -60,10 +50,10 @@ static TaskGroups longest(Arena *arena, TaskGroups groups, int most, TaskGroup *
     double *seconds = ARENA_NEW(arena, double, groups.count);
     for (int i = 0; i < groups.count; i++)
         seconds[i] = groups.items[i]->seconds;
-    qsort(seconds, (size_t)groups.count, sizeof *seconds, compare_descending);
-    double least = seconds[most - 1];
+    sort_reals(seconds, groups.count);
+    double least = seconds[groups.count - most];
     int ties = 0;
-    for (int i = 0; i < most; i++)
+    for (int i = groups.count - most; i < groups.count; i++)
         ties += seconds[i] == least;
     TaskGroups kept = {0};
     for (int i = 0; i < groups.count; i++) {
@@ -81,17 +71,12 @@ static TaskGroups longest(Arena *arena, TaskGroups groups, int most, TaskGroup *
     return kept;
 }
 
-static void end_row_with(const char *name, FILE *stream) {
-    print_visible(stream, name, strlen(name));
-    fputc('\n', stream);
-}
-
 static void print_group(const TaskGroup *group, FILE *stream) {
     fprintf(stream, "%7d %8s  %-14s %11s %9s %9s  ", group->count,
             devices_text(group->devices).chars, group->op,
             group->flops > 0 ? flops_text(group->flops).chars : "", bytes_text(group->bytes).chars,
             seconds_text(group->seconds).chars);
-    end_row_with(group->step, stream);
+    print_visible_line(stream, group->step);
 }
 
 void overview_print_groups(const Overview *overview, FILE *stream) {
@@ -182,7 +167,7 @@ static void print_spills(const Overview *overview, int place, FILE *stream) {
 static void print_critical_step(const TaskGroup *group, FILE *stream) {
     fprintf(stream, "%11s in %6d task%-1s  ", seconds_text(group->seconds).chars, group->count,
             plural(group->count));
-    end_row_with(group->step, stream);
+    print_visible_line(stream, group->step);
 }
 
 static void print_critical_path(const Overview *overview, FILE *stream) {
