@@ -8,5 +8,4 @@ Status command_check(Arena *arena, const Options *options, Error *error);
 Status command_plan(Arena *arena, const Options *options, Error *error);
 Status command_devices(Arena *arena, const Options *options, Error *error);
 Status command_inspect(Arena *arena, const Options *options, Error *error);
-Status command_report(Arena *arena, const Options *options, Error *error);
 Status command_ops(Arena *arena, const Options *options, Error *error);

@@ -1,7 +1,6 @@
 // `lapipe inspect`.
 #include "cli/commands.h"
 #include "cli/terminal/console.h"
-#include "cli/terminal/table.h"
 #include "io/input/contents.h"
 
 #include <limits.h>

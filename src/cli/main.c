@@ -1,6 +1,7 @@
 #include "base/rlimits.h"
 #include "base/system.h"
 #include "cli/commands.h"
+#include "cli/report/profile.h"
 #include "cli/signals.h"
 #include "cli/terminal/console.h"
 #include "driver/merge/merge.h"
@@ -55,6 +56,18 @@ static void print_usage(void) {
          "example: lapipe run job.yaml --input X=data.h5:/X --output result.h5\n\n"
          "'man lapipe' shows a whole job. The manual starts at share/doc/lapipe/README.md, under\n"
          "the prefix of the installation.");
+}
+
+static Status command_report(Arena *arena, const Options *options, Error *error) {
+    Profile *profile = ARENA_NEW(arena, Profile, 1);
+    TRY(profile_read(arena, options->arguments.items[0], profile, error));
+    if (options->format == FORMAT_HTML)
+        report_print_html(profile);
+    else if (options->format == FORMAT_TRACE)
+        report_print_trace(profile);
+    else
+        report_print_text(profile);
+    return STATUS_OK;
 }
 
 static Status command_merge(Arena *arena, const Options *options, Error *error) {

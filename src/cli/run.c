@@ -3,7 +3,6 @@
 #include "base/system.h"
 #include "cli/commands.h"
 #include "cli/terminal/console.h"
-#include "cli/terminal/table.h"
 #include "exec/ranks/ranks.h"
 
 #include <string.h>
@@ -88,16 +87,16 @@ static void print_summary(const JobRun *run) {
                 run->plans->partitions.count);
     for (int i = 0; i < run->loaded->job->inputs.count; i++)
         print_input(run, i);
-    print_traffic("read", run->statistics.read);
+    print_traffic("read", run->statistics.traffic[TASK_READ]);
     fprintf(stderr, "  %-8s %10s in %s", "computed", flops_text(run->statistics.flops).chars,
             seconds_text(run->compute_seconds).chars);
     if (run->options->repeat > 0)
         fprintf(stderr, " (the median of %d repeat%s)", run->options->repeat,
                 plural(run->options->repeat));
     print_memory(run);
-    if (run->statistics.transferred.bytes > 0)
-        print_traffic("moved", run->statistics.transferred);
-    print_traffic("wrote", run->statistics.written);
+    if (run->statistics.traffic[TASK_TRANSFER].bytes > 0)
+        print_traffic("moved", run->statistics.traffic[TASK_TRANSFER]);
+    print_traffic("wrote", run->statistics.traffic[TASK_WRITE]);
 }
 
 // A longer table shows this many rows at each end.

@@ -14,7 +14,6 @@ struct Execution {
     Prefetcher prefetcher;
     Compute compute;
     Readiness readiness;
-    const CheckpointHook *checkpoint_hook; // or NULL
     bool shuffles;
     uint64_t shuffle_state;
 };
@@ -57,21 +56,6 @@ Status execution_change_plan(Execution *execution, const Plan *plan, int common_
     return execution->resources.backend->change_plan(execution->resources.session, plan, error);
 }
 
-void execution_set_start(Execution *execution, int level, const PrefetchRequest *requests,
-                         int request_count) {
-    execution->run.level = level;
-    execution->prefetcher.requests = requests;
-    execution->prefetcher.request_count = request_count;
-}
-
-void execution_survive_failures(Execution *execution) {
-    execution->compute.failures.are_survived = true;
-}
-
-void execution_set_checkpoint_hook(Execution *execution, const CheckpointHook *hook) {
-    execution->checkpoint_hook = hook;
-}
-
 Outcome outcome_new(Arena *arena, const Plan *plan) {
     return (Outcome){.tasks = ARENA_NEW(arena, Interval, plan->tasks.count),
                      .segments = ARENA_NEW(arena, Interval, plan->segments.count),
@@ -82,11 +66,12 @@ Outcome outcome_new(Arena *arena, const Plan *plan) {
                      .failed_level = NO_FAILED_LEVEL};
 }
 
-static void begin_run(Execution *execution, const Sink *sink, Outcome *outcome) {
+static void begin_run(Execution *execution, const RunRequest *request, Outcome *outcome) {
     RunState *run = &execution->run;
-    const CheckpointHook *hook = execution->checkpoint_hook;
+    const CheckpointHook *hook = request->checkpoint_hook;
     arena_reset(run->arena);
-    run->sink = sink;
+    run->sink = request->sink;
+    run->level = request->level;
     run->outcome = outcome;
     memset(outcome->tasks, 0, (size_t)run->plan->tasks.count * sizeof(Interval));
     memset(outcome->segments, 0, (size_t)run->plan->segments.count * sizeof(Interval));
@@ -95,7 +80,8 @@ static void begin_run(Execution *execution, const Sink *sink, Outcome *outcome) 
     if (run->resume)
         run->resume->restore_checks(run);
     loader_begin_run(&execution->loader, !execution->readiness.has_started);
-    prefetch_begin_run(&execution->prefetcher);
+    prefetch_begin_run(&execution->prefetcher, request->prefetches, request->prefetch_count);
+    execution->compute.failures.are_survived = request->survives_failures;
     compute_begin_run(&execution->compute,
                       fmin(TIME_SLICE_SECONDS, hook ? hook->interval_seconds : INFINITY));
 }
@@ -131,12 +117,12 @@ static void relay_progress(void *context, double share, const char *detail) {
     relay->progress.show(relay->progress.context, fmin(share, 1), label.chars);
 }
 
-static Status run_graph(Execution *execution, const ActionGraph *graph, Progress progress,
+static Status run_graph(Execution *execution, const ActionGraph *graph, const RunRequest *request,
                         Error *error) {
     Schedule *schedule = graph->schedule;
-    ProgressRelay relay = {&execution->compute, schedule, progress};
-    Progress relayed = {progress.show ? relay_progress : NULL, &relay, progress.stop};
-    const CheckpointHook *hook = execution->checkpoint_hook;
+    ProgressRelay relay = {&execution->compute, schedule, request->progress};
+    Progress relayed = {relay.progress.show ? relay_progress : NULL, &relay, relay.progress.stop};
+    const CheckpointHook *hook = request->checkpoint_hook;
     if (hook)
         schedule_allow_suspension(schedule, hook->is_due, hook->context);
     for (;;) {
@@ -150,10 +136,10 @@ static Status run_graph(Execution *execution, const ActionGraph *graph, Progress
     }
 }
 
-Status execution_run(Execution *execution, const Sink *sink, Progress progress, Outcome *outcome,
+Status execution_run(Execution *execution, const RunRequest *request, Outcome *outcome,
                      Error *error) {
     Distribution *distribution = execution->resources.distribution;
-    begin_run(execution, sink, outcome);
+    begin_run(execution, request, outcome);
     if (distribution)
         distribution->assign(distribution, &execution->compute);
     ActionGraph graph =
@@ -162,7 +148,7 @@ Status execution_run(Execution *execution, const Sink *sink, Progress progress, 
         schedule_shuffle(graph.schedule, shuffle_next(&execution->shuffle_state));
     if (distribution)
         TRY(distribution->begin_run(distribution, &graph, error));
-    Status status = run_graph(execution, &graph, progress, error);
+    Status status = run_graph(execution, &graph, request, error);
     if (status == STATUS_OK)
         record_success(execution, &graph);
     loader_end_run(&execution->loader);

@@ -24,18 +24,19 @@ Status execution_open_in(Arena *arena, const Target *target, const Reservation *
 Status execution_change_plan(Execution *execution, const Plan *plan, int common_levels,
                              Error *error);
 
-// Later runs leave out the tasks below `level`. Each also fills some prefetch buffers, which belong
-// to the plan of the run after it. `requests` are not copied.
-void execution_set_start(Execution *execution, int level, const PrefetchRequest *requests,
-                         int request_count);
-
-// Later runs succeed even if a numerical check other than an assertion fails. The outcome then
-// names it, and the saved values and all values from its level on are meaningless. The next run
-// must not leave that level out.
-void execution_survive_failures(Execution *execution);
-
-// For later runs. It may be NULL, and is not copied.
-void execution_set_checkpoint_hook(Execution *execution, const CheckpointHook *hook);
+// All but the sink may be left out. Nothing is copied.
+typedef struct RunRequest {
+    const Sink *sink;
+    Progress progress;
+    const CheckpointHook *checkpoint_hook;
+    int level;                         // the tasks below it are left out
+    const PrefetchRequest *prefetches; // into buffers that belong to the plan of the next run
+    int prefetch_count;
+    // The run succeeds even if a numerical check other than an assertion fails. The outcome then
+    // names it, and the saved values and all values from its level on are meaningless. The next
+    // run must not leave that level out.
+    bool survives_failures;
+} RunRequest;
 
 Outcome outcome_new(Arena *arena, const Plan *plan);
 
@@ -43,7 +44,7 @@ Outcome outcome_new(Arena *arena, const Plan *plan);
 // after reading again just the inputs that were overwritten or are swept.
 // With a distribution, the other ranks make the same calls. Only rank 0 needs a sink that accepts
 // anything, and only it gets the whole outcome.
-Status execution_run(Execution *execution, const Sink *sink, Progress progress, Outcome *outcome,
+Status execution_run(Execution *execution, const RunRequest *request, Outcome *outcome,
                      Error *error);
 
 // Unknown until a run has needed it.

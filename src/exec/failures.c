@@ -1,4 +1,4 @@
-#include "exec/failures.h"
+#include "exec/compute.h"
 
 static int level_of(const Plan *plan, int check) {
     return plan->tasks.items[plan->checks.items[check].task].level;

@@ -33,7 +33,7 @@ typedef struct Outcome {
     CheckValues *checks;            // by check
     int fatal_check;                // the one that stopped the run, or NO_CHECK
     double seconds[TASK_WRITE + 1]; // by kind of task: the time during which any of them ran
-    // Of a failure that the run survived; see execution_survive_failures. All ranks get the level.
+    // Of a failure that the run survived; see RunRequest. All ranks get the level.
     int failed_check, failed_level;
 } Outcome;
 

@@ -22,7 +22,9 @@ static int task_of(const Plan *plan, const PrefetchSlot *slot) {
                : NO_TASK;
 }
 
-void prefetch_begin_run(Prefetcher *prefetcher) {
+void prefetch_begin_run(Prefetcher *prefetcher, const PrefetchRequest *requests, int count) {
+    prefetcher->requests = requests;
+    prefetcher->request_count = count;
     const Loader *loader = prefetcher->loader;
     const Plan *plan = loader->run->plan;
     prefetcher->slot_of = ARENA_NEW(loader->run->arena, PrefetchSlot *, plan->tasks.count);

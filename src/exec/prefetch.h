@@ -18,8 +18,8 @@ typedef struct Prefetcher {
     PrefetchSlot **slot_of; // by task: of a read whose data are in a prefetch buffer, or NULL
 } Prefetcher;
 
-// Finds the reads that the buffers were filled for.
-void prefetch_begin_run(Prefetcher *prefetcher);
+// Takes the run's requests, and finds the reads that the buffers were filled for.
+void prefetch_begin_run(Prefetcher *prefetcher, const PrefetchRequest *requests, int count);
 
 // For a read that has a slot.
 Action prefetch_copy_action(Prefetcher *prefetcher, int task);

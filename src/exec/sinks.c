@@ -5,14 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-Collector *collector_new(Arena *arena, const Plan *plan, ResultFile *file) {
-    Collector *collector = ARENA_NEW(arena, Collector, 1);
-    *collector = (Collector){.plan = plan,
-                             .file = file,
-                             .tallies = ARENA_NEW(arena, Tally, plan->outputs.count),
-                             .lock = PTHREAD_MUTEX_INITIALIZER};
-    return collector;
-}
+#include "base/system.h"
 
 void collector_begin_point(Collector *collector, int point) {
     collector->point = point;
@@ -105,26 +98,25 @@ static Status compare(void *context, const Task *write, int64_t offset, const vo
         return error_out_of_memory(error);
     Status status = recall(collector, write, offset, stored, length, error);
     Tally part = {.differs = status == STATUS_OK && memcmp(stored, bytes, (size_t)length) != 0};
-    if (status == STATUS_OK && collector->measures)
+    if (status == STATUS_OK && collector->purpose == PURPOSE_MEASURE)
         measure(&part, stored, bytes, length, collector->plan->outputs.items[write->dataset].dtype);
     free(stored);
-    pthread_mutex_lock(&collector->lock);
+    SCOPED_LOCK(&collector->lock);
     Tally *tally = &collector->tallies[write->dataset];
     tally->differs |= part.differs;
     tally->distance += part.distance;
     tally->size += part.size;
-    pthread_mutex_unlock(&collector->lock);
     return status;
 }
 
-Sink sink_storing(Collector *collector, int64_t spare_bytes) {
-    collector->spare_bytes = spare_bytes;
-    return (Sink){.open = create_file, .accept = store, .recall = recall, .context = collector};
-}
-
-Sink sink_comparing(Collector *collector, bool measures) {
-    collector->measures = measures;
-    return (Sink){.accept = compare, .context = collector};
+Collector *collector_new(Arena *arena, const Plan *plan, ResultFile *file, RunPurpose purpose,
+                         int64_t spare_bytes) {
+    Collector *collector = ARENA_MAKE(arena, Collector, plan, file, purpose, spare_bytes,
+                                      .tallies = ARENA_NEW(arena, Tally, plan->outputs.count),
+                                      .lock = PTHREAD_MUTEX_INITIALIZER);
+    collector->sink = purpose == PURPOSE_STORE ? (Sink){create_file, store, recall, collector}
+                                               : (Sink){.accept = compare, .context = collector};
+    return collector;
 }
 
 static Status give_nan(const Sink *sink, int index, const PlanOutput *output, Error *error) {
@@ -145,10 +137,10 @@ static Status give_nan(const Sink *sink, int index, const PlanOutput *output, Er
     return STATUS_OK;
 }
 
-Status collector_fail_point(Collector *collector, const Sink *sink, Error *error) {
+Status collector_fail_point(Collector *collector, Error *error) {
     collector_begin_point(collector, collector->point);
-    for (int i = 0; i < collector->plan->outputs.count; i++)
-        TRY(give_nan(sink, i, &collector->plan->outputs.items[i], error));
+    for (int i = 0; collector->purpose != PURPOSE_FOLLOW && i < collector->plan->outputs.count; i++)
+        TRY(give_nan(&collector->sink, i, &collector->plan->outputs.items[i], error));
     return STATUS_OK;
 }
 

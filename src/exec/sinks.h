@@ -14,31 +14,34 @@ typedef struct Tally {
     long double size;
 } Tally;
 
+typedef enum RunPurpose {
+    PURPOSE_STORE,     // they are written to the file, which is created first
+    PURPOSE_REPRODUCE, // they are compared with the file, bit for bit
+    PURPOSE_MEASURE,   // their distance from the file is measured too, which is much slower
+    PURPOSE_FOLLOW,    // they go to the leading rank, and never reach this one's sink
+} RunPurpose;
+
 typedef struct Collector {
     const Plan *plan;
     ResultFile *file;
-    int64_t spare_bytes;
-    bool created, measures;
+    RunPurpose purpose;
+    int64_t spare_bytes; // for the record, in a file that it creates
+    Sink sink;
+    bool created;
     int point;
     Tally *tallies; // by output
     pthread_mutex_t lock;
 } Collector;
 
-Collector *collector_new(Arena *arena, const Plan *plan, ResultFile *file);
+Collector *collector_new(Arena *arena, const Plan *plan, ResultFile *file, RunPurpose purpose,
+                         int64_t spare_bytes);
 
 // What follows belongs to this point of a sweep, and is tallied afresh.
 void collector_begin_point(Collector *collector, int point);
 
-// Creates the file, with room to spare for the record, and writes to it.
-Sink sink_storing(Collector *collector, int64_t spare_bytes);
-
-// Compares with the file, which another collector has filled. Measuring how far apart they are
-// is much slower than finding whether they are.
-Sink sink_comparing(Collector *collector, bool measures);
-
 // Gives the collector's sink NaN, or 0 where the type has none, in place of all that it has taken
 // at this point.
-Status collector_fail_point(Collector *collector, const Sink *sink, Error *error);
+Status collector_fail_point(Collector *collector, Error *error);
 
 // The norm of the differences over the norm of the values compared; infinite if NaN or Inf differ.
 double tally_relative_difference(const Tally *tally);

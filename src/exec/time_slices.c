@@ -1,4 +1,4 @@
-#include "exec/time_slices.h"
+#include "exec/compute.h"
 
 #include <math.h>
 #include <string.h>

@@ -94,6 +94,35 @@ bool file_box_write(const FileBox *box, int64_t offset, int64_t length, const vo
     return move(&(BoxTransfer){box, offset, offset + length, .source = bytes}, WRITE_JOIN_BYTES);
 }
 
+bool file_transpose(int descriptor, int64_t from, int64_t to, Shape shape, int64_t element_bytes) {
+    enum { TILE_SIDE = 1024, TILE_ELEMENTS = TILE_SIDE * TILE_SIDE };
+    int64_t width = smaller(shape.sizes[1], TILE_ELEMENTS / smaller(shape.sizes[0], TILE_SIDE));
+    int64_t height = smaller(shape.sizes[0], TILE_ELEMENTS / width);
+    int64_t across = divide_up(shape.sizes[1], width);
+    char *buffer = malloc((size_t)(2 * height * width * element_bytes));
+    bool done = buffer != NULL;
+    for (int64_t i = 0; done && i < divide_up(shape.sizes[0], height) * across; i++) {
+        int64_t top = i / across * height;
+        int64_t left = i % across * width;
+        int64_t rows = smaller(height, shape.sizes[0] - top);
+        int64_t columns = smaller(width, shape.sizes[1] - left);
+        int64_t bytes = rows * columns * element_bytes;
+        Box tile = {shape, shape_matrix(rows, columns), {top, left}, {1, 1}};
+        Box image = {shape_reversed(&shape), shape_matrix(columns, rows), {left, top}, {1, 1}};
+        done = file_box_read(&(FileBox){descriptor, from, runs_of_box(&tile, element_bytes)}, 0,
+                             bytes, buffer);
+        for (int64_t row = 0; done && row < rows; row++)
+            region_scatter(
+                (Region){row * element_bytes, element_bytes, columns, rows * element_bytes},
+                buffer + bytes, buffer + row * columns * element_bytes);
+        done =
+            done && file_box_write(&(FileBox){descriptor, to, runs_of_box(&image, element_bytes)},
+                                   0, bytes, buffer + bytes);
+    }
+    free(buffer);
+    return done;
+}
+
 bool file_box_rewrites_gaps(const Runs *runs) {
     return group_bytes(runs, WRITE_JOIN_BYTES) != runs->width;
 }

@@ -14,6 +14,10 @@ typedef struct FileBox {
 bool file_box_read(const FileBox *box, int64_t offset, int64_t length, void *bytes);
 bool file_box_write(const FileBox *box, int64_t offset, int64_t length, const void *bytes);
 
+// Copies a row-major matrix, which is not empty, from one offset of a file to another as its
+// transpose, in bounded memory. It fails as the two above do.
+bool file_transpose(int descriptor, int64_t from, int64_t to, Shape shape, int64_t element_bytes);
+
 // If so, a write puts back the gaps as it found them, and nothing may write those meanwhile.
 bool file_box_rewrites_gaps(const Runs *runs);
 

@@ -70,6 +70,7 @@ static const MachineKey machine_keys[] = {
      "in one direction, between devices of two nodes"},
     {"nodes", "latency", QUANTITY_SECONDS, AT(network.seconds),
      "the minimum time of such a transfer", true},
+    {0},
 };
 
 static void read_amount(Schema *schema, const MachineKey *entry, const YamlNode *node,
@@ -174,8 +175,7 @@ static void read_section(Schema *schema, const char *section, const YamlNode *no
         keys[count++] = "count";
         read_node_count(schema, node, machine);
     }
-    for (const MachineKey *entry = machine_keys; entry < machine_keys + COUNT_OF(machine_keys);
-         entry++) {
+    for (const MachineKey *entry = machine_keys; entry->key; entry++) {
         if (strcmp(entry->section, section) != 0)
             continue;
         keys[count++] = entry->key;
@@ -198,6 +198,18 @@ Machine machine_file_parse(Diagnostics *diagnostics) {
                           "a GPU has at least %s of shared memory",
                           bytes_text(LEAST_SHARED_BYTES).chars);
     return machine;
+}
+
+Label machine_take_measured(Machine *machine, const Machine *measured) {
+    Label keys = {0};
+    for (const MachineKey *entry = machine_keys; entry->key; entry++) {
+        const double *figure = (const void *)((const char *)measured + entry->offset);
+        if (entry->quantity == QUANTITY_BYTES || *figure <= 0)
+            continue;
+        memcpy((char *)machine + entry->offset, figure, sizeof *figure);
+        label_append(&keys, "%s%s", keys.chars[0] ? ", " : "", entry->key);
+    }
+    return keys;
 }
 
 static Label amount_text(const MachineKey *entry, const Machine *machine) {
@@ -229,8 +241,7 @@ void machine_file_print(const Machine *machine, FILE *stream) {
     fprintf(stream, "%s:\n  count: %d\n  model: ", section, machine->device_count);
     print_json_string(stream, machine->model);
     fprintf(stream, "\n  multiprocessors: %d\n", machine->multiprocessors);
-    for (const MachineKey *entry = machine_keys; entry < machine_keys + COUNT_OF(machine_keys);
-         entry++) {
+    for (const MachineKey *entry = machine_keys; entry->key; entry++) {
         if (strcmp(entry->section, "nodes") == 0)
             continue;
         if (strcmp(entry->section, section) != 0)

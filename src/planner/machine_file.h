@@ -13,5 +13,8 @@ bool machine_find(const char *name, Machine *machine);
 // Reads the diagnostics' source. The machine is of use only if they then hold no error.
 Machine machine_file_parse(Diagnostics *diagnostics);
 
+// Takes over the rates and times of `measured` that are above 0, and lists their keys.
+Label machine_take_measured(Machine *machine, const Machine *measured);
+
 // Prints what machine_file_parse reads, for a machine of one node.
 void machine_file_print(const Machine *machine, FILE *stream);

@@ -2,7 +2,7 @@
 
 #include "ir/verify.h"
 #include "planner/passes/passes.h"
-#include "planner/passes/split/pipelines.h"
+#include "planner/passes/split/choose.h"
 #include "planner/print/print.h"
 
 #include <string.h>
@@ -58,9 +58,7 @@ typedef struct PlanAttempt {
 
 static PlanAttempt run_passes(Graph *graph, const Machine *machine, PlanOptions options,
                               Strategy strategy, Error *error) {
-    Plan *plan = ARENA_NEW(graph->arena, Plan, 1);
-    plan->machine = *machine;
-    plan->is_checkpointed = options.is_checkpointed;
+    Plan *plan = ARENA_MAKE(graph->arena, Plan, *machine, options.is_checkpointed);
     Planning planning = {
         graph->arena, arena_nested(graph->arena), graph, plan, options.as_written, strategy, error};
     Status status = STATUS_OK;

@@ -1,7 +1,7 @@
 #include "harness.h"
 
 #include "driver/run/load.h"
-#include "driver/sweep/partition.h"
+#include "driver/sweep/plan_set.h"
 #include "planner/print/print.h"
 
 #include <glob.h>

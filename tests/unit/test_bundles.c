@@ -173,7 +173,7 @@ static const Found *execute(Arena *arena, const Planned *planned, bool emulated)
     Outcome outcome = outcome_new(arena, planned->plan);
     Sink sink = {.accept = accept, .context = found};
     if (execution_open(arena, target, planned->plan, NULL, &execution, &error) != STATUS_OK ||
-        execution_run(execution, &sink, (Progress){0}, &outcome, &error) != STATUS_OK)
+        execution_run(execution, &(RunRequest){&sink}, &outcome, &error) != STATUS_OK)
         fail_msg("%s", error.message);
     memcpy(found->iterations, outcome.iterations,
            (size_t)planned->plan->bodies.count * sizeof(int64_t));

@@ -101,7 +101,7 @@ static Status run_rounds(int failing_call, int rounds, Error *error) {
     Outcome outcome = outcome_new(&arena, planned.plan);
     for (int round = 0; round < rounds && status == STATUS_OK; round++)
         status =
-            execution_run(execution, &(Sink){.accept = accept}, (Progress){0}, &outcome, error);
+            execution_run(execution, &(RunRequest){&(Sink){.accept = accept}}, &outcome, error);
     arena_release(&arena);
     return status;
 }
@@ -179,8 +179,9 @@ static double run_once(Arena *outer, const Planned *planned) {
     assert_int_equal(
         execution_open(arena, &planned->target, planned->plan, NULL, &execution, &error),
         STATUS_OK);
-    assert_int_equal(execution_run(execution, &(Sink){.accept = keep_first, .context = &first},
-                                   (Progress){0}, &outcome, &error),
+    assert_int_equal(execution_run(execution,
+                                   &(RunRequest){&(Sink){.accept = keep_first, .context = &first}},
+                                   &outcome, &error),
                      STATUS_OK);
     arena_release(arena);
     return first;

@@ -158,7 +158,7 @@ static void **run_plan(Arena *arena, const Planned *planned, const InputSource *
     Outcome outcome = outcome_new(arena, plan);
     Sink sink = {.accept = collect, .context = outputs};
     if (execution_open(arena, &planned->target, plan, sources, &execution, &error) != STATUS_OK ||
-        execution_run(execution, &sink, (Progress){0}, &outcome, &error) != STATUS_OK)
+        execution_run(execution, &(RunRequest){&sink}, &outcome, &error) != STATUS_OK)
         fail_msg("%s", error.message);
     return outputs;
 }

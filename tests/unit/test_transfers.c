@@ -124,7 +124,7 @@ static Label travel(Arena *arena, Route route) {
     Status status = execution_open(arena, target, plan, &input, &execution, &error);
     for (int round = 0; round < 2 && status == STATUS_OK; round++)
         status =
-            execution_run(execution, &(Sink){.accept = accept}, (Progress){0}, &outcome, &error);
+            execution_run(execution, &(RunRequest){&(Sink){.accept = accept}}, &outcome, &error);
     if (status != STATUS_OK)
         fail_msg("%s", error.message);
     assert_int_equal(fixture.elements, 2 * shape_count(&source_box.shape));
@@ -170,7 +170,7 @@ static void test_a_scratch_file_that_cannot_fit_is_refused_first(void **state) {
     Execution *execution = NULL;
     InputSource input = {.values = ARENA_NEW(*state, double, (size_t)ROWS *COLUMNS)};
     assert_int_equal(execution_open(*state, target, plan, &input, &execution, &error), STATUS_OK);
-    assert_int_equal(execution_run(execution, &(Sink){0}, (Progress){0}, &outcome, &error),
+    assert_int_equal(execution_run(execution, &(RunRequest){&(Sink){0}}, &outcome, &error),
                      STATUS_MACHINE);
     assert_non_null(strstr(error.message, "no room for a scratch file"));
     assert_true(outcome.seconds[TASK_TRANSFER] == 0);

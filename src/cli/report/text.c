@@ -1,6 +1,6 @@
 // The report for a terminal.
 #include "cli/report/describe.h"
-#include "cli/terminal/table.h"
+#include "cli/terminal/console.h"
 
 #include <limits.h>
 

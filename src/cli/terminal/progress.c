@@ -1,4 +1,4 @@
-#include "cli/terminal/progress.h"
+#include "cli/terminal/console.h"
 
 #include "base/system.h"
 #include "base/text.h"

@@ -83,7 +83,7 @@ static Status read_earlier(Arena *arena, Checkpoint *checkpoint, Error *error) {
                                error));
     TRY(require_same_run(arena, checkpoint, &own, error));
     earlier->identity = own;
-    return index.bytes ? checkpoint_store_verify(checkpoint->store, error) : STATUS_OK;
+    return index.bytes ? checkpoint_store_verify(arena, checkpoint->store, error) : STATUS_OK;
 }
 
 static Status restore_points(Checkpoint *checkpoint, int64_t spare_bytes, Error *error) {
@@ -94,8 +94,8 @@ static Status restore_points(Checkpoint *checkpoint, int64_t spare_bytes, Error 
             return checkpoint_store_damaged(checkpoint->store,
                                             "it holds points that are not this run's", error);
         TRY(result_create(checkpoint->file, spare_bytes, error));
-        TRY(finished_range_restore(range, checkpoint->plans->first, checkpoint->file,
-                                   checkpoint->store, error));
+        TRY(finished_range_copy(range, true, checkpoint->plans->first, checkpoint->file,
+                                checkpoint->store, error));
         for (int i = 0; i < points.count; i++)
             checkpoint->is_finished[points.first + i] = true;
     }
@@ -106,33 +106,29 @@ static void make_hooks(Arena *arena, Checkpoint *checkpoint, WorkerPool *pool) {
     checkpoint->hooks = ARENA_NEW(arena, CheckpointHook, pool->count);
     checkpoint->parts = ARENA_NEW(arena, WorkerCheckpoint, pool->count);
     checkpoint->part_count = pool->count;
+    double seconds = checkpoint->options->checkpoint_seconds;
     for (int i = 0; i < pool->count; i++) {
-        checkpoint->parts[i] =
-            (WorkerCheckpoint){checkpoint,
-                               &pool->workers[i],
-                               .due = system_seconds() + checkpoint->options->checkpoint_seconds,
-                               .saved_until = pool->workers[i].partition.first,
-                               .arena = arena_nested(arena),
-                               .spare_arena = arena_nested(arena)};
-        checkpoint->hooks[i] = (CheckpointHook){resume, is_due, save_or_stop, &checkpoint->parts[i],
-                                                checkpoint->options->checkpoint_seconds};
+        checkpoint->parts[i] = (WorkerCheckpoint){checkpoint,
+                                                  &pool->workers[i],
+                                                  system_seconds() + seconds,
+                                                  pool->workers[i].partition.first,
+                                                  .arena = arena_nested(arena),
+                                                  .spare_arena = arena_nested(arena)};
+        checkpoint->hooks[i] =
+            (CheckpointHook){resume, is_due, save_or_stop, &checkpoint->parts[i], seconds};
     }
 }
 
 Status checkpoint_open(Arena *arena, const DriverOptions *options, WorkerPool *pool,
                        SweepRun *sweep_run, Checkpoint **made, Error *error) {
     Shard shard = options->overrides.shard;
-    Checkpoint *checkpoint = *made = ARENA_NEW(arena, Checkpoint, 1);
-    *checkpoint =
-        (Checkpoint){shard.count == 0 ? options->checkpoint
-                                      : arena_format(arena, "%s/shard-%d-of-%d",
-                                                     options->checkpoint, shard.index, shard.count),
-                     options,
-                     pool->plans,
-                     pool->file,
-                     .is_finished = ARENA_NEW(arena, bool, pool->plans->analysis->points.count),
-                     .is_saving = true,
-                     .lock = PTHREAD_MUTEX_INITIALIZER};
+    const char *folder = options->checkpoint;
+    if (shard.count > 0)
+        folder = arena_format(arena, "%s/shard-%d-of-%d", folder, shard.index, shard.count);
+    Checkpoint *checkpoint = *made =
+        ARENA_MAKE(arena, Checkpoint, folder, options, pool->plans, pool->file,
+                   .is_finished = ARENA_NEW(arena, bool, pool->plans->analysis->points.count),
+                   .is_saving = true, .lock = PTHREAD_MUTEX_INITIALIZER);
     TRY(read_earlier(arena, checkpoint, error));
     TRY(restore_points(checkpoint, sweep_run->spare_bytes, error));
     checkpoint->is_superseded = ARENA_NEW(arena, bool, checkpoint->earlier.partial_points.count);

@@ -34,11 +34,10 @@ void checkpoint_index_add_finished(Arena *arena, CheckpointIndex *index,
 }
 
 typedef struct ResultCopy {
-    PointRange points;
     const Plan *plan;
     ResultFile *file;
     CheckpointStore *store;
-    Blob blob;
+    Blob *blob;
     bool restores;
     int64_t done;
     void *piece;
@@ -47,12 +46,12 @@ typedef struct ResultCopy {
 static Status copy_piece(ResultCopy *copy, ResultPlace place, int64_t length, Error *error) {
     if (!copy->restores) {
         TRY(result_read(copy->file, place, copy->piece, length, error));
-        return checkpoint_store_append(copy->store, BLOBS_RESULTS, &copy->blob, copy->piece, length,
+        return checkpoint_store_append(copy->store, BLOBS_RESULTS, copy->blob, copy->piece, length,
                                        error);
     }
-    if (copy->done + length > copy->blob.bytes)
+    if (copy->done + length > copy->blob->bytes)
         return checkpoint_store_damaged(copy->store, "it holds less than the job saves", error);
-    TRY(checkpoint_store_read(copy->store, copy->blob, copy->done, copy->piece, length, error));
+    TRY(checkpoint_store_read(copy->store, *copy->blob, copy->done, copy->piece, length, error));
     copy->done += length;
     return result_write(copy->file, place, copy->piece, length, error);
 }
@@ -68,28 +67,14 @@ static Status copy_point(ResultCopy *copy, int point, Error *error) {
     return STATUS_OK;
 }
 
-static Status copy_points(ResultCopy *copy, Error *error) {
-    copy->piece = malloc(PIECE_BYTES);
-    Status status = copy->piece ? STATUS_OK : error_out_of_memory(error);
-    for (int i = 0; status == STATUS_OK && i < copy->points.count; i++)
-        status = copy_point(copy, copy->points.first + i, error);
-    free(copy->piece);
+Status finished_range_copy(FinishedRange *range, bool restores, const Plan *plan, ResultFile *file,
+                           CheckpointStore *store, Error *error) {
+    ResultCopy copy = {plan, file, store, &range->results, restores, .piece = malloc(PIECE_BYTES)};
+    Status status = copy.piece ? STATUS_OK : error_out_of_memory(error);
+    for (int i = 0; status == STATUS_OK && i < range->points.count; i++)
+        status = copy_point(&copy, range->points.first + i, error);
+    free(copy.piece);
+    if (status == STATUS_OK && restores && copy.done != range->results.bytes)
+        return checkpoint_store_damaged(store, "it holds more than the job saves", error);
     return status;
-}
-
-Status finished_range_store(FinishedRange *range, const Plan *plan, ResultFile *file,
-                            CheckpointStore *store, Error *error) {
-    ResultCopy copy = {range->points, plan, file, store};
-    TRY(copy_points(&copy, error));
-    range->results = copy.blob;
-    return STATUS_OK;
-}
-
-Status finished_range_restore(const FinishedRange *range, const Plan *plan, ResultFile *file,
-                              CheckpointStore *store, Error *error) {
-    ResultCopy copy = {range->points, plan, file, store, range->results, .restores = true};
-    TRY(copy_points(&copy, error));
-    return copy.done == range->results.bytes
-               ? STATUS_OK
-               : checkpoint_store_damaged(store, "it holds more than the job saves", error);
 }

@@ -35,9 +35,7 @@ void checkpoint_index_archive(Archive *archive, CheckpointStore *store, Checkpoi
 void checkpoint_index_add_finished(Arena *arena, CheckpointIndex *index,
                                    const CheckpointIndex *more);
 
-// These copy a range's results from the result file to the store, and back. `plan` may be that of
-// any variant.
-Status finished_range_store(FinishedRange *range, const Plan *plan, ResultFile *file,
-                            CheckpointStore *store, Error *error);
-Status finished_range_restore(const FinishedRange *range, const Plan *plan, ResultFile *file,
-                              CheckpointStore *store, Error *error);
+// Copies a range's results from the result file to the store, or back if it `restores`. `plan` may
+// be that of any variant.
+Status finished_range_copy(FinishedRange *range, bool restores, const Plan *plan, ResultFile *file,
+                           CheckpointStore *store, Error *error);

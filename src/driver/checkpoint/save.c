@@ -31,8 +31,8 @@ static Status add_new_ranges(PendingSave *save, Error *error) {
             range.points.count++;
         if (range.points.count == 0)
             continue;
-        TRY(finished_range_store(&range, checkpoint->plans->first, checkpoint->file,
-                                 checkpoint->store, error));
+        TRY(finished_range_copy(&range, false, checkpoint->plans->first, checkpoint->file,
+                                checkpoint->store, error));
         LIST_PUSH(save->arena, save->own.finished, range);
     }
     return STATUS_OK;

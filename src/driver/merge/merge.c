@@ -1,7 +1,6 @@
 #include "driver/merge/merge.h"
 
 #include "driver/commit.h"
-#include "driver/merge/shards.h"
 #include "driver/sweep/statistics.h"
 
 #include <string.h>

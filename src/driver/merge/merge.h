@@ -2,8 +2,31 @@
 #pragma once
 
 #include "driver/options.h"
+#include "io/output/result.h"
 
 // Writes to `path` the result and the record of one run that did all the shards in turn.
 // STATUS_NUMERICAL if any point failed; the result is then written under the name for failures.
 Status merge_shards(Arena *arena, const char *path, const char *const *shard_paths, int count,
                     const DriverOptions *options, Error *error);
+
+// The result file of a shard, as an input of a merge.
+typedef struct ShardResult {
+    const char *path;
+    struct stat status;
+    Record record;
+    int first_point;
+    LIST(const Dataset *) datasets; // the saved values, by name
+} ShardResult;
+
+typedef LIST(ShardResult) ShardResults;
+
+// Reads their headers, and sorts them by shard. STATUS_INVALID unless they are all the shards of
+// one sweep, each once.
+Status shards_read(Arena *arena, const char *const *paths, int count, ShardResults *shards,
+                   Error *error);
+
+// Describes a shard's dataset without its axis over the points.
+ResultDataset shard_dataset(const Dataset *dataset);
+
+// Copies the shard's saved values to their points in `file`.
+Status shard_copy(const ShardResult *shard, ResultFile *file, Error *error);

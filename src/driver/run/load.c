@@ -1,7 +1,7 @@
 #include "driver/run/load.h"
 
 #include "driver/run/mpi_launch.h"
-#include "driver/sweep/partition.h"
+#include "driver/sweep/plan_set.h"
 #include "exec/ranks/binding.h"
 #include "io/input/changes.h"
 #include "planner/machine_file.h"

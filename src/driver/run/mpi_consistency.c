@@ -15,7 +15,7 @@ static Status require_same(Ranks *ranks, uint64_t digest, Status status, const c
                            Error *error) {
     uint64_t digests[RANKS_MAX];
     TRY(ranks_gather(ranks, &digest, sizeof digest, digests, error));
-    for (int rank = 0; rank < ranks_count(ranks); rank++)
+    for (int rank = 0; rank < ranks->count; rank++)
         if (digests[rank] != digests[RANK_LEADER])
             return error_set(error, status, "%s %s", ranks_name(ranks, rank).chars, difference);
     return STATUS_OK;

@@ -32,13 +32,13 @@ Status mpi_launch_require_single(const DriverOptions *options, Error *error) {
 static Status require_one_world(const Ranks *ranks, Error *error) {
     const char *variable = NULL;
     long count = launched_count(&variable);
-    if (count <= 1 || ranks_count(ranks) > 1)
+    if (count <= 1 || ranks->count > 1)
         return STATUS_OK;
     return error_set(
         error, STATUS_MACHINE,
         "--mpi: %s is %ld, but %s finds no other rank; start them with its own mpirun, "
         "or with srun --mpi=pmix",
-        variable, count, ranks_library(ranks));
+        variable, count, ranks->library.chars);
 }
 
 Status mpi_launch_join(DriverOptions *options, Error *error) {

@@ -155,8 +155,8 @@ Record provenance_record(const JobRun *run) {
     Arena *arena = run->arena;
     SessionReport report = pool_report(run->pool);
     if (run->target.ranks)
-        label_append(&report.libraries, ", %s with %d rank%s", ranks_library(run->target.ranks),
-                     ranks_count(run->target.ranks), plural(ranks_count(run->target.ranks)));
+        label_append(&report.libraries, ", %s with %d rank%s", run->target.ranks->library.chars,
+                     run->target.ranks->count, plural(run->target.ranks->count));
     double total = system_seconds() - run->options->started;
     char *host = arena_allocate(arena, HOST_NAME_MAX + 1, 1);
     Record record = {
@@ -176,9 +176,9 @@ Record provenance_record(const JobRun *run) {
         .job = run->loaded->source.text,
         .total_seconds = total,
         .compute_seconds = run->compute_seconds,
-        .read_seconds = run->statistics.read.seconds,
-        .transfer_seconds = run->statistics.transferred.seconds,
-        .write_seconds = run->statistics.written.seconds,
+        .read_seconds = run->statistics.traffic[TASK_READ].seconds,
+        .transfer_seconds = run->statistics.traffic[TASK_TRANSFER].seconds,
+        .write_seconds = run->statistics.traffic[TASK_WRITE].seconds,
         .graph_launches = report.graph_launches,
         .graph_instantiations = report.graph_instantiations,
         .repeats = run->options->repeat,

@@ -4,7 +4,7 @@
 #include "driver/commit.h"
 #include "exec/ranks/ranks.h"
 #include "io/input/changes.h"
-#include "io/output/stale_files.h"
+#include "io/output/temporary.h"
 
 #include <inttypes.h>
 #include <limits.h>

@@ -8,22 +8,17 @@
 Status builtin_job_plan(Arena *arena, const Target *target, const char *text, BuiltinJob **made,
                         Error *error) {
     static const Overrides no_file = {.output_file = "memory"};
-    BuiltinJob *job = *made = ARENA_NEW(arena, BuiltinJob, 1);
-    *job = (BuiltinJob){arena, *target};
-    Source *source = ARENA_NEW(arena, Source, 1);
-    *source = source_from_text(arena, "a built-in job", text, (int)strlen(text));
-    Diagnostics *diagnostics = ARENA_NEW(arena, Diagnostics, 1);
-    *diagnostics = (Diagnostics){.arena = arena, .source = source};
+    BuiltinJob *job = *made = ARENA_MAKE(arena, BuiltinJob, arena, *target);
+    Source source = source_from_text(arena, "a built-in job", text, (int)strlen(text));
+    Diagnostics *diagnostics = ARENA_MAKE(arena, Diagnostics, arena, ARENA_COPY(arena, &source, 1));
     Job *parsed = NULL;
     TRY(job_parse(diagnostics, &no_file, NULL, &parsed, error));
     Graph *graph = parsed ? frontend_build_graph(parsed, NULL, diagnostics) : NULL;
     if (diagnostics_error_count(diagnostics) > 0)
         return error_set(error, STATUS_MACHINE, "a built-in job is invalid: %s",
                          diagnostics->list.items[0].message);
-    Plan *plan = NULL;
-    TRY(planner_plan(graph, &target->machine, (PlanOptions){.as_written = true}, &plan, error));
-    job->plan = plan;
-    return STATUS_OK;
+    return planner_plan(graph, &target->machine, (PlanOptions){.as_written = true}, &job->plan,
+                        error);
 }
 
 static Status keep(void *context, const Task *write, int64_t offset, const void *bytes,
@@ -45,12 +40,11 @@ Status builtin_job_run(BuiltinJob *job, Error *error) {
         job->outcome = outcome_new(job->arena, plan);
         job->results = ARENA_NEW(job->arena, double *, plan->outputs.count);
         for (int i = 0; i < plan->outputs.count; i++)
-            job->results[i] =
-                ARENA_NEW(job->arena, double, (size_t)builtin_job_result_count(job, i));
+            job->results[i] = ARENA_NEW(job->arena, double, builtin_job_result_count(job, i));
         TRY(execution_open(job->arena, &job->target, plan, NULL, &job->execution, error));
     }
     Sink sink = {.accept = keep, .context = job};
-    Status status = execution_run(job->execution, &sink, (Progress){0}, &job->outcome, error);
+    Status status = execution_run(job->execution, &(RunRequest){&sink}, &job->outcome, error);
     if (status != STATUS_OK && job->outcome.fatal_check != NO_CHECK)
         return error_set(error, STATUS_MACHINE, "the factorisation of a sound matrix failed");
     return status;

@@ -7,7 +7,7 @@
 typedef struct BuiltinJob {
     Arena *arena;
     Target target;
-    const Plan *plan;
+    Plan *plan;
     Execution *execution; // from the first run on
     Outcome outcome;      // of the latest run
     double **results;     // by output

@@ -1,7 +1,7 @@
 // The checks of the self-test. Each is a small built-in job.
-#include "driver/self_test/checks.h"
 #include "base/system.h"
 #include "driver/self_test/builtin_job.h"
+#include "driver/self_test/self_test.h"
 #include "planner/print/overview.h"
 
 #include <inttypes.h>
@@ -71,9 +71,10 @@ static void note_start(SelfTest *test, int device, const BuiltinJob *job, double
     for (int earlier = 0; earlier < device; earlier++)
         is_new_card &= test->target->ordinals[earlier] != test->target->ordinals[device];
     if (device == 0)
-        test->start_seconds = ready - test->started;
+        test->measured.start_seconds = ready - test->started;
     else if (is_new_card)
-        test->device_start_seconds = fmax(test->device_start_seconds, ready - began);
+        test->measured.device_start_seconds =
+            fmax(test->measured.device_start_seconds, ready - began);
 }
 
 // Frees the jobs that came before it.
@@ -93,7 +94,7 @@ static Status measure_product(SelfTest *test, const Target *target, DType dtype,
         TRY(builtin_job_run(job, error));
         best = fmax(best, step_rate(job, "product", true));
     }
-    note_rate(&test->rates.flops[dtype], best);
+    note_rate(&test->measured.flops_per_second[dtype], best);
     return STATUS_OK;
 }
 
@@ -116,25 +117,26 @@ Status self_test_device(SelfTest *test, int device, Label *report, Error *error)
     double began = system_seconds();
     TRY(builtin_job_plan(test->scratch, &target, text, &job, error));
     double bytes = (double)builtin_job_result_count(job, 0) * sizeof(double);
-    MeasuredRates best = {0};
     double flops = 0;
+    double memory = 0;
+    double host = 0;
     for (int run = 0; run < RUNS; run++) {
         TRY(builtin_job_run(job, error));
         if (run == 0)
             note_start(test, device, job, began);
         TRY(verify_doubled_product(test, job->results[0], error));
         flops = fmax(flops, step_rate(job, "product", true));
-        best.memory = fmax(best.memory, step_rate(job, "doubled", false));
-        best.host = fmax(best.host, rate_of(bytes, job->outcome.seconds[TASK_WRITE]));
+        memory = fmax(memory, step_rate(job, "doubled", false));
+        host = fmax(host, rate_of(bytes, job->outcome.seconds[TASK_WRITE]));
     }
-    note_rate(&test->rates.flops[DTYPE_FLOAT64], flops);
-    note_rate(&test->rates.memory, best.memory);
-    note_rate(&test->rates.host, best.host);
+    note_rate(&test->measured.flops_per_second[DTYPE_FLOAT64], flops);
+    note_rate(&test->measured.bytes_per_second, memory);
+    note_rate(&test->measured.host_bytes_per_second, host);
     TRY(measure_product(test, &target, DTYPE_FLOAT32, error));
     TRY(measure_product(test, &target, DTYPE_COMPLEX64, error));
     TRY(measure_product(test, &target, DTYPE_COMPLEX128, error));
     label_append(report, "a product is right, at %s/s; memory %.1f GB/s; to the host %.1f GB/s",
-                 flops_text(flops).chars, best.memory / 1e9, best.host / 1e9);
+                 flops_text(flops).chars, memory / 1e9, host / 1e9);
     return STATUS_OK;
 }
 
@@ -188,7 +190,7 @@ Status self_test_copy(SelfTest *test, int from, int to, bool direct, Label *repo
         TRY(verify_copy(job, error));
         best = fmax(best, rate_of(bytes, job->outcome.seconds[TASK_TRANSFER]));
     }
-    note_rate(direct ? &test->rates.direct : &test->rates.staged, best);
+    note_rate(direct ? &test->measured.link_bytes_per_second : &test->staged_rate, best);
     label_append(report, "%.1f GB/s", best / 1e9);
     return STATUS_OK;
 }
@@ -247,11 +249,9 @@ static Status run_on_first(const SelfTest *test, int64_t side, double ***results
     TRY(builtin_job_plan(arena, &target, split_job(arena, side), &job, error));
     TRY(builtin_job_run(job, error));
     *results = ARENA_NEW(test->scratch, double *, job->plan->outputs.count);
-    for (int i = 0; i < job->plan->outputs.count; i++) {
-        size_t count = (size_t)builtin_job_result_count(job, i);
-        (*results)[i] = memcpy(ARENA_NEW(test->scratch, double, count), job->results[i],
-                               count * sizeof(double));
-    }
+    for (int i = 0; i < job->plan->outputs.count; i++)
+        (*results)[i] =
+            ARENA_COPY(test->scratch, job->results[i], builtin_job_result_count(job, i));
     arena_release(arena);
     return STATUS_OK;
 }

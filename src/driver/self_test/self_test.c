@@ -1,6 +1,6 @@
 #include "driver/self_test/self_test.h"
 
-#include "driver/self_test/checks.h"
+#include "planner/machine_file.h"
 
 // The test matrices are large enough to measure rates: a product takes at least this long, and an
 // elementwise step is long enough to be timed by itself.
@@ -68,35 +68,6 @@ static void run_checks(SelfTest *test) {
     events_message(test->events, MESSAGE_STATUS, "split job: %s", report.chars);
 }
 
-static SelfTestResult result_of(const SelfTest *test) {
-    Machine machine = test->target->machine;
-    const MeasuredRates *rates = &test->rates;
-    double *flops = machine.flops_per_second;
-    const struct {
-        const char *key;
-        double *figure, measured;
-    } figures[] = {
-        {"arithmetic", &flops[DTYPE_FLOAT64], rates->flops[DTYPE_FLOAT64]},
-        {"arithmetic_float32", &flops[DTYPE_FLOAT32], rates->flops[DTYPE_FLOAT32]},
-        {"arithmetic_complex128", &flops[DTYPE_COMPLEX128], rates->flops[DTYPE_COMPLEX128]},
-        {"arithmetic_complex64", &flops[DTYPE_COMPLEX64], rates->flops[DTYPE_COMPLEX64]},
-        {"bandwidth", &machine.bytes_per_second, rates->memory},
-        {"start_first", &machine.start_seconds, test->start_seconds},
-        {"start_further", &machine.device_start_seconds, test->device_start_seconds},
-        {"between_devices", &machine.link_bytes_per_second,
-         test->lacks_direct_route ? rates->staged : rates->direct},
-        {"to_host", &machine.host_bytes_per_second, rates->host},
-    };
-    Label keys = {0};
-    for (size_t i = 0; i < COUNT_OF(figures); i++) {
-        if (figures[i].measured <= 0)
-            continue;
-        *figures[i].figure = figures[i].measured;
-        label_append(&keys, "%s%s", keys.chars[0] ? ", " : "", figures[i].key);
-    }
-    return (SelfTestResult){test->checks, test->failures, machine, keys};
-}
-
 SelfTestResult self_test_run(Arena *arena, const DriverOptions *options, const Target *target) {
     const Machine *machine = &target->machine;
     SelfTest test = {arena_nested(arena), &options->events, target, choose_side(machine),
@@ -104,5 +75,9 @@ SelfTestResult self_test_run(Arena *arena, const DriverOptions *options, const T
     events_message(test.events, MESSAGE_STATUS, "testing %d device%s (%s)", machine->device_count,
                    plural(machine->device_count), machine->model);
     run_checks(&test);
-    return result_of(&test);
+    if (test.lacks_direct_route)
+        test.measured.link_bytes_per_second = test.staged_rate;
+    SelfTestResult result = {test.checks, test.failures, *machine};
+    result.measured_keys = machine_take_measured(&result.machine, &test.measured);
+    return result;
 }

@@ -4,20 +4,13 @@
 
 SweepExecutor *executor_new(Arena *arena, const PlanSet *plans, const Target *target) {
     const Job *job = plans->analysis->points.job;
-    size_t inputs = (size_t)job->inputs.count;
-    size_t params = (size_t)job->params.count;
-    SweepExecutor *executor = ARENA_NEW(arena, SweepExecutor, 1);
-    *executor = (SweepExecutor){.arena = arena,
-                                .plans = plans,
-                                .target = target,
-                                .point = NO_POINT,
-                                .plan_arena = arena_nested(arena),
-                                .spare_arena = arena_nested(arena),
-                                .sources = ARENA_NEW(arena, InputSource, inputs + params),
-                                .param_values = ARENA_NEW(arena, Wide, params),
-                                .prefetch_requests = ARENA_NEW(
-                                    arena, PrefetchRequest, plans->reservation.prefetch_buffers)};
-    return executor;
+    return ARENA_MAKE(arena, SweepExecutor, arena, plans, target, .point = NO_POINT,
+                      .plan_arena = arena_nested(arena), .spare_arena = arena_nested(arena),
+                      .sources =
+                          ARENA_NEW(arena, InputSource, job->inputs.count + job->params.count),
+                      .param_values = ARENA_NEW(arena, Wide, job->params.count),
+                      .prefetch_requests =
+                          ARENA_NEW(arena, PrefetchRequest, plans->reservation.prefetch_buffers));
 }
 
 static void find_sources(SweepExecutor *executor, int point) {
@@ -93,24 +86,21 @@ static Status change_plan(SweepExecutor *executor, int variant, Error *error) {
     return STATUS_OK;
 }
 
-Status executor_run(SweepExecutor *executor, int point, int next, const Sink *sink,
-                    Progress progress, Error *error) {
+Status executor_run(SweepExecutor *executor, int point, int next, RunRequest request,
+                    Error *error) {
     int variant = analysis_variant_at(executor->plans->analysis, point);
     executor->level =
         point > executor->point ? plan_set_start_level(executor->plans, executor->point, point) : 0;
     executor->is_skipped = executor->execution && executor->level > executor->outcome.failed_level;
-    if (executor->is_skipped) {
-        executor->point = point;
-        return STATUS_OK;
-    }
-    if (!executor->execution || variant != executor->variant)
+    if (!executor->is_skipped && (!executor->execution || variant != executor->variant))
         TRY(change_plan(executor, variant, error));
     executor->point = point;
+    if (executor->is_skipped)
+        return STATUS_OK;
     find_sources(executor, point);
-    if (executor->plans->analysis->points.job->sweep.count > 0)
-        execution_survive_failures(executor->execution);
-    execution_set_checkpoint_hook(executor->execution, executor->checkpoint_hook);
-    execution_set_start(executor->execution, executor->level, executor->prefetch_requests,
-                        request_prefetch(executor, point, next));
-    return execution_run(executor->execution, sink, progress, &executor->outcome, error);
+    request.survives_failures = executor->plans->analysis->points.job->sweep.count > 0;
+    request.level = executor->level;
+    request.prefetches = executor->prefetch_requests;
+    request.prefetch_count = request_prefetch(executor, point, next);
+    return execution_run(executor->execution, &request, &executor->outcome, error);
 }

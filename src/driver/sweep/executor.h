@@ -10,7 +10,6 @@ typedef struct SweepExecutor {
     const PlanSet *plans;
     const Target *target;
     Execution *execution;
-    const CheckpointHook *checkpoint_hook; // or NULL; the caller may change it between points
     // These describe the latest point.
     int point, variant;
     int level;       // the lowest that ran
@@ -29,6 +28,6 @@ SweepExecutor *executor_new(Arena *arena, const PlanSet *plans, const Target *ta
 
 // Runs a point, and meanwhile loads the files of `next`, which may be NO_POINT. Going back to an
 // earlier point, or the same, does all its arithmetic again. A numerical failure at a point of a
-// sweep is no error: it is the outcome's `failed_check`.
-Status executor_run(SweepExecutor *executor, int point, int next, const Sink *sink,
-                    Progress progress, Error *error);
+// sweep is no error: it is the outcome's `failed_check`. The caller gives the request its sink, its
+// progress and its checkpoint hook.
+Status executor_run(SweepExecutor *executor, int point, int next, RunRequest request, Error *error);

@@ -1,7 +1,7 @@
 // The planner builds the formula's graph as it would a step's, and its elementwise nodes are
 // interpreted here. So the functions, their errors and their numbers are those of the steps, and
 // `check` still needs no backend.
-#include "driver/sweep/formula.h"
+#include "driver/sweep/points.h"
 
 #include "base/table.h"
 #include "planner/planner.h"

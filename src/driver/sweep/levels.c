@@ -1,4 +1,4 @@
-#include "driver/sweep/levels.h"
+#include "driver/sweep/plan_set.h"
 
 #include "base/hash.h"
 #include "ir/digest.h"

@@ -1,4 +1,4 @@
-#include "driver/sweep/partition.h"
+#include "driver/sweep/plan_set.h"
 
 // A small point takes less time than reporting it from another node. Nodes that the user named
 // still get a partition, unless that loses more time than this.

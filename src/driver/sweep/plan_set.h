@@ -3,8 +3,22 @@
 #pragma once
 
 #include "driver/sweep/analysis.h"
-#include "driver/sweep/levels.h"
 #include "exec/reservation.h"
+#include "ir/plan.h"
+
+// What each level of a plan does and costs, in a few numbers that can be kept for every plan.
+
+typedef struct Level {
+    // Of its tasks, their memory, and which of their results a higher level reads. Two plans that
+    // agree in the digests of their first levels leave the same values in the same places there.
+    uint64_t digest;
+    double read_seconds, compute_seconds, write_seconds, flops;
+    // From its first task to its last, on all devices, without reads and writes.
+    double span_seconds;
+} Level;
+
+// Fills `count` levels, which must be all that the plan has.
+void levels_summarise(Arena *scratch, const Plan *plan, Level *levels, int count);
 
 typedef LIST(PrefetchBuffer) PrefetchBuffers;
 
@@ -34,6 +48,11 @@ typedef struct PlanSet {
 
 Status plan_set_new(Arena *arena, SweepAnalysis *analysis, const Machine *machine,
                     PlanOptions options, PlanSet **made, Error *error);
+
+// partition.c: as plan_set_new, but gives each device its own range of points and a single-device
+// plan, if that is predicted to be faster than splitting every point over all devices.
+Status partition_and_plan(Arena *arena, SweepAnalysis *analysis, const Machine *machine,
+                          PlanOptions options, PlanSet **made, Error *error);
 
 // A variant's plan, which lasts at least as long as `arena`.
 Status plan_set_replan(const PlanSet *plans, int variant, Arena *arena, const Plan **plan,

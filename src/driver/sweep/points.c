@@ -1,6 +1,5 @@
 #include "driver/sweep/points.h"
 
-#include "driver/sweep/formula.h"
 #include "parser/number.h"
 
 static void type_overridden_key(Job *job, SweepKey *key, const Diagnostics *diagnostics) {

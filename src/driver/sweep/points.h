@@ -20,6 +20,10 @@ Points points_of(Job *job, Diagnostics *diagnostics);
 // For job_parse: stops the parser early if the sweep has too many points.
 bool points_precheck(Job *job, Diagnostics *diagnostics);
 
+// formula.c: sets the count and the numbers of a key that has a formula, such as
+// logspace(-3, 1, 50), or reports why not. False if it has too many values.
+bool formula_evaluate(const Job *job, SweepKey *key, Diagnostics *diagnostics);
+
 // The index of a key's value at a point.
 static inline int points_value(const Points *points, int point, int key) {
     return point / points->strides[key] % points->sizes[key];

@@ -10,26 +10,23 @@ static bool takes_part(const PlanSet *plans, const Target *target, int partition
         return true;
     for (int device = 0; device < plans->reservation.device_count; device++)
         if (plans->reservation.is_used[device] &&
-            target->rank_of[partition + device] == ranks_own(target->ranks))
+            target->rank_of[partition + device] == target->ranks->own)
             return true;
     return false;
 }
 
 WorkerPool *pool_new(Arena *arena, const Events *events, const PlanSet *plans, const Target *target,
                      ResultFile *file) {
-    WorkerPool *pool = ARENA_NEW(arena, WorkerPool, 1);
     int count = plans->partitions.count;
-    *pool = (WorkerPool){arena, events, plans, file, ARENA_NEW(arena, SweepWorker, count)};
+    WorkerPool *pool = ARENA_MAKE(arena, WorkerPool, arena, events, plans, file,
+                                  ARENA_NEW(arena, SweepWorker, count));
     for (int i = 0; i < count; i++) {
         if (!takes_part(plans, target, i))
             continue;
         SweepWorker *worker = &pool->workers[pool->count];
-        worker->pool = pool;
-        worker->arena = arena_nested(arena);
-        worker->scratch = arena_nested(worker->arena);
-        worker->index = pool->count++;
-        worker->partition = plans->partitions.items[i];
-        worker->target = *target;
+        Arena *own = arena_nested(arena);
+        *worker = (SweepWorker){
+            pool, own, arena_nested(own), pool->count++, plans->partitions.items[i], *target};
         worker->target.ordinals[0] = target->ordinals[i];
         worker->target.rank_of[0] = target->rank_of[i];
         worker->target.channel = i;
@@ -58,13 +55,12 @@ static Status run_partition(void *context, Error *error) {
     const WorkerPool *pool = worker->pool;
     const SweepRun *sweep_run = pool->current_run;
     const Events *events = pool->events;
-    Progress progress = {events->progress, events->context, &worker->is_cancelled};
-    worker->collector = collector_new(worker->arena, pool->plans->first, pool->file);
-    Sink sink = sweep_run->purpose == PURPOSE_STORE
-                    ? sink_storing(worker->collector, sweep_run->spare_bytes)
-                    : sink_comparing(worker->collector, sweep_run->purpose == PURPOSE_MEASURE);
-    worker->executor->checkpoint_hook =
-        sweep_run->checkpoint_hooks ? &sweep_run->checkpoint_hooks[worker->index] : NULL;
+    worker->collector = collector_new(worker->arena, pool->plans->first, pool->file,
+                                      sweep_run->purpose, sweep_run->spare_bytes);
+    RunRequest request = {&worker->collector->sink,
+                          {events->progress, events->context, &worker->is_cancelled},
+                          sweep_run->checkpoint_hooks ? &sweep_run->checkpoint_hooks[worker->index]
+                                                      : NULL};
     int end = worker->partition.first + worker->partition.count;
     for (int next = next_point(sweep_run, worker->partition.first, end);
          (worker->point = next) < end;) {
@@ -73,11 +69,10 @@ static Status run_partition(void *context, Error *error) {
         next = next_point(sweep_run, worker->point + 1, end);
         arena_reset(worker->scratch);
         collector_begin_point(worker->collector, worker->point);
-        TRY(executor_run(worker->executor, worker->point, next < end ? next : NO_POINT, &sink,
-                         progress, error));
-        if (worker->executor->outcome.failed_check != NO_CHECK &&
-            sweep_run->purpose != PURPOSE_FOLLOW)
-            TRY(collector_fail_point(worker->collector, &sink, error));
+        TRY(executor_run(worker->executor, worker->point, next < end ? next : NO_POINT, request,
+                         error));
+        if (worker->executor->outcome.failed_check != NO_CHECK)
+            TRY(collector_fail_point(worker->collector, error));
         if (sweep_run->after_point)
             TRY(sweep_run->after_point(sweep_run->context, worker, error));
         if (!worker->executor->is_skipped)

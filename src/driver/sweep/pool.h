@@ -40,18 +40,10 @@ typedef struct WorkerPool {
     const struct SweepRun *current_run; // during pool_run
 } WorkerPool;
 
-// What happens to the saved values.
-typedef enum RunPurpose {
-    PURPOSE_STORE,     // they are written to the file
-    PURPOSE_REPRODUCE, // they are compared with the file, bit for bit
-    PURPOSE_MEASURE,   // their distance from the file is measured
-    PURPOSE_FOLLOW,    // they are sent to the leader
-} RunPurpose;
-
 // One run through all the points.
 typedef struct SweepRun {
     RunPurpose purpose;
-    int64_t spare_bytes; // see sink_storing
+    int64_t spare_bytes; // see Collector
     // Optional. Called on the worker's thread.
     Status (*after_point)(void *context, SweepWorker *worker, Error *error);
     void *context;

@@ -36,15 +36,6 @@ static void add_row(RunStatistics *statistics, const TimingRow *row, int level, 
     statistics->flops += row->flops;
 }
 
-static void add_traffic(Traffic *traffic, const SweepExecutor *executor, TaskKind kind) {
-    LIST_EACH(task, executor->plan->tasks)
-        if (task->kind == kind &&
-            outcome_has(&executor->outcome, (int)(task - executor->plan->tasks.items)))
-            traffic->bytes += (double)task_moved_bytes(executor->plan, task) *
-                              outcome_runs(&executor->outcome, task);
-    traffic->seconds += executor->outcome.seconds[kind];
-}
-
 void statistics_add(RunStatistics *statistics, const SweepExecutor *executor, Arena *scratch) {
     statistics->entries++;
     for (int level = executor->level; level < executor->plans->level_count; level++) {
@@ -53,9 +44,14 @@ void statistics_add(RunStatistics *statistics, const SweepExecutor *executor, Ar
         LIST_EACH(row, rows)
             add_row(statistics, row, level, scratch);
     }
-    add_traffic(&statistics->read, executor, TASK_READ);
-    add_traffic(&statistics->transferred, executor, TASK_TRANSFER);
-    add_traffic(&statistics->written, executor, TASK_WRITE);
+    const Plan *plan = executor->plan;
+    LIST_EACH(task, plan->tasks)
+        if (task->kind != TASK_COMPUTE &&
+            outcome_has(&executor->outcome, (int)(task - plan->tasks.items)))
+            statistics->traffic[task->kind].bytes +=
+                (double)task_moved_bytes(plan, task) * outcome_runs(&executor->outcome, task);
+    for (int kind = 0; kind <= TASK_WRITE; kind++)
+        statistics->traffic[kind].seconds += executor->outcome.seconds[kind];
 }
 
 void statistics_add_rows(RunStatistics *statistics, TimingRows rows, Arena *scratch) {
@@ -64,17 +60,15 @@ void statistics_add_rows(RunStatistics *statistics, TimingRows rows, Arena *scra
         add_row(statistics, row, 0, scratch);
 }
 
-static void join_traffic(Traffic *traffic, Traffic other) {
-    *traffic = (Traffic){traffic->bytes + other.bytes, fmax(traffic->seconds, other.seconds)};
-}
-
 void statistics_join(RunStatistics *statistics, const RunStatistics *other, int first_device) {
     LIST_EACH(row, other->rows) {
         LIST_PUSH(statistics->arena, statistics->rows, *row);
         statistics->rows.items[statistics->rows.count - 1].device += first_device;
     }
-    join_traffic(&statistics->read, other->read);
-    join_traffic(&statistics->transferred, other->transferred);
-    join_traffic(&statistics->written, other->written);
+    for (int kind = 0; kind <= TASK_WRITE; kind++) {
+        Traffic *traffic = &statistics->traffic[kind];
+        traffic->bytes += other->traffic[kind].bytes;
+        traffic->seconds = fmax(traffic->seconds, other->traffic[kind].seconds);
+    }
     statistics->flops += other->flops;
 }

@@ -11,9 +11,9 @@ typedef struct Traffic {
 
 typedef struct RunStatistics {
     Arena *arena;
-    double origin;   // the time from which the rows' starts count
-    TimingRows rows; // a row's start is that of its first point
-    Traffic read, transferred, written;
+    double origin;                   // the time from which the rows' starts count
+    TimingRows rows;                 // a row's start is that of its first point
+    Traffic traffic[TASK_WRITE + 1]; // by kind of task; arithmetic has no bytes
     double flops;
     Table groups; // finds the row to add to
     int entries;

@@ -13,18 +13,14 @@ typedef struct IndexRange {
     int first, count;
 } IndexRange;
 
-static bool share_host(const Ranks *ranks, int rank, int other) {
-    return strcmp(ranks_host(ranks, rank), ranks_host(ranks, other)) == 0;
-}
-
 // A rank's part of `count` things, which it shares with the ranks on its host that have the same
 // key.
 static IndexRange part_of(const Ranks *ranks, const uint64_t *keys, int rank, int count) {
     int place = 0;
     int sharers = 1;
-    for (int other = 0; other < ranks_count(ranks); other++) {
+    for (int other = 0; other < ranks->count; other++) {
         bool competes =
-            other != rank && keys[other] == keys[rank] && share_host(ranks, rank, other);
+            other != rank && keys[other] == keys[rank] && ranks_share_host(ranks, rank, other);
         place += competes && other < rank;
         sharers += competes;
     }
@@ -40,7 +36,7 @@ Status binding_share_cores(Ranks *ranks, Error *error) {
     uint64_t key = hash_bytes(HASH_START, &cores, sizeof cores);
     uint64_t keys[RANKS_MAX];
     TRY(ranks_gather(ranks, &key, sizeof key, keys, error));
-    IndexRange part = part_of(ranks, keys, ranks_own(ranks), CPU_COUNT(&cores));
+    IndexRange part = part_of(ranks, keys, ranks->own, CPU_COUNT(&cores));
     if (part.count >= CPU_COUNT(&cores))
         return STATUS_OK;
     for (size_t core = 0, seen = 0; core < CPU_SETSIZE; core++) {
@@ -81,7 +77,7 @@ static Status gather_choices(Ranks *ranks, const Target *target, DeviceChoice *c
     snprintf(own.backend, sizeof own.backend, "%s", target->backend->name);
     memcpy(own.ordinals, target->ordinals, sizeof own.ordinals);
     TRY(ranks_gather(ranks, &own, sizeof own, choices, error));
-    for (int rank = 0; rank < ranks_count(ranks); rank++)
+    for (int rank = 0; rank < ranks->count; rank++)
         if (strcmp(choices[rank].backend, choices[RANK_LEADER].backend) != 0)
             return error_set(error, STATUS_MACHINE,
                              "all ranks need one backend, but rank 0 has %s and %s has %s",
@@ -94,17 +90,17 @@ static Status share_devices(Ranks *ranks, Target *target, Neighbours *neighbours
     DeviceChoice choices[RANKS_MAX];
     uint64_t keys[RANKS_MAX] = {0};
     TRY(gather_choices(ranks, target, choices, error));
-    for (int rank = 0; rank < ranks_count(ranks); rank++)
+    for (int rank = 0; rank < ranks->count; rank++)
         keys[rank] = hash_bytes(choices[rank].view, choices[rank].ordinals,
                                 (size_t)choices[rank].count * sizeof(int)) +
                      (uint64_t)choices[rank].count;
-    int own = ranks_own(ranks);
+    int own = ranks->own;
     IndexRange kept = part_of(ranks, keys, own, choices[own].count);
     memcpy(target->ordinals, choices[own].ordinals + kept.first, (size_t)kept.count * sizeof(int));
     target->machine.device_count = kept.count;
     *neighbours = (Neighbours){0};
-    for (int rank = 0; rank < ranks_count(ranks); rank++) {
-        if (rank == own || !share_host(ranks, rank, own))
+    for (int rank = 0; rank < ranks->count; rank++) {
+        if (rank == own || !ranks_share_host(ranks, rank, own))
             continue;
         neighbours->on_host++;
         IndexRange part = part_of(ranks, keys, rank, choices[rank].count);
@@ -135,10 +131,10 @@ static Status unite(Ranks *ranks, Target *target, Error *error) {
     Machine *machine = &target->machine;
     *machine = machines[RANK_LEADER].machine;
     machine->device_count = 0;
-    machine->devices_are_named |= ranks_count(ranks) > 1;
+    machine->devices_are_named |= ranks->count > 1;
     machine->network = machine_of_h100s(1).network;
     target->ranks = ranks;
-    for (int rank = 0; rank < ranks_count(ranks); rank++) {
+    for (int rank = 0; rank < ranks->count; rank++) {
         machine_take_weaker(machine, &machines[rank].machine);
         for (int i = 0; i < machines[rank].machine.device_count; i++) {
             if (machine->device_count == MACHINE_MAX_DEVICES)

@@ -3,7 +3,7 @@
 #include "base/rlimits.h"
 #include "base/system.h"
 #include "exec/module.h"
-#include "exec/ranks/state.h"
+#include "exec/ranks/ranks.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -2,7 +2,6 @@
 
 #include "exec/action_graph.h"
 #include "exec/execution.h"
-#include "exec/ranks/distributed_run.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -221,15 +220,13 @@ Distribution *distributed_new(Arena *arena, const Target *target, const Reservat
         members |= reservation->is_used[device] ? bit(target->rank_of[device]) : 0;
     if (members == bit(RANK_LEADER))
         return NULL;
-    DistributedRun *self = ARENA_NEW(arena, DistributedRun, 1);
-    *self = (DistributedRun){{*reservation, ranks_own(target->ranks), .assign = assign,
-                              .proxy = proxy, .begin_run = begin_run, .read = read_remote,
-                              .end_run = end_run, .join_reports = join_reports},
-                             target->rank_of,
-                             members,
-                             .server = {target->ranks,
-                                        {TAG_REQUEST, target->channel},
-                                        .lock = PTHREAD_MUTEX_INITIALIZER}};
+    Distribution hooks = {*reservation,       target->ranks->own,          .assign = assign,
+                          .proxy = proxy,     .begin_run = begin_run,      .read = read_remote,
+                          .end_run = end_run, .join_reports = join_reports};
+    Server server = {
+        target->ranks, {TAG_REQUEST, target->channel}, .lock = PTHREAD_MUTEX_INITIALIZER};
+    DistributedRun *self =
+        ARENA_MAKE(arena, DistributedRun, hooks, target->rank_of, members, .server = server);
     for (int device = 0; device < reservation->device_count; device++)
         self->base.local.is_used[device] &= target->rank_of[device] == self->base.rank;
     return &self->base;

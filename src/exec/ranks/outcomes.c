@@ -1,4 +1,4 @@
-#include "exec/ranks/distributed_run.h"
+#include "exec/ranks/distributed.h"
 
 #include <math.h>
 #include <string.h>
@@ -46,8 +46,7 @@ Status outcome_send(const Server *server, Error *error) {
 
 // Another host's clock is aligned as if the message had taken no time.
 static Interval on_own_clock(const Server *server, const Message *message, Interval interval) {
-    if (interval.start != 0 && strcmp(ranks_host(server->ranks, message->rank),
-                                      ranks_host(server->ranks, ranks_own(server->ranks))) != 0)
+    if (interval.start != 0 && !ranks_share_host(server->ranks, message->rank, server->ranks->own))
         interval.start += message->arrived - message->sent;
     return interval;
 }

@@ -1,6 +1,6 @@
 // MPI's own waits spin, which would take a core from the arithmetic. So the one thread that calls
 // MPI polls, and sleeps in between for a time that grows while nothing happens.
-#include "exec/ranks/state.h"
+#include "exec/ranks/ranks.h"
 
 #include "base/system.h"
 #include "io/exit_cleanup.h"

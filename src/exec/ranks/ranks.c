@@ -2,7 +2,6 @@
 
 #include "base/rlimits.h"
 #include "base/system.h"
-#include "exec/ranks/state.h"
 #include "io/exit_cleanup.h"
 
 #include <errno.h>
@@ -12,6 +11,13 @@
 
 // How often a wait looks at its `stop`.
 #define STOP_SECONDS 0.05
+
+// A thread in ranks_receive.
+typedef struct Waiter {
+    Envelope envelope;
+    pthread_cond_t wake;
+    struct Waiter *next;
+} Waiter;
 
 void messages_push(MessageQueue *messages, Message *message) {
     message->next = NULL;
@@ -38,22 +44,6 @@ Message *message_new(Envelope envelope, int64_t length) {
         message->length = length;
     }
     return message;
-}
-
-int ranks_own(const Ranks *ranks) {
-    return ranks->own;
-}
-
-int ranks_count(const Ranks *ranks) {
-    return ranks->count;
-}
-
-const char *ranks_library(const Ranks *ranks) {
-    return ranks->library.chars;
-}
-
-const char *ranks_host(const Ranks *ranks, int rank) {
-    return ranks->hosts[rank];
 }
 
 Label ranks_name(const Ranks *ranks, int rank) {

@@ -6,12 +6,12 @@
 
 #include "exec/mpi/calls.h"
 
+#include <limits.h>
+#include <pthread.h>
 #include <stdalign.h>
 #include <stdatomic.h>
 
 enum { RANK_LEADER = 0, RANKS_MAX = 64 };
-
-typedef struct Ranks Ranks;
 
 typedef enum MessageTag {
     // Used by ranks.c, collectives.c and progress_thread.c.
@@ -57,6 +57,28 @@ void messages_free(MessageQueue *messages);
 // NULL if there is no memory. `length` is under 2 GiB.
 Message *message_new(Envelope envelope, int64_t length);
 
+typedef struct RankFailure {
+    Status status;
+    Error error;
+} RankFailure;
+
+typedef struct Ranks {
+    int own, count;
+    Label library;
+    char hosts[RANKS_MAX][HOST_NAME_MAX + 1];
+
+    // The rest is private to ranks.c, collectives.c and progress_thread.c.
+    const MpiCalls *mpi;
+    int64_t gathers;
+    pthread_t thread;
+    pthread_mutex_t lock; // for what follows
+    pthread_cond_t posted;
+    MessageQueue outbox, inbox;
+    struct Waiter *waiters;
+    RankFailure failure; // STATUS_OK while there is none
+    bool is_leaving;     // nothing more will be posted
+} Ranks;
+
 // Loads MPI and starts it.
 // Leave if `*joined` is not NULL, even on failure.
 Status ranks_join(Ranks **joined, Error *error);
@@ -67,15 +89,15 @@ bool ranks_forward_signal(int number);
 // Waits for all ranks and ends MPI. Gives the leader's status, on every rank.
 Status ranks_leave(Ranks *ranks, Status status, const Error *error);
 
-int ranks_own(const Ranks *ranks);
-int ranks_count(const Ranks *ranks);
-const char *ranks_library(const Ranks *ranks);
-const char *ranks_host(const Ranks *ranks, int rank);
 Label ranks_name(const Ranks *ranks, int rank); // "rank 3 on HOST"
 
 // True of a rank other than the leader, and false of NULL.
 static inline bool ranks_is_follower(const Ranks *ranks) {
-    return ranks && ranks_own(ranks) != RANK_LEADER;
+    return ranks && ranks->own != RANK_LEADER;
+}
+
+static inline bool ranks_share_host(const Ranks *ranks, int rank, int other) {
+    return strcmp(ranks->hosts[rank], ranks->hosts[other]) == 0;
 }
 
 // The first takes the message over, and the second copies the bytes. `to` may be the own rank.
@@ -93,3 +115,21 @@ Status ranks_gather(Ranks *ranks, const void *own, size_t size, void *all, Error
 
 // Ends the waits of this rank and of the leader, with that failure. Only a rank's first counts.
 void ranks_fail(Ranks *ranks, Status status, const Error *error);
+
+// For the files that implement the above.
+
+// Takes over a message that has arrived.
+void ranks_deliver(Ranks *ranks, Message *message);
+
+// For when no message can be trusted to arrive: prints the error and has MPI end all ranks.
+_Noreturn void ranks_abort(const Ranks *ranks, const Error *error);
+void ranks_send_or_abort(Ranks *ranks, int to, Envelope envelope, const void *bytes, size_t length);
+
+// The second needs a condition from the first, and the lock held.
+Status ranks_init_condition(pthread_cond_t *condition, Error *error);
+void ranks_wait_at_most(Ranks *ranks, pthread_cond_t *condition, double seconds);
+
+// The progress thread returns when this rank is leaving and the others have sent their last
+// messages.
+Status progress_thread_start(Ranks *ranks, Error *error);
+void progress_thread_join(Ranks *ranks);

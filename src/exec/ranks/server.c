@@ -1,4 +1,4 @@
-#include "exec/ranks/distributed_run.h"
+#include "exec/ranks/distributed.h"
 
 #include "base/system.h"
 
@@ -112,7 +112,7 @@ Status server_start(Server *server, Error *error) {
 
 void server_stop(Server *server) {
     Error error;
-    Status status = ranks_send(server->ranks, ranks_own(server->ranks), server->envelope,
+    Status status = ranks_send(server->ranks, server->ranks->own, server->envelope,
                                &(ServerRequest){REQUEST_STOP}, sizeof(ServerRequest), &error);
     if (status != STATUS_OK)
         ranks_fail(server->ranks, status, &error);

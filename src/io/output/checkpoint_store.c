@@ -175,13 +175,11 @@ static Status verify_file(const CheckpointStore *store, const DataFile *file, vo
     return checkpoint_store_damaged(store, cause.chars, error);
 }
 
-Status checkpoint_store_verify(const CheckpointStore *store, Error *error) {
-    void *buffer = malloc(MIB);
-    Status status = buffer ? STATUS_OK : error_out_of_memory(error);
-    for (int i = 0; status == STATUS_OK && i < store->count; i++)
-        status = verify_file(store, &store->files[i], buffer, error);
-    free(buffer);
-    return status;
+Status checkpoint_store_verify(Arena *arena, const CheckpointStore *store, Error *error) {
+    void *buffer = arena_allocate(arena, MIB, 1);
+    for (int i = 0; i < store->count; i++)
+        TRY(verify_file(store, &store->files[i], buffer, error));
+    return STATUS_OK;
 }
 
 static int64_t page_offset(Blob blob) {

@@ -26,7 +26,7 @@ Status checkpoint_store_open(Arena *arena, const char *folder, bool sync, Checkp
                              Archive *index, Error *error);
 
 // Reads every data file, and compares it with its checksum.
-Status checkpoint_store_verify(const CheckpointStore *store, Error *error);
+Status checkpoint_store_verify(Arena *arena, const CheckpointStore *store, Error *error);
 
 // The error for a checkpoint that is not as it was written.
 Status checkpoint_store_damaged(const CheckpointStore *store, const char *cause, Error *error);

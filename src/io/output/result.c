@@ -8,7 +8,6 @@
 #include "io/output/compression.h"
 #include "io/output/result_checksum.h"
 #include "io/output/temporary.h"
-#include "io/output/transpose.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -47,11 +46,11 @@ static void discard(void *object) {
 ResultFile *result_new(Arena *arena, const char *path, const ResultDataset *datasets, int count,
                        int first_point, int points, bool compresses) {
     ResultFile *result = arena_defer(arena, sizeof *result, discard);
-    *result = (ResultFile){.path = path,
-                           .datasets = datasets,
-                           .count = count,
-                           .first_point = first_point,
-                           .points = points,
+    *result = (ResultFile){path,
+                           datasets,
+                           count,
+                           first_point,
+                           points,
                            .offsets = ARENA_NEW(arena, int64_t, count),
                            .final_offsets = ARENA_NEW(arena, int64_t, count),
                            .compresses = compresses,
@@ -313,9 +312,10 @@ Status result_commit(ResultFile *result, Record record, const char *path, Replac
                      bool sync, Error *notice, Error *error) {
     for (int i = 0; i < result->count; i++) {
         const ResultDataset *saved = &result->datasets[i];
-        FileMatrix gathered = {result->temporary.descriptor, result->offsets[i], result->points,
-                               shape_count(&saved->shape), dtype_size(saved->dtype)};
-        if (interleaves(result, saved) && !transpose_in_file(&gathered, result->final_offsets[i]))
+        if (interleaves(result, saved) &&
+            !file_transpose(
+                result->temporary.descriptor, result->offsets[i], result->final_offsets[i],
+                shape_matrix(result->points, shape_count(&saved->shape)), dtype_size(saved->dtype)))
             return error_from_errno(error, STATUS_MACHINE, "cannot write %s", path);
     }
     // Gives the spare space back just as the record needs it: HDF5 appends at the file's end.

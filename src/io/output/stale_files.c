@@ -1,4 +1,4 @@
-#include "io/output/stale_files.h"
+#include "io/output/temporary.h"
 
 #include "base/hash.h"
 #include "base/system.h"

@@ -2,7 +2,6 @@
 
 #include "base/system.h"
 #include "io/exit_cleanup.h"
-#include "io/output/stale_files.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -7,7 +7,7 @@
 typedef struct Strategy {
     // Once the job has been found not to fit whole, the size to which arrays are cut; otherwise 0.
     int64_t block_bytes;
-    bool is_pipelined;  // large saved products are made in bands; see split/pipelines.h
+    bool is_pipelined;  // large saved products are made in bands; see split/pipelines.c
     bool readers_widen; // the host widens every narrow input, so pass_widen does nothing
 } Strategy;
 

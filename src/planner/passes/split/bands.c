@@ -1,8 +1,7 @@
-#include "planner/passes/split/bands.h"
+#include "planner/passes/split/choose.h"
 
 #include "ir/graph/value.h"
 #include "ir/graph/walk.h"
-#include "planner/passes/split/cutting.h"
 
 #include <math.h>
 

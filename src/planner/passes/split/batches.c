@@ -1,6 +1,6 @@
 // Splits a primitive along the axes on which its work is independent.
+#include "planner/passes/split/blocks.h"
 #include "planner/passes/split/methods.h"
-#include "planner/passes/split/nodes.h"
 
 enum { SCATTER_BASE, SCATTER_VALUES };
 

@@ -1,7 +1,6 @@
 #include "planner/passes/split/blocks.h"
 
 #include "ir/graph/value.h"
-#include "planner/passes/split/nodes.h"
 
 #include <inttypes.h>
 

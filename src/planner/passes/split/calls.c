@@ -1,8 +1,6 @@
-#include "planner/passes/split/calls.h"
 
 #include "ir/graph/value.h"
 #include "planner/passes/split/blocks.h"
-#include "planner/passes/split/nodes.h"
 
 #include <complex.h>
 

@@ -1,9 +1,8 @@
 // A large carry becomes one for each block, on one device from its start to its final.
 #include "ir/graph/value.h"
 #include "planner/passes/split/blocks.h"
+#include "planner/passes/split/choose.h"
 #include "planner/passes/split/methods.h"
-#include "planner/passes/split/nodes.h"
-#include "planner/passes/split/preferences.h"
 
 #include <math.h>
 

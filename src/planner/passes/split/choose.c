@@ -1,9 +1,8 @@
 // Chooses the cuts of an operation and the device of each cell. It takes over the cuts of its large
 // operands and those that its costliest user prefers, cuts further until every block fits, and
 // then until every device has a share.
+#include "planner/passes/split/choose.h"
 #include "planner/passes/split/blocks.h"
-#include "planner/passes/split/cutting.h"
-#include "planner/passes/split/preferences.h"
 
 #include <math.h>
 

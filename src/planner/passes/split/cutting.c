@@ -1,4 +1,4 @@
-#include "planner/passes/split/cutting.h"
+#include "planner/passes/split/choose.h"
 
 #include <math.h>
 

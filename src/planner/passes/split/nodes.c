@@ -1,4 +1,4 @@
-#include "planner/passes/split/nodes.h"
+#include "planner/passes/split/blocks.h"
 
 Node *nodes_place(Node *node, Site site) {
     node->origin = site.origin;

@@ -1,7 +1,6 @@
-#include "planner/passes/split/pipelines.h"
 
 #include "ir/graph/value.h"
-#include "planner/passes/split/preferences.h"
+#include "planner/passes/split/choose.h"
 
 #include <math.h>
 

@@ -1,8 +1,7 @@
-#include "planner/passes/split/preferences.h"
+#include "planner/passes/split/choose.h"
 
 #include "ir/graph/value.h"
 #include "planner/passes/split/blocks.h"
-#include "planner/passes/split/pipelines.h"
 
 #include <math.h>
 

@@ -4,11 +4,9 @@
 //
 // A call with its square operand on the right is split as its transpose.
 #include "ir/graph/value.h"
-#include "planner/passes/split/bands.h"
-#include "planner/passes/split/calls.h"
-#include "planner/passes/split/joins.h"
+#include "planner/passes/split/blocks.h"
+#include "planner/passes/split/choose.h"
 #include "planner/passes/split/methods.h"
-#include "planner/passes/split/nodes.h"
 
 // The axes of the space that follow the batch axes.
 enum { ROW, COLUMN, INNER, PRODUCT_AXES };

@@ -1,9 +1,7 @@
 // Splits scalar programs: maps cell by cell, and reductions into partial results that are joined.
 #include "ir/graph/value.h"
 #include "planner/passes/split/blocks.h"
-#include "planner/passes/split/joins.h"
 #include "planner/passes/split/methods.h"
-#include "planner/passes/split/nodes.h"
 
 #include <math.h>
 

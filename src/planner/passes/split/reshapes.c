@@ -3,7 +3,6 @@
 #include "ir/graph/value.h"
 #include "planner/passes/split/blocks.h"
 #include "planner/passes/split/methods.h"
-#include "planner/passes/split/nodes.h"
 
 // A group is the fewest whole rows of the result that are whole rows of the operand.
 typedef struct Groups {

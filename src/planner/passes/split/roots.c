@@ -1,7 +1,6 @@
 // The ends of the graph: what is read, saved, checked or waited for.
 #include "planner/passes/split/blocks.h"
 #include "planner/passes/split/methods.h"
-#include "planner/passes/split/nodes.h"
 
 // The grid only makes the input's users ask for the same boxes.
 static void emit_input(Splitter *splitter, Node *node, Space *space) {

@@ -27,7 +27,7 @@ typedef struct Space {
     Axes last_resort;     // cut only once all the others are in pieces of one
     bool is_triangle;     // only half of the cells along the tied axes have work
     bool only_moves_data; // it does no arithmetic, so it is cut only to suit its neighbours
-    int band_axis;        // the only one that the devices are to divide, or NO_AXIS; see bands.h
+    int band_axis;        // the only one that the devices are to divide, or NO_AXIS; see bands.c
     Grid grid;
     // Set by space_choose.
     const SpaceArray *anchor; // each cell runs on the device that holds its part of this; or NULL

@@ -3,13 +3,9 @@
 #include "ir/graph/walk.h"
 #include "planner/algorithms/algorithm.h"
 #include "planner/passes/passes.h"
-#include "planner/passes/split/bands.h"
 #include "planner/passes/split/blocks.h"
-#include "planner/passes/split/cutting.h"
+#include "planner/passes/split/choose.h"
 #include "planner/passes/split/methods.h"
-#include "planner/passes/split/pipelines.h"
-#include "planner/passes/split/preferences.h"
-#include "planner/passes/split/workload.h"
 
 #include <math.h>
 

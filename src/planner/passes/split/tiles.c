@@ -2,9 +2,8 @@
 // device through all its updates.
 #include "planner/algorithms/tiles.h"
 #include "ir/graph/value.h"
-#include "planner/passes/split/calls.h"
+#include "planner/passes/split/blocks.h"
 #include "planner/passes/split/methods.h"
-#include "planner/passes/split/nodes.h"
 
 enum { FACTOR, INFO, MATRIX };
 

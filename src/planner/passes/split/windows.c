@@ -5,7 +5,6 @@
 #include "ir/graph/value.h"
 #include "planner/passes/split/blocks.h"
 #include "planner/passes/split/methods.h"
-#include "planner/passes/split/nodes.h"
 
 static const Value *base_of(const Node *node) {
     return node->operands.count > PROGRAM_BASE ? node->operands.items[PROGRAM_BASE] : NULL;

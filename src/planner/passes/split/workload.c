@@ -1,4 +1,4 @@
-#include "planner/passes/split/workload.h"
+#include "planner/passes/split/choose.h"
 
 #include "ir/graph/value.h"
 #include "ir/graph/walk.h"
