@@ -1,4 +1,4 @@
-#include "base/resource_limits.h"
+#include "base/system.h"
 
 #include "base/numbers.h"
 

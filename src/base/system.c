@@ -1,7 +1,6 @@
 #include "base/system.h"
 
 #include "base/numbers.h"
-#include "base/resource_limits.h"
 #include "base/rlimits.h"
 
 #include <errno.h>

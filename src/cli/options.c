@@ -2,7 +2,6 @@
 
 #include "base/nearest.h"
 #include "parser/number.h"
-#include "parser/quantity.h"
 #include "planner/planner.h"
 
 #include <limits.h>

@@ -69,8 +69,8 @@ static void print_sweep_text(Arena *arena, const PlanSet *plans,
             shard.index, shard.count, plans->whole.count, plans->whole.first);
     if (plan_set_is_partitioned(plans))
         print_partitions_text(plans);
-    print_names(arena, "    read as variables: ", key_names(arena, points, analysis->variables));
-    print_names(arena, "    fixed in each plan: ", key_names(arena, points, analysis->fixed));
+    print_names(arena, "  read as variables: ", key_names(arena, points, analysis->variables));
+    print_names(arena, "  fixed in each plan: ", key_names(arena, points, analysis->fixed));
     print_names(arena,
                 !prediction->runs_level_zero_once ? "  again when the plan changes: "
                 : plan_set_is_partitioned(plans)  ? "  once on each device: "

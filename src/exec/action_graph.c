@@ -1,7 +1,5 @@
 #include "exec/action_graph.h"
 
-#include "exec/transfers.h"
-
 #include <math.h>
 
 // Starting and waking the threads takes some tenths of a millisecond, which is more than many

@@ -1,4 +1,4 @@
-#include "exec/chunk_loads.h"
+#include "exec/loads.h"
 
 #include <stdlib.h>
 #include <string.h>

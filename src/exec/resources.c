@@ -96,7 +96,8 @@ Status resources_read(Resources *resources, Place from, int64_t length, ByteHand
                       void *context, Error *error) {
     if (from.device < 0)
         return handle_spilled(resources, from, length, false, drain, context, error);
-    return staging_download(&resources->staging, from, length, drain, context, error);
+    return staging_download(&resources->staging, from, length, (DownloadTarget){drain, context},
+                            error);
 }
 
 Status resources_write(Resources *resources, Place to, int64_t length, ByteHandler fill,

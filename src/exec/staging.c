@@ -147,13 +147,6 @@ Status staging_upload(Staging *staging, int device, Region region, ByteHandler f
     return release_pair(&lease, upload(&lease, device, region, fill, context, error), error);
 }
 
-// Where downloaded bytes go: to a handler, or without one straight on to another device.
-typedef struct DownloadTarget {
-    ByteHandler drain;
-    void *context;
-    Place to;
-} DownloadTarget;
-
 static Status download(PairLease *lease, Place from, int64_t length, DownloadTarget target,
                        Error *error) {
     int64_t capacity = lease->staging->buffer_bytes;
@@ -179,17 +172,9 @@ static Status download(PairLease *lease, Place from, int64_t length, DownloadTar
     return STATUS_OK;
 }
 
-Status staging_download(Staging *staging, Place from, int64_t length, ByteHandler drain,
-                        void *context, Error *error) {
+Status staging_download(Staging *staging, Place from, int64_t length, DownloadTarget target,
+                        Error *error) {
     PairLease lease;
     TRY(acquire_pair(staging, from.device, &lease, error));
-    Status status = download(&lease, from, length, (DownloadTarget){drain, context}, error);
-    return release_pair(&lease, status, error);
-}
-
-Status staging_relay(Staging *staging, Place to, Place from, int64_t length, Error *error) {
-    PairLease lease;
-    TRY(acquire_pair(staging, from.device, &lease, error));
-    Status status = download(&lease, from, length, (DownloadTarget){.to = to}, error);
-    return release_pair(&lease, status, error);
+    return release_pair(&lease, download(&lease, from, length, target, error), error);
 }

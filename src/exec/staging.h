@@ -45,9 +45,15 @@ typedef Status (*ByteHandler)(void *context, int64_t offset, void *bytes, int64_
 Status fill_from_memory(void *source, int64_t offset, void *bytes, int64_t length, Error *error);
 Status drain_to_memory(void *target, int64_t offset, void *bytes, int64_t length, Error *error);
 
+// Where downloaded bytes go: to a handler, or without one straight on to another device.
+typedef struct DownloadTarget {
+    ByteHandler drain;
+    void *context;
+    Place to;
+} DownloadTarget;
+
 // Each returns when the copies are done, and any number may run at once.
 Status staging_upload(Staging *staging, int device, Region region, ByteHandler fill, void *context,
                       Error *error);
-Status staging_download(Staging *staging, Place from, int64_t length, ByteHandler drain,
-                        void *context, Error *error);
-Status staging_relay(Staging *staging, Place to, Place from, int64_t length, Error *error);
+Status staging_download(Staging *staging, Place from, int64_t length, DownloadTarget target,
+                        Error *error);

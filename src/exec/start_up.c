@@ -1,8 +1,7 @@
-#include "exec/start_up.h"
 
+#include "exec/action_graph.h"
 #include "exec/compute.h"
 #include "exec/queues.h"
-#include "exec/transfers.h"
 
 static Status start_device(void *context, const ActionPiece *piece, Error *error) {
     Resources *resources = context;

@@ -1,4 +1,4 @@
-#include "exec/transfers.h"
+#include "exec/action_graph.h"
 
 #include "base/system.h"
 #include "exec/queues.h"
@@ -80,7 +80,8 @@ static Status move(TransferPiece *piece, Error *error) {
         return resources_write(resources, to, piece->length, fill_from_spilled, piece, error);
     int link = transfer_link(run, piece->task);
     if (link != NO_LINK && resources->routes[link] != ROUTE_DIRECT)
-        return staging_relay(&resources->staging, to, from, piece->length, error);
+        return staging_download(&resources->staging, from, piece->length,
+                                (DownloadTarget){.to = to}, error);
     return resources->backend->copy_directly(resources->session, to, from, piece->length, error);
 }
 

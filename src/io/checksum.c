@@ -8,7 +8,7 @@
 
 enum { BLOCKS_PER_ITEM = 64 };
 
-// Never 0.
+// Never 0, which stands for a sum that is not known.
 static uint64_t sum_block(int64_t block, const void *bytes, int64_t length) {
     return hash_word(hash_word(HASH_START, block), libdeflate_crc32(0, bytes, (size_t)length)) | 1U;
 }

@@ -16,7 +16,7 @@ static _Thread_local Error crash_message;
 // Likewise, and empty unless the process has a limit on its memory.
 static Error out_of_memory;
 
-// Nothing is to be done about a failure.
+// The process is ending, so a failed write is ignored.
 static void print_in_handler(const char *text) {
     (void)!write(STDERR_FILENO, text, strlen(text));
 }
@@ -68,7 +68,7 @@ void crashes_blame(const char *path) {
         *at = *at < ' ' || *at > '~' ? '?' : *at;
 }
 
-// Without a timer, only the guard is lost.
+// If no timer can be made, the call simply has no deadline.
 Deadline crashes_set_deadline(int64_t items) {
     Deadline deadline = {0};
     struct sigevent event = {.sigev_notify = SIGEV_SIGNAL,

@@ -53,8 +53,8 @@ static double terms_of(TermCounter *counter, Callee *callee, int depth) {
     if (callee->is_counted || counter->is_too_deep)
         return callee->terms;
     callee->is_counted = true;
-    Diagnostics unheard = {counter->scratch, counter->diagnostics->source};
-    const Expr *body = expr_parse(&unheard, callee->body);
+    Diagnostics discarded = {counter->scratch, counter->diagnostics->source};
+    const Expr *body = expr_parse(&discarded, callee->body);
     int own = body ? count_terms(body) : 0;
     arena_reset(counter->scratch);
     callee->terms = own > 0 ? own + called_terms(counter, callee->body->text, depth) : 0;

@@ -331,8 +331,8 @@ static Parser start_parser(Diagnostics *diagnostics, const YamlNode *scalar) {
 }
 
 bool expr_is_past_limit(Arena *scratch, const Source *source, const YamlNode *scalar) {
-    Diagnostics unheard = {scratch, source};
-    Parser parser = start_parser(&unheard, scalar);
+    Diagnostics discarded = {scratch, source};
+    Parser parser = start_parser(&discarded, scalar);
     parse_expression(&parser);
     return parser.is_past_limit;
 }

@@ -46,10 +46,10 @@ static void add_if_there(Arena *arena, Results *results, const char *path) {
 // line. What is wrong with it is not reported here.
 static void add_results(const Schema *schema, const YamlNode *node, Results *results) {
     Job job = *schema->job;
-    Diagnostics unheard = {schema->arena, schema->diagnostics->source};
+    Diagnostics discarded = {schema->arena, schema->diagnostics->source};
     Schema again = *schema;
     again.job = &job;
-    again.diagnostics = &unheard;
+    again.diagnostics = &discarded;
     job.output_names_shard = false;
     for (int shard = 0; shard < (job.output_names_shard ? schema->overrides->shard.count : 1);
          shard++) {

@@ -5,7 +5,6 @@
 
 #include <math.h>
 #include <string.h>
-#include <strings.h>
 
 const char *const structure_names[] = {"symmetric", "spd", "lower", "upper", "diagonal", NULL};
 const char *const order_names[] = {"row", "column", NULL};
@@ -146,10 +145,8 @@ static bool read_missing(Schema *schema, Input *input, const YamlNode *node) {
     input->keeps_missing = strcmp(node->text, "keep") == 0;
     if (input->keeps_missing)
         return true;
-    // As YAML and other languages spell it, too.
-    bool is_nan = strcasecmp(node->text + (node->text[0] == '.'), "nan") == 0;
     input->has_missing =
-        number_from_text(is_nan ? "nan" : node->text, &input->missing) &&
+        number_from_text(node->text, &input->missing) &&
         (input->missing.dtype == DTYPE_INT64 || input->missing.dtype == DTYPE_FLOAT64);
     if (!input->has_missing)
         schema_error(schema, node->span,

@@ -63,15 +63,12 @@ static Status check_overrides(const Assignments *assignments, const YamlNode *se
                               const YamlNode *other, const char *option, const char *noun,
                               Error *error) {
     LIST_EACH(assignment, *assignments) {
-        if ((section && yaml_find(section, assignment->name)) ||
-            (other && yaml_find(other, assignment->name)))
+        if (yaml_find(section, assignment->name) || yaml_find(other, assignment->name))
             continue;
         Nearest nearest = {.typed = assignment->name};
         offer_keys(&nearest, section);
         offer_keys(&nearest, other);
-        Label hint = {0};
-        if (nearest.best)
-            label_append(&hint, "; did you mean '%s'?", nearest.best);
+        Label hint = nearest.best ? label_format("; did you mean '%s'?", nearest.best) : (Label){0};
         return error_set(error, STATUS_USAGE, "%s: the job has no %s '%s'%s", option, noun,
                          assignment->name, hint.chars);
     }

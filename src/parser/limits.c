@@ -10,7 +10,7 @@ typedef struct JobSize {
 } JobSize;
 
 static const YamlNode *find_mapping(const YamlNode *node, const char *key) {
-    const YamlNode *value = node ? yaml_find(node, key) : NULL;
+    const YamlNode *value = yaml_find(node, key);
     return value && value->kind == YAML_MAPPING ? value : NULL;
 }
 
@@ -77,7 +77,6 @@ static bool check_expressions(JobSize *size, const YamlNode *node) {
 static bool check_sections(JobSize *size, const YamlNode *root) {
     const YamlNode *sweep = find_mapping(root, "sweep");
     const YamlNode *functions = find_mapping(root, "functions");
-    const YamlNode *output = find_mapping(root, "output");
     bool fits = true;
     for (int i = 0; fits && sweep && i < sweep->entries.count; i++) {
         const YamlNode *values = sweep->entries.items[i].value;
@@ -86,7 +85,7 @@ static bool check_sections(JobSize *size, const YamlNode *root) {
     for (int i = 0; fits && functions && i < functions->entries.count; i++)
         fits = check_expression(size, functions->entries.items[i].key);
     const YamlNode *sections[] = {yaml_find(root, "steps"), yaml_find(root, "assert"),
-                                  output ? yaml_find(output, "save") : NULL};
+                                  yaml_find(yaml_find(root, "output"), "save")};
     fits = fits && check_expressions(size, functions);
     for (size_t i = 0; fits && i < COUNT_OF(sections); i++)
         fits = check_expressions(size, sections[i]);

@@ -43,11 +43,10 @@ static const char *claim_path(Schema *schema, Table *datasets, Table *groups, co
         return "is not a valid dataset path";
     if (strncmp(closed, "/lapipe/", 8) == 0)
         return "is where lapipe records the run";
-    if (table_get(datasets, path))
-        return "is saved twice";
     if (table_get(groups, path))
         return "is a group that holds another saved value";
-    table_put(schema->arena, datasets, path, (void *)path);
+    if (!table_add(schema->arena, datasets, path))
+        return "is saved twice";
     for (const char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
         char *group = arena_substring(schema->arena, path, (size_t)(slash - path));
         if (table_get(datasets, group))

@@ -105,14 +105,14 @@ static void read_pinned(Schema *schema, SweepKey *key, Param *param, const YamlN
     param->is_number = number_from_text(param->text, &param->number);
     if (!param->is_number)
         return;
-    Diagnostics unheard = {schema->arena, schema->diagnostics->source};
+    Diagnostics discarded = {schema->arena, schema->diagnostics->source};
     if (node->kind == YAML_SEQUENCE) {
         SweepKey whole = {0};
-        read_list(&(Schema){&unheard, schema->arena}, &whole, node, param->name.text);
+        read_list(&(Schema){&discarded, schema->arena}, &whole, node, param->name.text);
         if (whole.numbers)
             job_widen_pinned(schema->job, key, whole.dtype);
     } else if (node->kind == YAML_SCALAR && node->text[0] != '\0') {
-        const Expr *expr = expr_parse(&unheard, node);
+        const Expr *expr = expr_parse(&discarded, node);
         key->formula = is_formula(expr) ? expr : NULL;
     }
 }

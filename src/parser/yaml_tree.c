@@ -106,10 +106,6 @@ static const yaml_event_t *next_event(YamlReader *reader) {
     return NULL;
 }
 
-static const char *copy_name(YamlReader *reader, const yaml_char_t *name) {
-    return name ? arena_format(reader->arena, "%s", (const char *)name) : NULL;
-}
-
 // Counts what a node or an alias adds to the document, and gives whether that is within the limits.
 static bool grow(YamlReader *reader, Span span, ExpandedSize added, int depth) {
     reader->size.nodes += added.nodes;
@@ -260,7 +256,8 @@ static const YamlNode *read_node(YamlReader *reader, int depth) {
     YamlNode *node =
         ARENA_MAKE(reader->arena, YamlNode, .span = span, .in_flow = reader->flow_depth > 0);
     // Scalars, sequences and mappings all start with these two fields.
-    const char *name = copy_name(reader, event->data.scalar.anchor);
+    const char *name = (const char *)event->data.scalar.anchor;
+    name = name ? arena_substring(reader->arena, name, strlen(name)) : NULL;
     if (event->data.scalar.tag)
         yaml_report_tag(reader->diagnostics, span.offset);
     if (is_scalar ? !read_scalar(reader, node) : !read_collection(reader, node, depth))
@@ -311,8 +308,9 @@ const YamlNode *yaml_tree_parse(Diagnostics *diagnostics) {
 }
 
 const YamlNode *yaml_find(const YamlNode *mapping, const char *key) {
-    LIST_EACH(entry, mapping->entries)
-        if (entry->key && strcmp(entry->key->text, key) == 0)
-            return entry->value;
+    if (mapping)
+        LIST_EACH(entry, mapping->entries)
+            if (entry->key && strcmp(entry->key->text, key) == 0)
+                return entry->value;
     return NULL;
 }

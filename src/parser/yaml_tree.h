@@ -31,7 +31,7 @@ struct YamlNode {
 // reported, and a tree still comes back.
 const YamlNode *yaml_tree_parse(Diagnostics *diagnostics);
 
-// The value under `key` in a mapping, or NULL.
+// The value under `key` in a mapping, or NULL. The mapping may be NULL too.
 const YamlNode *yaml_find(const YamlNode *mapping, const char *key);
 
 // For each byte of a scalar's text, and its end, the offset in the source that it came from.

@@ -3,7 +3,7 @@
 #include "base/json.h"
 #include "base/numbers.h"
 #include "base/text.h"
-#include "parser/quantity.h"
+#include "parser/number.h"
 #include "parser/schema.h"
 
 #include <ctype.h>

@@ -123,7 +123,7 @@ def test_the_jobs_take_the_paths_that_they_are_named_for(lapipe):
         return lapipe("run", "job.yaml", "--backend", "cpu", *options).stderr
 
     assert "4 points in 2 plans" in summary("sweep")
-    assert "2 shares" in summary("partitioned")
+    assert "2 partitions" in summary("partitioned")
     text = summary("streamed")
     assert "on device 1" in text and "in a scratch file" in text
 

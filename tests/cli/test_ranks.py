@@ -132,7 +132,7 @@ def test_a_sweep_gives_the_results_of_one_device(device, pinned):
         job["steps"]["size"] = {"expr": "norm(W)", "device": 1}
     done = Ranks(device, 2).run(job, "--devices", "0,0,0,0", "--repeat", 1)
     assert done.stdout == alone.stdout
-    assert ("4 shares" in done.stderr) != pinned
+    assert ("4 partitions" in done.stderr) != pinned
     assert "on device 3 (ordinal 0 of rank 1 on " in done.stderr
     for name, values in device.results().items():
         np.testing.assert_array_equal(values, expected[name])

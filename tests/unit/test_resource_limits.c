@@ -1,7 +1,6 @@
 // Control groups as files in a temporary folder, and Slurm's variables.
 #include "support.h"
 
-#include "base/resource_limits.h"
 #include "base/system.h"
 
 #include <ftw.h>

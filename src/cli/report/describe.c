@@ -17,7 +17,7 @@ const char *shortened_text(Arena *arena, const char *text, int characters) {
     return arena_format(arena, "%.*s...", (int)(end - text), text);
 }
 
-static const char *kept(const Profile *profile, Label label) {
+static const char *copied(const Profile *profile, Label label) {
     return arena_format(profile->arena, "%s", label.chars);
 }
 
@@ -69,14 +69,14 @@ static ReportRow line_of(const Profile *profile, const char *name, double second
     for (int column = 0; column < COLUMN_COUNT; column++)
         line.cells[column] = "";
     line.cells[COLUMN_NAME] = name;
-    line.cells[COLUMN_TIME] = kept(profile, seconds_text(seconds));
+    line.cells[COLUMN_TIME] = copied(profile, seconds_text(seconds));
     line.cells[COLUMN_SHARE] = arena_format(arena, "%.1f%%", 100 * line.share);
     if (work && work->flops > 0) {
-        line.cells[COLUMN_FLOPS] = kept(profile, flops_text(work->flops));
+        line.cells[COLUMN_FLOPS] = copied(profile, flops_text(work->flops));
         line.cells[COLUMN_FLOP_RATE] = flop_rate_text(arena, work->flops / seconds);
     }
     if (work && work->bytes > 0) {
-        line.cells[COLUMN_BYTES] = kept(profile, bytes_text(work->bytes));
+        line.cells[COLUMN_BYTES] = copied(profile, bytes_text(work->bytes));
         line.cells[COLUMN_BYTE_RATE] = rate_text(arena, work->bytes / seconds / 1e9, "GB/s");
     }
     return line;
@@ -86,7 +86,7 @@ ReportRow describe_group(const Profile *profile, const BarGroup *work) {
     ReportRow line = line_of(profile, work->step, work->seconds, work);
     line.cells[COLUMN_KIND] = task_kind_names[work->kind];
     line.cells[COLUMN_OPS] = ops_text(profile->arena, work);
-    line.cells[COLUMN_DEVICES] = kept(profile, devices_text(work));
+    line.cells[COLUMN_DEVICES] = copied(profile, devices_text(work));
     return line;
 }
 

@@ -1,4 +1,4 @@
-#include "driver/checkpoint/index.h"
+#include "driver/checkpoint/checkpoint.h"
 
 #include <stdlib.h>
 

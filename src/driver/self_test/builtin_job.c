@@ -1,4 +1,4 @@
-#include "driver/self_test/builtin_job.h"
+#include "driver/self_test/self_test.h"
 
 #include "base/runs.h"
 #include "planner/planner.h"

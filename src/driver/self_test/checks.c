@@ -1,6 +1,5 @@
 // The checks of the self-test. Each is a small built-in job.
 #include "base/system.h"
-#include "driver/self_test/builtin_job.h"
 #include "driver/self_test/self_test.h"
 #include "planner/print/overview.h"
 

@@ -1,4 +1,4 @@
-#include "driver/sweep/input_files.h"
+#include "driver/sweep/analysis.h"
 
 #include "driver/sweep/diagnostics.h"
 #include "io/input/changes.h"

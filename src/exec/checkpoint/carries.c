@@ -1,4 +1,4 @@
-#include "exec/checkpoint/carries.h"
+#include "exec/checkpoint/snapshot.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,5 +1,5 @@
 // The ResumeHook that a snapshot gives a run.
-#include "exec/checkpoint/carries.h"
+#include "exec/checkpoint/snapshot.h"
 #include "exec/queues.h"
 
 #include <string.h>

@@ -1,5 +1,5 @@
+#include "exec/checkpoint/snapshot.h"
 #include "exec/action_graph.h"
-#include "exec/checkpoint/carries.h"
 
 #include <stdlib.h>
 

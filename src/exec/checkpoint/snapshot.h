@@ -57,6 +57,23 @@ bool snapshot_is_behind(const SuspendedRun *suspended);
 Status snapshot_take(Arena *arena, const SuspendedRun *suspended, PreviousSnapshot previous,
                      CheckpointStore *store, Snapshot *snapshot, Error *error);
 
+// carries.c: restores the saved state of a loop, in whatever blocks and order the plan now has it.
+
+// Without the data.
+SavedCarry carry_describe(const Operand *carry);
+
+bool loop_shares_name(const Plan *plan, const PlanBody *loop);
+
+// Whether what was saved fills these carries, and they hold all that was saved.
+bool carries_fit(const Plan *plan, const Carries *carries, const SavedLoop *saved);
+
+Status carry_restore(const RunState *run, const CheckpointStore *store, const SavedLoop *loop,
+                     const Operand *carry, Error *error);
+
+// Copies the bytes as they are.
+Status blob_restore(Resources *resources, const CheckpointStore *store, Blob blob, Place to,
+                    Error *error);
+
 // snapshot_archive.c
 void snapshot_archive(Archive *archive, CheckpointStore *store, Snapshot *snapshot);
 

@@ -281,7 +281,8 @@ static Status write_index(CheckpointStore *store, Archive *body, Error *error) {
     return cannot(store, "write", error);
 }
 
-// Those of killed runs too. One that cannot be removed costs only space.
+// Removes the data files that the index does not list, such as those of killed runs. One that
+// cannot be removed costs only space.
 static void remove_unlisted(const CheckpointStore *store) {
     DIR *folder = opendir(store->folder);
     for (const struct dirent *entry = NULL; folder && (entry = readdir(folder));) {

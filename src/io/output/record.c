@@ -47,7 +47,7 @@ static bool digest_type(Handles *handles, hid_t dataset, uint64_t *digest) {
     return true;
 }
 
-// lapipe writes none.
+// lapipe writes no comments, so one that is there was added later.
 static bool digest_comment(hid_t object, uint64_t *digest) {
     ssize_t length = H5Oget_comment(object, NULL, 0);
     if (length > 0)
@@ -278,7 +278,7 @@ Status record_write(const char *path, const Record *record, Error *error) {
     return hdf5_error(error, STATUS_MACHINE, "recording the run");
 }
 
-// The digest leaves that out, and h5jam puts a user's text there.
+// h5jam puts a user's text in the user block, which the digest does not cover.
 static bool has_user_block(Handles *handles, hid_t file) {
     hsize_t bytes = 0;
     return H5Pget_userblock(hdf5_keep(handles, H5Fget_create_plist(file)), &bytes) < 0 || bytes > 0;
@@ -315,8 +315,6 @@ Label record_hdf5_version(void) {
     unsigned major = 0;
     unsigned minor = 0;
     unsigned release = 0;
-    Label label = {0};
-    if (H5get_libversion(&major, &minor, &release) >= 0)
-        label_append(&label, "HDF5 %u.%u.%u", major, minor, release);
-    return label;
+    bool is_known = H5get_libversion(&major, &minor, &release) >= 0;
+    return is_known ? label_format("HDF5 %u.%u.%u", major, minor, release) : (Label){0};
 }

@@ -44,18 +44,16 @@ static uint64_t digest(uint64_t start, Label text) {
 static Signature own_signature(void) {
     Label host = {0};
     Label space = {0};
-    Label nonce = {0};
     if (gethostname(host.chars, sizeof host.chars - 1) != 0)
         host = (Label){0};
     if (readlink("/proc/self/ns/pid", space.chars, sizeof space.chars - 1) < 0)
         space = (Label){0};
-    label_append(&nonce, "%.9f", system_seconds());
     return (Signature){{
         [FIELD_HOST] = digest(digest(HASH_START, host), start_of_file("/etc/machine-id")),
         [FIELD_BOOT] = digest(HASH_START, start_of_file("/proc/sys/kernel/random/boot_id")),
         [FIELD_SPACE] = digest(HASH_START, space),
         [FIELD_PROCESS] = (uint64_t)getpid(),
-        [FIELD_NONCE] = digest(HASH_START, nonce),
+        [FIELD_NONCE] = digest(HASH_START, label_format("%.9f", system_seconds())),
     }};
 }
 

@@ -10,7 +10,8 @@
 // to no body until pass_nest finds the best one for each.
 #pragma once
 
-#include "ir/graph/shape_pool.h"
+#include "base/arena.h"
+#include "base/shape.h"
 #include "ir/operation.h"
 #include "ir/plan.h"
 
@@ -161,6 +162,12 @@ typedef struct GraphOutput {
     const Box *box;     // the part of the dataset that it is; NULL for all
 } GraphOutput;
 
+// One copy of each distinct shape, as a hash set.
+typedef struct ShapePool {
+    const Shape **slots;
+    size_t count, capacity;
+} ShapePool;
+
 typedef struct Graph {
     Arena *arena;
     Diagnostics *diagnostics;
@@ -266,9 +273,7 @@ void graph_sort(Graph *graph, Arena *scratch);
 void graph_print(const Graph *graph, FILE *stream);
 
 // A copy that lasts as long as the graph, for a value or a result.
-static inline const Shape *graph_shape(Graph *graph, const Shape *shape) {
-    return shape_pool_add(graph->arena, &graph->shapes, shape);
-}
+const Shape *graph_shape(Graph *graph, const Shape *shape);
 
 // What is built from here on in this expression depends on a swept param of that level.
 static inline void graph_use_level(Graph *graph, int level) {

@@ -1,4 +1,4 @@
-#include "ir/graph/shape_pool.h"
+#include "ir/graph/graph.h"
 
 #include "base/hash.h"
 
@@ -22,12 +22,13 @@ static void grow(Arena *arena, ShapePool *pool) {
             *find_slot(pool, old.slots[i]) = old.slots[i];
 }
 
-const Shape *shape_pool_add(Arena *arena, ShapePool *pool, const Shape *shape) {
+const Shape *graph_shape(Graph *graph, const Shape *shape) {
+    ShapePool *pool = &graph->shapes;
     if (pool->count * 2 >= pool->capacity)
-        grow(arena, pool);
+        grow(graph->arena, pool);
     const Shape **slot = find_slot(pool, shape);
     if (!*slot) {
-        *slot = ARENA_COPY(arena, shape, 1);
+        *slot = ARENA_COPY(graph->arena, shape, 1);
         pool->count++;
     }
     return *slot;

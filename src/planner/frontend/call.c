@@ -191,12 +191,10 @@ static bool check_result_count(Graph *graph, const Function *function, int wante
         return true;
     graph_error(graph, graph->span, "%s gives %d result%s, not %d", function->name, count,
                 plural(count), wanted);
-    Label names = {0};
-    for (int i = 0; function->results[i]; i++)
-        label_append(&names, "%s%s", i ? ", " : "", function->results[i]);
+    Names names = {(const char **)function->results, count};
     if (count > 1)
-        graph_hint(graph, "make it a step of its own, '%s: %s(...)'; '_' drops one", names.chars,
-                   function->name);
+        graph_hint(graph, "make it a step of its own, '%s: %s(...)'; '_' drops one",
+                   names_join(graph->arena, names, ", "), function->name);
     return false;
 }
 

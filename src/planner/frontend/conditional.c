@@ -1,6 +1,6 @@
 // Each side is a body that runs at most once. The second carries on from what the first left, so
 // both write the same memory.
-#include "planner/frontend/conditional.h"
+#include "planner/frontend/scope.h"
 
 #include "planner/frontend/functions/conversion.h"
 

@@ -1,6 +1,5 @@
 // Expressions to values of the graph.
 #include "parser/typos.h"
-#include "planner/frontend/conditional.h"
 #include "planner/frontend/functions/ops.h"
 #include "planner/frontend/scope.h"
 

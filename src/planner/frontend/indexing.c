@@ -1,5 +1,4 @@
 // Subscripts: integers, slices, None, `...` and one array of integers.
-#include "ir/graph/distance.h"
 #include "planner/frontend/scope.h"
 #include "planner/frontend/selection.h"
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/table.h"
+#include "ir/graph/body.h"
 #include "planner/frontend/frontend.h"
 #include "planner/frontend/functions/function.h"
 
@@ -130,6 +131,29 @@ const Parameter *call_parameter(const Function *function, const Expr *call, int 
 
 // Whether a bare name given for this parameter is a word, and not the name of a value.
 bool call_takes_as_word(const Scope *scope, const Parameter *parameter, const Expr *expr);
+
+// conditional.c: a conditional whose condition is computed at run time. Work that one side alone
+// needs runs only if that side is taken, wherever it was built; checks count for the side in which
+// they were added.
+
+typedef struct Conditional {
+    Body *sides[2]; // taken if the condition holds, and if not
+    int first_checks[2];
+    const Value *condition;
+} Conditional;
+
+// What is built next belongs to the side that is taken if the scalar is not zero.
+Conditional conditional_open(Graph *graph, const Value *condition);
+
+// What is built next belongs to the other side.
+void conditional_otherwise(Graph *graph, Conditional *conditional);
+
+// The two have one shape. The result has their common type.
+const Value *conditional_close(Graph *graph, Conditional *conditional, const Value *when_true,
+                               const Value *when_false);
+
+// After an error, in place of conditional_close.
+void conditional_abandon(Graph *graph, const Conditional *conditional);
 
 // indexing.c
 const Value *evaluate_index(Scope *scope, const Expr *expr);

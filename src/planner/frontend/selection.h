@@ -4,6 +4,7 @@
 // that the run computes; and the final arrangement of the axes.
 #pragma once
 
+#include "ir/graph/graph.h"
 #include "planner/frontend/functions/picks.h"
 #include "planner/frontend/scope.h"
 
@@ -28,3 +29,7 @@ const Value *selection_read(Scope *scope, const Selection *selection, const Valu
 // `base` with `values` in the selected places, or added to them. `span` is that of the values.
 const Value *selection_write(Scope *scope, const Selection *selection, const Value *base,
                              const Value *values, Span span, bool adds);
+
+// distance.c: whether `to - from` is the same whatever the run computes, as far as expanding sums
+// and constant multiples can show. Both are integer scalars.
+bool distance_is_constant(Graph *graph, const Value *from, const Value *to, int64_t *distance);

@@ -1,7 +1,6 @@
 #include "planner/print/print.h"
 
 #include "base/json.h"
-#include "planner/print/print_overview.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -1,4 +1,4 @@
-#include "planner/print/print_overview.h"
+#include "planner/print/print.h"
 
 #include <inttypes.h>
 

@@ -43,6 +43,10 @@ Node *nodes_place(Node *node, Site site);
 // A node like an old one, without operands. The caller gives its results their shapes.
 Node *nodes_add_like(Splitter *splitter, const Node *model, int device);
 
+// The same for one cell of a grid over its only result.
+Node *nodes_add_block(Splitter *splitter, const Node *model, const Grid *grid, const Cell *cell,
+                      int device);
+
 void nodes_add_operand(Splitter *splitter, Node *node, const Value *operand);
 
 const Value *nodes_add_copy(Splitter *splitter, Site site, const Value *value);
@@ -107,6 +111,6 @@ typedef struct Join {
 // Combines as it goes, so that few partial results are alive at once.
 void join_add(Splitter *splitter, Join *join, const Value *partial);
 
-// The whole. Blocks of one result pass different `turn`s, to be joined on different devices; a
-// negative one leaves the device open.
-const Value *join_finish(Splitter *splitter, Join *join, int turn);
+// The whole. Blocks of one result pass their numbers, and so are joined on the devices in //
+// rotation; a negative number leaves the device open.
+const Value *join_finish(Splitter *splitter, Join *join, int block_number);

@@ -35,9 +35,7 @@ static void add_carries(Splitter *splitter, const Node *carry, const Space *spac
         const Value *start = carry->operands.count > 0
                                  ? space_fetch(splitter, space, &space->arrays[1], &cell, device)
                                  : NULL;
-        Node *block = nodes_add_like(splitter, carry, device);
-        Shape shape = grid_cell_shape(&space->grid, &cell);
-        block->results[0].shape = graph_shape(splitter->graph, &shape);
+        Node *block = nodes_add_block(splitter, carry, &space->grid, &cell, device);
         block->carry_label = label_block(splitter, carry, &space->grid, &cell);
         if (start)
             nodes_add_operand(splitter, block, start);
@@ -87,8 +85,7 @@ void carries_finish(Splitter *splitter, Node *final) {
         Node *carry = value->source->node;
         const Value *piece = fetch_next_value(
             splitter, carry, grid_slice(splitter->graph, &carried->grid, &cell, next));
-        Node *block = nodes_add_like(splitter, final, carry->device);
-        block->results[0].shape = value->shape;
+        Node *block = nodes_add_block(splitter, final, &carried->grid, &cell, carry->device);
         nodes_add_operand(splitter, block, piece);
         nodes_add_operand(splitter, block, value);
         block->partner = carry;

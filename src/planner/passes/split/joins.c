@@ -37,10 +37,10 @@ static const Value *combine(Splitter *splitter, Reduction reduction, const Value
     int position = draft_position(&draft, graph, &space, 0);
     int chosen = draft_load(&draft, value_broadcast(graph, partials[0], &space));
     for (int i = 1; i < count; i++) {
-        int is_turn =
+        int is_this =
             draft_binary(&draft, SCALAR_EQUAL, position, draft_constant(&draft, scalar_integer(i)));
         int partial = draft_load(&draft, value_broadcast(graph, partials[i], &space));
-        chosen = draft_where(&draft, is_turn, partial, chosen);
+        chosen = draft_where(&draft, is_this, partial, chosen);
     }
     return nodes_add_reduction(splitter, site, &draft, &space, reduction, 1);
 }
@@ -68,11 +68,12 @@ void join_add(Splitter *splitter, Join *join, const Value *partial) {
     combine_on(splitter, join, device_of(partial), fan_in(splitter, partial));
 }
 
-const Value *join_finish(Splitter *splitter, Join *join, int turn) {
+const Value *join_finish(Splitter *splitter, Join *join, int block_number) {
     Values *pending = &join->pending;
     for (int i = 0; i < pending->count; i++)
         combine_on(splitter, join, device_of(pending->items[i]), 2);
-    int device = turn < 0 ? ANY_DEVICE : device_of(pending->items[turn % pending->count]);
+    int device =
+        block_number < 0 ? ANY_DEVICE : device_of(pending->items[block_number % pending->count]);
     int most = fan_in(splitter, pending->items[0]);
     for (int done = 0;;) {
         int count = (int)smaller(most, pending->count - done);

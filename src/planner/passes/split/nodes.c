@@ -15,6 +15,14 @@ Node *nodes_add_like(Splitter *splitter, const Node *model, int device) {
     return node;
 }
 
+Node *nodes_add_block(Splitter *splitter, const Node *model, const Grid *grid, const Cell *cell,
+                      int device) {
+    Node *node = nodes_add_like(splitter, model, device);
+    Shape shape = grid_cell_shape(grid, cell);
+    node->results[0].shape = graph_shape(splitter->graph, &shape);
+    return node;
+}
+
 void nodes_add_operand(Splitter *splitter, Node *node, const Value *operand) {
     LIST_PUSH(splitter->graph->arena, node->operands, operand);
 }

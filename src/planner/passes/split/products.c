@@ -26,7 +26,7 @@ typedef struct TiledProduct {
     int row, column, inner;
     const SpaceArray *result, *a, *b, *c;
     Coefficient alpha, mirrored_alpha, beta;
-    int turn;
+    int block_number;
     // For the block of the result that is being made.
     Shape shape;
     Values chains;
@@ -214,7 +214,7 @@ static const Value *sum_chains(TiledProduct *product) {
     Join join = {REDUCTION_SUM, product->chains};
     const Grid *grid = &product->space->grid;
     bool is_only_block = grid_count(grid) == grid->axes[product->inner].count;
-    return join_finish(product->splitter, &join, is_only_block ? -1 : product->turn++);
+    return join_finish(product->splitter, &join, is_only_block ? -1 : product->block_number++);
 }
 
 static const Value *solve_block(TiledProduct *product, const Cell *cell) {
@@ -291,12 +291,13 @@ static void emit(Splitter *splitter, Node *node, Space *space) {
         product_of(splitter, node, space, matrices_of(splitter->graph, node).upper);
     bool is_backward = node->primitive == PRIMITIVE_TRSM && product.settings.upper;
     int rows = space->grid.axes[product.row].count;
-    Cell turn = {0};
+    Cell forward = {0};
     do {
-        Cell cell =
-            is_backward ? with_index(turn, product.row, rows - 1 - turn.at[product.row]) : turn;
+        Cell cell = is_backward
+                        ? with_index(forward, product.row, rows - 1 - forward.at[product.row])
+                        : forward;
         space_put(splitter, space, product.result, &cell, make_block(&product, cell));
-    } while (space_next(splitter, space, axes_all(product.inner), &turn));
+    } while (space_next(splitter, space, axes_all(product.inner), &forward));
 }
 
 const SplitMethod method_product = {describe, emit};

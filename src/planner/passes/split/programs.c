@@ -74,7 +74,8 @@ static const Value *rescale(Splitter *splitter, const BlockProgram *piece, const
     return nodes_add_map(splitter, piece->site, &draft, partial->shape);
 }
 
-static const Value *reduce_values(Splitter *splitter, const Space *space, Cell cell, int turn) {
+static const Value *reduce_values(Splitter *splitter, const Space *space, Cell cell,
+                                  int block_number) {
     const Program *program = splitter->node->call->settings.program;
     Join join = {program->reduction};
     if (reduction_is_scaled(join.reduction))
@@ -97,7 +98,7 @@ static const Value *reduce_values(Splitter *splitter, const Space *space, Cell c
         join_add(splitter, &join,
                  rescale(splitter, &piece, compute(splitter, &piece, program->reduction)));
     } while (space_next(splitter, space, program->reduced, &cell));
-    const Value *total = join_finish(splitter, &join, turn);
+    const Value *total = join_finish(splitter, &join, block_number);
     return nodes_add_cast(splitter, site_here(splitter, total->source->node->device), total,
                           splitter->node->results[0].dtype);
 }
@@ -146,7 +147,8 @@ static const Value *position_if_best(Splitter *splitter, const Space *space,
                          &draft, best->shape);
 }
 
-static const Value *reduce_positions(Splitter *splitter, const Space *space, Cell cell, int turn) {
+static const Value *reduce_positions(Splitter *splitter, const Space *space, Cell cell,
+                                     int block_number) {
     const Program *program = splitter->node->call->settings.program;
     Join values = {program->reduction == REDUCTION_ARGMIN ? REDUCTION_MIN : REDUCTION_MAX};
     LIST(BlockExtreme) candidates = {0};
@@ -159,11 +161,11 @@ static const Value *reduce_positions(Splitter *splitter, const Space *space, Cel
         LIST_PUSH(splitter->scratch, candidates, candidate);
         join_add(splitter, &values, candidate.value);
     } while (space_next(splitter, space, program->reduced, &cell));
-    const Value *best = join_finish(splitter, &values, turn);
+    const Value *best = join_finish(splitter, &values, block_number);
     Join positions = {REDUCTION_MIN};
     LIST_EACH(candidate, candidates)
         join_add(splitter, &positions, position_if_best(splitter, space, candidate, best));
-    return join_finish(splitter, &positions, turn);
+    return join_finish(splitter, &positions, block_number);
 }
 
 // Shifted slices of one array meet the edges of its blocks at different places. A few slivers there
@@ -186,7 +188,7 @@ static void emit(Splitter *splitter, Node *node, Space *space) {
     for (int axis = 0; axis < space->shape.rank; axis++)
         cut |= (Axes)(space->grid.axes[axis].count > 1) << axis;
     Cell cell = {0};
-    int turn = cut & ~program->reduced ? 0 : -1;
+    int block_number = cut & ~program->reduced ? 0 : -1;
     do {
         const Value *block = NULL;
         if (!(cut & program->reduced)) {
@@ -194,9 +196,9 @@ static void emit(Splitter *splitter, Node *node, Space *space) {
             prepare(splitter, space, &cell, &piece);
             block = compute(splitter, &piece, program->reduction);
         } else if (reduction_gives_position(program->reduction)) {
-            block = reduce_positions(splitter, space, cell, turn++);
+            block = reduce_positions(splitter, space, cell, block_number++);
         } else {
-            block = reduce_values(splitter, space, cell, turn++);
+            block = reduce_values(splitter, space, cell, block_number++);
         }
         space_put(splitter, space, &space->arrays[0], &cell, block);
     } while (space_next(splitter, space, ~program->reduced, &cell));

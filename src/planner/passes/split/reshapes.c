@@ -61,10 +61,8 @@ static void emit(Splitter *splitter, Node *node, Space *space) {
         int device = node->origin->device >= 0 ? ANY_DEVICE : blocks_device(splitter, operand);
         device = device < 0 ? space_device(splitter, space, &cell) : device;
         operand = blocks_fetch(splitter, operand, device);
-        Node *block = nodes_add_like(splitter, node, device);
+        Node *block = nodes_add_block(splitter, node, &space->grid, &cell, device);
         graph_resize_program(splitter->graph, block, operand->shape);
-        Shape shape = grid_cell_shape(&space->grid, &cell);
-        block->results[0].shape = graph_shape(splitter->graph, &shape);
         nodes_add_operand(splitter, block, operand);
         space_put(splitter, space, space->arrays, &cell, node_value(splitter->graph, block));
     } while (space_next(splitter, space, 1U << groups.axis, &cell));

@@ -131,9 +131,9 @@ int space_device(Splitter *splitter, const Space *space, const Cell *cell) {
         const Cuts *cuts = &space->grid.axes[axis];
         int64_t middle = cuts->bounds[cell->at[axis]] + cuts_length(cuts, cell->at[axis]) / 2;
         // Reversing every other round evens out work that grows along the axis.
-        int turn = cell->at[axis] % (2 * spread);
+        int phase = cell->at[axis] % (2 * spread);
         offset = offset * spread + (axes_have(space->cyclic, axis)
-                                        ? (int)smaller(turn, 2 * spread - 1 - turn)
+                                        ? (int)smaller(phase, 2 * spread - 1 - phase)
                                         : (int)(middle * spread / space->shape.sizes[axis]));
     }
     return space->first_device + offset;

@@ -56,8 +56,7 @@ typedef struct Splitter {
     SplitFacts *facts;
     const Node *node;   // the old one that is being replaced
     Table copies;       // boxes of inputs, assemblies and extracts, so that each is made once
-    Nodes prescheduled; // new nodes that locality_order is to keep in the order in which they were
-                        // made
+    Nodes prescheduled; // new nodes that locality_order leaves in the order of their making
     double busy_seconds[MACHINE_MAX_DEVICES], read_bytes[MACHINE_MAX_DEVICES];
 } Splitter;
 

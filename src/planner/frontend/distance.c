@@ -1,6 +1,8 @@
+// Symbolic differences of integers that are computed at run time.
+//
 // The difference is kept as a constant plus multiples of values. The newest value is replaced by
 // its operands for as long as a sum or a multiple is left that has not cancelled.
-#include "ir/graph/distance.h"
+#include "planner/frontend/selection.h"
 
 #include "ir/graph/value.h"
 
