@@ -73,7 +73,7 @@ Status system_start_thread(pthread_t *thread, void *(*work)(void *), void *argum
                       : error_from_errno(error, STATUS_MACHINE, "cannot start a thread");
 }
 
-void system_unlock(pthread_mutex_t **mutex) {
+void system_unlock(pthread_mutex_t *const *mutex) {
     pthread_mutex_unlock(*mutex);
 }
 

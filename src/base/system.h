@@ -42,9 +42,9 @@ Status system_start_thread(pthread_t *thread, void *(*work)(void *), void *argum
 
 // Holds a mutex from here to the end of the scope.
 #define SCOPED_LOCK(mutex)                                                                         \
-    pthread_mutex_t *scoped_lock __attribute__((cleanup(system_unlock), unused)) =                 \
+    __attribute__((cleanup(system_unlock), unused)) pthread_mutex_t *const scoped_lock =           \
         (pthread_mutex_lock(mutex), (mutex))
-void system_unlock(pthread_mutex_t **mutex);
+void system_unlock(pthread_mutex_t *const *mutex);
 
 // So many seconds from now, for pthread_cond_timedwait.
 struct timespec system_deadline(clockid_t clock, double seconds);
