@@ -20,6 +20,15 @@ FORMULAS = {
     "scaled": "D @ X[:300] / small[0, 0]",
     "differences": "(eye(299, 300, 1) - eye(299, 300)) @ X[:300] @ v",
     "curvature": "sum(X[:50].T @ (eye(50, 48) - 2 * eye(50, 48, -1) + eye(50, 48, -2)), axis=0)",
+    "read": "D @ X[:300] @ v",
+    "balanced": "D @ X[:300] @ balanced",
+    "second": "D[:300, :299] @ D[:299] @ X[:300] @ W",
+    "weighted": "D @ X[:300] @ diag(v) @ W @ v[:9]",
+    "rows": "sum(D @ X[:300], axis=1)",
+    "all": "sum(X[:300].T @ D[:250].T)",
+    "shared": "D @ X[:300] + D @ A[:, 250:]",
+    "pairs": "(eye(300) - pairs @ means) @ X[:300, 0]",
+    "overflowing": "D @ huge @ weights",
     "nudged": "M[:, :4] + R @ R.T",
     "mean": "mean(huge @ tiny, axis=0)",
     "total": "sum(tiny.T @ huge.T)",
@@ -39,6 +48,9 @@ def arrays(dtype):
     made |= {"v": noise(COLUMNS), "y": noise(ROWS), "R": noise((4, 100_000)) / 300}
     made |= {"A": 4096 * np.eye(300) + noise((300, 300)) / 100, "d": np.full(300, -4096)}
     made |= {"D": np.diff(np.eye(300), axis=0)[np.arange(900) % 299]}
+    pairs = np.eye(30)[np.arange(300) % 30]
+    made |= {"pairs": pairs, "means": pairs.T * (np.arange(300) < 60) / 2}
+    made |= {"balanced": made["v"] - made["v"].mean(), "weights": np.full(9, 0.4)}
     made |= {"huge": rng.uniform(0.25, 0.5, (300, 9)) * float(info.max)}
     made |= {"tiny": rng.uniform(1, 2, (9, 40)) / float(info.max) ** 0.5}
     return {name: np.asarray(value, dtype) for name, value in made.items()}
@@ -81,3 +93,40 @@ def test_a_large_addend_is_rounded_once(device, dtype):
     product, bound = wider(a) @ wider(b), 3000 * np.finfo(dtype).eps
     assert abs(results["plain"] - (2 * c - product)).max() <= 2 * bound
     assert abs(results["turned"] - (c + product).T.conj()).max() <= bound
+
+
+@pytest.mark.parametrize("dtype", INEXACT)
+@pytest.mark.parametrize("options", [[], ["--memory", "2MiB"]], ids=["whole", "streamed"])
+def test_a_large_chain_that_cancels_keeps_every_digit(device, dtype, options):
+    """The written order would take too long, and the fallback is in doubled precision."""
+    rng, n = np.random.default_rng(2), 700
+    d = np.diff(np.eye(n + 1), axis=0).astype(dtype)
+    x = random_array(rng, (n + 1, n), dtype) + dtype(2.0 ** (np.finfo(dtype).nmant - 12))
+    v = random_array(rng, (n, 1), dtype)
+    job = device.formulas({"r": "D @ X @ v"}, D=d, X=x, v=v)
+    assert device.plan(job)["flops"] < n**3 / 4
+    device.run(job, "--no-sync", *options)
+    expected = wider(np.diff(x, axis=0)) @ wider(v)
+    assert abs(device.results()["r"] - expected).max() <= np.finfo(dtype).eps * abs(expected).max()
+
+
+def test_each_iteration_has_its_own_guard(device):
+    rng, n = np.random.default_rng(3), 600
+    d, x = np.diff(np.eye(n + 1), axis=0), rng.standard_normal((n + 1, n))
+    x[:, 0] += 1e12
+    v = rng.standard_normal((3, n))
+    v[1, 0] = 0
+    loop = {"count": 3, "index": "k", "collect": {"y": "D @ X @ V[k]"}}
+    job = device.formulas({"each": {"loop": loop}, "r": "each.y"}, D=d, X=x, V=v)
+    device.run(job | {"output": {"file": "out.h5", "save": ["r"]}}, "--no-sync")
+    result = device.results()["r"]
+    np.testing.assert_allclose(result, v @ np.diff(x, axis=0).T, rtol=0, atol=1e-12)
+
+
+def test_the_fallback_of_a_chain_needs_no_matrix_of_its_own(lapipe):
+    shapes = {"U": [10**6, 32], "V": [32, 10**6], "x": [10**6]}
+    inputs = {
+        name: {"file": "absent.h5", "dataset": name, "shape": shapes[name]} for name in shapes
+    }
+    plan = lapipe.plan({"inputs": inputs, "output": {"file": "out.h5", "save": {"r": "U @ V @ x"}}})
+    assert plan["peak_bytes"][0] < 1.2 * 8 * 65 * 10**6

@@ -2,7 +2,8 @@
 
 Each expression comes with a bound on its norm, which also scales its rounding errors in any order
 of evaluation. Some factors are sums whose large terms cancel exactly, so that the bound holds only
-if the sum is taken first. Only well-conditioned matrices are inverted.
+if the sum is taken first. Others are differences of data with a large offset, which must not be
+rounded by another product first. Only well-conditioned matrices are inverted.
 $LAPIPE_RANDOM_JOBS sets how many jobs.
 """
 
@@ -18,6 +19,7 @@ STEPS = 12
 STRUCTURES = ["symmetric", "spd", "lower", "upper", "diagonal"]
 PARTS = ["diagonal({})", "trace({})", "({})[..., 0]", "({})[..., -1, :]", "({})[0]"]
 PARTS += ["({})[..., ::-3, 1::2]", "({}).H[..., :2, :]", "({})[..., 0, 0]"]
+PARTS += ["mean({}, axis=-1)", "mean({}, axis=-2)"]
 INVERSE_BOUND = 4  # on the norm of an inverse, and with room for its condition
 
 
@@ -29,7 +31,7 @@ class Matrix(np.ndarray):
 
 
 def as_matrix(function):
-    return lambda *arguments: np.asarray(function(*arguments)).view(Matrix)
+    return lambda *arguments, **options: np.asarray(function(*arguments, **options)).view(Matrix)
 
 
 def inverse_of(matrix):
@@ -49,6 +51,7 @@ FUNCTIONS = {
     "conj": np.conj,
     "real": np.real,
     "outer": np.outer,
+    "mean": np.mean,
     "diagonal": lambda a: np.diagonal(a, axis1=-2, axis2=-1),
     "trace": lambda a: np.trace(a, axis1=-2, axis2=-1),
 }
@@ -142,6 +145,20 @@ class RandomFormulas:
         text, value = self.pick(terms)
         return f"({self.new_input(self.draw(rows, columns) + value)} {operator} {text})"
 
+    def differences(self, rows, columns):
+        """A step of norm 1 or less, whose product removes a large offset without rounding."""
+        inner = self.sizes[0]
+        picks = np.eye(inner)[self.rng.integers(inner, size=(2, rows))]
+        offset = 2.0 ** (np.finfo(self.dtype).nmant * 2 // 3)
+        d, x = self.new_input(picks[0] - picks[1]), self.draw(inner, columns) / 8
+        x = self.new_input(x + offset * self.pick([1, np.arange(columns) == 0]))
+        forms = [f"{d} @ {x}", f"{x}.T @ {d}.T", f"{d} @ {x} + {d} @ {{small}}"]
+        form = self.pick(forms)
+        name = f"d{len(self.names)}"
+        self.steps[name] = form.format(small=f"({self.plain(inner, columns)} / 8)")
+        self.names[name] = self.evaluate(self.steps[name])
+        return name + ".T" * (form == forms[1])
+
     def turned(self, text):
         return self.pick(["{}", "{}", "{}", "{}.T", "{}.H", "conj({})", "{}.T.H"]).format(text)
 
@@ -167,6 +184,8 @@ class RandomFormulas:
         if self.chance(0.15):
             key = "cancelling", rows, columns
             return self.remembered(key, lambda: self.cancelling(rows, columns)), 1
+        if self.chance(0.15):
+            return self.differences(rows, columns), 1
         if rows == columns and self.chance(0.5):
             square = self.invertible(rows)
             inverse = self.turned(f"inv({square})"), INVERSE_BOUND

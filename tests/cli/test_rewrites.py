@@ -30,6 +30,12 @@ def planned(lapipe, steps, *options, save=("r",), dtype="float64"):
     return lapipe.plan(job, *options)
 
 
+def expected_tasks(plan):
+    """Those that are in no fallback."""
+    fallbacks = {index for index, body in enumerate(plan["bodies"]) if body["passes"] == 0}
+    return [task for task in plan["tasks"] if task.get("body") not in fallbacks]
+
+
 def ops(plan):
     return [task["op"] for task in plan["tasks"] if task["kind"] == "compute"]
 
@@ -39,7 +45,7 @@ def calls(plan):
 
 
 def call_flops(plan):
-    return sum(task["flops"] for task in plan["tasks"] if task["op"] in ARITHMETIC)
+    return sum(task["flops"] for task in expected_tasks(plan) if task["op"] in ARITHMETIC)
 
 
 def rules(plan):
@@ -76,7 +82,7 @@ def rules(plan):
         ("exp(A @ B) + sin(B.T @ A.T)", "share", 2 * N**3),
         ("A @ B + A @ C", "factor", 2 * N**3),
         ("A @ C - 2 * B @ C + Y @ C", "factor", 2 * N**3),
-        ("A @ x + A @ y", "factor", 2 * N**2),
+        ("inv(A) @ x + inv(A) @ y", "solve", FACTORING + 2 * N**2),
         ("(S + H.T @ H) @ x", "distribute", 2 * N**2 + 4 * N * M),
         ("(A.T @ A + 0.1 * eye(2000)) @ x", "distribute", 4 * N**2),
         ("(diag(d) - X @ H) @ x", "distribute", 4 * N * M),
@@ -89,7 +95,7 @@ def rules(plan):
         ("(T @ A)[1]", "part", 2 * N**3),
         ("sum(A @ B, axis=0)", "sum", 2 * N**2),
         ("mean(A @ B, axis=1)", "sum", 2 * N**2),
-        ("sum(A @ B)", "sum", 0),
+        ("sum(A @ B)", "sum", 2 * N**2),
         ("sum(inv(A) @ X, axis=0)", "sum", FACTORING + 2 * N**2 + 2 * N * M),
         ("diag(d) @ A @ D @ eye(2000)", "diagonal", 0),
         ("L @ A", "triangle", N**3),
@@ -127,7 +133,7 @@ def test_a_chain_gets_the_order_of_least_work(lapipe):
         f"A{i}": {"file": "absent.h5", "dataset": "A", "shape": sizes[i : i + 2]} for i in range(6)
     }
     output = {"file": "out.h5", "save": {"r": " @ ".join(inputs)}}
-    assert lapipe.plan({"inputs": inputs, "output": output})["flops"] == 2 * 15125e6
+    assert call_flops(lapipe.plan({"inputs": inputs, "output": output})) == 2 * 15125e6
 
 
 def test_a_long_chain_starts_from_its_thin_end(lapipe):

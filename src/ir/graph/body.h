@@ -68,6 +68,10 @@ static inline bool body_repeats(const Body *body) {
     return body->bit != 0;
 }
 
+static inline bool body_is_fallback(const Body *body) {
+    return !body_repeats(body) && body->iterations == 0;
+}
+
 // The number of built-in carries: the condition, and a loop's iteration.
 static inline int body_own_carries(const Body *body) {
     return body_repeats(body) ? 2 : 1;

@@ -99,7 +99,7 @@ static void add_units(NodeOrdering *ordering) {
                                                 node->kind == NODE_CARRY ? node->partner : node)),
                       &ordering->units[node->id]);
         // A bundle overlaps tasks only up to an inner body, so whatever can goes before a fallback.
-        if (node->kind == NODE_FINAL && node->owner->parent && node->owner->iterations == 0)
+        if (node->kind == NODE_FINAL && node->owner->parent && body_is_fallback(node->owner))
             ordering->units[node->id].position = graph->nodes.count + i;
         if (node->kind == NODE_CARRY)
             ordering->updater[node->id] = find_updater(ordering, node);

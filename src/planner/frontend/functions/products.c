@@ -1,5 +1,4 @@
 // Matrix products.
-#include "ir/graph/meaning.h"
 #include "planner/frontend/functions/ops.h"
 
 #include "planner/frontend/functions/conversion.h"
@@ -35,32 +34,6 @@ static const Value *multiply_listed(Graph *graph, const Values *lefts, const Val
     return graph_result(graph, node->results, type.weak);
 }
 
-// How many calls of eye a value is made from, with constants alone; else negative.
-static int count_eyes(const Value *value, int *nodes_left) {
-    const Node *node = value->source->node;
-    if (value_is_constant(value))
-        return 0;
-    if (--*nodes_left < 0 || node->kind != NODE_SCALAR)
-        return -1;
-    if (node->op == SCALAR_EQUAL && meaning_of(value->source, MEANING_DECLARED))
-        return 1;
-    int count = 0;
-    LIST_EACH(operand, node->operands) {
-        int more = count_eyes(*operand, nodes_left);
-        if (more < 0)
-            return -1;
-        count += more;
-    }
-    return count;
-}
-
-// Such as eye(n, k=1) - eye(n). Its product with smooth data cancels exactly, but not once another
-// product has rounded them.
-static bool is_stencil(const Value *matrix) {
-    int nodes_left = 64;
-    return count_eyes(matrix, &nodes_left) > 1;
-}
-
 const Value *ops_matmul(Graph *graph, const Value *a, const Value *b) {
     if (a->shape->rank == 0 || b->shape->rank == 0) {
         graph_error(graph, graph->span, "shapes %s and %s do not fit in '@', which takes no scalar",
@@ -89,8 +62,6 @@ const Value *ops_matmul(Graph *graph, const Value *a, const Value *b) {
     if (!ops_check_size(graph, &shape))
         return NULL;
     const Value *product = build_matmul(graph, left, right);
-    if (is_stencil(left) || is_stencil(right))
-        product->source->bracketed = true;
     if (a->shape->rank == 1)
         product = value_select(graph, product, batch.rank, 0);
     if (b->shape->rank == 1)

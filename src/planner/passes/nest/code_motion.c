@@ -26,7 +26,9 @@ static int level_of(const Body *body) {
 
 static Body *hoist(const Node *node, Body *wanted) {
     Body *best = wanted;
-    for (Body *body = wanted; body && !(body->bit & node->varies); body = body->parent)
+    // A fallback is not expected to run at all.
+    for (Body *body = wanted; body && !(body->bit & node->varies) && !body_is_fallback(body);
+         body = body->parent)
         if (body_repeats(body) || (!body->parent && node->level < level_of(body)))
             best = body->parent;
     return best;

@@ -45,9 +45,10 @@ Status nest_find_demands(Graph *graph, Arena *scratch, const Demand **found, Err
                 node->origin->step, NESTING_MAX_DEPTH);
         // A fallback is part of its operation, so it does not make that operation's checks
         // conditional.
-        bool is_fallback = !body_repeats(node->owner) && node->owner->iterations == 0;
         propagate(demands, &node->operands,
-                  is_fallback ? own : &(Demand){{node->owner}, own->count > 0, node->owner});
+                  body_is_fallback(node->owner)
+                      ? own
+                      : &(Demand){{node->owner}, own->count > 0, node->owner});
     }
     *found = demands;
     return STATUS_OK;

@@ -5,8 +5,9 @@
 #include "planner/passes/place/mover.h"
 
 typedef struct RepetitionUses {
-    Copies wanted;  // of the data that exist before the repetition
-    Copies written; // of those that it writes, on the device that writes them last
+    Copies wanted;    // of the data that exist before the repetition
+    Copies written;   // of those that it writes, on the device that writes them last
+    bool is_fallback; // which is not expected to run, so nothing is fetched for it beforehand
     // By device: the bytes of its temporaries, and of the task that needs most.
     int64_t own_bytes[MACHINE_MAX_DEVICES], largest_task[MACHINE_MAX_DEVICES];
 } RepetitionUses;
@@ -33,8 +34,11 @@ static void note_task_uses(Mover *mover, RepetitionUses *uses, const Task *task,
         if (buffer != NO_BUFFER && mover->data[buffer].read &&
             mover->data[buffer].read->level > mover->level)
             continue;
-        if (buffer != NO_BUFFER && exists(&mover->data[buffer]))
-            want(mover, uses, copy_on(mover, &mover->data[buffer], task->device));
+        if (buffer == NO_BUFFER || !exists(&mover->data[buffer]))
+            continue;
+        Copy *copy = copy_on(mover, &mover->data[buffer], task->device);
+        if (copy->is_valid || !uses->is_fallback)
+            want(mover, uses, copy);
     }
     for (int i = 0; i < task->result_count; i++) {
         Datum *datum = &mover->data[task->results[i].view.buffer];
@@ -140,6 +144,7 @@ Repetition *repetition_begin(Mover *mover, int first, int last, Copy *condition)
     RepetitionUses *uses = &(RepetitionUses){0};
     int outside = mover->marks += 3;
     const Task *end = &mover->tasks[mover->order.items[last]];
+    uses->is_fallback = condition && !end->body->repeats && end->body->iterations == 0;
     for (int i = 0; condition && i < end->operand_count; i++)
         mover->data[end->operands[i].view.buffer].mark = outside;
     for (int position = last; position >= first; position--)

@@ -79,7 +79,7 @@ static double call_flops(const Rewriter *rewriter, const Node *node) {
 Cost cost_of_node(const Rewriter *rewriter, const Node *node) {
     const Result *result = &node->results[0];
     Cost cost = {0};
-    if (node->operands.count == 0)
+    if (node->operands.count == 0 || node_is_carried(node))
         return cost;
     bool is_call = node->kind == NODE_PRIMITIVE;
     if (is_call)

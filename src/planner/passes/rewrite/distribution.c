@@ -42,15 +42,19 @@ static bool is_low_rank_update(const Sum *sum) {
                                      (is_diagonal(&terms[1]) && has_low_rank(&terms[0])));
 }
 
-bool distribution_is_accurate(Algebra *algebra, const Sum *sum) {
+void distribution_decide(Algebra *algebra, Sum *sum, bool may_be_exact) {
     // The norm of a sum of semidefinite matrices is at least that of each.
     bool all_semidefinite = true;
     bool has_product = false;
     LIST_EACH(term, sum->terms) {
         if (term->factors.count >= CHAIN_MAX_FACTORS)
-            return false;
+            return;
         all_semidefinite &= is_semidefinite(algebra, term);
         has_product |= term->factors.count > 1 || is_diagonal(term);
     }
-    return sum->terms.count > 1 && has_product && (all_semidefinite || is_low_rank_update(sum));
+    sum->distributes =
+        sum->terms.count > 1 && has_product && (all_semidefinite || is_low_rank_update(sum));
+    // Their products with one vector still may, as when x - G @ (M @ x) removes the means of
+    // groups.
+    sum->may_cancel = may_be_exact && !all_semidefinite;
 }

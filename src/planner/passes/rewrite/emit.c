@@ -3,6 +3,9 @@
 #include "planner/passes/rewrite/formula.h"
 
 #include <complex.h>
+#include <stdlib.h>
+
+enum { STRIDE = CHAIN_MAX_FACTORS / 4 }; // the factors of a long chain that are ordered together
 
 // What becomes of a product: coefficient * product + addend_coefficient * addend.
 typedef struct Epilogue {
@@ -15,8 +18,9 @@ static const Epilogue as_it_is = {1};
 
 typedef struct Chain {
     Algebra *algebra;
-    const Ordering *ordering;
+    Ordering *ordering;
     int depth;
+    Reordering *reordering; // that is being built, or NULL
 } Chain;
 
 static const Value *emit_run(const Chain *chain, int first, int last, Epilogue epilogue);
@@ -72,6 +76,20 @@ static bool is_mostly_inner(const Value *left, const Shape *shape) {
            larger(LONG_AXIS, RATIO * larger(shape_rows(shape), shape_columns(shape)));
 }
 
+// A product with a constant vector, or else NULL. A reduction is more accurate than a long gemv.
+static const Value *emit_constant_product(Algebra *algebra, const Value *left, const Value *right) {
+    Graph *graph = algebra->graph;
+    bool sums_rows = shape_columns(right->shape) == 1 && value_is_constant(right);
+    if (!sums_rows && (shape_rows(left->shape) > 1 || !value_is_constant(left)))
+        return NULL;
+    const Value *terms = sums_rows ? build_multiply(graph, left, value_transpose(graph, right))
+                                   : build_multiply(graph, value_transpose(graph, left), right);
+    Axes inner = 1U << (terms->shape->rank - 2 + sums_rows);
+    formula_note(algebra, CHANGE_SUM);
+    algebra->formula->is_mandatory = true;
+    return value_add_axes(graph, build_reduce(graph, REDUCTION_SUM, terms, inner), inner);
+}
+
 static const Value *emit_gemm(Algebra *algebra, const Value *left, const Value *right,
                               const Shape *shape, Epilogue epilogue) {
     Graph *graph = algebra->graph;
@@ -82,6 +100,9 @@ static const Value *emit_gemm(Algebra *algebra, const Value *left, const Value *
                 !structure_is_diagonal(algebra->rewriter, epilogue.addend);
     if (shape_columns(left->shape) == 1)
         return finished(graph, build_multiply(graph, left, right), epilogue);
+    const Value *sums = is_dot ? NULL : emit_constant_product(algebra, left, right);
+    if (sums)
+        return finished(graph, sums, epilogue);
     if (is_dot || (!adds && epilogue.coefficient == 1)) {
         const Value *product = build_matmul(graph, left, right);
         ordering_remember(algebra, left, right, product);
@@ -174,7 +195,11 @@ static const Value *emit_distributed(const Chain *chain, const Sum *sum, const V
     LIST_EACH(term, sum->terms)
         LIST_PUSH(arena, products.terms, term_extended(arena, term, &factor, !first));
     formula_note(algebra, CHANGE_DISTRIBUTE);
-    return emit_sum(algebra, &products, true, chain->depth + 1);
+    bool was_guarded = algebra->formula->is_guarded;
+    algebra->formula->is_guarded |= chain->reordering != NULL;
+    const Value *value = emit_sum(algebra, &products, true, chain->depth + 1);
+    algebra->formula->is_guarded = was_guarded;
+    return value;
 }
 
 // `matrix` scaled by each diagonal factor of a subchain in turn, from the nearest outwards.
@@ -215,8 +240,14 @@ static const Value *emit_factor(const Chain *chain, const Factor *factor, Epilog
     return emit_term(algebra, &only, epilogue, 0);
 }
 
+// A subchain that cuts no product is one factor to the guard, and has a guard of its own if need
+// be.
 static const Value *emit_part(const Chain *chain, int first, int last) {
-    return matrix_unbroadcast(chain->algebra->graph, emit_run(chain, first, last, as_it_is));
+    Subchain *run = &chain->ordering->runs[first][last];
+    Chain own = *chain;
+    own.reordering = run->cuts_product ? chain->reordering : NULL;
+    run->built = matrix_unbroadcast(chain->algebra->graph, emit_run(&own, first, last, as_it_is));
+    return run->built;
 }
 
 static const Value *emit_applied(const Chain *chain, int first, int last, bool applies_first) {
@@ -252,11 +283,66 @@ static const Value *emit_product(const Chain *chain, int first, int last, Epilog
                          epilogue);
 }
 
+static bool needs_guard(const Chain *chain, int first, int last) {
+    Subchain(*runs)[CHAIN_MAX_FACTORS] = chain->ordering->runs;
+    const Subchain *run = &runs[first][last];
+    if (first == last || run->method == CHAIN_GRAM || chain->reordering ||
+        chain->algebra->formula->is_guarded)
+        return false;
+    int applied = run->method == CHAIN_APPLY_FIRST ? first : last;
+    const Sum *sum = run->method >= CHAIN_APPLY_FIRST ? runs[applied][applied].product.sum : NULL;
+    return (sum && sum->may_cancel) || runs[first][run->split].cuts_product ||
+           runs[run->split + 1][last].cuts_product;
+}
+
+// Lists the factors of a subchain that has been built, and its subproducts that cut a written one.
+static void describe_parts(const Chain *chain, int first, int last) {
+    Graph *graph = chain->algebra->graph;
+    Arena *arena = chain->algebra->rewriter->scratch;
+    Subchain(*runs)[CHAIN_MAX_FACTORS] = chain->ordering->runs;
+    Reordering *reordering = chain->reordering;
+    int split = runs[first][last].split;
+    for (int i = 0; i < 2; i++) {
+        int from = i ? split + 1 : first;
+        int to = i ? last : split;
+        const Subchain *part = &runs[from][to];
+        bool is_diagonal = part->product.kind == FACTOR_DIAGONAL;
+        const Value *value = is_diagonal ? NULL : part->built ? part->built : part->product.value;
+        int position = reordering->term.factors.count;
+        if (from < to && (part->cuts_product || is_diagonal)) {
+            describe_parts(chain, from, to);
+            if (value)
+                LIST_PUSH(arena, reordering->subproducts,
+                          ((Subproduct){position, reordering->term.factors.count - 1, value}));
+            continue;
+        }
+        Factor factor = value ? factor_of_matrix(graph, value) : part->product;
+        factor.precedence = runs[from][from].product.precedence;
+        LIST_PUSH(arena, reordering->term.factors, factor);
+    }
+}
+
+static const Value *emit_guarded(const Chain *chain, int first, int last, Epilogue epilogue) {
+    Algebra *algebra = chain->algebra;
+    Reordering reordering = {.term = {epilogue.coefficient},
+                             .first_node = algebra->graph->nodes.count};
+    Chain guarded = {algebra, chain->ordering, chain->depth, &reordering};
+    const Value *value = emit_run(&guarded, first, last, (Epilogue){epilogue.coefficient});
+    describe_parts(&guarded, first, last);
+    Sum written = {0};
+    LIST_PUSH(algebra->rewriter->scratch, written.terms, reordering.term);
+    reordering.written = &written;
+    epilogue.coefficient = 1;
+    return finished(algebra->graph, guard_reordering(algebra, &reordering, value), epilogue);
+}
+
 static const Value *emit_run(const Chain *chain, int first, int last, Epilogue epilogue) {
     Algebra *algebra = chain->algebra;
     const Subchain *run = &chain->ordering->runs[first][last];
     if (run->product.kind == FACTOR_DIAGONAL)
         return emit_diagonal(chain, first, last, epilogue);
+    if (needs_guard(chain, first, last))
+        return emit_guarded(chain, first, last, epilogue);
     switch (run->method) {
     case CHAIN_FORM:
         return emit_factor(chain, &run->product, epilogue);
@@ -283,6 +369,15 @@ static const Value *emit_chain(Algebra *algebra, const Factor *factors, int coun
     return product;
 }
 
+// The nearest place in that direction where the chain can be cut between written products that may
+// be exact, unless that is far.
+static int free_place(const Term *term, int place, int step) {
+    for (int i = place; i >= 0 && i <= term->factors.count && abs(i - place) < STRIDE; i += step)
+        if (i == 0 || i == term->factors.count || term->factors.items[i].precedence == 0)
+            return i;
+    return place;
+}
+
 // Shortens a chain that is too long to order at once. Its smallest inner dimension is a good place
 // to start, so the factors around that are multiplied first, and then their neighbours.
 static Term shorten(Algebra *algebra, const Term *term, int depth) {
@@ -291,28 +386,43 @@ static Term shorten(Algebra *algebra, const Term *term, int depth) {
     LIST_EXTEND(arena, rest.factors, term->factors);
     Factor *factors = rest.factors.items;
     int count = rest.factors.count;
-    int thinnest = 0;
-    for (int i = 1; i <= count; i++)
-        if (shape_columns(&factors[i - 1].shape) <
-            (thinnest ? shape_columns(&factors[thinnest - 1].shape) : shape_rows(&factors->shape)))
-            thinnest = i;
-    enum { STRIDE = CHAIN_MAX_FACTORS / 4 };
+    int thinnest = free_place(term, term_thinnest(term), 1);
     // The factors before that dimension are multiplied from the right, and the rest from the left.
     int end = thinnest;
-    for (; end > STRIDE; end -= STRIDE - 1)
-        factors[end - STRIDE] = factor_of_matrix(
-            algebra->graph, emit_chain(algebra, &factors[end - STRIDE], STRIDE, as_it_is, depth));
+    while (end > STRIDE) {
+        int first = free_place(term, end - STRIDE, -1);
+        factors[first] = factor_of_matrix(
+            algebra->graph, emit_chain(algebra, &factors[first], end - first, as_it_is, depth));
+        end = first + 1;
+    }
     int start = thinnest;
-    for (; count - start > STRIDE; start += STRIDE - 1)
-        factors[start + STRIDE - 1] = factor_of_matrix(
-            algebra->graph, emit_chain(algebra, &factors[start], STRIDE, as_it_is, depth));
+    while (count - start > STRIDE) {
+        int last = free_place(term, start + STRIDE, 1) - 1;
+        factors[last] =
+            factor_of_matrix(algebra->graph, emit_chain(algebra, &factors[start], last + 1 - start,
+                                                        as_it_is, depth));
+        start = last;
+    }
     while (start < count)
         factors[end++] = factors[start++];
     rest.factors.count = end;
     return rest;
 }
 
+static const Value *emit_factored(Algebra *algebra, const Term *term, int depth) {
+    Reordering reordering = {*term, .written = term->unfactored,
+                             .first_node = algebra->graph->nodes.count};
+    algebra->formula->is_guarded = true;
+    const Value *value = emit_term(algebra, term, as_it_is, depth);
+    algebra->formula->is_guarded = false;
+    return guard_reordering(algebra, &reordering, value);
+}
+
 static const Value *emit_term(Algebra *algebra, const Term *term, Epilogue epilogue, int depth) {
+    if (term->unfactored && algebra->formula->keeps_order)
+        return finished(algebra->graph, emit_sum(algebra, term->unfactored, true, depth), epilogue);
+    if (term->unfactored && !algebra->formula->is_guarded)
+        return finished(algebra->graph, emit_factored(algebra, term, depth), epilogue);
     Term ordered = term->factors.count > CHAIN_MAX_FACTORS ? shorten(algebra, term, depth) : *term;
     epilogue.coefficient *= term->coefficient;
     return emit_chain(algebra, ordered.factors.items, ordered.factors.count, epilogue, depth);

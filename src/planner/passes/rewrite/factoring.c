@@ -21,10 +21,30 @@ static Term without_end(const Term *term, bool first) {
     return rest;
 }
 
+// B + C is rounded, where the written A @ B may be exact.
+static bool needs_guard(const Term *term, bool first) {
+    return term->unfactored ||
+           term->factors.items[first ? 1 : term->factors.count - 1].precedence > 0;
+}
+
+static const Sum *written_terms(Arena *arena, const Term *a, const Term *b) {
+    Sum *written = ARENA_NEW(arena, Sum, 1);
+    if (a->unfactored)
+        LIST_EXTEND(arena, written->terms, a->unfactored->terms);
+    else
+        LIST_PUSH(arena, written->terms, *a);
+    LIST_PUSH(arena, written->terms, *b);
+    return written;
+}
+
 // Makes `a` the sum of the two, if that pays.
 static bool join(Algebra *algebra, Term *a, const Term *b, bool first) {
     Arena *arena = algebra->rewriter->scratch;
     if (!have_common_end(algebra, a, b, first))
+        return false;
+    const Sum *written =
+        needs_guard(a, first) || needs_guard(b, first) ? written_terms(arena, a, b) : NULL;
+    if (written && sum_has_inverse(written))
         return false;
     unsigned changes = algebra->formula->changes;
     Sum *rests = ARENA_NEW(arena, Sum, 1);
@@ -32,11 +52,12 @@ static bool join(Algebra *algebra, Term *a, const Term *b, bool first) {
     LIST_PUSH(arena, rests->terms, without_end(b, first));
     factoring_apply(algebra, rests);
     Term joined = rests->terms.items[0];
-    if (rests->terms.count > 1) {
+    if (rests->terms.count > 1 || (joined.unfactored && !written)) {
         joined = (Term){1};
         LIST_PUSH(arena, joined.factors, factor_of_sum(rests));
     }
     joined = term_extended(arena, &joined, end_of(a, first), first);
+    joined.unfactored = written;
     if (ordering_term_seconds(algebra, &joined, 0) >=
         ordering_term_seconds(algebra, a, 0) + ordering_term_seconds(algebra, b, 0)) {
         algebra->formula->changes = changes;

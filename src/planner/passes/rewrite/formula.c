@@ -2,6 +2,7 @@
 #include "planner/passes/rewrite/formula.h"
 
 #include <complex.h>
+#include <limits.h>
 #include <math.h>
 
 // A part of a chain that is still to be read.
@@ -10,11 +11,14 @@ typedef struct PendingFactor {
     bool in_product;
     bool is_scaled; // by a computed scale, which may not move into it
     Factor factor;
+    int precedence; // as for its first factor
+    int enclosing;  // the precedence of the product that it is in
 } PendingFactor;
 
 typedef struct TermReader {
     Algebra *algebra;
     Term term;
+    int precedence;            // the lowest since the term's last factor
     LIST(PendingFactor) stack; // the leftmost is on top
 } TermReader;
 
@@ -71,13 +75,40 @@ static void append(Arena *arena, Term *term, const Factor *factor) {
 
 Term term_extended(Arena *arena, const Term *term, const Factor *factor, bool on_the_left) {
     Term extended = {term->coefficient};
+    Factor added = *factor;
+    added.precedence = 0;
     if (on_the_left)
-        append(arena, &extended, factor);
-    LIST_EACH(own, term->factors)
-        append(arena, &extended, own);
+        append(arena, &extended, &added);
+    LIST_EACH(own, term->factors) {
+        Factor kept = *own;
+        kept.precedence = own == term->factors.items ? 0 : own->precedence;
+        append(arena, &extended, &kept);
+    }
     if (!on_the_left)
-        append(arena, &extended, factor);
+        append(arena, &extended, &added);
     return extended;
+}
+
+bool sum_has_inverse(const Sum *sum) {
+    LIST_EACH(term, sum->terms)
+        LIST_EACH(factor, term->factors)
+            if (factor->kind == FACTOR_INVERSE ||
+                (factor->kind == FACTOR_SUM && sum_has_inverse(factor->sum)))
+                return true;
+    return false;
+}
+
+int term_thinnest(const Term *term) {
+    const Factor *factors = term->factors.items;
+    int thinnest = 0;
+    int64_t least = shape_rows(&factors->shape);
+    for (int i = 0; i < term->factors.count; i++) {
+        if (shape_columns(&factors[i].shape) < least) {
+            least = shape_columns(&factors[i].shape);
+            thinnest = i + 1;
+        }
+    }
+    return thinnest;
 }
 
 bool coefficient_is_moderate(double _Complex coefficient, DType dtype) {
@@ -100,6 +131,29 @@ static bool take_constant(TermReader *reader, const Value *scale, bool divides) 
 
 static void push(TermReader *reader, PendingFactor pending) {
     LIST_PUSH(reader->algebra->rewriter->scratch, reader->stack, pending);
+}
+
+static void take_factor(TermReader *reader, Factor factor, int precedence) {
+    factor.precedence = (int)smaller(reader->precedence, precedence);
+    reader->precedence = factor_is_identity(&factor) ? factor.precedence : INT_MAX;
+    append(reader->algebra->rewriter->scratch, &reader->term, &factor);
+}
+
+static bool may_be_exact(const Algebra *algebra, const Node *node) {
+    return algebra->nodes[node->id].factor_count <= MAX_EXACT_FACTORS;
+}
+
+// A scaling or an outer product has no sum that could cancel, and a Gram matrix is as large as its
+// terms. So those need to come first only as part of the product that they are in.
+static int precedence_of(Algebra *algebra, const Node *product, int enclosing) {
+    const Value *left = product->operands.items[0];
+    const Value *right = product->operands.items[1];
+    if (!may_be_exact(algebra, product))
+        return 0;
+    bool cannot_cancel =
+        shape_columns(left->shape) == 1 || structure_is_diagonal(algebra->rewriter, left) ||
+        structure_is_diagonal(algebra->rewriter, right) || turn_matches(left, TURN_ADJOINT, right);
+    return enclosing + !cannot_cancel;
 }
 
 static Role open_role(const Algebra *algebra, const Node *node) {
@@ -125,7 +179,8 @@ static bool read_scaling(TermReader *reader, PendingFactor pending) {
     if (index < 0)
         return false;
     PendingFactor scaled = {matrix_operand_through(graph, pending.value, index), pending.in_product,
-                            pending.is_scaled};
+                            pending.is_scaled, .precedence = pending.precedence,
+                            .enclosing = pending.enclosing};
     if (node->op == SCALAR_NEGATE) {
         reader->term.coefficient = -reader->term.coefficient;
         push(reader, scaled);
@@ -157,6 +212,8 @@ static bool read_scaling(TermReader *reader, PendingFactor pending) {
         const Value *other = value_slice(graph, scaled.value, 2 * rank - 3 - along, 0, 1);
         scaled = (PendingFactor){.factor = factor_of_matrix(graph, other)};
     }
+    side.precedence = on_the_left ? pending.precedence : pending.enclosing;
+    scaled.precedence = on_the_left ? pending.enclosing : pending.precedence;
     push(reader, on_the_left ? scaled : side);
     push(reader, on_the_left ? side : scaled);
     return true;
@@ -181,7 +238,8 @@ static void read_terms(Algebra *algebra, const Value *value, bool in_product, Su
 static Sum *read_sum(Algebra *algebra, const Value *value, bool in_product) {
     Sum *sum = ARENA_NEW(algebra->rewriter->scratch, Sum, 1);
     read_terms(algebra, value, in_product, sum);
-    sum->distributes = distribution_is_accurate(algebra, sum);
+    distribution_decide(algebra, sum,
+                        sum->terms.count > 1 && may_be_exact(algebra, value->source->node));
     factoring_apply(algebra, sum);
     return sum;
 }
@@ -215,9 +273,12 @@ static void read_next(TermReader *reader, PendingFactor pending) {
     if (role == ROLE_PRODUCT && !pending.is_scaled &&
         !(pending.in_product && value->source->bracketed)) {
         inline_node(algebra, node);
+        int own = precedence_of(algebra, node, pending.enclosing);
         for (int i = 0; i < 2; i++) {
             const Value *operand = node->operands.items[turn & TURN_TRANSPOSE ? i : 1 - i];
-            push(reader, (PendingFactor){turn_apply(graph, operand, turn), true});
+            push(reader,
+                 (PendingFactor){turn_apply(graph, operand, turn), true,
+                                 .precedence = i ? pending.precedence : own, .enclosing = own});
         }
         return;
     }
@@ -232,7 +293,7 @@ static void read_next(TermReader *reader, PendingFactor pending) {
         if (factor.kind == FACTOR_DIAGONAL && pending.in_product)
             formula_note(algebra, CHANGE_DIAGONAL);
     }
-    append(algebra->rewriter->scratch, &reader->term, &factor);
+    take_factor(reader, factor, pending.precedence);
 }
 
 // With its own stack, since chains may be long.
@@ -244,7 +305,7 @@ static Term read_term(Algebra *algebra, const Value *value, bool in_product) {
         if (pending.value)
             read_next(&reader, pending);
         else
-            append(algebra->rewriter->scratch, &reader.term, &pending.factor);
+            take_factor(&reader, pending.factor, pending.precedence);
     }
     return reader.term;
 }

@@ -7,6 +7,9 @@
 
 enum { CHAIN_MAX_FACTORS = 32 }; // that are ordered together; the search is cubic in this
 
+// A written product of up to so many matrices may cancel with little or no rounding; see guard.c.
+enum { MAX_EXACT_FACTORS = 8 };
+
 typedef enum Role { ROLE_NONE, ROLE_PRODUCT, ROLE_INVERSE, ROLE_SUM, ROLE_SCALING } Role;
 
 // What a node is to the formulas.
@@ -15,6 +18,9 @@ typedef struct FormulaNode {
     bool has_product; // it is a product or an inverse, or a sum or a scaling of one
     bool is_inlined;  // into its users' formulas; otherwise it is a factor there
     bool is_counted;  // its cost is already in some rewrite's savings
+    // Of the matrices that it is the product of. It is above MAX_EXACT_FACTORS too if one of them
+    // comes from a solve, whose errors no order of the products would cancel.
+    int factor_count;
 } FormulaNode;
 
 typedef enum FactorKind { FACTOR_DENSE, FACTOR_DIAGONAL, FACTOR_INVERSE, FACTOR_SUM } FactorKind;
@@ -28,21 +34,27 @@ typedef struct Factor {
     Shape shape;
     Varies varies;
     int level;
+    // Of the written product that joins it to the factor before: higher for one that is computed
+    // earlier, and 0 if that cannot be exact.
+    int precedence;
 } Factor;
 
 typedef struct Term {
     double _Complex coefficient;
-    LIST(Factor) factors; // at least one
+    LIST(Factor) factors;         // at least one
+    const struct Sum *unfactored; // the written terms that it stands for, if it needs a guard
 } Term;
 
 typedef struct Sum {
     LIST(Term) terms; // one, for a product in brackets
     bool distributes; // a neighbouring factor may multiply each term
+    bool may_cancel;  // in those products, and not in the written one, so they need a guard
     double seconds;   // to form it; 0 until that is estimated
 } Sum;
 
 // What a rewrite did, for the plan's list.
 typedef enum Change {
+    CHANGE_SUM,
     CHANGE_SOLVE,
     CHANGE_GRAM,
     CHANGE_DISTRIBUTE,
@@ -63,6 +75,9 @@ typedef struct FormulaRegion {
     unsigned changes;
     bool is_mandatory; // it is taken whatever the estimates say
     bool is_rejected;  // the nodes that were built for it will be pruned
+    bool is_guarded;   // a guard covers what is being built, which so needs none
+    bool keeps_order;  // what is being built is a fallback, in the written order
+    Cost fallbacks;    // of those among its nodes, which are not expected to run
 } FormulaRegion;
 
 typedef struct Algebra {
@@ -105,6 +120,12 @@ Factor factor_of_product(const Factor *left, const Factor *right);
 // The term with one more factor, in which an identity is left out.
 Term term_extended(Arena *arena, const Term *term, const Factor *factor, bool on_the_left);
 
+// At any depth.
+bool sum_has_inverse(const Sum *sum);
+
+// The number of factors before the smallest dimension of the chain.
+int term_thinnest(const Term *term);
+
 // ordering.c
 
 typedef enum ChainMethod {
@@ -122,9 +143,11 @@ typedef struct Subchain {
     Factor product; // with a value if that is known
     double seconds;
     ChainMethod method;
-    int split;    // the last factor of the left part
-    Turn turn;    // for CHAIN_GRAM
-    bool is_gram; // or a scalar multiple of one
+    int split;          // the last factor of the left part
+    Turn turn;          // for CHAIN_GRAM
+    bool is_gram;       // or a scalar multiple of one
+    const Value *built; // once it is
+    bool cuts_product;  // it has only a part of a written product that may be exact
 } Subchain;
 
 typedef struct Ordering {
@@ -150,13 +173,37 @@ bool ordering_is_mirrored(Algebra *algebra, const Factor *left, const Factor *ri
 
 // distribution.c
 
-// Whether multiplying each term of the sum is as accurate as multiplying the sum, for any data.
-bool distribution_is_accurate(Algebra *algebra, const Sum *sum);
+// Sets `distributes`, and `may_cancel` if the written sum `may_be_exact`.
+void distribution_decide(Algebra *algebra, Sum *sum, bool may_be_exact);
 
 // factoring.c
 
 // Turns A @ B + A @ C into A @ (B + C), and likewise on the right, where that is cheaper.
 void factoring_apply(Algebra *algebra, Sum *sum);
+
+// guard.c
+
+// The product of some consecutive factors, which the written order does not round.
+typedef struct Subproduct {
+    int first, last;
+    const Value *value;
+} Subproduct;
+
+// A product that is not computed as it is written. No factor is an inverse.
+typedef struct Reordering {
+    Term term;
+    LIST(Subproduct) subproducts;
+    const Sum *written;
+    int first_node; // the position in the graph from which it was built
+} Reordering;
+
+// Gives `value`, which is that product, unless the run finds that it has cancelled.
+const Value *guard_reordering(Algebra *algebra, const Reordering *reordering, const Value *value);
+
+// doubled.c
+
+// The sum in doubled precision, rounded to `dtype`. No factor is an inverse.
+const Value *doubled_build(Graph *graph, const Sum *sum, DType dtype);
 
 // emit.c
 

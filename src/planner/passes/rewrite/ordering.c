@@ -1,6 +1,7 @@
 // The cheapest way to compute a chain of factors, by dynamic programming over its subchains.
 #include "planner/passes/rewrite/formula.h"
 
+#include <limits.h>
 #include <math.h>
 
 enum {
@@ -22,9 +23,13 @@ static uint64_t hash_pair(const Value *left, const Value *right) {
     return hash_word(0, left->source->node->id) + hash_word(0, right->source->node->id);
 }
 
+static bool may_share(const Algebra *algebra) {
+    return !node_is_fixed(algebra->formula->root) && !algebra->formula->keeps_order;
+}
+
 void ordering_remember(Algebra *algebra, const Value *left, const Value *right,
                        const Value *product) {
-    if (node_is_fixed(algebra->formula->root))
+    if (!may_share(algebra))
         return;
     KnownProduct *known = ARENA_MAKE(algebra->rewriter->scratch, KnownProduct, left, right, product,
                                      algebra->formula);
@@ -33,7 +38,7 @@ void ordering_remember(Algebra *algebra, const Value *left, const Value *right,
 
 static const Value *recall(Algebra *algebra, const Factor *left, const Factor *right) {
     if (!left->value || !right->value || left->kind == FACTOR_DIAGONAL ||
-        right->kind == FACTOR_DIAGONAL || node_is_fixed(algebra->formula->root))
+        right->kind == FACTOR_DIAGONAL || !may_share(algebra))
         return NULL;
     const LookupEntry *entry =
         lookup_first(&algebra->products, hash_pair(left->value, right->value));
@@ -141,6 +146,17 @@ static void consider_product(Algebra *algebra, Subchain *run, const Subchain *le
                                   inner * inner + 2 * elements));
 }
 
+// No fallback repeats a solve, so none may be part of a reordered product.
+static bool may_solve(const Subchain *run, const Subchain *operand) {
+    return !run->cuts_product && !operand->cuts_product;
+}
+
+static bool may_distribute(const Algebra *algebra, const Subchain *run, const Sum *sum) {
+    if (algebra->formula->keeps_order)
+        return false;
+    return !run->cuts_product || !sum_has_inverse(sum);
+}
+
 static void consider_applying(Algebra *algebra, Subchain *run, const Factor *factor,
                               const Subchain *rest, bool first, int split, int depth) {
     const Factor *product = &run->product;
@@ -148,6 +164,8 @@ static void consider_applying(Algebra *algebra, Subchain *run, const Factor *fac
     if (rest->product.kind == FACTOR_DIAGONAL)
         return;
     if (factor->kind == FACTOR_INVERSE) {
+        if (!may_solve(run, rest))
+            return;
         int64_t width = first ? shape_columns(&product->shape) : shape_rows(&product->shape);
         seconds =
             runs_of(algebra, product) *
@@ -155,7 +173,7 @@ static void consider_applying(Algebra *algebra, Subchain *run, const Factor *fac
                        (double)matrix_members(&product->shape), (double)shape_rows(&factor->shape),
                        (double)width, !factor->value->source->meaning->solver.factors.pivots);
     } else if (factor->kind == FACTOR_SUM && factor->sum->distributes &&
-               depth < MAX_DISTRIBUTIONS) {
+               depth < MAX_DISTRIBUTIONS && may_distribute(algebra, run, factor->sum)) {
         Factor operand = rest->product;
         operand.kind = FACTOR_DENSE;
         seconds = sum_seconds(algebra, factor->sum, &operand, !first, product, depth + 1);
@@ -190,7 +208,9 @@ static void consider_gram(Algebra *algebra, Subchain *run, const Factor *first, 
     int64_t inner = shape_columns(&half->product.shape);
     Turn turn =
         ordering_is_mirrored(algebra, first, last, TURN_ADJOINT) ? TURN_ADJOINT : TURN_TRANSPOSE;
-    if (shape_rows(&gram->shape) == 1 || inner == 1 ||
+    // The guard of a reordered product needs the values of both halves.
+    bool is_reordered = half->cuts_product || (run->cuts_product && last - first > 1);
+    if (shape_rows(&gram->shape) == 1 || inner == 1 || is_reordered ||
         !ordering_is_mirrored(algebra, first, last, turn) ||
         !can_afford_mirror(algebra, gram, inner))
         return;
@@ -213,20 +233,55 @@ static int split_off_scalar(const Ordering *ordering, const Factor *factors, int
     return is_scalar(&factors[last]) && ordering->runs[first][last - 1].is_gram ? last - 1 : -1;
 }
 
+// Of the product that joins a factor to the nearest one in that direction that is no diagonal.
+static int precedence_towards(const Factor *factors, int count, int from, int step) {
+    int least = INT_MAX;
+    for (int i = from + step; i >= 0 && i < count; i += step) {
+        least = (int)smaller(least, factors[step > 0 ? i : i + 1].precedence);
+        if (factors[i].kind != FACTOR_DIAGONAL)
+            return least;
+    }
+    return 0;
+}
+
+static bool cuts_product(const Factor *factors, int count, int first, int last) {
+    int64_t outside = larger(precedence_towards(factors, count, first, -1),
+                             precedence_towards(factors, count, last, 1));
+    for (int i = first + 1; i <= last; i++)
+        if (factors[i].precedence < outside)
+            return true;
+    return false;
+}
+
+// About what a subchain that cuts a product adds to the guard: a pass over it and its two parts.
+static double guard_seconds(const Algebra *algebra, const Ordering *ordering, int first, int last) {
+    const Subchain *run = &ordering->runs[first][last];
+    if (algebra->formula->keeps_order)
+        return INFINITY;
+    return 2 * pass_seconds(algebra, &run->product, 1) +
+           pass_seconds(algebra, &ordering->runs[first][run->split].product, 1) +
+           pass_seconds(algebra, &ordering->runs[run->split + 1][last].product, 1);
+}
+
 static void order_run(Algebra *algebra, Ordering *ordering, const Factor *factors, int first,
                       int last, int depth) {
     Subchain(*runs)[CHAIN_MAX_FACTORS] = ordering->runs;
     Subchain *run = &runs[first][last];
     const Factor *head = &runs[first][last - 1].product;
-    *run = (Subchain){factor_of_product(head, &factors[last]), INFINITY};
+    run->product = factor_of_product(head, &factors[last]);
     if (head->kind == FACTOR_DIAGONAL && factors[last].kind == FACTOR_DIAGONAL)
         run->product.kind = FACTOR_DIAGONAL;
-    for (int split = first; split < last && !run->product.value; split++)
-        run->product.value =
-            recall(algebra, &runs[first][split].product, &runs[split + 1][last].product);
-    if (run->product.value) {
-        consider(run, CHAIN_KNOWN, first, 0);
-        return;
+    for (int split = first; split < last; split++) {
+        const Subchain *left = &runs[first][split];
+        const Subchain *right = &runs[split + 1][last];
+        if ((left->product.kind == FACTOR_INVERSE && !may_solve(run, right)) ||
+            (right->product.kind == FACTOR_INVERSE && !may_solve(run, left)))
+            continue;
+        run->product.value = recall(algebra, &left->product, &right->product);
+        if (run->product.value) {
+            consider(run, CHAIN_KNOWN, split, 0);
+            return;
+        }
     }
     int only = split_off_scalar(ordering, factors, first, last);
     if (only >= 0) {
@@ -251,8 +306,15 @@ Ordering *ordering_find(Algebra *algebra, const Factor *factors, int count, int 
     for (int last = 0; last < count; last++) {
         ordering->runs[last][last] =
             (Subchain){factors[last], forming_seconds(algebra, &factors[last])};
-        for (int first = last - 1; first >= 0; first--)
+        for (int first = last - 1; first >= 0; first--) {
+            Subchain *run = &ordering->runs[first][last];
+            *run = (Subchain){.seconds = INFINITY,
+                              .split = first,
+                              .cuts_product = cuts_product(factors, count, first, last)};
             order_run(algebra, ordering, factors, first, last, depth);
+            if (run->cuts_product)
+                run->seconds += guard_seconds(algebra, ordering, first, last);
+        }
     }
     return ordering;
 }
@@ -266,6 +328,8 @@ double ordering_term_seconds(Algebra *algebra, const Term *term, int depth) {
     int count = (int)smaller(term->factors.count, CHAIN_MAX_FACTORS);
     Ordering *ordering = ordering_find(algebra, term->factors.items, count, depth);
     double seconds = ordering->runs[0][count - 1].seconds;
+    for (int i = 0; term->unfactored && i < count; i++)
+        seconds += pass_seconds(algebra, &term->factors.items[i], 1);
     ordering_release(algebra, ordering);
     return seconds;
 }

@@ -4,6 +4,7 @@
 static const struct {
     const char *rule, *description;
 } changes[CHANGE_COUNT] = {
+    [CHANGE_SUM] = {"sum", "summed a factor instead of the product"},
     [CHANGE_SOLVE] = {"solve", "solved instead of inverting"},
     [CHANGE_GRAM] = {"gram", "computed one triangle of a symmetric product"},
     [CHANGE_DISTRIBUTE] = {"distribute", "distributed a product over a sum"},
@@ -103,6 +104,7 @@ static void rewrite_formula(void *context, Node *root) {
     if (!place->has_product || place->is_inlined || place->role == ROLE_INVERSE)
         return;
     int first_built = graph->nodes.count;
+    int body_count = graph->bodies.count;
     const Value *whole = graph_result(graph, root->results, false);
     Sum *sum = read_formula(algebra, whole);
     // The last axis may hold vectors, which were columns in their products.
@@ -116,13 +118,15 @@ static void rewrite_formula(void *context, Node *root) {
     const Value *value = matrix_unbroadcast(graph, emit_sum(algebra, sum, facts->is_stored, 0));
     const Node *last = value->source->node;
     bool is_new = last->id >= first_id && last->kind != NODE_CONSTANT;
-    Cost cost = cost_of_nodes_from(algebra->rewriter, first_built);
+    Cost cost = cost_subtract(cost_of_nodes_from(algebra->rewriter, first_built),
+                              algebra->formula->fallbacks);
     cost = is_new ? cost_add(cost, cost_of_storing(algebra, last)) : cost;
     Cost saved = cost_subtract(cost_as_written(algebra), cost);
     // A pinned step needs a task of its own, and so does the subject of a check.
     bool fits = is_new || !(node_is_fixed(root) || facts->is_subject);
     if (!fits || !(pays(algebra, cost, saved) || algebra->formula->is_mandatory)) {
         graph->nodes.count = first_built;
+        graph->bodies.count = body_count;
         keep_as_written(algebra);
         return;
     }

@@ -93,11 +93,29 @@ static bool can_inline(const Algebra *algebra, const Node *user, const Value *us
            (is_elementwise || turn_of(use, &turn) || turn_of(&column, &turn));
 }
 
+static int count_factors(const Algebra *algebra, const Node *node) {
+    Role role = algebra->nodes[node->id].role;
+    if (role == ROLE_INVERSE || meaning_of(node->results, MEANING_SOLUTION) ||
+        node_is_primitive(node, PRIMITIVE_POTRS) || node_is_primitive(node, PRIMITIVE_GETRS))
+        return MAX_EXACT_FACTORS + 1;
+    int64_t count = role == ROLE_NONE;
+    for (int i = 0; role != ROLE_NONE && i < node->operands.count; i++) {
+        int own = algebra->nodes[node->operands.items[i]->source->node->id].factor_count;
+        if (role == ROLE_PRODUCT)
+            count += own;
+        else if (role == ROLE_SUM || node->op == SCALAR_NEGATE ||
+                 i == structure_scaled_operand(node))
+            count = larger(count, own);
+    }
+    return (int)smaller(larger(count, 1), MAX_EXACT_FACTORS + 1);
+}
+
 static void analyse_operands(Algebra *algebra, NodeUsage *usages, const Node *node) {
     Rewriter *rewriter = algebra->rewriter;
     FormulaNode *entry = &algebra->nodes[node->id];
     NodeUsage *usage = &usages[node->id];
     entry->role = role_of(algebra, node);
+    entry->factor_count = count_factors(algebra, node);
     if (entry->role == ROLE_NONE)
         return;
     entry->has_product = entry->role == ROLE_PRODUCT || entry->role == ROLE_INVERSE;

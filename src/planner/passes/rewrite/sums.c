@@ -22,6 +22,10 @@ static void open_product(Graph *graph, const Value *product, Turn turn, const Va
             turn_apply(graph, matrix_unbroadcast(graph, node->operands.items[i ^ swaps]), turn);
 }
 
+static bool is_single(const Value *matrix) {
+    return dtype_real_part(value_dtype(matrix)) == DTYPE_FLOAT32;
+}
+
 static bool is_inverse(const Value *matrix) {
     return meaning_of(matrix->source, MEANING_INVERSE);
 }
@@ -33,8 +37,7 @@ static const Value *times_column(Rewriter *rewriter, const Value *matrix, const 
     Graph *graph = rewriter->graph;
     Turn turn = TURN_NONE;
     bool opens = can_open(rewriter, matrix, &turn);
-    if (value_dtype(matrix) == value_dtype(column) || is_inverse(matrix) ||
-        (opens && depth >= MAX_DEPTH)) {
+    if (is_inverse(matrix) || (opens && depth >= MAX_DEPTH)) {
         column = build_cast(graph, column, (Type){value_dtype(matrix), false});
         return build_widened(graph, build_matmul(graph, matrix, column));
     }
@@ -54,7 +57,8 @@ static const Value *times_column(Rewriter *rewriter, const Value *matrix, const 
 static const Value *row_sums(Rewriter *rewriter, const Value *matrix, double *divisor, int depth) {
     Graph *graph = rewriter->graph;
     Turn turn = TURN_NONE;
-    if (depth < MAX_DEPTH && can_open(rewriter, matrix, &turn)) {
+    bool opens = can_open(rewriter, matrix, &turn);
+    if (opens && depth < MAX_DEPTH && is_single(matrix)) {
         const Value *factors[2];
         open_product(graph, matrix, turn, factors);
         return times_column(rewriter, factors[0],
@@ -63,32 +67,25 @@ static const Value *row_sums(Rewriter *rewriter, const Value *matrix, double *di
     Axes last = 1U << (matrix->shape->rank - 1);
     double own = reduction_divisor(REDUCTION_SCALED_SUM, matrix->shape, last);
     *divisor *= own;
-    if (!is_inverse(matrix))
+    if (!is_inverse(matrix) && (!opens || is_single(matrix)))
         return value_add_axes(
             graph, build_reduce(graph, REDUCTION_SCALED_SUM, build_widened(graph, matrix), last),
             last);
-    // A reduction would need the explicit inverse, and a solve does not.
+    // A reduction would need the explicit inverse, and a solve does not. A product in double
+    // precision is left to the ordering of chains, which guards it against cancellation.
     Shape shape = shape_matrix(shape_columns(matrix->shape), 1);
     const Value *weights =
         build_full(graph, &shape, (Type){value_dtype(matrix), false}, scalar_real(1 / own));
     return build_widened(graph, build_matmul(graph, matrix, weights));
 }
 
-// For each matrix one row, one column, or with both axes a single element; see row_sums.
-static const Value *sum_first(Rewriter *rewriter, const Value *product, Turn turn, Axes axes,
+// For each matrix one column, or one row if only the columns are summed; see row_sums.
+static const Value *sum_first(Rewriter *rewriter, const Value *product, Axes axes,
                               double *divisor) {
     Graph *graph = rewriter->graph;
-    int rank = product->shape->rank;
-    if (!axes_have(axes, rank - 2))
+    if (axes_have(axes, product->shape->rank - 1))
         return row_sums(rewriter, product, divisor, 0);
-    if (!axes_have(axes, rank - 1))
-        return value_transpose(graph,
-                               row_sums(rewriter, value_transpose(graph, product), divisor, 0));
-    const Value *factors[2];
-    open_product(graph, product, turn, factors);
-    const Value *left = row_sums(rewriter, value_transpose(graph, factors[0]), divisor, 1);
-    return build_matmul(graph, value_transpose(graph, left),
-                        row_sums(rewriter, factors[1], divisor, 1));
+    return value_transpose(graph, row_sums(rewriter, value_transpose(graph, product), divisor, 0));
 }
 
 // A mean widens its terms first.
@@ -117,7 +114,7 @@ static void move_sum(void *context, Node *node) {
         return;
     int first_built = graph->nodes.count;
     double factor = 1 / reduction_divisor(node->reduction, shape, node->reduced);
-    const Value *sums = sum_first(rewriter, product, turn, node->reduced, &factor);
+    const Value *sums = sum_first(rewriter, product, node->reduced, &factor);
     if (factor != 1)
         sums = build_multiply(graph, sums, build_real(graph, factor));
     Shape batch = shape_leading(shape, 2);
@@ -125,8 +122,10 @@ static void move_sum(void *context, Node *node) {
                         node->reduced);
     rewriter_replace(rewriter, node->results,
                      build_cast(graph, sums, (Type){node->results[0].dtype, false}));
-    Cost written =
-        cost_add(cost_of_node(rewriter, node), cost_of_node(rewriter, product->source->node));
+    // A product that is still there is for the ordering of chains to save.
+    Cost written = cost_of_node(rewriter, node);
+    if (is_single(product))
+        written = cost_add(written, cost_of_node(rewriter, product->source->node));
     rewriter_note(rewriter, "sum", "summed a factor instead of the product",
                   cost_subtract(written, cost_of_nodes_from(rewriter, first_built)));
 }

@@ -105,6 +105,9 @@ static void push_needs(LocalityOrder *order, const Node *node) {
     for (int i = 0; taken && i < visit_of(order, taken)->users.count; i++)
         add_need(order, visit_of(order, taken)->users.items[i]);
     LIST_SORT(order->needs, compare_needs);
+    // A guard reads the same blocks as the work that it guards, which can follow it.
+    if (node->kind == NODE_FINAL && body_is_fallback(node->owner))
+        add_need(order, body_condition(node->owner));
     LIST_EACH(need, order->needs)
         LIST_PUSH(order->splitter->scratch, order->stack, need->node);
 }
