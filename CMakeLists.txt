@@ -110,6 +110,10 @@ lapipe_module(cpu FILES src/exec/cpu/*.c USES PkgConfig::OPENBLAS lapipe_lapacke
 foreach(target lapipe_base lapipe-cpu)
   target_compile_options(${target} PRIVATE -ftree-vectorize -fno-math-errno -fno-trapping-math)
 endforeach()
+# Only at -O3 are short inner loops unrolled, so that the loop around them can be vectorised.
+file(GLOB vectorised_sources src/base/scalar_*.c src/exec/cpu/*.c)
+set_source_files_properties(${vectorised_sources} PROPERTIES
+  COMPILE_OPTIONS $<$<CONFIG:RelWithDebInfo>:-O3>)
 if(LAPIPE_HAS_MPI)
   lapipe_module(mpi FILES src/exec/mpi/*.c USES MPI::MPI_C)
 endif()

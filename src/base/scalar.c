@@ -17,8 +17,13 @@ Scalar scalar_complex(double real, double imaginary) {
 // Numbers go through a block of this many.
 enum { BUFFERED = 64 };
 
+// The type of the member of Wide that holds a type's numbers.
+static DType wide_dtype(DType dtype) {
+    return dtype == DTYPE_BOOL ? DTYPE_INT64 : dtype_of_kind(dtype_kind(dtype));
+}
+
 void wide_load(Wide *values, int count, const void *elements, DType dtype) {
-    block_load(values, elements, &(BlockLayout){1, count, 0, 1}, dtype);
+    block_convert(values, wide_dtype(dtype), elements, dtype, count);
     // From the end, so that no number is overwritten before it has moved.
     for (int i = dtype_is_complex(dtype) ? -1 : count - 1; i >= 0; i--) {
         Wide value = {.pair = 0};
@@ -29,15 +34,16 @@ void wide_load(Wide *values, int count, const void *elements, DType dtype) {
 
 void wide_store(const Wide *values, int count, void *elements, DType dtype) {
     if (count == 1 || dtype_is_complex(dtype)) {
-        block_store(values, elements, &(BlockLayout){1, count, 0, 1}, dtype);
+        block_convert(elements, dtype, values, wide_dtype(dtype), count);
         return;
     }
     for (int first = 0; first < count; first += BUFFERED) {
         Wide block[BUFFERED / 2];
-        BlockLayout layout = {1, (int)smaller(BUFFERED, count - first), 0, 1};
-        for (int i = 0; i < layout.columns; i++)
+        int length = (int)smaller(BUFFERED, count - first);
+        for (int i = 0; i < length; i++)
             memcpy((char *)block + (size_t)i * sizeof(double), &values[first + i], sizeof(double));
-        block_store(block, (char *)elements + first * dtype_size(dtype), &layout, dtype);
+        block_convert((char *)elements + first * dtype_size(dtype), dtype, block, wide_dtype(dtype),
+                      length);
     }
 }
 
@@ -55,18 +61,18 @@ int wide_compare(Wide a, Wide b, Kind kind) {
 
 Scalar scalar_load(const void *element, DType dtype) {
     Scalar scalar = {dtype, {.pair = 0}};
-    block_load(&scalar.value, element, &(BlockLayout){1, 1}, dtype);
+    block_convert(&scalar.value, wide_dtype(dtype), element, dtype, 1);
     return scalar;
 }
 
 void scalar_store(Scalar scalar, void *element) {
-    block_store(&scalar.value, element, &(BlockLayout){1, 1}, scalar.dtype);
+    wide_store(&scalar.value, 1, element, scalar.dtype);
 }
 
 Scalar scalar_convert(Scalar scalar, DType dtype) {
-    Scalar result = {dtype, {.pair = 0}};
-    block_convert(&result.value, &scalar.value, 1, dtype_kind(scalar.dtype), dtype);
-    return result;
+    Wide element;
+    block_convert(&element, dtype, &scalar.value, wide_dtype(scalar.dtype), 1);
+    return scalar_load(&element, dtype);
 }
 
 bool scalar_is(Scalar scalar, double value) {

@@ -63,16 +63,16 @@ typedef enum ScalarOp {
 // The type of a result, given the one type that the arguments have.
 typedef enum Yield { YIELD_SAME, YIELD_BOOL, YIELD_REAL_PART } Yield;
 
-// An operation on blocks (base/scalar_block.h), before the results are rounded to their type.
+// An operation on blocks (base/scalar_block.h).
 typedef void ScalarLoop(void *restrict results, const void *const *arguments, int count);
 
-// An operation takes the kinds for which it has a loop. One with no `integer` loop takes integers
-// as float64 if it has a real one. Bools take the integer loop.
+// An operation takes the kinds for which it has loops. One with none for integers takes them as
+// float64.
 typedef struct ScalarOpInfo {
     const char *name;
     int arity;
     Yield yield;
-    ScalarLoop *integer, *real, *pair;
+    ScalarLoop *loops[DTYPE_COUNT]; // by the type of the arguments
 } ScalarOpInfo;
 
 extern const ScalarOpInfo scalar_ops[SCALAR_OP_COUNT];
@@ -83,3 +83,6 @@ bool scalar_op_takes(ScalarOp op, Kind kind);
 // SCALAR_WHERE is bool. `results` is none of the arguments.
 void scalar_op_apply(ScalarOp op, DType from, DType to, const void *const *arguments, void *results,
                      int count);
+
+// The same for single numbers.
+Scalar scalar_op_fold(ScalarOp op, const Scalar *arguments, DType to);

@@ -54,14 +54,12 @@ static Wide compute(CachedElement *latest, const Node *node, const int64_t *inde
         return node->constant.value;
     if (node->kind == NODE_IOTA)
         return (Wide){.integer = index[0]};
-    Wide arguments[SCALAR_MAX_ARITY] = {0};
-    for (int i = 0; i < node->operands.count; i++)
-        arguments[i] = element(latest, node->operands.items[i], index);
-    Wide result = {0};
-    scalar_op_apply(node->op, value_dtype(node->operands.items[node->operands.count - 1]),
-                    node->results[0].dtype,
-                    (const void *[]){&arguments[0], &arguments[1], &arguments[2]}, &result, 1);
-    return result;
+    Scalar arguments[SCALAR_MAX_ARITY] = {0};
+    for (int i = 0; i < node->operands.count; i++) {
+        const Value *operand = node->operands.items[i];
+        arguments[i] = (Scalar){value_dtype(operand), element(latest, operand, index)};
+    }
+    return scalar_op_fold(node->op, arguments, node->results[0].dtype).value;
 }
 
 static Wide element(CachedElement *latest, const Value *value, const int64_t *index) {

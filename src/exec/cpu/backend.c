@@ -1,9 +1,11 @@
 // The CPU backend. A device is a block of host memory, and a segment is its tasks in order.
 #include "exec/backend.h"
 
+#include "base/huge_pages.h"
 #include "base/rlimits.h"
 #include "base/system.h"
 #include "exec/cpu/tasks.h"
+#include "exec/cpu/threads.h"
 #include "exec/shuffle.h"
 
 #include <cblas.h>
@@ -74,6 +76,7 @@ static Status change_plan(Session *session, const Plan *plan, Error *error) {
 }
 
 static void close_session(Session *session) {
+    cpu_threads_stop();
     for (int device = 0; device < session->reservation->device_count; device++)
         free(session->memory[device]);
     free(session);
@@ -85,6 +88,7 @@ static Status start_device(Session *session, int device, Error *error) {
     if (!session->memory[device])
         return error_set(error, STATUS_MACHINE, "not enough memory: the job needs %s",
                          bytes_text((double)bytes).chars);
+    huge_pages_advise(session->memory[device], (size_t)bytes);
     if (session->shuffle_seed)
         memset(session->memory[device], SHUFFLE_POISON, (size_t)bytes);
     return STATUS_OK;

@@ -1,25 +1,41 @@
-// Instructions are evaluated on demand, from the last. A value that is uniform over the tile is
-// computed once, and `where` with a uniform condition evaluates only the side that it takes.
+// Instructions are evaluated on demand, from the last, and work is left out in three ways. A value
+// that is the same along the rows or the columns of the tile is computed for one of them. One whose
+// arguments are those of the tile before is kept. And `where` with a uniform condition evaluates
+// only the side that it takes.
 #include "exec/cpu/interpreter.h"
+
+#include "exec/cpu/progression.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-enum { CACHE_LINE = 64 };
+enum { LEAST_GATHERED_ROW = 8 }; // that is copied as a row, and not element by element
 
-// Sums of integers below this cannot overflow.
-static const int64_t MAX_BOUND = INT64_C(1) << 61;
+// Of a block: the tile's rows and columns, or 1 for those along which the value is the same.
+typedef struct BlockExtent {
+    int rows, columns;
+} BlockExtent;
 
 typedef struct Register Register;
 struct Register {
-    void *own;          // room for a tile
-    const void *values; // `own`, or an operand's memory
-    Register *source;   // this register, or the one that `where` chose
-    int64_t tile;       // the number of the tile for which `source` holds
-    Kind kind;
-    bool is_uniform;
-    int filled;     // how many copies of a uniform value `own` holds
-    bool is_affine; // a sum or difference of positions and constants
+    DType dtype;
+    int64_t size;     // of an element
+    int64_t tile;     // the number of the tile for which `source` holds
+    Register *source; // this register, or the one that `where` chose
+
+    int64_t version; // differs from that of any other value, in any register
+    // What the value was made from: the versions of its arguments, or where it was loaded.
+    int64_t origin[SCALAR_MAX_ARITY];
+    BlockExtent extent;
+    const void *values; // `own`, or an operand's memory; NULL for a progression not yet listed
+    void *own;
+    bool is_progression;
+    Progression progression;
+
+    // The value repeated to a larger extent.
+    void *repeated;
+    BlockExtent repeated_extent;
+    int64_t repeated_version;
 };
 
 struct Interpreter {
@@ -27,46 +43,39 @@ struct Interpreter {
     const Instruction *code;
     int length;
     const ProgramTile *tile;
-    int64_t tile_number;
-    int points;
+    void *destination;
+    int64_t tile_number, last_version;
     Register registers[]; // by instruction
 };
 
-int64_t tile_offset(const ProgramTiling *tiling, const ProgramTile *tile, int operand) {
-    int64_t offset = 0;
-    for (int axis = 0; axis < tiling->nest.kept + tiling->nest.reduced; axis++)
-        offset += tile->at[axis] * tiling->nest.axes[axis].strides[operand];
-    return offset;
+static int points_of(BlockExtent extent) {
+    return extent.rows * extent.columns;
 }
 
-BlockLayout tile_layout(const ProgramTiling *tiling, const ProgramTile *tile, int operand) {
-    return (BlockLayout){tile->rows, tile->columns, tiling->row_axis->strides[operand],
-                         tiling->column_axis->strides[operand]};
+static bool same_extent(BlockExtent a, BlockExtent b) {
+    return a.rows == b.rows && a.columns == b.columns;
 }
 
-static bool is_affine(const Instruction *instruction, const Register *registers) {
-    if (instruction->dtype != DTYPE_INT64)
-        return false;
-    if (instruction->kind != INSTRUCTION_APPLY)
-        return instruction->kind == INSTRUCTION_POSITION ||
-               instruction->kind == INSTRUCTION_CONSTANT;
-    return (instruction->op == SCALAR_ADD || instruction->op == SCALAR_SUBTRACT) &&
-           registers[instruction->arguments[0]].is_affine &&
-           registers[instruction->arguments[1]].is_affine;
+static BlockExtent distinct_extent(const BlockLayout *layout) {
+    return (BlockExtent){layout->row_stride ? layout->rows : 1,
+                         layout->column_stride ? layout->columns : 1};
+}
+
+static BlockExtent whole_tile(const Interpreter *interpreter) {
+    return (BlockExtent){interpreter->tile->rows, interpreter->tile->columns};
 }
 
 static int64_t register_bytes(const ProgramTiling *tiling, const Instruction *instruction) {
-    int64_t size = (int64_t)block_number_size(dtype_kind(instruction->dtype));
-    return round_up(size * tiling->rows * tiling->columns, CACHE_LINE);
+    return round_up(dtype_size(instruction->dtype) * tiling->rows * tiling->columns, CACHE_LINE);
 }
 
 Interpreter *interpreter_new(const ProgramTiling *tiling) {
     const Program *program = tiling->task->settings.program;
     size_t header = sizeof(Interpreter) + (size_t)program->length * sizeof(Register);
-    size_t bytes = header + CACHE_LINE;
+    size_t bytes = 0;
     for (int i = 0; i < program->length; i++)
         bytes += (size_t)register_bytes(tiling, &program->code[i]);
-    Interpreter *interpreter = malloc(bytes);
+    Interpreter *interpreter = malloc(header + CACHE_LINE + 2 * bytes);
     if (!interpreter)
         return NULL;
     *interpreter = (Interpreter){tiling, program->code, program->length};
@@ -75,168 +84,251 @@ Interpreter *interpreter_new(const ProgramTiling *tiling) {
     for (int i = 0; i < program->length; i++) {
         const Instruction *instruction = &program->code[i];
         Register *target = &interpreter->registers[i];
-        *target = (Register){storage, storage, target, .kind = dtype_kind(instruction->dtype),
-                             .is_affine = is_affine(instruction, interpreter->registers)};
-        if (instruction->kind == INSTRUCTION_CONSTANT) {
-            memcpy(storage, &instruction->constant, block_number_size(target->kind));
-            target->is_uniform = true;
-            target->filled = 1;
-            target->tile = INT64_MAX;
-        }
+        // Field by field, since zeroing the rest would take much of the time of a small task.
+        target->dtype = instruction->dtype;
+        target->size = dtype_size(instruction->dtype);
+        target->source = target;
+        target->version = ++interpreter->last_version;
+        target->values = target->own = storage;
+        target->is_progression = false;
+        target->repeated = storage + bytes;
+        target->repeated_version = 0;
+        bool is_constant = instruction->kind == INSTRUCTION_CONSTANT;
+        target->tile = is_constant ? INT64_MAX : 0;
+        target->extent = (BlockExtent){is_constant, is_constant};
+        if (is_constant)
+            scalar_store((Scalar){instruction->dtype, instruction->constant}, storage);
         storage += register_bytes(tiling, instruction);
     }
     return interpreter;
 }
 
-// A register's value at each point of the tile.
-static const void *expand(const Interpreter *interpreter, Register *source) {
-    if (source->is_uniform && source->filled < interpreter->points) {
-        block_fill(source->own, interpreter->points, source->kind);
-        source->filled = interpreter->points;
-    }
-    return source->values;
+// Gives the register a new value, for the caller to write to `own`.
+static void renew(Interpreter *interpreter, Register *target, BlockExtent extent,
+                  const int64_t *origin) {
+    target->version = ++interpreter->last_version;
+    memcpy(target->origin, origin, sizeof target->origin);
+    target->extent = extent;
+    target->values = target->own;
+    target->is_progression = false;
 }
 
-// The layout of an operand, cut to one point if it does not move within the tile.
-static BlockLayout distinct_layout(const Interpreter *interpreter, int operand, Register *target) {
-    BlockLayout layout = tile_layout(interpreter->tiling, interpreter->tile, operand);
-    target->is_uniform = (layout.rows == 1 || layout.row_stride == 0) &&
-                         (layout.columns == 1 || layout.column_stride == 0);
-    return target->is_uniform ? (BlockLayout){1, 1} : layout;
+// The same, unless it already has the value of that origin.
+static bool renew_if_stale(Interpreter *interpreter, Register *target, BlockExtent extent,
+                           const int64_t *origin, bool is_progression) {
+    if (same_extent(target->extent, extent) && target->is_progression == is_progression &&
+        memcmp(target->origin, origin, sizeof target->origin) == 0)
+        return false;
+    renew(interpreter, target, extent, origin);
+    return true;
 }
 
-static void load(const Interpreter *interpreter, int operand, Register *target) {
-    const ProgramTiling *tiling = interpreter->tiling;
-    DType dtype = tiling->task->operands[operand].view.dtype;
-    int64_t size = dtype_size(dtype);
-    const char *first =
-        tiling->addresses[operand] + tile_offset(tiling, interpreter->tile, operand) * size;
-    BlockLayout layout = distinct_layout(interpreter, operand, target);
-    if (size == (int64_t)block_number_size(target->kind) && layout.column_stride == 1 &&
-        (layout.rows == 1 || layout.row_stride == layout.columns))
-        target->values = first;
+// For a value that cannot be told from the one before.
+static const int64_t no_origin[SCALAR_MAX_ARITY] = {INT64_MIN};
+
+static void set_progression(Interpreter *interpreter, Register *target, const Progression *value) {
+    const int64_t origin[] = {value->first, value->steps.row_stride, value->steps.column_stride};
+    if (!renew_if_stale(interpreter, target, distinct_extent(&value->steps), origin, true))
+        return;
+    target->is_progression = true;
+    target->progression = *value;
+    target->progression.steps.rows = target->extent.rows;
+    target->progression.steps.columns = target->extent.columns;
+    if (target->dtype == DTYPE_BOOL)
+        *(bool *)target->own = value->first;
     else
-        block_load(target->own, first, &layout, dtype);
+        target->values = NULL;
 }
 
-static int64_t first_position(const Interpreter *interpreter, int operand) {
-    return interpreter->tiling->task->operands[operand].view.offset +
-           tile_offset(interpreter->tiling, interpreter->tile, operand);
+// Whether the value is a progression over the tile, as any uniform int64 is.
+static bool as_progression(const Interpreter *interpreter, const Register *source,
+                           Progression *value) {
+    if (source->dtype != DTYPE_INT64 || (!source->is_progression && points_of(source->extent) > 1))
+        return false;
+    *value = source->is_progression ? source->progression
+                                    : (Progression){*(const int64_t *)source->values};
+    value->steps.rows = interpreter->tile->rows;
+    value->steps.columns = interpreter->tile->columns;
+    return progression_is_moderate(value);
 }
 
-VECTORISED static void list_offsets(int64_t *offsets, int64_t first, BlockLayout layout) {
-    for (int row = 0; row < layout.rows; row++, offsets += layout.columns) {
-        int64_t offset = first + row * layout.row_stride;
-        for (int column = 0; column < layout.columns; column++, offset += layout.column_stride)
-            offsets[column] = offset;
+// A register's value as a block of its own extent or a larger one.
+static const void *block_of(Register *source, BlockExtent extent) {
+    if (!source->values) {
+        progression_list(&source->progression, source->own);
+        source->values = source->own;
     }
+    if (same_extent(source->extent, extent))
+        return source->values;
+    bool is_uniform = points_of(source->extent) == 1;
+    if (source->repeated_version == source->version &&
+        (is_uniform ? points_of(source->repeated_extent) >= points_of(extent)
+                    : same_extent(source->repeated_extent, extent)))
+        return source->repeated;
+    BlockLayout layout = {extent.rows, extent.columns, source->extent.rows > 1,
+                          source->extent.columns > 1};
+    if (is_uniform)
+        layout = (BlockLayout){1, points_of(extent)};
+    block_load(source->repeated, source->values, &layout, source->size);
+    source->repeated_version = source->version;
+    source->repeated_extent = extent;
+    return source->repeated;
 }
 
-static void gather(const Interpreter *interpreter, int operand, const int64_t *indices,
-                   Register *target) {
-    const ProgramTiling *tiling = interpreter->tiling;
-    GatheredAxis axis = nest_gathered_axis(tiling->task, operand);
-    DType dtype = tiling->task->operands[operand].view.dtype;
-    int64_t size = dtype_size(dtype);
-    int64_t *offsets = target->own;
-    BlockLayout layout = tile_layout(tiling, interpreter->tile, operand);
-    list_offsets(offsets, tile_offset(tiling, interpreter->tile, operand), layout);
-    // Elements are copied as they are, and widened together.
-    Wide picked[TILE_MAX_POINTS];
-    char *next = (char *)picked;
-    for (int i = 0; i < interpreter->points; i++, next += size) {
-        int64_t picks = clamp(indices[i], 0, axis.size - 1) * axis.stride;
-        const char *element = tiling->addresses[operand] + (offsets[i] + picks) * size;
-        if (size == sizeof(double))
-            memcpy(next, element, sizeof(double));
-        else
-            memcpy(next, element, (size_t)size);
+// The offsets of an operand's elements from its address.
+static Progression offsets_of(const Interpreter *interpreter, int operand) {
+    return (Progression){tile_offset(interpreter->tiling, interpreter->tile, operand),
+                         tile_layout(interpreter->tiling, interpreter->tile, operand)};
+}
+
+// An operand, and where its elements are copied before they are widened, if they are narrow.
+typedef struct LoadSource {
+    const char *address;
+    DType dtype;
+    int64_t size;
+    char *copy;
+} LoadSource;
+
+static LoadSource load_source(const Interpreter *interpreter, int operand, const Register *target) {
+    DType dtype = interpreter->tiling->task->operands[operand].view.dtype;
+    bool widens = dtype != target->dtype;
+    return (LoadSource){interpreter->tiling->addresses[operand], dtype,
+                        widens ? dtype_size(dtype) : target->size,
+                        widens ? target->repeated : target->own};
+}
+
+static void finish_load(Register *target, const void *block, DType dtype) {
+    if (dtype == target->dtype)
+        target->values = block;
+    else
+        block_convert(target->own, target->dtype, block, dtype, points_of(target->extent));
+}
+
+static void load(Interpreter *interpreter, int operand, Progression offsets, Register *target) {
+    BlockLayout *layout = &offsets.steps;
+    BlockExtent extent = distinct_extent(layout);
+    const int64_t origin[] = {offsets.first, layout->row_stride, layout->column_stride};
+    bool had_elements = target->extent.rows > 0 && target->origin[0] != no_origin[0];
+    int64_t step = had_elements ? offsets.first - target->origin[0] : 0;
+    if (!renew_if_stale(interpreter, target, extent, origin, false))
+        return;
+    LoadSource from = load_source(interpreter, operand, target);
+    const char *first = from.address + offsets.first * from.size;
+    layout->rows = extent.rows;
+    layout->columns = extent.columns;
+    bool is_dense = block_layout_is_dense(layout);
+    // The processor foresees one long run of memory, but not the many short ones of a tile.
+    if (!is_dense && step != 0)
+        block_prefetch(first, step, layout, from.size);
+    if (!is_dense)
+        block_load(from.copy, first, layout, from.size);
+    finish_load(target, is_dense ? first : from.copy, from.dtype);
+}
+
+VECTORISED static void add_picks(int64_t *restrict offsets, const int64_t *indices, int count,
+                                 GatheredAxis axis) {
+    for (int i = 0; i < count; i++)
+        offsets[i] += clamp(indices[i], 0, axis.size - 1) * axis.stride;
+}
+
+static void gather(Interpreter *interpreter, int operand, Register *index, Register *target) {
+    GatheredAxis axis = nest_gathered_axis(interpreter->tiling->task, operand);
+    Progression offsets = offsets_of(interpreter, operand);
+    Progression picks;
+    if (as_progression(interpreter, index, &picks) &&
+        progression_is_within(&picks, 0, axis.size - 1) &&
+        progression_apply(SCALAR_MULTIPLY, &picks, &(Progression){axis.stride}, &picks)) {
+        progression_apply(SCALAR_ADD, &offsets, &picks, &offsets);
+        load(interpreter, operand, offsets, target);
+        return;
     }
-    block_load(target->own, picked, &(BlockLayout){1, interpreter->points, 0, 1}, dtype);
-    target->is_uniform = false;
-}
-
-typedef struct Bounds {
-    int64_t low, high;
-} Bounds;
-
-static bool bound(const Interpreter *interpreter, int index, int *budget, Bounds *bounds);
-
-// Of the sum of an instruction's two arguments, or else of their difference.
-static bool bound_pair(const Interpreter *interpreter, const Instruction *instruction, int *budget,
-                       Bounds *bounds) {
-    Bounds a;
-    Bounds b;
-    if (!bound(interpreter, instruction->arguments[0], budget, &a) ||
-        !bound(interpreter, instruction->arguments[1], budget, &b))
-        return false;
-    *bounds = instruction->op == SCALAR_ADD ? (Bounds){a.low + b.low, a.high + b.high}
-                                            : (Bounds){a.low - b.high, a.high - b.low};
-    return true;
-}
-
-// Bounds an affine value over the tile. The budget stops the walk where terms are much shared.
-static bool bound(const Interpreter *interpreter, int index, int *budget, Bounds *bounds) {
-    const Instruction *instruction = &interpreter->code[index];
-    if (!interpreter->registers[index].is_affine || --*budget < 0)
-        return false;
-    if (instruction->kind == INSTRUCTION_CONSTANT) {
-        *bounds = (Bounds){instruction->constant.integer, instruction->constant.integer};
-    } else if (instruction->kind == INSTRUCTION_POSITION) {
-        BlockLayout layout =
-            tile_layout(interpreter->tiling, interpreter->tile, instruction->operand);
-        int64_t first = first_position(interpreter, instruction->operand);
-        int64_t down = (layout.rows - 1) * layout.row_stride;
-        int64_t along = (layout.columns - 1) * layout.column_stride;
-        *bounds = (Bounds){first + smaller(down, 0) + smaller(along, 0),
-                           first + larger(down, 0) + larger(along, 0)};
-    } else if (!bound_pair(interpreter, instruction, budget, bounds)) {
-        return false;
-    }
-    return bounds->low > -MAX_BOUND && bounds->high < MAX_BOUND;
-}
-
-// Decides a comparison of affine values, if their difference has one sign all over the tile.
-static bool compare_bounds(const Interpreter *interpreter, const Instruction *instruction,
-                           Register *target) {
-    Bounds gap;
-    int budget = interpreter->length;
-    if (instruction->op < SCALAR_LESS || instruction->op > SCALAR_NOT_EQUAL ||
-        !bound_pair(interpreter, instruction, &budget, &gap) || (gap.low <= 0 && gap.high >= 0))
-        return false;
-    const void *arguments[SCALAR_MAX_ARITY] = {&gap.low, &(int64_t){0}};
-    scalar_op_apply(instruction->op, DTYPE_INT64, DTYPE_BOOL, arguments, target->own, 1);
-    target->is_uniform = true;
-    return true;
+    BlockExtent extent = whole_tile(interpreter);
+    renew(interpreter, target, extent, no_origin);
+    bool by_rows = index->extent.columns == 1 && extent.columns >= LEAST_GATHERED_ROW;
+    BlockLayout row = {1, extent.columns, 0, offsets.steps.column_stride};
+    if (by_rows)
+        offsets.steps.columns = extent.columns = 1;
+    int64_t places[TILE_MAX_POINTS];
+    progression_list(&offsets, places);
+    add_picks(places, block_of(index, extent), points_of(extent), axis);
+    LoadSource from = load_source(interpreter, operand, target);
+    for (int i = 0; by_rows && i < extent.rows; i++)
+        block_prefetch(from.address, places[i], &row, from.size);
+    for (int i = 0; by_rows && i < extent.rows; i++)
+        block_load(from.copy + from.size * i * row.columns, from.address + places[i] * from.size,
+                   &row, from.size);
+    if (!by_rows)
+        block_gather(from.copy, from.address, places, points_of(extent), from.size);
+    finish_load(target, from.copy, from.dtype);
 }
 
 static Register *evaluate(Interpreter *interpreter, int index);
 
+static bool choose_side(Interpreter *interpreter, const Instruction *where, Register *target) {
+    const Register *condition = evaluate(interpreter, where->arguments[0]);
+    const bool *flags = condition->values;
+    if (memcmp(flags, flags + 1, (size_t)points_of(condition->extent) - 1) != 0)
+        return false;
+    target->source = evaluate(interpreter, where->arguments[flags[0] ? 1 : 2]);
+    return true;
+}
+
+static bool apply_to_progressions(Interpreter *interpreter, ScalarOp op, Register *const *sources,
+                                  Register *target) {
+    Progression a;
+    Progression b;
+    Progression result;
+    if (!as_progression(interpreter, sources[0], &a) ||
+        !as_progression(interpreter, sources[1], &b) || !progression_apply(op, &a, &b, &result) ||
+        !progression_is_moderate(&result))
+        return false;
+    set_progression(interpreter, target, &result);
+    return true;
+}
+
+static bool is_two(Register *source) {
+    return points_of(source->extent) == 1 && !dtype_is_complex(source->dtype) &&
+           scalar_is(scalar_load(block_of(source, source->extent), source->dtype), 2);
+}
+
 static void apply(Interpreter *interpreter, const Instruction *instruction, Register *target) {
-    const int *from = instruction->arguments;
-    if (instruction->op == SCALAR_WHERE) {
-        const Register *condition = evaluate(interpreter, from[0]);
-        const int64_t *flags = condition->values;
-        if (condition->is_uniform ||
-            memcmp(flags, flags + 1, (size_t)(interpreter->points - 1) * sizeof *flags) == 0) {
-            target->source = evaluate(interpreter, from[flags[0] ? 1 : 2]);
-            return;
-        }
-    } else if (compare_bounds(interpreter, instruction, target)) {
+    ScalarOp op = instruction->op;
+    if (op == SCALAR_WHERE && choose_side(interpreter, instruction, target))
+        return;
+    int arity = scalar_ops[op].arity;
+    Register *sources[SCALAR_MAX_ARITY] = {evaluate(interpreter, instruction->arguments[0])};
+    int64_t origin[SCALAR_MAX_ARITY] = {0};
+    BlockExtent extent = {1, 1};
+    for (int i = 0; i < arity; i++) {
+        sources[i] = evaluate(interpreter, instruction->arguments[i]);
+        origin[i] = sources[i]->version;
+        extent.rows = (int)larger(extent.rows, sources[i]->extent.rows);
+        extent.columns = (int)larger(extent.columns, sources[i]->extent.columns);
+    }
+    if (op == SCALAR_CAST && sources[0]->dtype == target->dtype) {
+        target->source = sources[0];
         return;
     }
-    int arity = scalar_ops[instruction->op].arity;
-    Register *sources[SCALAR_MAX_ARITY];
-    const void *arguments[SCALAR_MAX_ARITY] = {0};
-    target->is_uniform = true;
-    for (int i = 0; i < arity; i++) {
-        sources[i] = evaluate(interpreter, from[i]);
-        target->is_uniform &= sources[i]->is_uniform;
+    if (arity == 2 && (sources[0]->is_progression || sources[1]->is_progression) &&
+        apply_to_progressions(interpreter, op, sources, target))
+        return;
+    if (!renew_if_stale(interpreter, target, extent, origin, false))
+        return;
+    if (op == SCALAR_POWER && is_two(sources[1])) {
+        op = SCALAR_MULTIPLY;
+        sources[1] = sources[0];
     }
-    for (int i = 0; i < arity; i++)
-        arguments[i] = target->is_uniform ? sources[i]->values : expand(interpreter, sources[i]);
-    scalar_op_apply(instruction->op, interpreter->code[from[0]].dtype, instruction->dtype,
-                    arguments, target->own, target->is_uniform ? 1 : interpreter->points);
+    bool is_last = instruction == &interpreter->code[interpreter->length - 1];
+    void *results =
+        is_last && same_extent(extent, whole_tile(interpreter)) ? interpreter->destination : NULL;
+    const void *arguments[SCALAR_MAX_ARITY] = {0};
+    for (int i = 0; i < arity; i++) {
+        arguments[i] = block_of(sources[i], extent);
+        if (arguments[i] == results)
+            results = NULL;
+    }
+    target->values = results = results ? results : target->own;
+    scalar_op_apply(op, sources[0]->dtype, target->dtype, arguments, results, points_of(extent));
 }
 
 static Register *evaluate(Interpreter *interpreter, int index) {
@@ -246,31 +338,30 @@ static Register *evaluate(Interpreter *interpreter, int index) {
         return target->source;
     target->tile = interpreter->tile_number;
     target->source = target;
-    target->values = target->own;
-    target->filled = 1;
     int operand = instruction->operand;
-    if (instruction->kind == INSTRUCTION_APPLY)
+    if (instruction->kind == INSTRUCTION_APPLY) {
         apply(interpreter, instruction, target);
-    else if (instruction->kind == INSTRUCTION_LOAD)
-        load(interpreter, operand, target);
-    else if (instruction->kind == INSTRUCTION_POSITION)
-        list_offsets(target->own, first_position(interpreter, operand),
-                     distinct_layout(interpreter, operand, target));
-    else
-        gather(interpreter, operand,
-               expand(interpreter, evaluate(interpreter, instruction->arguments[0])), target);
+    } else if (instruction->kind == INSTRUCTION_LOAD) {
+        load(interpreter, operand, offsets_of(interpreter, operand), target);
+    } else if (instruction->kind == INSTRUCTION_POSITION) {
+        Progression positions = offsets_of(interpreter, operand);
+        positions.first += interpreter->tiling->task->operands[operand].view.offset;
+        set_progression(interpreter, target, &positions);
+    } else {
+        gather(interpreter, operand, evaluate(interpreter, instruction->arguments[0]), target);
+    }
     return target->source;
 }
 
-const void *interpreter_run(Interpreter *interpreter, const ProgramTile *tile,
+const void *interpreter_run(Interpreter *interpreter, const ProgramTile *tile, void *destination,
                             bool may_skip_zeros) {
     static const char zero[sizeof(Wide)];
     interpreter->tile = tile;
     interpreter->tile_number++;
-    interpreter->points = tile->rows * tile->columns;
+    interpreter->destination = destination;
     Register *result = evaluate(interpreter, interpreter->length - 1);
-    if (may_skip_zeros && result->is_uniform &&
-        memcmp(result->values, zero, block_number_size(result->kind)) == 0)
+    if (may_skip_zeros && points_of(result->extent) == 1 &&
+        memcmp(block_of(result, result->extent), zero, (size_t)result->size) == 0)
         return NULL;
-    return expand(interpreter, result);
+    return block_of(result, whole_tile(interpreter));
 }

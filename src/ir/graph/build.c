@@ -87,12 +87,8 @@ static const Value *apply(Graph *graph, ScalarOp op, const Value *const *argumen
         known++;
     if (op == SCALAR_WHERE && known > 0)
         return value_with_weakness(graph, arguments[constants[0].value.integer ? 1 : 2], type.weak);
-    if (known == arity) {
-        const void *blocks[] = {&constants[0].value, &constants[1].value, &constants[2].value};
-        Scalar folded = {.dtype = type.dtype};
-        scalar_op_apply(op, constants[0].dtype, type.dtype, blocks, &folded.value, 1);
-        return build_full(graph, shape, type, folded);
-    }
+    if (known == arity)
+        return build_full(graph, shape, type, scalar_op_fold(op, constants, type.dtype));
     const Value *value = graph_add_value(graph, NODE_SCALAR, arguments, arity, type, shape);
     value->source->node->op = op;
     return value;

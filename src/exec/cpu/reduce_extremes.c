@@ -1,0 +1,142 @@
+// Minima, maxima and their positions. NaN wins, and of equals the first does.
+#include "exec/cpu/ordered_keys.h"
+#include "exec/cpu/reducer.h"
+
+static bool seeks_largest(Reducer reducer) {
+    return reducer.reduction == REDUCTION_MAX || reducer.reduction == REDUCTION_ARGMAX;
+}
+
+static bool beats(Reducer reducer, Wide value, Wide best) {
+    Kind kind = dtype_kind(reducer.dtype);
+    if (wide_is_nan(value, kind) || wide_is_nan(best, kind))
+        return !wide_is_nan(best, kind);
+    return wide_compare(value, best, kind) == (seeks_largest(reducer) ? 1 : -1);
+}
+
+// The same for real numbers, in a form that is vectorised.
+#define BEATS(largest, value, best)                                                                \
+    (!((largest) ? (value) <= (best) : (value) >= (best)) & !isnan((double)(best)))
+
+// A row's best key is found first, and its place only if it beats the accumulator's.
+#define EXTREMES(name, Type, Key, key_of)                                                          \
+    VECTORISED static void name##_rows(Accumulators *all, const void *block, int terms,            \
+                                       int64_t position) {                                         \
+        Key flip = seeks_largest(all->reducer) ? 0 : -1;                                           \
+        Type *bests = (Type *)all->bests;                                                          \
+        const Type *row = block;                                                                   \
+        for (int i = 0; i < all->count; i++, row += terms) {                                       \
+            Key most = (Key)key_of(row[0], flip);                                                  \
+            for (int term = 0; term < terms; term++) {                                             \
+                Key key = (Key)key_of(row[term], flip);                                            \
+                most = key > most ? key : most;                                                    \
+            }                                                                                      \
+            if (!all->is_empty && most <= (Key)key_of(bests[i], flip))                             \
+                continue;                                                                          \
+            unsigned first = UINT32_MAX;                                                           \
+            for (unsigned term = 0; term < (unsigned)terms; term++) {                              \
+                unsigned place = term | -(unsigned)((Key)key_of(row[term], flip) != most);         \
+                first = place < first ? place : first;                                             \
+            }                                                                                      \
+            bests[i] = row[first];                                                                 \
+            all->positions[i] = position + first;                                                  \
+        }                                                                                          \
+    }                                                                                              \
+    ALWAYS_INLINE void name##_row(Accumulators *restrict all, const Type *restrict row,            \
+                                  int64_t position, bool largest) {                                \
+        Type *bests = (Type *)all->bests;                                                          \
+        int count = all->count;                                                                    \
+        for (int i = 0; reduction_gives_position(all->reducer.reduction) && i < count; i++)        \
+            all->positions[i] = BEATS(largest, row[i], bests[i]) ? position : all->positions[i];   \
+        for (int i = 0; i < count; i++)                                                            \
+            bests[i] = BEATS(largest, row[i], bests[i]) ? row[i] : bests[i];                       \
+    }                                                                                              \
+    VECTORISED static void name##_columns(Accumulators *all, const void *block, int terms,         \
+                                          int64_t position) {                                      \
+        const Type *row = block;                                                                   \
+        for (int i = 0; all->is_empty && i < all->count; i++) {                                    \
+            ((Type *)all->bests)[i] = row[i];                                                      \
+            all->positions[i] = position;                                                          \
+        }                                                                                          \
+        for (int term = 0; term < terms; term++, row += all->count) {                              \
+            if (seeks_largest(all->reducer))                                                       \
+                name##_row(all, row, position + term, true);                                       \
+            else                                                                                   \
+                name##_row(all, row, position + term, false);                                      \
+        }                                                                                          \
+    }
+
+EXTREMES(of_bools, int8_t, int8_t, INTEGER_KEY)
+EXTREMES(of_int32, int32_t, int32_t, INTEGER_KEY)
+EXTREMES(of_int64, int64_t, int64_t, INTEGER_KEY)
+EXTREMES(of_float32, float, int32_t, float32_key)
+EXTREMES(of_float64, double, int64_t, float64_key)
+
+static PartialResult partial(const Accumulators *all, int index) {
+    DType dtype = all->reducer.dtype;
+    Scalar best = scalar_load((const char *)all->bests + index * dtype_size(dtype), dtype);
+    return (PartialResult){.best = {best.value, all->positions[index]}};
+}
+
+static void of_pairs(Accumulators *all, const void *block, int terms, int64_t position,
+                     int64_t result_stride, int64_t term_stride) {
+    DType dtype = all->reducer.dtype;
+    Wide wide[TILE_MAX_POINTS];
+    wide_load(wide, all->count * terms, block, dtype);
+    for (int i = 0; i < all->count; i++) {
+        const Wide *values = &wide[i * result_stride];
+        PartialResult state =
+            all->is_empty ? (PartialResult){.best = {values[0], position}} : partial(all, i);
+        for (int term = 0; term < terms; term++)
+            if (beats(all->reducer, values[term * term_stride], state.best.value))
+                state = (PartialResult){.best = {values[term * term_stride], position + term}};
+        wide_store(&state.best.value, 1, (char *)all->bests + i * dtype_size(dtype), dtype);
+        all->positions[i] = state.best.position;
+    }
+}
+
+static void add_rows(Accumulators *all, const void *block, int terms, int64_t position) {
+    static AddTerms *const of_type[] = {of_bools_rows, of_int32_rows, of_int64_rows,
+                                        of_float32_rows, of_float64_rows};
+    if (dtype_is_complex(all->reducer.dtype))
+        of_pairs(all, block, terms, position, terms, 1);
+    else
+        of_type[all->reducer.dtype](all, block, terms, position);
+}
+
+static void add_columns(Accumulators *all, const void *block, int terms, int64_t position) {
+    static AddTerms *const of_type[] = {of_bools_columns, of_int32_columns, of_int64_columns,
+                                        of_float32_columns, of_float64_columns};
+    if (dtype_is_complex(all->reducer.dtype))
+        of_pairs(all, block, terms, position, 1, all->count);
+    else
+        of_type[all->reducer.dtype](all, block, terms, position);
+}
+
+// The first terms start the accumulators.
+static void start(Accumulators *all) {
+    (void)all;
+}
+
+static const void *results(const Accumulators *all, Wide *room, DType *dtype) {
+    (void)room;
+    bool gives_positions = reduction_gives_position(all->reducer.reduction);
+    *dtype = gives_positions ? DTYPE_INT64 : all->reducer.dtype;
+    return gives_positions ? (const void *)all->positions : all->bests;
+}
+
+static Scalar join(Reducer reducer, const PartialResult *parts, int64_t count) {
+    const PartialResult *winner = parts;
+    for (int64_t i = 1; i < count; i++)
+        if (beats(reducer, parts[i].best.value, winner->best.value))
+            winner = &parts[i];
+    return reduction_gives_position(reducer.reduction)
+               ? scalar_integer(winner->best.position)
+               : (Scalar){reducer.dtype, winner->best.value};
+}
+
+const ReducerMethods reduce_extremes = {.start = start,
+                                        .add_rows = add_rows,
+                                        .add_columns = add_columns,
+                                        .results = results,
+                                        .partial = partial,
+                                        .join = join};

@@ -1,0 +1,74 @@
+// Products in extended precision, which keeps long ones accurate and in range.
+#include "exec/cpu/reducer.h"
+
+#include <complex.h>
+
+static DType wide_dtype(Reducer reducer) {
+    return dtype_of_kind(dtype_kind(reducer.dtype));
+}
+
+static void start(Accumulators *all) {
+    for (int i = 0; i < all->count; i++)
+        all->products[i] = 1;
+}
+
+// Reals stay real: as a complex number, infinity times anything has a NaN in it.
+static void multiply(Accumulators *all, const void *block, int terms, int64_t result_stride,
+                     int64_t term_stride) {
+    Wide wide[TILE_MAX_POINTS];
+    DType dtype = wide_dtype(all->reducer);
+    if (dtype != all->reducer.dtype) {
+        block_convert(wide, dtype, block, all->reducer.dtype, all->count * terms);
+        block = wide;
+    }
+    for (int i = 0; dtype == DTYPE_FLOAT64 && i < all->count; i++) {
+        long double product = creall(all->products[i]);
+        for (int term = 0; term < terms; term++)
+            product *= ((const double *)block)[i * result_stride + term * term_stride];
+        all->products[i] = product;
+    }
+    for (int i = 0; dtype == DTYPE_COMPLEX128 && i < all->count; i++) {
+        long double complex product = all->products[i];
+        for (int term = 0; term < terms; term++)
+            product *= ((const Complex128 *)block)[i * result_stride + term * term_stride];
+        all->products[i] = product;
+    }
+}
+
+static void add_rows(Accumulators *all, const void *block, int terms, int64_t position) {
+    (void)position;
+    multiply(all, block, terms, terms, 1);
+}
+
+static void add_columns(Accumulators *all, const void *block, int terms, int64_t position) {
+    (void)position;
+    multiply(all, block, terms, 1, all->count);
+}
+
+static const void *results(const Accumulators *all, Wide *room, DType *dtype) {
+    *dtype = DTYPE_COMPLEX128;
+    for (int i = 0; i < all->count; i++)
+        room[i].pair = (Complex128)all->products[i];
+    return room;
+}
+
+static PartialResult partial(const Accumulators *all, int index) {
+    return (PartialResult){all->products[index]};
+}
+
+static Scalar join(Reducer reducer, const PartialResult *parts, int64_t count) {
+    long double complex product = parts[0].total;
+    for (int64_t i = 1; i < count; i++)
+        product = dtype_is_complex(reducer.dtype) ? product * parts[i].total
+                                                  : creall(product) * creall(parts[i].total);
+    return (Scalar){wide_dtype(reducer), {.pair = (Complex128)product}};
+}
+
+// A long double is slow to store, so each takes many terms at a time.
+const ReducerMethods reduce_products = {.least_rows = 16,
+                                        .start = start,
+                                        .add_rows = add_rows,
+                                        .add_columns = add_columns,
+                                        .results = results,
+                                        .partial = partial,
+                                        .join = join};

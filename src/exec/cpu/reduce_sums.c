@@ -1,0 +1,250 @@
+// Sums in double precision, which for float64 terms also keep what each addition rounds away. One
+// that overflows, or whose squares may have underflowed, is taken again with its terms scaled by a
+// power of two. A complex number counts as two reals.
+#include "exec/cpu/reducer.h"
+
+#include <complex.h>
+#include <float.h>
+#include <math.h>
+#include <string.h>
+
+// A row is summed in this many interleaved sums, whatever the width of the processor's vectors.
+enum { LANES = 32 };
+
+// The sums of columns stay in registers for so many rows.
+enum { ROWS_AT_ONCE = 4 };
+
+// The bits of a constant that picks a variant of a loop.
+enum { SUM_SINGLES = 1, SUM_SQUARES = 2 };
+
+static bool sums_squares(Reducer reducer) {
+    return reduction_is_norm(reducer.reduction) || reducer.reduction == REDUCTION_SCALED_SQUARES;
+}
+
+static bool sums_singles(Reducer reducer) {
+    return reducer.dtype == DTYPE_FLOAT32 || reducer.dtype == DTYPE_COMPLEX64;
+}
+
+static int parts_of(Reducer reducer) {
+    return reducer.dtype >= DTYPE_COMPLEX64 ? 2 : 1;
+}
+
+// Knuth's two-sum.
+ALWAYS_INLINE void add_compensated(double *sum, double *error, double term) {
+    double next = *sum + term;
+    double taken = next - *sum;
+    *error += (*sum - (next - taken)) + (term - taken);
+    *sum = next;
+}
+
+ALWAYS_INLINE double term_at(const void *block, int64_t index, int variant) {
+    double value =
+        variant & SUM_SINGLES ? ((const float *)block)[index] : ((const double *)block)[index];
+    return variant & SUM_SQUARES ? value * value : value;
+}
+
+ALWAYS_INLINE void add_term(double *sum, double *error, double term, int variant) {
+    if (variant & SUM_SINGLES)
+        *sum += term;
+    else
+        add_compensated(sum, error, term);
+}
+
+ALWAYS_INLINE void fold_lanes(double *sums, double *errors, int half, int variant) {
+    for (int i = 0; i < half; i++) {
+        errors[i] += errors[i + half];
+        add_term(&sums[i], &errors[i], sums[i + half], variant);
+    }
+}
+
+// Adds the reals from `first` to before `end` to one sum, or by turns to two.
+ALWAYS_INLINE void sum_row(double *sum, double *error, int parts, const void *block, int64_t first,
+                           int64_t end, int variant) {
+    if (end - first < LANES) {
+        for (int part = 0; part < parts; part++)
+            for (int64_t i = first + part; i < end; i += parts)
+                add_compensated(&sum[part], &error[part], term_at(block, i, variant));
+        return;
+    }
+    // The lanes start with the last terms, without those that the whole rounds will take.
+    double sums[LANES];
+    double errors[LANES];
+    int64_t rest = (end - first - 1) % LANES + 1;
+    for (int64_t i = 0; i < LANES; i++) {
+        double term = term_at(block, end - LANES + i, variant);
+        sums[i] = i < LANES - rest ? 0 : term;
+        errors[i] = 0;
+    }
+    for (; first < end - rest; first += LANES)
+        for (int i = 0; i < LANES; i++)
+            add_term(&sums[i], &errors[i], term_at(block, first + i, variant), variant);
+    fold_lanes(sums, errors, 16, variant);
+    fold_lanes(sums, errors, 8, variant);
+    fold_lanes(sums, errors, 4, variant);
+    fold_lanes(sums, errors, 2, variant);
+    for (int i = 0; i < 2; i++) {
+        error[i & (parts - 1)] += errors[i];
+        add_compensated(&sum[i & (parts - 1)], &error[i & (parts - 1)], sums[i]);
+    }
+}
+
+ALWAYS_INLINE void sum_columns(Accumulators *restrict all, int64_t width,
+                               const void *restrict block, int64_t first, int rows, int variant) {
+    for (int64_t i = 0; i < width; i++)
+        for (int row = 0; row < rows; row++)
+            add_term(&all->sums[i], &all->errors[i],
+                     term_at(block, (first + row) * width + i, variant), variant);
+}
+
+ALWAYS_INLINE void sum_block(Accumulators *restrict all, const void *restrict block, int terms,
+                             bool by_rows, int variant) {
+    int parts = parts_of(all->reducer);
+    int64_t width = (int64_t)all->count * parts;
+    for (int64_t i = 0; by_rows && i < width; i += parts)
+        sum_row(&all->sums[i], &all->errors[i], parts, block, i * terms, (i + parts) * terms,
+                variant);
+    int64_t row = 0;
+    for (; !by_rows && row + ROWS_AT_ONCE <= terms; row += ROWS_AT_ONCE)
+        sum_columns(all, width, block, row, ROWS_AT_ONCE, variant);
+    for (; !by_rows && row < terms; row++)
+        sum_columns(all, width, block, row, 1, variant);
+}
+
+VECTORISED static void sum_any_block(Accumulators *all, const void *block, int terms,
+                                     bool by_rows) {
+    bool squares = sums_squares(all->reducer);
+    if (sums_singles(all->reducer) && squares)
+        sum_block(all, block, terms, by_rows, SUM_SINGLES | SUM_SQUARES);
+    else if (sums_singles(all->reducer))
+        sum_block(all, block, terms, by_rows, SUM_SINGLES);
+    else if (squares)
+        sum_block(all, block, terms, by_rows, SUM_SQUARES);
+    else
+        sum_block(all, block, terms, by_rows, 0);
+}
+
+VECTORISED static void scale_terms(double *restrict scaled, const Accumulators *all,
+                                   const double *block, int terms, bool by_rows) {
+    int64_t parts = parts_of(all->reducer);
+    int64_t rows = by_rows ? all->count : terms;
+    int64_t width = (by_rows ? terms : all->count) * parts;
+    for (int64_t row = 0; row < rows; row++, scaled += width, block += width) {
+        for (int64_t i = 0; by_rows && i < width; i++)
+            scaled[i] = block[i] * all->scales[row * parts];
+        for (int64_t i = 0; !by_rows && i < width; i++)
+            scaled[i] = block[i] * all->scales[i];
+    }
+}
+
+static void add(Accumulators *all, const void *block, int terms, bool by_rows) {
+    double scaled[2 * TILE_MAX_POINTS];
+    if (all->is_scaled)
+        scale_terms(scaled, all, block, terms, by_rows);
+    sum_any_block(all, all->is_scaled ? scaled : block, terms, by_rows);
+}
+
+static void add_rows(Accumulators *all, const void *block, int terms, int64_t position) {
+    (void)position;
+    add(all, block, terms, true);
+}
+
+static void add_columns(Accumulators *all, const void *block, int terms, int64_t position) {
+    (void)position;
+    add(all, block, terms, false);
+}
+
+static void start(Accumulators *all) {
+    size_t bytes = sizeof(double) * (size_t)(all->count * parts_of(all->reducer));
+    memset(all->sums, 0, bytes);
+    memset(all->errors, 0, bytes);
+}
+
+// Above this, the squares that underflowed do not count.
+static const double LEAST_SUM_OF_SQUARES = 0x1p-900;
+
+// Two-sum's error is NaN if the sum is infinite, or if it is so near that a step overflows.
+ALWAYS_INLINE bool overflowed(const Accumulators *all, int place) {
+    return !(fabs(all->sums[place] + all->errors[place]) <= DBL_MAX);
+}
+
+VECTORISED static bool all_in_range(const Accumulators *all, int width, double least) {
+    int64_t others = 0;
+    for (int i = 0; i < width; i++)
+        others |= overflowed(all, i) | (all->sums[i] < least) ? 1 : 0;
+    return !others;
+}
+
+static bool retry(Accumulators *all) {
+    bool squares = sums_squares(all->reducer);
+    int parts = parts_of(all->reducer);
+    double least = squares ? LEAST_SUM_OF_SQUARES : -INFINITY;
+    if (all->is_scaled || all->is_empty || sums_singles(all->reducer) ||
+        all_in_range(all, all->count * parts, least))
+        return false;
+    for (int i = 0; i < all->count * parts; i += parts) {
+        bool is_large = overflowed(all, i) || overflowed(all, i + parts - 1);
+        double scale = is_large ? (squares ? 0x1p-600 : 0x1p-64) : 1;
+        all->scales[i] = all->scales[i + parts - 1] = all->sums[i] < least ? 0x1p600 : scale;
+    }
+    all->is_scaled = true;
+    start(all);
+    return true;
+}
+
+static long double total_at(const Accumulators *all, int place) {
+    double error = all->errors[place];
+    long double total = (long double)all->sums[place] + (isfinite(error) ? error : 0);
+    if (!all->is_scaled)
+        return total;
+    long double scale = all->scales[place];
+    return total / (sums_squares(all->reducer) ? scale * scale : scale);
+}
+
+static PartialResult partial(const Accumulators *all, int index) {
+    if (parts_of(all->reducer) == 1)
+        return (PartialResult){total_at(all, index)};
+    return (PartialResult){
+        __builtin_complex(total_at(all, 2 * index), total_at(all, 2 * index + 1))};
+}
+
+static Scalar join(Reducer reducer, const PartialResult *parts, int64_t count) {
+    long double complex total = 0;
+    for (int64_t i = 0; i < count; i++)
+        total += parts[i].total;
+    if (reduction_is_norm(reducer.reduction))
+        total = sqrtl(creall(total));
+    return (Scalar){parts_of(reducer) == 1 ? DTYPE_FLOAT64 : DTYPE_COMPLEX128,
+                    {.pair = (double complex)(total / reducer.divisor)}};
+}
+
+VECTORISED static void finish(double *restrict totals, const Accumulators *all, int width) {
+    double factor = 1 / all->reducer.divisor;
+    for (int i = 0; i < width; i++)
+        totals[i] = all->sums[i] + (isfinite(all->errors[i]) ? all->errors[i] : 0);
+    for (int i = 0; reduction_is_norm(all->reducer.reduction) && i < width; i++)
+        totals[i] = sqrt(totals[i]);
+    for (int i = 0; factor != 1 && i < width; i++)
+        totals[i] *= factor;
+}
+
+static const void *results(const Accumulators *all, Wide *room, DType *dtype) {
+    int parts = parts_of(all->reducer);
+    double *totals = (double *)room;
+    finish(totals, all, all->count * parts);
+    for (int i = 0; all->is_scaled && i < all->count; i++, totals += parts) {
+        if (all->scales[(int64_t)i * parts] == 1)
+            continue;
+        PartialResult whole = partial(all, i);
+        scalar_store(join(all->reducer, &whole, 1), totals);
+    }
+    *dtype = parts == 1 ? DTYPE_FLOAT64 : DTYPE_COMPLEX128;
+    return room;
+}
+
+const ReducerMethods reduce_sums = {.start = start,
+                                    .add_rows = add_rows,
+                                    .add_columns = add_columns,
+                                    .retry = retry,
+                                    .results = results,
+                                    .partial = partial,
+                                    .join = join};

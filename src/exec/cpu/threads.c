@@ -1,0 +1,153 @@
+#include "exec/cpu/threads.h"
+
+#include "base/numbers.h"
+#include "base/system.h"
+
+#include <sched.h>
+#include <stdatomic.h>
+
+enum {
+    MAX_THREADS = 256,
+    RANGES_PER_THREAD = 4, // so that the others can take over from one that is held up
+};
+
+// How long a thread looks for more work before it sleeps.
+static const double AWAKE_SECONDS = 300e-6;
+
+typedef struct PoolJob {
+    CpuRange *work;
+    void *context;
+    int64_t count;
+    int threads, ranges;
+    atomic_bool taken[MAX_THREADS * RANGES_PER_THREAD];
+    _Atomic Status status; // the first failure
+    Error *error;
+} PoolJob;
+
+static struct {
+    pthread_mutex_t in_use; // by the thread that gives the jobs, which is number 0
+    int size;               // with that thread; 0 until the others are started
+    pthread_t threads[MAX_THREADS];
+    char numbers[MAX_THREADS]; // a thread is told its number as a place here
+    PoolJob job;
+    atomic_uint turn; // odd while threads may join the job
+    atomic_int joined, sleeping;
+    atomic_bool stopping;
+    pthread_mutex_t lock; // for sleeping
+    pthread_cond_t wake;
+} pool = {PTHREAD_MUTEX_INITIALIZER, .lock = PTHREAD_MUTEX_INITIALIZER,
+          .wake = PTHREAD_COND_INITIALIZER};
+
+// Each thread begins at its own share, which its cache may still hold from the task before.
+static bool take_ranges(PoolJob *job, int thread) {
+    bool took_any = false;
+    for (int i = 0; thread < job->threads && i < job->ranges; i++) {
+        int range = (i + thread * job->ranges / job->threads) % job->ranges;
+        if (job->taken[range] || atomic_exchange(&job->taken[range], true))
+            continue;
+        took_any = true;
+        Error error;
+        Status status = job->work(job->context, job->count * range / job->ranges,
+                                  job->count * (range + 1) / job->ranges, &error);
+        if (status != STATUS_OK &&
+            atomic_compare_exchange_strong(&job->status, &(Status){STATUS_OK}, status))
+            *job->error = error;
+    }
+    return took_any;
+}
+
+// Yields while it is awake, since OpenBLAS's threads may want the core.
+static void await_turn_after(unsigned seen, double awake_until) {
+    while (pool.turn == seen && system_seconds() < awake_until)
+        sched_yield();
+    if (pool.turn != seen)
+        return;
+    pthread_mutex_lock(&pool.lock);
+    pool.sleeping++;
+    while (pool.turn == seen)
+        pthread_cond_wait(&pool.wake, &pool.lock);
+    pool.sleeping--;
+    pthread_mutex_unlock(&pool.lock);
+}
+
+static void *serve(void *place) {
+    int thread = (int)((char *)place - pool.numbers);
+    double awake_until = system_seconds() + AWAKE_SECONDS;
+    for (unsigned turn = pool.turn; !pool.stopping; turn = pool.turn) {
+        if (turn % 2) {
+            pool.joined++;
+            bool worked = pool.turn == turn && take_ranges(&pool.job, thread);
+            pool.joined--;
+            if (worked)
+                awake_until = system_seconds() + AWAKE_SECONDS;
+        }
+        await_turn_after(turn, awake_until);
+    }
+    return NULL;
+}
+
+static void wake_all(void) {
+    pthread_mutex_lock(&pool.lock);
+    pthread_cond_broadcast(&pool.wake);
+    pthread_mutex_unlock(&pool.lock);
+}
+
+// If a thread cannot start, the pool is smaller.
+static void start_threads(void) {
+    int wanted = (int)smaller(system_core_count(), MAX_THREADS);
+    for (pool.size = 1; pool.size < wanted; pool.size++)
+        if (pthread_create(&pool.threads[pool.size], NULL, serve, &pool.numbers[pool.size]) != 0)
+            break;
+}
+
+// Waits only for the threads that joined, and not for those that are still waking.
+static Status run_job(PoolJob *job) {
+    for (int range = 0; range < job->ranges; range++)
+        atomic_store_explicit(&job->taken[range], false, memory_order_relaxed);
+    job->status = STATUS_OK;
+    pool.turn++;
+    if (pool.size - pool.sleeping < job->threads)
+        wake_all();
+    take_ranges(job, 0);
+    pool.turn++;
+    while (pool.joined > 0)
+        sched_yield();
+    return job->status;
+}
+
+Status cpu_parallel_within(int threads, int64_t count, double item_nanoseconds, CpuRange *work,
+                           void *context, Error *error) {
+    int64_t ranges =
+        smaller(count, (int64_t)((double)count * item_nanoseconds / CPU_RANGE_NANOSECONDS));
+    if (ranges < 2 || threads < 2 || pthread_mutex_trylock(&pool.in_use) != 0)
+        return work(context, 0, count, error);
+    if (pool.size == 0)
+        start_threads();
+    PoolJob *job = &pool.job;
+    job->work = work;
+    job->context = context;
+    job->count = count;
+    job->error = error;
+    job->threads = (int)smaller(smaller(threads, pool.size), ranges);
+    job->ranges = job->threads * (int)smaller(ranges / job->threads, RANGES_PER_THREAD);
+    Status status = pool.size == 1 ? work(context, 0, count, error) : run_job(job);
+    pthread_mutex_unlock(&pool.in_use);
+    return status;
+}
+
+Status cpu_parallel(int64_t count, double item_nanoseconds, CpuRange *work, void *context,
+                    Error *error) {
+    return cpu_parallel_within(MAX_THREADS, count, item_nanoseconds, work, context, error);
+}
+
+void cpu_threads_stop(void) {
+    pthread_mutex_lock(&pool.in_use);
+    pool.stopping = true;
+    pool.turn += 2;
+    wake_all();
+    for (; pool.size > 1; pool.size--)
+        pthread_join(pool.threads[pool.size - 1], NULL);
+    pool.size = 0;
+    pool.stopping = false;
+    pthread_mutex_unlock(&pool.in_use);
+}
