@@ -91,6 +91,8 @@ ON_INTEGERS(VECTOR, maximum, SAME, 2, a > b ? a : b)
 VECTOR(uniform_int64, int64_t, int64_t, 3, integer_uniform(a, b, c))
 VECTOR(normal_int64, int64_t, int64_t, 3, integer_normal(a, b, c))
 
+// Functions of float32 are taken in double precision, and rounded once.
+// NOLINTBEGIN(performance-type-promotion-in-math-fn)
 ON_REALS(VECTOR, multiply, SAME, 2, (a * b))
 ON_REALS(VECTOR, divide, SAME, 2, a / b)
 ON_REALS(SERIAL, floor_divide, SAME, 2, real_floor_divide(a, b))
@@ -121,6 +123,7 @@ ON_REALS(VECTOR, maximum, SAME, 2, REAL_MAXIMUM(a, b))
 ON_REALS(QUICK, logb, SAME, 1, quick_logb(a), logb(a))
 ON_REALS(QUICK, ldexp, SAME, 2, quick_ldexp(a, b), real_ldexp(a, b))
 ON_REALS(VECTOR, below_one, SAME, 1, (a < 1) & (a > 0x1.fffffep-1) ? 0x1.fffffep-1 : a)
+// NOLINTEND(performance-type-promotion-in-math-fn)
 
 ON_PAIRS(QUICK, multiply, SAME, 2, quick_multiply(a, b), ((Complex128)a * b))
 ON_PAIRS(QUICK, divide, SAME, 2, quick_divide(a, b), complex_divide(a, b))

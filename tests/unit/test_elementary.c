@@ -6,7 +6,7 @@
 
 #include <float.h>
 #include <math.h>
-#include <string.h>
+#include <stdlib.h>
 
 enum { POINTS = 1000, BLOCKS = 60 };
 
@@ -109,9 +109,9 @@ static void test_results_that_are_whole_are_exact(void **state) {
         assert_true(fold(SCALAR_LOG10, fold(SCALAR_POWER, 10, exponent), 0) == exponent);
     for (int base = 1; base < 2000; base++) {
         assert_true(fold(SCALAR_POWER, base * base, 0.5) == base);
-        double power = 1;
-        for (int exponent = 0; fabs(power) < 0x1p53; exponent++, power *= -base - 1)
-            assert_true(fold(SCALAR_POWER, -base - 1, exponent) == power);
+        int64_t power = 1;
+        for (int exponent = 0; llabs(power) < INT64_C(1) << 52; exponent++, power *= -base - 1)
+            assert_true(fold(SCALAR_POWER, -base - 1, exponent) == (double)power);
     }
 }
 

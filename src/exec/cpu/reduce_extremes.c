@@ -18,6 +18,7 @@ static bool beats(Reducer reducer, Wide value, Wide best) {
     (!((largest) ? (value) <= (best) : (value) >= (best)) & !isnan((double)(best)))
 
 // A row's best key is found first, and its place only if it beats the accumulator's.
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types
 #define EXTREMES(name, Type, Key, key_of)                                                          \
     VECTORISED static void name##_rows(Accumulators *all, const void *block, int terms,            \
                                        int64_t position) {                                         \
@@ -64,6 +65,7 @@ static bool beats(Reducer reducer, Wide value, Wide best) {
                 name##_row(all, row, position + term, false);                                      \
         }                                                                                          \
     }
+// NOLINTEND(bugprone-macro-parentheses)
 
 EXTREMES(of_bools, int8_t, int8_t, INTEGER_KEY)
 EXTREMES(of_int32, int32_t, int32_t, INTEGER_KEY)

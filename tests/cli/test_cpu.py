@@ -1,0 +1,104 @@
+"""The CPU backend at sizes that cross its tiles, parts and threads."""
+
+import os
+
+import numpy as np
+import pytest
+
+RANDOM = np.random.default_rng(19)
+SHAPES = [(3, 70001), (70001, 3), (4099, 19), (301, 1100), (2003, 45)]
+
+
+def on_one_core():
+    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+
+
+def compute_twice(lapipe, steps, **arrays):
+    """The results, which must have the same bits on one thread as on all."""
+    job = lapipe.formulas(steps, **arrays)
+    lapipe.run(job, "--no-sync", "--force")
+    results = lapipe.results()
+    lapipe.run(job, "--no-sync", "--force", preexec_fn=on_one_core)
+    for name, alone in lapipe.results().items():
+        assert alone.tobytes() == results[name].tobytes(), name
+    return results
+
+
+def draw(shape, dtype):
+    values = RANDOM.normal(size=shape) * 100
+    if np.dtype(dtype).kind == "c":
+        values = values + 1j * RANDOM.normal(size=shape)
+    return values > 250 if dtype == "bool" else values.astype(dtype)
+
+
+def along_each_axis(functions, arrays):
+    cases = {
+        f"{function}_{name}_{axis}": (function, name, axis)
+        for function in functions
+        for name in arrays
+        for axis in (0, 1, None)
+    }
+    return cases, {key: "{}({}, axis={})".format(*case) for key, case in cases.items()}
+
+
+@pytest.mark.parametrize("dtype", ["bool", "int32", "int64", "float32", "float64", "complex64"])
+def test_the_first_extreme_or_nan_wins(lapipe, dtype):
+    arrays = {f"X{i}": draw(shape, dtype).round().astype(dtype) for i, shape in enumerate(SHAPES)}
+    for name in ["X0", "X2", "X3"] * (np.dtype(dtype).kind in "fc"):
+        arrays[name].flat[RANDOM.integers(arrays[name].size, size=9)] = np.nan
+    cases, steps = along_each_axis(["min", "max", "argmin", "argmax"], arrays)
+    results = compute_twice(lapipe, steps, **arrays)
+    for key, (function, name, axis) in cases.items():
+        expected = getattr(np, function)(arrays[name], axis=axis)
+        np.testing.assert_array_equal(results[key], expected, key)
+
+
+@pytest.mark.parametrize("dtype", ["int32", "float32", "float64", "complex64", "complex128"])
+def test_sums_are_rounded_once(lapipe, dtype):
+    arrays = {f"X{i}": draw(shape, dtype) for i, shape in enumerate(SHAPES)}
+    cases, steps = along_each_axis(["sum"], arrays)
+    results = compute_twice(lapipe, steps, **arrays)
+    epsilon = 0 if dtype == "int32" else np.finfo(dtype).eps
+    for key, (_, name, axis) in cases.items():
+        exact = arrays[name].astype(np.clongdouble).sum(axis=axis)
+        slack = 1e-19 * np.abs(arrays[name]).sum(axis=axis)
+        assert np.all(np.abs(results[key] - exact) <= epsilon * np.abs(exact) + slack), key
+
+
+def test_each_sum_stays_in_range_beside_others_that_do_not(lapipe):
+    scales = np.resize([1, 1e305, 1e-305, 0, 1e160, 1e-170], 42)
+    tall = (1 + RANDOM.random((9001, 42))) * scales
+    tall[5, 6], tall[7000, 12], tall[[3, 8000], 18] = np.inf, np.nan, [np.inf, -np.inf]
+    steps = {
+        f"{function}_{name}": f"{function}({name}, axis={axis})"
+        for function in ("mean", "norm")
+        for name, axis in (("tall", 0), ("wide", 1))
+    }
+    results = compute_twice(lapipe, steps, tall=tall, wide=tall.T.copy())
+    extended = tall.astype(np.longdouble)
+    with np.errstate(invalid="ignore"):
+        exact = {"mean": extended.mean(axis=0), "norm": np.sqrt((extended**2).sum(axis=0))}
+    for key, found in results.items():
+        np.testing.assert_allclose(found, exact[key[:4]].astype(float), rtol=3e-15, err_msg=key)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_indices_and_broadcasts_across_tiles(lapipe, shape):
+    m, n = shape
+    X, u, v = draw(shape, "float32"), draw(m, "float32"), draw(n, "float32")
+    i, j = RANDOM.integers(-m, m, size=m), RANDOM.integers(-n, n, size=n)
+    formulas = {
+        "rolled": "roll(X, 2, axis=1) - roll(X, -1500, axis=0)",
+        "masked": "tril(X, 1) + triu(X, -2)",
+        "broadcast": "where(u[:, None] > 0, X / sqrt(abs(v)), -u[:, None])",
+        "reversed": "X[::-1, ::-1] * X",
+        "rows": "X[i]",
+        "columns": "X[:, j]",
+        "periodic": "(arange(n) - 1700) % 1300 + (3 * arange(m)[:, None] - 9) // 2500",
+        "bounded": "minimum(arange(n), 1024) * (arange(m)[:, None] <= 1023) + (arange(n) < 1024)",
+    }
+    steps = {"m": str(m), "n": str(n), **formulas}
+    results = compute_twice(lapipe, steps, X=X, u=u, v=v, i=i, j=j)
+    names = {**vars(np), "X": X, "u": u, "v": v, "i": i, "j": j, "m": m, "n": n}
+    for name, formula in formulas.items():
+        np.testing.assert_array_equal(results[name], eval(formula, names), name)
