@@ -1,5 +1,6 @@
 #include "base/source.h"
 
+#include "base/system.h"
 #include "base/text.h"
 
 #include <errno.h>
@@ -27,18 +28,16 @@ Source source_from_text(Arena *arena, const char *path, const char *text, int le
 
 // Reads to the end rather than by the file's size, so that pipes work.
 static Status read_all(const char *path, char *bytes, size_t *length, Error *error) {
-    int file = open(path, O_RDONLY | O_CLOEXEC);
+    SCOPED_DESCRIPTOR int file = open(path, O_RDONLY | O_CLOEXEC);
     if (file < 0)
         return error_from_errno(error, STATUS_INVALID, "cannot open %s", path);
-    Status status = STATUS_OK;
-    for (ssize_t got = 1; got != 0 && status == STATUS_OK;) {
+    for (ssize_t got = 1; got != 0;) {
         got = read(file, bytes + *length, SOURCE_MAX_BYTES + 1 - *length);
         if (got < 0 && errno != EINTR)
-            status = error_from_errno(error, STATUS_INVALID, "cannot read %s", path);
+            return error_from_errno(error, STATUS_INVALID, "cannot read %s", path);
         *length += got > 0 ? (size_t)got : 0;
     }
-    close(file);
-    return status;
+    return STATUS_OK;
 }
 
 static bool convert_utf16(Arena *arena, char **text, size_t *length) {

@@ -20,8 +20,12 @@ static bool fields_equal(Fields a, Fields b) {
     return a.count == b.count && memcmp(a.numbers, b.numbers, a.count * sizeof *a.numbers) == 0;
 }
 
+static size_t scalar_words(Scalar scalar) {
+    return dtype_is_complex(scalar.dtype) ? 2 : 1;
+}
+
 static Fields with_scalar(Fields fields, Scalar scalar) {
-    size_t words = dtype_is_complex(scalar.dtype) ? 2 : 1;
+    size_t words = scalar_words(scalar);
     fields.numbers[fields.count++] = scalar.dtype;
     memcpy(&fields.numbers[fields.count], &scalar.value, words * sizeof *fields.numbers);
     fields.count += words;
@@ -59,7 +63,7 @@ static Fields settings_fields(const Settings *s) {
 }
 
 bool scalar_identical(Scalar a, Scalar b) {
-    return fields_equal(with_scalar((Fields){0}, a), with_scalar((Fields){0}, b));
+    return a.dtype == b.dtype && memcmp(&a.value, &b.value, scalar_words(a) * sizeof(int64_t)) == 0;
 }
 
 static bool program_equal(const Program *a, const Program *b) {

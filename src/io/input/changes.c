@@ -203,12 +203,10 @@ Status changes_check(NeededFile file, Error *error) {
     TrackedFile *tracked = find(file);
     if (!tracked)
         return changed(file.path, error);
-    pthread_mutex_lock(&tracking.lock);
+    SCOPED_LOCK(&tracking.lock);
     // Of several paths to one file, it may be just this one that leads elsewhere now.
     tracked->file.path = file.path;
-    Status status = check_contents(tracked, &now, error);
-    pthread_mutex_unlock(&tracking.lock);
-    return status;
+    return check_contents(tracked, &now, error);
 }
 
 bool changes_knows_checksum(NeededFile file) {

@@ -101,8 +101,7 @@ bool dataset_describe(Arena *arena, DatasetRequest request, Dataset *dataset, Pr
 }
 
 Dataset *dataset_copy(Arena *arena, const Dataset *dataset) {
-    Dataset *copy = ARENA_NEW(arena, Dataset, 1);
-    *copy = *dataset;
+    Dataset *copy = ARENA_COPY(arena, dataset, 1);
     const char **texts[] = {&copy->file, &copy->name, &copy->holder, &copy->place};
     for (size_t i = 0; i < COUNT_OF(texts); i++)
         *texts[i] = arena_format(arena, "%s", *texts[i]);
@@ -111,9 +110,7 @@ Dataset *dataset_copy(Arena *arena, const Dataset *dataset) {
     LIST_EACH(other, dataset->others)
         LIST_PUSH(arena, copy->others,
                   ((NeededFile){arena_format(arena, "%s", other->path), other->status}));
-    if (dataset->packing) {
-        copy->packing = ARENA_NEW(arena, Packing, 1);
-        *copy->packing = *dataset->packing;
-    }
+    if (dataset->packing)
+        copy->packing = ARENA_COPY(arena, dataset->packing, 1);
     return copy;
 }
