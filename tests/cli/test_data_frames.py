@@ -100,7 +100,7 @@ def test_hdf5r_is_known_by_its_layout(lapipe, dtype):
     assert_refused(lapipe, f"1 missing value (of 2), marked as {values.min()}")
     assert_reads(lapipe, np.array([[1, np.nan]]), missing="nan")
     assert_reads(lapipe, values, missing="keep")
-    assert_all_read(lapipe, {"bounded": values})
+    assert_reads(lapipe, np.array([[1, np.nan]]), dataset="bounded", missing="nan")
     with h5py.File(lapipe.folder / "in.h5", "a") as file:
         file["x"].resize((2, 2))
     assert_refused(lapipe, "give the input 'order: row' or 'order: column'")
@@ -176,3 +176,15 @@ def test_tables_and_arrays_of_objects_are_refused_with_what_to_save(lapipe):
         file.create_dataset("x", (2, 2), h5py.ref_dtype)
     write_user_block(lapipe.folder / "in.h5", b"HDF5-based Julia Data Format")
     assert_refused(lapipe, "Float64.(coalesce.(A, NaN))")
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.int64])
+def test_the_least_integer_is_missing_unless_r_cannot_have_written_it(lapipe, dtype):
+    values = np.array([1, np.iinfo(dtype).min], dtype)
+    with create(lapipe) as file:
+        file.create_dataset("x", data=values, track_times=True)
+        file.create_dataset("from_h5py", data=values, track_times=False)
+    assert_refused(lapipe, "which is NA in R")
+    assert_reads(lapipe, np.array([1, np.nan]), missing="nan")
+    assert_reads(lapipe, values, missing="keep")
+    assert_reads(lapipe, values, dataset="from_h5py")

@@ -124,6 +124,9 @@ def add_random_way(rng, file, dataset):
     layout = h5py.VirtualLayout(dataset.shape, dataset.dtype)
     part = random_slices(rng, dataset.shape, [1, 2])
     layout[part] = h5py.VirtualSource("data.h5", name, dataset.shape)[part]
+    mapped = np.zeros(dataset.shape, bool)
+    mapped[part] = True
+    file[f"/mapped/{name}"] = mapped
     return file.create_virtual_dataset(name, layout)
 
 
@@ -133,6 +136,8 @@ def meant_by(dataset):
     if "scale_factor" in dataset.attrs:
         values = stored.astype("f8") * dataset.attrs["scale_factor"]
         values[stored == dataset.attrs["_FillValue"]] = -1
+    if dataset.is_virtual:
+        values = np.where(dataset.file["mapped"][dataset.name[1:]], values, np.int8(-1))
     return values.T if "lapipe_order" in dataset.attrs else values
 
 
@@ -152,8 +157,8 @@ def test_random_datasets(device, seed):
                 marked.attrs.update(scale_factor=0.3, _FillValue=np.array(7, dataset.dtype))
     inputs, save, expected = {}, {}, {}
     with h5py.File(device.folder / "in.h5") as file:
-        for name, dataset in file.items():
-            values = meant_by(dataset)
+        for name in sorted(file.keys() - {"mapped"}):
+            values = meant_by(file[name])
             parts = random_slices(rng, values.shape, [1, 1, 2, 3, 7, 50]) * (rng.random() < 0.6)
             subscripts = ", ".join(f"{part.start}:{part.stop}:{part.step}" for part in parts)
             inputs[name] = {"file": "in.h5", "dataset": name, "missing": -1}

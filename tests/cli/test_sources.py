@@ -9,7 +9,7 @@ import h5py
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from reading import MATRIX, assert_reads, assert_refused, create, job
+from reading import MATRIX, assert_reads, assert_refused, create, job, read_all
 
 ENDLESS = h5py.h5s.UNLIMITED
 
@@ -30,7 +30,7 @@ def make_rows(runner, folder="."):
     return [f"{row}.h5" for row in range(3)]
 
 
-def make_endless(runner, mappings):
+def make_endless(runner, mappings, name="x"):
     """Each mapping is a file, a first row, a stride, and whether each row has a file of its own."""
     creation = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
     for source, start, stride, is_series in mappings:
@@ -38,7 +38,7 @@ def make_endless(runner, mappings):
         place.select_hyperslab((start, 0), (ENDLESS, 1), (stride, 1), (1, 4))
         taken.select_hyperslab((0, 0), (1, 1), None, (ENDLESS, 4))
         taken = h5py.h5s.create_simple((4,)) if is_series else taken
-        creation.set_virtual(place, source.encode(), b"x", taken)
+        creation.set_virtual(place, source.encode(), name.encode(), taken)
     with create(runner) as file:
         space = h5py.h5s.create_simple((0, 4), (ENDLESS, 4))
         h5py.h5d.create(file.id, b"x", h5py.h5t.IEEE_F64LE, space, creation)
@@ -67,7 +67,22 @@ def test_parts_of_sources_in_the_same_file_and_a_gap_that_nothing_maps(lapipe):
     with create(lapipe) as file:
         file["100%"] = np.int16(MATRIX)
         file.create_virtual_dataset("x", layout, fillvalue=-1)
-    assert_reads(lapipe, np.float64([[5, -1, 6, -1], [9, -1, 10, -1], [1, 3, -1, 4]]))
+    filled = np.float64([[5, -1, 6, -1], [9, -1, 10, -1], [1, 3, -1, 4]])
+    assert_refused(lapipe, "has 5 missing values (of 12), mapped to no source")
+    assert_reads(lapipe, filled, missing="keep")
+    assert_reads(lapipe, np.where(filled < 0, np.nan, filled), missing="nan")
+    assert_array_equal(read_all(lapipe, ["x"], 0, "{}[1:, 1::2]")["x"], [[0, 0], [3, 4]])
+
+
+def test_an_overlap_does_not_hide_a_gap(lapipe):
+    lapipe.data("0.h5", x=np.zeros(2))
+    for second, phrase in [(1, "has 1 missing value (of 4)"), (2, None)]:
+        layout = h5py.VirtualLayout((4,), "f8")
+        for start in (0, second, 0):
+            layout[start : start + 2] = h5py.VirtualSource("0.h5", "x", (2,))
+        with create(lapipe) as file:
+            file.create_virtual_dataset("x", layout)
+        assert_refused(lapipe, phrase) if phrase else assert_reads(lapipe, np.zeros(4))
 
 
 @pytest.mark.parametrize(
@@ -127,6 +142,22 @@ def test_a_series_of_files_may_have_no_gap(lapipe):
     assert_refused(lapipe, "source 1.h5:/x is missing")
     (lapipe.folder / "2.h5").rename(lapipe.folder / "500.h5")
     assert_refused(lapipe, "source 1.h5:/x is missing")
+
+
+@pytest.mark.parametrize(("file", "name"), [("r%b0/a/f.h5", "x"), ("all.h5", "/g/r%b/x")])
+def test_a_series_of_folders_or_datasets_may_have_no_gap_of_any_length(lapipe, file, name):
+    def add(number, values):
+        path = lapipe.folder / file.replace("%b", str(number))
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with h5py.File(path, "a") as source:
+            source[name.replace("%b", str(number))] = values
+
+    make_endless(lapipe, [(file, 0, 1, True)], name)
+    for number, values in enumerate(MATRIX):
+        add(number, values)
+    assert_reads(lapipe, MATRIX)
+    add(500, MATRIX[0])
+    assert_refused(lapipe, "r3")
 
 
 def test_what_the_attributes_of_a_source_mean_is_not_lost(lapipe):

@@ -163,6 +163,16 @@ static bool check_octave(HeaderProbe *probe, hid_t variable, const char *path) {
     return enter_group(probe, variable, path, "value");
 }
 
+bool conventions_object_info(hid_t object, H5O_info_t *info) {
+#if H5_VERSION_GE(1, 12, 0)
+    return H5Oget_info(object, info, H5O_INFO_BASIC | H5O_INFO_TIME) >= 0;
+#elif H5_VERSION_GE(1, 10, 3)
+    return H5Oget_info2(object, info, H5O_INFO_BASIC | H5O_INFO_TIME) >= 0;
+#else
+    return H5Oget_info(object, info) >= 0;
+#endif
+}
+
 // A hard link to a variable's `value` does not show whose that is.
 static bool may_be_octave_value(hid_t object) {
     char comment[sizeof OCTAVE_GREETING] = "";
@@ -170,11 +180,7 @@ static bool may_be_octave_value(hid_t object) {
         !starts_with(comment, OCTAVE_GREETING))
         return false;
     H5O_info_t info;
-#if H5_VERSION_GE(1, 12, 0)
-    return H5Oget_info(object, &info, H5O_INFO_BASIC) < 0 || info.rc > 1;
-#else
-    return H5Oget_info(object, &info) < 0 || info.rc > 1;
-#endif
+    return !conventions_object_info(object, &info) || info.rc > 1;
 }
 
 static bool check_writer(HeaderProbe *probe) {

@@ -61,6 +61,7 @@ typedef struct Dataset {
     OrderMarker marker;
     const char *order_doubt; // why it has no marker and yet may be in column order, or NULL
     bool is_virtual;
+    bool may_have_gaps;     // elements that it maps to no source, which are missing
     Shape source_shape;     // the mean part that a source fills; no axes if all are opened at once
     bool storage_is_beside; // its external files are found from `holder`'s folder
     int absent_filter;      // one that the library lacks and the first chunks skip, or 0

@@ -2,6 +2,7 @@
 // not fit, which every way of reading shares.
 #include "base/numbers.h"
 #include "base/system.h"
+#include "io/input/coverage.h"
 #include "io/input/driver.h"
 #include "io/input/probe.h"
 
@@ -23,7 +24,7 @@ typedef struct LibraryReader {
     Tiling tiling; // of the band
     hid_t mask;    // if the dataset has one
     char *elements;
-    uint8_t *masked; // a flag for each of those, if the dataset has a mask or is short
+    uint8_t *masked; // a flag for each of those, if the dataset has a mask or gaps, or is short
     bool is_bytes, unsigned64, out_of_range;
     int64_t done, missing; // elements
     RegionSink sink;       // NULL to count the missing ones
@@ -108,10 +109,13 @@ static bool select_box(hid_t space, const Box *box) {
 }
 
 // Flags the elements that `memory` selects as the mask does, or else as present.
-static bool read_mask(const LibraryReader *reader, hid_t memory) {
+static bool read_mask(const LibraryReader *reader, const Box *box, hid_t memory) {
+    SCOPED_HANDLES Handles handles = {0};
+    if (!reader->dataset->mask && reader->dataset->may_have_gaps)
+        return coverage_clear_mapped(hdf5_keep(&handles, H5Dget_create_plist(reader->object)), box,
+                                     reader->masked);
     if (!reader->dataset->mask)
         return H5Dfill(NULL, H5T_NATIVE_UINT8, reader->masked, H5T_NATIVE_UINT8, memory) >= 0;
-    SCOPED_HANDLES Handles handles = {0};
     hid_t stored = hdf5_keep(&handles, H5Dget_type(reader->mask));
     return H5Dread(reader->mask, element_type_of_byte(stored), memory, reader->space, H5P_DEFAULT,
                    reader->masked) >= 0;
@@ -123,7 +127,7 @@ static bool read_elements(LibraryReader *reader, const Box *box) {
     int64_t count = shape_count(&box->shape);
     memset(reader->elements, 0, (size_t)(count * dataset_decoding_bytes(dataset)));
     if (reader->masked)
-        memset(reader->masked, dataset_is_short(dataset), (size_t)count);
+        memset(reader->masked, dataset_is_short(dataset) || dataset->may_have_gaps, (size_t)count);
     Box written = dataset_written_part(dataset, box);
     if (shape_count(&written.shape) == 0)
         return true;
@@ -134,7 +138,7 @@ static bool read_elements(LibraryReader *reader, const Box *box) {
            (shape_equal(&written.shape, &box->shape) || select_box(memory, &in_memory)) &&
            H5Dread(reader->object, reader->type, memory, reader->space, reader->transfer,
                    reader->elements) >= 0 &&
-           (!reader->masked || read_mask(reader, memory));
+           (!reader->masked || read_mask(reader, box, memory));
 }
 
 static Status read_tile(LibraryReader *reader, const Tile *tile, Error *error) {
@@ -202,7 +206,7 @@ static Status open_and_read(Handles *handles, LibraryReader *reader, Error *erro
                           dataset->name);
     int64_t most = reader->tiling.most_elements;
     int64_t bytes = most * dataset_decoding_bytes(dataset);
-    bool has_flags = dataset->mask || dataset_is_short(dataset);
+    bool has_flags = dataset->mask || dataset->may_have_gaps || dataset_is_short(dataset);
     reader->elements = malloc((size_t)(bytes + (has_flags ? most : 0)));
     if (!reader->elements)
         return error_out_of_memory(error);
@@ -249,15 +253,19 @@ static Label causes_text(const Dataset *dataset) {
     const Packing *packing = dataset->packing;
     Label label = {0};
     if (packing->mark_count > 0)
-        label_append(
-            &label, ", marked as %s%s", packing_marks_text(packing, dataset->widened).chars,
-            packing->marks_unwritten ? ", which stands where a value was never written" : "");
+        label_append(&label, ", marked as %s%s",
+                     packing_marks_text(packing, dataset->widened).chars,
+                     packing->marks_unwritten ? ", which stands where a value was never written"
+                     : packing->marks_r_na    ? ", which is NA in R"
+                                              : "");
     if (packing->has_range)
         label_append(&label, ", %sstored outside the valid range of %s",
                      label.chars[0] ? "or " : "",
                      packing_range_text(packing, dataset->widened).chars);
     if (dataset->mask)
         label_append(&label, ", %sflagged in %s", label.chars[0] ? "or " : "", dataset->mask);
+    if (dataset->may_have_gaps)
+        label_append(&label, ", %smapped to no source", label.chars[0] ? "or " : "");
     if (dataset_is_short(dataset))
         label_append(&label, ", %sin records past the %s that were written",
                      label.chars[0] ? "or " : "", shape_text(&dataset->extent).chars);

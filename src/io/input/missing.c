@@ -107,6 +107,17 @@ static bool are_category_codes(const HeaderProbe *probe) {
            (strstr(name, "_label") && hdf5_has_attribute(probe->parent, "pandas_type"));
 }
 
+// R's hdf5r leaves no mark, and its users choose any layout. But it lets HDF5 record the time of
+// each dataset, which h5py does not; so only a dataset without a time, or with the mark of another
+// writer, is known not to be from R.
+static bool may_be_from_r(const HeaderProbe *probe) {
+    if (probe->is_netcdf || probe->dataset->marker != MARKER_NONE || probe->scope->depth > 0 ||
+        H5Lexists(probe->file, "lapipe", H5P_DEFAULT) > 0)
+        return false;
+    H5O_info_t info;
+    return !conventions_object_info(probe->object, &info) || info.ctime != 0 || info.mtime != 0;
+}
+
 // R's NA and NumPy's NaT are the least integer of their type.
 static bool mark_sentinels(HeaderProbe *probe) {
     hid_t object = probe->object;
@@ -122,10 +133,16 @@ static bool mark_sentinels(HeaderProbe *probe) {
         return add_mark(probe, (Wide){.integer = HDF5R_NA});
     if (class != H5T_INTEGER || stored.is_unsigned)
         return true;
-    if ((is_from_r && (stored.bits >= 32 || probe->is_logical)) ||
-        (stored.bits == 64 && is_time(object)))
+    bool has_times = stored.bits == 64 && is_time(object);
+    bool has_na =
+        stored.bits >= 32 ? is_from_r || may_be_from_r(probe) : is_from_r && probe->is_logical;
+    if (has_na && !has_times)
+        unpacking_edit(probe)->marks_r_na = true;
+    if (are_category_codes(probe) && !add_mark(probe, (Wide){.integer = -1}))
+        return false;
+    if (has_na || has_times)
         return add_mark(probe, (Wide){.integer = INT64_MIN >> (64 - stored.bits)});
-    return !are_category_codes(probe) || add_mark(probe, (Wide){.integer = -1});
+    return true;
 }
 
 bool missing_describe(HeaderProbe *probe) {

@@ -14,6 +14,7 @@ typedef struct Packing {
     int mark_count;
     bool marks_unwritten; // one of them is netCDF's own, for what was never written
     bool is_unwritten;    // as all of the dataset is
+    bool marks_r_na;      // one of them is R's NA
     // What lies outside these two is missing as well. They are numbers like the marks.
     bool has_range;
     Wide least, greatest;

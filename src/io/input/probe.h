@@ -89,6 +89,9 @@ bool conventions_check_file(HeaderProbe *probe, const char *path, bool is_hdf5);
 // Leaves a dataset in `object` and sets its marker, or says what the object is instead.
 bool conventions_check_object(HeaderProbe *probe);
 
+// Its count of links and its times.
+bool conventions_object_info(hid_t object, H5O_info_t *info);
+
 #define RHDF5_MARK "rhdf5-NA.OK"
 
 // Sets `order_doubt` for a square matrix from R.

@@ -76,6 +76,10 @@ const char *unpacking_adopt(HeaderProbe *probe, const Dataset *source) {
     const Packing *theirs = source->packing;
     if (source->mask)
         return "has a mask, which a virtual dataset does not map";
+    if (source->may_have_gaps)
+        return "does not map each of its own elements to one source; give the input 'missing: "
+               "keep' "
+               "to read its fill value";
     if (!valid_range_adopt(probe, theirs))
         return "has another valid range than the sources before it";
     if (!theirs)

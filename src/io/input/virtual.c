@@ -2,6 +2,7 @@
 // reports nothing, so every source is checked here.
 #include "base/numbers.h"
 #include "base/system.h"
+#include "io/input/coverage.h"
 #include "io/input/hyperslab.h"
 #include "io/input/probe.h"
 
@@ -12,11 +13,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum {
-    MAX_DEPTH = 16,
-    // How far past the end of a numbered series of folders or datasets to look for another.
-    SERIES_LOOKAHEAD = 16,
-};
+enum { MAX_DEPTH = 16 };
 
 typedef struct VirtualSource {
     Dataset dataset;
@@ -168,26 +165,70 @@ static bool source_exists(const HeaderProbe *probe, const Mapping *mapping, int6
                     H5Lexists(file, fill_in(probe->arena, mapping->name, block), H5P_DEFAULT) > 0);
 }
 
-// Whether the folder of the series' first file holds one with a number of `first` or more.
-static bool has_later_file(const HeaderProbe *probe, const Mapping *mapping, int64_t first) {
-    const char *pattern = path_name(mapping->file);
-    const char *mark = strstr(pattern, "%b");
-    if (!mark)
-        return false;
-    const char *start = arena_format(probe->arena, "%.*s", (int)(mark - pattern), pattern);
-    size_t before = strlen(fill_in(probe->arena, start, 0));
-    char path[PATH_MAX];
-    path_folder(find_source(probe, mapping, 0), path);
-    DIR *folder = opendir(path); // HDF5 needs no right to list it, so failing is no error
-    bool found = false;
-    for (const struct dirent *entry = NULL; folder && !found && (entry = readdir(folder));) {
-        int64_t block =
-            strlen(entry->d_name) > before ? strtoll(entry->d_name + before, NULL, 10) : 0;
-        found = block >= first && source_exists(probe, mapping, block);
+// The names in the folder or the group that holds the numbered ones of a series.
+typedef struct SeriesSearch {
+    const HeaderProbe *probe;
+    const Mapping *mapping;
+    size_t prefix; // the length of what comes before the number in such a name
+    int64_t first; // the least number to look for
+    bool found;
+} SeriesSearch;
+
+// More digits may follow the number, so each start of them is tried.
+static void try_name(SeriesSearch *search, const char *name) {
+    int64_t block = 0;
+    for (const char *at = name + smaller((int64_t)search->prefix, (int64_t)strlen(name));
+         *at >= '0' && *at <= '9' && block < INT64_MAX / 10 && !search->found; at++) {
+        block = 10 * block + (*at - '0');
+        search->found =
+            block >= search->first && source_exists(search->probe, search->mapping, block);
     }
-    if (folder)
-        (void)closedir(folder);
-    return found;
+}
+
+static herr_t try_link(hid_t group, const char *name, const H5L_info_t *link, void *search) {
+    (void)group;
+    (void)link;
+    try_name(search, name);
+    return 0;
+}
+
+// Of the first "%b", or NULL.
+static const char *find_number(const char *pattern) {
+    for (const char *at = pattern; (at = strchr(at, '%')) && at[1]; at += 2)
+        if (at[1] == 'b')
+            return at;
+    return NULL;
+}
+
+// Looks for a source with a number of `first` or more. False if that cannot be done.
+static bool search_series(SeriesSearch *search) {
+    const Mapping *mapping = search->mapping;
+    Arena *arena = search->probe->arena;
+    const char *pattern = find_number(mapping->file) ? mapping->file : mapping->name;
+    const char *number = find_number(pattern);
+    const char *first = find_source(search->probe, mapping, 0);
+    if (!number)
+        return true;
+    const char *start =
+        fill_in(arena, arena_format(arena, "%.*s", (int)(number - pattern), pattern), 0);
+    search->prefix = strlen(strrchr(start, '/') ? strrchr(start, '/') + 1 : start);
+    if (pattern == mapping->name) {
+        SCOPED_HANDLES Handles handles = {0};
+        const char *group =
+            arena_format(arena, "%.*s.", (int)(strlen(start) - search->prefix), start);
+        return H5Literate_by_name(hdf5_open_to_read(&handles, first), group, H5_INDEX_NAME,
+                                  H5_ITER_NATIVE, NULL, try_link, search, H5P_DEFAULT) >= 0;
+    }
+    // From the first file, up to the folder that holds the name with the number.
+    char path[PATH_MAX];
+    path_folder(first, path);
+    for (const char *at = strchr(number, '/'); at; at = strchr(at + 1, '/'))
+        if (at[1] != '/')
+            path_folder(arena_format(arena, "%s", path), path);
+    DIR *folder = opendir(path);
+    for (const struct dirent *entry = NULL; folder && (entry = readdir(folder));)
+        try_name(search, entry->d_name);
+    return folder && closedir(folder) == 0;
 }
 
 // Each block along the axis has a source of its own. The library ends the dataset at a gap.
@@ -200,10 +241,13 @@ static bool check_series(HeaderProbe *probe, Mapping *mapping, int axis) {
             return false;
         place->start[axis] += place->stride[axis] ? place->stride[axis] : size;
     }
-    bool goes_on = has_later_file(probe, mapping, block);
-    for (int64_t later = block; !goes_on && later <= block + SERIES_LOOKAHEAD; later++)
-        goes_on = source_exists(probe, mapping, later);
-    return !goes_on ||
+    SeriesSearch search = {probe, mapping, .first = block};
+    if (!search_series(&search) && !probe->scope->request.keeps_missing) {
+        probe_hint(probe, "'missing: keep' reads it up to the first gap, if there is one");
+        return probe_refuse(probe, "is a virtual dataset whose numbered sources cannot be listed, "
+                                   "so a gap in them would go unnoticed");
+    }
+    return !search.found ||
            (check_source(probe, mapping, block) &&
             probe_refuse(probe, "is a virtual dataset that ends before its sources do"));
 }
@@ -220,6 +264,23 @@ static void add_extents(const Hyperslab *place, const Shape *shape, size_t mappi
                         double *means) {
     for (int axis = 0; axis < shape->rank; axis++)
         means[axis] += (double)hyperslab_extent(place, axis, shape->sizes[axis]) / (double)mappings;
+}
+
+// A fill value that is NaN already says that an element is missing, unless another is to stand for
+// it.
+static bool note_gaps(HeaderProbe *probe) {
+    Dataset *dataset = probe->dataset;
+    const DatasetRequest *request = &probe->scope->request;
+    bool is_exact = true;
+    if (request->keeps_missing || (probe->has_fill && dtype_kind(dataset->widened) == KIND_REAL &&
+                                   isnan(probe->fill.real) && !request->substitute))
+        return true;
+    if (!coverage_is_exact(probe->creation, &dataset->shape, &is_exact))
+        return probe_fail(probe);
+    dataset->may_have_gaps = !is_exact;
+    if (dataset->may_have_gaps)
+        unpacking_edit(probe);
+    return true;
 }
 
 bool virtual_check_sources(HeaderProbe *probe) {
@@ -256,5 +317,5 @@ bool virtual_check_sources(HeaderProbe *probe) {
     // Bytes that only bools fill are bools.
     probe->is_logical |= count > 0 && !probe->has_numeric_source &&
                          H5Tget_class(probe->type) == H5T_INTEGER && H5Tget_size(probe->type) == 1;
-    return check_signs(probe);
+    return check_signs(probe) && note_gaps(probe);
 }
