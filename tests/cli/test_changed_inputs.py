@@ -7,6 +7,7 @@ import subprocess
 import h5py
 import numpy as np
 import pytest
+from reading import create
 from striking import striker
 from test_checkpoints import stop_halfway
 
@@ -115,9 +116,33 @@ def test_a_checkpoint_is_resumed_on_the_same_bytes_alone(lapipe, path):
     path.unlink()
 
 
-def test_shards_of_a_rewritten_input_are_not_merged(lapipe):
-    lapipe.data(A=np.ones(SIZES["small"]))
+def test_shards_of_a_rewritten_input_are_not_merged(lapipe, path):
     for shard in range(2):
         lapipe.run(JOB, "--shard", f"{shard}/2", "--output", "${shard}.h5")
         rewrite(lapipe.folder / "in.h5")
     assert "the checksum of input" in lapipe("merge", "out.h5", "0.h5", "1.h5", status=1).stderr
+
+
+def test_a_file_that_only_later_shards_share_is_compared(lapipe):
+    job = JOB.replace("{s: [1, 2, 3]}", "{f: [a, b], s: [1, 2]}").replace("in.h5", "${f}.h5")
+    for name in "ab":
+        lapipe.data(f"{name}.h5", A=np.ones(SIZES["small"]))
+    parts = [f"{shard}.h5" for shard in range(4)]
+    for shard in range(4):
+        lapipe.run(job, "--shard", f"{shard}/4", "--output", "${shard}.h5", "--no-sync")
+        regroup(lapipe.folder / "b.h5")
+    lapipe("merge", "out.h5", *parts)
+    rewrite(lapipe.folder / "b.h5")
+    lapipe.run(job, "--shard", "3/4", "--output", "${shard}.h5", "--no-sync")
+    assert "b.h5 differs" in lapipe("merge", "again.h5", *parts, status=1).stderr
+
+
+def test_a_huge_input_of_shards_must_be_the_same_inode(lapipe):
+    with create(lapipe) as file:
+        file.create_dataset("A", (10**9,), float)[50000:50004] = 1
+    for shard in range(2):
+        lapipe.run(JOB, "--shard", f"{shard}/2", "--output", "${shard}.h5", "--no-sync")
+        HARMLESS[0](lapipe.folder / "in.h5")
+    assert "give --force" in lapipe("merge", "out.h5", "0.h5", "1.h5", status=1).stderr
+    lapipe("merge", "out.h5", "0.h5", "1.h5", "--force")
+    assert_right(lapipe)

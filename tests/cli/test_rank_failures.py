@@ -149,3 +149,16 @@ def test_a_signal_to_one_rank_ends_them_all(device, victim, number):
         assert f"error: rank {victim} on " in stderr
         assert f"got signal {number:d} " in stderr
     assert_nothing_is_left(device)
+
+
+def test_copies_of_an_input_are_compared_by_all_their_bytes(lapipe):
+    lapipe.data(A=np.ones(10**5))
+    original = lapipe.folder / "in.h5"
+    copy = shutil.copy2(original, lapipe.folder / "copy.h5")
+    job = {"inputs": {"A": "in.h5:/A"}, "output": {"file": "out.h5", "save": {"x": "sum(A)"}}}
+    ranks = Ranks(lapipe, 2, after={1: ["--input", "A=copy.h5:/A"]})
+    ranks.run(job, "--no-sync")
+    with h5py.File(copy, "r+") as file:
+        file["A"][50001] = 2
+    shutil.copystat(original, copy)
+    assert "see different data for input 'A'" in ranks.run(job, status=1).stderr

@@ -133,7 +133,7 @@ Status merge_shards(Arena *arena, const char *path, const char *const *shard_pat
                     const DriverOptions *options, Error *error) {
     ShardResults shards = {0};
     TRY(require_no_shard(arena, path, error));
-    TRY(shards_read(arena, shard_paths, count, &shards, error));
+    TRY(shards_read(arena, shard_paths, count, options->force, &shards, error));
     Record record = join_records(arena, options, &shards);
     path = commit_path(arena, path, &record);
     TRY(write_merged(arena, options, &shards, &record, path, error));

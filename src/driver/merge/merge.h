@@ -21,9 +21,9 @@ typedef struct ShardResult {
 typedef LIST(ShardResult) ShardResults;
 
 // Reads their headers, and sorts them by shard. STATUS_INVALID unless they are all the shards of
-// one sweep, each once.
-Status shards_read(Arena *arena, const char *const *paths, int count, ShardResults *shards,
-                   Error *error);
+// one sweep, each once. If `is_forced`, inputs without checksums are compared by size and time.
+Status shards_read(Arena *arena, const char *const *paths, int count, bool is_forced,
+                   ShardResults *shards, Error *error);
 
 // Describes a shard's dataset without its axis over the points.
 ResultDataset shard_dataset(const Dataset *dataset);

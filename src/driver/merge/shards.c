@@ -131,14 +131,21 @@ static Status require_each_once(Arena *arena, const ShardResults *shards, Error 
                      missing, total, missing == 1 ? "is" : "are", list_missing(arena, shards));
 }
 
-Status shards_read(Arena *arena, const char *const *paths, int count, ShardResults *shards,
-                   Error *error) {
+Status shards_read(Arena *arena, const char *const *paths, int count, bool is_forced,
+                   ShardResults *shards, Error *error) {
+    Table files_seen = {0};
     Arena *scratch = arena_nested(arena);
     for (int i = 0; i < count; i++) {
         ShardResult shard = {paths[i]};
         TRY(read_shard(arena, scratch, &shard, error));
         LIST_PUSH(arena, *shards, shard);
         TRY(require_same_sweep(scratch, &shards->items[0], &shard, error));
+        const char *difference =
+            identity_compare_files(arena, &files_seen, shard.record.identity, is_forced);
+        if (difference)
+            return error_set(error, STATUS_INVALID,
+                             "%s and an earlier part may be of different data: %s", shard.path,
+                             difference);
         arena_reset(scratch);
     }
     qsort(shards->items, (size_t)count, sizeof(ShardResult), compare_shards);

@@ -1,24 +1,30 @@
 // Each rank reads the job and plans it by itself. They compare digests, since bytes from a rank
 // with another job, other data or another plan would make a wrong result that looks right.
 #include "base/hash.h"
-#include "base/system.h"
 #include "driver/run/mpi_launch.h"
+#include "driver/sweep/identity.h"
 #include "exec/ranks/ranks.h"
+#include "io/input/changes.h"
 #include "ir/digest.h"
 
-#include <fcntl.h>
-
-enum { SAMPLES = 8, SAMPLE_BYTES = 4096 };
+// The first rank whose digest is not the leader's, or the leader if there is none.
+static Status find_other(Ranks *ranks, uint64_t digest, int *other, Error *error) {
+    uint64_t digests[RANKS_MAX];
+    TRY(ranks_gather(ranks, &digest, sizeof digest, digests, error));
+    *other = RANK_LEADER;
+    for (int rank = ranks->count - 1; rank >= 0; rank--)
+        *other = digests[rank] != digests[RANK_LEADER] ? rank : *other;
+    return STATUS_OK;
+}
 
 // `difference` completes "rank 1 ...".
 static Status require_same(Ranks *ranks, uint64_t digest, Status status, const char *difference,
                            Error *error) {
-    uint64_t digests[RANKS_MAX];
-    TRY(ranks_gather(ranks, &digest, sizeof digest, digests, error));
-    for (int rank = 0; rank < ranks->count; rank++)
-        if (digests[rank] != digests[RANK_LEADER])
-            return error_set(error, status, "%s %s", ranks_name(ranks, rank).chars, difference);
-    return STATUS_OK;
+    int other = RANK_LEADER;
+    TRY(find_other(ranks, digest, &other, error));
+    if (other == RANK_LEADER)
+        return STATUS_OK;
+    return error_set(error, status, "%s %s", ranks_name(ranks, other).chars, difference);
 }
 
 static uint64_t digest_params(const Job *job) {
@@ -33,46 +39,41 @@ static uint64_t digest_params(const Job *job) {
     return digest;
 }
 
-static uint64_t digest_file(uint64_t digest, const struct stat *file) {
-    int64_t numbers[] = {file->st_size, file->st_mtim.tv_sec, file->st_mtim.tv_nsec};
-    return hash_bytes(digest, numbers, sizeof numbers);
-}
-
-// Inode and device numbers may differ between nodes. So two files count as the same if their sizes,
-// their modification times and a few samples of their bytes agree.
-static Status digest_dataset(const Dataset *dataset, uint64_t *digest, Error *error) {
-    *digest = hash_string(digest_number(*digest, dataset_order(dataset)), dataset->name);
-    *digest = digest_file(*digest, &dataset->named);
-    LIST_EACH(other, dataset->others)
-        *digest = digest_file(*digest, &other->status);
-    SCOPED_DESCRIPTOR int descriptor = open(dataset->file, O_RDONLY | O_CLOEXEC);
-    int64_t size = dataset->named.st_size;
-    int64_t length = smaller(size, SAMPLE_BYTES);
-    for (int i = 0; i < SAMPLES; i++) {
-        char sample[SAMPLE_BYTES];
-        if (descriptor < 0 ||
-            !system_read_at(descriptor, sample, length, (size - length) * i / (SAMPLES - 1)))
-            return dataset_read_failure(dataset, error);
-        *digest = hash_bytes(*digest, sample, (size_t)length);
-    }
-    return STATUS_OK;
-}
-
+// Ranks that see the same inodes share the files. Copies are compared by all their bytes.
 static Status require_same_input(Arena *arena, Ranks *ranks, const SweepAnalysis *analysis,
-                                 int index, Error *error) {
+                                 int index, bool is_run, Error *error) {
     const Input *input = &analysis->points.job->inputs.items[index];
     const Dataset *const *datasets = analysis->files.datasets[index];
     uint64_t digest = HASH_START;
-    for (int i = 0; i < points_combinations(&analysis->points, input->keys); i++)
-        if (datasets[i] && (i == 0 || datasets[i] != datasets[i - 1]))
-            TRY(digest_dataset(datasets[i], &digest, error));
-    return require_same(
+    NeededFiles files = {0};
+    for (int i = 0; i < points_combinations(&analysis->points, input->keys); i++) {
+        if (!datasets[i] || (i > 0 && datasets[i] == datasets[i - 1]))
+            continue;
+        digest = hash_string(digest_number(digest, dataset_order(datasets[i])), datasets[i]->name);
+        changes_list_files(arena, datasets[i], &files);
+    }
+    LIST_EACH(file, files) {
+        const struct stat *status = &file->status;
+        int64_t numbers[] = {status->st_size, status->st_mtim.tv_sec, status->st_mtim.tv_nsec};
+        digest = hash_bytes(digest, numbers, sizeof numbers);
+    }
+    const char *difference =
+        arena_format(arena, "and rank 0 see different data for input '%s'", input->name.text);
+    TRY(require_same(
         ranks, digest, STATUS_INVALID,
-        arena_format(arena,
-                     "and rank 0 see different data for input '%s' (copies of a file must "
-                     "keep its modification time, as with cp -p)",
-                     input->name.text),
-        error);
+        arena_format(arena, "%s (copies of a file must keep its modification time, as with cp -p)",
+                     difference),
+        error));
+    int other = RANK_LEADER;
+    TRY(find_other(ranks, identity_of_inodes(files), &other, error));
+    if (other == RANK_LEADER || !is_run)
+        return STATUS_OK;
+    LIST_EACH(file, files) {
+        uint64_t checksum = 0;
+        TRY(changes_checksum(*file, &checksum, error));
+        digest = hash_word(digest, (int64_t)checksum);
+    }
+    return require_same(ranks, digest, STATUS_INVALID, difference, error);
 }
 
 Status mpi_require_same_job(Arena *arena, const DriverOptions *options, const LoadedJob *loaded,
@@ -91,7 +92,7 @@ Status mpi_require_same_job(Arena *arena, const DriverOptions *options, const Lo
     TRY(require_same(ranks, digest_params(loaded->job), STATUS_INVALID,
                      "and rank 0 have different params or points", error));
     for (int i = 0; i < loaded->job->inputs.count; i++)
-        TRY(require_same_input(arena, ranks, loaded->analysis, i, error));
+        TRY(require_same_input(arena, ranks, loaded->analysis, i, options->is_run, error));
     return STATUS_OK;
 }
 

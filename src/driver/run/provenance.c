@@ -124,7 +124,7 @@ int64_t provenance_bytes(const JobRun *run) {
     RecordSweep sweep = sweep_record(run);
     int64_t rows = (int64_t)run->plans->reservation.tasks * run->plans->partitions.count +
                    timing_edges(run->arena, run->plans->first).count;
-    rows += run->options->overrides.shard.count > 0 ? list_sources(run).count : 0;
+    rows += run->options->overrides.shard.count > 0 ? 2 * list_sources(run).count : 0;
     return record_size_bound(run->loaded->source.length, rows, &sweep);
 }
 
@@ -133,7 +133,10 @@ static void add_shard(const JobRun *run, Record *record) {
     if (shard.count == 0)
         return;
     Identity identity = identity_of(run->arena, run->loaded->analysis);
-    identity_add_known_checksums(run->arena, run->loaded->analysis, &identity);
+    // A shard that reads a small part of a huge file must not take far longer to sum it.
+    double most_bytes = GIB + 4 * run->statistics.traffic[TASK_READ].bytes;
+    identity_add_shared_files(run->arena, run->loaded->analysis, run->plans->whole, most_bytes,
+                              &identity);
     record->shard = shard.index;
     record->shards = shard.count;
     record->identity = identity.fields;

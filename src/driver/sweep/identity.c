@@ -14,6 +14,7 @@ enum { MAX_LISTED = 1000, MAX_DIFFERENCES = 4 };
 
 #define CHECKSUM_SUBJECT "the checksum of input "
 #define INODES_SUBJECT "the inodes of input "
+#define FILE_SUBJECT "the inode and checksum of "
 
 static void add_field(Arena *arena, Identity *identity, const char *subject, const char *value) {
     LIST_PUSH(arena, identity->fields,
@@ -152,7 +153,7 @@ static Status sum_files(Arena *arena, const Input *input, NeededFiles files, Ide
     return STATUS_OK;
 }
 
-static uint64_t digest_inodes(NeededFiles files) {
+uint64_t identity_of_inodes(NeededFiles files) {
     uint64_t digest = HASH_START;
     LIST_EACH(file, files)
         digest = hash_word(
@@ -169,7 +170,7 @@ Status identity_add_checksums(Arena *arena, const SweepAnalysis *analysis, Point
         NeededFiles files = files_of_input(arena, analysis, i, points);
         if (files.count == 0)
             continue;
-        IdentityField inodes = input_field(arena, INODES_SUBJECT, input, digest_inodes(files));
+        IdentityField inodes = input_field(arena, INODES_SUBJECT, input, identity_of_inodes(files));
         IdentityField checksum = input_field(arena, CHECKSUM_SUBJECT, input, 0);
         if (strcmp(value_in(earlier, inodes.subject), inodes.value) == 0)
             checksum.value = value_in(earlier, checksum.subject);
@@ -181,26 +182,81 @@ Status identity_add_checksums(Arena *arena, const SweepAnalysis *analysis, Point
     return STATUS_OK;
 }
 
-void identity_add_known_checksums(Arena *arena, const SweepAnalysis *analysis, Identity *identity) {
-    const Job *job = analysis->points.job;
-    for (int i = 0; i < job->inputs.count; i++) {
-        const Input *input = &job->inputs.items[i];
-        NeededFiles files =
-            files_of_input(arena, analysis, i, (PointRange){0, input->keys ? 0 : 1});
-        bool is_known = files.count > 0;
-        LIST_EACH(file, files)
-            is_known &= changes_knows_checksum(*file);
-        IdentityField checksum;
-        if (is_known && sum_files(arena, input, files, &checksum, &(Error){0}) == STATUS_OK)
-            LIST_PUSH(arena, identity->fields, checksum);
+static NeededFiles files_of_points(Arena *arena, const SweepAnalysis *analysis, PointRange points) {
+    NeededFiles files = {0};
+    for (int i = 0; i < analysis->points.job->inputs.count; i++) {
+        NeededFiles own = files_of_input(arena, analysis, i, points);
+        LIST_EXTEND(arena, files, own);
     }
+    return files;
+}
+
+void identity_add_shared_files(Arena *arena, const SweepAnalysis *analysis, PointRange points,
+                               double most_bytes, Identity *identity) {
+    int end = points.first + points.count;
+    PointRange others[] = {{0, points.first}, {end, analysis->points.count - end}};
+    Table shared = {0};
+    for (size_t i = 0; i < COUNT_OF(others); i++) {
+        NeededFiles files = files_of_points(arena, analysis, others[i]);
+        LIST_EACH(file, files)
+            table_put(arena, &shared, file->path, file);
+    }
+    Table listed = {0};
+    NeededFiles own = files_of_points(arena, analysis, points);
+    LIST_EACH(file, own) {
+        if (!table_get(&shared, file->path) || table_get(&listed, file->path))
+            continue;
+        table_put(arena, &listed, file->path, file);
+        Label value = {0};
+        label_append(&value, "%016" PRIx64, identity_of_inodes((NeededFiles){file, 1}));
+        uint64_t checksum = 0;
+        if ((double)file->status.st_size <= most_bytes &&
+            changes_checksum(*file, &checksum, &(Error){0}) == STATUS_OK) {
+            label_append(&value, " %016" PRIx64, checksum);
+            most_bytes -= (double)file->status.st_size;
+        }
+        char absolute[PATH_MAX];
+        add_field(arena, identity,
+                  arena_format(arena, FILE_SUBJECT "%s", path_absolute(file->path, absolute)),
+                  value.chars);
+    }
+}
+
+const char *identity_compare_files(Arena *arena, Table *seen, IdentityFields fields,
+                                   bool trusts_times) {
+    LIST_EACH(field, fields) {
+        if (!starts_with(field->subject, FILE_SUBJECT))
+            continue;
+        const char *path = field->subject + strlen(FILE_SUBJECT);
+        const char *earlier = table_get(seen, path);
+        const char *sum = strchr(field->value, ' ');
+        const char *earlier_sum = earlier ? strchr(earlier, ' ') : NULL;
+        if (sum && earlier_sum && strcmp(sum, earlier_sum) != 0)
+            return arena_format(arena, "the checksum of input file %s differs", path);
+        if (earlier && !(sum && earlier_sum) && !trusts_times &&
+            strncmp(earlier, field->value, strcspn(earlier, " ")) != 0)
+            return arena_format(
+                arena,
+                "input file %s was copied or touched between them, and is too large "
+                "to have been compared; give --force if it holds the same data",
+                path);
+        if (!earlier_sum)
+            table_put(arena, seen, path, (void *)field->value);
+    }
+    return NULL;
+}
+
+// The others are evidence about files, which an identity may lack.
+static bool is_required(const IdentityField *field) {
+    return !starts_with(field->subject, CHECKSUM_SUBJECT) &&
+           !starts_with(field->subject, INODES_SUBJECT) &&
+           !starts_with(field->subject, FILE_SUBJECT);
 }
 
 static int count_required(const Identity *identity) {
     int count = 0;
     LIST_EACH(field, identity->fields)
-        count += !starts_with(field->subject, CHECKSUM_SUBJECT) &&
-                 !starts_with(field->subject, INODES_SUBJECT);
+        count += is_required(field);
     return count;
 }
 
@@ -224,7 +280,7 @@ const char *identity_difference(Arena *arena, const Identity *one, const char *t
     int count = 0;
     LIST_EACH(field, other->fields) {
         const char *value = table_get(&values, field->subject);
-        if (value && !starts_with(field->subject, INODES_SUBJECT) &&
+        if (value && (is_required(field) || starts_with(field->subject, CHECKSUM_SUBJECT)) &&
             strcmp(value, field->value) != 0 && count++ < MAX_DIFFERENCES)
             text = arena_format(arena, "%s%s%s is %s %s and %s %s", text ? text : "",
                                 text ? "; " : "", field->subject, value, there, field->value, here);

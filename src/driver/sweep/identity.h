@@ -13,13 +13,24 @@ typedef struct Identity {
 // An input is identified by its file's real path, size and modification time.
 Identity identity_of(Arena *arena, const SweepAnalysis *analysis);
 
-// These add checksums, which detect a file that was rewritten with the same size and time. A
-// checksum is compared only if both identities have it. The first function is for a checkpoint: it
-// reads the files of `points`, unless their inodes are unchanged since `earlier`. The second is for
-// a shard: it adds the checksums of the unswept inputs that are known without reading.
+// A digest of inode numbers and ctimes, which is another after any write to the files.
+uint64_t identity_of_inodes(NeededFiles files);
+
+// For a checkpoint: adds checksums, which detect a file that was rewritten with the same size and
+// time. It reads the files of `points`, unless their inodes are unchanged since `earlier`. A
+// checksum is compared only if both identities have it.
 Status identity_add_checksums(Arena *arena, const SweepAnalysis *analysis, PointRange points,
                               const Identity *earlier, Identity *identity, Error *error);
-void identity_add_known_checksums(Arena *arena, const SweepAnalysis *analysis, Identity *identity);
+
+// For a shard: adds the inode of each file of `points` that other points use too, and the checksums
+// of as many of them as have `most_bytes`.
+void identity_add_shared_files(Arena *arena, const SweepAnalysis *analysis, PointRange points,
+                               double most_bytes, Identity *identity);
+
+// Compares those with the ones of earlier shards, which `seen` keeps. NULL if each file has the
+// same checksum, or else the same inode or, if `trusts_times`, no checksum to compare.
+const char *identity_compare_files(Arena *arena, Table *seen, IdentityFields fields,
+                                   bool trusts_times);
 
 // NULL if they are the same; else such as "param 'lambda' is 0.1 there and 0.2 here".
 const char *identity_difference(Arena *arena, const Identity *one, const char *there,

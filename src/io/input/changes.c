@@ -209,11 +209,6 @@ Status changes_check(NeededFile file, Error *error) {
     return check_contents(tracked, &now, error);
 }
 
-bool changes_knows_checksum(NeededFile file) {
-    const TrackedFile *tracked = find(file);
-    return tracked && tracked->coverage == COVERAGE_WHOLE;
-}
-
 Status changes_checksum(NeededFile file, uint64_t *checksum, Error *error) {
     TrackedFile *tracked = find(file);
     if (!tracked)

@@ -22,7 +22,6 @@ Status changes_check(NeededFile file, Error *error);
 
 // The checksum of all of a tracked file, which is read unless that is known already.
 Status changes_checksum(NeededFile file, uint64_t *checksum, Error *error);
-bool changes_knows_checksum(NeededFile file);
 
 // After the last check. The kernel then frees the inotify watches in the background, and does not
 // delay the exit.
