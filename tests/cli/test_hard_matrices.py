@@ -151,6 +151,17 @@ def test_the_small_roots_of_a_companion_matrix_keep_their_digits(device, dtype):
         assert ratio(judge_eig, matrix, [w, v]) < THRESHOLD
 
 
+def test_the_small_roots_keep_their_digits_in_a_large_matrix(device):
+    roots = np.logspace(-9, 0, 7) * np.random.default_rng(2).uniform(1, 2, 7)
+    a = scipy.linalg.block_diag(scipy.linalg.companion(np.poly(roots)), np.diag(np.arange(3, 263)))
+    job = device.formulas({"w, v": "eig(A)"}, A=a)
+    job["output"]["save"] = list("wv")
+    device.run(job, env={"LAPIPE_ALGORITHM": "eig.reflected"})
+    found = device.results()
+    np.testing.assert_allclose(found["w"][:7], roots, rtol=1e-8)
+    assert ratio(judge_eig, a, [found["w"], found["v"]]) < THRESHOLD
+
+
 @pytest.mark.parametrize("formula", ["eigvalsh(A)", "svdvals(A)", "lstsq(A, b)", "det(A) * b"])
 def test_a_second_attempt_in_a_step_that_two_conditionals_need(device, formula):
     steps = {"y": formula, "x": "(y if b[0] > 0 else b) + (2 * y if b[1] > 9 else b)"}

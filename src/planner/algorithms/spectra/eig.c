@@ -1,8 +1,7 @@
 // The general eigenproblem by the library's geev, verified.
 #include "planner/algorithms/spectra/spectra.h"
 
-// Inverse iteration costs O(n^4), which up to this order is a few times the cost of geev.
-enum { MAX_ORDER_TO_REPAIR = 256 };
+#include <math.h>
 
 // Two stable sorts, the deciding one last.
 static const Value *sorting_order(Graph *graph, const Value *values) {
@@ -64,13 +63,16 @@ static const Value *reflect(Graph *graph, const Value *matrix) {
 // results wherever they pass. Gives for each member whether they did.
 static const Value *prefer_repaired(Graph *graph, const Value *matrix, PrimitiveCall first,
                                     PrimitiveCall *again) {
-    double roundings = FIRST_RATIO * dtype_epsilon(value_dtype(matrix));
-    first.results[ITERATION_VECTORS] = eig_repair_vectors(
-        graph, matrix, &first,
-        build_multiply(graph, build_member_norms(graph, matrix), build_real(graph, roundings)));
-    const Value *verified = spectrum_verify(graph, matrix, &first, LAST_RATIO);
     // Small residuals do not show that no eigenvalue is missing.
     first.settings.vectors = false;
+    const Value *verified = spectrum_verify(graph, matrix, &first, LAST_RATIO);
+    first.settings.vectors = true;
+    double roundings = FIRST_RATIO * dtype_epsilon(value_dtype(matrix));
+    const Value *most_residual =
+        build_multiply(graph, build_member_norms(graph, matrix), build_real(graph, roundings));
+    first.results[ITERATION_VECTORS] = eig_repair_vectors(
+        graph, matrix, &first,
+        build_where(graph, verified, most_residual, build_real(graph, INFINITY)));
     verified = build_and(graph, verified, spectrum_verify(graph, matrix, &first, LAST_RATIO));
     for (int axes = 1; axes <= 2; axes++) {
         int i = axes == 1 ? ITERATION_VALUES : ITERATION_VECTORS;
@@ -123,7 +125,7 @@ static void retry_reflected(Expansion *expansion) {
     if (again.settings.vectors)
         again.results[ITERATION_VECTORS] = reflect(graph, again.results[ITERATION_VECTORS]);
     const Value *verified = spectrum_verify(graph, matrix, &again, LAST_RATIO);
-    if (again.settings.vectors && shape_rows(matrix->shape) <= MAX_ORDER_TO_REPAIR)
+    if (again.settings.vectors)
         verified = build_or(graph, verified, prefer_repaired(graph, matrix, state->call, &again));
     spectrum_set_values(expansion, &again, verified);
 }

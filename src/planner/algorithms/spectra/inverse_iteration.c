@@ -1,6 +1,6 @@
 // Repairs the eigenvectors that geev's balancing has spoilt. The eigenvalues stay, since those of a
 // matrix such as a companion matrix have no correct digit without the balancing.
-#include "ir/graph/body.h"
+#include "planner/algorithms/fallback.h"
 #include "planner/algorithms/spectra/spectra.h"
 
 static const Value *normalise(Graph *graph, const Value *column) {
@@ -46,13 +46,14 @@ const Value *eig_repair_vectors(Graph *graph, const Value *matrix, const Primiti
     const Value *column = pick(graph, is_chosen, vectors);
     const Value *is_inaccurate = build_less(
         graph, most_residual, build_member_norms(graph, build_matmul(graph, shifted, column)));
-    is_inaccurate = build_and(graph, is_chosen, value_append_axes(graph, is_inaccurate, 2));
+    Fallback fallback = fallback_open(graph, build_not(graph, is_inaccurate), &column, 1);
+    column = build_where(graph, value_append_axes(graph, is_inaccurate, 2),
+                         iterate(graph, shifted, column), column);
+    fallback_close(graph, &fallback, &column);
     const Value *done = build_add(graph, iteration, build_integer(graph, 1));
     body_set_next(graph, condition, build_less(graph, done, build_integer(graph, size)));
     body_set_next(graph, iteration, done);
-    vectors =
-        body_set_next(graph, vectors,
-                      build_where(graph, is_inaccurate, iterate(graph, shifted, column), vectors));
+    vectors = body_set_next(graph, vectors, build_where(graph, is_chosen, column, vectors));
     body_close(graph, loop);
     if (value_kind(matrix) == KIND_COMPLEX)
         return vectors;

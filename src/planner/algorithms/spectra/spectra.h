@@ -54,6 +54,6 @@ const Value *eig_vectors(Graph *graph, const PrimitiveCall *geev, const Value *o
 // inverse_iteration.c
 
 // The vectors of that call of geev, stored as it stores them, with each whose residual is over the
-// limit for its member found again. It costs an LU factorisation for each column.
+// limit for its member found again. It costs an LU factorisation for each of those.
 const Value *eig_repair_vectors(Graph *graph, const Value *matrix, const PrimitiveCall *geev,
                                 const Value *most_residual);
