@@ -29,8 +29,9 @@ static inline int gesv_probe_count(DType dtype) {
     return dtype_real_part(dtype) == DTYPE_FLOAT32 ? 2 : 1;
 }
 
-static inline int64_t gesv_probe_limit(DType dtype) {
-    return dtype_real_part(dtype) == DTYPE_FLOAT32 ? 1 << 18 : 1 << 26;
+static inline int64_t gesv_probe_limit(const Task *task) {
+    bool is_single = dtype_real_part(task->operands[0].view.dtype) == DTYPE_FLOAT32;
+    return (is_single ? 1 << 18 : 1 << 26) / (task->settings.error_growth + INT64_C(1));
 }
 
 static inline PivotFault gesv_small_pivot_fault(const Task *task) {

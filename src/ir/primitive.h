@@ -97,6 +97,7 @@ typedef struct Settings {
     bool owns_factors;   // nothing but this getrs or potrs, and their checks, needs the factors
     bool definite;       // a gesv takes its matrices to be positive definite; a getrf's looks so
     bool any_triangle;   // a definite gesv finds for each member the triangle that is filled
+    int error_growth;    // if not 0, a gesv estimates errors that are so many times smaller too
     bool robust;         // a decomposition takes the backend's slower and safer method
     bool vectors;        // a decomposition gives its vectors too
     Reduction reduction; // what a scan or a scatter combines with; none for a scatter that sets

@@ -98,7 +98,9 @@ static Status factor(const Bound *bound, Panel *a, Factored *factored, Error *er
 
 // Solves with the probes as more columns, and gives whether the error needs an estimate. A quarter
 // of a probe cannot overflow.
-static bool solve_with_probes(const Panel *a, bool definite, const Factored *factored, Panel *x) {
+static bool solve_with_probes(const Task *task, const Panel *a, const Factored *factored,
+                              Panel *x) {
+    bool definite = task->settings.definite;
     int probes = gesv_probe_count(a->dtype);
     for (int probe = 0; probe < probes; probe++)
         for (int row = 0; row < x->rows; row++)
@@ -108,7 +110,7 @@ static bool solve_with_probes(const Panel *a, bool definite, const Factored *fac
     cpu_solve_factored(a->dtype, definite, a->rows, x->columns + probes, a->entries, x->entries);
     return factored->fault == GESV_SOUND &&
            4 * largest_part(x, x->columns, probes, false) * sqrt(a->rows) >=
-               (double)gesv_probe_limit(a->dtype);
+               (double)gesv_probe_limit(task);
 }
 
 static Status solve_member(const Bound *bound, int64_t member, Panel *a, Panel *x, Error *error) {
@@ -128,7 +130,7 @@ static Status solve_member(const Bound *bound, int64_t member, Panel *a, Panel *
         if (!definite)
             swap_rows(x, factored.pivots);
         if (first == 0)
-            is_doubtful = solve_with_probes(a, definite, &factored, x);
+            is_doubtful = solve_with_probes(task, a, &factored, x);
         else
             cpu_solve_factored(a->dtype, definite, a->rows, x->columns, a->entries, x->entries);
         if (first == 0 && is_doubtful && !definite)

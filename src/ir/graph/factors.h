@@ -31,6 +31,10 @@ typedef struct Solve {
     const CallSite *site;
     Factorisation kind;
     const Value *swaps; // a column of the rows in the order of the pivots, if an LU solve made it
+    // The matrix that was factored, if its errors may be `growth` times one rounding; else NULL.
+    const Value *matrix;
+    int growth;
+    const Value *pivots; // with that, of an LU solve
 } Solve;
 
 // Marks the result of a call that solves a system as such a solution, and gives it.

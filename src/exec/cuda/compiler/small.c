@@ -105,7 +105,7 @@ static void write_gesv(const SmallWriter *writer) {
     int probes = gesv_probe_count(x->dtype);
     int64_t with_probes = divide_up(columns + probes, divide_up(columns, MAX_WIDTH));
     small_write_constant(writer, "probes", probes);
-    small_write_constant(writer, "probe_limit", gesv_probe_limit(x->dtype));
+    small_write_constant(writer, "probe_limit", gesv_probe_limit(task));
     small_write_constant(writer, "columns", columns);
     small_write_constant(writer, "width", by_columns ? 0 : with_probes);
     small_write_constant(writer, "any_triangle", task->settings.any_triangle);

@@ -119,7 +119,8 @@ const Value *accuracy_of_solution(Graph *graph, const Value *matrix, Settings se
 // No solution's estimate is above epsilon times the norm of the inverse, times the sum of all the
 // magnitudes in the factor that has the pivots; those in L are at most 1.
 const Value *accuracy_passes_screen(Graph *graph, const Value *matrix, Settings settings,
-                                    bool is_lu, const Value *rows) {
+                                    bool is_lu, const Solve *solve) {
+    const Value *rows = solve->swaps;
     Settings last = {.upper = settings.upper, .unit = settings.unit};
     Settings first = {.upper = !last.upper, .unit = !last.unit};
     const Value *solved = rounding_probes(graph, matrix);
@@ -134,7 +135,14 @@ const Value *accuracy_passes_screen(Graph *graph, const Value *matrix, Settings 
     const Value *factor = triangle_magnitudes(graph, matrix, is_lu && last.unit ? first : last);
     const Value *bound = build_multiply(graph, build_reduce_last(graph, REDUCTION_SUM, solved, 2),
                                         build_reduce_last(graph, REDUCTION_SUM, factor, 2));
-    return build_less(graph, bound, build_real(graph, error_limit(value_dtype(matrix), 1) / 4));
+    return build_less(
+        graph, bound,
+        build_real(graph, error_limit(value_dtype(matrix), 1) / 4 / fmax(solve->growth, 1)));
+}
+
+const Value *accuracy_has_margin(Graph *graph, const Value *errors, int growth) {
+    const Value *limit = build_real(graph, error_limit(value_dtype(errors), 1) / growth);
+    return build_not(graph, build_less(graph, limit, errors));
 }
 
 const Value *accuracy_check(Graph *graph, const CallSite *site, const Value *errors,

@@ -18,9 +18,11 @@ const Value *accuracy_of_solution(Graph *graph, const Value *matrix, Settings se
                                   const Value *solution);
 
 // A cheap screen: for each member, whether that estimate is sure to be far under the limit.
-// `rows` are the indices that put the right-hand sides in the order of the pivots, or NULL.
 const Value *accuracy_passes_screen(Graph *graph, const Value *matrix, Settings settings,
-                                    bool is_lu, const Value *rows);
+                                    bool is_lu, const Solve *solve);
+
+// Whether the estimates would pass if they were so many times larger.
+const Value *accuracy_has_margin(Graph *graph, const Value *errors, int growth);
 
 // Checks the estimates, and gives Factors.failed.
 const Value *accuracy_check(Graph *graph, const CallSite *site, const Value *errors,

@@ -24,7 +24,9 @@ static void expand(Expansion *expansion) {
     Shape batch = shape_leading(matrix->shape, 2);
     PrimitiveCall gesv = {
         .primitive = PRIMITIVE_GESV,
-        .settings = {.definite = call->primitive == PRIMITIVE_POTRS, .any_triangle = filled},
+        .settings = {.definite = call->primitive == PRIMITIVE_POTRS,
+                     .any_triangle = filled,
+                     .error_growth = expansion->solve ? expansion->solve->growth : 0},
         .operands = {filled ? filled->matrix : matrix, call->operands[1]},
         .specs = {call->specs[0], {DTYPE_INT32, batch}, {dtype_real_part(dtype), batch}},
         .result_count = GESV_RESULT_COUNT};

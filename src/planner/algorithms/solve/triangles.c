@@ -10,9 +10,12 @@ static double flops(const Operation *operation) {
 
 // The check of the accuracy begins at the last triangular solve.
 static const Value *mark(const Expansion *expansion, const Value *solution, const Value *swaps) {
-    const Solve *solve = expansion->solve;
-    return solve ? solve_mark(expansion->graph, solution, (Solve){solve->site, solve->kind, swaps})
-                 : solution;
+    if (!expansion->solve)
+        return solution;
+    Solve solve = *expansion->solve;
+    solve.swaps = swaps;
+    solve.pivots = expansion->call->operands[2];
+    return solve_mark(expansion->graph, solution, solve);
 }
 
 const Value *triangles_solve_cholesky(Graph *graph, const Value *lower, const Value *right) {
@@ -28,12 +31,9 @@ static void expand_cholesky(Expansion *expansion) {
 }
 
 // P A = L U, so A X = B is X = inv(U) inv(L) P B, and A.T X = B is X = P.T inv(L.T) inv(U.T) B.
-static void expand_lu(Expansion *expansion) {
-    Graph *graph = expansion->graph;
-    const Value *factors = expansion->call->operands[0];
-    const Value *right = expansion->call->operands[1];
-    const Value *pivots = value_with_weakness(graph, expansion->call->operands[2], false);
-    bool transposed = expansion->call->settings.transposed;
+LuSolution triangles_solve_lu(Graph *graph, const Value *factors, const Value *pivots,
+                              bool transposed, const Value *right) {
+    pivots = value_with_weakness(graph, pivots, false);
     const Value *rows = build_primitive(
         graph, &(PrimitiveCall){PRIMITIVE_PERMUTATION, .operands = {pivots},
                                 .specs = {{DTYPE_INT32, *pivots->shape}}, .result_count = 1});
@@ -41,16 +41,24 @@ static void expand_lu(Expansion *expansion) {
     // Sorting a permutation inverts it.
     rows = transposed ? build_argsort(graph, rows, false) : rows;
     rows = value_broadcast_batch(graph, value_append_axes(graph, rows, 1), &batch);
-    const Value *swaps = NULL;
-    if (!transposed) {
-        swaps = batch.rank == 0 && !value_is_constant(right) ? rows : NULL;
+    if (!transposed)
         right = build_gather(graph, right, rows, batch.rank);
-    }
     right = build_triangle_solve(graph, factors, right, (Settings){.unit = !transposed});
     right =
         build_triangle_solve(graph, factors, right, (Settings){.upper = true, .unit = transposed});
-    right = mark(expansion, right, swaps);
-    expansion->values[0] = transposed ? build_gather(graph, right, rows, batch.rank) : right;
+    return (LuSolution){transposed ? build_gather(graph, right, rows, batch.rank) : right, right,
+                        rows};
+}
+
+static void expand_lu(Expansion *expansion) {
+    const Value *const *operands = expansion->call->operands;
+    bool transposed = expansion->call->settings.transposed;
+    LuSolution solution =
+        triangles_solve_lu(expansion->graph, operands[0], operands[2], transposed, operands[1]);
+    bool has_swaps =
+        !transposed && operands[1]->shape->rank == 2 && !value_is_constant(operands[1]);
+    mark(expansion, solution.solved, has_swaps ? solution.rows : NULL);
+    expansion->values[0] = solution.value;
 }
 
 const Algorithm getrs_triangles = {.name = "triangles",

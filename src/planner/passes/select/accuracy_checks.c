@@ -5,6 +5,8 @@
 #include "planner/algorithms/fallback.h"
 #include "planner/algorithms/probes.h"
 #include "planner/algorithms/solve/accuracy.h"
+#include "planner/algorithms/solve/long_products.h"
+#include "planner/algorithms/solve/triangles.h"
 #include "planner/passes/select/select.h"
 
 // In a loop, the estimate for a matrix of up to so many rows takes as long as the solve.
@@ -83,7 +85,7 @@ static const Value *estimate_solution(Graph *graph, const Node *node, const Valu
     if (!node->varies || shape_rows(matrix->shape) > MAX_SCREENED_ORDER)
         return accuracy_of_solution(graph, matrix, settings, is_lu, solution);
     const Value *passes_screen =
-        accuracy_passes_screen(graph, matrix, settings, is_lu, node->call->solve->swaps);
+        accuracy_passes_screen(graph, matrix, settings, is_lu, node->call->solve);
     Shape shape = shape_join(shape_leading(solution->shape, 2), shape_vector(1));
     const Value *errors = build_full(
         graph, &shape, (Type){dtype_real_part(value_dtype(matrix)), false}, scalar_integer(0));
@@ -111,6 +113,42 @@ static const Value *estimate(const AccuracyChecks *checks, const Node *node) {
     return estimate_solution(graph, node, matrix);
 }
 
+// What the node, which completes a solve, would give for another right-hand side.
+static const Value *solve_again(Graph *graph, const void *context, const Value *right) {
+    const Node *node = context;
+    const Solve *solve = node->call->solve;
+    Shape batch = shape_leading(node->results[0].shape, 2);
+    const Value *matrix = node->operands.items[0];
+    right = value_broadcast_batch(graph, right, &batch);
+    if (node->primitive == PRIMITIVE_GESV)
+        return build_primitive(graph,
+                               &(PrimitiveCall){PRIMITIVE_GESV,
+                                                node->call->settings,
+                                                {matrix, right},
+                                                {{value_dtype(right), *right->shape},
+                                                 {DTYPE_INT32, batch},
+                                                 {dtype_real_part(value_dtype(right)), batch}},
+                                                GESV_RESULT_COUNT});
+    if (solve->kind == FACTORISATION_CHOLESKY)
+        return triangles_solve_cholesky(graph, value_adjoint(graph, matrix), right);
+    return triangles_solve_lu(graph, matrix, solve->pivots, node->call->settings.unit, right).value;
+}
+
+static const Value *add_error_of_matrix(Graph *graph, const Node *node, const Value *errors) {
+    const Solve *solve = node->call->solve;
+    Shape batch = shape_leading(node->results[0].shape, 2);
+    Shape shape = shape_join(batch, shape_vector(errors->shape->sizes[errors->shape->rank - 1]));
+    errors = value_broadcast(graph, errors, &shape);
+    Fallback fallback =
+        fallback_open(graph, accuracy_has_margin(graph, errors, solve->growth), &errors, 1);
+    const Value *measured =
+        value_append_axes(graph, long_products_error(graph, solve->matrix, solve_again, node), 1);
+    // A NaN is no failure.
+    measured = build_where(graph, build_less(graph, errors, measured), measured, errors);
+    fallback_close(graph, &fallback, &measured);
+    return measured;
+}
+
 // The check reads a copy of the node, so that the node's users can be given NaN in its place.
 static Node *move_aside(Graph *graph, Node *node) {
     Node *copy = graph_copy_node(graph, node);
@@ -130,7 +168,10 @@ static void add_check(const AccuracyChecks *checks, Node *node) {
     Node *solver = blanks ? move_aside(graph, node) : node;
     const Value *solution = graph_result(graph, solver->results, false);
     int first_node = graph->nodes.count;
-    const Value *failed = accuracy_check(graph, site, estimate(checks, solver), solution);
+    const Value *errors = estimate(checks, solver);
+    if (solver->call->solve->matrix)
+        errors = add_error_of_matrix(graph, solver, errors);
+    const Value *failed = accuracy_check(graph, site, errors, solution);
     probes_label_calls(graph, first_node);
     for (int i = 0; blanks && i < node->result_count; i++)
         rewriter_replace(rewriter, &node->results[i],
@@ -172,4 +213,31 @@ void select_add_accuracy_checks(Rewriter *rewriter) {
             checks.needs_scales[potrf->id] = true;
     }
     rewriter_sweep(rewriter, visit, &checks);
+}
+
+// The matrix whose factors a getrs or a potrs reads, turned as they are; or NULL.
+static const Value *factored_matrix(Graph *graph, const Node *node) {
+    const Value *factors = node->operands.items[0];
+    const Meaning *cholesky = meaning_of(factors->source, MEANING_CHOLESKY);
+    const Node *source = (cholesky ? cholesky->matrix : factors)->source->node;
+    bool is_lu = node->primitive == PRIMITIVE_GETRS;
+    Turn turn = TURN_NONE;
+    if (!node_is_primitive(source, is_lu ? PRIMITIVE_GETRF : PRIMITIVE_POTRF) ||
+        !turn_of(factors, &turn))
+        return NULL;
+    return turn_apply(graph, source->operands.items[0], turn);
+}
+
+void select_note_long_products(Graph *graph) {
+    NODES_EACH(entry, graph->nodes) {
+        Node *node = *entry;
+        if (!solve_of(node) ||
+            (node->primitive != PRIMITIVE_GETRS && node->primitive != PRIMITIVE_POTRS))
+            continue;
+        Solve solve = *node->call->solve;
+        solve.matrix = factored_matrix(graph, node);
+        solve.growth = solve.matrix ? long_products_growth(graph, solve.matrix) : 1;
+        if (solve.growth > 1)
+            node->call->solve = ARENA_COPY(graph->arena, &solve, 1);
+    }
 }

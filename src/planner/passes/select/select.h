@@ -22,3 +22,6 @@ const Value *selector_expand(Selector *selector, Node *node);
 
 // Adds the check of each solution that is marked with a Solve.
 void select_add_accuracy_checks(Rewriter *rewriter);
+
+// Before the solves are expanded: tells the checks of those whose matrix holds a long product.
+void select_note_long_products(Graph *graph);

@@ -146,6 +146,7 @@ Status pass_select_solves(Planning *planning) {
     TRY(selector_open(planning, &self.selector));
     if (!has_work(planning->graph))
         return STATUS_OK;
+    select_note_long_products(planning->graph);
     self.uses = planning->as_written ? NULL : find_uses(planning->graph, rewriter->scratch);
     rewriter_sweep(rewriter, expand, &self);
     // The users of a summary may come before the solve, and so still read the old one.
