@@ -111,7 +111,8 @@ static void clear_from_axis(const FlaggedBox *flagged, const Hyperslab *grid, in
     int64_t first =
         divide_up(larger((int64_t)grid->start[axis] - box->corner[axis], 0), box->step[axis]);
     for (int64_t i = first; i < size; i++) {
-        if (grid_has(grid, axis, (hsize_t)(box->corner[axis] + i * box->step[axis])))
+        int64_t index = box->corner[axis] + i * box->step[axis];
+        if (grid_has(grid, axis, (hsize_t)index))
             clear_from_axis(flagged, grid, axis + 1, position * size + i);
         else if (grid->count[axis] == 1)
             break;
