@@ -102,3 +102,39 @@ def test_indices_and_broadcasts_across_tiles(lapipe, shape):
     names = {**vars(np), "X": X, "u": u, "v": v, "i": i, "j": j, "m": m, "n": n}
     for name, formula in formulas.items():
         np.testing.assert_array_equal(results[name], eval(formula, names), name)
+
+
+@pytest.mark.parametrize("shape", [(3001, 3, 3), (401, 13, 11), (700, 2, 5, 4)])
+def test_short_axes_are_folded_into_one(lapipe, shape):
+    X = draw(shape, "int64")
+    j, k = RANDOM.integers(shape[-1], size=shape[-1]), RANDOM.integers(shape[-1], size=shape)
+    formulas = {
+        "mixed": "tril(X) + X[..., ::-1] * X[..., :1] - X[0]",
+        "columns": "X[..., j] + X[..., ::-1, :]",
+        "each": "take_along_axis(X, k, axis=-1)",
+        "members": "sum(triu(X) * X[..., ::-1], axis=(-2, -1))",
+        "whole": "sum(triu(X) * X[..., :1, :])",
+        "first": "argmax(X[..., ::-1, :] + X)",
+    }
+    results = compute_twice(lapipe, formulas, X=X, j=j, k=k)
+    for name, formula in formulas.items():
+        expected = eval(formula, {**vars(np), "X": X, "j": j, "k": k})
+        np.testing.assert_array_equal(results[name], expected, name)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "complex128"])
+def test_thin_products_are_cut_along_each_axis(lapipe, dtype):
+    A, x, y = draw((1501, 403), dtype), draw((403, 5), dtype), draw((1501, 5), dtype)
+    steps = {
+        "rows": "A @ x",
+        "terms": "A.H @ y - 2 * x",
+        "columns": "x.T @ A.T",
+        "vector": "A @ x[:, 1] + y[:, 0]",
+        "adjoint": "A.H @ y[:, 2]",
+        "row": "conj(y[:, 3]) @ A",
+    }
+    results = lapipe.compute(steps, A=A, x=x, y=y)
+    for name, formula in steps.items():
+        expected = eval(formula.replace(".H", ".conj().T"), {**vars(np), "A": A, "x": x, "y": y})
+        limit = 30 * np.finfo(dtype).eps * np.abs(expected).max()
+        np.testing.assert_allclose(results[name], expected, rtol=0, atol=limit, err_msg=name)

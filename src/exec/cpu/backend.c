@@ -2,15 +2,13 @@
 #include "exec/backend.h"
 
 #include "base/huge_pages.h"
-#include "base/rlimits.h"
 #include "base/system.h"
+#include "exec/cpu/blas_threads.h"
 #include "exec/cpu/tasks.h"
-#include "exec/cpu/threads.h"
 #include "exec/shuffle.h"
 
 #include <cblas.h>
 #include <limits.h>
-#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -18,7 +16,6 @@ struct Session {
     const Reservation *reservation;
     const Plan *plan;
     uint64_t shuffle_seed;
-    bool serialises_tasks;
     char *memory[]; // by device
 };
 
@@ -65,7 +62,7 @@ static Status open_session(const Reservation *reservation, const Plan *plan, con
     *session = calloc(1, sizeof(Session) + (size_t)reservation->device_count * sizeof(char *));
     if (!*session)
         return error_out_of_memory(error);
-    **session = (Session){reservation, plan, shuffle_seed(), .serialises_tasks = rlimits_are_set()};
+    **session = (Session){reservation, plan, shuffle_seed()};
     return STATUS_OK;
 }
 
@@ -135,17 +132,6 @@ static int successor(const Segment *segment, const int *successors, int id) {
     return successors ? successors[id - segment->first] : id + 1;
 }
 
-// Under `ulimit -v` OpenBLAS has a buffer for one caller, which all logical devices share.
-static Status run_task(const Session *session, const Bound *bound, Error *error) {
-    static pthread_mutex_t one_at_a_time = PTHREAD_MUTEX_INITIALIZER;
-    if (session->serialises_tasks)
-        pthread_mutex_lock(&one_at_a_time);
-    Status status = cpu_run_task(bound, error);
-    if (session->serialises_tasks)
-        pthread_mutex_unlock(&one_at_a_time);
-    return status;
-}
-
 static Status run_tasks(const Session *session, const Segment *segment, int first,
                         const int *successors, RunControl control, Interval *tasks, Error *error) {
     for (int id = first; id < segment->first + segment->count;) {
@@ -158,7 +144,7 @@ static Status run_tasks(const Session *session, const Segment *segment, int firs
             continue;
         }
         tasks[id].start = system_seconds();
-        Status status = run_task(session, &bound, error);
+        Status status = cpu_run_task(&bound, error);
         if (status != STATUS_OK) {
             error_add_context(error, "step '%s'", bound.task->step);
             return status;

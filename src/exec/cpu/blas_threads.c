@@ -1,7 +1,7 @@
-// OpenBLAS's threads and their buffers.
+#include "exec/cpu/blas_threads.h"
+
 #include "base/rlimits.h"
 #include "base/system.h"
-#include "exec/cpu/tasks.h"
 #include "exec/memory_budget.h"
 
 #include <cblas.h>
@@ -38,4 +38,67 @@ Status cpu_reserve_buffers(int ordinal, Error *error) {
     openblas_set_num_threads(threads);
     is_reserved = true;
     return STATUS_OK;
+}
+
+enum {
+    // Each of OpenBLAS's threads must have so much of a call to repay their synchronisation.
+    NANOSECONDS_PER_THREAD = 30000,
+    // Members that take its lock more often than this, over all threads, only queue for it.
+    NANOSECONDS_PER_LOCK = 400,
+    // A call that is shorter than this gains little from OpenBLAS's threads.
+    SHORT_CALL_NANOSECONDS = 5000000,
+};
+
+// What OpenBLAS had before any task lowered it.
+static int most_threads(void) {
+    static int most;
+    if (most == 0)
+        most = openblas_get_num_threads();
+    return most;
+}
+
+// On OpenMP each caller would start a team of its own, and under `ulimit -v` there is a buffer for
+// one caller.
+bool cpu_can_share_calls(void) {
+    static int can = -1;
+    if (can < 0)
+        can = openblas_get_parallel() == OPENBLAS_THREAD && !rlimits_are_set();
+    return can;
+}
+
+double cpu_task_nanoseconds(const Task *task) {
+    return 30 * (double)task_members(task) + task->flops / 20 + task->bytes / 20;
+}
+
+static Status share_within(int64_t threads, int64_t count, double item_nanoseconds, CpuRange *work,
+                           void *context, Error *error) {
+    threads = smaller(threads, most_threads());
+    openblas_set_num_threads(1);
+    return cpu_parallel_within((int)threads, count, item_nanoseconds, work, context, error);
+}
+
+Status cpu_share_calls(int64_t count, double item_nanoseconds, CpuRange *work, void *context,
+                       Error *error) {
+    return share_within(count, count, item_nanoseconds, work, context, error);
+}
+
+Status cpu_each_member(const Bound *bound, BlasCalls calls, CpuRange *work, Error *error) {
+    void *context = (void *)bound;
+    int64_t members = task_members(bound->task);
+    double nanoseconds = cpu_task_nanoseconds(bound->task) / (double)members;
+    if (calls == CALLS_NONE)
+        return cpu_parallel(members, nanoseconds, work, context, error);
+    if (!cpu_can_share_calls())
+        return work(context, 0, members, error);
+    if (members == 1 || (2 * members < most_threads() && nanoseconds > SHORT_CALL_NANOSECONDS)) {
+        openblas_set_num_threads(
+            (int)clamp((int64_t)(nanoseconds / NANOSECONDS_PER_THREAD), 1, most_threads()));
+        return work(context, 0, members, error);
+    }
+    // Small factorisations run far below the rate of a product.
+    if (bound->task->primitive >= PRIMITIVE_GEQRF)
+        nanoseconds = 500 + 8 * nanoseconds;
+    int64_t threads =
+        calls == CALLS_LOCKED ? 1 + (int64_t)(nanoseconds / NANOSECONDS_PER_LOCK) : members;
+    return share_within(threads, members, nanoseconds, work, context, error);
 }

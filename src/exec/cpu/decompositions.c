@@ -7,33 +7,39 @@
 #include <stdlib.h>
 #include <string.h>
 
-static int workspace_length(const Bound *bound, DType dtype) {
-    return (int)smaller(bound_workspace(bound).bytes / dtype_size(dtype), INT32_MAX);
-}
-
-Status cpu_geqrf(const Bound *bound, Error *error) {
-    void *work = bound_workspace(bound).data;
-    for (int64_t member = 0; member < task_members(bound->task); member++) {
-        Decomposition a = bound_decomposition(bound, member);
-        *a.info = LAPACK(a.dtype, geqrf, (int)a.rows, (int)a.columns, a.matrix, (int)a.leading,
-                         a.values, work, workspace_length(bound, a.dtype));
-        TRY(lapack_status(bound, *a.info, error));
+static Status reflect_member(const Bound *bound, int64_t member, Workspace work, Error *error) {
+    Matrix a = member_of(bound_matrix(bound, &bound->task->results[0]), member);
+    int length = (int)smaller(work.bytes / dtype_size(a.dtype), INT32_MAX);
+    void *elements = work.data;
+    if (bound->task->primitive == PRIMITIVE_GEQRF) {
+        Decomposition parts = bound_decomposition(bound, member);
+        *parts.info = LAPACK(a.dtype, geqrf, (int)a.rows, (int)a.columns, WHOLE(a), parts.values,
+                             elements, length);
+        return lapack_status(bound, *parts.info, error);
     }
-    return STATUS_OK;
-}
-
-Status cpu_orgqr(const Bound *bound, Error *error) {
-    Matrix a = bound_matrix(bound, &bound->task->results[0]);
     const char *scales = bound_address(bound, &bound->task->operands[1]);
-    void *work = bound_workspace(bound).data;
-    for (int64_t member = 0; member < task_members(bound->task); member++) {
-        const void *tau = scales + member * a.columns * dtype_size(a.dtype);
-        int info = LAPACK_EITHER(a.dtype, orgqr_work, ungqr_work, (int)a.rows, (int)a.columns,
-                                 (int)a.columns, matrix_member(&a, member), (int)a.leading, tau,
-                                 work, workspace_length(bound, a.dtype));
-        TRY(lapack_status(bound, info, error));
-    }
-    return STATUS_OK;
+    const void *tau = scales + member * a.columns * dtype_size(a.dtype);
+    int info = LAPACK_EITHER(a.dtype, orgqr_work, ungqr_work, (int)a.rows, (int)a.columns,
+                             (int)a.columns, WHOLE(a), tau, elements, length);
+    return lapack_status(bound, info, error);
+}
+
+// The plan has a workspace for one member at a time, which the first range takes.
+static Status reflect_members(void *context, int64_t first, int64_t end, Error *error) {
+    const Bound *bound = context;
+    Workspace work = bound_workspace(bound);
+    if (first > 0 && !(work.data = malloc((size_t)work.bytes)))
+        return error_out_of_memory(error);
+    Status status = STATUS_OK;
+    for (int64_t member = first; status == STATUS_OK && member < end; member++)
+        status = reflect_member(bound, member, work, error);
+    if (first > 0)
+        free(work.data);
+    return status;
+}
+
+Status cpu_householder(const Bound *bound, Error *error) {
+    return cpu_each_member(bound, CALLS_UNLOCKED, reflect_members, error);
 }
 
 // The three workspaces of an iterative routine. A routine that is called with a `length` of -1 puts
@@ -122,9 +128,9 @@ static Status require_countable(const Bound *bound, int64_t squares, Error *erro
                      size);
 }
 
-static Status allocate_work(const Bound *bound, LapackRoutine routine, LapackWorkspace *work,
-                            Error *error) {
-    Decomposition a = bound_decomposition(bound, 0);
+static Status allocate_work(const Bound *bound, int64_t member, LapackRoutine routine,
+                            LapackWorkspace *work, Error *error) {
+    Decomposition a = bound_decomposition(bound, member);
     DType real = dtype_real_part(a.dtype);
     double _Complex answers[2] = {0};
     int integer_answer = 0;
@@ -141,10 +147,18 @@ static Status allocate_work(const Bound *bound, LapackRoutine routine, LapackWor
     return work->elements && work->reals && work->integers ? STATUS_OK : error_out_of_memory(error);
 }
 
-static Status iterate(const Bound *bound, LapackRoutine routine, Error *error) {
+static LapackRoutine routine_of(const Task *task) {
+    if (task->primitive == PRIMITIVE_GESVD)
+        return task->settings.robust ? gesvd : gesdd;
+    return task->primitive == PRIMITIVE_GEEV ? geev : task->settings.robust ? syev : syevd;
+}
+
+static Status iterate(void *context, int64_t first, int64_t end, Error *error) {
+    const Bound *bound = context;
+    LapackRoutine routine = routine_of(bound->task);
     LapackWorkspace work = {0};
-    Status status = allocate_work(bound, routine, &work, error);
-    for (int64_t member = 0; status == STATUS_OK && member < task_members(bound->task); member++) {
+    Status status = allocate_work(bound, first, routine, &work, error);
+    for (int64_t member = first; status == STATUS_OK && member < end; member++) {
         Decomposition a = bound_decomposition(bound, member);
         *a.info = routine(&a, bound->task->settings.vectors, &work);
         status = lapack_status(bound, *a.info, error);
@@ -155,16 +169,9 @@ static Status iterate(const Bound *bound, LapackRoutine routine, Error *error) {
     return status;
 }
 
-Status cpu_gesvd(const Bound *bound, Error *error) {
-    TRY(require_countable(bound, 6, error));
-    return iterate(bound, bound->task->settings.robust ? gesvd : gesdd, error);
-}
-
-Status cpu_syevd(const Bound *bound, Error *error) {
-    TRY(require_countable(bound, 2, error));
-    return iterate(bound, bound->task->settings.robust ? syev : syevd, error);
-}
-
-Status cpu_geev(const Bound *bound, Error *error) {
-    return iterate(bound, geev, error);
+Status cpu_spectrum(const Bound *bound, Error *error) {
+    Primitive primitive = bound->task->primitive;
+    if (primitive != PRIMITIVE_GEEV)
+        TRY(require_countable(bound, primitive == PRIMITIVE_GESVD ? 6 : 2, error));
+    return cpu_each_member(bound, CALLS_LOCKED, iterate, error);
 }

@@ -1,10 +1,10 @@
 // The primitive gesv on LAPACKE, with a copy of one member at a time.
 #include "base/philox.h"
+#include "base/scalar_block.h"
 #include "exec/cpu/lapack.h"
 #include "exec/cpu/panel.h"
 
 #include <math.h>
-#include <string.h>
 
 static void conjugate(Panel *panel) {
     int count = panel->rows * panel->columns;
@@ -23,26 +23,23 @@ static void exchange(const Bound *bound, const Operand *operand, int64_t member,
     view_batch_stride(view, &stride);
     const int64_t *strides = &view->strides[view->shape.rank - 2];
     char *start = (char *)bound_address(bound, operand) + member * stride * size;
-    char *own = (char *)panel->entries;
-    for (int64_t column = first; column < first + panel->columns; column++) {
-        for (int row = 0; row < panel->rows; row++, own += size) {
-            char *other = start + (row * strides[0] + column * strides[1]) * size;
-            memcpy(stores ? other : own, stores ? own : other, (size_t)size);
-        }
-    }
+    start += first * strides[1] * size;
+    BlockLayout layout = {panel->columns, panel->rows, strides[1], strides[0]};
+    if (stores)
+        block_store(panel->entries, start, &layout, size);
+    else
+        block_load(panel->entries, start, &layout, size);
     if (view->conjugated && dtype_is_complex(view->dtype))
         conjugate(panel);
 }
 
 static void swap_rows(Panel *panel, const int32_t *pivots) {
-    size_t size = (size_t)dtype_size(panel->dtype);
-    for (int column = 0; column < panel->columns; column++) {
-        for (int row = 0; row < panel->rows; row++) {
-            void *other = panel_at(panel, (int)clamp(pivots[row] - 1, 0, panel->rows - 1), column);
-            double _Complex kept;
-            memcpy(&kept, other, size);
-            memmove(other, panel_at(panel, row, column), size);
-            memcpy(panel_at(panel, row, column), &kept, size);
+    for (int row = 0; row < panel->rows; row++) {
+        int other = pivots[row] - 1;
+        for (int column = 0; other != row && column < panel->columns; column++) {
+            double _Complex kept = panel_entry(panel, other, column);
+            panel_set(panel, other, column, panel_entry(panel, row, column));
+            panel_set(panel, row, column, kept);
         }
     }
 }
@@ -78,10 +75,8 @@ static Status factor(const Bound *bound, Panel *a, Factored *factored, Error *er
     bool is_ambiguous = task->settings.any_triangle && panel_choose_triangle(a).ambiguous;
     *factored = (Factored){.fault = GESV_SOUND, .largest = largest_part(a, 0, a->rows, definite)};
     bool finite = isfinite(factored->largest);
-    void *matrix = a->entries;
-    int info = definite
-                   ? LAPACK(a->dtype, potrf, 'L', a->rows, matrix, a->rows)
-                   : LAPACK(a->dtype, getrf, a->rows, a->rows, matrix, a->rows, factored->pivots);
+    Matrix matrix = {a->entries, a->dtype, FORM_PLAIN, a->rows, a->rows, a->rows};
+    int info = definite ? small_potrf(&matrix) : small_getrf(&matrix, factored->pivots);
     for (int pivot = a->rows - 1; pivot >= 0; pivot--) {
         double _Complex entry = panel_entry(a, pivot, pivot);
         double size = definite || cimag(entry) == 0 ? fabs(creal(entry)) : cabs(entry);
@@ -147,12 +142,17 @@ static Status solve_member(const Bound *bound, int64_t member, Panel *a, Panel *
     return STATUS_OK;
 }
 
-Status cpu_gesv(const Bound *bound, Error *error) {
+static Status solve_members(void *context, int64_t first, int64_t end, Error *error) {
+    const Bound *bound = context;
     const View *view = &bound->task->operands[0].view;
     int order = (int)shape_rows(&view->shape);
     Panel a = {.dtype = view->dtype, .rows = order, .columns = order};
     Panel x = a;
-    for (int64_t member = 0; member < task_members(bound->task); member++)
+    for (int64_t member = first; member < end; member++)
         TRY(solve_member(bound, member, &a, &x, error));
     return STATUS_OK;
+}
+
+Status cpu_gesv(const Bound *bound, Error *error) {
+    return cpu_each_member(bound, CALLS_NONE, solve_members, error);
 }

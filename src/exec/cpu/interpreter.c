@@ -36,6 +36,10 @@ struct Register {
     void *repeated;
     BlockExtent repeated_extent;
     int64_t repeated_version;
+
+    // Of a gather whose index is the same down each column, and what they were made from.
+    ColumnOffsets picks;
+    int64_t picks_version;
 };
 
 struct Interpreter {
@@ -75,12 +79,16 @@ Interpreter *interpreter_new(const ProgramTiling *tiling) {
     size_t bytes = 0;
     for (int i = 0; i < program->length; i++)
         bytes += (size_t)register_bytes(tiling, &program->code[i]);
-    Interpreter *interpreter = malloc(header + CACHE_LINE + 2 * bytes);
+    size_t picks = 0;
+    for (int i = 0; i < program->length; i++)
+        picks += program->code[i].kind == INSTRUCTION_GATHER ? (size_t)tiling->columns : 0;
+    Interpreter *interpreter = malloc(header + CACHE_LINE + 2 * bytes + picks * sizeof(int64_t));
     if (!interpreter)
         return NULL;
     *interpreter = (Interpreter){tiling, program->code, program->length};
     char *storage = (char *)interpreter + header;
     storage += -(uintptr_t)storage % CACHE_LINE;
+    int64_t *offsets = (int64_t *)(void *)(storage + 2 * bytes);
     for (int i = 0; i < program->length; i++) {
         const Instruction *instruction = &program->code[i];
         Register *target = &interpreter->registers[i];
@@ -92,7 +100,9 @@ Interpreter *interpreter_new(const ProgramTiling *tiling) {
         target->values = target->own = storage;
         target->is_progression = false;
         target->repeated = storage + bytes;
-        target->repeated_version = 0;
+        target->repeated_version = target->picks_version = 0;
+        target->picks.offsets = offsets;
+        offsets += instruction->kind == INSTRUCTION_GATHER ? tiling->columns : 0;
         bool is_constant = instruction->kind == INSTRUCTION_CONSTANT;
         target->tile = is_constant ? INT64_MAX : 0;
         target->extent = (BlockExtent){is_constant, is_constant};
@@ -225,31 +235,96 @@ static void load(Interpreter *interpreter, int operand, Progression offsets, Reg
     finish_load(target, is_dense ? first : from.copy, from.dtype);
 }
 
+// Gives the register a new value, unless it has that of the same rows of these columns.
+static bool renew_rows(Interpreter *interpreter, Register *target, const Progression *rows,
+                       const ColumnOffsets *columns, int64_t columns_version) {
+    BlockExtent extent = {distinct_extent(&rows->steps).rows, columns->count};
+    // No stride is so far below 0.
+    const int64_t origin[] = {rows->first, rows->steps.row_stride, INT64_MIN + columns_version};
+    return renew_if_stale(interpreter, target, extent, origin, false);
+}
+
+static void load_columns(Interpreter *interpreter, int operand, const ColumnOffsets *columns,
+                         int64_t columns_version, Register *target) {
+    Progression rows = offsets_of(interpreter, operand);
+    if (!renew_rows(interpreter, target, &rows, columns, columns_version))
+        return;
+    LoadSource from = load_source(interpreter, operand, target);
+    column_offsets_load(columns, from.copy, from.address + rows.first * from.size,
+                        target->extent.rows, rows.steps.row_stride, from.size);
+    finish_load(target, from.copy, from.dtype);
+}
+
+// Lists an operand's offsets, whose columns may be irregular.
+static void list_offsets(const Interpreter *interpreter, int operand, Progression offsets,
+                         BlockExtent extent, int64_t *block) {
+    const ColumnOffsets *columns = interpreter->tiling->irregular[operand];
+    offsets.steps.rows = extent.rows;
+    offsets.steps.columns = extent.columns;
+    progression_list(&offsets, block);
+    for (int row = 0; columns && row < extent.rows; row++, block += columns->count)
+        for (int column = 0; column < columns->count; column++)
+            block[column] += columns->offsets[column];
+}
+
+static void position(Interpreter *interpreter, int operand, Register *target) {
+    const ColumnOffsets *columns = interpreter->tiling->irregular[operand];
+    Progression positions = offsets_of(interpreter, operand);
+    positions.first += interpreter->tiling->task->operands[operand].view.offset;
+    if (!columns)
+        set_progression(interpreter, target, &positions);
+    else if (renew_rows(interpreter, target, &positions, columns, 0))
+        list_offsets(interpreter, operand, positions, target->extent, target->own);
+}
+
 VECTORISED static void add_picks(int64_t *restrict offsets, const int64_t *indices, int count,
                                  GatheredAxis axis) {
     for (int i = 0; i < count; i++)
         offsets[i] += clamp(indices[i], 0, axis.size - 1) * axis.stride;
 }
 
+static void gather_columns(Interpreter *interpreter, int operand, Register *index,
+                           Register *target) {
+    BlockExtent row = {1, interpreter->tile->columns};
+    // An index that is uniform keeps its version when the tile becomes narrower.
+    if (target->picks_version != index->version || target->picks.count != row.columns) {
+        Progression offsets = offsets_of(interpreter, operand);
+        offsets.first = 0;
+        list_offsets(interpreter, operand, offsets, row, target->picks.offsets);
+        add_picks(target->picks.offsets, block_of(index, row), row.columns,
+                  nest_gathered_axis(interpreter->tiling->task, operand));
+        target->picks.count = row.columns;
+        target->picks_version = index->version;
+        column_offsets_find_runs(&target->picks);
+    }
+    load_columns(interpreter, operand, &target->picks, index->version, target);
+}
+
 static void gather(Interpreter *interpreter, int operand, Register *index, Register *target) {
     GatheredAxis axis = nest_gathered_axis(interpreter->tiling->task, operand);
+    bool has_strides = !interpreter->tiling->irregular[operand];
     Progression offsets = offsets_of(interpreter, operand);
     Progression picks;
-    if (as_progression(interpreter, index, &picks) &&
+    if (has_strides && as_progression(interpreter, index, &picks) &&
         progression_is_within(&picks, 0, axis.size - 1) &&
         progression_apply(SCALAR_MULTIPLY, &picks, &(Progression){axis.stride}, &picks)) {
         progression_apply(SCALAR_ADD, &offsets, &picks, &offsets);
         load(interpreter, operand, offsets, target);
         return;
     }
+    if (index->extent.rows == 1) {
+        gather_columns(interpreter, operand, index, target);
+        return;
+    }
     BlockExtent extent = whole_tile(interpreter);
     renew(interpreter, target, extent, no_origin);
-    bool by_rows = index->extent.columns == 1 && extent.columns >= LEAST_GATHERED_ROW;
+    bool by_rows =
+        has_strides && index->extent.columns == 1 && extent.columns >= LEAST_GATHERED_ROW;
     BlockLayout row = {1, extent.columns, 0, offsets.steps.column_stride};
     if (by_rows)
-        offsets.steps.columns = extent.columns = 1;
+        extent.columns = 1;
     int64_t places[TILE_MAX_POINTS];
-    progression_list(&offsets, places);
+    list_offsets(interpreter, operand, offsets, extent, places);
     add_picks(places, block_of(index, extent), points_of(extent), axis);
     LoadSource from = load_source(interpreter, operand, target);
     for (int i = 0; by_rows && i < extent.rows; i++)
@@ -305,7 +380,11 @@ static void apply(Interpreter *interpreter, const Instruction *instruction, Regi
         extent.rows = (int)larger(extent.rows, sources[i]->extent.rows);
         extent.columns = (int)larger(extent.columns, sources[i]->extent.columns);
     }
-    if (op == SCALAR_CAST && sources[0]->dtype == target->dtype) {
+    bool is_last = instruction == &interpreter->code[interpreter->length - 1];
+    bool is_squared =
+        is_last && reduction_is_norm(interpreter->tiling->task->settings.program->reduction);
+    if ((op == SCALAR_CAST || (op == SCALAR_ABS && is_squared)) &&
+        sources[0]->dtype == target->dtype) {
         target->source = sources[0];
         return;
     }
@@ -318,7 +397,6 @@ static void apply(Interpreter *interpreter, const Instruction *instruction, Regi
         op = SCALAR_MULTIPLY;
         sources[1] = sources[0];
     }
-    bool is_last = instruction == &interpreter->code[interpreter->length - 1];
     void *results =
         is_last && same_extent(extent, whole_tile(interpreter)) ? interpreter->destination : NULL;
     const void *arguments[SCALAR_MAX_ARITY] = {0};
@@ -341,14 +419,14 @@ static Register *evaluate(Interpreter *interpreter, int index) {
     int operand = instruction->operand;
     if (instruction->kind == INSTRUCTION_APPLY) {
         apply(interpreter, instruction, target);
-    } else if (instruction->kind == INSTRUCTION_LOAD) {
-        load(interpreter, operand, offsets_of(interpreter, operand), target);
     } else if (instruction->kind == INSTRUCTION_POSITION) {
-        Progression positions = offsets_of(interpreter, operand);
-        positions.first += interpreter->tiling->task->operands[operand].view.offset;
-        set_progression(interpreter, target, &positions);
-    } else {
+        position(interpreter, operand, target);
+    } else if (instruction->kind == INSTRUCTION_GATHER) {
         gather(interpreter, operand, evaluate(interpreter, instruction->arguments[0]), target);
+    } else if (interpreter->tiling->irregular[operand]) {
+        load_columns(interpreter, operand, interpreter->tiling->irregular[operand], 0, target);
+    } else {
+        load(interpreter, operand, offsets_of(interpreter, operand), target);
     }
     return target->source;
 }

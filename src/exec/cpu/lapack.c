@@ -1,37 +1,46 @@
 // Factorisations on LAPACKE, a batch member at a time.
 #include "exec/cpu/lapack.h"
 
-Status cpu_potrf(const Bound *bound, Error *error) {
-    Matrix a = bound_matrix(bound, &bound->task->results[0]);
-    int32_t *info = bound_address(bound, &bound->task->results[1]);
-    for (int64_t member = 0; member < task_members(bound->task); member++) {
-        info[member] =
-            LAPACK(a.dtype, potrf, 'L', (int)a.rows, matrix_member(&a, member), (int)a.leading);
+static bool is_small(const Matrix *a) {
+    return larger(a->rows, a->columns) <= CPU_SMALL_ORDER;
+}
+
+// Cholesky factors have no pivots, and their `info` comes in that place.
+static Status factor_members(void *context, int64_t first, int64_t end, Error *error) {
+    const Bound *bound = context;
+    const Task *task = bound->task;
+    Matrix batch = bound_matrix(bound, &task->results[0]);
+    int32_t *all_pivots = bound_address(bound, &task->results[1]);
+    int32_t *info = bound_address(bound, &task->results[task->result_count - 1]);
+    for (int64_t member = first; member < end; member++) {
+        Matrix a = member_of(batch, member);
+        if (task->primitive == PRIMITIVE_POTRF) {
+            info[member] =
+                is_small(&a) ? small_potrf(&a) : LAPACK(a.dtype, potrf, 'L', (int)a.rows, WHOLE(a));
+        } else {
+            int32_t *pivots = all_pivots + member * smaller(a.rows, a.columns);
+            info[member] = is_small(&a) ? small_getrf(&a, pivots)
+                                        : LAPACK(a.dtype, getrf, (int)a.rows, (int)a.columns,
+                                                 WHOLE(a), pivots);
+        }
         TRY(lapack_status(bound, info[member], error));
     }
     return STATUS_OK;
 }
 
-Status cpu_getrf(const Bound *bound, Error *error) {
+Status cpu_factor(const Bound *bound, Error *error) {
     Matrix a = bound_matrix(bound, &bound->task->results[0]);
-    int32_t *pivots = bound_address(bound, &bound->task->results[1]);
-    int32_t *info = bound_address(bound, &bound->task->results[2]);
-    for (int64_t member = 0; member < task_members(bound->task); member++) {
-        info[member] =
-            LAPACK(a.dtype, getrf, (int)a.rows, (int)a.columns, matrix_member(&a, member),
-                   (int)a.leading, pivots + member * smaller(a.rows, a.columns));
-        TRY(lapack_status(bound, info[member], error));
-    }
-    return STATUS_OK;
+    return cpu_each_member(bound, is_small(&a) ? CALLS_NONE : CALLS_LOCKED, factor_members, error);
 }
 
-Status cpu_permutation(const Bound *bound, Error *error) {
+static Status permute_members(void *context, int64_t first, int64_t end, Error *error) {
     (void)error;
-    const Shape *shape = &bound->task->results[0].view.shape;
-    int64_t size = shape->sizes[shape->rank - 1];
-    const int32_t *pivots = bound_address(bound, &bound->task->operands[0]);
-    int32_t *rows = bound_address(bound, &bound->task->results[0]);
-    for (int64_t done = 0; done < shape_count(shape); done += size, pivots += size, rows += size) {
+    const Bound *bound = context;
+    int64_t size = shape_columns(&bound->task->results[0].view.shape);
+    const int32_t *pivots =
+        (int32_t *)bound_address(bound, &bound->task->operands[0]) + first * size;
+    int32_t *rows = (int32_t *)bound_address(bound, &bound->task->results[0]) + first * size;
+    for (int64_t member = first; member < end; member++, pivots += size, rows += size) {
         for (int32_t row = 0; row < size; row++)
             rows[row] = row;
         for (int64_t row = 0; row < size; row++) {
@@ -42,4 +51,11 @@ Status cpu_permutation(const Bound *bound, Error *error) {
         }
     }
     return STATUS_OK;
+}
+
+Status cpu_permutation(const Bound *bound, Error *error) {
+    const Shape *shape = &bound->task->results[0].view.shape;
+    int64_t size = shape_columns(shape);
+    return cpu_parallel(shape_count(shape) / size, 2 * (double)size, permute_members, (void *)bound,
+                        error);
 }

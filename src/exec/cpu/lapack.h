@@ -1,7 +1,7 @@
 // What the calls of LAPACKE share.
 #pragma once
 
-#include "exec/cpu/tasks.h"
+#include "exec/cpu/blas.h"
 
 #include <lapacke.h>
 

@@ -28,7 +28,16 @@ static inline double _Complex panel_entry(const Panel *panel, int row, int colum
 }
 
 static inline void panel_set(Panel *panel, int row, int column, double _Complex entry) {
-    scalar_store((Scalar){panel->dtype, {.pair = entry}}, panel_at(panel, row, column));
+    void *entries = panel->entries;
+    int at = row + column * panel->rows;
+    if (panel->dtype == DTYPE_FLOAT64)
+        ((double *)entries)[at] = creal(entry);
+    else if (panel->dtype == DTYPE_FLOAT32)
+        ((float *)entries)[at] = (float)creal(entry);
+    else if (panel->dtype == DTYPE_COMPLEX64)
+        ((float _Complex *)entries)[at] = (float _Complex)entry;
+    else
+        panel->entries[at] = entry;
 }
 
 // gesv_checks.c

@@ -1,5 +1,4 @@
-// Runs a scalar program: cuts its space into tiles, shares them among threads, and stores or
-// reduces their values. The tiles follow from the task alone, and so do the bits of a sum.
+// Runs a scalar program: shares its tiles among threads, and stores or reduces their values.
 #include "exec/cpu/reducer.h"
 #include "exec/cpu/tasks.h"
 #include "exec/cpu/threads.h"
@@ -8,15 +7,9 @@
 #include <string.h>
 
 enum {
-    // Below these, the rows of a tile are better laid along another axis.
-    SMALL_TILE = 96,
-    SHORT_REDUCED_AXIS = 32,
-    SHORT_KEPT_AXIS = 12,
-    TRANSPOSED_ROWS = 32, // enough to use whole cache lines of an operand that runs down a tile
-    STRIPS_WANTED = 256,  // enough to keep the cores of a node busy
+    STRIPS_WANTED = 256, // enough to keep the cores of a node busy
     POINTS_PER_PART = 32768,
     TERMS_PER_PART = 128, // which outweigh the cost of joining it
-    NO_AXIS = -1,
 };
 
 // The work is a list of strips, each the results of one tile, for one part of the reduction.
@@ -26,27 +19,8 @@ typedef struct ProgramRun {
     DType dtype; // of the program's values
     Reducer reducer;
     PartialResult *partials; // by result, then part
-    int row_axis, column_axis;
-    int64_t parts, span; // the terms of a part
+    int64_t parts, span;     // the terms of a part
 } ProgramRun;
-
-static bool is_kept(const ProgramRun *run, int axis) {
-    return axis != NO_AXIS && axis < run->tiling.nest.kept;
-}
-
-// How far a whole tile reaches along an axis.
-static int extent(const ProgramRun *run, int axis) {
-    return axis == run->column_axis ? run->tiling.columns
-           : axis == run->row_axis  ? run->tiling.rows
-                                    : 1;
-}
-
-// The same for a tile that the end of the axis may cut short.
-static int extent_at(const ProgramRun *run, const ProgramTile *tile, int axis) {
-    if (axis == NO_AXIS)
-        return 1;
-    return (int)smaller(extent(run, axis), run->tiling.nest.axes[axis].size - tile->at[axis]);
-}
 
 // Sets the coordinates on `count` axes from a row-major position.
 static void unravel(const Nest *nest, int64_t *at, int first, int count, int64_t position) {
@@ -121,24 +95,26 @@ static void map_tile(const ProgramRun *run, Interpreter *interpreter, const Prog
 // Moves a copy of the strip's first tile over one part of the reduced axes.
 static void reduce_strip(const ProgramRun *run, Interpreter *interpreter, ProgramTile tile,
                          int64_t part, Accumulators *accumulators) {
-    const Nest *nest = &run->tiling.nest;
+    const ProgramTiling *tiling = &run->tiling;
+    const Nest *nest = &tiling->nest;
     const ReducerMethods *methods = run->reducer.methods;
     int64_t end = smaller(nest->length, (part + 1) * run->span);
-    bool across = is_kept(run, run->column_axis);
-    bool by_row = is_kept(run, run->row_axis);
+    bool across = tiling_keeps(tiling, tiling->column_axis);
+    bool by_row = tiling_keeps(tiling, tiling->row_axis);
     bool skips_zeros = methods != &reduce_extremes && run->reducer.reduction != REDUCTION_PRODUCT;
     for (int64_t position = part * run->span, count = 0; position < end; position += count) {
         unravel(nest, tile.at, nest->kept, nest->reduced, position);
         if (across) {
-            count = tile.rows = (int)smaller(extent_at(run, &tile, run->row_axis), end - position);
+            count = tile.rows =
+                (int)smaller(tile_extent(tiling, &tile, tiling->row_axis), end - position);
         } else {
             count = tile.columns =
-                (int)smaller(extent_at(run, &tile, run->column_axis), end - position);
+                (int)smaller(tile_extent(tiling, &tile, tiling->column_axis), end - position);
         }
         // Several rows of reduced axes are consecutive terms only if they are whole.
         if (!across && !by_row) {
-            int64_t whole = count == run->tiling.column_axis->size ? (end - position) / count : 1;
-            tile.rows = (int)smaller(extent_at(run, &tile, run->row_axis), whole);
+            int64_t whole = count == tiling->along->size ? (end - position) / count : 1;
+            tile.rows = (int)smaller(tile_extent(tiling, &tile, tiling->row_axis), whole);
             count *= tile.rows;
         }
         const void *values = interpreter_run(interpreter, &tile, NULL, skips_zeros);
@@ -156,22 +132,6 @@ static int64_t result_position(const Nest *nest, const int64_t *at) {
     for (int axis = 0; axis < nest->kept; axis++)
         position = position * nest->axes[axis].size + at[axis];
     return position;
-}
-
-// The tile of the results that a strip gives.
-static ProgramTile tile_of_results(const ProgramRun *run, int64_t number) {
-    const Nest *nest = &run->tiling.nest;
-    ProgramTile tile = {.rows = 1, .columns = 1};
-    for (int axis = nest->kept - 1; axis >= 0 && number > 0; axis--) {
-        int64_t tiles = divide_up(nest->axes[axis].size, extent(run, axis));
-        tile.at[axis] = number % tiles * extent(run, axis);
-        number /= tiles;
-    }
-    if (is_kept(run, run->row_axis))
-        tile.rows = extent_at(run, &tile, run->row_axis);
-    if (is_kept(run, run->column_axis))
-        tile.columns = extent_at(run, &tile, run->column_axis);
-    return tile;
 }
 
 static void reduce_tile(const ProgramRun *run, Interpreter *interpreter, ProgramTile tile,
@@ -193,7 +153,9 @@ static void reduce_tile(const ProgramRun *run, Interpreter *interpreter, Program
         store(run, &tile, results, dtype);
         return;
     }
-    int axis = tile.columns > 1 ? run->column_axis : tile.rows > 1 ? run->row_axis : 0;
+    int axis = tile.columns > 1 ? run->tiling.column_axis
+               : tile.rows > 1  ? run->tiling.row_axis
+                                : 0;
     for (int i = 0; i < accumulators.count; i++, tile.at[axis]++)
         run->partials[result_position(&run->tiling.nest, tile.at) * run->parts + part] =
             methods->partial(&accumulators, i);
@@ -204,12 +166,16 @@ static Status run_strips(void *context, int64_t first, int64_t end, Error *error
     Interpreter *interpreter = interpreter_new(&run->tiling);
     if (!interpreter)
         return error_out_of_memory(error);
-    for (int64_t strip = first; strip < end; strip++) {
-        ProgramTile tile = tile_of_results(run, strip / run->parts);
+    ProgramTile tile = tile_of_results(&run->tiling, first / run->parts);
+    for (int64_t strip = first, part = first % run->parts; strip < end; strip++) {
         if (run->reducer.reduction == REDUCTION_NONE)
             map_tile(run, interpreter, &tile);
         else
-            reduce_tile(run, interpreter, tile, strip % run->parts);
+            reduce_tile(run, interpreter, tile, part);
+        if (++part == run->parts) {
+            part = 0;
+            tile_advance(&run->tiling, &tile);
+        }
     }
     free(interpreter);
     return STATUS_OK;
@@ -228,55 +194,6 @@ static Status join_partials(void *context, int64_t first, int64_t end, Error *er
         store(run, &tile, &element, joined.dtype);
     }
     return STATUS_OK;
-}
-
-// The axis that runs along memory, unless it is short and a kept one is longer.
-static int choose_column_axis(const Nest *nest) {
-    int last = nest->kept + nest->reduced - 1;
-    int chosen = nest->reduces_along_memory ? last : nest->kept - 1;
-    int64_t size = nest->axes[chosen].size;
-    int64_t rows = nest->reduced == 0 && last > 0 ? nest->axes[last - 1].size : 1;
-    if (size * rows >= (nest->reduced == 0           ? SMALL_TILE
-                        : nest->reduces_along_memory ? SHORT_REDUCED_AXIS
-                                                     : SHORT_KEPT_AXIS))
-        return chosen;
-    for (int axis = 0; axis <= last; axis++)
-        if ((axis < nest->kept || axis == last) && nest->axes[axis].size > nest->axes[chosen].size)
-            chosen = axis;
-    return chosen;
-}
-
-// In a reduction, at most one of a tile's two axes is kept.
-static int choose_row_axis(const ProgramRun *run) {
-    const Nest *nest = &run->tiling.nest;
-    int last = nest->kept + nest->reduced - 1;
-    if (run->reducer.reduction != REDUCTION_NONE && nest->reduced == 0)
-        return NO_AXIS;
-    if (run->column_axis != last)
-        return last;
-    if (nest->reduced > 1 && nest->axes[last].size > TILE_MAX_POINTS / 2)
-        return nest->kept - 1;
-    return last > 0 ? last - 1 : NO_AXIS;
-}
-
-static void choose_tiles(ProgramRun *run) {
-    static const NestAxis no_axis = {.size = 1};
-    ProgramTiling *tiling = &run->tiling;
-    run->column_axis = choose_column_axis(&tiling->nest);
-    run->row_axis = choose_row_axis(run);
-    const NestAxis *along = tiling->column_axis = &tiling->nest.axes[run->column_axis];
-    const NestAxis *down = tiling->row_axis =
-        run->row_axis == NO_AXIS ? &no_axis : &tiling->nest.axes[run->row_axis];
-    int64_t least_rows = 1;
-    if (run->reducer.reduction != REDUCTION_NONE && is_kept(run, run->column_axis))
-        least_rows = clamp(run->reducer.methods->least_rows, 1, down->size);
-    if (is_kept(run, run->row_axis) || is_kept(run, run->column_axis))
-        for (int i = 0; i <= tiling->nest.result; i++)
-            if (tiling->addresses[i] && llabs(down->strides[i]) == 1 &&
-                llabs(along->strides[i]) > 1)
-                least_rows = smaller(down->size, TRANSPOSED_ROWS);
-    tiling->columns = (int)smaller(along->size, TILE_MAX_POINTS / least_rows);
-    tiling->rows = (int)smaller(down->size, TILE_MAX_POINTS / tiling->columns);
 }
 
 static const ReducerMethods *choose_methods(Reduction reduction, DType dtype) {
@@ -305,30 +222,24 @@ Status cpu_program(const Bound *bound, Error *error) {
     const Program *program = task->settings.program;
     // Not zeroed as a whole, which would take much of the time of a small task.
     ProgramRun run;
-    run.tiling.task = task;
     run.program = program;
     run.dtype = program->code[program->length - 1].dtype;
     run.reducer =
         (Reducer){choose_methods(program->reduction, run.dtype), program->reduction, run.dtype,
                   reduction_divisor(program->reduction, &program->space, program->reduced)};
-    Nest *nest = &run.tiling.nest;
-    nest_of_task(task, nest);
-    for (int i = 0; i < task->operand_count; i++)
-        run.tiling.addresses[i] = task->operands[i].view.buffer == NO_BUFFER
-                                      ? NULL
-                                      : bound_address(bound, &task->operands[i]);
-    run.tiling.addresses[nest->result] = bound_address(bound, &task->results[0]);
-
-    choose_tiles(&run);
-    int64_t tiles = 1;
-    for (int axis = 0; axis < nest->kept; axis++)
-        tiles *= divide_up(nest->axes[axis].size, extent(&run, axis));
+    tiling_choose(&run.tiling, bound,
+                  program->reduction == REDUCTION_NONE ? 1 : run.reducer.methods->least_rows);
+    const Nest *nest = &run.tiling.nest;
+    int64_t tiles = tiling_count_results(&run.tiling);
     // The planner's parts would fill a GPU, and threads need fewer. They must not depend on what is
     // fused into the program, or that would change a sum.
     int64_t points = nest->results * nest->length;
     int64_t parts = smaller(divide_up(STRIPS_WANTED, tiles), points / tiles / POINTS_PER_PART);
     parts = smaller(parts, nest->length / TERMS_PER_PART);
-    run.span = divide_up(nest->length, clamp(parts, 1, larger(program->parts, 1)));
+    // A part takes whole rows of the last axis if that is short, as a folded one is.
+    int64_t row = nest->reduced > 1 ? nest->axes[nest->kept + nest->reduced - 1].size : 1;
+    run.span = round_up(divide_up(nest->length, clamp(parts, 1, larger(program->parts, 1))),
+                        row <= TILE_MAX_FOLDED ? row : 1);
     run.parts = divide_up(nest->length, run.span);
     run.partials = run.parts > 1 ? (PartialResult *)(void *)bound_workspace(bound).data : NULL;
     int64_t strips = tiles * run.parts;

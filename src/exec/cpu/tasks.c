@@ -1,18 +1,31 @@
 #include "exec/cpu/tasks.h"
 
+#include "base/system.h"
+
 static const CpuTask task_functions[PRIMITIVE_COUNT] = {
-    [PRIMITIVE_PROGRAM] = cpu_program, [PRIMITIVE_GEMM] = cpu_gemm,
-    [PRIMITIVE_TRSM] = cpu_triangular, [PRIMITIVE_POTRF] = cpu_potrf,
-    [PRIMITIVE_GETRF] = cpu_getrf,     [PRIMITIVE_PERMUTATION] = cpu_permutation,
-    [PRIMITIVE_SCAN] = cpu_scan,       [PRIMITIVE_SORT] = cpu_sort,
-    [PRIMITIVE_SCATTER] = cpu_scatter, [PRIMITIVE_GEQRF] = cpu_geqrf,
-    [PRIMITIVE_ORGQR] = cpu_orgqr,     [PRIMITIVE_GESVD] = cpu_gesvd,
-    [PRIMITIVE_SYEVD] = cpu_syevd,     [PRIMITIVE_GEEV] = cpu_geev,
-    [PRIMITIVE_SYMM] = cpu_symmetric,  [PRIMITIVE_SYRK] = cpu_symmetric,
-    [PRIMITIVE_SYR2K] = cpu_symmetric, [PRIMITIVE_TRMM] = cpu_triangular,
+    [PRIMITIVE_PROGRAM] = cpu_program,   [PRIMITIVE_GEMM] = cpu_gemm,
+    [PRIMITIVE_TRSM] = cpu_triangular,   [PRIMITIVE_POTRF] = cpu_factor,
+    [PRIMITIVE_GETRF] = cpu_factor,      [PRIMITIVE_PERMUTATION] = cpu_permutation,
+    [PRIMITIVE_SCAN] = cpu_scan,         [PRIMITIVE_SORT] = cpu_sort,
+    [PRIMITIVE_SCATTER] = cpu_scatter,   [PRIMITIVE_GEQRF] = cpu_householder,
+    [PRIMITIVE_ORGQR] = cpu_householder, [PRIMITIVE_GESVD] = cpu_spectrum,
+    [PRIMITIVE_SYEVD] = cpu_spectrum,    [PRIMITIVE_GEEV] = cpu_spectrum,
+    [PRIMITIVE_SYMM] = cpu_symmetric,    [PRIMITIVE_SYRK] = cpu_symmetric,
+    [PRIMITIVE_SYR2K] = cpu_symmetric,   [PRIMITIVE_TRMM] = cpu_triangular,
     [PRIMITIVE_GESV] = cpu_gesv,
 };
 
+static bool may_call_openblas(Primitive primitive) {
+    return primitive != PRIMITIVE_PROGRAM && primitive != PRIMITIVE_SCAN &&
+           primitive != PRIMITIVE_SORT && primitive != PRIMITIVE_SCATTER;
+}
+
+// Logical devices share OpenBLAS's number of threads, and under `ulimit -v` its one buffer.
 Status cpu_run_task(const Bound *bound, Error *error) {
-    return task_functions[bound->task->primitive](bound, error);
+    static pthread_mutex_t openblas = PTHREAD_MUTEX_INITIALIZER;
+    CpuTask function = task_functions[bound->task->primitive];
+    if (!may_call_openblas(bound->task->primitive))
+        return function(bound, error);
+    SCOPED_LOCK(&openblas);
+    return function(bound, error);
 }

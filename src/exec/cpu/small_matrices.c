@@ -1,0 +1,233 @@
+// Each routine is written once, on complex numbers, and compiled for each type as a constant. For a
+// real type the compiler drops the imaginary parts.
+#include "exec/cpu/small_matrices.h"
+
+#include "base/scalar_arithmetic.h"
+
+#define WITH_DTYPE(dtype, function, ...)                                                           \
+    ((dtype) == DTYPE_FLOAT64     ? function(DTYPE_FLOAT64, __VA_ARGS__)                           \
+     : (dtype) == DTYPE_FLOAT32   ? function(DTYPE_FLOAT32, __VA_ARGS__)                           \
+     : (dtype) == DTYPE_COMPLEX64 ? function(DTYPE_COMPLEX64, __VA_ARGS__)                         \
+                                  : function(DTYPE_COMPLEX128, __VA_ARGS__))
+
+ALWAYS_INLINE bool has_pairs(DType dtype) {
+    return dtype >= DTYPE_COMPLEX64;
+}
+
+ALWAYS_INLINE void *at(DType dtype, const void *elements, int64_t index) {
+    int64_t size = dtype == DTYPE_FLOAT32 ? 4 : dtype == DTYPE_COMPLEX128 ? 16 : 8;
+    return (char *)elements + index * size;
+}
+
+ALWAYS_INLINE Complex128 get(DType dtype, const void *elements, int64_t index) {
+    const void *element = at(dtype, elements, index);
+    // NOLINTNEXTLINE(clang-analyzer-core.uninitialized.UndefReturn): as_plain fills what is read
+    return dtype == DTYPE_FLOAT64     ? *(const double *)element
+           : dtype == DTYPE_FLOAT32   ? *(const float *)element
+           : dtype == DTYPE_COMPLEX64 ? *(const Complex64 *)element
+                                      : *(const Complex128 *)element;
+}
+
+ALWAYS_INLINE void set(DType dtype, void *elements, int64_t index, Complex128 value) {
+    void *element = at(dtype, elements, index);
+    if (dtype == DTYPE_FLOAT64)
+        *(double *)element = creal(value);
+    else if (dtype == DTYPE_FLOAT32)
+        *(float *)element = (float)creal(value);
+    else if (dtype == DTYPE_COMPLEX64)
+        *(Complex64 *)element = (Complex64)value;
+    else
+        *(Complex128 *)element = value;
+}
+
+ALWAYS_INLINE Complex128 times(DType dtype, Complex128 a, Complex128 b) {
+    return has_pairs(dtype) ? quick_multiply(a, b) : creal(a) * creal(b);
+}
+
+ALWAYS_INLINE Complex128 over(DType dtype, Complex128 a, Complex128 b) {
+    return has_pairs(dtype) ? complex_divide(a, b) : creal(a) / creal(b);
+}
+
+// An element as the matrix's form shows it.
+ALWAYS_INLINE Complex128 entry(DType dtype, const Matrix *matrix, int64_t row, int64_t column) {
+    Complex128 value = get(dtype, matrix->data,
+                           row * matrix_row_stride(matrix) + column * matrix_column_stride(matrix));
+    return has_pairs(dtype) && matrix->form == FORM_ADJOINT ? conj(value) : value;
+}
+
+ALWAYS_INLINE void *column_of(DType dtype, const Matrix *plain, int64_t column) {
+    return at(dtype, plain->data, column * plain->leading);
+}
+
+// A plain copy in `room`, unless it is plain.
+ALWAYS_INLINE Matrix as_plain(DType dtype, const Matrix *matrix, void *room) {
+    if (matrix->form == FORM_PLAIN)
+        return *matrix;
+    for (int64_t row = 0; row < matrix->rows; row++)
+        for (int64_t column = 0; column < matrix->columns; column++)
+            set(dtype, room, row + column * matrix->rows, entry(dtype, matrix, row, column));
+    return (Matrix){room, dtype, FORM_PLAIN, matrix->rows, matrix->columns, matrix->rows};
+}
+
+// y -= factor x, from `first` to before `end`.
+ALWAYS_INLINE void eliminate(DType dtype, void *restrict y, Complex128 factor,
+                             const void *restrict x, int64_t first, int64_t end) {
+    for (int64_t i = first; i < end; i++)
+        set(dtype, y, i, get(dtype, y, i) - times(dtype, factor, get(dtype, x, i)));
+}
+
+// The sums of a product are in double precision, in two of these for each part.
+typedef double FourSums __attribute__((vector_size(4 * sizeof(double))));
+enum { PRODUCT_ROWS = 8 };
+
+typedef struct ProductColumn {
+    FourSums real[2], imaginary[2];
+} ProductColumn;
+
+// At most PRODUCT_ROWS rows of C, from those of A.
+ALWAYS_INLINE void multiply_rows(DType dtype, Scalars scalars, const ProductColumn *a,
+                                 const Matrix *b, const Matrix *c, int64_t first, int rows) {
+    for (int64_t column = 0; column < c->columns; column++) {
+        FourSums real[2] = {0};
+        FourSums imaginary[2] = {0};
+        for (int64_t k = 0; k < b->rows; k++) {
+            Complex128 factor = entry(dtype, b, k, column);
+            for (int half = 0; half < 2; half++) {
+                real[half] += a[k].real[half] * creal(factor);
+                if (!has_pairs(dtype))
+                    continue;
+                real[half] -= a[k].imaginary[half] * cimag(factor);
+                imaginary[half] +=
+                    a[k].real[half] * cimag(factor) + a[k].imaginary[half] * creal(factor);
+            }
+        }
+        void *to = at(dtype, column_of(dtype, c, column), first);
+        for (int i = 0; i < PRODUCT_ROWS && i < rows; i++) {
+            Complex128 sum = complex_of(real[i / 4][i % 4], imaginary[i / 4][i % 4]);
+            sum = scalars.alpha == 1 ? sum : times(dtype, scalars.alpha, sum);
+            set(dtype, to, i,
+                scalars.beta == 0 ? sum : sum + times(dtype, scalars.beta, get(dtype, to, i)));
+        }
+    }
+}
+
+ALWAYS_INLINE void gemm(DType dtype, Scalars scalars, Matrix a, Matrix b, Matrix c) {
+    for (int64_t first = 0; first < c.rows; first += PRODUCT_ROWS) {
+        int rows = (int)smaller(PRODUCT_ROWS, c.rows - first);
+        ProductColumn columns[CPU_SMALL_ORDER];
+        for (int64_t k = 0; k < a.columns; k++) {
+            for (int i = 0; i < PRODUCT_ROWS; i++) {
+                Complex128 value = entry(dtype, &a, first + smaller(i, rows - 1), k);
+                columns[k].real[i / 4][i % 4] = creal(value);
+                if (has_pairs(dtype))
+                    columns[k].imaginary[i / 4][i % 4] = cimag(value);
+            }
+        }
+        multiply_rows(dtype, scalars, columns, &b, &c, first, rows);
+    }
+}
+
+// The columns of B take each step together, so that none waits for its own divisions.
+ALWAYS_INLINE void trsm(DType dtype, const Matrix *given, bool upper, bool unit, Matrix given_b) {
+    Complex128 rooms[2][CPU_SMALL_ORDER * CPU_SMALL_ORDER];
+    Matrix a = as_plain(dtype, given, rooms[0]);
+    Matrix b = as_plain(dtype, &given_b, rooms[1]);
+    for (int64_t step = 0; step < a.rows; step++) {
+        int64_t k = upper ? a.rows - 1 - step : step;
+        const void *pivot_column = column_of(dtype, &a, k);
+        for (int64_t column = 0; column < b.columns; column++) {
+            void *x = column_of(dtype, &b, column);
+            if (!unit)
+                set(dtype, x, k, over(dtype, get(dtype, x, k), get(dtype, pivot_column, k)));
+            eliminate(dtype, x, get(dtype, x, k), pivot_column, upper ? 0 : k + 1,
+                      upper ? k : a.rows);
+        }
+    }
+    for (int64_t row = 0; given_b.form != FORM_PLAIN && row < b.rows; row++)
+        for (int64_t column = 0; column < b.columns; column++)
+            set(dtype, given_b.data, column + row * given_b.leading, entry(dtype, &b, row, column));
+}
+
+ALWAYS_INLINE int64_t find_pivot(DType dtype, const void *column, int64_t first, int64_t end) {
+    int64_t best = first;
+    double most = 0;
+    for (int64_t row = first; row < end; row++) {
+        Complex128 value = get(dtype, column, row);
+        double size =
+            has_pairs(dtype) ? fabs(creal(value)) / 2 + fabs(cimag(value)) / 2 : fabs(creal(value));
+        best = size > most ? row : best;
+        most = size > most ? size : most;
+    }
+    return best;
+}
+
+ALWAYS_INLINE int getrf(DType dtype, Matrix a, int32_t *pivots) {
+    int info = 0;
+    for (int64_t k = 0; k < smaller(a.rows, a.columns); k++) {
+        void *multipliers = column_of(dtype, &a, k);
+        int64_t row = find_pivot(dtype, multipliers, k, a.rows);
+        pivots[k] = (int32_t)row + 1;
+        Complex128 pivot = get(dtype, multipliers, row);
+        for (int64_t column = 0; row != k && column < a.columns; column++) {
+            void *x = column_of(dtype, &a, column);
+            Complex128 displaced = get(dtype, x, k);
+            set(dtype, x, k, get(dtype, x, row));
+            set(dtype, x, row, displaced);
+        }
+        if (pivot == 0 && info == 0)
+            info = (int)k + 1;
+        for (int64_t below = k + 1; pivot != 0 && below < a.rows; below++)
+            set(dtype, multipliers, below, over(dtype, get(dtype, multipliers, below), pivot));
+        for (int64_t column = k + 1; column < a.columns; column++) {
+            void *x = column_of(dtype, &a, column);
+            eliminate(dtype, x, get(dtype, x, k), multipliers, k + 1, a.rows);
+        }
+    }
+    return info;
+}
+
+ALWAYS_INLINE int potrf(DType dtype, Matrix a) {
+    for (int64_t k = 0; k < a.rows; k++) {
+        void *factors = column_of(dtype, &a, k);
+        double pivot = creal(get(dtype, factors, k));
+        if (pivot <= 0)
+            return (int)k + 1;
+        double root = sqrt(pivot);
+        set(dtype, factors, k, root);
+        for (int64_t below = k + 1; below < a.rows; below++)
+            set(dtype, factors, below, get(dtype, factors, below) / root);
+        for (int64_t column = k + 1; column < a.rows; column++)
+            eliminate(dtype, column_of(dtype, &a, column), conj(get(dtype, factors, column)),
+                      factors, column, a.rows);
+    }
+    return 0;
+}
+
+VECTORISED static void any_gemm(Scalars scalars, const Matrix *a, const Matrix *b,
+                                const Matrix *c) {
+    WITH_DTYPE(c->dtype, gemm, scalars, *a, *b, *c);
+}
+
+VECTORISED static void any_trsm(const Matrix *a, bool upper, bool unit, const Matrix *b) {
+    WITH_DTYPE(b->dtype, trsm, a, upper, unit, *b);
+}
+
+VECTORISED static int any_factor(const Matrix *a, int32_t *pivots) {
+    return pivots ? WITH_DTYPE(a->dtype, getrf, *a, pivots) : WITH_DTYPE(a->dtype, potrf, *a);
+}
+
+void small_gemm(Scalars scalars, const Matrix *a, const Matrix *b, const Matrix *c) {
+    any_gemm(scalars, a, b, c);
+}
+
+void small_trsm(const Matrix *a, bool upper, bool unit, const Matrix *b) {
+    any_trsm(a, upper, unit, b);
+}
+
+int small_getrf(const Matrix *a, int32_t *pivots) {
+    return any_factor(a, pivots);
+}
+
+int small_potrf(const Matrix *a) {
+    return any_factor(a, NULL);
+}
