@@ -88,6 +88,29 @@ def test_planned_as_products(lapipe, formula, ops):
     assert [task["op"] for task in tasks if task["kind"] == "compute"] == ops
 
 
+TENSOR_SHAPES = {"T": (5, 6, 7, 8), "P": (5, 5), "Q": (6, 6), "R": (7, 7), "S": (8, 8), "v": (6,)}
+WITHOUT_COPIES = {
+    "einsum('pqrs,pi,qj,rk,sl->ijkl', T, P, Q, R, S)": ["gemm"] * 4,
+    "einsum('pi,pqrs->iqrs', P, T)": ["gemm"],
+    "einsum('pi,pqrs->qrsi', P, T)": ["gemm"],
+    "einsum('pqrs,qj->pjrs', T, Q)": ["gemm"],
+    "einsum('srqp,qj->pjrs', transpose(T), Q)": ["gemm"],
+    "einsum('pqrs,q->prs', T, v)": ["sum"],
+}
+
+
+def test_einsum_leaves_a_tensor_where_it_is(device):
+    rng = np.random.default_rng(6)
+    arrays = {name: rng.integers(-3, 4, shape) / 1 for name, shape in TENSOR_SHAPES.items()}
+    steps = {f"r{i}": text for i, text in enumerate(WITHOUT_COPIES)}
+    results = device.compute(steps, **arrays)
+    for name, text in steps.items():
+        expected = eval(text, {**NAMES, "transpose": np.transpose}, arrays)
+        np.testing.assert_array_equal(results[name], expected, text)
+        tasks = device.plan(device.formulas({"x": text}, **arrays))["tasks"]
+        assert [task["op"] for task in tasks if task["kind"] == "compute"] == WITHOUT_COPIES[text]
+
+
 @pytest.mark.parametrize(
     ("formula", "message"),
     [

@@ -14,6 +14,7 @@ enum {
     FIRST_LETTER = SHAPE_MAX_USER_RANK,
     INDEX_COUNT = FIRST_LETTER + sizeof letters - 1,
     MAX_OPERANDS = 64,
+    NARROWEST_MEMBER = 24, // a batch of narrower products is slower than a copy and one product
 };
 
 typedef uint64_t IndexSet;
@@ -217,13 +218,18 @@ static const Value *add_up(Graph *graph, const Value *value, Axes axes) {
                         value, axes);
 }
 
-// Takes diagonals, and drops axes of size 1, which is all that broadcasting asks.
+// Takes diagonals, and drops axes of size 1, which is all that broadcasting asks. The indices come
+// in the order in which they are stored, and then those that are broadcast.
 static void simplify(const Einsum *einsum, EinsumTerm *term) {
+    const Value *value = term->value;
     IndexSet longer = 0;
     for (int axis = 0; axis < term->rank; axis++)
-        if (term->value->shape->sizes[axis] != 1)
+        if (value->shape->sizes[axis] != 1)
             longer |= only(term->indices[axis]);
     EinsumTerm simple = {0};
+    for (int stored = 0; stored < value->source->shape->rank; stored++)
+        if (value->map[stored].axis != NO_AXIS)
+            append_indices(&simple, term, longer & only(term->indices[value->map[stored].axis]));
     append_indices(&simple, term, longer);
     simple.value = arrange(einsum, term, &simple);
     *term = simple;
@@ -253,20 +259,74 @@ static double count_points(const Einsum *einsum, IndexSet set) {
     return count;
 }
 
+// The roles of the indices of two terms in their product.
+typedef struct Contraction {
+    const EinsumTerm *large, *small;
+    IndexSet batch, summed;
+    bool is_elementwise; // a product of elements, summed if need be, instead of one of matrices
+    int awkwardness;     // 1 if the large term is cut into a batch, and 2 if it is copied
+} Contraction;
+
+// Whether the indices of the set stand together in the term.
+static bool are_adjacent(const EinsumTerm *term, IndexSet set) {
+    int runs = 0;
+    for (int axis = 0; axis < term->rank; axis++)
+        runs += (set & only(term->indices[axis])) &&
+                (axis == 0 || !(set & only(term->indices[axis - 1])));
+    return runs <= 1;
+}
+
+// Those of the term's indices that come before all of the set.
+static IndexSet indices_before(const EinsumTerm *term, IndexSet set) {
+    IndexSet before = 0;
+    for (int axis = 0; axis < term->rank && !(set & only(term->indices[axis])); axis++)
+        before |= only(term->indices[axis]);
+    return before;
+}
+
+// The large term is not copied where that can be helped. If the summed indices are in its middle,
+// those before them become a batch, over which the small term is broadcast.
+static Contraction plan_contraction(const Einsum *einsum, int first, int second) {
+    const EinsumTerm *a = &einsum->terms[first];
+    const EinsumTerm *b = &einsum->terms[second];
+    IndexSet shared = indices_of(a) & indices_of(b);
+    IndexSet batch = shared & needed_beyond(einsum, first, second);
+    bool swaps = count_points(einsum, indices_of(b)) > count_points(einsum, indices_of(a));
+    Contraction plan = {swaps ? b : a, swaps ? a : b, batch, shared & ~batch, shared == batch};
+    IndexSet own = indices_of(plan.large) & ~shared;
+    bool is_together = are_adjacent(plan.large, plan.summed);
+    if (plan.is_elementwise ||
+        (is_together && are_adjacent(plan.large, own) && are_adjacent(plan.large, batch)))
+        return plan;
+    IndexSet before = indices_before(plan.large, plan.summed);
+    if (indices_of(plan.small) == shared) {
+        plan.is_elementwise = true;
+    } else if (is_together && !batch && count_points(einsum, own & ~before) >= NARROWEST_MEMBER) {
+        plan.batch = before;
+        plan.awkwardness = 1;
+    } else {
+        plan.awkwardness = 2;
+    }
+    return plan;
+}
+
 // The term as a batch of matrices, with its own indices down and the summed ones across. The last
 // axis stays in the faster of the two, so that a dense array needs no copy.
-static const Value *as_matrices(const Einsum *einsum, const EinsumTerm *term,
-                                const EinsumTerm *model, IndexSet batch, IndexSet summed) {
-    IndexSet groups[] = {batch, indices_of(term) & ~batch & ~summed, summed};
-    bool crossed = !(summed & only(term->indices[term->rank - 1]));
+static const Value *as_matrices(const Einsum *einsum, const Contraction *plan,
+                                const EinsumTerm *term) {
+    IndexSet groups[] = {indices_of(term) & plan->batch,
+                         indices_of(term) & ~plan->batch & ~plan->summed, plan->summed};
+    bool crossed = !(plan->summed & only(term->indices[term->rank - 1]));
     EinsumTerm order = {0};
     Shape shape = {.rank = 3};
     for (int axis = 0; axis < shape.rank; axis++) {
         int group = crossed && axis > 0 ? 3 - axis : axis;
-        append_indices(&order, group == 1 ? term : model, groups[group]);
+        append_indices(&order, group == 1 ? term : plan->large, groups[group]);
         shape.sizes[axis] = (int64_t)count_points(einsum, groups[group]);
     }
     const Value *matrices = build_reshaped(einsum->graph, arrange(einsum, term, &order), &shape);
+    shape.sizes[0] = (int64_t)count_points(einsum, plan->batch);
+    matrices = value_broadcast(einsum->graph, matrices, &shape);
     return crossed ? value_transpose(einsum->graph, matrices) : matrices;
 }
 
@@ -284,51 +344,90 @@ static const Value *multiply_matrices(Graph *graph, const Value *left, const Val
                   1U << 3);
 }
 
-static bool contract(Einsum *einsum, int first, int second) {
-    Graph *graph = einsum->graph;
-    const EinsumTerm *a = &einsum->terms[first];
-    const EinsumTerm *b = &einsum->terms[second];
-    IndexSet needed = needed_beyond(einsum, first, second);
-    IndexSet shared = indices_of(a) & indices_of(b);
-    IndexSet summed = shared & ~needed;
-    EinsumTerm product = {0};
-    append_indices(&product, a, shared & needed);
-    append_indices(&product, a, needed);
-    append_indices(&product, b, needed);
-    Shape shape;
-    if (!shape_of(einsum, &product, &shape))
-        return false;
-    if (summed) {
-        const Value *left = as_matrices(einsum, a, a, shared & needed, summed);
-        const Value *right = as_matrices(einsum, b, a, shared & needed, summed);
-        const Value *matrices = multiply_matrices(graph, left, right);
-        if (!matrices)
-            return false;
-        product.value = build_reshaped(graph, matrices, &shape);
-    } else {
-        product.value =
-            build_multiply(graph, arrange(einsum, a, &product), arrange(einsum, b, &product));
-    }
-    einsum->terms[first] = product;
-    einsum->terms[second] = einsum->terms[--einsum->count];
-    return true;
+// Where the output has the first of a term's indices that are in the set; past its end if not.
+static int place_in_output(const Einsum *einsum, const EinsumTerm *term, IndexSet set) {
+    EinsumTerm own = {0};
+    append_indices(&own, term, set);
+    return __builtin_popcountll(indices_before(&einsum->output, only(own.indices[0])));
 }
 
+// A product may be stored either way round for nothing. The small term's indices take the place of
+// the summed ones, unless that would bury an index that a later product sums.
+static bool small_goes_first(const Einsum *einsum, const Contraction *plan) {
+    IndexSet own = ~plan->batch & ~plan->summed;
+    int large = place_in_output(einsum, plan->large, own);
+    if (einsum->count == 2)
+        return place_in_output(einsum, plan->small, own) < large;
+    return !(indices_before(plan->large, plan->summed) & own) &&
+           (plan->batch || large < einsum->output.rank);
+}
+
+// Leaves the value NULL after an error.
+static EinsumTerm multiply_as_matrices(const Einsum *einsum, const Contraction *plan) {
+    bool swaps = small_goes_first(einsum, plan);
+    const EinsumTerm *left = swaps ? plan->small : plan->large;
+    const EinsumTerm *right = swaps ? plan->large : plan->small;
+    EinsumTerm product = {0};
+    append_indices(&product, plan->large, plan->batch);
+    append_indices(&product, left, ~plan->summed);
+    append_indices(&product, right, ~plan->summed);
+    Shape shape;
+    if (!shape_of(einsum, &product, &shape))
+        return product;
+    const Value *rows = as_matrices(einsum, plan, left);
+    const Value *matrices =
+        multiply_matrices(einsum->graph, rows, as_matrices(einsum, plan, right));
+    product.value = matrices ? build_reshaped(einsum->graph, matrices, &shape) : NULL;
+    return product;
+}
+
+static EinsumTerm multiply_elements(const Einsum *einsum, const Contraction *plan) {
+    IndexSet all = indices_of(plan->large) | indices_of(plan->small);
+    EinsumTerm product = {0};
+    if (einsum->count == 2 && !plan->summed)
+        append_indices(&product, &einsum->output, all);
+    append_indices(&product, plan->large, all);
+    append_indices(&product, plan->small, all);
+    Shape shape;
+    if (!shape_of(einsum, &product, &shape))
+        return product;
+    product.value = build_multiply(einsum->graph, arrange(einsum, plan->large, &product),
+                                   arrange(einsum, plan->small, &product));
+    sum_unneeded(einsum, &product, ~plan->summed);
+    return product;
+}
+
+// The size of the pair's result. An outer product comes last, since it makes the others dearer.
+static double rank_pair(const Einsum *einsum, int first, int second) {
+    IndexSet a = indices_of(&einsum->terms[first]);
+    IndexSet b = indices_of(&einsum->terms[second]);
+    double points = count_points(einsum, (a | b) & needed_beyond(einsum, first, second));
+    return a && b && !(a & b) ? (points + 1) * (double)SHAPE_MAX_ELEMENTS : points;
+}
+
+// Of the pairs that rank first, the least awkward.
 static bool contract_smallest(Einsum *einsum) {
     int best[2] = {0, 1};
     double least = INFINITY;
+    Contraction plan = plan_contraction(einsum, 0, 1);
     for (int first = 0; first < einsum->count; first++) {
         for (int second = first + 1; second < einsum->count; second++) {
-            IndexSet both = indices_of(&einsum->terms[first]) | indices_of(&einsum->terms[second]);
-            double points = count_points(einsum, both & needed_beyond(einsum, first, second));
-            if (points < least) {
+            double points = rank_pair(einsum, first, second);
+            if (points > least)
+                continue;
+            Contraction other = plan_contraction(einsum, first, second);
+            if (points < least || other.awkwardness < plan.awkwardness) {
                 least = points;
+                plan = other;
                 best[0] = first;
                 best[1] = second;
             }
         }
     }
-    return contract(einsum, best[0], best[1]);
+    einsum->terms[best[0]] =
+        (plan.is_elementwise ? multiply_elements : multiply_as_matrices)(einsum, &plan);
+    einsum->terms[best[1]] = einsum->terms[--einsum->count];
+    return einsum->terms[best[0]].value != NULL;
 }
 
 const Value *products_build_einsum(Call *call) {
