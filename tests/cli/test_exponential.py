@@ -4,7 +4,8 @@ import decimal
 
 import numpy as np
 import pytest
-from numerics import INEXACT, THRESHOLD, random_array
+import scipy.linalg
+from numerics import INEXACT, THRESHOLD, random_array, widen
 
 
 def exact_exponential(matrix):
@@ -101,3 +102,16 @@ def test_in_any_place(device):
 def test_an_overflow_that_spoils_other_elements_fails(device):
     job = device.formulas({"E": "expm(A)"}, A=np.diag([3000.0, 0]))
     assert "expm failed" in device.run(job, status=4).stderr
+
+
+@pytest.mark.parametrize("dtype", INEXACT)
+def test_signs_that_cancel_spare_squarings_and_no_digits(device, dtype):
+    """Members of several norms, a triangle and a rotation."""
+    rng = np.random.default_rng(1)
+    plain = random_array(rng, (64, 64), dtype) / 8
+    members = np.stack([plain / 100, plain, 6 * plain, np.triu(4 * plain), 5 * (plain - plain.T)])
+    results = device.compute({"batch": "expm(T)", "single": "expm(T[2])"}, T=members)
+    expected = [scipy.linalg.expm(widen(member)) for member in members]
+    pairs = [*zip(results["batch"], expected, strict=True), (results["single"], expected[2])]
+    for result, exact in pairs:
+        assert abs(result - exact).max() <= 2 * THRESHOLD * np.finfo(dtype).eps * abs(exact).max()

@@ -14,6 +14,7 @@ enum {
     SINGLE_DEGREE = 12,
     DOUBLE_DEGREE = 20,
     RATE_POWER = 8,
+    LEAST_REVISED = 32, // the order from which a second count of the squarings repays its work
 };
 
 // Up to this growth rate, the terms beyond those degrees are below the rounding of the others.
@@ -71,28 +72,73 @@ static const Value *choose_shift(Graph *graph, const Value *matrix, const Value 
     return build_zero_unless(graph, is_near, mean);
 }
 
+// The first powers of a matrix B. The polynomial is that of B * 2^spared, for each member.
+typedef struct Powers {
+    const Value *of[BLOCK + 1];
+    const Value *spared;
+} Powers;
+
+// Terms of mixed signs cancel in a product, so that the powers grow more slowly than those of |A|,
+// often by the root of the order (Al-Mohy and Higham 2009). More than that is not trusted, since
+// the rounding errors of the products do not cancel with them.
+static const Value *count_spared(Graph *graph, const Powers *powers, const Value *squarings) {
+    int64_t order = shape_rows(powers->of[1]->shape);
+    if (order < LEAST_REVISED)
+        return build_integer(graph, 0);
+    const Value *rate = build_real(graph, LARGEST_UNSCALED / sqrt((double)order));
+    for (int i = BLOCK - 1; i <= BLOCK; i++)
+        rate =
+            build_maximum(graph, rate,
+                          build_binary(graph, SCALAR_POWER, norm_of_power(graph, powers->of[i], 1),
+                                       build_real(graph, 1.0 / i)));
+    const Value *room = build_divide(graph, build_real(graph, LARGEST_UNSCALED), rate);
+    // The comparison is false for NaN too.
+    const Value *spared = build_zero_unless(graph, build_less(graph, build_real(graph, 1), room),
+                                            build_unary(graph, SCALAR_LOGB, room));
+    return build_minimum(graph, spared, squarings);
+}
+
+static Powers first_powers(Graph *graph, const Value *matrix, const Value *squarings) {
+    Powers powers = {{build_identity(graph, shape_rows(matrix->shape)), matrix}};
+    for (int i = 2; i <= BLOCK; i++)
+        powers.of[i] = build_matmul(graph, powers.of[i - 1], matrix);
+    powers.spared = count_spared(graph, &powers, squarings);
+    return powers;
+}
+
+// The matrix times number * 2^(times * exponent), with an exponent for each member.
+static const Value *times_power_of_two(Graph *graph, const Value *matrix, double number,
+                                       const Value *exponent, int times) {
+    const Value *factor = build_real(graph, number);
+    if (times != 0)
+        factor = build_binary(graph, SCALAR_LDEXP, factor,
+                              build_multiply(graph, exponent, build_integer(graph, times)));
+    factor = build_cast(graph, factor, value_type(matrix));
+    return build_multiply(graph, matrix, value_append_axes(graph, factor, 2));
+}
+
 // sum + A^i / (first + i)! for i from `count` - 1 down to 0, less the series' own first term.
-static const Value *add_terms(Graph *graph, const Value *sum, const Value *const *powers, int count,
+static const Value *add_terms(Graph *graph, const Value *sum, const Powers *powers, int count,
                               int first) {
     for (int i = count - 1; i >= 0 && first + i > 0; i--) {
         const Value *term =
-            build_multiply(graph, build_real(graph, 1 / tgamma(first + i + 1)), powers[i]);
+            times_power_of_two(graph, powers->of[i], 1 / tgamma(first + i + 1), powers->spared, i);
         sum = sum ? build_add(graph, sum, term) : term;
     }
     return sum;
 }
 
 // exp(A) - I for a small matrix.
-static const Value *taylor_polynomial(Graph *graph, const Value *matrix) {
-    const Value *powers[BLOCK + 1] = {build_identity(graph, shape_rows(matrix->shape)), matrix};
-    for (int i = 2; i <= BLOCK; i++)
-        powers[i] = build_matmul(graph, powers[i - 1], matrix);
-    int first =
-        (dtype_real_part(value_dtype(matrix)) == DTYPE_FLOAT32 ? SINGLE_DEGREE : DOUBLE_DEGREE) -
-        BLOCK;
+static const Value *taylor_polynomial(Graph *graph, const Powers *powers) {
+    bool single = dtype_real_part(value_dtype(powers->of[1])) == DTYPE_FLOAT32;
+    int first = (single ? SINGLE_DEGREE : DOUBLE_DEGREE) - BLOCK;
     const Value *sum = add_terms(graph, NULL, powers, BLOCK + 1, first);
-    for (first -= BLOCK; first >= 0; first -= BLOCK)
-        sum = add_terms(graph, build_matmul(graph, powers[BLOCK], sum), powers, BLOCK, first);
+    for (first -= BLOCK; first >= 0; first -= BLOCK) {
+        sum = build_matmul(graph, powers->of[BLOCK], sum);
+        if (!value_is_constant(powers->spared))
+            sum = times_power_of_two(graph, sum, 1, powers->spared, BLOCK);
+        sum = add_terms(graph, sum, powers, BLOCK, first);
+    }
     return sum;
 }
 
@@ -184,18 +230,18 @@ static Power square_repeatedly(Graph *graph, const Squaring *squaring, Power pow
     return power;
 }
 
-// In double precision. Each member is squared `squarings` times, which is at most `most`.
+// In double precision. Each member is squared up to `squarings` times, which is at most `most`.
 static const Value *scale_and_square(Graph *graph, const Value *matrix, const Value *squarings,
                                      int64_t most) {
-    const Value *scale =
-        build_binary(graph, SCALAR_LDEXP, build_real(graph, 1), build_negate(graph, squarings));
-    scale = build_cast(graph, scale, (Type){value_dtype(matrix), false});
-    matrix = build_multiply(graph, matrix, value_append_axes(graph, scale, 2));
-    Squaring squaring = {build_copy(graph, build_widened(graph, value_diagonal(graph, matrix))),
-                         value_append_axes(graph, squarings, 1),
-                         value_append_axes(graph, is_triangular(graph, matrix), 1)};
+    matrix = times_power_of_two(graph, matrix, 1, squarings, -1);
+    Powers powers = first_powers(graph, matrix, squarings);
+    const Value *diagonal = build_widened(graph, value_diagonal(graph, matrix));
+    Squaring squaring = {
+        build_binary(graph, SCALAR_LDEXP, diagonal, value_append_axes(graph, powers.spared, 1)),
+        value_append_axes(graph, build_subtract(graph, squarings, powers.spared), 1),
+        value_append_axes(graph, is_triangular(graph, matrix), 1)};
     const Value *zero = build_integer(graph, 0);
-    const Value *polynomial = taylor_polynomial(graph, matrix);
+    const Value *polynomial = taylor_polynomial(graph, &powers);
     const Value *excess = build_widened(graph, value_diagonal(graph, polynomial));
     Power power = {{with_diagonal(graph, polynomial, zero)}};
     set_diagonal(graph, &squaring, zero, build_add(graph, excess, build_integer(graph, 1)), excess,
