@@ -11,6 +11,29 @@
             return tried;                                                                          \
     } while (0)
 
+#define GRID_LAUNCH(...)                                                                           \
+    do {                                                                                           \
+        __VA_ARGS__;                                                                               \
+        GRID_TRY(cudaGetLastError());                                                              \
+    } while (0)
+
+__host__ __device__ inline int64_t pieces_of(int64_t count, int64_t piece) {
+    return (count + piece - 1) / piece;
+}
+
+// Cuts arrays from scratch memory. From a null start it only measures them.
+struct Scratch {
+    void *start;
+    int64_t used = 0;
+
+    template <class T>
+    T *take(int64_t count) {
+        uintptr_t address = reinterpret_cast<uintptr_t>(start) + uintptr_t(used);
+        used += pieces_of(count * int64_t(sizeof(T)), 256) * 256;
+        return reinterpret_cast<T *>(address);
+    }
+};
+
 // Kernels that have more blocks' worth of work than this step through it.
 inline unsigned grid_blocks(int64_t wanted) {
     return unsigned(std::min<int64_t>(wanted, 1 << 20));

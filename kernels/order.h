@@ -1,4 +1,4 @@
-// Launchers of scans, sorts and scatters, which ir/primitive.h describes. Each enqueues
+// Launchers of scans, sorts, merges and scatters, which ir/primitive.h describes. Each enqueues
 // on the stream and can be captured. Arrays are dense, and none is empty.
 #pragma once
 
@@ -26,9 +26,12 @@ typedef struct Rows {
     int64_t count, length;
 } Rows;
 
+// Along the middle axis of an array of shape (outer, length, inner).
 typedef struct Scan {
-    Rows from;
+    const void *from;
     void *to;
+    ElementType type;
+    int64_t outer, length, inner;
     bool product, exclusive;
     void *scratch; // of scan_scratch_bytes
 } Scan;
@@ -36,27 +39,48 @@ typedef struct Scan {
 int64_t scan_scratch_bytes(const Scan *scan);
 cudaError_t launch_scan(const Scan *scan, cudaStream_t stream);
 
+// Of rows whose indices are wanted, and of the targets of a scatter.
+#define ORDER_MAX_INDICES INT64_C(0xffffffff)
+
 typedef struct Sort {
     Rows from;
-    int64_t *indices;
+    void *keys;       // in their order; or NULL
+    int64_t *indices; // or NULL
     bool descending;
-    void *scratch;
-    int64_t scratch_bytes;
+    void *scratch; // of sort_scratch_bytes
 } Sort;
 
-// Sets `scratch_bytes` to what the sort needs.
-cudaError_t sort_measure_scratch(Sort *sort);
+int64_t sort_scratch_bytes(const Sort *sort);
 cudaError_t launch_sort(const Sort *sort, cudaStream_t stream);
+
+typedef struct Merge {
+    Rows from[2]; // one row each
+    void *to;
+    void *scratch; // of merge_scratch_bytes
+} Merge;
+
+int64_t merge_scratch_bytes(const Merge *merge);
+cudaError_t launch_merge(const Merge *merge, cudaStream_t stream);
 
 typedef struct Scatter {
     Rows base;
+    Rows targets; // one row
     const void *values;
-    const int64_t *targets, *sources;
-    int64_t count; // of the targets
+    int64_t value_step; // from the values of one target to those of the next, in elements
     bool adds;
+    void *scratch;
+    int64_t scratch_bytes;
 } Scatter;
 
-cudaError_t launch_scatter(const Scatter *scatter, cudaStream_t stream);
+typedef struct ScatterMethod {
+    // The least. A method that copies the base makes more copies if it has more.
+    int64_t (*scratch_bytes)(const Scatter *scatter);
+    cudaError_t (*launch)(const Scatter *scatter, cudaStream_t stream);
+} ScatterMethod;
+
+// src/planner/algorithms/order/scatter.c says when each applies.
+extern const ScatterMethod scatter_by_atomics, scatter_by_copies, scatter_by_buckets;
+extern const ScatterMethod scatter_by_sorting;
 
 #ifdef __cplusplus
 }

@@ -48,6 +48,11 @@ static inline const Operand *task_computed_scalars(const Task *task) {
     return &task->operands[task->operand_count - 2];
 }
 
+// Whether a scatter's values are one row for all its targets.
+static inline bool task_scatters_one_row(const Task *task) {
+    return task->operands[SCATTER_VALUES].view.shape.rank < task->results[0].view.shape.rank;
+}
+
 // Whether the first factor of a rank-k update is the transpose of the matrix as it is stored.
 static inline bool matrix_updates_transposed(const Matrix *matrix, const Task *task) {
     return task->settings.right == (matrix->form == FORM_PLAIN);

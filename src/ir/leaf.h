@@ -12,6 +12,9 @@ typedef enum __attribute__((packed)) Leaf {
     LEAF_BLOCKED,      // a generated kernel in which a thread block factors each member by panels
     LEAF_SUBSTITUTION, // kernels/substitution.cu, for a trsm
     LEAF_GRAM,         // a syrk as a batch of block products, cut as a GramCut says
+    LEAF_ATOMIC,       // a scatter by atomic operations on integers
+    LEAF_PRIVATISED,   // a scatter in which each warp adds into its own copy of the base
+    LEAF_PARTITIONED,  // the same for a part of the base, once the values are grouped by part
     LEAF_BUNDLED,      // a stage of the task's bundle
 } Leaf;
 

@@ -23,6 +23,7 @@ const PrimitiveInfo primitives[PRIMITIVE_COUNT] = {
     [PRIMITIVE_GEEV] = {"geev", .core_rank = 2, .overwritten = 1},
     [PRIMITIVE_SCAN] = {"scan", .core_rank = 1},
     [PRIMITIVE_SORT] = {"sort", .core_rank = 1},
+    [PRIMITIVE_MERGE] = {"merge", .core_rank = 1},
     [PRIMITIVE_SCATTER] = {"scatter", .core_rank = 1, .overwritten = 1},
     [PRIMITIVE_BEGIN] = {"begin"},
     [PRIMITIVE_END] = {"end"},

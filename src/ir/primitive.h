@@ -41,13 +41,16 @@ typedef enum Primitive {
     // type and packed as LAPACK does.
     PRIMITIVE_GEEV,
 
-    // A row runs along the last axis.
-    PRIMITIVE_SCAN, // x, not bool or int32 -> the running sums or products of each row
-    // Real keys -> the int64 indices that sort each row: stable and with NaN last, either way.
+    PRIMITIVE_SCAN, // x, not bool or int32 -> its running sums or products along `axis`
+    // Integer or real keys -> the int64 indices that sort the last axis, or with `gives_keys` the
+    // sorted keys: stable and with NaN last, ascending or descending.
     PRIMITIVE_SORT,
-    // base, values, targets, sources -> base with values[sources[i]] set at or added to
-    // base[targets[i]], for each i in turn. The two int64 vectors index the first axes. Equal
-    // targets are adjacent, and those out of range are skipped. Sums are in double precision.
+    // Two vectors of such keys -> the sort of one after the other, if both ascend.
+    PRIMITIVE_MERGE,
+    // base, targets, values -> base with values[i] set at or added to base[targets[i]], for each i.
+    // The values have a row for each target, or one for all. The targets are int32 or int64, count
+    // from the end if negative, and are skipped if out of range. Of equal targets the last is set,
+    // and sums are in double precision.
     PRIMITIVE_SCATTER,
 
     // The boundaries of a body, which write nothing.
@@ -70,6 +73,8 @@ typedef enum Primitive {
 
     PRIMITIVE_COUNT,
 } Primitive;
+
+enum { SCATTER_BASE, SCATTER_TARGETS, SCATTER_VALUES };
 
 // The results of whole operations, in their order.
 enum { QR_Q, QR_R, QR_FINITE };
@@ -103,6 +108,8 @@ typedef struct Settings {
     Reduction reduction; // what a scan or a scatter combines with; none for a scatter that sets
     bool exclusive;      // a scan leaves out each element's own
     bool descending;     // of a sort
+    bool gives_keys;     // a sort gives the keys in their order, and not the indices
+    int axis;            // of a scan
 } Settings;
 
 typedef struct PrimitiveInfo {

@@ -108,7 +108,14 @@ CASES = {
         general,
         lambda a, _, x: [(x, a[0] + a.sum(0))],
     ),
+    "merge": (
+        "x",
+        "merge(sort(real(A[0])), sort(real(A[1])))",
+        general,
+        lambda a, _, x: [(x, np.sort(a[:2].real, None))],
+    ),
     # These need more than their primitive's case.
+    "scatter.atomic": ("x", "A.at[5 - arange(6)].set(A)", general, lambda a, _, x: [(x, a[::-1])]),
     "getrf.cholesky": (
         "x",
         "solve(A @ A.H, B)",
@@ -145,6 +152,8 @@ def steps_of(name, names, formula):
 def test_each_algorithm(device, row):
     row = row.replace("program.", "elementwise.")
     primitive, name = row.split(".")
+    if primitive == "scatter" and name != "sorted" and device.backend == "cpu":
+        pytest.skip("the CPU needs the workspace of the general method")
     names, formula, make, pairs = CASES.get(row) or CASES[SAME_CASE.get(primitive, primitive)]
     is_batch = name in ("small", "batched", "fused")
     batch, n = (5,) if is_batch else (), 300 if name == "tiled" else 6

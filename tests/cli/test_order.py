@@ -7,8 +7,8 @@ from numerics import INEXACT, assert_close, random_array, widen
 TYPES = [np.bool_, np.int32, np.int64, *INEXACT]
 
 # Either side of each length at which the GPU changes its method.
-SHAPES = [(0,), (1,), (3, 0), (0, 3), (5, 1), (300, 7), (3, 64), (3, 65), (2, 512), (5, 513)]
-SHAPES += [(2, 1024), (3, 1025), (20011,), (2, 3, 4)]
+SHAPES = [(0,), (1,), (3, 0), (0, 3), (5, 1), (300, 7), (30, 17), (3, 65), (2, 4096), (5, 513)]
+SHAPES += [(2, 4608), (3, 4609), (20011,), (2, 3, 4)]
 
 
 def assert_same(actual, expected, label):
@@ -60,6 +60,53 @@ def test_sorts(device, dtype):
         if f"sorted{i}" in steps:
             expected = np.take_along_axis(arrays[name], order, axis)
             assert_same(results[f"sorted{i}"], expected, steps[f"sorted{i}"])
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.int64, np.float32, np.float64])
+def test_long_sorts_whose_leading_digits_mislead(device, dtype):
+    """The GPU sorts by the digits that seem to tell the keys apart. They may not."""
+    rng = np.random.default_rng(5)
+    shape = (2, 30_000)
+    spread = (rng.uniform(-2e9, 2e9, shape) * (4e9 if dtype == np.int64 else 1)).astype(dtype)
+    close = 1 + 1e-12 * rng.random(shape) if dtype == np.float64 else rng.integers(0, 200, shape)
+    few = rng.random(shape) < 0.03
+    arrays = {
+        "spread": spread,
+        "cluster": np.where(few, close.astype(dtype), spread),
+        "ties": np.where(few, spread[0, 0], spread),
+        "equal": np.full(shape, 3, dtype),
+    }
+    steps = {f"{way}_{name}": f"{way}({name})" for name in arrays for way in ("sort", "argsort")}
+    results = device.compute(steps, **arrays)
+    for name, x in arrays.items():
+        assert_same(results[f"sort_{name}"], np.sort(x), name)
+        assert_same(results[f"argsort_{name}"], np.argsort(x, kind="stable"), name)
+
+
+def test_long_merges(device):
+    rng = np.random.default_rng(6)
+    arrays = {}
+    for dtype in ("i4", "i8", "f4", "f8"):
+        for name, length in (("a", 7001), ("b", 4000)):
+            arrays[name + dtype] = np.sort(awkward_keys(rng, length, dtype))
+    steps = {dtype: f"merge(a{dtype}, b{dtype})" for dtype in ("i4", "i8", "f4", "f8")}
+    for dtype, merged in device.compute(steps, **arrays).items():
+        both = np.concatenate([arrays[f"a{dtype}"], arrays[f"b{dtype}"]])
+        assert_same(merged, np.sort(both, kind="stable"), dtype)
+
+
+def test_scans_along_each_axis(device):
+    rng = np.random.default_rng(7)
+    x = rng.integers(-9, 10, (2, 4200, 5)).astype(np.float32)
+    cases = {
+        f"cumsum({text}, axis={axis})": np.cumsum(array, axis)
+        for text, array in (("x", x), ("transpose(x, (2, 0, 1))", x.transpose(2, 0, 1)))
+        for axis in range(3)
+    }
+    cases["cumsum(x[:, ::2], axis=1, exclusive=true)"] = np.cumsum(x[:, ::2], 1) - x[:, ::2]
+    results = device.compute({f"r{i}": text for i, text in enumerate(cases)}, x=x)
+    for i, (text, expected) in enumerate(cases.items()):
+        np.testing.assert_array_equal(results[f"r{i}"], expected, text)
 
 
 def scan(function, x, axis, exclusive):

@@ -49,19 +49,22 @@ Status cpu_scan(const Bound *bound, Error *error) {
     Reduction reduction = task->settings.reduction;
     Scalar identity = scalar_convert(scalar_integer(reduction == REDUCTION_PRODUCT), view->dtype);
     int64_t size = dtype_size(view->dtype);
-    int64_t length = row_length(view);
+    int64_t length = view->shape.sizes[task->settings.axis];
+    Shape after = shape_select(&view->shape, ~axes_all(task->settings.axis + 1));
+    int64_t inner = shape_count(&after);
     const char *from = bound_address(bound, &task->operands[0]);
     char *to = bound_address(bound, &task->results[0]);
-    for (int64_t rows = shape_count(&view->shape) / length; rows > 0; rows--) {
+    for (int64_t line = 0; line < shape_count(&view->shape) / length; line++) {
         ScanTotal total = total_start(identity.value, kind);
-        for (int64_t i = 0; i < length; i++, from += size, to += size) {
+        int64_t at = (line / inner * length * inner + line % inner) * size;
+        for (int64_t i = 0; i < length; i++, at += inner * size) {
             ScanTotal before = total;
-            Wide value = scalar_load(from, view->dtype).value;
+            Wide value = scalar_load(from + at, view->dtype).value;
             if (i == 0)
                 total = total_start(value, kind);
             else
                 total_join(&total, value, kind, reduction);
-            total_store(task->settings.exclusive ? &before : &total, to, view->dtype);
+            total_store(task->settings.exclusive ? &before : &total, to + at, view->dtype);
         }
     }
     return STATUS_OK;
@@ -113,25 +116,53 @@ Status cpu_sort(const Bound *bound, Error *error) {
     const View *view = &task->operands[0].view;
     int64_t size = dtype_size(view->dtype);
     int64_t length = row_length(view);
-    const char *element = bound_address(bound, &task->operands[0]);
-    int64_t *indices = bound_address(bound, &task->results[0]);
+    const char *row = bound_address(bound, &task->operands[0]);
+    char *to = bound_address(bound, &task->results[0]);
     uint64_t *keys = (void *)bound_workspace(bound).data;
-    for (int64_t rows = shape_count(&view->shape) / length; rows > 0; rows--, indices += length) {
-        for (int64_t i = 0; i < length; i++, element += size)
-            keys[i] = ordered_key(scalar_load(element, view->dtype), task->settings.descending);
+    for (int64_t rows = shape_count(&view->shape) / length; rows > 0; rows--) {
+        int64_t *indices = task->settings.gives_keys ? (void *)(keys + 2 * length) : (void *)to;
+        for (int64_t i = 0; i < length; i++)
+            keys[i] =
+                ordered_key(scalar_load(row + i * size, view->dtype), task->settings.descending);
         sort_row(keys, indices, (int64_t *)(keys + length), length);
+        for (int64_t i = 0; task->settings.gives_keys && i < length; i++)
+            memcpy(to + i * size, row + indices[i] * size, (size_t)size);
+        row += length * size;
+        to += length * dtype_size(task->results[0].view.dtype);
+    }
+    return STATUS_OK;
+}
+
+Status cpu_merge(const Bound *bound, Error *error) {
+    (void)error;
+    const Task *task = bound->task;
+    DType dtype = task->results[0].view.dtype;
+    int64_t size = dtype_size(dtype);
+    const char *from[2];
+    const char *ends[2];
+    for (int i = 0; i < 2; i++) {
+        from[i] = bound_address(bound, &task->operands[i]);
+        ends[i] = from[i] + row_length(&task->operands[i].view) * size;
+    }
+    char *to = bound_address(bound, &task->results[0]);
+    for (; from[0] < ends[0] || from[1] < ends[1]; to += size) {
+        bool second = from[0] == ends[0] ||
+                      (from[1] < ends[1] && ordered_key(scalar_load(from[1], dtype), false) <
+                                                ordered_key(scalar_load(from[0], dtype), false));
+        memcpy(to, from[second], (size_t)size);
+        from[second] += size;
     }
     return STATUS_OK;
 }
 
 // Adds to a row of the base each of the `count` rows of `values` that `sources` names.
 static void add_rows(char *row, const char *values, const int64_t *sources, int64_t count,
-                     int64_t row_bytes, DType dtype) {
+                     int64_t row_bytes, int64_t step, DType dtype) {
     Kind kind = dtype_kind(dtype);
     for (int64_t at = 0; at < row_bytes; at += dtype_size(dtype)) {
         ScanTotal total = total_start(scalar_load(row + at, dtype).value, kind);
         for (int64_t i = 0; i < count; i++)
-            total_join(&total, scalar_load(values + sources[i] * row_bytes + at, dtype).value, kind,
+            total_join(&total, scalar_load(values + sources[i] * step + at, dtype).value, kind,
                        REDUCTION_SUM);
         total_store(&total, row + at, dtype);
     }
@@ -143,22 +174,30 @@ Status cpu_scatter(const Bound *bound, Error *error) {
     const View *view = &task->results[0].view;
     int64_t rows = view->shape.sizes[0];
     int64_t row_bytes = shape_count(&view->shape) / rows * dtype_size(view->dtype);
-    int64_t count = shape_count(&task->operands[2].view.shape);
+    const Operand *given = &task->operands[SCATTER_TARGETS];
+    int64_t count = shape_count(&given->view.shape);
     char *base = bound_address(bound, &task->results[0]);
-    const char *values = bound_address(bound, &task->operands[1]);
-    const int64_t *targets = bound_address(bound, &task->operands[2]);
-    const int64_t *sources = bound_address(bound, &task->operands[3]);
+    const char *values = bound_address(bound, &task->operands[SCATTER_VALUES]);
+    int64_t step = task_scatters_one_row(task) ? 0 : row_bytes;
+    uint64_t *targets = (void *)bound_workspace(bound).data;
+    int64_t *sources = (int64_t *)(targets + count);
+    const char *element = bound_address(bound, given);
+    for (int64_t i = 0; i < count; i++, element += dtype_size(given->view.dtype)) {
+        int64_t target = scalar_load(element, given->view.dtype).value.integer;
+        targets[i] = (uint64_t)(target < 0 ? target + rows : target);
+    }
+    sort_row(targets, sources, sources + count, count);
     for (int64_t first = 0, end = 0; first < count; first = end) {
-        int64_t target = targets[first];
-        while (end < count && targets[end] == target)
+        uint64_t target = targets[sources[first]];
+        while (end < count && targets[sources[end]] == target)
             end++;
-        if (target < 0 || target >= rows)
+        if (target >= (uint64_t)rows)
             continue;
-        char *row = base + target * row_bytes;
+        char *row = base + (int64_t)target * row_bytes;
         if (task->settings.reduction == REDUCTION_SUM)
-            add_rows(row, values, sources + first, end - first, row_bytes, view->dtype);
+            add_rows(row, values, sources + first, end - first, row_bytes, step, view->dtype);
         else
-            memcpy(row, values + sources[end - 1] * row_bytes, (size_t)row_bytes);
+            memcpy(row, values + sources[end - 1] * step, (size_t)row_bytes);
     }
     return STATUS_OK;
 }

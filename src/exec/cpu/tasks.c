@@ -12,12 +12,13 @@ static const CpuTask task_functions[PRIMITIVE_COUNT] = {
     [PRIMITIVE_SYEVD] = cpu_spectrum,    [PRIMITIVE_GEEV] = cpu_spectrum,
     [PRIMITIVE_SYMM] = cpu_symmetric,    [PRIMITIVE_SYRK] = cpu_symmetric,
     [PRIMITIVE_SYR2K] = cpu_symmetric,   [PRIMITIVE_TRMM] = cpu_triangular,
-    [PRIMITIVE_GESV] = cpu_gesv,
+    [PRIMITIVE_GESV] = cpu_gesv,         [PRIMITIVE_MERGE] = cpu_merge,
 };
 
 static bool may_call_openblas(Primitive primitive) {
     return primitive != PRIMITIVE_PROGRAM && primitive != PRIMITIVE_SCAN &&
-           primitive != PRIMITIVE_SORT && primitive != PRIMITIVE_SCATTER;
+           primitive != PRIMITIVE_SORT && primitive != PRIMITIVE_MERGE &&
+           primitive != PRIMITIVE_SCATTER;
 }
 
 // Logical devices share OpenBLAS's number of threads, and under `ulimit -v` its one buffer.

@@ -34,6 +34,7 @@ Status cpu_spectrum(const Bound *bound, Error *error);    // gesvd, syevd and ge
 // order.c
 Status cpu_scan(const Bound *bound, Error *error);
 Status cpu_sort(const Bound *bound, Error *error);
+Status cpu_merge(const Bound *bound, Error *error);
 Status cpu_scatter(const Bound *bound, Error *error);
 
 // shuffle.c: sets the task that follows each of the segment's, and gives the first; NO_TASK for

@@ -110,13 +110,20 @@ const Value *build_update(Graph *graph, const Value *base, const AxisSource *map
     return value_with_weakness(graph, updated, base->weak && values->weak);
 }
 
-static const Value *argsort_real(Graph *graph, const Value *keys, bool descending) {
-    PrimitiveCall sort = {.primitive = PRIMITIVE_SORT,
-                          .settings = {.descending = descending},
-                          .operands = {keys},
-                          .specs = {{DTYPE_INT64, *keys->shape}},
-                          .result_count = 1};
+static const Value *sort_real(Graph *graph, const Value *keys, Settings settings) {
+    if (value_dtype(keys) == DTYPE_BOOL)
+        keys = build_converted(graph, keys, DTYPE_INT32);
+    PrimitiveCall sort = {
+        .primitive = PRIMITIVE_SORT,
+        .settings = settings,
+        .operands = {keys},
+        .specs = {{settings.gives_keys ? value_dtype(keys) : DTYPE_INT64, *keys->shape}},
+        .result_count = 1};
     return build_primitive(graph, &sort);
+}
+
+static const Value *argsort_real(Graph *graph, const Value *keys, bool descending) {
+    return sort_real(graph, keys, (Settings){.descending = descending});
 }
 
 // Sorts again by keys that count for more; their ties stay in `order`.
@@ -144,4 +151,14 @@ const Value *build_argsort(Graph *graph, const Value *value, bool descending) {
         build_zero_unless(graph, build_is_nan(graph, real), build_integer(graph, 2));
     group = build_add(graph, group, build_is_nan(graph, imaginary));
     return refine(graph, order, build_cast(graph, group, (Type){DTYPE_INT32, value->weak}), false);
+}
+
+const Value *build_sorted(Graph *graph, const Value *value, bool descending) {
+    int last = value->shape->rank - 1;
+    if (value->shape->sizes[last] == 1)
+        return value;
+    if (value_kind(value) == KIND_COMPLEX)
+        return build_gather(graph, value, build_argsort(graph, value, descending), last);
+    Settings settings = {.descending = descending, .gives_keys = true};
+    return build_cast(graph, sort_real(graph, value, settings), value_type(value));
 }

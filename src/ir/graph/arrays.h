@@ -44,3 +44,6 @@ const Value *build_is_nan(Graph *graph, const Value *x);
 
 // The int64 indices that sort the last axis: stable, with NaN last.
 const Value *build_argsort(Graph *graph, const Value *value, bool descending);
+
+// The elements in that order.
+const Value *build_sorted(Graph *graph, const Value *value, bool descending);

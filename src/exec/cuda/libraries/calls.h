@@ -78,4 +78,5 @@ Status cuda_geev(Enqueue *call, Error *error);
 // order.c
 Status cuda_scan(Enqueue *call, Error *error);
 Status cuda_sort(Enqueue *call, Error *error);
+Status cuda_merge(Enqueue *call, Error *error);
 Status cuda_scatter(Enqueue *call, Error *error);

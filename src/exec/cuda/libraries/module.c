@@ -17,6 +17,7 @@ static const struct {
     [PRIMITIVE_PERMUTATION] = {cuda_permutation, false},
     [PRIMITIVE_SCAN] = {cuda_scan, false},
     [PRIMITIVE_SORT] = {cuda_sort, false},
+    [PRIMITIVE_MERGE] = {cuda_merge, false},
     [PRIMITIVE_SCATTER] = {cuda_scatter, false},
     [PRIMITIVE_GEQRF] = {cuda_geqrf, true},
     [PRIMITIVE_ORGQR] = {cuda_orgqr, true},

@@ -17,15 +17,23 @@ static Rows rows_of(const Enqueue *call, const Operand *operand, int64_t length)
                   shape_count(&operand->view.shape) / length, length};
 }
 
-static Rows rows_along_last_axis(const Enqueue *call, const Operand *operand) {
-    const Shape *shape = &operand->view.shape;
-    return rows_of(call, operand, shape->sizes[shape->rank - 1]);
+static Status require_indexable(int64_t count, Error *error) {
+    if (count <= ORDER_MAX_INDICES)
+        return STATUS_OK;
+    return error_set(error, STATUS_MACHINE, "it has too many indices for one kernel");
 }
 
 Status cuda_scan(Enqueue *call, Error *error) {
     const Task *task = call->task;
-    Scan scan = {.from = rows_along_last_axis(call, &task->operands[0]),
+    const Shape *shape = &task->operands[0].view.shape;
+    Shape after = shape_select(shape, ~axes_all(task->settings.axis + 1));
+    Rows lines = rows_of(call, &task->operands[0], shape->sizes[task->settings.axis]);
+    Scan scan = {.from = lines.data,
                  .to = bound_address(call->bound, &task->results[0]),
+                 .type = lines.type,
+                 .outer = lines.count / shape_count(&after),
+                 .length = lines.length,
+                 .inner = shape_count(&after),
                  .product = task->settings.reduction == REDUCTION_PRODUCT,
                  .exclusive = task->settings.exclusive};
     TRY(calls_take(call, scan_scratch_bytes(&scan), &scan.scratch, error));
@@ -35,25 +43,52 @@ Status cuda_scan(Enqueue *call, Error *error) {
 
 Status cuda_sort(Enqueue *call, Error *error) {
     const Task *task = call->task;
-    Sort sort = {.from = rows_along_last_axis(call, &task->operands[0]),
-                 .indices = bound_address(call->bound, &task->results[0]),
+    const Shape *shape = &task->operands[0].view.shape;
+    void *result = bound_address(call->bound, &task->results[0]);
+    Sort sort = {.from = rows_of(call, &task->operands[0], shape->sizes[shape->rank - 1]),
+                 .keys = task->settings.gives_keys ? result : NULL,
+                 .indices = task->settings.gives_keys ? NULL : result,
                  .descending = task->settings.descending};
-    CUDA_TRY(sort_measure_scratch(&sort));
-    TRY(calls_take(call, sort.scratch_bytes, &sort.scratch, error));
+    if (sort.indices)
+        TRY(require_indexable(sort.from.length, error));
+    TRY(calls_take(call, sort_scratch_bytes(&sort), &sort.scratch, error));
     CUDA_TRY(launch_sort(&sort, call->stream));
     return STATUS_OK;
+}
+
+static Rows one_row(const Enqueue *call, const Operand *operand) {
+    return rows_of(call, operand, shape_count(&operand->view.shape));
+}
+
+Status cuda_merge(Enqueue *call, Error *error) {
+    const Task *task = call->task;
+    Merge merge = {{one_row(call, &task->operands[0]), one_row(call, &task->operands[1])},
+                   bound_address(call->bound, &task->results[0])};
+    TRY(calls_take(call, merge_scratch_bytes(&merge), &merge.scratch, error));
+    CUDA_TRY(launch_merge(&merge, call->stream));
+    return STATUS_OK;
+}
+
+static const ScatterMethod *scatter_method(Leaf leaf) {
+    return leaf == LEAF_ATOMIC        ? &scatter_by_atomics
+           : leaf == LEAF_PRIVATISED  ? &scatter_by_copies
+           : leaf == LEAF_PARTITIONED ? &scatter_by_buckets
+                                      : &scatter_by_sorting;
 }
 
 Status cuda_scatter(Enqueue *call, Error *error) {
     const Task *task = call->task;
     const Shape *shape = &task->results[0].view.shape;
-    Scatter scatter = {.base =
-                           rows_of(call, &task->results[0], shape_count(shape) / shape->sizes[0]),
-                       .values = bound_address(call->bound, &task->operands[1]),
-                       .targets = bound_address(call->bound, &task->operands[2]),
-                       .sources = bound_address(call->bound, &task->operands[3]),
-                       .count = shape_count(&task->operands[2].view.shape),
-                       .adds = task->settings.reduction == REDUCTION_SUM};
-    CUDA_TRY(launch_scatter(&scatter, call->stream));
+    const ScatterMethod *method = scatter_method(task->leaf);
+    int64_t columns = shape_count(shape) / shape->sizes[0];
+    Scatter scatter = {.base = rows_of(call, &task->results[0], columns),
+                       .targets = one_row(call, &task->operands[SCATTER_TARGETS]),
+                       .values = bound_address(call->bound, &task->operands[SCATTER_VALUES]),
+                       .value_step = task_scatters_one_row(task) ? 0 : columns,
+                       .adds = task->settings.reduction == REDUCTION_SUM,
+                       .scratch_bytes = call->free.bytes};
+    TRY(require_indexable(scatter.targets.length, error));
+    TRY(calls_take(call, method->scratch_bytes(&scatter), &scatter.scratch, error));
+    CUDA_TRY(method->launch(&scatter, call->stream));
     return STATUS_OK;
 }

@@ -1,15 +1,16 @@
-// Scans, sorts and scatters, by the kernels that kernels/order.h declares.
+// Scans, sorts and merges, by the kernels that kernels/order.h declares.
 #include "planner/algorithms/counts.h"
 
-// The GPU keeps a partial result for each tile of a long row, and a tile has over 512 elements.
+// The GPU keeps a total for each tile of a long row, or for each 64 elements of a column.
 static int64_t scan_workspace(const Operation *operation) {
-    return PROGRAM_PARTIAL_BYTES * (shape_count(operation->operands[0]) / 256 + 1);
+    const Shape *shape = operation->operands[0];
+    bool is_last = operation->settings->axis == shape->rank - 1;
+    return shape_count(shape) / (is_last ? 16 : 1) + 4 * KIB;
 }
 
-// Two arrays of keys and one of indices. CUB 3 adds under a byte for each key, and its histograms.
+// Two arrays of keys and two of 32-bit indices, and the counts of digits.
 static int64_t sort_workspace(const Operation *operation) {
-    int64_t count = shape_count(operation->operands[0]);
-    return 3 * round_up(8 * count, PRIMITIVE_ALIGNMENT) + 2 * count + 256 * KIB;
+    return 29 * shape_count(operation->operands[0]) + 4 * KIB;
 }
 
 const Algorithm scan_kernel = {.name = "kernel",
@@ -25,5 +26,13 @@ const Algorithm sort_kernel = {.name = "kernel",
                                .workspace = sort_workspace,
                                .layouts = &layouts_dense};
 
-const Algorithm scatter_kernel = {
-    .name = "kernel", .primitive = PRIMITIVE_SCATTER, .efficiency = 1, .layouts = &layouts_dense};
+// Where each tile of over 2,048 elements starts.
+static int64_t merge_workspace(const Operation *operation) {
+    return shape_count(operation->result) / 256 + KIB;
+}
+
+const Algorithm merge_kernel = {.name = "kernel",
+                                .primitive = PRIMITIVE_MERGE,
+                                .efficiency = 1,
+                                .workspace = merge_workspace,
+                                .layouts = &layouts_dense};

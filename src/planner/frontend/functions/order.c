@@ -12,21 +12,37 @@ static const Value *read_along_axis(const Call *call, int *axis) {
     return ops_flatten(call->graph, x);
 }
 
+// The value with its axes in the order in which they are stored, where that spares a copy.
+// `places` gets the new place of each axis.
+static const Value *in_stored_order(Graph *graph, const Value *x, int *places) {
+    int rank = x->shape->rank;
+    int axes[SHAPE_MAX_RANK] = {0};
+    bool is_permuted = value_is_whole(x) && x->source->shape->rank == rank;
+    for (int axis = 0; axis < rank; axis++)
+        is_permuted = is_permuted && x->shape->sizes[axis] > 1;
+    for (int place = 0; place < rank; place++) {
+        axes[place] = is_permuted ? x->map[place].axis : place;
+        places[axes[place]] = place;
+    }
+    return value_permute(graph, x, axes);
+}
+
 static const Value *build_scan(Call *call) {
     Graph *graph = call->graph;
     int axis = 0;
     const Value *x = read_along_axis(call, &axis);
     if (!x)
         return NULL;
-    int last = x->shape->rank - 1;
-    const Value *rows = ops_summable(graph, value_move_axis(graph, x, axis, last));
+    int places[SHAPE_MAX_RANK] = {0};
+    const Value *terms = ops_summable(graph, in_stored_order(graph, x, places));
     PrimitiveCall scan = {.primitive = PRIMITIVE_SCAN,
                           .settings = {.reduction = (Reduction)call->function->variant,
-                                       .exclusive = call_argument(call, "exclusive")->integer},
-                          .operands = {rows},
-                          .specs = {{value_dtype(rows), *rows->shape}},
+                                       .exclusive = call_argument(call, "exclusive")->integer,
+                                       .axis = places[axis]},
+                          .operands = {terms},
+                          .specs = {{value_dtype(terms), *terms->shape}},
                           .result_count = 1};
-    const Value *totals = value_move_axis(graph, build_primitive(graph, &scan), last, axis);
+    const Value *totals = value_permute(graph, build_primitive(graph, &scan), places);
     return value_inherit_column(graph, totals, x);
 }
 
@@ -40,9 +56,10 @@ static const Value *build_sort(Call *call) {
         return NULL;
     int last = x->shape->rank - 1;
     const Value *rows = value_move_axis(graph, x, axis, last);
-    const Value *sorted = build_argsort(graph, rows, call_argument(call, "descending")->integer);
-    if (call->function->variant == GIVES_VALUES)
-        sorted = build_gather(graph, rows, sorted, last);
+    bool descending = call_argument(call, "descending")->integer;
+    const Value *sorted = call->function->variant == GIVES_VALUES
+                              ? build_sorted(graph, rows, descending)
+                              : build_argsort(graph, rows, descending);
     return value_inherit_column(graph, value_move_axis(graph, sorted, last, axis), x);
 }
 
@@ -106,6 +123,15 @@ static void check_sorted(const Call *call, int argument, const Value *subject) {
 }
 
 // A stable sort of one vector after the other is their stable merge.
+static const Value *merge_by_sorting(Graph *graph, const Value *const *parts, const Shape *shape) {
+    const Value *both = build_zeros(graph, shape, value_type(parts[0]));
+    for (int i = 0; i < 2; i++) {
+        AxisSource place = {.start = i * parts[0]->shape->sizes[0], .step = 1};
+        both = build_update(graph, both, &place, parts[i]);
+    }
+    return build_sorted(graph, both, false);
+}
+
 static const Value *build_merge(Call *call) {
     Graph *graph = call->graph;
     if (!ops_require_vector(call, &call->arguments[0]) ||
@@ -116,15 +142,17 @@ static const Value *build_merge(Call *call) {
     Shape shape = shape_vector(parts[0]->shape->sizes[0] + parts[1]->shape->sizes[0]);
     if (!ops_check_size(graph, &shape))
         return NULL;
-    const Value *both = build_zeros(graph, &shape, type);
+    bool has_keys = dtype_kind(type.dtype) != KIND_BOOL && !dtype_is_complex(type.dtype);
     for (int i = 0; i < 2; i++) {
-        AxisSource place = {.start = i * parts[0]->shape->sizes[0], .step = 1};
-        const Value *part = conversion_promote(graph, call->arguments[i].span, parts[i], type);
-        if (!part)
+        parts[i] = conversion_promote(graph, call->arguments[i].span, parts[i], type);
+        if (!parts[i])
             return NULL;
-        both = build_update(graph, both, &place, part);
+        has_keys &= !value_is_empty(parts[i]);
     }
-    const Value *merged = build_gather(graph, both, build_argsort(graph, both, false), 0);
+    PrimitiveCall merge = {PRIMITIVE_MERGE, .operands = {parts[0], parts[1]},
+                           .specs = {{type.dtype, shape}}, .result_count = 1};
+    const Value *merged =
+        has_keys ? build_primitive(graph, &merge) : merge_by_sorting(graph, parts, &shape);
     check_sorted(call, 0, merged);
     check_sorted(call, 1, merged);
     return merged;

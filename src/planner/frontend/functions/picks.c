@@ -54,9 +54,10 @@ bool pick_from_indices(Graph *graph, Span span, const Value *indices, const Shap
     }
     if (!value_is_empty(indices) && size == 0)
         return graph_fail_at(graph, span, "every index is %s", fault);
-    bool weak = indices->weak;
+    const Value *given = indices;
     indices = widen(graph, indices);
-    *pick = (Pick){.weak = weak,
+    *pick = (Pick){.weak = given->weak,
+                   .given = given,
                    .size = size,
                    .indices = count_from_start(graph, indices, size),
                    .may_repeat = indices->shape->rank > 0,
@@ -148,20 +149,40 @@ const Value *pick_place(Graph *graph, const Pick *pick, const Value *base, const
     return graph_result(graph, node->results, base->weak && values->weak);
 }
 
+static const Value *scatter(Graph *graph, const Value *base, const Value *targets,
+                            const Value *values, bool adds) {
+    PrimitiveCall call = {.primitive = PRIMITIVE_SCATTER,
+                          .settings = {.reduction = adds ? REDUCTION_SUM : REDUCTION_NONE},
+                          .operands = {base, targets, values},
+                          .specs = {{value_dtype(base), *base->shape}},
+                          .result_count = 1};
+    return build_primitive(graph, &call);
+}
+
+// Adds one row for each of the targets, by counting them: integers may be added in any order.
+static const Value *add_multiples(Graph *graph, const Value *base, const Value *targets,
+                                  const Value *row) {
+    Shape bins = shape_vector(base->shape->sizes[0]);
+    const Value *counts = scatter(graph, build_zeros(graph, &bins, (Type){DTYPE_INT64, false}),
+                                  targets, build_integer(graph, 1), true);
+    counts = value_append_axes(graph, counts, base->shape->rank - 1);
+    const Value *sums = build_add(graph, base, build_multiply(graph, counts, row));
+    return build_where(graph, build_equal(graph, counts, build_integer(graph, 0)), base,
+                       build_converted(graph, sums, value_dtype(base)));
+}
+
 const Value *pick_write(Graph *graph, const Pick *pick, const Value *base, int axis,
                         const Value *values, bool adds) {
-    Shape vector = shape_vector(shape_count(pick->indices->shape));
-    const Value *targets = build_reshaped(graph, pick->indices, &vector);
-    const Value *sources = build_argsort(graph, targets, false);
-    targets = build_gather(graph, targets, sources, 0);
-    for (int i = 0; i < pick->indices->shape->rank; i++)
+    int rank = pick->given->shape->rank;
+    for (int i = 0; i < rank; i++)
         values = value_move_axis(graph, values, axis + i, i);
     base = value_move_axis(graph, base, axis, 0);
-    PrimitiveCall scatter = {.primitive = PRIMITIVE_SCATTER,
-                             .settings = {.reduction = adds ? REDUCTION_SUM : REDUCTION_NONE},
-                             .operands = {base, values, targets, sources},
-                             .specs = {{value_dtype(base), *base->shape}},
-                             .result_count = 1};
-    const Value *written = value_with_weakness(graph, build_primitive(graph, &scatter), base->weak);
-    return value_move_axis(graph, written, 0, axis);
+    bool is_one_row = !(value_varying_axes(values) & axes_all(rank));
+    for (int i = 0; is_one_row && i < rank; i++)
+        values = value_select(graph, values, 0, 0);
+    bool counts = is_one_row && adds && value_kind(base) == KIND_REAL &&
+                  pick->size <= shape_count(pick->given->shape);
+    const Value *written = counts ? add_multiples(graph, base, pick->given, values)
+                                  : scatter(graph, base, pick->given, values, adds);
+    return value_move_axis(graph, value_with_weakness(graph, written, base->weak), 0, axis);
 }

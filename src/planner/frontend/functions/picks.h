@@ -6,6 +6,7 @@
 typedef struct Pick {
     const Value *indices; // int64, counted from the start
     int64_t size;         // of the axis
+    const Value *given;   // the user's own, unless they are a slice's
     bool may_repeat;
     bool weak;              // as the user's indices are
     const Value *offending; // true where one is out of range
@@ -45,6 +46,6 @@ const Value *pick_read(Graph *graph, const Pick *pick, const Value *source, int 
 const Value *pick_place(Graph *graph, const Pick *pick, const Value *base, const AxisSource *map,
                         int axis, const Value *values);
 
-// For an array of indices. Where one repeats, the last value stays, or all are added in order.
+// For an array of indices. Where one repeats, the last value stays, or all are added.
 const Value *pick_write(Graph *graph, const Pick *pick, const Value *base, int axis,
                         const Value *values, bool adds);

@@ -2,8 +2,6 @@
 #include "planner/passes/split/blocks.h"
 #include "planner/passes/split/methods.h"
 
-enum { SCATTER_BASE, SCATTER_VALUES };
-
 static void describe(Splitter *splitter, Node *node, Space *space) {
     Shape batch =
         shape_leading(node->operands.items[0]->shape, primitives[node->primitive].core_rank);
@@ -32,6 +30,14 @@ void batches_emit(Splitter *splitter, Node *node, Space *space) {
 }
 
 const SplitMethod method_batch = {describe, batches_emit};
+
+static void describe_scan(Splitter *splitter, Node *node, Space *space) {
+    space_begin(splitter, space, node->results[0].shape);
+    space->uncut = 1U << node->call->settings.axis;
+    space_add_node(splitter, space, node);
+}
+
+const SplitMethod method_scan = {describe_scan, batches_emit};
 
 // The indices pick along the first axes, so the axes after those are a batch.
 static void describe_scatter(Splitter *splitter, Node *node, Space *space) {

@@ -30,6 +30,11 @@ static const SplitMethod *method_of(const Node *node) {
         return node->results[0].shape->rank == SHAPE_MAX_RANK ? NULL
                : node->call->settings.listed                  ? &method_listed_product
                                                               : &method_product;
+    case PRIMITIVE_SCAN:
+        return shape_count(node->results[0].shape) >
+                       node->results[0].shape->sizes[node->call->settings.axis]
+                   ? &method_scan
+                   : NULL;
     case PRIMITIVE_SCATTER:
         return node->results[0].shape->rank > 1 ? &method_scatter : NULL;
     default: {

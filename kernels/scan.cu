@@ -1,0 +1,297 @@
+// Running sums and products. Terms are joined in an order that follows from the shape alone, which
+// cub::DeviceScan does not promise, so a job gives the same bits twice.
+#include "grid.h"
+#include "totals.h"
+#include "warp.cuh"
+
+#include <cuda_pipeline_primitives.h>
+
+namespace {
+
+constexpr int threads = 256, warps = threads / WARP;
+constexpr int thread_bytes = 128; // of a row
+constexpr int level_bits = 5;     // a warp joins 32 totals at once
+
+// A total that one block leaves for others. Each word says itself that it has been written, so no
+// fence is needed.
+template <class Total>
+struct Published {
+    static constexpr int count = sizeof(Total) / 4;
+    volatile uint64_t words[count];
+
+    __device__ void write(Total total) {
+        unsigned parts[count];
+        memcpy(parts, &total, sizeof total);
+        for (int i = 0; i < count; i++)
+            words[i] = uint64_t(1) << 32 | parts[i];
+    }
+
+    __device__ Total await() const {
+        unsigned parts[count];
+        for (uint64_t all = 0; all >> 32 == 0;) {
+            all = ~uint64_t(0);
+            for (int i = 0; i < count; i++) {
+                uint64_t word = words[i];
+                parts[i] = unsigned(word);
+                all &= word;
+            }
+        }
+        Total total;
+        memcpy(&total, parts, sizeof total);
+        return total;
+    }
+};
+
+// The tiles of a row are the leaves of a tree with 32 branches at each level, and each tile
+// publishes the total of the largest subtree that ends with it. Unlike a decoupled look-back, what
+// a tile joins does not depend on which others have finished. As there, a block waits only for
+// blocks with lower numbers, which have started.
+template <class Join>
+struct TileTree {
+    using Total = typename Join::Total;
+    Published<Total> *totals;
+    int64_t tile;
+
+    __device__ unsigned branch(int level) const { return tile >> level_bits * level & (WARP - 1); }
+
+    // A warp joins the subtrees of a level that come before this tile's and have the same parent.
+    __device__ Total siblings(int level) const {
+        int64_t lane = threadIdx.x % WARP;
+        int64_t first = tile >> level_bits * (level + 1) << level_bits * (level + 1);
+        Total total = Join::identity();
+        if (lane < branch(level))
+            total = totals[first + ((lane + 1) << level_bits * level) - 1].await();
+        return across_team<WARP>(total, Join());
+    }
+
+    // By a warp whose last lane has the tile's own total.
+    __device__ void publish(Total total) const {
+        for (int level = 0; branch(level) == WARP - 1; level++)
+            total = Join()(siblings(level), total);
+        if (threadIdx.x % WARP == WARP - 1)
+            totals[tile].write(total);
+    }
+};
+
+// A block takes several short rows, or one tile of a long one.
+struct RowTiling {
+    int span;  // the elements of a row in one block
+    int lanes; // the threads that share them
+    int rows;  // in one block
+    int64_t tiles;
+};
+
+RowTiling tile_rows(const Scan &scan, int element_bytes) {
+    int per_thread = thread_bytes / element_bytes;
+    int span = int(std::min<int64_t>(scan.length, threads * per_thread));
+    int lanes = int(pieces_of(span, per_thread));
+    return {span, lanes, threads / lanes, pieces_of(scan.length, span)};
+}
+
+// Given each thread's own total, gives the total of all before it in its row, if there is any.
+template <class Join>
+__device__ typename Join::Total total_before(typename Join::Total own, int lane,
+                                             TileTree<Join> tree, int64_t tiles) {
+    using Total = typename Join::Total;
+    __shared__ Total of_warp[warps], of_level[warps];
+    Join join;
+    int warp = int(warp_number());
+    int reach = min(lane, int(threadIdx.x % WARP)); // the lanes before it in its row and its warp
+    for (int distance = 1; distance < WARP; distance *= 2) {
+        Total earlier = from_below(own, distance);
+        if (distance <= reach)
+            own = join(earlier, own);
+    }
+    Total within_warp = from_below(own, 1);
+    if (threadIdx.x % WARP == WARP - 1)
+        of_warp[warp] = own;
+    __syncthreads();
+    Total before = Join::identity();
+    for (int earlier = (int(threadIdx.x) - lane) / int(WARP); earlier < warp; earlier++)
+        before = join(before, of_warp[earlier]);
+    if (tiles > 1) {
+        int levels = (64 - __clzll(tree.tile) + level_bits - 1) / level_bits;
+        if (warp == warps - 1) {
+            tree.publish(join(before, own));
+        } else if (warp < levels) {
+            Total total = tree.siblings(warp);
+            if (threadIdx.x % WARP == 0)
+                of_level[warp] = total;
+        }
+        __syncthreads();
+        for (int level = 0; level < levels; level++)
+            before = join(of_level[level], before);
+    }
+    return reach > 0 ? join(before, within_warp) : before;
+}
+
+// The tile waits in shared memory, so that few registers are needed and many blocks load at once.
+template <class Join>
+__global__ void __launch_bounds__(threads) scan_rows(Scan scan, RowTiling tiling) {
+    using Element = typename Join::Element;
+    using Total = typename Join::Total;
+    constexpr int per_thread = thread_bytes / sizeof(Element);
+    __shared__ Element padded[threads * (per_thread + 1)];
+    auto staged = [](unsigned index) -> Element & { return padded[index + index / per_thread]; };
+
+    int64_t tile = blockIdx.x % unsigned(tiling.tiles);
+    int64_t first_row = int64_t(blockIdx.x / unsigned(tiling.tiles)) * tiling.rows;
+    int64_t offset = first_row * scan.length + tile * tiling.span;
+    int span = int(min(int64_t(tiling.span), scan.length - tile * tiling.span));
+    int rows = int(min(int64_t(tiling.rows), scan.outer - first_row));
+    for (int i = threadIdx.x; i < rows * span; i += threads)
+        __pipeline_memcpy_async(&staged(i), static_cast<const Element *>(scan.from) + offset + i,
+                                sizeof(Element));
+    __pipeline_commit();
+    int row = threadIdx.x / tiling.lanes;
+    int lane = threadIdx.x % tiling.lanes;
+    int first = row * span + lane * per_thread;
+    int count = row < rows ? min(per_thread, span - lane * per_thread) : 0;
+    __pipeline_wait_prior(0);
+    __syncthreads();
+
+    Join join;
+    Total own = count > 0 ? Join::load(staged(first)) : Join::identity();
+#pragma unroll 4
+    for (int i = 1; i < count; i++)
+        own = join(own, Join::load(staged(first + i)));
+    TileTree<Join> tree = {static_cast<Published<Total> *>(scan.scratch) + blockIdx.x - tile, tile};
+    Total before = total_before<Join>(own, lane, tree, tiling.tiles);
+#pragma unroll 4
+    for (int i = 0; i < count; i++) {
+        Total term = Join::load(staged(first + i));
+        Total after = i == 0 && lane == 0 && tile == 0 ? term : join(before, term);
+        staged(first + i) = Join::store(scan.exclusive ? before : after);
+        before = after;
+    }
+    __syncthreads();
+#pragma unroll 4
+    for (int i = threadIdx.x; i < rows * span; i += threads)
+        static_cast<Element *>(scan.to)[offset + i] = staged(i);
+}
+
+template <class Join>
+int64_t published_bytes(const Scan &scan) {
+    int64_t tiles = tile_rows(scan, sizeof(typename Join::Element)).tiles;
+    return tiles > 1 ? scan.outer * tiles * int64_t(sizeof(Published<typename Join::Total>)) : 0;
+}
+
+template <class Join>
+cudaError_t launch_rows(const Scan &scan, cudaStream_t stream) {
+    RowTiling tiling = tile_rows(scan, sizeof(typename Join::Element));
+    int64_t blocks = pieces_of(scan.outer, tiling.rows) * tiling.tiles;
+    if (blocks > INT32_MAX)
+        return cudaErrorInvalidConfiguration;
+    if (tiling.tiles > 1)
+        GRID_TRY(cudaMemsetAsync(scan.scratch, 0, published_bytes<Join>(scan), stream));
+    scan_rows<Join><<<unsigned(blocks), threads, 0, stream>>>(scan, tiling);
+    return cudaGetLastError();
+}
+
+// Along any other axis than the last, a thread walks down a column. Unless there are enough columns
+// to keep the memory busy, they are cut into parts, whose totals are scanned in the same way.
+constexpr int64_t enough_columns = 1 << 15, part_length = 64;
+
+int64_t count_parts(const Scan &scan) {
+    return scan.outer * scan.inner >= enough_columns ? 1 : pieces_of(scan.length, part_length);
+}
+
+// The same way of joining, for an array of totals.
+template <class Join>
+struct OfTotals : Join {
+    using Element = typename Join::Total;
+    __device__ static Element load(Element total) { return total; }
+    __device__ static Element store(Element total) { return total; }
+};
+
+// Without `scan.to`, it stores the total of each part. Otherwise each part but the first starts
+// from its place in `totals`.
+template <class Join>
+cudaError_t walk_columns(Scan scan, int64_t parts, typename Join::Total *totals,
+                         cudaStream_t stream) {
+    int64_t span = parts > 1 ? part_length : scan.length;
+    return grid_each(scan.outer * parts * scan.inner, stream, [=] __device__(int64_t index) {
+        using Element = typename Join::Element;
+        constexpr int batch = thread_bytes / (sizeof(Element) > 8 ? sizeof(Element) : 8);
+        int64_t start = index / scan.inner % parts * span;
+        int64_t at = (index / scan.inner / parts * scan.length + start) * scan.inner;
+        at += index % scan.inner;
+        bool is_first = !scan.to || start == 0;
+        auto before = is_first ? Join::identity() : totals[index];
+        for (int64_t left = min(span, scan.length - start); left > 0; left -= batch) {
+            Element terms[batch];
+#pragma unroll
+            for (int i = 0; i < batch; i++)
+                if (i < left)
+                    terms[i] = static_cast<const Element *>(scan.from)[at + i * scan.inner];
+#pragma unroll
+            for (int i = 0; i < batch; i++, at += scan.inner) {
+                if (i >= left)
+                    break;
+                auto term = Join::load(terms[i]);
+                auto after = is_first ? term : Join()(before, term);
+                if (scan.to)
+                    static_cast<Element *>(scan.to)[at] =
+                        Join::store(scan.exclusive ? before : after);
+                before = after;
+                is_first = false;
+            }
+        }
+        if (!scan.to)
+            totals[index] = before;
+    });
+}
+
+template <class Join, class Upper>
+cudaError_t launch_columns(const Scan &scan, cudaStream_t stream) {
+    int64_t parts = count_parts(scan);
+    auto *totals = static_cast<typename Join::Total *>(scan.scratch);
+    if (parts > 1) {
+        Scan upper = scan;
+        upper.to = nullptr;
+        GRID_TRY(walk_columns<Join>(upper, parts, totals, stream));
+        upper.from = upper.to = totals;
+        upper.length = parts;
+        upper.exclusive = true;
+        upper.scratch = totals + scan.outer * parts * scan.inner;
+        GRID_TRY(launch_columns<Upper, Upper>(upper, stream));
+    }
+    return walk_columns<Join>(scan, parts, totals, stream);
+}
+
+template <class Join>
+int64_t part_bytes(Scan scan) {
+    int64_t count = 0;
+    while ((scan.length = count_parts(scan)) > 1)
+        count += scan.outer * scan.length * scan.inner;
+    return count * int64_t(sizeof(typename Join::Total));
+}
+
+template <class Launch>
+cudaError_t with_join_of(const Scan &scan, Launch launch) {
+    return with_sum_of(scan.type, [&](auto sum) {
+        using Join = decltype(sum);
+        return scan.product ? launch(Product<typename Join::Element, typename Join::Total>())
+                            : launch(sum);
+    });
+}
+
+} // namespace
+
+int64_t scan_scratch_bytes(const Scan *scan) {
+    int64_t bytes = 0;
+    with_join_of(*scan, [&](auto join) {
+        using Join = decltype(join);
+        bytes = scan->inner == 1 ? published_bytes<Join>(*scan) : part_bytes<Join>(*scan);
+        return cudaSuccess;
+    });
+    return bytes;
+}
+
+cudaError_t launch_scan(const Scan *scan, cudaStream_t stream) {
+    return with_join_of(*scan, [&](auto join) {
+        using Join = decltype(join);
+        return scan->inner == 1 ? launch_rows<Join>(*scan, stream)
+                                : launch_columns<Join, OfTotals<Join>>(*scan, stream);
+    });
+}
