@@ -24,6 +24,11 @@ __device__ inline long long clamp_index(long long index, long long size) {
     return max(0LL, min(index, size - 1));
 }
 
+// The high half of the index is dropped, and with it the instructions that compute it.
+__device__ inline long long clamp_index(long long index, int size) {
+    return unsigned(max(0, min(int(index), size - 1)));
+}
+
 // Sets the coordinates on the axes from `first` up to `end` from a row-major position.
 template <int first, int end, class Index>
 __device__ void unravel(const ProgramLaunch &launch, Index position, Index *at) {

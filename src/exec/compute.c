@@ -124,8 +124,9 @@ double compute_loop_progress(const Compute *compute, Label *description) {
     const RunState *run = compute->run;
     int64_t done = compute->iterations[loop->index];
     int64_t earlier = run->resume ? run->resume->iterations[loop->index] : 0;
-    label_append(description, "iteration %" PRId64 " of %" PRId64 " in '%s'", earlier + done,
-                 loop->iterations, loop->step);
+    label_append(description, "iteration %" PRId64 " of %" PRId64 " in '%s'",
+                 (earlier + done) << loop->is_unrolled, loop->iterations << loop->is_unrolled,
+                 loop->step);
     if (body_is_on_host(loop) || loop->iterations <= earlier)
         return 0;
     return predicted_seconds(run->plan, loop->begin, loop->end - loop->begin) * (double)done /

@@ -129,7 +129,7 @@ static uint64_t digest_box(uint64_t digest, const Box *box) {
 
 static Fields body_fields(const PlanBody *b) {
     EVERY_FIELD(PlanBody, b->step, b->index, b->parent, b->begin, b->end, b->repeats, b->iterations,
-                b->host_task);
+                b->host_task, b->is_unrolled);
     return FIELDS(b->index, b->begin, b->end, b->repeats, b->iterations, b->host_task);
 }
 

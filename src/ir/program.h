@@ -22,6 +22,7 @@ typedef enum InstructionKind {
     INSTRUCTION_POSITION, // the offset of the operand's element; the operand has no buffer
     // The operand has one more axis than the space, and argument 0 is the index along it. The
     // index is clamped, so that a job whose range check fails still touches only its own memory.
+    // On a GPU there may be up to three such axes, with an argument for each.
     INSTRUCTION_GATHER,
     INSTRUCTION_APPLY,
 } InstructionKind;
@@ -34,6 +35,10 @@ typedef struct Instruction {
     int arguments[SCALAR_MAX_ARITY]; // earlier instructions
     Wide constant;
 } Instruction;
+
+static inline bool instruction_has_operand(const Instruction *instruction) {
+    return instruction->kind != INSTRUCTION_CONSTANT && instruction->kind != INSTRUCTION_APPLY;
+}
 
 // Single-precision sums accumulate in double. In the four that compare, NaN wins, and of equals
 // the first does.

@@ -24,6 +24,8 @@ static const struct {
     {"trim", pass_trim_inputs},
     {"widen", pass_widen},
     {"split", pass_split},
+    {"unroll", pass_unroll},
+    {"fuse-windows", pass_fuse_windows},
     {"select-leaves", pass_select_leaves},
     {"order", pass_order},
     {"layout", pass_choose_layouts},

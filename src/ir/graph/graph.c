@@ -149,9 +149,46 @@ void graph_add_check(Graph *graph, Check check, const Value *const *values, cons
     LIST_PUSH(graph->arena, graph->checks, entry);
 }
 
+static void add_step(Graph *graph, Names *steps, const char *own, const char *step) {
+    bool is_known = strcmp(step, own) == 0;
+    LIST_EACH(known, *steps)
+        is_known |= strcmp(step, *known) == 0;
+    if (!is_known)
+        LIST_PUSH(graph->arena, *steps, step);
+}
+
+void node_note_fused(Graph *graph, Node *node, const Node *absorbed) {
+    // Copies of the node share its list.
+    Names steps = {0};
+    LIST_EXTEND(graph->arena, steps, node->call->fused_steps);
+    add_step(graph, &steps, node->origin->step, absorbed->origin->step);
+    LIST_EACH(step, absorbed->call->fused_steps)
+        add_step(graph, &steps, node->origin->step, *step);
+    node->call->fused_steps = steps;
+}
+
+const Value *node_window_base(const Node *node) {
+    bool has_base = node->destination == DESTINATION_WINDOW && !node->call->lacks_base &&
+                    node->operands.count > PROGRAM_BASE;
+    return has_base ? node->operands.items[PROGRAM_BASE] : NULL;
+}
+
+bool window_is_box(const Node *window) {
+    const Program *program = window->call->settings.program;
+    bool is_box = !program->is_placed && program->space.rank == window->results[0].shape->rank;
+    for (int axis = 0; is_box && axis < program->space.rank; axis++)
+        is_box = window->call->window[axis].axis == axis && window->call->window[axis].step == 1;
+    return is_box;
+}
+
+bool window_fills_most(const Node *window) {
+    return window_is_box(window) && shape_count(&window->call->settings.program->space) >=
+                                        shape_count(window->results[0].shape) / 4 * 3;
+}
+
 bool node_must_overwrite(const Node *node, int operand) {
     if (node->destination == DESTINATION_WINDOW)
-        return operand == PROGRAM_BASE;
+        return operand == PROGRAM_BASE && !node->call->lacks_base;
     return primitive_overwrites(node->primitive, &node->call->settings, operand,
                                 node->operands.count);
 }

@@ -97,6 +97,7 @@ typedef struct NodeCall {
     Names fused_steps;
     Order order;               // of its matrix results
     const AxisSource *window;  // as for value_remap, from the result to the program's space
+    bool lacks_base;           // a window whose second operand is its program's own
     int64_t place_count;       // if the program is_placed, the length of the indexed axis
     Values stacked;            // the members along the first axis, if `stack` made the result
     const struct Solve *solve; // what it completes, until the check of its accuracy is added
@@ -256,6 +257,18 @@ void graph_lay_out(Graph *graph, Result *result, Order order);
 
 // Adds a check with the current span, which runs if `subject` is computed or is NULL.
 void graph_add_check(Graph *graph, Check check, const Value *const *values, const Value *subject);
+
+// Records that a program now does the work of another.
+void node_note_fused(Graph *graph, Node *node, const Node *absorbed);
+
+// The base of a window that has one. NULL for any other node.
+const Value *node_window_base(const Node *node);
+
+// Whether a window's program runs along the axes of its result, in steps of 1.
+bool window_is_box(const Node *window);
+
+// Whether it is such a box, and leaves only a border of its result.
+bool window_fills_most(const Node *window);
 
 // Whether a primitive's result has to take the place of that operand, or of a copy of it.
 bool node_must_overwrite(const Node *node, int operand);

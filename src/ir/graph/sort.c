@@ -11,9 +11,9 @@ typedef struct Sorter {
 
 static void push(Sorter *sorter, const Values *values) {
     for (int i = values->count - 1; i >= 0; i--) {
-        Node *node = node_leader(values->items[i]->source->node);
-        if (sorter->state[node->id] != LISTED)
-            LIST_PUSH(sorter->scratch, sorter->stack, node);
+        Node *node = values->items[i]->source->node;
+        if (node && sorter->state[node_leader(node)->id] != LISTED)
+            LIST_PUSH(sorter->scratch, sorter->stack, node_leader(node));
     }
 }
 
@@ -29,8 +29,11 @@ static void push_needs(Sorter *sorter, const Node *node) {
 
 static void inherit(Node *node, const Values *values) {
     LIST_EACH(value, *values) {
-        node->varies |= (*value)->source->node->varies;
-        node->level = (int)larger(node->level, (*value)->source->node->level);
+        const Node *source = (*value)->source->node;
+        if (!source)
+            continue;
+        node->varies |= source->varies;
+        node->level = (int)larger(node->level, source->level);
     }
 }
 

@@ -26,6 +26,20 @@ Value *value_remap(Graph *graph, const Value *value, const Shape *shape, const A
     return remapped;
 }
 
+const Value *value_seen_through(Graph *graph, const Value *value, const Value *operand) {
+    if (value->map == value_identity_map)
+        return operand;
+    Shape shape = *value->shape;
+    AxisSource map[SHAPE_MAX_RANK];
+    int rank = value->source->shape->rank;
+    memcpy(map, value->map, (size_t)rank * sizeof *map);
+    for (int axis = rank; axis < operand->shape->rank; axis++) {
+        map[axis] = value_identity_map[shape.rank];
+        shape.sizes[shape.rank++] = operand->shape->sizes[axis];
+    }
+    return value_remap(graph, operand, &shape, map);
+}
+
 const Value *value_permute(Graph *graph, const Value *value, const int *axes) {
     Shape shape = {.rank = value->shape->rank};
     AxisSource map[SHAPE_MAX_RANK] = {0};

@@ -8,6 +8,10 @@ extern const AxisSource value_identity_map[SHAPE_MAX_RANK];
 // The general form: `map` says where each axis of `value` takes its index from in `shape`.
 Value *value_remap(Graph *graph, const Value *value, const Shape *shape, const AxisSource *map);
 
+// An operand of an elementwise node, through the map by which `value` sees that node. The extra
+// axes of a gather's source stay last.
+const Value *value_seen_through(Graph *graph, const Value *value, const Value *operand);
+
 // Axis i of the new value is axis `axes[i]` of the old.
 const Value *value_permute(Graph *graph, const Value *value, const int *axes);
 const Value *value_reverse_axes(Graph *graph, const Value *value);

@@ -125,6 +125,7 @@ static void open_body(LoopBuilder *builder, const Value *done) {
     const Value *enters = builder->count > 0 ? build_not(graph, done) : build_bool(graph, false);
     graph->origin = builder->origin;
     builder->body = body_open(graph, true, builder->count);
+    builder->body->is_counted = !builder->loop->until;
     graph->level = builder->level;
     builder->condition = add_carry(builder, enters, CARRY_NAME_CONDITION, NULL);
     resume(builder);

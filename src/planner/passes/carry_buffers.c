@@ -64,8 +64,15 @@ static void assign_carry(CarryBuffers *buffers, Node *carry) {
         buffers->occupants[outer->id] = NULL;
     carry->results[0].in_carry = carry;
     buffers->occupants[carry->id] = carry->results;
-    if (source->kind == NODE_PRIMITIVE && source->body == carry->owner && value_is_whole(next))
-        next->source->in_carry = carry;
+    if (source->kind != NODE_PRIMITIVE || source->body != carry->owner || !value_is_whole(next))
+        return;
+    next->source->in_carry = carry;
+    // A chain of windows is in the memory of its first link.
+    while (node_window_base(source))
+        source = node_window_base(source)->source->node;
+    if (source->destination == DESTINATION_WINDOW && source->body == carry->owner &&
+        result_bytes(source->results) == result_bytes(carry->results))
+        source->results[0].in_carry = carry;
 }
 
 void carry_buffers_assign(CarryBuffers *buffers, Node *node) {

@@ -1,5 +1,7 @@
 #include "planner/passes/draft.h"
 
+#include <string.h>
+
 void draft_begin(Draft *draft) {
     draft->length = draft->operand_count = 0;
 }
@@ -14,6 +16,14 @@ int draft_access(Draft *draft, Instruction access, const Value *value) {
     access.operand = draft->operand_count++;
     draft->operands[access.operand] = value;
     return draft_append(draft, access);
+}
+
+int draft_access_once(Draft *draft, Instruction access, const Value *value) {
+    for (int i = 0; access.kind != INSTRUCTION_GATHER && i < draft->length; i++)
+        if (draft->code[i].kind == access.kind &&
+            value_equal(draft->operands[draft->code[i].operand], value))
+            return i;
+    return draft_access(draft, access, value);
 }
 
 int draft_load(Draft *draft, const Value *value) {
@@ -64,4 +74,74 @@ Program *draft_finish(Arena *arena, const Draft *draft, const Shape *space, Redu
     Program *program = ARENA_MAKE(arena, Program, *space, code, draft->length, reduction, reduced);
     program->parts = program_choose_parts(program);
     return program;
+}
+
+void draft_give(const Draft *draft, Graph *graph, Node *node) {
+    Program *program = graph_resize_program(graph, node, &node->call->settings.program->space);
+    program->code = ARENA_COPY(graph->arena, draft->code, draft->length);
+    program->length = draft->length;
+    node->operands = (Values){0};
+    for (int i = 0; i < draft->operand_count; i++)
+        LIST_PUSH(graph->arena, node->operands, draft->operands[i]);
+}
+
+// An access of the map, as the draft would make it.
+typedef struct InlinedAccess {
+    const Value *operand;
+    int indices[2 * SCALAR_MAX_ARITY];
+    int count;
+} InlinedAccess;
+
+// `access` has the draft's instructions as its arguments.
+static InlinedAccess inline_access(Graph *graph, const DraftInlining *inlining,
+                                   const Instruction *access) {
+    const Value *own = inlining->map->operands.items[access->operand];
+    InlinedAccess inlined = {value_seen_through(graph, inlining->seen, own)};
+    for (int i = 0; i < inlining->seen->shape->rank - inlining->rank; i++) {
+        int axis = inlining->rank + inlined.count;
+        if (axes_have(value_varying_axes(inlined.operand), axis))
+            inlined.indices[inlined.count++] = inlining->indices[i];
+        else
+            inlined.operand = value_select(graph, inlined.operand, axis, 0);
+    }
+    for (int i = 0; i < own->shape->rank - inlining->seen->source->shape->rank; i++)
+        inlined.indices[inlined.count++] = access->arguments[i];
+    return inlined;
+}
+
+bool draft_can_inline(const Draft *draft, Graph *graph, const DraftInlining *inlining,
+                      int instructions, int operands) {
+    const Program *program = inlining->map->call->settings.program;
+    bool can =
+        draft->length + program->length + instructions <= PROGRAM_MAX_INSTRUCTIONS &&
+        draft->operand_count + inlining->map->operands.count + operands <= PROGRAM_MAX_OPERANDS &&
+        inlining->seen->shape->rank + SCALAR_MAX_ARITY <= SHAPE_MAX_RANK;
+    for (int i = 0; can && i < program->length; i++) {
+        const Instruction *at = &program->code[i];
+        can = !instruction_has_operand(at) ||
+              inline_access(graph, inlining, at).count <=
+                  (at->kind == INSTRUCTION_POSITION ? 0 : 1);
+    }
+    return can;
+}
+
+int draft_inline(Draft *draft, Graph *graph, const DraftInlining *inlining) {
+    const Program *program = inlining->map->call->settings.program;
+    int numbers[PROGRAM_MAX_INSTRUCTIONS] = {0};
+    for (int i = 0; i < program->length; i++) {
+        Instruction instruction = program->code[i];
+        for (int j = 0; j < SCALAR_MAX_ARITY; j++)
+            instruction.arguments[j] = numbers[instruction.arguments[j]];
+        if (!instruction_has_operand(&instruction)) {
+            numbers[i] = draft_append(draft, instruction);
+            continue;
+        }
+        InlinedAccess inlined = inline_access(graph, inlining, &instruction);
+        instruction.kind = inlined.count > 0 ? INSTRUCTION_GATHER : instruction.kind;
+        memcpy(instruction.arguments, inlined.indices, sizeof instruction.arguments);
+        // The value of a program is that of its last instruction, so that one is always new.
+        numbers[i] = (i < program->length - 1 ? draft_access_once
+                                              : draft_access)(draft, instruction, inlined.operand);
+    }
+    return numbers[program->length - 1];
 }

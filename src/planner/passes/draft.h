@@ -18,6 +18,9 @@ int draft_append(Draft *draft, Instruction instruction);
 // A load, a position or a gather.
 int draft_access(Draft *draft, Instruction access, const Value *value);
 
+// The same, unless the draft has that load or position already.
+int draft_access_once(Draft *draft, Instruction access, const Value *value);
+
 int draft_load(Draft *draft, const Value *value);
 int draft_constant(Draft *draft, Scalar constant);
 int draft_cast(Draft *draft, int argument, DType dtype);
@@ -33,3 +36,21 @@ Result *draft_positions(Graph *graph, const Shape *shape);
 // A copy in the arena, as a program over that space.
 Program *draft_finish(Arena *arena, const Draft *draft, const Shape *space, Reduction reduction,
                       Axes reduced);
+
+// Makes it the program of a node, in the space and with the reduction that the node has.
+void draft_give(const Draft *draft, Graph *graph, Node *node);
+
+// A map that is to be computed where its result would have been read.
+typedef struct DraftInlining {
+    const Node *map;
+    const Value *seen;  // its result: the draft's axes, and then any that are gathered
+    int rank;           // of the draft's space
+    const int *indices; // an instruction for each gathered axis
+} DraftInlining;
+
+// Whether it can be, with room left for so many more instructions and operands.
+bool draft_can_inline(const Draft *draft, Graph *graph, const DraftInlining *inlining,
+                      int instructions, int operands);
+
+// The map's loads become gathers if need be.
+int draft_inline(Draft *draft, Graph *graph, const DraftInlining *inlining);

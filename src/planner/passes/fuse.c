@@ -143,12 +143,7 @@ static int conjugate_if(Fuser *fuser, bool conjugated, int instruction) {
 static int emit_access(Fuser *fuser, Instruction access, const Value *value) {
     Graph *graph = fuser->graph;
     const Value *plain = value->conjugated ? value_conjugate(graph, value) : value;
-    Draft *draft = &fuser->draft;
-    for (int i = 0; access.kind != INSTRUCTION_GATHER && i < draft->length; i++)
-        if (draft->code[i].kind == access.kind &&
-            value_equal(draft->operands[draft->code[i].operand], plain))
-            return conjugate_if(fuser, value->conjugated, i);
-    return conjugate_if(fuser, value->conjugated, draft_access(draft, access, plain));
+    return conjugate_if(fuser, value->conjugated, draft_access_once(&fuser->draft, access, plain));
 }
 
 static int emit_node(Fuser *fuser, const Value *value);
@@ -163,21 +158,6 @@ static int emit_value(Fuser *fuser, const Value *value) {
         fusion->emitted_for = fuser->root;
     }
     return conjugate_if(fuser, value->conjugated, fusion->instruction);
-}
-
-// An operand of the value's node, as seen from the program's space.
-static const Value *operand_in_space(Graph *graph, const Value *value, const Value *operand) {
-    if (value->map == value_identity_map)
-        return operand;
-    Shape shape = *value->shape;
-    AxisSource map[SHAPE_MAX_RANK];
-    int rank = value->source->shape->rank;
-    memcpy(map, value->map, (size_t)rank * sizeof *map);
-    if (operand->shape->rank > rank) {
-        map[rank] = value_identity_map[shape.rank];
-        shape.sizes[shape.rank++] = operand->shape->sizes[rank];
-    }
-    return value_remap(graph, operand, &shape, map);
 }
 
 static void note_step(Fuser *fuser, const Node *node) {
@@ -206,15 +186,15 @@ static int emit_node(Fuser *fuser, const Value *value) {
     if (node->kind == NODE_GATHER) {
         instruction.kind = INSTRUCTION_GATHER;
         instruction.arguments[0] =
-            emit_value(fuser, operand_in_space(graph, value, node->operands.items[1]));
+            emit_value(fuser, value_seen_through(graph, value, node->operands.items[1]));
         return emit_access(fuser, instruction,
-                           operand_in_space(graph, value, node->operands.items[0]));
+                           value_seen_through(graph, value, node->operands.items[0]));
     }
     instruction.kind = INSTRUCTION_APPLY;
     instruction.op = node->op;
     for (int i = 0; i < node->operands.count; i++)
         instruction.arguments[i] =
-            emit_value(fuser, operand_in_space(graph, value, node->operands.items[i]));
+            emit_value(fuser, value_seen_through(graph, value, node->operands.items[i]));
     return draft_append(&fuser->draft, instruction);
 }
 

@@ -255,7 +255,8 @@ static void lay_out_reshape(Graph *graph, Node *node) {
 static Order lay_out_over(Graph *graph, Node *node, int index) {
     Result *result = &node->results[0];
     Order order = result->has_preference ? result->preference : ORDER_ROW;
-    if (index < node->operands.count) {
+    if (index < node->operands.count &&
+        (node->kind == NODE_CARRY || node_must_overwrite(node, index))) {
         const Value **base = &node->operands.items[index];
         // A copy at the start of a loop is better than one in every iteration.
         bool may_change_order = node->kind != NODE_CARRY || !result->has_preference;

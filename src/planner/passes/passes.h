@@ -43,8 +43,20 @@ static inline Status planning_does_not_fit(Planning *planning, Shortfall shortfa
     return STATUS_MACHINE;
 }
 
+// Whether the job has one device, and room there for each array in one piece.
+static inline bool planning_keeps_arrays_whole(const Planning *planning) {
+    return planning->plan->machine.device_count == 1 && planning->strategy.block_bytes == 0;
+}
+
+// A smaller array is copied within a cache, which is not worth a larger plan to avoid.
+#define LEAST_SPARED_BYTES (256 * KIB)
+
 // Drops the nodes and checks that nothing saved or asserted needs.
 Status pass_prune(Planning *planning);
+
+// For a pass after pass_fuse that has given nodes other operands. Sorts and prunes, and keeps every
+// check, since its subject may be computed within another node now.
+Status pass_prune_replaced(Planning *planning);
 
 // Expands each whole operation but the solves by the algorithm that is best for it. The rewrites
 // then work on those nodes as on the job's own.
@@ -72,6 +84,12 @@ Status pass_widen(Planning *planning);
 // Cuts large operations into operations on blocks, for several devices or too little memory, and
 // sets the number of devices that the plan uses.
 Status pass_split(Planning *planning);
+
+// Puts two iterations in the body of a loop, where that spares the copy of a carry.
+Status pass_unroll(Planning *planning);
+
+// Has programs write their values straight into updates and concatenations.
+Status pass_fuse_windows(Planning *planning);
 
 // Records how the backend is to run each call, now that the blocks have their sizes.
 Status pass_select_leaves(Planning *planning);

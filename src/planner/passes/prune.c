@@ -106,3 +106,10 @@ Status pass_prune(Planning *planning) {
     LIST_FILTER(node, graph->nodes, is_live[(*node)->id]);
     return STATUS_OK;
 }
+
+Status pass_prune_replaced(Planning *planning) {
+    LIST_EACH(check, planning->graph->checks)
+        check->subject = NULL;
+    graph_sort(planning->graph, planning->scratch);
+    return pass_prune(planning);
+}

@@ -239,7 +239,8 @@ static void begin_bodies(TaskBuilder *builder, const Body *body) {
                           .parent = builder->planned,
                           .repeats = body_repeats(body),
                           .iterations = body->iterations,
-                          .host_task = NO_TASK};
+                          .host_task = NO_TASK,
+                          .is_unrolled = body->is_unrolled};
     builder->body = body;
     builder->planned = planned;
     planned->begin = add_boundary(builder, PRIMITIVE_BEGIN, 1);

@@ -95,7 +95,8 @@ static void print_body(const Plan *plan, const PlanBody *body, FILE *stream) {
     Label text = label_format("%s '%s' (tasks %d to %d", body->repeats ? "loop" : "a branch of",
                               body->step, body->begin, body->end);
     if (body->repeats)
-        label_append(&text, ", up to %" PRId64 " iterations", body->iterations);
+        label_append(&text, ", up to %" PRId64 " iterations%s", body->iterations,
+                     body->is_unrolled ? " of two steps each" : "");
     if (body_is_on_host(body)) {
         const Task *cause = &plan->tasks.items[body->host_task];
         label_append(&text, ") is %s by the scheduler: %s in step '%s' cannot be captured",

@@ -69,13 +69,12 @@ static void write_offset(Writer *writer, const Nest *nest, int operand, int axes
     }
 }
 
-// Ends a call of clamp_index.
-static void write_picked_axis(Writer *writer, int operand) {
-    const Task *task = writer->bound.task;
-    GatheredAxis axis = nest_gathered_axis(task, operand);
-    Label size = writer_word(writer, axis.size);
-    text_append(writer->source, ", %s) * %s", size.chars,
-                writer_stride(writer, &task->operands[operand].view, axis.stride).chars);
+// Ends a call of clamp_index for an axis of an operand.
+static void write_picked_axis(Writer *writer, const View *view, int axis) {
+    Label size = writer_word(writer, view->shape.sizes[axis]);
+    text_append(writer->source, ", (%s)%s) * %s",
+                view->shape.sizes[axis] <= INT32_MAX ? "int" : "long long", size.chars,
+                writer_stride(writer, view, view->strides[axis]).chars);
 }
 
 static void write_access(Writer *writer, const Nest *nest, const Instruction *instruction) {
@@ -85,9 +84,11 @@ static void write_access(Writer *writer, const Nest *nest, const Instruction *in
     else
         text_append(writer->source, "*(%s", writer_address(writer, view).chars);
     write_offset(writer, nest, instruction->operand, nest->kept + nest->reduced);
-    if (instruction->kind == INSTRUCTION_GATHER) {
-        text_append(writer->source, " + clamp_index(v%d", instruction->arguments[0]);
-        write_picked_axis(writer, instruction->operand);
+    int rank = writer->bound.task->settings.program->space.rank;
+    for (int axis = rank; instruction->kind == INSTRUCTION_GATHER && axis < view->shape.rank;
+         axis++) {
+        text_append(writer->source, " + clamp_index(v%d", instruction->arguments[axis - rank]);
+        write_picked_axis(writer, view, axis);
     }
     text_append(writer->source, ")");
 }
@@ -134,7 +135,8 @@ static void write_target(Writer *writer, const Nest *nest) {
         text_append(writer->source, " + clamp_index(");
         write_access(writer, nest,
                      &(Instruction){INSTRUCTION_LOAD, DTYPE_INT64, .operand = PROGRAM_PLACES});
-        write_picked_axis(writer, PROGRAM_BASE);
+        write_picked_axis(writer, &task->operands[PROGRAM_BASE].view,
+                          task->settings.program->space.rank);
     }
     text_append(writer->source, ";\n    }\n");
 }

@@ -160,9 +160,12 @@ static const Value *roll_axis(Graph *graph, const Value *value, const Value *shi
     const Value *size = build_integer(graph, value->shape->sizes[axis]);
     // The shift is reduced first, so that no shift overflows the subtraction.
     shift = build_binary(graph, SCALAR_REMAINDER, shift, size);
-    const Value *indices = build_binary(
-        graph, SCALAR_REMAINDER,
-        build_subtract(graph, build_positions(graph, value->shape, axis), shift), size);
+    // With no division, and short enough to be computed wherever it is used.
+    const Value *positions = build_positions(graph, value->shape, axis);
+    const Value *indices =
+        build_add(graph, positions,
+                  build_where(graph, build_less(graph, positions, shift),
+                              build_subtract(graph, size, shift), build_negate(graph, shift)));
     return build_gather(graph, value, value_add_axes(graph, indices, axes_all(axis)), axis);
 }
 

@@ -78,6 +78,7 @@ static void export_from_loop(Graph *graph, Body *body, GraphCheck *check) {
     if (stops) {
         const Value **goes_on = &condition->partner->operands.items[FINAL_NEXT];
         *goes_on = build_and(graph, *goes_on, holds(graph, check, verdict));
+        body->is_counted = false;
         keep_last(graph, body, check);
         add_iteration(graph, body, check, counter->partner, -1);
     } else {

@@ -112,9 +112,8 @@ void specialise_program(const Program *program, const Value *const *operands, Dr
             continue;
         for (int j = 0; j < argument_count(&code[i]); j++)
             code[i].arguments[j] = numbers[code[i].arguments[j]];
-        bool has_operand =
-            code[i].kind != INSTRUCTION_CONSTANT && code[i].kind != INSTRUCTION_APPLY;
-        numbers[i] = has_operand ? draft_access(draft, code[i], operands[code[i].operand])
-                                 : draft_append(draft, code[i]);
+        numbers[i] = instruction_has_operand(&code[i])
+                         ? draft_access(draft, code[i], operands[code[i].operand])
+                         : draft_append(draft, code[i]);
     }
 }

@@ -1,0 +1,189 @@
+// A step that reads its neighbours, or passes one carry on to another, cannot write over its carry,
+// so each iteration would end with a copy. With two iterations in the body, the first writes to a
+// buffer of its own and the second back to the carry. An odd iteration runs before the loop.
+#include "ir/graph/body.h"
+#include "ir/graph/value.h"
+#include "ir/graph/walk.h"
+#include "planner/algorithms/cost.h"
+#include "planner/passes/passes.h"
+
+enum { LEAST_ITERATIONS = 4, MOST_NODES = 64 };
+
+// Of an iteration's time, which the copies must take.
+#define LEAST_SHARE (1.0 / 16)
+
+typedef struct Unroller {
+    Graph *graph;
+    Body *loop;
+    Nodes nodes;         // of the loop, but for its finals
+    const Value **state; // by node, for a carry: its value after the iteration last copied
+    Node **copies;       // by node
+} Unroller;
+
+// The carry that a node only copies, or NULL.
+static const Node *copied_carry(const Node *node) {
+    if (!node_is_map(node) || node->operands.count != 1)
+        return NULL;
+    const Program *program = node->call->settings.program;
+    const Node *source = node->operands.items[0]->source->node;
+    bool copies = source && source->kind == NODE_CARRY && source->owner == node->body &&
+                  value_is_identity(node->operands.items[0]);
+    for (int i = 0; copies && i < program->length; i++)
+        copies = program->code[i].dtype == source->results[0].dtype &&
+                 (i == 0 ? program->code[i].kind == INSTRUCTION_LOAD
+                         : program->code[i].op == SCALAR_CAST);
+    return copies ? source : NULL;
+}
+
+// Whether the value is from elements of the carry other than the one that it replaces.
+static bool reads_across(const Value *value, const Node *carry, bool is_shifted) {
+    const Node *writer = value->source->node;
+    if (writer->kind != NODE_PRIMITIVE || writer->body != carry->owner)
+        return false;
+    for (int i = 0; i < writer->operands.count; i++) {
+        const Value *operand = writer->operands.items[i];
+        if (operand->source->node == carry && !node_must_overwrite(writer, i) &&
+            (is_shifted || !node_is_map(writer) || !value_is_identity(operand)))
+            return true;
+    }
+    return false;
+}
+
+static bool needs_copy(const Node *carry) {
+    const Node *link = carry_next(carry)->source->node;
+    if (link->destination != DESTINATION_WINDOW)
+        return reads_across(carry_next(carry), carry, false) ||
+               (link->body == carry->owner && copied_carry(link));
+    for (; link->destination == DESTINATION_WINDOW; link = node_window_base(link)->source->node) {
+        // A concatenation is a new array.
+        if (!node_window_base(link))
+            return link->body == carry->owner;
+        if (window_fills_most(link) &&
+            reads_across(link->operands.items[PROGRAM_VALUES], carry, true))
+            return true;
+    }
+    return false;
+}
+
+static bool gains(const Unroller *unroller, const Machine *machine) {
+    const Body *loop = unroller->loop;
+    if (!loop->is_counted || loop->iterations < LEAST_ITERATIONS ||
+        unroller->nodes.count > MOST_NODES || origin_is_pinned(loop->origin))
+        return false;
+    double seconds = 0;
+    LIST_EACH(node, unroller->nodes) {
+        if ((*node)->kind != NODE_PRIMITIVE || origin_is_pinned((*node)->origin))
+            return false;
+        seconds += cost_of_call(machine, *node).seconds;
+    }
+    double bytes = 0;
+    LIST_EACH(carry, loop->carries) {
+        if (carry_next(*carry)->conjugated || (*carry)->operands.items[0]->conjugated)
+            return false;
+        bytes += needs_copy(*carry) ? result_bytes((*carry)->results) : 0;
+    }
+    return bytes >= LEAST_SPARED_BYTES &&
+           2 * bytes / machine->bytes_per_second + machine->task_seconds >= LEAST_SHARE * seconds;
+}
+
+static bool is_own_carry(const Unroller *unroller, const Node *node) {
+    return node && node->kind == NODE_CARRY && node->owner == unroller->loop;
+}
+
+// The value, with the state in place of the loop's carries.
+static const Value *from_state(const Unroller *unroller, const Value *value) {
+    const Node *node = value->source->node;
+    if (!is_own_carry(unroller, node))
+        return value;
+    const Value *seen =
+        value_remap(unroller->graph, unroller->state[node->id], value->shape, value->map);
+    return value->conjugated ? value_conjugate(unroller->graph, seen) : seen;
+}
+
+// The same within the copy of the iteration.
+static const Value *in_copy(const Unroller *unroller, const Value *value) {
+    const Node *node = value->source->node;
+    if (!node || node->body != unroller->loop)
+        return from_state(unroller, value);
+    Result *copy = &unroller->copies[node->id]->results[value->source - node->results];
+    return value_with_source(unroller->graph, value, copy);
+}
+
+// The next value of a carry, or the other carry of which that is only a copy.
+static const Value *next_or_copied(Graph *graph, const Node *carry) {
+    const Value *next = carry_next(carry);
+    const Node *copied =
+        next->source->node->body == carry->owner ? copied_carry(next->source->node) : NULL;
+    return copied ? value_with_source(graph, next, copied->results) : next;
+}
+
+// Adds an iteration to `body`, which takes the state a step further.
+static void copy_iteration(Unroller *unroller, Body *body) {
+    Graph *graph = unroller->graph;
+    LIST_EACH(node, unroller->nodes) {
+        Node *copy = unroller->copies[(*node)->id] = graph_copy_node(graph, *node);
+        copy->body = body;
+        LIST_EACH(operand, (*node)->operands)
+            LIST_PUSH(graph->arena, copy->operands, in_copy(unroller, *operand));
+        LIST_PUSH(graph->arena, graph->nodes, copy);
+    }
+    const Nodes *carries = &unroller->loop->carries;
+    Values nexts = {0};
+    LIST_EACH(carry, *carries)
+        LIST_PUSH(graph->arena, nexts, in_copy(unroller, next_or_copied(graph, *carry)));
+    for (int i = 0; i < carries->count; i++)
+        unroller->state[carries->items[i]->id] = nexts.items[i];
+}
+
+// The loop's own nodes become the second iteration, since its checks and finals name them.
+static void unroll(Unroller *unroller) {
+    Graph *graph = unroller->graph;
+    Body *loop = unroller->loop;
+    if (loop->iterations % 2 == 1) {
+        LIST_EACH(carry, loop->carries)
+            unroller->state[(*carry)->id] = (*carry)->operands.items[0];
+        copy_iteration(unroller, loop->parent);
+        LIST_EACH(carry, loop->carries)
+            if (*carry != body_condition(loop))
+                (*carry)->operands.items[0] = unroller->state[(*carry)->id];
+    }
+    LIST_EACH(carry, loop->carries)
+        unroller->state[(*carry)->id] = node_value(graph, *carry);
+    copy_iteration(unroller, loop);
+    LIST_EACH(carry, loop->carries) {
+        const Value *next = from_state(unroller, next_or_copied(graph, *carry));
+        if (next->source->node->body == loop)
+            (*carry)->partner->operands.items[FINAL_NEXT] = next;
+    }
+    LIST_EACH(node, unroller->nodes)
+        LIST_EACH(operand, (*node)->operands)
+            *operand = from_state(unroller, *operand);
+    loop->iterations /= 2;
+    loop->is_unrolled = true;
+}
+
+Status pass_unroll(Planning *planning) {
+    Graph *graph = planning->graph;
+    Arena *scratch = planning->scratch;
+    // A checkpoint counts whole iterations.
+    if (graph->bodies.count == 0 || planning->plan->is_checkpointed ||
+        !planning_keeps_arrays_whole(planning))
+        return STATUS_OK;
+    Nodes *members = ARENA_NEW(scratch, Nodes, graph->bodies.count);
+    for (int i = 0; i < graph->bodies.count; i++)
+        graph->bodies.items[i]->index = i;
+    NODES_EACH(node, graph->nodes)
+        if ((*node)->body && (*node)->kind != NODE_FINAL)
+            LIST_PUSH(scratch, members[(*node)->body->index], *node);
+    int old_count = graph->nodes_made;
+    Unroller unroller = {.graph = graph,
+                         .state = ARENA_NEW(scratch, const Value *, old_count),
+                         .copies = ARENA_NEW(scratch, Node *, old_count)};
+    LIST_EACH(body, graph->bodies) {
+        unroller.loop = *body;
+        unroller.nodes = members[(*body)->index];
+        if (gains(&unroller, &planning->plan->machine))
+            unroll(&unroller);
+    }
+    return graph->nodes_made > old_count ? pass_prune_replaced(planning) : STATUS_OK;
+}
