@@ -22,7 +22,7 @@ __host__ __device__ inline int64_t pieces_of(int64_t count, int64_t piece) {
 }
 
 // Cuts arrays from scratch memory. From a null start it only measures them.
-struct Scratch {
+struct ScratchArrays {
     void *start;
     int64_t used = 0;
 

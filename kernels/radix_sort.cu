@@ -23,7 +23,7 @@ using Count = unsigned long long;
 using Index = uint32_t;
 
 // Starts as zeros. Sets of digits have a bit for each, the least significant first.
-struct Progress {
+struct SortProgress {
     unsigned varying, leading;
     unsigned starts_again;
     struct {
@@ -32,7 +32,7 @@ struct Progress {
 };
 
 // What a tile knows of one digit's count, for the tiles after it in its row.
-struct Status {
+struct TileStatus {
     static constexpr int flag_shift = 56;
     Count word;
 
@@ -53,7 +53,7 @@ struct RadixSort {
     Sort sort;
     KeyOrder<Bits> order;
     int64_t tiles; // in a row
-    Progress *progress;
+    SortProgress *progress;
     Count *counts; // by row, digit and its value; then where each value's keys start
     volatile Count *statuses;
     int64_t zeroed_bytes, scratch_bytes;
@@ -64,8 +64,8 @@ struct RadixSort {
         : sort(given), order(given.from.type, given.descending),
           tiles(pieces_of(given.from.length, tile_length)) {
         int64_t count = sort.from.count * sort.from.length;
-        Scratch scratch = {sort.scratch};
-        progress = scratch.take<Progress>(1);
+        ScratchArrays scratch = {sort.scratch};
+        progress = scratch.take<SortProgress>(1);
         counts = scratch.take<Count>(sort.from.count * digits * radix);
         statuses = scratch.take<Count>(sort.from.count * tiles * radix);
         zeroed_bytes = scratch.used;
@@ -153,7 +153,7 @@ __device__ Count look_back(const volatile Count *status, int64_t earlier_tiles, 
     constexpr int window = 4;
     Count sum = 0;
     while (earlier_tiles > 0) {
-        Status seen[window];
+        TileStatus seen[window];
 #pragma unroll
         for (int i = 0; i < window; i++)
             seen[i].word = i < earlier_tiles ? status[-(i + 1) * radix] : 0;
@@ -193,7 +193,7 @@ __device__ void sweep_tile(const RadixSort<Bits, indexed> &job, Pass pass, unsig
     int64_t earlier_tiles = tile % unsigned(job.tiles);
     int64_t start = earlier_tiles * Job::tile_length;
     int count = int(min(int64_t(Job::tile_length), length - start));
-    Tile<per_thread> partition = {places};
+    TilePartition<per_thread> partition = {places};
     int first = partition.origin(0);
     int64_t offset = row * length + start + first;
 
@@ -215,14 +215,14 @@ __device__ void sweep_tile(const RadixSort<Bits, indexed> &job, Pass pass, unsig
     unsigned total =
         partition.count_digits(count, [&](int i) { return job.digit_of(items[i], pass.digit); });
     volatile Count *status = job.statuses + int64_t(tile) * radix + threadIdx.x;
-    *status = Status::of(pass.number, earlier_tiles == 0, total);
+    *status = TileStatus::of(pass.number, earlier_tiles == 0, total);
     unsigned before = partition.place_items(total, [&](int i, unsigned place) {
         keys[place] = items[i];
         if (indexed)
             indices[place] = origins[i];
     });
     Count earlier = look_back(status, earlier_tiles, pass.number);
-    *status = Status::of(pass.number, true, earlier + total);
+    *status = TileStatus::of(pass.number, true, earlier + total);
     shifts[threadIdx.x] = row * length + int64_t(base + earlier) - before;
     __syncthreads();
 

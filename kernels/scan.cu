@@ -271,7 +271,7 @@ template <class Launch>
 cudaError_t with_join_of(const Scan &scan, Launch launch) {
     return with_sum_of(scan.type, [&](auto sum) {
         using Join = decltype(sum);
-        return scan.product ? launch(Product<typename Join::Element, typename Join::Total>())
+        return scan.product ? launch(RunningProduct<typename Join::Element, typename Join::Total>())
                             : launch(sum);
     });
 }

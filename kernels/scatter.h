@@ -49,8 +49,8 @@ struct Arrays {
 
 template <class Launch>
 cudaError_t with_join_of(const Scatter &scatter, Launch launch) {
-    return scatter.base.type == ELEMENT_BOOL    ? launch(Sum<bool, unsigned>())
-           : scatter.base.type == ELEMENT_INT32 ? launch(Sum<unsigned, unsigned>())
+    return scatter.base.type == ELEMENT_BOOL    ? launch(RunningSum<bool, unsigned>())
+           : scatter.base.type == ELEMENT_INT32 ? launch(RunningSum<unsigned, unsigned>())
                                                 : with_sum_of(scatter.base.type, launch);
 }
 

@@ -25,7 +25,7 @@ struct SortedTargets {
     explicit SortedTargets(const Scatter &scatter)
         : arrays(scatter), unsorted(arrays.targets), sorted(arrays.targets), adds(scatter.adds) {
         int64_t count = sorted.count;
-        Scratch scratch = {scatter.scratch};
+        ScratchArrays scratch = {scatter.scratch};
         runs = scratch.take<Run>(std::min(sorted.bins, count));
         sums = scratch.take<Total>(count / (stretch - 1) * arrays.columns);
         for (Targets *targets : {&unsorted, &sorted}) {

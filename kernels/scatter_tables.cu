@@ -144,7 +144,7 @@ struct ByBuckets {
     using Total = typename Join::Total;
     static constexpr int buckets = partition::radix;
     static constexpr int per_thread = sizeof(Element) > 8 ? 8 : sizeof(Element) == 8 ? 12 : 16;
-    static constexpr int tile_length = partition::Tile<per_thread>::length;
+    static constexpr int tile_length = partition::TilePartition<per_thread>::length;
     struct alignas(4) Group {
         uint16_t first, count;
     };
@@ -162,7 +162,7 @@ struct ByBuckets {
         : arrays(scatter), count(arrays.targets.count * arrays.columns),
           tiles(pieces_of(count, tile_length)),
           slots(int(pieces_of(arrays.targets.bins * arrays.columns, buckets))) {
-        Scratch scratch = {scatter.scratch};
+        ScratchArrays scratch = {scatter.scratch};
         values = scratch.take<Element>(count);
         value_slots = scratch.take<uint16_t>(count);
         groups = scratch.take<Group>(tiles * buckets);
@@ -194,7 +194,7 @@ __global__ void __launch_bounds__(partition::threads, 4) group_by_bucket(ByBucke
     __shared__ uint16_t slots[Job::tile_length];
     __shared__ unsigned places[partition::warps][partition::radix];
     const auto &arrays = job.arrays;
-    partition::Tile<Job::per_thread> tile = {places};
+    partition::TilePartition<Job::per_thread> tile = {places};
     int64_t start = int64_t(blockIdx.x) * Job::tile_length;
     int count = int(min(int64_t(Job::tile_length), job.count - start));
     auto columns = unsigned(arrays.columns);

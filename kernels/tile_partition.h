@@ -32,7 +32,7 @@ __device__ Number sum_before(Number own) {
 }
 
 template <int per_thread>
-struct Tile {
+struct TilePartition {
     static constexpr int length = threads * per_thread;
     unsigned (*places)[radix]; // by warp, in shared memory
     unsigned warp = warp_number();

@@ -18,7 +18,7 @@ __device__ void convert(Complex<From> from, Complex<To> &to) {
 }
 
 template <class Stored, class Wide>
-struct Sum {
+struct RunningSum {
     using Element = Stored;
     using Total = Wide;
     __device__ static Total identity() { return Total{}; }
@@ -37,20 +37,20 @@ struct Sum {
     __device__ Total operator()(Total a, Total b) const { return a + b; }
 };
 
-// Calls `launch` with the Sum of a type that is not bool or int32.
+// Calls `launch` with the RunningSum of a type that is not bool or int32.
 template <class Launch>
 cudaError_t with_sum_of(ElementType type, Launch launch) {
     switch (type) {
     case ELEMENT_INT64:
-        return launch(Sum<unsigned long long, unsigned long long>());
+        return launch(RunningSum<unsigned long long, unsigned long long>());
     case ELEMENT_FLOAT32:
-        return launch(Sum<float, double>());
+        return launch(RunningSum<float, double>());
     case ELEMENT_FLOAT64:
-        return launch(Sum<double, double>());
+        return launch(RunningSum<double, double>());
     case ELEMENT_COMPLEX64:
-        return launch(Sum<Complex<float>, Complex<double>>());
+        return launch(RunningSum<Complex<float>, Complex<double>>());
     case ELEMENT_COMPLEX128:
-        return launch(Sum<Complex<double>, Complex<double>>());
+        return launch(RunningSum<Complex<double>, Complex<double>>());
     default:
         return cudaErrorInvalidValue;
     }
@@ -93,7 +93,7 @@ __device__ __noinline__ Scaled<Wide> normalise(Wide value, int64_t exponent) {
 // The exponent is kept apart, since a stretch of a row can overflow where no running product does:
 // 0, 1, 2, ... would give 0 times infinity.
 template <class Stored, class Wide>
-struct Product {
+struct RunningProduct {
     using Element = Stored;
     using Total = Scaled<Wide>;
 
@@ -106,13 +106,13 @@ struct Product {
     }
     __device__ static Total identity() { return {real_number(1, Wide()), 0}; }
     __device__ static Total load(Element element) {
-        return bounded(Sum<Stored, Wide>::load(element), 0);
+        return bounded(RunningSum<Stored, Wide>::load(element), 0);
     }
     __device__ static Element store(Total total) {
         constexpr int64_t limit = 2400; // past the range of any double
         int exponent = int(max(-limit, min(total.exponent, limit)));
-        return Sum<Stored, Wide>::store(exponent ? scale(total.fraction, exponent)
-                                                 : total.fraction);
+        return RunningSum<Stored, Wide>::store(exponent ? scale(total.fraction, exponent)
+                                                        : total.fraction);
     }
     __device__ Total operator()(Total a, Total b) const {
         return bounded(a.fraction * b.fraction, a.exponent + b.exponent);
@@ -120,8 +120,8 @@ struct Product {
 };
 
 template <>
-struct Product<unsigned long long, unsigned long long>
-    : Sum<unsigned long long, unsigned long long> {
+struct RunningProduct<unsigned long long, unsigned long long>
+    : RunningSum<unsigned long long, unsigned long long> {
     __device__ static Total identity() { return 1; }
     __device__ Total operator()(Total a, Total b) const { return a * b; }
 };

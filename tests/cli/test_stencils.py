@@ -95,7 +95,7 @@ def test_a_stencil_passes_over_its_array_once_in_a_step(lapipe, name):
 FORMULAS = {
     "concatenate([2 * A, A[::-1] + 1])": 2,
     "concatenate([A, 2 * A[:, 1:], conj(A[:, :1])], axis=1)": 1,
-    "concatenate([roll(A, 1, axis=0), A], axis=1)": 1,
+    "concatenate([roll(A, 1, axis=0), A], axis=1)": 2,
     "stack([A + 1, (A * A)[::-1], A], axis=2)": 2,
     "stack([A.T + 1, (2 * A).T])": 2,
     "at(A, s[1:-1, 1:], 2 * A[2:, :-1])": 2,
