@@ -104,6 +104,21 @@ struct Norm {
     }
 };
 
+// No sum of squares of floats leaves the range of a double.
+template <bool scaled>
+struct Norm<float, scaled> {
+    double total;
+
+    __device__ void start() { total = 0; }
+    __device__ void add(float value, long long) {
+        total = fma(double(value), double(value), total);
+    }
+    __device__ void join(Norm other) { total += other.total; }
+    __device__ float result(long long length) const {
+        return float(sqrt(total) / (scaled ? scaled_sum_divisor(length, true) : 1));
+    }
+};
+
 // NaN wins, and of equals the first does, so the order of joining does not matter. The conditions
 // use & and |, which make no branches.
 template <class T, bool largest, bool gives_position>

@@ -29,14 +29,23 @@ __device__ inline long long clamp_index(long long index, int size) {
     return unsigned(max(0, min(int(index), size - 1)));
 }
 
+template <class Index>
+__device__ Index divide_by_size(const ProgramLaunch &launch, int axis, Index position) {
+    Divisor by = launch.divisors[axis];
+    if constexpr (sizeof(Index) == 4)
+        return (Index(1ULL * position * by.multiplier >> 32) + position) >> by.shift;
+    else
+        return position / Index(launch.sizes[axis]);
+}
+
 // Sets the coordinates on the axes from `first` up to `end` from a row-major position.
 template <int first, int end, class Index>
 __device__ void unravel(const ProgramLaunch &launch, Index position, Index *at) {
 #pragma unroll
     for (int axis = end - 1; axis > first; axis--) {
-        Index size = Index(launch.sizes[axis]);
-        at[axis] = position % size;
-        position /= size;
+        Index outer = divide_by_size(launch, axis, position);
+        at[axis] = position - outer * Index(launch.sizes[axis]);
+        position = outer;
     }
     if constexpr (first < end)
         at[first] = position;
@@ -135,11 +144,27 @@ __device__ void reduce(const ProgramLaunch &launch, const W &words) {
     Index end = real ? Index(min(launch.length, (part + 1) * span)) : 0;
     Accumulator accumulator;
     accumulator.start();
-#pragma unroll P::unroll
-    for (Index position = Index(part * span) + team.lane; position < end; position += team.lanes) {
-        unravel<P::kept, P::kept + P::reduced>(launch, position, at);
-        accumulator.add(P::evaluate(words, at), position);
-    }
+    // A thread has several loads in flight, in its last few points too.
+    auto add_points = [&](Index first, bool all_real) {
+        typename P::Value values[P::unroll];
+#pragma unroll
+        for (int n = 0; n < P::unroll; n++) {
+            Index position = first + n * team.lanes;
+            unravel<P::kept, P::kept + P::reduced>(
+                launch, all_real ? position : min(position, Index(end - 1)), at);
+            values[n] = P::evaluate(words, at);
+        }
+#pragma unroll
+        for (int n = 0; n < P::unroll; n++)
+            if (all_real || first + n * team.lanes < end)
+                accumulator.add(values[n], first + n * team.lanes);
+    };
+    Index first = Index(part * span) + team.lane;
+#pragma unroll 1
+    for (; first + (P::unroll - 1) * team.lanes < end; first += P::unroll * team.lanes)
+        add_points(first, true);
+    if (P::unroll > 1 && first < end)
+        add_points(first, false);
     team.join(accumulator);
     if (!real || team.lane != 0)
         return;

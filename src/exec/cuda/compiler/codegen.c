@@ -50,6 +50,15 @@ static int64_t count_tiles(const Nest *nest) {
            divide_up(columns, PROGRAM_TILE);
 }
 
+// Kernels with 64-bit coordinates do not use it.
+static Divisor divisor_of(int64_t size) {
+    uint64_t narrow = (uint64_t)smaller(size, INT32_MAX);
+    unsigned shift = 0;
+    while (1ULL << shift < narrow)
+        shift++;
+    return (Divisor){(unsigned)((((1ULL << shift) - narrow) << 32) / narrow + 1), shift};
+}
+
 void codegen_program(const Bound *bound, Text *source, KernelCall *call) {
     const Program *program = bound->task->settings.program;
     Writer writer = {*bound, NULL, source, call->words, 0, CODEGEN_MAX_WORDS};
@@ -57,8 +66,10 @@ void codegen_program(const Bound *bound, Text *source, KernelCall *call) {
     nest_of_task(bound->task, &nest);
     *call = (KernelCall){
         .launch = {.results = nest.results, .length = nest.length, .parts = program->parts}};
-    for (int axis = 0; axis < nest.kept + nest.reduced; axis++)
+    for (int axis = 0; axis < nest.kept + nest.reduced; axis++) {
         call->launch.sizes[axis] = nest.axes[axis].size;
+        call->launch.divisors[axis] = divisor_of(nest.axes[axis].size);
+    }
     if (bound->memory)
         call->launch.partials = bound_workspace(bound).data;
 
