@@ -37,7 +37,7 @@ FAMILIES = {
     "dense": dense.CASES,
 }
 PEERS = {"cuda": "cupy,torch,jax", "cpu": "numpy"}
-SCALE_OF_RATES = {"cuda": 0.5, "cpu": 0.2}
+SCALE_OF_RATES = {"cuda": 0.5, "cpu": 0.08}
 MOST_PROCESSES = 10  # each has its own context on the card
 
 
