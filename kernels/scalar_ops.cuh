@@ -180,7 +180,13 @@ __device__ T op_ldexp(T a, T exponent) {
 template <class T>
 __device__ T op_floor_divide(T a, T b) {
     if constexpr (is_integer<T>) {
-        return b == 0 || b == -1 ? op_multiply(a, b) : a / b - (a % b != 0 && (a < 0) != (b < 0));
+        if (b == 0)
+            return 0;
+        // Magnitudes often fit 32 bits, for which the compiler has a much quicker division.
+        auto dividend = wrapping(op_abs(a)), divisor = wrapping(op_abs(b));
+        bool negative = a != 0 && (a < 0) != (b < 0);
+        auto quotient = (dividend - negative) / divisor;
+        return T(negative ? ~quotient : quotient);
     } else {
         if (b == 0)
             return a / b;

@@ -9,9 +9,8 @@ enum {
     LONGEST_UNROLLED = 32, // instructions; longer programs have parallel work enough
     WARP = 32,
     POINTS_PER_LANE = 4,
-    // With so many results the GPU is full, and a smaller team spends less on joining its parts.
-    MANY_RESULTS = 1 << 16,
-    SMALL_TEAM = 8,
+    POINTS_PER_LANE_WHEN_FULL = 12, // fewer lanes then spend less on joining their parts
+    THREADS_TO_FILL = 200000,
 };
 
 static void write_kernel(Writer *writer, const char *name, const char *loops) {
@@ -29,13 +28,16 @@ static void write_kernel(Writer *writer, const char *name, const char *loops) {
 
 static void size_reduction(const Nest *nest, KernelCall *call) {
     ProgramLaunch *launch = &call->launch;
-    int64_t useful_lanes = divide_up(divide_up(nest->length, launch->parts), POINTS_PER_LANE);
-    // Across memory, a warp's worth of neighbouring results keeps the loads whole.
-    int most_lanes =
-        PROGRAM_THREADS / (nest->reduces_along_memory ? 1 : power_of_two(nest->results, WARP));
-    if (nest->results >= MANY_RESULTS && useful_lanes > SMALL_TEAM)
-        useful_lanes = larger(useful_lanes / 4, SMALL_TEAM);
-    launch->lanes = power_of_two(useful_lanes, most_lanes);
+    int64_t span = divide_up(nest->length, launch->parts);
+    int64_t to_fill = smaller(divide_up(THREADS_TO_FILL, nest->results * launch->parts),
+                              divide_up(span, POINTS_PER_LANE));
+    // Loads take whole sectors if neighbouring threads share a result along memory, or have a
+    // warp's worth of neighbouring results across it.
+    int64_t to_coalesce = smaller(divide_up(span, POINTS_PER_LANE_WHEN_FULL), WARP);
+    launch->lanes =
+        nest->reduces_along_memory
+            ? power_of_two(larger(to_fill, to_coalesce), PROGRAM_THREADS)
+            : power_of_two(to_fill, PROGRAM_THREADS / power_of_two(nest->results, WARP));
     launch->finishing_lanes =
         power_of_two(divide_up(launch->parts, POINTS_PER_LANE), PROGRAM_THREADS);
     call->blocks = divide_up(nest->results, PROGRAM_THREADS / launch->lanes) * launch->parts;

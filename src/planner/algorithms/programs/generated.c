@@ -13,7 +13,7 @@ int64_t program_choose_parts(const Program *program) {
     int64_t total = shape_count(&program->space);
     int64_t length = shape_count(&reduced);
     int64_t affordable = smaller(total / MIN_ELEMENTS_PER_PART, length / MIN_PART_LENGTH);
-    return clamp(smaller(divide_up(PARTIALS_WANTED, total / length), affordable), 1, MAX_PARTS);
+    return clamp(smaller(PARTIALS_WANTED / (total / length), affordable), 1, MAX_PARTS);
 }
 
 static double program_flops(const Operation *operation) {
