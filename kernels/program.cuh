@@ -31,7 +31,7 @@ __device__ inline long long clamp_index(long long index, int size) {
 
 template <class Index>
 __device__ Index divide_by_size(const ProgramLaunch &launch, int axis, Index position) {
-    Divisor by = launch.divisors[axis];
+    SizeDivisor by = launch.divisors[axis];
     if constexpr (sizeof(Index) == 4)
         return (Index(1ULL * position * by.multiplier >> 32) + position) >> by.shift;
     else

@@ -11,17 +11,17 @@ enum {
 
 // Divides a number under 2**31 by a multiplication, as in Granlund and Montgomery, "Division by
 // invariant integers using multiplication" (1994).
-typedef struct Divisor {
+typedef struct SizeDivisor {
     unsigned multiplier, shift;
-} Divisor;
+} SizeDivisor;
 
 // A kernel's second argument is an array of 8-byte words: addresses, strides and constants.
 typedef struct ProgramLaunch {
-    long long sizes[PROGRAM_MAX_AXES];  // the kept axes, then the reduced ones
-    Divisor divisors[PROGRAM_MAX_AXES]; // by those sizes
-    long long results, length;          // the points of each group
-    long long parts;                    // of each reduction
-    int lanes, finishing_lanes;         // threads that share a result, in the two kernels
+    long long sizes[PROGRAM_MAX_AXES];      // the kept axes, then the reduced ones
+    SizeDivisor divisors[PROGRAM_MAX_AXES]; // by those sizes
+    long long results, length;              // the points of each group
+    long long parts;                        // of each reduction
+    int lanes, finishing_lanes;             // threads that share a result, in the two kernels
     void *partials;
 } ProgramLaunch;
 

@@ -53,12 +53,12 @@ static int64_t count_tiles(const Nest *nest) {
 }
 
 // Kernels with 64-bit coordinates do not use it.
-static Divisor divisor_of(int64_t size) {
+static SizeDivisor divisor_of(int64_t size) {
     uint64_t narrow = (uint64_t)smaller(size, INT32_MAX);
     unsigned shift = 0;
     while (1ULL << shift < narrow)
         shift++;
-    return (Divisor){(unsigned)((((1ULL << shift) - narrow) << 32) / narrow + 1), shift};
+    return (SizeDivisor){(unsigned)((((1ULL << shift) - narrow) << 32) / narrow + 1), shift};
 }
 
 void codegen_program(const Bound *bound, Text *source, KernelCall *call) {
