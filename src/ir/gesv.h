@@ -16,6 +16,8 @@
 
 enum { GESV_SOUND = -1 };
 
+enum { GESV_MAX_CPU_ORDER = 96 }; // a GPU takes up to SMALL_MAX_ORDER
+
 typedef enum GesvResult {
     GESV_SOLUTION, // row-major
     GESV_FAULTS,   // int32: pivot * PIVOT_FAULT_COUNT + fault, or GESV_SOUND

@@ -118,11 +118,20 @@ Status cpu_triangular(const Bound *bound, Error *error) {
                            apply_triangles, error);
 }
 
+// `upper` is of the matrix as its form shows it.
+static void solve_triangle(Matrix a, bool upper, bool unit, Matrix b) {
+#define ON_THE_LEFT(SCALE) (CblasColMajor, CblasLeft, upper == (a.form == FORM_PLAIN) ? CblasUpper : CblasLower, operation(&a), unit ? CblasUnit : CblasNonUnit, (int)b.rows, (int)b.columns, SCALE(1), WHOLE(a), WHOLE(b))
+    if (larger(b.rows, b.columns) <= CPU_SMALL_ORDER)
+        small_trsm(&a, upper, unit, &b);
+    else
+        CBLAS(b.dtype, trsm, ON_THE_LEFT);
+}
+
 void cpu_solve_factored(DType dtype, bool definite, int order, int columns, const void *factors,
                         void *right) {
     Matrix a = {(void *)factors, dtype, FORM_PLAIN, order, order, order};
     Matrix b = {right, dtype, FORM_PLAIN, order, columns, order};
-    small_trsm(&a, false, !definite, &b);
+    solve_triangle(a, false, !definite, b);
     a.form = definite ? FORM_ADJOINT : FORM_PLAIN;
-    small_trsm(&a, true, false, &b);
+    solve_triangle(a, true, false, b);
 }

@@ -4,24 +4,33 @@
 
 #include <float.h>
 #include <math.h>
+#include <string.h>
 
 static double size_at(const Panel *panel, int row, int column) {
     double _Complex entry = panel_entry(panel, row, column);
     return dtype_is_complex(panel->dtype) ? cabs(entry) : fabs(creal(entry));
 }
 
-static bool is_exactly_hermitian(const Panel *a) {
+static inline bool is_hermitian_in(Panel a, DType dtype) {
+    a.dtype = dtype;
     bool equal = true;
-    for (int column = 0; column < a->rows; column++)
-        for (int row = column; row < a->rows; row++)
-            equal &= panel_entry(a, row, column) == conj(panel_entry(a, column, row));
+    for (int column = 0; column < a.rows; column++)
+        for (int row = column; row < a.rows; row++)
+            equal &= panel_entry(&a, row, column) == conj(panel_entry(&a, column, row));
     return equal;
+}
+
+// With a constant type, the compiler makes a loop for each.
+static bool is_exactly_hermitian(const Panel *a) {
+    return a->dtype == DTYPE_FLOAT64   ? is_hermitian_in(*a, DTYPE_FLOAT64)
+           : a->dtype == DTYPE_FLOAT32 ? is_hermitian_in(*a, DTYPE_FLOAT32)
+                                       : is_hermitian_in(*a, a->dtype);
 }
 
 TriangleChoice panel_choose_triangle(Panel *a) {
     if (is_exactly_hermitian(a))
         return (TriangleChoice){0};
-    double allowed[SMALL_MAX_ORDER];
+    double allowed[GESV_MAX_CPU_ORDER];
     for (int i = 0; i < a->rows; i++)
         allowed[i] = sqrt(size_at(a, i, i)) * sqrt(sqrt(dtype_epsilon(a->dtype)));
     int summary = 0;
@@ -43,9 +52,11 @@ TriangleChoice panel_choose_triangle(Panel *a) {
 }
 
 // Epsilon times the norm of each column of D inv(A) D.
-static void invert(const Panel *factors, bool definite, const double *d, double *norms) {
+static void invert(const Panel *factors, bool definite, const double *d, void *scratch,
+                   double *norms) {
     int order = factors->rows;
-    Panel inverse = {.dtype = factors->dtype, .rows = order, .columns = order};
+    Panel inverse = {scratch, factors->dtype, order, order};
+    memset(scratch, 0, (size_t)(dtype_size(inverse.dtype) * order * order));
     for (int i = 0; i < order; i++)
         panel_set(&inverse, i, i, dtype_epsilon(factors->dtype) * d[i]);
     cpu_solve_factored(factors->dtype, definite, order, order, factors->entries, inverse.entries);
@@ -56,12 +67,12 @@ static void invert(const Panel *factors, bool definite, const double *d, double 
     }
 }
 
-void panel_find_sensitivity(const Panel *lu, PanelSensitivity *sensitivity) {
-    double ones[SMALL_MAX_ORDER];
-    double by_equation[SMALL_MAX_ORDER];
-    for (int i = 0; i < SMALL_MAX_ORDER; i++)
+void panel_find_sensitivity(const Panel *lu, void *scratch, PanelSensitivity *sensitivity) {
+    double ones[GESV_MAX_CPU_ORDER];
+    double by_equation[GESV_MAX_CPU_ORDER];
+    for (int i = 0; i < GESV_MAX_CPU_ORDER; i++)
         ones[i] = 1;
-    invert(lu, false, ones, by_equation);
+    invert(lu, false, ones, scratch, by_equation);
     *sensitivity = (PanelSensitivity){0};
     for (int pivot = 0; pivot < lu->rows; pivot++) {
         double weight = by_equation[pivot];
@@ -91,13 +102,13 @@ double panel_solution_error(const PanelSensitivity *sensitivity, const Panel *x)
     return worst;
 }
 
-double panel_cholesky_error(const Panel *lower) {
-    double scales[SMALL_MAX_ORDER] = {0};
-    double norms[SMALL_MAX_ORDER];
+double panel_cholesky_error(const Panel *lower, void *scratch) {
+    double scales[GESV_MAX_CPU_ORDER] = {0};
+    double norms[GESV_MAX_CPU_ORDER];
     for (int row = 0; row < lower->rows; row++)
         for (int column = 0; column <= row; column++)
             scales[row] = hypot(scales[row], size_at(lower, row, column));
-    invert(lower, true, scales, norms);
+    invert(lower, true, scales, scratch, norms);
     double error = 0;
     for (int i = 0; i < lower->rows; i++)
         error = hypot(error, norms[i]);

@@ -8,12 +8,12 @@
 
 // Some columns of a member, column-major without gaps, in any type.
 typedef struct Panel {
-    double _Complex entries[SMALL_MAX_ORDER * SMALL_MAX_ORDER];
+    void *entries;
     DType dtype;
     int rows, columns;
 } Panel;
 
-static inline void *panel_at(Panel *panel, int row, int column) {
+static inline void *panel_at(const Panel *panel, int row, int column) {
     return (char *)panel->entries +
            (row + (int64_t)column * panel->rows) * dtype_size(panel->dtype);
 }
@@ -24,7 +24,7 @@ static inline double _Complex panel_entry(const Panel *panel, int row, int colum
     return panel->dtype == DTYPE_FLOAT64     ? ((const double *)entries)[at]
            : panel->dtype == DTYPE_FLOAT32   ? ((const float *)entries)[at]
            : panel->dtype == DTYPE_COMPLEX64 ? ((const float _Complex *)entries)[at]
-                                             : panel->entries[at];
+                                             : ((const double _Complex *)entries)[at];
 }
 
 static inline void panel_set(Panel *panel, int row, int column, double _Complex entry) {
@@ -48,12 +48,13 @@ TriangleChoice panel_choose_triangle(Panel *a);
 // How far the roundings of a factorisation move a solution, as in
 // planner/algorithms/solve/accuracy.c.
 typedef struct PanelSensitivity {
-    double by_unknown[SMALL_MAX_ORDER], by_pivot[SMALL_MAX_ORDER];
+    double by_unknown[GESV_MAX_CPU_ORDER], by_pivot[GESV_MAX_CPU_ORDER];
 } PanelSensitivity;
 
-void panel_find_sensitivity(const Panel *lu, PanelSensitivity *sensitivity);
+// Here and below, `scratch` has room for another matrix like the factors.
+void panel_find_sensitivity(const Panel *lu, void *scratch, PanelSensitivity *sensitivity);
 
 // The largest among the columns of `x`.
 double panel_solution_error(const PanelSensitivity *sensitivity, const Panel *x);
 
-double panel_cholesky_error(const Panel *lower);
+double panel_cholesky_error(const Panel *lower, void *scratch);

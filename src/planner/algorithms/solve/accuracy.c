@@ -87,18 +87,23 @@ static const Value *weighted_solution(Graph *graph, const Value *weights, const 
     return build_multiply(graph, value_append_axes(graph, weights, 1), build_abs(graph, solution));
 }
 
-const Value *accuracy_of_solution(Graph *graph, const Value *matrix, Settings settings, bool is_lu,
-                                  const Value *solution) {
-    Settings last = {.upper = settings.upper, .unit = settings.unit};
-    Settings first = {.upper = !last.upper, .unit = !last.unit};
+const Value *accuracy_by_equation(Graph *graph, const Value *matrix, Settings settings,
+                                  bool is_lu) {
     const Value *adjoint = value_adjoint(graph, matrix);
-    const Value *solved = build_triangle_solve(graph, adjoint, rounding_probes(graph, matrix),
-                                               (Settings){.upper = !last.upper, .unit = last.unit});
+    const Value *solved =
+        build_triangle_solve(graph, adjoint, rounding_probes(graph, matrix),
+                             (Settings){.upper = !settings.upper, .unit = settings.unit});
     if (is_lu)
         solved = build_triangle_solve(graph, adjoint, solved,
-                                      (Settings){.upper = !first.upper, .unit = first.unit});
-    // How far a rounding in each equation moves the solution, and then one in each unknown's terms.
-    const Value *by_equation = norms(graph, build_abs(graph, solved), 0);
+                                      (Settings){.upper = settings.upper, .unit = !settings.unit});
+    return norms(graph, build_abs(graph, solved), 0);
+}
+
+const Value *accuracy_of_solution(Graph *graph, const Value *matrix, Settings settings, bool is_lu,
+                                  const Value *by_equation, const Value *solution) {
+    Settings last = {.upper = settings.upper, .unit = settings.unit};
+    Settings first = {.upper = !last.upper, .unit = !last.unit};
+    // How far a rounding in each unknown's terms moves the solution.
     const Value *by_unknown = weighted_columns(
         graph, is_lu ? weighted_columns(graph, by_equation, matrix, first) : by_equation, matrix,
         last);
@@ -116,28 +121,49 @@ const Value *accuracy_of_solution(Graph *graph, const Value *matrix, Settings se
                         norms(graph, build_abs(graph, solution), 1));
 }
 
+static const Value *is_within_limit(Graph *graph, const Value *bound, const Solve *solve) {
+    double limit = error_limit(value_dtype(bound), 1) / fmax(solve->growth, 1);
+    return build_less(graph, bound, build_real(graph, limit));
+}
+
+// Each of the two triangles multiplies a weight by at most its largest element, and a norm adds up
+// at most n of them.
+const Value *accuracy_passes_bound(Graph *graph, const Value *lu, const Value *by_equation,
+                                   const Solve *solve) {
+    const Value *largest = build_reduce_last(graph, REDUCTION_MAX, build_abs(graph, lu), 2);
+    const Value *multipliers = node_is_primitive(lu->source->node, PRIMITIVE_GETRF)
+                                   ? build_real(graph, M_SQRT2)
+                                   : build_maximum(graph, largest, build_real(graph, 1));
+    largest =
+        build_multiply(graph, build_maximum(graph, largest, build_real(graph, 1)), multipliers);
+    const Value *bound = build_multiply(graph, norms(graph, by_equation, 0), largest);
+    double root = fmax(sqrt((double)shape_rows(lu->shape)), 2);
+    return is_within_limit(graph, build_multiply(graph, bound, build_real(graph, root)), solve);
+}
+
 // No solution's estimate is above epsilon times the norm of the inverse, times the sum of all the
-// magnitudes in the factor that has the pivots; those in L are at most 1.
+// magnitudes in the factor that has the pivots; those in L are at most 1. Each element of the
+// probes' solutions is tested by itself, so that one reduction gives the verdict.
 const Value *accuracy_passes_screen(Graph *graph, const Value *matrix, Settings settings,
                                     bool is_lu, const Solve *solve) {
-    const Value *rows = solve->swaps;
+    enum { MARGIN = 4 }; // for probes that are not those of the estimate
     Settings last = {.upper = settings.upper, .unit = settings.unit};
     Settings first = {.upper = !last.upper, .unit = !last.unit};
     const Value *solved = rounding_probes(graph, matrix);
     // Swapped as the right-hand sides are, the probes are solved for at the same time as they.
     // Broadcast first, the rows are converted within each gather, and not in a step before both.
-    if (rows)
-        solved = build_gather(graph, solved, value_broadcast(graph, rows, solved->shape),
+    if (solve->swaps)
+        solved = build_gather(graph, solved, value_broadcast(graph, solve->swaps, solved->shape),
                               solved->shape->rank - 2);
     if (is_lu)
         solved = build_triangle_solve(graph, matrix, solved, first);
     solved = build_abs(graph, build_triangle_solve(graph, matrix, solved, last));
     const Value *factor = triangle_magnitudes(graph, matrix, is_lu && last.unit ? first : last);
-    const Value *bound = build_multiply(graph, build_reduce_last(graph, REDUCTION_SUM, solved, 2),
-                                        build_reduce_last(graph, REDUCTION_SUM, factor, 2));
-    return build_less(
-        graph, bound,
-        build_real(graph, error_limit(value_dtype(matrix), 1) / 4 / fmax(solve->growth, 1)));
+    const Value *total =
+        value_append_axes(graph, build_reduce_last(graph, REDUCTION_SUM, factor, 2), 2);
+    double root = sqrt((double)(shape_rows(solved->shape) * shape_columns(solved->shape)));
+    solved = build_multiply(graph, solved, build_real(graph, MARGIN * root));
+    return is_within_limit(graph, build_multiply(graph, solved, total), solve);
 }
 
 const Value *accuracy_has_margin(Graph *graph, const Value *errors, int growth) {

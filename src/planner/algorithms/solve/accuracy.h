@@ -12,12 +12,19 @@ const Value *accuracy_scales_of_factor(Graph *graph, const Value *lower);
 // For any solution with L @ L.H, each unknown weighted by its scale.
 const Value *accuracy_of_cholesky(Graph *graph, const Value *lower, const Value *scales);
 
-// For the solution X of a triangular solve with these settings. If `is_lu`, a solve with the other
-// triangle of the matrix came before it.
-const Value *accuracy_of_solution(Graph *graph, const Value *matrix, Settings settings, bool is_lu,
-                                  const Value *solution);
+// The rest are for a triangular solve with these settings. If `is_lu`, a solve with the other
+// triangle of the matrix came before it. This is how far a rounding in each equation moves any
+// solution.
+const Value *accuracy_by_equation(Graph *graph, const Value *matrix, Settings settings, bool is_lu);
 
-// A cheap screen: for each member, whether that estimate is sure to be far under the limit.
+const Value *accuracy_of_solution(Graph *graph, const Value *matrix, Settings settings, bool is_lu,
+                                  const Value *by_equation, const Value *solution);
+
+// Two cheaper tests, which are true throughout only if that estimate is sure to pass. The first
+// takes one plain pass over the factors in the place of two masked ones. The second has few steps
+// that must wait for the solve.
+const Value *accuracy_passes_bound(Graph *graph, const Value *lu, const Value *by_equation,
+                                   const Solve *solve);
 const Value *accuracy_passes_screen(Graph *graph, const Value *matrix, Settings settings,
                                     bool is_lu, const Solve *solve);
 

@@ -1,18 +1,23 @@
 // A batch of small systems whose factors nothing else needs becomes one gesv, which reads each
-// matrix once and stores no factors.
+// matrix once and stores no factors. On the CPU, which has no bundles, so does one in a loop.
 #include "ir/gesv.h"
 #include "ir/graph/meaning.h"
 #include "planner/algorithms/counts.h"
 #include "planner/algorithms/expansion.h"
 
 static bool applies(const Operation *operation, const Conditions *conditions) {
-    return operation->settings->owns_factors && has_small_members(operation, conditions);
+    if (!operation->settings->owns_factors)
+        return false;
+    return has_generated_kernels(conditions) ? has_small_members(operation, conditions)
+                                             : operation_order(operation) <= GESV_MAX_CPU_ORDER;
 }
 
 // All the right-hand sides of a member fall to one warp, so they must not outnumber the members.
 static bool is_fastest(const Operation *operation) {
-    return has_many_members(operation) &&
-           shape_columns(operation->result) <= operation_members(operation);
+    int64_t columns = shape_columns(operation->result);
+    if (operation_members(operation) == 1)
+        return columns <= GESV_MAX_CPU_ORDER;
+    return has_many_members(operation) && columns <= operation_members(operation);
 }
 
 static void expand(Expansion *expansion) {

@@ -12,6 +12,8 @@
 // In a loop, the estimate for a matrix of up to so many rows takes as long as the solve.
 enum { MAX_SCREENED_ORDER = 96 };
 
+enum { MEMORY_SHARE = 8 }; // a batch of up to this part of the memory is not expected to be split
+
 typedef struct AccuracyChecks {
     Rewriter *rewriter;
     Body **loops;         // by node: the innermost that it varies with, or NULL
@@ -74,23 +76,40 @@ static const Value *estimate_cholesky(const AccuracyChecks *checks, const Node *
     return build_where(graph, build_binary(graph, SCALAR_EQUAL, info, zero), errors, zero);
 }
 
-static const Value *estimate_solution(Graph *graph, const Node *node, const Value *matrix) {
-    bool is_lu = node->call->solve->kind == FACTORISATION_LU;
+// A GPU factors a large matrix so slowly that the estimate is cheap. A batch must not wait for a
+// verdict on all its members if it may be split, and in single precision one of them would fail.
+static bool is_worth_bounding(const Machine *machine, const Value *lu) {
+    if (matrix_members(lu->shape) == 1)
+        return machine->memory_is_hosts;
+    return dtype_real_part(value_dtype(lu)) == DTYPE_FLOAT64 && machine->device_count == 1 &&
+           MEMORY_SHARE * value_distinct_bytes(lu) <= (double)machine->memory_bytes;
+}
+
+static const Value *estimate_solution(const Rewriter *rewriter, const Node *node,
+                                      const Value *matrix) {
+    Graph *graph = rewriter->graph;
+    const Solve *solve = node->call->solve;
+    bool is_lu = solve->kind == FACTORISATION_LU;
     Settings settings = node->call->settings;
     // X A = B is A.T X.T = B.T.
     Turn turn = settings.right ? TURN_TRANSPOSE : TURN_NONE;
     settings.upper ^= settings.right;
     matrix = turn_apply(graph, matrix, turn);
     const Value *solution = turn_apply(graph, graph_result(graph, node->results, false), turn);
-    if (!node->varies || shape_rows(matrix->shape) > MAX_SCREENED_ORDER)
-        return accuracy_of_solution(graph, matrix, settings, is_lu, solution);
-    const Value *passes_screen =
-        accuracy_passes_screen(graph, matrix, settings, is_lu, node->call->solve);
+    const Value *by_equation = accuracy_by_equation(graph, matrix, settings, is_lu);
+    const Value *passes = NULL;
+    if (node->varies && shape_rows(matrix->shape) <= MAX_SCREENED_ORDER)
+        passes = accuracy_passes_screen(graph, matrix, settings, is_lu, solve);
+    else if (is_lu && shape_rows(matrix->shape) > SMALL_MAX_ORDER &&
+             is_worth_bounding(rewriter->machine, matrix))
+        passes = accuracy_passes_bound(graph, matrix, by_equation, solve);
+    else
+        return accuracy_of_solution(graph, matrix, settings, is_lu, by_equation, solution);
     Shape shape = shape_join(shape_leading(solution->shape, 2), shape_vector(1));
     const Value *errors = build_full(
         graph, &shape, (Type){dtype_real_part(value_dtype(matrix)), false}, scalar_integer(0));
-    Fallback fallback = fallback_open(graph, passes_screen, &errors, 1);
-    const Value *each = accuracy_of_solution(graph, matrix, settings, is_lu, solution);
+    Fallback fallback = fallback_open(graph, passes, &errors, 1);
+    const Value *each = accuracy_of_solution(graph, matrix, settings, is_lu, by_equation, solution);
     each = build_where(graph, build_unary(graph, SCALAR_ISNAN, each), errors, each);
     errors = value_append_axes(graph, build_reduce_last(graph, REDUCTION_MAX, each, 1), 1);
     fallback_close(graph, &fallback, &errors);
@@ -110,7 +129,7 @@ static const Value *estimate(const AccuracyChecks *checks, const Node *node) {
         return estimate_cholesky(checks, potrf, lower);
     if (kind == FACTORISATION_CHOLESKY)
         return accuracy_of_cholesky(graph, lower, accuracy_scales_of_factor(graph, lower));
-    return estimate_solution(graph, node, matrix);
+    return estimate_solution(checks->rewriter, node, matrix);
 }
 
 // What the node, which completes a solve, would give for another right-hand side.

@@ -30,7 +30,7 @@ static Node *factorisation_of(const Node *node) {
     Node *source = factors->source->node;
     if (!node_is_primitive(source, node->primitive == PRIMITIVE_GETRS ? PRIMITIVE_GETRF
                                                                       : PRIMITIVE_POTRF) ||
-        !value_is_identity(factors) || matrix_members(factors->shape) == 1 ||
+        !value_is_identity(factors) || (matrix_members(factors->shape) == 1 && !node->varies) ||
         factors->shape->rank != node->results[0].shape->rank ||
         matrix_members(factors->shape) != matrix_members(node->results[0].shape))
         return NULL;
