@@ -17,10 +17,13 @@ typedef struct Pivots {
     const Value *subject;
 } Pivots;
 
-// Lets pass_select_solves find the value, if `pivots` are those of a batch that the call factored.
+// Lets pass_select_solves find the value, if the call factored a batch, or a matrix in a loop.
 static const Value *mark_summary(Graph *graph, const Value *value, const Pivots *pivots,
                                  PivotSummary summary) {
-    if (!pivots || !pivots->info || pivots->info->shape->rank == 0)
+    if (!pivots || !pivots->info)
+        return value;
+    bool repeats = pivots->subject->source->node->varies && shape_rows(pivots->subject->shape) > 1;
+    if (pivots->info->shape->rank == 0 && !repeats)
         return value;
     // With one pivot to a member, the reduction has no node of its own.
     if (value->shape->rank > 0 && shape_rows(pivots->subject->shape) == 1)

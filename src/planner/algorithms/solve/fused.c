@@ -6,7 +6,9 @@
 #include "planner/algorithms/expansion.h"
 
 static bool applies(const Operation *operation, const Conditions *conditions) {
-    if (!operation->settings->owns_factors)
+    // A forced algorithm for one of the parts is meant to run.
+    if (!operation->settings->owns_factors ||
+        (conditions->forced && !is_batch(operation, conditions)))
         return false;
     return has_generated_kernels(conditions) ? has_small_members(operation, conditions)
                                              : operation_order(operation) <= GESV_MAX_CPU_ORDER;

@@ -32,13 +32,15 @@ static void keep_last(Graph *graph, Body *body, GraphCheck *check) {
         check->values[i] = body_set_next(graph, add_carry(graph, body, check, i), check->values[i]);
 }
 
+// Each value has a test of its own, which is fused with it and takes no task.
 static void keep_first_failure(Graph *graph, Body *body, GraphCheck *check) {
-    const Value *none_yet = NULL;
+    const Value *verdict = NULL;
     for (int i = 0; i < check->check.value_count; i++) {
         const Value *carry = add_carry(graph, body, check, i);
-        none_yet = i == 0 ? holds(graph, check, carry) : none_yet;
-        check->values[i] =
-            body_set_next(graph, carry, build_where(graph, none_yet, check->values[i], carry));
+        verdict = i == 0 ? carry : verdict;
+        check->values[i] = body_set_next(
+            graph, carry,
+            build_where(graph, holds(graph, check, verdict), check->values[i], carry));
     }
 }
 
