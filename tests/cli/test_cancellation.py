@@ -130,3 +130,16 @@ def test_the_fallback_of_a_chain_needs_no_matrix_of_its_own(lapipe):
     }
     plan = lapipe.plan({"inputs": inputs, "output": {"file": "out.h5", "save": {"r": "U @ V @ x"}}})
     assert plan["peak_bytes"][0] < 1.2 * 8 * 65 * 10**6
+
+
+@pytest.mark.parametrize("options", [[], ["--memory", "256KiB"]], ids=["whole", "streamed"])
+def test_a_product_cancels_before_it_is_scaled_or_added_to(device, options):
+    rng, n = np.random.default_rng(4), 600
+    d, x = np.eye(n) - np.eye(n)[rng.permutation(n)], 1e9 + rng.standard_normal((n, 40))
+    data = {"D": d, "X": x, "C": rng.standard_normal((n, 40))}
+    steps = {"third": "D @ X / 3", "more": "D @ X[::-1] + C", "row": "0.3 * (X[:, 0] @ D.T)"}
+    steps |= {"column": "D @ X[:, 1] - C[:, 0]", "turned": "X[:, 2] @ D.T - C[:, 0]"}
+    device.run(device.formulas(steps, **data), "--no-sync", *options)
+    for name, found in device.results().items():
+        expected = eval(steps[name], {key: wider(value) for key, value in data.items()})
+        np.testing.assert_allclose(found, expected, rtol=0, atol=1e-14, err_msg=name)

@@ -32,7 +32,9 @@ def tasks_of(plan, op):
 
 
 def bytes_of(plan, op):
-    return sum(task["bytes"] for task in tasks_of(plan, op))
+    """Without those of fallbacks, which are not expected to run."""
+    skipped = {index for index, body in enumerate(plan["bodies"]) if body["passes"] == 0}
+    return sum(task["bytes"] for task in tasks_of(plan, op) if task.get("body") not in skipped)
 
 
 def moved_in_each_pass(plan):

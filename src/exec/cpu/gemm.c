@@ -6,9 +6,10 @@
 
 enum {
     MOST_SMALL_TERMS = 4096, // in a product that small_gemm takes
-    // OpenBLAS adds to C once for every few hundred terms, and a large C would be rounded each
-    // time. So a longer product is finished first, a tile at a time.
-    MOST_TERMS_ADDED_DIRECTLY = 1024,
+    // OpenBLAS scales the terms and adds them to C in groups: a few in gemv, and at least so many
+    // in gemm. That would round a large C many times, and terms before they have cancelled. So a
+    // longer product is finished first, a tile at a time.
+    MOST_TERMS_ADDED_DIRECTLY = 96,
     TILE = 1024,
     // OpenBLAS shares a thin product badly among threads, and never cuts its inner axis.
     MOST_THIN_SIZE = 64,
@@ -83,18 +84,19 @@ static MatrixProduct product_at(const MatrixProduct *p, int64_t row, int64_t col
                            block_at(p->c, row, column, rows, columns)};
 }
 
-// Leaves alpha A B in `room`, without gaps.
+// Leaves A B in `room`, without gaps.
 static void multiply_into(MatrixProduct p, void *room) {
-    p.scalars.beta = 0;
+    p.scalars = (Scalars){1, 0};
     p.c.data = room;
     p.c.leading = p.c.rows;
     multiply(&p);
 }
 
-// C = terms + beta C, where the terms have no gaps.
-static void add_to(Matrix c, double _Complex beta, const char *terms) {
+// C = alpha terms + beta C, where the terms have no gaps.
+static void add_to(Matrix c, Scalars scalars, const char *terms) {
+    double _Complex beta = scalars.beta;
 #define SCAL(SCALE) ((int)c.rows, SCALE(beta), target, 1)
-#define AXPY(SCALE) ((int)c.rows, SCALE(1), (const void *)terms, 1, target, 1)
+#define AXPY(SCALE) ((int)c.rows, SCALE(scalars.alpha), (const void *)terms, 1, target, 1)
     size_t bytes = (size_t)(c.rows * dtype_size(c.dtype));
     for (int64_t j = 0; j < c.columns; j++, terms += bytes) {
         void *target = block_at(c, 0, j, c.rows, 1).data;
@@ -107,7 +109,10 @@ static void add_to(Matrix c, double _Complex beta, const char *terms) {
 }
 
 static Status multiply_accurately(const MatrixProduct *p, Error *error) {
-    if (p->scalars.beta == 0 || p->a.columns <= MOST_TERMS_ADDED_DIRECTLY) {
+    bool is_plain = p->scalars.beta == 0 && (p->scalars.alpha == 1 || p->scalars.alpha == -1);
+    bool is_one_group =
+        smaller(p->c.rows, p->c.columns) > 1 && p->a.columns <= MOST_TERMS_ADDED_DIRECTLY;
+    if (is_plain || is_one_group || is_small(p)) {
         multiply(p);
         return STATUS_OK;
     }
@@ -119,7 +124,7 @@ static Status multiply_accurately(const MatrixProduct *p, Error *error) {
         for (int64_t row = 0; row < p->c.rows; row += TILE) {
             MatrixProduct tile = product_at(p, row, column, TILE, TILE);
             multiply_into(tile, room);
-            add_to(tile.c, p->scalars.beta, room);
+            add_to(tile.c, p->scalars, room);
         }
     }
     free(room);
@@ -181,8 +186,8 @@ static void join_pieces(const ProductPieces *pieces, int64_t count) {
     Matrix c = pieces->whole.c;
     Matrix sum = {pieces->partials, c.dtype, FORM_PLAIN, c.rows * c.columns, 1, c.rows * c.columns};
     for (int64_t piece = 1; piece < count; piece++)
-        add_to(sum, 1, pieces->partials + piece * pieces->partial_bytes);
-    add_to(c, pieces->whole.scalars.beta, pieces->partials);
+        add_to(sum, (Scalars){1, 1}, pieces->partials + piece * pieces->partial_bytes);
+    add_to(c, pieces->whole.scalars, pieces->partials);
 }
 
 static Status multiply_thin(const MatrixProduct *p, double nanoseconds, Error *error) {

@@ -37,7 +37,7 @@ static inline void panel_set(Panel *panel, int row, int column, double _Complex 
     else if (panel->dtype == DTYPE_COMPLEX64)
         ((float _Complex *)entries)[at] = (float _Complex)entry;
     else
-        panel->entries[at] = entry;
+        ((double _Complex *)panel->entries)[at] = entry;
 }
 
 // gesv_checks.c

@@ -3,6 +3,7 @@
 #include "planner/passes/rewrite/formula.h"
 
 #include <complex.h>
+#include <math.h>
 #include <stdlib.h>
 
 enum { STRIDE = CHAIN_MAX_FACTORS / 4 }; // the factors of a long chain that are ordered together
@@ -68,12 +69,28 @@ static bool is_as_steady(const Value *addend, const Value *left, const Value *ri
     return !(c->varies & ~(a->varies | b->varies)) && c->level <= larger(a->level, b->level);
 }
 
-// Such a product may be split into many along its inner axis, each of which would round the addend
-// again. A separate addition costs next to nothing there.
-static bool is_mostly_inner(const Value *left, const Shape *shape) {
+// Whether the product may be cut along its inner axis, by pass_split or within a library. Each
+// piece would then be scaled and added by itself, before the pieces have cancelled. A separate pass
+// over the result costs little there.
+static bool may_be_cut(const Algebra *algebra, const Value *left, const Shape *shape) {
     enum { LONG_AXIS = 4096, RATIO = 16 };
-    return shape_columns(left->shape) >
-           larger(LONG_AXIS, RATIO * larger(shape_rows(shape), shape_columns(shape)));
+    const Rewriter *rewriter = algebra->rewriter;
+    int64_t inner = shape_columns(left->shape);
+    if (inner > larger(LONG_AXIS, RATIO * larger(shape_rows(shape), shape_columns(shape))))
+        return true;
+    if (!algebra->formula->may_be_exact)
+        return false;
+    double seconds =
+        cost_product(rewriter, algebra->formula->dtype, (double)matrix_members(shape),
+                     (double)shape_rows(shape), (double)inner, (double)shape_columns(shape));
+    return rewriter->planning->strategy.block_bytes > 0 ||
+           (rewriter->machine->device_count > 1 &&
+            seconds > machine_sharing_seconds(rewriter->machine, 2));
+}
+
+// Scaling by a power of two rounds nothing.
+static bool is_exact_scale(double _Complex coefficient) {
+    return cimag(coefficient) == 0 && fabs(frexp(creal(coefficient), &(int){0})) == 0.5;
 }
 
 // A product with a constant vector, or else NULL. A reduction is more accurate than a long gemv.
@@ -94,8 +111,9 @@ static const Value *emit_gemm(Algebra *algebra, const Value *left, const Value *
                               const Shape *shape, Epilogue epilogue) {
     Graph *graph = algebra->graph;
     bool is_dot = shape_rows(shape) == 1 && shape_columns(shape) == 1;
+    bool is_cut = may_be_cut(algebra, left, shape);
     bool adds = epilogue.addend && epilogue.folds && is_as_steady(epilogue.addend, left, right) &&
-                !is_mostly_inner(left, shape) && shape_equal(epilogue.addend->shape, shape) &&
+                !is_cut && shape_equal(epilogue.addend->shape, shape) &&
                 value_distinct_count(epilogue.addend) == shape_count(shape) &&
                 !structure_is_diagonal(algebra->rewriter, epilogue.addend);
     if (shape_columns(left->shape) == 1)
@@ -103,7 +121,8 @@ static const Value *emit_gemm(Algebra *algebra, const Value *left, const Value *
     const Value *sums = is_dot ? NULL : emit_constant_product(algebra, left, right);
     if (sums)
         return finished(graph, sums, epilogue);
-    if (is_dot || (!adds && epilogue.coefficient == 1)) {
+    if (is_dot || (!adds && epilogue.coefficient == 1) ||
+        (is_cut && !is_exact_scale(epilogue.coefficient))) {
         const Value *product = build_matmul(graph, left, right);
         ordering_remember(algebra, left, right, product);
         return finished(graph, product, epilogue);

@@ -274,6 +274,7 @@ static void read_next(TermReader *reader, PendingFactor pending) {
         !(pending.in_product && value->source->bracketed)) {
         inline_node(algebra, node);
         int own = precedence_of(algebra, node, pending.enclosing);
+        algebra->formula->may_be_exact |= own > 0;
         for (int i = 0; i < 2; i++) {
             const Value *operand = node->operands.items[turn & TURN_TRANSPOSE ? i : 1 - i];
             push(reader,

@@ -75,6 +75,7 @@ typedef struct FormulaRegion {
     unsigned changes;
     bool is_mandatory; // it is taken whatever the estimates say
     bool is_rejected;  // the nodes that were built for it will be pruned
+    bool may_be_exact; // one of its written products; see MAX_EXACT_FACTORS
     bool is_guarded;   // a guard covers what is being built, which so needs none
     bool keeps_order;  // what is being built is a fallback, in the written order
     Cost fallbacks;    // of those among its nodes, which are not expected to run
