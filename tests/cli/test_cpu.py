@@ -138,3 +138,71 @@ def test_thin_products_are_cut_along_each_axis(lapipe, dtype):
         expected = eval(formula.replace(".H", ".conj().T"), {**vars(np), "A": A, "x": x, "y": y})
         limit = 30 * np.finfo(dtype).eps * np.abs(expected).max()
         np.testing.assert_allclose(results[name], expected, rtol=0, atol=limit, err_msg=name)
+
+
+def hard_keys(shape, dtype):
+    """Spread, clustered with outliers, and full of ties, by turns along the last axis."""
+    spread = draw(shape, "float64")
+    clustered = np.where(spread > 390, spread * 1e15, 1 + spread * 1e-15)
+    tied = np.round(spread / 200) * RANDOM.choice([1, 1, 1, np.nan, -np.inf], size=shape)
+    with np.errstate(invalid="ignore"):
+        return {f"X{i}": x.astype(dtype) for i, x in enumerate([spread, clustered, tied])}
+
+
+@pytest.mark.filterwarnings("ignore:invalid value")
+@pytest.mark.parametrize("dtype", ["bool", "int32", "int64", "float32", "float64"])
+@pytest.mark.parametrize("shape", [(70001,), (20, 1000), (43, 301), (500, 13)])
+def test_sorts_are_stable(lapipe, shape, dtype):
+    arrays = hard_keys(shape, dtype)
+    steps = {
+        f"{function}_{name}_{descending}": f"{function}({name}, descending={descending})"
+        for function in ("sort", "argsort")
+        for name in arrays
+        for descending in ("false", "true")
+    }
+    results = compute_twice(lapipe, steps, **arrays)
+    for name, x in arrays.items():
+        for descending, keys in (("false", x), ("true", -x if x.dtype.kind == "f" else ~x)):
+            order = np.argsort(keys, kind="stable")
+            np.testing.assert_array_equal(results[f"argsort_{name}_{descending}"], order)
+            expected = np.take_along_axis(x, order, -1)
+            assert results[f"sort_{name}_{descending}"].tobytes() == expected.tobytes(), name
+
+
+@pytest.mark.parametrize("lengths", [(30001, 20000), (1, 40000), (40000, 3)])
+def test_merges_across_pieces(lapipe, lengths):
+    a, b = (np.sort(draw(length, "float32").round()) for length in lengths)
+    merged = compute_twice(lapipe, {"merged": "merge(a, b)"}, a=a, b=b)["merged"]
+    assert merged.tobytes() == np.sort(np.concatenate([a, b]), kind="stable").tobytes()
+
+
+@pytest.mark.parametrize("dtype", ["int64", "float32", "float64", "complex128"])
+def test_running_sums_across_pieces_and_strips(lapipe, dtype):
+    arrays = {f"X{i}": draw(shape, dtype) for i, shape in enumerate(SHAPES[:4])}
+    cases, steps = along_each_axis(["cumsum"], arrays)
+    steps["before"] = "cumsum(X1, axis=0, exclusive=true)"
+    results = compute_twice(lapipe, steps, **arrays)
+    epsilon = 0 if dtype == "int64" else np.finfo(dtype).eps
+    cases["before"] = cases["cumsum_X1_0"]
+    for key, (_, name, axis) in cases.items():
+        exact = np.cumsum(arrays[name].astype(np.clongdouble), axis=axis)
+        exact -= arrays[name] if key == "before" else 0
+        slack = 2e-19 * np.abs(arrays[name]).sum(axis=axis).max()
+        assert np.all(np.abs(results[key] - exact) <= epsilon * np.abs(exact) + slack), key
+
+
+@pytest.mark.parametrize("dtype", ["bool", "int32", "float32", "float64", "complex64"])
+def test_scatters_into_small_and_large_bases(lapipe, dtype):
+    arrays, steps = {}, {}
+    for k, (base, count) in enumerate([((7,), 90001), ((50, 9), 9001), ((40001,), 60000), ((9001, 3), 99)]):
+        arrays[f"Z{k}"] = draw(base, dtype).round().astype(dtype)
+        arrays[f"X{k}"] = draw((count, *base[1:]), dtype).round().astype(dtype)
+        arrays[f"i{k}"] = RANDOM.integers(-base[0], base[0], size=count) // 40 * 40 % base[0] - 1
+        steps |= {f"{how}{k}": f"Z{k}.at[i{k}].{how}(X{k})" for how in ("add", "set")}
+    results = compute_twice(lapipe, steps, **arrays)
+    for k in range(4):
+        added, replaced = arrays[f"Z{k}"].copy(), arrays[f"Z{k}"].copy()
+        np.add.at(added, arrays[f"i{k}"], arrays[f"X{k}"])
+        replaced[arrays[f"i{k}"]] = arrays[f"X{k}"]
+        np.testing.assert_array_equal(results[f"add{k}"], added)
+        np.testing.assert_array_equal(results[f"set{k}"], replaced)

@@ -25,3 +25,10 @@ ALWAYS_INLINE int64_t float64_key(double value, int64_t flip) {
     int64_t nan = -(int64_t)(isnan(value) != 0);
     return ((bits ^ (bits >> 63 & INT64_MAX) ^ flip) | nan) ^ (nan & INT64_MIN);
 }
+
+// Blocks of such keys for any type but the complex ones, shifted to be unsigned.
+void keys_encode(uint64_t *keys, const void *elements, int64_t count, DType dtype, bool descending);
+void keys_decode(void *elements, const uint64_t *keys, int64_t count, DType dtype, bool descending);
+
+// Whether an element is -0 or NaN, which would come back as 0 or as another NaN.
+bool keys_lose_bits(const void *elements, int64_t count, DType dtype);

@@ -31,11 +31,10 @@ Status cpu_gesv(const Bound *bound, Error *error); // gesv.c
 Status cpu_householder(const Bound *bound, Error *error); // geqrf and orgqr
 Status cpu_spectrum(const Bound *bound, Error *error);    // gesvd, syevd and geev
 
-// order.c
-Status cpu_scan(const Bound *bound, Error *error);
-Status cpu_sort(const Bound *bound, Error *error);
-Status cpu_merge(const Bound *bound, Error *error);
-Status cpu_scatter(const Bound *bound, Error *error);
+Status cpu_scan(const Bound *bound, Error *error);    // scan.c
+Status cpu_sort(const Bound *bound, Error *error);    // sort.c
+Status cpu_merge(const Bound *bound, Error *error);   // merge.c
+Status cpu_scatter(const Bound *bound, Error *error); // scatter.c
 
 // shuffle.c: sets the task that follows each of the segment's, and gives the first; NO_TASK for
 // want of memory. The last is followed by the number after the segment.

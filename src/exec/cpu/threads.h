@@ -11,7 +11,10 @@
 typedef Status CpuRange(void *context, int64_t first, int64_t end, Error *error);
 
 // Less work than this is not worth another thread.
-enum { CPU_RANGE_NANOSECONDS = 10000 };
+enum { CPU_RANGE_NANOSECONDS = 2500 };
+
+// With the one that gives the work.
+int cpu_thread_count(void);
 
 // Covers `count` items with ranges, given roughly how long an item takes. If the pool is in use, as
 // by another logical device, the caller does them all.
