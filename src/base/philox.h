@@ -42,10 +42,17 @@ HOST_DEVICE PhiloxBits philox_bits(unsigned long long seed, unsigned long long s
     return bits;
 }
 
-// The logarithm of a positive number, by the series of atanh. Libraries differ in the last bit.
+// The logarithm of a positive normal number, by the series of atanh. Libraries differ in the last
+// bit.
 HOST_DEVICE double philox_log(double x) {
-    int exponent = 0;
-    double fraction = frexp(x, &exponent);
+    // As frexp, which the host's compiler cannot vectorise.
+    union {
+        double value;
+        unsigned long long bits;
+    } parts = {x};
+    int exponent = (int)(parts.bits >> 52) - 1022;
+    parts.bits = parts.bits << 12 >> 12 | 1022ULL << 52;
+    double fraction = parts.value;
     if (fraction < 0.7071067811865476) {
         fraction *= 2;
         exponent--;

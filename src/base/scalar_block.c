@@ -23,6 +23,42 @@ ALWAYS_INLINE void copy_line(char *restrict to, int64_t to_stride, const char *r
         memcpy(to + i * to_stride * size, from + i * from_stride * size, (size_t)size);
 }
 
+#if defined(__clang__) || __GNUC__ >= 12
+// Loads the leading rows of a block whose columns lie along memory, as squares of four by four that
+// are turned in registers. Gives how many rows it took; the last square overlaps the one before.
+#define LOAD_TURNED(name, Element)                                                                 \
+    ALWAYS_INLINE int64_t name(char *block, const char *elements, BlockLayout from) {              \
+        typedef Element Four __attribute__((vector_size(4 * sizeof(Element))));                    \
+        const int64_t size = sizeof(Element);                                                      \
+        for (int64_t next = 0; next < from.columns; next += 4) {                                   \
+            int64_t column = next + 4 <= from.columns ? next : from.columns - 4;                   \
+            for (int64_t row = 0; row + 4 <= from.rows; row += 4) {                                \
+                Four in[4];                                                                        \
+                for (int64_t i = 0; i < 4; i++)                                                    \
+                    memcpy(&in[i], elements + ((column + i) * from.column_stride + row) * size,    \
+                           sizeof(Four));                                                          \
+                Four pairs[] = {__builtin_shufflevector(in[0], in[1], 0, 4, 2, 6),                 \
+                                __builtin_shufflevector(in[0], in[1], 1, 5, 3, 7),                 \
+                                __builtin_shufflevector(in[2], in[3], 0, 4, 2, 6),                 \
+                                __builtin_shufflevector(in[2], in[3], 1, 5, 3, 7)};                \
+                Four out[] = {__builtin_shufflevector(pairs[0], pairs[2], 0, 1, 4, 5),             \
+                              __builtin_shufflevector(pairs[1], pairs[3], 0, 1, 4, 5),             \
+                              __builtin_shufflevector(pairs[0], pairs[2], 2, 3, 6, 7),             \
+                              __builtin_shufflevector(pairs[1], pairs[3], 2, 3, 6, 7)};            \
+                for (int64_t i = 0; i < 4; i++)                                                    \
+                    memcpy(block + ((row + i) * from.columns + column) * size, &out[i],            \
+                           sizeof(Four));                                                          \
+            }                                                                                      \
+        }                                                                                          \
+        return from.rows - from.rows % 4;                                                          \
+    }
+LOAD_TURNED(load_turned_32, int32_t)
+LOAD_TURNED(load_turned_64, int64_t)
+#else
+#define load_turned_32(...) 0
+#define load_turned_64(...) 0
+#endif
+
 // Each constant stride gives a loop that is vectorised.
 ALWAYS_INLINE void load_sized(char *block, const char *elements, BlockLayout from, int64_t size) {
     if (from.columns < SHORT_ROW && from.rows > from.columns) {
@@ -32,7 +68,12 @@ ALWAYS_INLINE void load_sized(char *block, const char *elements, BlockLayout fro
                       size);
         return;
     }
-    for (int64_t row = 0; row < from.rows; row++, block += from.columns * size) {
+    int64_t row = 0;
+    if (from.row_stride == 1 && from.column_stride > 1 && from.columns >= 4)
+        row = size == 4   ? load_turned_32(block, elements, from)
+              : size == 8 ? load_turned_64(block, elements, from)
+                          : 0;
+    for (block += row * from.columns * size; row < from.rows; row++, block += from.columns * size) {
         const char *first = elements + row * from.row_stride * size;
         if (from.column_stride == 1)
             copy_line(block, 1, first, 1, from.columns, size);

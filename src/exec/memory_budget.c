@@ -54,6 +54,10 @@ static int64_t blas_thread_count(void) {
 }
 
 Status memory_budget_begin(Error *error) {
+    Label threads = label_format("%d", (int)blas_thread_count());
+    if (setenv("OMP_NUM_THREADS", threads.chars, true) != 0 ||
+        setenv("OPENBLAS_NUM_THREADS", "1", true) != 0)
+        return error_out_of_memory(error);
     if (!rlimits_are_set())
         return STATUS_OK;
     // Each further arena of malloc's would map 64 MiB. A sanitizer's malloc has none, and refuses.
@@ -61,10 +65,6 @@ Status memory_budget_begin(Error *error) {
     errno = shrink_stacks();
     if (errno != 0)
         return error_from_errno(error, STATUS_MACHINE, "cannot set the size of threads' stacks");
-    Label threads = label_format("%d", (int)blas_thread_count());
-    if (setenv("OMP_NUM_THREADS", threads.chars, true) != 0 ||
-        setenv("OPENBLAS_NUM_THREADS", "1", true) != 0)
-        return error_out_of_memory(error);
     return STATUS_OK;
 }
 

@@ -66,13 +66,6 @@ Status cpu_symmetric(const Bound *bound, Error *error) {
     return cpu_each_member(bound, CALLS_LOCKED, multiply_symmetric, error);
 }
 
-// Without conjugating.
-static Matrix transposed(Matrix matrix) {
-    return (Matrix){
-        matrix.data,    matrix.dtype, matrix.form == FORM_PLAIN ? FORM_TRANSPOSED : FORM_PLAIN,
-        matrix.columns, matrix.rows,  matrix.leading};
-}
-
 static bool is_small_solve(const Bound *bound) {
     const Task *task = bound->task;
     const Shape *shape = &task->results[0].view.shape;

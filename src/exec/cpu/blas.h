@@ -34,6 +34,13 @@ static inline CBLAS_TRANSPOSE transposed_operation(const Matrix *matrix) {
                                              : CblasConjNoTrans;
 }
 
+// Without conjugating.
+static inline Matrix transposed(Matrix matrix) {
+    return (Matrix){
+        matrix.data,    matrix.dtype, matrix.form == FORM_PLAIN ? FORM_TRANSPOSED : FORM_PLAIN,
+        matrix.columns, matrix.rows,  matrix.leading};
+}
+
 static inline Matrix member_of(Matrix batch, int64_t member) {
     batch.data = matrix_member(&batch, member);
     return batch;

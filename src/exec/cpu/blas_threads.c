@@ -1,15 +1,55 @@
 #include "exec/cpu/blas_threads.h"
 
 #include "base/rlimits.h"
-#include "base/system.h"
 #include "exec/memory_budget.h"
 
 #include <cblas.h>
+#include <pthread.h>
+#include <stdatomic.h>
 #include <stdlib.h>
+#include <string.h>
 
 // OpenBLAS exports its pool of buffers, and declares it in no installed header.
 void *blas_memory_alloc(int position);
 void blas_memory_free(void *buffer);
+
+// OpenBLAS is loaded with one thread, and memory_budget.h says where the number that it may have
+// is. Its build limits that, and the number of callers for which it has buffers.
+static int most_threads(void) {
+    static atomic_int most;
+    if (most == 0) {
+        const char *wanted = getenv("OMP_NUM_THREADS");
+        const char *built = strstr(openblas_get_config(), "MAX_THREADS=");
+        int64_t limit = built ? strtoll(strchr(built, '=') + 1, NULL, 10) : 1;
+        most = (int)clamp(wanted ? strtoll(wanted, NULL, 10) : limit, 1,
+                          smaller(limit, cpu_thread_count()));
+    }
+    return most;
+}
+
+// Starts threads that each wait for the next, until it has counted down to 0 or one cannot start.
+static void *start_chain(void *left) {
+    pthread_t next;
+    if (*(int *)left == 0)
+        return NULL;
+    --*(int *)left;
+    if (pthread_create(&next, NULL, start_chain, left) == 0)
+        pthread_join(next, NULL);
+    else
+        ++*(int *)left;
+    return NULL;
+}
+
+// OpenBLAS starts those that it lacks, and would wait for ever for one that failed to start.
+static void use_threads(int threads) {
+    static int started = 1;
+    if (threads > started) {
+        int left = threads - started;
+        start_chain(&left);
+        started = threads -= left;
+    }
+    openblas_set_num_threads(threads);
+}
 
 // The pool keeps a buffer that is given back, so holding several at once makes it that large.
 static Status fill_pool(int buffers, Error *error) {
@@ -30,9 +70,8 @@ Status cpu_reserve_buffers(int ordinal, Error *error) {
     static bool is_reserved;
     if (is_reserved)
         return STATUS_OK;
-    const char *wanted = getenv("OMP_NUM_THREADS");
     int running = openblas_get_num_threads();
-    int threads = (int)clamp(wanted ? strtoll(wanted, NULL, 10) : 1, running, system_core_count());
+    int threads = (int)larger(most_threads(), running);
     // One is for the thread that calls.
     TRY(fill_pool(1 + threads - running, error));
     openblas_set_num_threads(threads);
@@ -42,28 +81,25 @@ Status cpu_reserve_buffers(int ordinal, Error *error) {
 
 enum {
     // Each of OpenBLAS's threads must have so much of a call to repay their synchronisation.
-    NANOSECONDS_PER_THREAD = 30000,
+    BLAS_NANOSECONDS_PER_THREAD = 100000,
+    LAPACK_NANOSECONDS_PER_THREAD = 700000,
     // Members that take its lock more often than this, over all threads, only queue for it.
     NANOSECONDS_PER_LOCK = 400,
     // A call that is shorter than this gains little from OpenBLAS's threads.
     SHORT_CALL_NANOSECONDS = 5000000,
 };
 
-// What OpenBLAS had before any task lowered it.
-static int most_threads(void) {
-    static int most;
-    if (most == 0)
-        most = openblas_get_num_threads();
-    return most;
-}
-
 // On OpenMP each caller would start a team of its own, and under `ulimit -v` there is a buffer for
 // one caller.
-bool cpu_can_share_calls(void) {
+static bool can_share_calls(void) {
     static int can = -1;
     if (can < 0)
         can = openblas_get_parallel() == OPENBLAS_THREAD && !rlimits_are_set();
     return can;
+}
+
+int cpu_most_callers(void) {
+    return can_share_calls() ? most_threads() : 1;
 }
 
 double cpu_task_nanoseconds(const Task *task) {
@@ -88,11 +124,12 @@ Status cpu_each_member(const Bound *bound, BlasCalls calls, CpuRange *work, Erro
     double nanoseconds = cpu_task_nanoseconds(bound->task) / (double)members;
     if (calls == CALLS_NONE)
         return cpu_parallel(members, nanoseconds, work, context, error);
-    if (!cpu_can_share_calls())
+    if (!can_share_calls())
         return work(context, 0, members, error);
     if (members == 1 || (2 * members < most_threads() && nanoseconds > SHORT_CALL_NANOSECONDS)) {
-        openblas_set_num_threads(
-            (int)clamp((int64_t)(nanoseconds / NANOSECONDS_PER_THREAD), 1, most_threads()));
+        double share = bound->task->primitive >= PRIMITIVE_POTRF ? LAPACK_NANOSECONDS_PER_THREAD
+                                                                 : BLAS_NANOSECONDS_PER_THREAD;
+        use_threads((int)clamp((int64_t)(nanoseconds / share), 1, most_threads()));
         return work(context, 0, members, error);
     }
     // Small factorisations run far below the rate of a product.

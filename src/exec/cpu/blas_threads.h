@@ -17,9 +17,9 @@ double cpu_task_nanoseconds(const Task *task);
 // Covers the members of a batch with ranges. The context of `work` is the Bound.
 Status cpu_each_member(const Bound *bound, BlasCalls calls, CpuRange *work, Error *error);
 
-// Whether several threads may call OpenBLAS at once.
-bool cpu_can_share_calls(void);
+// How many threads may call OpenBLAS at once.
+int cpu_most_callers(void);
 
-// As cpu_parallel, for work that calls OpenBLAS, if they may.
+// As cpu_parallel, for work that calls OpenBLAS, if more than one may.
 Status cpu_share_calls(int64_t count, double item_nanoseconds, CpuRange *work, void *context,
                        Error *error);

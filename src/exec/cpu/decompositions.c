@@ -99,6 +99,29 @@ static int syev(const Decomposition *a, bool vectors, LapackWorkspace *work) {
                                       : LAPACK_REAL(a->dtype, syev_work, HERMITIAN);
 }
 
+// What syev does, with a tridiagonal form that takes none of OpenBLAS's locks. The planner has scaled
+// the matrix.
+static int small_syev(const Decomposition *a, bool vectors, LapackWorkspace *work) {
+    int n = (int)a->rows;
+    if (work->length < 0) {
+        work->real_length = 2 * a->rows;
+        scalar_store((Scalar){dtype_real_part(a->dtype), {.real = n}}, work->elements);
+        return 0;
+    }
+    Wide room[2][CPU_SMALL_ORDER];
+    void *subdiagonal = room[0];
+    void *scales = room[1];
+    Matrix matrix = {a->matrix, a->dtype, FORM_PLAIN, n, n, a->leading};
+    small_hetrd(&matrix, a->values, subdiagonal, scales);
+    if (!vectors)
+        return a->value_dtype == DTYPE_FLOAT32 ? LAPACKE_ssterf_work(n, a->values, subdiagonal)
+                                               : LAPACKE_dsterf_work(n, a->values, subdiagonal);
+    int info = LAPACK_EITHER(a->dtype, orgtr_work, ungtr_work, 'L', n, WHOLE(matrix), scales,
+                             work->elements, work->length);
+    return info ? info
+                : LAPACK(a->dtype, steqr, 'V', n, a->values, subdiagonal, WHOLE(matrix), work->reals);
+}
+
 // For a real matrix LAPACK gives the eigenvalues' real and imaginary parts apart, and this joins
 // them.
 static int geev(const Decomposition *a, bool vectors, LapackWorkspace *work) {
@@ -140,7 +163,7 @@ static Status allocate_work(const Bound *bound, int64_t member, LapackRoutine ro
     double length = scalar_load(answers, real).value.real * (1 + 2 * (double)FLT_EPSILON);
     *work = (LapackWorkspace){.length = (int)fmin(ceil(length), INT32_MAX)};
     work->elements = malloc((size_t)(work->length * dtype_size(a.dtype)));
-    // Of the real routines only geev uses these.
+    // Of the real routines only geev and small_syev use these.
     int64_t reals = dtype_is_complex(a.dtype) ? query.real_length : 2 * a.columns;
     work->reals = malloc((size_t)(reals * dtype_size(real)));
     work->integers = malloc((size_t)(query.integer_length + 1) * sizeof(int));
@@ -150,7 +173,10 @@ static Status allocate_work(const Bound *bound, int64_t member, LapackRoutine ro
 static LapackRoutine routine_of(const Task *task) {
     if (task->primitive == PRIMITIVE_GESVD)
         return task->settings.robust ? gesvd : gesdd;
-    return task->primitive == PRIMITIVE_GEEV ? geev : task->settings.robust ? syev : syevd;
+    if (task->primitive == PRIMITIVE_GEEV)
+        return geev;
+    bool is_small = shape_rows(&task->results[0].view.shape) <= CPU_SMALL_ORDER;
+    return task->settings.robust ? syev : is_small ? small_syev : syevd;
 }
 
 static Status iterate(void *context, int64_t first, int64_t end, Error *error) {
@@ -173,5 +199,6 @@ Status cpu_spectrum(const Bound *bound, Error *error) {
     Primitive primitive = bound->task->primitive;
     if (primitive != PRIMITIVE_GEEV)
         TRY(require_countable(bound, primitive == PRIMITIVE_GESVD ? 6 : 2, error));
-    return cpu_each_member(bound, CALLS_LOCKED, iterate, error);
+    BlasCalls calls = routine_of(bound->task) == small_syev ? CALLS_UNLOCKED : CALLS_LOCKED;
+    return cpu_each_member(bound, calls, iterate, error);
 }

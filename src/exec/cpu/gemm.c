@@ -1,5 +1,6 @@
 // Products of general matrices.
 #include "exec/cpu/blas.h"
+#include "exec/cpu/gemv.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -11,9 +12,9 @@ enum {
     // longer product is finished first, a tile at a time.
     MOST_TERMS_ADDED_DIRECTLY = 96,
     TILE = 1024,
-    // OpenBLAS shares a thin product badly among threads, and never cuts its inner axis.
-    MOST_THIN_SIZE = 64,
-    MOST_PIECES = 64,
+    MOST_CUT_SIZE = 1024,         // of the shortest axis
+    COPY_COST = 8,                // of an element, in multiplications
+    NANOSECONDS_PER_CALL = 15000, // that outweigh a wait for OpenBLAS's lock
     PIECE_GRANULE = 8,
     LEAST_PIECE_LENGTH = 32, // since each copies the whole of the other factor, or has its own C
     MOST_PARTIAL_BYTES = 65536,
@@ -28,6 +29,18 @@ typedef struct MatrixProduct {
 static bool is_small(const MatrixProduct *p) {
     return larger(larger(p->c.rows, p->c.columns), p->a.columns) <= CPU_SMALL_ORDER &&
            p->c.rows * p->c.columns * p->a.columns <= MOST_SMALL_TERMS && p->c.rows > 1;
+}
+
+static bool is_real_gemv(const MatrixProduct *p) {
+    return !dtype_is_complex(p->c.dtype) &&
+           (p->c.columns == 1
+                ? matrix_row_stride(&p->b) == 1
+                : p->c.rows == 1 && matrix_column_stride(&p->a) == 1 && p->c.leading == 1);
+}
+
+// With an alpha of 0, BLAS does not read the factors.
+static bool needs_openblas(const MatrixProduct *p) {
+    return p->scalars.alpha == 0 || !(is_real_gemv(p) || is_small(p));
 }
 
 // As it is stored.
@@ -51,8 +64,13 @@ static void multiply(const MatrixProduct *p) {
     DType dtype = p->c.dtype;
     bool by_column = p->c.columns == 1 && p->b.form != FORM_ADJOINT;
     bool by_row = p->c.rows == 1 && p->a.form != FORM_ADJOINT;
-    if (is_small(p) && p->scalars.alpha != 0) {
-        small_gemm(p->scalars, &p->a, &p->b, &p->c);
+    if (!needs_openblas(p)) {
+        if (!is_real_gemv(p))
+            small_gemm(p->scalars, &p->a, &p->b, &p->c);
+        else if (by_column)
+            real_gemv(p->scalars, &p->a, p->b.data, p->c.data);
+        else
+            real_gemv(p->scalars, (Matrix[]){transposed(p->b)}, p->a.data, p->c.data);
         return;
     }
     // Some versions of gemv multiply by a beta of 0, and so keep a NaN.
@@ -155,28 +173,27 @@ static Status multiply_members(void *context, int64_t first, int64_t end, Error 
     return STATUS_OK;
 }
 
-// A thin product, cut along its longest axis.
+// A product cut into a grid of blocks of C, or else along its inner axis.
 typedef struct ProductPieces {
     MatrixProduct whole;
-    enum { CUT_ROWS, CUT_COLUMNS, CUT_TERMS } cut;
-    int64_t length; // of a piece
-    char *partials; // for CUT_TERMS, a C without gaps for each piece
+    int64_t rows, columns, terms; // of a piece
+    char *partials;               // if the inner axis is cut, a C without gaps for each piece
     int64_t partial_bytes;
 } ProductPieces;
 
 static Status multiply_pieces(void *context, int64_t first, int64_t end, Error *error) {
     const ProductPieces *pieces = context;
-    int64_t length = pieces->length;
+    int64_t down = divide_up(pieces->whole.c.rows, pieces->rows);
     for (int64_t piece = first; piece < end; piece++) {
         MatrixProduct p = pieces->whole;
-        if (pieces->cut == CUT_TERMS) {
-            p.a = block_at(p.a, 0, piece * length, INT64_MAX, length);
-            p.b = block_at(p.b, piece * length, 0, length, INT64_MAX);
+        if (pieces->partials) {
+            p.a = block_at(p.a, 0, piece * pieces->terms, INT64_MAX, pieces->terms);
+            p.b = block_at(p.b, piece * pieces->terms, 0, pieces->terms, INT64_MAX);
             multiply_into(p, pieces->partials + piece * pieces->partial_bytes);
             continue;
         }
-        p = pieces->cut == CUT_ROWS ? product_at(&p, piece * length, 0, length, INT64_MAX)
-                                    : product_at(&p, 0, piece * length, INT64_MAX, length);
+        p = product_at(&p, piece % down * pieces->rows, piece / down * pieces->columns,
+                       pieces->rows, pieces->columns);
         TRY(multiply_accurately(&p, error));
     }
     return STATUS_OK;
@@ -190,28 +207,50 @@ static void join_pieces(const ProductPieces *pieces, int64_t count) {
     add_to(c, pieces->whole.scalars, pieces->partials);
 }
 
-static Status multiply_thin(const MatrixProduct *p, double nanoseconds, Error *error) {
-    const Matrix *c = &p->c;
-    ProductPieces pieces = {*p, c->rows > c->columns ? CUT_ROWS : CUT_COLUMNS,
-                            .partial_bytes = c->rows * c->columns * dtype_size(c->dtype)};
-    int64_t size = larger(c->rows, c->columns);
+static bool is_best_cut_inside(const MatrixProduct *p, int64_t partial_bytes) {
     // A matrix times a vector is best cut so that each thread reads one run of memory.
     bool terms_are_outermost =
-        c->columns == 1 ? p->a.form == FORM_PLAIN : c->rows == 1 && p->b.form != FORM_PLAIN;
-    if (p->a.columns * (terms_are_outermost ? 4 : 1) > size * (terms_are_outermost ? 1 : 4) &&
-        pieces.partial_bytes <= MOST_PARTIAL_BYTES) {
-        pieces.cut = CUT_TERMS;
-        size = p->a.columns;
+        p->c.columns == 1 ? p->a.form == FORM_PLAIN : p->c.rows == 1 && p->b.form != FORM_PLAIN;
+    int64_t size = larger(p->c.rows, p->c.columns);
+    return partial_bytes <= MOST_PARTIAL_BYTES &&
+           p->a.columns > (terms_are_outermost ? size / 4 : size * 4);
+}
+
+static int64_t piece_length(int64_t size, int64_t count) {
+    return larger(round_up(divide_up(size, count), PIECE_GRANULE), LEAST_PIECE_LENGTH);
+}
+
+// The grid whose blocks take least time, with the copies of their factors.
+static void choose_grid(ProductPieces *pieces, int64_t count) {
+    const Matrix *c = &pieces->whole.c;
+    int64_t least = INT64_MAX;
+    for (int64_t down = 1; down <= count; down++) {
+        int64_t rows = smaller(piece_length(c->rows, down), c->rows);
+        int64_t columns = smaller(piece_length(c->columns, count / down), c->columns);
+        int64_t cost = rows * columns + COPY_COST * (rows + columns);
+        if (cost < least) {
+            least = cost;
+            pieces->rows = rows;
+            pieces->columns = columns;
+        }
     }
-    int64_t count = MOST_PIECES;
-    while (count > 1 && (size / count < LEAST_PIECE_LENGTH ||
-                         nanoseconds / (double)count < CPU_RANGE_NANOSECONDS))
-        count /= 2;
-    pieces.length = round_up(divide_up(size, count), PIECE_GRANULE);
-    count = divide_up(size, pieces.length);
-    if (pieces.cut == CUT_TERMS &&
-        !(pieces.partials = malloc((size_t)(count * pieces.partial_bytes))))
-        return error_out_of_memory(error);
+}
+
+static Status multiply_in_pieces(const MatrixProduct *p, double nanoseconds, int64_t count,
+                                 Error *error) {
+    const Matrix *c = &p->c;
+    ProductPieces pieces = {*p, c->rows, c->columns,
+                            .partial_bytes = c->rows * c->columns * dtype_size(c->dtype)};
+    if (is_best_cut_inside(p, pieces.partial_bytes)) {
+        pieces.terms = piece_length(p->a.columns, count);
+        count = divide_up(p->a.columns, pieces.terms);
+        pieces.partials = malloc((size_t)(count * pieces.partial_bytes));
+        if (!pieces.partials)
+            return error_out_of_memory(error);
+    } else {
+        choose_grid(&pieces, count);
+        count = divide_up(c->rows, pieces.rows) * divide_up(c->columns, pieces.columns);
+    }
     Status status =
         cpu_share_calls(count, nanoseconds / (double)count, multiply_pieces, &pieces, error);
     if (status == STATUS_OK && pieces.partials)
@@ -220,14 +259,18 @@ static Status multiply_thin(const MatrixProduct *p, double nanoseconds, Error *e
     return status;
 }
 
+// OpenBLAS shares a thin product badly among its threads, and never cuts the inner axis. For one of
+// moderate size, handing the cores to its threads and back costs more than it saves.
 Status cpu_gemm(const Bound *bound, Error *error) {
     MatrixProduct p = first_product(bound);
-    bool is_thin = smaller(smaller(p.c.rows, p.c.columns), p.a.columns) <= MOST_THIN_SIZE;
     double nanoseconds = cpu_task_nanoseconds(bound->task);
-    if (task_members(bound->task) == 1 && is_thin && nanoseconds >= 2 * CPU_RANGE_NANOSECONDS &&
-        cpu_can_share_calls())
-        return multiply_thin(&p, nanoseconds, error);
-    BlasCalls calls = is_small(&p) && p.scalars.alpha != 0  ? CALLS_NONE
+    int64_t pieces = smaller(cpu_most_callers(),
+                             (int64_t)(nanoseconds / (needs_openblas(&p) ? NANOSECONDS_PER_CALL
+                                                                         : CPU_RANGE_NANOSECONDS)));
+    if (task_members(bound->task) == 1 && pieces > 1 &&
+        smaller(smaller(p.c.rows, p.c.columns), p.a.columns) <= MOST_CUT_SIZE)
+        return multiply_in_pieces(&p, nanoseconds, pieces, error);
+    BlasCalls calls = !needs_openblas(&p) && p.a.columns <= MOST_TERMS_ADDED_DIRECTLY ? CALLS_NONE
                       : smaller(p.c.rows, p.c.columns) == 1 ? CALLS_UNLOCKED
                                                             : CALLS_LOCKED;
     return cpu_each_member(bound, calls, multiply_members, error);

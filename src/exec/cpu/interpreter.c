@@ -349,15 +349,23 @@ static bool choose_side(Interpreter *interpreter, const Instruction *where, Regi
 }
 
 static bool apply_to_progressions(Interpreter *interpreter, ScalarOp op, Register *const *sources,
-                                  Register *target) {
+                                  BlockExtent extent, Register *target) {
     Progression a;
     Progression b;
     Progression result;
     if (!as_progression(interpreter, sources[0], &a) ||
-        !as_progression(interpreter, sources[1], &b) || !progression_apply(op, &a, &b, &result) ||
-        !progression_is_moderate(&result))
+        !as_progression(interpreter, sources[1], &b))
         return false;
-    set_progression(interpreter, target, &result);
+    if (progression_apply(op, &a, &b, &result) && progression_is_moderate(&result)) {
+        set_progression(interpreter, target, &result);
+        return true;
+    }
+    if (!progression_can_mask(op, &a, &b))
+        return false;
+    const int64_t origin[SCALAR_MAX_ARITY] = {sources[0]->version, sources[1]->version};
+    a.steps.rows = extent.rows;
+    if (renew_if_stale(interpreter, target, extent, origin, false))
+        progression_mask(op, &a, &b, target->own);
     return true;
 }
 
@@ -389,7 +397,7 @@ static void apply(Interpreter *interpreter, const Instruction *instruction, Regi
         return;
     }
     if (arity == 2 && (sources[0]->is_progression || sources[1]->is_progression) &&
-        apply_to_progressions(interpreter, op, sources, target))
+        apply_to_progressions(interpreter, op, sources, extent, target))
         return;
     if (!renew_if_stale(interpreter, target, extent, origin, false))
         return;

@@ -2,6 +2,11 @@
 
 #include "base/numbers.h"
 
+#include <stdlib.h>
+#include <string.h>
+
+enum { LEAST_MASKED_ROW = 24 }; // that repays the calls of memset
+
 static const int64_t MODERATE = INT64_C(1) << 48;
 
 static bool is_moderate(int64_t value) {
@@ -53,6 +58,12 @@ static bool divide(ScalarOp op, const Progression *a, const Progression *b, Prog
     return progression_is_within(&rest, 0, b->first - 1);
 }
 
+// Of two numbers whose difference has this sign.
+static bool holds(ScalarOp comparison, int64_t sign) {
+    return sign == 0 ? comparison == SCALAR_LESS_EQUAL || comparison == SCALAR_EQUAL
+                     : comparison == SCALAR_NOT_EQUAL || (comparison != SCALAR_EQUAL && sign < 0);
+}
+
 // Where the same one is the smaller all over the tile.
 static bool compare(ScalarOp op, const Progression *a, const Progression *b, Progression *result) {
     Progression gap = combine(a, -1, b);
@@ -60,7 +71,7 @@ static bool compare(ScalarOp op, const Progression *a, const Progression *b, Pro
     if (op == SCALAR_MINIMUM || op == SCALAR_MAXIMUM)
         *result = is_less == (op == SCALAR_MINIMUM) ? *a : *b;
     else
-        *result = constant_like(a, op == SCALAR_NOT_EQUAL || (op != SCALAR_EQUAL && is_less));
+        *result = constant_like(a, holds(op, gap.first));
     return is_less ? progression_is_within(&gap, INT64_MIN, -1)
                    : progression_is_within(&gap, op != SCALAR_LESS, INT64_MAX);
 }
@@ -87,6 +98,25 @@ bool progression_apply(ScalarOp op, const Progression *a, const Progression *b,
         return compare(op, a, b, result);
     default:
         return false;
+    }
+}
+
+bool progression_can_mask(ScalarOp op, const Progression *a, const Progression *b) {
+    return op >= SCALAR_LESS && op <= SCALAR_NOT_EQUAL && a->steps.columns >= LEAST_MASKED_ROW &&
+           llabs(a->steps.column_stride - b->steps.column_stride) == 1;
+}
+
+void progression_mask(ScalarOp op, const Progression *a, const Progression *b, bool *block) {
+    Progression gap = combine(a, -1, b);
+    int64_t columns = gap.steps.columns;
+    int64_t step = gap.steps.column_stride;
+    for (int row = 0; row < gap.steps.rows; row++, block += columns) {
+        int64_t equal = -step * (gap.first + row * gap.steps.row_stride);
+        int64_t before = clamp(equal, 0, columns);
+        memset(block, holds(op, -step), (size_t)before);
+        memset(block + before, holds(op, step), (size_t)(columns - before));
+        if (equal >= 0 && equal < columns)
+            block[equal] = holds(op, 0);
     }
 }
 

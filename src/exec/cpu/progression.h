@@ -21,4 +21,8 @@ bool progression_is_within(const Progression *a, int64_t low, int64_t high);
 bool progression_apply(ScalarOp op, const Progression *a, const Progression *b,
                        Progression *result);
 
+// Whether it is a comparison of which each row can be written as runs, as a triangle's mask can.
+bool progression_can_mask(ScalarOp op, const Progression *a, const Progression *b);
+void progression_mask(ScalarOp op, const Progression *a, const Progression *b, bool *block);
+
 void progression_list(const Progression *a, int64_t *block);

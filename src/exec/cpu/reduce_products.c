@@ -2,6 +2,7 @@
 #include "exec/cpu/reducer.h"
 
 #include <complex.h>
+#include <math.h>
 
 static DType wide_dtype(Reducer reducer) {
     return dtype_of_kind(dtype_kind(reducer.dtype));
@@ -23,7 +24,8 @@ static void multiply(Accumulators *all, const void *block, int terms, int64_t re
     }
     for (int i = 0; dtype == DTYPE_FLOAT64 && i < all->count; i++) {
         long double product = creall(all->products[i]);
-        for (int term = 0; term < terms; term++)
+        // Extended precision takes a hundred cycles for each NaN.
+        for (int term = 0; term < terms && !isnan(product); term++)
             product *= ((const double *)block)[i * result_stride + term * term_stride];
         all->products[i] = product;
     }

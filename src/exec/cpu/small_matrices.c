@@ -4,6 +4,8 @@
 
 #include "base/scalar_arithmetic.h"
 
+#include <lapacke.h>
+
 #define WITH_DTYPE(dtype, function, ...)                                                           \
     ((dtype) == DTYPE_FLOAT64     ? function(DTYPE_FLOAT64, __VA_ARGS__)                           \
      : (dtype) == DTYPE_FLOAT32   ? function(DTYPE_FLOAT32, __VA_ARGS__)                           \
@@ -203,6 +205,58 @@ ALWAYS_INLINE int potrf(DType dtype, Matrix a) {
     return 0;
 }
 
+// LAPACK's larfg: makes x the reflector that takes it to a real multiple of the first unit vector,
+// but for its first element, which becomes that multiple. Gives the reflector's scale.
+ALWAYS_INLINE Complex128 make_reflector(DType dtype, void *x, int64_t count) {
+    Wide tau;
+    void *scale = &tau;
+    void *rest = at(dtype, x, 1);
+    if (dtype == DTYPE_FLOAT32)
+        LAPACKE_slarfg_work((int)count, x, rest, 1, scale);
+    else if (dtype == DTYPE_FLOAT64)
+        LAPACKE_dlarfg_work((int)count, x, rest, 1, scale);
+    else if (dtype == DTYPE_COMPLEX64)
+        LAPACKE_clarfg_work((int)count, x, rest, 1, scale);
+    else
+        LAPACKE_zlarfg_work((int)count, x, rest, 1, scale);
+    return scalar_load(&tau, dtype).value.pair;
+}
+
+// Each reflector H = I - tau v v' turns the trailing matrix A into H' A H = A - v w' - w v', where
+// p = tau A v and w = p - tau (p' v) v / 2. Both triangles are kept, so that all work is on columns.
+ALWAYS_INLINE void hetrd(DType dtype, Matrix a, void *diagonal, void *subdiagonal, void *scales) {
+    DType real = dtype == DTYPE_FLOAT32 || dtype == DTYPE_COMPLEX64 ? DTYPE_FLOAT32 : DTYPE_FLOAT64;
+    int64_t n = a.rows;
+    for (int64_t column = 0; column < n; column++) {
+        void *x = column_of(dtype, &a, column);
+        for (int64_t row = 0; row < column; row++)
+            set(dtype, x, row, conj(entry(dtype, &a, column, row)));
+        set(dtype, x, column, creal(get(dtype, x, column)));
+    }
+    for (int64_t k = 0; k < n - 1; k++) {
+        void *v = column_of(dtype, &a, k);
+        Complex128 tau = make_reflector(dtype, at(dtype, v, k + 1), n - k - 1);
+        set(dtype, scales, k, tau);
+        set(real, subdiagonal, k, get(dtype, v, k + 1));
+        set(dtype, v, k + 1, 1);
+        Wide w[CPU_SMALL_ORDER];
+        memset(w, 0, sizeof w);
+        for (int64_t j = k + 1; j < n; j++)
+            eliminate(dtype, w, times(dtype, -tau, get(dtype, v, j)), column_of(dtype, &a, j),
+                      k + 1, n);
+        Complex128 product = 0;
+        for (int64_t j = k + 1; j < n; j++)
+            product += times(dtype, conj(get(dtype, w, j)), get(dtype, v, j));
+        eliminate(dtype, w, times(dtype, tau / 2, product), v, k + 1, n);
+        for (int64_t j = k + 1; j < n; j++) {
+            eliminate(dtype, column_of(dtype, &a, j), conj(get(dtype, w, j)), v, k + 1, n);
+            eliminate(dtype, column_of(dtype, &a, j), conj(get(dtype, v, j)), w, k + 1, n);
+        }
+    }
+    for (int64_t k = 0; k < n; k++)
+        set(real, diagonal, k, entry(dtype, &a, k, k));
+}
+
 VECTORISED static void any_gemm(Scalars scalars, const Matrix *a, const Matrix *b,
                                 const Matrix *c) {
     WITH_DTYPE(c->dtype, gemm, scalars, *a, *b, *c);
@@ -214,6 +268,10 @@ VECTORISED static void any_trsm(const Matrix *a, bool upper, bool unit, const Ma
 
 VECTORISED static int any_factor(const Matrix *a, int32_t *pivots) {
     return pivots ? WITH_DTYPE(a->dtype, getrf, *a, pivots) : WITH_DTYPE(a->dtype, potrf, *a);
+}
+
+VECTORISED static void any_hetrd(const Matrix *a, void *diagonal, void *subdiagonal, void *scales) {
+    WITH_DTYPE(a->dtype, hetrd, *a, diagonal, subdiagonal, scales);
 }
 
 void small_gemm(Scalars scalars, const Matrix *a, const Matrix *b, const Matrix *c) {
@@ -230,4 +288,8 @@ int small_getrf(const Matrix *a, int32_t *pivots) {
 
 int small_potrf(const Matrix *a) {
     return any_factor(a, NULL);
+}
+
+void small_hetrd(const Matrix *a, void *diagonal, void *subdiagonal, void *scales) {
+    any_hetrd(a, diagonal, subdiagonal, scales);
 }

@@ -28,3 +28,6 @@ void small_trsm(const Matrix *a, bool upper, bool unit, const Matrix *b);
 // As in LAPACK, of plain matrices. They give its `info`.
 int small_getrf(const Matrix *a, int32_t *pivots);
 int small_potrf(const Matrix *a);
+
+// LAPACK's hetrd or sytrd of the lower triangle, which also overwrites the upper one.
+void small_hetrd(const Matrix *a, void *diagonal, void *subdiagonal, void *scales);

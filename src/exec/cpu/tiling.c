@@ -135,7 +135,9 @@ void tiling_choose(ProgramTiling *tiling, const Bound *bound, int least_rows) {
                                                                : 1;
     rows = clamp(rows, 1, tiling->down->size);
     tiling->columns = (int)smaller(tiling->along->size, TILE_MAX_POINTS / rows);
-    tiling->rows = (int)smaller(tiling->down->size, TILE_MAX_POINTS / tiling->columns);
+    // block_load transposes four rows at a time.
+    rows = TILE_MAX_POINTS / tiling->columns;
+    tiling->rows = (int)smaller(tiling->down->size, rows > 8 ? rows / 4 * 4 : rows);
 }
 
 static int64_t tiles_along(const ProgramTiling *tiling, int axis) {
