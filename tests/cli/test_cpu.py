@@ -194,7 +194,8 @@ def test_running_sums_across_pieces_and_strips(lapipe, dtype):
 @pytest.mark.parametrize("dtype", ["bool", "int32", "float32", "float64", "complex64"])
 def test_scatters_into_small_and_large_bases(lapipe, dtype):
     arrays, steps = {}, {}
-    for k, (base, count) in enumerate([((7,), 90001), ((50, 9), 9001), ((40001,), 60000), ((9001, 3), 99)]):
+    sizes = [((7,), 90001), ((50, 9), 9001), ((40001,), 60000), ((9001, 3), 99)]
+    for k, (base, count) in enumerate(sizes):
         arrays[f"Z{k}"] = draw(base, dtype).round().astype(dtype)
         arrays[f"X{k}"] = draw((count, *base[1:]), dtype).round().astype(dtype)
         arrays[f"i{k}"] = RANDOM.integers(-base[0], base[0], size=count) // 40 * 40 % base[0] - 1
