@@ -103,11 +103,11 @@ __device__ void map_tiles(const ProgramLaunch &launch, const W &words) {
 }
 
 // A block's threads in teams of `lanes`, one team to a result.
-struct Team {
+struct ResultTeam {
     int lane, lanes, spacing; // `spacing` is between the thread numbers of neighbouring lanes
     long long result;
 
-    __device__ Team(int lane_count, bool adjacent, long long block) : lanes(lane_count) {
+    __device__ ResultTeam(int lane_count, bool adjacent, long long block) : lanes(lane_count) {
         int teams = PROGRAM_THREADS / lanes;
         spacing = adjacent ? 1 : teams;
         lane = adjacent ? threadIdx.x % lanes : threadIdx.x / teams;
@@ -136,7 +136,7 @@ __device__ void reduce(const ProgramLaunch &launch, const W &words) {
     using Index = typename P::Index;
     unsigned parts = unsigned(launch.parts);
     unsigned part = blockIdx.x % parts;
-    Team team(launch.lanes, P::along_memory, blockIdx.x / parts);
+    ResultTeam team(launch.lanes, P::along_memory, blockIdx.x / parts);
     bool real = team.result < launch.results;
     Index at[P::kept + P::reduced];
     unravel<0, P::kept>(launch, Index(team.result), at);
@@ -178,7 +178,7 @@ __device__ void reduce(const ProgramLaunch &launch, const W &words) {
 template <class P, class Accumulator, class W>
 __device__ void finish_reduction(const ProgramLaunch &launch, const W &words) {
     static_assert(sizeof(Accumulator) <= 32, "the planner leaves this much room for each");
-    Team team(launch.finishing_lanes, true, blockIdx.x);
+    ResultTeam team(launch.finishing_lanes, true, blockIdx.x);
     bool real = team.result < launch.results;
     Accumulator accumulator;
     accumulator.start();
