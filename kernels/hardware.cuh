@@ -37,6 +37,16 @@ __device__ __forceinline__ float rough_reciprocal(float value) {
     return value;
 }
 
+__device__ __forceinline__ double rough_inverse_root(double value) {
+    asm("rsqrt.approx.ftz.f64 %0, %0;" : "+d"(value));
+    return value;
+}
+
+__device__ __forceinline__ float rough_inverse_root(float value) {
+    asm("rsqrt.approx.ftz.f32 %0, %0;" : "+f"(value));
+    return value;
+}
+
 __device__ __forceinline__ void add_and_release(unsigned *word, unsigned amount) {
     asm volatile("red.release.gpu.add.u32 [%0], %1;" : : "l"(word), "r"(amount) : "memory");
 }

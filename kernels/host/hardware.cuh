@@ -101,6 +101,10 @@ template <class R>
 R rough_reciprocal(R value) {
     return R(1 + 0x1p-20) / value;
 }
+template <class R>
+R rough_inverse_root(R value) {
+    return R(1 + 0x1p-20) / sqrt(value);
+}
 inline void add_and_release(unsigned *word, unsigned amount) {
     *word += amount;
 }

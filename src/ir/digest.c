@@ -53,8 +53,8 @@ static Fields program_fields(const Program *p) {
 static Fields settings_fields(const Settings *s) {
 #define PLAIN                                                                                      \
     s->hermitian, s->listed, s->right, s->upper, s->unit, s->transposed, s->owns_factors,          \
-        s->definite, s->any_triangle, s->error_growth, s->robust, s->vectors, s->reduction,        \
-        s->exclusive, s->descending, s->gives_keys, s->axis
+        s->definite, s->any_triangle, s->error_growth, s->robust, s->verifies, s->vectors,         \
+        s->reduction, s->exclusive, s->descending, s->gives_keys, s->axis
     EVERY_FIELD(Settings, s->program, s->scaling, s->alpha, s->beta, PLAIN);
     Fields fields = FIELDS(s->scaling, PLAIN);
 #undef PLAIN

@@ -104,6 +104,7 @@ typedef struct Settings {
     bool any_triangle;   // a definite gesv finds for each member the triangle that is filled
     int error_growth;    // if not 0, a gesv estimates errors that are so many times smaller too
     bool robust;         // a decomposition takes the backend's slower and safer method
+    bool verifies;       // a gesvd or syevd scales and verifies each member; see spectra.h
     bool vectors;        // a decomposition gives its vectors too
     Reduction reduction; // what a scan or a scatter combines with; none for a scatter that sets
     bool exclusive;      // a scan leaves out each element's own

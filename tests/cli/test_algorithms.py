@@ -160,6 +160,8 @@ def test_each_algorithm(device, row):
     # A gesv is there only if the solve is fused.
     device.environment["LAPIPE_ALGORITHM"] = "getrs.fused" if primitive == "gesv" else row
     options = ["--memory", "1MiB"] if name == "tiled" else []
+    if device.backend == "cpu" and re.match(r"(svd|eigh|gesvd|syevd|geev)\.small", row):
+        pytest.skip("only a GPU has it, and test_small_spectra.py runs it on the emulator")
     rng = np.random.default_rng(3)
     for dtype in (np.float64, np.complex64):
         a = make(rng, batch, n, dtype)

@@ -168,6 +168,7 @@ def test_failed_members_become_nan(device):
 
 
 def test_calls_that_cannot_be_captured_run_between_graphs(device):
+    device.environment["LAPIPE_ALGORITHM"] = "syevd.library"
     a = np.diag([3.0, 1.0, 2.0])
     job = device.formulas({"w": "2 * eigvalsh(A @ A)"}, A=a)
     tasks = [task for task in device.plan(job)["tasks"] if task["kind"] == "compute"]

@@ -392,6 +392,8 @@ def test_each_kind_of_call_gives_in_a_body_what_it_gives_outside(device, formula
     }
     save = {"inside": "it.y[2]", "outside": formula}
     job = loop_job(device, loop, save, {"M": "A + 2 * eye(A.shape[0])"}, A=spd(size) / size)
+    # A GPU decomposes small matrices with kernels that need no host.
+    captured |= device.backend == "cuda" and size < 100
     assert device.plan(job)["bodies"][0]["captured"] == captured
     assert "warning" not in device.run(job).stderr
     found = device.results()
@@ -400,6 +402,7 @@ def test_each_kind_of_call_gives_in_a_body_what_it_gives_outside(device, formula
 
 
 def test_the_scheduler_replays_a_body_that_needs_the_host(device):
+    device.environment["LAPIPE_ALGORITHM"] = "gesvd.library"
     inner = {"count": 2, "start": {"y": "x"}, "next": {"y": "y + 1"}}
     loop = {
         "count": 50,

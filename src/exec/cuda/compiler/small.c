@@ -177,6 +177,9 @@ static const SmallRoutine routines[PRIMITIVE_COUNT] = {
     [PRIMITIVE_PERMUTATION] = {"small_routines", write_permutation, "WarpBatch"},
     [PRIMITIVE_TRSM] = {"small_routines", write_trsm, "WarpBatch"},
     [PRIMITIVE_GEMM] = {"small_routines", write_gemm, "WarpBatch"},
+    [PRIMITIVE_GESVD] = {"spectra_orthogonal", small_write_spectrum, "MemberTeam"},
+    [PRIMITIVE_SYEVD] = {"spectra_orthogonal", small_write_spectrum, "MemberTeam"},
+    [PRIMITIVE_GEEV] = {"spectra_general", small_write_spectrum, "MemberTeam"},
 };
 
 void codegen_small(const Bound *bound, Text *source, SmallCall *call) {

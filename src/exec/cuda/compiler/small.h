@@ -28,6 +28,9 @@ void small_write_scalars(const SmallWriter *writer);
 // are a power of two within a warp, or else whole warps, which are then a thread block.
 void small_write_teams(const SmallWriter *writer, int lanes, int64_t member_bytes);
 
+// All of S for a gesvd, syevd or geev.
+void small_write_spectrum(const SmallWriter *writer);
+
 // NULL while only the source is wanted.
 void *small_address(const SmallWriter *writer, const View *view);
 

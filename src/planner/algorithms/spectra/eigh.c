@@ -1,4 +1,4 @@
-// The Hermitian eigenproblem by the library's syevd, verified.
+// The Hermitian eigenproblem by syevd, verified.
 #include "planner/algorithms/spectra/spectra.h"
 
 // cuSOLVER loses orthogonality where squares underflow. In a matrix whose largest element is about
@@ -14,18 +14,22 @@ static const Value *drop_negligible(Graph *graph, const Value *matrix) {
     return build_where(graph, build_and(graph, is_negligible, is_off_diagonal), zero, matrix);
 }
 
+static PrimitiveCall syevd_call(const Expansion *expansion, const Value *matrix) {
+    return (PrimitiveCall){.primitive = PRIMITIVE_SYEVD,
+                           .settings = expansion->call->settings,
+                           .operands = {matrix},
+                           .specs = {{value_dtype(matrix), *matrix->shape},
+                                     expansion->call->specs[SPECTRUM_VALUES],
+                                     {DTYPE_INT32, shape_leading(matrix->shape, 2)}},
+                           .result_count = 3};
+}
+
 static void expand(Expansion *expansion) {
     Graph *graph = expansion->graph;
     const Value *matrix = expansion->call->operands[0];
     ScaledMatrix scaled = scaling_by_member(graph, matrix);
     scaled.matrix = drop_negligible(graph, scaled.matrix);
-    PrimitiveCall syevd = {.primitive = PRIMITIVE_SYEVD,
-                           .settings = expansion->call->settings,
-                           .operands = {scaled.matrix},
-                           .specs = {{value_dtype(matrix), *matrix->shape},
-                                     expansion->call->specs[SPECTRUM_VALUES],
-                                     {DTYPE_INT32, shape_leading(matrix->shape, 2)}},
-                           .result_count = 3};
+    PrimitiveCall syevd = syevd_call(expansion, scaled.matrix);
     build_primitive(graph, &syevd);
     spectrum_begin(expansion, scaled, &syevd);
 }
@@ -39,6 +43,23 @@ static Price price(const Operation *operation, const Conditions *conditions) {
     return algorithm_price_call(PRIMITIVE_SYEVD, operation->settings, operation->dtype,
                                 operation->operands[0], conditions);
 }
+
+static bool is_small(const Operation *operation, const Conditions *conditions) {
+    return conditions->forced != &eigh_perturbed &&
+           spectrum_has_small_leaf(PRIMITIVE_SYEVD, operation, operation->operands[0], conditions);
+}
+
+static void expand_small(Expansion *expansion) {
+    PrimitiveCall syevd = syevd_call(expansion, expansion->call->operands[0]);
+    spectrum_call_small(expansion, &syevd);
+    expansion->values[SPECTRUM_VECTORS] = syevd.results[ITERATION_MATRIX];
+}
+
+const Algorithm eigh_small = {.name = "small",
+                              .primitive = PRIMITIVE_EIGH,
+                              .applies = is_small,
+                              .price = price,
+                              .expand = expand_small};
 
 const Algorithm eigh_verified = {.name = "verified",
                                  .primitive = PRIMITIVE_EIGH,

@@ -1,24 +1,25 @@
 // Singular values and eigenvalues by the library. The workspaces are for one member, and leave a
 // margin over what cuSOLVER 12 asks for.
 #include "planner/algorithms/counts.h"
+#include "planner/algorithms/spectra/spectra.h"
 
 // The most that a batch of eigenproblems gets for solving members side by side.
 #define BATCH_WORKSPACE (256 * MIB)
 
 // Iterations have no exact count; these are Golub and Van Loan's estimates.
-static double gesvd_flops(const Operation *operation) {
+double gesvd_flops(const Operation *operation) {
     double n = (double)shape_columns(operation->operands[0]);
     double squareness = n / (double)shape_rows(operation->operands[0]);
     return weighted_elements(operation) * n *
            (operation->settings->vectors ? 6 + 15 * squareness : 2 + squareness);
 }
 
-static double syevd_flops(const Operation *operation) {
+double syevd_flops(const Operation *operation) {
     return weighted_elements(operation) * (double)shape_rows(operation->operands[0]) *
            (operation->settings->vectors ? 9 : 4.0 / 3);
 }
 
-static double geev_flops(const Operation *operation) {
+double geev_flops(const Operation *operation) {
     return weighted_elements(operation) * (double)shape_rows(operation->operands[0]) *
            (operation->settings->vectors ? 25 : 10);
 }
@@ -55,11 +56,17 @@ static int64_t geev_workspace(const Operation *operation) {
     return dtype_size(operation->dtype) * (2 * n * n + 1024 * n + 256 * KIB);
 }
 
+static bool applies(const Operation *operation, const Conditions *conditions) {
+    (void)conditions;
+    return !operation->settings->verifies;
+}
+
 static const Layouts with_vectors = {
     {PLAIN_MATRIX}, {LAYOUT_MATRIX, LAYOUT_DENSE, LAYOUT_DENSE, LAYOUT_MATRIX, LAYOUT_MATRIX}};
 
 const Algorithm gesvd_library = {.name = "library",
                                  .primitive = PRIMITIVE_GESVD,
+                                 .applies = applies,
                                  .flops = gesvd_flops,
                                  .waits = gesvd_waits,
                                  .efficiency = 0.012,
@@ -69,6 +76,7 @@ const Algorithm gesvd_library = {.name = "library",
 
 const Algorithm syevd_library = {.name = "library",
                                  .primitive = PRIMITIVE_SYEVD,
+                                 .applies = applies,
                                  .flops = syevd_flops,
                                  .waits = syevd_waits,
                                  .efficiency = 0.8,

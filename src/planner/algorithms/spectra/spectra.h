@@ -3,14 +3,12 @@
 // changed.
 #pragma once
 
+#include "ir/spectra.h"
 #include "planner/algorithms/expansion.h"
 #include "planner/algorithms/scaling.h"
 
 // The results of gesvd, syevd and geev.
 enum { ITERATION_MATRIX, ITERATION_VALUES, ITERATION_INFO, ITERATION_VECTORS };
-
-// Tolerances, in the units of LAPACK's test ratios. The first is tight, as it costs only time.
-enum { FIRST_RATIO = 10, LAST_RATIO = 30 };
 
 // The state of such an expansion. Its values are a bool for each member, true if it is verified,
 // and then the values and vectors of the library's call.
@@ -39,6 +37,21 @@ void spectrum_retry(Expansion *expansion);
 // Sets SPECTRUM_VALUES, at the matrix's own scale, and SPECTRUM_FAULTS. Gives the library's call
 // with the results that stand, from which the caller takes the vectors.
 PrimitiveCall spectrum_finish(Expansion *expansion);
+
+// library.c
+
+double gesvd_flops(const Operation *operation);
+double syevd_flops(const Operation *operation);
+double geev_flops(const Operation *operation);
+
+// small.c
+
+// Whether the kernel would be chosen for the whole operation's call on a matrix of that shape.
+bool spectrum_has_small_leaf(Primitive primitive, const Operation *whole, const Shape *matrix,
+                             const Conditions *conditions);
+
+// Builds a call of that kernel, which verifies itself, and sets the values and the faults.
+void spectrum_call_small(Expansion *expansion, PrimitiveCall *call);
 
 // verification.c
 
