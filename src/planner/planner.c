@@ -5,6 +5,7 @@
 #include "planner/passes/split/choose.h"
 #include "planner/print/print.h"
 
+#include <math.h>
 #include <string.h>
 
 static Status pass_verify(Planning *planning) {
@@ -56,6 +57,7 @@ typedef struct PlanAttempt {
     Status status;
     Plan *plan;
     Shortfall shortfall; // if it failed because it does not fit; any other failure is in the Error
+    const double *least_seconds; // as in Planning
 } PlanAttempt;
 
 static PlanAttempt run_passes(Graph *graph, const Machine *machine, PlanOptions options,
@@ -71,7 +73,9 @@ static PlanAttempt run_passes(Graph *graph, const Machine *machine, PlanOptions 
             dump(&planning);
     }
     arena_release(planning.scratch);
-    return (PlanAttempt){status, plan, planning.shortfall};
+    return (PlanAttempt){
+        status, plan, planning.shortfall,
+        ARENA_COPY(graph->arena, planning.least_seconds, machine->device_count + 1)};
 }
 
 static void describe_shortfall(const PlanAttempt *attempt, Error *error) {
@@ -160,8 +164,8 @@ static PlanAttempt try_less_memory(const Graph *graph, const Machine *machine, P
     return attempt;
 }
 
-Status planner_plan(Graph *graph, const Machine *machine, PlanOptions options, Plan **plan,
-                    Error *error) {
+static PlanAttempt plan_to_fit(Graph *graph, const Machine *machine, PlanOptions options,
+                               Error *error) {
     Arena *arena = arena_nested(graph->arena); // of the latest retry
     Strategy whole = {0};
     PlanAttempt attempt = run_passes(graph, machine, options, whole, error);
@@ -174,6 +178,63 @@ Status planner_plan(Graph *graph, const Machine *machine, PlanOptions options, P
         attempt = try_less_memory(graph, machine, options, whole, attempt, arena, error);
     else if (attempt.status == STATUS_OK && may_gain_by_pipelining(graph, attempt.plan))
         attempt = try_pipelining(graph, options, whole, attempt, error);
+    return attempt;
+}
+
+// Another plan is made only if it might save this long for each task, which is many times as long
+// as the planning takes.
+#define WORTHWHILE_TASK_SECONDS 50e-6
+
+static bool is_worth_replanning(const Plan *plan, double least_seconds) {
+    return plan->predicted_seconds - least_seconds >
+           fmax(NOTICEABLE * plan->predicted_seconds, WORTHWHILE_TASK_SECONDS * plan->tasks.count);
+}
+
+// Beyond one node's worth, only multiples of this many devices are tried.
+enum { NODE_DEVICES = 8 };
+
+// pass_split chose the number of devices from an estimate that knows little of transfers and
+// spills. This plans for each other number that might be faster, and keeps the fastest plan.
+static PlanAttempt try_device_counts(const Graph *graph, const Machine *machine,
+                                     PlanOptions options, PlanAttempt first, Error *error) {
+    PlanAttempt best = first;
+    Arena *best_arena = NULL;
+    options.dump = NULL;
+    for (int devices = machine->device_count; devices > 0; devices--) {
+        double least = first.least_seconds[devices];
+        if (least == 0 || devices == first.plan->machine.device_count ||
+            (devices > NODE_DEVICES && devices % NODE_DEVICES != 0) ||
+            !is_worth_replanning(best.plan, least))
+            continue;
+        Machine chosen = *machine;
+        chosen.device_count = devices;
+        chosen.devices_are_named = true;
+        Arena *arena = arena_nested(graph->arena);
+        PlanAttempt attempt =
+            plan_to_fit(frontend_rebuild_graph(arena, graph), &chosen, options, error);
+        if (attempt.status != STATUS_OK && !attempt.shortfall.kind)
+            return attempt;
+        // A few more devices must save noticeable time, and fewer need only be no slower.
+        double bar = best.plan->predicted_seconds *
+                     (devices > best.plan->machine.device_count ? 1 - NOTICEABLE : 1);
+        Arena *unused = arena;
+        if (attempt.status == STATUS_OK && attempt.plan->predicted_seconds <= bar) {
+            attempt.plan->machine.devices_are_named = false;
+            best = attempt;
+            unused = best_arena;
+            best_arena = arena;
+        }
+        if (unused)
+            arena_release(unused);
+    }
+    return best;
+}
+
+Status planner_plan(Graph *graph, const Machine *machine, PlanOptions options, Plan **plan,
+                    Error *error) {
+    PlanAttempt attempt = plan_to_fit(graph, machine, options, error);
+    if (attempt.status == STATUS_OK)
+        attempt = try_device_counts(graph, machine, options, attempt, error);
     *plan = attempt.plan;
     return attempt.status;
 }

@@ -35,6 +35,9 @@ typedef struct Planning {
     Strategy strategy;
     Error *error; // for any failure but a shortfall
     Shortfall shortfall;
+    // By number of devices: a time that no plan on so many is expected to beat, or 0 if the job
+    // cannot take that number. pass_split sets these where it has the choice.
+    double least_seconds[MACHINE_MAX_DEVICES + 1];
 } Planning;
 
 // For a pass to return. The planner then tries another strategy, or writes the error.

@@ -110,5 +110,5 @@ int64_t mover_footprint(const Mover *mover, const Task *task);
 
 // sequence.c: the order in which pass_move takes every task but the reads, each after those that it
 // waits for. When memory is short, a task moves forward to follow one with which it shares a large
-// block, so that the block is fetched once.
+// block, so that the block is fetched once, and the devices take turns.
 Indices sequence_tasks(const Planning *planning);

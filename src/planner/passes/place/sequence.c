@@ -1,4 +1,7 @@
 #include "planner/passes/place/mover.h"
+#include "planner/passes/timeline.h"
+
+#include <math.h>
 
 // Only so many of a buffer's later users are tried, which keeps the pass linear.
 enum { MAX_CANDIDATES = 8 };
@@ -72,6 +75,52 @@ static void list_followers(TaskOrdering *ordering, int lead) {
     }
 }
 
+typedef struct TimedTask {
+    double start;
+    int position, id;
+} TimedTask;
+
+static int compare_starts(const void *left, const void *right) {
+    const TimedTask *a = left;
+    const TimedTask *b = right;
+    return a->start != b->start ? COMPARE(a->start, b->start) : COMPARE(a->position, b->position);
+}
+
+static bool holds_up_device(const TaskOrdering *ordering, const Task *task) {
+    int64_t bytes = 0;
+    for (int i = 0; i < task_use_count(task); i++)
+        bytes += bytes_of(ordering, buffer_at(task, i));
+    return task->kind == TASK_COMPUTE && bytes > ordering->planning->strategy.block_bytes / 16;
+}
+
+// Merges the devices' tasks by the times at which they would start if no data had to move. Reads
+// are served in this order, so all devices get their first blocks before any gets its second, and
+// devices that need one block at the same time share a read of it.
+static void interleave_devices(TaskOrdering *ordering) {
+    Arena *arena = ordering->planning->scratch;
+    Indices *order = &ordering->order;
+    Timeline timeline = timeline_make(arena, ordering->planning->plan->tasks.count);
+    LIST(TimedTask) timed = {0};
+    double region_start = 0;
+    for (int position = 0; position < order->count; position++) {
+        int id = order->items[position];
+        const Task *task = &ordering->tasks[id];
+        if (task_is_boundary(task) ||
+            (position > 0 && ordering->region[id] != ordering->region[order->items[position - 1]]))
+            region_start = timeline.end;
+        double ready = fmax(region_start, timeline.free_at[RESOURCE_COMPUTING][task->device]);
+        LIST_EACH(edge, task->after)
+            ready = fmax(ready, timeline.finish[*edge]);
+        timeline_add(&timeline, id,
+                     holds_up_device(ordering, task) ? RESOURCE_COMPUTING : RESOURCE_NONE,
+                     task->device, ready, task->kind == TASK_COMPUTE ? task->seconds : 0);
+        LIST_PUSH(arena, timed, ((TimedTask){timeline.start[id], position, id}));
+    }
+    LIST_SORT(timed, compare_starts);
+    for (int position = 0; position < order->count; position++)
+        order->items[position] = timed.items[position].id;
+}
+
 static Indices in_planned_order(Arena *arena, const Plan *plan) {
     Indices order = {0};
     for (int id = 0; id < plan->tasks.count; id++)
@@ -106,5 +155,7 @@ Indices sequence_tasks(const Planning *planning) {
             list_followers(&ordering, ordering.leads.items[lead]);
         ordering.leads.count = 0;
     }
+    if (plan->machine.device_count > 1)
+        interleave_devices(&ordering);
     return ordering.order;
 }

@@ -41,14 +41,28 @@ bool pipelines_add_preferences(Splitter *splitter);
 // Whether a mandatory preference for the current node extends to this operand.
 bool pipelines_reach(const Splitter *splitter, const Value *operand);
 
+// groups.c: a product of two streamed factors reads each again for every row or column of the
+// result's blocks. So each device makes a group of blocks at once, as large as it can hold.
+
+typedef struct ProductGroup {
+    int rows, columns; // of blocks
+} ProductGroup;
+
+// For the space of the current node, a product. It is a single block if more would gain nothing.
+ProductGroup groups_choose(const Splitter *splitter, const Space *space);
+
+// Cuts the inner axis further, if smaller blocks of the factors leave room for a larger group.
+void groups_refine(Splitter *splitter, Node *node, Space *space);
+
 // workload.c: how long the nodes take before they are split, and how many devices they can keep
 // busy.
 
 // Sets the seconds, the runs and the held bytes of each node.
 void workload_measure(Splitter *splitter);
 
-// The number of devices on which the job ends soonest, their start included.
-int workload_count_devices(Splitter *splitter);
+// The number of devices on which the job is expected to end soonest, their start included. Unless
+// the devices are named, it also fills in Planning.least_seconds.
+int workload_count_devices(Splitter *splitter, double *least_seconds);
 
 // Sets each node's share of the devices, by how much other work can run beside it.
 void workload_share_devices(Splitter *splitter);
@@ -66,6 +80,9 @@ static inline bool cutting_is_worthwhile(const Splitter *splitter, double second
 // already; NO_AXIS if there is none. Starting another run in memory costs as much as `run_bytes`.
 int cutting_cheapest_axis(const Space *space, Axes candidates, const double *parts,
                           bool with_tied_axes, double run_bytes);
+
+// The bytes of the array's largest block.
+double cutting_largest_block(const Space *space, const SpaceArray *array);
 
 // Until every block is within the limit, no cut helps, or there are too many cells.
 void cutting_fit(Splitter *splitter, Space *space);

@@ -62,7 +62,7 @@ static Axes divisible_axes(const Space *space) {
     return axes & ~space->last_resort ? axes & ~space->last_resort : axes;
 }
 
-static double largest_block(const Space *space, const SpaceArray *array) {
+double cutting_largest_block(const Space *space, const SpaceArray *array) {
     double bytes = array->point_bytes;
     for (int axis = 0; axis < space->shape.rank; axis++)
         bytes *= axes_have(array->spanned, axis) ? (double)space->grid.axes[axis].longest : 1;
@@ -77,7 +77,7 @@ void cutting_fit(Splitter *splitter, Space *space) {
     while (grid_count(&space->grid) <= SPLIT_MAX_PIECES) {
         Axes oversize = 0;
         for (int i = 0; i < space->array_count; i++)
-            if (largest_block(space, &space->arrays[i]) > splitter->block_bytes)
+            if (cutting_largest_block(space, &space->arrays[i]) > splitter->block_bytes)
                 oversize |= space->arrays[i].spanned;
         if (!oversize)
             return;

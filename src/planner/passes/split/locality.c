@@ -22,6 +22,7 @@ typedef struct NodeVisit {
     Nodes users;         // in the order so far
     int first_unlisted, unlisted_users;
     int touched_at;
+    Node *previous, *last; // in its run, if it is in one; see Splitter
 } NodeVisit;
 
 typedef struct Dependency {
@@ -51,11 +52,9 @@ static bool is_last(const Nodes *users, const Node *node) {
 
 static void analyse(LocalityOrder *order, Node *node) {
     NodeVisit *visit = visit_of(order, node);
-    visit->is_light =
-        !is_large(order, node) && !node_is_carried(node) && node->origin->after.count == 0;
-    visit->needed_bytes = node_is_carried(node) || node->origin->after.count > 0
-                              ? INFINITY
-                              : result_bytes(node->results);
+    bool is_bound = node_is_carried(node) || node->origin->after.count > 0 || visit->last;
+    visit->is_light = !is_large(order, node) && !is_bound;
+    visit->needed_bytes = is_bound ? INFINITY : result_bytes(node->results);
     visit->touched_at = -RECENT_TASKS;
     LIST_EACH(operand, node->operands) {
         if (!(*operand)->source->node)
@@ -97,8 +96,15 @@ static int compare_needs(const void *left, const void *right) {
 // The deepest goes first, since the others would only wait for it in memory.
 static void push_needs(LocalityOrder *order, const Node *node) {
     order->needs.count = 0;
-    LIST_EACH(operand, node->operands)
-        add_need(order, (*operand)->source->node);
+    const NodeVisit *visit = visit_of(order, node);
+    add_need(order, visit->previous);
+    LIST_EACH(operand, node->operands) {
+        Node *source = (*operand)->source->node;
+        const NodeVisit *needed = source ? visit_of(order, source) : NULL;
+        bool enters_run =
+            needed && needed->state == UNSEEN && needed->last && needed->last != visit->last;
+        add_need(order, enters_run ? needed->last : source);
+    }
     LIST_EACH(earlier, node->origin->after)
         add_need(order, (*earlier)->source->node);
     const Node *taken = overwritten_source(order, node);
@@ -117,12 +123,13 @@ static bool may_follow(const LocalityOrder *order, const Node *node, const Node 
     const Node *taken = overwritten_source(order, node);
     if (visit_of(order, node)->state != UNSEEN || node->kind != NODE_PRIMITIVE ||
         node->body != lead->body || node->level != lead->level || node->origin->after.count > 0 ||
-        (taken && visit_of(order, taken)->unlisted_users > 1))
+        visit_of(order, node)->last || (taken && visit_of(order, taken)->unlisted_users > 1))
         return false;
     bool adds_little = !is_large(order, node) || visit_of(order, node)->is_root;
     // It reduces a computed block that would otherwise be spilled, as Q.H @ B does a block of Q.
-    bool ends_block =
-        block == lead && !is_large(order, node) && visit_of(order, block)->unlisted_users == 1;
+    // A run makes blocks before they are needed, so any user may take one of those over.
+    bool ends_block = block == lead && visit_of(order, block)->unlisted_users == 1 &&
+                      (!is_large(order, node) || visit_of(order, block)->last);
     LIST_EACH(operand, node->operands) {
         const Node *source = (*operand)->source->node;
         if (!source)
@@ -193,9 +200,27 @@ static void walk(LocalityOrder *order, Node *root) {
     }
 }
 
+// Links the nodes of each run that have not been pruned.
+static void link_runs(LocalityOrder *order) {
+    const Splitter *splitter = order->splitter;
+    bool *is_kept = ARENA_NEW(splitter->scratch, bool, splitter->graph->nodes_made);
+    LIST_EACH(node, splitter->graph->nodes)
+        is_kept[(*node)->id] = true;
+    LIST_EACH(run, splitter->runs) {
+        Node *last = NULL;
+        LIST_EACH(node, *run) {
+            visit_of(order, *node)->previous = last;
+            last = is_kept[(*node)->id] ? *node : last;
+        }
+        LIST_EACH(node, *run)
+            visit_of(order, *node)->last = last;
+    }
+}
+
 void locality_order(Splitter *splitter) {
     Graph *graph = splitter->graph;
     LocalityOrder order = {splitter, ARENA_NEW(splitter->scratch, NodeVisit, graph->nodes_made)};
+    link_runs(&order);
     LIST_EACH(node, graph->nodes)
         analyse(&order, *node);
     LIST_EACH(output, graph->outputs)

@@ -9,6 +9,8 @@ typedef struct SplitMethod {
     void (*describe)(Splitter *splitter, Node *node, Space *space);
     // Makes the nodes for a chosen space of more than one cell, and the tilings of the results.
     void (*emit)(Splitter *splitter, Node *node, Space *space);
+    // Optional: cuts a chosen space further, where its own algorithm gains by that.
+    void (*refine)(Splitter *splitter, Node *node, Space *space);
 } SplitMethod;
 
 extern const SplitMethod method_program, method_window, method_reshape;

@@ -18,6 +18,14 @@ typedef struct Matrices {
     bool upper;
 } Matrices;
 
+// A block of the result while it is being made.
+typedef struct BlockSum {
+    Cell cell;
+    Shape shape;
+    Values chains;
+    bool c_is_taken;
+} BlockSum;
+
 typedef struct TiledProduct {
     Splitter *splitter;
     const Space *space;
@@ -27,10 +35,7 @@ typedef struct TiledProduct {
     const SpaceArray *result, *a, *b, *c;
     Coefficient alpha, mirrored_alpha, beta;
     int block_number;
-    // For the block of the result that is being made.
-    Shape shape;
-    Values chains;
-    bool c_is_taken;
+    BlockSum sum; // that is being added to
 } TiledProduct;
 
 static bool is_update(Primitive primitive) {
@@ -128,34 +133,34 @@ static const Value *zeros(const TiledProduct *product, int device) {
     DType dtype = value_dtype(product->result->value);
     Scalar zero = dtype_is_complex(dtype) ? scalar_complex(-0.0, -0.0) : scalar_real(-0.0);
     return nodes_add_fill(product->splitter, site_here(product->splitter, device),
-                          scalar_convert(zero, dtype), &product->shape);
+                          scalar_convert(zero, dtype), &product->sum.shape);
 }
 
 // Adds the call's result to the chain of its device. The first chain starts from C.
 static void accumulate(TiledProduct *product, const Cell *cell, BlockCall call) {
     Splitter *splitter = product->splitter;
     const Value **chain = NULL;
-    LIST_EACH(candidate, product->chains)
+    LIST_EACH(candidate, product->sum.chains)
         if ((*candidate)->source->node->device == call.device)
             chain = candidate;
-    call.shape = product->shape;
+    call.shape = product->sum.shape;
     if (chain) {
         call.c = *chain;
         call.beta = coefficient_of(1);
         *chain = calls_add(splitter, &call);
         return;
     }
-    if (product->c && !product->c_is_taken) {
+    if (product->c && !product->sum.c_is_taken) {
         call.c = fetch(product, product->c, cell, call.device);
         call.beta = product->beta;
-        product->c_is_taken = true;
+        product->sum.c_is_taken = true;
     } else if (product->c && is_update(call.primitive)) {
         // The sum of the chains must leave the other triangle of C as it is.
         call.c = zeros(product, call.device);
         call.beta = coefficient_of(0);
     }
     const Value *first = calls_add(splitter, &call);
-    LIST_PUSH(splitter->scratch, product->chains, first);
+    LIST_PUSH(splitter->scratch, product->sum.chains, first);
 }
 
 static void add_update_term(TiledProduct *product, const Cell *cell) {
@@ -211,7 +216,7 @@ static void add_term(TiledProduct *product, const Cell *cell) {
 }
 
 static const Value *sum_chains(TiledProduct *product) {
-    Join join = {REDUCTION_SUM, product->chains};
+    Join join = {REDUCTION_SUM, product->sum.chains};
     const Grid *grid = &product->space->grid;
     bool is_only_block = grid_count(grid) == grid->axes[product->inner].count;
     return join_finish(product->splitter, &join, is_only_block ? -1 : product->block_number++);
@@ -220,12 +225,17 @@ static const Value *sum_chains(TiledProduct *product) {
 static const Value *solve_block(TiledProduct *product, const Cell *cell) {
     Cell diagonal = with_index(*cell, product->inner, cell->at[product->row]);
     int device = space_device(product->splitter, product->space, &diagonal);
-    bool is_scaled = product->chains.count > 0;
-    BlockCall call = {PRIMITIVE_TRSM, product->settings, .shape = product->shape, .device = device,
-                      .alpha = is_scaled ? coefficient_of(1) : product->beta};
+    bool is_scaled = product->sum.chains.count > 0;
+    BlockCall call = {PRIMITIVE_TRSM, product->settings, .shape = product->sum.shape,
+                      .device = device, .alpha = is_scaled ? coefficient_of(1) : product->beta};
     call.b = is_scaled ? sum_chains(product) : fetch(product, product->c, cell, device);
     call.a = fetch(product, product->a, &diagonal, device);
     return calls_add(product->splitter, &call);
+}
+
+static BlockSum begin_sum(const Space *space, Cell cell) {
+    Shape shape = grid_cell_shape(&space->grid, &cell);
+    return (BlockSum){cell, shape_leading(&shape, 1)};
 }
 
 static const Value *make_block(TiledProduct *product, Cell cell) {
@@ -233,10 +243,7 @@ static const Value *make_block(TiledProduct *product, Cell cell) {
     const Space *space = product->space;
     int row = cell.at[product->row];
     int column = cell.at[product->column];
-    Shape shape = grid_cell_shape(&space->grid, &cell);
-    product->shape = shape_leading(&shape, 1);
-    product->chains.count = 0;
-    product->c_is_taken = false;
+    product->sum = begin_sum(space, cell);
     if (is_update(product->primitive) && row != column && !is_in_triangle(product, row, column)) {
         int device = space_device(splitter, space, &cell);
         return product->c ? nodes_plain(splitter, fetch(product, product->c, &cell, device), device)
@@ -286,9 +293,55 @@ static TiledProduct product_of(Splitter *splitter, const Node *node, const Space
     return product;
 }
 
+// Makes the group of blocks that begins at `corner`, term by term, so that each block of a factor
+// serves a whole row or column of them.
+static void make_group(TiledProduct *product, Cell corner, ProductGroup group) {
+    Splitter *splitter = product->splitter;
+    const Cuts *axes = product->space->grid.axes;
+    int end_row = (int)smaller(corner.at[product->row] + group.rows, axes[product->row].count);
+    int end_column =
+        (int)smaller(corner.at[product->column] + group.columns, axes[product->column].count);
+    LIST(BlockSum) sums = {0};
+    for (int row = corner.at[product->row]; row < end_row; row++)
+        for (int column = corner.at[product->column]; column < end_column; column++)
+            LIST_PUSH(splitter->scratch, sums,
+                      begin_sum(product->space, with_index(with_index(corner, product->row, row),
+                                                           product->column, column)));
+    const Nodes *nodes = &splitter->graph->nodes;
+    Nodes run = {0};
+    for (int inner = 0; inner < axes[product->inner].count; inner++) {
+        LIST_EACH(sum, sums) {
+            Cell cell = with_index(sum->cell, product->inner, inner);
+            product->sum = *sum;
+            add_term(product, &cell);
+            *sum = product->sum;
+            LIST_PUSH(splitter->scratch, run, nodes->items[nodes->count - 1]);
+        }
+    }
+    LIST_PUSH(splitter->scratch, splitter->runs, run);
+    LIST_EACH(sum, sums) {
+        product->sum = *sum;
+        space_put(splitter, product->space, product->result, &sum->cell, sum_chains(product));
+    }
+}
+
+static void emit_groups(TiledProduct *product, ProductGroup group) {
+    Cell cell = {0};
+    do {
+        if (cell.at[product->row] % group.rows == 0 &&
+            cell.at[product->column] % group.columns == 0)
+            make_group(product, cell, group);
+    } while (space_next(product->splitter, product->space, axes_all(product->inner), &cell));
+}
+
 static void emit(Splitter *splitter, Node *node, Space *space) {
     TiledProduct product =
         product_of(splitter, node, space, matrices_of(splitter->graph, node).upper);
+    ProductGroup group = groups_choose(splitter, space);
+    if (group.rows * group.columns > 1) {
+        emit_groups(&product, group);
+        return;
+    }
     bool is_backward = node->primitive == PRIMITIVE_TRSM && product.settings.upper;
     int rows = space->grid.axes[product.row].count;
     Cell forward = {0};
@@ -300,7 +353,7 @@ static void emit(Splitter *splitter, Node *node, Space *space) {
     } while (space_next(splitter, space, axes_all(product.inner), &forward));
 }
 
-const SplitMethod method_product = {describe, emit};
+const SplitMethod method_product = {describe, emit, groups_refine};
 
 // One member of a listed product, with a batch axis along which it is broadcast.
 static const Value *listed_member(Graph *graph, const Node *node, int operand) {

@@ -84,6 +84,14 @@ static bool has_work(const Splitter *splitter) {
     return false;
 }
 
+static void choose_space(Splitter *splitter, Node *node, Space *space, bool is_tentative) {
+    const SplitMethod *method = method_of(node);
+    method->describe(splitter, node, space);
+    space_choose(splitter, space, is_tentative);
+    if (method->refine)
+        method->refine(splitter, node, space);
+}
+
 static void gather_preferences(Splitter *splitter) {
     const Nodes *nodes = &splitter->graph->nodes;
     NODES_EACH_BACKWARDS(i, *nodes) {
@@ -94,8 +102,7 @@ static void gather_preferences(Splitter *splitter) {
         splitter->node = node;
         if (facts->is_divisible) {
             Space space;
-            method_of(node)->describe(splitter, node, &space);
-            space_choose(splitter, &space, true);
+            choose_space(splitter, node, &space, true);
             preferences_propagate(splitter, &space);
             continue;
         }
@@ -157,8 +164,7 @@ static bool replace(Splitter *splitter, Node *node) {
     Space space;
     double cells = 1;
     if (facts->is_divisible && !follows_carry && !stays_whole(splitter, node)) {
-        method_of(node)->describe(splitter, node, &space);
-        space_choose(splitter, &space, false);
+        choose_space(splitter, node, &space, false);
         cells = grid_count(&space.grid);
     }
     // The users of an input can ask for any boxes, so it is for them to refuse.
@@ -194,7 +200,7 @@ Status pass_split(Planning *planning) {
                          .old_count = graph->nodes_made,
                          .facts = ARENA_NEW(planning->scratch, SplitFacts, graph->nodes_made)};
     analyse(&splitter);
-    machine->device_count = workload_count_devices(&splitter);
+    machine->device_count = workload_count_devices(&splitter, planning->least_seconds);
     bool cuts = planning->strategy.is_pipelined ? pipelines_add_preferences(&splitter)
                                                 : machine->device_count > 1 && has_work(&splitter);
     if (planning->strategy.block_bytes == 0 && !cuts)

@@ -103,7 +103,7 @@ static double spill_seconds(const Splitter *splitter, int devices) {
     return seconds;
 }
 
-int workload_count_devices(Splitter *splitter) {
+int workload_count_devices(Splitter *splitter, double *least_seconds) {
     const Machine *machine = splitter->machine;
     if (machine->devices_are_named)
         return machine->device_count;
@@ -124,11 +124,13 @@ int workload_count_devices(Splitter *splitter) {
     double undivided_path = simulate(splitter, 1).end;
     for (int devices = fewest; devices <= machine->device_count; devices++) {
         double starting = machine_start_seconds(machine, devices);
+        least_seconds[devices] = starting + reading;
         if (starting + reading >= least)
-            break;
+            continue;
         bool may_divide = devices > 1 && longest > machine_sharing_seconds(machine, devices);
         double path = may_divide ? simulate(splitter, devices).end : undivided_path;
         double computing = fmax(path, work / devices);
+        least_seconds[devices] = starting + fmax(reading, computing);
         double seconds = starting + fmax(reading, computing + spill_seconds(splitter, devices));
         if (seconds < WORTHWHILE_TIME * least) {
             least = seconds;
