@@ -135,7 +135,7 @@ Status load_and_plan(Arena *arena, const char *path, const DriverOptions *option
     Diagnostics misplaced = {.arena = arena, .source = &loaded->source};
     load_check_devices(&loaded->job->steps, target->machine.device_count, &misplaced);
     TRY(report(&options->events, &misplaced, error));
-    PlanOptions choices = {options->dump, options->no_rewrite, options->checkpoint != NULL};
-    TRY(partition_and_plan(arena, loaded->analysis, &target->machine, choices, plans, error));
+    TRY(partition_and_plan(arena, loaded->analysis, &target->machine, load_plan_options(options),
+                           plans, error));
     return mpi_require_same_plans(arena, target->ranks, *plans, error);
 }

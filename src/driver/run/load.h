@@ -26,6 +26,10 @@ void load_check_devices(const Steps *steps, int count, Diagnostics *diagnostics)
 // The target on the machine that `options->machine` names. Reports the faults in its file.
 Status load_machine(Arena *arena, const DriverOptions *options, Target *target, Error *error);
 
+static inline PlanOptions load_plan_options(const DriverOptions *options) {
+    return (PlanOptions){options->dump, options->no_rewrite, options->checkpoint != NULL};
+}
+
 // Loads a job, reports its diagnostics, chooses the target and plans. Collective over the ranks.
 Status load_and_plan(Arena *arena, const char *path, const DriverOptions *options, LoadedJob **made,
                      Target *target, PlanSet **plans, Error *error);
