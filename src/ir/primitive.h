@@ -24,7 +24,7 @@ typedef enum Primitive {
 
     // LAPACK.
     PRIMITIVE_POTRF,       // A -> L over its lower triangle, info
-    PRIMITIVE_GETRF,       // A -> L and U over A, pivots from 1, info
+    PRIMITIVE_GETRF,       // A, not wide -> L and U over A, pivots from 1, info
     PRIMITIVE_PERMUTATION, // pivots from 0 -> for each row, the row that the swaps bring there
     PRIMITIVE_GESV,        // see gesv.h
     PRIMITIVE_FACTOR,      // see gesv.h

@@ -89,9 +89,8 @@ static void describe_shortfall(const PlanAttempt *attempt, Error *error) {
     else
         error_format(error,
                      "not enough memory: step '%s' (%s) cannot be split further; it needs %s on "
-                     "the device, and may use %s%s%s",
-                     lack->step, lack->op, needed.chars, allowed.chars, lack->remedy ? "; " : "",
-                     lack->remedy ? lack->remedy : "");
+                     "the device, and may use %s",
+                     lack->step, lack->op, needed.chars, allowed.chars);
 }
 
 // Bands must save this share of the job's time, and may add as much to its arithmetic.

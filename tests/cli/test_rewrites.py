@@ -220,14 +220,13 @@ def test_cholesky_is_tried_for_definite_matrices(lapipe, matrix, is_definite):
     assert any((one["step"], one["rule"]) == ("r", "cholesky") for one in tried) == is_definite
 
 
-def test_an_lu_that_does_not_fit_names_the_remedy(lapipe):
+def test_a_definite_matrix_too_large_for_a_device_is_split_as_it_is_written(lapipe):
     def job(formula):
         matrix = {"file": "absent.h5", "dataset": "S", "shape": [120000, 120000], "is": "spd"}
         return {"inputs": {"S": matrix}, "output": {"file": "out.h5", "save": {"r": formula}}}
 
     options = ("--machine", "h100x8", "--devices", "0,1,2,3,4,5,6,7")
-    refusal = lapipe("plan", lapipe.job(job("inv(S) @ ones(120000)")), *options, status=3)
-    assert "solve(..., assume=spd) can be split" in refusal.stderr
+    assert "getrf" in ops(lapipe.plan(job("inv(S) @ ones(120000)"), *options))
     assert "potrf" in ops(lapipe.plan(job("solve(S, ones(120000), assume=spd)"), *options))
 
 

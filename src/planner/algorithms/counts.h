@@ -56,8 +56,8 @@ static inline int64_t blas_workspace(const Operation *operation) {
 
 // For LU and Cholesky. cuSOLVER 12 asks for about n * n / 256 + 16 n bytes; 64-bit pivots need 8 n.
 static inline int64_t factor_workspace(const Operation *operation) {
-    int64_t n = operation_order(operation);
-    return blas_workspace(operation) + n * n / 64 + 256 * n;
+    int64_t n = shape_rows(operation->result);
+    return blas_workspace(operation) + n * operation_order(operation) / 64 + 256 * n;
 }
 
 // Panels of reflectors. cuSOLVER asks for 786,464 elements at the least, up to 128 for each row of

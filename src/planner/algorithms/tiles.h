@@ -11,6 +11,9 @@ typedef struct TileIndex {
 
 // It overwrites `target`, on that tile's device. A gemm or a syrk subtracts its product from it, a
 // trsm solves for it, and the primitive that is being tiled factors it.
+//
+// LU works on a target and all the tiles below it at once, which are a panel. Its gemm stands for
+// the whole update by the finished panel `a`: the row swaps, the solve and the product.
 typedef struct TileCall {
     Primitive primitive;
     Settings settings;
@@ -23,4 +26,5 @@ typedef struct TiledMatrix {
     bool is_spread; // over several devices; otherwise the tiles are streamed through one
     // False once there are too many calls to plan, when the algorithm should return.
     bool (*add)(struct TiledMatrix *matrix, TileCall call);
+    int held_panels; // for LU: how many the devices can update together
 } TiledMatrix;

@@ -34,12 +34,6 @@ void appender_reuse(Appender *appender, int buffer, int previous) {
     add_last_users(appender, &appender->accesses.items[buffer].readers, previous, NO_TASK);
 }
 
-int appender_last_user(const Appender *appender, int buffer) {
-    const BufferUsers *access = &appender->accesses.items[buffer];
-    return access->readers.count > 0 ? access->readers.items[access->readers.count - 1]
-                                     : access->writer;
-}
-
 static void note_write(Appender *appender, Task *task, int id, int buffer) {
     add_last_users(appender, &task->after, buffer, id);
     appender->accesses.items[buffer] = (BufferUsers){.writer = id};

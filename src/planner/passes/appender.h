@@ -18,9 +18,6 @@ int appender_add_buffer(Appender *appender, int device, int64_t bytes);
 // Whoever first writes `buffer` waits for the last users of `previous`, whose memory it takes.
 void appender_reuse(Appender *appender, int buffer, int previous);
 
-// The last task that used the buffer, or NO_TASK.
-int appender_last_user(const Appender *appender, int buffer);
-
 // Adds the edges that its buffers imply to `task.after`, and gives the task's index.
 int appender_add_task(Appender *appender, Task task);
 

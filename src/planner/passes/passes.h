@@ -23,7 +23,6 @@ typedef struct Shortfall {
     ShortfallKind kind;
     const char *step, *op;
     int64_t needed_bytes; // on one device
-    const char *remedy;   // for the user, or NULL
 } Shortfall;
 
 typedef struct Planning {

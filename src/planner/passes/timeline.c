@@ -14,13 +14,13 @@ Timeline timeline_make(Arena *arena, int count) {
 
 void timeline_add(Timeline *timeline, int id, Resource resource, int device, double ready,
                   double seconds) {
-    double *free_at = &timeline->free_at[resource][resource >= RESOURCE_COMPUTING ? device : 0];
+    double *free_at = timeline_free_at(timeline, resource, device);
     timeline->start[id] = resource == RESOURCE_NONE ? ready : fmax(ready, *free_at);
     timeline->finish[id] = *free_at = timeline->start[id] + seconds;
     timeline->end = fmax(timeline->end, *free_at);
 }
 
-static Resource resource_of(const Plan *plan, const Task *task) {
+Resource timeline_resource_of(const Plan *plan, const Task *task) {
     if (task->kind == TASK_TRANSFER)
         return plan->buffers.items[task->results[0].view.buffer].device < 0 ? RESOURCE_SPILLING
                                                                             : RESOURCE_RECEIVING;
@@ -36,7 +36,7 @@ Timeline timeline_of_plan(Arena *arena, const Plan *plan, Simulation simulation)
     for (int id = 0; id < plan->tasks.count; id++) {
         const Task *task = &plan->tasks.items[id];
         Resource resource =
-            simulation == SIMULATE_CRITICAL_PATH ? RESOURCE_NONE : resource_of(plan, task);
+            simulation == SIMULATE_CRITICAL_PATH ? RESOURCE_NONE : timeline_resource_of(plan, task);
         double seconds = task->seconds * task_most_runs(task);
         if (simulation == SIMULATE_RUN && segment < plan->segments.count &&
             plan->segments.items[segment].first == id) {

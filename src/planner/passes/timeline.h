@@ -26,6 +26,13 @@ typedef struct Timeline {
 // An empty one for ids below `count`, with its arrays in the arena.
 Timeline timeline_make(Arena *arena, int count);
 
+// When the device's resource has done its work so far.
+static inline double *timeline_free_at(Timeline *timeline, Resource resource, int device) {
+    return &timeline->free_at[resource][resource >= RESOURCE_COMPUTING ? device : 0];
+}
+
+Resource timeline_resource_of(const Plan *plan, const Task *task);
+
 // Starts the work once it is `ready` and the device's resource is free.
 void timeline_add(Timeline *timeline, int id, Resource resource, int device, double ready,
                   double seconds);

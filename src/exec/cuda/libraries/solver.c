@@ -70,14 +70,16 @@ Status cuda_getrf(Enqueue *call, Error *error) {
     cudaDataType type = solver_type(a.dtype);
     Scratch scratch = {0};
     void *wide_pivots = NULL;
-    SOLVER_TRY(Xgetrf_bufferSize, call->handles->params, a.rows, a.rows, type, a.data, a.leading,
+    SOLVER_TRY(Xgetrf_bufferSize, call->handles->params, a.rows, a.columns, type, a.data, a.leading,
                type, SCRATCH_SIZES(scratch));
     TRY(solver_take_scratch(call, &scratch, error));
     TRY(calls_take(call, a.rows * (int64_t)sizeof(int64_t), &wide_pivots, error));
     for (int64_t member = 0; member < call->members; member++) {
-        SOLVER_TRY(Xgetrf, call->handles->params, a.rows, a.rows, type, matrix_member(&a, member),
-                   a.leading, wide_pivots, type, SCRATCH(scratch), info + member);
-        CUDA_TRY(launch_narrow_pivots(pivots + member * a.rows, wide_pivots, a.rows, call->stream));
+        SOLVER_TRY(Xgetrf, call->handles->params, a.rows, a.columns, type,
+                   matrix_member(&a, member), a.leading, wide_pivots, type, SCRATCH(scratch),
+                   info + member);
+        CUDA_TRY(launch_narrow_pivots(pivots + member * a.columns, wide_pivots, a.columns,
+                                      call->stream));
     }
     return STATUS_OK;
 }

@@ -4,14 +4,16 @@
 
 #include <math.h>
 
+// A panel has more rows than columns.
 static double flops(const Operation *operation) {
-    return 2 * (triangle_flops(operation) / 3);
+    double tallness = (double)shape_rows(operation->result) / (double)operation_order(operation);
+    return (3 - 1 / tallness) * (triangle_flops(operation) / 3);
 }
 
 // The search for a pivot is a tree.
 static double batched_waits(const Operation *operation) {
     int64_t order = operation_order(operation);
-    return 0.084 * log2((double)larger(order, 2)) * (double)order;
+    return 0.084 * log2((double)larger(shape_rows(operation->result), 2)) * (double)order;
 }
 
 static double waits(const Operation *operation) {

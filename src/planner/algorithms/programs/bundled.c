@@ -39,7 +39,8 @@ static bool is_small_solve(const Operation *operation) {
 }
 
 static bool is_small_factorisation(const Operation *operation) {
-    return operation_order(operation) <= MAX_ORDER && operation_members(operation) <= MAX_MEMBERS;
+    return operation_order(operation) <= MAX_ORDER && operation_members(operation) <= MAX_MEMBERS &&
+           shape_rows(operation->result) == shape_columns(operation->result);
 }
 
 static bool is_small_permutation(const Operation *operation) {

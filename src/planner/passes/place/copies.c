@@ -1,10 +1,34 @@
 // Makes, fills and evicts the copies of data.
 #include "planner/passes/place/mover.h"
 
+#include <math.h>
+
 static MemoryPool *memory_of(Mover *mover, int device) {
     return device == DEVICE_HOST      ? &mover->host
            : device == DEVICE_SCRATCH ? &mover->scratch
                                       : &mover->devices[device];
+}
+
+static void note_busy(Mover *mover, int buffer, double finish) {
+    if (buffer != NO_BUFFER)
+        mover->busy_until.items[buffer] = fmax(mover->busy_until.items[buffer], finish);
+}
+
+int mover_add_task(Mover *mover, Task task) {
+    int id = appender_add_task(&mover->appender, task);
+    if (!mover->is_short)
+        return id;
+    const Task *added = &mover->plan->tasks.items[id];
+    double *finish =
+        timeline_free_at(&mover->timeline, timeline_resource_of(mover->plan, added), added->device);
+    LIST_EACH(edge, added->after)
+        *finish = fmax(*finish, mover->finishes.items[*edge]);
+    *finish += added->seconds;
+    LIST_PUSH(mover->arena, mover->finishes, *finish);
+    for (int i = 0; i < task_use_count(added); i++)
+        note_busy(mover, task_use(added, i)->view.buffer, *finish);
+    note_busy(mover, added->workspace, *finish);
+    return id;
 }
 
 Copy *copy_on(Mover *mover, Datum *datum, int device) {
@@ -35,6 +59,7 @@ void copy_drop(Mover *mover, Copy *copy) {
     Copy *moved = memory->residents.items[--memory->residents.count];
     memory->residents.items[moved->slot = copy->slot] = moved;
     memory->bytes -= copy->datum->aligned_bytes;
+    mover->host_is_full &= copy->device != DEVICE_HOST;
     if (copy->extent)
         address_space_release(&memory->space, copy->extent);
     copy->buffer = NO_BUFFER;
@@ -90,7 +115,7 @@ static void add_transfer(Mover *mover, const Copy *from, Copy *to) {
                  .workspace = NO_BUFFER,
                  .bytes = (double)to->datum->bytes,
                  .seconds = link_seconds(link, (double)to->datum->bytes)};
-    appender_add_task(&mover->appender, task);
+    mover_add_task(mover, task);
     to->is_valid = true;
 }
 
@@ -103,7 +128,7 @@ static void add_read(Mover *mover, Copy *copy) {
     task.after = (Indices){0};
     task.results = appender_single(&mover->appender, task.results[0].view);
     task.results[0].view.buffer = copy->buffer;
-    int id = appender_add_task(&mover->appender, task);
+    int id = mover_add_task(mover, task);
     datum->first_read = datum->first_read == NO_TASK ? id : datum->first_read;
     copy->is_valid = true;
 }
@@ -114,6 +139,7 @@ static void give_buffer(Mover *mover, Copy *copy, ExtentRange range, bool at_top
     int64_t bytes = copy->datum->aligned_bytes;
     copy->buffer = appender_add_buffer(&mover->appender, copy->device, copy->datum->bytes);
     if (mover->is_short) {
+        LIST_PUSH(mover->arena, mover->busy_until, 0);
         EXTENTS_EACH(extent, range)
         if (extent->buffer != NO_BUFFER)
             appender_reuse(&mover->appender, copy->buffer, extent->buffer);
@@ -133,6 +159,7 @@ Copy *copy_spill(Mover *mover, Datum *datum) {
     if (!spilled) {
         int64_t bytes = datum->aligned_bytes;
         ExtentRange range = address_space_first_fit(&mover->host.space, bytes, false);
+        mover->host_is_full = !range.first;
         spilled = copy_on(mover, datum, range.first ? DEVICE_HOST : DEVICE_SCRATCH);
         give_buffer(mover, spilled,
                     range.first ? range
@@ -173,53 +200,76 @@ void datum_drop_unneeded(Mover *mover, Datum *datum) {
     }
 }
 
+// The time for which evicting it frees its memory, for each second of transfers that this costs.
+// Writing to the scratch file is far slower than reading, so what need not be written goes first.
+static double eviction_gain(const Mover *mover, const Copy *copy) {
+    const Machine *machine = &mover->plan->machine;
+    double cost = mover->host_is_full && is_only_source(copy)
+                      ? 1 + machine->read_bytes_per_second / machine->write_bytes_per_second
+                      : 1;
+    return ((double)next_use(copy) - mover->position) / cost;
+}
+
 void memory_make_room(Mover *mover, int device, int64_t bytes) {
     MemoryPool *memory = &mover->devices[device];
+    // Evicting a small one costs a transfer and gains next to nothing.
+    const Machine *machine = &mover->plan->machine;
+    double least_bytes = fmin((double)mover->small_bytes / 8,
+                              machine->transfer_seconds * machine->host_bytes_per_second);
     while (mover->is_short && memory->bytes + bytes > mover->budget) {
-        // Evicting a small one costs a transfer and gains next to nothing.
         Copy *victim = NULL;
-        LIST_EACH(copy, memory->residents)
-            if (may_evict(*copy) && (*copy)->datum->bytes >= mover->small_bytes / 8 &&
-                (!victim || next_use(*copy) > next_use(victim)))
+        double most = 0;
+        LIST_EACH(copy, memory->residents) {
+            if (!may_evict(*copy) || (double)(*copy)->datum->bytes < least_bytes)
+                continue;
+            double gain = eviction_gain(mover, *copy);
+            if (!victim || gain > most) {
                 victim = *copy;
+                most = gain;
+            }
+        }
         if (!victim)
             return;
         copy_evict(mover, victim);
     }
 }
 
-// The range with the fewest bytes to evict, and of those the one that has been idle longest, so
-// that filling it overlaps the tasks before.
-static ExtentRange find_idle_range(const Mover *mover, const AddressSpace *space, int64_t bytes) {
+// The range with the fewest bytes to evict, and of those one that is idle by the time `wanted`, or
+// soonest after. Of several it takes the last to fall idle, and leaves the others to the transfers
+// that run ahead.
+static ExtentRange find_idle_range(const Mover *mover, const AddressSpace *space, int64_t bytes,
+                                   double wanted) {
     ExtentRange best = {0};
     int64_t best_evicted = INT64_MAX;
-    int best_use = 0;
+    double best_time = 0;
     for (Extent *first = space->bottom; first; first = first->above) {
         int64_t found = 0;
         int64_t evicted = 0;
-        int use = NO_TASK;
+        double time = 0;
         Extent *last = first;
         for (; last && evicted <= best_evicted && (!last->owner || may_evict(last->owner));
              last = last->above) {
             evicted += last->owner ? last->bytes : 0;
-            if (last->buffer != NO_BUFFER)
-                use = (int)larger(use, appender_last_user(&mover->appender, last->buffer));
+            if (last->buffer != NO_BUFFER && mover->busy_until.items[last->buffer] > time)
+                time = mover->busy_until.items[last->buffer];
             if ((found += last->bytes) >= bytes)
                 break;
         }
         if (!last)
             break;
+        bool is_timelier =
+            best_time > wanted ? time < best_time : time > best_time && time <= wanted;
         if (found >= bytes &&
-            (evicted < best_evicted || (evicted == best_evicted && use < best_use))) {
+            (evicted < best_evicted || (evicted == best_evicted && is_timelier))) {
             best = (ExtentRange){first, last};
             best_evicted = evicted;
-            best_use = use;
+            best_time = time;
         }
     }
     return best;
 }
 
-bool copy_allocate(Mover *mover, Copy *copy, bool is_workspace) {
+bool copy_allocate(Mover *mover, Copy *copy, Filling filling) {
     if (copy->buffer != NO_BUFFER)
         return true;
     if (!mover->is_short) {
@@ -229,13 +279,16 @@ bool copy_allocate(Mover *mover, Copy *copy, bool is_workspace) {
     const AddressSpace *space = &mover->devices[copy->device].space;
     int64_t bytes = copy->datum->aligned_bytes;
     memory_make_room(mover, copy->device, bytes);
-    bool is_small = is_workspace || bytes < mover->small_bytes;
+    bool is_small = filling == FILLING_PACKED || bytes < mover->small_bytes;
     ExtentRange range = is_small ? address_space_first_fit(space, bytes, true) : (ExtentRange){0};
     bool at_top = range.first != NULL;
     // A very large one leaves room for others only at an end.
     if (bytes > mover->budget / 3)
         range = range.first ? range : address_space_first_fit(space, bytes, false);
-    range = range.first ? range : find_idle_range(mover, space, bytes);
+    double wanted = filling == FILLING_COMPUTED
+                        ? *timeline_free_at(&mover->timeline, RESOURCE_COMPUTING, copy->device)
+                        : 0;
+    range = range.first ? range : find_idle_range(mover, space, bytes, wanted);
     if (!range.first)
         return false;
     EXTENTS_EACH(extent, range)
@@ -248,7 +301,7 @@ bool copy_allocate(Mover *mover, Copy *copy, bool is_workspace) {
 bool copy_fetch(Mover *mover, Copy *copy) {
     if (copy->is_valid)
         return true;
-    if (!copy_allocate(mover, copy, false))
+    if (!copy_allocate(mover, copy, FILLING_FETCHED))
         return false;
     // The device that pass_split chose reads it and sends it on, to balance the links.
     Datum *datum = copy->datum;

@@ -35,12 +35,8 @@ int64_t mover_footprint(const Mover *mover, const Task *task) {
 }
 
 static Status refuse(const MovePass *pass, const Task *task, int64_t bytes) {
-    const char *remedy =
-        task->primitive == PRIMITIVE_GETRF
-            ? "if the matrix is positive definite, solve(..., assume=spd) can be split"
-            : NULL;
     return planning_does_not_fit(pass->planning,
-                                 (Shortfall){SHORTFALL_TASK, task->step, task->op, bytes, remedy});
+                                 (Shortfall){SHORTFALL_TASK, task->step, task->op, bytes});
 }
 
 // Refuses the plan if one task alone exceeds the memory. If that task only copies an operand for a
@@ -85,8 +81,11 @@ static bool provide_each(MovePass *pass, const Task *task, bool packed) {
         Copy *copy = *entry;
         bool is_workspace =
             task->workspace != NO_BUFFER && copy->datum == &mover->data[task->workspace];
-        if (!copy_allocate(mover, copy, packed || is_workspace) ||
-            (reads(mover, task, copy->datum, task->operand_count) && !copy_fetch(mover, copy)))
+        bool is_read = reads(mover, task, copy->datum, task->operand_count);
+        Filling filling = packed || is_workspace ? FILLING_PACKED
+                          : is_read              ? FILLING_FETCHED
+                                                 : FILLING_COMPUTED;
+        if (!copy_allocate(mover, copy, filling) || (is_read && !copy_fetch(mover, copy)))
             return false;
     }
     return true;
@@ -122,7 +121,7 @@ static void add_task(MovePass *pass, int id, Task task) {
         if (moved != NO_TASK)
             LIST_PUSH(mover->appender.arena, task.after, moved);
     }
-    pass->new_id[id] = appender_add_task(&mover->appender, task);
+    pass->new_id[id] = mover_add_task(mover, task);
 }
 
 static void read_awaited_inputs(Mover *mover, const Task *task) {
@@ -238,6 +237,7 @@ static Status move_tasks(MovePass *pass) {
     for (int position = 0; position < mover->order.count; position++) {
         int id = mover->order.items[position];
         const Task *task = &mover->tasks[id];
+        mover->position = position;
         for (; mover->level < task->level; mover->level++)
             repetition_begin(mover, position, mover->order.count - 1, NULL);
         if (task->primitive == PRIMITIVE_END)

@@ -7,6 +7,7 @@
 
 #include "planner/passes/address_space.h"
 #include "planner/passes/appender.h"
+#include "planner/passes/timeline.h"
 
 enum { NEVER = INT32_MAX };
 
@@ -57,8 +58,12 @@ typedef struct Mover {
     // prefetching, and copies under `small_bytes` go at its top, against fragmentation.
     bool is_short;
     int64_t budget, small_bytes;
+    bool host_is_full; // it has had no room for a spill, and nothing has left it since
+    // Also then: when each new task is predicted to end, and when each new buffer was last in use.
+    Timeline timeline; // of the resources alone
+    LIST(double) finishes, busy_until;
     // Of the task that is being added.
-    int level;
+    int position, level;
     const PlanBody *body;
     int depth; // of the repetitions around it
     int marks;
@@ -66,11 +71,17 @@ typedef struct Mover {
 
 // copies.c
 
+// Appends a task, and gives its id.
+int mover_add_task(Mover *mover, Task task);
+
 // The datum's copy in that memory, which may have no buffer yet.
 Copy *copy_on(Mover *mover, Datum *datum, int device);
 
+// What a buffer is first filled by. A packed one goes at the top, whatever that has to wait for.
+typedef enum Filling { FILLING_FETCHED, FILLING_COMPUTED, FILLING_PACKED } Filling;
+
 // Both give the copy a buffer, or give false if there is no room. The second also makes it valid.
-bool copy_allocate(Mover *mover, Copy *copy, bool is_workspace);
+bool copy_allocate(Mover *mover, Copy *copy, Filling filling);
 bool copy_fetch(Mover *mover, Copy *copy);
 
 // Both free its memory, unless it is fixed. Evicting first spills the only valid copy.

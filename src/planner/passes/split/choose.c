@@ -103,6 +103,18 @@ static void arrange_cyclically(Space *space, int devices, Axes axes) {
     space->cyclic = axes;
 }
 
+// Along one axis of the result, if the space can be cut there by itself.
+static void arrange_in_panels(Space *space, int devices, int result_axis) {
+    const SpaceArray *result = space->arrays;
+    int along = result->axes[result->value->map[result_axis].axis];
+    if (along == NO_AXIS || axes_have(space->uncut | space->tied_axes, along))
+        return;
+    for (int axis = 0; axis < space->shape.rank; axis++)
+        space->spread[axis] = axis == along ? devices : 1;
+    space->devices = devices;
+    space->panel_axis = 1U << along;
+}
+
 // How many devices hold an operand, or can be expected to.
 static int holders(const Splitter *splitter, const SpaceArray *array, bool is_tentative) {
     const Node *source = array->value->source->node;
@@ -270,7 +282,10 @@ void space_choose(Splitter *splitter, Space *space, bool is_tentative) {
     if (matrix && devices > 1 && shares_matrix &&
         ((preference && preference->cyclic) || (space->is_triangle && space->tied_axes == matrix)))
         arrange_cyclically(space, devices, matrix);
-    space->cyclic |= space->serial | (space->is_triangle ? space->tied_axes : 0);
+    else if (preference && preference->panel_axis && preference->devices == devices)
+        arrange_in_panels(space, devices, __builtin_ctz(preference->panel_axis));
+    space->cyclic |=
+        space->serial | space->panel_axis | (space->is_triangle ? space->tied_axes : 0);
     space->first_device = choose_first_device(splitter, preference, devices, is_tentative);
     cutting_divide_among_devices(splitter, space);
     if (space->is_triangle)

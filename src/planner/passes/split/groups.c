@@ -2,8 +2,6 @@
 
 #include <math.h>
 
-// The share of a device's memory for a group and for the blocks of the factors.
-#define WORKING_SHARE 0.75
 // Reading that takes less than this share of the arithmetic's time hides behind it.
 #define HIDDEN_SHARE 0.25
 
@@ -42,8 +40,9 @@ ProductGroup groups_choose(const Splitter *splitter, const Space *space) {
         space->grid.axes[inner].count == 1 ||
         fmin(factor(space, 0)->bytes, factor(space, 1)->bytes) < memory / 2)
         return group;
-    double room = WORKING_SHARE * memory - FACTOR_BLOCKS * fmax(held_bytes(splitter, space, 0),
-                                                                held_bytes(splitter, space, 1));
+    double room =
+        SPLIT_RESIDENT_SHARE * memory -
+        FACTOR_BLOCKS * fmax(held_bytes(splitter, space, 0), held_bytes(splitter, space, 1));
     double hidden_bytes = HIDDEN_SHARE * facts_of(splitter, splitter->node)->seconds /
                           space->devices * machine->read_bytes_per_second;
     int *sides[] = {&group.columns, &group.rows}; // more of these, and A or B is read less often

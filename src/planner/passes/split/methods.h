@@ -14,13 +14,24 @@ typedef struct SplitMethod {
 } SplitMethod;
 
 extern const SplitMethod method_program, method_window, method_reshape;
-extern const SplitMethod method_product, method_listed_product, method_tiles;
 extern const SplitMethod method_batch, method_scan, method_scatter;
+extern const SplitMethod method_product, method_listed_product, method_tiles, method_panels;
 extern const SplitMethod method_input, method_carry, method_final;
 
 // In batches.c: a node like the old one for each cell. The space lists the results and then the
 // operands.
 void batches_emit(Splitter *splitter, Node *node, Space *space);
+
+// In tiles.c: cuts the batch into members, and gives the algorithm that factors one on tiles.
+const struct Algorithm *tiles_begin(Splitter *splitter, Node *node, Space *space);
+
+// In tiles.c: LAPACK's info for the columns so far, from that of the earlier ones, which may be
+// NULL, and that of the next ones, which begin at `offset`.
+const Value *tiles_join_info(Splitter *splitter, const Value *earlier, const Value *info,
+                             int64_t offset);
+
+// In panels.c: whether an LU is too large for a block, or large enough for devices to share.
+bool panels_are_needed(const Splitter *splitter, const Node *node);
 
 // In windows.c: the window that this one writes over, if the two are split as one; else NULL.
 Node *windows_earlier_link(const Splitter *splitter, const Node *node);

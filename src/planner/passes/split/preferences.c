@@ -25,10 +25,12 @@ void preferences_record(Splitter *splitter, const Value *value, ShardingPreferen
         return;
     ShardingPreference *stored = ARENA_COPY(splitter->scratch, &preference, 1);
     stored->grid = grid_whole(splitter->scratch, source->shape);
+    stored->panel_axis = 0;
     for (int axis = 0; axis < source->shape->rank; axis++) {
         AxisSource from = value->map[axis];
         if (from.axis == NO_AXIS)
             continue;
+        stored->panel_axis |= (Axes)axes_have(preference.panel_axis, from.axis) << axis;
         const Cuts *cuts = &preference.grid.axes[from.axis];
         Bounds bounds = {0};
         for (int piece = 1; piece < cuts->count; piece++)
@@ -50,6 +52,15 @@ static void note_needed_whole(Splitter *splitter, const Space *space, const Spac
             (array->axes[seen] == NO_AXIS || axes_have(space->uncut, array->axes[seen])))
             facts_of(splitter, source->node)->needed_whole |= 1U << axis;
     }
+}
+
+// The array's axis along which all the devices take turns, if there is one.
+static Axes panel_axis_of(const Space *space, const SpaceArray *array) {
+    for (int axis = 0; axis < array->value->shape->rank; axis++)
+        if (array->axes[axis] != NO_AXIS && axes_have(space->panel_axis, array->axes[axis]) &&
+            space->spread[array->axes[axis]] == space->devices)
+            return 1U << axis;
+    return 0;
 }
 
 void preferences_propagate(Splitter *splitter, const Space *space) {
@@ -84,6 +95,7 @@ void preferences_propagate(Splitter *splitter, const Space *space) {
                 .devices = is_divided || is_whole ? space->devices : 0,
                 .first_device = space->first_device,
                 .cyclic = matrix && (space->cyclic & array->spanned & matrix) == matrix,
+                .panel_axis = panel_axis_of(space, array),
                 .is_mandatory = own && own->is_mandatory && pipelines_reach(splitter, array->value),
                 .seconds = seconds});
     }

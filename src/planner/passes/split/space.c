@@ -6,7 +6,7 @@
 void space_begin(Splitter *splitter, Space *space, const Shape *shape) {
     space->shape = *shape;
     space->array_count = 0;
-    space->uncut = space->serial = space->tied_axes = space->last_resort = 0;
+    space->uncut = space->serial = space->tied_axes = space->last_resort = space->panel_axis = 0;
     space->is_triangle = space->only_moves_data = false;
     space->band_axis = NO_AXIS;
     space->grid = grid_whole(splitter->scratch, shape);

@@ -25,6 +25,7 @@ typedef struct Space {
     Axes serial;          // each piece along these waits for the one before, so they gain no speed
     Axes tied_axes;       // two that must have the same cuts, or none
     Axes last_resort;     // cut only once all the others are in pieces of one
+    Axes panel_axis;      // if it has one, the devices take turns along it
     bool is_triangle;     // only half of the cells along the tied axes have work
     bool only_moves_data; // it does no arithmetic, so it is cut only to suit its neighbours
     int band_axis;        // the only one that the devices are to divide, or NO_AXIS; see bands.c

@@ -1,7 +1,6 @@
 // Rewrites large nodes as nodes on blocks. Sharding preferences propagate backwards from the costly
 // operations; then each node, in order, is cut to suit its operands, its users and the limit.
 #include "ir/graph/walk.h"
-#include "planner/algorithms/algorithm.h"
 #include "planner/passes/passes.h"
 #include "planner/passes/split/blocks.h"
 #include "planner/passes/split/choose.h"
@@ -10,7 +9,7 @@
 #include <math.h>
 
 // NULL for a node that cannot be split.
-static const SplitMethod *method_of(const Node *node) {
+static const SplitMethod *method_of(const Splitter *splitter, const Node *node) {
     if (node->kind != NODE_PRIMITIVE)
         return node->kind == NODE_INPUT   ? &method_input
                : node->kind == NODE_CARRY ? &method_carry
@@ -38,7 +37,9 @@ static const SplitMethod *method_of(const Node *node) {
     case PRIMITIVE_SCATTER:
         return node->results[0].shape->rank > 1 ? &method_scatter : NULL;
     default: {
-        if (algorithm_on_tiles(node->primitive))
+        if (node->primitive == PRIMITIVE_GETRF && panels_are_needed(splitter, node))
+            return &method_panels;
+        if (node->primitive == PRIMITIVE_POTRF)
             return &method_tiles;
         Shape batch =
             shape_leading(node->operands.items[0]->shape, primitives[node->primitive].core_rank);
@@ -56,7 +57,7 @@ static void analyse(Splitter *splitter) {
     Graph *graph = splitter->graph;
     graph_each_root(graph, count_use, splitter);
     NODES_EACH(node, graph->nodes) {
-        facts_of(splitter, *node)->is_divisible = method_of(*node) != NULL;
+        facts_of(splitter, *node)->is_divisible = method_of(splitter, *node) != NULL;
         LIST_EACH(operand, (*node)->operands)
             count_use(splitter, operand);
         LIST_EACH(earlier, (*node)->origin->after)
@@ -85,7 +86,7 @@ static bool has_work(const Splitter *splitter) {
 }
 
 static void choose_space(Splitter *splitter, Node *node, Space *space, bool is_tentative) {
-    const SplitMethod *method = method_of(node);
+    const SplitMethod *method = method_of(splitter, node);
     method->describe(splitter, node, space);
     space_choose(splitter, space, is_tentative);
     if (method->refine)
@@ -173,7 +174,7 @@ static bool replace(Splitter *splitter, Node *node) {
     if (cells > SPLIT_MAX_PIECES)
         return false;
     if (cells > 1)
-        method_of(node)->emit(splitter, node, &space);
+        method_of(splitter, node)->emit(splitter, node, &space);
     else
         keep(splitter, node);
     return !splitter_is_exhausted(splitter);

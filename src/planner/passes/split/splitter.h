@@ -9,6 +9,9 @@
 // Beyond these, planning and launching the blocks would take longer than any job is worth.
 enum { SPLIT_MAX_PIECES = 1 << 18, SPLIT_MAX_NODES = 1 << 20 };
 
+// Blocks that stay on a device may take this share of its memory; the rest is for streamed ones.
+#define SPLIT_RESIDENT_SHARE 0.75
+
 // The blocks that stand for a result.
 typedef struct ResultTiling {
     Grid grid;
@@ -23,6 +26,7 @@ typedef struct ShardingPreference {
     int devices;       // 1 for all on one; 0 if it does not care
     int first_device;  // they are consecutive
     bool cyclic;       // 2-D block-cyclic, and not one contiguous range for each device
+    Axes panel_axis;   // if it has one, the devices take turns along that axis alone
     bool is_mandatory; // it holds even on one device, for an array that fits
     double seconds;    // of the work that depends on it, over all iterations
 } ShardingPreference;
@@ -61,6 +65,7 @@ typedef struct Splitter {
     // needs any of its nodes.
     LIST(Nodes) runs;
     double busy_seconds[MACHINE_MAX_DEVICES], read_bytes[MACHINE_MAX_DEVICES];
+    bool has_refused; // to make too many blocks
 } Splitter;
 
 // Where and when a new node runs.
@@ -84,8 +89,15 @@ static inline ResultTiling *tiling_of(const Splitter *splitter, const Result *re
 }
 
 static inline bool splitter_is_exhausted(const Splitter *splitter) {
-    return splitter->block_bytes < (double)INT64_MAX &&
-           splitter->graph->nodes_made - splitter->old_count > SPLIT_MAX_NODES;
+    return splitter->has_refused ||
+           (splitter->block_bytes < (double)INT64_MAX &&
+            splitter->graph->nodes_made - splitter->old_count > SPLIT_MAX_NODES);
+}
+
+// For a result with more blocks than its space has cells. If not, the splitter is exhausted.
+static inline bool splitter_may_make(Splitter *splitter, double blocks) {
+    splitter->has_refused |= blocks > SPLIT_MAX_PIECES;
+    return !splitter->has_refused;
 }
 
 // Whether so many bytes are significant compared with a block.

@@ -45,23 +45,22 @@ static const Value **tile(const Tiles *tiles, int row, int column) {
     return value;
 }
 
-// LAPACK's info names the first pivot that is not positive, counting from 1 in the whole matrix.
-static void note_info(Tiles *tiles, const Value *info, int64_t offset, int device) {
-    if (!tiles->info) {
-        tiles->info = info;
-        return;
-    }
+// It names the first pivot that fails, counting from 1 in the whole matrix.
+const Value *tiles_join_info(Splitter *splitter, const Value *earlier, const Value *info,
+                             int64_t offset) {
+    if (!earlier)
+        return info;
     Draft draft;
     draft_begin(&draft);
     int zero = draft_constant(&draft, scalar_convert(scalar_integer(0), DTYPE_INT32));
     int shift = draft_constant(&draft, scalar_convert(scalar_integer(offset), DTYPE_INT32));
-    int earlier = draft_load(&draft, tiles->info);
+    int first = draft_load(&draft, earlier);
     int own = draft_load(&draft, info);
     int shifted = draft_binary(&draft, SCALAR_ADD, own, shift);
     own = draft_where(&draft, draft_binary(&draft, SCALAR_EQUAL, own, zero), zero, shifted);
-    draft_where(&draft, draft_binary(&draft, SCALAR_EQUAL, earlier, zero), own, earlier);
-    tiles->info =
-        nodes_add_map(tiles->splitter, site_here(tiles->splitter, device), &draft, info->shape);
+    draft_where(&draft, draft_binary(&draft, SCALAR_EQUAL, first, zero), own, first);
+    return nodes_add_map(splitter, site_here(splitter, info->source->node->device), &draft,
+                         info->shape);
 }
 
 static void factor_tile(Tiles *tiles, const Value **target, int column, int device) {
@@ -73,8 +72,9 @@ static void factor_tile(Tiles *tiles, const Value **target, int column, int devi
     node->results[INFO].shape = graph_shape(splitter->graph, &batch);
     *target = node_value(splitter->graph, node);
     const Grid *grid = &tiles->space->grid;
-    note_info(tiles, graph_result(splitter->graph, &node->results[INFO], false),
-              grid->axes[grid->rank - 1].bounds[column], device);
+    tiles->info = tiles_join_info(splitter, tiles->info,
+                                  graph_result(splitter->graph, &node->results[INFO], false),
+                                  grid->axes[grid->rank - 1].bounds[column]);
 }
 
 static const Value *operand_of(const Tiles *tiles, TileIndex operand) {
@@ -107,6 +107,17 @@ static bool add_call(TiledMatrix *matrix, TileCall call) {
     return !splitter_is_exhausted(splitter);
 }
 
+const Algorithm *tiles_begin(Splitter *splitter, Node *node, Space *space) {
+    for (int axis = 0; axis < space->shape.rank - 2; axis++)
+        while (space->grid.axes[axis].longest > 1)
+            space->grid.axes[axis] = cuts_refine(splitter->scratch, &space->grid.axes[axis], 2);
+    const Algorithm *algorithm = algorithm_on_tiles(node->primitive);
+    const char **path = &node->call->expansion;
+    *path = *path ? arena_format(splitter->graph->arena, "%s/%s", *path, algorithm->name)
+                  : algorithm->name;
+    return algorithm;
+}
+
 static void emit(Splitter *splitter, Node *node, Space *space) {
     int batch = space->shape.rank - 2;
     int side = space->grid.axes[batch].count;
@@ -114,14 +125,7 @@ static void emit(Splitter *splitter, Node *node, Space *space) {
         batches_emit(splitter, node, space);
         return;
     }
-    // syrk takes one member at a time.
-    for (int axis = 0; axis < batch; axis++)
-        while (space->grid.axes[axis].longest > 1)
-            space->grid.axes[axis] = cuts_refine(splitter->scratch, &space->grid.axes[axis], 2);
-    const Algorithm *algorithm = algorithm_on_tiles(node->primitive);
-    const char **path = &node->call->expansion;
-    *path = *path ? arena_format(splitter->graph->arena, "%s/%s", *path, algorithm->name)
-                  : algorithm->name;
+    const Algorithm *algorithm = tiles_begin(splitter, node, space);
     Cell member = {0};
     do {
         Tiles tiles = {{side, node->results[FACTOR].dtype, space->devices > 1, add_call},

@@ -13,8 +13,6 @@
 // Concurrent operations are split no further once the devices are busy for this fraction of the
 // time.
 #define BUSY_ENOUGH 0.85
-// Resident data may take this fraction of a device's memory; the rest is for streamed blocks.
-#define RESIDENT_SHARE 0.75
 // A last round of operations that fills less than this fraction of the devices is ignored.
 #define NEGLIGIBLE_ROUND 0.1
 
@@ -94,7 +92,7 @@ static Timeline simulate(const Splitter *splitter, int devices) {
 static double spill_seconds(const Splitter *splitter, int devices) {
     const Machine *machine = splitter->machine;
     double seconds = 0;
-    double capacity = RESIDENT_SHARE * devices * (double)machine->memory_bytes;
+    double capacity = SPLIT_RESIDENT_SHARE * devices * (double)machine->memory_bytes;
     for (const SplitFacts *facts = splitter->facts; facts < splitter->facts + splitter->old_count;
          facts++)
         if (facts->held_bytes > capacity)
