@@ -140,10 +140,13 @@ static PlanAttempt try_less_memory(const Graph *graph, const Machine *machine, P
                                    Error *error) {
     bool was_rewritten = !options.as_written && graph->rewrites.count > 0;
     bool is_described = false;
+    bool is_stuck = false; // smaller blocks have not made the task that does not fit any smaller
     for (size_t i = 0; i < COUNT_OF(retries) && attempt.shortfall.kind; i++) {
         int blocks = retries[i].blocks_per_device;
-        if (retries[i].as_written && !was_rewritten)
+        is_stuck &= i > 0 && retries[i].as_written == retries[i - 1].as_written;
+        if (is_stuck || (retries[i].as_written && !was_rewritten))
             continue;
+        Shortfall before = attempt.shortfall;
         PlanOptions tried = options;
         tried.as_written |= retries[i].as_written;
         Machine limited = *machine;
@@ -153,6 +156,11 @@ static PlanAttempt try_less_memory(const Graph *graph, const Machine *machine, P
         arena_release(arena);
         attempt =
             run_passes(frontend_rebuild_graph(arena, graph), &limited, tried, strategy, error);
+        is_stuck = i > 0 && attempt.shortfall.kind == SHORTFALL_TASK &&
+                   before.kind == SHORTFALL_TASK &&
+                   attempt.shortfall.needed_bytes == before.needed_bytes &&
+                   before.needed_bytes > limited.memory_bytes + 1 &&
+                   retries[i].as_written == retries[i - 1].as_written;
         // Smaller blocks may fail merely by being too many, which tells the user less.
         if (attempt.shortfall.kind && !retries[i].as_written &&
             (!is_described || attempt.shortfall.kind != SHORTFALL_BLOCK_COUNT)) {

@@ -10,7 +10,7 @@ N = 131
 
 
 def machine(devices, dtype=np.float64):
-    memory = 24 * np.dtype(dtype).itemsize
+    memory = 28 * np.dtype(dtype).itemsize
     return ["--memory", f"{memory}KiB", "--devices", ",".join("0" * devices)]
 
 
@@ -56,7 +56,7 @@ def test_a_permutation_needs_pivots_from_other_panels(device):
 
 def test_a_batch_in_a_loop(device):
     rng = np.random.default_rng(3)
-    a, b = rng.standard_normal((2, 70, 70)), rng.standard_normal((2, 70, 1))
+    a, b = rng.standard_normal((2, 80, 80)), rng.standard_normal((2, 80, 1))
     loop = {"count": 2, "index": "k", "start": {"x": "B"}, "next": {"x": "solve(A + k, x)"}}
     job = device.formulas({"L": {"loop": loop}, "r": "L.x"}, A=a, B=b)
     job["output"]["save"] = ["r"]

@@ -152,18 +152,22 @@ static void give_buffer(Mover *mover, Copy *copy, ExtentRange range, bool at_top
     memory->bytes += bytes;
 }
 
+static ExtentRange find_spill_range(const AddressSpace *space, int64_t bytes) {
+    ExtentRange range = address_space_best_fit(space, bytes, NULL, NULL);
+    return range.first ? range : (ExtentRange){space->top, space->top};
+}
+
 Copy *copy_spill(Mover *mover, Datum *datum) {
     Copy *spilled = NULL;
     LIST_EACH(copy, datum->copies)
         spilled = (*copy)->device < 0 && (*copy)->buffer != NO_BUFFER ? *copy : spilled;
     if (!spilled) {
         int64_t bytes = datum->aligned_bytes;
-        ExtentRange range = address_space_first_fit(&mover->host.space, bytes, false);
-        mover->host_is_full = !range.first;
-        spilled = copy_on(mover, datum, range.first ? DEVICE_HOST : DEVICE_SCRATCH);
+        ExtentRange range = find_spill_range(&mover->host.space, bytes);
+        mover->host_is_full = range.first->offset + bytes > mover->plan->machine.host_bytes;
+        spilled = copy_on(mover, datum, mover->host_is_full ? DEVICE_SCRATCH : DEVICE_HOST);
         give_buffer(mover, spilled,
-                    range.first ? range
-                                : address_space_first_fit(&mover->scratch.space, bytes, false),
+                    mover->host_is_full ? find_spill_range(&mover->scratch.space, bytes) : range,
                     false);
     }
     const Copy *source = best_source(datum, spilled);
@@ -269,6 +273,19 @@ static ExtentRange find_idle_range(const Mover *mover, const AddressSpace *space
     return best;
 }
 
+static void evict_range(Mover *mover, ExtentRange range) {
+    EXTENTS_EACH(extent, range)
+    if (extent->owner)
+        copy_evict(mover, extent->owner);
+}
+
+bool memory_clear_range(Mover *mover, int device, int64_t bytes) {
+    ExtentRange range = find_idle_range(mover, &mover->devices[device].space, bytes, 0);
+    if (range.first)
+        evict_range(mover, range);
+    return range.first != NULL;
+}
+
 bool copy_allocate(Mover *mover, Copy *copy, Filling filling) {
     if (copy->buffer != NO_BUFFER)
         return true;
@@ -291,9 +308,7 @@ bool copy_allocate(Mover *mover, Copy *copy, Filling filling) {
     range = range.first ? range : find_idle_range(mover, space, bytes, wanted);
     if (!range.first)
         return false;
-    EXTENTS_EACH(extent, range)
-    if (extent->owner)
-        copy_evict(mover, extent->owner);
+    evict_range(mover, range);
     give_buffer(mover, copy, range, at_top);
     return true;
 }

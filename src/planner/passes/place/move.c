@@ -276,7 +276,7 @@ static void open_memories(Mover *mover) {
     mover->devices = ARENA_NEW(mover->arena, MemoryPool, machine->device_count);
     for (int device = 0; device < machine->device_count; device++)
         mover->devices[device].space = address_space_new(mover->arena, machine->memory_bytes);
-    mover->host.space = address_space_new(mover->arena, machine->host_bytes);
+    mover->host.space = address_space_new(mover->arena, INT64_MAX / 2);
     mover->scratch.space = address_space_new(mover->arena, INT64_MAX / 2);
 }
 

@@ -100,6 +100,9 @@ void datum_drop_unneeded(Mover *mover, Datum *datum);
 // Evicts what is needed last, until `bytes` more would fit the budget or nothing else can go.
 void memory_make_room(Mover *mover, int device, int64_t bytes);
 
+// Evicts as little as it can to leave so many bytes free in one piece. False if it cannot.
+bool memory_clear_range(Mover *mover, int device, int64_t bytes);
+
 // repetitions.c: a body, or the tasks from a level of a sweep on, runs again and must then find
 // everything where it was.
 

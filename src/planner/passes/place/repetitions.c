@@ -10,6 +10,7 @@ typedef struct RepetitionUses {
     bool is_fallback; // which is not expected to run, so nothing is fetched for it beforehand
     // By device: the bytes of its temporaries, and of the task that needs most.
     int64_t own_bytes[MACHINE_MAX_DEVICES], largest_task[MACHINE_MAX_DEVICES];
+    int64_t gap_bytes[MACHINE_MAX_DEVICES]; // what that task needs besides the resident copies
 } RepetitionUses;
 
 static bool exists(const Datum *datum) {
@@ -77,7 +78,7 @@ static int64_t missing_bytes(const Copy *copy) {
 
 // Unlocks the wanted copies that do not fit, and evicts to make room for the rest and for the
 // temporaries.
-static void choose_resident(Mover *mover, const RepetitionUses *uses, int device) {
+static void choose_resident(Mover *mover, RepetitionUses *uses, int device) {
     int64_t limit = mover->plan->machine.memory_bytes;
     int64_t fixed = 0;
     int64_t wanted = 0;
@@ -89,6 +90,7 @@ static void choose_resident(Mover *mover, const RepetitionUses *uses, int device
         smaller(uses->own_bytes[device], larger(limit / 2, uses->largest_task[device]));
     if (fixed + wanted + reserve > mover->budget)
         reserve = larger(reserve, larger(2 * uses->largest_task[device], limit / 4));
+    uses->gap_bytes[device] = smaller(reserve, uses->largest_task[device]);
     int64_t left = mover->budget - fixed - reserve;
     int64_t to_fetch = 0;
     LIST_EACH(entry, uses->wanted) {
@@ -100,6 +102,16 @@ static void choose_resident(Mover *mover, const RepetitionUses *uses, int device
         to_fetch += copy->is_locked && copy->buffer == NO_BUFFER ? missing_bytes(copy) : 0;
     }
     memory_make_room(mover, device, to_fetch + reserve);
+}
+
+// What is frozen must leave a gap for the largest task, even at the cost of some wanted copies.
+static void keep_gap(Mover *mover, const RepetitionUses *uses, int device, const Copy *condition) {
+    int64_t bytes = uses->gap_bytes[device];
+    if (bytes == 0 || memory_clear_range(mover, device, bytes))
+        return;
+    LIST_EACH(copy, uses->wanted)
+        (*copy)->is_locked &= (*copy)->device != device || *copy == condition;
+    memory_clear_range(mover, device, bytes);
 }
 
 // An input that is not on a device cannot be spilled from there, so it is fetched first.
@@ -156,6 +168,8 @@ Repetition *repetition_begin(Mover *mover, int first, int last, Copy *condition)
     LIST_EACH(copy, uses->wanted)
         if ((*copy)->is_locked)
             copy_fetch(mover, *copy);
+    for (int device = 0; device < mover->plan->machine.device_count; device++)
+        keep_gap(mover, uses, device, condition);
     LIST_EACH(copy, uses->written)
         anchor(mover, repetition,
                condition && (*copy)->datum == condition->datum ? condition : *copy);
