@@ -1,6 +1,7 @@
 #include "ir/digest.h"
 
 #include "base/hash.h"
+#include "ir/row_program.h"
 
 // A field that was left out here would let different work pass as the same. So each struct is
 // listed in EVERY_FIELD, which stops compiling when it gains a field. Add the new one to that list,
@@ -49,13 +50,13 @@ static Fields program_fields(const Program *p) {
 #undef PLAIN
 }
 
-// Without its program.
+// Without its programs.
 static Fields settings_fields(const Settings *s) {
 #define PLAIN                                                                                      \
     s->hermitian, s->listed, s->right, s->upper, s->unit, s->transposed, s->owns_factors,          \
         s->definite, s->any_triangle, s->error_growth, s->robust, s->verifies, s->vectors,         \
-        s->reduction, s->exclusive, s->descending, s->gives_keys, s->axis
-    EVERY_FIELD(Settings, s->program, s->scaling, s->alpha, s->beta, PLAIN);
+        s->reduction, s->reduced, s->exclusive, s->descending, s->gives_keys, s->axis
+    EVERY_FIELD(Settings, s->program, s->rows, s->scaling, s->alpha, s->beta, PLAIN);
     Fields fields = FIELDS(s->scaling, PLAIN);
 #undef PLAIN
     return s->scaling == SCALING_CONSTANT ? with_scalar(with_scalar(fields, s->alpha), s->beta)
@@ -78,7 +79,7 @@ static bool program_equal(const Program *a, const Program *b) {
 
 bool settings_equal(const Settings *a, const Settings *b) {
     return fields_equal(settings_fields(a), settings_fields(b)) &&
-           program_equal(a->program, b->program);
+           program_equal(a->program, b->program) && a->rows == b->rows;
 }
 
 uint64_t digest_number(uint64_t digest, int64_t number) {
@@ -97,12 +98,39 @@ static uint64_t digest_shape(uint64_t digest, const Shape *shape) {
     return digest_axes(digest_number(digest, shape->rank), shape->sizes, shape->rank);
 }
 
-static uint64_t digest_settings(uint64_t digest, const Settings *settings) {
-    const Program *program = settings->program;
-    if (program)
-        digest = digest_fields(digest_shape(digest, &program->space), program_fields(program));
-    for (int i = 0; program && i < program->length; i++)
+static uint64_t digest_program(uint64_t digest, const Program *program) {
+    digest = digest_fields(digest_shape(digest, &program->space), program_fields(program));
+    for (int i = 0; i < program->length; i++)
         digest = digest_fields(digest, instruction_fields(&program->code[i]));
+    return digest;
+}
+
+static uint64_t digest_stage(uint64_t digest, const RowStage *s) {
+    EVERY_FIELD(RowStage, s->program, s->inputs, s->input_count, s->is_product, s->phases,
+                s->result, {0}, s->reusable);
+    digest = hash_bytes(digest, s->inputs, (size_t)s->input_count * sizeof *s->inputs);
+    digest = hash_bytes(digest, s->result_axes, sizeof s->result_axes);
+    return digest_fields(digest_program(digest, &s->program),
+                         FIELDS(s->is_product, s->phases, s->result));
+}
+
+static uint64_t digest_rows(uint64_t digest, const RowProgram *rows) {
+    const BlockTiling *t = &rows->tiling;
+#define PLAIN                                                                                      \
+    t->threads, t->lanes, t->along_memory, t->rows, t->columns, t->holds_row, t->resident_blocks,  \
+        t->prefetched_tile, t->blocks
+    EVERY_FIELD(RowProgram, rows->space, rows->stages, rows->stage_count, {PLAIN});
+    for (int i = 0; i < rows->stage_count; i++)
+        digest = digest_stage(digest, &rows->stages[i]);
+    return digest_fields(digest, FIELDS(PLAIN));
+#undef PLAIN
+}
+
+static uint64_t digest_settings(uint64_t digest, const Settings *settings) {
+    if (settings->program)
+        digest = digest_program(digest, settings->program);
+    if (settings->rows)
+        digest = digest_rows(digest, settings->rows);
     return digest_fields(digest, settings_fields(settings));
 }
 

@@ -2,6 +2,7 @@
 
 const PrimitiveInfo primitives[PRIMITIVE_COUNT] = {
     [PRIMITIVE_PROGRAM] = {"elementwise"},
+    [PRIMITIVE_ROWS] = {"rows"},
     [PRIMITIVE_GEMM] = {"gemm", .core_rank = 2, .overwritten = 3, .mirror = MIRROR_FACTORS},
     [PRIMITIVE_SYMM] = {"symm", .core_rank = 2, .overwritten = 3, .mirror = MIRROR_SIDES},
     [PRIMITIVE_SYRK] = {"syrk", .core_rank = 2, .overwritten = 2, .mirror = MIRROR_SIDES},
@@ -36,4 +37,5 @@ const PrimitiveInfo primitives[PRIMITIVE_COUNT] = {
     [PRIMITIVE_EIG] = {"eig", .is_whole = true},
     [PRIMITIVE_EXPM] = {"expm", .is_whole = true},
     [PRIMITIVE_DET] = {"det", .is_whole = true},
+    [PRIMITIVE_VARIANCE] = {"variance", .is_whole = true},
 };

@@ -12,6 +12,7 @@ enum { PRIMITIVE_MAX_OPERANDS = 5, PRIMITIVE_MAX_RESULTS = 5 };
 
 typedef enum Primitive {
     PRIMITIVE_PROGRAM, // the program's operands -> its result
+    PRIMITIVE_ROWS,    // see row_program.h; only a GPU has it
 
     // Level-3 BLAS. Only gemm and trsm take batches. A' is the transpose, or the adjoint if
     // `hermitian`, and `right` swaps the order of a product.
@@ -70,6 +71,9 @@ typedef enum Primitive {
     // A -> sign, log and exponent in double precision, with det(A) = sign exp(log) 2^exponent;
     // whether A is finite.
     PRIMITIVE_DET,
+    // x, the constant degrees of freedom -> its variance over the `reduced` axes, or if the
+    // `reduction` is REDUCTION_SCALED_NORM its standard deviation.
+    PRIMITIVE_VARIANCE,
 
     PRIMITIVE_COUNT,
 } Primitive;
@@ -91,6 +95,7 @@ typedef enum Scaling {
 
 typedef struct Settings {
     const Program *program;
+    const struct RowProgram *rows;
     Scaling scaling;
     Scalar alpha, beta;  // in the types that the routine takes
     bool hermitian;      // a complex symm, syrk or syr2k is hemm, herk or her2k
@@ -107,6 +112,7 @@ typedef struct Settings {
     bool verifies;       // a gesvd or syevd scales and verifies each member; see spectra.h
     bool vectors;        // a decomposition gives its vectors too
     Reduction reduction; // what a scan or a scatter combines with; none for a scatter that sets
+    Axes reduced;        // of a variance
     bool exclusive;      // a scan leaves out each element's own
     bool descending;     // of a sort
     bool gives_keys;     // a sort gives the keys in their order, and not the indices
@@ -123,6 +129,11 @@ typedef struct PrimitiveInfo {
 } PrimitiveInfo;
 
 extern const PrimitiveInfo primitives[PRIMITIVE_COUNT];
+
+// Whether it is made of scalar programs, which load narrow types and count positions.
+static inline bool primitive_is_scalar(Primitive primitive) {
+    return primitive == PRIMITIVE_PROGRAM || primitive == PRIMITIVE_ROWS;
+}
 
 // Whether that one of `count` operands is an alpha or a beta.
 static inline bool settings_take_scalar(const Settings *settings, int index, int count) {

@@ -237,7 +237,7 @@ static Status check_transfer(Verifier *verifier, const Task *task) {
 
 static bool takes_narrow_type(const Task *task, bool writes) {
     if (task->kind == TASK_COMPUTE)
-        return task->primitive == PRIMITIVE_PROGRAM && !writes;
+        return primitive_is_scalar(task->primitive) && !writes;
     return task->kind != TASK_WRITE;
 }
 
@@ -248,7 +248,7 @@ static Status replay(Verifier *verifier, const Task *task) {
     for (int i = 0; i < task_use_count(task); i++) {
         bool writes = i >= task->operand_count;
         const View *view = &task_use(task, i)->view;
-        if (view->buffer == NO_BUFFER && !writes && task->primitive == PRIMITIVE_PROGRAM)
+        if (view->buffer == NO_BUFFER && !writes && primitive_is_scalar(task->primitive))
             continue;
         if (dtype_is_narrow(view->dtype) && !takes_narrow_type(task, writes))
             return fault(verifier, "cannot %s %s", writes ? "write" : "read",

@@ -27,6 +27,7 @@ static const struct {
     {"split", pass_split},
     {"unroll", pass_unroll},
     {"fuse-windows", pass_fuse_windows},
+    {"fuse-rows", pass_fuse_rows},
     {"select-leaves", pass_select_leaves},
     {"order", pass_order},
     {"layout", pass_choose_layouts},

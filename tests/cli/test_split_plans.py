@@ -221,6 +221,8 @@ def test_a_batch_passes_through_all_its_steps_a_block_at_a_time(lapipe):
 
 
 def test_the_upper_blocks_of_a_factored_matrix_are_never_made(lapipe):
+    # The products are to be counted, so they must not become parts of row programs.
+    lapipe.environment["LAPIPE_ALGORITHM"] = "elementwise.generated"
     steps = {
         "s": "sum(P * P, axis=1)",
         "K": "exp(P @ P.T - 0.5 * s[:, None] - 0.5 * s[None, :]) + 0.1 * eye(32768)",

@@ -34,6 +34,7 @@ typedef void Kernel(const void *argument);
 typedef struct Grid {
     int blocks, threads;
     int64_t shared_bytes;
+    bool finishes; // it runs the second kernel
 } Grid;
 
 static struct {
@@ -193,6 +194,8 @@ static Status run_source(Text source, const void *argument, Grid grid, bool down
     text_append(&source, "template <class W> void call(void kernel(W), const void *words) {\n"
                          "    kernel(*static_cast<const W *>(words));\n}\n"
                          "extern \"C\" void enter(const void *words) { call(run, words); }\n");
+    if (source.chars && strstr(source.chars, "\n" CODEGEN_FINISHING_KERNEL "("))
+        text_append(&source, "extern \"C\" void end(const void *words) { call(finish, words); }\n");
     Label path = {0};
     Status status = source.failed ? error_out_of_memory(error) : STATUS_OK;
     if (status == STATUS_OK)
@@ -204,7 +207,7 @@ static Status run_source(Text source, const void *argument, Grid grid, bool down
     TRY(status);
     void *library = dlopen(path.chars, RTLD_NOW);
     const Emulator **view = library ? dlsym(library, "emulator") : NULL;
-    void *entry = library ? dlsym(library, "enter") : NULL;
+    void *entry = library ? dlsym(library, grid.finishes ? "end" : "enter") : NULL;
     if (!view || !entry)
         return error_set(error, STATUS_MACHINE, "cannot load %s: %s", path.chars, dlerror());
     memcpy(&host.kernel, &entry, sizeof entry);
@@ -230,4 +233,17 @@ Status emulator_run_small(const Bound *bound, bool downwards, Error *error) {
     codegen_small(bound, &source, &call);
     return run_source(source, &call.launch,
                       (Grid){(int)call.blocks, call.threads, call.shared_bytes}, downwards, error);
+}
+
+Status emulator_run_rows(const Bound *bound, bool downwards, Error *error) {
+    Text source = {0};
+    RowCall call;
+    codegen_rows(bound, &source, &call);
+    TRY(run_source(source, call.words, (Grid){(int)call.blocks, call.threads}, downwards, error));
+    if (call.finishing_blocks == 0)
+        return STATUS_OK;
+    source = (Text){0};
+    codegen_rows(bound, &source, &call);
+    Grid grid = {(int)call.finishing_blocks, ROW_FINISHING_THREADS, .finishes = true};
+    return run_source(source, call.words, grid, downwards, error);
 }

@@ -13,3 +13,6 @@ Status emulator_run(const Plan *plan, const Bundle *bundle, BundleLaunch launch,
 
 // The same for a task of LEAF_SMALL, whose memory is the host's.
 Status emulator_run_small(const Bound *bound, bool downwards, Error *error);
+
+// And for a row program.
+Status emulator_run_rows(const Bound *bound, bool downwards, Error *error);

@@ -23,6 +23,8 @@ void programs_collect(Session *session) {
             codegen_boundary(source);
         else if (task->kind == TASK_COMPUTE && task->primitive == PRIMITIVE_PROGRAM)
             codegen_program(&(Bound){session->plan, task, NULL}, source, &call);
+        else if (task->primitive == PRIMITIVE_ROWS)
+            codegen_rows(&(Bound){session->plan, task, NULL}, source, &(RowCall){0});
         else if (leaf_is_generated(task->leaf))
             codegen_small(&(Bound){session->plan, task, NULL}, source, &(SmallCall){0});
         else
@@ -33,7 +35,8 @@ void programs_collect(Session *session) {
         if (!kernel) {
             kernel = ARENA_NEW(arena, Kernel, 1);
             kernel->source = arena_substring(arena, source->chars, source->length);
-            kernel->has_finish = call.finishing_blocks > 0;
+            kernel->has_finish = call.finishing_blocks > 0 ||
+                                 (task->primitive == PRIMITIVE_ROWS && task->workspace != NO_BUFFER);
             table_put(arena, &session->kernels_by_source, kernel->source, kernel);
             LIST_PUSH(arena, session->kernels, kernel);
         }
@@ -84,6 +87,17 @@ static Status launch_small(cudaKernel_t kernel, SmallCall *call, cudaStream_t st
     return STATUS_OK;
 }
 
+static Status launch_rows(const Kernel *kernel, RowCall *call, cudaStream_t stream, Error *error) {
+    void *arguments[] = {call->words};
+    CUDA_TRY(cudaLaunchKernel((const void *)kernel->run, (dim3){(unsigned)call->blocks, 1, 1},
+                              (dim3){(unsigned)call->threads, 1, 1}, arguments, 0, stream));
+    if (kernel->has_finish)
+        CUDA_TRY(cudaLaunchKernel((const void *)kernel->finish,
+                                  (dim3){(unsigned)call->finishing_blocks, 1, 1},
+                                  (dim3){ROW_FINISHING_THREADS, 1, 1}, arguments, 0, stream));
+    return STATUS_OK;
+}
+
 Status programs_enqueue(Session *session, const Bound *bound, Kernel *kernel, cudaStream_t stream,
                         Error *error) {
     TRY(programs_load(session, kernel, error));
@@ -93,6 +107,11 @@ Status programs_enqueue(Session *session, const Bound *bound, Kernel *kernel, cu
         SmallCall small;
         codegen_small(bound, &unwanted, &small);
         return launch_small(kernel->run, &small, stream, error);
+    }
+    if (bound->task->primitive == PRIMITIVE_ROWS) {
+        RowCall rows;
+        codegen_rows(bound, &unwanted, &rows);
+        return launch_rows(kernel, &rows, stream, error);
     }
     KernelCall call;
     codegen_program(bound, &unwanted, &call);

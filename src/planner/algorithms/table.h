@@ -6,6 +6,7 @@
 
 ALGORITHM(program_generated)
 ALGORITHM(program_bundled)
+ALGORITHM(rows_generated)
 
 ALGORITHM(gemm_small)
 ALGORITHM(gemm_library)
@@ -72,6 +73,9 @@ ALGORITHM(geev_small)
 ALGORITHM(geev_library)
 
 ALGORITHM(expm_taylor)
+
+ALGORITHM(variance_two_pass)
+ALGORITHM(variance_shifted)
 
 ALGORITHM(scan_kernel)
 ALGORITHM(sort_kernel)

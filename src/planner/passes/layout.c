@@ -3,6 +3,7 @@
 // copied.
 #include "ir/graph/value.h"
 #include "ir/graph/walk.h"
+#include "ir/row_program.h"
 #include "planner/algorithms/algorithm.h"
 #include "planner/passes/carry_buffers.h"
 #include "planner/passes/passes.h"
@@ -58,6 +59,17 @@ static void propagate_preferences(const Node *node) {
     }
 }
 
+// Its tiling was chosen for operands that are stored by rows.
+static void prefer_rows(const Node *node) {
+    LIST_EACH(operand, node->operands) {
+        Result *source = (*operand)->source;
+        if (source->node && !source->has_preference) {
+            source->has_preference = true;
+            source->preference = ORDER_ROW;
+        }
+    }
+}
+
 // A carry has one order from its start to its final.
 static void propagate_carried_preference(const Node *node) {
     Result *result = &node->results[0];
@@ -80,7 +92,9 @@ static void gather_preferences(Graph *graph) {
         for (int j = 0; j < (node->kind == NODE_FINAL ? 1 : node->operands.count); j++)
             if (!node->operands.items[j]->source->last_user)
                 node->operands.items[j]->source->last_user = node;
-        if (node->kind == NODE_PRIMITIVE)
+        if (node_is_primitive(node, PRIMITIVE_ROWS))
+            prefer_rows(node);
+        else if (node->kind == NODE_PRIMITIVE)
             propagate_preferences(node);
         else if (node_is_carried(node))
             propagate_carried_preference(node);
@@ -114,16 +128,20 @@ static bool is_last_use(const Node *node, const Result *source) {
            node_result_body(source->node) == node->body && source->node->level == node->level;
 }
 
-static bool can_overwrite(const Node *node, int index, Order order) {
-    const Value *operand = node->operands.items[index];
-    const Result *source = operand->source;
-    if (!is_last_use(node, source) || operand->conjugated ||
-        source->dtype != node->results[0].dtype || !value_is_whole(operand) ||
-        !shape_equal(operand->shape, node->results[0].shape))
-        return false;
+// Whether nothing else needs the operand's memory, and it has the result's type.
+static bool is_expendable(const Node *node, int index, const Result *result) {
+    const Result *source = node->operands.items[index]->source;
     for (int i = 0; i < node->operands.count; i++)
         if (i != index && node->operands.items[i]->source == source)
             return false;
+    return is_last_use(node, source) && source->dtype == result->dtype;
+}
+
+static bool can_overwrite(const Node *node, int index, Order order) {
+    const Value *operand = node->operands.items[index];
+    if (!is_expendable(node, index, node->results) || operand->conjugated || !value_is_whole(operand) ||
+        !shape_equal(operand->shape, node->results[0].shape))
+        return false;
     View view = value_view(operand);
     return view_is_dense(&view, order);
 }
@@ -236,6 +254,30 @@ static void lay_out_program(const CarryBuffers *buffers, Node *node) {
     }
 }
 
+// Any result may update its own carry in place. The first may also overwrite what is in no carry.
+static void lay_out_stage(const CarryBuffers *buffers, Node *node, const RowStage *stage) {
+    Result *result = &node->results[stage->result];
+    Order order = result->has_preference ? result->preference : ORDER_ROW;
+    graph_lay_out(buffers->graph, result, order);
+    for (int i = 0; i < node->operands.count; i++) {
+        Result *source = node->operands.items[i]->source;
+        if (!(stage->reusable >> i & 1U) || !is_expendable(node, i, result) ||
+            source->view->offset != 0 || !view_is_dense(source->view, order))
+            continue;
+        if (source->in_carry && source->in_carry == result->in_carry)
+            source->last_user = NULL; // which frees the carry's buffer
+        else if (stage->result == 0 && !source->in_carry && !result->in_carry)
+            node->overwritten = i;
+    }
+}
+
+static void lay_out_rows(const CarryBuffers *buffers, Node *node) {
+    const RowProgram *rows = node->call->settings.rows;
+    for (const RowStage *stage = rows->stages; stage < rows->stages + rows->stage_count; stage++)
+        if (stage->result != ROW_NONE)
+            lay_out_stage(buffers, node, stage);
+}
+
 // While a reshape and its operand are both alive in one buffer, neither may be overwritten.
 static void lay_out_reshape(Graph *graph, Node *node) {
     const Value *operand = node->operands.items[0];
@@ -303,6 +345,8 @@ static void lay_out(CarryBuffers *buffers, Node *node) {
         lay_out_over(graph, node, PROGRAM_BASE);
     else if (node->primitive == PRIMITIVE_PROGRAM)
         lay_out_program(buffers, node);
+    else if (node->primitive == PRIMITIVE_ROWS)
+        lay_out_rows(buffers, node);
     else
         lay_out_call(graph, node);
     carry_buffers_assign(buffers, node);

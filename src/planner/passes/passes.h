@@ -93,6 +93,9 @@ Status pass_unroll(Planning *planning);
 // Has programs write their values straight into updates and concatenations.
 Status pass_fuse_windows(Planning *planning);
 
+// On a GPU, joins programs and thin products that work on the same rows into row programs.
+Status pass_fuse_rows(Planning *planning);
+
 // Records how the backend is to run each call, now that the blocks have their sizes.
 Status pass_select_leaves(Planning *planning);
 

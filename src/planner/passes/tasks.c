@@ -185,7 +185,7 @@ static void add_compute(TaskBuilder *builder, Node *node) {
     }
     if (node->primitive == PRIMITIVE_PROGRAM)
         set_program_view(builder->graph, &task, node);
-    else
+    else if (algorithm->layouts)
         orient(&task, algorithm->layouts, node->call->order);
     cost_annotate(&builder->plan->machine, &task);
     Operation operation = operation_of_task(&task);

@@ -24,6 +24,18 @@ typedef struct KernelCall {
 // on constants or, within broad classes, on sizes; so tasks and jobs share kernels.
 void codegen_program(const Bound *bound, Text *source, KernelCall *call);
 
+enum { ROW_MAX_WORDS = 256, ROW_FINISHING_THREADS = 256 };
+
+typedef struct RowCall {
+    int64_t words[ROW_MAX_WORDS]; // the one argument of both kernels
+    int64_t blocks, finishing_blocks;
+    int threads; // of the first
+} RowCall;
+
+// The same for a row program. Its source has the inner sizes built in, and the length of a row that
+// is held in registers.
+void codegen_rows(const Bound *bound, Text *source, RowCall *call);
+
 // Appends the source of the kernel for all boundaries of bodies. Its argument is a BoundaryLaunch.
 void codegen_boundary(Text *source);
 

@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-static Label writer_word(Writer *writer, int64_t word) {
+Label writer_word(Writer *writer, int64_t word) {
     if (writer->word_count == writer->word_capacity)
         return label_format("(long long)0x%" PRIx64 "ULL", (uint64_t)word);
     writer->words[writer->word_count] = word;
@@ -93,7 +93,7 @@ static void write_access(Writer *writer, const Nest *nest, const Instruction *in
     text_append(writer->source, ")");
 }
 
-static void write_application(Writer *writer, const Instruction *instruction) {
+void writer_application(Writer *writer, const Instruction *instruction) {
     const ScalarOpInfo *info = &scalar_ops[instruction->op];
     text_append(writer->source, "op_%s", info->name);
     if (instruction->op == SCALAR_CAST)
@@ -115,7 +115,7 @@ static void write_evaluate(Writer *writer, const Nest *nest) {
             text_append(writer->source, "%s",
                         writer_constant(writer, instruction->dtype, instruction->constant).chars);
         else if (instruction->kind == INSTRUCTION_APPLY)
-            write_application(writer, instruction);
+            writer_application(writer, instruction);
         else
             write_access(writer, nest, instruction);
         text_append(writer->source, ";\n");

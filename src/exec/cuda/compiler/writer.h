@@ -16,10 +16,14 @@ typedef struct Writer {
 } Writer;
 
 // Each gives an expression.
+Label writer_word(Writer *writer, int64_t word);
 Label writer_stride(Writer *writer, const View *view, int64_t stride);
 Label writer_constant(Writer *writer, DType dtype, Wide value);
 Label writer_address(Writer *writer, const View *view);
 Label writer_in_memory(Writer *writer, const char *type, int64_t offset); // resident or not
+
+// Writes an INSTRUCTION_APPLY, whose arguments are called v0, v1 and so on.
+void writer_application(Writer *writer, const Instruction *instruction);
 
 // Opens the struct that kernels/program.cuh describes, and writes all its members.
 void writer_program(Writer *writer, const Nest *nest, const char *name, int unroll);

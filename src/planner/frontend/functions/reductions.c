@@ -1,14 +1,10 @@
 // Sums, means, variances and extremes over axes.
+#include "ir/graph/means.h"
 #include "planner/frontend/functions/ops.h"
 
 #include <math.h>
 
 typedef const Value *Reducer(const Call *call, const Value *x, Axes axes);
-
-static int64_t reduced_count(const Value *value, Axes axes) {
-    Shape reduced = shape_select(value->shape, axes);
-    return shape_count(&reduced);
-}
 
 static const Value *reduce_sum(const Call *call, const Value *x, Axes axes) {
     return build_reduce(call->graph, REDUCTION_SUM, ops_summable(call->graph, x), axes);
@@ -18,26 +14,8 @@ static const Value *reduce_product(const Call *call, const Value *x, Axes axes) 
     return build_reduce(call->graph, REDUCTION_PRODUCT, ops_summable(call->graph, x), axes);
 }
 
-// A scaled reduction of x over `divisor`, which is in range even if the plain total is not.
-static const Value *scaled_quotient(Graph *graph, Reduction reduction, const Value *x, Axes axes,
-                                    const Value *divisor) {
-    const Value *wide = build_widened(graph, x);
-    // Widening gives range enough, and a plain sum is less work.
-    if (dtype_real_part(value_dtype(x)) == DTYPE_FLOAT32 && reduction != REDUCTION_SCALED_NORM) {
-        if (reduction == REDUCTION_SCALED_SQUARES)
-            wide = build_multiply(graph, wide, wide);
-        reduction = REDUCTION_SUM;
-    }
-    double unit = 1 / reduction_divisor(reduction, x->shape, axes);
-    const Value *quotient = build_divide(graph, build_reduce(graph, reduction, wide, axes),
-                                         build_multiply(graph, divisor, build_real(graph, unit)));
-    return build_cast(graph, quotient, value_type(x));
-}
-
 static const Value *reduce_mean(const Call *call, const Value *x, Axes axes) {
-    Graph *graph = call->graph;
-    return scaled_quotient(graph, REDUCTION_SCALED_SUM, build_inexact(graph, x), axes,
-                           build_integer(graph, reduced_count(x, axes)));
+    return build_mean(call->graph, build_inexact(call->graph, x), axes);
 }
 
 static const Value *without_nan(Graph *graph, const Value *x) {
@@ -55,34 +33,31 @@ static const Value *reduce_nanmean(const Call *call, const Value *x, Axes axes) 
     if (!dtype_is_inexact(value_dtype(x)))
         return reduce_mean(call, x, axes);
     const Value *count = reduce_sum(call, build_equal(graph, x, x), axes);
-    return scaled_quotient(graph, REDUCTION_SCALED_SUM, without_nan(graph, x), axes, count);
+    return build_scaled_quotient(graph, REDUCTION_SCALED_SUM, without_nan(graph, x), axes, count);
 }
 
-static const Value *distance(Graph *graph, const Value *a, const Value *b) {
-    return build_abs(graph, build_subtract(graph, a, b));
+static const Value *spread(const Call *call, Reduction reduction, const Value *x, Axes axes) {
+    Graph *graph = call->graph;
+    x = build_inexact(graph, x);
+    ResultSpec spec = {dtype_real_part(value_dtype(x)), shape_select(x->shape, ~axes)};
+    double freedom =
+        fmax((double)reduced_count(x, axes) - (double)call_argument(call, "ddof")->integer, 0);
+    if (value_is_empty(x))
+        return build_full(graph, &spec.shape, (Type){spec.dtype, x->weak},
+                          scalar_real(freedom > 0 ? 0 : NAN));
+    return build_primitive(graph, &(PrimitiveCall){.primitive = PRIMITIVE_VARIANCE,
+                                                   .settings = {.reduction = reduction, .reduced = axes},
+                                                   .operands = {x, build_real(graph, freedom)},
+                                                   .specs = {spec},
+                                                   .result_count = 1});
 }
 
-static double degrees_of_freedom(const Call *call, const Value *x, Axes axes) {
-    return fmax((double)reduced_count(x, axes) - (double)call_argument(call, "ddof")->integer, 0);
-}
-
-// In two passes over the data: the sum of squares less the squared sum would cancel.
 static const Value *reduce_var(const Call *call, const Value *x, Axes axes) {
-    Graph *graph = call->graph;
-    const Value *mean = value_add_axes(graph, reduce_mean(call, x, axes), axes);
-    return scaled_quotient(graph, REDUCTION_SCALED_SQUARES, distance(graph, x, mean), axes,
-                           build_real(graph, degrees_of_freedom(call, x, axes)));
+    return spread(call, REDUCTION_SCALED_SQUARES, x, axes);
 }
 
-// As a norm, which is in range even where the variance is not. So is a quarter of any distance.
 static const Value *reduce_std(const Call *call, const Value *x, Axes axes) {
-    Graph *graph = call->graph;
-    const Value *quarter = build_real(graph, 0.25);
-    const Value *mean = build_multiply(graph, reduce_mean(call, x, axes), quarter);
-    const Value *distances =
-        distance(graph, build_multiply(graph, x, quarter), value_add_axes(graph, mean, axes));
-    return scaled_quotient(graph, REDUCTION_SCALED_NORM, distances, axes,
-                           build_real(graph, sqrt(degrees_of_freedom(call, x, axes)) / 4));
+    return spread(call, REDUCTION_SCALED_NORM, x, axes);
 }
 
 // Of no elements the largest is false, as build_reduce gives it.

@@ -48,7 +48,7 @@ static Status refuse_largest(const MovePass *pass) {
     LIST_EACH(id, mover->order) {
         const Task *task = &mover->tasks[*id];
         int64_t bytes = task_is_boundary(task) ? 0 : mover_footprint(mover, task);
-        for (int calls = 0; calls <= (task->primitive != PRIMITIVE_PROGRAM); calls++) {
+        for (int calls = 0; calls <= !primitive_is_scalar(task->primitive); calls++) {
             if (bytes > most[calls]) {
                 largest[calls] = task;
                 most[calls] = bytes;
