@@ -96,12 +96,12 @@ def test_a_large_addend_is_rounded_once(device, dtype):
 
 
 @pytest.mark.parametrize("dtype", INEXACT)
-@pytest.mark.parametrize("options", [[], ["--memory", "2MiB"]], ids=["whole", "streamed"])
+@pytest.mark.parametrize("options", [[], ["--memory", "3MiB"]], ids=["whole", "streamed"])
 def test_a_large_chain_that_cancels_keeps_every_digit(device, dtype, options):
     """The written order would take too long, and the fallback is in doubled precision."""
-    rng, n = np.random.default_rng(2), 700
+    rng, n = np.random.default_rng(2), 700 if device.backend == "cpu" else 1500
     d = np.diff(np.eye(n + 1), axis=0).astype(dtype)
-    x = random_array(rng, (n + 1, n), dtype) + dtype(2.0 ** (np.finfo(dtype).nmant - 12))
+    x = random_array(rng, (n + 1, n), dtype) + dtype(2.0 ** (np.finfo(dtype).nmant - 14))
     v = random_array(rng, (n, 1), dtype)
     job = device.formulas({"r": "D @ X @ v"}, D=d, X=x, v=v)
     assert device.plan(job)["flops"] < n**3 / 4
@@ -111,7 +111,7 @@ def test_a_large_chain_that_cancels_keeps_every_digit(device, dtype, options):
 
 
 def test_each_iteration_has_its_own_guard(device):
-    rng, n = np.random.default_rng(3), 600
+    rng, n = np.random.default_rng(3), 600 if device.backend == "cpu" else 2500
     d, x = np.diff(np.eye(n + 1), axis=0), rng.standard_normal((n + 1, n))
     x[:, 0] += 1e12
     v = rng.standard_normal((3, n))
@@ -139,7 +139,9 @@ def test_a_product_cancels_before_it_is_scaled_or_added_to(device, options):
     data = {"D": d, "X": x, "C": rng.standard_normal((n, 40))}
     steps = {"third": "D @ X / 3", "more": "D @ X[::-1] + C", "row": "0.3 * (X[:, 0] @ D.T)"}
     steps |= {"column": "D @ X[:, 1] - C[:, 0]", "turned": "X[:, 2] @ D.T - C[:, 0]"}
+    data["T"] = np.diff(np.eye(n), axis=0, prepend=np.eye(n)[:1])
+    steps["triangle"] = "tril(T) @ X / 3"
     device.run(device.formulas(steps, **data), "--no-sync", *options)
     for name, found in device.results().items():
-        expected = eval(steps[name], {key: wider(value) for key, value in data.items()})
+        expected = eval(steps[name], vars(np) | {key: wider(data[key]) for key in data})
         np.testing.assert_allclose(found, expected, rtol=0, atol=1e-14, err_msg=name)

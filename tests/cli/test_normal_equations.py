@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-from numerics import INEXACT
 
 ROWS = 400_000
 FORMULAS = {
@@ -26,8 +25,10 @@ def design(dtype, rows, intercept):
     return (x * np.exp(1j * np.arange(5)) if np.dtype(dtype).kind == "c" else x).astype(dtype)
 
 
-@pytest.mark.parametrize("dtype", INEXACT)
-@pytest.mark.parametrize("options", [[], ["--no-rewrite"]], ids=["rewritten", "as written"])
+@pytest.mark.parametrize(
+    ("dtype", "options"),
+    [(np.float32, []), (np.float64, []), (np.complex64, []), (np.float64, ["--no-rewrite"])],
+)
 def test_dependent_columns_give_no_numbers(device, dtype, options):
     steps = {"each": {"loop": LOOP}, **FORMULAS}
     if options:

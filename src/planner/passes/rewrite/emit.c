@@ -165,8 +165,11 @@ static const Value *emit_gram(Algebra *algebra, const Value *half, const Subchai
 static const Value *emit_triangle(Algebra *algebra, const Value *left, const Value *right,
                                   bool on_the_right, Traits zeros, const Shape *shape,
                                   Epilogue epilogue) {
-    bool is_plain = epilogue.coefficient == 1;
-    Blas blas = begin_call(algebra, shape, &epilogue);
+    // trmm may scale its operand, before the product has cancelled.
+    Epilogue taken = {is_exact_scale(epilogue.coefficient) ? epilogue.coefficient : 1};
+    bool is_plain = taken.coefficient == 1;
+    epilogue.coefficient /= taken.coefficient;
+    Blas blas = begin_call(algebra, shape, &taken);
     blas.a = on_the_right ? right : left;
     blas.b = on_the_right ? left : right;
     blas.settings = (Settings){.right = on_the_right, .upper = zeros == TRAIT_UPPER};
