@@ -9,6 +9,7 @@
 
 #include <complex.h>
 #include <float.h>
+#include <math.h>
 
 enum {
     MOST_CANCELLATION = 8, // of the terms' size over the result's, which is 1 for random data
@@ -16,28 +17,40 @@ enum {
     MEMORY_SHARE = 16,     // the written order may keep a matrix of at most this part
 };
 
-// The size of the terms is the root of the sum of their squares. It is found as a product of
-// magnitudes with a vector, in one sweep over the factors, whose weights are rows; NULL is all
-// ones.
+// The sum of the squares of all the terms is a product of squared factors with a vector. It is
+// found in one sweep over the factors, whose weights are rows; NULL is all ones. Squares that leave
+// the range of double precision make the guard fail, which costs only time.
 typedef struct Sweep {
     Graph *graph;
     bool from_the_left;
 } Sweep;
 
-static const Value *weighted(Graph *graph, const Value *magnitudes, const Value *weights) {
-    return weights ? build_multiply(graph, magnitudes, weights) : magnitudes;
+static const Value *squares(Graph *graph, const Value *value) {
+    value = build_widened(graph, value);
+    if (value_kind(value) != KIND_COMPLEX)
+        return build_multiply(graph, value, value);
+    return build_add(graph, squares(graph, build_real_part(graph, value)),
+                     squares(graph, build_imaginary_part(graph, value)));
 }
 
 static const Value *larger_weights(Graph *graph, const Value *a, const Value *b) {
     return a ? build_maximum(graph, a, b) : b;
 }
 
+// Below the normal numbers, a rounding error no longer shrinks with its value.
+static const Value *at_least_normal(Graph *graph, const Value *squared, DType dtype) {
+    bool is_single = dtype_real_part(dtype) == DTYPE_FLOAT32;
+    return build_maximum(graph, squared,
+                         build_real(graph, is_single ? (double)FLT_MIN * FLT_MIN : DBL_MIN));
+}
+
 static const Value *sweep_matrix(Sweep sweep, const Value *matrix, const Value *weights) {
     Graph *graph = sweep.graph;
     matrix = sweep.from_the_left ? value_transpose(graph, matrix) : matrix;
-    const Value *norms = build_reduce_last(graph, REDUCTION_NORM,
-                                           weighted(graph, build_abs(graph, matrix), weights), 1);
-    return value_transpose(graph, value_append_axes(graph, norms, 1));
+    const Value *terms = squares(graph, matrix);
+    terms = weights ? build_multiply(graph, terms, weights) : terms;
+    const Value *sums = build_reduce_last(graph, REDUCTION_SUM, terms, 1);
+    return value_transpose(graph, value_append_axes(graph, sums, 1));
 }
 
 static const Value *sweep_factor(Sweep sweep, const Factor *factor, const Value *weights) {
@@ -45,7 +58,7 @@ static const Value *sweep_factor(Sweep sweep, const Factor *factor, const Value 
     if (factor->kind == FACTOR_DIAGONAL)
         return build_binary(graph, factor->divides ? SCALAR_DIVIDE : SCALAR_MULTIPLY,
                             weights ? weights : build_real(graph, 1),
-                            build_abs(graph, value_transpose(graph, factor->value)));
+                            squares(graph, value_transpose(graph, factor->value)));
     if (factor->kind != FACTOR_SUM)
         return sweep_matrix(sweep, factor->value, weights);
     const Value *largest = NULL;
@@ -54,7 +67,7 @@ static const Value *sweep_factor(Sweep sweep, const Factor *factor, const Value 
         for (int i = 0, last = term->factors.count - 1; i <= last; i++)
             own =
                 sweep_factor(sweep, &term->factors.items[sweep.from_the_left ? i : last - i], own);
-        own = build_multiply(graph, own, build_real(graph, cabs(term->coefficient)));
+        own = build_multiply(graph, own, build_real(graph, pow(cabs(term->coefficient), 2)));
         largest = larger_weights(graph, largest, own);
     }
     return largest;
@@ -71,11 +84,10 @@ static bool sweeps_from_the_left(const Rewriter *rewriter, const Term *term) {
 }
 
 // For each member. A subproduct counts as well as its terms, since they may all have one sign.
-static const Value *size_of_terms(Algebra *algebra, const Reordering *reordering) {
+static const Value *squares_of_terms(Algebra *algebra, const Reordering *reordering) {
     Graph *graph = algebra->graph;
     const Term *term = &reordering->term;
     Sweep sweep = {graph, sweeps_from_the_left(algebra->rewriter, term)};
-    bool is_single = dtype_real_part(algebra->formula->dtype) == DTYPE_FLOAT32;
     int count = term->factors.count;
     // After so many factors.
     const Value **weights = ARENA_NEW(algebra->rewriter->scratch, const Value *, count + 1);
@@ -85,14 +97,14 @@ static const Value *size_of_terms(Algebra *algebra, const Reordering *reordering
         LIST_EACH(part, reordering->subproducts) {
             if ((sweep.from_the_left ? part->last : part->first) != index)
                 continue;
-            // Below the normal numbers, a rounding error no longer shrinks with its value.
-            const Value *size = build_maximum(graph, build_abs(graph, part->value),
-                                              build_real(graph, is_single ? FLT_MIN : DBL_MIN));
-            size = sweep_matrix(sweep, size, weights[done - (part->last - part->first + 1)]);
-            weights[done] = larger_weights(graph, weights[done], size);
+            const Value *before = weights[done - (part->last - part->first + 1)];
+            weights[done] =
+                larger_weights(graph, weights[done], sweep_matrix(sweep, part->value, before));
         }
+        if (done < count)
+            weights[done] = at_least_normal(graph, weights[done], algebra->formula->dtype);
     }
-    return build_reduce_last(graph, REDUCTION_NORM, weights[count], 2);
+    return build_reduce_last(graph, REDUCTION_SUM, weights[count], 2);
 }
 
 static bool is_affordable(const Rewriter *rewriter, int first_node, double most_flops) {
@@ -127,11 +139,10 @@ const Value *guard_reordering(Algebra *algebra, const Reordering *reordering, co
     if (value_is_constant(value))
         return value;
     double flops = cost_of_nodes_from(algebra->rewriter, reordering->first_node).flops;
+    double scale = pow(cabs(reordering->term.coefficient) / MOST_CANCELLATION, 2);
     const Value *terms =
-        build_multiply(graph, size_of_terms(algebra, reordering),
-                       build_real(graph, cabs(reordering->term.coefficient) / MOST_CANCELLATION));
-    // False too if they have overflowed, or underflowed to zero.
-    const Value *size = build_member_norms(graph, value);
+        build_multiply(graph, squares_of_terms(algebra, reordering), build_real(graph, scale));
+    const Value *size = build_reduce_last(graph, REDUCTION_SUM, squares(graph, value), 2);
     const Value *passed =
         build_and(graph, build_less(graph, terms, size), build_is_finite(graph, size));
     Fallback fallback = fallback_open(graph, passed, &value, 1);
