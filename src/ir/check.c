@@ -69,6 +69,8 @@ static Label describe_iterations(const Check *check, const Scalar *values) {
         label_append(&label, ", %sin iteration %" PRId64 "%s of '%s'",
                      i > 0 || check_can_stop(check) ? "" : "first ", iterations[i].value.integer,
                      i > 0 ? "" : " (from 0)", check->loops[i]);
+    if (check->unrolled)
+        label_append(&label, "%s", check->unrolled);
     return label;
 }
 

@@ -50,6 +50,7 @@ typedef struct Check {
     // The loops around it, innermost first. The last values are the iterations in which it failed.
     const char *const *loops;
     int loop_count;
+    const char *unrolled; // the same for the loops that were unrolled, as text; or NULL
 } Check;
 
 // The verdict, which is a check's first value, when the check holds.

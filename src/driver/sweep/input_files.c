@@ -118,8 +118,12 @@ InputHeader *input_files_headers(Arena *arena, const InputFiles *files, int poin
     for (int i = 0; i < count; i++) {
         const Dataset *dataset = input_files_at(files, point, i);
         if (dataset)
-            headers[i] = (InputHeader){true, dataset->dtype, dataset->shape, dataset_order(dataset),
-                                       dataset_stored_type(dataset)};
+            headers[i] = (InputHeader){true,
+                                       dataset->dtype,
+                                       dataset->shape,
+                                       dataset_order(dataset),
+                                       dataset_stored_type(dataset),
+                                       dataset_decoded_chunk(dataset)};
     }
     return headers;
 }

@@ -161,6 +161,13 @@ static inline int64_t dataset_chunk_bytes(const Dataset *dataset) {
     return shape_count(&dataset->chunk) * dataset_decoding_bytes(dataset);
 }
 
+// The shape of its chunks if any part of one costs as much to read as all; otherwise of rank 0.
+static inline Shape dataset_decoded_chunk(const Dataset *dataset) {
+    return dataset->access != ACCESS_RAW && dataset->chunk.rank == dataset->shape.rank
+               ? dataset->chunk
+               : (Shape){0};
+}
+
 static inline bool same_file(const struct stat *a, const struct stat *b) {
     return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
 }

@@ -141,6 +141,7 @@ void graph_add_check(Graph *graph, Check check, const Value *const *values, cons
     GraphCheck entry = {
         .check = check, .subject = subject ? subject->source->node : NULL, .body = graph->body};
     entry.check.span = graph->span;
+    entry.check.unrolled = graph->origin->unrolled;
     // The host looks when a segment ends, so each value has to come from a compute task.
     for (int i = 0; i < check.value_count; i++)
         entry.values[i] = may_lack_task(values[i]->source->node) || values[i]->conjugated

@@ -55,7 +55,8 @@ typedef struct Origin {
     const char *step;
     int device;
     Values after;
-    bool is_unneeded; // nothing saved or asserted names it
+    bool is_unneeded;     // nothing saved or asserted names it
+    const char *unrolled; // as in Check
 } Origin;
 
 // Whether the job orders or places the step, so that its work must stay in tasks of its own.
@@ -123,6 +124,7 @@ typedef struct Node {
             int input;
             DType stored_dtype; // as in its InputHeader
             const Box *box;     // the part of it that the result is; NULL for all
+            const Shape *chunk; // as in its InputHeader, or NULL
         };
         Scalar constant;
         ScalarOp op;
@@ -163,6 +165,22 @@ typedef struct GraphOutput {
     const Box *box;     // the part of the dataset that it is; NULL for all
 } GraphOutput;
 
+// A loop of the job that might run faster as a sequence of its iterations.
+typedef struct UnrollableLoop {
+    const struct Loop *loop;
+    double nodes;         // that this would take
+    double indexed_bytes; // of the largest array of which each iteration takes its own part
+    bool is_independent;  // no costly work of an iteration needs an earlier one
+} UnrollableLoop;
+
+typedef LIST(UnrollableLoop) UnrollableLoops;
+
+// A step of an unrolled loop whose iterations the devices take in turn.
+typedef struct SpreadStep {
+    Origin *origin;
+    int64_t turn;
+} SpreadStep;
+
 // One copy of each distinct shape, as a hash set.
 typedef struct ShapePool {
     const Shape **slots;
@@ -178,6 +196,8 @@ typedef struct Graph {
     GraphChecks checks;
     LIST(GraphOutput) outputs;
     LIST(struct Body *) bodies;
+    UnrollableLoops unrollable;
+    LIST(SpreadStep) spread; // pass_split pins them
     Rewrites rewrites;
     ShapePool shapes;
     int level_count;         // one more than the highest level of any param

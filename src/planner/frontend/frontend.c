@@ -6,9 +6,10 @@
 typedef struct GraphSource {
     Job job;
     const InputHeader *headers;
+    UnrollableLoops unrolled;
 } GraphSource;
 
-static const GraphSource *keep_source(Arena *arena, const Job *job, const InputHeader *headers) {
+static GraphSource *keep_source(Arena *arena, const Job *job, const InputHeader *headers) {
     GraphSource *source =
         ARENA_MAKE(arena, GraphSource, *job, ARENA_COPY(arena, headers, job->inputs.count));
     source->job.params.items = ARENA_COPY(arena, job->params.items, job->params.count);
@@ -16,11 +17,14 @@ static const GraphSource *keep_source(Arena *arena, const Job *job, const InputH
     return source;
 }
 
-Graph *frontend_build_graph(const Job *job, const InputHeader *headers, Diagnostics *diagnostics) {
+static Graph *build_graph(const Job *job, const InputHeader *headers, UnrollableLoops unrolled,
+                          Diagnostics *diagnostics) {
     Graph *graph = ARENA_MAKE(diagnostics->arena, Graph, .arena = diagnostics->arena,
                               .diagnostics = diagnostics);
-    graph->source = keep_source(graph->arena, job, headers);
-    Scope scope = {.graph = graph, .job = job};
+    GraphSource *source = keep_source(graph->arena, job, headers);
+    source->unrolled = unrolled;
+    graph->source = source;
+    Scope scope = {.graph = graph, .job = job, .unrolled = unrolled};
     resolve_names(&scope);
     if (scope.expanded_terms > INLINING_MAX_TERMS)
         return graph;
@@ -32,8 +36,21 @@ Graph *frontend_build_graph(const Job *job, const InputHeader *headers, Diagnost
     return graph;
 }
 
-Graph *frontend_rebuild_graph(Arena *arena, const Graph *graph) {
+Graph *frontend_build_graph(const Job *job, const InputHeader *headers, Diagnostics *diagnostics) {
+    return build_graph(job, headers, (UnrollableLoops){0}, diagnostics);
+}
+
+static Graph *rebuild_graph(Arena *arena, const Graph *graph, UnrollableLoops unrolled) {
     Diagnostics *repeated =
         ARENA_MAKE(arena, Diagnostics, .arena = arena, .source = graph->diagnostics->source);
-    return frontend_build_graph(&graph->source->job, graph->source->headers, repeated);
+    return build_graph(&graph->source->job, graph->source->headers, unrolled, repeated);
+}
+
+Graph *frontend_rebuild_graph(Arena *arena, const Graph *graph) {
+    return rebuild_graph(arena, graph, graph->source->unrolled);
+}
+
+Graph *frontend_unroll_graph(Arena *arena, const Graph *graph, UnrollableLoops loops) {
+    Graph *unrolled = rebuild_graph(arena, graph, loops);
+    return diagnostics_error_count(unrolled->diagnostics) == 0 ? unrolled : NULL;
 }

@@ -11,6 +11,7 @@ typedef struct InputHeader {
     Shape shape;        // as stored
     Order order;        // as the file marks it; row if it does not
     DType stored_dtype; // counts only if it is narrow
+    Shape chunk;        // if its chunks can only be read whole; otherwise of rank 0
 } InputHeader;
 
 // Resolves names and infers every shape and type, reporting all errors that it finds. There is one
@@ -21,3 +22,7 @@ Graph *frontend_build_graph(const Job *job, const InputHeader *headers, Diagnost
 // The graph as it was before any pass changed it, built again in `arena` without diagnostics. Few
 // jobs need this, whereas keeping a copy would add a tenth or more to the memory of every long job.
 Graph *frontend_rebuild_graph(Arena *arena, const Graph *graph);
+
+// The same with some of its unrollable loops unrolled, as they also are in what is rebuilt from
+// that. NULL if this has errors.
+Graph *frontend_unroll_graph(Arena *arena, const Graph *graph, UnrollableLoops loops);

@@ -128,7 +128,11 @@ static bool apply_slice(SelectionBuilder *builder, const Expr *expr) {
     SliceRange range;
     if (!evaluate_slice(builder->scope, expr, &slice))
         return false;
-    if (resolve_range(&slice, whole_axis(builder).length, &range)) {
+    int64_t size = whole_axis(builder).length;
+    Slice known = {unrolling_known_index(builder->scope, slice.start, size),
+                   unrolling_known_index(builder->scope, slice.stop, size), slice.step};
+    if (resolve_range(known.start && known.stop && slice.step > 0 ? &known : &slice, size,
+                      &range)) {
         keep_axis(builder, range);
         return true;
     }
@@ -167,6 +171,9 @@ static bool apply_array(SelectionBuilder *builder, Pick pick) {
 
 static bool apply_indices(SelectionBuilder *builder, const Expr *expr) {
     const Value *indices = evaluate(builder->scope, expr);
+    const Value *folded =
+        unrolling_known_index(builder->scope, indices, whole_axis(builder).length - 1);
+    indices = folded ? folded : indices;
     Pick pick;
     Scalar known;
     if (!indices || !pick_from_indices(builder->scope->graph, expr->span, indices, builder->from,

@@ -51,7 +51,10 @@ void infer_step(Scope *scope, int index) {
     Origin *origin = begin(graph, arena_format(graph->arena, "%s%s", frame->path, step->key.text),
                            step->key.span);
     origin->is_unneeded = frame->is_unneeded || !frame->uses[index].is_needed;
+    origin->unrolled = scope->iterations;
     read_placement(scope, step, origin);
+    if (scope->is_spreading && step->device < 0)
+        LIST_PUSH(graph->arena, graph->spread, ((SpreadStep){origin, scope->turn}));
     const Value *results[FUNCTION_MAX_RESULTS] = {0};
     // A loop's steps are inferred more than once.
     LIST_EACH(name, step->names)

@@ -14,6 +14,8 @@ static const Value *stored_value(Graph *graph, int index, const InputHeader *hea
     const Value *stored = graph_add_value(graph, NODE_INPUT, NULL, 0, (Type){header->dtype}, shape);
     stored->source->node->input = index;
     stored->source->node->stored_dtype = header->stored_dtype;
+    if (header->chunk.rank > 0)
+        stored->source->node->chunk = graph_shape(graph, &header->chunk);
     return stored;
 }
 

@@ -421,6 +421,94 @@ static const Value *build(LoopBuilder *builder) {
     return converged;
 }
 
+// Constants are hidden, so that every expression means what it does in a body.
+static const Value *hidden(LoopBuilder *builder, const Value *value) {
+    const Value *known = unrolling_known_index(builder->scope, value, INT64_MAX);
+    value = known ? known : value;
+    return value_is_constant(value) && !value_is_empty(value)
+               ? graph_add_opaque(builder->graph, value)
+               : value;
+}
+
+static bool collect_unrolled_row(LoopBuilder *builder, int index, int64_t iteration) {
+    Graph *graph = builder->graph;
+    resume(builder);
+    const Value *row = evaluate(builder->scope, builder->loop->collect.items[index].expr);
+    if (!row)
+        return false;
+    Shape shape = shape_join(shape_vector(builder->count), *row->shape);
+    AxisSource map[SHAPE_MAX_RANK] = {{NO_AXIS, iteration}};
+    for (int axis = 1; axis < shape.rank; axis++)
+        map[axis] = value_identity_map[axis - 1];
+    const Value **table = &builder->tables[index];
+    *table = value_is_empty(row)
+                 ? build_zeros(graph, &shape, value_type(row))
+                 : build_window(graph, iteration > 0 ? *table : NULL, &shape, map, row, "update");
+    return true;
+}
+
+static bool unroll_iteration(LoopBuilder *builder, int64_t iteration) {
+    Graph *graph = builder->graph;
+    const char *outer = builder->origin->unrolled;
+    Origin *origin = ARENA_COPY(graph->arena, builder->inner_origin, 1);
+    origin->unrolled = builder->scope->iterations =
+        arena_format(graph->arena, ", in iteration %" PRId64 "%s of '%s'%s", iteration,
+                     outer ? "" : " (from 0)", origin->step, outer ? outer : "");
+    builder->inner_origin = origin;
+    resume(builder);
+    bind_index(builder, hidden(builder, build_integer(graph, iteration)));
+    LIST_EACH(state, builder->carried)
+        bind(state, changes(state) ? hidden(builder, state->start) : state->start);
+    infer_steps(builder, ALL_STEPS);
+    for (int i = 0; i < builder->loop->collect.count; i++)
+        if (!collect_unrolled_row(builder, i, iteration))
+            return false;
+    resume(builder);
+    LIST_EACH(state, builder->carried) {
+        const Value *next = state->next->value;
+        next = next ? conversion_promote(graph, state->next->name.span, next, state->type) : NULL;
+        if (!next)
+            return false;
+        if (changes(state))
+            state->start = value_inherit_column(graph, next, state->start);
+    }
+    return true;
+}
+
+// Builds each iteration by itself, without a body. The loop has no `until`.
+static void unroll(LoopBuilder *builder, bool is_independent) {
+    Graph *graph = builder->graph;
+    Scope *scope = builder->scope;
+    Scope outer = *scope;
+    const Origin *inner = builder->inner_origin;
+    scope->is_spreading |= is_independent;
+    bool valid = convert_starts(builder);
+    for (int64_t iteration = 0; valid && iteration < builder->count; iteration++) {
+        scope->turn = is_independent ? outer.turn * builder->count + iteration : outer.turn;
+        valid = unroll_iteration(builder, iteration);
+    }
+    builder->inner_origin = inner;
+    resume(builder);
+    if (valid) {
+        set_member(builder, MEMBER_ITERATIONS,
+                   hidden(builder, build_integer(graph, builder->count)));
+        set_member(builder, MEMBER_CONVERGED, build_bool(graph, true));
+        LIST_EACH(state, builder->carried)
+            set_member(builder, state->symbol->name.text,
+                       changes(state) ? hidden(builder, state->start) : state->start);
+        for (int i = 0; i < builder->loop->collect.count; i++)
+            set_member(builder, builder->loop->collect.items[i].name.text, builder->tables[i]);
+    }
+    scope->iterations = outer.iterations;
+    scope->is_spreading = outer.is_spreading;
+    scope->turn = outer.turn;
+}
+
+static bool may_unroll(const LoopBuilder *builder) {
+    return !builder->loop->until && builder->count > 1 && !origin_is_pinned(builder->origin) &&
+           !builder->frame->is_unneeded && builder->graph->level_count == 1;
+}
+
 static void require_convergence(LoopBuilder *builder, const Value *converged) {
     Graph *graph = builder->graph;
     Check check = {
@@ -443,10 +531,16 @@ static void check_and_build(LoopBuilder *builder, bool must_converge) {
     bool valid = dry_run(builder);
     scope->is_dry_run = is_only_dry_run;
     Diagnostics after_dry_run = *diagnostics;
+    const UnrollableLoop *wanted = unrolling_wanted(scope, builder->loop);
     // After any error the graph is not planned, and the dry run's members serve to check the rest.
     if (valid && (is_only_dry_run || diagnostics_error_count(diagnostics) > 0)) {
         close_dry_run(builder);
+    } else if (valid && wanted) {
+        unroll(builder, wanted->is_independent);
+        return;
     } else if (valid) {
+        if (may_unroll(builder))
+            unrolling_note(builder->graph, builder->loop, builder->body);
         const Value *converged = build(builder);
         if (!converged)
             return;
@@ -460,8 +554,9 @@ static void check_and_build(LoopBuilder *builder, bool must_converge) {
 void infer_loop(Scope *scope, Frame *frame) {
     Graph *graph = scope->graph;
     size_t collected = (size_t)frame->loop->collect.count;
-    Origin *inner = ARENA_MAKE(graph->arena, Origin, .step = graph->origin->step,
-                               .device = ANY_DEVICE, .is_unneeded = graph->origin->is_unneeded);
+    Origin *inner =
+        ARENA_MAKE(graph->arena, Origin, .step = graph->origin->step, .device = ANY_DEVICE,
+                   .is_unneeded = graph->origin->is_unneeded, .unrolled = graph->origin->unrolled);
     LoopBuilder builder = {.scope = scope,
                            .graph = graph,
                            .frame = frame,

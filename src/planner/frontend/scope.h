@@ -62,6 +62,11 @@ typedef struct Scope {
     bool is_dry_run; // only types and shapes are wanted of the loops that are met
     bool is_testing; // what is being evaluated decides whether a loop ends
     int sides;       // of conditionals, around what resolve.c is walking
+    // For unrolling.c.
+    UnrollableLoops unrolled;
+    const char *iterations; // as Check.unrolled, within any of those; otherwise NULL
+    bool is_spreading;      // the iterations of one of them are independent
+    int64_t turn;           // the number of that iteration, over all such loops around it
     // For inlining.c.
     Table functions;               // the job's own, by name
     Table expansions;              // by the address of the call
@@ -104,6 +109,18 @@ void infer_step(Scope *scope, int index);
 
 // loops.c: gives values to the members of the loop, which has the current origin.
 void infer_loop(Scope *scope, Frame *frame);
+
+// unrolling.c
+
+// Lists the loop among the graph's unrollable ones if it is such. Its dry run has just ended.
+void unrolling_note(Graph *graph, const Loop *loop, const Body *dry_run);
+
+// NULL if the loop is to stay one.
+const UnrollableLoop *unrolling_wanted(const Scope *scope, const Loop *loop);
+
+// In an unrolled loop, an integer as a constant, if it follows from the iteration's number and is
+// from 0 to `most`. Otherwise NULL, and it is left to the run, which reports any fault in it.
+const Value *unrolling_known_index(const Scope *scope, const Value *index, int64_t most);
 
 // inputs.c
 const Value *infer_input(Graph *graph, const Input *input, int index, const InputHeader *header);

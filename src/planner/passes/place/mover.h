@@ -97,7 +97,7 @@ Copy *copy_spill(Mover *mover, Datum *datum);
 // Drops the copies that no later task needs.
 void datum_drop_unneeded(Mover *mover, Datum *datum);
 
-// Evicts what is needed last, until `bytes` more would fit the budget or nothing else can go.
+// Evicts what gains most by it, until `bytes` more would fit the budget or nothing else can go.
 void memory_make_room(Mover *mover, int device, int64_t bytes);
 
 // Evicts as little as it can to leave so many bytes free in one piece. False if it cannot.

@@ -5,8 +5,9 @@
 #include "planner/passes/place/mover.h"
 
 typedef struct RepetitionUses {
-    Copies wanted;    // of the data that exist before the repetition
-    Copies written;   // of those that it writes, on the device that writes them last
+    Copies wanted;  // of the data that exist before the repetition
+    Copies written; // of those that it writes, on the device that writes them last
+    const Copy *condition;
     bool is_fallback; // which is not expected to run, so nothing is fetched for it beforehand
     // By device: the bytes of its temporaries, and of the task that needs most.
     int64_t own_bytes[MACHINE_MAX_DEVICES], largest_task[MACHINE_MAX_DEVICES];
@@ -38,7 +39,7 @@ static void note_task_uses(Mover *mover, RepetitionUses *uses, const Task *task,
         if (buffer == NO_BUFFER || !exists(&mover->data[buffer]))
             continue;
         Copy *copy = copy_on(mover, &mover->data[buffer], task->device);
-        if (copy->is_valid || !uses->is_fallback)
+        if (copy->is_valid || !uses->is_fallback || copy == uses->condition)
             want(mover, uses, copy);
     }
     for (int i = 0; i < task->result_count; i++) {
@@ -105,12 +106,12 @@ static void choose_resident(Mover *mover, RepetitionUses *uses, int device) {
 }
 
 // What is frozen must leave a gap for the largest task, even at the cost of some wanted copies.
-static void keep_gap(Mover *mover, const RepetitionUses *uses, int device, const Copy *condition) {
+static void keep_gap(Mover *mover, const RepetitionUses *uses, int device) {
     int64_t bytes = uses->gap_bytes[device];
     if (bytes == 0 || memory_clear_range(mover, device, bytes))
         return;
     LIST_EACH(copy, uses->wanted)
-        (*copy)->is_locked &= (*copy)->device != device || *copy == condition;
+        (*copy)->is_locked &= (*copy)->device != device || *copy == uses->condition;
     memory_clear_range(mover, device, bytes);
 }
 
@@ -153,7 +154,7 @@ static MemoryPool *memory_at(Mover *mover, int index) {
 
 Repetition *repetition_begin(Mover *mover, int first, int last, Copy *condition) {
     Repetition *repetition = ARENA_NEW(mover->arena, Repetition, 1);
-    RepetitionUses *uses = &(RepetitionUses){0};
+    RepetitionUses *uses = &(RepetitionUses){.condition = condition};
     int outside = mover->marks += 3;
     const Task *end = &mover->tasks[mover->order.items[last]];
     uses->is_fallback = condition && !end->body->repeats && end->body->iterations == 0;
@@ -169,7 +170,7 @@ Repetition *repetition_begin(Mover *mover, int first, int last, Copy *condition)
         if ((*copy)->is_locked)
             copy_fetch(mover, *copy);
     for (int device = 0; device < mover->plan->machine.device_count; device++)
-        keep_gap(mover, uses, device, condition);
+        keep_gap(mover, uses, device);
     LIST_EACH(copy, uses->written)
         anchor(mover, repetition,
                condition && (*copy)->datum == condition->datum ? condition : *copy);

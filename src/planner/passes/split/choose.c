@@ -258,7 +258,8 @@ void space_choose(Splitter *splitter, Space *space, bool is_tentative) {
     const ShardingPreference *preference = preferences_for_node(splitter, space);
     const SpaceArray *followed = is_tentative ? NULL : follow_operands(splitter, space);
     int devices = count_devices(splitter, space, preference, is_tentative);
-    if (preference &&
+    // The number of LU's tiles is the square of that of its panels, so it takes no further cuts.
+    if (preference && !space->panel_axis &&
         (preference->is_mandatory || devices > 1 || space->arrays[0].bytes > splitter->block_bytes))
         cutting_adopt(splitter, space, &space->arrays[0], &preference->grid);
     cutting_fit(splitter, space);

@@ -23,6 +23,11 @@ static double traffic(const Space *space, const double *parts, double run_bytes)
             repeats *= axes_have(array->spanned, axis) ? 1 : parts[axis];
         double bytes =
             array->bytes * (array->is_result ? RESULT_TRAFFIC * (repeats - 1) + 1 : repeats);
+        // A chunk is decoded again for each part that it reaches into.
+        for (int axis = 0; axis < space->shape.rank; axis++)
+            if (array->chunk[axis] > 1)
+                bytes *= fmax(1, fmin(array->chunk[axis] / (double)space->shape.sizes[axis], 1) *
+                                     parts[axis]);
         int along = array->run_axis;
         double run = along == NO_AXIS
                          ? INFINITY
@@ -133,8 +138,11 @@ void cutting_divide_among_devices(Splitter *splitter, Space *space) {
     for (int axis = 0; axis < space->shape.rank; axis++) {
         const Cuts *cuts = &space->grid.axes[axis];
         int spread = space->spread[axis];
-        while (cuts->count % spread != 0 && cuts->count < UNEVEN_PIECES * spread &&
-               cuts->longest > 1) {
+        // Panels differ in their work, so equal numbers of them would be no more even.
+        while (axes_have(space->panel_axis, axis) && cuts->count < spread && cuts->longest > 1)
+            refine(splitter, space, axis, 2);
+        while (!axes_have(space->panel_axis, axis) && cuts->count % spread != 0 &&
+               cuts->count < UNEVEN_PIECES * spread && cuts->longest > 1) {
             int lacking = spread;
             for (int common = spread; common > 1 && lacking == spread; common--)
                 lacking =

@@ -19,11 +19,11 @@ enum {
     LEAST_WIDTH = 512, // of which gemm still runs at nearly its full rate
 };
 
-typedef struct Panel {
+typedef struct ColumnPanel {
     int device;
     const Value *rest; // from the first unfinished tile down; NULL until it is first needed
     const Value *rows; // once it is factored: for each row of `rest`, the one that it was before
-} Panel;
+} ColumnPanel;
 
 // One member of the batch.
 typedef struct Panels {
@@ -33,7 +33,7 @@ typedef struct Panels {
     Cell member;
     int batch; // the number of its axes
     const Cuts *cuts;
-    Panel *panels;
+    ColumnPanel *panels;
     const Value *info;
 } Panels;
 
@@ -78,7 +78,7 @@ static Site site_of(const Panels *panels, int column) {
 }
 
 static const Value *rest_of(Panels *panels, int column) {
-    Panel *panel = &panels->panels[column];
+    ColumnPanel *panel = &panels->panels[column];
     if (panel->rest)
         return panel->rest;
     Cell cell = cell_of(panels, 0, column);
@@ -162,7 +162,7 @@ static const Value *add_permutation(const Panels *panels, int column, const Valu
 static void factor_panel(Panels *panels, int column) {
     Splitter *splitter = panels->splitter;
     Graph *graph = splitter->graph;
-    Panel *panel = &panels->panels[column];
+    ColumnPanel *panel = &panels->panels[column];
     const Value *rest = rest_of(panels, column);
     int64_t offset = panels->cuts->bounds[column];
     Shape width = shape_vector(shape_columns(rest->shape));
@@ -189,8 +189,8 @@ static void factor_panel(Panels *panels, int column) {
 
 // With the rows swapped, U[finished, column] = inv(L11) A1, and the rest becomes A2 - L21 U.
 static void update_panel(Panels *panels, int column, int finished) {
-    const Panel *by = &panels->panels[finished];
-    Panel *panel = &panels->panels[column];
+    const ColumnPanel *by = &panels->panels[finished];
+    ColumnPanel *panel = &panels->panels[column];
     int64_t width = cuts_length(panels->cuts, finished);
     const Value *rest = rest_of(panels, column);
     const Value *first = gather_rows(panels, column, rest, top(panels, by->rows, width));
@@ -291,7 +291,7 @@ static void emit(Splitter *splitter, Node *node, Space *space) {
             member,
             batch,
             cuts,
-            ARENA_NEW(splitter->scratch, Panel, cuts->count)};
+            ARENA_NEW(splitter->scratch, ColumnPanel, cuts->count)};
         for (int column = 0; column < cuts->count; column++) {
             Cell cell = cell_of(&panels, 0, column);
             panels.panels[column].device = space_device(splitter, space, &cell);

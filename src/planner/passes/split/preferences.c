@@ -63,6 +63,22 @@ static Axes panel_axis_of(const Space *space, const SpaceArray *array) {
     return 0;
 }
 
+// Whether it takes bands of a streamed array that others use too, as the second product of
+// X.T @ f(X @ v) does.
+static bool reuses_streamed_blocks(const Splitter *splitter, const Space *space) {
+    for (const SpaceArray *array = space->arrays; array < space->arrays + space->array_count;
+         array++) {
+        if (array->is_result || array->bytes <= splitter->block_bytes)
+            continue;
+        int cut_axes = 0;
+        for (int axis = 0; axis < space->shape.rank; axis++)
+            cut_axes += axes_have(array->spanned, axis) && space->grid.axes[axis].count > 1;
+        if (cut_axes == 1 && facts_of(splitter, array->value->source->node)->uses > 1)
+            return true;
+    }
+    return false;
+}
+
 void preferences_propagate(Splitter *splitter, const Space *space) {
     const SplitFacts *facts = facts_of(splitter, splitter->node);
     const ShardingPreference *own = preferences_for_node(splitter, space);
@@ -72,7 +88,7 @@ void preferences_propagate(Splitter *splitter, const Space *space) {
     if (space->only_moves_data && space->uncut && space->arrays[0].bytes > splitter->block_bytes)
         seconds = fmax(seconds, space->arrays[0].bytes / splitter->machine->link_bytes_per_second);
     bool passes_scales_on =
-        facts->scales_blocks ||
+        facts->scales_blocks || reuses_streamed_blocks(splitter, space) ||
         (node_is_map(splitter->node) && space->arrays[0].bytes > splitter->block_bytes);
     for (int i = 0; i < space->array_count; i++) {
         const SpaceArray *array = &space->arrays[i];
@@ -80,7 +96,7 @@ void preferences_propagate(Splitter *splitter, const Space *space) {
             continue;
         note_needed_whole(splitter, space, array);
         const Node *source = array->value->source->node;
-        if (passes_scales_on && node_is_plain_program(source) &&
+        if (passes_scales_on && (node_is_plain_program(source) || node_is_gemm(source)) &&
             result_bytes(source->results) <= splitter->block_bytes)
             facts_of(splitter, source)->scales_blocks = true;
         bool is_divided = space_spread_over(space, array->spanned) > 1 &&

@@ -2,6 +2,9 @@
 #include "planner/passes/split/blocks.h"
 #include "planner/passes/split/methods.h"
 
+// With so many chunks along a block, the one that it shares with the next hardly counts.
+enum { NEGLIGIBLE_CHUNKS = 32 };
+
 // The grid only makes the input's users ask for the same boxes.
 static void emit_input(Splitter *splitter, Node *node, Space *space) {
     ResultTiling *tiling = blocks_new_tiling(splitter, node->results, &space->grid);
@@ -13,7 +16,25 @@ static void emit_input(Splitter *splitter, Node *node, Space *space) {
     LIST_PUSH(splitter->graph->arena, splitter->graph->nodes, node);
 }
 
-const SplitMethod method_input = {space_of_result, emit_input};
+// Moves the cuts to the edges of chunks, where a block holds one or more, and makes no block
+// longer. Each chunk is then decoded once.
+static void follow_chunks(Splitter *splitter, Node *node, Space *space) {
+    for (int axis = 0; node->chunk && axis < space->shape.rank; axis++) {
+        Cuts *cuts = &space->grid.axes[axis];
+        int64_t chunk = node->chunk->sizes[axis];
+        int64_t length = cuts->longest / chunk * chunk;
+        if (cuts->count == 1 || chunk == 1 || length == 0 || length >= NEGLIGIBLE_CHUNKS * chunk ||
+            (node->box && node->box->step[axis] != 1))
+            continue;
+        Bounds bounds = {0};
+        for (int64_t bound = length - (node->box ? node->box->corner[axis] % chunk : 0);
+             bound < space->shape.sizes[axis]; bound += length)
+            LIST_PUSH(splitter->scratch, bounds, bound);
+        *cuts = cuts_at(splitter->scratch, &bounds, space->shape.sizes[axis], 1);
+    }
+}
+
+const SplitMethod method_input = {space_of_result, emit_input, follow_chunks};
 
 // The blocks as they are, but cut further if a copy of one in the file's order would be too large.
 static Grid output_grid(Splitter *splitter, const Value *value) {

@@ -3,6 +3,8 @@
 #include "ir/graph/value.h"
 #include "planner/passes/split/blocks.h"
 
+#include <math.h>
+
 void space_begin(Splitter *splitter, Space *space, const Shape *shape) {
     space->shape = *shape;
     space->array_count = 0;
@@ -28,8 +30,15 @@ void space_add_array(Space *space, const Value *value, const int *axes, bool is_
     }
     for (int stored = 0; stored < value->source->shape->rank; stored++) {
         int axis = value->map[stored].axis;
-        if (axis != NO_AXIS && axes_have(varying, axis))
-            array->run_axis = array->axes[axis];
+        if (axis == NO_AXIS || !axes_have(varying, axis))
+            continue;
+        array->run_axis = array->axes[axis];
+        const Node *source = value->source->node;
+        if (source->kind == NODE_INPUT && source->chunk && array->run_axis != NO_AXIS)
+            array->chunk[array->run_axis] =
+                (double)source->chunk->sizes[stored] /
+                fabs((double)(value->map[stored].step *
+                              (source->box ? source->box->step[stored] : 1)));
     }
 }
 

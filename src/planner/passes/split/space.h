@@ -15,6 +15,8 @@ typedef struct SpaceArray {
     int run_axis;       // the one along which it lies in memory or in its file, or NO_AXIS
     double bytes;       // of all of it
     double point_bytes; // of what one point of the space needs
+    // Of an input that is decoded in chunks: their length along each axis of the space, or 0.
+    double chunk[SHAPE_MAX_RANK];
 } SpaceArray;
 
 typedef struct Space {

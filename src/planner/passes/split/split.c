@@ -202,6 +202,9 @@ Status pass_split(Planning *planning) {
                          .facts = ARENA_NEW(planning->scratch, SplitFacts, graph->nodes_made)};
     analyse(&splitter);
     machine->device_count = workload_count_devices(&splitter, planning->least_seconds);
+    for (int i = 0; i < graph->spread.count && machine->device_count > 1; i++)
+        graph->spread.items[i].origin->device =
+            (int)(graph->spread.items[i].turn % machine->device_count);
     bool cuts = planning->strategy.is_pipelined ? pipelines_add_preferences(&splitter)
                                                 : machine->device_count > 1 && has_work(&splitter);
     if (planning->strategy.block_bytes == 0 && !cuts)

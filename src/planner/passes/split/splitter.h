@@ -42,7 +42,7 @@ typedef struct SplitFacts {
     int first_device;
     int uses;
     bool is_divisible;
-    // A small program whose result goes, through others like it, into a map over streamed blocks.
+    // A small result that goes, through others like it, into work on streamed blocks.
     bool scales_blocks;
     bool is_deferred;      // it is split together with its only user
     bool is_read_in_boxes; // an input, which a user of a small part then need not read whole

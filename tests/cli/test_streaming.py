@@ -1,0 +1,190 @@
+"""What streamed jobs read, spill and wait for, in plans for H100s and in runs in little memory."""
+
+import json
+import os
+import random
+
+import h5py
+import numpy as np
+import pytest
+from numerics import INEXACT, random_array
+from numpy.testing import assert_allclose, assert_array_equal
+from test_split_plans import assert_balanced, bytes_of, declared, plan_of, tasks_of
+
+ONE = ["--devices", "0"]
+
+
+def bytes_read(plan):
+    """Over all iterations."""
+    total = 0
+    for task in tasks_of(plan, "read"):
+        around = [body for body in plan["bodies"] if body["begin"] < task["id"] < body["end"]]
+        total += task["bytes"] * np.prod([body["passes"] for body in around])
+    return total
+
+
+def minibatches(rows, size, start="k * m"):
+    steps = {"B": f"X[{start}:{start} + m]", "t": "y[k * m:k * m + m]"}
+    loop = {"count": rows // size, "index": "k", "start": {"w": "zeros(X.shape[1])"}}
+    loop |= {"steps": steps, "next": {"w": "w - B.T @ (B @ w - t) / m / 8"}}
+    return {"L": {"loop": loop | {"collect": {"size": "norm(w)"}}}, "w": "L.w", "size": "L.size"}
+
+
+@pytest.mark.parametrize(
+    ("formula", "shapes"),
+    [
+        ("sum((A @ B) ** 2, axis=0)", {"A": [100000, 30000], "B": [30000, 3000000]}),
+        ("norm(A @ B)", {"A": [300000, 300000], "B": [300000, 300000]}),
+    ],
+)
+def test_streamed_products_keep_eight_devices_busy(lapipe, formula, shapes):
+    plan = plan_of(lapipe, declared({"r": formula}, shapes))
+    computing = sum(device["busy_seconds"] for device in plan["devices"]) / 8
+    assert plan["predicted_seconds"] < 1.3 * computing
+
+
+def test_the_default_number_of_devices_is_the_fastest(lapipe):
+    job = declared({"b": "lstsq(X, y)"}, {"X": [30_000_000, 400], "y": [30_000_000]})
+    times = [
+        plan_of(lapipe, job, "--devices", ",".join(map(str, range(count))))["predicted_seconds"]
+        for count in (1, 2, 3, 8)
+    ]
+    assert plan_of(lapipe, job)["predicted_seconds"] <= 1.02 * min(times)
+
+
+@pytest.mark.parametrize(
+    ("formula", "shapes"),
+    [
+        ("einsum('Qik,kl,Qlj->ij', X, D, X)", {"X": [5000, 1800, 1800], "D": [1800, 1800]}),
+        ("X.T @ (tanh(X @ v) - y)", {"X": [200000, 100000], "v": [100000], "y": [200000]}),
+    ],
+)
+def test_one_pass_serves_all_users_of_a_block(lapipe, formula, shapes):
+    plan = plan_of(lapipe, declared({"r": formula}, shapes), *ONE)
+    assert bytes_of(plan, "read") < 1.01 * 8 * np.prod(shapes["X"])
+    assert not tasks_of(plan, "spill")
+
+
+def test_an_lu_that_nearly_fills_a_card_spills_nothing(lapipe):
+    job = declared({"x": "solve(A, b)"}, {"A": [84000, 84000], "b": [84000]})
+    assert not tasks_of(plan_of(lapipe, job, *ONE), "spill")
+
+
+def test_check_says_whether_a_job_fits(lapipe):
+    machine = ("--machine", "h100x1")
+    fitting = lapipe.check(declared({"C": "A @ A"}, {"A": [200000, 200000]}), *machine)
+    assert "is valid, and fits h100x1" in fitting.stderr
+    large = declared({"w": "eigvals(A)"}, {"A": [200000, 200000]})
+    assert "does not fit h100x1" in lapipe.check(large, *machine, status=3).stderr
+    (verdict,) = json.loads(lapipe.check(large, *machine, "--format", "json", status=3).stdout)
+    assert not verdict["ok"]
+    assert "not enough memory" in str(verdict["diagnostics"])
+    lapipe.check(large)
+
+
+@pytest.mark.parametrize("devices", ["0", "0,0,0"])
+def test_minibatches_are_each_read_once(device, devices):
+    rng = np.random.default_rng(1)
+    x, y = rng.standard_normal((6000, 10)), rng.standard_normal(6000)
+    job = {"params": {"m": 200}, **device.formulas(minibatches(6000, 200), X=x, y=y)}
+    job["output"]["save"] = ["w", "size"]
+    options = ["--memory", "128KiB", "--devices", devices]
+    assert bytes_read(device.plan(job, *options)) < 1.1 * (x.nbytes + y.nbytes)
+    device.run(job, "--no-sync", *options)
+    w, sizes = np.zeros(10), []
+    for batch, target in zip(x.reshape(-1, 200, 10), y.reshape(-1, 200), strict=True):
+        sizes.append(np.linalg.norm(w))
+        w = w - batch.T @ (batch @ w - target) / 1600
+    assert_allclose(device.results()["w"], w, rtol=1e-11)
+    assert_allclose(device.results()["size"], sizes, rtol=1e-11)
+
+
+def test_a_minibatch_past_the_end_fails_as_in_a_loop(lapipe):
+    arrays = {"X": np.ones((6000, 10)), "y": np.ones(6000)}
+    job = {"params": {"m": 200}, **lapipe.formulas(minibatches(6000, 200, "k * m + 1"), **arrays)}
+    job["output"]["save"] = ["w", "size"]
+    whole = lapipe.run(job, status=4).stderr.splitlines()[0]
+    assert "in iteration 29 (from 0) of 'L'" in whole
+    assert lapipe.run(job, "--memory", "128KiB", status=4).stderr.splitlines()[0] == whole
+
+
+def candidates(count, formula):
+    loop = {"count": count, "index": "k", "start": {"total": 0.0}, "steps": {"x": formula}}
+    loop |= {"next": {"total": "total + x[0]"}, "collect": {"x": "x"}}
+    return {"L": {"loop": loop}, "r": "L.x + L.total"}
+
+
+def test_independent_iterations_are_spread(lapipe):
+    job = declared(candidates(64, "eigvalsh(A + k * B)"), {"A": [6000, 6000], "B": [6000, 6000]})
+    plan = plan_of(lapipe, job)
+    assert_balanced(plan)
+    assert plan["predicted_seconds"] < plan_of(lapipe, job, *ONE)["predicted_seconds"] / 4
+
+
+def test_spread_iterations_agree_with_the_loop(device):
+    a = np.random.default_rng(2).standard_normal((500, 500))
+    job = device.formulas(candidates(7, "solve(A + k * eye(500), A[k])"), A=a)
+    job["output"]["save"] = ["r"]
+    options = ["--devices", "0,0,0"]
+    assert {task["device"] for task in tasks_of(device.plan(job, *options), "getrf")} == {0, 1, 2}
+    device.run(job, "--no-sync", *options)
+    x = np.array([np.linalg.solve(a + k * np.eye(500), a[k]) for k in range(7)])
+    assert_allclose(device.results()["r"], x + x[:, 0].sum(), atol=1e-7)
+
+
+@pytest.mark.parametrize("chunks", [(15, 400), (400, 6), (30, 40)], ids=str)
+def test_blocks_follow_compressed_chunks(lapipe, chunks):
+    x = np.random.default_rng(3).integers(-3, 4, (400, 400)).astype(float)
+    job = lapipe.formulas({"r": "X @ arange(400)"}, X=x)
+    with h5py.File(lapipe.folder / "in.h5", "w") as file:
+        file.create_dataset("X", data=x, chunks=chunks, compression="gzip")
+    options = ["--memory", "1MiB"]
+    lapipe.run(job, "--no-sync", *options)
+    assert_array_equal(lapipe.results()["r"], x @ np.arange(400))
+    sizes = [task["bytes"] // 8 for task in tasks_of(lapipe.plan(job, *options), "read")]
+    assert len(sizes) > 1
+    assert max(sizes) % np.prod(chunks) == 0
+
+
+def random_system(runner, seed):
+    """Factorisations, products and contractions of a few arrays, all of them well conditioned."""
+    chance, rng = random.Random(seed), np.random.default_rng(seed)
+    dtype = chance.choice(INEXACT)
+    n, m = chance.randrange(70, 150), chance.randrange(1, 200)
+    a = np.linalg.qr(random_array(rng, (n, n), dtype))[0]
+    arrays = {"A": a, "B": random_array(rng, (n, m), dtype)}
+    arrays |= {"T": random_array(rng, (m // 3 + 1, 12, 12), dtype)}
+    matrix = chance.choice(["A", "A.T", "A.H", "A[::-1]", "(A @ A)", "(2 * A + eye(A.shape[0]))"])
+    formulas = [
+        f"solve({matrix}, B)",
+        f"solve({matrix}, B[:, 0]) + solve({matrix}.T, B[:, -1])",
+        f"inv({matrix})",
+        f"B.T @ inv({matrix})",
+        f"det({matrix} / norm({matrix}[0]))",
+        f"solve(stack([{matrix}, A]), B[None])",
+        f"{matrix} @ B + B",
+        f"norm({matrix} @ B @ B.H)",
+        "B @ (B.H @ B[:, 0] - B[0])",
+        "einsum('qik,kl,qlj->ij', T, T[0], T)",
+        "reshape(transpose(T, (1, 0, 2)), (3, 4, -1)) * 2",
+        "B[::-1] - mean(B, axis=0)",
+    ]
+    steps = {f"s{i}": formula for i, formula in enumerate(chance.sample(formulas, 2))}
+    used = {name: array for name, array in arrays.items() if name in str(steps)}
+    return runner.formulas(steps, **used)
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("LAPIPE_RANDOM_JOBS", "8"))))
+def test_a_random_system_agrees_with_one_device(device, seed):
+    job = random_system(device, seed)
+    device.run(job, "--no-sync")
+    expected = device.results()
+    chance = random.Random(seed)
+    options = ["--devices", ",".join("0" * (1 + seed % 8))]
+    options += ["--host-memory", chance.choice(["0", "64KiB", "1GiB"])]
+    itemsize = 2 * max(np.finfo(result.dtype).bits for result in expected.values()) // 8
+    options += ["--memory", f"{chance.randrange(16, 40) * itemsize}KiB"]
+    device.run(job, "--no-sync", *options, env={"LAPIPE_SHUFFLE": str(seed)} if seed % 3 else {})
+    for name, result in device.results().items():
+        bound = 1000 * np.finfo(result.dtype).eps * np.abs(expected[name]).max()
+        assert_allclose(result, expected[name], rtol=0, atol=bound, err_msg=job["steps"][name])
