@@ -79,7 +79,7 @@ ALWAYS_INLINE double quick_logb(double a) {
 }
 
 // NaN if either is.
-#define REAL_MAXIMUM(a, b) ((isnan(a) != 0) | ((b) < (a)) ? (a) : (b))
+#define REAL_MAXIMUM(a, b) (((isnan(a) != 0) | ((b) < (a))) ? (a) : (b))
 
 ALWAYS_INLINE double complex complex_of(double real, double imaginary) {
     return __builtin_complex(real, imaginary);
@@ -97,6 +97,11 @@ ALWAYS_INLINE double larger_part(double complex a) {
 ALWAYS_INLINE bool is_moderate(double complex a) {
     double size = fabs(creal(a)) + fabs(cimag(a));
     return (size > 0x1p-500) & (size < 0x1p500);
+}
+
+ALWAYS_INLINE bool is_moderate_or_zero(double complex a) {
+    bool is_zero = fabs(creal(a)) + fabs(cimag(a)) == 0;
+    return is_moderate(a) | is_zero;
 }
 
 ALWAYS_INLINE bool complex_has_nan(double complex a) {
@@ -124,7 +129,8 @@ ALWAYS_INLINE double complex quick_divide(double complex a, double complex b) {
     double ratio = least / most;
     double of_real = is_flat ? 1 : ratio;
     double of_imaginary = is_flat ? ratio : 1;
-    bool is_covered = is_moderate(b) & (is_moderate(a) | (fabs(creal(a)) + fabs(cimag(a)) == 0));
+    bool is_covered = is_moderate(b);
+    is_covered &= is_moderate_or_zero(a);
     double divisor = is_covered ? least * ratio + most : NAN;
     return complex_of((creal(a) * of_real + cimag(a) * of_imaginary) / divisor,
                       (cimag(a) * of_real - creal(a) * of_imaginary) / divisor);
@@ -138,7 +144,7 @@ static inline double complex complex_divide(double complex a, double complex b) 
 
 ALWAYS_INLINE double quick_cabs(double complex a) {
     double size = sqrt(creal(a) * creal(a) + cimag(a) * cimag(a));
-    return is_moderate(a) | (fabs(creal(a)) + fabs(cimag(a)) == 0) ? size : NAN;
+    return is_moderate_or_zero(a) ? size : NAN;
 }
 
 ALWAYS_INLINE double complex quick_cexp(double complex a, bool single) {

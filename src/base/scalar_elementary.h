@@ -271,5 +271,5 @@ ALWAYS_INLINE double quick_atan2(double y, double x, bool single) {
     double eighths = is_steep ? 2 : x < 0 ? 4 : 0;
     double sign = (is_steep ? -1.0 : 1.0) * (x < 0 ? -1.0 : 1.0);
     double angle = (eighths * M_PI_4 + sign * (high + u)) + (eighths * QUARTER_PI_LOW + sign * low);
-    return (most > 0x1p-900) & (most < 0x1p900) ? copysign(angle, y) : NAN;
+    return ((most > 0x1p-900) & (most < 0x1p900)) ? copysign(angle, y) : NAN;
 }

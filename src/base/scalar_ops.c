@@ -28,19 +28,39 @@
         EACH_POINT(arity, uint8_t, From, RESULT(To) = AS(To, expression))                          \
     }
 // A vectorised loop over `quick`, and a second over `general` for the points where `declined`.
-#define GUARDED(name, From, To, arity, quick, declined, general)                                   \
+// `search` is a statement that sets `found` if there may be any.
+#define TWO_LOOPS(name, From, To, arity, quick, search, declined, general)                         \
     __attribute__((noinline)) LOOP(name##_again){EACH_POINT(                                       \
         arity, From, From, RESULT(To) = (declined) ? AS(To, general) : RESULT(To))} VECTORISED     \
     LOOP(name) {                                                                                   \
         enum { SINGLE = _Generic((From)0, float : 1, Complex64 : 1, default : 0) };                \
-        int64_t any_declined = 0;                                                                  \
         EACH_POINT(arity, From, From, RESULT(To) = AS(To, quick))                                  \
-        EACH_POINT(arity, From, From, any_declined |= (declined) ? 1 : 0)                          \
-        if (any_declined)                                                                          \
+        int64_t found = 0;                                                                         \
+        search;                                                                                    \
+        if (found)                                                                                 \
             name##_again(results, arguments, count);                                               \
     }
+#define GUARDED(name, From, To, arity, quick, declined, general)                                   \
+    TWO_LOOPS(name, From, To, arity, quick, EACH_POINT(arity, From, From, found |= (declined)),    \
+              declined, general)
 #define QUICK(name, From, To, arity, quick, general)                                               \
-    GUARDED(name, From, To, arity, quick, complex_has_nan(RESULT(To)), general)
+    TWO_LOOPS(name, From, To, arity, quick,                                                        \
+              found = has_nan(results, (size_t)count * sizeof(To), SINGLE),                        \
+              complex_has_nan(RESULT(To)), general)
+
+// The two halves of the block are tested together, as one comparison can.
+ALWAYS_INLINE bool has_nan(const void *block, size_t bytes, bool single) {
+    const float *floats = block;
+    const double *doubles = block;
+    size_t count = bytes / (single ? sizeof *floats : sizeof *doubles);
+    int32_t among_floats = 0;
+    int64_t among_doubles = 0;
+    for (size_t i = 0; single && i < (count + 1) / 2; i++)
+        among_floats |= isunordered(floats[i], floats[i + count / 2]) ? -1 : 0;
+    for (size_t i = 0; !single && i < (count + 1) / 2; i++)
+        among_doubles |= isunordered(doubles[i], doubles[i + count / 2]) ? -1 : 0;
+    return among_floats || among_doubles;
+}
 
 // A loop for each type of a kind. YIELD picks the type of the results.
 #define SAME(Type, Part) Type
@@ -118,11 +138,11 @@ ON_REALS(SERIAL, lgamma, SAME, 1, real_lgamma(a))
 ON_REALS(VECTOR, floor, SAME, 1, floor(a))
 ON_REALS(VECTOR, ceil, SAME, 1, ceil(a))
 ON_REALS(VECTOR, round, SAME, 1, rint(a))
-ON_REALS(VECTOR, minimum, SAME, 2, (isnan(a) != 0) | (a < b) ? a : b)
+ON_REALS(VECTOR, minimum, SAME, 2, ((isnan(a) != 0) | (a < b)) ? a : b)
 ON_REALS(VECTOR, maximum, SAME, 2, REAL_MAXIMUM(a, b))
 ON_REALS(QUICK, logb, SAME, 1, quick_logb(a), logb(a))
 ON_REALS(QUICK, ldexp, SAME, 2, quick_ldexp(a, b), real_ldexp(a, b))
-ON_REALS(VECTOR, below_one, SAME, 1, (a < 1) & (a > 0x1.fffffep-1) ? 0x1.fffffep-1 : a)
+ON_REALS(VECTOR, below_one, SAME, 1, ((a < 1) & (a > 0x1.fffffep-1)) ? 0x1.fffffep-1 : a)
 // NOLINTEND(performance-type-promotion-in-math-fn)
 
 ON_PAIRS(QUICK, multiply, SAME, 2, quick_multiply(a, b), ((Complex128)a * b))

@@ -7,6 +7,7 @@
 
 enum {
     MOST_SMALL_TERMS = 4096, // in a product that small_gemm takes
+    MOST_SMALL_VECTOR_TERMS = 36,
     // OpenBLAS scales the terms and adds them to C in groups: a few in gemv, and at least so many
     // in gemm. That would round a large C many times, and terms before they have cancelled. So a
     // longer product is finished first, a tile at a time.
@@ -27,8 +28,10 @@ typedef struct MatrixProduct {
 } MatrixProduct;
 
 static bool is_small(const MatrixProduct *p) {
+    bool has_vector = smaller(p->c.rows, p->c.columns) == 1;
     return larger(larger(p->c.rows, p->c.columns), p->a.columns) <= CPU_SMALL_ORDER &&
-           p->c.rows * p->c.columns * p->a.columns <= MOST_SMALL_TERMS && p->c.rows > 1;
+           p->c.rows * p->c.columns * p->a.columns <=
+               (has_vector ? MOST_SMALL_VECTOR_TERMS : MOST_SMALL_TERMS);
 }
 
 static bool is_real_gemv(const MatrixProduct *p) {

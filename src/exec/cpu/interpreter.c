@@ -21,6 +21,7 @@ struct Register {
     DType dtype;
     int64_t size;     // of an element
     int64_t tile;     // the number of the tile for which `source` holds
+    Axes axes;        // of the nest, along which the value may vary
     Register *source; // this register, or the one that `where` chose
 
     int64_t version; // differs from that of any other value, in any register
@@ -46,7 +47,8 @@ struct Interpreter {
     const ProgramTiling *tiling;
     const Instruction *code;
     int length;
-    const ProgramTile *tile;
+    ProgramTile tile;
+    Axes moved; // along which the tile starts or ends elsewhere than the last
     void *destination;
     int64_t tile_number, last_version;
     Register registers[]; // by instruction
@@ -66,11 +68,25 @@ static BlockExtent distinct_extent(const BlockLayout *layout) {
 }
 
 static BlockExtent whole_tile(const Interpreter *interpreter) {
-    return (BlockExtent){interpreter->tile->rows, interpreter->tile->columns};
+    return (BlockExtent){interpreter->tile.rows, interpreter->tile.columns};
 }
 
 static int64_t register_bytes(const ProgramTiling *tiling, const Instruction *instruction) {
     return round_up(dtype_size(instruction->dtype) * tiling->rows * tiling->columns, CACHE_LINE);
+}
+
+static Axes varying_axes(const Interpreter *interpreter, const Instruction *instruction) {
+    const Nest *nest = &interpreter->tiling->nest;
+    if (instruction->kind == INSTRUCTION_GATHER)
+        return axes_all(nest->kept + nest->reduced);
+    Axes axes = 0;
+    if (instruction->kind == INSTRUCTION_APPLY)
+        for (int i = 0; i < scalar_ops[instruction->op].arity; i++)
+            axes |= interpreter->registers[instruction->arguments[i]].axes;
+    else if (instruction->kind != INSTRUCTION_CONSTANT)
+        for (int axis = 0; axis < nest->kept + nest->reduced; axis++)
+            axes |= (Axes)(nest->axes[axis].strides[instruction->operand] != 0) << axis;
+    return axes;
 }
 
 Interpreter *interpreter_new(const ProgramTiling *tiling) {
@@ -95,6 +111,7 @@ Interpreter *interpreter_new(const ProgramTiling *tiling) {
         // Field by field, since zeroing the rest would take much of the time of a small task.
         target->dtype = instruction->dtype;
         target->size = dtype_size(instruction->dtype);
+        target->axes = varying_axes(interpreter, instruction);
         target->source = target;
         target->version = ++interpreter->last_version;
         target->values = target->own = storage;
@@ -104,7 +121,7 @@ Interpreter *interpreter_new(const ProgramTiling *tiling) {
         target->picks.offsets = offsets;
         offsets += instruction->kind == INSTRUCTION_GATHER ? tiling->columns : 0;
         bool is_constant = instruction->kind == INSTRUCTION_CONSTANT;
-        target->tile = is_constant ? INT64_MAX : 0;
+        target->tile = is_constant ? INT64_MAX : -1;
         target->extent = (BlockExtent){is_constant, is_constant};
         if (is_constant)
             scalar_store((Scalar){instruction->dtype, instruction->constant}, storage);
@@ -157,8 +174,8 @@ static bool as_progression(const Interpreter *interpreter, const Register *sourc
         return false;
     *value = source->is_progression ? source->progression
                                     : (Progression){*(const int64_t *)source->values};
-    value->steps.rows = interpreter->tile->rows;
-    value->steps.columns = interpreter->tile->columns;
+    value->steps.rows = interpreter->tile.rows;
+    value->steps.columns = interpreter->tile.columns;
     return progression_is_moderate(value);
 }
 
@@ -187,8 +204,8 @@ static const void *block_of(Register *source, BlockExtent extent) {
 
 // The offsets of an operand's elements from its address.
 static Progression offsets_of(const Interpreter *interpreter, int operand) {
-    return (Progression){tile_offset(interpreter->tiling, interpreter->tile, operand),
-                         tile_layout(interpreter->tiling, interpreter->tile, operand)};
+    return (Progression){tile_offset(interpreter->tiling, &interpreter->tile, operand),
+                         tile_layout(interpreter->tiling, &interpreter->tile, operand)};
 }
 
 // An operand, and where its elements are copied before they are widened, if they are narrow.
@@ -285,7 +302,7 @@ VECTORISED static void add_picks(int64_t *restrict offsets, const int64_t *indic
 
 static void gather_columns(Interpreter *interpreter, int operand, Register *index,
                            Register *target) {
-    BlockExtent row = {1, interpreter->tile->columns};
+    BlockExtent row = {1, interpreter->tile.columns};
     // An index that is uniform keeps its version when the tile becomes narrower.
     if (target->picks_version != index->version || target->picks.count != row.columns) {
         Progression offsets = offsets_of(interpreter, operand);
@@ -337,7 +354,19 @@ static void gather(Interpreter *interpreter, int operand, Register *index, Regis
     finish_load(target, from.copy, from.dtype);
 }
 
-static Register *evaluate(Interpreter *interpreter, int index);
+static void compute(Interpreter *interpreter, const Instruction *instruction, Register *target);
+
+static inline Register *evaluate(Interpreter *interpreter, int index) {
+    Register *target = &interpreter->registers[index];
+    if (target->tile >= interpreter->tile_number)
+        return target->source;
+    bool holds =
+        target->tile == interpreter->tile_number - 1 && !(target->axes & interpreter->moved);
+    target->tile = interpreter->tile_number;
+    if (!holds)
+        compute(interpreter, &interpreter->code[index], target);
+    return target->source;
+}
 
 static bool choose_side(Interpreter *interpreter, const Instruction *where, Register *target) {
     const Register *condition = evaluate(interpreter, where->arguments[0]);
@@ -417,12 +446,7 @@ static void apply(Interpreter *interpreter, const Instruction *instruction, Regi
     scalar_op_apply(op, sources[0]->dtype, target->dtype, arguments, results, points_of(extent));
 }
 
-static Register *evaluate(Interpreter *interpreter, int index) {
-    const Instruction *instruction = &interpreter->code[index];
-    Register *target = &interpreter->registers[index];
-    if (target->tile >= interpreter->tile_number)
-        return target->source;
-    target->tile = interpreter->tile_number;
+static void compute(Interpreter *interpreter, const Instruction *instruction, Register *target) {
     target->source = target;
     int operand = instruction->operand;
     if (instruction->kind == INSTRUCTION_APPLY) {
@@ -436,14 +460,28 @@ static Register *evaluate(Interpreter *interpreter, int index) {
     } else {
         load(interpreter, operand, offsets_of(interpreter, operand), target);
     }
-    return target->source;
+}
+
+static void move_to(Interpreter *interpreter, const ProgramTile *tile) {
+    const ProgramTiling *tiling = interpreter->tiling;
+    ProgramTile *last = &interpreter->tile;
+    Axes moved = (Axes)(tile->columns != last->columns) << tiling->column_axis;
+    if (tile->rows != last->rows && tiling->row_axis != NO_TILE_AXIS)
+        moved |= 1U << tiling->row_axis;
+    for (int axis = 0; axis < tiling->nest.kept + tiling->nest.reduced; axis++) {
+        moved |= (Axes)(tile->at[axis] != last->at[axis]) << axis;
+        last->at[axis] = tile->at[axis];
+    }
+    last->rows = tile->rows;
+    last->columns = tile->columns;
+    interpreter->moved = moved;
+    interpreter->tile_number++;
 }
 
 const void *interpreter_run(Interpreter *interpreter, const ProgramTile *tile, void *destination,
                             bool may_skip_zeros) {
     static const char zero[sizeof(Wide)];
-    interpreter->tile = tile;
-    interpreter->tile_number++;
+    move_to(interpreter, tile);
     interpreter->destination = destination;
     Register *result = evaluate(interpreter, interpreter->length - 1);
     if (may_skip_zeros && points_of(result->extent) == 1 &&

@@ -170,7 +170,7 @@ ALWAYS_INLINE bool overflowed(const Accumulators *all, int place) {
 VECTORISED static bool all_in_range(const Accumulators *all, int width, double least) {
     int64_t others = 0;
     for (int i = 0; i < width; i++)
-        others |= overflowed(all, i) | (all->sums[i] < least) ? 1 : 0;
+        others |= overflowed(all, i) | (all->sums[i] < least);
     return !others;
 }
 

@@ -113,6 +113,26 @@ static bool is_crossed(const ProgramTiling *tiling) {
     return false;
 }
 
+// In a map whose rows take several tiles, goes down the columns first. Then a gather along the
+// rows, such as a roll, finds its offsets once for all of them.
+static void order_for_gathers(ProgramTiling *tiling) {
+    const Program *program = tiling->task->settings.program;
+    bool gathers = false;
+    for (int i = 0; i < program->length; i++)
+        gathers |= program->code[i].kind == INSTRUCTION_GATHER;
+    int inner = tiling->column_axis;
+    int outer = tiling->row_axis;
+    if (!gathers || program->reduction != REDUCTION_NONE || outer == NO_TILE_AXIS ||
+        outer > inner || tiling->rows > 1 || tiling->columns == tiling->along->size)
+        return;
+    NestAxis *axes = tiling->nest.axes;
+    NestAxis along = axes[inner];
+    axes[inner] = axes[outer];
+    axes[outer] = along;
+    tiling->along = &axes[tiling->column_axis = outer];
+    tiling->down = &axes[tiling->row_axis = inner];
+}
+
 void tiling_choose(ProgramTiling *tiling, const Bound *bound, int least_rows) {
     static const NestAxis no_axis = {.size = 1};
     const Task *task = tiling->task = bound->task;
@@ -138,6 +158,7 @@ void tiling_choose(ProgramTiling *tiling, const Bound *bound, int least_rows) {
     // block_load transposes four rows at a time.
     rows = TILE_MAX_POINTS / tiling->columns;
     tiling->rows = (int)smaller(tiling->down->size, rows > 8 ? rows / 4 * 4 : rows);
+    order_for_gathers(tiling);
 }
 
 static int64_t tiles_along(const ProgramTiling *tiling, int axis) {
