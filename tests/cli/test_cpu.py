@@ -207,3 +207,35 @@ def test_scatters_into_small_and_large_bases(lapipe, dtype):
         replaced[arrays[f"i{k}"]] = arrays[f"X{k}"]
         np.testing.assert_array_equal(results[f"add{k}"], added)
         np.testing.assert_array_equal(results[f"set{k}"], replaced)
+
+
+@pytest.mark.parametrize("dtype", ["float64", "complex128"])
+@pytest.mark.parametrize("uplo", ["lower", "upper"])
+def test_structured_products_are_cut_into_pieces(lapipe, dtype, uplo):
+    n = 403
+    A, B, C = (draw((n, size), dtype) / (100 * n) for size in (n, 90, 90))
+    A += np.eye(n)
+    part = np.tril if uplo == "lower" else np.triu
+    T, alpha = part(A), 2 + 1j if dtype == "complex128" else 2
+    S = T + T.T - np.diag(A.diagonal())
+    both = alpha * B @ C.conj().T
+    cases = {
+        "symm(A, B": S @ B,
+        "symm(A, B.T, side=right": B.T @ S,
+        "trmm(A, B, trans=C": T.conj().T @ B,
+        "trmm(A, B.T, side=right": B.T @ T,
+        "syrk(B, A, 2, 3": np.where(part(A) != 0, 2 * B @ B.T + 3 * A, A),
+        "syr2k(B.T, C.T, trans=T": B @ C.T + C @ B.T,
+        "herk(B.H, trans=C": B @ B.conj().T,
+        f"her2k(B, C, alpha={alpha}": both + both.conj().T,
+    }
+    for k in (1, 3, 90):
+        for trans, matrix in {"N": T, "T": T.T, "C": T.conj().T}.items():
+            cases[f"trsm(A, B[:, :{k}], trans={trans}"] = np.linalg.solve(matrix, B[:, :k])
+            on_right = np.linalg.solve(matrix.T, B[:, :k]).T
+            cases[f"trsm(A, B[:, :{k}].T, side=right, trans={trans}"] = on_right
+    steps = {f"r{i}": f"{call}, uplo={uplo})" for i, call in enumerate(cases)}
+    results = lapipe.compute(steps, A=A, B=B, C=C)
+    for i, (call, expected) in enumerate(cases.items()):
+        limit = 30 * np.finfo(dtype).eps * np.abs(expected).max()
+        np.testing.assert_allclose(results[f"r{i}"], expected, rtol=0, atol=limit, err_msg=call)

@@ -46,4 +46,31 @@ static inline Matrix member_of(Matrix batch, int64_t member) {
     return batch;
 }
 
+// At most so many rows and columns of it, from this element on.
+static inline Matrix block_at(Matrix matrix, int64_t row, int64_t column, int64_t rows,
+                              int64_t columns) {
+    int64_t offset = row * matrix_row_stride(&matrix) + column * matrix_column_stride(&matrix);
+    matrix.data = (char *)matrix.data + offset * dtype_size(matrix.dtype);
+    matrix.rows = smaller(rows, matrix.rows - row);
+    matrix.columns = smaller(columns, matrix.columns - column);
+    return matrix;
+}
+
 Scalars cpu_scalars(const Bound *bound);
+
+// C = alpha A B + beta C
+typedef struct MatrixProduct {
+    Scalars scalars;
+    Matrix a, b, c;
+} MatrixProduct;
+
+// gemm.c: in one call, or in pieces on the pool, given roughly how long one core takes.
+void cpu_multiply(const MatrixProduct *p);
+Status cpu_multiply_on_pool(const MatrixProduct *p, double nanoseconds, Error *error);
+
+// A symm, trmm or trsm. The last two overwrite B, and C is B again.
+typedef void SidedCall(const Task *task, const MatrixProduct *operands);
+
+// Makes the call for each member, or for strips of the columns of B and C, which are independent;
+// of their rows if A is on the right.
+Status cpu_call_sided(const Bound *bound, BlasCalls calls, SidedCall *call, Error *error);

@@ -5,6 +5,7 @@
 
 #include <cblas.h>
 #include <pthread.h>
+#include <sched.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
@@ -40,15 +41,46 @@ static void *start_chain(void *left) {
     return NULL;
 }
 
-// OpenBLAS starts those that it lacks, and would wait for ever for one that failed to start.
+// Older versions of OpenBLAS lack it.
+// NOLINTNEXTLINE(readability-redundant-declaration)
+__attribute__((weak)) int openblas_setaffinity(int thread_idx, size_t cpusetsize,
+                                               cpu_set_t *cpu_set);
+
+// Linux may start several threads on one core, and take a tenth of a second to part them.
+// OpenBLAS's spin while they wait for one another, so each is moved to a core of its own and then
+// let go.
+static void spread_threads(int first, int end) {
+    cpu_set_t allowed;
+    if (!openblas_setaffinity || sched_getaffinity(0, sizeof allowed, &allowed) != 0)
+        return;
+    size_t core = (size_t)larger(sched_getcpu(), 0);
+    for (int thread = 0; thread < end; thread++) {
+        do
+            core = (core + 1) % CPU_SETSIZE;
+        while (!CPU_ISSET(core, &allowed));
+        cpu_set_t one;
+        CPU_ZERO(&one);
+        CPU_SET(core, &one);
+        // A failure only leaves the thread where it is.
+        if (thread >= first && openblas_setaffinity(thread, sizeof one, &one) == 0)
+            openblas_setaffinity(thread, sizeof allowed, &allowed);
+    }
+}
+
+// OpenBLAS starts those that it lacks, and would wait for ever for one that failed to start. The
+// caller counts as the last.
 static void use_threads(int threads) {
     static int started = 1;
-    if (threads > started) {
-        int left = threads - started;
-        start_chain(&left);
-        started = threads -= left;
-    }
+    if (threads > 1)
+        cpu_threads_rest();
+    int left = (int)larger(threads - started, 0);
+    start_chain(&left);
+    threads -= left;
     openblas_set_num_threads(threads);
+    if (threads > started) {
+        spread_threads(started - 1, threads - 1);
+        started = threads;
+    }
 }
 
 // The pool keeps a buffer that is given back, so holding several at once makes it that large.
@@ -85,6 +117,10 @@ enum {
     LAPACK_NANOSECONDS_PER_THREAD = 700000,
     // Members that take its lock more often than this, over all threads, only queue for it.
     NANOSECONDS_PER_LOCK = 400,
+    // A piece of a matrix takes long enough to outweigh a wait for that lock.
+    NANOSECONDS_PER_CALL = 15000,
+    // Up to this size, handing the cores to OpenBLAS's threads and back costs more than it saves.
+    MOST_POOLED_SIZE = 1024,
     // A call that is shorter than this gains little from OpenBLAS's threads.
     SHORT_CALL_NANOSECONDS = 5000000,
 };
@@ -106,10 +142,23 @@ double cpu_task_nanoseconds(const Task *task) {
     return 30 * (double)task_members(task) + task->flops / 20 + task->bytes / 20;
 }
 
+bool cpu_prefers_pool(const Task *task, int64_t size) {
+    return task_members(task) == 1 && size <= MOST_POOLED_SIZE && cpu_most_callers() > 1 &&
+           cpu_task_nanoseconds(task) >= 2 * CPU_RANGE_NANOSECONDS;
+}
+
+int64_t cpu_count_calls(double nanoseconds) {
+    return clamp((int64_t)(nanoseconds / NANOSECONDS_PER_CALL), 1, cpu_most_callers());
+}
+
+void cpu_keep_calls_serial(void) {
+    openblas_set_num_threads(1);
+}
+
 static Status share_within(int64_t threads, int64_t count, double item_nanoseconds, CpuRange *work,
                            void *context, Error *error) {
     threads = smaller(threads, most_threads());
-    openblas_set_num_threads(1);
+    cpu_keep_calls_serial();
     return cpu_parallel_within((int)threads, count, item_nanoseconds, work, context, error);
 }
 
@@ -118,22 +167,22 @@ Status cpu_share_calls(int64_t count, double item_nanoseconds, CpuRange *work, v
     return share_within(count, count, item_nanoseconds, work, context, error);
 }
 
-Status cpu_each_member(const Bound *bound, BlasCalls calls, CpuRange *work, Error *error) {
-    void *context = (void *)bound;
-    int64_t members = task_members(bound->task);
-    double nanoseconds = cpu_task_nanoseconds(bound->task) / (double)members;
+Status cpu_each_member_with(const Task *task, BlasCalls calls, CpuRange *work, void *context,
+                            Error *error) {
+    int64_t members = task_members(task);
+    double nanoseconds = cpu_task_nanoseconds(task) / (double)members;
     if (calls == CALLS_NONE)
         return cpu_parallel(members, nanoseconds, work, context, error);
     if (!can_share_calls())
         return work(context, 0, members, error);
     if (members == 1 || (2 * members < most_threads() && nanoseconds > SHORT_CALL_NANOSECONDS)) {
-        double share = bound->task->primitive >= PRIMITIVE_POTRF ? LAPACK_NANOSECONDS_PER_THREAD
-                                                                 : BLAS_NANOSECONDS_PER_THREAD;
+        double share = task->primitive >= PRIMITIVE_POTRF ? LAPACK_NANOSECONDS_PER_THREAD
+                                                          : BLAS_NANOSECONDS_PER_THREAD;
         use_threads((int)clamp((int64_t)(nanoseconds / share), 1, most_threads()));
         return work(context, 0, members, error);
     }
     // Small factorisations run far below the rate of a product.
-    if (bound->task->primitive >= PRIMITIVE_GEQRF)
+    if (task->primitive >= PRIMITIVE_GEQRF)
         nanoseconds = 500 + 8 * nanoseconds;
     int64_t threads =
         calls == CALLS_LOCKED ? 1 + (int64_t)(nanoseconds / NANOSECONDS_PER_LOCK) : members;

@@ -14,12 +14,26 @@ typedef enum BlasCalls { CALLS_NONE, CALLS_UNLOCKED, CALLS_LOCKED } BlasCalls;
 // On one core, roughly.
 double cpu_task_nanoseconds(const Task *task);
 
-// Covers the members of a batch with ranges. The context of `work` is the Bound.
-Status cpu_each_member(const Bound *bound, BlasCalls calls, CpuRange *work, Error *error);
+// Covers the members of a batch with ranges.
+Status cpu_each_member_with(const Task *task, BlasCalls calls, CpuRange *work, void *context,
+                            Error *error);
 
-// How many threads may call OpenBLAS at once.
+static inline Status cpu_each_member(const Bound *bound, BlasCalls calls, CpuRange *work,
+                                     Error *error) {
+    return cpu_each_member_with(bound->task, calls, work, (void *)bound, error);
+}
+
+// Whether a level-3 task is one matrix that the pool should take in pieces, given the size that
+// limits how well OpenBLAS would share it. The functions below are only for such a task.
+bool cpu_prefers_pool(const Task *task, int64_t size);
+
+// How many threads may call OpenBLAS at once, and into how many calls so much work is best cut.
 int cpu_most_callers(void);
+int64_t cpu_count_calls(double nanoseconds);
 
-// As cpu_parallel, for work that calls OpenBLAS, if more than one may.
+// Keeps OpenBLAS from using its own threads.
+void cpu_keep_calls_serial(void);
+
+// As cpu_parallel, after that.
 Status cpu_share_calls(int64_t count, double item_nanoseconds, CpuRange *work, void *context,
                        Error *error);

@@ -13,19 +13,11 @@ enum {
     // longer product is finished first, a tile at a time.
     MOST_TERMS_ADDED_DIRECTLY = 96,
     TILE = 1024,
-    MOST_CUT_SIZE = 1024,         // of the shortest axis
-    COPY_COST = 8,                // of an element, in multiplications
-    NANOSECONDS_PER_CALL = 15000, // that outweigh a wait for OpenBLAS's lock
+    COPY_COST = 8, // of an element, in multiplications
     PIECE_GRANULE = 8,
     LEAST_PIECE_LENGTH = 32, // since each copies the whole of the other factor, or has its own C
     MOST_PARTIAL_BYTES = 65536,
 };
-
-// C = alpha A B + beta C
-typedef struct MatrixProduct {
-    Scalars scalars;
-    Matrix a, b, c;
-} MatrixProduct;
 
 static bool is_small(const MatrixProduct *p) {
     bool has_vector = smaller(p->c.rows, p->c.columns) == 1;
@@ -52,7 +44,7 @@ static bool needs_openblas(const MatrixProduct *p) {
         (int)((matrix).form == FORM_PLAIN ? (matrix).columns : (matrix).rows)
 
 // gemm would first copy the matrix, which takes longer than gemv's one pass over it.
-static void multiply(const MatrixProduct *p) {
+void cpu_multiply(const MatrixProduct *p) {
 #define GEMM(SCALE)                                                                                \
     (CblasColMajor, operation(&p->a), operation(&p->b), (int)p->c.rows, (int)p->c.columns,         \
      (int)p->a.columns, SCALE(p->scalars.alpha), WHOLE(p->a), WHOLE(p->b), SCALE(p->scalars.beta), \
@@ -88,15 +80,6 @@ static void multiply(const MatrixProduct *p) {
         CBLAS(dtype, gemm, GEMM);
 }
 
-// At most so many rows and columns of it, from this element on.
-static Matrix block_at(Matrix matrix, int64_t row, int64_t column, int64_t rows, int64_t columns) {
-    int64_t offset = row * matrix_row_stride(&matrix) + column * matrix_column_stride(&matrix);
-    matrix.data = (char *)matrix.data + offset * dtype_size(matrix.dtype);
-    matrix.rows = smaller(rows, matrix.rows - row);
-    matrix.columns = smaller(columns, matrix.columns - column);
-    return matrix;
-}
-
 // The product for that block of C.
 static MatrixProduct product_at(const MatrixProduct *p, int64_t row, int64_t column, int64_t rows,
                                 int64_t columns) {
@@ -110,7 +93,7 @@ static void multiply_into(MatrixProduct p, void *room) {
     p.scalars = (Scalars){1, 0};
     p.c.data = room;
     p.c.leading = p.c.rows;
-    multiply(&p);
+    cpu_multiply(&p);
 }
 
 // C = alpha terms + beta C, where the terms have no gaps.
@@ -134,7 +117,7 @@ static Status multiply_accurately(const MatrixProduct *p, Error *error) {
     bool is_one_group =
         smaller(p->c.rows, p->c.columns) > 1 && p->a.columns <= MOST_TERMS_ADDED_DIRECTLY;
     if (is_plain || is_one_group || is_small(p)) {
-        multiply(p);
+        cpu_multiply(p);
         return STATUS_OK;
     }
     void *room = calloc((size_t)(smaller(TILE, p->c.rows) * smaller(TILE, p->c.columns)),
@@ -244,7 +227,7 @@ static Status multiply_in_pieces(const MatrixProduct *p, double nanoseconds, int
     const Matrix *c = &p->c;
     ProductPieces pieces = {*p, c->rows, c->columns,
                             .partial_bytes = c->rows * c->columns * dtype_size(c->dtype)};
-    if (is_best_cut_inside(p, pieces.partial_bytes)) {
+    if (count > 1 && is_best_cut_inside(p, pieces.partial_bytes)) {
         pieces.terms = piece_length(p->a.columns, count);
         count = divide_up(p->a.columns, pieces.terms);
         pieces.partials = malloc((size_t)(count * pieces.partial_bytes));
@@ -262,17 +245,18 @@ static Status multiply_in_pieces(const MatrixProduct *p, double nanoseconds, int
     return status;
 }
 
-// OpenBLAS shares a thin product badly among its threads, and never cuts the inner axis. For one of
-// moderate size, handing the cores to its threads and back costs more than it saves.
+Status cpu_multiply_on_pool(const MatrixProduct *p, double nanoseconds, Error *error) {
+    int64_t pieces = needs_openblas(p) ? cpu_count_calls(nanoseconds)
+                                       : smaller(cpu_most_callers(),
+                                                 (int64_t)(nanoseconds / CPU_RANGE_NANOSECONDS));
+    return multiply_in_pieces(p, nanoseconds, larger(pieces, 1), error);
+}
+
+// OpenBLAS shares a thin product badly among its threads, and never cuts the inner axis.
 Status cpu_gemm(const Bound *bound, Error *error) {
     MatrixProduct p = first_product(bound);
-    double nanoseconds = cpu_task_nanoseconds(bound->task);
-    int64_t pieces = smaller(cpu_most_callers(),
-                             (int64_t)(nanoseconds / (needs_openblas(&p) ? NANOSECONDS_PER_CALL
-                                                                         : CPU_RANGE_NANOSECONDS)));
-    if (task_members(bound->task) == 1 && pieces > 1 &&
-        smaller(smaller(p.c.rows, p.c.columns), p.a.columns) <= MOST_CUT_SIZE)
-        return multiply_in_pieces(&p, nanoseconds, pieces, error);
+    if (cpu_prefers_pool(bound->task, smaller(smaller(p.c.rows, p.c.columns), p.a.columns)))
+        return cpu_multiply_on_pool(&p, cpu_task_nanoseconds(bound->task), error);
     BlasCalls calls = !needs_openblas(&p) && p.a.columns <= MOST_TERMS_ADDED_DIRECTLY ? CALLS_NONE
                       : smaller(p.c.rows, p.c.columns) == 1 ? CALLS_UNLOCKED
                                                             : CALLS_LOCKED;

@@ -8,7 +8,7 @@
 
 enum {
     STRIPS_WANTED = 256, // enough to keep the cores of a node busy
-    POINTS_PER_PART = 32768,
+    POINTS_PER_PART = 8192,
     TERMS_PER_PART = 128, // which outweigh the cost of joining it
 };
 

@@ -4,14 +4,14 @@
 
 static const CpuTask task_functions[PRIMITIVE_COUNT] = {
     [PRIMITIVE_PROGRAM] = cpu_program,   [PRIMITIVE_GEMM] = cpu_gemm,
-    [PRIMITIVE_TRSM] = cpu_triangular,   [PRIMITIVE_POTRF] = cpu_factor,
+    [PRIMITIVE_TRSM] = cpu_trsm,         [PRIMITIVE_POTRF] = cpu_factor,
     [PRIMITIVE_GETRF] = cpu_factor,      [PRIMITIVE_PERMUTATION] = cpu_permutation,
     [PRIMITIVE_SCAN] = cpu_scan,         [PRIMITIVE_SORT] = cpu_sort,
     [PRIMITIVE_SCATTER] = cpu_scatter,   [PRIMITIVE_GEQRF] = cpu_householder,
     [PRIMITIVE_ORGQR] = cpu_householder, [PRIMITIVE_GESVD] = cpu_spectrum,
     [PRIMITIVE_SYEVD] = cpu_spectrum,    [PRIMITIVE_GEEV] = cpu_spectrum,
-    [PRIMITIVE_SYMM] = cpu_symmetric,    [PRIMITIVE_SYRK] = cpu_symmetric,
-    [PRIMITIVE_SYR2K] = cpu_symmetric,   [PRIMITIVE_TRMM] = cpu_triangular,
+    [PRIMITIVE_SYMM] = cpu_symm,         [PRIMITIVE_SYRK] = cpu_rank_update,
+    [PRIMITIVE_SYR2K] = cpu_rank_update, [PRIMITIVE_TRMM] = cpu_trmm,
     [PRIMITIVE_GESV] = cpu_gesv,         [PRIMITIVE_MERGE] = cpu_merge,
 };
 

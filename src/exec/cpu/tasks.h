@@ -12,9 +12,13 @@ Status cpu_program(const Bound *bound, Error *error); // program.c
 
 Status cpu_gemm(const Bound *bound, Error *error); // gemm.c
 
-// blas.c
-Status cpu_symmetric(const Bound *bound, Error *error);  // symm, syrk and syr2k
-Status cpu_triangular(const Bound *bound, Error *error); // trmm and trsm
+// symmetric.c
+Status cpu_symm(const Bound *bound, Error *error);
+Status cpu_rank_update(const Bound *bound, Error *error); // syrk and syr2k
+
+// triangular.c
+Status cpu_trmm(const Bound *bound, Error *error);
+Status cpu_trsm(const Bound *bound, Error *error);
 
 // Solves with what getrf, or potrf, left of a small matrix; rows are swapped already, and there are
 // no gaps.

@@ -39,7 +39,7 @@ static struct {
     double unhelped_nanoseconds;
     PoolJob job;
     _Alignas(CACHE_LINE) atomic_uint turn; // odd while threads may join the job
-    atomic_bool stopping;
+    atomic_bool resting, stopping;
     _Alignas(CACHE_LINE) atomic_int joined;
     atomic_int sleeping;
     pthread_mutex_t lock; // for sleeping
@@ -73,7 +73,7 @@ static bool take_ranges(PoolJob *job, int thread) {
 
 // Yields while it is awake, since OpenBLAS's threads may want the core.
 static void await_turn_after(unsigned seen, double awake_until) {
-    while (pool.turn == seen && system_seconds() < awake_until)
+    while (pool.turn == seen && !pool.resting && system_seconds() < awake_until)
         sched_yield();
     if (pool.turn != seen)
         return;
@@ -136,6 +136,8 @@ static Status run_job(PoolJob *job) {
     for (int thread = 0; thread < job->threads; thread++)
         atomic_store_explicit(&job->shares[thread].taken, 0, memory_order_relaxed);
     job->status = STATUS_OK;
+    if (pool.resting)
+        pool.resting = false;
     pool.turn++;
     bool lacks_threads = pool.size - pool.sleeping < job->threads;
     if (lacks_threads && pool.unhelped_nanoseconds > WAKING_NANOSECONDS)
@@ -174,6 +176,10 @@ Status cpu_parallel_within(int threads, int64_t count, double item_nanoseconds, 
 Status cpu_parallel(int64_t count, double item_nanoseconds, CpuRange *work, void *context,
                     Error *error) {
     return cpu_parallel_within(MAX_THREADS, count, item_nanoseconds, work, context, error);
+}
+
+void cpu_threads_rest(void) {
+    pool.resting = true;
 }
 
 void cpu_threads_stop(void) {

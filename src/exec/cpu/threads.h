@@ -25,5 +25,8 @@ Status cpu_parallel(int64_t count, double item_nanoseconds, CpuRange *work, void
 Status cpu_parallel_within(int threads, int64_t count, double item_nanoseconds, CpuRange *work,
                            void *context, Error *error);
 
+// Lets them sleep at once, since other threads need the cores.
+void cpu_threads_rest(void);
+
 // Ends the threads. They start again when they are next needed.
 void cpu_threads_stop(void);
