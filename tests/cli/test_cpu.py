@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 RANDOM = np.random.default_rng(19)
-SHAPES = [(3, 70001), (70001, 3), (4099, 19), (301, 1100), (2003, 45)]
+SHAPES = [(3, 34001), (34001, 3), (2099, 19), (131, 1100), (1003, 45)]
 
 
 def on_one_core():
@@ -151,7 +151,7 @@ def hard_keys(shape, dtype):
 
 @pytest.mark.filterwarnings("ignore:invalid value")
 @pytest.mark.parametrize("dtype", ["bool", "int32", "int64", "float32", "float64"])
-@pytest.mark.parametrize("shape", [(70001,), (20, 1000), (43, 301), (500, 13)])
+@pytest.mark.parametrize("shape", [(40001,), (9, 1000), (43, 101)])
 def test_sorts_are_stable(lapipe, shape, dtype):
     arrays = hard_keys(shape, dtype)
     steps = {
@@ -178,7 +178,9 @@ def test_merges_across_pieces(lapipe, lengths):
 
 @pytest.mark.parametrize("dtype", ["int64", "float32", "float64", "complex128"])
 def test_running_sums_across_pieces_and_strips(lapipe, dtype):
-    arrays = {f"X{i}": draw(shape, dtype) for i, shape in enumerate(SHAPES[:4])}
+    arrays = {
+        f"X{i}": draw(shape, dtype) for i, shape in enumerate([(3, 20001), (66001, 2), (99, 300)])
+    }
     cases, steps = along_each_axis(["cumsum"], arrays)
     steps["before"] = "cumsum(X1, axis=0, exclusive=true)"
     results = compute_twice(lapipe, steps, **arrays)

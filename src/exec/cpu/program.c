@@ -120,8 +120,8 @@ static void reduce_strip(const ProgramRun *run, Interpreter *interpreter, Progra
         const void *values = interpreter_run(interpreter, &tile, NULL, skips_zeros);
         if (!values)
             continue;
-        (across ? methods->add_columns : methods->add_rows)(accumulators, values, (int)count,
-                                                            position);
+        accumulators->position = position;
+        methods->add(accumulators, values, (int)count, !across);
         accumulators->is_empty = false;
     }
 }

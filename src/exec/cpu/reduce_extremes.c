@@ -79,8 +79,10 @@ static PartialResult partial(const Accumulators *all, int index) {
     return (PartialResult){.best = {best.value, all->positions[index]}};
 }
 
-static void of_pairs(Accumulators *all, const void *block, int terms, int64_t position,
-                     int64_t result_stride, int64_t term_stride) {
+static void of_pairs(Accumulators *all, const void *block, int terms, bool by_rows) {
+    int64_t position = all->position;
+    int64_t result_stride = by_rows ? terms : 1;
+    int64_t term_stride = by_rows ? 1 : all->count;
     DType dtype = all->reducer.dtype;
     Wide wide[TILE_MAX_POINTS];
     wide_load(wide, all->count * terms, block, dtype);
@@ -96,22 +98,18 @@ static void of_pairs(Accumulators *all, const void *block, int terms, int64_t po
     }
 }
 
-static void add_rows(Accumulators *all, const void *block, int terms, int64_t position) {
-    static AddTerms *const of_type[] = {of_bools_rows, of_int32_rows, of_int64_rows,
-                                        of_float32_rows, of_float64_rows};
+static void add(Accumulators *all, const void *block, int terms, bool by_rows) {
+    static void (*const of_type[][2])(Accumulators *, const void *, int, int64_t) = {
+        [DTYPE_BOOL] = {of_bools_columns, of_bools_rows},
+        [DTYPE_INT32] = {of_int32_columns, of_int32_rows},
+        [DTYPE_INT64] = {of_int64_columns, of_int64_rows},
+        [DTYPE_FLOAT32] = {of_float32_columns, of_float32_rows},
+        [DTYPE_FLOAT64] = {of_float64_columns, of_float64_rows},
+    };
     if (dtype_is_complex(all->reducer.dtype))
-        of_pairs(all, block, terms, position, terms, 1);
+        of_pairs(all, block, terms, by_rows);
     else
-        of_type[all->reducer.dtype](all, block, terms, position);
-}
-
-static void add_columns(Accumulators *all, const void *block, int terms, int64_t position) {
-    static AddTerms *const of_type[] = {of_bools_columns, of_int32_columns, of_int64_columns,
-                                        of_float32_columns, of_float64_columns};
-    if (dtype_is_complex(all->reducer.dtype))
-        of_pairs(all, block, terms, position, 1, all->count);
-    else
-        of_type[all->reducer.dtype](all, block, terms, position);
+        of_type[all->reducer.dtype][by_rows](all, block, terms, all->position);
 }
 
 // The first terms start the accumulators.
@@ -136,9 +134,5 @@ static Scalar join(Reducer reducer, const PartialResult *parts, int64_t count) {
                : (Scalar){reducer.dtype, winner->best.value};
 }
 
-const ReducerMethods reduce_extremes = {.start = start,
-                                        .add_rows = add_rows,
-                                        .add_columns = add_columns,
-                                        .results = results,
-                                        .partial = partial,
-                                        .join = join};
+const ReducerMethods reduce_extremes = {
+    .start = start, .add = add, .results = results, .partial = partial, .join = join};

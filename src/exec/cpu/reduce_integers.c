@@ -36,16 +36,6 @@ VECTORISED static void add(Accumulators *all, const void *block, int terms, bool
         fold(all->integers, all->count, block, terms, by_rows, REDUCTION_SUM);
 }
 
-static void add_rows(Accumulators *all, const void *block, int terms, int64_t position) {
-    (void)position;
-    add(all, block, terms, true);
-}
-
-static void add_columns(Accumulators *all, const void *block, int terms, int64_t position) {
-    (void)position;
-    add(all, block, terms, false);
-}
-
 static const void *results(const Accumulators *all, Wide *room, DType *dtype) {
     (void)room;
     *dtype = DTYPE_INT64;
@@ -63,9 +53,5 @@ static Scalar join(Reducer reducer, const PartialResult *parts, int64_t count) {
     return scalar_integer(total);
 }
 
-const ReducerMethods reduce_integers = {.start = start,
-                                        .add_rows = add_rows,
-                                        .add_columns = add_columns,
-                                        .results = results,
-                                        .partial = partial,
-                                        .join = join};
+const ReducerMethods reduce_integers = {
+    .start = start, .add = add, .results = results, .partial = partial, .join = join};

@@ -14,8 +14,9 @@ static void start(Accumulators *all) {
 }
 
 // Reals stay real: as a complex number, infinity times anything has a NaN in it.
-static void multiply(Accumulators *all, const void *block, int terms, int64_t result_stride,
-                     int64_t term_stride) {
+static void add(Accumulators *all, const void *block, int terms, bool by_rows) {
+    int64_t result_stride = by_rows ? terms : 1;
+    int64_t term_stride = by_rows ? 1 : all->count;
     Wide wide[TILE_MAX_POINTS];
     DType dtype = wide_dtype(all->reducer);
     if (dtype != all->reducer.dtype) {
@@ -35,16 +36,6 @@ static void multiply(Accumulators *all, const void *block, int terms, int64_t re
             product *= ((const Complex128 *)block)[i * result_stride + term * term_stride];
         all->products[i] = product;
     }
-}
-
-static void add_rows(Accumulators *all, const void *block, int terms, int64_t position) {
-    (void)position;
-    multiply(all, block, terms, terms, 1);
-}
-
-static void add_columns(Accumulators *all, const void *block, int terms, int64_t position) {
-    (void)position;
-    multiply(all, block, terms, 1, all->count);
 }
 
 static const void *results(const Accumulators *all, Wide *room, DType *dtype) {
@@ -69,8 +60,7 @@ static Scalar join(Reducer reducer, const PartialResult *parts, int64_t count) {
 // A long double is slow to store, so each takes many terms at a time.
 const ReducerMethods reduce_products = {.least_rows = 16,
                                         .start = start,
-                                        .add_rows = add_rows,
-                                        .add_columns = add_columns,
+                                        .add = add,
                                         .results = results,
                                         .partial = partial,
                                         .join = join};

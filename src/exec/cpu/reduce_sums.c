@@ -143,16 +143,6 @@ static void add(Accumulators *all, const void *block, int terms, bool by_rows) {
     sum_any_block(all, all->is_scaled ? scaled : block, terms, by_rows);
 }
 
-static void add_rows(Accumulators *all, const void *block, int terms, int64_t position) {
-    (void)position;
-    add(all, block, terms, true);
-}
-
-static void add_columns(Accumulators *all, const void *block, int terms, int64_t position) {
-    (void)position;
-    add(all, block, terms, false);
-}
-
 static void start(Accumulators *all) {
     size_t bytes = sizeof(double) * (size_t)(all->count * parts_of(all->reducer));
     memset(all->sums, 0, bytes);
@@ -242,8 +232,7 @@ static const void *results(const Accumulators *all, Wide *room, DType *dtype) {
 }
 
 const ReducerMethods reduce_sums = {.start = start,
-                                    .add_rows = add_rows,
-                                    .add_columns = add_columns,
+                                    .add = add,
                                     .retry = retry,
                                     .results = results,
                                     .partial = partial,

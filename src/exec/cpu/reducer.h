@@ -27,8 +27,9 @@ typedef struct Reducer {
 typedef struct Accumulators {
     Reducer reducer;
     int count;
-    bool is_empty;  // no terms have come yet
-    bool is_scaled; // the terms of sums are coming for a second time
+    int64_t position; // of the first term that is coming, within the reduced axes; it only rises
+    bool is_empty;    // no terms have come yet
+    bool is_scaled;   // the terms of sums are coming for a second time
     union {
         // With a place for each part of a complex number.
         struct {
@@ -44,14 +45,13 @@ typedef struct Accumulators {
     };
 } Accumulators;
 
-// Takes a block with `terms` values for each accumulator. The first is at `position` within the
-// reduced axes, and positions rise from call to call.
-typedef void AddTerms(Accumulators *all, const void *block, int terms, int64_t position);
+// Takes a block with a row, or else a column, of `terms` values for each accumulator.
+typedef void AddTerms(Accumulators *all, const void *block, int terms, bool by_rows);
 
 typedef struct ReducerMethods {
     int least_rows; // of a tile whose columns are reduced
     void (*start)(Accumulators *all);
-    AddTerms *add_rows, *add_columns; // where each accumulator has a row, or a column
+    AddTerms *add;
     // Optional. If it gives true, it has started the accumulators anew to take the terms again.
     bool (*retry)(Accumulators *all);
     // Gives the results as a block of the type that it sets. It may write them to `room`.
