@@ -7,7 +7,7 @@ matrices of the largest members are in the workspace instead of shared memory.
 import numpy as np
 import pytest
 from hard_matrices import hard_matrices, with_values
-from numerics import INEXACT, THRESHOLD, adjoint
+from numerics import THRESHOLD, adjoint
 from test_hard_matrices import FUNCTIONS, ratio
 
 LEAVES = {"svd": "gesvd", "eigh": "syevd", "eig": "geev"}
@@ -28,11 +28,11 @@ def structured_matrices(rng, rows, n, dtype, hermitian):
     return {name: (a + a.T if hermitian else a).astype(dtype) for name, a in made.items()}
 
 
-def check_ratios(runner, function, dtype, shapes, only=None):
+def check_ratios(runner, function, dtype, shapes, only=None, leaf="small"):
     """Each shape is the rows, the columns, and how often the batch repeats its matrices."""
     given, judged, judge = FUNCTIONS[function]
     rng = np.random.default_rng(11)
-    runner.environment["LAPIPE_ALGORITHM"] = f"{LEAVES[function]}.small"
+    runner.environment["LAPIPE_ALGORITHM"] = f"{LEAVES[function]}.{leaf}"
     sets, arrays, steps = [], {}, {}
     for index, (rows, n, copies) in enumerate(shapes):
         sizes = (rng, max(rows, n), min(rows, n), dtype, LEAVES[function] == "syevd")
@@ -44,7 +44,8 @@ def check_ratios(runner, function, dtype, shapes, only=None):
         steps[", ".join(f"{part}{index}" for part in given)] = f"{function}(A{index})"
     job = runner.formulas(steps, **arrays)
     job["output"]["save"] = [f"{part}{index}" for index in range(len(sets)) for part in given]
-    assert all(task.get("captured", True) for task in runner.plan(job)["tasks"])
+    tasks = runner.plan(job)["tasks"]
+    assert all(task.get("captured", True) for task in tasks) == (leaf == "small")
     runner.run(job, "--no-sync")
     found = runner.results()
     for index, matrices in enumerate(sets):
@@ -70,16 +71,25 @@ def test_hard_matrices_on_the_emulator(emulator, function, dtype, rows, n, only)
     check_ratios(emulator, function, dtype, [(rows, n, 1)], only)
 
 
-@pytest.mark.parametrize("dtype", INEXACT)
-@pytest.mark.parametrize("function", LEAVES)
-def test_hard_matrices_on_a_gpu(gpu, function, dtype):
-    """Each shape is a kernel to compile, so it is taken in one real and one complex type."""
-    shapes = [(1, 1, 1), (2, 2, 1), (3, 3, 1200), (9, 9, 100), (12, 12, 1), (31, 31, 1)]
-    if LEAVES[function] == "gesvd":
-        shapes += [(5, 40, 1), (3000, 9, 1)]
-    larger = {np.float32: 70, np.float64: 130, np.complex64: 50, np.complex128: 122}[dtype]
-    first = int(dtype in (np.float64, np.complex64))
-    check_ratios(gpu, function, dtype, [*shapes[first::2], (larger, larger, 1)])
+@pytest.mark.parametrize(
+    ("function", "dtype", "shape"),
+    [
+        ("svd", np.float32, (3, 3, 1200)),
+        ("svd", np.float64, (9, 3000, 1)),
+        ("eigh", np.complex64, (9, 9, 100)),
+        ("eigh", np.float64, (130, 130, 1)),
+        ("eigvalsh", np.complex128, (122, 122, 1)),
+        ("eigvals", np.float32, (3, 3, 1200)),
+    ],
+)
+def test_hard_matrices_on_a_gpu(gpu, function, dtype, shape):
+    """The smallest teams and the workspace, which test_hard_matrices.py does not reach."""
+    check_ratios(gpu, function, dtype, [shape])
+
+
+@pytest.mark.parametrize(("function", "dtype"), [("eigh", np.float32), ("svd", np.complex128)])
+def test_hard_matrices_in_the_library(gpu, function, dtype):
+    check_ratios(gpu, function, dtype, [(48, 48, 1)], leaf="library")
 
 
 @pytest.fixture(params=["emulator", "gpu"])

@@ -1,4 +1,4 @@
-// The general eigenproblem by the library's geev, verified.
+// The general eigenproblem by geev, verified.
 #include "planner/algorithms/spectra/spectra.h"
 
 #include <math.h>

@@ -1,6 +1,6 @@
-// What the expansions of svd, eigh and eig share. Each calls the library on a scaled matrix, and
-// its guard verifies the results. Its fallback does the members that failed again, slightly
-// changed.
+// What the expansions of svd, eigh and eig share. Each `verified` one makes its call on a scaled
+// matrix, and its guard verifies the results. Its fallback does the members that failed again,
+// slightly changed.
 #pragma once
 
 #include "ir/spectra.h"
