@@ -11,6 +11,7 @@ typedef struct PlanAttempt {
     Shortfall shortfall; // if it failed because it does not fit; any other failure is in the Error
     const double *least_seconds; // as in Planning
     int64_t block_bytes;         // as in its Strategy
+    bool has_groups;             // as in Planning
 } PlanAttempt;
 
 // Consumes the graph, in whose arena the plan lives.

@@ -65,7 +65,10 @@ PlanAttempt attempt_plan(Graph *graph, const Machine *machine, PlanOptions optio
     }
     arena_release(planning.scratch);
     return (PlanAttempt){
-        status, plan, planning.shortfall,
+        status,
+        plan,
+        planning.shortfall,
         ARENA_COPY(graph->arena, planning.least_seconds, machine->device_count + 1),
-        strategy.block_bytes};
+        strategy.block_bytes,
+        planning.has_groups};
 }

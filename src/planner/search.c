@@ -53,6 +53,31 @@ static PlanAttempt try_pipelining(const Graph *graph, PlanOptions options, Strat
     return fitting;
 }
 
+// Another plan is made only if it might save this long for each task, which is many times as long
+// as the planning takes.
+#define WORTHWHILE_TASK_SECONDS 50e-6
+
+// The blocks of a group are finished together, and the device may then wait while they are written.
+static PlanAttempt try_without_groups(const Graph *graph, const Machine *machine,
+                                      PlanOptions options, PlanAttempt grouped) {
+    const Plan *plan = grouped.plan;
+    double busy = 0;
+    LIST_EACH(task, plan->tasks)
+        busy += task->kind == TASK_COMPUTE ? task->seconds * task_most_runs(task) : 0;
+    if ((1 - NOTICEABLE) * plan->predicted_seconds - busy / plan->machine.device_count <
+        WORTHWHILE_TASK_SECONDS * plan->tasks.count)
+        return grouped;
+    Arena *arena = arena_nested(graph->arena);
+    Error refusal;
+    PlanAttempt attempt =
+        attempt_plan(frontend_rebuild_graph(arena, graph), machine, options,
+                     (Strategy){grouped.block_bytes, .has_no_groups = true}, &refusal);
+    if (attempt.status == STATUS_OK && attempt.plan->predicted_seconds < plan->predicted_seconds)
+        return attempt;
+    arena_release(arena);
+    return grouped;
+}
+
 // Tried in turn for a job that does not fit. A block of an eighth of a device's memory leaves room
 // for the three blocks of a product, twice. A rewrite may need more memory than the formula did,
 // and must not make the job fail.
@@ -83,6 +108,8 @@ static PlanAttempt try_less_memory(const Graph *graph, const Machine *machine, P
         arena_release(arena);
         attempt =
             attempt_plan(frontend_rebuild_graph(arena, graph), &limited, tried, strategy, error);
+        if (attempt.status == STATUS_OK && attempt.has_groups)
+            return try_without_groups(graph, &limited, tried, attempt);
         is_stuck = i > 0 && attempt.shortfall.kind == SHORTFALL_TASK &&
                    before.kind == SHORTFALL_TASK &&
                    attempt.shortfall.needed_bytes == before.needed_bytes &&
@@ -115,10 +142,6 @@ static PlanAttempt plan_to_fit(Graph *graph, const Machine *machine, PlanOptions
         attempt = try_pipelining(graph, options, whole, attempt, error);
     return attempt;
 }
-
-// Another plan is made only if it might save this long for each task, which is many times as long
-// as the planning takes.
-#define WORTHWHILE_TASK_SECONDS 50e-6
 
 // More devices must save noticeable time, and fewer need only be no slower.
 static double seconds_to_beat(const Plan *plan, int devices) {

@@ -57,12 +57,19 @@ def test_the_default_number_of_devices_is_the_fastest(lapipe):
     [
         ("einsum('Qik,kl,Qlj->ij', X, D, X)", {"X": [5000, 1800, 1800], "D": [1800, 1800]}),
         ("X.T @ (tanh(X @ v) - y)", {"X": [200000, 100000], "v": [100000], "y": [200000]}),
+        ("solve(X, b)", {"X": [30000, 1000, 1000], "b": [30000, 1000, 1]}),
     ],
 )
 def test_one_pass_serves_all_users_of_a_block(lapipe, formula, shapes):
     plan = plan_of(lapipe, declared({"r": formula}, shapes), *ONE)
     assert bytes_of(plan, "read") < 1.01 * 8 * np.prod(shapes["X"])
     assert not tasks_of(plan, "spill")
+
+
+def test_a_saved_product_is_written_while_it_is_computed(lapipe):
+    job = declared({"C": "A @ B"}, {"A": [150000, 150000], "B": [150000, 150000]})
+    plan = plan_of(lapipe, job, *ONE)
+    assert plan["predicted_seconds"] < 1.2 * plan["predicted_compute_seconds"]
 
 
 def test_an_lu_that_nearly_fills_a_card_spills_nothing(lapipe):

@@ -9,13 +9,16 @@ AddressSpace address_space_new(Arena *arena, int64_t bytes) {
     return (AddressSpace){arena, all, all};
 }
 
-ExtentRange address_space_first_fit(const AddressSpace *space, int64_t bytes, bool from_top) {
+ExtentRange address_space_first_fit(const AddressSpace *space, int64_t bytes, bool from_top,
+                                    bool (*may_reuse)(void *context, int buffer), void *context) {
     Extent *start = NULL;
     int64_t found = 0;
     for (Extent *extent = from_top ? space->top : space->bottom; extent;
          extent = from_top ? extent->below : extent->above) {
-        start = extent->owner ? NULL : start ? start : extent;
-        found = extent->owner ? 0 : found + extent->bytes;
+        bool is_taken = extent->owner || (may_reuse && extent->buffer != NO_BUFFER &&
+                                          !may_reuse(context, extent->buffer));
+        start = is_taken ? NULL : start ? start : extent;
+        found = is_taken ? 0 : found + extent->bytes;
         if (found >= bytes)
             return from_top ? (ExtentRange){extent, start} : (ExtentRange){start, extent};
     }

@@ -31,12 +31,14 @@ typedef struct ExtentRange {
 
 AddressSpace address_space_new(Arena *arena, int64_t bytes);
 
-// The free range of at least `bytes` that is nearest to one end.
-ExtentRange address_space_first_fit(const AddressSpace *space, int64_t bytes, bool from_top);
+// The free range of at least `bytes` that is nearest to one end. `may_reuse`, unless it is NULL,
+// can veto each previous buffer.
+ExtentRange address_space_first_fit(const AddressSpace *space, int64_t bytes, bool from_top,
+                                    bool (*may_reuse)(void *context, int buffer), void *context);
 
 // Of the ranges that start at a recently released extent, the one that leaves the least over, or
-// else the one that raises the peak least. `may_reuse`, unless it is NULL, can veto each previous
-// buffer. The space must be so large that its top is never reached.
+// else the one that raises the peak least. The space must be so large that its top is never
+// reached.
 ExtentRange address_space_best_fit(const AddressSpace *space, int64_t bytes,
                                    bool (*may_reuse)(void *context, int buffer), void *context);
 

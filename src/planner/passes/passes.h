@@ -9,6 +9,7 @@ typedef struct Strategy {
     int64_t block_bytes;
     bool is_pipelined;  // large saved products are made in bands; see split/pipelines.c
     bool readers_widen; // the host widens every narrow input, so pass_widen does nothing
+    bool has_no_groups; // a streamed product makes one block at a time; see split/groups.c
 } Strategy;
 
 typedef enum ShortfallKind {
@@ -34,6 +35,7 @@ typedef struct Planning {
     Strategy strategy;
     Error *error; // for any failure but a shortfall
     Shortfall shortfall;
+    bool has_groups; // set by pass_split
     // By number of devices: a time that no plan on so many is expected to beat, or 0 if the job
     // cannot take that number. pass_split sets these where it has the choice.
     double least_seconds[MACHINE_MAX_DEVICES + 1];

@@ -286,6 +286,16 @@ bool memory_clear_range(Mover *mover, int device, int64_t bytes) {
     return range.first != NULL;
 }
 
+typedef struct IdleTest {
+    const Mover *mover;
+    double time;
+} IdleTest;
+
+static bool is_idle_in_time(void *context, int buffer) {
+    const IdleTest *test = context;
+    return test->mover->busy_until.items[buffer] <= test->time;
+}
+
 bool copy_allocate(Mover *mover, Copy *copy, Filling filling) {
     if (copy->buffer != NO_BUFFER)
         return true;
@@ -297,14 +307,20 @@ bool copy_allocate(Mover *mover, Copy *copy, Filling filling) {
     int64_t bytes = copy->datum->aligned_bytes;
     memory_make_room(mover, copy->device, bytes);
     bool is_small = filling == FILLING_PACKED || bytes < mover->small_bytes;
-    ExtentRange range = is_small ? address_space_first_fit(space, bytes, true) : (ExtentRange){0};
+    Resource filler = filling != FILLING_FETCHED ? RESOURCE_COMPUTING
+                      : copy->datum->read        ? RESOURCE_READING
+                                                 : RESOURCE_RECEIVING;
+    IdleTest test = {mover, *timeline_free_at(&mover->timeline, filler, copy->device)};
+    ExtentRange range = {0};
+    if (is_small && filling != FILLING_PACKED)
+        range = address_space_first_fit(space, bytes, true, is_idle_in_time, &test);
+    if (is_small && !range.first)
+        range = address_space_first_fit(space, bytes, true, NULL, NULL);
     bool at_top = range.first != NULL;
     // A very large one leaves room for others only at an end.
     if (bytes > mover->budget / 3)
-        range = range.first ? range : address_space_first_fit(space, bytes, false);
-    double wanted = filling == FILLING_COMPUTED
-                        ? *timeline_free_at(&mover->timeline, RESOURCE_COMPUTING, copy->device)
-                        : 0;
+        range = range.first ? range : address_space_first_fit(space, bytes, false, NULL, NULL);
+    double wanted = filling == FILLING_COMPUTED ? test.time : 0;
     range = range.first ? range : find_idle_range(mover, space, bytes, wanted);
     if (!range.first)
         return false;

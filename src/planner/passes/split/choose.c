@@ -38,8 +38,7 @@ static bool is_replicated(const Space *space, const SpaceArray *array) {
 static bool may_follow(const Splitter *splitter, const Value *operand) {
     return blocks_are_worth_following(splitter, operand) ||
            (facts_of(splitter, splitter->node)->scales_blocks &&
-            tiling_of(splitter, operand->source) &&
-            facts_of(splitter, operand->source->node)->scales_blocks);
+            tiling_of(splitter, operand->source));
 }
 
 // Gives the largest of the operands that it follows, or NULL.
@@ -260,7 +259,9 @@ void space_choose(Splitter *splitter, Space *space, bool is_tentative) {
     int devices = count_devices(splitter, space, preference, is_tentative);
     // The number of LU's tiles is the square of that of its panels, so it takes no further cuts.
     if (preference && !space->panel_axis &&
-        (preference->is_mandatory || devices > 1 || space->arrays[0].bytes > splitter->block_bytes))
+        (preference->is_mandatory || devices > 1 ||
+         facts_of(splitter, splitter->node)->scales_blocks ||
+         space->arrays[0].bytes > splitter->block_bytes))
         cutting_adopt(splitter, space, &space->arrays[0], &preference->grid);
     cutting_fit(splitter, space);
 

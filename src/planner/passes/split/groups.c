@@ -36,7 +36,7 @@ ProductGroup groups_choose(const Splitter *splitter, const Space *space) {
     ProductGroup group = {1, 1};
     int inner = space->shape.rank - 1;
     double memory = (double)machine->memory_bytes;
-    if (splitter->node->primitive != PRIMITIVE_GEMM || isinf(splitter->block_bytes) ||
+    if (splitter->node->primitive != PRIMITIVE_GEMM || !splitter->may_group ||
         space->grid.axes[inner].count == 1 ||
         fmin(factor(space, 0)->bytes, factor(space, 1)->bytes) < memory / 2)
         return group;
@@ -64,7 +64,7 @@ ProductGroup groups_choose(const Splitter *splitter, const Space *space) {
 
 void groups_refine(Splitter *splitter, Node *node, Space *space) {
     double terms = INNER_REFINEMENT * grid_count(&space->grid);
-    if (isinf(splitter->block_bytes) || terms > MOST_REFINED_TERMS ||
+    if (!splitter->may_group || terms > MOST_REFINED_TERMS ||
         !cutting_is_worthwhile(splitter, facts_of(splitter, node)->seconds, terms))
         return;
     Cuts *inner = &space->grid.axes[space->shape.rank - 1];

@@ -11,6 +11,7 @@ enum {
     MAX_CANDIDATES = 8,    // of a block's users that are looked at, which keeps this linear
     RECENT_TASKS = 4,      // a block counts as in memory for so many tasks on large blocks
     MAX_NEEDED_BLOCKS = 3, // that may be made early, so that a large block can be let go
+    MAX_NEEDED_NODES = 12, // small ones, likewise
 };
 
 typedef struct NodeVisit {
@@ -118,13 +119,40 @@ static void push_needs(LocalityOrder *order, const Node *node) {
         LIST_PUSH(order->splitter->scratch, order->stack, need->node);
 }
 
+static bool is_movable(const LocalityOrder *order, const Node *node, const Node *lead) {
+    const Node *taken = overwritten_source(order, node);
+    return node->kind == NODE_PRIMITIVE && node->body == lead->body && node->level == lead->level &&
+           node->origin->after.count == 0 && !visit_of(order, node)->last &&
+           !(taken && visit_of(order, taken)->unlisted_users > 1);
+}
+
+static bool is_recent(const LocalityOrder *order, const Node *node) {
+    return !is_large(order, node) ||
+           order->clock - visit_of(order, node)->touched_at < RECENT_TASKS;
+}
+
+// Whether it is at hand, or a few small nodes would make it from what is.
+static bool is_within_reach(const LocalityOrder *order, const Node *node, const Node *lead,
+                            int *nodes_left) {
+    const NodeVisit *visit = visit_of(order, node);
+    if (visit->state != UNSEEN)
+        return visit->state == LISTED && is_recent(order, node);
+    if (visit->is_light)
+        return true;
+    if (--*nodes_left < 0 || is_large(order, node) || !is_movable(order, node, lead))
+        return false;
+    LIST_EACH(operand, node->operands)
+        if ((*operand)->source->node &&
+            !is_within_reach(order, (*operand)->source->node, lead, nodes_left))
+            return false;
+    return true;
+}
+
 static bool may_follow(const LocalityOrder *order, const Node *node, const Node *block,
                        const Node *lead) {
-    const Node *taken = overwritten_source(order, node);
-    if (visit_of(order, node)->state != UNSEEN || node->kind != NODE_PRIMITIVE ||
-        node->body != lead->body || node->level != lead->level || node->origin->after.count > 0 ||
-        visit_of(order, node)->last || (taken && visit_of(order, taken)->unlisted_users > 1))
+    if (visit_of(order, node)->state != UNSEEN || !is_movable(order, node, lead))
         return false;
+    int nodes_left = MAX_NEEDED_NODES;
     bool adds_little = !is_large(order, node) || visit_of(order, node)->is_root;
     // It reduces a computed block that would otherwise be spilled, as Q.H @ B does a block of Q.
     // A run makes blocks before they are needed, so any user may take one of those over.
@@ -138,9 +166,7 @@ static bool may_follow(const LocalityOrder *order, const Node *node, const Node 
         if (ends_block && visit->state != OPENED &&
             visit->needed_bytes <= MAX_NEEDED_BLOCKS * order->splitter->block_bytes)
             continue;
-        if (visit->state != LISTED && !(visit->is_light && visit->state == UNSEEN))
-            return false;
-        if (is_large(order, source) && order->clock - visit->touched_at >= RECENT_TASKS)
+        if (!is_within_reach(order, source, lead, &nodes_left))
             return false;
         adds_little |= is_large(order, source) && visit->unlisted_users == 1;
     }

@@ -64,16 +64,17 @@ static Axes panel_axis_of(const Space *space, const SpaceArray *array) {
 }
 
 // Whether it takes bands of a streamed array that others use too, as the second product of
-// X.T @ f(X @ v) does.
+// X.T @ f(X @ v) does, and the checks of a batch of factors.
 static bool reuses_streamed_blocks(const Splitter *splitter, const Space *space) {
     for (const SpaceArray *array = space->arrays; array < space->arrays + space->array_count;
          array++) {
-        if (array->is_result || array->bytes <= splitter->block_bytes)
+        if (array->is_result || array->bytes == 0 ||
+            result_bytes(array->value->source) <= splitter->block_bytes)
             continue;
         int cut_axes = 0;
         for (int axis = 0; axis < space->shape.rank; axis++)
             cut_axes += axes_have(array->spanned, axis) && space->grid.axes[axis].count > 1;
-        if (cut_axes == 1 && facts_of(splitter, array->value->source->node)->uses > 1)
+        if (cut_axes <= 1 && facts_of(splitter, array->value->source->node)->uses > 1)
             return true;
     }
     return false;

@@ -54,6 +54,9 @@ static void describe(Splitter *splitter, Node *node, Space *space) {
     space->uncut = ~0U;
     for (const Groups *groups = runs.groups; groups < runs.groups + runs.count; groups++) {
         space->uncut &= ~(1U << groups->axis);
+        // An input can be read in any boxes, and the first run's suit most users.
+        if (groups > runs.groups && operand->source->node->kind == NODE_INPUT)
+            continue;
         space->grid.axes[groups->axis] =
             convert(splitter->scratch, &seen.axes[groups->operand_axis], groups->operand_rows,
                     groups->rows);

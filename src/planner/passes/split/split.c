@@ -192,14 +192,15 @@ Status pass_split(Planning *planning) {
     // From here on a body is in one piece, after its carries.
     TRY(pass_order(planning));
     Graph *graph = planning->graph;
-    Splitter splitter = {.scratch = planning->scratch,
-                         .graph = graph,
-                         .machine = machine,
-                         .block_bytes = planning->strategy.block_bytes > 0
-                                            ? (double)planning->strategy.block_bytes
-                                            : INFINITY,
-                         .old_count = graph->nodes_made,
-                         .facts = ARENA_NEW(planning->scratch, SplitFacts, graph->nodes_made)};
+    Splitter splitter = {
+        .scratch = planning->scratch,
+        .graph = graph,
+        .machine = machine,
+        .block_bytes =
+            planning->strategy.block_bytes > 0 ? (double)planning->strategy.block_bytes : INFINITY,
+        .may_group = planning->strategy.block_bytes > 0 && !planning->strategy.has_no_groups,
+        .old_count = graph->nodes_made,
+        .facts = ARENA_NEW(planning->scratch, SplitFacts, graph->nodes_made)};
     analyse(&splitter);
     machine->device_count = workload_count_devices(&splitter, planning->least_seconds);
     for (int i = 0; i < graph->spread.count && machine->device_count > 1; i++)
@@ -221,6 +222,7 @@ Status pass_split(Planning *planning) {
     const Origin *refused = NULL;
     if (!roots_split_outputs(&splitter, &refused))
         return refuse(planning, refused);
+    planning->has_groups = splitter.runs.count > 0;
     roots_redirect_checks(&splitter);
     carries_list_blocks(&splitter);
     TRY(pass_prune(planning));

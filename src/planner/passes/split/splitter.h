@@ -56,6 +56,7 @@ typedef struct Splitter {
     Graph *graph;
     const Machine *machine;
     double block_bytes; // infinite if memory sets no limit
+    bool may_group;
     int old_count;
     SplitFacts *facts;
     const Node *node;   // the old one that is being replaced
