@@ -91,6 +91,11 @@ struct Control {
         return !leaves;
     }
 
+    // A branch leaves the stop word alone: the loop's next test would wait for that load.
+    __device__ __forceinline__ bool takes(const bool *condition) const {
+        return __syncthreads_or(*condition);
+    }
+
     __device__ __forceinline__ void count_iteration(int body) const {
         if (threadIdx.x == 0 && blockIdx.x == 0)
             atomicAdd(reinterpret_cast<unsigned long long *>(launch.iterations + body), 1ULL);

@@ -135,8 +135,12 @@ static void write_boundary(Writer *writer) {
     if (task->body->begin < writer->bundle->first)
         text_append(writer->source, "close_body(w.launch.boundary, %s);\n",
                     task->body->repeats ? condition.chars : "nullptr");
-    else if (task->primitive == PRIMITIVE_BEGIN)
+    else if (task->primitive == PRIMITIVE_BEGIN && task->body->repeats)
         text_append(writer->source, "if (control.enters(%s)) do {\n", condition.chars);
+    // The code of a fallback then lies out of the way of the loop's.
+    else if (task->primitive == PRIMITIVE_BEGIN)
+        text_append(writer->source, "if (__builtin_expect(control.takes(%s), %d)) do {\n",
+                    condition.chars, task->body->iterations > 0);
     else if (task->body->repeats)
         text_append(writer->source,
                     "control.count_iteration(%d);\n    } while (control.enters(%s));\n",

@@ -21,6 +21,9 @@ int bundle_parts_wanted(const Plan *plan, const Task *task, int blocks);
 bool bundle_suits_tensor_cores(const Task *task, int blocks);
 // Whether the stage is small enough for a single warp.
 bool bundle_fits_warp(const Plan *plan, const Stage *stage);
+
+// Whether it is a reduction that one warp does in about the time of a triangular solve.
+bool bundle_is_short_sum(const Plan *plan, const Stage *stage);
 // Sets the seconds of the bundle's tasks.
 void bundle_predict(Plan *plan, const Bundle *bundle);
 

@@ -170,6 +170,14 @@ bool bundle_fits_warp(const Plan *plan, const Stage *stage) {
     }
 }
 
+bool bundle_is_short_sum(const Plan *plan, const Stage *stage) {
+    enum { MOST_TERMS_PER_LANE = 12 };
+    const Task *task = stage->kind == STAGE_TASK ? &plan->tasks.items[stage->task] : NULL;
+    return task && !stage->spread && is_reduction(task) &&
+           shape_count(&task->settings.program->space) <=
+               (int64_t)BUNDLE_WARP * MOST_TERMS_PER_LANE;
+}
+
 static double stage_seconds(const Machine *machine, const Bundle *bundle, const Stage *stage,
                             const Task *task) {
     static const int barriers[] = {0, BLOCK_BARRIER_CYCLES, GRID_BARRIER_CYCLES};
