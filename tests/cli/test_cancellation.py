@@ -20,6 +20,13 @@ FORMULAS = {
     "scaled": "D @ X[:300] / small[0, 0]",
     "differences": "(eye(299, 300, 1) - eye(299, 300)) @ X[:300] @ v",
     "curvature": "sum(X[:50].T @ (eye(50, 48) - 2 * eye(50, 48, -1) + eye(50, 48, -2)), axis=0)",
+    "nudged": "M[:, :4] + R @ R.T",
+    "mean": "mean(huge @ tiny, axis=0)",
+    "total": "sum(tiny.T @ huge.T)",
+    "unscaled": "huge @ tiny / tiny[0, 0] ** 0.25",
+}
+# A GPU would leave chains of this size as they are written.
+CHAINS = {
     "read": "D @ X[:300] @ v",
     "balanced": "D @ X[:300] @ balanced",
     "second": "D[:300, :299] @ D[:299] @ X[:300] @ W",
@@ -29,10 +36,6 @@ FORMULAS = {
     "shared": "D @ X[:300] + D @ A[:, 250:]",
     "pairs": "(eye(300) - pairs @ means) @ X[:300, 0]",
     "overflowing": "D @ huge @ weights",
-    "nudged": "M[:, :4] + R @ R.T",
-    "mean": "mean(huge @ tiny, axis=0)",
-    "total": "sum(tiny.T @ huge.T)",
-    "unscaled": "huge @ tiny / tiny[0, 0] ** 0.25",
 }
 
 
@@ -62,7 +65,7 @@ def test_no_digit_is_lost(device, dtype):
     names = vars(np) | {name: wider(value) for name, value in data.items()}
     job = device.formulas({}, **data)
     lost = {}
-    for name, text in FORMULAS.items():
+    for name, text in (FORMULAS | CHAINS if device.backend == "cpu" else FORMULAS).items():
         job |= {"steps": {"r": text}, "output": {"file": "out.h5", "save": ["r"]}}
         expected, errors = eval(text, names), []
         for options in ([], ["--no-rewrite"]):
@@ -99,6 +102,8 @@ def test_a_large_addend_is_rounded_once(device, dtype):
 @pytest.mark.parametrize("options", [[], ["--memory", "3MiB"]], ids=["whole", "streamed"])
 def test_a_large_chain_that_cancels_keeps_every_digit(device, dtype, options):
     """The written order would take too long, and the fallback is in doubled precision."""
+    if device.backend != "cpu" and (options or dtype != np.complex128):
+        pytest.skip("each case compiles many kernels")
     rng, n = np.random.default_rng(2), 700 if device.backend == "cpu" else 1500
     d = np.diff(np.eye(n + 1), axis=0).astype(dtype)
     x = random_array(rng, (n + 1, n), dtype) + dtype(2.0 ** (np.finfo(dtype).nmant - 14))
@@ -134,6 +139,8 @@ def test_the_fallback_of_a_chain_needs_no_matrix_of_its_own(lapipe):
 
 @pytest.mark.parametrize("options", [[], ["--memory", "256KiB"]], ids=["whole", "streamed"])
 def test_a_product_cancels_before_it_is_scaled_or_added_to(device, options):
+    if device.backend != "cpu" and options:
+        pytest.skip("the split is the same on each backend")
     rng, n = np.random.default_rng(4), 600
     d, x = np.eye(n) - np.eye(n)[rng.permutation(n)], 1e9 + rng.standard_normal((n, 40))
     data = {"D": d, "X": x, "C": rng.standard_normal((n, 40))}

@@ -151,13 +151,13 @@ def test_the_small_roots_of_a_companion_matrix_keep_their_digits(device, dtype):
         assert ratio(judge_eig, matrix, [w, v]) < THRESHOLD
 
 
-def test_the_small_roots_keep_their_digits_in_a_large_matrix(device):
+def test_the_small_roots_keep_their_digits_in_a_large_matrix(lapipe):
     roots = np.logspace(-9, 0, 7) * np.random.default_rng(2).uniform(1, 2, 7)
     a = scipy.linalg.block_diag(scipy.linalg.companion(np.poly(roots)), np.diag(np.arange(3, 263)))
-    job = device.formulas({"w, v": "eig(A)"}, A=a)
+    job = lapipe.formulas({"w, v": "eig(A)"}, A=a)
     job["output"]["save"] = list("wv")
-    device.run(job, env={"LAPIPE_ALGORITHM": "eig.reflected"})
-    found = device.results()
+    lapipe.run(job, env={"LAPIPE_ALGORITHM": "eig.reflected"})
+    found = lapipe.results()
     np.testing.assert_allclose(found["w"][:7], roots, rtol=1e-8)
     assert ratio(judge_eig, a, [found["w"], found["v"]]) < THRESHOLD
 

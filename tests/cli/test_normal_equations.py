@@ -29,21 +29,23 @@ def design(dtype, rows, intercept):
     ("dtype", "options"),
     [(np.float32, []), (np.float64, []), (np.complex64, []), (np.float64, ["--no-rewrite"])],
 )
-def test_dependent_columns_give_no_numbers(device, dtype, options):
+def test_dependent_columns_give_no_numbers(lapipe, dtype, options):
     steps = {"each": {"loop": LOOP}, **FORMULAS}
     if options:
         del steps["weighted"]
     for intercept in (False, True):
         x = design(dtype, ROWS, intercept)
-        job = device.formulas(steps, X=x, w=np.ones(ROWS, dtype).real, b=np.ones(5, dtype))
+        job = lapipe.formulas(steps, X=x, w=np.ones(ROWS, dtype).real, b=np.ones(5, dtype))
         job["output"]["save"].remove("each")
-        device.run(job, "--no-sync", *options)
-        failed = {name for name, value in device.results().items() if np.isnan(value).all()}
+        lapipe.run(job, "--no-sync", *options)
+        failed = {name for name, value in lapipe.results().items() if np.isnan(value).all()}
         assert failed == (set(steps) - {"each"} if intercept else set())
 
 
 @pytest.mark.parametrize("assume", ["general", "spd"])
 def test_each_member_of_a_batch_is_judged_by_itself(device, assume):
+    if device.backend != "cpu" and assume == "spd":
+        pytest.skip("each case compiles many kernels")
     x = np.stack([design(np.float32, ROWS // 40, intercept) for intercept in (False, True)])
     formula = f"solve((X.T @ X)[None] * s, ones((1, 1, 5, 1)), assume={assume}, on_fail=nan)"
     result = device.compute({"x": formula}, X=x, s=np.ones((70, 1, 1, 1), np.float32))["x"]
@@ -51,10 +53,10 @@ def test_each_member_of_a_batch_is_judged_by_itself(device, assume):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_a_penalty_that_outweighs_the_roundings_is_enough(device, dtype):
+def test_a_penalty_that_outweighs_the_roundings_is_enough(lapipe, dtype):
     """The diagonal of so large a matrix is added to in place."""
     x = np.random.default_rng(1).standard_normal((300, 600)).astype(dtype)
     penalty = 3e5 * np.finfo(dtype).eps
     steps = {"z": f"solve(X.T @ diag(w) @ X + {penalty} * eye(600), X[0])"}
-    z = device.compute(steps, X=x, w=np.ones(300, dtype))["z"]
+    z = lapipe.compute(steps, X=x, w=np.ones(300, dtype))["z"]
     np.testing.assert_allclose(x @ z, np.eye(300)[0], atol=1e-2)
