@@ -241,3 +241,19 @@ def test_structured_products_are_cut_into_pieces(lapipe, dtype, uplo):
     for i, (call, expected) in enumerate(cases.items()):
         limit = 30 * np.finfo(dtype).eps * np.abs(expected).max()
         np.testing.assert_allclose(results[f"r{i}"], expected, rtol=0, atol=limit, err_msg=call)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "complex128"])
+def test_a_blocked_lu_finds_its_pivots_and_its_first_zero(lapipe, dtype):
+    A = draw((301, 301), dtype)
+    job = lapipe.formulas({"F, p": "lu_factor(A)"}, A=A)
+    lapipe.run(job | {"output": {"file": "out.h5", "save": ["F", "p"]}}, "--no-sync")
+    results = lapipe.results()
+    lower, upper = np.tril(results["F"], -1) + np.eye(301), np.triu(results["F"])
+    for row, other in enumerate(results["p"]):
+        A[[row, other]] = A[[other, row]]
+    assert np.abs(lower).max() <= np.sqrt(2)
+    assert np.linalg.norm(lower @ upper - A) <= 30 * np.finfo(dtype).eps * np.linalg.norm(A)
+    A[:, [170, 260]] = 0
+    done = lapipe.run(lapipe.formulas({"x": "inv(A)"}, A=A), "--force", status=4)
+    assert "170" in done.stderr

@@ -23,7 +23,7 @@ static inline Status cpu_each_member(const Bound *bound, BlasCalls calls, CpuRan
     return cpu_each_member_with(bound->task, calls, work, (void *)bound, error);
 }
 
-// Whether a level-3 task is one matrix that the pool should take in pieces, given the size that
+// Whether a task is one matrix that the pool should take in pieces, given the size that
 // limits how well OpenBLAS would share it. The functions below are only for such a task.
 bool cpu_prefers_pool(const Task *task, int64_t size);
 

@@ -1,6 +1,8 @@
 // Factorisations on LAPACKE, a batch member at a time.
 #include "exec/cpu/lapack.h"
 
+enum { LEAST_BLOCKED_COLUMNS = 256 };
+
 static bool is_small(const Matrix *a) {
     return larger(a->rows, a->columns) <= CPU_SMALL_ORDER;
 }
@@ -30,6 +32,9 @@ static Status factor_members(void *context, int64_t first, int64_t end, Error *e
 
 Status cpu_factor(const Bound *bound, Error *error) {
     Matrix a = bound_matrix(bound, &bound->task->results[0]);
+    if (bound->task->primitive == PRIMITIVE_GETRF && a.columns >= LEAST_BLOCKED_COLUMNS &&
+        cpu_prefers_pool(bound->task, a.columns))
+        return cpu_blocked_lu(bound, error);
     return cpu_each_member(bound, is_small(&a) ? CALLS_NONE : CALLS_LOCKED, factor_members, error);
 }
 

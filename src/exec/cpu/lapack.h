@@ -27,3 +27,6 @@ static inline Status lapack_status(const Bound *bound, int info, Error *error) {
     return error_set(error, STATUS_MACHINE, "LAPACK's %s refused argument %d", bound->task->op,
                      -info);
 }
+
+// blocked_lu.c: a getrf for which cpu_prefers_pool holds.
+Status cpu_blocked_lu(const Bound *bound, Error *error);
