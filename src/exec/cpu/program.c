@@ -227,8 +227,9 @@ Status cpu_program(const Bound *bound, Error *error) {
     run.reducer =
         (Reducer){choose_methods(program->reduction, run.dtype), program->reduction, run.dtype,
                   reduction_divisor(program->reduction, &program->space, program->reduced)};
-    tiling_choose(&run.tiling, bound,
-                  program->reduction == REDUCTION_NONE ? 1 : run.reducer.methods->least_rows);
+    program_tiling_choose(&run.tiling, bound,
+                          program->reduction == REDUCTION_NONE ? 1
+                                                               : run.reducer.methods->least_rows);
     const Nest *nest = &run.tiling.nest;
     int64_t tiles = tiling_count_results(&run.tiling);
     // The planner's parts would fill a GPU, and threads need fewer. They must not depend on what is

@@ -133,7 +133,7 @@ static void order_for_gathers(ProgramTiling *tiling) {
     tiling->down = &axes[tiling->row_axis = inner];
 }
 
-void tiling_choose(ProgramTiling *tiling, const Bound *bound, int least_rows) {
+void program_tiling_choose(ProgramTiling *tiling, const Bound *bound, int least_rows) {
     static const NestAxis no_axis = {.size = 1};
     const Task *task = tiling->task = bound->task;
     Nest *nest = &tiling->nest;

@@ -34,7 +34,7 @@ typedef struct ProgramTile {
 } ProgramTile;
 
 // A tile whose columns are reduced has at least `least_rows`, if there are so many.
-void tiling_choose(ProgramTiling *tiling, const Bound *bound, int least_rows);
+void program_tiling_choose(ProgramTiling *tiling, const Bound *bound, int least_rows);
 
 static inline bool tiling_keeps(const ProgramTiling *tiling, int axis) {
     return axis != NO_TILE_AXIS && axis < tiling->nest.kept;
