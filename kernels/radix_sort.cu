@@ -117,31 +117,51 @@ __global__ void __launch_bounds__(threads) count_digits(RadixSort<Bits, indexed>
             atomicAdd(&job.counts[(row * digits + digit) * radix + threadIdx.x], Count(own));
 }
 
+// How the values of one digit are spread over a row.
+struct Spread {
+    float collisions; // the chance that two keys have the same value
+    float most;       // keys that have one value
+
+    __device__ Spread operator+(Spread other) const {
+        return {collisions + other.collisions, fmaxf(most, other.most)};
+    }
+};
+
 // A block turns the counts of a row into starting places, and adds the digits that the row needs.
 // The length of a run is estimated as if the digits were independent.
 template <class Bits, bool indexed>
 __global__ void __launch_bounds__(threads) choose_digits(RadixSort<Bits, indexed> job) {
     constexpr int digits = sizeof(Bits);
-    __shared__ float collisions[warps];
+    __shared__ Spread of_warp[warps];
     Count *counts = job.counts + int64_t(blockIdx.x) * digits * radix + threadIdx.x;
     Count own[digits];
     for (int digit = 0; digit < digits; digit++)
         own[digit] = counts[digit * radix];
     float length = float(job.sort.from.length), run = length;
+    float most = 0; // in the last of the leading digits
     unsigned varying = 0, leading = 0;
 #pragma unroll
     for (int digit = digits - 1; digit >= 0; digit--) {
         float share = float(own[digit]) / length;
-        collisions[threadIdx.x / WARP] =
-            across_team<WARP>(share * share, [](float a, float b) { return a + b; });
+        Spread spread = across_team<WARP>(Spread{share * share, float(own[digit])},
+                                          [](Spread a, Spread b) { return a + b; });
+        if (threadIdx.x % WARP == 0)
+            of_warp[threadIdx.x / WARP] = spread;
         counts[digit * radix] = sum_before(own[digit]);
-        float chance = 0;
-        for (float part : collisions)
-            chance += part;
-        leading |= unsigned(run > expected_run) << digit;
-        run *= chance;
+        spread = {};
+        for (Spread part : of_warp)
+            spread = spread + part;
+        if (run > expected_run) {
+            leading |= 1U << digit;
+            most = spread.most;
+        }
+        run *= spread.collisions;
         varying |= unsigned(!__syncthreads_or(own[digit] == job.sort.from.length)) << digit;
     }
+    // A count that is higher than chance allows is that of a cluster, which would make a long run.
+    float even = length / radix;
+    if (most - even > fmaxf(8 * sqrtf(even), even / 20))
+        leading = (1U << digits) - 1;
     if (threadIdx.x == 0) {
         atomicOr(&job.progress->varying, varying);
         atomicOr(&job.progress->leading, leading);
@@ -283,42 +303,51 @@ __global__ void __launch_bounds__(threads, 3)
     }
 }
 
-// Moves each key past those in its run of equal leading digits with which it is out of order.
+// Moves each key to its rank within its run of equal leading digits. A block sees its tile with a
+// halo, which is as wide as the longest run.
 template <class Bits, bool indexed>
 __global__ void __launch_bounds__(threads) order_runs(RadixSort<Bits, indexed> job) {
     constexpr int tile_length = RadixSort<Bits, indexed>::tile_length;
-    __shared__ Bits with_halo[tile_length + 2 * longest_run];
+    constexpr int seen = tile_length + 2 * longest_run;
+    __shared__ Bits keys[seen];
+    __shared__ unsigned starts[seen / WARP + 1]; // a bit for the first key of each run
     if (!job.orders_runs())
         return;
-    Bits *keys = with_halo + longest_run;
     Bits leading = ~Bits(0) << digit_bits * (__ffs(job.progress->leading) - 1);
     int64_t length = job.sort.from.length;
-    int64_t start = blockIdx.x % unsigned(job.tiles) * int64_t(tile_length);
+    int64_t start = blockIdx.x % unsigned(job.tiles) * int64_t(tile_length) - longest_run;
     int64_t offset = blockIdx.x / unsigned(job.tiles) * length + start;
     const Bits *from = job.keys[1] + offset;
-    int low = start > 0 ? -longest_run : 0;
-    int high = int(min(int64_t(tile_length + longest_run), length - start));
-#pragma unroll 6
-    for (int i = low + int(threadIdx.x); i < high; i += threads)
-        keys[i] = job.order(from[i]);
+    int low = start < 0 ? longest_run : 0, high = int(min(int64_t(seen), length - start));
+#pragma unroll
+    for (int first = 0; first < seen; first += threads)
+        if (int i = first + threadIdx.x; i < seen)
+            keys[i] = job.order(from[max(low, min(i, high - 1))]);
     __syncthreads();
-    for (int i = threadIdx.x; i < min(high, tile_length); i += threads) {
+    for (int i = threadIdx.x; i < seen + WARP; i += threads) {
+        bool is_start = i <= low || i >= high || ((keys[i - 1] ^ keys[i]) & leading) != 0;
+        starts[i / WARP] = __ballot_sync(WHOLE_WARP, is_start);
+    }
+    __syncthreads();
+    unsigned through_own = lanes_below() << 1 | 1;
+    for (int i = longest_run + threadIdx.x; i < min(high, seen - longest_run); i += threads) {
         Bits bits = from[i], key = keys[i];
         Index origin = indexed ? job.indices[1][offset + i] : 0;
-        int floor = max(i - longest_run, low), ceiling = min(i + longest_run, high - 1);
-        auto is_in_run = [&](int other) { return ((keys[other] ^ key) & leading) == 0; };
-        bool is_long = (floor == i - longest_run && is_in_run(floor)) ||
-                       (ceiling == i + longest_run && is_in_run(ceiling));
-        int place = i, first = i, last = i;
-        for (; !is_long && first > floor && is_in_run(first - 1); first--)
-            place -= keys[first - 1] > key;
-        for (; !is_long && last < ceiling && is_in_run(last + 1); last++)
-            place += keys[last + 1] < key;
-        // A long run may stay as it is if it is in order, as one of equal keys is.
-        if (is_long || last - first >= longest_run) {
-            place = i;
-            if (i < ceiling && keys[i + 1] < key)
-                job.progress->starts_again = true;
+        int back = i / WARP, ahead = back;
+        unsigned before = starts[back] & through_own, after = starts[ahead] & ~through_own;
+        while (!before)
+            before = starts[--back];
+        while (!after)
+            after = starts[++ahead];
+        int first = (back + 1) * WARP - 1 - __clz(before), end = ahead * WARP + __ffs(after) - 1;
+        int place = i;
+        if (end - first <= longest_run) {
+            place = first;
+#pragma unroll 1
+            for (int other = first; other < end; other++)
+                place += other < i ? keys[other] <= key : keys[other] < key;
+        } else if (i + 1 < end && keys[i + 1] < key) {
+            job.progress->starts_again = true;
         }
         if (!indexed || job.sort.keys)
             job.keys[0][offset + place] = bits;

@@ -3,18 +3,30 @@
 
 namespace {
 
+constexpr int64_t cached_bins = 5 << 20;
+
 template <class Element>
 cudaError_t set_by_atomics(Arrays<Element> arrays, unsigned *lasts, cudaStream_t stream) {
     Targets targets = arrays.targets;
     bool repeats_often = targets.count / 8 >= targets.bins;
     GRID_TRY(cudaMemsetAsync(lasts, 0, targets.bins * sizeof *lasts, stream));
-    // From the end, so that most targets that repeat find a later one already there.
-    GRID_TRY(grid_each(targets.count, stream, [=] __device__(int64_t index) {
-        auto number = unsigned(targets.count - index);
-        int64_t bin = targets[number - 1];
-        if (bin < targets.bins && (!repeats_often || __ldcg(&lasts[bin]) < number))
-            atomicMax(&lasts[bin], number);
-    }));
+    // Atomics are several times faster within the L2 cache, which repays reading the targets again.
+    int64_t slice = targets.bins > 16 * cached_bins || targets.count < targets.bins / 4
+                        ? targets.bins
+                        : pieces_of(targets.bins, pieces_of(targets.bins, cached_bins));
+    for (int64_t first = 0; first < targets.bins; first += slice) {
+        int64_t end = std::min(first + slice, targets.bins);
+        // From the last, so that most targets that repeat find a later one already there.
+        GRID_TRY(grid_each(pieces_of(targets.count, 2), stream, [=] __device__(int64_t index) {
+            unsigned numbers[] = {unsigned(targets.count - 2 * index),
+                                  unsigned(max(targets.count - 2 * index - 1, int64_t(1)))};
+            int64_t bins[] = {targets[numbers[0] - 1], targets[numbers[1] - 1]};
+            for (int i = 0; i < 2; i++)
+                if (bins[i] >= first && bins[i] < end &&
+                    (!repeats_often || __ldcg(&lasts[bins[i]]) < numbers[i]))
+                    atomicMax(&lasts[bins[i]], numbers[i]);
+        }));
+    }
     return grid_each(targets.bins * arrays.columns, stream, [=] __device__(int64_t index) {
         if (unsigned number = lasts[index / arrays.columns])
             arrays.base[index] = arrays.value(number - 1, index % arrays.columns);

@@ -9,85 +9,118 @@ int64_t resident_blocks(int64_t block_bytes, int64_t most_on_each) {
     return 132 * std::min((228 << 10) / (block_bytes + 1024), most_on_each);
 }
 
-// Called by a whole warp. `rivals` are the lanes that have the same cell, which may be null.
+// Called by a whole warp, whose lanes add to cells of its table. `rivals` are the lanes that have
+// the same cell, which may be null. Their values are first joined in a tree.
 template <class Join>
-__device__ void add_in_turns(typename Join::Total *cell, typename Join::Element value,
+__device__ void add_to_cells(typename Join::Total *cell, typename Join::Element value,
                              unsigned rivals) {
-    int turn = cell ? __popc(rivals & lanes_below()) : -1;
+    auto total = Join::load(value);
+    int next = cell ? __ffs(rivals & ~lanes_below() << 1) - 1 : -1;
 #pragma unroll 1
-    do {
-        if (turn == 0)
-            *cell = Join()(*cell, Join::load(value));
-        __syncwarp();
-    } while (__any_sync(WHOLE_WARP, --turn >= 0));
+    while (__any_sync(WHOLE_WARP, next >= 0)) {
+        auto later = from_lane(total, next % WARP);
+        int after = from_lane(next, next % WARP);
+        if (next >= 0) {
+            total = Join()(total, later);
+            next = after;
+        }
+    }
+    if (cell && !(rivals & lanes_below()))
+        *cell = Join()(*cell, total);
+    __syncwarp();
 }
 
 // A block takes `width` columns of a part of the rows, and each of its warps has a table of totals.
 struct Tables {
     int width, warps;
-    int bin_bits;
     int64_t parts, warp_rows;
 };
 
-constexpr int most_warps = 4, table_batch = 16;
+constexpr int most_warps = 4, most_blocks = 5; // on a multiprocessor
 
 Tables choose_tables(const Scatter &scatter, int64_t total_bytes) {
     int64_t bins = scatter.base.count, columns = scatter.base.length;
-    int64_t width = std::clamp<int64_t>(shared_bytes / most_warps / (bins * total_bytes), 4, WARP);
-    width = std::min<int64_t>(int64_t(1) << (63 - __builtin_clzll(width)), columns);
+    int64_t width = std::min<int64_t>(columns, WARP);
     int64_t table_bytes = bins * width * total_bytes;
     int64_t warps = std::min<int64_t>(shared_bytes / table_bytes, most_warps);
-    int64_t resident = resident_blocks(warps * table_bytes, 5);
-    int64_t batch_rows = WARP / width * table_batch;
-    int64_t parts = std::min({resident / pieces_of(columns, width),
-                              scatter.scratch_bytes / (bins * columns * total_bytes),
-                              pieces_of(scatter.targets.length, warps * batch_rows)});
+    int64_t batches = pieces_of(scatter.targets.length, WARP / width * WARP);
+    int64_t parts = std::min(
+        {resident_blocks(warps * table_bytes, most_blocks) / pieces_of(columns, width),
+         scatter.scratch_bytes / (bins * columns * total_bytes), pieces_of(batches, warps)});
     parts = std::max<int64_t>(parts, 1);
-    return {int(width), int(warps), 64 - __builtin_clzll(bins), parts,
-            pieces_of(scatter.targets.length, parts * warps)};
+    return {int(width), int(warps), parts, pieces_of(scatter.targets.length, parts * warps)};
+}
+
+// A warp adds the rows from `row` to `end`, with a lane for each column.
+template <class Join>
+__device__ void add_wide_rows(const Arrays<typename Join::Element> &arrays,
+                              typename Join::Total *table, int width, int64_t column, int64_t row,
+                              int64_t end) {
+    constexpr int batch = sizeof(typename Join::Element) > 8 ? 16 : 32;
+    int lane = threadIdx.x % WARP, cells = int(arrays.targets.bins) * width;
+    bool works = lane < width && column < arrays.columns;
+    const auto *from = arrays.values + row * arrays.step + min(column, arrays.columns - 1);
+    for (; row < end; row += batch, from += batch * arrays.step) {
+        int count = int(min(end - row, int64_t(batch)));
+        int64_t target = lane < count ? arrays.targets.given(row + lane) : arrays.targets.bins;
+        typename Join::Element values[batch];
+#pragma unroll
+        for (int i = 0; i < batch; i++)
+            values[i] = from[min(i, count - 1) * arrays.step];
+        int own = int(arrays.targets.bin_of(target)) * width;
+#pragma unroll
+        for (int i = 0; i < batch; i++)
+            if (int cell = from_lane(own, i) + lane; works && cell < cells)
+                table[cell] = Join()(table[cell], Join::load(values[i]));
+    }
+}
+
+// The same for rows of which the warp holds several at once.
+template <class Join>
+__device__ void add_narrow_rows(const Arrays<typename Join::Element> &arrays,
+                                typename Join::Total *table, int width, int64_t row, int64_t end) {
+    constexpr int batch = sizeof(typename Join::Element) > 8 ? 8 : 16;
+    int lane = threadIdx.x % WARP, column = lane % width, depth = WARP / width;
+    int bins = int(arrays.targets.bins), bin_bits = 32 - __clz(bins);
+    unsigned same_column = matching_lanes(column, 5);
+    for (; row < end; row += batch * depth) {
+        int64_t own = row + lane / width;
+        int left = lane < depth * width ? int(min(end - own, int64_t(batch * depth))) : 0;
+        int64_t targets[batch];
+        typename Join::Element values[batch] = {};
+#pragma unroll
+        for (int i = 0; i < batch; i++, own += depth) {
+            targets[i] = i * depth < left ? arrays.targets.given(own) : bins;
+            if (i * depth < left)
+                values[i] = arrays.value(own, column);
+        }
+#pragma unroll
+        for (int i = 0; i < batch; i++) {
+            int bin = int(arrays.targets.bin_of(targets[i]));
+            add_to_cells<Join>(bin < bins ? table + bin * width + column : nullptr, values[i],
+                               matching_lanes(bin, bin_bits) & same_column);
+        }
+    }
 }
 
 template <class Join>
-__global__ void __launch_bounds__(most_warps *WARP, 5)
+__global__ void __launch_bounds__(most_warps *WARP, most_blocks)
     add_into_tables(Arrays<typename Join::Element> arrays, Tables tables,
                     typename Join::Total *partials) {
     using Total = typename Join::Total;
-    constexpr int batch = table_batch * 8 / (sizeof(Total) > 8 ? sizeof(Total) : 8);
-    const Targets &targets = arrays.targets;
-    int bins = int(targets.bins), width = tables.width, cells = bins * width;
-    int lane = threadIdx.x % WARP;
+    int bins = int(arrays.targets.bins), width = tables.width, cells = bins * width;
     Total *table = shared_at<Total>(0) + warp_number() * cells;
-    for (int cell = lane; cell < cells; cell += WARP)
+    for (int cell = threadIdx.x % WARP; cell < cells; cell += WARP)
         table[cell] = Join::nothing();
     __syncwarp();
-
-    // The warp reads `depth` rows at once.
-    int depth = WARP / width;
     unsigned bands = gridDim.x / unsigned(tables.parts);
     int64_t part = blockIdx.x / bands, first_column = blockIdx.x % bands * int64_t(width);
-    int64_t column = first_column + lane % width;
-    bool works = lane < depth * width && column < arrays.columns;
-    unsigned same_column = matching_lanes(lane % width, 5);
     int64_t row = (part * tables.warps + warp_number()) * tables.warp_rows;
-    for (int64_t end = min(row + tables.warp_rows, targets.count); row < end;
-         row += batch * depth) {
-        int left = works ? int(min(end - row, int64_t(batch * depth))) - lane / width : 0;
-        int own_bins[batch];
-        typename Join::Element values[batch];
-#pragma unroll
-        for (int i = 0; i < batch; i++) {
-            int64_t own = i * depth < left ? row + i * depth + lane / width : row;
-            own_bins[i] = int(targets[own]);
-            values[i] = arrays.value(own, works ? column : 0);
-        }
-#pragma unroll
-        for (int i = 0; i < batch; i++) {
-            int bin = i * depth < left ? own_bins[i] : bins;
-            unsigned rivals = depth > 1 ? matching_lanes(bin, tables.bin_bits) & same_column : 0;
-            add_in_turns<Join>(bin < bins ? table + bin * width + lane % width : nullptr, values[i],
-                               rivals);
-        }
-    }
+    int64_t end = min(row + tables.warp_rows, arrays.targets.count);
+    if (width > WARP / 4)
+        add_wide_rows<Join>(arrays, table, width, first_column + threadIdx.x % WARP, row, end);
+    else
+        add_narrow_rows<Join>(arrays, table, width, row, end);
     __syncthreads();
     for (int cell = threadIdx.x; cell < cells; cell += blockDim.x) {
         Total total = shared_at<Total>(0)[cell];
@@ -133,7 +166,13 @@ struct ByCopies {
         : scatter(given),
           scratch_bytes(given.base.count * given.base.length * sizeof(typename Join::Total)) {}
 
-    cudaError_t launch(cudaStream_t stream) const { return add_by_tables<Join>(scatter, stream); }
+    cudaError_t launch(cudaStream_t stream) const {
+        // Integer atomics count in one table for a whole block.
+        if (std::is_integral_v<typename Join::Element> && scatter.value_step == 0 &&
+            scatter.base.length == 1)
+            return scatter_by_atomics.launch(&scatter, stream);
+        return add_by_tables<Join>(scatter, stream);
+    }
 };
 
 // A base that is too large for one table is dealt to 256 buckets. Each tile of the values is
@@ -168,11 +207,14 @@ struct ByBuckets {
         groups = scratch.take<Group>(tiles * buckets);
         int64_t table_bytes = slots * int64_t(sizeof(Total));
         int64_t room = (scatter.scratch_bytes - scratch.used) / (buckets * table_bytes);
-        parts = int(std::clamp<int64_t>(std::min(resident_blocks(table_bytes, 20) / buckets, room),
+        parts = int(std::clamp<int64_t>(std::min(resident_blocks(warp_bytes(), 20) / buckets, room),
                                         1, tiles));
         partials = scratch.take<Total>(int64_t(buckets) * slots);
         scratch_bytes = scratch.used;
     }
+
+    // A table, and a mark for each slot and for one that stands for none.
+    int64_t warp_bytes() const { return slots * int64_t(sizeof(Total) + 1) + 1; }
 
     // The slot is mixed in, so that neighbouring cells and those of a column are spread alike.
     __device__ static unsigned bucket_of(unsigned cell) {
@@ -240,7 +282,8 @@ __global__ void __launch_bounds__(WARP, 20) add_buckets(ByBuckets<Join> job) {
     for (int slot = threadIdx.x; slot < job.slots; slot += WARP)
         table[slot] = Join::nothing();
     __syncwarp();
-    int slot_bits = 32 - __clz(job.slots);
+    auto *marks = reinterpret_cast<volatile uint8_t *>(table + job.slots);
+    constexpr int slot_bits = 13; // for the largest table, and one more slot
     int64_t tile_step = job.parts * int64_t(Job::tile_length);
     auto group_from = [&](int64_t tile) {
         tile += threadIdx.x * job.parts;
@@ -269,13 +312,25 @@ __global__ void __launch_bounds__(WARP, 20) add_buckets(ByBuckets<Join> job) {
                 slots[i] = job.value_slots[at];
                 values[i] = job.values[at];
             }
+            // Lanes seldom meet in a slot, and a lane that finds its mark overwritten shows that
+            // they do in less time than matching takes.
+            bool is_beaten[batch];
 #pragma unroll
             for (int i = 0; i < batch; i++) {
-                if (first + i * int(WARP) >= total)
-                    break;
-                bool is_real = int(first + i * WARP + threadIdx.x) < total && slots[i] < job.slots;
-                add_in_turns<Join>(is_real ? table + slots[i] : nullptr, values[i],
-                                   matching_lanes(slots[i], slot_bits));
+                slots[i] = int(first + i * WARP + threadIdx.x) < total ? slots[i] : job.slots;
+                marks[slots[i]] = threadIdx.x;
+                __syncwarp();
+                is_beaten[i] = marks[slots[i]] != threadIdx.x && slots[i] < job.slots;
+                __syncwarp();
+            }
+#pragma unroll
+            for (int i = 0; i < batch; i++) {
+                auto *cell = slots[i] < job.slots ? table + slots[i] : nullptr;
+                if (__any_sync(WHOLE_WARP, is_beaten[i]))
+                    add_to_cells<Join>(cell, values[i], matching_lanes(slots[i], slot_bits));
+                else if (cell)
+                    *cell = Join()(*cell, Join::load(values[i]));
+                __syncwarp();
             }
         }
     }
@@ -286,9 +341,8 @@ __global__ void __launch_bounds__(WARP, 20) add_buckets(ByBuckets<Join> job) {
 template <class Join>
 cudaError_t add_by_buckets(ByBuckets<Join> job, cudaStream_t stream) {
     constexpr int buckets = ByBuckets<Join>::buckets;
-    size_t table_bytes = job.slots * sizeof *job.partials;
     GRID_LAUNCH(group_by_bucket<<<unsigned(job.tiles), partition::threads, 0, stream>>>(job));
-    GRID_LAUNCH(add_buckets<<<job.parts * buckets, WARP, table_bytes, stream>>>(job));
+    GRID_LAUNCH(add_buckets<<<job.parts * buckets, WARP, job.warp_bytes(), stream>>>(job));
     return grid_each(buckets * job.slots, stream, [=] __device__(int64_t index) {
         unsigned slot = unsigned(index) % job.slots, bucket = unsigned(index) / job.slots;
         unsigned cell = slot * buckets + (bucket ^ slot) % buckets;

@@ -3,6 +3,29 @@
 
 #include "warp.cuh"
 
+// The lanes that agree with this one in the low bits of a number. A sort is a fifth faster with
+// this than with __match_any_sync, or with what the compiler makes of the same votes in C++.
+__device__ __forceinline__ unsigned matching_lanes(unsigned number, int bits) {
+    unsigned lanes = WHOLE_WARP;
+#pragma unroll
+    for (int bit = 0; bit < bits; bit++) {
+        unsigned alike;
+        asm volatile("{ .reg .pred is_set;"
+                     "  and.b32 %0, %1, %2;"
+                     "  setp.ne.u32 is_set, %0, 0;"
+                     "  vote.sync.ballot.b32 %0, is_set, 0xffffffff;"
+                     "  @!is_set not.b32 %0, %0; }"
+                     : "=r"(alike)
+                     : "r"(number), "r"(1U << bit));
+        lanes &= alike;
+    }
+    return lanes;
+}
+
+__device__ __forceinline__ unsigned lanes_below() {
+    return (1U << threadIdx.x % WARP) - 1;
+}
+
 namespace partition {
 
 constexpr int digit_bits = 8, radix = 1 << digit_bits;

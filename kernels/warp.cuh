@@ -40,23 +40,6 @@ __device__ __forceinline__ T from_below(T value, unsigned distance) {
     return from_lane(value, (threadIdx.x - distance) % WARP);
 }
 
-// The lanes that agree with this one in the low bits of a number. Votes are faster than
-// __match_any_sync.
-__device__ __forceinline__ unsigned matching_lanes(unsigned number, int bits) {
-    unsigned lanes = WHOLE_WARP;
-#pragma unroll
-    for (int bit = 0; bit < bits; bit++) {
-        bool is_set = number >> bit & 1;
-        unsigned votes = __ballot_sync(WHOLE_WARP, is_set);
-        lanes &= is_set ? votes : ~votes;
-    }
-    return lanes;
-}
-
-__device__ __forceinline__ unsigned lanes_below() {
-    return (1U << threadIdx.x % WARP) - 1;
-}
-
 template <int lanes, class T, class Join>
 __device__ __forceinline__ T across_team(T value, Join join) {
 #pragma unroll

@@ -69,10 +69,11 @@ def test_long_sorts_whose_leading_digits_mislead(device, dtype):
     shape = (2, 30_000)
     spread = (rng.uniform(-2e9, 2e9, shape) * (4e9 if dtype == np.int64 else 1)).astype(dtype)
     close = 1 + 1e-12 * rng.random(shape) if dtype == np.float64 else rng.integers(0, 200, shape)
-    few = rng.random(shape) < 0.03
+    few = np.arange(shape[1]) % 400 == 0  # too few to show in the counts of the digits
     arrays = {
         "spread": spread,
         "cluster": np.where(few, close.astype(dtype), spread),
+        "large_cluster": np.where(np.arange(shape[1]) % 9, spread, close.astype(dtype)),
         "ties": np.where(few, spread[0, 0], spread),
         "equal": np.full(shape, 3, dtype),
     }

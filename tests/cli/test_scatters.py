@@ -10,6 +10,7 @@ from numerics import INEXACT, random_array
 SIZES = {
     (1, 1, 3000): "privatised",
     (40, 37, 5000): "privatised",
+    (90, 11, 999): "privatised",
     (700, 3, 9000): "privatised",
     (7000, 1, 110_000): "partitioned",
     (5000, 3, 9000): "partitioned",

@@ -21,16 +21,20 @@ static bool adds(const Operation *operation) {
     return operation->settings->reduction == REDUCTION_SUM;
 }
 
-// A warp takes at least four columns, so that it reads whole sectors.
-static bool fits_shared_memory(const Operation *operation, const Conditions *conditions) {
-    int64_t row_bytes = smaller(count_columns(operation), 4) * total_bytes(operation);
-    return conditions->machine->multiprocessors > 0 && adds(operation) &&
-           operation->dtype != DTYPE_BOOL && count_bins(operation) <= 48 * KIB / row_bytes;
+// Of a warp's copy, which has up to 32 columns.
+static int64_t table_bytes(const Operation *operation) {
+    return count_bins(operation) * smaller(count_columns(operation), 32) * total_bytes(operation);
 }
 
-// A vector of integers is often a histogram, which atomics count faster.
-static bool has_rows_or_reals(const Operation *operation) {
-    return dtype_is_inexact(operation->dtype) || count_columns(operation) > 1;
+static bool fits_shared_memory(const Operation *operation, const Conditions *conditions) {
+    return conditions->machine->multiprocessors > 0 && adds(operation) &&
+           operation->dtype != DTYPE_BOOL && table_bytes(operation) <= 48 * KIB;
+}
+
+// Large tables leave room for too few warps, unless the launches of a sort would take longer.
+static bool suits_tables(const Operation *operation) {
+    return table_bytes(operation) <= 28 * KIB ||
+           (count_columns(operation) > 4 && count_targets(operation) < 100000);
 }
 
 // Copies of the base, which stay smaller than the values.
@@ -43,22 +47,22 @@ static int64_t privatised_workspace(const Operation *operation) {
 const Algorithm scatter_privatised = {.name = "privatised",
                                       .primitive = PRIMITIVE_SCATTER,
                                       .applies = fits_shared_memory,
-                                      .is_fastest = has_rows_or_reals,
+                                      .is_fastest = suits_tables,
                                       .efficiency = 1,
                                       .workspace = privatised_workspace,
                                       .leaf = LEAF_PRIVATISED,
                                       .layouts = &layouts_dense};
 
-// The base is cut into 256 buckets.
+// The base is cut into 256 buckets, and a warp needs a total and a byte for each cell of one.
 static bool buckets_fit_shared_memory(const Operation *operation, const Conditions *conditions) {
     return conditions->machine->multiprocessors > 0 && adds(operation) &&
            dtype_is_inexact(operation->dtype) &&
-           shape_count(operation->result) <= 256 * (48 * KIB / total_bytes(operation));
+           shape_count(operation->result) <= 256 * ((48 * KIB - 1) / (total_bytes(operation) + 1));
 }
 
 // It moves each element, where a sort moves each target, and it passes over the whole base.
 static bool has_many_short_rows(const Operation *operation) {
-    return count_columns(operation) <= 3 && count_bins(operation) <= 8 * count_targets(operation);
+    return count_columns(operation) <= 4 && count_bins(operation) <= 8 * count_targets(operation);
 }
 
 // Each value with its place in its bucket, the bounds of the buckets in each tile, and copies of
