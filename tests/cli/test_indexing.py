@@ -159,3 +159,21 @@ def test_indices_far_out_of_range_fail_the_job(device, formula):
 def test_errors(lapipe, formula, status, message):
     job = lapipe.formulas({"r": formula}, A=np.ones((5, 6)), **INDICES)
     assert message in lapipe.run(job, status=status).stderr
+
+
+@pytest.mark.parametrize(
+    ("indices", "is_checked"),
+    [
+        ("argsort(x)", False),
+        ("argmin(A, axis=0)", False),
+        ("i % 5", False),
+        ("argmin(A, axis=1)", True),
+        ("argsort(A)", True),
+        ("sort(i)", True),
+        ("i % 6", True),
+        ("i % -5", True),
+    ],
+)
+def test_indices_that_cannot_be_out_of_range_are_not_checked(lapipe, indices, is_checked):
+    job = lapipe.formulas({"r": f"x[{indices}]"}, x=np.ones(5), A=np.ones((5, 6)), i=np.arange(9))
+    assert any(task["op"] == "sum" for task in lapipe.plan(job)["tasks"]) == is_checked

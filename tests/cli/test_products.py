@@ -96,6 +96,8 @@ WITHOUT_COPIES = {
     "einsum('pqrs,qj->pjrs', T, Q)": ["gemm"],
     "einsum('srqp,qj->pjrs', transpose(T), Q)": ["gemm"],
     "einsum('pqrs,q->prs', T, v)": ["sum"],
+    "einsum('pqrs,rs->pqs', T, T[0, 0])": ["sum"],
+    "einsum('pqrs,pqrs->q', T, 2 * T)": ["sum"],
 }
 
 

@@ -292,11 +292,14 @@ static Contraction plan_contraction(const Einsum *einsum, int first, int second)
     IndexSet shared = indices_of(a) & indices_of(b);
     IndexSet batch = shared & needed_beyond(einsum, first, second);
     bool swaps = count_points(einsum, indices_of(b)) > count_points(einsum, indices_of(a));
-    Contraction plan = {swaps ? b : a, swaps ? a : b, batch, shared & ~batch, shared == batch};
+    Contraction plan = {swaps ? b : a, swaps ? a : b, batch, shared & ~batch};
+    plan.is_elementwise = !plan.summed || indices_of(a) == indices_of(b);
+    if (plan.is_elementwise)
+        return plan;
     IndexSet own = indices_of(plan.large) & ~shared;
     bool is_together = are_adjacent(plan.large, plan.summed);
-    if (plan.is_elementwise ||
-        (is_together && are_adjacent(plan.large, own) && are_adjacent(plan.large, batch)))
+    if (is_together && are_adjacent(plan.large, own) && are_adjacent(plan.large, batch) &&
+        !(batch & only(plan.large->indices[plan.large->rank - 1])))
         return plan;
     IndexSet before = indices_before(plan.large, plan.summed);
     if (indices_of(plan.small) == shared) {

@@ -33,6 +33,21 @@ static const Value *count_from_start(Graph *graph, const Value *indices, int64_t
                        build_add(graph, indices, build_integer(graph, size)), indices);
 }
 
+// Whether the way in which the indices are made keeps them from 0 to below `size`.
+static bool is_known_inside(const Value *indices, int64_t size) {
+    const Node *node = indices->source->node;
+    Scalar divisor;
+    if (node_is_primitive(node, PRIMITIVE_SORT) && !node->call->settings.gives_keys)
+        return node->results[0].shape->sizes[node->results[0].shape->rank - 1] <= size;
+    if (node->kind == NODE_REDUCE && reduction_gives_position(node->reduction)) {
+        Shape terms = shape_select(node->operands.items[0]->shape, node->reduced);
+        return shape_count(&terms) <= size;
+    }
+    return node->kind == NODE_SCALAR && node->op == SCALAR_REMAINDER &&
+           value_constant(node->operands.items[1], &divisor) && divisor.value.integer > 0 &&
+           divisor.value.integer <= size;
+}
+
 static const char *describe_range(Graph *graph, const Shape *shape, int axis) {
     return arena_format(graph->arena, "out of range for axis %d of shape %s", axis,
                         shape_text(shape).chars);
@@ -55,15 +70,17 @@ bool pick_from_indices(Graph *graph, Span span, const Value *indices, const Shap
     if (!value_is_empty(indices) && size == 0)
         return graph_fail_at(graph, span, "every index is %s", fault);
     const Value *given = indices;
+    bool is_inside = is_known_inside(given, size);
     indices = widen(graph, indices);
-    *pick = (Pick){.weak = given->weak,
-                   .given = given,
-                   .size = size,
-                   .indices = count_from_start(graph, indices, size),
-                   .may_repeat = indices->shape->rank > 0,
-                   .offending = is_outside(graph, indices, size),
-                   .message = graph_message(graph, "an index is %s", fault),
-                   .span = span};
+    *pick =
+        (Pick){.weak = given->weak,
+               .given = given,
+               .size = size,
+               .indices = is_inside ? indices : count_from_start(graph, indices, size),
+               .may_repeat = indices->shape->rank > 0,
+               .offending = is_inside ? build_bool(graph, false) : is_outside(graph, indices, size),
+               .message = graph_message(graph, "an index is %s", fault),
+               .span = span};
     return true;
 }
 
@@ -171,9 +188,25 @@ static const Value *add_multiples(Graph *graph, const Value *base, const Value *
                        build_converted(graph, sums, value_dtype(base)));
 }
 
+// Each place gathers the last value that is meant for it, so nothing has to be transposed.
+static const Value *set_by_gathering(Graph *graph, const Pick *pick, const Value *base, int axis,
+                                     const Value *values) {
+    Shape bins = shape_vector(pick->size);
+    const Value *none = build_full(graph, &bins, (Type){DTYPE_INT64, true}, scalar_integer(-1));
+    const Value *lasts =
+        scatter(graph, none, pick->given, build_positions(graph, pick->given->shape, 0), false);
+    lasts = value_append_axes(graph, lasts, base->shape->rank - 1 - axis);
+    return build_where(graph, is_negative(graph, lasts), base,
+                       build_gather(graph, values, lasts, axis));
+}
+
 const Value *pick_write(Graph *graph, const Pick *pick, const Value *base, int axis,
                         const Value *values, bool adds) {
     int rank = pick->given->shape->rank;
+    // That passes over the whole base, where a scatter may update a small part in place.
+    if (!adds && axis > 0 && rank == 1 && shape_count(pick->given->shape) >= pick->size / 8)
+        return value_with_weakness(graph, set_by_gathering(graph, pick, base, axis, values),
+                                   base->weak);
     for (int i = 0; i < rank; i++)
         values = value_move_axis(graph, values, axis + i, i);
     base = value_move_axis(graph, base, axis, 0);
