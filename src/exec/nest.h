@@ -36,3 +36,8 @@ static inline GatheredAxis nest_gathered_axis(const Task *task, int operand) {
     int axis = view->shape.rank - 1;
     return (GatheredAxis){view->shape.sizes[axis], view->strides[axis]};
 }
+
+// Whether a gathered operand has several such axes.
+static inline bool task_gathers_points(const Task *task, int operand) {
+    return task->operands[operand].view.shape.rank > task->settings.program->space.rank + 1;
+}

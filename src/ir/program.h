@@ -22,7 +22,7 @@ typedef enum InstructionKind {
     INSTRUCTION_POSITION, // the offset of the operand's element; the operand has no buffer
     // The operand has one more axis than the space, and argument 0 is the index along it. The
     // index is clamped, so that a job whose range check fails still touches only its own memory.
-    // On a GPU there may be up to three such axes, with an argument for each.
+    // After pass_split there may be up to three such axes, with an argument for each.
     INSTRUCTION_GATHER,
     INSTRUCTION_APPLY,
 } InstructionKind;

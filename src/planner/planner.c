@@ -23,6 +23,7 @@ static const struct {
     {"trim", pass_trim_inputs},
     {"widen", pass_widen},
     {"split", pass_split},
+    {"fuse-gathers", pass_fuse_gathers},
     {"unroll", pass_unroll},
     {"fuse-windows", pass_fuse_windows},
     {"fuse-rows", pass_fuse_rows},

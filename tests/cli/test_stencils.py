@@ -6,6 +6,14 @@ import numpy as np
 import pytest
 
 
+@pytest.fixture
+def device(request):
+    """Some of these plans are made only for a GPU."""
+    return request.getfixturevalue(
+        {"cpu": "lapipe", "emulated": "emulator", "cuda": "gpu"}[request.param]
+    )
+
+
 def at(array, index, values):
     array = array.copy()
     array[index] = values
@@ -21,6 +29,7 @@ NAMES = {
     "s": np.s_,
 }
 AROUND = "roll(u, 1, axis=0) + roll(u, -2, axis=0) + roll(u, k, axis=1)"
+UP = "roll(u, 1, axis=0)"
 INSIDE = "u[2:, 1:-1] - u[:-2, 1:-1] + u[1:-1, 2:]"
 
 # The next u and v. `at(a, s[...], b)` stands for `a.at[...].set(b)`.
@@ -28,6 +37,7 @@ LOOPS = {
     "rolls": (f"({AROUND}) % 11", "v"),
     "slices": (f"at(u, s[1:-1, 1:-1], ({INSIDE} + k) % 11)", "v"),
     "one_side": ("at(u, s[3:, :-2], (u[:-3, 2:] + v[3:, 2:]) % 11)", "v + 1"),
+    "corners": (f"(roll(u, (1, -1), axis=(0, 1)) + roll({UP}, 1, axis=1) - {UP}) % 11", "v"),
     "leapfrog": (f"({AROUND} - v) % 11", "u"),
     "joined": ("concatenate([u[-1:], (u[2:] + v[:-2]) % 11, u[:1]])", "v"),
     "swapped": ("v.T", "(u + k) % 11"),
@@ -42,12 +52,12 @@ def as_job(formula):
     return f"({base}).at[" + rest.replace("], ", "].set(", 1)
 
 
-def loop_job(runner, count, start):
+def loop_job(runner, count, last, start):
     steps = {}
     for name, (u, v) in LOOPS.items():
         loop = {"count": count, "index": "k", "start": {"u": "U", "v": "V"}}
         loop |= {"next": {"u": as_job(u), "v": v}, "collect": {"row": "u[k] + v[0]"}}
-        steps[name] = {"loop": loop}
+        steps[name] = {"loop": loop | ({} if last == count else {"until": f"k == {last}"})}
     saved = {f"{name}_{part}": f"{name}.{part}" for name in LOOPS for part in ("u", "v", "row")}
     job = runner.formulas(steps | saved, **start)
     job["output"]["save"] = list(saved)
@@ -59,17 +69,27 @@ def whole_numbers(*shape):
 
 
 @pytest.mark.parametrize(
-    ("count", "options"),
-    [(4, ()), (7, ()), (5, ("--devices", "0,0")), (5, ("--memory", "4MiB"))],
+    ("device", "count", "last", "options"),
+    [
+        ("cpu", 4, 4, ()),
+        ("cpu", 17, 4, ()),
+        ("cpu", 5, 5, ("--devices", "0,0")),
+        ("cpu", 5, 5, ("--memory", "4MiB")),
+        ("emulated", 7, 7, ()),
+        ("emulated", 17, 5, ()),
+        ("cuda", 7, 7, ()),
+    ],
+    indirect=["device"],
     ids=str,
 )
-def test_loops(device, count, options):
+def test_loops(device, count, last, options):
     start = dict(zip("UV", whole_numbers(2, 201, 201), strict=True))
-    device.run(loop_job(device, count, start), "--no-sync", *options)
+    device.run(loop_job(device, count, last, start), "--no-sync", *options)
     results = device.results()
     for name, formulas in LOOPS.items():
         u, v = start.values()
-        for k in range(count):
+        assert not results[f"{name}_row"][last:].any()
+        for k in range(last):
             np.testing.assert_array_equal(results[f"{name}_row"][k], u[k] + v[0], name)
             u, v = (eval(formula, NAMES, {"u": u, "v": v, "k": k}) for formula in formulas)
         np.testing.assert_array_equal(results[f"{name}_u"], u, name)
@@ -81,12 +101,20 @@ def gpu_tasks(runner, job):
     return json.loads(done.stdout)["tasks"]
 
 
-@pytest.mark.parametrize("name", ["rolls", "slices", "leapfrog", "joined"])
-def test_a_stencil_passes_over_its_array_once_in_a_step(lapipe, name):
+@pytest.mark.parametrize(
+    ("name", "ending"),
+    [(name, {}) for name in ("rolls", "slices", "corners", "leapfrog", "joined")]
+    + [(name, {"until": "u[0, 0] < 0"}) for name in ("rolls", "slices")],
+    ids=str,
+)
+def test_a_stencil_passes_over_its_array_once_in_a_step(lapipe, name, ending):
     u, v = LOOPS[name]
     start = {"u": "rand((900, 900), seed=1)", "v": "rand((900, 900), seed=2)"}
-    loop = {"count": 10, "index": "k", "start": start, "next": {"u": as_job(u), "v": v}}
-    job = {"steps": {"run": {"loop": loop}}, "output": {"file": "out.h5", "save": {"u": "run.u"}}}
+    loop = {"count": 20, "index": "k", "start": start, "next": {"u": as_job(u), "v": v}}
+    job = {
+        "steps": {"run": {"loop": loop | ending}},
+        "output": {"file": "out.h5", "save": {"u": "run.u"}},
+    }
     tasks = gpu_tasks(lapipe, job)
     assert len([task for task in tasks if "body" in task and task["bytes"] > 1e6]) == 2
 
@@ -95,7 +123,9 @@ def test_a_stencil_passes_over_its_array_once_in_a_step(lapipe, name):
 FORMULAS = {
     "concatenate([2 * A, A[::-1] + 1])": 2,
     "concatenate([A, 2 * A[:, 1:], conj(A[:, :1])], axis=1)": 1,
-    "concatenate([roll(A, 1, axis=0), A], axis=1)": 2,
+    "concatenate([roll(A, 1, axis=0), A], axis=1)": 1,
+    "roll(reshape(A, (100, 200, 8)), (3, -1, 2), axis=(0, 1, 2))": 1,
+    "roll(A, 7, axis=0)[::-1].T[arange(8) // 3]": 1,
     "stack([A + 1, (A * A)[::-1], A], axis=2)": 2,
     "stack([A.T + 1, (2 * A).T])": 2,
     "at(A, s[1:-1, 1:], 2 * A[2:, :-1])": 2,
@@ -104,7 +134,11 @@ FORMULAS = {
 }
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.complex128])
+@pytest.mark.parametrize(
+    ("device", "dtype"),
+    [("cpu", np.complex128), ("emulated", np.complex128), ("cuda", np.float32)],
+    indirect=["device"],
+)
 def test_parts_are_computed_in_place(device, dtype):
     a = (whole_numbers(20_000, 8) * (1 + 2j if dtype == np.complex128 else 1)).astype(dtype)
     steps = {f"r{i}": as_job(formula) for i, formula in enumerate(FORMULAS)}

@@ -368,6 +368,27 @@ static inline Register *evaluate(Interpreter *interpreter, int index) {
     return target->source;
 }
 
+// With an index for each of several axes.
+static void gather_points(Interpreter *interpreter, const Instruction *instruction,
+                          Register *target) {
+    const Task *task = interpreter->tiling->task;
+    const View *view = &task->operands[instruction->operand].view;
+    int rank = task->settings.program->space.rank;
+    BlockExtent extent = whole_tile(interpreter);
+    int64_t places[TILE_MAX_POINTS];
+    list_offsets(interpreter, instruction->operand, offsets_of(interpreter, instruction->operand),
+                 extent, places);
+    for (int axis = rank; axis < view->shape.rank; axis++) {
+        Register *index = evaluate(interpreter, instruction->arguments[axis - rank]);
+        add_picks(places, block_of(index, extent), points_of(extent),
+                  (GatheredAxis){view->shape.sizes[axis], view->strides[axis]});
+    }
+    renew(interpreter, target, extent, no_origin);
+    LoadSource from = load_source(interpreter, instruction->operand, target);
+    block_gather(from.copy, from.address, places, points_of(extent), from.size);
+    finish_load(target, from.copy, from.dtype);
+}
+
 static bool choose_side(Interpreter *interpreter, const Instruction *where, Register *target) {
     const Register *condition = evaluate(interpreter, where->arguments[0]);
     const bool *flags = condition->values;
@@ -453,6 +474,9 @@ static void compute(Interpreter *interpreter, const Instruction *instruction, Re
         apply(interpreter, instruction, target);
     } else if (instruction->kind == INSTRUCTION_POSITION) {
         position(interpreter, operand, target);
+    } else if (instruction->kind == INSTRUCTION_GATHER &&
+               task_gathers_points(interpreter->tiling->task, operand)) {
+        gather_points(interpreter, instruction, target);
     } else if (instruction->kind == INSTRUCTION_GATHER) {
         gather(interpreter, operand, evaluate(interpreter, instruction->arguments[0]), target);
     } else if (interpreter->tiling->irregular[operand]) {

@@ -6,9 +6,33 @@ void draft_begin(Draft *draft) {
     draft->length = draft->operand_count = 0;
 }
 
+void draft_take(Draft *draft, const Node *node) {
+    const Program *program = node->call->settings.program;
+    draft->length = program->length;
+    memcpy(draft->code, program->code, (size_t)program->length * sizeof *program->code);
+    for (draft->operand_count = 0; draft->operand_count < node->operands.count;
+         draft->operand_count++)
+        draft->operands[draft->operand_count] = node->operands.items[draft->operand_count];
+}
+
 int draft_append(Draft *draft, Instruction instruction) {
     draft->code[draft->length] = instruction;
     return draft->length++;
+}
+
+int draft_append_once(Draft *draft, Instruction instruction) {
+    bool is_constant = instruction.kind == INSTRUCTION_CONSTANT;
+    size_t arity = is_constant ? 0 : (size_t)scalar_ops[instruction.op].arity;
+    bool is_index = instruction.dtype == DTYPE_INT64 || instruction.dtype == DTYPE_BOOL;
+    for (int i = 0; is_index && i < draft->length; i++) {
+        const Instruction *known = &draft->code[i];
+        if (known->kind == instruction.kind && known->dtype == instruction.dtype &&
+            (is_constant ? known->constant.integer == instruction.constant.integer
+                         : known->op == instruction.op) &&
+            memcmp(known->arguments, instruction.arguments, arity * sizeof(int)) == 0)
+            return i;
+    }
+    return draft_append(draft, instruction);
 }
 
 int draft_access(Draft *draft, Instruction access, const Value *value) {
@@ -18,10 +42,18 @@ int draft_access(Draft *draft, Instruction access, const Value *value) {
     return draft_append(draft, access);
 }
 
+// Each user of positions has a result of its own for them.
+static bool reads_the_same(const Value *a, const Value *b) {
+    Value other = *b;
+    if (!a->source->node && !b->source->node && shape_equal(a->source->shape, b->source->shape))
+        other.source = a->source;
+    return value_equal(a, &other);
+}
+
 int draft_access_once(Draft *draft, Instruction access, const Value *value) {
     for (int i = 0; access.kind != INSTRUCTION_GATHER && i < draft->length; i++)
         if (draft->code[i].kind == access.kind &&
-            value_equal(draft->operands[draft->code[i].operand], value))
+            reads_the_same(draft->operands[draft->code[i].operand], value))
             return i;
     return draft_access(draft, access, value);
 }
@@ -120,7 +152,7 @@ bool draft_can_inline(const Draft *draft, Graph *graph, const DraftInlining *inl
         const Instruction *at = &program->code[i];
         can = !instruction_has_operand(at) ||
               inline_access(graph, inlining, at).count <=
-                  (at->kind == INSTRUCTION_POSITION ? 0 : 1);
+                  (at->kind == INSTRUCTION_POSITION ? 0 : SCALAR_MAX_ARITY);
     }
     return can;
 }
@@ -132,16 +164,17 @@ int draft_inline(Draft *draft, Graph *graph, const DraftInlining *inlining) {
         Instruction instruction = program->code[i];
         for (int j = 0; j < SCALAR_MAX_ARITY; j++)
             instruction.arguments[j] = numbers[instruction.arguments[j]];
+        // The value of a program is that of its last instruction, so that one is always new.
+        bool is_last = i == program->length - 1;
         if (!instruction_has_operand(&instruction)) {
-            numbers[i] = draft_append(draft, instruction);
+            numbers[i] = (is_last ? draft_append : draft_append_once)(draft, instruction);
             continue;
         }
         InlinedAccess inlined = inline_access(graph, inlining, &instruction);
         instruction.kind = inlined.count > 0 ? INSTRUCTION_GATHER : instruction.kind;
         memcpy(instruction.arguments, inlined.indices, sizeof instruction.arguments);
-        // The value of a program is that of its last instruction, so that one is always new.
-        numbers[i] = (i < program->length - 1 ? draft_access_once
-                                              : draft_access)(draft, instruction, inlined.operand);
+        numbers[i] =
+            (is_last ? draft_access : draft_access_once)(draft, instruction, inlined.operand);
     }
     return numbers[program->length - 1];
 }

@@ -13,7 +13,13 @@ typedef struct Draft {
 // Empties it, which is far cheaper than an initialiser.
 void draft_begin(Draft *draft);
 
+// Begins as the program of a node.
+void draft_take(Draft *draft, const Node *node);
+
 int draft_append(Draft *draft, Instruction instruction);
+
+// The same, unless it works on indices and the draft has it already.
+int draft_append_once(Draft *draft, Instruction instruction);
 
 // A load, a position or a gather.
 int draft_access(Draft *draft, Instruction access, const Value *value);

@@ -152,8 +152,9 @@ static int find_narrow_parts(const WindowFuser *fuser, Node *last, Node **parts,
         axis--;
     if (axis <= 0)
         return NO_AXIS;
-    Shape after = shape_select(shape, ~axes_all(axis + 1));
-    int64_t step_bytes = shape_count(&after) * dtype_size(last->results[0].dtype);
+    int64_t step_bytes = dtype_size(last->results[0].dtype);
+    for (int later = axis + 1; later < shape->rank; later++)
+        step_bytes *= shape->sizes[later];
     int64_t end = shape->sizes[axis];
     bool is_narrow = false;
     *count = 0;

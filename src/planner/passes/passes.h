@@ -89,6 +89,9 @@ Status pass_widen(Planning *planning);
 // sets the number of devices that the plan uses.
 Status pass_split(Planning *planning);
 
+// Has programs on a GPU do the gathers that they would read the results of.
+Status pass_fuse_gathers(Planning *planning);
+
 // Puts two iterations in the body of a loop, where that spares the copy of a carry.
 Status pass_unroll(Planning *planning);
 

@@ -1,13 +1,18 @@
 // A step that reads its neighbours, or passes one carry on to another, cannot write over its carry,
 // so each iteration would end with a copy. With two iterations in the body, the first writes to a
-// buffer of its own and the second back to the carry. An odd iteration runs before the loop.
+// buffer of its own and the second back to the carry.
+//
+// An odd iteration of a counted loop runs before it. Any other loop may end after the first of the
+// two, and the second then passes on the state unchanged.
 #include "ir/graph/body.h"
 #include "ir/graph/value.h"
 #include "ir/graph/walk.h"
 #include "planner/algorithms/cost.h"
+#include "planner/passes/draft.h"
 #include "planner/passes/passes.h"
 
-enum { LEAST_ITERATIONS = 4, MOST_NODES = 64 };
+// A loop that is not counted may waste an iteration.
+enum { LEAST_COUNTED = 4, LEAST_UNCOUNTED = 16, MOST_NODES = 64 };
 
 // Of an iteration's time, which the copies must take.
 #define LEAST_SHARE (1.0 / 16)
@@ -65,9 +70,36 @@ static bool needs_copy(const Node *carry) {
     return false;
 }
 
+static bool changes(const Node *carry) {
+    return carry_next(carry)->source->node != carry || !value_is_identity(carry_next(carry));
+}
+
+// What an iteration writes to the carry: the values of a window of it, or else its next value.
+static const Value *written_to(const Node *carry) {
+    const Value *next = carry_next(carry);
+    const Node *writer = next->source->node;
+    const Value *base = node_window_base(writer);
+    bool updates = base && base->source->node == carry && value_is_identity(base) &&
+                   !base->conjugated && value_is_identity(next) && window_is_box(writer) &&
+                   writer->call->settings.program->length == 1;
+    return updates ? writer->operands.items[PROGRAM_VALUES] : next;
+}
+
+// The map that makes those values for this carry alone, if it has room to choose the old ones.
+static Node *find_selector(const Unroller *unroller, const Node *carry) {
+    const Value *written = written_to(carry);
+    Node *map = written->source->node;
+    bool can = node_is_map(map) && map->body == unroller->loop && value_is_identity(written) &&
+               map->call->settings.program->length + 3 <= PROGRAM_MAX_INSTRUCTIONS &&
+               map->operands.count + 2 <= PROGRAM_MAX_OPERANDS;
+    LIST_EACH(other, unroller->loop->carries)
+        can &= *other == carry || written_to(*other)->source != written->source;
+    return can ? map : NULL;
+}
+
 static bool gains(const Unroller *unroller, const Machine *machine) {
     const Body *loop = unroller->loop;
-    if (!loop->is_counted || loop->iterations < LEAST_ITERATIONS ||
+    if (loop->iterations < (loop->is_counted ? LEAST_COUNTED : LEAST_UNCOUNTED) ||
         unroller->nodes.count > MOST_NODES || origin_is_pinned(loop->origin))
         return false;
     double seconds = 0;
@@ -79,6 +111,9 @@ static bool gains(const Unroller *unroller, const Machine *machine) {
     double bytes = 0;
     LIST_EACH(carry, loop->carries) {
         if (carry_next(*carry)->conjugated || (*carry)->operands.items[0]->conjugated)
+            return false;
+        if (!loop->is_counted && changes(*carry) && !find_selector(unroller, *carry) &&
+            result_bytes((*carry)->results) >= LEAST_SPARED_BYTES)
             return false;
         bytes += needs_copy(*carry) ? result_bytes((*carry)->results) : 0;
     }
@@ -135,11 +170,39 @@ static void copy_iteration(Unroller *unroller, Body *body) {
         unroller->state[carries->items[i]->id] = nexts.items[i];
 }
 
+// Has the second iteration give the state after the first, unless the condition then holds.
+static void select_next(const Unroller *unroller, Node *carry, Node *selector) {
+    Graph *graph = unroller->graph;
+    const Value *old = unroller->state[carry->id];
+    const Value **next = &carry->partner->operands.items[FINAL_NEXT];
+    const Node *writer = (*next)->source->node;
+    if (!selector) {
+        graph->origin = carry->origin;
+        graph->level = carry->level;
+        selector = graph_add_copy(graph, from_state(unroller, *next), old->shape, "select");
+        selector->body = unroller->loop;
+        *next = node_value(graph, selector);
+    } else if (selector != writer) {
+        old = value_remap(graph, old, selector->results[0].shape, writer->call->window);
+    }
+    const Value *goes_on = unroller->state[body_condition(unroller->loop)->id];
+    Draft draft;
+    draft_take(&draft, selector);
+    int computed = draft.length - 1;
+    int condition = draft_load(&draft, value_broadcast(graph, goes_on, old->shape));
+    draft_where(&draft, condition, computed,
+                draft_access_once(&draft, (Instruction){.kind = INSTRUCTION_LOAD}, old));
+    draft_give(&draft, graph, selector);
+}
+
 // The loop's own nodes become the second iteration, since its checks and finals name them.
 static void unroll(Unroller *unroller) {
     Graph *graph = unroller->graph;
     Body *loop = unroller->loop;
-    if (loop->iterations % 2 == 1) {
+    Nodes selectors = {0};
+    LIST_EACH(carry, loop->carries)
+        LIST_PUSH(graph->arena, selectors, find_selector(unroller, *carry));
+    if (loop->is_counted && loop->iterations % 2 == 1) {
         LIST_EACH(carry, loop->carries)
             unroller->state[(*carry)->id] = (*carry)->operands.items[0];
         copy_iteration(unroller, loop->parent);
@@ -152,13 +215,16 @@ static void unroll(Unroller *unroller) {
     copy_iteration(unroller, loop);
     LIST_EACH(carry, loop->carries) {
         const Value *next = from_state(unroller, next_or_copied(graph, *carry));
-        if (next->source->node->body == loop)
+        if (loop->is_counted && next->source->node->body == loop)
             (*carry)->partner->operands.items[FINAL_NEXT] = next;
     }
     LIST_EACH(node, unroller->nodes)
         LIST_EACH(operand, (*node)->operands)
             *operand = from_state(unroller, *operand);
-    loop->iterations /= 2;
+    for (int i = 0; !loop->is_counted && i < loop->carries.count; i++)
+        if (changes(loop->carries.items[i]))
+            select_next(unroller, loop->carries.items[i], selectors.items[i]);
+    loop->iterations = loop->iterations / 2 + (!loop->is_counted && loop->iterations % 2);
     loop->is_unrolled = true;
 }
 

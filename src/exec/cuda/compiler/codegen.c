@@ -61,6 +61,16 @@ static SizeDivisor divisor_of(int64_t size) {
     return (SizeDivisor){(unsigned)((((1ULL << shift) - narrow) << 32) / narrow + 1), shift};
 }
 
+// Working out an index only delays a load, so it does not count.
+static int count_work(const Program *program) {
+    int count = 0;
+    for (int i = 0; i < program->length; i++)
+        count += program->code[i].dtype != DTYPE_INT64 ||
+                 program->code[i].kind == INSTRUCTION_LOAD ||
+                 program->code[i].kind == INSTRUCTION_GATHER;
+    return count;
+}
+
 void codegen_program(const Bound *bound, Text *source, KernelCall *call) {
     const Program *program = bound->task->settings.program;
     Writer writer = {*bound, NULL, source, call->words, 0, CODEGEN_MAX_WORDS};
@@ -75,7 +85,7 @@ void codegen_program(const Bound *bound, Text *source, KernelCall *call) {
     if (bound->memory)
         call->launch.partials = bound_workspace(bound).data;
 
-    int unroll = program->length <= LONGEST_UNROLLED ? UNROLL : 1;
+    int unroll = count_work(program) <= LONGEST_UNROLLED ? UNROLL : 1;
     text_append(source, "#include \"program.cuh\"\n");
     writer_program(&writer, &nest, "P", unroll);
     text_append(source, "};\n");

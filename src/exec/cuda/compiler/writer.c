@@ -77,6 +77,21 @@ static void write_picked_axis(Writer *writer, const View *view, int axis) {
                 writer_stride(writer, view, view->strides[axis]).chars);
 }
 
+// Within a small enough buffer the offset is worked out in 32 bits. A stencil has many gathers.
+static void write_gather(Writer *writer, const Nest *nest, const Instruction *instruction) {
+    const View *view = &writer->bound.task->operands[instruction->operand].view;
+    int64_t bytes = writer->bound.plan->buffers.items[view->buffer].bytes;
+    text_append(writer->source, "*(%s + %s(0", writer_address(writer, view).chars,
+                bytes / dtype_size(view->dtype) <= INT32_MAX ? "int" : "");
+    write_offset(writer, nest, instruction->operand, nest->kept + nest->reduced);
+    int rank = writer->bound.task->settings.program->space.rank;
+    for (int axis = rank; axis < view->shape.rank; axis++) {
+        text_append(writer->source, " + clamp_index(v%d", instruction->arguments[axis - rank]);
+        write_picked_axis(writer, view, axis);
+    }
+    text_append(writer->source, "))");
+}
+
 static void write_access(Writer *writer, const Nest *nest, const Instruction *instruction) {
     const View *view = &writer->bound.task->operands[instruction->operand].view;
     if (instruction->kind == INSTRUCTION_POSITION)
@@ -84,12 +99,6 @@ static void write_access(Writer *writer, const Nest *nest, const Instruction *in
     else
         text_append(writer->source, "*(%s", writer_address(writer, view).chars);
     write_offset(writer, nest, instruction->operand, nest->kept + nest->reduced);
-    int rank = writer->bound.task->settings.program->space.rank;
-    for (int axis = rank; instruction->kind == INSTRUCTION_GATHER && axis < view->shape.rank;
-         axis++) {
-        text_append(writer->source, " + clamp_index(v%d", instruction->arguments[axis - rank]);
-        write_picked_axis(writer, view, axis);
-    }
     text_append(writer->source, ")");
 }
 
@@ -116,6 +125,8 @@ static void write_evaluate(Writer *writer, const Nest *nest) {
                         writer_constant(writer, instruction->dtype, instruction->constant).chars);
         else if (instruction->kind == INSTRUCTION_APPLY)
             writer_application(writer, instruction);
+        else if (instruction->kind == INSTRUCTION_GATHER)
+            write_gather(writer, nest, instruction);
         else
             write_access(writer, nest, instruction);
         text_append(writer->source, ";\n");
