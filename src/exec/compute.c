@@ -125,7 +125,7 @@ double compute_loop_progress(const Compute *compute, Label *description) {
     int64_t done = compute->iterations[loop->index];
     int64_t earlier = run->resume ? run->resume->iterations[loop->index] : 0;
     label_append(description, "iteration %" PRId64 " of %" PRId64 " in '%s'",
-                 (earlier + done) << loop->is_unrolled, loop->iterations << loop->is_unrolled,
+                 (earlier + done) << loop->is_ping_pong, loop->iterations << loop->is_ping_pong,
                  loop->step);
     if (body_is_on_host(loop) || loop->iterations <= earlier)
         return 0;

@@ -157,7 +157,7 @@ static uint64_t digest_box(uint64_t digest, const Box *box) {
 
 static Fields body_fields(const PlanBody *b) {
     EVERY_FIELD(PlanBody, b->step, b->index, b->parent, b->begin, b->end, b->repeats, b->iterations,
-                b->host_task, b->is_unrolled);
+                b->host_task, b->is_ping_pong);
     return FIELDS(b->index, b->begin, b->end, b->repeats, b->iterations, b->host_task);
 }
 

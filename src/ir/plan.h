@@ -26,7 +26,7 @@ typedef struct PlanBody {
     int64_t iterations; // a loop's maximum; for a branch 1, or 0 if it is a fallback
     // A task in it that needs the host, so that the scheduler runs each iteration; else NO_TASK.
     int host_task;
-    bool is_unrolled; // each of its iterations is two of the job's
+    bool is_ping_pong; // each of its iterations is two of the job's
 } PlanBody;
 
 // Where buffers are spilled when their device is full. Only transfers touch these.

@@ -24,7 +24,7 @@ static const struct {
     {"widen", pass_widen},
     {"split", pass_split},
     {"fuse-gathers", pass_fuse_gathers},
-    {"unroll", pass_unroll},
+    {"ping-pong", pass_ping_pong},
     {"fuse-windows", pass_fuse_windows},
     {"fuse-rows", pass_fuse_rows},
     {"select-leaves", pass_select_leaves},

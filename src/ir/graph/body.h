@@ -20,7 +20,7 @@ typedef struct Body {
     Varies bit;         // a loop's own; 0 for a side of a conditional
     int64_t iterations; // a loop's maximum; for a branch 1, or 0 if it is a fallback
     bool is_counted;    // a loop that nothing ends before its maximum
-    bool is_unrolled;   // each of its iterations is two of the job's
+    bool is_ping_pong;  // each of its iterations is two of the job's
     Nodes carries;
     struct Body *other_side; // for the second side of a conditional, the first
     // Set by pass_nest.

@@ -130,7 +130,7 @@ static void fuse_producer(const WindowFuser *fuser, Node *window) {
     if (reads_base(map, base)) {
         const Node *source = base->source->node;
         // The new array would have to be copied back to the carry.
-        bool is_carried = source->kind == NODE_CARRY && !source->owner->is_unrolled;
+        bool is_carried = source->kind == NODE_CARRY && !source->owner->is_ping_pong;
         if (is_carried || !window_fills_most(window))
             return;
         base = copy_border(fuser->graph, window, base);

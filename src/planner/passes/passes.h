@@ -93,7 +93,7 @@ Status pass_split(Planning *planning);
 Status pass_fuse_gathers(Planning *planning);
 
 // Puts two iterations in the body of a loop, where that spares the copy of a carry.
-Status pass_unroll(Planning *planning);
+Status pass_ping_pong(Planning *planning);
 
 // Has programs write their values straight into updates and concatenations.
 Status pass_fuse_windows(Planning *planning);

@@ -240,7 +240,7 @@ static void begin_bodies(TaskBuilder *builder, const Body *body) {
                           .repeats = body_repeats(body),
                           .iterations = body->iterations,
                           .host_task = NO_TASK,
-                          .is_unrolled = body->is_unrolled};
+                          .is_ping_pong = body->is_ping_pong};
     builder->body = body;
     builder->planned = planned;
     planned->begin = add_boundary(builder, PRIMITIVE_BEGIN, 1);

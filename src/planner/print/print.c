@@ -96,7 +96,7 @@ static void print_body(const Plan *plan, const PlanBody *body, FILE *stream) {
                               body->step, body->begin, body->end);
     if (body->repeats)
         label_append(&text, ", up to %" PRId64 " iterations%s", body->iterations,
-                     body->is_unrolled ? " of two steps each" : "");
+                     body->is_ping_pong ? " of two steps each" : "");
     if (body_is_on_host(body)) {
         const Task *cause = &plan->tasks.items[body->host_task];
         label_append(&text, ") is %s by the scheduler: %s in step '%s' cannot be captured",

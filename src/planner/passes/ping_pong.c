@@ -17,13 +17,13 @@ enum { LEAST_COUNTED = 4, LEAST_UNCOUNTED = 16, MOST_NODES = 64 };
 // Of an iteration's time, which the copies must take.
 #define LEAST_SHARE (1.0 / 16)
 
-typedef struct Unroller {
+typedef struct PingPong {
     Graph *graph;
     Body *loop;
     Nodes nodes;         // of the loop, but for its finals
     const Value **state; // by node, for a carry: its value after the iteration last copied
     Node **copies;       // by node
-} Unroller;
+} PingPong;
 
 // The carry that a node only copies, or NULL.
 static const Node *copied_carry(const Node *node) {
@@ -86,24 +86,24 @@ static const Value *written_to(const Node *carry) {
 }
 
 // The map that makes those values for this carry alone, if it has room to choose the old ones.
-static Node *find_selector(const Unroller *unroller, const Node *carry) {
+static Node *find_selector(const PingPong *pass, const Node *carry) {
     const Value *written = written_to(carry);
     Node *map = written->source->node;
-    bool can = node_is_map(map) && map->body == unroller->loop && value_is_identity(written) &&
+    bool can = node_is_map(map) && map->body == pass->loop && value_is_identity(written) &&
                map->call->settings.program->length + 3 <= PROGRAM_MAX_INSTRUCTIONS &&
                map->operands.count + 2 <= PROGRAM_MAX_OPERANDS;
-    LIST_EACH(other, unroller->loop->carries)
+    LIST_EACH(other, pass->loop->carries)
         can &= *other == carry || written_to(*other)->source != written->source;
     return can ? map : NULL;
 }
 
-static bool gains(const Unroller *unroller, const Machine *machine) {
-    const Body *loop = unroller->loop;
+static bool gains(const PingPong *pass, const Machine *machine) {
+    const Body *loop = pass->loop;
     if (loop->iterations < (loop->is_counted ? LEAST_COUNTED : LEAST_UNCOUNTED) ||
-        unroller->nodes.count > MOST_NODES || origin_is_pinned(loop->origin))
+        pass->nodes.count > MOST_NODES || origin_is_pinned(loop->origin))
         return false;
     double seconds = 0;
-    LIST_EACH(node, unroller->nodes) {
+    LIST_EACH(node, pass->nodes) {
         if ((*node)->kind != NODE_PRIMITIVE || origin_is_pinned((*node)->origin))
             return false;
         seconds += cost_of_call(machine, *node).seconds;
@@ -112,7 +112,7 @@ static bool gains(const Unroller *unroller, const Machine *machine) {
     LIST_EACH(carry, loop->carries) {
         if (carry_next(*carry)->conjugated || (*carry)->operands.items[0]->conjugated)
             return false;
-        if (!loop->is_counted && changes(*carry) && !find_selector(unroller, *carry) &&
+        if (!loop->is_counted && changes(*carry) && !find_selector(pass, *carry) &&
             result_bytes((*carry)->results) >= LEAST_SPARED_BYTES)
             return false;
         bytes += needs_copy(*carry) ? result_bytes((*carry)->results) : 0;
@@ -121,27 +121,26 @@ static bool gains(const Unroller *unroller, const Machine *machine) {
            2 * bytes / machine->bytes_per_second + machine->task_seconds >= LEAST_SHARE * seconds;
 }
 
-static bool is_own_carry(const Unroller *unroller, const Node *node) {
-    return node && node->kind == NODE_CARRY && node->owner == unroller->loop;
+static bool is_own_carry(const PingPong *pass, const Node *node) {
+    return node && node->kind == NODE_CARRY && node->owner == pass->loop;
 }
 
 // The value, with the state in place of the loop's carries.
-static const Value *from_state(const Unroller *unroller, const Value *value) {
+static const Value *from_state(const PingPong *pass, const Value *value) {
     const Node *node = value->source->node;
-    if (!is_own_carry(unroller, node))
+    if (!is_own_carry(pass, node))
         return value;
-    const Value *seen =
-        value_remap(unroller->graph, unroller->state[node->id], value->shape, value->map);
-    return value->conjugated ? value_conjugate(unroller->graph, seen) : seen;
+    const Value *seen = value_remap(pass->graph, pass->state[node->id], value->shape, value->map);
+    return value->conjugated ? value_conjugate(pass->graph, seen) : seen;
 }
 
 // The same within the copy of the iteration.
-static const Value *in_copy(const Unroller *unroller, const Value *value) {
+static const Value *in_copy(const PingPong *pass, const Value *value) {
     const Node *node = value->source->node;
-    if (!node || node->body != unroller->loop)
-        return from_state(unroller, value);
-    Result *copy = &unroller->copies[node->id]->results[value->source - node->results];
-    return value_with_source(unroller->graph, value, copy);
+    if (!node || node->body != pass->loop)
+        return from_state(pass, value);
+    Result *copy = &pass->copies[node->id]->results[value->source - node->results];
+    return value_with_source(pass->graph, value, copy);
 }
 
 // The next value of a carry, or the other carry of which that is only a copy.
@@ -153,39 +152,39 @@ static const Value *next_or_copied(Graph *graph, const Node *carry) {
 }
 
 // Adds an iteration to `body`, which takes the state a step further.
-static void copy_iteration(Unroller *unroller, Body *body) {
-    Graph *graph = unroller->graph;
-    LIST_EACH(node, unroller->nodes) {
-        Node *copy = unroller->copies[(*node)->id] = graph_copy_node(graph, *node);
+static void copy_iteration(PingPong *pass, Body *body) {
+    Graph *graph = pass->graph;
+    LIST_EACH(node, pass->nodes) {
+        Node *copy = pass->copies[(*node)->id] = graph_copy_node(graph, *node);
         copy->body = body;
         LIST_EACH(operand, (*node)->operands)
-            LIST_PUSH(graph->arena, copy->operands, in_copy(unroller, *operand));
+            LIST_PUSH(graph->arena, copy->operands, in_copy(pass, *operand));
         LIST_PUSH(graph->arena, graph->nodes, copy);
     }
-    const Nodes *carries = &unroller->loop->carries;
+    const Nodes *carries = &pass->loop->carries;
     Values nexts = {0};
     LIST_EACH(carry, *carries)
-        LIST_PUSH(graph->arena, nexts, in_copy(unroller, next_or_copied(graph, *carry)));
+        LIST_PUSH(graph->arena, nexts, in_copy(pass, next_or_copied(graph, *carry)));
     for (int i = 0; i < carries->count; i++)
-        unroller->state[carries->items[i]->id] = nexts.items[i];
+        pass->state[carries->items[i]->id] = nexts.items[i];
 }
 
 // Has the second iteration give the state after the first, unless the condition then holds.
-static void select_next(const Unroller *unroller, Node *carry, Node *selector) {
-    Graph *graph = unroller->graph;
-    const Value *old = unroller->state[carry->id];
+static void select_next(const PingPong *pass, Node *carry, Node *selector) {
+    Graph *graph = pass->graph;
+    const Value *old = pass->state[carry->id];
     const Value **next = &carry->partner->operands.items[FINAL_NEXT];
     const Node *writer = (*next)->source->node;
     if (!selector) {
         graph->origin = carry->origin;
         graph->level = carry->level;
-        selector = graph_add_copy(graph, from_state(unroller, *next), old->shape, "select");
-        selector->body = unroller->loop;
+        selector = graph_add_copy(graph, from_state(pass, *next), old->shape, "select");
+        selector->body = pass->loop;
         *next = node_value(graph, selector);
     } else if (selector != writer) {
         old = value_remap(graph, old, selector->results[0].shape, writer->call->window);
     }
-    const Value *goes_on = unroller->state[body_condition(unroller->loop)->id];
+    const Value *goes_on = pass->state[body_condition(pass->loop)->id];
     Draft draft;
     draft_take(&draft, selector);
     int computed = draft.length - 1;
@@ -196,39 +195,39 @@ static void select_next(const Unroller *unroller, Node *carry, Node *selector) {
 }
 
 // The loop's own nodes become the second iteration, since its checks and finals name them.
-static void unroll(Unroller *unroller) {
-    Graph *graph = unroller->graph;
-    Body *loop = unroller->loop;
+static void double_body(PingPong *pass) {
+    Graph *graph = pass->graph;
+    Body *loop = pass->loop;
     Nodes selectors = {0};
     LIST_EACH(carry, loop->carries)
-        LIST_PUSH(graph->arena, selectors, find_selector(unroller, *carry));
+        LIST_PUSH(graph->arena, selectors, find_selector(pass, *carry));
     if (loop->is_counted && loop->iterations % 2 == 1) {
         LIST_EACH(carry, loop->carries)
-            unroller->state[(*carry)->id] = (*carry)->operands.items[0];
-        copy_iteration(unroller, loop->parent);
+            pass->state[(*carry)->id] = (*carry)->operands.items[0];
+        copy_iteration(pass, loop->parent);
         LIST_EACH(carry, loop->carries)
             if (*carry != body_condition(loop))
-                (*carry)->operands.items[0] = unroller->state[(*carry)->id];
+                (*carry)->operands.items[0] = pass->state[(*carry)->id];
     }
     LIST_EACH(carry, loop->carries)
-        unroller->state[(*carry)->id] = node_value(graph, *carry);
-    copy_iteration(unroller, loop);
+        pass->state[(*carry)->id] = node_value(graph, *carry);
+    copy_iteration(pass, loop);
     LIST_EACH(carry, loop->carries) {
-        const Value *next = from_state(unroller, next_or_copied(graph, *carry));
+        const Value *next = from_state(pass, next_or_copied(graph, *carry));
         if (loop->is_counted && next->source->node->body == loop)
             (*carry)->partner->operands.items[FINAL_NEXT] = next;
     }
-    LIST_EACH(node, unroller->nodes)
+    LIST_EACH(node, pass->nodes)
         LIST_EACH(operand, (*node)->operands)
-            *operand = from_state(unroller, *operand);
+            *operand = from_state(pass, *operand);
     for (int i = 0; !loop->is_counted && i < loop->carries.count; i++)
         if (changes(loop->carries.items[i]))
-            select_next(unroller, loop->carries.items[i], selectors.items[i]);
+            select_next(pass, loop->carries.items[i], selectors.items[i]);
     loop->iterations = loop->iterations / 2 + (!loop->is_counted && loop->iterations % 2);
-    loop->is_unrolled = true;
+    loop->is_ping_pong = true;
 }
 
-Status pass_unroll(Planning *planning) {
+Status pass_ping_pong(Planning *planning) {
     Graph *graph = planning->graph;
     Arena *scratch = planning->scratch;
     // A checkpoint counts whole iterations.
@@ -242,14 +241,14 @@ Status pass_unroll(Planning *planning) {
         if ((*node)->body && (*node)->kind != NODE_FINAL)
             LIST_PUSH(scratch, members[(*node)->body->index], *node);
     int old_count = graph->nodes_made;
-    Unroller unroller = {.graph = graph,
-                         .state = ARENA_NEW(scratch, const Value *, old_count),
-                         .copies = ARENA_NEW(scratch, Node *, old_count)};
+    PingPong pass = {.graph = graph,
+                     .state = ARENA_NEW(scratch, const Value *, old_count),
+                     .copies = ARENA_NEW(scratch, Node *, old_count)};
     LIST_EACH(body, graph->bodies) {
-        unroller.loop = *body;
-        unroller.nodes = members[(*body)->index];
-        if (gains(&unroller, &planning->plan->machine))
-            unroll(&unroller);
+        pass.loop = *body;
+        pass.nodes = members[(*body)->index];
+        if (gains(&pass, &planning->plan->machine))
+            double_body(&pass);
     }
     return graph->nodes_made > old_count ? pass_prune_replaced(planning) : STATUS_OK;
 }
