@@ -12,7 +12,7 @@ enum { PRIMITIVE_MAX_OPERANDS = 5, PRIMITIVE_MAX_RESULTS = 5 };
 
 typedef enum Primitive {
     PRIMITIVE_PROGRAM, // the program's operands -> its result
-    PRIMITIVE_ROWS,    // see row_program.h; only a GPU has it
+    PRIMITIVE_ROWS,    // see row_program.h
 
     // Level-3 BLAS. Only gemm and trsm take batches. A' is the transpose, or the adjoint if
     // `hermitian`, and `right` swaps the order of a product.

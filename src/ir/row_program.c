@@ -44,3 +44,19 @@ unsigned row_operand_phases(const RowProgram *program, int operand) {
             phases |= at->inputs[i].operand == operand ? at->phases : 0;
     return phases;
 }
+
+unsigned row_stage_phases_reading(const RowProgram *program, int stage) {
+    unsigned phases = 0;
+    for (const RowStage *at = program->stages; at < program->stages + program->stage_count; at++)
+        for (int i = 0; i < at->input_count; i++)
+            phases |= at->inputs[i].stage == stage ? at->phases : 0;
+    return phases;
+}
+
+StageInput stage_as_input(const RowStage *stage, int index) {
+    StageInput input = {ROW_NONE, index};
+    for (int k = 0, axis = ROW_FIRST_INNER_AXIS; k < ROW_KIND_RANK; k++, axis++)
+        if (stage_kept(stage, 1U << axis) > 1)
+            input.strides[k] = (int)stage_kept(stage, INNER_AXES & ~axes_all(axis + 1));
+    return input;
+}

@@ -1,5 +1,6 @@
-// A row program: scalar programs, called stages, that run as one kernel and pass their values on in
-// registers. Softmax, a distance matrix with its minima, and A.T @ f(A @ x) are each one of these.
+// A row program: scalar programs, called stages, that run as one task and pass their values on in
+// registers, or on the CPU in the cache. Softmax, a distance matrix with its minima, and A.T @ f(A
+// @ x) are each one of these.
 //
 // Every stage has the same nine axes, most of them of size 1:
 //
@@ -53,7 +54,8 @@ typedef struct RowStage {
     uint32_t reusable;               // a bit for each operand whose place that result may take
 } RowStage;
 
-// How the threads of a block share the rows and the columns.
+// How the threads of a block share the rows and the columns. The CPU has only `rows`, those of a
+// band, and `along_memory`, and each stage is a phase.
 typedef struct BlockTiling {
     int threads, lanes; // of a block, and of a team
     bool
@@ -128,5 +130,9 @@ Axes row_view_axes(const View *view);
 // loaded once for all the stages of a phase, before any of them, so that the loads overlap.
 bool row_view_is_preloaded(const View *view);
 
-// The phases in which some stage reads the operand.
+// The phases in which some stage reads the operand, or the values of that stage.
 unsigned row_operand_phases(const RowProgram *program, int operand);
+unsigned row_stage_phases_reading(const RowProgram *program, int stage);
+
+// How the stage with that index finds its own values.
+StageInput stage_as_input(const RowStage *stage, int index);

@@ -94,6 +94,7 @@ CASES = {
     "getrf": ("x", "solve(A, B)", general, solution),
     "potrs": ("x", "solve(A, B, assume=spd)", definite, solution),
     "det": ("x", "det(A)", general, lambda a, _, x: [(x, np.linalg.det(a))]),
+    "rows": ("x", "A - mean(A, axis=0)", tall, lambda a, _, x: [(x, a - a.mean(axis=0))]),
     "variance": ("x", "var(A, axis=0)", tall, lambda a, _, x: [(x, a.var(axis=0))]),
     "qr": ("qr", "qr(A)", tall, qr),
     "lstsq": ("x", "lstsq(A, B)", tall, least_squares),
@@ -136,7 +137,7 @@ SAME_CASE = {
     "geev": "eig",
 }
 # The primitives whose own task must show the algorithm; the others are expanded.
-OPS = {"elementwise", "gemm", "syrk", "trsm", "potrf", "getrf", "permutation"}
+OPS = {"elementwise", "rows", "gemm", "syrk", "trsm", "potrf", "getrf", "permutation"}
 
 
 def steps_of(name, names, formula):
@@ -149,8 +150,7 @@ def steps_of(name, names, formula):
     return {"each": {"loop": loop}, "x": "each.all[1]"}
 
 
-# Only a GPU has row programs, and test_row_programs.py has their tests.
-@pytest.mark.parametrize("row", [row for row in ROWS if row != "rows.generated"])
+@pytest.mark.parametrize("row", ROWS)
 def test_each_algorithm(device, row):
     row = row.replace("program.", "elementwise.")
     primitive, name = row.split(".")

@@ -1,6 +1,6 @@
-"""Row programs: reductions and thin products that a GPU does in one kernel with their neighbours.
+"""Row programs: reductions and thin products that run as one task with their neighbours.
 
-Without a GPU the emulator runs their kernels, planned for two multiprocessors, so that small arrays
+Without a GPU the emulator runs its kernels, planned for two multiprocessors, so that small arrays
 get the tilings of large ones.
 """
 
@@ -8,6 +8,7 @@ import json
 
 import numpy as np
 import pytest
+import test_random_jobs
 
 RNG = np.random.default_rng(19)
 
@@ -19,12 +20,14 @@ def normal(*shape, dtype=np.float64):
     return values.astype(dtype)
 
 
-@pytest.fixture(params=["emulator", "cuda"])
+@pytest.fixture(params=["emulator", "cpu", "cuda"])
 def rows(request):
-    runner = request.getfixturevalue("gpu" if request.param == "cuda" else "emulator")
+    runner = request.getfixturevalue(
+        {"cpu": "lapipe", "cuda": "gpu"}.get(request.param, "emulator")
+    )
     runner.environment["LAPIPE_EMULATE_MULTIPROCESSORS"] = "2"
-    # On a whole GPU, some of these arrays are too small to gain.
-    if request.param == "cuda":
+    # On a real machine, some of these arrays are too small to gain.
+    if request.param != "emulator":
         runner.environment["LAPIPE_ALGORITHM"] = "rows.generated"
     return runner
 
@@ -143,12 +146,22 @@ CASES = {
         {"X": (normal(3001, 19) * 9).astype(np.int32)},
     ),
 }
+# The CPU joins no products, and nothing that reduces the rows.
+GPU_ONLY = {
+    "kernel_product",
+    "centres",
+    "logistic",
+    "normal_equations",
+    "summary",
+    "summary_of_columns",
+}
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_one_kernel(rows, name):
+def test_one_task(rows, name, request):
     steps, arrays = CASES[name]
-    assert operations(rows.plan(job_of(rows, steps, arrays))) == ["rows"]
+    if request.node.callspec.params["rows"] != "cpu" or name not in GPU_ONLY:
+        assert operations(rows.plan(job_of(rows, steps, arrays))) == ["rows"]
     assert_agrees(rows, steps, arrays)
 
 
@@ -196,6 +209,12 @@ def test_a_sweep_scales_the_products(rows):
     rows.run(job, "--no-sync")
     expected = [a.T @ np.tanh(s * (a @ x)) + s * x for s in (0, 1, 0.25)]
     np.testing.assert_allclose(rows.results()["g"], expected, 0, 1e-11)
+
+
+@pytest.mark.parametrize("seed", range(100, 106))
+def test_a_random_job_with_all_that_can_be_joined(device, seed):
+    device.environment["LAPIPE_ALGORITHM"] = "rows.generated"
+    test_random_jobs.test_random_job(device, seed)
 
 
 def declared(**shapes):

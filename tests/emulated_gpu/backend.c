@@ -1,5 +1,6 @@
 // The CPU backend, but described as a GPU without bundles, and with the emulator for the kernels of
-// batches and row programs. So whole jobs can test those kernels, and the plans that hold them, without a card.
+// batches and row programs. So whole jobs can test those kernels, and the plans that hold them,
+// without a card.
 #include "exec/backend.h"
 
 #include "emulator.h"
@@ -16,11 +17,13 @@ MODULE_EXPORT Backend lapipe_backend;
 
 Status run_or_emulate(const Bound *bound, Error *error) {
     static pthread_mutex_t one_at_a_time = PTHREAD_MUTEX_INITIALIZER;
-    bool is_rows = bound->task->primitive == PRIMITIVE_ROWS;
+    bool is_rows =
+        bound->task->primitive == PRIMITIVE_ROWS && bound->plan->machine.multiprocessors > 0;
     if (!is_rows && !leaf_is_generated(bound->task->leaf))
         return cpu_run_task(bound, error);
     pthread_mutex_lock(&one_at_a_time);
-    Status status = (is_rows ? emulator_run_rows : emulator_run_small)(bound, getenv("LAPIPE_EMULATE_DOWNWARDS") != NULL, error);
+    Status status = (is_rows ? emulator_run_rows : emulator_run_small)(
+        bound, getenv("LAPIPE_EMULATE_DOWNWARDS") != NULL, error);
     pthread_mutex_unlock(&one_at_a_time);
     return status;
 }
@@ -30,7 +33,8 @@ static Status describe(int ordinal, Machine *machine, Error *error) {
     int64_t memory_bytes = machine->memory_bytes;
     *machine = machine_of_h100s(1);
     machine->memory_bytes = memory_bytes;
-    // Row programs need some. A small part of a GPU tiles small arrays as a whole one does large ones.
+    // Row programs need some. A small part of a GPU tiles small arrays as a whole one does large
+    // ones.
     const char *part = getenv("LAPIPE_EMULATE_MULTIPROCESSORS");
     int whole = machine->multiprocessors;
     machine->multiprocessors = part ? (int)strtol(part, NULL, 10) : 0;

@@ -42,7 +42,7 @@ Planned support_plan(Arena *arena, const char *text) {
 }
 
 Planned support_plan_like(Arena *arena, const Machine *gpu, const char *text) {
-    // The CPU backend has no row programs.
+    // The CPU backend cannot run a GPU's row programs.
     assert_int_equal(setenv("LAPIPE_ALGORITHM", "elementwise.generated", 1), 0);
     return plan_text(arena, BACKEND_CPU, gpu, text);
 }

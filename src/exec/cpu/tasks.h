@@ -9,6 +9,7 @@ typedef Status (*CpuTask)(const Bound *bound, Error *error);
 Status cpu_run_task(const Bound *bound, Error *error);
 
 Status cpu_program(const Bound *bound, Error *error); // program.c
+Status cpu_rows(const Bound *bound, Error *error);    // rows.c
 
 Status cpu_gemm(const Bound *bound, Error *error); // gemm.c
 

@@ -98,7 +98,7 @@ Status pass_ping_pong(Planning *planning);
 // Has programs write their values straight into updates and concatenations.
 Status pass_fuse_windows(Planning *planning);
 
-// On a GPU, joins programs and thin products that work on the same rows into row programs.
+// Joins programs and thin products that work on the same rows into row programs.
 Status pass_fuse_rows(Planning *planning);
 
 // Records how the backend is to run each call, now that the blocks have their sizes.

@@ -154,11 +154,8 @@ static Label element(const RowStage *stage, int offset, const int *strides) {
 
 // The stage's own value, or accumulator, at the point.
 static Label own_element(const RowStage *stage) {
-    int strides[ROW_KIND_RANK] = {0};
-    for (int k = 0, axis = ROW_FIRST_INNER_AXIS; k < ROW_KIND_RANK; k++, axis++)
-        if (stage_kept(stage, 1U << axis) > 1)
-            strides[k] = (int)stage_kept(stage, INNER_AXES & ~axes_all(axis + 1));
-    return element(stage, 0, strides);
+    StageInput own = stage_as_input(stage, 0);
+    return element(stage, 0, own.strides);
 }
 
 // The number of terms.

@@ -11,7 +11,8 @@
 #include <math.h>
 
 enum {
-    MIN_POINTS = 1 << 14, // of the first member
+    MIN_POINTS = 1 << 14,     // of the first member
+    MIN_CPU_POINTS = 1 << 21, // fewer stay in the cache anyway
     MIN_ROWS = 32,
     WINDOW = 48, // the nodes that are looked at for one group
     // What leaving a bundle costs in launches: its own, and those of the bundle's two halves.
@@ -74,7 +75,9 @@ static void visit_uses(RowFuser *fuser, void (*visit)(void *context, const Value
 }
 
 static bool can_be_member(const RowFuser *fuser, const Node *node) {
-    return node_is_plain_program(node) || (node_is_gemm(node) && !fuser->planning->as_written);
+    return node_is_plain_program(node) ||
+           (node_is_gemm(node) && fuser->machine->multiprocessors > 0 &&
+            !fuser->planning->as_written);
 }
 
 static bool can_be_first(const RowFuser *fuser, const Node *node) {
@@ -83,7 +86,8 @@ static bool can_be_first(const RowFuser *fuser, const Node *node) {
     double points = node_is_gemm(node) ? (double)shape_count(node->results[0].shape) *
                                              (double)shape_columns(node->operands.items[0]->shape)
                                        : (double)shape_count(&node->call->settings.program->space);
-    return points >= MIN_POINTS || fuser->is_forced;
+    return points >= (fuser->machine->multiprocessors > 0 ? MIN_POINTS : MIN_CPU_POINTS) ||
+           fuser->is_forced;
 }
 
 static int make_members(const RowFuser *fuser, Graph *graph, Node *node, Member members[2]) {
@@ -161,7 +165,7 @@ static bool append_node(const RowFuser *fuser, Growth *growth, Node *node, const
     if (count == 0 || !group_append(group, &members[0], matched))
         return false;
     const Machine *machine = fuser->machine;
-    bool is_in_bundle = is_bundled(node);
+    bool is_in_bundle = machine->multiprocessors > 0 && is_bundled(node);
     growth->is_bundled &= is_in_bundle;
     growth->alone_seconds += seconds_alone(machine, node) -
                              (is_in_bundle ? machine->task_seconds : 0) +
@@ -235,15 +239,15 @@ static uint32_t find_reusable(const RowGroup *group, int index) {
     const RowProgram *program = &group->program;
     const RowStage *stage = &program->stages[index];
     const Shape *shape = group->members[index].result->shape;
-    bool has_columns = stage_gives_columns(stage);
     // Without columns, every lane would read what one of them writes.
-    if (stage_reduces(stage, ROW_AXES) || (program->tiling.lanes > 1 && !has_columns))
+    if (stage_reduces(stage, ROW_AXES) ||
+        (program->tiling.lanes > 1 && !stage_gives_columns(stage)))
         return 0;
     uint32_t reusable = 0;
     for (int i = 0; i < group->operands.count; i++) {
         const Value *operand = group->operands.items[i];
         bool is_alike = shape_equal(operand->source->shape, shape) && value_is_whole(operand) &&
-                        (!has_columns || row_operand_phases(program, i) >> stage_phase(stage) <= 1);
+                        row_operand_phases(program, i) >> stage_phase(stage) <= 1;
         for (int axis = 0; is_alike && axis < shape->rank; axis++)
             is_alike = operand->map[axis].axis == stage->result_axes[axis];
         reusable |= (uint32_t)is_alike << i;
@@ -379,8 +383,7 @@ Status pass_fuse_rows(Planning *planning) {
     RowFuser fuser = {planning, &planning->plan->machine,
                       selector.conditions.forced == &rows_generated,
                       .old_count = graph->nodes_made};
-    if (fuser.machine->multiprocessors == 0 || selector.conditions.forced == &program_generated ||
-        !has_work(&fuser))
+    if (selector.conditions.forced == &program_generated || !has_work(&fuser))
         return STATUS_OK;
     // From here on a body is in one piece.
     TRY(pass_order(planning));

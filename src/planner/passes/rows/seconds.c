@@ -54,7 +54,10 @@ static double overlapped(double seconds, double other) {
 }
 
 double seconds_alone(const Machine *machine, const Node *node) {
-    double seconds = cost_of_call(machine, node).seconds;
+    Estimate estimate = cost_of_call(machine, node);
+    if (machine->multiprocessors == 0)
+        return cost_of_effort(machine, (Effort){.bytes = estimate.bytes}).seconds;
+    double seconds = estimate.seconds;
     const Program *program = node->call->settings.program;
     const Shape *shape = node->results[0].shape;
     if (!program)

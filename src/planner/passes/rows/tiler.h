@@ -64,3 +64,6 @@ int seconds_count_operations(const Program *program);
 
 // With the program's tiling and phases as they are.
 double seconds_of_tiling(const Tiler *tiler);
+
+// bands.c: as tiling_choose, for the CPU.
+double bands_choose(Tiler *tiler);

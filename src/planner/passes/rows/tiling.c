@@ -50,14 +50,6 @@ typedef struct Registers {
     int64_t per_point, per_row, per_column, fixed;
 } Registers;
 
-static unsigned phases_reading_stage(const RowProgram *program, int index) {
-    unsigned phases = 0;
-    for (const RowStage *at = program->stages; at < program->stages + program->stage_count; at++)
-        for (int i = 0; i < at->input_count; i++)
-            phases |= at->inputs[i].stage == index ? at->phases : 0;
-    return phases;
-}
-
 // Whether a value that those phases make and use is in registers between `phase` and the next.
 static bool outlives(unsigned phases, int phase) {
     return (phases & axes_all(phase + 1)) && phases >> (phase + 1);
@@ -80,7 +72,7 @@ static int64_t words_per_point(const Tiler *tiler, int phase, bool holds_row) {
             continue;
         int64_t words = words_of(stage_dtype(stage)) * stage_kept(stage, INNER_AXES);
         loaded = larger(loaded, axes_have(stage->phases, phase) ? words : 0);
-        if (holds_row && outlives(stage->phases | phases_reading_stage(program, i), phase))
+        if (holds_row && outlives(stage->phases | row_stage_phases_reading(program, i), phase))
             left += words;
     }
     return larger(loaded, left);
@@ -281,6 +273,8 @@ static void try_tilings(Tiler *tiler, BlockTiling start) {
 double tiling_choose(const Machine *machine, RowGroup *group) {
     Tiler tiler = {machine, &group->program, .least_seconds = INFINITY};
     describe(&tiler, group);
+    if (machine->multiprocessors == 0)
+        return bands_choose(&tiler);
     // Along memory; across it, in whole lines of the cache; and in half lines, for longer rows.
     for (int way = 0; way < (tiler.columns == 1 ? 1 : tiler.matrix ? 3 : 2); way++) {
         tiler.run_bytes = way == 2 ? LINE_BYTES / 2 : LINE_BYTES;
