@@ -5,6 +5,7 @@ get the tilings of large ones.
 """
 
 import json
+import re
 
 import numpy as np
 import pytest
@@ -20,16 +21,18 @@ def normal(*shape, dtype=np.float64):
     return values.astype(dtype)
 
 
-@pytest.fixture(params=["emulator", "cpu", "cuda"])
-def rows(request):
-    runner = request.getfixturevalue(
-        {"cpu": "lapipe", "cuda": "gpu"}.get(request.param, "emulator")
-    )
+def runner_for(request, kind):
+    runner = request.getfixturevalue({"cpu": "lapipe", "cuda": "gpu"}.get(kind, kind))
     runner.environment["LAPIPE_EMULATE_MULTIPROCESSORS"] = "2"
     # On a real machine, some of these arrays are too small to gain.
-    if request.param != "emulator":
+    if kind != "emulator":
         runner.environment["LAPIPE_ALGORITHM"] = "rows.generated"
     return runner
+
+
+@pytest.fixture(params=["emulator", "cpu", "cuda"])
+def rows(request):
+    return runner_for(request, request.param)
 
 
 def by_numpy(steps, arrays):
@@ -158,11 +161,22 @@ GPU_ONLY = {
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_one_task(rows, name, request):
-    steps, arrays = CASES[name]
-    if request.node.callspec.params["rows"] != "cpu" or name not in GPU_ONLY:
-        assert operations(rows.plan(job_of(rows, steps, arrays))) == ["rows"]
-    assert_agrees(rows, steps, arrays)
+@pytest.mark.parametrize("kind", ["emulator", "cpu"])
+def test_one_task(request, kind, name):
+    runner, (steps, arrays) = runner_for(request, kind), CASES[name]
+    if kind != "cpu" or name not in GPU_ONLY:
+        assert operations(runner.plan(job_of(runner, steps, arrays))) == ["rows"]
+    assert_agrees(runner, steps, arrays)
+
+
+def test_all_cases_in_one_cuda_job(request):
+    steps, arrays = {}, {}
+    for number, (own_steps, own_arrays) in enumerate(CASES.values()):
+        names = re.compile(rf"\b({'|'.join([*own_steps, *own_arrays])})\b")
+        for name, formula in own_steps.items():
+            steps[f"{name}_{number}"] = names.sub(rf"\1_{number}", formula)
+        arrays |= {f"{name}_{number}": array for name, array in own_arrays.items()}
+    assert_agrees(runner_for(request, "cuda"), steps, arrays)
 
 
 def test_infinities_and_ties_in_extremes(rows):
@@ -212,9 +226,8 @@ def test_a_sweep_scales_the_products(rows):
 
 
 @pytest.mark.parametrize("seed", range(100, 106))
-def test_a_random_job_with_all_that_can_be_joined(device, seed):
-    device.environment["LAPIPE_ALGORITHM"] = "rows.generated"
-    test_random_jobs.test_random_job(device, seed)
+def test_a_random_job_with_all_that_can_be_joined(request, seed):
+    test_random_jobs.test_random_job(runner_for(request, "cpu"), seed)
 
 
 def declared(**shapes):

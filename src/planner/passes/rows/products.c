@@ -3,7 +3,8 @@
 #include "planner/passes/draft.h"
 #include "planner/passes/rows/group.h"
 
-static Member member_of_draft(Graph *graph, Node *gemm, const Draft *draft, const Program *program) {
+static Member member_of_draft(Graph *graph, Node *gemm, const Draft *draft,
+                              const Program *program) {
     Member member = {gemm, program, .result = gemm->results};
     for (int i = 0; i < draft->operand_count; i++)
         LIST_PUSH(graph->arena, member.operands, draft->operands[i]);
@@ -82,8 +83,11 @@ static bool is_plain(const Node *gemm) {
 int products_as_members(Graph *graph, Node *gemm, Member members[2]) {
     const Shape *shape = gemm->results[0].shape;
     int64_t inner = shape_columns(gemm->operands.items[0]->shape);
-    if (shape->rank == SHAPE_MAX_RANK || inner == 1 ||
-        smaller(inner, smaller(shape_rows(shape), shape_columns(shape))) > ROW_MAX_UNROLLED)
+    int64_t shortest = smaller(inner, smaller(shape_rows(shape), shape_columns(shape)));
+    int64_t longest = larger(inner, larger(shape_rows(shape), shape_columns(shape)));
+    // A batch of small matrices has kernels that share their elements better.
+    if (shape->rank == SHAPE_MAX_RANK || inner == 1 || shortest > ROW_MAX_UNROLLED ||
+        (matrix_members(shape) > 1 && shortest > 1 && longest <= ROW_MAX_UNROLLED))
         return 0;
     members[0] = sum_of_products(graph, gemm);
     if (is_plain(gemm))

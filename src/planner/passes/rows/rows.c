@@ -15,15 +15,15 @@ enum {
     MIN_CPU_POINTS = 1 << 21, // fewer stay in the cache anyway
     MIN_ROWS = 32,
     WINDOW = 48, // the nodes that are looked at for one group
-    // What leaving a bundle costs in launches: its own, and those of the bundle's two halves.
-    BUNDLE_LAUNCHES = 4,
+    // What leaving a bundle costs in launches, beside its own.
+    BUNDLE_LAUNCHES = 2,
 };
 
 // A member may lose so much of its own time, since the next one may win it back.
 #define TOLERATED_LOSS 2.0
-// One that reads nothing of the group's must save this share of its time, and so must a whole
-// group.
-#define LEAST_GAIN 0.1
+// The share of its time that a sibling must save, and a whole group. The prediction is rough, and
+// the kernels of single programs are better tuned.
+#define LEAST_GAIN 0.2
 #define FORCED_GAIN_SECONDS 1.0
 
 typedef struct RowFuser {
@@ -185,6 +185,9 @@ static bool try_to_join(const RowFuser *fuser, Growth *growth, Node *node, Relat
     Growth grown = *growth;
     if (!append_node(fuser, &grown, node, NULL))
         return false;
+    // Its launch would have overlapped the group's.
+    if (relation == RELATION_SIBLING && !node->body)
+        grown.alone_seconds -= fuser->machine->task_seconds / 2;
     group_choose_results(&grown.group);
     grown.gain = grown.alone_seconds - tiling_choose(fuser->machine, &grown.group);
     double own = grown.alone_seconds - growth->alone_seconds;

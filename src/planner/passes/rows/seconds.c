@@ -11,7 +11,15 @@ enum { PACK_BYTES = 16, SECTOR_BYTES = 32 }; // the widest load, and the least t
 
 #define CYCLES_PER_SECOND 1.75e9
 #define MEMORY_LATENCY_SECONDS 0.7e-6
+// What a multiprocessor loads in the kernel of a single program, which keeps nothing in registers.
+#define PLAIN_BYTES_PER_CYCLE 64
 #define HALF_LINE_PENALTY 1.25
+// For loads that share no sector with their neighbours' or their thread's next.
+#define SCATTERED_PENALTY 3.0
+// The elements of a matrix with inner axes are not preloaded, so each stage waits for its own.
+#define LATE_LOAD_PENALTY 2.0
+// With fewer on a multiprocessor, its units wait for results.
+#define BUSY_WARPS 16.0
 #define ARITHMETIC_EFFICIENCY 0.25
 // cuBLAS does not reach the bandwidth with a short side, unless that is 1.
 #define THIN_GEMM_PENALTY 1.3
@@ -19,7 +27,7 @@ enum { PACK_BYTES = 16, SECTOR_BYTES = 32 }; // the widest load, and the least t
 #define SINGLE_PRODUCT_SHARE 0.75
 
 int seconds_count_operations(const Program *program) {
-    int total = program->reduction != REDUCTION_NONE;
+    int total = reduction_is_norm(program->reduction) ? 4 : program->reduction != REDUCTION_NONE;
     for (const Instruction *at = program->code; at < program->code + program->length; at++) {
         if (at->kind != INSTRUCTION_APPLY)
             continue;
@@ -69,7 +77,7 @@ double seconds_alone(const Machine *machine, const Node *node) {
         if ((*operand)->source->node && value_varying_axes(*operand))
             bytes += points * (double)dtype_size(value_dtype(*operand));
     double busy = fmax(arithmetic_seconds(machine, program, points),
-                       cycle_seconds(machine, bytes / LINE_BYTES));
+                       cycle_seconds(machine, bytes / PLAIN_BYTES_PER_CYCLE));
     return fmax(seconds, machine->task_seconds + busy) +
            (program->parts > 1 ? machine->task_seconds : 0);
 }
@@ -117,6 +125,18 @@ static int64_t elements_per_load(const RowAccess *access) {
     return has_run ? most : 1;
 }
 
+static bool is_scattered(const BlockTiling *tiling, const RowAccess *access) {
+    bool warp_has_rows = !tiling->along_memory || tiling->lanes < WARP;
+    for (int axis = 0; axis < ROW_SPACE_RANK; axis++) {
+        bool is_fast = axis >= ROW_FIRST_INNER_AXIS - 1 ||
+                       (axis == ROW_FIRST_COLUMN_AXIS - 1 && warp_has_rows);
+        int64_t pace = llabs(access->view.strides[axis]) * dtype_size(access->view.dtype);
+        if (is_fast && axes_have(access->axes, axis) && pace <= SECTOR_BYTES)
+            return false;
+    }
+    return (access->axes & COLUMN_AXES) || warp_has_rows;
+}
+
 static double access_cycles(const Tiler *tiler, const RowStage *stage, const RowAccess *access) {
     const BlockTiling *tiling = &tiler->program->tiling;
     if (access->view.buffer == NO_BUFFER || !access->axes)
@@ -127,7 +147,8 @@ static double access_cycles(const Tiler *tiler, const RowStage *stage, const Row
             ? pieces_touched(tiling, access, SECTOR_BYTES)
             : fmax(pieces_touched(tiling, access, LINE_BYTES) / (double)elements_per_load(access),
                    words_of(access->view.dtype));
-    return each * count_accesses(tiler, stage, access);
+    return each * count_accesses(tiler, stage, access) *
+           (is_scattered(tiling, access) ? SCATTERED_PENALTY : 1);
 }
 
 // Of loads, stores and shuffles.
@@ -169,6 +190,13 @@ static double traffic_bytes(const Tiler *tiler) {
     return reads_half_lines ? bytes * HALF_LINE_PENALTY : bytes;
 }
 
+static bool loads_late(const Tiler *tiler) {
+    for (const RowAccess *at = tiler->accesses; at < tiler->accesses + tiler->operand_count; at++)
+        if (is_matrix(at) && (at->axes & INNER_AXES))
+            return true;
+    return false;
+}
+
 double seconds_of_tiling(const Tiler *tiler) {
     const Machine *machine = tiler->machine;
     const RowProgram *program = tiler->program;
@@ -200,8 +228,12 @@ double seconds_of_tiling(const Tiler *tiler) {
     double busy_share = (double)tiles / (double)round_up(tiles, machine->multiprocessors);
     int64_t waves = divide_up(tiles, smaller(tiling->blocks, (int64_t)machine->multiprocessors *
                                                                  tiling->resident_blocks));
-    double computing = overlapped(arithmetic, cycle_seconds(machine, cycles)) / busy_share;
+    int64_t resident = smaller(tiling->resident_blocks, divide_up(tiles, machine->multiprocessors));
+    double warps = fmin((double)(resident * tiling->threads) / WARP, BUSY_WARPS);
+    double computing = overlapped(arithmetic, cycle_seconds(machine, cycles)) / busy_share *
+                       (2 - warps / BUSY_WARPS);
     double moving = fmax((traffic_bytes(tiler) + 2 * partials) / machine->bytes_per_second,
                          (double)(waves * trips) * MEMORY_LATENCY_SECONDS);
-    return machine->task_seconds * (1 + tiler->reduces_rows) + overlapped(computing, moving);
+    return machine->task_seconds * (1 + tiler->reduces_rows) +
+           overlapped(computing, moving) * (loads_late(tiler) ? LATE_LOAD_PENALTY : 1);
 }

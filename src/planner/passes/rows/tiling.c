@@ -71,7 +71,9 @@ static int64_t words_per_point(const Tiler *tiler, int phase, bool holds_row) {
         if (!stage_gives_columns(stage) || stage_reduces(stage, ROW_AXES))
             continue;
         int64_t words = words_of(stage_dtype(stage)) * stage_kept(stage, INNER_AXES);
-        loaded = larger(loaded, axes_have(stage->phases, phase) ? words : 0);
+        // A single value takes the place of those that it comes from.
+        if (axes_have(stage->phases, phase))
+            loaded = stage_kept(stage, INNER_AXES) > 1 ? loaded + words : larger(loaded, words);
         if (holds_row && outlives(stage->phases | row_stage_phases_reading(program, i), phase))
             left += words;
     }
