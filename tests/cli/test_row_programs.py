@@ -104,9 +104,9 @@ CASES = {
     "softmax": (softmax(1), {"X": with_faults(normal(67, 1001, dtype=np.float32))}),
     "softmax_of_short_rows": (softmax(1), {"X": with_faults(normal(4099, 10))}),
     "softmax_of_columns": (softmax(0), {"X": normal(150, 333)}),
-    "long_rows": (
-        {"top": "max(X, axis=1)", "total": "sum(exp(X - top[:, None]) * X, axis=1)"},
-        {"X": normal(33, 601)},
+    "rows_too_long_for_registers": (
+        {**softmax(0), "total": "sum(E * X, axis=0)"},
+        {"X": normal(5003, 33)},
     ),
     "standardised_images": (
         {"z": "(X - mean(X, axis=(2, 3), keepdims=true)) / std(X, axis=(2, 3), keepdims=true)"},
@@ -149,8 +149,9 @@ CASES = {
         {"X": (normal(3001, 19) * 9).astype(np.int32)},
     ),
 }
-# The CPU joins no products, and nothing that reduces the rows.
+# The CPU joins no products, nothing that reduces the rows, and no band that is too large.
 GPU_ONLY = {
+    "rows_too_long_for_registers",
     "kernel_product",
     "centres",
     "logistic",
