@@ -395,7 +395,7 @@ def test_a_slip_in_the_job_is_reported_once(lapipe):
 
 
 def test_a_plan_that_does_not_fit_is_refused_before_the_run(lapipe):
-    job = sweep_job({"n": [4, 2000]}, {"x": "sum(inv(eye(n) + 1))"})
+    job = sweep_job({"n": [4, 2000]}, {"x": "sum(sort(reshape(rand((n, n), seed=1), -1)))"})
     done = lapipe.run(job, "--memory", "1MiB", status=3)
     assert "at point 1 (n = 2000): not enough memory" in done.stderr
 
