@@ -238,37 +238,69 @@ void memory_make_room(Mover *mover, int device, int64_t bytes) {
     }
 }
 
+static double idle_from(const Mover *mover, const Extent *extent) {
+    return extent->buffer == NO_BUFFER ? 0 : mover->busy_until.items[extent->buffer];
+}
+
+// A range that slides up an address space.
+typedef struct Window {
+    Extent *last, *next; // its own highest, and the one above it
+    int64_t bytes, occupied_bytes;
+    // From `head` on, those of its extents that fall idle later than all above them.
+    ExtentList *latest;
+    int head;
+} Window;
+
+// False if it reaches the top, or what may not be evicted, before it has so many bytes.
+static bool window_grow(Mover *mover, Window *window, int64_t bytes) {
+    ExtentList *latest = window->latest;
+    for (Extent *next = window->next; window->bytes < bytes; next = window->next = next->above) {
+        if (!next || (next->owner && !may_evict(next->owner)))
+            return false;
+        window->last = next;
+        window->bytes += next->bytes;
+        window->occupied_bytes += next->owner ? next->bytes : 0;
+        while (latest->count > window->head &&
+               idle_from(mover, latest->items[latest->count - 1]) <= idle_from(mover, next))
+            latest->count--;
+        LIST_PUSH(mover->arena, *latest, next);
+    }
+    return true;
+}
+
+static void window_drop(Window *window, const Extent *first) {
+    window->bytes -= first->bytes;
+    window->occupied_bytes -= first->owner ? first->bytes : 0;
+    window->head += window->latest->items[window->head] == first;
+}
+
 // The range with the fewest bytes to evict, and of those one that is idle by the time `wanted`, or
 // soonest after. Of several it takes the last to fall idle, and leaves the others to the transfers
 // that run ahead.
-static ExtentRange find_idle_range(const Mover *mover, const AddressSpace *space, int64_t bytes,
+static ExtentRange find_idle_range(Mover *mover, const AddressSpace *space, int64_t bytes,
                                    double wanted) {
     ExtentRange best = {0};
     int64_t best_evicted = INT64_MAX;
     double best_time = 0;
-    for (Extent *first = space->bottom; first; first = first->above) {
-        int64_t found = 0;
-        int64_t evicted = 0;
-        double time = 0;
-        Extent *last = first;
-        for (; last && evicted <= best_evicted && (!last->owner || may_evict(last->owner));
-             last = last->above) {
-            evicted += last->owner ? last->bytes : 0;
-            if (last->buffer != NO_BUFFER && mover->busy_until.items[last->buffer] > time)
-                time = mover->busy_until.items[last->buffer];
-            if ((found += last->bytes) >= bytes)
-                break;
+    Window window = {.next = space->bottom, .latest = &mover->window_extents};
+    window.latest->count = 0;
+    for (Extent *first = space->bottom; first;) {
+        if (!window_grow(mover, &window, larger(bytes, 1))) {
+            first = window.next ? window.next->above : NULL;
+            window = (Window){.next = first, .latest = window.latest, window.latest->count};
+            continue;
         }
-        if (!last)
-            break;
+        double time = idle_from(mover, window.latest->items[window.head]);
         bool is_timelier =
             best_time > wanted ? time < best_time : time > best_time && time <= wanted;
-        if (found >= bytes &&
-            (evicted < best_evicted || (evicted == best_evicted && is_timelier))) {
-            best = (ExtentRange){first, last};
-            best_evicted = evicted;
+        if (window.occupied_bytes < best_evicted ||
+            (window.occupied_bytes == best_evicted && is_timelier)) {
+            best = (ExtentRange){first, window.last};
+            best_evicted = window.occupied_bytes;
             best_time = time;
         }
+        window_drop(&window, first);
+        first = first->above;
     }
     return best;
 }

@@ -46,6 +46,8 @@ typedef struct MemoryPool {
     int64_t bytes; // of those
 } MemoryPool;
 
+typedef LIST(Extent *) ExtentList;
+
 typedef struct Mover {
     Arena *arena; // scratch; the appender has the plan's arena
     Plan *plan;
@@ -62,6 +64,7 @@ typedef struct Mover {
     // Also then: when each new task is predicted to end, and when each new buffer was last in use.
     Timeline timeline; // of the resources alone
     LIST(double) finishes, busy_until;
+    ExtentList window_extents; // for copies.c, which reuses its memory
     // Of the task that is being added.
     int position, level;
     const PlanBody *body;
