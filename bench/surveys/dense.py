@@ -18,6 +18,11 @@ def spectral(name: str, inputs: str, steps: str | Steps, cubes: float) -> Case:
     return Case(name, inputs, steps, SPECTRAL_ORDER, "dz", f"{cubes} * n**3", "magnitudes", 100)
 
 
+def partial(name: str, inputs: str, steps: str | Steps) -> Case:
+    sizes = {"n": (5000, 150), "k": (36, 5)}
+    return Case(name, inputs, steps, sizes, "dsz", "200 * k * n * n", "magnitudes", 1000)
+
+
 CASES = [
     square("gemm", "A[n,n] B[n,n] C[n,n]", "gemm(A, B, C, 2, 3)", 2),
     square("symm", "A[n,n] B[n,n]", "symm(A, B)", 2),
@@ -45,6 +50,14 @@ CASES = [
     spectral("eigvalsh", "A[n,n]:hermitian", "eigvalsh(A)", 4 / 3),
     spectral("svd", "A[n,n]", {"U, s, Vh": "svd(A)"}, 10),
     spectral("svdvals", "A[n,n]", "svdvals(A)", 8 / 3),
+    spectral("pinv", "A[n,n]:regular", "pinv(A)", 12),
+    Case("large_svd", "A[n,n]", {"U, s, Vh": "svd(A)"}, ORDER, "d", "10 * n**3", "magnitudes", 1e3),
+    partial("lowest_pairs", "A[n,n]:hermitian", {"w, V": "eigh(A)", "Y": "V[:, :k] * w[:k]"}),
+    partial("largest_eigenvalues", "A[n,n]:hermitian", "eigvalsh(A)[-k:]"),
+    partial("largest_singular_values", "A[n,n]", "svdvals(A)[:k]"),
+    partial(
+        "truncated_svd", "A[n,n]", {"U, s, Vh": "svd(A)", "Y": "(U[:, :k] * s[:k]) @ Vh[:k, :k]"}
+    ),
     Case(
         "eig",
         "A[n,n]",

@@ -36,7 +36,8 @@ static void describe_pivot(int64_t code, Label *label) {
              NULL},
         [PIVOT_RESULT_NOT_FINITE] = {"cannot be factored without overflow", NULL},
         [PIVOT_NOT_CONVERGED] =
-            {"cannot be decomposed: two methods did not converge to an accurate result", NULL},
+            {"cannot be decomposed: no method that fits in memory converged to an accurate result",
+             NULL},
         [PIVOT_TOO_MANY_SQUARINGS] = {"is too large in norm: raise max_squarings", NULL},
     };
     const char *const *words = faults[code % PIVOT_FAULT_COUNT];

@@ -15,6 +15,7 @@ typedef enum __attribute__((packed)) Leaf {
     LEAF_ATOMIC,       // a scatter by atomic operations on integers
     LEAF_PRIVATISED,   // a scatter in which each warp adds into its own copy of the base
     LEAF_PARTITIONED,  // the same for a part of the base, once the values are grouped by part
+    LEAF_POLAR,        // a gesvd by cuSOLVER's polar decomposition
     LEAF_BUNDLED,      // a stage of the task's bundle
 } Leaf;
 

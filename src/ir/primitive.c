@@ -38,4 +38,6 @@ const PrimitiveInfo primitives[PRIMITIVE_COUNT] = {
     [PRIMITIVE_EXPM] = {"expm", .is_whole = true},
     [PRIMITIVE_DET] = {"det", .is_whole = true},
     [PRIMITIVE_VARIANCE] = {"variance", .is_whole = true},
+    [PRIMITIVE_EIGSH] = {"eigsh", .is_whole = true},
+    [PRIMITIVE_SVDS] = {"svds", .is_whole = true},
 };

@@ -74,6 +74,10 @@ typedef enum Primitive {
     // x, the constant degrees of freedom -> its variance over the `reduced` axes, or if the
     // `reduction` is REDUCTION_SCALED_NORM its standard deviation.
     PRIMITIVE_VARIANCE,
+    // As EIGH and SVD of one matrix, with only as many pairs as the results have room for: the
+    // first, or for EIGSH the last if `upper`.
+    PRIMITIVE_EIGSH,
+    PRIMITIVE_SVDS,
 
     PRIMITIVE_COUNT,
 } Primitive;

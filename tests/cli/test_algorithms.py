@@ -63,6 +63,11 @@ def qr(a, _, q, r):
     return [(q @ np.triu(r), a), orthonormal(q)]
 
 
+def svds(a, _, u, s, vh):
+    largest = np.linalg.svd(a, compute_uv=False)[:2]
+    return [(a @ adjoint(vh), u * s), (s, largest), orthonormal(u), orthonormal(adjoint(vh))]
+
+
 def svd(a, _, u, s, vh):
     return [((u * s[..., None, :]) @ vh, a), orthonormal(u), orthonormal(adjoint(vh))]
 
@@ -73,6 +78,10 @@ def eig(a, _, w, v):
 
 def eigh(a, b, w, v):
     return [*eig(a, b, w, v), orthonormal(v)]
+
+
+def eigsh(a, b, w, v):
+    return [*eigh(a, b, w, v), (w, np.linalg.eigvalsh(a)[-2:])]
 
 
 # By primitive: the names of the results, a formula that needs it, how A is made, and pairs of
@@ -101,6 +110,8 @@ CASES = {
     "svd": ("usv", "svd(A)", tall, svd),
     "eigh": ("wv", "eigh(A)", definite, eigh),
     "eig": ("wv", "eig(A)", general, eig),
+    "eigsh": ("wv", "eigh(A, subset_by_index=(4, 5))", definite, eigsh),
+    "svds": ("usv", "svd(A, k=2)", tall, svds),
     "expm": ("x", "expm(A)", general, lambda a, _, x: [(x, scipy.linalg.expm(a))]),
     "scan": ("x", "cumsum(A, axis=-1)", general, lambda a, _, x: [(x, a.cumsum(-1))]),
     "sort": ("x", "sort(real(A))", general, lambda a, _, x: [(x, np.sort(a.real))]),

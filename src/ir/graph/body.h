@@ -18,7 +18,8 @@ typedef struct Body {
     const Origin *origin;
     struct Body *written_in;
     Varies bit;         // a loop's own; 0 for a side of a conditional
-    int64_t iterations; // a loop's maximum; for a branch 1, or 0 if it is a fallback
+    int64_t iterations; // a loop's maximum, or its usual count in an algorithm that
+                        // has none; for a branch 1, or 0 if it is a fallback
     bool is_counted;    // a loop that nothing ends before its maximum
     bool is_ping_pong;  // each of its iterations is two of the job's
     Nodes carries;

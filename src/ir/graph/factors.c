@@ -102,3 +102,14 @@ PrimitiveCall svd_call(const Value *matrix, bool vectors) {
                   qr.specs[QR_R]},
         .result_count = vectors ? 4 : 2};
 }
+
+PrimitiveCall eigh_call(const Value *matrix, bool vectors) {
+    DType dtype = value_dtype(matrix);
+    return (PrimitiveCall){PRIMITIVE_EIGH,
+                           {.vectors = vectors},
+                           .operands = {matrix},
+                           .specs = {{dtype_real_part(dtype), shape_leading(matrix->shape, 1)},
+                                     {DTYPE_INT64, shape_leading(matrix->shape, 2)},
+                                     {dtype, *matrix->shape}},
+                           .result_count = vectors ? 3 : 2};
+}

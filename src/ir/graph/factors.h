@@ -68,3 +68,4 @@ const Value *build_getrs(Graph *graph, const Factors *factors, const Value *righ
 // Calls that are ready to be built. `right` may be NULL, and otherwise has all the batch axes.
 PrimitiveCall qr_call(const Value *matrix, const Value *right);
 PrimitiveCall svd_call(const Value *matrix, bool vectors);
+PrimitiveCall eigh_call(const Value *matrix, bool vectors);

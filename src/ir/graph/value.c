@@ -146,6 +146,14 @@ const Value *value_slice(Graph *graph, const Value *value, int axis, int64_t sta
     return value_remap(graph, value, &shape, map);
 }
 
+const Value *value_flip_last_axis(Graph *graph, const Value *value) {
+    int last = value->shape->rank - 1;
+    AxisSource map[SHAPE_MAX_RANK];
+    memcpy(map, value_identity_map, sizeof map);
+    map[last] = (AxisSource){last, value->shape->sizes[last] - 1, -1};
+    return value_remap(graph, value, value->shape, map);
+}
+
 const Value *value_diagonal(Graph *graph, const Value *value) {
     Shape shape = shape_leading(value->shape, 1);
     AxisSource map[SHAPE_MAX_RANK];

@@ -44,6 +44,9 @@ const Value *value_as_scalar(Graph *graph, const Value *value);
 
 const Value *value_slice(Graph *graph, const Value *value, int axis, int64_t start, int64_t length);
 
+// The last axis, backwards.
+const Value *value_flip_last_axis(Graph *graph, const Value *value);
+
 // The main diagonal of the last two axes.
 const Value *value_diagonal(Graph *graph, const Value *value);
 

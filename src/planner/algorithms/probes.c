@@ -8,8 +8,7 @@
 // Large matrices in single precision leave the check of a solve less margin, and get twice as many.
 enum { PROBES = 4, LARGE_ORDER = 1200, PROBE_SEED = 0x1a919e };
 
-// As rows.
-static const Value *weak_probes(Graph *graph, int64_t count, int64_t length) {
+const Value *probes_rows(Graph *graph, int64_t count, int64_t length) {
     if (length <= count)
         return build_identity(graph, length);
     Shape shape = shape_matrix(count, length);
@@ -25,7 +24,7 @@ const Value *probes_build(Graph *graph, const Value *matrix, const Value *scales
     int64_t length = shape_columns(matrix->shape);
     bool needs_more = dtype_real_part(value_dtype(matrix)) == DTYPE_FLOAT32 && length > LARGE_ORDER;
     const Value *rows =
-        build_cast(graph, weak_probes(graph, PROBES << needs_more, length), value_type(matrix));
+        build_cast(graph, probes_rows(graph, PROBES << needs_more, length), value_type(matrix));
     Shape batch = shape_leading(matrix->shape, 2);
     rows = value_broadcast_batch(graph, rows, &batch);
     // Made as rows, they lie in column order, in which the libraries can conjugate the matrix.

@@ -160,7 +160,7 @@ static void add_compute(TaskBuilder *builder, Node *node) {
                  .primitive = node->primitive,
                  .settings = node->call->settings,
                  .leaf = algorithm->leaf,
-                 .needs_host = algorithm->needs_host,
+                 .needs_host = algorithm->needs_host || node->call->is_uncaptured,
                  .algorithm = algorithm->name,
                  .expansion = node->call->expansion,
                  .operands = ARENA_NEW(builder->arena, Operand, node->operands.count),

@@ -134,6 +134,10 @@ static signed char svd_job(const Enqueue *call) {
     call->handles->params, svd_job(call), svd_job(call), (a).rows, (a).columns, MATRIX(a),         \
         VALUES(a), solver_type((a).dtype), (a).vectors[0], (a).rows, solver_type((a).dtype),       \
         (a).vectors[1], (a).columns, solver_type((a).dtype)
+#define GESVDP_ARGUMENTS(a, u, v)                                                                  \
+    call->handles->params, vector_mode(call), true, (a).rows, (a).columns, MATRIX(a), VALUES(a),   \
+        solver_type((a).dtype), u, (a).rows, solver_type((a).dtype), v, (a).columns,               \
+        solver_type((a).dtype)
 #define SYEVD_ARGUMENTS(a, triangle)                                                               \
     call->handles->params, vector_mode(call), CUBLAS_FILL_MODE_##triangle, (a).rows, MATRIX(a),    \
         VALUES(a), solver_type((a).dtype)
@@ -156,7 +160,55 @@ static Status run_gesvd(const SolverCall *solver_call, Error *error) {
     return STATUS_OK;
 }
 
+// The scratch of gesvdp begins with V, of which the task wants the adjoint. It writes the vectors
+// even where they are not wanted, and U then follows V.
+static int64_t polar_vector_bytes(const Decomposition *a, int64_t rows) {
+    return round_up(rows * a->columns * dtype_size(a->dtype), PRIMITIVE_ALIGNMENT);
+}
+
+static size_t polar_own_bytes(const Decomposition *a) {
+    return (size_t)(polar_vector_bytes(a, a->columns) +
+                    (a->vectors[0] ? 0 : polar_vector_bytes(a, a->rows)));
+}
+
+static Status measure_gesvdp(SolverCall *solver_call, Error *error) {
+    const Enqueue *call = solver_call->call;
+    SOLVER_TRY(Xgesvdp_bufferSize, GESVDP_ARGUMENTS(solver_call->first, NULL, NULL),
+               SCRATCH_SIZES(solver_call->scratch));
+    solver_call->scratch.device_bytes += polar_own_bytes(&solver_call->first);
+    return STATUS_OK;
+}
+
+static Status run_gesvdp(const SolverCall *solver_call, Error *error) {
+    const Enqueue *call = solver_call->call;
+    const Decomposition *a = &solver_call->first;
+    Scratch scratch = solver_call->scratch;
+    void *v = scratch.device;
+    void *u = a->vectors[0] ? a->vectors[0] : (char *)v + polar_vector_bytes(a, a->columns);
+    scratch.device = (char *)v + polar_own_bytes(a);
+    scratch.device_bytes -= polar_own_bytes(a);
+    double perturbation = 0;
+    SOLVER_TRY(Xgesvdp, GESVDP_ARGUMENTS(*a, u, v), SCRATCH(scratch), a->info, &perturbation);
+    // It perturbs a matrix that is nearly singular by many thousands of roundings, which the
+    // verification may not notice. So that counts as a failure.
+    if (perturbation != 0)
+        CUDA_TRY(cudaMemsetAsync(a->info, 1, sizeof *a->info, call->stream));
+    if (!call->task->settings.vectors)
+        return STATUS_OK;
+    // In both precisions, a complex one begins with a real one.
+    const cuDoubleComplex doubles[] = {{1, 0}, {0, 0}};
+    const cuComplex floats[] = {{1, 0}, {0, 0}};
+    bool is_single = dtype_real_part(a->dtype) == DTYPE_FLOAT32;
+    const void *one = is_single ? (const void *)&floats[0] : &doubles[0];
+    const void *zero = is_single ? (const void *)&floats[1] : &doubles[1];
+    BLAS_TRY(a->dtype, geam_64, CUBLAS_OP_C, CUBLAS_OP_C, a->columns, a->columns, one, v,
+             a->columns, zero, v, a->columns, a->vectors[1], a->columns);
+    return STATUS_OK;
+}
+
 Status cuda_gesvd(Enqueue *call, Error *error) {
+    if (call->task->leaf == LEAF_POLAR)
+        return iterate(call, (SolverRoutine){measure_gesvdp, run_gesvdp}, 1, error);
     return iterate(call, (SolverRoutine){measure_gesvd, run_gesvd}, 1, error);
 }
 

@@ -3,8 +3,8 @@
 // In a stiff matrix the scaled exponential has elements 1 + y with tiny y, and rounding those would
 // lose the slow rates. So the diagonal is kept apart through the squarings, in double precision,
 // both as it is and less 1. That of a triangle is known exactly (Al-Mohy and Higham 2009).
-#include "ir/graph/body.h"
 #include "planner/algorithms/expansion.h"
+#include "planner/algorithms/while_loop.h"
 
 #include <math.h>
 
@@ -210,23 +210,18 @@ static Power square_repeatedly(Graph *graph, const Squaring *squaring, Power pow
     const Value *longest =
         build_reduce_last(graph, REDUCTION_MAX, squaring->count, squaring->count->shape->rank);
     const Value *enters = build_less(graph, zero, longest);
-    Body *loop = body_open(graph, true, most);
-    const Value *condition = body_add_named_carry(graph, loop, enters, CARRY_NAME_CONDITION);
-    const Value *iteration = body_add_named_carry(graph, loop, zero, CARRY_NAME_ITERATION);
+    WhileLoop loop = while_loop_open(graph, enters, most);
     for (int i = 0; i < PART_COUNT; i++)
-        power.parts[i] = body_add_named_carry(graph, loop, power.parts[i], names[i]);
-    const Value *done = build_add(graph, iteration, build_integer(graph, 1));
-    Power next = square(graph, squaring, done, &power);
-    body_set_next(graph, condition, build_less(graph, done, longest));
-    body_set_next(graph, iteration, done);
+        power.parts[i] = body_add_named_carry(graph, loop.body, power.parts[i], names[i]);
+    Power next = square(graph, squaring, loop.done, &power);
     for (int i = 0; i < PART_COUNT; i++) {
         const Value *is_due = build_less(
-            graph, iteration, value_append_axes(graph, squaring->count, i == OFF_DIAGONAL));
+            graph, loop.iteration, value_append_axes(graph, squaring->count, i == OFF_DIAGONAL));
         if (shape_count(squaring->count->shape) > 1)
             next.parts[i] = build_where(graph, is_due, next.parts[i], power.parts[i]);
         power.parts[i] = body_set_next(graph, power.parts[i], next.parts[i]);
     }
-    body_close(graph, loop);
+    while_loop_close(graph, &loop, build_less(graph, loop.done, longest));
     return power;
 }
 

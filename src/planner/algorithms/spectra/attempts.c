@@ -32,6 +32,16 @@ const Value *spectrum_guard(Expansion *expansion) {
     return expansion->values[0];
 }
 
+const Value *spectrum_drop_negligible(Graph *graph, const Value *matrix) {
+    double epsilon = dtype_epsilon(value_dtype(matrix));
+    const Value *is_negligible =
+        build_less(graph, build_abs(graph, matrix), build_real(graph, epsilon * epsilon));
+    const Value *zero = build_integer(graph, 0);
+    const Value *is_off_diagonal =
+        build_not_equal(graph, build_diagonal_numbers(graph, matrix->shape), zero);
+    return build_where(graph, build_and(graph, is_negligible, is_off_diagonal), zero, matrix);
+}
+
 // Each element of a matrix whose largest is about 1 moves by a rounding of itself and 1/n of a
 // rounding of 1. That is within the error of any method, and leaves no exact zeros, ties or
 // dependences, from which the numbers that underflow arise.

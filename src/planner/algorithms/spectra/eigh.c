@@ -1,19 +1,6 @@
 // The Hermitian eigenproblem by syevd, verified.
 #include "planner/algorithms/spectra/spectra.h"
 
-// cuSOLVER loses orthogonality where squares underflow. In a matrix whose largest element is about
-// 1, those under epsilon squared are negligible beside the rounding errors. The diagonal is kept,
-// for the sake of the smallest eigenvalues of a graded matrix.
-static const Value *drop_negligible(Graph *graph, const Value *matrix) {
-    double epsilon = dtype_epsilon(value_dtype(matrix));
-    const Value *is_negligible =
-        build_less(graph, build_abs(graph, matrix), build_real(graph, epsilon * epsilon));
-    const Value *zero = build_integer(graph, 0);
-    const Value *is_off_diagonal =
-        build_not_equal(graph, build_diagonal_numbers(graph, matrix->shape), zero);
-    return build_where(graph, build_and(graph, is_negligible, is_off_diagonal), zero, matrix);
-}
-
 static PrimitiveCall syevd_call(const Expansion *expansion, const Value *matrix) {
     return (PrimitiveCall){.primitive = PRIMITIVE_SYEVD,
                            .settings = expansion->call->settings,
@@ -28,7 +15,7 @@ static void expand(Expansion *expansion) {
     Graph *graph = expansion->graph;
     const Value *matrix = expansion->call->operands[0];
     ScaledMatrix scaled = scaling_by_member(graph, matrix);
-    scaled.matrix = drop_negligible(graph, scaled.matrix);
+    scaled.matrix = spectrum_drop_negligible(graph, scaled.matrix);
     PrimitiveCall syevd = syevd_call(expansion, scaled.matrix);
     build_primitive(graph, &syevd);
     spectrum_begin(expansion, scaled, &syevd);

@@ -2,6 +2,7 @@
 // matrix such as a companion matrix have no correct digit without the balancing.
 #include "planner/algorithms/fallback.h"
 #include "planner/algorithms/spectra/spectra.h"
+#include "planner/algorithms/while_loop.h"
 
 static const Value *normalise(Graph *graph, const Value *column) {
     return build_divide(graph, column,
@@ -34,12 +35,10 @@ const Value *eig_repair_vectors(Graph *graph, const Value *matrix, const Primiti
     const Value *vectors = eig_vectors(graph, geev, NULL);
     int64_t size = shape_rows(matrix->shape);
     const Value *enters = build_less(graph, zero, build_integer(graph, size));
-    Body *loop = body_open(graph, true, size);
-    const Value *condition = body_add_named_carry(graph, loop, enters, CARRY_NAME_CONDITION);
-    const Value *iteration = body_add_named_carry(graph, loop, zero, CARRY_NAME_ITERATION);
-    vectors = body_add_named_carry(graph, loop, vectors, "eigenvectors");
+    WhileLoop loop = while_loop_open(graph, enters, size);
+    vectors = body_add_named_carry(graph, loop.body, vectors, "eigenvectors");
     const Value *is_chosen = build_equal(
-        graph, build_positions(graph, matrix->shape, matrix->shape->rank - 1), iteration);
+        graph, build_positions(graph, matrix->shape, matrix->shape->rank - 1), loop.iteration);
     const Value *shifted = build_subtract(
         graph, matrix,
         build_multiply(graph, build_identity(graph, size), pick(graph, is_chosen, values)));
@@ -50,11 +49,8 @@ const Value *eig_repair_vectors(Graph *graph, const Value *matrix, const Primiti
     column = build_where(graph, value_append_axes(graph, is_inaccurate, 2),
                          iterate(graph, shifted, column), column);
     fallback_close(graph, &fallback, &column);
-    const Value *done = build_add(graph, iteration, build_integer(graph, 1));
-    body_set_next(graph, condition, build_less(graph, done, build_integer(graph, size)));
-    body_set_next(graph, iteration, done);
     vectors = body_set_next(graph, vectors, build_where(graph, is_chosen, column, vectors));
-    body_close(graph, loop);
+    while_loop_close(graph, &loop, build_less(graph, loop.done, build_integer(graph, size)));
     if (value_kind(matrix) == KIND_COMPLEX)
         return vectors;
     // The second of a conjugate pair holds the imaginary part of the first.

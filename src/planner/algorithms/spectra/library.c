@@ -74,6 +74,45 @@ const Algorithm gesvd_library = {.name = "library",
                                  .layouts = &with_vectors,
                                  .needs_host = true};
 
+// cuSOLVER's gesvdp takes the polar decomposition A = Q H, which is nearly all products, and then
+// the eigenpairs of H. It is used only where it is forced, with gesvd as its
+// fallback. It factors a matrix of twice the rows, and may count its elements in int.
+static bool polar_applies(const Operation *operation, const Conditions *conditions) {
+    int64_t rows = shape_rows(operation->operands[0]);
+    int64_t n = shape_columns(operation->operands[0]);
+    return applies(operation, conditions) && !operation->settings->robust &&
+           rows <= INT32_MAX / 2 / n && conditions->forced == &gesvd_polar;
+}
+
+static double polar_flops(const Operation *operation) {
+    double n = (double)shape_columns(operation->operands[0]);
+    double squareness = n / (double)shape_rows(operation->operands[0]);
+    return weighted_elements(operation) * n * (20 + 48 * squareness);
+}
+
+static double polar_waits(const Operation *operation) {
+    return 9 * all_columns(operation);
+}
+
+// It asks for about 5 n^2, and for a copy of a tall matrix with its panels. V is made there too,
+// and so is U where it is not wanted.
+static int64_t polar_workspace(const Operation *operation) {
+    int64_t n = shape_columns(operation->operands[0]);
+    int64_t rows = shape_rows(operation->operands[0]) * (operation->settings->vectors ? 1 : 2);
+    return dtype_size(operation->dtype) * (panel_elements(operation) + (rows + 6 * n) * n);
+}
+
+const Algorithm gesvd_polar = {.name = "polar",
+                               .primitive = PRIMITIVE_GESVD,
+                               .applies = polar_applies,
+                               .flops = polar_flops,
+                               .waits = polar_waits,
+                               .efficiency = 0.5,
+                               .workspace = polar_workspace,
+                               .leaf = LEAF_POLAR,
+                               .layouts = &with_vectors,
+                               .needs_host = true};
+
 const Algorithm syevd_library = {.name = "library",
                                  .primitive = PRIMITIVE_SYEVD,
                                  .applies = applies,

@@ -17,7 +17,23 @@ typedef struct Spectrum {
     PrimitiveCall call;
 } Spectrum;
 
+static inline bool shape_is_wide(const Shape *shape) {
+    return shape_rows(shape) < shape_columns(shape);
+}
+
+// Transposed if it is wide.
+static inline Shape shape_made_tall(const Shape *shape) {
+    return shape_join(shape_leading(shape, 2),
+                      shape_matrix(larger(shape_rows(shape), shape_columns(shape)),
+                                   smaller(shape_rows(shape), shape_columns(shape))));
+}
+
 // attempts.c
+
+// cuSOLVER loses orthogonality where squares underflow. In a matrix whose largest element is about
+// 1, those under epsilon squared are negligible beside the rounding errors. The diagonal is kept,
+// for the sake of the smallest eigenvalues of a graded matrix.
+const Value *spectrum_drop_negligible(Graph *graph, const Value *matrix);
 
 // Keeps the first call, which has been built, as the state and the values of the expansion.
 void spectrum_begin(Expansion *expansion, ScaledMatrix scaled, const PrimitiveCall *call);

@@ -2,19 +2,15 @@
 #include "planner/algorithms/spectra/spectra.h"
 
 // gesvd takes no wide matrix, and if A.T = U S Vh then A = Vh.T S U.T.
-static bool is_wide(const Value *matrix) {
-    return shape_rows(matrix->shape) < shape_columns(matrix->shape);
-}
-
 static const Value *tall_matrix(const Expansion *expansion) {
     const Value *matrix = expansion->call->operands[0];
-    return is_wide(matrix) ? value_transpose(expansion->graph, matrix) : matrix;
+    return shape_is_wide(matrix->shape) ? value_transpose(expansion->graph, matrix) : matrix;
 }
 
 static PrimitiveCall gesvd_call(const Expansion *expansion, const Value *tall) {
     PrimitiveCall whole = svd_call(tall, expansion->call->settings.vectors);
     return (PrimitiveCall){.primitive = PRIMITIVE_GESVD,
-                           .settings = whole.settings,
+                           .settings = expansion->call->settings,
                            .operands = {tall},
                            .specs = {whole.specs[SVD_U],
                                      whole.specs[SPECTRUM_VALUES],
@@ -26,15 +22,22 @@ static PrimitiveCall gesvd_call(const Expansion *expansion, const Value *tall) {
 
 static void take_vectors(Expansion *expansion, const PrimitiveCall *gesvd) {
     const Value *const *vectors = &gesvd->results[ITERATION_VECTORS];
-    bool wide = is_wide(expansion->call->operands[0]);
+    bool wide = shape_is_wide(expansion->call->operands[0]->shape);
     for (int i = 0; gesvd->settings.vectors && i < 2; i++)
         expansion->values[SVD_U + i] =
             wide ? value_transpose(expansion->graph, vectors[1 - i]) : vectors[i];
 }
 
+static bool is_polar(const Expansion *expansion, const PrimitiveCall *gesvd) {
+    Operation operation = operation_of_call(gesvd);
+    return algorithm_choose_leaf(&operation, expansion->conditions) == &gesvd_polar;
+}
+
 static void expand(Expansion *expansion) {
     ScaledMatrix scaled = scaling_by_member(expansion->graph, tall_matrix(expansion));
     PrimitiveCall gesvd = gesvd_call(expansion, scaled.matrix);
+    if (is_polar(expansion, &gesvd))
+        gesvd.operands[0] = spectrum_drop_negligible(expansion->graph, scaled.matrix);
     build_primitive(expansion->graph, &gesvd);
     spectrum_begin(expansion, scaled, &gesvd);
 }
@@ -44,21 +47,14 @@ static void finish(Expansion *expansion) {
     take_vectors(expansion, &gesvd);
 }
 
-static Shape tall_shape(const Operation *operation) {
-    const Shape *shape = operation->operands[0];
-    return shape_join(shape_leading(shape, 2),
-                      shape_matrix(larger(shape_rows(shape), shape_columns(shape)),
-                                   smaller(shape_rows(shape), shape_columns(shape))));
-}
-
 static Price price(const Operation *operation, const Conditions *conditions) {
-    Shape tall = tall_shape(operation);
+    Shape tall = shape_made_tall(operation->operands[0]);
     return algorithm_price_call(PRIMITIVE_GESVD, operation->settings, operation->dtype, &tall,
                                 conditions);
 }
 
 static bool is_small(const Operation *operation, const Conditions *conditions) {
-    Shape tall = tall_shape(operation);
+    Shape tall = shape_made_tall(operation->operands[0]);
     return conditions->forced != &svd_perturbed &&
            spectrum_has_small_leaf(PRIMITIVE_GESVD, operation, &tall, conditions);
 }
@@ -75,14 +71,51 @@ const Algorithm svd_small = {.name = "small",
                              .price = price,
                              .expand = expand_small};
 
+// The polar decomposition can be wrong in one direction alone, which counts for little in a
+// Frobenius norm. Its usual errors are about one unit.
+static const Value *guard(Expansion *expansion) {
+    enum { POLAR_RATIO = 3 };
+    const Spectrum *state = expansion->state;
+    if (!is_polar(expansion, &state->call))
+        return spectrum_guard(expansion);
+    expansion->values[0] =
+        spectrum_verify(expansion->graph, state->scaled.matrix, &state->call, POLAR_RATIO);
+    return expansion->values[0];
+}
+
+// The polar decomposition fails on a singular matrix, whose exact zeros gesvd would keep. So gesvd
+// then gets both of its own attempts.
+static void retry(Expansion *expansion) {
+    Graph *graph = expansion->graph;
+    const Spectrum *state = expansion->state;
+    if (!is_polar(expansion, &state->call)) {
+        spectrum_retry(expansion);
+        return;
+    }
+    PrimitiveCall call = svd_call(
+        build_members_or_zero(graph, build_not(graph, expansion->passed), state->scaled.matrix),
+        state->call.settings.vectors);
+    call.settings.robust = true;
+    Expansion again = {graph, expansion->conditions, &call};
+    expansion_run(&svd_verified, &again);
+    const Value **results = again.values;
+    PrimitiveCall gesvd = state->call;
+    gesvd.results[ITERATION_VALUES] = results[SPECTRUM_VALUES];
+    gesvd.results[ITERATION_VECTORS] = results[SVD_U];
+    gesvd.results[ITERATION_VECTORS + 1] = results[SVD_VH];
+    spectrum_set_values(
+        expansion, &gesvd,
+        build_equal(graph, results[SPECTRUM_FAULTS], build_integer(graph, PIVOT_FAULT_COUNT)));
+}
+
 const Algorithm svd_verified = {.name = "verified",
                                 .primitive = PRIMITIVE_SVD,
                                 .price = price,
                                 .expand = expand,
-                                .guard = spectrum_guard,
+                                .guard = guard,
                                 .fallback = &svd_perturbed,
                                 .guards_members = true,
                                 .finish = finish};
 
 const Algorithm svd_perturbed = {
-    .name = "perturbed", .primitive = PRIMITIVE_SVD, .expand = spectrum_retry, .is_fallback = true};
+    .name = "perturbed", .primitive = PRIMITIVE_SVD, .expand = retry, .is_fallback = true};

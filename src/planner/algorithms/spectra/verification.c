@@ -118,6 +118,10 @@ static void verify_gesvd(EigenCheck *tests, const PrimitiveCall *gesvd) {
     const Value *values = gesvd->results[ITERATION_VALUES];
     const Value *norm = norm_of_values(graph, values);
     require_order(tests, values, true);
+    // Those of the polar decomposition are eigenvalues, which roundings can take below zero.
+    const Value *least = build_reduce_last(graph, REDUCTION_MIN, values, 1);
+    tests->verified =
+        build_and(graph, tests->verified, build_less_equal(graph, build_real(graph, 0), least));
     if (!gesvd->settings.vectors) {
         require_norm(tests, norm);
         return;

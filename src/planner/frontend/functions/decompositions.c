@@ -50,18 +50,40 @@ Svd ops_factor_svd(const Call *call, const Value *matrix, bool vectors) {
                  ops_check_whole(call, &svd, svd.results[SPECTRUM_FAULTS])};
 }
 
+// Part of a spectrum is a slice of the whole, which pass_select computes alone where that pays.
+typedef struct PairRange {
+    int64_t first, count;
+} PairRange;
+
+// Along the last axis.
+static const Value *take_subset(Graph *graph, const Value *value, PairRange subset) {
+    int last = value->shape->rank - 1;
+    return subset.count == value->shape->sizes[last]
+               ? value
+               : value_slice(graph, value, last, subset.first, subset.count);
+}
+
 static const Value *build_svd(Call *call) {
     Graph *graph = call->graph;
     const Value *matrix = ops_matrix_argument(call);
     if (!matrix)
         return NULL;
+    const Argument *k = call_argument(call, "k");
+    int64_t size = smaller(shape_rows(matrix->shape), shape_columns(matrix->shape));
+    if (k->present && (k->integer < 1 || k->integer > size))
+        return graph_fail_at(graph, k->span, "k must be from 1 to %" PRId64 ", not %" PRId64, size,
+                             k->integer);
+    PairRange subset = {0, k->present ? k->integer : size};
     Svd svd = ops_factor_svd(call, matrix, wants_several(call));
-    const Value *values = faults_blank(graph, svd.values, svd.failed, 1);
+    const Value *values =
+        faults_blank(graph, take_subset(graph, svd.values, subset), svd.failed, 1);
     if (!svd.u)
         return values;
     call->results[1] = values;
+    if (k->present)
+        svd.vh = value_slice(graph, svd.vh, matrix->shape->rank - 2, 0, subset.count);
     call->results[2] = faults_blank(graph, svd.vh, svd.failed, 2);
-    return faults_blank(graph, svd.u, svd.failed, 2);
+    return faults_blank(graph, take_subset(graph, svd.u, subset), svd.failed, 2);
 }
 
 // The whole matrix that the filled triangle stands for.
@@ -108,21 +130,18 @@ static const Value *reduce_pencil(const Call *call, Factors *factors, FilledTria
     return factors->failed ? build_members_or_zero(graph, build_not(graph, factors->failed), a) : a;
 }
 
-// Builds an eigh or an eig, with vectors if the function has two results.
-static PrimitiveCall build_eigenproblem(const Call *call, Primitive primitive,
-                                        const Value *matrix) {
-    DType dtype = value_dtype(matrix);
-    dtype = primitive == PRIMITIVE_EIG ? dtype_promote(dtype, DTYPE_COMPLEX64) : dtype;
-    PrimitiveCall whole = {primitive,
-                           {.vectors = wants_several(call)},
-                           .operands = {matrix},
-                           .specs = {{primitive == PRIMITIVE_EIG ? dtype : dtype_real_part(dtype),
-                                      shape_leading(matrix->shape, 1)},
-                                     {DTYPE_INT64, shape_leading(matrix->shape, 2)},
-                                     {dtype, *matrix->shape}},
-                           .result_count = wants_several(call) ? 3 : 2};
-    build_primitive(call->graph, &whole);
-    return whole;
+static bool find_subset(const Call *call, int64_t size, PairRange *subset) {
+    const Argument *argument = call_argument(call, "subset_by_index");
+    const int64_t *ends = argument->integers.sizes;
+    *subset = (PairRange){0, size};
+    if (!argument->present)
+        return true;
+    if (argument->integers.rank != 2 || ends[0] < 0 || ends[0] > ends[1] || ends[1] >= size)
+        return graph_fail_at(call->graph, argument->span,
+                             "subset_by_index must be (lo, hi) with 0 <= lo <= hi < %" PRId64,
+                             size);
+    *subset = (PairRange){ends[0], ends[1] - ends[0] + 1};
+    return true;
 }
 
 static const Value *build_eigh(Call *call) {
@@ -132,13 +151,15 @@ static const Value *build_eigh(Call *call) {
     bool is_pencil = call->arguments[1].present;
     const Value *matrix =
         is_pencil ? reduce_pencil(call, &factors, &filled) : ops_square_argument(call);
-    if (!matrix)
+    PairRange subset;
+    if (!matrix || !find_subset(call, shape_rows(matrix->shape), &subset))
         return NULL;
     if (!is_pencil) {
         filled = ops_find_filled_triangle(call, matrix, false);
         matrix = hermitian(graph, matrix, &filled);
     }
-    PrimitiveCall eigh = build_eigenproblem(call, PRIMITIVE_EIGH, matrix);
+    PrimitiveCall eigh = eigh_call(matrix, wants_several(call));
+    build_primitive(graph, &eigh);
     const Value *faults = eigh.results[SPECTRUM_FAULTS];
     if (filled.faults)
         faults = build_minimum(graph, faults, filled.faults);
@@ -146,13 +167,14 @@ static const Value *build_eigh(Call *call) {
     if (failed && factors.failed)
         failed = build_or(graph, failed, factors.failed);
     if (eigh.settings.vectors) {
-        const Value *vectors = eigh.results[SPECTRUM_VECTORS];
+        const Value *vectors = take_subset(graph, eigh.results[SPECTRUM_VECTORS], subset);
         if (factors.matrix)
             vectors = build_triangle_solve(graph, value_adjoint(graph, factors.matrix), vectors,
                                            (Settings){.upper = true});
         call->results[1] = faults_blank(graph, vectors, failed, 2);
     }
-    return faults_blank(graph, eigh.results[SPECTRUM_VALUES], failed, 1);
+    return faults_blank(graph, take_subset(graph, eigh.results[SPECTRUM_VALUES], subset), failed,
+                        1);
 }
 
 static const Value *build_eig(Call *call) {
@@ -160,7 +182,11 @@ static const Value *build_eig(Call *call) {
     const Value *matrix = ops_square_argument(call);
     if (!matrix)
         return NULL;
-    PrimitiveCall eig = build_eigenproblem(call, PRIMITIVE_EIG, matrix);
+    PrimitiveCall eig = eigh_call(matrix, wants_several(call));
+    eig.primitive = PRIMITIVE_EIG;
+    eig.specs[SPECTRUM_VALUES].dtype = eig.specs[SPECTRUM_VECTORS].dtype =
+        dtype_promote(value_dtype(matrix), DTYPE_COMPLEX64);
+    build_primitive(graph, &eig);
     const Value *failed = ops_check_whole(call, &eig, eig.results[SPECTRUM_FAULTS]);
     if (eig.settings.vectors)
         call->results[1] = faults_blank(graph, eig.results[SPECTRUM_VECTORS], failed, 2);
@@ -232,6 +258,11 @@ static const Value *build_expm(Call *call) {
     return value_with_weakness(graph, result, matrix->weak);
 }
 
+#define LARGEST_K                                                                                  \
+    { "k", PARAMETER_INTEGER, .default_text = "None", .keyword_only = true }
+#define SUBSET_BY_INDEX                                                                            \
+    { "subset_by_index", PARAMETER_INTEGERS, .default_text = "None", .keyword_only = true }
+
 const Function decomposition_functions[] = {
     {.name = "qr",
      .help = "Q with orthonormal columns and upper triangular R, both reduced, with Q @ R = A.",
@@ -239,23 +270,25 @@ const Function decomposition_functions[] = {
      .results = {"Q", "R"},
      .build = build_qr},
     {.name = "svd",
-     .help = "The reduced singular value decomposition (U * s) @ Vh = A, with s descending.",
-     .parameters = {ARRAY("A"), ON_FAIL},
+     .help = "The reduced singular value decomposition (U * s) @ Vh = A, with s descending. With "
+             "k, only the k largest values and their vectors.",
+     .parameters = {ARRAY("A"), LARGEST_K, ON_FAIL},
      .results = {"U", "s", "Vh"},
      .build = build_svd},
     {.name = "svdvals",
-     .help = "The singular values, descending.",
-     .parameters = {ARRAY("A"), ON_FAIL},
+     .help = "The singular values, descending. With k, only the k largest.",
+     .parameters = {ARRAY("A"), LARGEST_K, ON_FAIL},
      .build = build_svd},
     {.name = "eigh",
      .help = "The ascending eigenvalues w and the eigenvectors V of a Hermitian A. With a positive "
-             "definite B, A @ V = B @ V * w.",
-     .parameters = {ARRAY("A"), OPTIONAL("B"), OPTIONAL_UPLO, ON_FAIL},
+             "definite B, A @ V = B @ V * w. With subset_by_index=(lo, hi), only the pairs lo to "
+             "hi, both included.",
+     .parameters = {ARRAY("A"), OPTIONAL("B"), OPTIONAL_UPLO, SUBSET_BY_INDEX, ON_FAIL},
      .results = {"w", "V"},
      .build = build_eigh},
     {.name = "eigvalsh",
      .help = "The eigenvalues that eigh gives, without the vectors.",
-     .parameters = {ARRAY("A"), OPTIONAL("B"), OPTIONAL_UPLO, ON_FAIL},
+     .parameters = {ARRAY("A"), OPTIONAL("B"), OPTIONAL_UPLO, SUBSET_BY_INDEX, ON_FAIL},
      .build = build_eigh},
     {.name = "eig",
      .help = "The complex eigenvalues w, sorted by real then imaginary part, and unit eigenvectors "

@@ -16,7 +16,7 @@ Status selector_open(Planning *planning, Selector *selector) {
     return STATUS_OK;
 }
 
-static PrimitiveCall call_of(const Node *node) {
+PrimitiveCall selector_call_of(const Node *node) {
     PrimitiveCall call = {node->primitive, node->call->settings,
                           .result_count = node->result_count};
     for (int i = 0; i < node->operands.count; i++)
@@ -28,7 +28,7 @@ static PrimitiveCall call_of(const Node *node) {
 
 const Value *selector_expand(Selector *selector, Node *node) {
     Rewriter *rewriter = &selector->rewriter;
-    PrimitiveCall call = call_of(node);
+    PrimitiveCall call = selector_call_of(node);
     Operation operation = operation_of_call(&call);
     const Algorithm *algorithm = algorithm_choose(&operation, &selector->conditions);
     if (!algorithm->expand)
@@ -71,6 +71,7 @@ Status pass_select(Planning *planning) {
     TRY(selector_open(planning, &selector));
     NODES_EACH(node, planning->graph->nodes) {
         if (is_due(*node)) {
+            select_subsets(&selector);
             rewriter_sweep(&selector.rewriter, expand_if_due, &selector);
             return pass_prune(planning);
         }

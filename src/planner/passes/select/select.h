@@ -14,9 +14,17 @@ typedef struct Selector {
 // Fails only if LAPIPE_ALGORITHM names no algorithm.
 Status selector_open(Planning *planning, Selector *selector);
 
+// The call that would build the NODE_PRIMITIVE again.
+PrimitiveCall selector_call_of(const Node *node);
+
 // Within a sweep: replaces the call by the algorithm that is chosen for it, unless that is a leaf.
 // Gives Expansion.pivot_faults, or NULL.
 const Value *selector_expand(Selector *selector, Node *node);
+
+// subsets.c
+
+// Replaces each eigh and svd of which only one end is used by a call for that part, if it pays.
+void select_subsets(Selector *selector);
 
 // accuracy_checks.c
 

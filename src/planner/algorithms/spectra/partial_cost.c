@@ -1,0 +1,167 @@
+// The block size and the budget of a subspace iteration, and whether it beats the full
+// decomposition.
+#include "planner/algorithms/cost.h"
+#include "planner/algorithms/counts.h"
+#include "planner/algorithms/spectra/partial.h"
+
+#include <math.h>
+
+enum {
+    SPARE_VECTORS = 16,    // the least by which the block exceeds the wanted pairs
+    ITERATION_TASKS = 300, // the small ones, with the waits for the host
+    LANCZOS_STEP_TASKS = 6,
+};
+
+// The share of the full decomposition's time after which the iteration gives up, and that within
+// which it must be expected to end.
+#define BUDGET_SHARE 0.5
+#define USUAL_SHARE 0.42
+
+typedef struct Sizes {
+    const Conditions *conditions;
+    DType dtype;
+    bool is_svd;
+    int64_t rows, order, wanted;
+} Sizes;
+
+static Sizes sizes_of(const Operation *operation, const Conditions *conditions) {
+    const Shape *shape = operation->operands[0];
+    return (Sizes){conditions,
+                   operation->dtype,
+                   operation->primitive == PRIMITIVE_SVDS,
+                   larger(shape_rows(shape), shape_columns(shape)),
+                   smaller(shape_rows(shape), shape_columns(shape)),
+                   operation->result->sizes[0]};
+}
+
+static Price price_of_call(const Sizes *sizes, Primitive primitive, bool vectors, int64_t rows,
+                           int64_t columns) {
+    Shape shape = shape_matrix(rows, columns);
+    return algorithm_price_call(primitive, &(Settings){.vectors = vectors}, sizes->dtype, &shape,
+                                sizes->conditions);
+}
+
+// The leaves' costs are cuSOLVER's. These are LAPACK's times on one core, in flops of a product.
+static double lapack_seconds(const Sizes *sizes, bool vectors, int64_t rows, int64_t columns) {
+    double n = (double)columns;
+    double squareness = n / (double)rows;
+    double factor = !sizes->is_svd ? (vectors ? 7.5 : 2.7)
+                    : vectors      ? 12 + 4 * squareness
+                                   : 4.5 + 1.5 * squareness;
+    return (dtype_is_complex(sizes->dtype) ? 4 : 1) * factor * (double)rows * n * n /
+           machine_flop_rate(sizes->conditions->machine, sizes->dtype);
+}
+
+static Price price_of_decomposition(const Sizes *sizes, bool vectors, int64_t rows,
+                                    int64_t columns) {
+    Price price = price_of_call(sizes, sizes->is_svd ? PRIMITIVE_SVD : PRIMITIVE_EIGH, vectors,
+                                rows, columns);
+    if (!has_generated_kernels(sizes->conditions))
+        price.seconds = lapack_seconds(sizes, vectors, rows, columns);
+    return price;
+}
+
+static Price price_of_full(const Sizes *sizes, bool vectors) {
+    return price_of_decomposition(sizes, vectors, sizes->rows, sizes->order);
+}
+
+// Of multiplying `rows` x order by so many columns. With none, it is a pass over the matrix.
+static double product_seconds(const Sizes *sizes, int64_t rows, int64_t columns) {
+    double elements = (double)rows * (double)sizes->order;
+    Effort effort = {sizes->dtype,
+                     (dtype_is_complex(sizes->dtype) ? 8 : 2) * elements * (double)columns,
+                     elements * (double)dtype_size(sizes->dtype), .efficiency = 0.9};
+    return cost_of_effort(sizes->conditions->machine, effort).score;
+}
+
+// The deflation, with its copy; the Gram matrix; and the shift.
+static double operator_seconds(const Sizes *sizes, int64_t deflated) {
+    return product_seconds(sizes, sizes->rows, deflated) +
+           3 * product_seconds(sizes, sizes->rows, 0) +
+           (sizes->is_svd ? product_seconds(sizes, sizes->rows, sizes->order * 5 / 8) : 0) +
+           2 * product_seconds(sizes, sizes->order, 0);
+}
+
+// How far eigenvalue `index` of a random matrix lies from the end, as a share of the spectrum.
+static double semicircle_distance(const Sizes *sizes, int64_t index) {
+    return pow(3 * M_PI / 16 * (double)index / (double)sizes->order, 2.0 / 3);
+}
+
+static SubspaceSchedule schedule_of_block(const Sizes *sizes, int64_t block) {
+    double task = sizes->conditions->machine->task_seconds;
+    double product = product_seconds(sizes, sizes->order, block);
+    double gap = semicircle_distance(sizes, block) - semicircle_distance(sizes, sizes->wanted);
+    Price small = price_of_decomposition(sizes, true, sizes->is_svd ? sizes->rows : block, block);
+    double iteration = operator_seconds(sizes, block) +
+                       price_of_call(sizes, PRIMITIVE_QR, false, sizes->order, block).seconds +
+                       (1 + sizes->is_svd) * product_seconds(sizes, sizes->rows, block) +
+                       small.seconds + ITERATION_TASKS * task;
+    double lanczos =
+        LANCZOS_STEPS * (product_seconds(sizes, sizes->order, 1) + LANCZOS_STEP_TASKS * task) +
+        price_of_call(sizes, PRIMITIVE_EIGH, true, LANCZOS_STEPS, LANCZOS_STEPS).seconds;
+    double proof = operator_seconds(sizes, sizes->wanted) +
+                   price_of_call(sizes, PRIMITIVE_POTRF, false, sizes->order, sizes->order).seconds;
+    return (SubspaceSchedule){.block = block,
+                              .product_seconds = product,
+                              .degrees = -0.65 * log(dtype_epsilon(sizes->dtype)) / sqrt(gap),
+                              // The first pair's gain bounds a filter, and the last one's counts.
+                              .iterations = 1 + sqrt(semicircle_distance(sizes, block) / gap),
+                              .iteration = iteration / product,
+                              .lanczos = lanczos / product,
+                              .proof = proof / product};
+}
+
+static double usual_products(const SubspaceSchedule *schedule) {
+    return schedule->degrees + schedule->iterations * schedule->iteration + schedule->lanczos +
+           schedule->proof;
+}
+
+static double usual_seconds(const SubspaceSchedule *schedule) {
+    return usual_products(schedule) * schedule->product_seconds;
+}
+
+static bool is_forced(const Operation *operation, const Conditions *conditions) {
+    return conditions->forced && conditions->forced->primitive == operation->primitive;
+}
+
+bool partial_has_fallback(const Operation *operation, const Conditions *conditions) {
+    Sizes sizes = sizes_of(operation, conditions);
+    return conditions->block_bytes == 0 ||
+           price_of_full(&sizes, operation->settings->vectors).bytes <=
+               (double)conditions->machine->memory_bytes;
+}
+
+SubspaceSchedule partial_schedule(const Operation *operation, const Conditions *conditions) {
+    Sizes sizes = sizes_of(operation, conditions);
+    // A product with a narrower block takes as long, since it leaves tiles partly empty.
+    int64_t multiple = has_generated_kernels(conditions) ? 64 : 16;
+    int64_t least = round_up(sizes.wanted * 3 / 2 + SPARE_VECTORS, multiple);
+    SubspaceSchedule best = schedule_of_block(&sizes, smaller(least, sizes.order));
+    for (int64_t block = least + multiple; block <= sizes.order; block += multiple) {
+        SubspaceSchedule wider = schedule_of_block(&sizes, block);
+        if (usual_seconds(&wider) >= usual_seconds(&best))
+            break;
+        best = wider;
+    }
+    double full = price_of_full(&sizes, operation->settings->vectors).seconds;
+    best.budget = BUDGET_SHARE * full / best.product_seconds - best.proof;
+    if (is_forced(operation, conditions) || !partial_has_fallback(operation, conditions))
+        best.budget = fmax(best.budget, 4 * usual_products(&best));
+    return best;
+}
+
+Price partial_price(const Operation *operation, const Conditions *conditions) {
+    SubspaceSchedule schedule = partial_schedule(operation, conditions);
+    return (Price){usual_seconds(&schedule)};
+}
+
+bool partial_spectrum_pays(const Operation *operation, const Conditions *conditions) {
+    Sizes sizes = sizes_of(operation, conditions);
+    if (sizes.wanted >= sizes.order || conditions->forced == &svds_projected)
+        return false;
+    if (!partial_has_fallback(operation, conditions) && sizes.wanted <= sizes.order / 8)
+        return true;
+    return is_forced(operation, conditions) ||
+           partial_price(operation, conditions).seconds <
+               USUAL_SHARE * price_of_full(&sizes, operation->settings->vectors).seconds;
+}

@@ -1,0 +1,99 @@
+// The SVD of a tall or wide matrix through its QR factorisation, which can be split and streamed.
+// If A = Q R and R = W S V.H, then U = Q W.
+//
+// Where only the first columns of U are used, Q is not made: they are A V, orthonormalised. That
+// keeps the backward error, since a column's error lies mostly along those before it.
+#include "planner/algorithms/spectra/partial.h"
+
+#include <math.h>
+
+// A smaller matrix is decomposed in less time than the further tasks take.
+enum { MIN_ROWS_PER_COLUMN = 4, MIN_PROJECTED_ELEMENTS = 1 << 16 };
+
+static bool is_tall(const Operation *operation, const Conditions *conditions) {
+    Shape tall = shape_made_tall(operation->operands[0]);
+    return operation->operands[0]->rank == 2 &&
+           shape_rows(&tall) >= MIN_ROWS_PER_COLUMN * shape_columns(&tall) &&
+           (!conditions->as_written || conditions->block_bytes > 0);
+}
+
+// The libraries begin with a QR factorisation themselves, so only splitting it gains anything.
+static bool may_be_split(const Operation *operation, const Conditions *conditions) {
+    return is_tall(operation, conditions) &&
+           (conditions->block_bytes > 0 || conditions->machine->device_count > 1 ||
+            conditions->forced == &svd_qr);
+}
+
+static bool has_all_values(const Operation *operation, const Conditions *conditions) {
+    (void)conditions;
+    Shape tall = shape_made_tall(operation->operands[0]);
+    return operation->result->sizes[0] == shape_columns(&tall);
+}
+
+bool projection_pays(const Operation *svd, int64_t vectors, const Conditions *conditions) {
+    return is_tall(svd, conditions) && 2 * vectors <= svd->result->sizes[0] &&
+           (shape_count(svd->operands[0]) >= MIN_PROJECTED_ELEMENTS ||
+            conditions->forced == &svds_projected);
+}
+
+static Price price(const Operation *operation, const Conditions *conditions) {
+    Shape tall = shape_made_tall(operation->operands[0]);
+    Shape square = shape_matrix(shape_columns(&tall), shape_columns(&tall));
+    Price qr =
+        algorithm_price_call(PRIMITIVE_QR, &(Settings){0}, operation->dtype, &tall, conditions);
+    Price svd = algorithm_price_call(PRIMITIVE_SVD, operation->settings, operation->dtype, &square,
+                                     conditions);
+    return (Price){qr.seconds + svd.seconds, fmax(qr.bytes, svd.bytes)};
+}
+
+static const Value *project(const Expansion *expansion, const Value *matrix, const Value *v) {
+    Graph *graph = expansion->graph;
+    PrimitiveCall qr = qr_call(build_matmul(graph, matrix, v), NULL);
+    expansion_build(expansion, &qr);
+    const Value *lengths = value_diagonal(graph, qr.results[QR_R]);
+    const Value *is_zero = build_equal(graph, lengths, build_integer(graph, 0));
+    return build_multiply(graph, qr.results[QR_Q],
+                          build_where(graph, is_zero, build_integer(graph, 1),
+                                      build_unary(graph, SCALAR_SIGN, lengths)));
+}
+
+static void expand(Expansion *expansion) {
+    Graph *graph = expansion->graph;
+    const PrimitiveCall *call = expansion->call;
+    bool wide = shape_is_wide(call->operands[0]->shape);
+    const Value *matrix = wide ? value_transpose(graph, call->operands[0]) : call->operands[0];
+    PrimitiveCall qr = qr_call(matrix, NULL);
+    expansion_build(expansion, &qr);
+    PrimitiveCall svd = svd_call(qr.results[QR_R], call->settings.vectors);
+    expansion->subject = expansion_build(expansion, &svd);
+    expansion->values[SPECTRUM_VALUES] = svd.results[SPECTRUM_VALUES];
+    const Value *faults = faults_of_qr(graph, &qr);
+    expansion->values[SPECTRUM_FAULTS] =
+        build_where(graph, build_equal(graph, faults, build_integer(graph, PIVOT_FAULT_COUNT)),
+                    svd.results[SPECTRUM_FAULTS], faults);
+    if (!call->settings.vectors)
+        return;
+    const Value *vh = svd.results[SVD_VH];
+    const Value *u = NULL;
+    if (call->primitive == PRIMITIVE_SVD) {
+        u = build_matmul(graph, qr.results[QR_Q], svd.results[SVD_U]);
+    } else {
+        int64_t count = call->specs[wide ? SVD_VH : SVD_U].shape.sizes[!wide];
+        u = project(expansion, matrix, value_adjoint(graph, value_slice(graph, vh, 0, 0, count)));
+        expansion->rewrite = partial_rewrite(graph, count, "first singular vector");
+    }
+    expansion->values[SVD_U] = wide ? value_transpose(graph, vh) : u;
+    expansion->values[SVD_VH] = wide ? value_transpose(graph, u) : vh;
+}
+
+const Algorithm svd_qr = {.name = "qr",
+                          .primitive = PRIMITIVE_SVD,
+                          .applies = may_be_split,
+                          .price = price,
+                          .expand = expand};
+
+const Algorithm svds_projected = {.name = "projected",
+                                  .primitive = PRIMITIVE_SVDS,
+                                  .applies = has_all_values,
+                                  .price = price,
+                                  .expand = expand};
