@@ -121,7 +121,8 @@ def test_the_polar_decomposition_of_hard_matrices(gpu):
     steps |= {f"t_{m}": f"svdvals({m})" for m in matrices}
     job = gpu.formulas(steps, **matrices)
     job["output"]["save"] = [name for names in steps for name in names.split(", ")]
-    gpu.environment["LAPIPE_ALGORITHM"] = "gesvd.polar"
+    assert "verified/polar" in str(gpu.plan(job))
+    assert "verified/polar" not in str(gpu.plan(job, "--no-rewrite"))
     gpu.run(job, "--no-sync")
     found = gpu.results()
     for name, a in matrices.items():

@@ -75,13 +75,16 @@ const Algorithm gesvd_library = {.name = "library",
                                  .needs_host = true};
 
 // cuSOLVER's gesvdp takes the polar decomposition A = Q H, which is nearly all products, and then
-// the eigenpairs of H. It is used only where it is forced, with gesvd as its
+// the eigenpairs of H. Within these sizes it takes under 0.6 of the time of gesvd, which is its
 // fallback. It factors a matrix of twice the rows, and may count its elements in int.
 static bool polar_applies(const Operation *operation, const Conditions *conditions) {
     int64_t rows = shape_rows(operation->operands[0]);
     int64_t n = shape_columns(operation->operands[0]);
+    bool pays = operation->settings->vectors ? n >= 128 : n >= 256 && rows <= 8 * n;
     return applies(operation, conditions) && !operation->settings->robust &&
-           rows <= INT32_MAX / 2 / n && conditions->forced == &gesvd_polar;
+           rows <= INT32_MAX / 2 / n &&
+           (conditions->forced == &gesvd_polar ||
+            (pays && has_generated_kernels(conditions) && !conditions->as_written));
 }
 
 static double polar_flops(const Operation *operation) {
