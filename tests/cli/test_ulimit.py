@@ -67,7 +67,7 @@ def test_logical_devices_a_reference_run_and_large_stacks_fit_too(lapipe):
 
 
 def test_what_cannot_be_split_is_refused(lapipe):
-    job = lapipe.formulas({"d": "det(rand((8000, 8000), seed=1))"})
+    job = lapipe.formulas({"d": "eigvals(rand((8000, 8000), seed=1))"})
     assert not run_within(lapipe, job, "-v", 500)
 
 
@@ -108,6 +108,7 @@ def test_more_sources_than_can_be_open_at_once(lapipe, per_row):
         place = np.s_[3 * row : 3 * row + 3, 2 * column : 2 * column + 2]
         layout[place], expected[place] = source, i
     job = virtual(lapipe, layout)
+    job["inputs"]["X"] = {"file": "in.h5", "dataset": "X", "missing": -1}
     for name, part in {"Y": expected[1::2, 1:], "Z": expected}.items():
         job["output"]["save"] = [name]
         assert run_within(lapipe, job, "-v", tight_limit(lapipe))
