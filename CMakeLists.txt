@@ -3,6 +3,8 @@ project(lapipe VERSION 0.1.0 LANGUAGES C)
 
 set(LAPIPE_CUDA AUTO CACHE STRING "Build the CUDA backend: AUTO, ON or OFF")
 set(LAPIPE_MPI AUTO CACHE STRING "Build the module for --mpi: AUTO, ON or OFF")
+set(LAPIPE_FORMATS AUTO CACHE STRING
+  "Build the modules for .npz, classic netCDF and .mat: AUTO, ON or OFF")
 set(LAPIPE_SANITIZE "" CACHE STRING "Sanitizers for host code, such as address,undefined")
 option(LAPIPE_WERROR "Treat warnings as errors" OFF)
 option(LAPIPE_TESTS "Build the unit tests if cmocka is found" ON)
@@ -79,7 +81,7 @@ function(lapipe_embed target name)
   target_sources(${target} PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/${name}s.c)
 endfunction()
 
-lapipe_layer(base FILES src/base/*.c USES Threads::Threads m HIDES Iconv::Iconv)
+lapipe_layer(base FILES src/base/*.c USES Threads::Threads m HIDES Iconv::Iconv ${CMAKE_DL_LIBS})
 lapipe_layer(parser FILES src/parser/*.c USES lapipe_base HIDES PkgConfig::YAML)
 lapipe_layer(ir FILES src/ir/*.c src/ir/*/*.c USES lapipe_base)
 lapipe_layer(algorithms FILES src/planner/algorithms/*.c src/planner/algorithms/*/*.c
@@ -114,6 +116,9 @@ endforeach()
 file(GLOB vectorised_sources src/base/scalar_*.c src/exec/cpu/*.c)
 set_source_files_properties(${vectorised_sources} PROPERTIES
   COMPILE_OPTIONS $<$<CONFIG:RelWithDebInfo>:-O3>)
+foreach(format ${LAPIPE_FORMAT_MODULES})
+  lapipe_module(${format} FILES src/io/formats/modules/${format}.c USES PkgConfig::FORMAT_${format})
+endforeach()
 if(LAPIPE_HAS_MPI)
   lapipe_module(mpi FILES src/exec/mpi/*.c USES MPI::MPI_C)
 endif()

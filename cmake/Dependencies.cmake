@@ -1,4 +1,4 @@
-# Finds the libraries, and sets LAPIPE_HAS_MPI and LAPIPE_HAS_CUDA.
+# Finds the libraries, and sets LAPIPE_FORMAT_MODULES, LAPIPE_HAS_MPI and LAPIPE_HAS_CUDA.
 include(CheckSymbolExists)
 
 find_package(Threads REQUIRED)
@@ -33,6 +33,22 @@ else()
     message(FATAL_ERROR "LAPACKE was not found (on Debian and Ubuntu it is liblapacke-dev)")
   endif()
 endif()
+
+set(LAPIPE_FORMAT_MODULES "")
+function(find_format name debian_package)
+  pkg_check_modules(FORMAT_${name} QUIET IMPORTED_TARGET ${ARGN})
+  if(FORMAT_${name}_FOUND)
+    set(LAPIPE_FORMAT_MODULES ${LAPIPE_FORMAT_MODULES} ${name} PARENT_SCOPE)
+  elseif(NOT LAPIPE_FORMATS STREQUAL "AUTO")
+    message(FATAL_ERROR "${ARGV2} was not found (on Debian and Ubuntu it is ${debian_package})")
+  endif()
+endfunction()
+if(LAPIPE_FORMATS)
+  find_format(npz libzip-dev libzip)
+  find_format(netcdf libnetcdf-dev netcdf)
+  find_format(mat libmatio-dev matio zlib)
+endif()
+message(STATUS "lapipe's optional input formats: ${LAPIPE_FORMAT_MODULES}")
 
 set(LAPIPE_HAS_MPI OFF)
 if(LAPIPE_MPI)

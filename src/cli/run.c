@@ -54,6 +54,13 @@ static Label input_text(const Input *input, const Dataset *dataset) {
     return label;
 }
 
+static void print_files(Names files) {
+    Error line;
+    error_format(&line, "  %19s %d file%s, from %s to %s", "", files.count, plural(files.count),
+                 files.items[0], files.items[files.count - 1]);
+    print_visible_line(stderr, line.message);
+}
+
 // A swept input gets a line for each distinct shape, type and order among its files.
 static void print_input(const JobRun *run, int index) {
     const SweepAnalysis *analysis = run->loaded->analysis;
@@ -71,6 +78,8 @@ static void print_input(const JobRun *run, int index) {
     for (int i = 0; i < lines; i++)
         fprintf(stderr, "  %-8s %10s %s\n", "input", input->name.text,
                 i < MOST_INPUT_LINES ? shown[i].chars : "and others");
+    if (count == 1 && input->joining)
+        print_files(input->files);
 }
 
 static void print_summary(const JobRun *run) {

@@ -2,6 +2,7 @@
 
 #include "base/system.h"
 #include "io/file_box.h"
+#include "io/input/parts.h"
 
 #include <math.h>
 
@@ -14,6 +15,16 @@ typedef struct LoadPiece {
     const atomic_bool *stop;
     int64_t start; // in the box's bytes
 } LoadPiece;
+
+typedef struct NeededPart {
+    const DatasetPart *part;
+    int64_t first_piece, end_piece;
+    int64_t effort; // of this one and all before it
+} NeededPart;
+
+static bool has_parts(const Load *load) {
+    return load->source.dataset && load->source.dataset->access == ACCESS_PARTS;
+}
 
 static bool needs_library(const Load *load) {
     return load->source.dataset && load->source.dataset->access == ACCESS_LIBRARY;
@@ -29,6 +40,8 @@ static int64_t effort_per_byte(const Load *load) {
 }
 
 int64_t load_effort(const Load *load) {
+    if (load->parts.count > 0)
+        return load->parts.items[load->parts.count - 1].effort;
     if (load->chunks)
         return load->chunks->tiling.count * load->chunks->tiling.most_chunks *
                dataset_chunk_bytes(load->source.dataset);
@@ -40,9 +53,17 @@ static int64_t load_piece_bytes(const Load *load) {
 }
 
 static int64_t count_pieces(const Load *load) {
+    if (load->parts.count > 0)
+        return load->parts.items[load->parts.count - 1].end_piece;
     if (load->chunks)
         return load->chunks->tiling.count;
     return needs_library(load) ? 1 : divide_up(load->bytes, load_piece_bytes(load));
+}
+
+static ChunkLoad chunk_load_of(const Load *load) {
+    const Dataset *dataset = load->source.dataset;
+    return (ChunkLoad){&load->loader->decoders, dataset, load->dtype,
+                       chunks_tiling(dataset, load->box)};
 }
 
 static void close_file(Load *load) {
@@ -69,12 +90,33 @@ static Status fill_from_file(void *context, int64_t offset, void *bytes, int64_t
                             piece->start + offset, length, bytes, error);
 }
 
+typedef struct Upload {
+    const Load *load;
+    ByteHandler fill;
+    void *context;
+    int64_t done;
+} Upload;
+
+static Status fill_rest(void *context, int64_t offset, void *bytes, int64_t length, Error *error) {
+    const Upload *upload = context;
+    return upload->fill(upload->context, upload->done + offset, bytes, length, error);
+}
+
+static Status upload_placed(void *context, Region region, int64_t done, Error *error) {
+    Upload *upload = context;
+    const Load *load = upload->load;
+    upload->done = done;
+    region.offset += load->place.offset;
+    return staging_upload(&load->loader->run->resources->staging, load->place.device, region,
+                          fill_rest, upload, error);
+}
+
 // `region` counts from the start of the box.
 static Status upload(const Load *load, Region region, ByteHandler fill, void *context,
                      Error *error) {
-    region.offset += load->place.offset;
-    return staging_upload(&load->loader->run->resources->staging, load->place.device, region, fill,
-                          context, error);
+    Upload state = {load, fill, context};
+    return load->target ? part_place(load->target, region, upload_placed, &state, error)
+                        : upload_placed(&state, region, 0, error);
 }
 
 static Status upload_decoded(void *context, const void *bytes, Region region, Error *error) {
@@ -103,6 +145,60 @@ static Status load_piece(Load *load, const ActionPiece *given, Error *error) {
     return status == STATUS_OK ? upload(load, region, fill_from_file, &piece, error) : status;
 }
 
+// The load of one part lasts for just one piece, so that only as many files are open as there are
+// readers, however many parts there are.
+typedef struct PartLoad {
+    Load load;
+    PartRead read;
+    ChunkLoad chunks;
+} PartLoad;
+
+// False if the box needs nothing of the part.
+static bool begin_part(const Load *whole, const DatasetPart *part, PartLoad *own) {
+    if (!part_intersect(part, whole->box, &own->read))
+        return false;
+    const Dataset *source = part->source;
+    const Box *box = source->shape.rank > 0 ? &own->read.in_source : NULL;
+    own->load = (Load){{source},        box,         whole->dtype,  whole->place,
+                       own->read.bytes, whole->task, whole->loader, .target = &own->read.target,
+                       .descriptor = -1};
+    if (source->access == ACCESS_CHUNKS) {
+        own->chunks = chunk_load_of(&own->load);
+        own->load.chunks = &own->chunks;
+    }
+    return true;
+}
+
+static void add_parts(Arena *arena, Load *load) {
+    NeededPart needed = {0};
+    PartLoad own;
+    LIST_EACH(part, load->source.dataset->parts) {
+        if (!begin_part(load, part, &own))
+            continue;
+        needed = (NeededPart){part, needed.end_piece, needed.end_piece + count_pieces(&own.load),
+                              needed.effort + load_effort(&own.load)};
+        LIST_PUSH(arena, load->parts, needed);
+    }
+}
+
+static int compare_piece(const void *key, const void *item) {
+    int64_t index = *(const int64_t *)key;
+    const NeededPart *needed = item;
+    return index < needed->first_piece ? -1 : index >= needed->end_piece;
+}
+
+static Status load_piece_of_part(const Load *load, ActionPiece piece, Error *error) {
+    const NeededPart *needed = bsearch(&piece.index, load->parts.items, (size_t)load->parts.count,
+                                       sizeof *needed, compare_piece);
+    PartLoad own;
+    if (!needed || !begin_part(load, needed->part, &own))
+        return error_set(error, STATUS_MACHINE, "a piece of a load belongs to no part");
+    piece.index -= needed->first_piece;
+    Status status = load_piece(&own.load, &piece, error);
+    close_file(&own.load);
+    return status;
+}
+
 // If a prefetch fails, the run that needs the file reads it again, and reports the error.
 static Status ignore_if_prefetch(Load *load, Status status) {
     if (status == STATUS_OK || load->task != NO_TASK)
@@ -115,9 +211,17 @@ static Status run_piece(void *context, const ActionPiece *piece, Error *error) {
     Load *load = context;
     RunState *run = load->loader->run;
     double began = run_begin_work(run, TASK_READ);
-    Status status = load_piece(load, piece, error);
+    Status status =
+        has_parts(load) ? load_piece_of_part(load, *piece, error) : load_piece(load, piece, error);
     run_end_work(run, TASK_READ, (Interval){began, system_seconds() - began});
     return ignore_if_prefetch(load, status);
+}
+
+// Of a dataset of many files, only those that have been read.
+static Status check_unchanged(const Load *load, Error *error) {
+    LIST_EACH(needed, load->parts)
+        TRY(dataset_check_unchanged(needed->part->source, error));
+    return has_parts(load) ? STATUS_OK : dataset_check_unchanged(load->source.dataset, error);
 }
 
 static Status finish(void *context, int subject, Error *error) {
@@ -126,7 +230,7 @@ static Status finish(void *context, int subject, Error *error) {
     close_file(load);
     if (!load->source.dataset)
         return STATUS_OK;
-    return ignore_if_prefetch(load, dataset_check_unchanged(load->source.dataset, error));
+    return ignore_if_prefetch(load, check_unchanged(load, error));
 }
 
 static Status decode_early(void *context, const ActionPiece *piece, Error *error) {
@@ -154,9 +258,8 @@ void loader_begin_run(Loader *loader, bool starts_devices) {
 
 static void add_chunks(Loader *loader, Schedule *schedule, Load *load) {
     Arena *arena = loader->run->arena;
-    const Dataset *dataset = load->source.dataset;
-    ChunkLoad *chunks = load->chunks = ARENA_MAKE(arena, ChunkLoad, &loader->decoders, dataset,
-                                                  load->dtype, chunks_tiling(dataset, load->box));
+    ChunkLoad *chunks = load->chunks = ARENA_NEW(arena, ChunkLoad, 1);
+    *chunks = chunk_load_of(load);
     // Only for a load that this run is certain to need, and just once.
     if (load->task != NO_TASK && !loader->run->plan->tasks.items[load->task].body)
         chunk_load_allow_early(arena, chunks, &loader->early_bytes);
@@ -180,6 +283,8 @@ const Load *loader_add(Loader *loader, Schedule *schedule, Load given, double se
     }
     if (load->source.dataset && load->source.dataset->access == ACCESS_CHUNKS)
         add_chunks(loader, schedule, load);
+    if (has_parts(load))
+        add_parts(arena, load);
     load->action = schedule_add(schedule, (Action){needs_library(load) ? QUEUE_HDF5 : QUEUE_READ, 0,
                                                    count_pieces(load), run_piece, finish, load,
                                                    .weight = seconds, .reruns = fmax(runs, 1) - 1});

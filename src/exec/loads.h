@@ -53,7 +53,10 @@ typedef struct Load {
     int task; // the read, or NO_TASK for a prefetch
     // The rest is set by loads.c.
     struct Loader *loader;
-    ChunkLoad *chunks;  // NULL unless the dataset is read by chunks
+    ChunkLoad *chunks; // NULL unless the dataset is read by chunks
+    // Of a dataset that is made of parts: those that the box needs.
+    LIST(struct NeededPart) parts;
+    const Runs *target; // of the load of one such part: where its bytes belong, from `place`
     int descriptor;     // while a raw read is under way, else -1
     atomic_bool failed; // a prefetch may, without failing the run
     int action, early_action;

@@ -1,8 +1,8 @@
 #include "exec/memory_budget.h"
 
+#include "base/module.h"
 #include "base/rlimits.h"
 #include "base/system.h"
-#include "exec/module.h"
 
 #include <errno.h>
 #include <malloc.h>

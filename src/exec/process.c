@@ -1,7 +1,7 @@
 #include "exec/process.h"
 
+#include "base/module.h"
 #include "exec/memory_budget.h"
-#include "exec/module.h"
 
 #include <signal.h>
 #include <stdio.h>

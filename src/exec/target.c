@@ -1,8 +1,8 @@
 #include "exec/target.h"
 
+#include "base/module.h"
 #include "base/system.h"
 #include "exec/memory_budget.h"
-#include "exec/module.h"
 
 #include <glob.h>
 #include <string.h>

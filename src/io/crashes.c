@@ -59,10 +59,15 @@ void crashes_prepare(void) {
 }
 
 void crashes_blame(const char *path) {
+    crashes_blame_library(path, "HDF5");
+}
+
+void crashes_blame_library(const char *path, const char *library) {
     crash_message.message[0] = '\0';
     if (!path)
         return;
-    error_format(&crash_message, "lapipe: error: reading %.1500s with the HDF5 library ", path);
+    error_format(&crash_message, "lapipe: error: reading %.1500s with the %s library ", path,
+                 library);
     // A name must not send control characters to the terminal, and some lie beyond ASCII.
     for (unsigned char *at = (unsigned char *)crash_message.message; *at; at++)
         *at = *at < ' ' || *at > '~' ? '?' : *at;

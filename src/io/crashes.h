@@ -18,6 +18,9 @@ void crashes_prepare(void);
 // names the file, and STATUS_INVALID.
 void crashes_blame(const char *path);
 
+// The same, for a library other than HDF5.
+void crashes_blame_library(const char *path, const char *library);
+
 typedef struct Deadline {
     bool is_set;
     timer_t timer;

@@ -1,12 +1,16 @@
-// `glob("PATTERN")` in a sweep.
+// Patterns of file names: `glob("PATTERN")` in a sweep, and an input's `files`.
+#include "base/numbers.h"
 #include "base/system.h"
 #include "parser/schema.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <glob.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+
+#define DIGITS "0123456789"
 
 // The library tells of a folder that it cannot read only through a callback with no context.
 static _Thread_local Error unreadable;
@@ -67,8 +71,8 @@ static Results find_results(const Schema *schema) {
     Results results = {0};
     if (schema->overrides->output_file)
         add_results(schema, NULL, &results);
-    if (schema->output_node)
-        add_results(schema, schema->output_node, &results);
+    if (schema->job->output_node)
+        add_results(schema, schema->job->output_node, &results);
     return results;
 }
 
@@ -90,16 +94,68 @@ static int compare_bytes(const void *left, const void *right) {
     return strcmp(*(const char *const *)left, *(const char *const *)right);
 }
 
-// Each value is the match without its first `folder_length` bytes.
-static void keep_matches(Schema *schema, SweepKey *key, const glob_t *matches,
-                         size_t folder_length) {
+// Runs of digits count as numbers, so that snap_20 comes before snap_100. strverscmp would take
+// those with leading zeros for fractions.
+static int compare_naturally(const void *left, const void *right) {
+    const char *a = *(const char *const *)left;
+    const char *b = *(const char *const *)right;
+    while (*a && *b) {
+        size_t length = 1;
+        if (isdigit((unsigned char)*a) && isdigit((unsigned char)*b)) {
+            a += strspn(a, "0");
+            b += strspn(b, "0");
+            length = strspn(a, DIGITS);
+            if (length != strspn(b, DIGITS))
+                return COMPARE(length, strspn(b, DIGITS));
+        }
+        int order = memcmp(a, b, length);
+        if (order != 0)
+            return order;
+        a += length;
+        b += length;
+    }
+    return *a || *b ? COMPARE(*a != 0, *b != 0) : compare_bytes(left, right);
+}
+
+typedef struct Matches {
+    Names paths;          // from the working directory, in no order
+    const char *located;  // the pattern, likewise
+    size_t folder_length; // of the job's folder, with which each starts
+    bool has_results;     // which were left out
+} Matches;
+
+static bool match(Schema *schema, const char *pattern, const YamlNode *node, Matches *matches) {
+    const char *located = schema_locate(schema, pattern, node);
+    if (!located)
+        return false;
+    bool from_home = strncmp(pattern, "~/", 2) == 0;
+    size_t folder_length = strlen(located) - strlen(pattern + from_home);
+    const char *whole = arena_format(
+        schema->arena, "%s%s", escaped(schema->arena, located, folder_length), pattern + from_home);
+    glob_t *found = arena_defer(schema->arena, sizeof *found, free_matches);
+    int outcome = glob(whole, GLOB_NOSORT, note_unreadable, found);
+    if (outcome == GLOB_NOSPACE)
+        arena_exhausted(schema->arena);
+    if (outcome == GLOB_ABORTED)
+        return schema_fail(schema, node ? node->span : (Span){0}, "%s", unreadable.message);
     Results results = find_results(schema);
-    key->is_matched = true;
-    key->texts = ARENA_NEW(schema->arena, const char *, matches->gl_pathc);
-    for (size_t i = 0; i < matches->gl_pathc && key->count <= SWEEP_MAX_POINTS; i++)
-        if (!is_result(matches->gl_pathv[i], &results))
-            key->texts[key->count++] = matches->gl_pathv[i] + folder_length;
-    qsort((void *)key->texts, (size_t)key->count, sizeof *key->texts, compare_bytes);
+    *matches = (Matches){.located = located, .folder_length = from_home ? 0 : folder_length};
+    for (size_t i = 0; i < found->gl_pathc; i++) {
+        if (is_result(found->gl_pathv[i], &results))
+            matches->has_results = true;
+        else
+            LIST_PUSH(schema->arena, matches->paths, found->gl_pathv[i]);
+    }
+    return true;
+}
+
+bool schema_match_files(Schema *schema, const char *pattern, const YamlNode *node, Names *files) {
+    Matches matches;
+    if (!match(schema, pattern, node, &matches))
+        return false;
+    LIST_SORT(matches.paths, compare_naturally);
+    *files = matches.paths;
+    return true;
 }
 
 // The pattern as the job's other paths would be read, or NULL.
@@ -114,24 +170,16 @@ static const char *read_pattern(Schema *schema, const Expr *call) {
 }
 
 void schema_read_glob(Schema *schema, SweepKey *key, const Expr *call) {
-    const char *pattern = read_pattern(schema, call);
-    const char *located = schema_locate(schema, pattern, &(YamlNode){.span = call->span});
-    if (!located)
+    Matches matches;
+    if (!match(schema, read_pattern(schema, call), &(YamlNode){.span = call->span}, &matches))
         return;
-    bool from_home = strncmp(pattern, "~/", 2) == 0;
-    size_t folder_length = strlen(located) - strlen(pattern + from_home);
-    const char *whole = arena_format(
-        schema->arena, "%s%s", escaped(schema->arena, located, folder_length), pattern + from_home);
-    glob_t *matches = arena_defer(schema->arena, sizeof *matches, free_matches);
-    int outcome = glob(whole, GLOB_NOSORT, note_unreadable, matches);
-    if (outcome == GLOB_NOSPACE)
-        arena_exhausted(schema->arena);
-    if (outcome == GLOB_ABORTED) {
-        schema_error(schema, call->span, "%s", unreadable.message);
-        return;
-    }
-    keep_matches(schema, key, matches, from_home ? 0 : folder_length);
+    LIST_EACH(path, matches.paths)
+        *path += matches.folder_length;
+    LIST_SORT(matches.paths, compare_bytes);
+    key->is_matched = true;
+    key->texts = matches.paths.items;
+    key->count = (int)smaller(matches.paths.count, SWEEP_MAX_POINTS + 1);
     if (key->count == 0)
-        schema_error(schema, call->span, "nothing matches %s%s", located,
-                     matches->gl_pathc > 0 ? " but the job's own output" : "");
+        schema_error(schema, call->span, "nothing matches %s%s", matches.located,
+                     matches.has_results ? " but the job's own output" : "");
 }

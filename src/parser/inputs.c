@@ -9,22 +9,38 @@
 const char *const structure_names[] = {"symmetric", "spd", "lower", "upper", "diagonal", NULL};
 const char *const order_names[] = {"row", "column", NULL};
 
-static const char *const input_keys[] = {"file",  "dataset", "values",  "dtype", "order",
-                                         "shape", "is",      "missing", NULL};
+static const char *const input_keys[] = {"file",        "dataset", "values",  "dtype",     "order",
+                                         "shape",       "is",      "missing", "attribute", "files",
+                                         "concatenate", "stack",   NULL};
 
 static const char *from_root(Schema *schema, const char *dataset) {
     return !dataset || dataset[0] == '/' ? dataset : arena_format(schema->arena, "/%s", dataset);
 }
 
-// FILE:/DATASET. `node` is NULL if the text is from the command line.
+// The input's file, or the pattern of its files.
+static bool locate(Schema *schema, Input *input, const char *expanded, const YamlNode *node) {
+    input->file = schema_locate(schema, expanded, node);
+    return input->file &&
+           (!input->joining || schema_match_files(schema, expanded, node, &input->files));
+}
+
+// Before the dataset, or NULL if the text names none.
+static const char *find_colon(const char *text) {
+    static const char *const single_arrays[] = {".npy", ".mtx", NULL};
+    const char *colon = strstr(text, ":/");
+    const char *extension = strrchr(text, '.');
+    return colon || (extension && word_index(single_arrays, extension) >= 0) ? colon
+                                                                             : strrchr(text, ':');
+}
+
+// FILE:/DATASET, or FILE. `node` is NULL if the text is from the command line.
 static bool read_location(Schema *schema, Input *input, const char *text, const YamlNode *node) {
     input->file_span = input->dataset_span = node ? node->span : (Span){0};
     const char *expanded = schema_expand(schema, text, node);
     if (!expanded)
         return false;
-    const char *colon = strstr(expanded, ":/");
-    colon = colon ? colon : strrchr(expanded, ':');
-    if (!colon || colon == expanded || colon[1] == '\0') {
+    const char *colon = find_colon(expanded);
+    if (colon ? colon == expanded || colon[1] == '\0' : number_from_text(expanded, &(Scalar){0})) {
         schema_error(schema, input->file_span, "input '%s' must be FILE:/DATASET, not '%s'",
                      input->name.text, text);
         return schema_fail_with_hint(schema, "%s",
@@ -37,26 +53,47 @@ static bool read_location(Schema *schema, Input *input, const char *text, const 
         input->file_span = (Span){offsets[0], (int)(typed_colon - text)};
         input->dataset_span = (Span){offsets[typed_colon + 1 - text], (int)strlen(typed_colon + 1)};
     }
-    input->dataset = from_root(schema, colon + 1);
-    input->file = schema_locate(
-        schema, arena_substring(schema->arena, expanded, (size_t)(colon - expanded)), node);
-    return input->file != NULL;
+    input->dataset = colon ? from_root(schema, colon + 1) : "";
+    size_t length = colon ? (size_t)(colon - expanded) : strlen(expanded);
+    return locate(schema, input, arena_substring(schema->arena, expanded, length), node);
+}
+
+static const char *read_path(Schema *schema, const YamlNode *node, const char *what) {
+    return schema_expect(schema, node, YAML_SCALAR, what) ? schema_expand(schema, node->text, node)
+                                                          : NULL;
+}
+
+static bool read_file_list(Schema *schema, Input *input, const YamlNode *list) {
+    input->files = (Names){0};
+    LIST_EACH(entry, list->entries) {
+        const YamlNode *node = entry->value;
+        input->file = schema_locate(schema, read_path(schema, node, "each of 'files'"), node);
+        if (!input->file)
+            return false;
+        LIST_PUSH(schema->arena, input->files, input->file);
+    }
+    if (input->files.count == 0)
+        return schema_fail(schema, list->span, "'files' is empty");
+    input->file = input->files.items[0];
+    return true;
 }
 
 static bool read_file_and_dataset(Schema *schema, Input *input, const YamlNode *mapping) {
-    const YamlNode *file = yaml_find(mapping, "file");
+    const YamlNode *file = yaml_find(mapping, input->joining ? "files" : "file");
     const YamlNode *dataset = yaml_find(mapping, "dataset");
-    if (!file || !dataset)
+    if (!file)
         return schema_fail(schema, input->name.span,
-                           "input '%s' needs 'file' and 'dataset', or else 'values'",
+                           "input '%s' needs 'file' or 'files', or else 'values'",
                            input->name.text);
     input->file_span = file->span;
-    input->dataset_span = dataset->span;
-    if (schema_expect(schema, file, YAML_SCALAR, "'file'"))
-        input->file = schema_locate(schema, schema_expand(schema, file->text, file), file);
-    if (schema_expect(schema, dataset, YAML_SCALAR, "'dataset'"))
-        input->dataset = from_root(schema, schema_expand(schema, dataset->text, dataset));
-    return input->file && input->dataset;
+    input->dataset_span = (dataset ? dataset : file)->span;
+    bool is_found =
+        input->joining && file->kind == YAML_SEQUENCE
+            ? read_file_list(schema, input, file)
+            : locate(schema, input, read_path(schema, file, input->joining ? "'files'" : "'file'"),
+                     file);
+    input->dataset = dataset ? from_root(schema, read_path(schema, dataset, "'dataset'")) : "";
+    return is_found && input->dataset;
 }
 
 // Rounding to a real type is expected; anything else that changes the number is not.
@@ -162,6 +199,36 @@ static bool read_choice(Schema *schema, const YamlNode *mapping, const char *key
     return !node || *choice >= 0;
 }
 
+static bool read_joining(Schema *schema, Input *input, const YamlNode *mapping) {
+    const YamlNode *files = yaml_find(mapping, "files");
+    const YamlNode *stack = yaml_find(mapping, "stack");
+    const YamlNode *concatenate = yaml_find(mapping, "concatenate");
+    const YamlNode *axis = stack ? stack : concatenate;
+    const char *key = stack ? "'stack'" : "'concatenate'";
+    if (!files && axis)
+        return schema_fail(schema, axis->span, "%s is for an input with 'files'", key);
+    if (!files)
+        return true;
+    if (yaml_find(mapping, "file"))
+        return schema_fail(schema, input->name.span, "input '%s' has both 'file' and 'files'",
+                           input->name.text);
+    if (!axis || (stack && concatenate)) {
+        schema_error(schema, files->span, "'files' needs one of 'concatenate' and 'stack'");
+        return schema_fail_with_hint(schema, "'concatenate: 0' joins them along their first axis, "
+                                             "and 'stack: 0' along a new one");
+    }
+    Scalar number;
+    if (!schema_expect(schema, axis, YAML_SCALAR, key))
+        return false;
+    if (!number_from_text(axis->text, &number) || number.dtype != DTYPE_INT64 ||
+        number.value.integer < -SHAPE_MAX_USER_RANK || number.value.integer >= SHAPE_MAX_USER_RANK)
+        return schema_fail(schema, axis->span, "%s is an axis, such as 0, not '%s'", key,
+                           axis->text);
+    input->joining = stack ? JOINING_STACK : JOINING_CONCATENATE;
+    input->axis = (int)number.value.integer;
+    return true;
+}
+
 static bool read_options(Schema *schema, Input *input, const YamlNode *mapping) {
     int dtype = -1;
     int order = -1;
@@ -169,6 +236,11 @@ static bool read_options(Schema *schema, Input *input, const YamlNode *mapping) 
     bool valid = schema_check_keys(schema, mapping, input_keys, "an input");
     const YamlNode *missing = yaml_find(mapping, "missing");
     valid &= !missing || read_missing(schema, input, missing);
+    const YamlNode *attribute = yaml_find(mapping, "attribute");
+    input->attribute =
+        schema_expect(schema, attribute, YAML_SCALAR, "'attribute'") ? attribute->text : NULL;
+    valid &= !attribute || input->attribute;
+    valid &= read_joining(schema, input, mapping);
     valid &= read_choice(schema, mapping, "dtype", dtype_names, &dtype);
     valid &= read_choice(schema, mapping, "order", order_names, &order);
     valid &= read_choice(schema, mapping, "is", structure_names, &structure);
@@ -197,7 +269,8 @@ static bool read_source(Schema *schema, Input *input) {
     const YamlNode *values = yaml_find(node, "values");
     if (!values)
         return read_file_and_dataset(schema, input, node);
-    if (!yaml_find(node, "file") && !yaml_find(node, "dataset"))
+    if (!yaml_find(node, "file") && !yaml_find(node, "dataset") && !input->joining &&
+        !input->attribute)
         return read_values(schema, input, values);
     return schema_fail(schema, input->name.span, "input '%s' has both 'values' and a file",
                        input->name.text);

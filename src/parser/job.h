@@ -51,10 +51,18 @@ typedef enum Structure {
 extern const char *const structure_names[];
 extern const char *const order_names[];
 
+// How an input's `files` become one array.
+typedef enum Joining { JOINING_NONE, JOINING_CONCATENATE, JOINING_STACK } Joining;
+
 typedef struct Input {
     Name name;
     bool broken;
-    const char *file, *dataset; // NULL if the job gives `values`
+    const char *file,
+        *dataset;          // NULL if the job gives `values`; the latter is empty if it names none
+    const char *attribute; // or NULL
+    Joining joining;
+    int axis;    // of the joining
+    Names files; // to be joined; `file` is then their pattern, or the first of their list
     Span file_span, dataset_span, shape_span;
     const void *values; // row-major elements of `dtype`, in `values_shape`
     Shape values_shape;
@@ -146,6 +154,7 @@ typedef struct Job {
     LIST(Assertion) assertions;
     LIST(Saved) saved;
     const char *output_file;
+    const YamlNode *output_node; // the path that the job names, even under --output; or NULL
     Span output_span;
     bool output_names_shard;
     Order output_order;

@@ -85,7 +85,7 @@ const char *schema_output_path(Schema *schema, const YamlNode *node, int shard) 
 
 static void read_file(Schema *schema, const YamlNode *file) {
     Job *job = schema->job;
-    schema->output_node = file && file->kind == YAML_SCALAR ? file : NULL;
+    schema->job->output_node = file && file->kind == YAML_SCALAR ? file : NULL;
     if (schema->overrides->output_file || !schema_expect(schema, file, YAML_SCALAR, "'file'"))
         file = NULL;
     if (file)

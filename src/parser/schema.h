@@ -11,11 +11,10 @@ typedef struct Schema {
     const Overrides *overrides;
     bool relocating; // an input is located again, at another point of a sweep
     Job *job;
-    int tokens;                  // in all expressions, once schema_check_limits has counted them
-    Table params;                // by name
-    Keys keys;                   // those that schema_expand has met
-    const char *shard;           // what ${shard} stands for, while the output's path is read
-    const YamlNode *output_node; // the path that the job names, even under --output; or NULL
+    int tokens;        // in all expressions, once schema_check_limits has counted them
+    Table params;      // by name
+    Keys keys;         // those that schema_expand has met
+    const char *shard; // what ${shard} stands for, while the output's path is read
 } Schema;
 
 #define schema_error(schema, ...) diagnostics_error((schema)->diagnostics, __VA_ARGS__)
@@ -69,6 +68,10 @@ bool schema_check_expansion(Schema *schema, const YamlNode *functions,
 
 // output.c: the path in `node`, or else that of --output, for that shard; or NULL.
 const char *schema_output_path(Schema *schema, const YamlNode *node, int shard);
+
+// glob.c: the files that an expanded pattern matches, as seen from the working directory and in
+// natural order. `node` is NULL for text from the command line.
+bool schema_match_files(Schema *schema, const char *pattern, const YamlNode *node, Names *files);
 
 // glob.c: gives a key the paths that `glob("PATTERN")` matches.
 void schema_read_glob(Schema *schema, SweepKey *key, const Expr *call);

@@ -50,3 +50,20 @@ def read_all(runner, names, missing, formula="{}", *arguments):
 def write_user_block(path, text):
     with open(path, "r+b") as file:
         file.write(text)
+
+
+def assert_inputs_read(runner, cases, *arguments):
+    """`cases` has, by name, an input as the job gives it and the array that it must be."""
+    inputs = {f"x_{name}": source for name, (source, _) in cases.items()}
+    output = {"file": "out.h5", "save": list(inputs)}
+    done = runner.run({"inputs": inputs, "output": output}, "--no-sync", *arguments)
+    results = runner.results()
+    for name, (_, expected) in cases.items():
+        assert_array_equal(results[f"x_{name}"], expected, name, strict=True)
+    return done
+
+
+def assert_input_refused(runner, source, phrase):
+    job = {"inputs": {"x": source}, "output": {"file": "out.h5", "save": ["x"]}}
+    stderr = runner.run(job, status=1).stderr
+    assert phrase in stderr, stderr

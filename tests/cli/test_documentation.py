@@ -95,9 +95,21 @@ def test_the_input_in_the_manual_replaces_missing_values(lapipe):
     with h5py.File(lapipe.folder / "ocean.nc", "w") as file:
         file["sst"] = [1.0, 7.0, -9.0]
         file["sst"].attrs["_FillValue"] = -9.0
-    (inputs,) = blocks("docs/inputs.md")
-    lapipe.run(inputs + "output: {file: out.h5, save: [sst]}")
+    lapipe.run(blocks("docs/inputs.md")[-1] + "output: {file: out.h5, save: [sst]}")
     np.testing.assert_equal(lapipe.results(), {"sst": [1, 7, np.nan]})
+
+
+def test_the_manual_joins_files_and_reads_attributes(lapipe):
+    for n in range(2):
+        lapipe.data(f"sst.{n}.nc", sst=[n, n])
+        np.save(lapipe.folder / f"snap_{n}.npy", n)
+        with h5py.File(lapipe.folder / f"snap_{n}.h5", "w") as file:
+            file.attrs["dt"] = 0.5
+            file.create_dataset("u", data=0).attrs["time"] = n
+    expected = [{"sst": [0, 0, 1, 1], "Q": [0, 1]}, {"dt": 0.5, "times": [0, 1]}]
+    for inputs, saved in zip(blocks("docs/inputs.md")[:2], expected, strict=True):
+        lapipe.run(inputs + f"output: {{file: out.h5, save: [{', '.join(saved)}]}}")
+        np.testing.assert_equal(lapipe.results(), saved)
 
 
 def test_the_nodes_in_the_manual_are_a_machine(lapipe):

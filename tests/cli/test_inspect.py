@@ -59,8 +59,8 @@ def test_names_cannot_drive_the_terminal(lapipe):
 
 
 def test_a_file_that_cannot_be_listed_gives_1(lapipe):
-    np.save(lapipe.folder / "x.npy", MATRIX)
-    assert "a NumPy .npy file, not HDF5; save" in lapipe("inspect", "x.npy", status=1).stderr
+    np.savetxt(lapipe.folder / "x.csv", MATRIX)
+    assert "numpy.loadtxt" in lapipe("inspect", "x.csv", status=1).stderr
     assert "No such file" in lapipe("inspect", "gone.h5", status=1).stderr
     lapipe.data()
     assert "holds no datasets" in lapipe("inspect", "in.h5").stderr

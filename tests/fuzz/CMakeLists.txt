@@ -1,4 +1,4 @@
-foreach(target job expression)
+foreach(target job expression input)
   add_executable(fuzz_${target} fuzz_${target}.c harness.c)
   target_link_libraries(fuzz_${target} PRIVATE lapipe_cli)
   target_link_options(fuzz_${target} PRIVATE LINKER:--wrap=glob)

@@ -92,6 +92,7 @@ static Status try_job(void *context, Error *error) {
     if (is_tried) {
         LIST_EACH(input, job->inputs) {
             input->file = input->file ? "" : NULL;
+            input->files.count = 0;
             input->keys = 0;
         }
         analyse_job(job, true, &diagnostics);

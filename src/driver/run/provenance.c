@@ -3,6 +3,7 @@
 #include "base/system.h"
 #include "driver/run/run.h"
 #include "exec/ranks/ranks.h"
+#include "io/input/parts.h"
 
 #include <limits.h>
 #include <stdlib.h>
@@ -45,6 +46,12 @@ static void write_dataset(Json *json, const char *key, const Dataset *dataset) {
     json_string(json, "dataset", dataset->name);
     json_integer(json, "size", dataset->named.st_size);
     json_string(json, "modified", time_text(dataset->named.st_mtime).chars);
+    int parts = dataset->is_virtual ? 0 : dataset->parts.count;
+    if (parts > 0) {
+        json_integer(json, "files", parts);
+        json_string(json, "last_file",
+                    path_absolute(dataset->parts.items[parts - 1].source->file, absolute));
+    }
     json_end(json);
 }
 

@@ -2,6 +2,7 @@
 
 #include "driver/sweep/diagnostics.h"
 #include "io/input/changes.h"
+#include "io/input/join.h"
 
 typedef struct InputScan {
     Arena *arena;
@@ -23,14 +24,6 @@ static void report_problem(const InputScan *scan, const Input *input, const Prob
                          is_tolerated ? "going by its declared shape" : problem->hint.chars);
 }
 
-static const Dataset *keep(InputScan *scan, const Dataset *described, const char *key) {
-    Arena *arena = scan->arena;
-    Dataset *dataset = dataset_copy(arena, described);
-    table_put(arena, &scan->known, arena_format(arena, "%s", key), dataset);
-    changes_list_files(arena, dataset, &scan->files->needed);
-    return dataset;
-}
-
 static void report_ambiguities(const Input *input, const Dataset *dataset,
                                Diagnostics *diagnostics) {
     if (dataset->order_doubt && !input->has_order && dataset->shape.rank > 1) {
@@ -44,24 +37,47 @@ static void report_ambiguities(const Input *input, const Dataset *dataset,
                             input->name.text, dtype_names[dataset->dtype]);
 }
 
-static const Dataset *describe(InputScan *scan, const Input *input, Diagnostics *diagnostics,
-                               Fault *fault) {
+// Equal for inputs that have the same dataset.
+static const char *key_of(Arena *arena, const Input *input) {
+    const char *key = arena_format(arena, "%s\n%s\n%s\n%d%s", input->file, input->dataset,
+                                   input->attribute ? input->attribute : "\n", input->keeps_missing,
+                                   input->has_missing ? scalar_text(input->missing).chars : "");
+    if (!input->joining)
+        return key;
+    return arena_format(arena, "%s\n%d %d %d %d\n%s", key, input->joining, input->axis,
+                        input->has_order, input->order, names_join(arena, input->files, "\n"));
+}
+
+// The dataset is in `arena`.
+static const Dataset *read_headers(Arena *arena, Arena *scratch, const Input *input,
+                                   Problem *problem) {
     DatasetRequest request = {input->file, input->dataset,
                               input->has_missing ? &input->missing : NULL,
-                              .keeps_missing = input->keeps_missing};
-    const char *key = arena_format(diagnostics->arena, "%s\n%s\n%d%s", input->file, input->dataset,
-                                   input->keeps_missing,
-                                   input->has_missing ? scalar_text(input->missing).chars : "");
+                              .keeps_missing = input->keeps_missing, .attribute = input->attribute};
+    if (input->joining)
+        return join_describe(arena,
+                             &(JoinRequest){request, input->files, input->joining == JOINING_STACK,
+                                            input->axis, input->has_order, input->order},
+                             problem);
+    Dataset dataset;
+    return dataset_describe(scratch, request, &dataset, problem) ? dataset_copy(arena, &dataset)
+                                                                 : NULL;
+}
+
+static const Dataset *describe(InputScan *scan, const Input *input, Diagnostics *diagnostics,
+                               Fault *fault) {
+    const char *key = key_of(diagnostics->arena, input);
     const Dataset *dataset = table_get(&scan->known, key);
     if (!dataset) {
-        Dataset described;
         Problem problem;
-        if (!dataset_describe(diagnostics->arena, request, &described, &problem)) {
+        dataset = read_headers(scan->arena, diagnostics->arena, input, &problem);
+        if (!dataset) {
             report_problem(scan, input, &problem, diagnostics);
             *fault = problem.fault;
             return NULL;
         }
-        dataset = keep(scan, &described, key);
+        table_put(scan->arena, &scan->known, arena_format(scan->arena, "%s", key), (void *)dataset);
+        changes_list_files(scan->arena, dataset, &scan->files->needed);
     }
     report_ambiguities(input, dataset, diagnostics);
     return dataset;

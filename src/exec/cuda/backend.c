@@ -3,9 +3,9 @@
 // Results of calls that only release something are not looked at: by then the job's outcome is
 // settled, and after a failure they repeat the error that has been reported.
 #include "base/huge_pages.h"
+#include "base/module.h"
 #include "exec/cuda/ranges.h"
 #include "exec/cuda/session.h"
-#include "exec/module.h"
 
 #include <stdlib.h>
 

@@ -1,7 +1,7 @@
 // Finds the binary of generated source in the cache, or else has it compiled.
 #include "base/hash.h"
+#include "base/module.h"
 #include "exec/cuda/session.h"
-#include "exec/module.h"
 
 #include <inttypes.h>
 

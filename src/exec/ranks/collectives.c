@@ -1,8 +1,8 @@
 // The calls that all ranks make together: joining, gathering and leaving.
+#include "base/module.h"
 #include "base/numbers.h"
 #include "base/rlimits.h"
 #include "base/system.h"
-#include "exec/module.h"
 #include "exec/ranks/ranks.h"
 
 #include <stdlib.h>

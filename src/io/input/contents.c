@@ -1,11 +1,24 @@
 #include "io/input/contents.h"
 
-#include "io/input/probe.h"
+#include "io/input/formats.h"
 
 #include <string.h>
 
 static void close_handles(void *handles) {
     hdf5_close_all(handles);
+}
+
+// As links_list.
+static const Text *list_arrays(HeaderProbe *probe) {
+    StoredFile file;
+    if (!formats_scan(probe, "", &file))
+        return NULL;
+    Text *names = text_in_arena(probe->arena);
+    LIST_EACH(array, file.arrays)
+        text_append(names, "%c%s%c", LINK_HARD, array->name, '\0');
+    if (names->failed)
+        arena_exhausted(probe->arena);
+    return names;
 }
 
 bool contents_open(Arena *arena, const char *file, bool is_of_sweep, Contents *contents) {
@@ -23,7 +36,7 @@ bool contents_open(Arena *arena, const char *file, bool is_of_sweep, Contents *c
     *handles = probe.handles;
     if (hdf5_failures.lacked_memory)
         arena_exhausted(arena);
-    contents->links = opened ? links_list(&probe) : NULL;
+    contents->links = opened ? links_list(&probe) : probe.format ? list_arrays(&probe) : NULL;
     return contents->links != NULL;
 }
 

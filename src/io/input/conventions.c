@@ -1,22 +1,20 @@
 // What MATLAB, Octave, Julia and Python's libraries mean by what they write.
 #include "base/system.h"
-#include "io/input/probe.h"
+#include "io/input/formats.h"
 
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
-#include <strings.h>
 #include <unistd.h>
 
 #define OCTAVE_MARK "OCTAVE_NEW_FORMAT"
-#define OCTAVE_GREETING "# Created by Octave"
-#define WITH_H5PY "save the array with h5py: h5py.File('x.h5', 'w')['x'] = "
 
 const char *const marker_names[] = {[MARKER_LAPIPE] = "lapipe",
                                     [MARKER_MATLAB] = "MATLAB",
                                     [MARKER_OCTAVE] = "Octave",
-                                    [MARKER_JULIA] = "Julia"};
+                                    [MARKER_JULIA] = "Julia",
+                                    [MARKER_NUMPY] = "NumPy"};
 
 // How the user block of an HDF5 file starts.
 static const struct {
@@ -26,24 +24,6 @@ static const struct {
     {"MATLAB", MARKER_MATLAB},
     {"HDF5-based Julia", MARKER_JULIA},
     {"Julia data file", MARKER_JULIA},
-};
-
-static const struct {
-    const char *start, *kind, *hint;
-} other_files[] = {
-    {"MATLAB", "a MATLAB file older than -v7.3",
-     "save it again with save -v7.3, or in Octave with save -hdf5"},
-    {OCTAVE_GREETING, "an Octave text file", "save it again with save -hdf5"},
-    {"Octave-1-", "an Octave binary file", "save it again with save -hdf5"},
-    {"CDF", "a classic netCDF file", "convert it with nccopy -k nc4"},
-    {"\x93NUMPY", "a NumPy .npy file", WITH_H5PY "numpy.load('x.npy')"},
-    {"PK\x03\x04", "a zip archive (such as .npz or .keras)",
-     "unpack it, or " WITH_H5PY "numpy.load('x.npz')['x']"},
-    {"%%MatrixMarket", "a Matrix Market file",
-     WITH_H5PY "scipy.sparse.coo_array(scipy.io.mmread('x.mtx')).toarray()"},
-    {"\x1f\x8b", "a gzip archive", "unpack it with gunzip"},
-    {"\x0e\x03\x13\x01", "an HDF4 file", "convert it with h4toh5"},
-    {"version https://git-lfs", "a Git LFS pointer", "fetch the file with git lfs pull"},
 };
 
 bool conventions_check_file(HeaderProbe *probe, const char *path, bool is_hdf5) {
@@ -58,17 +38,10 @@ bool conventions_check_file(HeaderProbe *probe, const char *path, bool is_hdf5) 
             probe->file_marker = user_blocks[i].marker;
     if (is_hdf5)
         return true;
-    for (size_t i = 0; i < COUNT_OF(other_files); i++) {
-        if (starts_with(start, other_files[i].start)) {
-            probe_hint(probe, "%s", other_files[i].hint);
-            return problem_set(probe->problem, "%s is %s, not HDF5", path, other_files[i].kind);
-        }
-    }
-    // The oldest kind starts with no mark.
-    const char *extension = strrchr(path, '.');
-    if (length > 0 && extension && strcasecmp(extension, ".mat") == 0)
-        probe_hint(probe, "if it is from MATLAB's save -v4 or -ascii, save it with -v7.3");
-    return problem_set(probe->problem, "%s is %s", path, length ? "not an HDF5 file" : "empty");
+    if (length == 0)
+        return problem_set(probe->problem, "%s is empty", path);
+    formats_identify(probe, path, start);
+    return false;
 }
 
 static bool refuse_group(HeaderProbe *probe, const char *what) {
@@ -77,7 +50,7 @@ static bool refuse_group(HeaderProbe *probe, const char *what) {
 }
 
 static bool refuse_sparse(HeaderProbe *probe) {
-    probe_hint(probe, "lapipe's arrays are dense; save full(A) instead");
+    probe_hint(probe, SPARSE_HINT "full(A) instead");
     return probe_refuse(probe, "is a sparse matrix of %s", marker_names[probe->dataset->marker]);
 }
 
@@ -224,7 +197,7 @@ static bool explain_group(HeaderProbe *probe) {
     Label pandas = hdf5_text_attribute(group, "pandas_type");
     Label anndata = hdf5_text_attribute(group, "encoding-type");
     if (has_link(group, "data") && has_link(group, "indices") && has_link(group, "indptr")) {
-        probe_hint(probe, "lapipe's arrays are dense, so save SciPy's A.toarray() instead; ");
+        probe_hint(probe, SPARSE_HINT "SciPy's A.toarray() instead; ");
         return refuse_group(probe, anndata.chars[0] ? "a group with a sparse matrix of anndata"
                                                     : "a group with a sparse matrix");
     }

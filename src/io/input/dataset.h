@@ -20,6 +20,7 @@ typedef enum Access {
     ACCESS_LIBRARY, // on one thread; it serves any dataset
     ACCESS_RAW,     // the elements lie in `holder` one after another
     ACCESS_CHUNKS,  // see chunks.h
+    ACCESS_PARTS,   // see parts.h
 } Access;
 
 // The writer whose attributes say that a dataset is in column order.
@@ -29,6 +30,7 @@ typedef enum OrderMarker {
     MARKER_MATLAB,
     MARKER_OCTAVE,
     MARKER_JULIA,
+    MARKER_NUMPY,
 } OrderMarker;
 
 // By OrderMarker.
@@ -43,7 +45,7 @@ typedef struct NeededFile {
 typedef LIST(NeededFile) NeededFiles;
 
 typedef struct Dataset {
-    const char *file, *name;    // as they were given
+    const char *file, *name;    // as they were given; the name is empty if none was
     const char *holder, *place; // the file and the path in it at which all links end
     struct stat named;          // `file`
     NeededFiles others;         // behind links, sources of a virtual dataset, and external storage
@@ -67,9 +69,15 @@ typedef struct Dataset {
     int absent_filter;      // one that the library lacks and the first chunks skip, or 0
     Access access;
     Encoding encoding;
-    int64_t raw_offset; // for ACCESS_RAW: where the elements start
-    Shape chunk;        // one element if it has no chunks; with one axis at least
-    Pipeline pipeline;  // for ACCESS_CHUNKS
+    int64_t raw_offset;             // for ACCESS_RAW: where the elements start
+    Shape chunk;                    // one element if it has no chunks; with one axis at least
+    Pipeline pipeline;              // for ACCESS_CHUNKS
+    LIST(struct DatasetPart) parts; // for ACCESS_PARTS
+    // It is an attribute, whose `elements` are here as they are stored, or is of another format.
+    bool is_foreign;
+    const void *elements;
+    const struct FormatReader *reader;
+    const char *library; // that the reader uses, or NULL
 } Dataset;
 
 typedef enum Fault {
@@ -98,13 +106,19 @@ typedef struct DatasetRequest {
     bool is_of_sweep;         // it may have an axis over the points, besides those of an array
     bool keeps_missing;       // nothing counts as missing
     RecordCache *records;     // may be NULL
+    const char *attribute;    // if not NULL, it is read in place of the dataset that has it
+    Label *units;             // if not NULL, receives the attribute of that name
+    DType least_dtype;        // integers, reals or complex numbers are promoted with this
 } DatasetRequest;
 
 // Reads headers alone. The dataset points into the arena, in which some temporary data stay too.
 bool dataset_describe(Arena *arena, DatasetRequest request, Dataset *dataset, Problem *problem);
 
-// With all that it points to.
+// With all that it points to, but for its parts.
 Dataset *dataset_copy(Arena *arena, const Dataset *dataset);
+
+// "FILE:/NAME", or "FILE" if it was given no name.
+Error dataset_title(const Dataset *dataset);
 
 // The narrow type in which its elements can be left for a device to widen, or else `dtype`.
 DType dataset_stored_type(const Dataset *dataset);
@@ -138,7 +152,7 @@ typedef Status (*RegionSink)(void *context, const void *bytes, Region region, Er
 Status dataset_deliver(const Dataset *dataset, const Tile *tile, const void *elements,
                        RegionSink sink, void *context, Error *error);
 
-// Reads a box of any dataset, or all of it for NULL, through the HDF5 library: from the chunks that
+// Reads a box of any dataset, or all of it for NULL, through its library: from the chunks that
 // it touches, a few at a time, in bounded memory.
 Status dataset_read_regions(const Dataset *dataset, const Box *box, RegionSink sink, void *context,
                             Error *error);
@@ -154,6 +168,11 @@ static inline bool dataset_is_short(const Dataset *dataset) {
 // The bytes that an element needs while it is decoded.
 static inline int64_t dataset_decoding_bytes(const Dataset *dataset) {
     return larger(dtype_size(dataset->widened), dtype_size(dataset->dtype));
+}
+
+// As a raw read must, in the memory of its result.
+static inline bool dataset_decodes_in_place(const Dataset *dataset) {
+    return dataset_decoding_bytes(dataset) == dtype_size(dataset->dtype);
 }
 
 // After widening and unpacking.

@@ -1,11 +1,17 @@
 // Describing a dataset from its header.
-#include "io/input/probe.h"
+#include "io/input/formats.h"
 
 #include <sys/resource.h>
 
+Error dataset_title(const Dataset *dataset) {
+    Error title;
+    error_format(&title, "%s%s%s", dataset->file, dataset->name[0] ? ":" : "", dataset->name);
+    return title;
+}
+
 void probe_add_subject(HeaderProbe *probe) {
     Error predicate = probe->problem->error;
-    error_format(&probe->problem->error, "%s:%s %s", probe->dataset->file, probe->dataset->name,
+    error_format(&probe->problem->error, "%s %s", dataset_title(probe->dataset).message,
                  predicate.message);
 }
 
@@ -14,7 +20,7 @@ bool probe_fail(HeaderProbe *probe) {
                        probe->dataset->file, probe->dataset->name);
 }
 
-static bool read_shape(HeaderProbe *probe) {
+bool probe_read_shape(HeaderProbe *probe) {
     Shape *shape = &probe->dataset->shape;
     hsize_t sizes[H5S_MAX_RANK];
     hsize_t limits[H5S_MAX_RANK];
@@ -55,27 +61,46 @@ static bool open_header(HeaderProbe *probe) {
     return (probe->type >= 0 && probe->space >= 0) || probe_fail(probe);
 }
 
-bool probe_run(HeaderProbe *probe) {
-    if (!links_follow(probe) || !conventions_check_object(probe) || !open_header(probe) ||
-        !element_type_choose(probe) || !read_shape(probe) || !netcdf_describe(probe))
+static bool check_dataset(HeaderProbe *probe) {
+    if (!conventions_check_object(probe) || !open_header(probe) || !element_type_choose(probe) ||
+        !probe_read_shape(probe) || !netcdf_describe(probe))
         return false;
     conventions_doubt_order(probe);
     return unpacking_describe(probe) && missing_describe(probe) && storage_check_filters(probe) &&
            (probe->dataset->is_virtual ? virtual_check_sources : external_check_files)(probe);
 }
 
+bool probe_run(HeaderProbe *probe) {
+    return links_follow(probe) && check_dataset(probe);
+}
+
+// The library is tried first, since an HDF5 file may start with anything.
+static bool check_request(HeaderProbe *probe, DatasetRequest request) {
+    if (!links_follow(probe))
+        return probe->format && probe->dataset->holder == request.file && stand_in_for_array(probe);
+    if (request.attribute)
+        return stand_in_for_attribute(probe);
+    if (request.name[0])
+        return check_dataset(probe);
+    links_hint_contents(probe, probe->file, NULL);
+    return problem_set(probe->problem, NEEDS_DATASET, request.file);
+}
+
 static bool describe(HeaderProbe *probe, DatasetRequest request) {
     probe->is_of_sweep = request.is_of_sweep;
-    if (!probe_run(probe) || !records_extend(probe))
+    if (!check_request(probe, request) || !records_extend(probe))
         return false;
+    if (request.units)
+        *request.units = hdf5_text_attribute(probe->object, "units");
     // It may have been the one that marks the order.
     if (hdf5_failures.missed_attribute)
         return probe_fail(probe);
     unpacking_finish(probe, request.substitute);
-    if (!storage_describe(probe))
+    if (!storage_describe(probe) || (probe->dataset->is_foreign && !stand_in_finish(probe)))
         return false;
     if (request.storage)
-        *request.storage = storage_text(probe);
+        *request.storage =
+            probe->array ? label_format("%s", probe->array->storage) : storage_text(probe);
     NeededFiles files = probe->scope->files;
     probe->dataset->named = files.items[0].status;
     probe->dataset->others = (NeededFiles){files.items + 1, files.count - 1, files.count - 1};
@@ -112,5 +137,8 @@ Dataset *dataset_copy(Arena *arena, const Dataset *dataset) {
                   ((NeededFile){arena_format(arena, "%s", other->path), other->status}));
     if (dataset->packing)
         copy->packing = ARENA_COPY(arena, dataset->packing, 1);
+    if (dataset->elements)
+        copy->elements = arena_copy(arena, dataset->elements, (size_t)shape_count(&dataset->shape),
+                                    (size_t)dataset->encoding.size);
     return copy;
 }

@@ -1,10 +1,11 @@
-// Reading any dataset through the HDF5 library, and the errors for values that are missing or do
+// Reading any dataset through its library, and the errors for values that are missing or do
 // not fit, which every way of reading shares.
 #include "base/numbers.h"
 #include "base/system.h"
 #include "io/input/coverage.h"
 #include "io/input/driver.h"
-#include "io/input/probe.h"
+#include "io/input/formats.h"
+#include "io/input/parts.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -32,8 +33,8 @@ typedef struct LibraryReader {
 } LibraryReader;
 
 static Status refuse_value(const Dataset *dataset, Error *error) {
-    return error_set(error, STATUS_INVALID, "%s:%s holds a value that does not fit in %s",
-                     dataset->file, dataset->name, dtype_names[dataset->dtype]);
+    return error_set(error, STATUS_INVALID, "%s holds a value that does not fit in %s",
+                     dataset_title(dataset).message, dtype_names[dataset->dtype]);
 }
 
 // Between native types, the library takes an infinity to be out of range.
@@ -141,13 +142,23 @@ static bool read_elements(LibraryReader *reader, const Box *box) {
            (!reader->masked || read_mask(reader, box, memory));
 }
 
+static Status read_widened(LibraryReader *reader, const Box *box, Error *error) {
+    const Dataset *dataset = reader->dataset;
+    if (dataset->is_foreign) {
+        TRY(format_read(dataset, box, reader->elements, error));
+        reader->out_of_range = !encoding_decode(dataset->encoding, dataset->widened,
+                                                reader->elements, shape_count(&box->shape));
+        return STATUS_OK;
+    }
+    bool read = read_elements(reader, box);
+    TRY(check_driver(dataset, error));
+    return read || reader->out_of_range ? STATUS_OK : explain_failure(dataset, error);
+}
+
 static Status read_tile(LibraryReader *reader, const Tile *tile, Error *error) {
     const Dataset *dataset = reader->dataset;
     int64_t elements = shape_count(&tile->in_dataset.shape);
-    bool read = read_elements(reader, &tile->in_dataset);
-    TRY(check_driver(dataset, error));
-    if (!read && !reader->out_of_range)
-        return explain_failure(dataset, error);
+    TRY(read_widened(reader, &tile->in_dataset, error));
     if (reader->out_of_range || !finish_elements(reader, elements))
         return refuse_value(dataset, error);
     reader->done += elements;
@@ -186,7 +197,7 @@ static bool open_datasets(Handles *handles, LibraryReader *reader) {
     return reader->object >= 0 && reader->mask >= 0;
 }
 
-static Status open_and_read(Handles *handles, LibraryReader *reader, Error *error) {
+static Status open_hdf5(Handles *handles, LibraryReader *reader, Error *error) {
     const Dataset *dataset = reader->dataset;
     bool opened = open_datasets(handles, reader);
     TRY(check_driver(dataset, error));
@@ -204,6 +215,13 @@ static Status open_and_read(Handles *handles, LibraryReader *reader, Error *erro
         H5Pset_type_conv_cb(reader->transfer, refuse_out_of_range, reader) < 0)
         return hdf5_error(error, STATUS_INVALID, "cannot read the header of %s:%s", dataset->file,
                           dataset->name);
+    return STATUS_OK;
+}
+
+static Status open_and_read(Handles *handles, LibraryReader *reader, Error *error) {
+    const Dataset *dataset = reader->dataset;
+    if (!dataset->is_foreign)
+        TRY(open_hdf5(handles, reader, error));
     int64_t most = reader->tiling.most_elements;
     int64_t bytes = most * dataset_decoding_bytes(dataset);
     bool has_flags = dataset->mask || dataset->may_have_gaps || dataset_is_short(dataset);
@@ -230,8 +248,10 @@ static Status read_band(LibraryReader *reader, Tile band, Error *error) {
 // that has more sources than memory allows is read in bands.
 static Status read_box(LibraryReader *reader, const Box *box, Error *error) {
     const Dataset *dataset = reader->dataset;
-    hdf5_start();
-    driver_take_failure();
+    if (!dataset->is_foreign) {
+        hdf5_start();
+        driver_take_failure();
+    }
     TRY(dataset_check_unchanged(dataset, error));
     Shape shape = dataset->shape.rank ? dataset->shape : shape_vector(1);
     Box whole = box_whole(&shape);
@@ -300,9 +320,13 @@ static Status refuse_missing(const Dataset *dataset, Error *error) {
 Status dataset_read_regions(const Dataset *dataset, const Box *box, RegionSink sink, void *context,
                             Error *error) {
     LibraryReader reader = {.dataset = dataset, .sink = sink, .context = context};
-    hdf5_lock();
+    if (dataset->access == ACCESS_PARTS)
+        return parts_read_regions(dataset, box, sink, context, error);
+    if (!dataset->is_foreign)
+        hdf5_lock();
     Status status = read_box(&reader, box, error);
-    hdf5_unlock();
+    if (!dataset->is_foreign)
+        hdf5_unlock();
     return status == STATUS_OK && reader.missing > 0 ? refuse_missing(dataset, error) : status;
 }
 

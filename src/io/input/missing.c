@@ -66,7 +66,7 @@ static bool mark_unwritten(HeaderProbe *probe) {
     if (!probe->is_netcdf || (class != H5T_INTEGER && class != H5T_FLOAT))
         return true;
     H5D_space_status_t allocation = H5D_SPACE_STATUS_ALLOCATED;
-    if (!dataset->is_virtual && shape_count(&dataset->shape) > 0 &&
+    if (!dataset->is_virtual && !dataset->is_foreign && shape_count(&dataset->shape) > 0 &&
         H5Dget_space_status(probe->object, &allocation) < 0)
         return probe_fail(probe);
     bool is_unwritten = allocation == H5D_SPACE_STATUS_NOT_ALLOCATED;

@@ -22,22 +22,24 @@ typedef struct HeaderProbe {
     Dataset *dataset;
     Problem *problem;
     Handles handles;
-    hid_t file, object;          // where the links end
-    hid_t parent;                // the group that holds `object`
-    hid_t type, space, creation; // if that is a dataset
-    OrderMarker file_marker;     // what the file's user block says
-    bool is_variable;            // the name is that of a group which stands for `object`
-    bool is_logical;             // its writer says that these integers are bools
-    bool has_bool_bits;          // its writer uses bit fields for bools
-    bool has_single_scale;       // its scale and offset are float32
-    bool is_of_sweep;            // as in the request
-    bool is_mask;                // of another dataset
-    bool is_netcdf;              // it is a variable of netCDF-4
-    bool has_na_member;          // it is hdf5r's enumeration of FALSE, TRUE and NA
-    bool has_fill;               // HDF5 has a number for what was never written
-    Wide fill;                   // that number, or 0
-    const Packing *first_source; // of a virtual dataset
-    bool has_numeric_source;     // one that is not bools
+    hid_t file, object;              // where the links end
+    hid_t parent;                    // the group that holds `object`
+    hid_t type, space, creation;     // if that is a dataset
+    OrderMarker file_marker;         // what the file's user block says
+    bool is_variable;                // the name is that of a group which stands for `object`
+    bool is_logical;                 // its writer says that these integers are bools
+    bool has_bool_bits;              // its writer uses bit fields for bools
+    bool has_single_scale;           // its scale and offset are float32
+    bool is_of_sweep;                // as in the request
+    bool is_mask;                    // of another dataset
+    bool is_netcdf;                  // it is a variable of netCDF-4
+    bool has_na_member;              // it is hdf5r's enumeration of FALSE, TRUE and NA
+    bool has_fill;                   // HDF5 has a number for what was never written
+    Wide fill;                       // that number, or 0
+    const struct FileFormat *format; // of a file that is not HDF5, if lapipe reads that
+    const struct StoredArray *array; // in such a file
+    const Packing *first_source;     // of a virtual dataset
+    bool has_numeric_source;         // one that is not bools
 } HeaderProbe;
 
 // These write the message, and are false. The second starts it with "FILE:/NAME ".
@@ -53,6 +55,11 @@ void probe_add_subject(HeaderProbe *probe);
 
 // Says that the header cannot be read, and what the library gives as the cause.
 bool probe_fail(HeaderProbe *probe);
+
+#define NEEDS_DATASET "%s may hold several arrays, so name one, as in FILE:/DATASET"
+
+// From `space`.
+bool probe_read_shape(HeaderProbe *probe);
 
 // All the steps that may refuse the dataset, for its file and name. The caller closes the handles.
 bool probe_run(HeaderProbe *probe);
@@ -92,6 +99,7 @@ bool conventions_check_object(HeaderProbe *probe);
 // Its count of links and its times.
 bool conventions_object_info(hid_t object, H5O_info_t *info);
 
+#define OCTAVE_GREETING "# Created by Octave"
 #define RHDF5_MARK "rhdf5-NA.OK"
 
 // Sets `order_doubt` for a square matrix from R.

@@ -44,7 +44,7 @@ Status dataset_open_raw(const Dataset *dataset, int *descriptor, Error *error) {
 Status dataset_read_failure(const Dataset *dataset, Error *error) {
     if (errno == ENODATA)
         return error_set(error, STATUS_INVALID, "%s ends within %s: it is truncated",
-                         dataset->holder, dataset->place);
+                         dataset->holder, dataset->name[0] ? dataset->place : "its array");
     return error_from_errno(error, STATUS_MACHINE, "cannot read %s:%s", dataset->file,
                             dataset->name);
 }

@@ -182,10 +182,8 @@ bool storage_describe(HeaderProbe *probe) {
     dataset->access = ACCESS_LIBRARY;
     if (dataset->encoding.size == 0 || external_count > 0 || dataset->mask)
         return true;
-    // A raw read decodes in place, in the memory of its result.
-    bool has_room = dataset_decoding_bytes(dataset) == dtype_size(dataset->dtype);
-    if (layout == H5D_CONTIGUOUS && has_room && !dataset_is_short(dataset) &&
-        find_raw_offset(probe->object, dataset))
+    if (layout == H5D_CONTIGUOUS && dataset_decodes_in_place(dataset) &&
+        !dataset_is_short(dataset) && find_raw_offset(probe->object, dataset))
         dataset->access = ACCESS_RAW;
     if (layout == H5D_CHUNKED && dataset_chunk_bytes(dataset) <= LARGEST_CHUNK_BYTES &&
         find_pipeline(creation, dataset))

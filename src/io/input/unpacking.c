@@ -131,6 +131,11 @@ void unpacking_finish(HeaderProbe *probe, const Scalar *substitute) {
     } else if (packing && packing->is_unsigned && packing->bits == 32) {
         dataset->dtype = DTYPE_INT64;
     }
+    DType promoted = dtype_promote(dataset->dtype, probe->scope->request.least_dtype);
+    if (promoted != dataset->dtype) {
+        packing = unpacking_edit(probe);
+        dataset->dtype = promoted;
+    }
     bool is_complex = dtype_is_complex(dataset->dtype);
     if (!substitute || (!packing && (is_complex || dataset->dtype == DTYPE_BOOL)))
         return;

@@ -1,4 +1,4 @@
-#include "exec/module.h"
+#include "base/module.h"
 
 #include "base/system.h"
 

@@ -1,0 +1,241 @@
+// MATLAB's files from version 5 to 7, through matio. After a header, such a file is a series of
+// elements, one for each variable: a type, a length, and that many bytes, which may be deflated.
+// matio overlooks an element that is cut short or has a wrong checksum, so those are checked here.
+#include "base/numbers.h"
+#include "base/system.h"
+#include "io/formats/format.h"
+
+#include <fcntl.h>
+#include <matio.h>
+#include <zlib.h>
+
+enum { HEADER_BYTES = 128, TAG_BYTES = 8, MAX_NESTING = 16 };
+
+typedef struct MatFile {
+    mat_t *library;
+    int descriptor;
+    bool is_swapped;
+    // The current variable, and its element without the tag.
+    matvar_t *variable;
+    int64_t start, length;
+    bool is_deflated;
+} MatFile;
+
+// The first that matio has logged. It goes on after some.
+static Label complaint;
+
+static void note_complaint(int level, char *message) {
+    if (!complaint.chars[0] && (level & (MATIO_LOG_LEVEL_ERROR | MATIO_LOG_LEVEL_CRITICAL)))
+        complaint = label_format("%s", message);
+}
+
+static Status check(bool succeeded, Error *error) {
+    if (succeeded && !complaint.chars[0])
+        return STATUS_OK;
+    return format_damaged(error, complaint.chars[0] ? complaint.chars : "matio cannot read it");
+}
+
+static void close_mat(void *context) {
+    const MatFile *mat = context;
+    Mat_VarFree(mat->variable);
+    if (mat->library)
+        Mat_Close(mat->library);
+    system_close(&mat->descriptor);
+}
+
+static Status open_mat(MatFile *mat, const char *path, int64_t *bytes, Error *error) {
+    *mat = (MatFile){.descriptor = open(path, O_RDONLY | O_CLOEXEC), .start = HEADER_BYTES};
+    struct stat status;
+    if (mat->descriptor < 0 || fstat(mat->descriptor, &status) != 0) {
+        error_take_errno(error);
+        return STATUS_INVALID;
+    }
+    *bytes = status.st_size;
+    uint16_t mark = 0;
+    if (!system_read_at(mat->descriptor, &mark, sizeof mark, HEADER_BYTES - sizeof mark))
+        return format_damaged(error, "it has no header");
+    mat->is_swapped = mark != ('M' << 8 | 'I');
+    complaint = (Label){0};
+    Mat_LogInitFunc("lapipe", note_complaint);
+    mat->library = Mat_Open(path, MAT_ACC_RDONLY);
+    return check(mat->library && Mat_GetVersion(mat->library) == MAT_FT_MAT5, error);
+}
+
+// Leaves `variable` NULL at the end of the file.
+static Status next_variable(MatFile *mat, int64_t bytes, Error *error) {
+    Mat_VarFree(mat->variable);
+    mat->variable = NULL;
+    int64_t at = mat->start + mat->length;
+    if (at == bytes)
+        return STATUS_OK;
+    uint32_t tag[2] = {0};
+    bool has_tag = system_read_at(mat->descriptor, tag, TAG_BYTES, at);
+    mat->is_deflated = (mat->is_swapped ? __builtin_bswap32(tag[0]) : tag[0]) == MAT_T_COMPRESSED;
+    mat->length = mat->is_swapped ? __builtin_bswap32(tag[1]) : tag[1];
+    mat->start = at + TAG_BYTES;
+    if (!has_tag || mat->start + mat->length > bytes)
+        return format_damaged(error, "it ends within a variable");
+    mat->variable = Mat_VarReadNextInfo(mat->library);
+    return check(mat->variable != NULL, error);
+}
+
+static bool has_right_checksum(const MatFile *mat) {
+    unsigned char in[16 * KIB];
+    unsigned char out[32 * KIB];
+    z_stream stream = {0};
+    int code = inflateInit(&stream);
+    for (int64_t done = 0; code == Z_OK;) {
+        if (stream.avail_in == 0) {
+            int64_t count = smaller(mat->length - done, sizeof in);
+            if (!system_read_at(mat->descriptor, in, count, mat->start + done))
+                break;
+            stream.next_in = in;
+            stream.avail_in = (uInt)count;
+            done += count;
+        }
+        stream.next_out = out;
+        stream.avail_out = sizeof out;
+        code = inflate(&stream, Z_NO_FLUSH);
+    }
+    inflateEnd(&stream);
+    return code == Z_STREAM_END;
+}
+
+static StoredType stored_type(const matvar_t *variable) {
+    static const StoredKind kinds[] = {
+        [MAT_C_DOUBLE] = STORED_REAL,  [MAT_C_SINGLE] = STORED_REAL,
+        [MAT_C_INT8] = STORED_SIGNED,  [MAT_C_UINT8] = STORED_UNSIGNED,
+        [MAT_C_INT16] = STORED_SIGNED, [MAT_C_UINT16] = STORED_UNSIGNED,
+        [MAT_C_INT32] = STORED_SIGNED, [MAT_C_UINT32] = STORED_UNSIGNED,
+        [MAT_C_INT64] = STORED_SIGNED, [MAT_C_UINT64] = STORED_UNSIGNED};
+    size_t class = variable->class_type;
+    if (class >= COUNT_OF(kinds) || !kinds[class])
+        return (StoredType){0};
+    int size = (int)Mat_SizeOfClass((int)class);
+    if (variable->isComplex)
+        return kinds[class] == STORED_REAL ? (StoredType){STORED_COMPLEX, 2 * size}
+                                           : (StoredType){0};
+    return (StoredType){variable->isLogical && size == 1 ? STORED_BOOL : kinds[class], size};
+}
+
+static StoredArray describe(const MatFile *mat, const matvar_t *variable, const char *name) {
+    StoredArray array = {name, .type = stored_type(variable), .is_by_columns = true,
+                         .storage = mat->is_deflated ? "compressed" : "contiguous"};
+    for (int axis = 0; variable->dims && axis < variable->rank; axis++)
+        stored_array_add_axis(&array, variable->dims[axis]);
+    enum matio_classes class = variable->class_type;
+    if (array.type.size == 0)
+        array.refusal = class == MAT_C_SPARSE   ? "is a sparse matrix of MATLAB"
+                        : class == MAT_C_CHAR   ? "holds MATLAB text, not numbers"
+                        : class == MAT_C_CELL   ? "is a cell array of MATLAB, not a matrix"
+                        : class == MAT_C_STRUCT ? "is a MATLAB struct, not a matrix"
+                        : class == MAT_C_EMPTY  ? "is empty"
+                        : variable->isComplex   ? "holds complex integers"
+                                                : "is a MATLAB object, not a matrix";
+    array.hint = class == MAT_C_SPARSE ? SPARSE_HINT "full(A) instead" : NULL;
+    // MATLAB may store a double in one byte.
+    if (!array.refusal &&
+        (array.shape.rank < 2 ||
+         shape_count(&array.shape) > mat->length * (mat->is_deflated ? DEFLATE_MAX_RATIO : 1)))
+        array.refusal = "is damaged: the file cannot hold its shape";
+    return array;
+}
+
+// An array of structs is not entered.
+static unsigned count_fields(matvar_t *variable) {
+    if (variable->class_type != MAT_C_STRUCT || !variable->data || !variable->dims)
+        return 0;
+    for (int axis = 0; axis < variable->rank; axis++)
+        if (variable->dims[axis] != 1)
+            return 0;
+    return Mat_VarGetNumberOfFields(variable);
+}
+
+static void add_arrays(Arena *arena, const MatFile *mat, matvar_t *variable, const char *name,
+                       int depth, StoredFile *file) {
+    StoredArray array = describe(mat, variable, name);
+    unsigned count = depth < MAX_NESTING ? count_fields(variable) : 0;
+    char *const *fields = count > 0 ? Mat_VarGetStructFieldnames(variable) : NULL;
+    if (fields && fields[0])
+        array.hint = arena_format(arena, "name a field, such as %s/%s", name, fields[0]);
+    LIST_PUSH(arena, file->arrays, array);
+    for (unsigned i = 0; fields && i < count; i++) {
+        matvar_t *field = Mat_VarGetStructFieldByIndex(variable, i, 0);
+        if (field && fields[i])
+            add_arrays(arena, mat, field, arena_format(arena, "%s/%s", name, fields[i]), depth + 1,
+                       file);
+    }
+}
+
+static Status list_variables(Arena *arena, MatFile *mat, StoredFile *file, Error *error) {
+    int64_t bytes = 0;
+    TRY(open_mat(mat, file->path, &bytes, error));
+    do {
+        TRY(next_variable(mat, bytes, error));
+        // The one without a name is MATLAB's own, for the objects in the file.
+        if (mat->variable && mat->variable->name && mat->variable->name[0])
+            add_arrays(arena, mat, mat->variable, arena_format(arena, "/%s", mat->variable->name),
+                       0, file);
+    } while (mat->variable);
+    return STATUS_OK;
+}
+
+static Status scan(Arena *arena, StoredFile *file, const char *wanted, Error *error) {
+    (void)wanted;
+    MatFile *mat = arena_defer(arena, sizeof *mat, close_mat);
+    Status status = list_variables(arena, mat, file, error);
+    close_mat(mat);
+    *mat = (MatFile){.descriptor = -1};
+    return status;
+}
+
+// Takes "/NAME" from the start of a path.
+static Label take_name(const char **path) {
+    int length = (int)strcspn(*path + 1, "/");
+    Label name = label_format("%.*s", length, *path + 1);
+    *path += length + 1;
+    return name;
+}
+
+static void copy_elements(const matvar_t *variable, const StoredRead *read) {
+    if (!variable->isComplex) {
+        memcpy(read->elements, variable->data, (size_t)stored_read_bytes(read));
+        return;
+    }
+    const mat_complex_split_t *parts = variable->data;
+    int64_t half = read->element_bytes / 2;
+    char *to = read->elements;
+    for (int64_t at = 0; at < stored_read_bytes(read) / 2; at += half) {
+        memcpy(to + 2 * at, (const char *)parts->Re + at, (size_t)half);
+        memcpy(to + 2 * at + half, (const char *)parts->Im + at, (size_t)half);
+    }
+}
+
+static Status read_variable(const StoredRead *read, Error *error) {
+    __attribute__((cleanup(close_mat))) MatFile mat = {.descriptor = -1};
+    int64_t bytes = 0;
+    TRY(open_mat(&mat, read->path, &bytes, error));
+    const char *rest = read->name;
+    Label name = take_name(&rest);
+    do {
+        TRY(next_variable(&mat, bytes, error));
+        if (!mat.variable)
+            return format_changed(error);
+    } while (!mat.variable->name || strcmp(mat.variable->name, name.chars) != 0);
+    if (mat.is_deflated && !has_right_checksum(&mat))
+        return format_damaged(error, "a variable has the wrong checksum");
+    TRY(check(Mat_VarReadDataAll(mat.library, mat.variable) == 0, error));
+    matvar_t *variable = mat.variable;
+    while (variable && *rest)
+        variable = Mat_VarGetStructFieldByName(variable, take_name(&rest).chars, 0);
+    StoredArray array = variable ? describe(&mat, variable, read->name) : (StoredArray){0};
+    if (!variable || array.refusal || array.type.size != read->element_bytes ||
+        !shape_equal(&array.shape, &read->box.shape))
+        return format_changed(error);
+    int64_t held = (int64_t)variable->nbytes * (variable->isComplex ? 2 : 1);
+    TRY(check(variable->data && held == stored_read_bytes(read), error));
+    copy_elements(variable, read);
+    return STATUS_OK;
+}
+
+const FormatReader lapipe_format_reader = {LAPIPE_VERSION, scan, read_variable};
