@@ -7,18 +7,14 @@
 #include "triangles.h"
 
 template <class S>
-using RealOf = decltype(op_real(typename S::T{}));
-
-template <class S>
 constexpr RealOf<S> epsilon_of = sizeof(RealOf<S>) == 4 ? 0x1p-23 : 0x1p-52;
 
-template <class S>
-__device__ __noinline__ TriangleChoice move_filled_triangle_down(SharedMatrix<S> &matrix,
-                                                                 int lane) {
-    auto entry = [&](int row, int column) { return matrix.rows[row].entries[column]; };
+// `entry(row, column)` is an element of the team's matrix.
+template <class S, class Lanes, class Entry>
+__device__ __noinline__ TriangleChoice judge_triangles(Lanes team, Entry entry) {
     int summary = 0;
 #pragma unroll 1
-    for (int row = lane; row < S::order; row += S::lanes) {
+    for (int row = team.lane; row < S::order; row += S::lanes) {
         auto own = sqrt(op_abs(entry(row, row))) * sqrt(epsilon_of<S>);
 #pragma unroll 1
         for (int column = 0; column < S::order; column++) {
@@ -29,11 +25,17 @@ __device__ __noinline__ TriangleChoice move_filled_triangle_down(SharedMatrix<S>
                                        op_abs(a - op_conj(entry(column, row))) <= allowed);
         }
     }
-    TriangleChoice choice =
-        triangles_choose(across_team<S::lanes>(summary, [](int a, int b) { return a | b; }));
+    return triangles_choose(team.across(summary, [](int a, int b) { return a | b; }));
+}
+
+template <class S>
+__device__ __noinline__ TriangleChoice move_filled_triangle_down(WarpBatch<S> batch) {
+    SharedMatrix<S> &matrix = shared_matrix(batch, batch.team);
+    auto entry = [&](int row, int column) { return matrix.rows[row].entries[column]; };
+    TriangleChoice choice = judge_triangles<S>(batch, entry);
     __syncwarp();
 #pragma unroll 1
-    for (int row = lane; choice.upper && row < S::order; row += S::lanes)
+    for (int row = batch.lane; choice.upper && row < S::order; row += S::lanes)
 #pragma unroll 1
         for (int column = 0; column < row; column++)
             matrix.rows[row].entries[column] = op_conj(entry(column, row));
@@ -64,7 +66,17 @@ __device__ __forceinline__ bool choose_triangle(const WarpBatch<S> &batch) {
         }
     }
     return !__any_sync(WHOLE_WARP, !agree) ||
-           !move_filled_triangle_down<S>(matrix, batch.lane).ambiguous;
+           !move_filled_triangle_down(batch).ambiguous;
+}
+
+// Gives what factor_matrices does.
+template <class S>
+__device__ __forceinline__ unsigned load_and_factor(const WarpBatch<S> &batch, typename S::A a,
+                                                    bool &is_symmetric) {
+    load_matrices(batch, a);
+    if constexpr (S::any_triangle)
+        is_symmetric = choose_triangle(batch);
+    return factor_matrices(batch);
 }
 
 // Every lane of a team holds all of it.

@@ -6,6 +6,9 @@
 #include "matrices.cuh"
 #include "program_launch.h"
 
+template <class S>
+using RealOf = decltype(op_real(typename S::T{}));
+
 template <class T, auto stride, auto down, auto across, bool conjugated>
 __device__ constexpr long long stride_of(MatrixBatch<T, stride, down, across, conjugated>) {
     return stride;
@@ -14,6 +17,11 @@ __device__ constexpr long long stride_of(MatrixBatch<T, stride, down, across, co
 template <class T, auto stride, auto down, auto across, bool conjugated>
 __device__ constexpr bool is_by_rows(MatrixBatch<T, stride, down, across, conjugated>) {
     return across == 1 || across == -1;
+}
+
+template <class T, auto stride, auto down, auto across, bool conjugated>
+__device__ constexpr bool is_conjugated(MatrixBatch<T, stride, down, across, conjugated>) {
+    return conjugated;
 }
 
 // The members that fall to this warp, which is one or more teams and never waits for another.
@@ -35,6 +43,14 @@ struct WarpBatch {
     __device__ __forceinline__ M matrices(void *address) const {
         return {static_cast<typename S::T *>(address) + first * stride_of(M{})};
     }
+
+    template <class V, class Join>
+    static __device__ __forceinline__ V across(V value, Join join) {
+        return across_team<S::lanes>(value, join);
+    }
+
+    // That of this lane's team, or -1 if it has none.
+    __device__ __forceinline__ long long member() const { return team < count ? first + team : -1; }
 
     // The shared memory of one of the warp's members.
     template <class Storage>
@@ -80,15 +96,15 @@ struct WarpBatch {
 template <class S>
 struct Team {
     static constexpr int per_block = S::lanes > WARP ? 1 : SMALL_THREADS / S::lanes;
-    static constexpr int count = 1;
     long long member;
     int lane;
     bool is_spare; // it repeats the last member, to keep its warp whole, and must store nothing
+    int count;     // 0 for a whole warp that is spare
 
     __device__ __forceinline__ explicit Team(long long members)
         : member((long long)blockIdx.x * per_block + place()),
           lane(per_block > 1 ? threadIdx.x % S::lanes : threadIdx.x),
-          is_spare(per_block > 1 && member >= members) {
+          is_spare(per_block > 1 && member >= members), count(per_block == 1 || member - threadIdx.x % WARP / S::lanes < members) {
         member -= is_spare ? member - (members - 1) : 0;
     }
 
@@ -103,6 +119,13 @@ struct Team {
             __syncwarp();
     }
 
+    static __device__ __forceinline__ bool any(bool vote) {
+        if constexpr (S::lanes > WARP)
+            return __syncthreads_or(vote);
+        else
+            return largest_in_team<S::lanes>(unsigned(vote));
+    }
+
     // The matrices at `address`, with the team's member as member 0.
     template <class M>
     __device__ __forceinline__ M matrices(void *address) const {
@@ -115,6 +138,26 @@ struct Team {
         return *shared_at<Storage>(place() * S::member_bytes);
     }
 };
+
+// Alpha is the first, and beta the second.
+template <class S>
+__device__ __forceinline__ typename S::T scalar_of(const SmallLaunch &launch, int which) {
+    using T = typename S::T;
+    if (launch.computed[which])
+        return *static_cast<const T *>(launch.computed[which]);
+    return op_cast<T>(complex128_{launch.constants[which][0], launch.constants[which][1]});
+}
+
+// c = alpha sum + beta c
+template <class S, class T>
+__device__ __forceinline__ void store_product(T &c, T alpha, T sum, T beta) {
+    if constexpr (S::scales) {
+        sum = scaled(alpha, sum);
+        if (!(beta == T{}))
+            sum = sum + scaled(beta, c);
+    }
+    c = sum;
+}
 
 // Counting<n> is the Indices from 0 up to n, for a fold.
 template <int... indices>

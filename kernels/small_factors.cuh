@@ -24,8 +24,14 @@ struct alignas(16) SharedMatrix {
     unsigned char row_of[order], swaps[order]; // by pivot: its row, and where LAPACK finds it
 
     __device__ __forceinline__ const T *row(int pivot) const { return rows[row_of[pivot]].entries; }
+    static __device__ __forceinline__ int place(int pivot, int column) {
+        return column < pivot ? pitch - 1 - column : column - pivot;
+    }
     __device__ __forceinline__ T factor(int row, int pivot, int column) const {
-        return rows[row].entries[column < pivot ? pitch - 1 - column : column - pivot];
+        return rows[row].entries[place(pivot, column)];
+    }
+    __device__ __forceinline__ auto pivots() const {
+        return [this](int pivot) { return *row(pivot); };
     }
 };
 
@@ -41,26 +47,6 @@ __device__ __forceinline__ void load_matrices(const WarpBatch<S> &batch, typenam
             shared_matrix(batch, member).rows[row].entries[column] = entry;
         });
     __syncwarp();
-}
-
-template <class R>
-__device__ __forceinline__ unsigned long long size_bits(R value) {
-    return bits_of(value) & (~0ULL >> 1);
-}
-
-// Of the larger part. Those of NaN are the largest.
-template <class T>
-__device__ __forceinline__ unsigned leading_bits(T value) {
-    return max(unsigned(size_bits(op_real(value)) >> 32),
-               unsigned(size_bits(op_imag(value)) >> 32));
-}
-
-template <class R>
-__device__ __forceinline__ R from_leading_bits(unsigned bits) {
-    unsigned words[] = {sizeof(R) == 4 ? bits : 0, bits};
-    R size;
-    memcpy(&size, words, sizeof size);
-    return size;
 }
 
 template <int lanes>
@@ -181,10 +167,7 @@ struct Elimination {
         T factors[depth];
 #pragma unroll
         for (int level = 0; level < depth; level++) {
-            T entry = rows[level][0];
-            factors[level] = corrected_quotient(entry, pivot.value, pivot.reciprocal);
-            if (!pivot.is_ordinary)
-                factors[level] = pivot.value == T{} ? entry : pivot.quotient(entry, pivot.value);
+            factors[level] = multiplier(rows[level][0], pivot);
             if (positions[level] > step)
                 matrix.rows[level * lanes + lane].entries[S::pitch - 1 - step] = factors[level];
         }

@@ -5,65 +5,103 @@
 // threads.
 #pragma once
 
-#include "small_factors.cuh"
+#include "small_accuracy.cuh"
+#include "small_pivots.cuh"
 
-// LAPACK's info: from 1, the first pivot that `fails`, or 0.
-template <class S, class Fails>
-__device__ __forceinline__ void report_info(const WarpBatch<S> &batch, void *infos, Fails fails) {
-    const SharedMatrix<S> &matrix = shared_matrix(batch, batch.team);
-    int first = S::order;
-    for (int pivot = batch.lane; pivot < S::order; pivot += S::lanes)
-        if (fails(*matrix.row(pivot)))
-            first = min(first, pivot);
-    first = smallest_in_team<S::lanes>(first);
-    if (batch.lane == 0 && batch.team < batch.count)
-        static_cast<int *>(infos)[batch.first + batch.team] = first < S::order ? first + 1 : 0;
+template <class S>
+__device__ __forceinline__ void report(const WarpBatch<S> &batch, void *results, int value) {
+    if (batch.lane == 0 && batch.member() >= 0)
+        static_cast<int *>(results)[batch.member()] = value;
 }
 
-// In column-major order.
+// In the order of the result's memory.
 template <class S, class Visit>
 __device__ __forceinline__ void each_entry(const WarpBatch<S> &batch, Visit visit) {
     constexpr unsigned order = S::order;
+    constexpr bool by_rows = is_by_rows(typename S::X{});
 #pragma unroll 4
-    for (unsigned at = batch.thread; at < batch.count * order * order; at += WARP)
-        visit(at / (order * order), at % order, at / order % order);
+    for (unsigned at = batch.thread; at < batch.count * order * order; at += WARP) {
+        unsigned major = at / order % order, minor = at % order;
+        visit(at / (order * order), by_rows ? major : minor, by_rows ? minor : major);
+    }
 }
 
 template <class S>
-__device__ __forceinline__ void small_getrf(const WarpBatch<S> &batch, const SmallLaunch &launch) {
-    using T = typename S::T;
-    auto a = batch.template matrices<typename S::A>(launch.results[0]);
-    load_matrices(batch, a);
-    factor_matrices(batch);
-    report_info(batch, launch.results[2], [](T pivot) { return pivot == T{}; });
-    int *pivots = static_cast<int *>(launch.results[1]) + batch.first * S::order;
+__device__ __forceinline__ void store_lu(const WarpBatch<S> &batch, void *factors, void *swaps) {
+    auto x = batch.template matrices<typename S::X>(factors);
+    int *pivots = static_cast<int *>(swaps) + batch.first * S::order;
     for (int at = batch.thread; at < batch.count * S::order; at += WARP)
         pivots[at] = shared_matrix(batch, at / S::order).swaps[at % S::order] + 1;
     each_entry(batch, [&](int member, int row, int column) {
         const SharedMatrix<S> &matrix = shared_matrix(batch, member);
-        a.at(member, row, column) = matrix.factor(matrix.row_of[row], row, column);
+        x.at(member, row, column) = matrix.factor(matrix.row_of[row], row, column);
+    });
+}
+
+// Row k of D L' becomes column k of the Cholesky factor.
+template <bool clears_upper, class S>
+__device__ __forceinline__ void store_cholesky(const WarpBatch<S> &batch, void *factors) {
+    using T = typename S::T;
+    auto x = batch.template matrices<typename S::X>(factors);
+    __syncwarp();
+    each_pivot<S>(batch, [&](int pivot) {
+        T *entries = shared_matrix(batch, batch.team).rows[pivot].entries;
+        RealOf<S> reciprocal, root = root_and_reciprocal(op_real(entries[0]), reciprocal);
+        entries[0] = op_cast<T>(root);
+#pragma unroll
+        for (int i = 1; i < S::order; i++)
+            entries[i] = divided_by_ordinary(op_conj(entries[i]), root, reciprocal);
+    });
+    __syncwarp();
+    each_entry(batch, [&](int member, int row, int column) {
+        if (clears_upper || row >= column)
+            x.at(member, row, column) =
+                row >= column ? shared_matrix(batch, member).rows[column].entries[row - column] : T{};
     });
 }
 
 template <class S>
-__device__ __forceinline__ void small_potrf(const WarpBatch<S> &batch, const SmallLaunch &launch) {
-    using T = typename S::T;
-    auto a = batch.template matrices<typename S::A>(launch.results[0]);
-    load_matrices(batch, a);
+__device__ __forceinline__ void factor_in_place(const WarpBatch<S> &batch, void *matrices,
+                                                void *infos) {
+    load_matrices(batch, batch.template matrices<typename S::A>(matrices));
     factor_matrices(batch);
-    report_info(batch, launch.results[1], [](T pivot) { return !(op_real(pivot) > 0); });
-    for (int pivot = batch.lane; pivot < S::order; pivot += S::lanes) {
-        T &diagonal = shared_matrix(batch, batch.team).rows[pivot].entries[0];
-        diagonal = op_cast<T>(sqrt(op_real(diagonal)));
-    }
-    __syncwarp();
-    each_entry(batch, [&](int member, int row, int column) {
-        const T *upper = shared_matrix(batch, member).rows[column].entries;
-        if (row >= column)
-            a.at(member, row, column) =
-                row == column ? upper[0]
-                              : divided_by_real(op_conj(upper[row - column]), op_real(upper[0]));
-    });
+    report(batch, infos, find_info<S>(batch, shared_matrix(batch, batch.team).pivots()));
+}
+
+template <class S>
+__device__ __forceinline__ void small_getrf(const WarpBatch<S> &batch, const SmallLaunch &launch) {
+    factor_in_place(batch, launch.results[0], launch.results[2]);
+    store_lu(batch, launch.results[0], launch.results[1]);
+}
+
+template <class S>
+__device__ __forceinline__ void small_potrf(const WarpBatch<S> &batch, const SmallLaunch &launch) {
+    factor_in_place(batch, launch.results[0], launch.results[1]);
+    store_cholesky<false>(batch, launch.results[0]);
+}
+
+template <class S>
+__device__ __forceinline__ void small_factor(const WarpBatch<S> &batch, const SmallLaunch &launch) {
+    bool is_symmetric = true;
+    unsigned largest = load_and_factor(
+        batch, batch.template matrices<typename S::A>(launch.operands[0]), is_symmetric);
+    auto pivots = shared_matrix(batch, batch.team).pivots();
+    report(batch, launch.results[1], find_info<S>(batch, pivots));
+    report(batch, launch.results[2], find_fault<S>(batch, pivots, is_symmetric, largest));
+    if constexpr (S::definite)
+        store_cholesky<true>(batch, launch.results[0]);
+    else
+        store_lu(batch, launch.results[0], launch.results[3]);
+}
+
+template <class S>
+__device__ __forceinline__ void small_gedet(const WarpBatch<S> &batch, const SmallLaunch &launch) {
+    load_matrices(batch, batch.template matrices<typename S::A>(launch.operands[0]));
+    unsigned largest = factor_matrices(batch);
+    const SharedMatrix<S> &matrix = shared_matrix(batch, batch.team);
+    report_determinant<S>(
+        batch, matrix.pivots(), [&](int k) { return matrix.swaps[k]; }, largest, launch,
+        batch.member());
 }
 
 template <class S>
@@ -77,20 +115,11 @@ __device__ __forceinline__ void small_permutation(const WarpBatch<S> &batch,
         });
 }
 
-// Alpha is the first, and beta the second.
-template <class S>
-__device__ __forceinline__ typename S::T scalar_of(const SmallLaunch &launch, int which) {
-    using T = typename S::T;
-    if (launch.computed[which])
-        return *static_cast<const T *>(launch.computed[which]);
-    return op_cast<T>(complex128_{launch.constants[which][0], launch.constants[which][1]});
-}
-
 // B becomes alpha inv(A) B, for the lower triangle of A. A lane takes one column of B.
 template <class S>
 __device__ __forceinline__ void small_trsm(const WarpBatch<S> &batch, const SmallLaunch &launch) {
     using T = typename S::T;
-    auto b = batch.template matrices<typename S::B>(launch.results[0]);
+    auto b = batch.template matrices<typename S::X>(launch.results[0]);
     T alpha = scalar_of<S>(launch, 0);
     load_matrices(batch, batch.template matrices<typename S::A>(launch.operands[0]));
 #pragma unroll 1
@@ -158,13 +187,7 @@ __device__ __forceinline__ void small_gemm(const WarpBatch<S> &batch, const Smal
             int row = top + i % height * down, column = left + i / height * across;
             if (row >= S::rows || column >= S::columns)
                 continue;
-            T sum = sums[i % height][i / height];
-            if constexpr (S::scales) {
-                sum = scaled(alpha, sum);
-                if (!(beta == T{}))
-                    sum = sum + scaled(beta, c(member, row, column));
-            }
-            c.at(member, row, column) = sum;
+            store_product<S>(c.at(member, row, column), alpha, sums[i % height][i / height], beta);
         }
     }
 }

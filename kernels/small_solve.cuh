@@ -3,31 +3,28 @@
 
 #include "philox.h"
 #include "small_accuracy.cuh"
+#include "small_pivots.cuh"
 
-// The member's fault, as the primitive's descriptor has it. Raises `largest` to the leading bits of
-// the largest pivot.
+// A triangle is its own U, and L is the identity. Gives what factor_matrices does.
 template <class S>
-__device__ __forceinline__ int find_fault(const WarpBatch<S> &batch, bool is_symmetric,
-                                          unsigned &largest) {
-    constexpr int zero_pivot = 1 << 15, overflowed = 2 * zero_pivot, sound = 3 * zero_pivot;
-    const SharedMatrix<S> &matrix = shared_matrix(batch, batch.team);
-    int worst = !isfinite(from_leading_bits<RealOf<S>>(largest)) ? S::not_finite
-                : !is_symmetric                                  ? S::not_symmetric
-                                                                 : sound;
+__device__ __forceinline__ unsigned load_triangles(const WarpBatch<S> &batch, typename S::A a) {
+    using T = typename S::T;
+    batch.template fetch<S::order, S::order>(a, [&](int member, int row, int column, T entry) {
+        shared_matrix(batch, member).rows[row].entries[SharedMatrix<S>::place(row, column)] =
+            column >= row ? entry : T{};
+    });
+    __syncwarp();
+    SharedMatrix<S> &matrix = shared_matrix(batch, batch.team);
+    unsigned largest = 0;
+    each_pivot<S>(batch, [&](int row) {
+        matrix.row_of[row] = row;
 #pragma unroll
-    for (int above = 0; above < S::order; above += S::lanes) {
-        int pivot = min(above + batch.lane, S::order - 1);
-        auto entry = *matrix.row(pivot);
-        auto size = S::definite ? op_real(entry) : op_abs(entry);
-        if (S::definite ? !(size > 0) : size == 0)
-            worst = min(worst, zero_pivot + pivot * S::fault_count + S::too_small);
-        else if (!isfinite(size))
-            worst = min(worst, overflowed + pivot * S::fault_count + S::overflow);
-        largest = max(largest, leading_bits(entry));
-    }
-    worst = smallest_in_team<S::lanes>(worst);
-    largest = largest_in_team<S::lanes>(largest);
-    return worst == sound ? S::sound : worst % zero_pivot;
+        for (int column = 0; column < S::order; column++)
+            if (column < S::order - row)
+                largest = max(largest, leading_bits(matrix.rows[row].entries[column]));
+    });
+    __syncwarp();
+    return largest;
 }
 
 // The right-hand sides, and after them the probes that screen the team's member. Of their
@@ -102,7 +99,7 @@ __device__ __forceinline__ void substitute_by_rows(const WarpBatch<S> &batch, Si
                     ? sides.load(batch.team, rows[i / width], first + i % width)
                     : T{};
 #pragma unroll
-        for (int level = 0; level < depth; level++)
+        for (int level = 0; level < (S::triangular ? 0 : depth); level++)
 #pragma unroll 2
             for (int step = 0; step < min(lanes, order - level * lanes); step++)
                 subtract(level, step, false);
@@ -133,7 +130,7 @@ __device__ __forceinline__ void substitute_by_columns(const WarpBatch<S> &batch,
         for (int pivot = 0; pivot < order; pivot++)
             values[pivot] = b(member, matrix.row_of[pivot], column);
 #pragma unroll
-        for (int pivot = 1; pivot < order; pivot++) {
+        for (int pivot = 1; pivot < (S::triangular ? 0 : order); pivot++) {
             const T *row = matrix.row(pivot);
 #pragma unroll
             for (int left = 0; left < pivot; left++)
@@ -155,12 +152,15 @@ __device__ __forceinline__ void substitute_by_columns(const WarpBatch<S> &batch,
 template <class S>
 __device__ __forceinline__ void small_gesv(const WarpBatch<S> &batch, const SmallLaunch &launch) {
     using Real = RealOf<S>;
-    load_matrices(batch, batch.template matrices<typename S::A>(launch.operands[0]));
+    auto a = batch.template matrices<typename S::A>(launch.operands[0]);
     bool is_symmetric = true;
-    if constexpr (S::any_triangle)
-        is_symmetric = choose_triangle(batch);
-    unsigned largest = factor_matrices(batch);
-    int fault = find_fault(batch, is_symmetric, largest);
+    unsigned largest = 0;
+    if constexpr (S::triangular)
+        largest = load_triangles(batch, a);
+    else
+        largest = load_and_factor(batch, a, is_symmetric);
+    int fault =
+        find_fault<S>(batch, shared_matrix(batch, batch.team).pivots(), is_symmetric, largest);
     // A quarter of a probe cannot overflow.
     Sides<S> sides = {batch.template matrices<typename S::B>(launch.operands[1]),
                       batch.template matrices<typename S::X>(launch.results[0]),

@@ -22,9 +22,11 @@
 using std::max;
 using std::min;
 
-extern "C" {
+// All else is hidden, or the loader would share the constants of one kernel with the next.
+#define EXPORTED extern "C" __attribute__((visibility("default")))
+
+EXPORTED const Emulator *emulator;
 const Emulator *emulator;
-}
 
 struct Coordinates {
     unsigned x;
@@ -53,6 +55,11 @@ inline unsigned __ballot_sync(unsigned, bool vote) {
     for (unsigned half = 16; half > 0; half /= 2)
         votes |= __shfl_xor_sync(~0U, votes, half);
     return votes;
+}
+
+template <class R>
+R rsqrt(R value) {
+    return 1 / sqrt(value);
 }
 
 inline int __ffs(unsigned bits) {

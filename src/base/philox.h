@@ -20,6 +20,11 @@ HOST_DEVICE float quick_probe(unsigned row) {
     return (bits & 256 ? -0x1p-23F : 0x1p-23F) * (float)(bits >> 9 | 1U << 23);
 }
 
+// One of four whose squares add up to 1 on average. That of a quick probe is 7 / 3.
+HOST_DEVICE float quick_probe_of_four(unsigned row) {
+    return 0.32733F * quick_probe(row);
+}
+
 // Philox4x32-10, from Salmon and others, "Parallel random numbers: as easy as 1, 2, 3" (2011).
 // The seed is the key, and the position and the stream are the counter, low words first.
 HOST_DEVICE PhiloxBits philox_bits(unsigned long long seed, unsigned long long stream,

@@ -32,7 +32,7 @@ void task_constant_scalars(const Task *task, Scalar *alpha, Scalar *beta) {
     *beta = given ? task->settings.beta : scalar_convert(scalar_integer(0), dtype);
 }
 
-static void reverse(View *view, int from_last) {
+void view_reverse(View *view, int from_last) {
     int axis = view->shape.rank - 1 - from_last;
     view->offset += (view->shape.sizes[axis] - 1) * view->strides[axis];
     view->strides[axis] *= -1;
@@ -43,8 +43,8 @@ void task_as_lower_solve(const Task *task, View *a, View *b) {
     *a = right ? view_transposed(&task->operands[0].view) : task->operands[0].view;
     *b = right ? view_transposed(&task->results[0].view) : task->results[0].view;
     if (task->settings.upper != right) {
-        reverse(a, 0);
-        reverse(a, 1);
-        reverse(b, 1);
+        view_reverse(a, 0);
+        view_reverse(a, 1);
+        view_reverse(b, 1);
     }
 }

@@ -40,6 +40,9 @@ Workspace bound_workspace(const Bound *bound);
 // The constant alpha and beta of a level-3 call whose scalars are not computed.
 void task_constant_scalars(const Task *task, Scalar *alpha, Scalar *beta);
 
+// Turns one axis round: the last with `from_last` 0.
+void view_reverse(View *view, int from_last);
+
 // Views in which a trsm is inv(A) B, with the lower triangle of A.
 void task_as_lower_solve(const Task *task, View *a, View *b);
 

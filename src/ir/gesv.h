@@ -1,18 +1,26 @@
-// The primitive gesv, for batches of small matrices: A, B -> inv(A) B, and for each member what the
-// checks of a factorisation need. It factors by LU with partial pivoting or, if `definite`, from
-// the lower triangle without, or the filled one if `any_triangle`. The factors are never stored.
+// The primitives that factor each member of a batch in one pass, and give what the checks of a
+// factorisation need. They use LU with partial pivoting or, if `definite`, Cholesky from the lower
+// triangle, or from the filled one if `any_triangle`. Only a GPU has them all: the CPU has the gesv
+// of up to GESV_MAX_CPU_ORDER rows that is not `triangular`.
+//
+//   gesv     A, B -> inv(A) B, faults, errors. If `triangular`, A is its own factor.
+//   factor   A -> the factors, with zeros above a Cholesky factor; info; faults; LU's pivots from 1.
+//   gedet    A -> the first three results of PRIMITIVE_DET, with the sign in A's type; whether they
+//            hold, which is if A's largest element and its pivots have moderate exponents.
 //
 // A member's fault is the first of these that applies: what was read of it is not finite; its
 // triangles differ; its first pivot that is zero, or not positive; its first that is not finite.
 //
 // Its error is the largest that planner/algorithms/solve/accuracy.h defines for its right-hand
-// sides, with the whole inverse in place of random columns. That costs more than the solve, so
-// probes are solved for first: random numbers from 1 to 2 times the largest element or pivot. If
-// sqrt(n) times their solutions stay under a limit, the error is given as 0, as is that of a member
-// with a fault.
+// sides; small members have the whole inverse in place of random columns. That costs more than the
+// solve, so probes are solved for first: random numbers from 1 to 2 times the largest element or
+// pivot. If sqrt(n) times their solutions stay under a limit, the error is given as 0, as is that
+// of a member with a fault.
 #pragma once
 
 #include "ir/plan.h"
+
+#include <float.h>
 
 enum { GESV_SOUND = -1 };
 
@@ -24,6 +32,14 @@ typedef enum GesvResult {
     GESV_ERRORS,
     GESV_RESULT_COUNT,
 } GesvResult;
+
+enum { FACTOR_FACTORS, FACTOR_INFO, FACTOR_FAULTS, FACTOR_PIVOTS };
+enum { GEDET_MODERATE = DET_FINITE };
+
+// Numbers whose exponents are smaller than this in size need no scaling for a determinant.
+static inline int det_moderate_exponent(DType dtype) {
+    return (dtype_real_part(dtype) == DTYPE_FLOAT32 ? FLT_MAX_EXP : DBL_MAX_EXP) / 4;
+}
 
 // A singular matrix gives a probe's solution of about 1 / epsilon. The chance that it stays under
 // the limit is about the limit times epsilon, to the power of the number of probes.

@@ -15,6 +15,7 @@ typedef struct Operation {
     const Shape *operands[2]; // the first two; NULL where it has fewer
     const Shape *result;      // the first; NULL if it has none
     double bytes;             // read and written in all, each distinct element once
+    bool is_launched;         // known to be on a GPU and in no loop, so no bundle will take it
 } Operation;
 
 Operation operation_of_task(const struct Task *task);

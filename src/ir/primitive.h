@@ -62,7 +62,7 @@ typedef enum Primitive {
     // `faults` are as in faults.h, and the results of a member with one mean nothing.
     PRIMITIVE_GETRS, // L and U, B, pivots from 0 -> inv(A) B; only B has all the batch axes
     PRIMITIVE_POTRS, // L, B -> inv(L L.H) B, likewise
-    PRIMITIVE_QR,    // A and optionally B -> the reduced Q, or else Q.H B; R; whether A is finite
+    PRIMITIVE_QR,    // A and optionally B -> the reduced Q, or else Q.H B; R; faults
     PRIMITIVE_LSTSQ, // A, B -> the shortest X with the least norm(A X - B), faults, the rank of A
     PRIMITIVE_SVD,   // A -> s descending, faults; with `vectors` also the reduced U and Vh
     PRIMITIVE_EIGH,  // Hermitian A -> w ascending, faults; with `vectors` also V
@@ -85,7 +85,7 @@ typedef enum Primitive {
 enum { SCATTER_BASE, SCATTER_TARGETS, SCATTER_VALUES };
 
 // The results of whole operations, in their order.
-enum { QR_Q, QR_R, QR_FINITE };
+enum { QR_Q, QR_R, QR_FAULTS };
 enum { LSTSQ_SOLUTION, LSTSQ_FAULTS, LSTSQ_RANK };
 enum { SPECTRUM_VALUES, SPECTRUM_FAULTS, SPECTRUM_VECTORS, SVD_U = SPECTRUM_VECTORS, SVD_VH };
 enum { DET_SIGN, DET_LOG, DET_EXPONENT, DET_FINITE };
@@ -108,10 +108,11 @@ typedef struct Settings {
     bool upper;          // the triangle that is read, of the operand as its view shows it
     bool unit;           // its diagonal counts as ones
     bool transposed;     // a getrs is given the transpose or the adjoint of the factors
-    bool owns_factors;   // nothing but this getrs or potrs, and their checks, needs the factors
+    bool owns_factors;   // this solve may take over its matrix's factorisation and checks
     bool definite;       // a gesv takes its matrices to be positive definite; a getrf's looks so
     bool any_triangle;   // a definite gesv finds for each member the triangle that is filled
     int error_growth;    // if not 0, a gesv estimates errors that are so many times smaller too
+    bool triangular;     // a gesv reads one triangle, and factors nothing
     bool robust;         // a decomposition takes the backend's slower and safer method
     bool verifies;       // a gesvd or syevd scales and verifies each member; see spectra.h
     bool vectors;        // a decomposition gives its vectors too

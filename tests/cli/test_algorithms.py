@@ -35,6 +35,10 @@ def tall(rng, batch, n, dtype):
     return random_array(rng, (*batch, 9 * n + 2, n), dtype)
 
 
+def very_tall(rng, batch, n, dtype):
+    return random_array(rng, (*batch, 200 * n, n), dtype)
+
+
 def wide(rng, batch, n, dtype):
     return random_array(rng, (*batch, n, 200 * n), dtype)
 
@@ -100,7 +104,8 @@ CASES = {
     "trmm": ("x", "trmm(A, B)", triangular, product),
     "trsm": ("x", "solve(A, B, assume=lower)", triangular, solution),
     "potrf": ("x", "cholesky(A)", definite, lambda a, _, x: [(x @ adjoint(x), a)]),
-    "getrf": ("x", "solve(A, B)", general, solution),
+    "getrf": ("x", "solve(A, solve(A, B))", general, lambda a, b, x: solution(a, b, a @ x)),
+    "getrs": ("x", "solve(A, B)", general, solution),
     "potrs": ("x", "solve(A, B, assume=spd)", definite, solution),
     "det": ("x", "det(A)", general, lambda a, _, x: [(x, np.linalg.det(a))]),
     "rows": ("x", "A - mean(A, axis=0)", tall, lambda a, _, x: [(x, a - a.mean(axis=0))]),
@@ -135,12 +140,16 @@ CASES = {
         general,
         lambda a, b, x: solution(a @ adjoint(a), b, x),
     ),
+    "qr.tsqr_small": ("qr", "qr(A)", very_tall, qr),
     "lstsq.svd": ("x", "lstsq(A, B)", dependent, least_squares),
 }
 SAME_CASE = {
     "permutation": "getrf",
-    "getrs": "getrf",
-    "gesv": "getrf",
+    "gesv": "getrs",
+    "factor": "getrf",
+    "gedet": "det",
+    "geqr": "qr",
+    "gels": "lstsq",
     "geqrf": "qr",
     "orgqr": "qr",
     "gesvd": "svd",
@@ -149,6 +158,11 @@ SAME_CASE = {
 }
 # The primitives whose own task must show the algorithm; the others are expanded.
 OPS = {"elementwise", "rows", "gemm", "syrk", "trsm", "potrf", "getrf", "permutation"}
+# The CPU backend has no routine for these. Their own tests run them on the emulator.
+GPU_ONLY = (
+    r"(factor|gedet|geqr|gels)\.|(qr|svd|eigh|gesvd|syevd|geev)\..*small|.*\.blocked"
+    r"|(?!getrs|potrs).*\.fused"
+)
 
 
 def steps_of(name, names, formula):
@@ -167,14 +181,14 @@ def test_each_algorithm(device, row):
     primitive, name = row.split(".")
     if primitive == "scatter" and name != "sorted" and device.backend == "cpu":
         pytest.skip("the CPU needs the workspace of the general method")
+    if device.backend == "cpu" and re.match(GPU_ONLY, row):
+        pytest.skip("only a GPU has it")
     names, formula, make, pairs = CASES.get(row) or CASES[SAME_CASE.get(primitive, primitive)]
-    is_batch = name in ("small", "batched", "fused")
+    is_batch = name in ("small", "batched", "fused", "blocked")
     batch, n = (5,) if is_batch else (), 300 if name == "tiled" else 6
-    # A gesv is there only if the solve is fused.
-    device.environment["LAPIPE_ALGORITHM"] = "getrs.fused" if primitive == "gesv" else row
+    # On the CPU a gesv is there only if the solve is made to be fused.
+    device.environment["LAPIPE_ALGORITHM"] = "getrs.fused" if row == "gesv.small" else row
     options = ["--memory", "1MiB"] if name == "tiled" else []
-    if device.backend == "cpu" and re.match(r"(svd|eigh|gesvd|syevd|geev)\.small", row):
-        pytest.skip("only a GPU has it, and test_small_spectra.py runs it on the emulator")
     rng = np.random.default_rng(3)
     for dtype in (np.float64, np.complex64):
         a = make(rng, batch, n, dtype)
@@ -189,7 +203,8 @@ def test_each_algorithm(device, row):
     tasks = [task for task in device.plan(job, *options)["tasks"] if "algorithm" in task]
     # Scalar programs do not record the algorithm that they came from.
     assert primitive == "variance" or any(
-        name in task["algorithm"].split("/") and (task["op"] == primitive or primitive not in OPS)
+        name in task["algorithm"].split("/")
+        and (task["op"] == primitive or primitive not in OPS or name == "fused")
         for task in tasks
     )
 

@@ -165,9 +165,9 @@ def test_faults_read_as_without_the_rewrite(device, fault, assume):
         ({"x": "solve(A, solve(2 * A, b))"}, True),
         ({"x": "solve(A, b) if b[0, 0, 0] > 0 else b"}, True),
         ({"x": "solve(A, solve(A, b))"}, False),
-        ({"x": "solve(A, b)", "d": "det(A)"}, False),
+        ({"x": "solve(A, b)", "y": "solve(A.T, b)"}, False),
         ({"x": "solve(A[0], b)"}, False),
-        ({"x": "solve(A[:100], b[:100])"}, False),
+        ({"x": "solve(A[:100], b[:100])"}, True),
     ],
 )
 def test_factors_are_kept_if_more_needs_them(device, steps, joined):
@@ -175,7 +175,7 @@ def test_factors_are_kept_if_more_needs_them(device, steps, joined):
     a = random_array(rng, (MEMBERS, 4, 4)) + 9 * np.eye(4)
     job = device.formulas(steps, A=a, b=np.abs(random_array(rng, (MEMBERS, 4, 1))))
     found = operations(device, job)
-    assert ("gesv" in found, "getrf" in found) == (joined, not joined)
+    assert ("gesv" in found, "getrf" in found or "factor" in found) == (joined, not joined)
     device.run(job, "--no-sync", "--no-rewrite")
     expected = device.results()["x"]
     device.run(job, "--no-sync", "--force")

@@ -10,7 +10,8 @@ FORCED = {"LAPIPE_ALGORITHM": "qr.tsqr"}
 
 
 def factorisations(plan):
-    return [task for task in plan["tasks"] if task["op"] == "geqrf" and "body" not in task]
+    tasks = [task for task in plan["tasks"] if "body" not in task]
+    return [task for task in tasks if task["op"] in ("geqrf", "geqr")]
 
 
 def traffic(plan, op):
@@ -60,7 +61,9 @@ def test_it_is_chosen_for_several_devices_and_for_too_little_memory(device, opti
     }
     output = {"file": "out.h5", "save": {"x": "lstsq(A, b)"}}
     plan = device.plan({"inputs": inputs, "output": output}, *options)
-    assert all(("tsqr" in task["algorithm"]) == bool(options) for task in factorisations(plan))
+    # A single GPU gains from blocks too.
+    has_blocks = bool(options) or device.backend == "cuda"
+    assert all(("tsqr" in task["algorithm"]) == has_blocks for task in factorisations(plan))
     assert len({task["device"] for task in factorisations(plan)}) == len(plan["peak_bytes"])
     # A is read once, and Q is never stored.
     assert traffic(plan, "read") < 1.1 * rows * columns * 8

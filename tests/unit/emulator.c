@@ -178,7 +178,7 @@ static Status compile(const char *source, const char *library, Error *error) {
     const char *const arguments[] = {
         "c++",      "-std=c++17", "-shared", "-fPIC",    "-w",           "-ffp-contract=off",
         host_first, kernels,      base,      "-include", "hardware.cuh", "-o",
-        library,    path.chars,   NULL};
+        library,    path.chars, "-fvisibility=hidden", NULL};
     pid_t child = 0;
     int outcome = 0;
     if (posix_spawnp(&child, arguments[0], NULL, NULL, (char *const *)arguments, environ) != 0 ||
@@ -193,9 +193,9 @@ static Status run_source(Text source, const void *argument, Grid grid, bool down
     host.argument = argument;
     text_append(&source, "template <class W> void call(void kernel(W), const void *words) {\n"
                          "    kernel(*static_cast<const W *>(words));\n}\n"
-                         "extern \"C\" void enter(const void *words) { call(run, words); }\n");
+                         "EXPORTED void enter(const void *words) { call(run, words); }\n");
     if (source.chars && strstr(source.chars, "\n" CODEGEN_FINISHING_KERNEL "("))
-        text_append(&source, "extern \"C\" void end(const void *words) { call(finish, words); }\n");
+        text_append(&source, "EXPORTED void end(const void *words) { call(finish, words); }\n");
     Label path = {0};
     Status status = source.failed ? error_out_of_memory(error) : STATUS_OK;
     if (status == STATUS_OK)

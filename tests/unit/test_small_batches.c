@@ -179,6 +179,34 @@ static void test_a_broadcast_right_hand_side(void **state) {
                                1U << PRIMITIVE_GESV);
 }
 
+static void assert_compiles(const Text *source) {
+    Error error = {""};
+    Binary binary;
+    if (compiler_build(source->chars, OLDEST_ARCHITECTURE, &binary, &error) != STATUS_OK)
+        fail_msg("%s", error.message);
+    free(binary.bytes);
+}
+
+// The emulator's compiler accepts more than NVRTC does.
+static void test_the_kernels_that_only_a_gpu_has_compile(void **state) {
+    const char *job =
+        "inputs: {A: {file: none, dataset: A, shape: [9000, 33, 33], dtype: float64}}\n"
+        "steps: {\"Q, R\": \"qr(A[:, :3, :2])\", x: \"solve(A, A, assume=spd)\"}\n"
+        "output: {file: out.h5, save: [Q, x]}\n";
+    Machine gpu = machine_of_h100s(1);
+    const Plan *plan = support_plan_like(*state, &gpu, job).plan;
+    int kernels = 0;
+    LIST_EACH(task, plan->tasks) {
+        if (!leaf_is_generated(task->leaf))
+            continue;
+        Text *source = text_in_arena(*state);
+        codegen_small(&(Bound){plan, task, NULL}, source, &(SmallCall){0});
+        assert_compiles(source);
+        kernels++;
+    }
+    assert_int_equal(kernels, 2);
+}
+
 static void test_every_size_fits_shared_memory_and_the_largest_compiles(void **state) {
     for (DType dtype = DTYPE_FLOAT32; dtype <= DTYPE_COMPLEX128; dtype++) {
         for (int order = 1; order <= 32; order++) {
@@ -197,14 +225,8 @@ static void test_every_size_fits_shared_memory_and_the_largest_compiles(void **s
                 codegen_small(&(Bound){plan, task, NULL}, source, &call);
                 assert_in_range(call.shared_bytes, 1, PLAIN_SHARED_BYTES);
                 solves += task->primitive == PRIMITIVE_GESV;
-                if (order < 32 || dtype != DTYPE_COMPLEX128)
-                    continue;
-                Error error = {""};
-                Binary binary;
-                if (compiler_build(source->chars, OLDEST_ARCHITECTURE, &binary, &error) !=
-                    STATUS_OK)
-                    fail_msg("%s", error.message);
-                free(binary.bytes);
+                if (order == 32 && dtype == DTYPE_COMPLEX128)
+                    assert_compiles(source);
             }
             assert_int_equal(solves, 1);
         }
@@ -220,6 +242,7 @@ int main(void) {
         ARENA_TEST(test_cholesky_triangles_and_products),
         ARENA_TEST(test_shared_factors_and_a_broadcast_right_hand_side),
         ARENA_TEST(test_a_broadcast_right_hand_side),
+        ARENA_TEST(test_the_kernels_that_only_a_gpu_has_compile),
         ARENA_TEST(test_every_size_fits_shared_memory_and_the_largest_compiles),
     };
     return cmocka_run_group_tests(tests, support_open_cache, support_close_cache);

@@ -64,7 +64,9 @@ static const Value *call_routine(const Blas *blas, Primitive primitive) {
     const Value *beta = blas->c ? blas->beta : number_like(graph, blas->beta, 0);
     if (value_constant(blas->alpha, &call.settings.alpha) &&
         value_constant(beta, &call.settings.beta)) {
-        call.settings.scaling = SCALING_CONSTANT;
+        // lapipe's own kernels for a trsm take no alpha.
+        bool is_plain = primitive == PRIMITIVE_TRSM && scalar_is(call.settings.alpha, 1);
+        call.settings.scaling = is_plain ? SCALING_NONE : SCALING_CONSTANT;
     } else {
         call.settings.scaling = SCALING_COMPUTED;
         call.operands[count++] = blas->alpha;

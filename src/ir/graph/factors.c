@@ -85,7 +85,7 @@ PrimitiveCall qr_call(const Value *matrix, const Value *right) {
     return (PrimitiveCall){PRIMITIVE_QR, .operands = {matrix, right},
                            .specs = {{dtype, first},
                                      {dtype, shape_join(batch, shape_matrix(size, columns))},
-                                     {DTYPE_BOOL, batch}},
+                                     {DTYPE_INT64, batch}},
                            .result_count = 3};
 }
 

@@ -46,6 +46,7 @@ typedef struct Factors {
     const Value *info;    // LAPACK's, for each member
     const Value *failed;  // a bool for each member, under on_fail=nan
     const CallSite *site; // NULL if its solutions are not checked
+    bool compares_triangles; // its checks include whether the matrix is Hermitian
 } Factors;
 
 // These add no check.

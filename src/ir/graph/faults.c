@@ -15,22 +15,25 @@ typedef struct Pivots {
     const Value *info;       // LAPACK's, or NULL
     PivotFault fault;        // what a pivot that is too small means
     const Value *subject;
+    const Value *triangle; // whose diagonal they are, if the subject is a solution with it
+    bool compares_triangles;
 } Pivots;
 
-// Lets pass_select_solves find the value, if the call factored a batch, or a matrix in a loop.
+// Lets pass_select_solves find the value, if the call factored a batch or a matrix in a loop, or
+// solved with a batch of triangles.
 static const Value *mark_summary(Graph *graph, const Value *value, const Pivots *pivots,
                                  PivotSummary summary) {
-    if (!pivots || !pivots->info)
+    if (!pivots || (!pivots->info && !pivots->triangle))
         return value;
     bool repeats = pivots->subject->source->node->varies && shape_rows(pivots->subject->shape) > 1;
-    if (pivots->info->shape->rank == 0 && !repeats)
+    if (pivots->magnitudes->shape->rank == 1 && !(pivots->info && repeats))
         return value;
     // With one pivot to a member, the reduction has no node of its own.
-    if (value->shape->rank > 0 && shape_rows(pivots->subject->shape) == 1)
+    if (value->shape->rank > 0 && shape_columns(pivots->magnitudes->shape) == 1)
         value = build_copy(graph, value);
     if (value_is_identity(value))
         meaning_record(graph, value,
-                       (Meaning){MEANING_PIVOTS, .matrix = pivots->subject, .summary = summary});
+                       (Meaning){MEANING_PIVOTS, .matrix = pivots->subject, .right = pivots->triangle, .summary = summary, .compares_triangles = pivots->compares_triangles});
     return value;
 }
 
@@ -144,12 +147,6 @@ const Value *faults_unless(Graph *graph, const Value *holds, PivotFault fault,
                        build_integer(graph, fault));
 }
 
-const Value *faults_of_qr(Graph *graph, const PrimitiveCall *qr) {
-    const Value *faults = faults_unless(graph, build_members_finite(graph, qr->results[QR_R]),
-                                        PIVOT_RESULT_NOT_FINITE, NULL);
-    return faults_unless(graph, qr->results[QR_FINITE], PIVOT_MATRIX_NOT_FINITE, faults);
-}
-
 const Value *faults_check_members(Graph *graph, const CallSite *site, const Value *faults,
                                   const Value *subject) {
     if (value_is_empty(faults) || (value_is_empty(subject) && value_is_constant(faults)))
@@ -178,15 +175,17 @@ const Value *faults_check_factors(Graph *graph, const Factors *factors, const Va
     const Value *diagonal = value_diagonal(graph, factors->matrix);
     Pivots pivots = {
         faults, build_unary(graph, factors->pivots ? SCALAR_ABS : SCALAR_REAL, diagonal),
-        factors->info, factors->pivots ? PIVOT_ZERO : PIVOT_NOT_POSITIVE, factors->matrix};
+        factors->info, factors->pivots ? PIVOT_ZERO : PIVOT_NOT_POSITIVE, factors->matrix, .compares_triangles = factors->compares_triangles};
     return check_pivots(graph, factors->site, &pivots);
 }
 
 const Value *faults_check_triangle(Graph *graph, const CallSite *site, const Value *matrix,
                                    bool upper, const Value *subject) {
     const Value *read = build_triangle_mask(graph, matrix->shape, upper, 0);
-    const Value *faults = faults_unless_finite(graph, matrix, read);
-    return check_divisors(graph, site, faults, value_diagonal(graph, matrix), subject);
+    Pivots pivots = {faults_unless_finite(graph, matrix, read),
+                     build_abs(graph, value_diagonal(graph, matrix)), .fault = PIVOT_ZERO,
+                     .subject = subject, .triangle = matrix};
+    return check_pivots(graph, site, &pivots);
 }
 
 const Value *faults_check_diagonal(Graph *graph, const CallSite *site, const Value *diagonal,

@@ -18,9 +18,6 @@ const Value *faults_unless(Graph *graph, const Value *holds, PivotFault fault, c
 // PIVOT_MATRIX_NOT_FINITE for such members. `read` masks the elements that count; NULL for all.
 const Value *faults_unless_finite(Graph *graph, const Value *matrix, const Value *read);
 
-// Those of a call of PRIMITIVE_QR, once it has results.
-const Value *faults_of_qr(Graph *graph, const PrimitiveCall *qr);
-
 // Checks that no member has a fault.
 const Value *faults_check_members(Graph *graph, const CallSite *site, const Value *faults,
                                   const Value *subject);

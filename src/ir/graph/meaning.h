@@ -33,7 +33,8 @@ typedef enum MeaningKind {
     MEANING_INVERSE,         // of `matrix`
     MEANING_SOLUTION,        // inv(matrix) @ right
     MEANING_LU_FACTORS,      // the job sees them, so no other factors will do
-    MEANING_PIVOTS,          // a `summary` of the pivots of the factors in `matrix`
+    MEANING_PIVOTS,          // a `summary` of the pivots of the factors in `matrix`; or of those of
+                             // the triangle `right`, if `matrix` is a solution with it
     MEANING_CHOLESKY,        // the lower triangle of `matrix`, which a potrf gave
     MEANING_UPDATE,          // a rank-k update wrote the triangle that `traits` names
     MEANING_FILLED_TRIANGLE, // its lower triangle is whichever of those of `matrix` is filled
@@ -52,6 +53,7 @@ typedef struct Meaning {
     const Value *matrix, *right;
     Solver solver;
     PivotSummary summary;
+    bool compares_triangles; // the summary includes that check of a Hermitian matrix
 } Meaning;
 
 // These do nothing for a constant.

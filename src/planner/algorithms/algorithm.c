@@ -75,17 +75,22 @@ const Algorithm *algorithm_choose_leaf(const Operation *operation, const Conditi
     return choose(operation, conditions, false);
 }
 
+Price algorithm_price(const Operation *call, const Conditions *conditions) {
+    const Algorithm *algorithm = algorithm_choose(call, conditions);
+    Price price = price_of(algorithm, call, conditions);
+    if (algorithm->price)
+        return price;
+    int64_t members = matrix_members(call->operands[0]);
+    double bytes = (double)shape_count(call->operands[0]) * (double)dtype_size(call->dtype);
+    return (Price){price.seconds / (double)smaller(members, conditions->machine->device_count),
+                   price.bytes + bytes / (double)members};
+}
+
 Price algorithm_price_call(Primitive primitive, const Settings *settings, DType dtype,
                            const Shape *shape, const Conditions *conditions) {
     double bytes = (double)shape_count(shape) * (double)dtype_size(dtype);
-    Operation call = {primitive, settings, dtype, {shape, shape}, shape, 2 * bytes};
-    const Algorithm *algorithm = algorithm_choose(&call, conditions);
-    Price price = price_of(algorithm, &call, conditions);
-    if (algorithm->price)
-        return price;
-    int64_t members = operation_members(&call);
-    return (Price){price.seconds / (double)smaller(members, conditions->machine->device_count),
-                   price.bytes + bytes / (double)members};
+    return algorithm_price(&(Operation){primitive, settings, dtype, {shape, shape}, shape, 2 * bytes},
+                           conditions);
 }
 
 const Algorithm *algorithm_general(Primitive primitive) {

@@ -73,6 +73,9 @@ const Algorithm *algorithm_choose(const Operation *operation, const Conditions *
 // The same among the leaves alone. NULL for a whole operation.
 const Algorithm *algorithm_choose_leaf(const Operation *operation, const Conditions *conditions);
 
+// The price of the best algorithm for a call, with its members spread over the devices.
+Price algorithm_price(const Operation *call, const Conditions *conditions);
+
 // The price of the best call of a primitive on a matrix, for an expansion to add up. The call's
 // other arrays count as having the same shape, and its members as spread over the devices.
 Price algorithm_price_call(Primitive primitive, const Settings *settings, DType dtype,

@@ -13,6 +13,16 @@ static inline int64_t operation_order(const Operation *operation) {
     return operation->operands[0]->sizes[operation->operands[0]->rank - 1];
 }
 
+// The right-hand sides of a solve.
+static inline int64_t operation_sides(const Operation *operation) {
+    return (operation->settings->right ? shape_rows : shape_columns)(operation->result);
+}
+
+static inline bool always_fastest(const Operation *operation) {
+    (void)operation;
+    return true;
+}
+
 // The terms of each element of a syrk or a syr2k.
 static inline int64_t update_inner_size(const Operation *operation) {
     const Shape *factor = operation->operands[0];
@@ -76,8 +86,8 @@ static inline bool has_generated_kernels(const Conditions *conditions) {
     return conditions->machine->shared_bytes > 0;
 }
 
-// A smaller batch fits in a bundle, with the work around it.
-enum { SMALL_MIN_MEMBERS = 129 };
+// A smaller batch, up to that order, fits in a bundle with the work around it.
+enum { SMALL_MIN_MEMBERS = 129, BUNDLE_MAX_ORDER = 96 };
 
 static inline bool has_small_members(const Operation *operation, const Conditions *conditions) {
     return is_batch(operation, conditions) && operation_order(operation) <= SMALL_MAX_ORDER;

@@ -17,10 +17,9 @@ enum {
 
 _Static_assert((int)SMALL_MAX_ORDER <= (int)WARP, "a team is at most a warp");
 
-// A permutation's are vectors.
 static int64_t count_members(const Task *task) {
-    Shape batch = shape_leading(&task->results[0].view.shape,
-                                task->primitive == PRIMITIVE_PERMUTATION ? 1 : 2);
+    Shape batch =
+        shape_leading(&task->operands[0].view.shape, primitives[task->primitive].core_rank);
     return shape_count(&batch);
 }
 
@@ -48,6 +47,14 @@ void small_write_matrices(const SmallWriter *writer, const char *name, const Vie
                 view->strides[view->shape.rank - 1], view->conjugated ? "true" : "false");
 }
 
+void small_write_faults(const SmallWriter *writer) {
+    small_write_constant(writer, "not_finite", PIVOT_MATRIX_NOT_FINITE);
+    small_write_constant(writer, "not_symmetric", PIVOT_NOT_SYMMETRIC);
+    small_write_constant(writer, "overflow", PIVOT_OVERFLOW);
+    small_write_constant(writer, "result_not_finite", PIVOT_RESULT_NOT_FINITE);
+    small_write_constant(writer, "fault_count", PIVOT_FAULT_COUNT);
+}
+
 void *small_address(const SmallWriter *writer, const View *view) {
     return writer->bound->memory ? bound_address(writer->bound, &(Operand){*view}) : NULL;
 }
@@ -62,7 +69,7 @@ void small_write_teams(const SmallWriter *writer, int lanes, int64_t member_byte
 }
 
 // Gives the lanes of a team. The fewer they are, the more members share each of its instructions.
-static int write_shared_matrix(const SmallWriter *writer, const View *a, bool definite) {
+static int write_shared_matrix(const SmallWriter *writer, const View *a) {
     int64_t order = shape_rows(&a->shape);
     int64_t size = dtype_size(a->dtype);
     bool takes_two = size < PACK_BYTES && 2 * order * size <= LANE_BYTES;
@@ -71,7 +78,6 @@ static int write_shared_matrix(const SmallWriter *writer, const View *a, bool de
     int64_t steps = divide_up(order, MAX_ROUNDS);
     int64_t row_bytes = in_odd_packs((order + steps - 1) * size);
     small_write_constant(writer, "order", order);
-    small_write_constant(writer, "definite", definite);
     small_write_constant(writer, "steps", steps);
     small_write_constant(writer, "pitch", row_bytes / size);
     small_write_matrices(writer, "A", a);
@@ -94,34 +100,65 @@ void small_write_scalars(const SmallWriter *writer) {
     small_write_constant(writer, "scales", task->settings.scaling != SCALING_NONE);
 }
 
-static void write_gesv(const SmallWriter *writer) {
+void small_write_pivots(const SmallWriter *writer) {
     const Task *task = writer->task;
-    const View *x = &task->results[0].view;
-    int64_t order = shape_rows(&x->shape);
-    int64_t columns = shape_columns(&x->shape);
-    int lanes = write_shared_matrix(writer, &task->operands[0].view, task->settings.definite);
-    bool by_columns = MAX_WIDTH * columns >= lanes &&
-                      order * order * (dtype_is_complex(x->dtype) ? 4 : 1) <= MAX_UNROLLED;
-    int probes = gesv_probe_count(x->dtype);
-    int64_t with_probes = divide_up(columns + probes, divide_up(columns, MAX_WIDTH));
+    bool definite = task->primitive == PRIMITIVE_POTRF ||
+                    (task->settings.definite && task->primitive != PRIMITIVE_GETRF);
+    small_write_constant(writer, "definite", definite);
+    small_write_constant(writer, "any_triangle", task->settings.any_triangle);
+    small_write_constant(writer, "triangular", task->settings.triangular);
+    small_write_constant(writer, "reversed", task->settings.triangular && !task->settings.upper);
+    small_write_constant(writer, "sound", GESV_SOUND);
+    small_write_constant(writer, "too_small", gesv_small_pivot_fault(task));
+    small_write_constant(writer, "moderate_exponent",
+                         det_moderate_exponent(task->operands[0].view.dtype));
+    small_write_faults(writer);
+}
+
+View small_write_system(const SmallWriter *writer, int probes) {
+    const Task *task = writer->task;
+    View a = task->operands[0].view;
+    View b = task->operands[1].view;
+    View x = task->results[0].view;
+    if (task->settings.triangular && !task->settings.upper) {
+        view_reverse(&a, 0);
+        view_reverse(&a, 1);
+        view_reverse(&b, 1);
+        view_reverse(&x, 1);
+    }
+    writer->call->launch.operands[0] = small_address(writer, &a);
+    writer->call->launch.operands[1] = small_address(writer, &b);
+    writer->call->launch.results[0] = small_address(writer, &x);
+    small_write_constant(writer, "columns", shape_columns(&x.shape));
     small_write_constant(writer, "probes", probes);
     small_write_constant(writer, "probe_limit", gesv_probe_limit(task));
-    small_write_constant(writer, "columns", columns);
+    small_write_matrices(writer, "B", &b);
+    small_write_matrices(writer, "X", &x);
+    return a;
+}
+
+static void write_gesv(const SmallWriter *writer) {
+    const View *x = &writer->task->results[0].view;
+    int64_t order = shape_rows(&x->shape);
+    int64_t columns = shape_columns(&x->shape);
+    int probes = gesv_probe_count(x->dtype);
+    View a = small_write_system(writer, probes);
+    int lanes = write_shared_matrix(writer, &a);
+    bool by_columns = MAX_WIDTH * columns >= lanes &&
+                      order * order * (dtype_is_complex(x->dtype) ? 4 : 1) <= MAX_UNROLLED;
+    int64_t with_probes = divide_up(columns + probes, divide_up(columns, MAX_WIDTH));
     small_write_constant(writer, "width", by_columns ? 0 : with_probes);
-    small_write_constant(writer, "any_triangle", task->settings.any_triangle);
-    small_write_constant(writer, "not_symmetric", PIVOT_NOT_SYMMETRIC);
-    small_write_constant(writer, "sound", GESV_SOUND);
-    small_write_constant(writer, "fault_count", PIVOT_FAULT_COUNT);
-    small_write_constant(writer, "not_finite", PIVOT_MATRIX_NOT_FINITE);
-    small_write_constant(writer, "too_small", gesv_small_pivot_fault(task));
-    small_write_constant(writer, "overflow", PIVOT_OVERFLOW);
-    small_write_matrices(writer, "B", &task->operands[1].view);
-    small_write_matrices(writer, "X", x);
+    small_write_pivots(writer);
+}
+
+static void write_gedet(const SmallWriter *writer) {
+    write_shared_matrix(writer, &writer->task->operands[0].view);
+    small_write_pivots(writer);
 }
 
 static void write_factorisation(const SmallWriter *writer) {
-    const Task *task = writer->task;
-    write_shared_matrix(writer, &task->results[0].view, task->primitive == PRIMITIVE_POTRF);
+    write_gedet(writer);
+    small_write_matrices(writer, "X", &writer->task->results[0].view);
 }
 
 static void write_permutation(const SmallWriter *writer) {
@@ -129,16 +166,32 @@ static void write_permutation(const SmallWriter *writer) {
     small_write_teams(writer, 1, 0);
 }
 
+void small_write_lower_solve(const SmallWriter *writer, View *a, View *b) {
+    task_as_lower_solve(writer->task, a, b);
+    writer->call->launch.operands[0] = small_address(writer, a);
+    writer->call->launch.results[0] = small_address(writer, b);
+    small_write_constant(writer, "columns", shape_columns(&b->shape));
+    small_write_constant(writer, "unit", writer->task->settings.unit);
+    small_write_matrices(writer, "X", b);
+}
+
 static void write_trsm(const SmallWriter *writer) {
     View a;
     View b;
-    task_as_lower_solve(writer->task, &a, &b);
-    writer->call->launch.operands[0] = small_address(writer, &a);
-    writer->call->launch.results[0] = small_address(writer, &b);
-    write_shared_matrix(writer, &a, false);
-    small_write_constant(writer, "columns", shape_columns(&b.shape));
-    small_write_constant(writer, "unit", writer->task->settings.unit);
-    small_write_matrices(writer, "B", &b);
+    small_write_lower_solve(writer, &a, &b);
+    write_shared_matrix(writer, &a);
+    small_write_scalars(writer);
+}
+
+void small_write_product(const SmallWriter *writer) {
+    const Task *task = writer->task;
+    const View *c = &task->results[0].view;
+    small_write_constant(writer, "rows", shape_rows(&c->shape));
+    small_write_constant(writer, "columns", shape_columns(&c->shape));
+    small_write_constant(writer, "inner", order_of(task));
+    small_write_matrices(writer, "A", &task->operands[0].view);
+    small_write_matrices(writer, "B", &task->operands[1].view);
+    small_write_matrices(writer, "C", c);
     small_write_scalars(writer);
 }
 
@@ -150,17 +203,11 @@ static void write_gemm(const SmallWriter *writer) {
     int lanes = 1;
     while (lanes < WARP && WARP / lanes * factor_bytes(task) > WARP_BYTES)
         lanes *= 2;
-    small_write_constant(writer, "rows", rows);
-    small_write_constant(writer, "columns", columns);
-    small_write_constant(writer, "inner", order_of(task));
     small_write_constant(writer, "tile_rows", rows > 20 ? 4 : rows > 6 ? 2 : 1);
     small_write_constant(writer, "tile_columns",
                          columns > MAX_WIDTH ? divide_up(columns, divide_up(columns, MAX_WIDTH))
                                              : 1);
-    small_write_matrices(writer, "A", &task->operands[0].view);
-    small_write_matrices(writer, "B", &task->operands[1].view);
-    small_write_matrices(writer, "C", c);
-    small_write_scalars(writer);
+    small_write_product(writer);
     small_write_teams(writer, lanes, in_odd_packs(factor_bytes(task)));
 }
 
@@ -174,17 +221,30 @@ static const SmallRoutine routines[PRIMITIVE_COUNT] = {
     [PRIMITIVE_GESV] = {"small_solve", write_gesv, "WarpBatch"},
     [PRIMITIVE_GETRF] = {"small_routines", write_factorisation, "WarpBatch"},
     [PRIMITIVE_POTRF] = {"small_routines", write_factorisation, "WarpBatch"},
+    [PRIMITIVE_FACTOR] = {"small_routines", write_factorisation, "WarpBatch"},
+    [PRIMITIVE_GEDET] = {"small_routines", write_gedet, "WarpBatch"},
     [PRIMITIVE_PERMUTATION] = {"small_routines", write_permutation, "WarpBatch"},
     [PRIMITIVE_TRSM] = {"small_routines", write_trsm, "WarpBatch"},
     [PRIMITIVE_GEMM] = {"small_routines", write_gemm, "WarpBatch"},
     [PRIMITIVE_GESVD] = {"spectra_orthogonal", small_write_spectrum, "MemberTeam"},
     [PRIMITIVE_SYEVD] = {"spectra_orthogonal", small_write_spectrum, "MemberTeam"},
     [PRIMITIVE_GEEV] = {"spectra_general", small_write_spectrum, "MemberTeam"},
+    [PRIMITIVE_GEQR] = {"small_qr", small_write_geqr, "Team"},
+    [PRIMITIVE_GELS] = {"small_qr", small_write_gels, "Team"},
+};
+
+static const SmallRoutine blocked_routines[PRIMITIVE_COUNT] = {
+    [PRIMITIVE_GESV] = {"blocked_solve", blocked_write_gesv, "Team"},
+    [PRIMITIVE_FACTOR] = {"blocked_factors", blocked_write_factor, "Team"},
+    [PRIMITIVE_GEDET] = {"blocked_factors", blocked_write_factor, "Team"},
+    [PRIMITIVE_TRSM] = {"blocked_triangles", blocked_write_trsm, "Team"},
+    [PRIMITIVE_GEMM] = {"blocked_products", blocked_write_gemm, "Team"},
 };
 
 void codegen_small(const Bound *bound, Text *source, SmallCall *call) {
     const Task *task = bound->task;
-    const SmallRoutine *routine = &routines[task->primitive];
+    bool is_blocked = task->leaf == LEAF_BLOCKED;
+    const SmallRoutine *routine = &(is_blocked ? blocked_routines : routines)[task->primitive];
     SmallWriter writer = {bound, task, source, call};
     *call = (SmallCall){.launch.members = count_members(task)};
     for (int i = 0; i < smaller(task->operand_count, COUNT_OF(call->launch.operands)); i++)
@@ -201,7 +261,7 @@ void codegen_small(const Bound *bound, Text *source, SmallCall *call) {
                 "(const __grid_constant__ SmallLaunch launch) {\n"
                 "    %s<S> batch(launch.members);\n"
                 "    if (batch.count > 0)\n"
-                "        small_%s(batch, launch);\n}\n",
-                call->threads, call->resident_blocks, routine->frame,
+                "        %s_%s(batch, launch);\n}\n",
+                call->threads, call->resident_blocks, routine->frame, is_blocked ? "blocked" : "small",
                 primitives[task->primitive].name);
 }

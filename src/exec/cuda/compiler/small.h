@@ -21,6 +21,21 @@ void small_write_constant(const SmallWriter *writer, const char *name, int64_t v
 // Names the type of a batch with the view's strides.
 void small_write_matrices(const SmallWriter *writer, const char *name, const View *view);
 
+// The values of PivotFault.
+void small_write_faults(const SmallWriter *writer);
+
+// How a factorisation is done, and how its pivots are judged.
+void small_write_pivots(const SmallWriter *writer);
+
+// The right-hand sides of a gesv. Gives the view of A, in which a triangle is an upper one.
+View small_write_system(const SmallWriter *writer, int probes);
+
+// The right-hand sides of a trsm. Gives the views of task_as_lower_solve.
+void small_write_lower_solve(const SmallWriter *writer, View *a, View *b);
+
+// The sizes, matrices and scalars of a gemm.
+void small_write_product(const SmallWriter *writer);
+
 // The alpha and beta of a level-3 call.
 void small_write_scalars(const SmallWriter *writer);
 
@@ -33,6 +48,16 @@ void small_write_spectrum(const SmallWriter *writer);
 
 // NULL while only the source is wanted.
 void *small_address(const SmallWriter *writer, const View *view);
+
+// blocked.c; the first serves gedet too.
+void blocked_write_factor(const SmallWriter *writer);
+void blocked_write_gesv(const SmallWriter *writer);
+void blocked_write_gemm(const SmallWriter *writer);
+void blocked_write_trsm(const SmallWriter *writer);
+
+// small_qr.c
+void small_write_geqr(const SmallWriter *writer);
+void small_write_gels(const SmallWriter *writer);
 
 // Neighbours that are an odd number of packs apart lie in different banks.
 static inline int64_t in_odd_packs(int64_t bytes) {

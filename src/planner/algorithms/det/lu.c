@@ -1,8 +1,8 @@
 // det and slogdet by LU, of the matrix as it is or with rows and columns of extreme size scaled by
 // powers of two. Binary exponents are added up apart, so that the product never leaves the range.
+#include "ir/gesv.h"
 #include "planner/algorithms/expansion.h"
 
-#include <float.h>
 #include <math.h>
 
 // Up to this size the matrices are first factored as they are, which lets a solve share the factors
@@ -15,7 +15,7 @@ static const Value *exponents_of(Graph *graph, const Value *x) {
 
 // Whether numbers with these exponents need no scaling. It is false for 0, Inf and NaN.
 static const Value *is_moderate(Graph *graph, const Value *exponents) {
-    int limit = (value_dtype(exponents) == DTYPE_FLOAT32 ? FLT_MAX_EXP : DBL_MAX_EXP) / 4;
+    int limit = det_moderate_exponent(value_dtype(exponents));
     return build_less(graph, build_abs(graph, exponents), build_integer(graph, limit));
 }
 

@@ -1,6 +1,7 @@
 // What lstsq by QR leaves for its fallback.
 #pragma once
 
+#include "ir/geqr.h"
 #include "planner/algorithms/expansion.h"
 
 // R with columns of length 1, so that its rank does not depend on their units.
@@ -8,8 +9,7 @@ typedef struct UnitColumns {
     const Value *r;
     const Value *lengths; // 1 for a column of zeros
     double epsilon;
-    double noise; // the singular value that rounding leaves to a dependent column, with a margin
-    double relative_noise; // and this much of the largest one
+    RankNoise noise;
 } UnitColumns;
 
 typedef struct LeastSquares {
@@ -18,6 +18,14 @@ typedef struct LeastSquares {
     const Value *right; // of the triangular system: Q.H B, or B if A is wide
     UnitColumns scaled;
 } LeastSquares;
+
+// Factors the matrix, and gives what is then the expansion's state.
+const LeastSquares *lstsq_factor(Expansion *expansion);
+
+// Sets the expansion's rank to the most that the matrix can have.
+void lstsq_assume_full_rank(Expansion *expansion);
+
+Price lstsq_price(const Operation *operation, const Conditions *conditions);
 
 static inline const Value *as_row(Graph *graph, const Value *vector) {
     return value_add_axes(graph, vector, 1U << (vector->shape->rank - 1));

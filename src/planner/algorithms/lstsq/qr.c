@@ -2,19 +2,14 @@
 #include "planner/algorithms/lstsq/lstsq.h"
 #include "planner/algorithms/probes.h"
 
-#include <float.h>
-#include <math.h>
-
 static UnitColumns scale_columns(Graph *graph, const Value *r, int64_t rows) {
     const Value *lengths =
         build_reduce_last(graph, REDUCTION_NORM, build_abs(graph, value_transpose(graph, r)), 1);
     lengths = build_where(graph, build_less(graph, build_integer(graph, 0), lengths), lengths,
                           build_integer(graph, 1));
-    double epsilon = dtype_epsilon(value_dtype(r));
-    // NumPy's cutoff is rows times float64's epsilon, whatever the type.
-    return (UnitColumns){build_divide(graph, r, as_row(graph, lengths)), lengths, epsilon,
-                         epsilon * (10 + sqrt((double)rows)),
-                         epsilon * sqrt((double)shape_rows(r->shape)) + (double)rows * DBL_EPSILON};
+    return (UnitColumns){build_divide(graph, r, as_row(graph, lengths)), lengths,
+                         dtype_epsilon(value_dtype(r)),
+                         rank_noise(value_dtype(r), rows, shape_rows(r->shape))};
 }
 
 // True for a member whose smallest singular value is well above the noise; false for NaN.
@@ -22,13 +17,11 @@ static const Value *has_full_rank(Graph *graph, const UnitColumns *scaled) {
     const Value *solved = build_triangle_solve(
         graph, scaled->r, probes_build(graph, scaled->r, NULL), (Settings){.upper = true});
     probes_label_calls(graph, graph->nodes.count - 1);
-    double most_noise =
-        scaled->noise + scaled->relative_noise * sqrt((double)shape_rows(solved->shape));
-    return build_less(graph, build_member_norms(graph, solved),
-                      build_real(graph, 0.5 / most_noise));
+    double limit = rank_inverse_limit(scaled->noise, shape_rows(solved->shape));
+    return build_less(graph, build_member_norms(graph, solved), build_real(graph, limit));
 }
 
-static void expand(Expansion *expansion) {
+const LeastSquares *lstsq_factor(Expansion *expansion) {
     Graph *graph = expansion->graph;
     const Value *matrix = expansion->call->operands[0];
     const Value *right = expansion->call->operands[1];
@@ -36,15 +29,28 @@ static void expand(Expansion *expansion) {
     bool wide = state->is_wide = shape_rows(matrix->shape) < shape_columns(matrix->shape);
     state->qr = wide ? qr_call(value_adjoint(graph, matrix), NULL) : qr_call(matrix, right);
     expansion_build(expansion, &state->qr);
-    const Value *r = state->qr.results[QR_R];
     state->right = wide ? right : state->qr.results[QR_Q];
-    expansion->subject = expansion->values[LSTSQ_SOLUTION] = build_triangle_solve(
-        graph, wide ? value_adjoint(graph, r) : r, state->right, (Settings){.upper = !wide});
-    state->scaled = scale_columns(graph, r, shape_rows(state->qr.operands[0]->shape));
-    expansion->values[LSTSQ_FAULTS] = faults_of_qr(graph, &state->qr);
-    expansion->values[LSTSQ_RANK] =
-        build_full(graph, &expansion->call->specs[LSTSQ_RANK].shape, (Type){DTYPE_INT64, false},
-                   scalar_integer(shape_rows(r->shape)));
+    state->scaled =
+        scale_columns(graph, state->qr.results[QR_R], shape_rows(state->qr.operands[0]->shape));
+    return state;
+}
+
+void lstsq_assume_full_rank(Expansion *expansion) {
+    const Shape *shape = expansion->call->operands[0]->shape;
+    expansion->values[LSTSQ_RANK] = build_full(
+        expansion->graph, &expansion->call->specs[LSTSQ_RANK].shape, (Type){DTYPE_INT64, false},
+        scalar_integer(smaller(shape_rows(shape), shape_columns(shape))));
+}
+
+static void expand(Expansion *expansion) {
+    Graph *graph = expansion->graph;
+    const LeastSquares *state = lstsq_factor(expansion);
+    const Value *r = state->qr.results[QR_R];
+    expansion->subject = expansion->values[LSTSQ_SOLUTION] =
+        build_triangle_solve(graph, state->is_wide ? value_adjoint(graph, r) : r, state->right,
+                             (Settings){.upper = !state->is_wide});
+    expansion->values[LSTSQ_FAULTS] = state->qr.results[QR_FAULTS];
+    lstsq_assume_full_rank(expansion);
 }
 
 // A member that has a fault needs no second attempt.
@@ -63,14 +69,14 @@ static void finish(Expansion *expansion) {
         *solution = build_matmul(expansion->graph, state->qr.results[QR_Q], *solution);
 }
 
-static Price price(const Operation *operation, const Conditions *conditions) {
+Price lstsq_price(const Operation *operation, const Conditions *conditions) {
     return algorithm_price_call(PRIMITIVE_QR, operation->settings, operation->dtype,
                                 operation->operands[0], conditions);
 }
 
 const Algorithm lstsq_qr = {.name = "qr",
                             .primitive = PRIMITIVE_LSTSQ,
-                            .price = price,
+                            .price = lstsq_price,
                             .expand = expand,
                             .guard = guard,
                             .fallback = &lstsq_svd,

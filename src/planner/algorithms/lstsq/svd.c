@@ -50,7 +50,8 @@ static const Value *weighted_inverse(const Expansion *expansion, const Value *v,
 // U.H.
 static void expand(Expansion *expansion) {
     Graph *graph = expansion->graph;
-    const LeastSquares *state = expansion->state;
+    // A gels leaves no factors.
+    const LeastSquares *state = expansion->state ? expansion->state : lstsq_factor(expansion);
     const UnitColumns *scaled = &state->scaled;
     const Value *doubtful = build_not(graph, expansion->passed);
     PrimitiveCall svd = svd_call(build_members_or_zero(graph, doubtful, scaled->r), true);
@@ -58,8 +59,8 @@ static void expand(Expansion *expansion) {
     const Value *values = svd.results[SPECTRUM_VALUES];
     const Value *largest = build_reduce_last(graph, REDUCTION_MAX, values, 1);
     const Value *cutoff =
-        build_add(graph, build_real(graph, scaled->noise),
-                  build_multiply(graph, largest, build_real(graph, scaled->relative_noise)));
+        build_add(graph, build_real(graph, scaled->noise.absolute),
+                  build_multiply(graph, largest, build_real(graph, scaled->noise.relative)));
     const Value *kept = build_less(graph, as_column(graph, cutoff), values);
     const Value *reciprocals =
         build_zero_unless(graph, kept, build_divide(graph, build_integer(graph, 1), values));

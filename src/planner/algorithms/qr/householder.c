@@ -39,7 +39,10 @@ static void expand(Expansion *expansion) {
                            .result_count = 1};
     const Value *q = build_primitive(graph, &orgqr);
     expansion->values[QR_Q] = right ? build_matmul(graph, value_adjoint(graph, q), right) : q;
-    expansion->values[QR_FINITE] = scaled.finite;
+    const Value *overflowed = faults_unless(
+        graph, build_members_finite(graph, expansion->values[QR_R]), PIVOT_RESULT_NOT_FINITE, NULL);
+    expansion->values[QR_FAULTS] =
+        faults_unless(graph, scaled.finite, PIVOT_MATRIX_NOT_FINITE, overflowed);
 }
 
 const Algorithm qr_householder = {

@@ -6,9 +6,12 @@
 // The first rows, at least as many as there are columns, head the stack as they are. The sign of
 // each Householder reflector depends only on those rows and on A.H A, so Q and R have the signs
 // that one factorisation of the whole matrix gives, however it is split.
+#include "ir/geqr.h"
+#include "planner/algorithms/counts.h"
 #include "planner/algorithms/expansion.h"
 
 #include <math.h>
+#include <string.h>
 
 // Each level then about halves the rows at least.
 enum { MIN_ROWS_PER_COLUMN = 2 };
@@ -37,14 +40,16 @@ static bool applies(const Operation *operation, const Conditions *conditions) {
            (!conditions->as_written || conditions->block_bytes > 0);
 }
 
-static Price price(const Operation *operation, const Conditions *conditions) {
+static Price price_in_blocks(const Operation *operation, const Conditions *conditions,
+                             int64_t count) {
     const Machine *machine = conditions->machine;
     const Shape *shape = operation->operands[0];
     DType dtype = operation->dtype;
-    int64_t count = count_blocks(operation, conditions);
     int64_t columns = shape_columns(shape);
-    Shape blocks = {3, {count, block_rows(shape, count), columns}};
-    Shape stack = shape_matrix(shape_rows(shape) - count * (blocks.sizes[1] - columns), columns);
+    int64_t rows = block_rows(shape, count);
+    Shape blocks = {3, {matrix_members(shape) * count, rows, columns}};
+    Shape stack = *shape;
+    stack.sizes[stack.rank - 2] -= count * (rows - columns);
     Price first =
         algorithm_price_call(PRIMITIVE_QR, operation->settings, dtype, &blocks, conditions);
     Price second =
@@ -63,32 +68,37 @@ static Price price(const Operation *operation, const Conditions *conditions) {
     return (Price){seconds, fmax(first.bytes, second.bytes)};
 }
 
-// The last rows of a matrix, as so many equal blocks.
+// The last rows of each matrix, as so many equal blocks.
 static const Value *blocks_of(Graph *graph, const Value *matrix, int64_t count, int64_t rows) {
-    Shape shape = {3, {count, rows, shape_columns(matrix->shape)}};
+    Shape batch = shape_leading(matrix->shape, 2);
+    Shape shape = shape_join(batch, (Shape){3, {count, rows, shape_columns(matrix->shape)}});
     int64_t first = shape_rows(matrix->shape) - count * rows;
-    return build_reshaped(graph, value_slice(graph, matrix, 0, first, count * rows), &shape);
+    return build_reshaped(graph, value_slice(graph, matrix, batch.rank, first, count * rows), &shape);
+}
+
+static const Value *first_rows(Graph *graph, const Value *matrix, int64_t count) {
+    return value_slice(graph, matrix, matrix->shape->rank - 2, 0, count);
 }
 
 // The first `kept` rows of `matrix`, and below them the blocks one above another.
 static const Value *stack_of(Graph *graph, const Value *blocks, const Value *matrix, int64_t kept) {
-    int64_t rows = blocks->shape->sizes[0] * shape_rows(blocks->shape);
-    Shape shape = shape_matrix(rows, shape_columns(blocks->shape));
+    int axis = matrix->shape->rank - 2;
+    Shape shape = *matrix->shape;
+    shape.sizes[axis] = blocks->shape->sizes[axis] * shape_rows(blocks->shape);
     const Value *below = build_reshaped(graph, blocks, &shape);
-    shape.sizes[0] += kept;
-    AxisSource map[SHAPE_MAX_RANK] = {value_identity_map[0], value_identity_map[1]};
+    shape.sizes[axis] += kept;
+    AxisSource map[SHAPE_MAX_RANK];
+    memcpy(map, value_identity_map, sizeof map);
     const Value *stack =
-        build_window(graph, NULL, &shape, map, value_slice(graph, matrix, 0, 0, kept), "stack");
-    map[0].start = kept;
+        build_window(graph, NULL, &shape, map, first_rows(graph, matrix, kept), "stack");
+    map[axis].start = kept;
     return build_window(graph, stack, &shape, map, below, "stack");
 }
 
-static void expand(Expansion *expansion) {
+static void expand_in_blocks(Expansion *expansion, int64_t count) {
     Graph *graph = expansion->graph;
     const Value *matrix = expansion->call->operands[0];
     const Value *right = expansion->call->operands[1];
-    Operation operation = operation_of_call(expansion->call);
-    int64_t count = count_blocks(&operation, expansion->conditions);
     int64_t rows = block_rows(matrix->shape, count);
     int64_t kept = shape_rows(matrix->shape) - count * rows;
 
@@ -106,12 +116,24 @@ static void expand(Expansion *expansion) {
         q = stack_of(graph, build_matmul(graph, first.results[QR_Q], shares), q, kept);
     }
     expansion->values[QR_Q] = q;
+    expansion->values[QR_R] = second.results[QR_R];
     // An R_i that overflowed must show as a result that is not finite, not as such a matrix.
-    expansion->values[QR_R] =
-        faults_blank(graph, second.results[QR_R], build_not(graph, second.results[QR_FINITE]), 2);
-    expansion->values[QR_FINITE] =
-        build_and(graph, build_reduce_last(graph, REDUCTION_MIN, first.results[QR_FINITE], 1),
-                  build_members_finite(graph, value_slice(graph, stack, 0, 0, kept)));
+    const Value *faults = build_maximum(graph, second.results[QR_FAULTS],
+                                        build_integer(graph, PIVOT_RESULT_NOT_FINITE));
+    faults =
+        build_minimum(graph, faults, build_reduce_last(graph, REDUCTION_MIN, first.results[QR_FAULTS], 1));
+    expansion->values[QR_FAULTS] =
+        faults_unless(graph, build_members_finite(graph, first_rows(graph, stack, kept)),
+                      PIVOT_MATRIX_NOT_FINITE, faults);
+}
+
+static Price price(const Operation *operation, const Conditions *conditions) {
+    return price_in_blocks(operation, conditions, count_blocks(operation, conditions));
+}
+
+static void expand(Expansion *expansion) {
+    Operation operation = operation_of_call(expansion->call);
+    expand_in_blocks(expansion, count_blocks(&operation, expansion->conditions));
 }
 
 const Algorithm qr_tsqr = {.name = "tsqr",
@@ -119,3 +141,52 @@ const Algorithm qr_tsqr = {.name = "tsqr",
                            .applies = applies,
                            .price = price,
                            .expand = expand};
+
+// On one GPU, blocks that suit the kernel for small matrices keep all its multiprocessors busy.
+static int64_t small_block_rows(const Operation *operation) {
+    int64_t most = geqr_max_rows(operation->dtype);
+    return clamp(8 * shape_columns(operation->operands[0]), most / 8, most);
+}
+
+static int64_t count_small_blocks(const Operation *operation) {
+    return divide_up(shape_rows(operation->operands[0]), small_block_rows(operation));
+}
+
+static bool small_applies(const Operation *operation, const Conditions *conditions) {
+    const Shape *shape = operation->operands[0];
+    return has_generated_kernels(conditions) && !conditions->as_written &&
+           conditions->block_bytes == 0 && shape->rank < SHAPE_MAX_RANK - 1 &&
+           shape->rank == operation->result->rank &&
+           matrix_members(shape) == operation_members(operation) &&
+           count_small_blocks(operation) >= 2 && count_small_blocks(operation) <= most_blocks(shape);
+}
+
+// The library takes members in turn, and is far from its rate on one that is thin.
+static bool small_is_fastest(const Operation *operation) {
+    enum { MOST_COLUMNS = 64, MANY_MEMBERS = 8 };
+    const Shape *shape = operation->operands[0];
+    return shape_rows(shape) > geqr_max_rows(operation->dtype) &&
+           (shape_columns(shape) <= MOST_COLUMNS || matrix_members(shape) >= MANY_MEMBERS);
+}
+
+// The blocks are copied, and so are those of Q.
+static Price small_price(const Operation *operation, const Conditions *conditions) {
+    enum { COPYING_TASKS = 8 };
+    const Machine *machine = conditions->machine;
+    double bytes = (double)(shape_count(operation->operands[0]) * dtype_size(operation->dtype));
+    Price total = price_in_blocks(operation, conditions, count_small_blocks(operation));
+    total.seconds += COPYING_TASKS * machine->task_seconds + 4 * bytes / machine->bytes_per_second;
+    return total;
+}
+
+static void small_expand(Expansion *expansion) {
+    Operation operation = operation_of_call(expansion->call);
+    expand_in_blocks(expansion, count_small_blocks(&operation));
+}
+
+const Algorithm qr_tsqr_small = {.name = "tsqr_small",
+                                 .primitive = PRIMITIVE_QR,
+                                 .applies = small_applies,
+.is_fastest = small_is_fastest,
+                                 .price = small_price,
+                                 .expand = small_expand};

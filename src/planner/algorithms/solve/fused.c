@@ -1,67 +1,131 @@
-// A batch of small systems whose factors nothing else needs becomes one gesv, which reads each
-// matrix once and stores no factors. On the CPU, which has no bundles, so does one in a loop.
+// A batch of systems whose factors nothing else needs becomes one gesv, which reads each matrix
+// once and checks it too. Where the factors are needed, a factor does the same for them.
+// On the CPU, which has no bundles, a single small system in a loop becomes a gesv too.
 #include "ir/gesv.h"
 #include "ir/graph/meaning.h"
-#include "planner/algorithms/counts.h"
+#include "planner/algorithms/batches.h"
 #include "planner/algorithms/expansion.h"
 
-static bool applies(const Operation *operation, const Conditions *conditions) {
+// The call's operand for what a getrf or a potrf was given, and its settings.
+static PrimitiveCall call_on(Primitive primitive, const Value *matrix, bool definite) {
+    const Meaning *filled = definite ? meaning_of_whole(matrix, MEANING_FILLED_TRIANGLE) : NULL;
+    return (PrimitiveCall){primitive,
+                           {.definite = definite, .any_triangle = filled},
+                           .operands = {filled ? filled->matrix : matrix}};
+}
+
+static double bytes_of(const Value *matrix) {
+    return (double)(shape_count(matrix->shape) * dtype_size(value_dtype(matrix)));
+}
+
+static const Value *build_gesv(Expansion *expansion, PrimitiveCall gesv, const Value *right) {
+    DType dtype = value_dtype(right);
+    Shape batch = shape_leading(gesv.operands[0]->shape, 2);
+    gesv.settings.error_growth = expansion->solve ? expansion->solve->growth : 0;
+    gesv.operands[1] = right;
+    gesv.specs[GESV_SOLUTION] = (ResultSpec){dtype, *right->shape};
+    gesv.specs[GESV_FAULTS] = (ResultSpec){DTYPE_INT32, batch};
+    gesv.specs[GESV_ERRORS] = (ResultSpec){dtype_real_part(dtype), batch};
+    gesv.result_count = GESV_RESULT_COUNT;
+    const Value *solution = build_primitive(expansion->graph, &gesv);
+    solution->source->node->call->solve = expansion->solve;
+    expansion->pivot_faults = gesv.results[GESV_FAULTS];
+    return solution;
+}
+
+static bool solve_applies(const Operation *operation, const Conditions *conditions) {
     // A forced algorithm for one of the parts is meant to run.
     if (!operation->settings->owns_factors ||
         (conditions->forced && !is_batch(operation, conditions)))
         return false;
-    return has_generated_kernels(conditions) ? has_small_members(operation, conditions)
+    return has_generated_kernels(conditions) ? batch_has_kernel(operation, conditions)
                                              : operation_order(operation) <= GESV_MAX_CPU_ORDER;
 }
 
-// All the right-hand sides of a member fall to one warp, so they must not outnumber the members.
-static bool is_fastest(const Operation *operation) {
-    int64_t columns = shape_columns(operation->result);
-    if (operation_members(operation) == 1)
-        return columns <= GESV_MAX_CPU_ORDER;
-    return has_many_members(operation) && columns <= operation_members(operation);
+// All the right-hand sides of a member fall to its own threads, so they must not be very many.
+static bool solve_is_fastest(const Operation *operation) {
+    int64_t members = operation_members(operation);
+    if (members == 1)
+        return operation_sides(operation) <= GESV_MAX_CPU_ORDER;
+    return batch_needs_launch(operation) &&
+           operation_sides(operation) <= larger(members, operation_order(operation) + SMALL_MAX_ORDER);
 }
 
-static void expand(Expansion *expansion) {
-    Graph *graph = expansion->graph;
+static void expand_solve(Expansion *expansion) {
     const PrimitiveCall *call = expansion->call;
     const Value *matrix = call->operands[0]->source->node->operands.items[0];
-    const Meaning *filled = meaning_of_whole(matrix, MEANING_FILLED_TRIANGLE);
-    DType dtype = call->specs[0].dtype;
-    Shape batch = shape_leading(matrix->shape, 2);
-    PrimitiveCall gesv = {
-        .primitive = PRIMITIVE_GESV,
-        .settings = {.definite = call->primitive == PRIMITIVE_POTRS,
-                     .any_triangle = filled,
-                     .error_growth = expansion->solve ? expansion->solve->growth : 0},
-        .operands = {filled ? filled->matrix : matrix, call->operands[1]},
-        .specs = {call->specs[0], {DTYPE_INT32, batch}, {dtype_real_part(dtype), batch}},
-        .result_count = GESV_RESULT_COUNT};
-    expansion->values[0] = build_primitive(graph, &gesv);
-    expansion->values[0]->source->node->call->solve = expansion->solve;
-    expansion->pivot_faults = gesv.results[GESV_FAULTS];
+    expansion->values[0] =
+        build_gesv(expansion, call_on(PRIMITIVE_GESV, matrix, call->primitive == PRIMITIVE_POTRS),
+                   call->operands[1]);
     // The factors were written once, and read by each triangular solve.
-    expansion->rewrite =
-        (Rewrite){.rule = "batch",
-                  "factored and solved each small system in one pass",
-                  .bytes_saved = 3 * (double)(shape_count(matrix->shape) * dtype_size(dtype))};
+    expansion->rewrite = (Rewrite){.rule = "batch",
+                                   "factored and solved each small system in one pass",
+                                   .bytes_saved = 3 * bytes_of(matrix)};
 }
 
-static Price price(const Operation *operation, const Conditions *conditions) {
+static Price solve_price(const Operation *operation, const Conditions *conditions) {
     return algorithm_price_call(PRIMITIVE_GESV, operation->settings, operation->dtype,
                                 operation->operands[0], conditions);
 }
 
-const Algorithm getrs_fused = {.name = "fused",
-                               .primitive = PRIMITIVE_GETRS,
-                               .applies = applies,
-                               .is_fastest = is_fastest,
-                               .price = price,
-                               .expand = expand};
+static bool triangle_applies(const Operation *operation, const Conditions *conditions) {
+    return operation->settings->owns_factors && batch_has_kernel(operation, conditions);
+}
 
-const Algorithm potrs_fused = {.name = "fused",
-                               .primitive = PRIMITIVE_POTRS,
-                               .applies = applies,
-                               .is_fastest = is_fastest,
-                               .price = price,
-                               .expand = expand};
+// X A = B is A.T X.T = B.T.
+static void expand_triangle(Expansion *expansion) {
+    Graph *graph = expansion->graph;
+    const PrimitiveCall *call = expansion->call;
+    Transposition turn = call->settings.right ? TRANSPOSE_PLAIN : TRANSPOSE_NONE;
+    PrimitiveCall gesv = {PRIMITIVE_GESV,
+                          {.triangular = true, .upper = call->settings.upper != call->settings.right},
+                          .operands = {build_transposed(graph, call->operands[0], turn)}};
+    expansion->values[0] = build_transposed(
+        graph, build_gesv(expansion, gesv, build_transposed(graph, call->operands[1], turn)), turn);
+}
+
+static void expand_factorisation(Expansion *expansion) {
+    const PrimitiveCall *call = expansion->call;
+    bool definite = call->primitive == PRIMITIVE_POTRF;
+    PrimitiveCall factor = call_on(PRIMITIVE_FACTOR, call->operands[0], definite);
+    int info = call->result_count - 1;
+    factor.specs[FACTOR_FACTORS] = call->specs[0];
+    factor.specs[FACTOR_INFO] = factor.specs[FACTOR_FAULTS] = call->specs[info];
+    factor.specs[FACTOR_PIVOTS] = call->specs[1];
+    factor.result_count = FACTOR_PIVOTS + !definite;
+    expansion->subject = expansion->values[0] = build_primitive(expansion->graph, &factor);
+    expansion->values[1] = factor.results[FACTOR_PIVOTS];
+    expansion->values[info] = factor.results[FACTOR_INFO];
+    expansion->pivot_faults = factor.results[FACTOR_FAULTS];
+}
+
+static Price factorisation_price(const Operation *operation, const Conditions *conditions) {
+    Operation factor = *operation;
+    factor.primitive = PRIMITIVE_FACTOR;
+    factor.settings = &(Settings){.definite = operation->primitive == PRIMITIVE_POTRF};
+    factor.operands[1] = NULL;
+    return algorithm_price(&factor, conditions);
+}
+
+#define FUSED_SOLVE(of, test, expansion)                                                           \
+    {                                                                                              \
+        "fused", (of), .applies = (test), .is_fastest = solve_is_fastest,                    \
+                       .price = solve_price, .expand = (expansion)                                 \
+    }
+
+#define FUSED_FACTORISATION(of)                                                                    \
+    {                                                                                              \
+        "fused", (of), .applies = batch_has_kernel, .is_fastest = batch_needs_launch,              \
+                       .price = factorisation_price, .expand = expand_factorisation                \
+    }
+
+const Algorithm getrs_fused = FUSED_SOLVE(PRIMITIVE_GETRS, solve_applies, expand_solve);
+const Algorithm potrs_fused = FUSED_SOLVE(PRIMITIVE_POTRS, solve_applies, expand_solve);
+const Algorithm trsm_fused = FUSED_SOLVE(PRIMITIVE_TRSM, triangle_applies, expand_triangle);
+const Algorithm gesv_small = SMALL_LEAF(PRIMITIVE_GESV);
+const Algorithm gesv_blocked = BLOCKED_LEAF(PRIMITIVE_GESV);
+
+const Algorithm getrf_fused = FUSED_FACTORISATION(PRIMITIVE_GETRF);
+const Algorithm potrf_fused = FUSED_FACTORISATION(PRIMITIVE_POTRF);
+const Algorithm factor_small = SMALL_LEAF(PRIMITIVE_FACTOR);
+const Algorithm factor_blocked = BLOCKED_LEAF(PRIMITIVE_FACTOR);

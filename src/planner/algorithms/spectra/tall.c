@@ -67,7 +67,7 @@ static void expand(Expansion *expansion) {
     PrimitiveCall svd = svd_call(qr.results[QR_R], call->settings.vectors);
     expansion->subject = expansion_build(expansion, &svd);
     expansion->values[SPECTRUM_VALUES] = svd.results[SPECTRUM_VALUES];
-    const Value *faults = faults_of_qr(graph, &qr);
+    const Value *faults = qr.results[QR_FAULTS];
     expansion->values[SPECTRUM_FAULTS] =
         build_where(graph, build_equal(graph, faults, build_integer(graph, PIVOT_FAULT_COUNT)),
                     svd.results[SPECTRUM_FAULTS], faults);

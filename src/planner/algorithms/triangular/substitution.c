@@ -5,15 +5,7 @@ enum { MAX_SIDES = 16 };
 
 static bool applies(const Operation *operation, const Conditions *conditions) {
     (void)conditions;
-    const Shape *sides = operation->result;
-    return operation->settings->scaling == SCALING_NONE &&
-           (operation->settings->right ? shape_rows(sides) : shape_columns(sides)) <= MAX_SIDES;
-}
-
-// It beats the batched routine too, whose crossover is only with the call for each member.
-static bool is_fastest(const Operation *operation) {
-    (void)operation;
-    return true;
+    return operation->settings->scaling == SCALING_NONE && operation_sides(operation) <= MAX_SIDES;
 }
 
 static double waits(const Operation *operation) {
@@ -25,11 +17,12 @@ static int64_t workspace(const Operation *operation) {
     return 64 * (operation_members(operation) + 1);
 }
 
+// It beats the batched routine too, whose crossover is only with the call for each member.
 const Algorithm trsm_substitution = {
     .name = "substitution",
     .primitive = PRIMITIVE_TRSM,
     .applies = applies,
-    .is_fastest = is_fastest,
+    .is_fastest = always_fastest,
     .flops = triangle_flops,
     .waits = waits,
     .efficiency = 0.75,

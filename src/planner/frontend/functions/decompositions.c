@@ -38,7 +38,7 @@ static const Value *build_qr(Call *call) {
         return NULL;
     PrimitiveCall qr = qr_call(matrix, NULL);
     build_primitive(graph, &qr);
-    const Value *failed = ops_check_whole(call, &qr, faults_of_qr(graph, &qr));
+    const Value *failed = ops_check_whole(call, &qr, qr.results[QR_FAULTS]);
     call->results[1] = faults_blank(graph, qr.results[QR_R], failed, 2);
     return faults_blank(graph, qr.results[QR_Q], failed, 2);
 }

@@ -33,6 +33,7 @@ Factors ops_factor_cholesky(const Call *call, const Value *matrix) {
     else if (filled.is_own_precision && !value_is_constant(lower))
         meaning_record(graph, lower, (Meaning){MEANING_FILLED_TRIANGLE, .matrix = matrix});
     Factors factors = build_cholesky_factor(graph, lower);
+    factors.compares_triangles = filled.faults;
     factors.site = call_site_of(call);
     factors.failed = faults_check_factors(graph, &factors, faults);
     return factors;

@@ -228,7 +228,7 @@ static const Value *build_lstsq(Call *call) {
     if (value_is_empty(system.right) && !value_is_empty(system.matrix)) {
         PrimitiveCall qr = qr_call(system.matrix, NULL);
         build_primitive(call->graph, &qr);
-        faults_check_members(call->graph, call_site_of(call), faults_of_qr(call->graph, &qr),
+        faults_check_members(call->graph, call_site_of(call), qr.results[QR_FAULTS],
                              solution);
     }
     const Value *failed = ops_check_whole(call, &lstsq, lstsq.results[LSTSQ_FAULTS]);

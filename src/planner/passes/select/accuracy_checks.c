@@ -25,8 +25,7 @@ static const Solve *solve_of(const Node *node) {
     return node->kind == NODE_PRIMITIVE ? node->call->solve : NULL;
 }
 
-// The potrf whose factor a triangular solve reads, or NULL.
-static const Node *find_cholesky(const Node *solve) {
+const Node *select_find_cholesky(const Node *solve) {
     if (solve->primitive != PRIMITIVE_TRSM || solve->call->settings.unit)
         return NULL;
     const Value *triangle = solve->operands.items[0];
@@ -36,7 +35,8 @@ static const Node *find_cholesky(const Node *solve) {
         const Node *node = triangle->source->node;
         const Meaning *factor = meaning_of(triangle->source, MEANING_CHOLESKY);
         upper ^= turn & TURN_TRANSPOSE;
-        if (node_is_primitive(node, PRIMITIVE_POTRF))
+        if (node_is_primitive(node, PRIMITIVE_POTRF) ||
+(node_is_primitive(node, PRIMITIVE_FACTOR) && node->call->settings.definite))
             return upper ? NULL : node;
         if (!factor && (node->kind != NODE_SCALAR || node->op != SCALAR_CAST ||
                         value_dtype(node->operands.items[0]) != value_dtype(triangle)))
@@ -121,7 +121,7 @@ static const Value *estimate(const AccuracyChecks *checks, const Node *node) {
     if (node->primitive == PRIMITIVE_GESV)
         return value_append_axes(graph, graph_result(graph, &node->results[GESV_ERRORS], false), 1);
     const Value *matrix = matrix_unbroadcast(graph, node->operands.items[0]);
-    const Node *potrf = find_cholesky(node);
+    const Node *potrf = select_find_cholesky(node);
     Factorisation kind = node->call->solve->kind;
     Settings settings = node->call->settings;
     const Value *lower = settings.upper ? value_adjoint(graph, matrix) : matrix;
@@ -227,7 +227,7 @@ void select_add_accuracy_checks(Rewriter *rewriter) {
                              ARENA_NEW(scratch, bool, count)};
     NODES_EACH(node, graph->nodes) {
         checks.loops[(*node)->id] = innermost_loop(&checks, *node);
-        const Node *potrf = solve_of(*node) ? find_cholesky(*node) : NULL;
+        const Node *potrf = solve_of(*node) ? select_find_cholesky(*node) : NULL;
         if (potrf)
             checks.needs_scales[potrf->id] = true;
     }

@@ -1,6 +1,7 @@
 #include "planner/passes/select/select.h"
 
 #include "ir/graph/walk.h"
+#include "planner/algorithms/counts.h"
 
 #include <stdlib.h>
 
@@ -26,11 +27,17 @@ PrimitiveCall selector_call_of(const Node *node) {
     return call;
 }
 
+const Algorithm *selector_choose(const Selector *selector, const Node *node) {
+    PrimitiveCall call = selector_call_of(node);
+    Operation operation = operation_of_call(&call);
+    operation.is_launched = has_generated_kernels(&selector->conditions) && !node->varies;
+    return algorithm_choose(&operation, &selector->conditions);
+}
+
 const Value *selector_expand(Selector *selector, Node *node) {
     Rewriter *rewriter = &selector->rewriter;
     PrimitiveCall call = selector_call_of(node);
-    Operation operation = operation_of_call(&call);
-    const Algorithm *algorithm = algorithm_choose(&operation, &selector->conditions);
+    const Algorithm *algorithm = selector_choose(selector, node);
     if (!algorithm->expand)
         return NULL;
     Expansion expansion = {rewriter->graph, &selector->conditions, &call, node->call->solve};

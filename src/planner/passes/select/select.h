@@ -17,6 +17,9 @@ Status selector_open(Planning *planning, Selector *selector);
 // The call that would build the NODE_PRIMITIVE again.
 PrimitiveCall selector_call_of(const Node *node);
 
+// The algorithm that selector_expand would take.
+const Algorithm *selector_choose(const Selector *selector, const Node *node);
+
 // Within a sweep: replaces the call by the algorithm that is chosen for it, unless that is a leaf.
 // Gives Expansion.pivot_faults, or NULL.
 const Value *selector_expand(Selector *selector, Node *node);
@@ -27,6 +30,9 @@ const Value *selector_expand(Selector *selector, Node *node);
 void select_subsets(Selector *selector);
 
 // accuracy_checks.c
+
+// The Cholesky factorisation whose factor a triangular solve reads, or NULL.
+const Node *select_find_cholesky(const Node *solve);
 
 // Adds the check of each solution that is marked with a Solve.
 void select_add_accuracy_checks(Rewriter *rewriter);

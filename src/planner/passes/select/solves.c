@@ -1,6 +1,6 @@
-// Expands the solves, once the rewrites have settled which there are and what else needs their
-// factors. An algorithm that factors the matrix itself leaves the checks of the pivots as they are,
-// but gives them what they took from the factors.
+// Expands the solves and the factorisations, once the rewrites have settled which there are and what
+// else needs their factors. An algorithm that checks the matrix itself leaves the checks of the
+// pivots as they are, but gives them what they took from the factors.
 #include "ir/gesv.h"
 #include "ir/graph/walk.h"
 #include "planner/passes/select/select.h"
@@ -8,8 +8,10 @@
 // What is known of a node.
 typedef struct Uses {
     int solves;      // of a factorisation: those that could make its factors themselves
-    Nodes summaries; // of a factorisation's pivots
+    Node *solve;     // one of those
+    Nodes summaries; // of the pivots of a factorisation, or of a triangular solve
     bool is_needed;  // even if each factorisation's only solve does so
+    bool is_passed;  // by the walk from the last node back
 } Uses;
 
 typedef struct SolveSelector {
@@ -20,6 +22,10 @@ typedef struct SolveSelector {
 
 static bool is_solve(const Node *node) {
     return node_is_primitive(node, PRIMITIVE_GETRS) || node_is_primitive(node, PRIMITIVE_POTRS);
+}
+
+static bool is_factorisation(const Node *node) {
+    return node_is_primitive(node, PRIMITIVE_GETRF) || node_is_primitive(node, PRIMITIVE_POTRF);
 }
 
 // The factorisation whose work the node could take over, or NULL.
@@ -44,16 +50,40 @@ static void need(void *context, const Value **value) {
     ((Uses *)context)[(*value)->source->node->id].is_needed = true;
 }
 
+// Whether a triangular solve could give the summary, and would give it no more often than now.
+static bool could_summarise(const Node *trsm, const Node *summary, const Value *triangle) {
+    return node_is_primitive(trsm, PRIMITIVE_TRSM) &&
+           trsm->call->settings.scaling == SCALING_NONE && !trsm->call->settings.unit &&
+           value_equal(trsm->operands.items[0], triangle) && !select_find_cholesky(trsm) &&
+           trsm->varies == summary->varies && trsm->level == summary->level;
+}
+
+// The call whose fused form would give all that the node sums up, or NULL.
+static Node *summarised_by(const Uses *uses, const Node *node) {
+    const Meaning *summary = meaning_of(node->results, MEANING_PIVOTS);
+    Node *call = summary ? summary->matrix->source->node : NULL;
+    if (!call || uses[call->id].is_passed)
+        return NULL;
+    if (summary->right)
+        return could_summarise(call, node, summary->right) ? call : NULL;
+    return is_factorisation(call) &&
+                   (!summary->compares_triangles ||
+                    meaning_of_whole(call->operands.items[0], MEANING_FILLED_TRIANGLE))
+               ? call
+               : NULL;
+}
+
 // Users come first, so by now it is known whether the node is needed.
 static void pass_needs_on(Arena *scratch, Uses *uses, Node *node) {
-    const Meaning *summary = meaning_of(node->results, MEANING_PIVOTS);
-    const Node *factorisation = summary ? summary->matrix->source->node : factorisation_of(node);
+    const Node *summarised = summarised_by(uses, node);
+    const Node *factorisation = summarised ? summarised : factorisation_of(node);
+    uses[node->id].is_passed = true;
+    if (summarised)
+        LIST_PUSH(scratch, uses[summarised->id].summaries, node);
     LIST_EACH(earlier, node->origin->after)
         need(uses, earlier);
     if (factorisation && uses[factorisation->id].solves == 1) {
-        if (summary)
-            LIST_PUSH(scratch, uses[factorisation->id].summaries, node);
-        else
+        if (!summarised)
             need(uses, &node->operands.items[1]);
         return;
     }
@@ -63,18 +93,16 @@ static void pass_needs_on(Arena *scratch, Uses *uses, Node *node) {
             need(uses, operand);
 }
 
-// Sets `owns_factors`. Gives NULL if no solve could.
+// Sets `owns_factors`.
 static Uses *find_uses(Graph *graph, Arena *scratch) {
-    Uses *uses = NULL;
+    Uses *uses = ARENA_NEW(scratch, Uses, graph->nodes_made);
     NODES_EACH(node, graph->nodes) {
         const Node *factorisation = factorisation_of(*node);
-        if (!factorisation)
-            continue;
-        uses = uses ? uses : ARENA_NEW(scratch, Uses, graph->nodes_made);
-        uses[factorisation->id].solves++;
+        if (factorisation) {
+            uses[factorisation->id].solves++;
+            uses[factorisation->id].solve = *node;
+        }
     }
-    if (!uses)
-        return NULL;
     graph_each_root(graph, need, uses);
     NODES_EACH_BACKWARDS(i, graph->nodes)
         pass_needs_on(scratch, uses, graph->nodes.items[i]);
@@ -83,6 +111,8 @@ static Uses *find_uses(Graph *graph, Arena *scratch) {
         if (factorisation)
             (*node)->call->settings.owns_factors =
                 uses[factorisation->id].solves == 1 && !uses[factorisation->id].is_needed;
+        else if (node_is_primitive(*node, PRIMITIVE_TRSM))
+            (*node)->call->settings.owns_factors = uses[(*node)->id].summaries.count > 0;
     }
     return uses;
 }
@@ -97,7 +127,7 @@ static const Value *summarise(Graph *graph, const Value *codes, const Meaning *m
                               build_integer(graph, PIVOT_MATRIX_NOT_FINITE));
     if (meaning->summary == SUMMARY_FAILED)
         return failed;
-    int64_t per_member = shape_rows(meaning->matrix->shape) * PIVOT_FAULT_COUNT;
+    int64_t per_member = shape_rows((meaning->right ? meaning->right : meaning->matrix)->shape) * PIVOT_FAULT_COUNT;
     codes = build_binary(graph, SCALAR_MULTIPLY, build_flat_positions(graph, faults->shape),
                          build_integer(graph, per_member));
     codes = build_where(graph, failed, build_binary(graph, SCALAR_ADD, codes, faults),
@@ -105,18 +135,40 @@ static const Value *summarise(Graph *graph, const Value *codes, const Meaning *m
     return build_reduce(graph, REDUCTION_MIN, codes, axes_all(codes->shape->rank));
 }
 
+// The factors of a solve that makes its own are never computed.
+static bool is_due(const SolveSelector *self, const Node *node) {
+    if (node_is_primitive(node, PRIMITIVE_TRSM))
+        return node->call->settings.owns_factors;
+    if (!is_factorisation(node))
+        return is_solve(node);
+    const Node *solve = self->uses ? self->uses[node->id].solve : NULL;
+    const Algorithm *algorithm = solve ? selector_choose(&self->selector, solve) : NULL;
+    return algorithm != &getrs_fused && algorithm != &potrs_fused;
+}
+
+// A factor leaves zeros above the diagonal itself.
+static void drop_mask(Rewriter *rewriter, const Node *node) {
+    const Meaning *lower = meaning_of(node->results, MEANING_CHOLESKY);
+    if (lower && node_is_primitive(lower->matrix->source->node, PRIMITIVE_FACTOR) &&
+        node->kind == NODE_SCALAR && node->op == SCALAR_WHERE &&
+        value_equal(node->operands.items[1], lower->matrix))
+        rewriter_replace(rewriter, node->results, lower->matrix);
+}
+
 static void expand(void *context, Node *node) {
     SolveSelector *self = context;
     Rewriter *rewriter = &self->selector.rewriter;
     Graph *graph = rewriter->graph;
-    if (!is_solve(node) && !node_is_primitive(node, PRIMITIVE_GETRF))
+    drop_mask(rewriter, node);
+    if (!is_due(self, node))
         return;
     if (node->call->settings.owns_factors)
         graph_use_level(graph, node->level);
     const Value *faults = selector_expand(&self->selector, node);
+    node->call->settings.owns_factors = false;
     if (!faults)
         return;
-    const Node *factorisation = node->operands.items[0]->source->node;
+    const Node *factorisation = is_solve(node) ? node->operands.items[0]->source->node : node;
     LIST_EACH(summary, self->uses[factorisation->id].summaries) {
         const Result *result = (*summary)->results;
         graph->origin = (*summary)->origin;
@@ -134,7 +186,7 @@ static void leave(void *context, Node *node) {
 
 static bool has_work(const Graph *graph) {
     NODES_EACH(node, graph->nodes)
-        if (is_solve(*node) || node_is_primitive(*node, PRIMITIVE_GETRF) ||
+        if (is_solve(*node) || is_factorisation(*node) ||
             ((*node)->kind == NODE_PRIMITIVE && (*node)->call->solve))
             return true;
     return false;
