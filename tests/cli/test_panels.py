@@ -54,21 +54,21 @@ def test_a_permutation_needs_pivots_from_other_panels(device):
     assert device.results()["d"] == np.linalg.det(a)
 
 
-def test_a_batch_in_a_loop(device):
+def test_a_batch_in_a_loop(lapipe):
     rng = np.random.default_rng(3)
     a, b = rng.standard_normal((2, 80, 80)), rng.standard_normal((2, 80, 1))
     loop = {"count": 2, "index": "k", "start": {"x": "B"}, "next": {"x": "solve(A + k, x)"}}
-    job = device.formulas({"L": {"loop": loop}, "r": "L.x"}, A=a, B=b)
+    job = lapipe.formulas({"L": {"loop": loop}, "r": "L.x"}, A=a, B=b)
     job["output"]["save"] = ["r"]
-    run_in_panels(device, job, machine(3))
-    assert_allclose(device.results()["r"], np.linalg.solve(a + 1, np.linalg.solve(a, b)), rtol=1e-8)
+    run_in_panels(lapipe, job, machine(3))
+    assert_allclose(lapipe.results()["r"], np.linalg.solve(a + 1, np.linalg.solve(a, b)), rtol=1e-8)
 
 
 @pytest.mark.parametrize("fault", ["zero", "nan", "dependent"])
-def test_failures_are_those_of_the_whole_matrix(device, fault):
+def test_failures_are_those_of_the_whole_matrix(lapipe, fault):
     a = np.random.default_rng(4).standard_normal((N, N))
     a[:, 100] = {"zero": 0, "nan": np.nan, "dependent": a[:, :100].sum(axis=1) / 3}[fault]
-    job = device.formulas({"x": f"solve(A, arange({N}))"}, A=a)
-    whole = device.run(job, status=4).stderr.splitlines()[0]
-    split = run_in_panels(device, job, machine(2), status=4).stderr.splitlines()[0]
+    job = lapipe.formulas({"x": f"solve(A, arange({N}))"}, A=a)
+    whole = lapipe.run(job, status=4).stderr.splitlines()[0]
+    split = run_in_panels(lapipe, job, machine(2), status=4).stderr.splitlines()[0]
     assert split == whole or (fault == "dependent" and "no correct digit" in split)

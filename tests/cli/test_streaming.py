@@ -182,16 +182,16 @@ def random_system(runner, seed):
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("LAPIPE_RANDOM_JOBS", "8"))))
-def test_a_random_system_agrees_with_one_device(device, seed):
-    job = random_system(device, seed)
-    device.run(job, "--no-sync")
-    expected = device.results()
+def test_a_random_system_agrees_with_one_device(lapipe, seed):
+    job = random_system(lapipe, seed)
+    lapipe.run(job, "--no-sync")
+    expected = lapipe.results()
     chance = random.Random(seed)
     options = ["--devices", ",".join("0" * (1 + seed % 8))]
     options += ["--host-memory", chance.choice(["0", "64KiB", "1GiB"])]
     itemsize = 2 * max(np.finfo(result.dtype).bits for result in expected.values()) // 8
     options += ["--memory", f"{chance.randrange(16, 40) * itemsize}KiB"]
-    device.run(job, "--no-sync", *options, env={"LAPIPE_SHUFFLE": str(seed)} if seed % 3 else {})
-    for name, result in device.results().items():
+    lapipe.run(job, "--no-sync", *options, env={"LAPIPE_SHUFFLE": str(seed)} if seed % 3 else {})
+    for name, result in lapipe.results().items():
         bound = 1000 * np.finfo(result.dtype).eps * np.abs(expected[name]).max()
         assert_allclose(result, expected[name], rtol=0, atol=bound, err_msg=job["steps"][name])
