@@ -9,7 +9,7 @@ typedef struct SplitMethod {
     void (*describe)(Splitter *splitter, Node *node, Space *space);
     // Makes the nodes for a chosen space of more than one cell, and the tilings of the results.
     void (*emit)(Splitter *splitter, Node *node, Space *space);
-    // Optional: cuts a chosen space further, where its own algorithm gains by that.
+    // Optional, once a space is chosen: adjusts its cuts, or the preferences of its operands.
     void (*refine)(Splitter *splitter, Node *node, Space *space);
 } SplitMethod;
 

@@ -3,6 +3,7 @@
 // axis of each run can be cut.
 #include "ir/graph/value.h"
 #include "planner/passes/split/blocks.h"
+#include "planner/passes/split/choose.h"
 #include "planner/passes/split/methods.h"
 
 // A group is the fewest whole rows of the result that are whole rows of the operand.
@@ -63,6 +64,23 @@ static void describe(Splitter *splitter, Node *node, Space *space) {
     }
 }
 
+// An input is then read in these blocks by its other users too, and so perhaps only once.
+static void pass_preference_on(Splitter *splitter, Node *node, Space *space) {
+    const Value *operand = node->operands.items[0];
+    const ShardingPreference *own = preferences_for_node(splitter, space);
+    if (!own || operand->source->node->kind != NODE_INPUT || grid_count(&space->grid) == 1 ||
+        space->anchor || facts_of(splitter, operand->source->node)->uses < 2)
+        return;
+    Grid grid = grid_whole(splitter->scratch, operand->shape);
+    AxisRuns runs = runs_of(node);
+    for (const Groups *groups = runs.groups; groups < runs.groups + runs.count; groups++)
+        grid.axes[groups->operand_axis] = convert(
+            splitter->scratch, &space->grid.axes[groups->axis], groups->rows, groups->operand_rows);
+    preferences_record(splitter, operand,
+                       (ShardingPreference){grid, space->devices, space->first_device,
+                                            .seconds = own->seconds});
+}
+
 static const Value *operand_of_cell(Graph *graph, const Value *operand, const AxisRuns *runs,
                                     const Grid *grid, const Cell *cell) {
     for (const Groups *groups = runs->groups; groups < runs->groups + runs->count; groups++) {
@@ -95,4 +113,4 @@ static void emit(Splitter *splitter, Node *node, Space *space) {
     } while (space_next(splitter, space, axes_all(space->shape.rank), &cell));
 }
 
-const SplitMethod method_reshape = {describe, emit};
+const SplitMethod method_reshape = {describe, emit, pass_preference_on};
