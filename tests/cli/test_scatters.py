@@ -84,3 +84,31 @@ def test_a_bin_is_changed_only_by_its_own_values(device):
         expected = [0, *[np.inf] * 3] if name == "counted" else [0, 2e-297, np.inf, np.nan]
         np.testing.assert_allclose(result, expected, rtol=1e-13)
         assert np.signbit(result[0])
+
+
+@pytest.mark.parametrize("shape", [(60_000,), (2, 30_000)])
+def test_more_targets_than_fit_in_memory(device, shape):
+    rng = np.random.default_rng(2)
+    i = rng.integers(-50, 50, shape)
+    x = rng.integers(0, 9, shape).astype(np.float32)
+    # Only a sum in double precision keeps what lies between these.
+    i.flat[[0, -1]], x.flat[[0, -1]] = 7, (2.0**40, -(2.0**40))
+    z = (rng.integers(0, 9, (50, 2)) * (1 + 2j)).astype(np.complex64)
+    steps = {
+        "sums": "zeros(50).at[i].add(x)",
+        "lasts": "zeros(50).at[i].set(x)",
+        "counts": "zeros(50, dtype=int64).at[i].add(1)",
+        "rows": "conj(z).at[i].add(conj(z[1]))",
+    }
+    device.run(device.formulas(steps, i=i, x=x, z=z), "--memory", "512KiB", "--no-sync")
+    counts = np.bincount(i.ravel() % 50)
+    lasts = np.zeros(50)
+    lasts[i] = x
+    expected = {
+        "sums": np.bincount(i.ravel() % 50, x.ravel()),
+        "lasts": lasts,
+        "counts": counts,
+        "rows": np.conj(z + counts[:, None] * z[1]),
+    }
+    for name, result in device.results().items():
+        np.testing.assert_array_equal(result, expected[name], name)

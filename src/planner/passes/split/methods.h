@@ -33,6 +33,10 @@ const Value *tiles_join_info(Splitter *splitter, const Value *earlier, const Val
 // In panels.c: whether an LU is too large for a block, or large enough for devices to share.
 bool panels_are_needed(const Splitter *splitter, const Node *node);
 
+// In scatters.c: before the analysis of a streamed job, makes a chain of each scatter whose targets
+// are too many for a block.
+void scatters_slice_targets(Splitter *splitter);
+
 // In windows.c: the window that this one writes over, if the two are split as one; else NULL.
 Node *windows_earlier_link(const Splitter *splitter, const Node *node);
 

@@ -198,9 +198,11 @@ Status pass_split(Planning *planning) {
         .machine = machine,
         .block_bytes =
             planning->strategy.block_bytes > 0 ? (double)planning->strategy.block_bytes : INFINITY,
-        .may_group = planning->strategy.block_bytes > 0 && !planning->strategy.has_no_groups,
-        .old_count = graph->nodes_made,
-        .facts = ARENA_NEW(planning->scratch, SplitFacts, graph->nodes_made)};
+        .may_group = planning->strategy.block_bytes > 0 && !planning->strategy.has_no_groups};
+    if (planning->strategy.block_bytes > 0)
+        scatters_slice_targets(&splitter);
+    splitter.old_count = graph->nodes_made;
+    splitter.facts = ARENA_NEW(planning->scratch, SplitFacts, graph->nodes_made);
     analyse(&splitter);
     machine->device_count = workload_count_devices(&splitter, planning->least_seconds);
     for (int i = 0; i < graph->spread.count && machine->device_count > 1; i++)
