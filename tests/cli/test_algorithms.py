@@ -141,6 +141,7 @@ CASES = {
         lambda a, b, x: solution(a @ adjoint(a), b, x),
     ),
     "qr.tsqr_small": ("qr", "qr(A)", very_tall, qr),
+    "qr.wide": ("qr", "qr(A)", wide, qr),
     "lstsq.svd": ("x", "lstsq(A, B)", dependent, least_squares),
 }
 SAME_CASE = {

@@ -195,3 +195,20 @@ def test_a_random_system_agrees_with_one_device(lapipe, seed):
     for name, result in lapipe.results().items():
         bound = 1000 * np.finfo(result.dtype).eps * np.abs(expected[name]).max()
         assert_allclose(result, expected[name], rtol=0, atol=bound, err_msg=job["steps"][name])
+
+
+@pytest.mark.parametrize(
+    ("value", "fault"), [(1, None), (np.nan, "holds NaN or Inf"), (1.7e308, "overflow")]
+)
+def test_a_wide_qr_is_streamed(lapipe, value, fault):
+    a = np.random.default_rng(5).standard_normal((16, 200_000))
+    a[:, -3] = value
+    job = lapipe.formulas({"Q, R": "qr(A)"}, A=a)
+    job["output"]["save"] = ["Q", "R"]
+    options = ["--no-sync", "--memory", "24MiB", "--devices", "0,0"]
+    done = lapipe.run(job, *options, status=4 if fault else 0)
+    if fault:
+        assert fault in done.stderr
+        return
+    for found, expected in zip(lapipe.results().values(), np.linalg.qr(a), strict=True):
+        assert_allclose(found, expected, atol=1e-12)
