@@ -162,7 +162,7 @@ def test_concurrent_jobs_share_a_new_cache(gpu):
 
 
 def test_a_job_larger_than_the_device_is_refused(device):
-    done = device.run(device.formulas({"x": "eigvals(eye(300_000) + 1)"}), status=3)
+    done = device.run(device.formulas({"x": "eigvals(eye(300000) + 1)"}), status=3)
     assert "not enough memory: step 'x' (geev) cannot be split" in done.stderr
     assert sorted(path.name for path in device.folder.iterdir()) == ["in.h5", "job.yaml"]
 
