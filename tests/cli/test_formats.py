@@ -227,6 +227,18 @@ def test_a_shape_is_checked_against_the_file(lapipe):
         assert_input_refused(lapipe, name, "too short for its shape")
 
 
+@needs("mat")
+@pytest.mark.parametrize("name", ["x", "s/x"])
+def test_a_shape_is_checked_against_a_mat_file(lapipe, name):
+    path = lapipe.folder / "a.mat"
+    variables = {"x": MATRIX, "y": np.ones(99)}
+    scipy.io.savemat(path, variables if name == "x" else {"s": variables})
+    whole = path.read_bytes()
+    for shape in ([2, 4], [3, 5], [2**30, 4]):
+        path.write_bytes(whole.replace(np.int32([3, 4]).tobytes(), np.int32(shape).tobytes()))
+        assert_input_refused(lapipe, f"a.mat:/{name}", "a.mat: it is truncated or damaged")
+
+
 @needs("npz")
 @needs("mat")
 def test_what_cannot_be_read_is_refused_by_cause(lapipe):

@@ -1,6 +1,7 @@
 // MATLAB's files from version 5 to 7, through matio. After a header, such a file is a series of
 // elements, one for each variable: a type, a length, and that many bytes, which may be deflated.
-// matio overlooks an element that is cut short or has a wrong checksum, so those are checked here.
+// matio overlooks an element that is cut short, has a wrong checksum, or holds too few numbers for
+// its shape, so those are checked here.
 #include "base/numbers.h"
 #include "base/system.h"
 #include "io/formats/format.h"
@@ -11,14 +12,18 @@
 
 enum { HEADER_BYTES = 128, TAG_BYTES = 8, MAX_NESTING = 16 };
 
+typedef struct MatElement {
+    uint32_t type;
+    int64_t start, length; // without the tag
+} MatElement;
+
 typedef struct MatFile {
     mat_t *library;
     int descriptor;
     bool is_swapped;
-    // The current variable, and its element without the tag.
-    matvar_t *variable;
-    int64_t start, length;
-    bool is_deflated;
+    int64_t bytes;
+    matvar_t *variable; // the current one
+    MatElement element; // which holds that
 } MatFile;
 
 // The first that matio has logged. It goes on after some.
@@ -43,14 +48,14 @@ static void close_mat(void *context) {
     system_close(&mat->descriptor);
 }
 
-static Status open_mat(MatFile *mat, const char *path, int64_t *bytes, Error *error) {
-    *mat = (MatFile){.descriptor = open(path, O_RDONLY | O_CLOEXEC), .start = HEADER_BYTES};
+static Status open_mat(MatFile *mat, const char *path, Error *error) {
+    *mat = (MatFile){.descriptor = open(path, O_RDONLY | O_CLOEXEC), .element.start = HEADER_BYTES};
     struct stat status;
     if (mat->descriptor < 0 || fstat(mat->descriptor, &status) != 0) {
         error_take_errno(error);
         return STATUS_INVALID;
     }
-    *bytes = status.st_size;
+    mat->bytes = status.st_size;
     uint16_t mark = 0;
     if (!system_read_at(mat->descriptor, &mark, sizeof mark, HEADER_BYTES - sizeof mark))
         return format_damaged(error, "it has no header");
@@ -61,22 +66,88 @@ static Status open_mat(MatFile *mat, const char *path, int64_t *bytes, Error *er
     return check(mat->library && Mat_GetVersion(mat->library) == MAT_FT_MAT5, error);
 }
 
+static bool read_words(const MatFile *mat, int64_t at, uint32_t *words, int count) {
+    if (!system_read_at(mat->descriptor, words, count * (int64_t)sizeof *words, at))
+        return false;
+    for (int i = 0; mat->is_swapped && i < count; i++)
+        words[i] = __builtin_bswap32(words[i]);
+    return true;
+}
+
+// Reads the tag at `*at`, and moves to the next one. False unless the element ends by `end`.
+static bool next_element(const MatFile *mat, int64_t *at, int64_t end, MatElement *element) {
+    uint32_t tag[2];
+    if (!read_words(mat, *at, tag, 2))
+        return false;
+    // Up to four bytes may lie within the tag.
+    *element = tag[0] >> 16 ? (MatElement){tag[0] & UINT16_MAX, *at + TAG_BYTES / 2, tag[0] >> 16}
+                            : (MatElement){tag[0], *at + TAG_BYTES, tag[1]};
+    *at = round_up(element->start + element->length, TAG_BYTES);
+    return element->start + element->length <= end;
+}
+
+// As a real number, which cannot overflow; or -1.
+static double count_elements(const MatFile *mat, MatElement sizes) {
+    double count = 1;
+    uint32_t size = 0;
+    for (int64_t at = 0; at < sizes.length; at += (int64_t)sizeof size) {
+        if (!read_words(mat, sizes.start + at, &size, 1))
+            return -1;
+        count *= size;
+    }
+    return count;
+}
+
+// An array's element holds others: its flags, its sizes, its name, and then its numbers, or for a
+// struct the names of the fields and their arrays. Other classes are not read, so not checked.
+static bool is_consistent(const MatFile *mat, MatElement array, int depth) {
+    if (array.type != MAT_T_MATRIX || array.length == 0 || depth > MAX_NESTING)
+        return true;
+    int64_t at = array.start;
+    int64_t end = array.start + array.length;
+    MatElement part;
+    uint32_t flags = 0;
+    if (!next_element(mat, &at, end, &part) || !read_words(mat, part.start, &flags, 1))
+        return false;
+    uint32_t class = flags & UINT8_MAX;
+    if (class != MAT_C_STRUCT && (class < MAT_C_DOUBLE || class > MAT_C_UINT64))
+        return true;
+    double count = next_element(mat, &at, end, &part) ? count_elements(mat, part) : -1;
+    if (count < 0 || !next_element(mat, &at, end, &part))
+        return false;
+    int parts = 0;
+    for (; at < end; parts++) {
+        if (!next_element(mat, &at, end, &part))
+            return false;
+        double size =
+            part.type <= MAT_T_UINT64 ? (double)Mat_SizeOf((enum matio_types)part.type) : 0;
+        if (class == MAT_C_STRUCT ? !is_consistent(mat, part, depth + 1)
+                                  : (double)part.length != count * size)
+            return false;
+    }
+    if (class == MAT_C_STRUCT)
+        return parts == 2 || count < parts;
+    return count == 0 || parts == (flags & MAT_F_COMPLEX ? 2 : 1);
+}
+
 // Leaves `variable` NULL at the end of the file.
-static Status next_variable(MatFile *mat, int64_t bytes, Error *error) {
+static Status next_variable(MatFile *mat, Error *error) {
     Mat_VarFree(mat->variable);
     mat->variable = NULL;
-    int64_t at = mat->start + mat->length;
-    if (at == bytes)
+    // These elements are not padded.
+    int64_t at = mat->element.start + mat->element.length;
+    if (at == mat->bytes)
         return STATUS_OK;
-    uint32_t tag[2] = {0};
-    bool has_tag = system_read_at(mat->descriptor, tag, TAG_BYTES, at);
-    mat->is_deflated = (mat->is_swapped ? __builtin_bswap32(tag[0]) : tag[0]) == MAT_T_COMPRESSED;
-    mat->length = mat->is_swapped ? __builtin_bswap32(tag[1]) : tag[1];
-    mat->start = at + TAG_BYTES;
-    if (!has_tag || mat->start + mat->length > bytes)
+    if (!next_element(mat, &at, mat->bytes, &mat->element))
         return format_damaged(error, "it ends within a variable");
+    if (!is_consistent(mat, mat->element, 0))
+        return format_damaged(error, "a variable does not hold what its shape says");
     mat->variable = Mat_VarReadNextInfo(mat->library);
     return check(mat->variable != NULL, error);
+}
+
+static bool is_deflated(const MatFile *mat) {
+    return mat->element.type == MAT_T_COMPRESSED;
 }
 
 static bool has_right_checksum(const MatFile *mat) {
@@ -86,8 +157,8 @@ static bool has_right_checksum(const MatFile *mat) {
     int code = inflateInit(&stream);
     for (int64_t done = 0; code == Z_OK;) {
         if (stream.avail_in == 0) {
-            int64_t count = smaller(mat->length - done, sizeof in);
-            if (!system_read_at(mat->descriptor, in, count, mat->start + done))
+            int64_t count = smaller(mat->element.length - done, sizeof in);
+            if (!system_read_at(mat->descriptor, in, count, mat->element.start + done))
                 break;
             stream.next_in = in;
             stream.avail_in = (uInt)count;
@@ -120,7 +191,7 @@ static StoredType stored_type(const matvar_t *variable) {
 
 static StoredArray describe(const MatFile *mat, const matvar_t *variable, const char *name) {
     StoredArray array = {name, .type = stored_type(variable), .is_by_columns = true,
-                         .storage = mat->is_deflated ? "compressed" : "contiguous"};
+                         .storage = is_deflated(mat) ? "compressed" : "contiguous"};
     for (int axis = 0; variable->dims && axis < variable->rank; axis++)
         stored_array_add_axis(&array, variable->dims[axis]);
     enum matio_classes class = variable->class_type;
@@ -134,9 +205,9 @@ static StoredArray describe(const MatFile *mat, const matvar_t *variable, const 
                                                 : "is a MATLAB object, not a matrix";
     array.hint = class == MAT_C_SPARSE ? SPARSE_HINT "full(A) instead" : NULL;
     // MATLAB may store a double in one byte.
-    if (!array.refusal &&
-        (array.shape.rank < 2 ||
-         shape_count(&array.shape) > mat->length * (mat->is_deflated ? DEFLATE_MAX_RATIO : 1)))
+    if (!array.refusal && (array.shape.rank < 2 ||
+                           shape_count(&array.shape) >
+                               mat->element.length * (is_deflated(mat) ? DEFLATE_MAX_RATIO : 1)))
         array.refusal = "is damaged: the file cannot hold its shape";
     return array;
 }
@@ -168,10 +239,9 @@ static void add_arrays(Arena *arena, const MatFile *mat, matvar_t *variable, con
 }
 
 static Status list_variables(Arena *arena, MatFile *mat, StoredFile *file, Error *error) {
-    int64_t bytes = 0;
-    TRY(open_mat(mat, file->path, &bytes, error));
+    TRY(open_mat(mat, file->path, error));
     do {
-        TRY(next_variable(mat, bytes, error));
+        TRY(next_variable(mat, error));
         // The one without a name is MATLAB's own, for the objects in the file.
         if (mat->variable && mat->variable->name && mat->variable->name[0])
             add_arrays(arena, mat, mat->variable, arena_format(arena, "/%s", mat->variable->name),
@@ -213,16 +283,15 @@ static void copy_elements(const matvar_t *variable, const StoredRead *read) {
 
 static Status read_variable(const StoredRead *read, Error *error) {
     __attribute__((cleanup(close_mat))) MatFile mat = {.descriptor = -1};
-    int64_t bytes = 0;
-    TRY(open_mat(&mat, read->path, &bytes, error));
+    TRY(open_mat(&mat, read->path, error));
     const char *rest = read->name;
     Label name = take_name(&rest);
     do {
-        TRY(next_variable(&mat, bytes, error));
+        TRY(next_variable(&mat, error));
         if (!mat.variable)
             return format_changed(error);
     } while (!mat.variable->name || strcmp(mat.variable->name, name.chars) != 0);
-    if (mat.is_deflated && !has_right_checksum(&mat))
+    if (is_deflated(&mat) && !has_right_checksum(&mat))
         return format_damaged(error, "a variable has the wrong checksum");
     TRY(check(Mat_VarReadDataAll(mat.library, mat.variable) == 0, error));
     matvar_t *variable = mat.variable;
