@@ -117,6 +117,38 @@ static int compare_naturally(const void *left, const void *right) {
     return *a || *b ? COMPARE(*a != 0, *b != 0) : compare_bytes(left, right);
 }
 
+// Reads a number as printf writes it, such as 0.25 or 1e-05, and moves past it. A hyphen before it
+// is a sign unless it follows a word, as in snap-10.
+static long double take_real(const char *name, const char **at) {
+    const char *start = *at;
+    const char *end = start + strspn(start, DIGITS);
+    if (end[0] == '.' && isdigit((unsigned char)end[1]))
+        end += 1 + strspn(end + 1, DIGITS);
+    if (end[0] == 'e' && (end[1] == '-' || end[1] == '+') && isdigit((unsigned char)end[2]))
+        end += 2 + strspn(end + 2, DIGITS);
+    *at = end;
+    bool is_negative =
+        start > name && start[-1] == '-' && (start - 1 == name || strchr("/_=", start[-2]));
+    long double size = strtold(label_format("%.*s", (int)(end - start), start).chars, NULL);
+    return is_negative ? -size : size;
+}
+
+// Whether two names in natural order might be the other way round if their numbers were reals.
+static bool differ_as_reals(const char *first, const char *second) {
+    for (const char *a = first, *b = second; *a && *b;) {
+        if (isdigit((unsigned char)*a) && isdigit((unsigned char)*b)) {
+            long double left = take_real(first, &a);
+            long double right = take_real(second, &b);
+            if (left != right)
+                return left > right;
+        } else if (*a++ != *b++) {
+            // In x-1 beside x0 the hyphen is a sign after all, and x-2 may have come before.
+            return a[-1] == '-' && isdigit((unsigned char)*a) && isdigit((unsigned char)b[-1]);
+        }
+    }
+    return false;
+}
+
 typedef struct Matches {
     Names paths;          // from the working directory, in no order
     const char *located;  // the pattern, likewise
@@ -154,6 +186,13 @@ bool schema_match_files(Schema *schema, const char *pattern, const YamlNode *nod
     if (!match(schema, pattern, node, &matches))
         return false;
     LIST_SORT(matches.paths, compare_naturally);
+    const char **paths = matches.paths.items;
+    for (int i = 1; i < matches.paths.count; i++)
+        if (differ_as_reals(paths[i - 1], paths[i]))
+            return schema_fail(schema, node ? node->span : (Span){0},
+                               "the order of %s and %s depends on whether their numbers are "
+                               "whole or real; list the files in the order that you mean",
+                               paths[i - 1], paths[i]);
     *files = matches.paths;
     return true;
 }

@@ -158,3 +158,27 @@ def test_a_change_in_any_file_is_seen(lapipe):
     with striker(lapipe, "--no-sync") as faulty:
         strike = faulty.run("backend", 1, lambda: rewrite(lapipe.folder / "b.h5"))
         assert strike.status == 1 and "b.h5 changed during the run" in strike.output, strike
+
+
+@pytest.mark.parametrize(
+    ("numbers", "is_clear"),
+    [
+        ("0.25 0.50 2.00 10.00", True),
+        ("-1 -2 -10", True),
+        ("2020.09 2020.10 2021.01", True),
+        ("0.25 0.5", False),
+        ("1 1.5 2", False),
+        ("1e-05 0.001", False),
+        ("_-2 _-1", False),
+        ("-2 -1 0", False),
+    ],
+)
+def test_numbers_in_names_are_in_order_or_refused(lapipe, numbers, is_clear):
+    for index, number in enumerate(numbers.split()):
+        np.save(lapipe.folder / f"t{number}.npy", index)
+    job = {"inputs": {"x": {"files": "t*.npy", "stack": 0}}}
+    done = lapipe.run(job | {"output": {"file": "out.h5", "save": ["x"]}}, status=int(not is_clear))
+    if is_clear:
+        assert_array_equal(lapipe.results()["x"], np.arange(len(numbers.split())))
+    else:
+        assert "list the files" in done.stderr
