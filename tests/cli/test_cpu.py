@@ -257,3 +257,28 @@ def test_a_blocked_lu_finds_its_pivots_and_its_first_zero(lapipe, dtype):
     A[:, [170, 260]] = 0
     done = lapipe.run(lapipe.formulas({"x": "inv(A)"}, A=A), "--force", status=4)
     assert "170" in done.stderr
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.complex64])
+def test_long_products_with_a_vector_keep_their_digits(lapipe, dtype):
+    tall = (RANDOM.random((500_003, 3)) * (1 + 1j if dtype == np.complex64 else 1)).astype(dtype)
+    wide = RANDOM.random((1100, 1030)).astype(dtype)
+    steps = {
+        "column": "tall.T @ y",
+        "row": "2 * y @ tall - tall[0]",
+        "strided": "tall.H @ tall[:, 0]",
+        "inner": "dot(y, y)",
+        "tiles": "y[:1100] @ wide",
+    }
+    results = lapipe.compute(steps, tall=tall, wide=wide, y=tall[:, 0])
+    tall = tall.astype(np.complex128)
+    y = tall[:, 0]
+    expected = [tall.T @ y, 2 * y @ tall - tall[0], tall.conj().T @ y, y @ y, y[:1100] @ wide]
+    for name, value in zip(steps, expected, strict=True):
+        np.testing.assert_allclose(results[name], value, rtol=2e-6, err_msg=name)
+
+
+def test_a_running_sum_stays_in_range_across_its_pieces(lapipe):
+    x = np.zeros(300_000)
+    x[[0, 200_000, 200_001]] = -1.2e308, 1.2e308, 1.2e308
+    np.testing.assert_array_equal(compute_twice(lapipe, {"s": "cumsum(x)"}, x=x)["s"], np.cumsum(x))

@@ -13,6 +13,10 @@ enum {
     // longer product is finished first, a tile at a time.
     MOST_TERMS_ADDED_DIRECTLY = 96,
     TILE = 1024,
+    // gemv adds its terms one after another, or in a few interleaved sums if they are adjacent. In
+    // single precision it gets only so many at a time.
+    MOST_SPACED_TERMS = 1024,
+    MOST_ADJACENT_TERMS = 16384,
     COPY_COST = 8, // of an element, in multiplications
     PIECE_GRANULE = 8,
     LEAST_PIECE_LENGTH = 32, // since each copies the whole of the other factor, or has its own C
@@ -88,11 +92,16 @@ static MatrixProduct product_at(const MatrixProduct *p, int64_t row, int64_t col
                            block_at(p->c, row, column, rows, columns)};
 }
 
-// Leaves A B in `room`, without gaps.
-static void multiply_into(MatrixProduct p, void *room) {
+// The product that leaves A B in `room`, without gaps.
+static MatrixProduct product_into(MatrixProduct p, void *room) {
     p.scalars = (Scalars){1, 0};
     p.c.data = room;
     p.c.leading = p.c.rows;
+    return p;
+}
+
+static void multiply_into(MatrixProduct p, void *room) {
+    p = product_into(p, room);
     cpu_multiply(&p);
 }
 
@@ -112,7 +121,44 @@ static void add_to(Matrix c, Scalars scalars, const char *terms) {
     }
 }
 
+// The product for those terms.
+static MatrixProduct product_of_terms(MatrixProduct p, int64_t first, int64_t count) {
+    p.a = block_at(p.a, 0, first, INT64_MAX, count);
+    p.b = block_at(p.b, first, 0, count, INT64_MAX);
+    return p;
+}
+
+// Of a product with a vector: whether the matrix has each term's elements together in memory.
+static bool terms_are_outermost(const MatrixProduct *p) {
+    return p->c.columns == 1 ? p->a.form == FORM_PLAIN : p->c.rows == 1 && p->b.form != FORM_PLAIN;
+}
+
+// A product with a vector in single precision, whose stretches of terms are added in double.
+static void multiply_in_stretches(const MatrixProduct *p, int64_t stretch) {
+    for (int64_t first = 0; first < p->c.rows * p->c.columns; first += TILE) {
+        MatrixProduct tile =
+            p->c.columns == 1 ? product_at(p, first, 0, TILE, 1) : product_at(p, 0, first, 1, TILE);
+        int64_t count = tile.c.rows * tile.c.columns * (dtype_is_complex(p->c.dtype) ? 2 : 1);
+        float sums[2 * TILE] = {0};
+        double totals[2 * TILE] = {0};
+        for (int64_t term = 0; term < p->a.columns; term += stretch) {
+            multiply_into(product_of_terms(tile, term, stretch), sums);
+            for (int64_t i = 0; i < count; i++)
+                totals[i] += sums[i];
+        }
+        for (int64_t i = 0; i < count; i++)
+            sums[i] = (float)totals[i];
+        add_to(tile.c, p->scalars, (const char *)sums);
+    }
+}
+
 static Status multiply_accurately(const MatrixProduct *p, Error *error) {
+    int64_t stretch = terms_are_outermost(p) ? MOST_SPACED_TERMS : MOST_ADJACENT_TERMS;
+    if (p->a.columns > stretch && smaller(p->c.rows, p->c.columns) == 1 &&
+        dtype_real_part(p->c.dtype) == DTYPE_FLOAT32) {
+        multiply_in_stretches(p, stretch);
+        return STATUS_OK;
+    }
     bool is_plain = p->scalars.beta == 0 && (p->scalars.alpha == 1 || p->scalars.alpha == -1);
     bool is_one_group =
         smaller(p->c.rows, p->c.columns) > 1 && p->a.columns <= MOST_TERMS_ADDED_DIRECTLY;
@@ -173,13 +219,12 @@ static Status multiply_pieces(void *context, int64_t first, int64_t end, Error *
     for (int64_t piece = first; piece < end; piece++) {
         MatrixProduct p = pieces->whole;
         if (pieces->partials) {
-            p.a = block_at(p.a, 0, piece * pieces->terms, INT64_MAX, pieces->terms);
-            p.b = block_at(p.b, piece * pieces->terms, 0, pieces->terms, INT64_MAX);
-            multiply_into(p, pieces->partials + piece * pieces->partial_bytes);
-            continue;
+            p = product_into(product_of_terms(p, piece * pieces->terms, pieces->terms),
+                             pieces->partials + piece * pieces->partial_bytes);
+        } else {
+            p = product_at(&p, piece % down * pieces->rows, piece / down * pieces->columns,
+                           pieces->rows, pieces->columns);
         }
-        p = product_at(&p, piece % down * pieces->rows, piece / down * pieces->columns,
-                       pieces->rows, pieces->columns);
         TRY(multiply_accurately(&p, error));
     }
     return STATUS_OK;
@@ -195,11 +240,9 @@ static void join_pieces(const ProductPieces *pieces, int64_t count) {
 
 static bool is_best_cut_inside(const MatrixProduct *p, int64_t partial_bytes) {
     // A matrix times a vector is best cut so that each thread reads one run of memory.
-    bool terms_are_outermost =
-        p->c.columns == 1 ? p->a.form == FORM_PLAIN : p->c.rows == 1 && p->b.form != FORM_PLAIN;
     int64_t size = larger(p->c.rows, p->c.columns);
     return partial_bytes <= MOST_PARTIAL_BYTES &&
-           p->a.columns > (terms_are_outermost ? size / 4 : size * 4);
+           p->a.columns > (terms_are_outermost(p) ? size / 4 : size * 4);
 }
 
 static int64_t piece_length(int64_t size, int64_t count) {

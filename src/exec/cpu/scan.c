@@ -5,6 +5,7 @@
 #include "exec/cpu/threads.h"
 
 #include <math.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -88,6 +89,7 @@ typedef struct ScanRun {
     int64_t pieces, span; // of each strip, and their rows
     ScanTotal *befores;   // for each piece and column, if the pieces are taken in any order
     bool is_totalling;    // the first of two passes, which finds those
+    atomic_bool *has_infinite_piece;
 } ScanRun;
 
 static ScanTotal zero_total(const ScanRun *run) {
@@ -133,6 +135,9 @@ static void scan_piece(const ScanRun *run, int64_t strip, int64_t piece, const S
                       run->columns);
         }
     }
+    for (int column = 0; piece > 0 && run->dtype == DTYPE_FLOAT64 && column < width; column++)
+        if (!isfinite(totals[column].sum))
+            *run->has_infinite_piece = true;
 }
 
 static Status scan_strips(void *context, int64_t first, int64_t end, Error *error) {
@@ -221,7 +226,9 @@ Status cpu_scan(const Bound *bound, Error *error) {
     const Task *task = bound->task;
     const View *view = &task->results[0].view;
     Shape after = shape_select(&view->shape, ~axes_all(task->settings.axis + 1));
-    ScanRun run = {.sums = task->settings.reduction == REDUCTION_SUM,
+    atomic_bool has_infinite_piece = false;
+    ScanRun run = {.has_infinite_piece = &has_infinite_piece,
+                   .sums = task->settings.reduction == REDUCTION_SUM,
                    .from = bound_address(bound, &task->operands[0]),
                    .to = bound_address(bound, &task->results[0]),
                    .rows = view->shape.sizes[task->settings.axis]};
@@ -245,7 +252,13 @@ Status cpu_scan(const Bound *bound, Error *error) {
     run.span = divide_up(run.rows, run.sums ? larger(pieces, 1) : 1);
     run.pieces = divide_up(run.rows, run.span);
     double nanoseconds = ELEMENT_NANOSECONDS * (double)elements;
-    return run.pieces > 1 && cpu_thread_count() > 2 * strips
-               ? scan_in_two_passes(&run, nanoseconds, error)
-               : cpu_parallel(strips, nanoseconds, scan_strips, &run, error);
+    TRY(run.pieces > 1 && cpu_thread_count() > 2 * strips
+            ? scan_in_two_passes(&run, nanoseconds, error)
+            : cpu_parallel(strips, nanoseconds, scan_strips, &run, error));
+    if (!has_infinite_piece)
+        return STATUS_OK;
+    // The sum before that piece may have kept it in range.
+    run.span = run.rows;
+    run.pieces = 1;
+    return cpu_parallel(strips, nanoseconds, scan_strips, &run, error);
 }
