@@ -252,8 +252,7 @@ static PlanAttempt try_unrolling(const Graph *graph, const Machine *machine, Pla
     PlanAttempt attempt = unrolled ? plan_on_best_count(unrolled, machine, options, &refusal)
                                    : (PlanAttempt){STATUS_INVALID};
     if (attempt.status == STATUS_OK &&
-        (!fits ||
-         attempt.plan->predicted_seconds < (1 - NOTICEABLE) * rolled.plan->predicted_seconds)) {
+        (!fits || attempt.plan->predicted_seconds < rolled.plan->predicted_seconds)) {
         merge_rewrites(&attempt.plan->rewrites);
         return attempt;
     }

@@ -92,17 +92,17 @@ def test_check_says_whether_a_job_fits(lapipe):
 @pytest.mark.parametrize("devices", ["0", "0,0,0"])
 def test_minibatches_are_each_read_once(device, devices):
     rng = np.random.default_rng(1)
-    x, y = rng.standard_normal((6000, 10)), rng.standard_normal(6000)
-    job = {"params": {"m": 200}, **device.formulas(minibatches(6000, 200), X=x, y=y)}
+    x, y = rng.standard_normal((6000, 64)), rng.standard_normal(6000)
+    job = {"params": {"m": 150}, **device.formulas(minibatches(6000, 150), X=x, y=y)}
     job["output"]["save"] = ["w", "size"]
-    options = ["--memory", "128KiB", "--devices", devices]
+    options = ["--memory", "1MiB", "--devices", devices]
     assert bytes_read(device.plan(job, *options)) < 1.1 * (x.nbytes + y.nbytes)
     device.run(job, "--no-sync", *options)
-    w, sizes = np.zeros(10), []
-    for batch, target in zip(x.reshape(-1, 200, 10), y.reshape(-1, 200), strict=True):
+    w, sizes = np.zeros(64), []
+    for batch, target in zip(x.reshape(-1, 150, 64), y.reshape(-1, 150), strict=True):
         sizes.append(np.linalg.norm(w))
-        w = w - batch.T @ (batch @ w - target) / 1600
-    assert_allclose(device.results()["w"], w, rtol=1e-11)
+        w = w - batch.T @ (batch @ w - target) / 1200
+    assert_allclose(device.results()["w"], w, rtol=0, atol=1e-14)
     assert_allclose(device.results()["size"], sizes, rtol=1e-11)
 
 
@@ -128,15 +128,15 @@ def test_independent_iterations_are_spread(lapipe):
     assert plan["predicted_seconds"] < plan_of(lapipe, job, *ONE)["predicted_seconds"] / 4
 
 
-def test_spread_iterations_agree_with_the_loop(device):
+def test_spread_iterations_agree_with_the_loop(lapipe):
     a = np.random.default_rng(2).standard_normal((500, 500))
-    job = device.formulas(candidates(7, "solve(A + k * eye(500), A[k])"), A=a)
+    job = lapipe.formulas(candidates(7, "solve(A + k * eye(500), A[k])"), A=a)
     job["output"]["save"] = ["r"]
     options = ["--devices", "0,0,0"]
-    assert {task["device"] for task in tasks_of(device.plan(job, *options), "getrf")} == {0, 1, 2}
-    device.run(job, "--no-sync", *options)
+    assert {task["device"] for task in tasks_of(lapipe.plan(job, *options), "getrf")} == {0, 1, 2}
+    lapipe.run(job, "--no-sync", *options)
     x = np.array([np.linalg.solve(a + k * np.eye(500), a[k]) for k in range(7)])
-    assert_allclose(device.results()["r"], x + x[:, 0].sum(), atol=1e-7)
+    assert_allclose(lapipe.results()["r"], x + x[:, 0].sum(), atol=1e-7)
 
 
 @pytest.mark.parametrize("chunks", [(15, 400), (400, 6), (30, 40)], ids=str)
