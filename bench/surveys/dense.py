@@ -35,6 +35,7 @@ CASES = [
     square("trsm", "A[n,n]:lower B[n,n]", "trsm(A, B)", 1),
     square("trsm_vector", "A[n,n]:lower b[n,1]", "trsm(A, b)", 0),
     square("solve", "A[n,n]:regular b[n]", "solve(A, b)", 2 / 3),
+    square("solve_sides", "A[n,n]:regular B[n,40]", "solve(A, B)", 2 / 3),
     square("spd_solve", "A[n,n]:spd b[n]", "solve(A, b, assume='spd')", 1 / 3),
     square("inv", "A[n,n]:regular", "inv(A)", 2),
     square("cholesky", "A[n,n]:spd B[n,8]", "cho_solve(cholesky(A), B)", 1 / 3),
@@ -46,6 +47,9 @@ CASES = [
     Case("gram", "X[m,n]", "X.H @ X", TALL, ALL, "m * n * n"),
     Case("tall_qr", "A[m,n]", {"Q, R": "qr(A)"}, TALL, ALL, "4 * m * n * n", "magnitudes"),
     Case("tall_lstsq", "A[m,n] B[m,1]", "lstsq(A, B)", TALL, ALL, "2 * m * n * n"),
+    Case(
+        "tall_svd", "A[m,n]", {"U, s, Vh": "svd(A)"}, TALL, "dz", "6 * m * n * n", "magnitudes", 100
+    ),
     spectral("eigh", "A[n,n]:hermitian", {"w, V": "eigh(A)"}, 4),
     spectral("eigvalsh", "A[n,n]:hermitian", "eigvalsh(A)", 4 / 3),
     spectral("svd", "A[n,n]", {"U, s, Vh": "svd(A)"}, 10),

@@ -54,8 +54,9 @@ static Fields program_fields(const Program *p) {
 static Fields settings_fields(const Settings *s) {
 #define PLAIN                                                                                      \
     s->hermitian, s->listed, s->right, s->upper, s->unit, s->transposed, s->owns_factors,          \
-        s->definite, s->any_triangle, s->triangular, s->error_growth, s->robust, s->verifies, s->vectors,         \
-        s->reduction, s->reduced, s->exclusive, s->descending, s->gives_keys, s->axis
+        s->definite, s->unpivoted, s->any_triangle, s->triangular, s->error_growth, s->robust,     \
+        s->verifies, s->vectors, s->reduction, s->reduced, s->exclusive, s->descending,            \
+        s->gives_keys, s->axis
     EVERY_FIELD(Settings, s->program, s->rows, s->scaling, s->alpha, s->beta, PLAIN);
     Fields fields = FIELDS(s->scaling, PLAIN);
 #undef PLAIN

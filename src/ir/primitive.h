@@ -110,6 +110,7 @@ typedef struct Settings {
     bool transposed;     // a getrs is given the transpose or the adjoint of the factors
     bool owns_factors;   // this solve may take over its matrix's factorisation and checks
     bool definite;       // a gesv takes its matrices to be positive definite; a getrf's looks so
+    bool unpivoted;      // a getrf of one square matrix swaps no rows, and gives no pivots
     bool any_triangle;   // a definite gesv finds for each member the triangle that is filled
     int error_growth;    // if not 0, a gesv estimates errors that are so many times smaller too
     bool triangular;     // a gesv reads one triangle, and factors nothing

@@ -144,6 +144,7 @@ CASES = {
     "qr.wide": ("qr", "qr(A)", wide, qr),
     "lstsq.svd": ("x", "lstsq(A, B)", dependent, least_squares),
 }
+LEAST_ORDERS = {"tiled": 300, "butterflies": 100, "pivoted": 100}
 SAME_CASE = {
     "permutation": "getrf",
     "gesv": "getrs",
@@ -186,7 +187,7 @@ def test_each_algorithm(device, row):
         pytest.skip("only a GPU has it")
     names, formula, make, pairs = CASES.get(row) or CASES[SAME_CASE.get(primitive, primitive)]
     is_batch = name in ("small", "batched", "fused", "blocked")
-    batch, n = (5,) if is_batch else (), 300 if name == "tiled" else 6
+    batch, n = (5,) if is_batch else (), LEAST_ORDERS.get(name, 6)
     # On the CPU a gesv is there only if the solve is made to be fused.
     device.environment["LAPIPE_ALGORITHM"] = "getrs.fused" if row == "gesv.small" else row
     options = ["--memory", "1MiB"] if name == "tiled" else []

@@ -7,6 +7,32 @@ static bool is_small(const Matrix *a) {
     return larger(a->rows, a->columns) <= CPU_SMALL_ORDER;
 }
 
+// B = inv(T) B with the unit lower triangle of `a`, or B inv(T) with the upper.
+static void divide_by_triangle(const Matrix *a, const Matrix *b, bool upper) {
+#define ARGUMENTS(SCALE)                                                                           \
+    (CblasColMajor, upper ? CblasRight : CblasLeft, upper ? CblasUpper : CblasLower, CblasNoTrans, \
+     upper ? CblasNonUnit : CblasUnit, (int)b->rows, (int)b->columns, SCALE(1), WHOLE(*a),         \
+     WHOLE(*b))
+    CBLAS(a->dtype, trsm, ARGUMENTS);
+#undef ARGUMENTS
+}
+
+// LAPACK has no LU without pivoting.
+static void factor_unpivoted(Matrix a) {
+    int64_t half = a.rows / 2;
+    if (half == 0)
+        return;
+    Matrix first = block_at(a, 0, 0, half, half);
+    Matrix right = block_at(a, 0, half, half, a.columns);
+    Matrix below = block_at(a, half, 0, a.rows, half);
+    Matrix trailing = block_at(a, half, half, a.rows, a.columns);
+    factor_unpivoted(first);
+    divide_by_triangle(&first, &right, false);
+    divide_by_triangle(&first, &below, true);
+    cpu_multiply(&(MatrixProduct){{-1, 1}, below, right, trailing});
+    factor_unpivoted(trailing);
+}
+
 // Cholesky factors have no pivots, and their `info` comes in that place.
 static Status factor_members(void *context, int64_t first, int64_t end, Error *error) {
     const Bound *bound = context;
@@ -19,6 +45,9 @@ static Status factor_members(void *context, int64_t first, int64_t end, Error *e
         if (task->primitive == PRIMITIVE_POTRF) {
             info[member] =
                 is_small(&a) ? small_potrf(&a) : LAPACK(a.dtype, potrf, 'L', (int)a.rows, WHOLE(a));
+        } else if (task->settings.unpivoted) {
+            factor_unpivoted(a);
+            info[member] = 0;
         } else {
             int32_t *pivots = all_pivots + member * smaller(a.rows, a.columns);
             info[member] = is_small(&a) ? small_getrf(&a, pivots)

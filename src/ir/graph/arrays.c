@@ -1,5 +1,7 @@
 #include "ir/graph/arrays.h"
 
+#include <string.h>
+
 #include "ir/graph/meaning.h"
 
 Shape matrix_product_shape(const Value *a, const Value *b) {
@@ -131,6 +133,20 @@ static const Value *refine(Graph *graph, const Value *order, const Value *keys, 
     int last = keys->shape->rank - 1;
     keys = build_gather(graph, keys, order, last);
     return build_gather(graph, order, argsort_real(graph, keys, descending), last);
+}
+
+const Value *build_joined(Graph *graph, const Value *first, const Value *second, int axis) {
+    Shape shape = *first->shape;
+    shape.sizes[axis] += second->shape->sizes[axis];
+    AxisSource map[SHAPE_MAX_RANK];
+    memcpy(map, value_identity_map, sizeof map);
+    const Value *joined = build_window(graph, NULL, &shape, map, first, "stack");
+    map[axis].start = first->shape->sizes[axis];
+    return build_window(graph, joined, &shape, map, second, "stack");
+}
+
+const Value *build_all(Graph *graph, const Value *condition) {
+    return build_reduce(graph, REDUCTION_MIN, condition, axes_all(condition->shape->rank));
 }
 
 const Value *build_is_nan(Graph *graph, const Value *x) {

@@ -39,6 +39,12 @@ const Value *build_window(Graph *graph, const Value *base, const Shape *shape,
 const Value *build_update(Graph *graph, const Value *base, const AxisSource *map,
                           const Value *values);
 
+// Two matrices of one type, the second after the first along `axis`.
+const Value *build_joined(Graph *graph, const Value *first, const Value *second, int axis);
+
+// Whether every element is true.
+const Value *build_all(Graph *graph, const Value *condition);
+
 // Unlike SCALAR_ISNAN, it takes integers too.
 const Value *build_is_nan(Graph *graph, const Value *x);
 

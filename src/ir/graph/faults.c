@@ -1,5 +1,6 @@
 #include "ir/graph/faults.h"
 
+#include "ir/gesv.h"
 #include "ir/graph/meaning.h"
 
 #include <math.h>
@@ -26,14 +27,18 @@ static const Value *mark_summary(Graph *graph, const Value *value, const Pivots 
     if (!pivots || (!pivots->info && !pivots->triangle))
         return value;
     bool repeats = pivots->subject->source->node->varies && shape_rows(pivots->subject->shape) > 1;
-    if (pivots->magnitudes->shape->rank == 1 && !(pivots->info && repeats))
+    bool is_large_lu =
+        pivots->fault == PIVOT_ZERO && shape_rows(pivots->subject->shape) > GESV_MAX_CPU_ORDER;
+    if (pivots->magnitudes->shape->rank == 1 && !(pivots->info && (repeats || is_large_lu)))
         return value;
     // With one pivot to a member, the reduction has no node of its own.
     if (value->shape->rank > 0 && shape_columns(pivots->magnitudes->shape) == 1)
         value = build_copy(graph, value);
     if (value_is_identity(value))
         meaning_record(graph, value,
-                       (Meaning){MEANING_PIVOTS, .matrix = pivots->subject, .right = pivots->triangle, .summary = summary, .compares_triangles = pivots->compares_triangles});
+                       (Meaning){MEANING_PIVOTS, .matrix = pivots->subject,
+                                 .right = pivots->triangle, .summary = summary,
+                                 .compares_triangles = pivots->compares_triangles});
     return value;
 }
 
@@ -104,6 +109,13 @@ static bool ignores_pivots(const CallSite *site, const Pivots *pivots) {
     return pivots && pivots->fault == PIVOT_ZERO && site->on_fail == ON_FAIL_IGNORE;
 }
 
+// pivot * PIVOT_FAULT_COUNT + fault.
+static const Value *with_positions(Graph *graph, const Value *faults) {
+    const Value *positions = build_positions(graph, faults->shape, faults->shape->rank - 1);
+    return build_add(
+        graph, build_multiply(graph, positions, build_integer(graph, PIVOT_FAULT_COUNT)), faults);
+}
+
 static void fail_on_first(Graph *graph, const CallSite *site, const Value *faults,
                           const Value *faulty, const Value *subject, const Pivots *pivots) {
     const Shape *shape = faults->shape;
@@ -116,9 +128,7 @@ static void fail_on_first(Graph *graph, const CallSite *site, const Value *fault
                    .batch = shape_leading(shape, 1),
                    .size = shape->sizes[last] * PIVOT_FAULT_COUNT,
                    .value_count = 1};
-    const Value *details = build_multiply(graph, build_positions(graph, shape, last),
-                                          build_integer(graph, PIVOT_FAULT_COUNT));
-    details = build_add(graph, details, faults);
+    const Value *details = with_positions(graph, faults);
     const Value *first =
         mark_summary(graph, first_code(graph, check.size, faulty, details), pivots,
                      ignores_pivots(site, pivots) ? SUMMARY_FIRST_NOT_FINITE : SUMMARY_FIRST_FAULT);
@@ -171,12 +181,29 @@ static const Value *check_divisors(Graph *graph, const CallSite *site, const Val
     return check_pivots(graph, site, &pivots);
 }
 
-const Value *faults_check_factors(Graph *graph, const Factors *factors, const Value *faults) {
+static Pivots pivots_of(Graph *graph, const Factors *factors, const Value *faults) {
     const Value *diagonal = value_diagonal(graph, factors->matrix);
-    Pivots pivots = {
-        faults, build_unary(graph, factors->pivots ? SCALAR_ABS : SCALAR_REAL, diagonal),
-        factors->info, factors->pivots ? PIVOT_ZERO : PIVOT_NOT_POSITIVE, factors->matrix, .compares_triangles = factors->compares_triangles};
+    return (Pivots){
+        faults,          build_unary(graph, factors->pivots ? SCALAR_ABS : SCALAR_REAL, diagonal),
+        factors->info,   factors->pivots ? PIVOT_ZERO : PIVOT_NOT_POSITIVE,
+        factors->matrix, .compares_triangles = factors->compares_triangles};
+}
+
+const Value *faults_check_factors(Graph *graph, const Factors *factors, const Value *faults) {
+    Pivots pivots = pivots_of(graph, factors, faults);
     return check_pivots(graph, factors->site, &pivots);
+}
+
+const Value *faults_of_lu(Graph *graph, const Factors *factors, const Value *faults) {
+    Pivots pivots = pivots_of(graph, factors, faults);
+    faults = classify(graph, &pivots);
+    const Value *none = build_integer(graph, CHECK_NO_FAULT);
+    const Value *is_sound = build_equal(graph, faults, build_integer(graph, PIVOT_FAULT_COUNT));
+    const Value *first = build_reduce_last(
+        graph, REDUCTION_MIN, build_where(graph, is_sound, none, with_positions(graph, faults)), 1);
+    first = build_where(graph, build_equal(graph, first, none), build_integer(graph, GESV_SOUND),
+                        first);
+    return build_cast(graph, first, (Type){DTYPE_INT32, false});
 }
 
 const Value *faults_check_triangle(Graph *graph, const CallSite *site, const Value *matrix,

@@ -25,6 +25,9 @@ const Value *faults_check_members(Graph *graph, const CallSite *site, const Valu
 // Checks the pivots of a factorisation, and the `faults` of the matrix that it was given.
 const Value *faults_check_factors(Graph *graph, const Factors *factors, const Value *faults);
 
+// What that check would find in the LU factors of a matrix, as the GESV_FAULTS of gesv.h.
+const Value *faults_of_lu(Graph *graph, const Factors *factors, const Value *faults);
+
 // These check a matrix that is solved with: a triangle, one whose diagonal counts as ones and is
 // not read, a diagonal given as a vector, and L and U together.
 const Value *faults_check_triangle(Graph *graph, const CallSite *site, const Value *matrix,

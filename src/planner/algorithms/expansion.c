@@ -22,6 +22,10 @@ static void name_calls(Graph *graph, int first_node, const char *name) {
     }
 }
 
+const Value *expansion_guard_of_state(Expansion *expansion) {
+    return expansion->state;
+}
+
 static void call_plainly(Expansion *expansion) {
     PrimitiveCall call = *expansion->call;
     call.settings.definite = false;

@@ -35,5 +35,8 @@ void expansion_run(const Algorithm *algorithm, Expansion *expansion);
 // results. Gives its subject.
 const Value *expansion_build(const Expansion *outer, PrimitiveCall *call);
 
+// The guard of an algorithm whose `expand` has left it as the state.
+const Value *expansion_guard_of_state(Expansion *expansion);
+
 // The call as an algorithm is chosen for it, in the type of its first operand.
 Operation operation_of_call(const PrimitiveCall *call);

@@ -63,8 +63,10 @@ static Status getrf_batched(Enqueue *call, const Matrix *a, int32_t *pivots, int
 
 Status cuda_getrf(Enqueue *call, Error *error) {
     Matrix a = bound_matrix(call->bound, &call->task->results[0]);
-    int32_t *pivots = bound_address(call->bound, &call->task->results[1]);
-    int32_t *info = bound_address(call->bound, &call->task->results[2]);
+    const Task *task = call->task;
+    int32_t *pivots =
+        task->settings.unpivoted ? NULL : bound_address(call->bound, &task->results[1]);
+    int32_t *info = bound_address(call->bound, &task->results[task->result_count - 1]);
     if (call->task->leaf == LEAF_BATCHED)
         return getrf_batched(call, &a, pivots, info, error);
     cudaDataType type = solver_type(a.dtype);
@@ -73,13 +75,15 @@ Status cuda_getrf(Enqueue *call, Error *error) {
     SOLVER_TRY(Xgetrf_bufferSize, call->handles->params, a.rows, a.columns, type, a.data, a.leading,
                type, SCRATCH_SIZES(scratch));
     TRY(solver_take_scratch(call, &scratch, error));
-    TRY(calls_take(call, a.rows * (int64_t)sizeof(int64_t), &wide_pivots, error));
+    if (pivots)
+        TRY(calls_take(call, a.rows * (int64_t)sizeof(int64_t), &wide_pivots, error));
     for (int64_t member = 0; member < call->members; member++) {
         SOLVER_TRY(Xgetrf, call->handles->params, a.rows, a.columns, type,
                    matrix_member(&a, member), a.leading, wide_pivots, type, SCRATCH(scratch),
                    info + member);
-        CUDA_TRY(launch_narrow_pivots(pivots + member * a.columns, wide_pivots, a.columns,
-                                      call->stream));
+        if (pivots)
+            CUDA_TRY(launch_narrow_pivots(pivots + member * a.columns, wide_pivots, a.columns,
+                                          call->stream));
     }
     return STATUS_OK;
 }

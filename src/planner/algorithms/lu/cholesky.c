@@ -11,10 +11,6 @@ enum {
     MEMORY_SHARE = 8,        // the matrix is there three times, so it must be a small part
 };
 
-static const Value *all(Graph *graph, const Value *condition) {
-    return build_reduce(graph, REDUCTION_MIN, condition, axes_all(condition->shape->rank));
-}
-
 static const Value *diagonal_column(Graph *graph, const Value *matrix) {
     return value_append_axes(graph, build_real_part(graph, value_diagonal(graph, matrix)), 1);
 }
@@ -24,9 +20,9 @@ static const Value *is_hermitian(Graph *graph, const Value *matrix, const Value 
     double tolerance = SYMMETRY_EPSILONS * dtype_epsilon(value_dtype(matrix));
     const Value *gaps = build_subtract(graph, matrix, value_adjoint(graph, matrix));
     const Value *scales = build_multiply(graph, roots, value_transpose(graph, roots));
-    return all(graph,
-               build_less_equal(graph, build_abs(graph, gaps),
-                                build_multiply(graph, scales, build_real(graph, tolerance))));
+    return build_all(graph,
+                     build_less_equal(graph, build_abs(graph, gaps),
+                                      build_multiply(graph, scales, build_real(graph, tolerance))));
 }
 
 // With the Cholesky factor C and its diagonal D, L is C inv(D) and U is D C.H.
@@ -59,7 +55,7 @@ static void expand(Expansion *expansion) {
     const Value *is_sound = build_and(
         graph, build_less(graph, build_multiply(graph, roots, build_real(graph, least)), diagonal),
         build_equal(graph, factors.info, build_integer(graph, 0)));
-    expansion->state = (void *)build_and(graph, succeeded, all(graph, is_sound));
+    expansion->state = (void *)build_and(graph, succeeded, build_all(graph, is_sound));
 
     Type integers = {DTYPE_INT32, false};
     expansion->values[0] = as_lu(graph, factors.matrix, diagonal);
@@ -74,10 +70,6 @@ static void expand(Expansion *expansion) {
                                    getrf_library.flops(&lu) / 2};
 }
 
-static const Value *guard(Expansion *expansion) {
-    return expansion->state;
-}
-
 static Price price(const Operation *operation, const Conditions *conditions) {
     return algorithm_price_call(PRIMITIVE_POTRF, operation->settings, operation->dtype,
                                 operation->operands[0], conditions);
@@ -89,5 +81,5 @@ const Algorithm getrf_cholesky = {.name = "cholesky",
                                   .is_fastest = is_fastest,
                                   .price = price,
                                   .expand = expand,
-                                  .guard = guard,
+                                  .guard = expansion_guard_of_state,
                                   .fallback = &getrf_library};

@@ -17,7 +17,13 @@ static double batched_waits(const Operation *operation) {
 }
 
 static double waits(const Operation *operation) {
+    if (operation->settings->unpivoted)
+        return 0.13 * (double)operation_order(operation);
     return batched_waits(operation) * (double)operation_members(operation);
+}
+
+static double efficiency(const Operation *operation) {
+    return operation->settings->unpivoted ? 0.84 : 0.71;
 }
 
 // A complex batch has an exponent for each column; see kernels/column_scaling.h.
@@ -31,7 +37,7 @@ const Algorithm getrf_library = {.name = "library",
                                  .primitive = PRIMITIVE_GETRF,
                                  .flops = flops,
                                  .waits = waits,
-                                 .efficiency = 0.71,
+                                 .efficiency_of = efficiency,
                                  .workspace = workspace,
                                  .layouts = &layouts_of_factorisation};
 

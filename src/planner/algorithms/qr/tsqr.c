@@ -11,7 +11,6 @@
 #include "planner/algorithms/expansion.h"
 
 #include <math.h>
-#include <string.h>
 
 // Each level then about halves the rows at least.
 enum { MIN_ROWS_PER_COLUMN = 2 };
@@ -73,7 +72,8 @@ static const Value *blocks_of(Graph *graph, const Value *matrix, int64_t count, 
     Shape batch = shape_leading(matrix->shape, 2);
     Shape shape = shape_join(batch, (Shape){3, {count, rows, shape_columns(matrix->shape)}});
     int64_t first = shape_rows(matrix->shape) - count * rows;
-    return build_reshaped(graph, value_slice(graph, matrix, batch.rank, first, count * rows), &shape);
+    return build_reshaped(graph, value_slice(graph, matrix, batch.rank, first, count * rows),
+                          &shape);
 }
 
 static const Value *first_rows(Graph *graph, const Value *matrix, int64_t count) {
@@ -86,13 +86,7 @@ static const Value *stack_of(Graph *graph, const Value *blocks, const Value *mat
     Shape shape = *matrix->shape;
     shape.sizes[axis] = blocks->shape->sizes[axis] * shape_rows(blocks->shape);
     const Value *below = build_reshaped(graph, blocks, &shape);
-    shape.sizes[axis] += kept;
-    AxisSource map[SHAPE_MAX_RANK];
-    memcpy(map, value_identity_map, sizeof map);
-    const Value *stack =
-        build_window(graph, NULL, &shape, map, first_rows(graph, matrix, kept), "stack");
-    map[axis].start = kept;
-    return build_window(graph, stack, &shape, map, below, "stack");
+    return build_joined(graph, first_rows(graph, matrix, kept), below, axis);
 }
 
 static void expand_in_blocks(Expansion *expansion, int64_t count) {
@@ -120,8 +114,8 @@ static void expand_in_blocks(Expansion *expansion, int64_t count) {
     // An R_i that overflowed must show as a result that is not finite, not as such a matrix.
     const Value *faults = build_maximum(graph, second.results[QR_FAULTS],
                                         build_integer(graph, PIVOT_RESULT_NOT_FINITE));
-    faults =
-        build_minimum(graph, faults, build_reduce_last(graph, REDUCTION_MIN, first.results[QR_FAULTS], 1));
+    faults = build_minimum(graph, faults,
+                           build_reduce_last(graph, REDUCTION_MIN, first.results[QR_FAULTS], 1));
     expansion->values[QR_FAULTS] =
         faults_unless(graph, build_members_finite(graph, first_rows(graph, stack, kept)),
                       PIVOT_MATRIX_NOT_FINITE, faults);
@@ -158,7 +152,8 @@ static bool small_applies(const Operation *operation, const Conditions *conditio
            conditions->block_bytes == 0 && shape->rank < SHAPE_MAX_RANK - 1 &&
            shape->rank == operation->result->rank &&
            matrix_members(shape) == operation_members(operation) &&
-           count_small_blocks(operation) >= 2 && count_small_blocks(operation) <= most_blocks(shape);
+           count_small_blocks(operation) >= 2 &&
+           count_small_blocks(operation) <= most_blocks(shape);
 }
 
 // The library takes members in turn, and is far from its rate on one that is thin.
@@ -187,6 +182,6 @@ static void small_expand(Expansion *expansion) {
 const Algorithm qr_tsqr_small = {.name = "tsqr_small",
                                  .primitive = PRIMITIVE_QR,
                                  .applies = small_applies,
-.is_fastest = small_is_fastest,
+                                 .is_fastest = small_is_fastest,
                                  .price = small_price,
                                  .expand = small_expand};

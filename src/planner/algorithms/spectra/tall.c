@@ -17,11 +17,18 @@ static bool is_tall(const Operation *operation, const Conditions *conditions) {
            (!conditions->as_written || conditions->block_bytes > 0);
 }
 
-// The libraries begin with a QR factorisation themselves, so only splitting it gains anything.
-static bool may_be_split(const Operation *operation, const Conditions *conditions) {
+static bool has_faster_qr(const Operation *operation, const Conditions *conditions) {
+    Shape tall = shape_made_tall(operation->operands[0]);
+    Operation qr = {PRIMITIVE_QR, &(Settings){0}, operation->dtype, {&tall}, &tall};
+    const Algorithm *algorithm = algorithm_choose(&qr, conditions);
+    return algorithm == &qr_cholesky || algorithm == &qr_tsqr_small;
+}
+
+// The libraries begin with a Householder QR themselves, so only one that is faster or split gains.
+static bool may_gain(const Operation *operation, const Conditions *conditions) {
     return is_tall(operation, conditions) &&
            (conditions->block_bytes > 0 || conditions->machine->device_count > 1 ||
-            conditions->forced == &svd_qr);
+            conditions->forced == &svd_qr || has_faster_qr(operation, conditions));
 }
 
 static bool has_all_values(const Operation *operation, const Conditions *conditions) {
@@ -88,7 +95,7 @@ static void expand(Expansion *expansion) {
 
 const Algorithm svd_qr = {.name = "qr",
                           .primitive = PRIMITIVE_SVD,
-                          .applies = may_be_split,
+                          .applies = may_gain,
                           .price = price,
                           .expand = expand};
 

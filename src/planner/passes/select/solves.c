@@ -1,6 +1,6 @@
-// Expands the solves and the factorisations, once the rewrites have settled which there are and what
-// else needs their factors. An algorithm that checks the matrix itself leaves the checks of the
-// pivots as they are, but gives them what they took from the factors.
+// Expands the solves and the factorisations, once the rewrites have settled which there are and
+// what else needs their factors. An algorithm that checks the matrix itself leaves the checks of
+// the pivots as they are, but gives them what they took from the factors.
 #include "ir/gesv.h"
 #include "ir/graph/walk.h"
 #include "planner/passes/select/select.h"
@@ -34,9 +34,12 @@ static Node *factorisation_of(const Node *node) {
         return NULL;
     const Value *factors = node->operands.items[0];
     Node *source = factors->source->node;
+    bool is_large_lu =
+        node->primitive == PRIMITIVE_GETRS && shape_rows(factors->shape) > GESV_MAX_CPU_ORDER;
     if (!node_is_primitive(source, node->primitive == PRIMITIVE_GETRS ? PRIMITIVE_GETRF
                                                                       : PRIMITIVE_POTRF) ||
-        !value_is_identity(factors) || (matrix_members(factors->shape) == 1 && !node->varies) ||
+        !value_is_identity(factors) ||
+        (matrix_members(factors->shape) == 1 && !node->varies && !is_large_lu) ||
         factors->shape->rank != node->results[0].shape->rank ||
         matrix_members(factors->shape) != matrix_members(node->results[0].shape))
         return NULL;
@@ -108,11 +111,15 @@ static Uses *find_uses(Graph *graph, Arena *scratch) {
         pass_needs_on(scratch, uses, graph->nodes.items[i]);
     NODES_EACH(node, graph->nodes) {
         const Node *factorisation = factorisation_of(*node);
-        if (factorisation)
+        if (factorisation) {
             (*node)->call->settings.owns_factors =
                 uses[factorisation->id].solves == 1 && !uses[factorisation->id].is_needed;
-        else if (node_is_primitive(*node, PRIMITIVE_TRSM))
+            // One matrix that looks positive definite is better left to Cholesky.
+            (*node)->call->settings.definite = factorisation->call->settings.definite &&
+                                               matrix_members(factorisation->results->shape) == 1;
+        } else if (node_is_primitive(*node, PRIMITIVE_TRSM)) {
             (*node)->call->settings.owns_factors = uses[(*node)->id].summaries.count > 0;
+        }
     }
     return uses;
 }
@@ -127,7 +134,8 @@ static const Value *summarise(Graph *graph, const Value *codes, const Meaning *m
                               build_integer(graph, PIVOT_MATRIX_NOT_FINITE));
     if (meaning->summary == SUMMARY_FAILED)
         return failed;
-    int64_t per_member = shape_rows((meaning->right ? meaning->right : meaning->matrix)->shape) * PIVOT_FAULT_COUNT;
+    int64_t per_member =
+        shape_rows((meaning->right ? meaning->right : meaning->matrix)->shape) * PIVOT_FAULT_COUNT;
     codes = build_binary(graph, SCALAR_MULTIPLY, build_flat_positions(graph, faults->shape),
                          build_integer(graph, per_member));
     codes = build_where(graph, failed, build_binary(graph, SCALAR_ADD, codes, faults),
@@ -164,7 +172,10 @@ static void expand(void *context, Node *node) {
         return;
     if (node->call->settings.owns_factors)
         graph_use_level(graph, node->level);
+    // A check within a fallback must find its way out of the bodies around that.
+    graph->body = node->call->solve ? node->call->solve->site->body : NULL;
     const Value *faults = selector_expand(&self->selector, node);
+    graph->body = NULL;
     node->call->settings.owns_factors = false;
     if (!faults)
         return;
@@ -174,7 +185,9 @@ static void expand(void *context, Node *node) {
         graph->origin = (*summary)->origin;
         rewriter_replace(rewriter, result, summarise(graph, faults, result->meaning));
     }
-    rewriter_facts(rewriter, factorisation)->new_subject = faults->source->node;
+    // The faults of a fallback are computed only if they are checked.
+    Node *subject = rewriter_facts(rewriter, node)->new_subject;
+    rewriter_facts(rewriter, factorisation)->new_subject = subject ? subject : faults->source->node;
     self->has_new_summaries = true;
 }
 

@@ -37,7 +37,8 @@ static const SplitMethod *method_of(const Splitter *splitter, const Node *node) 
     case PRIMITIVE_SCATTER:
         return node->results[0].shape->rank > 1 ? &method_scatter : NULL;
     default: {
-        if (node->primitive == PRIMITIVE_GETRF && panels_are_needed(splitter, node))
+        if (node->primitive == PRIMITIVE_GETRF && !node->call->settings.unpivoted &&
+            panels_are_needed(splitter, node))
             return &method_panels;
         if (node->primitive == PRIMITIVE_POTRF)
             return &method_tiles;
