@@ -4,6 +4,7 @@
 #include "cli/commands.h"
 #include "cli/terminal/console.h"
 #include "exec/ranks/ranks.h"
+#include "io/input/parts.h"
 
 #include <string.h>
 
@@ -54,10 +55,11 @@ static Label input_text(const Input *input, const Dataset *dataset) {
     return label;
 }
 
-static void print_files(Names files) {
+static void print_files(const Dataset *joined) {
+    int count = joined->parts.count;
     Error line;
-    error_format(&line, "  %19s %d file%s, from %s to %s", "", files.count, plural(files.count),
-                 files.items[0], files.items[files.count - 1]);
+    error_format(&line, "  %19s %d file%s, from %s to %s", "", count, plural(count), joined->file,
+                 joined->parts.items[count - 1].source->file);
     print_visible_line(stderr, line.message);
 }
 
@@ -78,8 +80,8 @@ static void print_input(const JobRun *run, int index) {
     for (int i = 0; i < lines; i++)
         fprintf(stderr, "  %-8s %10s %s\n", "input", input->name.text,
                 i < MOST_INPUT_LINES ? shown[i].chars : "and others");
-    if (count == 1 && input->joining)
-        print_files(input->files);
+    for (int i = 0; input->joining && i < count && i < MOST_INPUT_LINES; i++)
+        print_files(analysis->files.datasets[index][i]);
 }
 
 static void print_summary(const JobRun *run) {

@@ -46,6 +46,10 @@ def test_every_axis_and_order(device):
         np.save(device.folder / f"{name}.npy", np.asfortranarray(scale * MATRIX))
     listed = {"files": ["b.npy", "a.npy", "b.npy"], "concatenate": 0}
     cases["listed"] = (listed, np.concatenate([MATRIX, 2 * MATRIX, MATRIX]))
+    # NumPy saves a single column in row order.
+    for first, end in ((0, 1), (1, 3), (3, 4)):
+        np.save(device.folder / f"f{first:02}.npy", np.asfortranarray(MATRIX[:, first:end]))
+    cases["columns"] = ({"files": "f*.npy", "concatenate": 1}, MATRIX)
     stderr = assert_inputs_read(device, cases).stderr
     assert "5 files, from c0_0.h5 to c0_28.h5" in stderr
     with h5py.File(device.folder / "out.h5") as file:
@@ -137,7 +141,7 @@ def test_a_sweep_and_the_command_line_choose_other_files(lapipe):
         "output": {"file": "a_out.h5", "save": {"total": "sum(x)"}},
     }
     for options, counts in (([], [1, 3]), (["--input", "x=b_?.h5:/u"], [2, 2])):
-        lapipe.run(job, "--no-sync", *options)
+        assert f"{counts[1]} files, from b_0.h5" in lapipe.run(job, "--no-sync", *options).stderr
         assert_array_equal(lapipe.results("a_out.h5")["total"], MATRIX.sum() * np.array(counts))
 
 

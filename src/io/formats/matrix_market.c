@@ -177,7 +177,8 @@ static Status read_matrix(const StoredRead *read, Error *error) {
                                error);
     }
     if (file.is_cut)
-        return explain(&file, "its last line has no end, so its last number may be cut", error);
+        return explain(&file, "it does not end with a newline, so its last number may be cut",
+                       error);
     if (read_word(&file, true)[0] || ferror(file.stream))
         return explain(&file, "it has more numbers than its shape", error);
     return STATUS_OK;

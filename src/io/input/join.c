@@ -9,7 +9,7 @@ typedef struct Joiner {
     const JoinRequest *request;
     Problem *problem;
     Dataset *whole;
-    Label units; // of the first file
+    const Dataset *model; // whose order and shape the others must have
     Order order;
     int axis; // in the stored order
 } Joiner;
@@ -34,48 +34,92 @@ static Shape part_shape(const Joiner *joiner, const Shape *shape) {
     return joiner->request->stacks ? with_axis(shape, joiner->axis) : *shape;
 }
 
-static Label seen_shape(const Joiner *joiner, const Dataset *dataset) {
-    Shape shape = joiner->order == ORDER_ROW ? dataset->shape : shape_reversed(&dataset->shape);
+// Its elements lie the same way in either order. NumPy marks no such array as in Fortran's.
+static bool is_one_line(const Shape *shape) {
+    int long_axes = 0;
+    for (int axis = 0; axis < shape->rank; axis++)
+        long_axes += shape->sizes[axis] > 1;
+    return long_axes <= 1 || shape_count(shape) == 0;
+}
+
+static bool has_model_order(const Joiner *joiner, const Dataset *source) {
+    return dataset_order(source) == dataset_order(joiner->model);
+}
+
+static Shape stored_shape(const Joiner *joiner, const Dataset *source) {
+    return has_model_order(joiner, source) ? source->shape : shape_reversed(&source->shape);
+}
+
+static Label seen_shape(const Joiner *joiner, const Dataset *source) {
+    Shape shape = stored_shape(joiner, source);
+    shape = joiner->order == ORDER_ROW ? shape : shape_reversed(&shape);
     return shape_text(&shape);
 }
 
-static bool begin(Joiner *joiner, const Dataset *first) {
+static bool refuse_pair(const Joiner *joiner, const Dataset *source, const char *what,
+                        const char *theirs, const char *models) {
+    joiner->problem->fault = FAULT_IN_FILE;
+    return problem_set(joiner->problem, "%s has %s %s, but %s has %s",
+                       dataset_title(source).message, what, theirs, joiner->model->file, models);
+}
+
+static bool describe_files(Joiner *joiner) {
+    Label units = {0};
+    Label first_units = {0};
+    DatasetRequest request = joiner->request->each;
+    request.units = &units;
+    for (int i = 0; i < joiner->request->files.count; i++) {
+        const Dataset *source = describe_file(joiner, i, request);
+        if (!source)
+            return false;
+        LIST_PUSH(joiner->arena, joiner->whole->parts,
+                  ((DatasetPart){source, box_whole(&source->shape)}));
+        first_units = i == 0 ? units : first_units;
+        if (strcmp(units.chars, first_units.chars) != 0)
+            return refuse_pair(joiner, source, "units", label_format("'%s'", units.chars).chars,
+                               label_format("'%s'", first_units.chars).chars);
+        if (i == 0 || (is_one_line(&joiner->model->shape) && !is_one_line(&source->shape)))
+            joiner->model = source;
+    }
+    return true;
+}
+
+static bool begin(Joiner *joiner) {
     const JoinRequest *request = joiner->request;
-    joiner->order = request->has_order ? request->order : dataset_order(first);
-    int rank = first->shape.rank + request->stacks;
+    const Dataset *model = joiner->model;
+    joiner->order = request->has_order ? request->order : dataset_order(model);
+    int rank = model->shape.rank + request->stacks;
     int axis = request->axis < 0 ? request->axis + rank : request->axis;
     if (axis < 0 || axis >= rank || rank > SHAPE_MAX_USER_RANK)
         return problem_set(joiner->problem, "%s has shape %s, so it cannot be %s along axis %d",
-                           dataset_title(first).message, seen_shape(joiner, first).chars,
+                           dataset_title(model).message, seen_shape(joiner, model).chars,
                            request->stacks ? "stacked" : "concatenated", request->axis);
     joiner->axis = joiner->order == ORDER_ROW ? axis : rank - 1 - axis;
     Dataset *whole = joiner->whole;
+    const Dataset *first = whole->parts.items[0].source;
     *whole = (Dataset){first->file,
                        first->name,
                        first->holder,
                        first->place,
                        first->named,
                        .dtype = first->dtype,
-                       .shape = part_shape(joiner, &first->shape),
-                       .marker = first->marker,
-                       .access = ACCESS_PARTS};
+                       .shape = part_shape(joiner, &model->shape),
+                       .marker = model->marker,
+                       .access = ACCESS_PARTS,
+                       .parts = whole->parts};
     whole->shape.sizes[joiner->axis] = 0;
-    Shape chunk = dataset_decoded_chunk(first);
+    Shape chunk = dataset_decoded_chunk(model);
     if (chunk.rank > 0)
         whole->chunk = part_shape(joiner, &chunk);
     return true;
 }
 
-static bool refuse_pair(const Joiner *joiner, const Dataset *source, const char *what,
-                        const char *theirs, const char *firsts) {
-    return problem_set(joiner->problem, "%s has %s %s, but %s has %s",
-                       dataset_title(source).message, what, theirs, joiner->whole->file, firsts);
-}
-
-static bool fits_beside(const Joiner *joiner, const Dataset *first, const Dataset *source) {
-    bool fits = source->shape.rank == first->shape.rank;
-    for (int axis = 0; fits && axis < first->shape.rank; axis++)
-        fits = source->shape.sizes[axis] == first->shape.sizes[axis] ||
+static bool fits_beside_model(const Joiner *joiner, const Dataset *source) {
+    const Shape *model = &joiner->model->shape;
+    Shape shape = stored_shape(joiner, source);
+    bool fits = shape.rank == model->rank;
+    for (int axis = 0; fits && axis < shape.rank; axis++)
+        fits = shape.sizes[axis] == model->sizes[axis] ||
                (axis == joiner->axis && !joiner->request->stacks);
     return fits;
 }
@@ -84,41 +128,30 @@ static bool is_integer_or_real(DType dtype) {
     return dtype != DTYPE_BOOL && !dtype_is_complex(dtype);
 }
 
-static bool check_agrees(const Joiner *joiner, const Dataset *first, const Dataset *source,
-                         const Label *units) {
+static bool check_agrees(const Joiner *joiner, const Dataset *source) {
     static const char *const orders[] = {[ORDER_ROW] = "rows", [ORDER_COLUMN] = "columns"};
-    if (first->shape.rank > 1 && dataset_order(source) != dataset_order(first))
+    const Dataset *model = joiner->model;
+    if (!has_model_order(joiner, source) && source->shape.rank > 1 &&
+        (joiner->request->has_order || !is_one_line(&source->shape)))
         return refuse_pair(joiner, source, "its elements stored by", orders[dataset_order(source)],
-                           label_format("them by %s", orders[dataset_order(first)]).chars);
-    if (!fits_beside(joiner, first, source))
+                           label_format("them by %s", orders[dataset_order(model)]).chars);
+    if (!fits_beside_model(joiner, source))
         return refuse_pair(joiner, source, "shape", seen_shape(joiner, source).chars,
-                           seen_shape(joiner, first).chars);
-    if (strcmp(units->chars, joiner->units.chars) != 0)
-        return refuse_pair(joiner, source, "units", label_format("'%s'", units->chars).chars,
-                           label_format("'%s'", joiner->units.chars).chars);
-    if (dtype_kind(source->dtype) != dtype_kind(first->dtype) &&
-        !(is_integer_or_real(source->dtype) && is_integer_or_real(first->dtype)))
+                           seen_shape(joiner, model).chars);
+    if (dtype_kind(source->dtype) != dtype_kind(model->dtype) &&
+        !(is_integer_or_real(source->dtype) && is_integer_or_real(model->dtype)))
         return refuse_pair(joiner, source, "type", dtype_names[source->dtype],
-                           dtype_names[first->dtype]);
+                           dtype_names[model->dtype]);
     return true;
 }
 
-static bool add_file(Joiner *joiner, int index) {
+static bool append_part(const Joiner *joiner, DatasetPart *part) {
     Dataset *whole = joiner->whole;
-    Label units = {0};
-    DatasetRequest request = joiner->request->each;
-    request.units = index == 0 ? &joiner->units : &units;
-    const Dataset *source = describe_file(joiner, index, request);
-    if (!source)
-        return false;
-    joiner->problem->fault = FAULT_IN_FILE;
-    if (!(index == 0 ? begin(joiner, source)
-                     : check_agrees(joiner, whole->parts.items[0].source, source, &units)))
-        return false;
-    Shape shape = part_shape(joiner, &source->shape);
-    DatasetPart part = {source, box_whole(&source->shape), box_whole(&shape)};
-    part.in_whole.corner[joiner->axis] = whole->shape.sizes[joiner->axis];
-    LIST_PUSH(joiner->arena, whole->parts, part);
+    const Dataset *source = part->source;
+    Shape shape = stored_shape(joiner, source);
+    shape = part_shape(joiner, &shape);
+    part->in_whole = box_whole(&shape);
+    part->in_whole.corner[joiner->axis] = whole->shape.sizes[joiner->axis];
     whole->shape.sizes[joiner->axis] += shape.sizes[joiner->axis];
     whole->dtype = dtype_promote(whole->dtype, source->dtype);
     whole->narrowed |= source->narrowed;
@@ -160,9 +193,9 @@ const Dataset *join_describe(Arena *arena, const JoinRequest *request, Problem *
     }
     Joiner joiner = {arena, arena_nested(arena), request, problem, ARENA_NEW(arena, Dataset, 1)};
     LIST_START(arena, joiner.whole->parts, request->files.count);
-    bool is_joined = true;
-    for (int i = 0; is_joined && i < request->files.count; i++)
-        is_joined = add_file(&joiner, i);
+    bool is_joined = describe_files(&joiner) && begin(&joiner);
+    LIST_EACH(part, joiner.whole->parts)
+        is_joined = is_joined && check_agrees(&joiner, part->source) && append_part(&joiner, part);
     is_joined = is_joined && finish(&joiner);
     arena_release(joiner.scratch);
     return is_joined ? joiner.whole : NULL;
