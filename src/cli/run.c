@@ -46,7 +46,8 @@ static Label input_text(const Input *input, const Dataset *dataset) {
     Shape shape = dataset ? dataset->shape : input->values_shape;
     shape = input->has_shape ? input->shape : order == ORDER_ROW ? shape : shape_reversed(&shape);
     DType dtype = dataset ? dataset->dtype : input->dtype;
-    Label label = label_format("%s %s", shape_text(&shape).chars, dtype_names[dtype]);
+    Label label = label_format("%s %s", shape_text(&shape).chars,
+                               dataset && dataset->is_text ? "text" : dtype_names[dtype]);
     if (input->has_dtype && input->dtype != dtype)
         label_append(&label, " as %s", dtype_names[input->dtype]);
     label_append(&label, ", %s order", order_names[order]);

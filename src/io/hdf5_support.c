@@ -145,6 +145,13 @@ hid_t hdf5_open_to_read(Handles *handles, const char *path) {
     return file;
 }
 
+hid_t hdf5_open_to_write(Handles *handles, const char *path) {
+    hid_t access = hdf5_keep(handles, H5Pcreate(H5P_FILE_ACCESS));
+    return H5Pset_file_locking(access, false, true) < 0
+               ? H5I_INVALID_HID
+               : hdf5_keep(handles, H5Fopen(path, H5F_ACC_RDWR, access));
+}
+
 hid_t hdf5_open_object(Handles *handles, hid_t location, const char *path) {
     Deadline deadline = crashes_set_deadline(1);
     hid_t object = H5Oopen(location, path, H5P_DEFAULT);
@@ -270,13 +277,30 @@ Label hdf5_text_dataset(hid_t group, const char *name) {
     return read_and_close(H5Dopen2(group, name, H5P_DEFAULT));
 }
 
-bool hdf5_write_attribute(hid_t object, const char *name, hid_t type, const void *value) {
+hid_t hdf5_write_dataset(Handles *handles, hid_t location, const char *path, hid_t type,
+                         Shape shape, const void *elements) {
+    hid_t dataset =
+        hdf5_keep(handles, H5Dcreate2(location, path, type, hdf5_dataspace(handles, &shape),
+                                      H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT));
+    bool written =
+        dataset >= 0 && (!elements || shape_count(&shape) == 0 ||
+                         H5Dwrite(dataset, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, elements) >= 0);
+    return written ? dataset : H5I_INVALID_HID;
+}
+
+bool hdf5_write_array_attribute(hid_t object, const char *name, hid_t type, Shape shape,
+                                const void *elements) {
     Handles handles = {0};
-    hid_t space = hdf5_dataspace(&handles, &(Shape){0});
+    hid_t space = hdf5_dataspace(&handles, &shape);
     hid_t attribute =
         hdf5_keep(&handles, H5Acreate2(object, name, type, space, H5P_DEFAULT, H5P_DEFAULT));
-    bool written = attribute >= 0 && H5Awrite(attribute, type, value) >= 0;
+    bool written =
+        attribute >= 0 && (shape_count(&shape) == 0 || H5Awrite(attribute, type, elements) >= 0);
     return hdf5_close_all(&handles) && written;
+}
+
+bool hdf5_write_attribute(hid_t object, const char *name, hid_t type, const void *value) {
+    return hdf5_write_array_attribute(object, name, type, (Shape){0}, value);
 }
 
 bool hdf5_write_text_attribute(hid_t object, const char *name, const char *text) {

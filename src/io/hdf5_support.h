@@ -68,10 +68,15 @@ bool hdf5_may_open_file(void);
 // These keep what they make in `handles`, and give a negative identifier on failure. A file that a
 // writer has locked does not open, but no lock is taken, since many file systems have none.
 hid_t hdf5_open_to_read(Handles *handles, const char *path);
+hid_t hdf5_open_to_write(Handles *handles, const char *path);
 hid_t hdf5_open_object(Handles *handles, hid_t location, const char *path);
 hid_t hdf5_dataspace(Handles *handles, const Shape *shape);
 hid_t hdf5_string_type(Handles *handles);
 hid_t hdf5_complex_type(Handles *handles, DType dtype, const char *real, const char *imaginary);
+
+// A new dataset. With NULL for its elements it takes no space.
+hid_t hdf5_write_dataset(Handles *handles, hid_t location, const char *path, hid_t type,
+                         Shape shape, const void *elements);
 
 // The type in memory and in results: h5py's for complex numbers and bools.
 hid_t hdf5_element_type(Handles *handles, DType dtype);
@@ -96,4 +101,6 @@ Label hdf5_text_dataset(hid_t group, const char *name);
 bool hdf5_attribute_starts(hid_t object, const char *name, const char *start);
 
 bool hdf5_write_attribute(hid_t object, const char *name, hid_t type, const void *value);
+bool hdf5_write_array_attribute(hid_t object, const char *name, hid_t type, Shape shape,
+                                const void *elements);
 bool hdf5_write_text_attribute(hid_t object, const char *name, const char *text);

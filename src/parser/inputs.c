@@ -24,8 +24,7 @@ static bool locate(Schema *schema, Input *input, const char *expanded, const Yam
            (!input->joining || schema_match_files(schema, expanded, node, &input->files));
 }
 
-// Before the dataset, or NULL if the text names none.
-static const char *find_colon(const char *text) {
+const char *job_find_colon(const char *text) {
     static const char *const single_arrays[] = {".npy", ".mtx", NULL};
     const char *colon = strstr(text, ":/");
     const char *extension = strrchr(text, '.');
@@ -39,7 +38,7 @@ static bool read_location(Schema *schema, Input *input, const char *text, const 
     const char *expanded = schema_expand(schema, text, node);
     if (!expanded)
         return false;
-    const char *colon = find_colon(expanded);
+    const char *colon = job_find_colon(expanded);
     if (colon ? colon == expanded || colon[1] == '\0' : number_from_text(expanded, &(Scalar){0})) {
         schema_error(schema, input->file_span, "input '%s' must be FILE:/DATASET, not '%s'",
                      input->name.text, text);

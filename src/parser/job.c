@@ -100,6 +100,7 @@ Status job_parse(Diagnostics *diagnostics, const Overrides *overrides, JobPreche
         return STATUS_OK;
     }
     read_section(&schema, root, "inputs", schema_read_inputs);
+    schema_note_saved_inputs(&schema);
     read_section(&schema, root, "functions", schema_read_functions);
     read_section(&schema, root, "steps", schema_read_steps);
     const YamlNode *assertions = schema_list(&schema, yaml_find(root, "assert"), "'assert'");

@@ -2,6 +2,7 @@
 // an error is kept with a NULL in it, so that its name raises no further errors.
 #pragma once
 
+#include "base/host_array.h"
 #include "base/job_constants.h"
 #include "base/view.h"
 #include "parser/expr.h"
@@ -76,6 +77,7 @@ typedef struct Input {
     int level;            // the highest of the params in its path
     Keys keys;            // the swept ones among those
     const YamlNode *node; // for job_locate_input
+    bool is_saved;        // as it is, so it may be text
 } Input;
 
 enum {
@@ -135,13 +137,28 @@ typedef struct Assertion {
     const Expr *expr;
 } Assertion;
 
+typedef struct SavedAttribute {
+    Attribute attribute;
+    Span span;
+} SavedAttribute;
+
 typedef struct Saved {
     Name path; // of the dataset, from "/"
     const Expr *expr;
+    bool is_input; // the expression is just the name of `input`
+    int input;
+    bool has_dims;
+    Span dims_span;
+    LIST(Name) dims;
+    LIST(SavedAttribute) attributes;
 } Saved;
 
 // The results go to the output's path with this added, if an assertion fails.
 #define JOB_FAILED_SUFFIX ".failed"
+
+// The end of an output's name, if that promises a format other than HDF5; otherwise NULL.
+const char *job_foreign_extension(const char *path);
+#define JOB_FOREIGN_OUTPUT "the output %s cannot end in %s: results are HDF5 files"
 
 typedef struct Job {
     const char *name; // or NULL
@@ -191,6 +208,9 @@ typedef bool JobPrecheck(Job *job, Diagnostics *diagnostics);
 // NULL, sees a long job before its steps take their memory.
 Status job_parse(Diagnostics *diagnostics, const Overrides *overrides, JobPrecheck *precheck,
                  Job **job, Error *error);
+
+// In FILE:/DATASET, the colon before the dataset. NULL if the text names none.
+const char *job_find_colon(const char *text);
 
 // Gives an input of a sweep the file and dataset that go with the job's params as they now are.
 // False if that fails, which is reported unless a param has had an error.

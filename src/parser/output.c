@@ -1,11 +1,15 @@
 // The `output` section.
+#include "base/numbers.h"
 #include "parser/schema.h"
 
 #include <string.h>
+#include <strings.h>
 
 enum { MAX_PATH_BYTES = 1024 };
 
 static const char *const output_keys[] = {"file", "save", "order", "compress", NULL};
+static const char *const saved_keys[] = {"expr", "dims", "attrs", NULL};
+static const char *const foreign_extensions[] = {".npy", ".npz", ".mtx", ".csv"};
 static const char *const compressions[] = {"none", "gzip", NULL};
 
 // "cg.x" is saved as "/cg/x". NULL if the expression is more than a name.
@@ -17,8 +21,19 @@ static const char *path_of_name(Schema *schema, const Expr *expr) {
     return group ? arena_format(schema->arena, "%s/%s", group, expr->text) : NULL;
 }
 
+static Saved read_labelled(Schema *schema, const YamlNode *mapping) {
+    const YamlNode *expr = yaml_find(mapping, "expr");
+    if (schema_check_keys(schema, mapping, saved_keys, "a saved value") && !expr)
+        schema_error(schema, mapping->span, "a saved value needs 'expr'");
+    Saved saved = {.expr = schema_expression(schema, expr, "'expr'")};
+    schema_read_labels(schema, mapping, &saved);
+    return saved;
+}
+
 static Saved read_saved(Schema *schema, const YamlEntry *entry) {
-    Saved saved = {.expr = schema_expression(schema, entry->value, "a saved value")};
+    Saved saved = entry->key && entry->value->kind == YAML_MAPPING
+                      ? read_labelled(schema, entry->value)
+                      : (Saved){.expr = schema_expression(schema, entry->value, "a saved value")};
     if (entry->key) {
         const char *key = entry->key->text;
         saved.path = (Name){arena_format(schema->arena, "%s%s", key[0] == '/' ? "" : "/", key),
@@ -74,6 +89,29 @@ static void read_save(Schema *schema, const YamlNode *save) {
     }
 }
 
+void schema_note_saved_inputs(Schema *schema) {
+    Job *job = schema->job;
+    Table inputs = {0};
+    LIST_EACH(input, job->inputs)
+        table_put(schema->arena, &inputs, input->name.text, input);
+    LIST_EACH(saved, job->saved) {
+        Input *input =
+            saved->expr->kind == EXPR_NAME ? table_get(&inputs, saved->expr->text) : NULL;
+        if (!input)
+            continue;
+        input->is_saved = saved->is_input = true;
+        saved->input = (int)(input - job->inputs.items);
+    }
+}
+
+const char *job_foreign_extension(const char *path) {
+    const char *extension = strrchr(path, '.');
+    for (size_t i = 0; extension && i < COUNT_OF(foreign_extensions); i++)
+        if (strcasecmp(extension, foreign_extensions[i]) == 0)
+            return extension;
+    return NULL;
+}
+
 const char *schema_output_path(Schema *schema, const YamlNode *node, int shard) {
     const char *text = node ? node->text : schema->overrides->output_file;
     schema->shard =
@@ -98,6 +136,13 @@ static void read_file(Schema *schema, const YamlNode *file) {
     if (job->output_file && job->output_file[strlen(job->output_file) - 1] == '/') {
         schema_error(schema, job->output_span, "the output %s is a folder; add a file name",
                      job->output_file);
+        job->output_file = NULL;
+    }
+    if (job->output_file && job_foreign_extension(job->output_file)) {
+        schema_error(schema, job->output_span, JOB_FOREIGN_OUTPUT, job->output_file,
+                     job_foreign_extension(job->output_file));
+        schema_hint(schema,
+                    "name it .h5 or .nc; 'lapipe show FILE:/DATASET --format csv' prints a table");
         job->output_file = NULL;
     }
 }

@@ -73,6 +73,12 @@ const char *schema_output_path(Schema *schema, const YamlNode *node, int shard);
 // natural order. `node` is NULL for text from the command line.
 bool schema_match_files(Schema *schema, const char *pattern, const YamlNode *node, Names *files);
 
+// output.c: once the inputs are read, notes which of them are saved as they are.
+void schema_note_saved_inputs(Schema *schema);
+
+// labels.c: reads `dims` and `attrs`.
+void schema_read_labels(Schema *schema, const YamlNode *mapping, Saved *saved);
+
 // glob.c: gives a key the paths that `glob("PATTERN")` matches.
 void schema_read_glob(Schema *schema, SweepKey *key, const Expr *call);
 

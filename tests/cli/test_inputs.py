@@ -257,7 +257,8 @@ def test_what_is_no_array_of_numbers_is_refused_by_name(lapipe, content, phrase)
             content(file)
         else:
             file["x"] = content
-    assert_refused(lapipe, phrase)
+    # Without a dtype, text could be saved as it is.
+    assert_refused(lapipe, phrase, dtype="float64")
 
 
 @pytest.mark.parametrize(

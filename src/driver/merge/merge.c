@@ -102,14 +102,10 @@ static Status write_merged(Arena *arena, const DriverOptions *options, const Sha
     ReplacePolicy policy = policy_of(arena, options, shards);
     TRY(replacement_check(path, &policy, error));
     const ShardResult *first = &shards->items[0];
-    ResultDataset *datasets = ARENA_NEW(arena, ResultDataset, first->datasets.count);
     bool compresses = false;
-    for (int i = 0; i < first->datasets.count; i++) {
-        datasets[i] = shard_dataset(first->datasets.items[i]);
-        compresses |= first->datasets.items[i]->access == ACCESS_CHUNKS;
-    }
-    ResultFile *file = result_new(arena, path, datasets, first->datasets.count, 0,
-                                  record->sweep.points, compresses);
+    LIST_EACH(dataset, first->datasets)
+        compresses |= *dataset && (*dataset)->access == ACCESS_CHUNKS;
+    ResultFile *file = result_new(arena, path, first->saved, 0, record->sweep.points, compresses);
     TRY(result_create(file,
                       record_size_bound((int64_t)strlen(record->job),
                                         record->timing.count + record->edges.count, &record->sweep),
@@ -132,6 +128,9 @@ static Status require_no_shard(Arena *arena, const char *path, Error *error) {
 Status merge_shards(Arena *arena, const char *path, const char *const *shard_paths, int count,
                     const DriverOptions *options, Error *error) {
     ShardResults shards = {0};
+    if (job_foreign_extension(path))
+        return error_set(error, STATUS_INVALID, JOB_FOREIGN_OUTPUT, path,
+                         job_foreign_extension(path));
     TRY(require_no_shard(arena, path, error));
     TRY(shards_read(arena, shard_paths, count, options->force, &shards, error));
     Record record = join_records(arena, options, &shards);

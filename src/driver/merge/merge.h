@@ -15,7 +15,8 @@ typedef struct ShardResult {
     struct stat status;
     Record record;
     int first_point;
-    LIST(const Dataset *) datasets; // the saved values, by name
+    ResultDatasets saved;           // by name
+    LIST(const Dataset *) datasets; // for each of those; NULL for text
 } ShardResult;
 
 typedef LIST(ShardResult) ShardResults;
@@ -24,9 +25,6 @@ typedef LIST(ShardResult) ShardResults;
 // one sweep, each once. If `is_forced`, inputs without checksums are compared by size and time.
 Status shards_read(Arena *arena, const char *const *paths, int count, bool is_forced,
                    ShardResults *shards, Error *error);
-
-// Describes a shard's dataset without its axis over the points.
-ResultDataset shard_dataset(const Dataset *dataset);
 
 // Copies the shard's saved values to their points in `file`.
 Status shard_copy(const ShardResult *shard, ResultFile *file, Error *error);

@@ -3,7 +3,6 @@
 #include "base/numbers.h"
 #include "driver/sweep/identity.h"
 #include "io/input/changes.h"
-#include "io/input/contents.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -11,29 +10,42 @@
 
 enum { MAX_LIST_LENGTH = sizeof(Error) - 200 };
 
-ResultDataset shard_dataset(const Dataset *dataset) {
-    Order order = dataset_order(dataset);
-    int rank = dataset->shape.rank;
-    Axes points = order == ORDER_ROW ? 1 : 1U << (rank - 1);
-    return (ResultDataset){dataset->name, dataset->dtype,
-                           shape_select(&dataset->shape, axes_all(rank) & ~points), order};
+// A coordinate that is the same at all points of the shard is stored once.
+static bool is_stored_once(const ResultDataset *saved, const Dataset *dataset) {
+    return labels_is_coordinate(saved) && dataset->shape.rank == 1;
+}
+
+static Status describe_saved(Arena *arena, Arena *scratch, ShardResult *shard, ResultDataset *saved,
+                             Error *error) {
+    DatasetRequest request = {shard->path, saved->path, .is_of_sweep = true, .keeps_missing = true};
+    Dataset dataset;
+    Problem problem;
+    if (!dataset_describe(scratch, request, &dataset, &problem))
+        return error_set(error, STATUS_INVALID, "%s", problem.error.message);
+    LIST_PUSH(arena, shard->datasets, dataset_copy(arena, &dataset));
+    saved->dtype = dataset.dtype;
+    saved->shape = dataset.shape;
+    if (is_stored_once(saved, &dataset))
+        return STATUS_OK;
+    int rank = dataset.shape.rank;
+    int axis = saved->order == ORDER_ROW ? 0 : rank - 1;
+    if (rank == 0 || dataset.shape.sizes[axis] != shard->record.sweep.points)
+        return error_set(error, STATUS_INVALID, "%s:%s has no axis over the points", shard->path,
+                         saved->path);
+    saved->shape = shape_select(&dataset.shape, axes_all(rank) & ~(1U << axis));
+    return STATUS_OK;
 }
 
 static Status list_datasets(Arena *arena, Arena *scratch, ShardResult *shard, Error *error) {
-    Contents contents;
-    if (!contents_open(scratch, shard->path, true, &contents))
-        return error_set(error, STATUS_INVALID, "%s", contents.problem.error.message);
-    while (contents_next(&contents)) {
-        if (starts_with(contents.name, "/lapipe/"))
-            continue;
-        if (!contents.is_readable)
-            return error_set(error, STATUS_INVALID, "%s", contents.problem.error.message);
-        const Dataset *dataset = &contents.dataset;
-        int axis = dataset_order(dataset) == ORDER_ROW ? 0 : dataset->shape.rank - 1;
-        if (dataset->shape.rank == 0 || dataset->shape.sizes[axis] != shard->record.sweep.points)
-            return error_set(error, STATUS_INVALID, "%s:%s has no axis over the points",
-                             shard->path, contents.name);
-        LIST_PUSH(arena, shard->datasets, dataset_copy(arena, dataset));
+    TRY(labels_read(arena, shard->path, true, &shard->saved, error));
+    LIST_EACH(saved, shard->saved) {
+        if (saved->text)
+            LIST_PUSH(arena, shard->datasets, NULL);
+        else
+            TRY(describe_saved(arena, scratch, shard, saved, error));
+        if (saved->has_dims && saved->dims.count != labels_shape(saved)->rank)
+            return error_set(error, STATUS_INVALID, "%s:%s has damaged dimensions", shard->path,
+                             saved->path);
     }
     return STATUS_OK;
 }
@@ -67,8 +79,8 @@ static bool has_same_layout(const ShardResult *a, const ShardResult *b) {
                one->dtype == other->dtype;
     }
     for (int i = 0; same && i < a->datasets.count; i++) {
-        ResultDataset one = shard_dataset(a->datasets.items[i]);
-        ResultDataset other = shard_dataset(b->datasets.items[i]);
+        ResultDataset one = a->saved.items[i];
+        ResultDataset other = b->saved.items[i];
         same = strcmp(one.path, other.path) == 0 && one.dtype == other.dtype &&
                one.order == other.order && shape_equal(&one.shape, &other.shape);
     }
@@ -154,7 +166,8 @@ Status shards_read(Arena *arena, const char *const *paths, int count, bool is_fo
     NeededFiles files = {0};
     LIST_EACH(shard, *shards) {
         LIST_EACH(dataset, shard->datasets)
-            changes_list_files(arena, *dataset, &files);
+            if (*dataset)
+                changes_list_files(arena, *dataset, &files);
         shard->first_point = (int)points;
         points += shard->record.sweep.points;
         if (points > SWEEP_MAX_POINTS)
@@ -169,6 +182,7 @@ typedef struct ShardCopy {
     ResultFile *file;
     int dataset;
     int64_t element_bytes, point_bytes;
+    bool repeats;     // the same bytes belong to every point
     bool interleaves; // column order: the axis of the points varies fastest
 } ShardCopy;
 
@@ -206,22 +220,38 @@ static Status copy_interleaved(const ShardCopy *copy, const char *bytes, int64_t
     return status;
 }
 
+static Status copy_repeated(const ShardCopy *copy, const char *bytes, int64_t offset,
+                            int64_t length, Error *error) {
+    for (int point = 0; point < copy->shard->record.sweep.points; point++)
+        TRY(write_at(copy, point, offset, bytes, length, error));
+    return STATUS_OK;
+}
+
 static Status copy_region(void *context, const void *bytes, Region region, Error *error) {
     const ShardCopy *copy = context;
     for (int64_t run = 0; run < region.height; run++)
-        TRY((copy->interleaves ? copy_interleaved : copy_consecutive)(
-            copy, (const char *)bytes + run * region.width, region.offset + run * region.pitch,
-            region.width, error));
+        TRY((copy->repeats       ? copy_repeated
+             : copy->interleaves ? copy_interleaved
+                                 : copy_consecutive)(copy, (const char *)bytes + run * region.width,
+                                                     region.offset + run * region.pitch,
+                                                     region.width, error));
     return STATUS_OK;
 }
 
 Status shard_copy(const ShardResult *shard, ResultFile *file, Error *error) {
     for (int i = 0; i < shard->datasets.count; i++) {
         const Dataset *dataset = shard->datasets.items[i];
-        ResultDataset saved = shard_dataset(dataset);
+        if (!dataset)
+            continue;
+        ResultDataset saved = shard->saved.items[i];
         int64_t size = dtype_size(saved.dtype);
-        ShardCopy copy = {
-            shard, file, i, size, shape_count(&saved.shape) * size, saved.order == ORDER_COLUMN};
+        ShardCopy copy = {shard,
+                          file,
+                          i,
+                          size,
+                          shape_count(&saved.shape) * size,
+                          is_stored_once(&saved, dataset),
+                          saved.order == ORDER_COLUMN};
         if (copy.point_bytes > 0)
             TRY(dataset_read_regions(dataset, NULL, copy_region, &copy, error));
         TRY(dataset_check_unchanged(dataset, error));

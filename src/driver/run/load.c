@@ -1,6 +1,7 @@
 #include "driver/run/load.h"
 
 #include "driver/run/mpi_launch.h"
+#include "driver/run/saved.h"
 #include "driver/sweep/plan_set.h"
 #include "exec/ranks/binding.h"
 #include "io/input/changes.h"
@@ -55,10 +56,14 @@ Status load_job(Arena *arena, const char *path, const DriverOptions *options, Lo
     if (!job)
         return STATUS_OK;
     loaded->analysis = analyse_job(job, !options->is_run, &loaded->diagnostics);
+    if (diagnostics_error_count(&loaded->diagnostics) == 0)
+        loaded->datasets = saved_datasets(loaded->analysis, &loaded->diagnostics);
+    bool is_standard_input = strcmp(path, "-") == 0;
     loaded->policy = (ReplacePolicy){arena, options->force, loaded->analysis->files.needed,
-                                     replacement_job_file(arena, path), loaded->source.text};
-    NeededFile own = {path};
-    if (stat(path, &own.status) == 0)
+                                     is_standard_input ? "" : replacement_job_file(arena, path),
+                                     loaded->source.text};
+    NeededFile own = {loaded->source.path};
+    if ((is_standard_input ? fstat(STDIN_FILENO, &own.status) : stat(path, &own.status)) == 0)
         LIST_PUSH(arena, loaded->policy.read_files, own);
     check_output(loaded, options);
     return check_shard(loaded, options->overrides.shard, error);

@@ -11,6 +11,7 @@ typedef struct LoadedJob {
     const Job *job; // NULL if it could not be parsed
     ReplacePolicy policy;
     SweepAnalysis *analysis; // may be planned if there are no errors
+    ResultDatasets datasets; // if there are none either
 } LoadedJob;
 
 // Parses and checks a job. Its faults go to its diagnostics, unreported, and are no failure.

@@ -10,17 +10,9 @@
 #include <limits.h>
 
 static ResultFile *new_result(const JobRun *run) {
-    const Plan *plan = run->plans->first;
     const Job *job = run->loaded->job;
-    ResultDataset *datasets = ARENA_NEW(run->arena, ResultDataset, plan->outputs.count);
-    for (int i = 0; i < plan->outputs.count; i++) {
-        const PlanOutput *output = &plan->outputs.items[i];
-        datasets[i] =
-            (ResultDataset){output->path, output->dtype, output->shape, job->output_order};
-    }
-    return result_new(run->arena, job->output_file, datasets, plan->outputs.count,
-                      run->plans->whole.first, job->sweep.count > 0 ? run->plans->whole.count : 0,
-                      job->compresses_output);
+    return result_new(run->arena, job->output_file, run->loaded->datasets, run->plans->whole.first,
+                      job->sweep.count > 0 ? run->plans->whole.count : 0, job->compresses_output);
 }
 
 static Status record_point(void *per_worker, SweepWorker *worker, Error *error) {

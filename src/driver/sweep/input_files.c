@@ -3,6 +3,7 @@
 #include "driver/sweep/diagnostics.h"
 #include "io/input/changes.h"
 #include "io/input/join.h"
+#include "io/input/metadata.h"
 
 typedef struct InputScan {
     Arena *arena;
@@ -37,6 +38,12 @@ static void report_ambiguities(const Input *input, const Dataset *dataset,
                             input->name.text, dtype_names[dataset->dtype]);
 }
 
+// Text is saved once, as it is.
+static bool may_be_text(const Input *input) {
+    return input->is_saved && !input->keys && !input->joining && !input->attribute &&
+           !input->has_dtype && !input->has_shape && input->structure == STRUCTURE_NONE;
+}
+
 // Equal for inputs that have the same dataset.
 static const char *key_of(Arena *arena, const Input *input) {
     const char *key = arena_format(arena, "%s\n%s\n%s\n%d%s", input->file, input->dataset,
@@ -60,15 +67,17 @@ static const Dataset *read_headers(Arena *arena, Arena *scratch, const Input *in
                                             input->axis, input->has_order, input->order},
                              problem);
     Dataset dataset;
-    return dataset_describe(scratch, request, &dataset, problem) ? dataset_copy(arena, &dataset)
-                                                                 : NULL;
+    bool is_described = dataset_describe(scratch, request, &dataset, problem) ||
+                        (may_be_text(input) &&
+                         metadata_describe_text(scratch, input->file, input->dataset, &dataset));
+    return is_described ? dataset_copy(arena, &dataset) : NULL;
 }
 
 static const Dataset *describe(InputScan *scan, const Input *input, Diagnostics *diagnostics,
                                Fault *fault) {
     const char *key = key_of(diagnostics->arena, input);
     const Dataset *dataset = table_get(&scan->known, key);
-    if (!dataset) {
+    if (!dataset || (dataset->is_text && !may_be_text(input))) {
         Problem problem;
         dataset = read_headers(scan->arena, diagnostics->arena, input, &problem);
         if (!dataset) {
@@ -139,7 +148,8 @@ InputHeader *input_files_headers(Arena *arena, const InputFiles *files, int poin
                                        dataset->shape,
                                        dataset_order(dataset),
                                        dataset_stored_type(dataset),
-                                       dataset_decoded_chunk(dataset)};
+                                       dataset_decoded_chunk(dataset),
+                                       .is_text = dataset->is_text};
     }
     return headers;
 }

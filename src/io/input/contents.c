@@ -1,12 +1,9 @@
 #include "io/input/contents.h"
 
+#include "io/host_arrays.h"
 #include "io/input/formats.h"
 
 #include <string.h>
-
-static void close_handles(void *handles) {
-    hdf5_close_all(handles);
-}
 
 // As links_list.
 static const Text *list_arrays(HeaderProbe *probe) {
@@ -31,7 +28,7 @@ bool contents_open(Arena *arena, const char *file, bool is_of_sweep, Contents *c
     HeaderProbe probe = {arena, &(ProbeScope){.depth = 0}, &(Dataset){.file = file, .name = "/"},
                          &contents->problem};
     // The file stays open with the arena, so that the library keeps what it has read of it.
-    Handles *handles = arena_defer(arena, sizeof *handles, close_handles);
+    Handles *handles = hdf5_handles_in(arena);
     bool opened = links_open_file(&probe, file);
     *handles = probe.handles;
     if (hdf5_failures.lacked_memory)

@@ -259,7 +259,8 @@ void conventions_doubt_order(HeaderProbe *probe) {
 
 bool conventions_is_internal(hid_t group, const char *path) {
     if (starts_with(path, "#refs#") || starts_with(path, "#subsystem#") ||
-        strcmp(path, "_types") == 0 || starts_with(path, "_types/"))
+        strcmp(path, "_types") == 0 || starts_with(path, "_types/") ||
+        strcmp(path, "lapipe_bool") == 0 || starts_with(path, "lapipe_complex"))
         return true;
     // The variable stands for these two.
     const char *name = path_name(path);

@@ -62,6 +62,7 @@ typedef struct Dataset {
     Wide fill;
     OrderMarker marker;
     const char *order_doubt; // why it has no marker and yet may be in column order, or NULL
+    bool is_text;            // see metadata.h
     bool is_virtual;
     bool may_have_gaps;     // elements that it maps to no source, which are missing
     Shape source_shape;     // the mean part that a source fills; no axes if all are opened at once

@@ -181,12 +181,7 @@ hid_t record_edge_type(Handles *handles) {
 static bool write_dataset(hid_t group, const char *name, hid_t type, Shape shape,
                           const void *elements) {
     Handles handles = {0};
-    hid_t dataset =
-        hdf5_keep(&handles, H5Dcreate2(group, name, type, hdf5_dataspace(&handles, &shape),
-                                       H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT));
-    bool written =
-        dataset >= 0 && (shape_count(&shape) == 0 ||
-                         H5Dwrite(dataset, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, elements) >= 0);
+    bool written = hdf5_write_dataset(&handles, group, name, type, shape, elements) >= 0;
     return hdf5_close_all(&handles) && written;
 }
 
@@ -208,7 +203,7 @@ static bool write_key(hid_t group, const RecordKey *key, const RecordSweep *swee
     for (int first = 0; written && first < points; first += BLOCK) {
         hsize_t count = (hsize_t)smaller(BLOCK, points - first);
         for (int i = 0; i < (int)count; i++) {
-            int value = (sweep->first_point + first + i) / key->stride % key->count;
+            int value = record_key_index(sweep, key, first + i);
             if (key->numbers)
                 wide_store(&key->numbers[value], 1, (char *)&block + i * dtype_size(key->dtype),
                            key->dtype);
@@ -236,10 +231,7 @@ static bool write_sweep(Handles *handles, hid_t parent, const Record *record) {
 }
 
 static bool write_group(Handles *handles, const char *path, const Record *record) {
-    hid_t access = hdf5_keep(handles, H5Pcreate(H5P_FILE_ACCESS));
-    hid_t file = H5Pset_file_locking(access, false, true) < 0
-                     ? H5I_INVALID_HID
-                     : hdf5_keep(handles, H5Fopen(path, H5F_ACC_RDWR, access));
+    hid_t file = hdf5_open_to_write(handles, path);
     if (file < 0)
         return false;
     hid_t group =

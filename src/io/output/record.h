@@ -35,6 +35,11 @@ typedef struct RecordSweep {
     int first_point; // of a shard, in the whole sweep
 } RecordSweep;
 
+// Which value a key has at the file's `point`, which counts from 0 in a shard too.
+static inline int record_key_index(const RecordSweep *sweep, const RecordKey *key, int point) {
+    return (sweep->first_point + point) / key->stride % key->count;
+}
+
 // Something that a job's results depend on, such as {"param 'lambda'", "0.1"}. The wording is part
 // of the formats of checkpoints and shards.
 typedef struct IdentityField {

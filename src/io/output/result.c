@@ -22,7 +22,7 @@
 
 struct ResultFile {
     const char *path;
-    const ResultDataset *datasets;
+    ResultDataset *datasets;
     int count, first_point, points;
     int64_t *offsets;       // by dataset: where its elements are written
     int64_t *final_offsets; // and where they belong, which differs if its points interleave
@@ -43,11 +43,12 @@ static void discard(void *object) {
     free(result->sums.items);
 }
 
-ResultFile *result_new(Arena *arena, const char *path, const ResultDataset *datasets, int count,
-                       int first_point, int points, bool compresses) {
+ResultFile *result_new(Arena *arena, const char *path, ResultDatasets datasets, int first_point,
+                       int points, bool compresses) {
     ResultFile *result = arena_defer(arena, sizeof *result, discard);
+    int count = datasets.count;
     *result = (ResultFile){path,
-                           datasets,
+                           datasets.items,
                            count,
                            first_point,
                            points,
@@ -100,17 +101,45 @@ static bool lay_out_dataset(hid_t file, hid_t creation, ResultFile *result, int 
     return hdf5_close_all(&handles) && added;
 }
 
+static bool has_dims(const ResultFile *result) {
+    return result->count > 0 && result->datasets[0].has_dims;
+}
+
+// netCDF passes over a dataset of bools or complex numbers unless the file has named that type
+// before it.
+static bool name_types(hid_t file, const ResultFile *result) {
+    bool is_named[DTYPE_END] = {0};
+    bool named = true;
+    for (int i = 0; named && i < result->count; i++) {
+        DType dtype = result->datasets[i].dtype;
+        if (is_named[dtype] || result->datasets[i].text ||
+            (dtype != DTYPE_BOOL && !dtype_is_complex(dtype)))
+            continue;
+        is_named[dtype] = true;
+        Handles handles = {0};
+        named = H5Tcommit2(file, label_format("lapipe_%s", dtype_names[dtype]).chars,
+                           hdf5_element_type(&handles, dtype), H5P_DEFAULT, H5P_DEFAULT,
+                           H5P_DEFAULT) >= 0;
+        named &= hdf5_close_all(&handles);
+    }
+    return named;
+}
+
 // The library's default, the oldest layout of each object, is what HDF5 1.8 reads.
 static hid_t create_file(Handles *handles, const ResultFile *result, hsize_t alignment) {
     hid_t access = hdf5_keep(handles, H5Pcreate(H5P_FILE_ACCESS));
-    if (H5Pset_file_locking(access, false, true) < 0 ||
+    hid_t creation = hdf5_keep(handles, H5Pcreate(H5P_FILE_CREATE));
+    unsigned order = has_dims(result) ? H5P_CRT_ORDER_TRACKED | H5P_CRT_ORDER_INDEXED : 0;
+    if (H5Pset_link_creation_order(creation, order) < 0 ||
+        H5Pset_file_locking(access, false, true) < 0 ||
         H5Pset_alignment(access, LEAST_ALIGNED_BYTES, alignment) < 0 ||
         H5Pset_libver_bounds(access, H5F_LIBVER_EARLIEST, H5F_LIBVER_V18) < 0)
         return H5I_INVALID_HID;
     exit_cleanup_hold();
-    hid_t file = H5Fcreate(result->temporary.path, H5F_ACC_TRUNC, H5P_DEFAULT, access);
+    hid_t file = H5Fcreate(result->temporary.path, H5F_ACC_TRUNC, creation, access);
     exit_cleanup_release();
-    return hdf5_keep(handles, file);
+    file = hdf5_keep(handles, file);
+    return file < 0 || !has_dims(result) || name_types(file, result) ? file : H5I_INVALID_HID;
 }
 
 static bool lay_out(Handles *handles, ResultFile *result) {
@@ -132,8 +161,11 @@ static Status claim_space(ResultFile *result, int64_t spare_bytes, Error *error)
     if (fstat(descriptor, &laid_out) != 0)
         return error_from_errno(error, STATUS_MACHINE, "cannot write %s", result->path);
     int64_t end = laid_out.st_size;
+    // The labels repeat the swept params of the record.
+    spare_bytes *= has_dims(result) ? 2 : 1;
     for (int i = 0; i < result->count; i++) {
         const ResultDataset *saved = &result->datasets[i];
+        spare_bytes += labels_size_bound(saved);
         result->offsets[i] = interleaves(result, saved) ? end : result->final_offsets[i];
         if (interleaves(result, saved))
             end += result->points * shape_count(&saved->shape) * dtype_size(saved->dtype);
@@ -194,7 +226,9 @@ static void note_sums(const ResultFile *result, const FileBox *box, int64_t offs
 Status result_write(ResultFile *result, ResultPlace place, const void *bytes, int64_t length,
                     Error *error) {
     FileBox box = locate(result, place);
-    note_sums(result, &box, place.offset, bytes, length);
+    // The space of a coordinate may be given up, and used for something else.
+    if (!labels_is_coordinate(&result->datasets[place.dataset]))
+        note_sums(result, &box, place.offset, bytes, length);
     errno = file_box_rewrites_gaps(&box.runs) ? pthread_rwlock_wrlock(&result->writing)
                                               : pthread_rwlock_rdlock(&result->writing);
     if (errno != 0)
@@ -266,6 +300,49 @@ static Status compress(ResultFile *result, Error *error) {
     return status;
 }
 
+// Gives a coordinate of a sweep as one vector, if it is the same at all points that did not fail.
+static Status find_common(ResultFile *result, int dataset, const Record *record, Arena *arena,
+                          const HostArray **common, Error *error) {
+    const ResultDataset *saved = &result->datasets[dataset];
+    int64_t bytes = shape_count(&saved->shape) * dtype_size(saved->dtype);
+    char *first = arena_allocate(arena, 2, (size_t)bytes);
+    bool *has_failed = ARENA_NEW(arena, bool, result->points);
+    LIST_EACH(point, record->failed_points)
+        if (record->failed_points.count < result->points && *point >= result->first_point &&
+            *point < result->first_point + result->points)
+            has_failed[*point - result->first_point] = true;
+    char *into = first;
+    for (int i = 0; bytes > 0 && i < result->points; i++) {
+        if (has_failed[i])
+            continue;
+        TRY(result_read(result, (ResultPlace){dataset, result->first_point + i}, into, bytes,
+                        error));
+        if (memcmp(first, into, (size_t)bytes) != 0)
+            return STATUS_OK;
+        into = first + bytes;
+    }
+    *common = ARENA_MAKE(arena, HostArray, saved->shape, NULL, first, saved->dtype);
+    return STATUS_OK;
+}
+
+// For labels_write: what is stored once for all points.
+static Status find_wholes(ResultFile *result, const Record *record, Arena *arena,
+                          const HostArray **wholes, Error *notice, Error *error) {
+    for (int i = 0; i < result->count; i++) {
+        const ResultDataset *saved = &result->datasets[i];
+        wholes[i] = saved->text;
+        if (saved->text || result->points == 0 || !labels_is_coordinate(saved))
+            continue;
+        TRY(find_common(result, i, record, arena, &wholes[i], error));
+        if (!wholes[i])
+            error_format(
+                notice,
+                "%s differs from point to point, so its dimension is named %s" RENAMED_SUFFIX,
+                saved->path, path_name(saved->path));
+    }
+    return STATUS_OK;
+}
+
 static Status add_record(ResultFile *result, Record record, const char *path, bool sync,
                          Error *error) {
     int descriptor = result->temporary.descriptor;
@@ -310,6 +387,8 @@ static void commit_beside(ResultFile *result, const char *path, Arena *arena, bo
 
 Status result_commit(ResultFile *result, Record record, const char *path, ReplacePolicy *policy,
                      bool sync, Error *notice, Error *error) {
+    const HostArray **wholes = ARENA_NEW(policy->arena, const HostArray *, result->count);
+    TRY(find_wholes(result, &record, policy->arena, wholes, notice, error));
     for (int i = 0; i < result->count; i++) {
         const ResultDataset *saved = &result->datasets[i];
         if (interleaves(result, saved) &&
@@ -323,6 +402,12 @@ Status result_commit(ResultFile *result, Record record, const char *path, Replac
         return error_from_errno(error, STATUS_MACHINE, "cannot write %s", path);
     if (result->compresses)
         TRY(compress(result, error));
+    ResultDatasets datasets = {result->datasets, result->count, result->count};
+    if (labels_write(policy->arena, result->temporary.path, datasets, wholes, &record.sweep,
+                     error) != STATUS_OK) {
+        error_add_context(error, "cannot write %s", path);
+        return STATUS_MACHINE;
+    }
     record.job_file = policy->job_file;
     record.job_file_relative = replacement_job_from_result(policy->arena, path, policy->job_file);
     TRY(add_record(result, record, path, sync, error));

@@ -4,14 +4,8 @@
 #pragma once
 
 #include "base/arena.h"
+#include "io/output/labels.h"
 #include "io/output/replacement.h"
-
-typedef struct ResultDataset {
-    const char *path;
-    DType dtype;
-    Shape shape; // as it is stored, at one point of a sweep
-    Order order;
-} ResultDataset;
 
 typedef struct ResultFile ResultFile;
 
@@ -19,8 +13,8 @@ typedef struct ResultFile ResultFile;
 // file, and so do SIGINT, SIGTERM and SIGHUP. `datasets` is not copied.
 // Unless `points` is 0, each dataset has one more axis of that length, which its reader sees first,
 // for the points from `first_point` on. With `compresses`, result_commit stores them with gzip.
-ResultFile *result_new(Arena *arena, const char *path, const ResultDataset *datasets, int count,
-                       int first_point, int points, bool compresses);
+ResultFile *result_new(Arena *arena, const char *path, ResultDatasets datasets, int first_point,
+                       int points, bool compresses);
 
 // Makes the folders and the temporary file, and claims its space with `spare_bytes` to add later.
 // Later calls, from any thread, give the outcome of the first.
@@ -38,8 +32,8 @@ Status result_write(ResultFile *result, ResultPlace place, const void *bytes, in
 Status result_read(ResultFile *result, ResultPlace place, void *bytes, int64_t length,
                    Error *error);
 
-// Adds the record and moves the file to `path`. If that may not be replaced, the file gets a name
-// of its own beside it, which the error gives. `notice` is set if there is something to tell the
-// user.
+// Adds the labels and the record, and moves the file to `path`. If that may not be replaced, the
+// file gets a name of its own beside it, which the error gives. `notice` is set if there is
+// something to tell the user.
 Status result_commit(ResultFile *result, Record record, const char *path, ReplacePolicy *policy,
                      bool sync, Error *notice, Error *error);

@@ -19,6 +19,9 @@ static const Value *evaluate_symbol(Scope *scope, const Expr *expr, const Symbol
         return graph_fail_with_hint(scope->graph, "name one of its results, as in %s.%s",
                                     expr->text, symbol->loop->members.items[0]->name.text);
     }
+    if (symbol->is_text)
+        return graph_fail_at(scope->graph, expr->span,
+                             "input '%s' is text, so it can only be saved as it is", expr->text);
     if (symbol->value || symbol->kind != SYMBOL_PARAM)
         return symbol->value;
     const char *text = scope->job->params.items[symbol->index].text;

@@ -12,6 +12,7 @@ typedef struct InputHeader {
     Order order;        // as the file marks it; row if it does not
     DType stored_dtype; // counts only if it is narrow
     Shape chunk;        // if its chunks can only be read whole; otherwise of rank 0
+    bool is_text;
 } InputHeader;
 
 // Resolves names and infers every shape and type, reporting all errors that it finds. There is one

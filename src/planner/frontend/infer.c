@@ -111,11 +111,13 @@ static void infer_assertion(Scope *scope, const Assertion *assertion) {
     graph_hint(graph, "compare scalars, as in norm(x) < 1e-6 or sum(x < 0) == 0");
 }
 
-static void infer_saved(Scope *scope, const Saved *saved) {
+// Text never reaches a device. In the plan it is an array without elements.
+static void infer_saved(Scope *scope, const Saved *saved, bool is_text) {
     Graph *graph = scope->graph;
     const char *step = saved->expr->kind == EXPR_NAME ? saved->expr->text : saved->path.text;
     const Origin *origin = begin(graph, step, saved->path.span);
-    const Value *value = evaluate(scope, saved->expr);
+    const Value *value = is_text ? build_zeros(graph, &(Shape){1}, (Type){DTYPE_BOOL})
+                                 : evaluate(scope, saved->expr);
     if (!value)
         return;
     if (scope->job->output_order == ORDER_COLUMN)
@@ -150,6 +152,11 @@ void infer_values(Scope *scope, const InputHeader *headers) {
     for (int i = 0; i < job->inputs.count; i++) {
         const Input *input = &job->inputs.items[i];
         begin(graph, input->name.text, input->name.span);
+        Symbol *symbol = scope_definition(scope, input->name);
+        if (symbol && headers[i].is_text) {
+            symbol->is_text = true;
+            continue;
+        }
         // The nodes carry its level, so that it spreads only to what is computed from them.
         graph->level = input->level;
         const Value *value = infer_input(graph, input, i, &headers[i]);
@@ -161,5 +168,5 @@ void infer_values(Scope *scope, const InputHeader *headers) {
     LIST_EACH(assertion, job->assertions)
         infer_assertion(scope, assertion);
     LIST_EACH(saved, job->saved)
-        infer_saved(scope, saved);
+        infer_saved(scope, saved, saved->is_input && headers[saved->input].is_text);
 }

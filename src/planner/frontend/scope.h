@@ -24,7 +24,8 @@ typedef struct Symbol {
     struct Frame *frame;
     struct Frame *loop; // if it names one
     const Value *value;
-    int level; // the highest of the swept params that were folded into it
+    int level;    // the highest of the swept params that were folded into it
+    bool is_text; // an input that has no value, and can only be saved
 } Symbol;
 
 typedef LIST(Symbol *) Symbols;

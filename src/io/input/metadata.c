@@ -1,0 +1,139 @@
+#include "io/input/metadata.h"
+
+#include "io/host_arrays.h"
+#include "io/input/formats.h"
+#include "io/input/parts.h"
+
+static const char *const storage_names[] = {
+    // Packing and missing values.
+    "scale_factor", "scale_factor_err", "add_offset", "add_offset_err", "calibrated_nt",
+    "Slope_and_Offset_Usage", "_Unsigned", "_FillValue", "missing_value", "MissingValue",
+    "missing-value-placeholder", "valid_range", "valid_min", "valid_max",
+    // Types that the file lacks.
+    "dtype", "_Encoding", "storage.mode", RHDF5_MARK,
+    // Dimension scales.
+    "CLASS", "NAME", "DIMENSION_LIST", "DIMENSION_LABELS", "REFERENCE_LIST", NULL};
+
+static const char *const storage_prefixes[] = {"lapipe_", "_Netcdf4", "_nc3_",  "MATLAB_",
+                                               "OCTAVE_", "SCILAB_",  "Python."};
+
+bool metadata_is_of_storage(const char *name) {
+    for (size_t i = 0; i < COUNT_OF(storage_prefixes); i++)
+        if (starts_with(name, storage_prefixes[i]))
+            return true;
+    return word_index(storage_names, name) >= 0;
+}
+
+// It stays open until `scratch` is released.
+static hid_t open_object(Arena *scratch, const Dataset *dataset) {
+    hdf5_start();
+    Handles *handles = hdf5_handles_in(scratch);
+    hid_t file = hdf5_open_to_read(handles, dataset->holder);
+    return file < 0 ? file : hdf5_open_object(handles, file, dataset->place);
+}
+
+// DTYPE_COUNT if there is none.
+static DType dtype_of(StoredType type) {
+    static const DType integers[2][4] = {{DTYPE_INT8, DTYPE_INT16, DTYPE_INT32, DTYPE_INT64},
+                                         {DTYPE_UINT8, DTYPE_UINT16, DTYPE_UINT32, DTYPE_COUNT}};
+    if (type.kind == STORED_SIGNED || type.kind == STORED_UNSIGNED)
+        return integers[type.kind == STORED_UNSIGNED][__builtin_ctz((unsigned)type.size)];
+    return type.kind != STORED_REAL ? DTYPE_COUNT : type.size == 4 ? DTYPE_FLOAT32 : DTYPE_FLOAT64;
+}
+
+static void copy_stored(Arena *arena, const StoredAttribute *stored, Attributes *attributes) {
+    HostArray value = {shape_vector(stored->count), .dtype = dtype_of(stored->type)};
+    if (stored->type.kind == STORED_TEXT)
+        value = host_array_chars(arena, arena_format(arena, "%s", (const char *)stored->elements));
+    else
+        value.elements =
+            arena_copy(arena, stored->elements, (size_t)stored->count, (size_t)stored->type.size);
+    if (value.dtype != DTYPE_COUNT && !metadata_is_of_storage(stored->name) &&
+        host_array_header_bytes(&value) <= ATTRIBUTE_MAX_BYTES)
+        LIST_PUSH(arena, *attributes,
+                  ((Attribute){arena_format(arena, "%s", stored->name), value}));
+}
+
+static Status read_foreign(Arena *arena, Arena *scratch, const Dataset *dataset,
+                           Attributes *attributes, Error *error) {
+    hdf5_start();
+    Problem problem = {0};
+    HeaderProbe probe = {scratch, &(ProbeScope){.depth = 0},
+                         &(Dataset){.file = dataset->file, .name = dataset->name}, &problem};
+    bool is_foreign = !links_open_file(&probe, dataset->file) && probe.format;
+    hdf5_close_all(&probe.handles);
+    if (!is_foreign)
+        return error_set(error, STATUS_INVALID, "cannot read the attributes of %s",
+                         dataset_title(dataset).message);
+    StoredFile file = {0};
+    if (probe.format->is_netcdf && !formats_scan(&probe, dataset->place, &file))
+        return error_set(error, STATUS_INVALID, "%s", problem.error.message);
+    LIST_EACH(array, file.arrays)
+        if (strcmp(array->name, dataset->place) == 0)
+            LIST_EACH(stored, array->attributes)
+                copy_stored(arena, stored, attributes);
+    return STATUS_OK;
+}
+
+static Status read_own(Arena *arena, Arena *scratch, const Dataset *dataset, Attributes *attributes,
+                       Error *error) {
+    if (dataset->is_foreign)
+        return dataset->elements ? STATUS_OK
+                                 : read_foreign(arena, scratch, dataset, attributes, error);
+    hid_t object = open_object(scratch, dataset);
+    if (object >= 0 &&
+        host_array_read_attributes(arena, object, metadata_is_of_storage, attributes))
+        return STATUS_OK;
+    return hdf5_error(error, STATUS_INVALID, "cannot read the attributes of %s",
+                      dataset_title(dataset).message);
+}
+
+Status metadata_keep_common(Arena *scratch, const Dataset *dataset, Attributes *attributes,
+                            Error *error) {
+    Attributes others = {0};
+    if (attributes->count > 0)
+        TRY(metadata_attributes(scratch, dataset, &others, error));
+    LIST_FILTER(attribute, *attributes, attributes_have(others, attribute));
+    arena_reset(scratch);
+    return STATUS_OK;
+}
+
+Status metadata_attributes(Arena *arena, const Dataset *dataset, Attributes *attributes,
+                           Error *error) {
+    Arena *scratch = arena_nested(arena);
+    bool is_joined = dataset->access == ACCESS_PARTS && !dataset->is_virtual;
+    TRY(read_own(arena, scratch, is_joined ? dataset->parts.items[0].source : dataset, attributes,
+                 error));
+    arena_reset(scratch);
+    for (int i = 1; is_joined && i < dataset->parts.count; i++)
+        TRY(metadata_keep_common(scratch, dataset->parts.items[i].source, attributes, error));
+    arena_release(scratch);
+    return STATUS_OK;
+}
+
+bool metadata_describe_text(Arena *arena, const char *file, const char *name, Dataset *dataset) {
+    hdf5_start();
+    *dataset = (Dataset){.file = file, .name = name, .is_text = true};
+    HeaderProbe probe = {arena, &(ProbeScope){.depth = 0}, dataset, &(Problem){0}};
+    bool is_text = links_follow(&probe) && H5Iget_type(probe.object) == H5I_DATASET &&
+                   host_array_text_shape(probe.object, &dataset->shape);
+    hdf5_close_all(&probe.handles);
+    if (!is_text)
+        return false;
+    NeededFiles files = probe.scope->files;
+    dataset->extent = dataset->shape;
+    dataset->named = files.items[0].status;
+    dataset->others = (NeededFiles){files.items + 1, files.count - 1, files.count - 1};
+    return true;
+}
+
+Status metadata_text(Arena *arena, const Dataset *dataset, HostArray *text, Error *error) {
+    Arena *scratch = arena_nested(arena);
+    hid_t object = open_object(scratch, dataset);
+    Status status =
+        object >= 0 && host_array_read_text(arena, object, text)
+            ? STATUS_OK
+            : hdf5_error(error, STATUS_INVALID, "cannot read %s:%s", dataset->file, dataset->name);
+    arena_release(scratch);
+    return status;
+}
