@@ -27,8 +27,10 @@ Source source_from_text(Arena *arena, const char *path, const char *text, int le
 }
 
 // Reads to the end rather than by the file's size, so that pipes work.
-static Status read_all(const char *path, char *bytes, size_t *length, Error *error) {
-    SCOPED_DESCRIPTOR int file = open(path, O_RDONLY | O_CLOEXEC);
+static Status read_all(const char *path, bool is_standard_input, char *bytes, size_t *length,
+                       Error *error) {
+    SCOPED_DESCRIPTOR int file = is_standard_input ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
+                                                   : open(path, O_RDONLY | O_CLOEXEC);
     if (file < 0)
         return error_from_errno(error, STATUS_INVALID, "cannot open %s", path);
     for (ssize_t got = 1; got != 0;) {
@@ -58,7 +60,10 @@ Status source_read(Arena *arena, const char *path, Source *source, Error *error)
     // Pages that are never touched cost nothing.
     char *text = arena_allocate(arena, SOURCE_MAX_BYTES + 2, 1);
     size_t length = 0;
-    TRY(read_all(path, text, &length, error));
+    bool is_standard_input = strcmp(path, "-") == 0;
+    // A name without a folder, so that paths in the job count from the working directory.
+    path = is_standard_input ? "<stdin>" : path;
+    TRY(read_all(path, is_standard_input, text, &length, error));
     if (starts_with(text, "\x89HDF"))
         return error_set(error, STATUS_INVALID, "%s is an HDF5 file, not a YAML job", path);
     if (length > SOURCE_MAX_BYTES)

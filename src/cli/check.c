@@ -28,6 +28,7 @@ static Status check_one(void *context, Error *error) {
     const char *path = check->options->arguments.items[check->index];
     LoadedJob *loaded = NULL;
     TRY(load_job(&check->arena, path, &check->options->driver, &loaded, error));
+    path = loaded->source.path;
     const char *machine = check->options->driver.machine;
     if (loaded->job && check->machine->device_count > 0)
         load_check_devices(&loaded->job->steps, check->machine->device_count, &loaded->diagnostics);

@@ -81,10 +81,8 @@ static Names row_of(Arena *arena, const char *file, const Contents *entry) {
 Status command_inspect(Arena *arena, const Options *options, Error *error) {
     const char *file = options->arguments.items[0];
     Contents contents;
-    const Problem *problem = &contents.problem;
     if (!contents_open(arena, file, false, &contents))
-        return error_set(error, STATUS_INVALID, "%s%s%s", problem->error.message,
-                         problem->hint.chars[0] ? "; " : "", problem->hint.chars);
+        return refuse_file(&contents.problem, error);
     const char *headings[] = {"dataset", "shape", "type", "order", "storage"};
     TextTable table = {0};
     LIST_PUSH(arena, table, ((Names){headings, COUNT_OF(headings)}));

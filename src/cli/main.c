@@ -44,7 +44,7 @@ static void print_usage(void) {
     puts("lapipe runs linear algebra on HDF5 files, on GPUs, from a YAML job.\n\nusage:");
     for (Command command = 0; command < COMMAND_HELP; command++)
         printf("  lapipe %s %-*s %s\n", command_names[command],
-               17 - (int)strlen(command_names[command]), command_table[command].arguments,
+               18 - (int)strlen(command_names[command]), command_table[command].arguments,
                command_table[command].help);
     puts("  lapipe --version\n\noptions:");
     for (const OptionSpec *option = option_table; option->name; option++)
@@ -80,7 +80,8 @@ static Status (*const commands[COMMAND_HELP])(Arena *, const Options *, Error *)
     [COMMAND_RUN] = command_run,         [COMMAND_CHECK] = command_check,
     [COMMAND_PLAN] = command_plan,       [COMMAND_INSPECT] = command_inspect,
     [COMMAND_REPORT] = command_report,   [COMMAND_MERGE] = command_merge,
-    [COMMAND_DEVICES] = command_devices, [COMMAND_OPS] = command_ops};
+    [COMMAND_DEVICES] = command_devices, [COMMAND_OPS] = command_ops,
+    [COMMAND_SHOW] = command_show};
 
 static Status dispatch(void *context, Error *error) {
     Invocation *invocation = context;

@@ -7,17 +7,19 @@
 #include <limits.h>
 #include <string.h>
 
-const char *const command_names[] = {"run",   "check",   "plan", "inspect", "report",
+const char *const command_names[] = {"run",   "check",   "plan", "inspect", "show", "report",
                                      "merge", "devices", "ops",  "help",    NULL};
 
 const CommandSpec command_table[] = {
-    [COMMAND_RUN] = {"JOB", "run the job", 1, 1, "a job file"},
+    [COMMAND_RUN] = {"JOB", "run the job; - reads it from standard input", 1, 1, "a job file"},
     [COMMAND_CHECK] = {"JOB...", "report every error that shows before a run; needs no GPU", 1,
                        INT_MAX, "a job file", .formats = {"text", "json"}},
     [COMMAND_PLAN] = {"JOB", "show the tasks, the memory and the predicted time", 1, 1,
                       "a job file", .formats = {"text", "json", "dot"}},
     [COMMAND_INSPECT] = {"FILE", "list a file's datasets as lapipe would read them", 1, 1,
                          "an HDF5 file"},
+    [COMMAND_SHOW] = {"FILE:/DATASET", "print an array, or a part such as 'FILE:/X[:3, 0]'", 1, 1,
+                      "FILE:/DATASET", .formats = {"text", "csv"}},
     [COMMAND_REPORT] = {"RESULT", "show where the time of a finished run went", 1, 1,
                         "a result file", .formats = {"text", "html", "trace"}},
     [COMMAND_MERGE] = {"OUT PART...", "join the results of a sweep's shards", 2, INT_MAX,
@@ -27,7 +29,7 @@ const CommandSpec command_table[] = {
 };
 
 static const char *const format_names[] = {"text", "json",  "dot", "markdown",
-                                           "html", "trace", NULL};
+                                           "html", "trace", "csv", NULL};
 
 enum {
     RUN = 1 << COMMAND_RUN,
@@ -35,6 +37,7 @@ enum {
     PLAN = 1 << COMMAND_PLAN,
     MERGE = 1 << COMMAND_MERGE,
     OPS = 1 << COMMAND_OPS,
+    SHOW = 1 << COMMAND_SHOW,
     REPORT = 1 << COMMAND_REPORT,
     DEVICES = 1 << COMMAND_DEVICES
 };
@@ -215,8 +218,8 @@ const OptionSpec option_table[] = {
      "do not wait for the result to reach the disk"},
     {"--quiet", NULL, JOB | MERGE, NULL, IN(quiet),
      "print errors, warnings and saved scalars only"},
-    {"--format", "FORMAT", CHECK | PLAN | OPS | REPORT, read_format, IN(format),
-     "text, or json (check, plan), dot (plan), markdown (ops), html or trace (report)"},
+    {"--format", "FORMAT", CHECK | PLAN | OPS | SHOW | REPORT, read_format, IN(format),
+     "text, or json (check, plan), dot (plan), csv (show), markdown (ops), html or trace (report)"},
     {"--dump", "PASS", PLAN, read_dump, DRIVER(dump),
      "plan: show the planner's state after that pass"},
     {"--test", NULL, DEVICES, NULL, IN(test), "devices: check each GPU and each pair"},
@@ -325,7 +328,8 @@ Status options_parse(Arena *arena, int argc, char **argv, Options *options, Erro
     options->command = (Command)command;
     bool options_ended = false;
     for (char **next = argv + 2; *next;) {
-        if (options_ended || (*next)[0] != '-') {
+        bool is_standard_input = strcmp(*next, "-") == 0 && (JOB & (1U << command));
+        if (options_ended || (*next)[0] != '-' || is_standard_input) {
             LIST_PUSH(arena, options->arguments, *next++);
         } else if (strcmp(*next, "--") == 0) {
             options_ended = true;

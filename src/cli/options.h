@@ -8,6 +8,7 @@ typedef enum Command {
     COMMAND_CHECK,
     COMMAND_PLAN,
     COMMAND_INSPECT,
+    COMMAND_SHOW,
     COMMAND_REPORT,
     COMMAND_MERGE,
     COMMAND_DEVICES,
@@ -22,7 +23,8 @@ typedef enum Format {
     FORMAT_DOT,
     FORMAT_MARKDOWN,
     FORMAT_HTML,
-    FORMAT_TRACE
+    FORMAT_TRACE,
+    FORMAT_CSV
 } Format;
 
 typedef struct Options {

@@ -27,17 +27,19 @@ SAVE = {
 }
 
 
-def write_input(path, days=DAYS, units="days since 2000-01-01"):
+def write_input(path, days=DAYS, units="days since 2000-01-01", kind="NETCDF4"):
     netcdf = pytest.importorskip("netCDF4")
-    with netcdf.Dataset(path, "w") as file:
+    with netcdf.Dataset(path, "w", format=kind) as file:
         for name, size in {"time": None, "lat": 3, "site": 2, "length": 6}.items():
             file.createDimension(name, size)
         file.createVariable("time", "i4", ["time"])[:] = days
         file["time"].setncatts({"units": units, "calendar": "standard"})
         file.createVariable("lat", "f4", ["lat"])[:] = LAT
         file["lat"].setncatts({"units": "degrees_north", "actual_range": LAT[::2], "comment": ""})
-        file.createVariable("site", str, ["site"])[:] = np.array(["Århus", "Oslo"], object)
-        file["site"].long_name = "station"
+        file["time"].first = days[0]
+        if kind == "NETCDF4":
+            file.createVariable("site", str, ["site"])[:] = np.array(["Århus", "Oslo"], object)
+            file["site"].long_name = "station"
         codes = file.createVariable("code", "S1", ["site", "length"])
         codes[:] = netcdf.stringtochar(np.array(["AAR", "OSLO12"], "S6"))
         sst = file.createVariable("sst", "i2", ["time", "lat", "site"], fill_value=-999)
@@ -174,7 +176,7 @@ def test_units_that_differ_between_the_files_of_a_sweep_are_not_kept(lapipe):
     done = lapipe.run(job(["time"], [0, 1], inputs={"time": "in${a}.nc:/time"}))
     assert "in1.nc has other units" in done.stderr
     with h5py.File(lapipe.folder / "out.nc") as file:
-        assert list(file["time"].attrs) == ["calendar"]
+        assert list(file["time"].attrs) == ["calendar", "first"]
 
 
 def test_an_input_keeps_its_attributes_but_not_its_packing(ocean):
@@ -186,6 +188,30 @@ def test_an_input_keeps_its_attributes_but_not_its_packing(ocean):
         assert dict(file["named"].attrs) == {"units": b"C"}
         assert not file["twice"].attrs
     np.testing.assert_array_equal(load(ocean).sst, SST)
+
+
+@pytest.mark.parametrize("kind", ["NETCDF4", "NETCDF3_CLASSIC"])
+def test_joined_files_give_the_attributes_on_which_they_agree(lapipe, kind):
+    for year in range(2):
+        write_input(lapipe.folder / f"in{year}.nc", DAYS + 366 * year, kind=kind)
+    np.save(lapipe.folder / "w.npy", np.ones(2))
+    inputs = {
+        "time": {"files": "in?.nc", "dataset": "time", "concatenate": 0},
+        "lat": "in0.nc:/lat",
+        "code": "in0.nc:/code",
+        "first": {"file": "in1.nc", "dataset": "time", "attribute": "first"},
+        "w": "w.npy",
+    }
+    save = {name: name for name in inputs} | {
+        "x": {"expr": "ones((8, 2))", "dims": ["time", "code"]}
+    }
+    lapipe.run(job(save, inputs=inputs))
+    data = load(lapipe)
+    assert data.x.time[4] == np.datetime64("2001-01-01")
+    assert not data.time.attrs
+    assert not data["first"].attrs
+    assert list(data.x.code.values) == ["AAR", "OSLO12"]
+    np.testing.assert_array_equal(data.lat.actual_range, LAT[::2], strict=True)
 
 
 def test_attributes_of_any_plain_type_are_copied(lapipe):

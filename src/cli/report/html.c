@@ -122,6 +122,7 @@ void report_print_html(const Profile *profile) {
     page_print_dag(profile, &dag);
     print_table(&dag, describe_steps(profile, MOST_STEPS));
     print_element("p", "note", describe_steps_left_out(profile, MOST_STEPS));
+    page_print_previews(profile);
     print_provenance(profile);
     printf("<script>\n%s</script>\n</body>\n</html>\n", page_part_texts[1]);
 }

@@ -14,6 +14,9 @@ void html_print_steps(const Dag *dag, const char *steps);
 // A line of a tooltip.
 void html_print_figures(const Profile *profile, const BarGroup *work);
 
+// previews.c
+void page_print_previews(const Profile *profile);
+
 // drawings.c
 void page_print_timeline(const Profile *profile, const Dag *dag);
 void page_print_dag(const Profile *profile, Dag *dag);

@@ -54,24 +54,35 @@ static void copy_stored(Arena *arena, const StoredAttribute *stored, Attributes 
                   ((Attribute){arena_format(arena, "%s", stored->name), value}));
 }
 
+// Of the formats besides HDF5, only classic netCDF has attributes or text. `*found` is NULL for
+// another, and if there is no such variable. The probe has tried to open the file as HDF5.
+static bool find_variable(HeaderProbe *probe, const StoredArray **found) {
+    const char *name = probe->dataset->name;
+    StoredFile file = {0};
+    *found = NULL;
+    if (!probe->format || (probe->format->is_netcdf && !formats_scan(probe, name, &file)))
+        return false;
+    LIST_EACH(array, file.arrays)
+        if (strcmp(array->name, name) == 0)
+            *found = array;
+    return true;
+}
+
 static Status read_foreign(Arena *arena, Arena *scratch, const Dataset *dataset,
                            Attributes *attributes, Error *error) {
     hdf5_start();
-    Problem problem = {0};
+    Problem problem = {.error = {"it has changed"}};
     HeaderProbe probe = {scratch, &(ProbeScope){.depth = 0},
                          &(Dataset){.file = dataset->file, .name = dataset->name}, &problem};
-    bool is_foreign = !links_open_file(&probe, dataset->file) && probe.format;
+    bool is_hdf5 = links_open_file(&probe, dataset->file);
     hdf5_close_all(&probe.handles);
-    if (!is_foreign)
-        return error_set(error, STATUS_INVALID, "cannot read the attributes of %s",
-                         dataset_title(dataset).message);
-    StoredFile file = {0};
-    if (probe.format->is_netcdf && !formats_scan(&probe, dataset->place, &file))
-        return error_set(error, STATUS_INVALID, "%s", problem.error.message);
-    LIST_EACH(array, file.arrays)
-        if (strcmp(array->name, dataset->place) == 0)
-            LIST_EACH(stored, array->attributes)
-                copy_stored(arena, stored, attributes);
+    const StoredArray *variable = NULL;
+    if (is_hdf5 || !find_variable(&probe, &variable))
+        return error_set(error, STATUS_INVALID, "cannot read the attributes of %s: %s",
+                         dataset_title(dataset).message, problem.error.message);
+    if (variable)
+        LIST_EACH(stored, variable->attributes)
+            copy_stored(arena, stored, attributes);
     return STATUS_OK;
 }
 
@@ -111,23 +122,54 @@ Status metadata_attributes(Arena *arena, const Dataset *dataset, Attributes *att
     return STATUS_OK;
 }
 
+// The last axis of a variable of characters runs along each string. `extent` keeps it.
+static bool describe_characters(HeaderProbe *probe) {
+    Dataset *dataset = probe->dataset;
+    const StoredArray *variable = NULL;
+    if (!find_variable(probe, &variable) || !variable || variable->type.kind != STORED_TEXT)
+        return false;
+    dataset->is_foreign = true;
+    dataset->holder = dataset->file;
+    dataset->place = dataset->name;
+    dataset->encoding.size = 1;
+    dataset->extent = variable->shape.rank > 0 ? variable->shape : shape_vector(1);
+    dataset->shape = shape_leading(&dataset->extent, 1);
+    return dataset->extent.sizes[dataset->shape.rank] > 0;
+}
+
+static Status read_characters(Arena *arena, const Dataset *dataset, HostArray *text, Error *error) {
+    int64_t count = shape_count(&dataset->shape);
+    size_t width = (size_t)dataset->extent.sizes[dataset->shape.rank];
+    char *chars = arena_allocate(arena, (size_t)count, width);
+    Box whole = box_whole(&dataset->extent);
+    if (count > 0)
+        TRY(format_read(dataset, &whole, chars, error));
+    *text = (HostArray){dataset->shape, ARENA_NEW(arena, const char *, count)};
+    for (int64_t i = 0; i < count; i++, chars += width)
+        text->texts[i] = arena_substring(arena, chars, strnlen(chars, width));
+    return STATUS_OK;
+}
+
 bool metadata_describe_text(Arena *arena, const char *file, const char *name, Dataset *dataset) {
     hdf5_start();
     *dataset = (Dataset){.file = file, .name = name, .is_text = true};
     HeaderProbe probe = {arena, &(ProbeScope){.depth = 0}, dataset, &(Problem){0}};
-    bool is_text = links_follow(&probe) && H5Iget_type(probe.object) == H5I_DATASET &&
-                   host_array_text_shape(probe.object, &dataset->shape);
+    bool is_text = links_follow(&probe)
+                       ? H5Iget_type(probe.object) == H5I_DATASET &&
+                             host_array_text_shape(probe.object, &dataset->shape)
+                       : probe.scope->files.count == 1 && describe_characters(&probe);
     hdf5_close_all(&probe.handles);
     if (!is_text)
         return false;
     NeededFiles files = probe.scope->files;
-    dataset->extent = dataset->shape;
     dataset->named = files.items[0].status;
     dataset->others = (NeededFiles){files.items + 1, files.count - 1, files.count - 1};
     return true;
 }
 
 Status metadata_text(Arena *arena, const Dataset *dataset, HostArray *text, Error *error) {
+    if (dataset->is_foreign)
+        return read_characters(arena, dataset, text, error);
     Arena *scratch = arena_nested(arena);
     hid_t object = open_object(scratch, dataset);
     Status status =
