@@ -17,7 +17,7 @@ const CommandSpec command_table[] = {
     [COMMAND_PLAN] = {"JOB", "show the tasks, the memory and the predicted time", 1, 1,
                       "a job file", .formats = {"text", "json", "dot"}},
     [COMMAND_INSPECT] = {"FILE", "list a file's datasets as lapipe would read them", 1, 1,
-                         "an HDF5 file"},
+                         "an input file"},
     [COMMAND_SHOW] = {"FILE:/DATASET", "print an array, or a part such as 'FILE:/X[:3, 0]'", 1, 1,
                       "FILE:/DATASET", .formats = {"text", "csv"}},
     [COMMAND_REPORT] = {"RESULT", "show where the time of a finished run went", 1, 1,
