@@ -308,7 +308,7 @@ def test_an_invalid_or_absent_job_gives_1(lapipe, command):
         ("check job.yaml --format dot", "unknown format 'dot'"),
         ("ops slove", "did you mean 'solve'?"),
         ("ops nonesuch", "'lapipe ops' lists them all"),
-        ("inspect", "needs an HDF5 file"),
+        ("inspect", "needs an input file"),
         ("report", "'lapipe report' needs a result file"),
         ("devices job.yaml", "unexpected argument"),
         ("run job.yaml --devices 0,", "expected ordinals"),
