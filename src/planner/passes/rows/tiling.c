@@ -18,6 +18,7 @@ enum {
     POINTS_AT_ONCE = 8,   // for each thread, which keeps enough loads in flight
     MAX_CODE_SIZE = 4096, // in operations once it is unrolled, which bounds the time to compile
     ROWS_PER_PARTIAL = 16,
+    MOST_SINGLE_TERMS = 8192, // that a lane adds one after another in single precision
 };
 
 // Each stage runs as early as it can. Unless the row is held, a stage that gives a value for each
@@ -152,7 +153,15 @@ static bool is_crowded(const Tiler *tiler, Registers registers, const BlockTilin
            load * (registers.per_point + registers.per_column) > PREFERRED_HELD_REGISTERS;
 }
 
-// The fewest that fill the device and are not crowded.
+static bool adds_columns_in_single(const RowProgram *program) {
+    for (const RowStage *at = program->stages; at < program->stages + program->stage_count; at++)
+        if (at->is_product && stage_reduces(at, COLUMN_AXES) &&
+            dtype_real_part(stage_dtype(at)) == DTYPE_FLOAT32)
+            return true;
+    return false;
+}
+
+// The fewest that fill the device, are not crowded, and keep the digits of a product.
 static int choose_lanes(const Tiler *tiler, Registers registers, const BlockTiling *tiling) {
     int most = MAX_THREADS / least_teams(tiler, tiling->along_memory);
     // Arithmetic needs more threads than memory does, and shorter blocks to end evenly.
@@ -164,7 +173,8 @@ static int choose_lanes(const Tiler *tiler, Registers registers, const BlockTili
     for (; lanes < most && lanes < tiler->columns; lanes *= 2) {
         int64_t each = divide_up(tiler->columns, lanes);
         bool is_strided = tiling->along_memory && lanes < WARP && each > POINTS_AT_ONCE;
-        if (!is_crowded(tiler, registers, tiling, each) && !is_strided &&
+        bool loses_digits = each > MOST_SINGLE_TERMS && adds_columns_in_single(tiler->program);
+        if (!is_crowded(tiler, registers, tiling, each) && !is_strided && !loses_digits &&
             (tiler->rows * lanes >= busy || each < 4))
             break;
     }
