@@ -19,7 +19,7 @@ install(FILES job.schema.json DESTINATION share/lapipe)
 # Together, so that the links between the pages hold.
 install(FILES ../README.md ../CHANGELOG.md DESTINATION share/doc/lapipe)
 install(DIRECTORY ../docs ../examples DESTINATION share/doc/lapipe
-  PATTERN *.out.h5* EXCLUDE PATTERN __pycache__ EXCLUDE)
+  PATTERN *.out.* EXCLUDE PATTERN __pycache__ EXCLUDE)
 
 set(CPACK_GENERATOR TGZ)
 find_program(DPKG_SHLIBDEPS dpkg-shlibdeps)

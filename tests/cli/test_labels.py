@@ -287,6 +287,21 @@ def test_netcdf_sees_every_type_and_group(lapipe):
     assert not [name for name in listed if name.startswith("/lapipe_")]
 
 
+def test_the_eofs_of_the_example_are_numpys(lapipe):
+    lapipe("run", lapipe.root / "examples/pipelines/eofs.yaml", "--output", "out.nc")
+    result = load(lapipe)
+    years = [load(lapipe, path) for path in sorted(lapipe.root.glob("examples/data/sst/*.nc"))]
+    sst = pytest.importorskip("xarray").concat(years, "time").sst.astype(float)
+    by_month = sst.groupby("time.month")
+    weight = np.sqrt(np.cos(np.deg2rad(sst.lat)))
+    X = ((by_month - by_month.mean()) * weight).fillna(0).values.reshape(len(sst), -1)
+    U, s, Vh = np.linalg.svd(X, full_matrices=False)
+    found = (result.pcs * result.eofs * weight).sum("mode").values.reshape(X.shape)
+    np.testing.assert_allclose(found, U[:, :2] * s[:2] @ Vh[:2], atol=1e-5)
+    assert result.time.equals(sst.time)
+    assert result.ocean.equals(sst.notnull().all("time"))
+
+
 @pytest.mark.parametrize(
     ("save", "message"),
     [
