@@ -1,11 +1,14 @@
 """Results with dimensions and attributes, as netCDF's own readers see them."""
 
 import shutil
+import signal
 import subprocess
 
 import h5py
 import numpy as np
 import pytest
+from test_checkpoints import interrupt
+from test_resuming import ALWAYS, STOPPED
 
 LAT = np.array([-30.0, 0.0, 30.0], "f4")
 DAYS = np.array([0, 31, 60, 91], "i4")
@@ -139,10 +142,23 @@ def test_a_point_without_values_leaves_the_coordinates_alone(ocean):
     assert data.x.dims == ("point", "lat")
 
 
-def test_a_run_with_checkpoints_has_labels(ocean):
-    arguments = ("--checkpoint", "saved", "--checkpoint-every", "0s", "--no-sync")
-    ocean.run(job(sweep=[1, 3, 5], compress="gzip"), *arguments)
-    assert_labelled(ocean, [1, 3, 5])
+def test_a_resumed_run_has_labels(ocean):
+    factors = list(range(1, 200))
+    ocean.job(job(sweep=factors))
+    status, said = interrupt(ocean, signal.SIGUSR1, 2, *ALWAYS, "--no-sync")
+    # A machine that is busy enough may deliver the signal only after the last point.
+    assert status == STOPPED or (ocean.folder / "out.nc").exists(), said
+    ocean.run(job(sweep=factors), "--checkpoint", "ck", "--no-sync")
+    assert_labelled(ocean, factors)
+
+
+def test_a_long_coordinate_is_streamed_and_leaves_the_checksum_true(lapipe):
+    save = {"t": "arange(300000.0)", "x": {"expr": "a * arange(300000.0)", "dims": "t"}}
+    for _ in range(2):
+        lapipe.run(job(save, [1, 2], inputs={}), "--memory", "1MiB", "--no-sync")
+    data = load(lapipe)
+    np.testing.assert_array_equal(data.t, np.arange(300000))
+    np.testing.assert_array_equal(data.x[1], 2 * data.t)
 
 
 @pytest.mark.parametrize("shards", [0, 2])

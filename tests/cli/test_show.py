@@ -50,7 +50,7 @@ def test_an_index_means_what_it_does_in_numpy(lapipe, source):
     np.save(lapipe.folder / "x.npy", np.asfortranarray(CUBE) if source == "fortran" else CUBE)
     name = f"in.h5:/{source}" if source in ("row", "column") else "x.npy"
     for index in INDICES:
-        expected = eval(f"CUBE[{index}]")  # noqa: S307
+        expected = eval(f"CUBE[{index}]")
         assert table(lapipe, f"{name}[{index}]").squeeze().tolist() == expected.squeeze().tolist()
         heading, *body = lapipe("show", f"{name}[{index}]").stdout.splitlines()
         assert heading.endswith(f": {expected.shape} int32")
