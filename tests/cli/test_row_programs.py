@@ -259,3 +259,15 @@ def test_a_softmax_overwrites_its_input(lapipe):
 def test_a_long_variance_reads_its_input_once(lapipe):
     plan = plan_for_h100(lapipe, {"v": "var(x)", "m": "mean(x)"}, "--devices", "0", x=[10**8])
     assert sum(task["bytes"] for task in plan["tasks"] if task["kind"] == "compute") < 1.1 * 8e8
+
+
+def test_products_that_all_keep_their_scaling_are_planned(lapipe):
+    """The blocks of this job have such siblings. Its SVD is too large, and is refused."""
+    shapes = {"A": [780, 390], "B": [780, 390]}
+    inputs = {
+        name: {"file": "absent.h5", "dataset": name, "shape": shape, "dtype": "float64"}
+        for name, shape in shapes.items()
+    }
+    job = lapipe.job({"inputs": inputs, "output": {"file": "out.h5", "save": {"x": "lstsq(A, B)"}}})
+    done = lapipe("plan", job, "--machine", "h100x1", "--memory", "8MiB", status=3)
+    assert "not enough memory" in done.stderr

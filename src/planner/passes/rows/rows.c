@@ -206,6 +206,14 @@ static bool fits_memory(const RowFuser *fuser, const RowGroup *group) {
            tiling_footprint(group) <= (double)fuser->machine->memory_bytes / 2;
 }
 
+// The group's node needs the place of a member, and a gemm that keeps its scaling leaves none.
+static bool frees_a_place(const RowGroup *group) {
+    for (int i = 0; i < group->program.stage_count; i++)
+        if (group->members[i].result == group->members[i].node->results)
+            return true;
+    return false;
+}
+
 // Looks at the window up to `end`.
 static Growth grow(RowFuser *fuser, Graph *graph, const Roles *roles, int end) {
     Node *first = fuser->window[0];
@@ -229,7 +237,7 @@ static Growth grow(RowFuser *fuser, Graph *graph, const Roles *roles, int end) {
         double net =
             growth.gain - (growth.is_bundled ? BUNDLE_LAUNCHES * fuser->machine->task_seconds : 0);
         if (joins && net > growth.best_gain && net > LEAST_GAIN * growth.alone_seconds &&
-            fits_memory(fuser, &growth.group)) {
+            fits_memory(fuser, &growth.group) && frees_a_place(&growth.group)) {
             growth.best_gain = net;
             growth.best_end = at + 1;
         }
