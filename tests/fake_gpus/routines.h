@@ -15,6 +15,7 @@ ALL_TYPES(KIND_BLAS, cublas, gemm_v2_64, N, N, N, N, N, P, P, N, P, N, P, P, N)
 ALL_TYPES(KIND_BLAS, cublas, gemmBatched_64, N, N, N, N, N, P, P, N, P, N, P, P, N, N)
 ALL_TYPES(KIND_BLAS, cublas, gemmStridedBatched_64, N, N, N, N, N, P, P, N, N, P, N, N, P, P, N, N,
           N)
+ALL_TYPES(KIND_BLAS, cublas, geam_64, N, N, N, N, P, P, N, P, P, N, P, N)
 ALL_TYPES(KIND_BLAS, cublas, symm_v2_64, N, N, N, N, P, P, N, P, N, P, P, N)
 ALL_TYPES(KIND_BLAS, cublas, syrk_v2_64, N, N, N, N, P, P, N, P, P, N)
 ALL_TYPES(KIND_BLAS, cublas, syr2k_v2_64, N, N, N, N, P, P, N, P, N, P, P, N)
@@ -44,6 +45,10 @@ ROUTINE(KIND_SOLVER, cusolverDnXgesvd, P, N, N, N, N, N, P, N, N, P, N, P, N, N,
         N, P)
 ROUTINE(KIND_SOLVER, cusolverDnXgesvd_bufferSize, P, N, N, N, N, N, P, N, N, P, N, P, N, N, P, N, N,
         P, P)
+ROUTINE(KIND_SOLVER, cusolverDnXgesvdp, P, N, N, N, N, N, P, N, N, P, N, P, N, N, P, N, N, P, N, P,
+        N, P, P)
+ROUTINE(KIND_SOLVER, cusolverDnXgesvdp_bufferSize, P, N, N, N, N, N, P, N, N, P, N, P, N, N, P, N,
+        N, P, P)
 ROUTINE(KIND_SOLVER, cusolverDnXsyevd, P, N, N, N, N, P, N, N, P, N, P, N, P, N, P)
 ROUTINE(KIND_SOLVER, cusolverDnXsyevd_bufferSize, P, N, N, N, N, P, N, N, P, N, P, P)
 ROUTINE(KIND_SOLVER, cusolverDnXsyevBatched, P, N, N, N, N, P, N, N, P, N, P, N, P, N, P, N)
