@@ -260,7 +260,9 @@ def test_batches(device, machine):
     pivots = rng.choice([-2, -1, 1, 2], (5, 90, 6, 1))
     triangles = np.triu(whole_numbers(rng, (5, 90, 6, 6)), 1) + pivots * np.eye(6)
     rows = np.argsort(rng.random((5, 90, 6, 1)), axis=2)
-    arrays = {"A": np.take_along_axis(triangles, rows, axis=2), "x": rng.random((300, 40))}
+    # Scans of powers of two are exact too, in whatever pieces a GPU takes their rows.
+    x = rng.choice([-2, -0.5, 0.5, 1, 2], (300, 40))
+    arrays = {"A": np.take_along_axis(triangles, rows, axis=2), "x": x}
     formulas = ["solve(A, A[:1, :1])", "det(A)", "cumsum(x, axis=1)", "cumprod(x, axis=0)"]
     compare(device, formulas, machine, **arrays)
 

@@ -31,8 +31,12 @@ Status segments_enqueue(Session *session, int id, cudaStream_t stream, Error *er
     return STATUS_OK;
 }
 
-static void give_up_graph(Session *session) {
+static void give_up_graph(Session *session, const Segment *segment) {
     (void)cudaGetLastError();
+    // A fallback runs seldom, and then only once, so it loses nothing.
+    const Task *first = &session->plan->tasks.items[segment->first];
+    if (task_is_boundary(first) && !first->body->repeats && first->body->iterations == 0)
+        return;
     pthread_mutex_lock(&session->lock);
     session->notice =
         (Label){"a segment could not be captured as a CUDA Graph, and ran call by call"};
@@ -80,7 +84,7 @@ static Status instantiate(Session *session, int index, cudaGraph_t graph, Error 
     if ((made == cudaErrorNotSupported || made == cudaErrorInvalidValue) &&
         is_body(session, &session->plan->segments.items[index])) {
         session->segments[index].graph = NULL;
-        give_up_graph(session);
+        give_up_graph(session, &session->plan->segments.items[index]);
         return STATUS_OK;
     }
     TRY(cuda_status(made, "cudaGraphInstantiate", error));
@@ -132,7 +136,7 @@ Status segments_prepare(Session *session, int index, Error *error) {
     Status status = capture_segment(session, segment, &graph, error);
     renew_host_workspaces(device, state);
     if (!graph && status == STATUS_OK)
-        give_up_graph(session);
+        give_up_graph(session, segment);
     if (!graph)
         return status != STATUS_OK ? status : drop_graph(state, error);
     if (status == STATUS_OK && !update(session, index, graph))

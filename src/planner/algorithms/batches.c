@@ -28,9 +28,16 @@ bool batch_fits_blocked(const Operation *operation, const Conditions *conditions
            operation_order(operation) <= BLOCKED_MAX_ORDER;
 }
 
+// The kernels take whole members, while the library's calls can be cut into tiles.
+static bool members_fit_blocks(const Operation *operation, const Conditions *conditions) {
+    int64_t order = operation_order(operation);
+    return conditions->block_bytes == 0 ||
+           order * order * dtype_size(operation->dtype) <= conditions->block_bytes;
+}
+
 bool batch_has_kernel(const Operation *operation, const Conditions *conditions) {
     return has_generated_kernels(conditions) && !conditions->as_written &&
-           count_members(operation) > 1 &&
+           count_members(operation) > 1 && members_fit_blocks(operation, conditions) &&
            (batch_fits_small(operation, conditions) || batch_fits_blocked(operation, conditions));
 }
 
