@@ -48,7 +48,8 @@ static bool solve_is_fastest(const Operation *operation) {
     if (members == 1)
         return operation_sides(operation) <= GESV_MAX_CPU_ORDER;
     return batch_needs_launch(operation) &&
-           operation_sides(operation) <= larger(members, operation_order(operation) + SMALL_MAX_ORDER);
+           operation_sides(operation) <=
+               larger(members, operation_order(operation) + SMALL_MAX_ORDER);
 }
 
 static void expand_solve(Expansion *expansion) {
@@ -76,12 +77,14 @@ static bool triangle_applies(const Operation *operation, const Conditions *condi
 static void expand_triangle(Expansion *expansion) {
     Graph *graph = expansion->graph;
     const PrimitiveCall *call = expansion->call;
-    Transposition turn = call->settings.right ? TRANSPOSE_PLAIN : TRANSPOSE_NONE;
-    PrimitiveCall gesv = {PRIMITIVE_GESV,
-                          {.triangular = true, .upper = call->settings.upper != call->settings.right},
-                          .operands = {build_transposed(graph, call->operands[0], turn)}};
+    Transposition trans = call->settings.right ? TRANSPOSE_PLAIN : TRANSPOSE_NONE;
+    PrimitiveCall gesv = {
+        PRIMITIVE_GESV,
+        {.triangular = true, .upper = call->settings.upper != call->settings.right},
+        .operands = {build_transposed(graph, call->operands[0], trans)}};
     expansion->values[0] = build_transposed(
-        graph, build_gesv(expansion, gesv, build_transposed(graph, call->operands[1], turn)), turn);
+        graph, build_gesv(expansion, gesv, build_transposed(graph, call->operands[1], trans)),
+        trans);
 }
 
 static void expand_factorisation(Expansion *expansion) {
@@ -109,8 +112,8 @@ static Price factorisation_price(const Operation *operation, const Conditions *c
 
 #define FUSED_SOLVE(of, test, expansion)                                                           \
     {                                                                                              \
-        "fused", (of), .applies = (test), .is_fastest = solve_is_fastest,                    \
-                       .price = solve_price, .expand = (expansion)                                 \
+        "fused", (of), .applies = (test), .is_fastest = solve_is_fastest, .price = solve_price,    \
+                       .expand = (expansion)                                                       \
     }
 
 #define FUSED_FACTORISATION(of)                                                                    \

@@ -4,7 +4,7 @@
 #include "planner/algorithms/solve/long_products.h"
 
 #include "ir/graph/meaning.h"
-#include "ir/graph/turn.h"
+#include "ir/graph/trans.h"
 #include "planner/algorithms/probes.h"
 
 #include <math.h>
@@ -27,7 +27,8 @@ static const Value *completed_matrix(Graph *graph, const Value *matrix) {
         node = node->operands.items[0]->source->node;
     if (node->kind == NODE_SCALAR && node->op == SCALAR_REAL)
         return node->operands.items[0]->source == other->source ? other : NULL;
-    return turn_matches(chosen, TURN_TRANSPOSE, other) || turn_matches(chosen, TURN_ADJOINT, other)
+    return trans_matches(chosen, TRANS_TRANSPOSE, other) ||
+                   trans_matches(chosen, TRANS_ADJOINT, other)
                ? chosen
                : NULL;
 }
@@ -41,7 +42,7 @@ static const Node *diagonal_update(Graph *graph, const Node *node) {
     bool adds = sum->kind == NODE_SCALAR && (sum->op == SCALAR_ADD || sum->op == SCALAR_SUBTRACT);
     const Value *window = value_remap(graph, node_value(graph, node),
                                       node->operands.items[0]->shape, node->call->window);
-    return adds && turn_matches(sum->operands.items[0], TURN_NONE, diagonal) &&
+    return adds && trans_matches(sum->operands.items[0], TRANS_NONE, diagonal) &&
                    value_equal(window, value_diagonal(graph, node_value(graph, node)))
                ? sum
                : NULL;
@@ -91,8 +92,8 @@ typedef struct ProductCall {
 
 static ProductCall product_call(Graph *graph, const Value *matrix) {
     const Node *node = matrix->source->node;
-    Turn turn = TURN_NONE;
-    if ((!node_is_gemm(node) && !is_update(node)) || !turn_of(matrix, &turn))
+    Trans trans = TRANS_NONE;
+    if ((!node_is_gemm(node) && !is_update(node)) || !trans_of(matrix, &trans))
         return (ProductCall){0};
     const Value *const *operands = node->operands.items;
     int factors = is_update(node) ? 1 : 2;
@@ -105,10 +106,10 @@ static ProductCall product_call(Graph *graph, const Value *matrix) {
     // An update of a matrix leaves one of its triangles as it was.
     if (is_update(node) && matrices > factors)
         return (ProductCall){0};
-    bool swaps = turn & TURN_TRANSPOSE;
-    return (ProductCall){turn_apply(graph, both[swaps], turn),
-                         turn_apply(graph, both[!swaps], turn),
-                         matrices > factors ? turn_apply(graph, operands[factors], turn) : NULL};
+    bool swaps = trans & TRANS_TRANSPOSE;
+    return (ProductCall){trans_apply(graph, both[swaps], trans),
+                         trans_apply(graph, both[!swaps], trans),
+                         matrices > factors ? trans_apply(graph, operands[factors], trans) : NULL};
 }
 
 static int64_t longest_axis(Graph *graph, const Value *matrix, int depth) {

@@ -1,6 +1,6 @@
 #include "planner/frontend/functions/ops.h"
 
-#include "ir/graph/turn.h"
+#include "ir/graph/trans.h"
 
 #include <inttypes.h>
 

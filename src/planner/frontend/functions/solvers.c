@@ -1,6 +1,6 @@
 // Linear systems.
 #include "ir/graph/meaning.h"
-#include "ir/graph/turn.h"
+#include "ir/graph/trans.h"
 #include "planner/frontend/functions/decompositions.h"
 #include "planner/frontend/functions/triangles.h"
 
@@ -113,11 +113,11 @@ static const Value *build_cho_solve(Call *call) {
         return NULL;
     const Value *given = call->arguments[0].value;
     const Argument *uplo = call_argument(call, "uplo");
-    Turn turn = TURN_NONE;
+    Trans trans = TRANS_NONE;
     bool is_known =
-        uplo->present || (meaning_of(given->source, MEANING_CHOLESKY) && turn_of(given, &turn));
+        uplo->present || (meaning_of(given->source, MEANING_CHOLESKY) && trans_of(given, &trans));
     bool is_upper =
-        uplo->present ? uplo->word == TRIANGLE_UPPER : is_known && turn & TURN_TRANSPOSE;
+        uplo->present ? uplo->word == TRIANGLE_UPPER : is_known && trans & TRANS_TRANSPOSE;
     const Value *lower = is_upper ? value_adjoint(graph, system.matrix) : system.matrix;
     const Value *solution =
         build_potrs(graph, &(Factors){lower, .site = call_site_of(call)}, system.right);
@@ -228,8 +228,7 @@ static const Value *build_lstsq(Call *call) {
     if (value_is_empty(system.right) && !value_is_empty(system.matrix)) {
         PrimitiveCall qr = qr_call(system.matrix, NULL);
         build_primitive(call->graph, &qr);
-        faults_check_members(call->graph, call_site_of(call), qr.results[QR_FAULTS],
-                             solution);
+        faults_check_members(call->graph, call_site_of(call), qr.results[QR_FAULTS], solution);
     }
     const Value *failed = ops_check_whole(call, &lstsq, lstsq.results[LSTSQ_FAULTS]);
     if (!value_is_constant(solution))

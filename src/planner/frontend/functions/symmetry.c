@@ -6,7 +6,7 @@
 #include "base/hash.h"
 #include "ir/graph/body.h"
 #include "ir/graph/meaning.h"
-#include "ir/graph/turn.h"
+#include "ir/graph/trans.h"
 
 #define PRIME UINT64_C(0x7fffffff)
 
@@ -50,7 +50,7 @@ static Element in_source(const Value *value, const Element *element) {
 static bool is_declared_hermitian(const Result *result) {
     const Meaning *declared = meaning_of(result, MEANING_DECLARED);
     return declared && (declared->traits & TRAIT_HERMITIAN) &&
-           turn_of(declared->matrix, &(Turn){0});
+           trans_of(declared->matrix, &(Trans){0});
 }
 
 static uint64_t evaluate_given(const Result *result, Element element) {
@@ -174,8 +174,8 @@ bool symmetry_is_evident(const Value *matrix) {
 // Sets of triangles, with a bit for each.
 static unsigned updated_triangles(const Value *matrix, int *visits) {
     const Node *node = matrix->source->node;
-    Turn turn = TURN_NONE;
-    if (++*visits > MAX_DEPTH || !turn_of(matrix, &turn))
+    Trans trans = TRANS_NONE;
+    if (++*visits > MAX_DEPTH || !trans_of(matrix, &trans))
         return 0;
     const Meaning *update = meaning_of(matrix->source, MEANING_UPDATE);
     unsigned found = 0;
@@ -192,7 +192,7 @@ static unsigned updated_triangles(const Value *matrix, int *visits) {
                 (scales && matrix_is_line(node->operands.items[1 - i])))
                 found |= updated_triangles(node->operands.items[i], visits);
     }
-    return turn & TURN_TRANSPOSE ? (found >> 1 | found << 1) & 3 : found;
+    return trans & TRANS_TRANSPOSE ? (found >> 1 | found << 1) & 3 : found;
 }
 
 Triangle symmetry_updated_triangle(const Value *matrix) {

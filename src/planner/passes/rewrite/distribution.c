@@ -27,7 +27,7 @@ static bool is_semidefinite(Algebra *algebra, const Term *term) {
     if (cimag(term->coefficient) != 0 || creal(term->coefficient) <= 0)
         return false;
     if (term->factors.count > 1)
-        return ordering_is_mirrored(algebra, first, first + term->factors.count - 1, TURN_ADJOINT);
+        return ordering_is_mirrored(algebra, first, first + term->factors.count - 1, TRANS_ADJOINT);
     if (first->kind == FACTOR_DENSE)
         return first->value->source->node->kind == NODE_INPUT &&
                traits_have(structure_of(algebra->rewriter, first->value), TRAIT_DEFINITE);

@@ -142,7 +142,7 @@ static const Value *emit_gram(Algebra *algebra, const Value *half, const Subchai
                               Epilogue epilogue) {
     Graph *graph = algebra->graph;
     DType dtype = algebra->formula->dtype;
-    bool hermitian = dtype_is_complex(dtype) && run->turn == TURN_ADJOINT;
+    bool hermitian = dtype_is_complex(dtype) && run->trans == TRANS_ADJOINT;
     Epilogue taken = hermitian && cimag(epilogue.coefficient) != 0 ? as_it_is : epilogue;
     bool is_plain = taken.coefficient == 1;
     epilogue.coefficient = is_plain ? epilogue.coefficient : 1;
@@ -156,7 +156,7 @@ static const Value *emit_gram(Algebra *algebra, const Value *half, const Subchai
     }
     const Value *gram = blas_update(&blas);
     if (is_plain)
-        ordering_remember(algebra, half, turn_apply(graph, half, run->turn), gram);
+        ordering_remember(algebra, half, trans_apply(graph, half, run->trans), gram);
     formula_note(algebra, CHANGE_GRAM);
     algebra->formula->is_mandatory = true;
     return finished(graph, gram, epilogue);
@@ -185,10 +185,10 @@ static const Value *emit_solve(Algebra *algebra, const Value *inverse, const Val
                                bool first) {
     Graph *graph = algebra->graph;
     Solver solver = inverse->source->meaning->solver;
-    Turn turn = TURN_NONE;
-    turn_of(inverse, &turn);
-    solver.transposed ^= ((turn & TURN_TRANSPOSE) != 0) == first;
-    solver.conjugated ^= (turn & TURN_CONJUGATE) != 0;
+    Trans trans = TRANS_NONE;
+    trans_of(inverse, &trans);
+    solver.transposed ^= ((trans & TRANS_TRANSPOSE) != 0) == first;
+    solver.conjugated ^= (trans & TRANS_CONJUGATE) != 0;
     // The plain solve needs no inverse of the permutation.
     Traits traits = structure_of(algebra->rewriter, inverse);
     if (solver.transposed && (traits & (TRAIT_SYMMETRIC | TRAIT_HERMITIAN))) {
@@ -455,24 +455,24 @@ static bool is_plain(const Term *term) {
 }
 
 // The first two terms may change places, which changes no rounding, so that a product comes second.
-static const Term *term_in_turn(const Sum *sum, int turn) {
+static const Term *term_in_trans(const Sum *sum, int trans) {
     const Term *terms = sum->terms.items;
-    bool swaps = turn < 2 && sum->terms.count > 1 && !is_plain(&terms[0]) && is_plain(&terms[1]);
-    return &terms[swaps ? 1 - turn : turn];
+    bool swaps = trans < 2 && sum->terms.count > 1 && !is_plain(&terms[0]) && is_plain(&terms[1]);
+    return &terms[swaps ? 1 - trans : trans];
 }
 
 const Value *emit_sum(Algebra *algebra, const Sum *sum, bool is_stored, int depth) {
     Epilogue epilogue = as_it_is;
     for (int i = 0; i < sum->terms.count; i++) {
-        const Term *term = term_in_turn(sum, i);
+        const Term *term = term_in_trans(sum, i);
         if (i == 0 && term->factors.count == 1 && term->factors.items[0].kind == FACTOR_DENSE) {
             epilogue = (Epilogue){1, term->coefficient, term->factors.items[0].value};
             continue;
         }
         // A plain matrix is as well added by the elementwise work that follows, if any does.
         bool is_last = i == sum->terms.count - 1;
-        epilogue.folds = (is_last ? is_stored : !is_plain(term_in_turn(sum, i + 1))) ||
-                         (i > 0 && !is_plain(term_in_turn(sum, i - 1)));
+        epilogue.folds = (is_last ? is_stored : !is_plain(term_in_trans(sum, i + 1))) ||
+                         (i > 0 && !is_plain(term_in_trans(sum, i - 1)));
         epilogue = (Epilogue){1, 1, emit_term(algebra, term, epilogue, depth)};
     }
     return scaled(algebra->graph, epilogue.addend, epilogue.addend_coefficient);

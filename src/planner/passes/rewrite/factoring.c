@@ -11,7 +11,7 @@ static bool have_common_end(Algebra *algebra, const Term *a, const Term *b, bool
     return smaller(a->factors.count, b->factors.count) > 1 &&
            larger(a->factors.count, b->factors.count) <= CHAIN_MAX_FACTORS &&
            one->kind == other->kind && (one->kind == FACTOR_DENSE || one->kind == FACTOR_INVERSE) &&
-           structure_matches(algebra->rewriter, one->value, TURN_NONE, other->value);
+           structure_matches(algebra->rewriter, one->value, TRANS_NONE, other->value);
 }
 
 static Term without_end(const Term *term, bool first) {

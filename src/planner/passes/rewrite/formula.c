@@ -150,9 +150,10 @@ static int precedence_of(Algebra *algebra, const Node *product, int enclosing) {
     const Value *right = product->operands.items[1];
     if (!may_be_exact(algebra, product))
         return 0;
-    bool cannot_cancel =
-        shape_columns(left->shape) == 1 || structure_is_diagonal(algebra->rewriter, left) ||
-        structure_is_diagonal(algebra->rewriter, right) || turn_matches(left, TURN_ADJOINT, right);
+    bool cannot_cancel = shape_columns(left->shape) == 1 ||
+                         structure_is_diagonal(algebra->rewriter, left) ||
+                         structure_is_diagonal(algebra->rewriter, right) ||
+                         trans_matches(left, TRANS_ADJOINT, right);
     return enclosing + !cannot_cancel;
 }
 
@@ -262,8 +263,8 @@ static void read_next(TermReader *reader, PendingFactor pending) {
     const Value *value = pending.value;
     Node *node = value->source->node;
     Role role = open_role(algebra, node);
-    Turn turn = TURN_NONE;
-    if ((role == ROLE_PRODUCT || role == ROLE_INVERSE) && !turn_of(value, &turn))
+    Trans trans = TRANS_NONE;
+    if ((role == ROLE_PRODUCT || role == ROLE_INVERSE) && !trans_of(value, &trans))
         role = ROLE_NONE;
     Factor factor;
     if (role == ROLE_SCALING && read_scaling(reader, pending)) {
@@ -276,9 +277,9 @@ static void read_next(TermReader *reader, PendingFactor pending) {
         int own = precedence_of(algebra, node, pending.enclosing);
         algebra->formula->may_be_exact |= own > 0;
         for (int i = 0; i < 2; i++) {
-            const Value *operand = node->operands.items[turn & TURN_TRANSPOSE ? i : 1 - i];
+            const Value *operand = node->operands.items[trans & TRANS_TRANSPOSE ? i : 1 - i];
             push(reader,
-                 (PendingFactor){turn_apply(graph, operand, turn), true,
+                 (PendingFactor){trans_apply(graph, operand, trans), true,
                                  .precedence = i ? pending.precedence : own, .enclosing = own});
         }
         return;

@@ -134,7 +134,7 @@ typedef enum ChainMethod {
     CHAIN_KNOWN,       // it is computed anyway
     CHAIN_MULTIPLY,    // the factors up to the split, by the rest
     CHAIN_TRIANGLE,    // the same by trmm
-    CHAIN_GRAM,        // the same, where the rest is the first part turned
+    CHAIN_GRAM,        // the same, where the rest is the first part transposed or conjugated
     CHAIN_APPLY_FIRST, // solve with the first factor, or distribute it
     CHAIN_APPLY_LAST,
 } ChainMethod;
@@ -145,7 +145,7 @@ typedef struct Subchain {
     double seconds;
     ChainMethod method;
     int split;          // the last factor of the left part
-    Turn turn;          // for CHAIN_GRAM
+    Trans trans;        // for CHAIN_GRAM
     bool is_gram;       // or a scalar multiple of one
     const Value *built; // once it is
     bool cuts_product;  // it has only a part of a written product that may be exact
@@ -169,8 +169,9 @@ Traits ordering_triangle(Algebra *algebra, const Factor *factor);
 void ordering_remember(Algebra *algebra, const Value *left, const Value *right,
                        const Value *product);
 
-// Whether the factors from `left` to `right` read the same backwards, each of them turned.
-bool ordering_is_mirrored(Algebra *algebra, const Factor *left, const Factor *right, Turn turn);
+// Whether the factors from `left` to `right` read the same backwards, each of them transposed or
+// conjugated.
+bool ordering_is_mirrored(Algebra *algebra, const Factor *left, const Factor *right, Trans trans);
 
 // distribution.c
 

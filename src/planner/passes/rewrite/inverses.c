@@ -59,11 +59,11 @@ static const Value *solve_triangle(Graph *graph, const Meaning *meaning, const S
     return solve_anew(graph, *meaning, shape, solver);
 }
 
-static const Value *solve_turned(Graph *graph, const Result *result, const Meaning *earlier,
-                                 Turn turn) {
+static const Value *solve_transposed(Graph *graph, const Result *result, const Meaning *earlier,
+                                     Trans trans) {
     const CallSite *site = resume_call(graph, result->meaning);
-    Solver solver = {earlier->solver.factors, .transposed = turn & TURN_TRANSPOSE,
-                     .conjugated = turn & TURN_CONJUGATE};
+    Solver solver = {earlier->solver.factors, .transposed = trans & TRANS_TRANSPOSE,
+                     .conjugated = trans & TRANS_CONJUGATE};
     solver.factors.pivots = graph_add_opaque(graph, solver.factors.pivots);
     solver.factors.failed =
         faults_check_lu(graph, site, solver.factors.matrix, solver.factors.pivots);
@@ -83,11 +83,11 @@ static bool find_factors(Rewriter *rewriter, const Value *matrix, int uses, int 
     const Node *node = matrix->source->node;
     const RewriteFacts *facts = rewriter_facts(rewriter, node);
     Traits zeros = structure_of(rewriter, matrix) & TRAIT_DIAGONAL;
-    Turn turn = TURN_NONE;
+    Trans trans = TRANS_NONE;
     if (!matrix_is_square(matrix) || depth == MAX_FACTORS || found->count == MAX_FACTORS)
         return false;
     if (!node_is_product(node) || node_is_fixed(node) || facts->is_subject ||
-        matrix->source->bracketed || !turn_of(matrix, &turn)) {
+        matrix->source->bracketed || !trans_of(matrix, &trans)) {
         found->factors[found->count++] = matrix;
         found->triangles += zeros != TRAIT_DIAGONAL;
         return zeros && found->triangles <= MAX_TRIANGLES;
@@ -96,9 +96,9 @@ static bool find_factors(Rewriter *rewriter, const Value *matrix, int uses, int 
     if (is_spared)
         found->multiplying = cost_add(found->multiplying, cost_of_node(rewriter, node));
     for (int i = 0; i < 2; i++) {
-        const Value *operand = node->operands.items[turn & TURN_TRANSPOSE ? 1 - i : i];
+        const Value *operand = node->operands.items[trans & TRANS_TRANSPOSE ? 1 - i : i];
         operand = value_with_weakness(rewriter->graph, operand, false);
-        if (!find_factors(rewriter, turn_apply(rewriter->graph, operand, turn), is_spared,
+        if (!find_factors(rewriter, trans_apply(rewriter->graph, operand, trans), is_spared,
                           depth + 1, found))
             return false;
     }
@@ -106,13 +106,13 @@ static bool find_factors(Rewriter *rewriter, const Value *matrix, int uses, int 
     return true;
 }
 
-// The inverse of a factor, if it is an earlier factor turned, as in L @ L.H.
-static const Value *turn_earlier(Graph *graph, const Product *found, const Value *const *inverses,
-                                 int index) {
+// The inverse of a factor, if it is an earlier factor transposed or conjugated, as in L @ L.H.
+static const Value *trans_earlier(Graph *graph, const Product *found, const Value *const *inverses,
+                                  int index) {
     for (int i = 0; i < index; i++)
-        for (Turn turn = TURN_NONE; turn < TURN_COUNT; turn++)
-            if (turn_matches(found->factors[i], turn, found->factors[index]))
-                return turn_apply(graph, inverses[i], turn);
+        for (Trans trans = TRANS_NONE; trans < TRANS_COUNT; trans++)
+            if (trans_matches(found->factors[i], trans, found->factors[index]))
+                return trans_apply(graph, inverses[i], trans);
     return NULL;
 }
 
@@ -127,7 +127,7 @@ static const Value *invert_factors(Rewriter *rewriter, const Result *result, con
         one.matrix = found->factors[i];
         one.right = solves ? so_far : NULL;
         Traits zeros = structure_of(rewriter, one.matrix) & TRAIT_DIAGONAL;
-        const Value *own = solves ? NULL : turn_earlier(graph, found, inverses, i);
+        const Value *own = solves ? NULL : trans_earlier(graph, found, inverses, i);
         if (!own)
             own = zeros == TRAIT_DIAGONAL
                       ? divide_by_diagonal(rewriter, &one)
@@ -138,11 +138,11 @@ static const Value *invert_factors(Rewriter *rewriter, const Result *result, con
     return so_far;
 }
 
-static const Meaning *find_factored(const InverseRewrite *state, const Value *matrix, Turn turn) {
-    const LookupEntry *entry = lookup_first(&state->factored, turn_hash(matrix, turn));
+static const Meaning *find_factored(const InverseRewrite *state, const Value *matrix, Trans trans) {
+    const LookupEntry *entry = lookup_first(&state->factored, trans_hash(matrix, trans));
     for (; entry; entry = lookup_next(entry)) {
         const Meaning *earlier = entry->item;
-        if (turn_matches(matrix, turn, earlier->matrix) &&
+        if (trans_matches(matrix, trans, earlier->matrix) &&
             earlier->matrix->shape->rank == matrix->shape->rank &&
             shape_count(earlier->matrix->shape) == shape_count(matrix->shape) &&
             value_distinct_count(matrix) == shape_count(matrix->shape))
@@ -155,15 +155,15 @@ static const Meaning *find_factored(const InverseRewrite *state, const Value *ma
 // so that one is still checked.
 static const Value *cancel_inverses(Graph *graph, const Meaning *outer) {
     const Meaning *inner = meaning_of(outer->matrix->source, MEANING_INVERSE);
-    Turn turn = TURN_NONE;
-    if (!inner || !turn_of(outer->matrix, &turn) || node_is_fixed(outer->matrix->source->node) ||
+    Trans trans = TRANS_NONE;
+    if (!inner || !trans_of(outer->matrix, &trans) || node_is_fixed(outer->matrix->source->node) ||
         !inner->solver.factors.pivots || inner->solver.factors.failed)
         return NULL;
     const Value *pivots = inner->solver.factors.pivots;
     const Value *broken = build_less(graph, value_select(graph, pivots, pivots->shape->rank - 1, 0),
                                      build_integer(graph, 0));
     const Value *matrix = faults_blank(graph, inner->matrix, broken, 2);
-    matrix = turn_apply(graph, value_with_weakness(graph, matrix, false), turn);
+    matrix = trans_apply(graph, value_with_weakness(graph, matrix, false), trans);
     return outer->right ? build_matmul(graph, matrix, outer->right) : matrix;
 }
 
@@ -197,17 +197,17 @@ static const Value *simplify(InverseRewrite *state, const Result *result, const 
             *spared = cost_of_inverse(rewriter, meaning->matrix->source);
         return cancelled;
     }
-    if (find_factored(state, meaning->matrix, TURN_NONE))
+    if (find_factored(state, meaning->matrix, TRANS_NONE))
         return NULL;
-    for (Turn turn = TURN_TRANSPOSE; turn < TURN_COUNT; turn++) {
-        const Meaning *earlier = find_factored(state, meaning->matrix, turn);
+    for (Trans trans = TRANS_TRANSPOSE; trans < TRANS_COUNT; trans++) {
+        const Meaning *earlier = find_factored(state, meaning->matrix, trans);
         if (earlier) {
             *description = "reused the factorisation of the transposed matrix";
-            return solve_turned(graph, result, earlier, turn);
+            return solve_transposed(graph, result, earlier, trans);
         }
     }
     if (!facts_of(rewriter, meaning->solver.factors.matrix)->is_conditional)
-        lookup_add(&state->factored, turn_hash(meaning->matrix, TURN_NONE), (void *)meaning);
+        lookup_add(&state->factored, trans_hash(meaning->matrix, TRANS_NONE), (void *)meaning);
     return NULL;
 }
 

@@ -44,14 +44,15 @@ static const Value *recall(Algebra *algebra, const Factor *left, const Factor *r
         lookup_first(&algebra->products, hash_pair(left->value, right->value));
     for (int seen = 0; entry && seen < MAX_CANDIDATES; entry = lookup_next(entry), seen++) {
         const KnownProduct *known = entry->item;
-        for (Turn turn = TURN_NONE; turn < TURN_COUNT && !known->formula->is_rejected; turn++) {
-            bool swaps = turn & TURN_TRANSPOSE;
-            if (structure_matches(algebra->rewriter, known->left, turn,
+        for (Trans trans = TRANS_NONE; trans < TRANS_COUNT && !known->formula->is_rejected;
+             trans++) {
+            bool swaps = trans & TRANS_TRANSPOSE;
+            if (structure_matches(algebra->rewriter, known->left, trans,
                                   (swaps ? right : left)->value) &&
-                structure_matches(algebra->rewriter, known->right, turn,
+                structure_matches(algebra->rewriter, known->right, trans,
                                   (swaps ? left : right)->value))
                 return matrix_unbroadcast(algebra->graph,
-                                          turn_apply(algebra->graph, known->product, turn));
+                                          trans_apply(algebra->graph, known->product, trans));
         }
     }
     return NULL;
@@ -183,11 +184,11 @@ static void consider_applying(Algebra *algebra, Subchain *run, const Factor *fac
     consider(run, first ? CHAIN_APPLY_FIRST : CHAIN_APPLY_LAST, split, rest->seconds + seconds);
 }
 
-bool ordering_is_mirrored(Algebra *algebra, const Factor *left, const Factor *right, Turn turn) {
+bool ordering_is_mirrored(Algebra *algebra, const Factor *left, const Factor *right, Trans trans) {
     for (; left < right; left++, right--)
         if (left->kind != right->kind || !left->value || !right->value ||
             left->kind == FACTOR_DIAGONAL ||
-            !structure_matches(algebra->rewriter, left->value, turn, right->value))
+            !structure_matches(algebra->rewriter, left->value, trans, right->value))
             return false;
     return left > right;
 }
@@ -206,19 +207,19 @@ static void consider_gram(Algebra *algebra, Subchain *run, const Factor *first, 
                           const Subchain *half, int split) {
     const Factor *gram = &run->product;
     int64_t inner = shape_columns(&half->product.shape);
-    Turn turn =
-        ordering_is_mirrored(algebra, first, last, TURN_ADJOINT) ? TURN_ADJOINT : TURN_TRANSPOSE;
+    Trans trans =
+        ordering_is_mirrored(algebra, first, last, TRANS_ADJOINT) ? TRANS_ADJOINT : TRANS_TRANSPOSE;
     // The guard of a reordered product needs the values of both halves.
     bool is_reordered = half->cuts_product || (run->cuts_product && last - first > 1);
     if (shape_rows(&gram->shape) == 1 || inner == 1 || is_reordered ||
-        !ordering_is_mirrored(algebra, first, last, turn) ||
+        !ordering_is_mirrored(algebra, first, last, trans) ||
         !can_afford_mirror(algebra, gram, inner))
         return;
     double elements = elements_of(gram);
     double seconds =
         cost_task(algebra->rewriter, PRIMITIVE_SYRK, algebra->formula->dtype,
                   elements * (double)inner, elements_of(&half->product) + elements / 2);
-    run->turn = turn;
+    run->trans = trans;
     consider(run, CHAIN_GRAM, split, half->seconds + runs_of(algebra, gram) * seconds);
 }
 

@@ -81,16 +81,16 @@ static bool can_inline(const Algebra *algebra, const Node *user, const Value *us
         node->stands_alone || is_scaled_first(algebra, node, user) ||
         (node->origin != user->origin && (node_is_fixed(node) || node_is_fixed(user))))
         return false;
-    Turn turn = TURN_NONE;
+    Trans trans = TRANS_NONE;
     bool is_elementwise = role == ROLE_SUM || role == ROLE_SCALING;
     if (user_role == ROLE_PRODUCT)
         return is_elementwise ? value_distinct_count(use) == shape_count(use->source->shape)
-                              : turn_of(use, &turn) && !use->source->bracketed;
+                              : trans_of(use, &trans) && !use->source->bracketed;
     Shape upright = shape_join(*use->shape, shape_vector(1));
     Value column = *use;
     column.shape = &upright;
     return value_is_whole(use) &&
-           (is_elementwise || turn_of(use, &turn) || turn_of(&column, &turn));
+           (is_elementwise || trans_of(use, &trans) || trans_of(&column, &trans));
 }
 
 static int count_factors(const Algebra *algebra, const Node *node) {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "ir/graph/meaning.h"
-#include "ir/graph/turn.h"
+#include "ir/graph/trans.h"
 #include "planner/passes/passes.h"
 
 // What the rewriter knows of a node, and of its first result.
@@ -151,8 +151,8 @@ Traits structure_of(Rewriter *rewriter, const Value *value);
 // Adds to what is known of the source of `matrix`.
 void structure_learn(Rewriter *rewriter, const Value *matrix, Traits traits);
 
-// Whether `a`, turned, is `b`, if need be because they are symmetric.
-bool structure_matches(Rewriter *rewriter, const Value *a, Turn turn, const Value *b);
+// Whether `a`, under the trans, is `b`, if need be because they are symmetric.
+bool structure_matches(Rewriter *rewriter, const Value *a, Trans trans, const Value *b);
 
 // Which operand of a multiplication or division is the larger one that the other scales, or -1.
 int structure_scaled_operand(const Node *node);

@@ -7,10 +7,10 @@
 #include "planner/passes/rewrite/lookup.h"
 #include "planner/passes/rewrite/rewriter.h"
 
-// A node's result is that of an earlier one, turned.
+// A node's result is that of an earlier one, transposed or conjugated.
 typedef struct Duplicate {
     Result *first; // or NULL
-    Turn turn;
+    Trans trans;
 } Duplicate;
 
 typedef struct CseState {
@@ -26,10 +26,10 @@ static Value operand_of(const CseState *cse, const Node *node, int index) {
     Graph *graph = cse->rewriter->graph;
     Value operand = *node->operands.items[index];
     Duplicate duplicate = cse->duplicates[operand.source->node->id];
-    if (duplicate.turn != TURN_NONE)
+    if (duplicate.trans != TRANS_NONE)
         return *rewriter_redirect(
             graph, &operand,
-            turn_apply(graph, graph_result(graph, duplicate.first, false), duplicate.turn));
+            trans_apply(graph, graph_result(graph, duplicate.first, false), duplicate.trans));
     operand.source = duplicate.first ? duplicate.first : operand.source;
     return operand;
 }
@@ -72,31 +72,32 @@ static bool same_operation(const Node *a, const Node *b) {
     }
 }
 
-static bool same_shape(const Shape *a, Turn turn, const Shape *b) {
-    if (!(turn & TURN_TRANSPOSE))
+static bool same_shape(const Shape *a, Trans trans, const Shape *b) {
+    if (!(trans & TRANS_TRANSPOSE))
         return shape_equal(a, b);
-    Shape turned = shape_join(shape_leading(a, 2), shape_matrix(shape_columns(a), shape_rows(a)));
-    return shape_equal(&turned, b);
+    Shape transposed =
+        shape_join(shape_leading(a, 2), shape_matrix(shape_columns(a), shape_rows(a)));
+    return shape_equal(&transposed, b);
 }
 
-static bool same_operands(const CseState *cse, const Node *a, Turn turn, bool swapped,
+static bool same_operands(const CseState *cse, const Node *a, Trans trans, bool swapped,
                           const Node *b) {
     for (int i = 0; i < a->operands.count; i++) {
         Value own = operand_of(cse, a, i);
         Value other = operand_of(cse, b, swapped ? 1 - i : i);
-        if (!turn_matches(&own, turn, &other) || !same_shape(own.shape, turn, other.shape))
+        if (!trans_matches(&own, trans, &other) || !same_shape(own.shape, trans, other.shape))
             return false;
     }
     return true;
 }
 
-// Whether the node's result, turned, is the earlier one's.
-static bool same_work(const CseState *cse, const Node *node, Turn turn, const Node *earlier) {
+// Whether the node's result, under the trans, is the earlier one's.
+static bool same_work(const CseState *cse, const Node *node, Trans trans, const Node *earlier) {
     if (!same_operation(node, earlier))
         return false;
     for (int i = 0; i < node->result_count; i++)
         if (node->results[i].dtype != earlier->results[i].dtype ||
-            !same_shape(node->results[i].shape, turn, earlier->results[i].shape))
+            !same_shape(node->results[i].shape, trans, earlier->results[i].shape))
             return false;
     // A later stage may make the checks of an inverse anew, for its own call alone.
     const Meaning *meaning = node->results[0].meaning;
@@ -107,13 +108,13 @@ static bool same_work(const CseState *cse, const Node *node, Turn turn, const No
         return false;
     bool commutes =
         node->kind == NODE_SCALAR && (node->op == SCALAR_ADD || node->op == SCALAR_MULTIPLY);
-    return same_operands(cse, node, turn, node_is_product(node) && (turn & TURN_TRANSPOSE),
+    return same_operands(cse, node, trans, node_is_product(node) && (trans & TRANS_TRANSPOSE),
                          earlier) ||
-           (commutes && same_operands(cse, node, turn, true, earlier));
+           (commutes && same_operands(cse, node, trans, true, earlier));
 }
 
 // The order of the operands does not enter it.
-static uint64_t hash_work(const CseState *cse, const Node *node, Turn turn) {
+static uint64_t hash_work(const CseState *cse, const Node *node, Trans trans) {
     uint64_t hash = hash_word(node->kind, shape_count(node->results[0].shape));
     if (node->kind == NODE_CONSTANT)
         return hash_word(hash, node->constant.value.integer);
@@ -124,19 +125,19 @@ static uint64_t hash_work(const CseState *cse, const Node *node, Turn turn) {
         hash = hash_word(hash, node->call->window[i].start);
     for (int i = 0; i < node->operands.count; i++) {
         Value operand = operand_of(cse, node, i);
-        hash += turn_hash(&operand, turn);
+        hash += trans_hash(&operand, trans);
     }
     return hash;
 }
 
-// The turns below this one are worth searching for.
-static Turn turn_limit(const Node *node) {
+// The values of Trans below this one are worth searching for.
+static Trans trans_limit(const Node *node) {
     const Result *result = &node->results[0];
     if (result->meaning || result->shape->rank < 2)
-        return TURN_TRANSPOSE;
+        return TRANS_TRANSPOSE;
     if (node_is_product(node))
-        return dtype_is_complex(result->dtype) ? TURN_COUNT : TURN_CONJUGATE;
-    return node->kind == NODE_SCALAR ? TURN_CONJUGATE : TURN_TRANSPOSE;
+        return dtype_is_complex(result->dtype) ? TRANS_COUNT : TRANS_CONJUGATE;
+    return node->kind == NODE_SCALAR ? TRANS_CONJUGATE : TRANS_TRANSPOSE;
 }
 
 static bool is_elementwise(const Node *node) {
@@ -154,7 +155,7 @@ static void note_saving(Rewriter *rewriter, const Node *node) {
                   saved);
 }
 
-static void merge(CseState *cse, Node *node, Turn turn, Node *first) {
+static void merge(CseState *cse, Node *node, Trans trans, Node *first) {
     Rewriter *rewriter = cse->rewriter;
     Graph *graph = rewriter->graph;
     RewriteFacts *facts = rewriter_facts(rewriter, first);
@@ -163,7 +164,7 @@ static void merge(CseState *cse, Node *node, Turn turn, Node *first) {
     bool is_free = node->kind == NODE_CONSTANT ||
                    (!cse->reads_memory[node->id] && !dtype_is_inexact(node->results[0].dtype));
     if (is_free || (is_elementwise(node) && !facts->is_stored)) {
-        cse->duplicates[node->id] = (Duplicate){first->results, turn};
+        cse->duplicates[node->id] = (Duplicate){first->results, trans};
         return;
     }
     first->level = (int)smaller(first->level, node->level);
@@ -173,7 +174,7 @@ static void merge(CseState *cse, Node *node, Turn turn, Node *first) {
         if (meaning_of(&node->results[i], MEANING_LU_FACTORS))
             kept->meaning = node->results[i].meaning;
         rewriter_replace(rewriter, &node->results[i],
-                         turn_apply(graph, graph_result(graph, kept, false), turn));
+                         trans_apply(graph, graph_result(graph, kept, false), trans));
     }
     note_saving(rewriter, node);
 }
@@ -187,11 +188,11 @@ static bool has_only_known_operands(const CseState *cse, const Node *node) {
 }
 
 static bool merge_with_earlier(CseState *cse, Node *node) {
-    for (Turn turn = TURN_NONE; turn < turn_limit(node); turn++) {
-        const LookupEntry *entry = lookup_first(&cse->firsts, hash_work(cse, node, turn));
+    for (Trans trans = TRANS_NONE; trans < trans_limit(node); trans++) {
+        const LookupEntry *entry = lookup_first(&cse->firsts, hash_work(cse, node, trans));
         for (; entry; entry = lookup_next(entry)) {
-            if (same_work(cse, node, turn, entry->item)) {
-                merge(cse, node, turn, entry->item);
+            if (same_work(cse, node, trans, entry->item)) {
+                merge(cse, node, trans, entry->item);
                 return true;
             }
         }
@@ -211,7 +212,7 @@ static void share_node(void *context, Node *node) {
         return;
     if (has_only_known_operands(cse, node) && merge_with_earlier(cse, node))
         return;
-    lookup_add(&cse->firsts, hash_work(cse, node, TURN_NONE), node);
+    lookup_add(&cse->firsts, hash_work(cse, node, TRANS_NONE), node);
     for (int i = 0; i < node->operands.count; i++)
         cse->is_operand[operand_of(cse, node, i).source->node->id] = true;
 }

@@ -95,13 +95,13 @@ void structure_learn(Rewriter *rewriter, const Value *matrix, Traits traits) {
     facts->column_axis = axes[1];
 }
 
-bool structure_matches(Rewriter *rewriter, const Value *a, Turn turn, const Value *b) {
+bool structure_matches(Rewriter *rewriter, const Value *a, Trans trans, const Value *b) {
     if (a->source != b->source)
         return false;
     Traits traits = structure_of(rewriter, a);
-    return turn_matches(a, turn, b) ||
-           ((traits & TRAIT_SYMMETRIC) && turn_matches(a, turn ^ TURN_TRANSPOSE, b)) ||
-           ((traits & TRAIT_HERMITIAN) && turn_matches(a, turn ^ TURN_ADJOINT, b));
+    return trans_matches(a, trans, b) ||
+           ((traits & TRAIT_SYMMETRIC) && trans_matches(a, trans ^ TRANS_TRANSPOSE, b)) ||
+           ((traits & TRAIT_HERMITIAN) && trans_matches(a, trans ^ TRANS_ADJOINT, b));
 }
 
 int structure_scaled_operand(const Node *node) {
@@ -133,8 +133,8 @@ static Traits sum_traits(Rewriter *rewriter, const Node *node) {
     Traits second = structure_of(rewriter, b);
     Traits both = first & second & ~(Traits)TRAIT_UNIT;
     if (node->op == SCALAR_ADD)
-        return both | (turn_matches(a, TURN_TRANSPOSE, b) ? TRAIT_SYMMETRIC : 0) |
-               (turn_matches(a, TURN_ADJOINT, b) ? TRAIT_HERMITIAN : 0);
+        return both | (trans_matches(a, TRANS_TRANSPOSE, b) ? TRAIT_SYMMETRIC : 0) |
+               (trans_matches(a, TRANS_ADJOINT, b) ? TRAIT_HERMITIAN : 0);
     // A difference may be nothing but the rounding by which its terms are not symmetric.
     bool shifts = traits_have(first, TRAIT_DIAGONAL) || traits_have(second, TRAIT_DIAGONAL);
     return both & (TRAIT_DIAGONAL | (shifts ? MIRRORED : 0));
@@ -180,7 +180,7 @@ static Traits elementwise_traits(Rewriter *rewriter, const Node *node) {
 
 typedef struct CongruenceFactor {
     const Value *value;
-    Turn turn;
+    Trans trans;
     bool inverted;
 } CongruenceFactor;
 
@@ -190,17 +190,17 @@ typedef struct Congruence {
     Traits possible;
 } Congruence;
 
-// Lists the factors of the turned value. False if there are too many.
-static bool peel(Congruence *congruence, const Value *value, Turn turn) {
+// Lists the factors of the transposed or conjugated value. False if there are too many.
+static bool peel(Congruence *congruence, const Value *value, Trans trans) {
     const Node *node = value->source->node;
     const Meaning *solution = meaning_of(value->source, MEANING_SOLUTION);
     int scaled = structure_scaled_operand(node);
-    Turn own = TURN_NONE;
+    Trans own = TRANS_NONE;
     if (congruence->count == MAX_CONGRUENCE_FACTORS || --congruence->budget < 0)
         return false;
-    bool opens = turn_of(value, &own);
-    own ^= turn;
-    bool swapped = own & TURN_TRANSPOSE;
+    bool opens = trans_of(value, &own);
+    own ^= trans;
+    bool swapped = own & TRANS_TRANSPOSE;
     if (opens && node_is_product(node))
         return peel(congruence, node->operands.items[swapped], own) &&
                peel(congruence, node->operands.items[1 - swapped], own);
@@ -213,26 +213,26 @@ static bool peel(Congruence *congruence, const Value *value, Turn turn) {
         congruence->possible &= uniform_traits(scale) & (is_uniform(scale) ? ~0U : TRAIT_DEFINITE);
         return peel(congruence, node->operands.items[scaled], own);
     }
-    congruence->layers[congruence->count++] = (CongruenceFactor){value, turn};
+    congruence->layers[congruence->count++] = (CongruenceFactor){value, trans};
     return true;
 }
 
 static Traits sandwich_traits(Rewriter *rewriter, const Node *node) {
     Congruence congruence = {.budget = 3 * MAX_CONGRUENCE_FACTORS,
                              .possible = MIRRORED | TRAIT_DEFINITE};
-    if (!peel(&congruence, node->operands.items[0], TURN_NONE) ||
-        !peel(&congruence, node->operands.items[1], TURN_NONE))
+    if (!peel(&congruence, node->operands.items[0], TRANS_NONE) ||
+        !peel(&congruence, node->operands.items[1], TRANS_NONE))
         return 0;
     Traits traits = congruence.possible;
     const CongruenceFactor *left = congruence.layers;
     const CongruenceFactor *right = left + congruence.count - 1;
     for (; left < right && traits; left++, right--) {
-        Turn between = left->turn ^ right->turn;
+        Trans between = left->trans ^ right->trans;
         if (left->inverted != right->inverted)
             return 0;
-        if (!structure_matches(rewriter, left->value, between ^ TURN_TRANSPOSE, right->value))
+        if (!structure_matches(rewriter, left->value, between ^ TRANS_TRANSPOSE, right->value))
             traits &= ~(Traits)TRAIT_SYMMETRIC;
-        if (!structure_matches(rewriter, left->value, between ^ TURN_ADJOINT, right->value))
+        if (!structure_matches(rewriter, left->value, between ^ TRANS_ADJOINT, right->value))
             traits &= TRAIT_SYMMETRIC;
     }
     return left == right ? traits & structure_of(rewriter, left->value) : traits;

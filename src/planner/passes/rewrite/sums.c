@@ -3,23 +3,23 @@
 
 enum { MAX_DEPTH = 8 }; // of the products that are opened; the chain's ordering does the rest
 
-// Whether it is a product that only its one user needs, and if so how that sees it turned.
-static bool can_open(Rewriter *rewriter, const Value *value, Turn *turn) {
+// Whether it is a product that only its one user needs, and if so with which trans that sees it.
+static bool can_open(Rewriter *rewriter, const Value *value, Trans *trans) {
     const Node *node = value->source->node;
     if (!node_is_product(node) || node_is_fixed(node) || value->source->bracketed)
         return false;
     const RewriteFacts *facts = rewriter_facts(rewriter, node);
-    return facts->uses == 1 && !facts->is_subject && turn_of(value, turn);
+    return facts->uses == 1 && !facts->is_subject && trans_of(value, trans);
 }
 
 // The two factors of a product that can be opened, as its user sees them.
-static void open_product(Graph *graph, const Value *product, Turn turn, const Value **factors) {
+static void open_product(Graph *graph, const Value *product, Trans trans, const Value **factors) {
     const Node *node = product->source->node;
-    bool swaps = turn & TURN_TRANSPOSE;
+    bool swaps = trans & TRANS_TRANSPOSE;
     graph_use_level(graph, node_own_level(node));
     for (int i = 0; i < 2; i++)
         factors[i] =
-            turn_apply(graph, matrix_unbroadcast(graph, node->operands.items[i ^ swaps]), turn);
+            trans_apply(graph, matrix_unbroadcast(graph, node->operands.items[i ^ swaps]), trans);
 }
 
 static bool is_single(const Value *matrix) {
@@ -35,15 +35,15 @@ static bool is_inverse(const Value *matrix) {
 static const Value *times_column(Rewriter *rewriter, const Value *matrix, const Value *column,
                                  int depth) {
     Graph *graph = rewriter->graph;
-    Turn turn = TURN_NONE;
-    bool opens = can_open(rewriter, matrix, &turn);
+    Trans trans = TRANS_NONE;
+    bool opens = can_open(rewriter, matrix, &trans);
     if (is_inverse(matrix) || (opens && depth >= MAX_DEPTH)) {
         column = build_cast(graph, column, (Type){value_dtype(matrix), false});
         return build_widened(graph, build_matmul(graph, matrix, column));
     }
     if (opens) {
         const Value *factors[2];
-        open_product(graph, matrix, turn, factors);
+        open_product(graph, matrix, trans, factors);
         column = times_column(rewriter, factors[1], column, depth + 1);
         return times_column(rewriter, factors[0], column, depth + 1);
     }
@@ -56,11 +56,11 @@ static const Value *times_column(Rewriter *rewriter, const Value *matrix, const 
 // multiplies, so that they are no larger than the elements.
 static const Value *row_sums(Rewriter *rewriter, const Value *matrix, double *divisor, int depth) {
     Graph *graph = rewriter->graph;
-    Turn turn = TURN_NONE;
-    bool opens = can_open(rewriter, matrix, &turn);
+    Trans trans = TRANS_NONE;
+    bool opens = can_open(rewriter, matrix, &trans);
     if (opens && depth < MAX_DEPTH && is_single(matrix)) {
         const Value *factors[2];
-        open_product(graph, matrix, turn, factors);
+        open_product(graph, matrix, trans, factors);
         return times_column(rewriter, factors[0],
                             row_sums(rewriter, factors[1], divisor, depth + 1), depth + 1);
     }
@@ -107,9 +107,9 @@ static void move_sum(void *context, Node *node) {
         return;
     const Value *product = before_widening(rewriter, node->operands.items[0]);
     const Shape *shape = product->shape;
-    Turn turn = TURN_NONE;
+    Trans trans = TRANS_NONE;
     // A product that is a vector costs no more than the sum of its factor would.
-    if (!can_open(rewriter, product, &turn) || shape_rows(shape) == 1 ||
+    if (!can_open(rewriter, product, &trans) || shape_rows(shape) == 1 ||
         shape_columns(shape) == 1 || !(node->reduced >> (shape->rank - 2)))
         return;
     int first_built = graph->nodes.count;

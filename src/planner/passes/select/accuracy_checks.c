@@ -30,13 +30,13 @@ const Node *select_find_cholesky(const Node *solve) {
         return NULL;
     const Value *triangle = solve->operands.items[0];
     bool upper = solve->call->settings.upper;
-    Turn turn = TURN_NONE;
-    while (turn_of(triangle, &turn)) {
+    Trans trans = TRANS_NONE;
+    while (trans_of(triangle, &trans)) {
         const Node *node = triangle->source->node;
         const Meaning *factor = meaning_of(triangle->source, MEANING_CHOLESKY);
-        upper ^= turn & TURN_TRANSPOSE;
+        upper ^= trans & TRANS_TRANSPOSE;
         if (node_is_primitive(node, PRIMITIVE_POTRF) ||
-(node_is_primitive(node, PRIMITIVE_FACTOR) && node->call->settings.definite))
+            (node_is_primitive(node, PRIMITIVE_FACTOR) && node->call->settings.definite))
             return upper ? NULL : node;
         if (!factor && (node->kind != NODE_SCALAR || node->op != SCALAR_CAST ||
                         value_dtype(node->operands.items[0]) != value_dtype(triangle)))
@@ -92,10 +92,10 @@ static const Value *estimate_solution(const Rewriter *rewriter, const Node *node
     bool is_lu = solve->kind == FACTORISATION_LU;
     Settings settings = node->call->settings;
     // X A = B is A.T X.T = B.T.
-    Turn turn = settings.right ? TURN_TRANSPOSE : TURN_NONE;
+    Trans trans = settings.right ? TRANS_TRANSPOSE : TRANS_NONE;
     settings.upper ^= settings.right;
-    matrix = turn_apply(graph, matrix, turn);
-    const Value *solution = turn_apply(graph, graph_result(graph, node->results, false), turn);
+    matrix = trans_apply(graph, matrix, trans);
+    const Value *solution = trans_apply(graph, graph_result(graph, node->results, false), trans);
     const Value *by_equation = accuracy_by_equation(graph, matrix, settings, is_lu);
     const Value *passes = NULL;
     if (node->varies && shape_rows(matrix->shape) <= MAX_SCREENED_ORDER)
@@ -234,17 +234,17 @@ void select_add_accuracy_checks(Rewriter *rewriter) {
     rewriter_sweep(rewriter, visit, &checks);
 }
 
-// The matrix whose factors a getrs or a potrs reads, turned as they are; or NULL.
+// The matrix whose factors a getrs or a potrs reads, with their trans; or NULL.
 static const Value *factored_matrix(Graph *graph, const Node *node) {
     const Value *factors = node->operands.items[0];
     const Meaning *cholesky = meaning_of(factors->source, MEANING_CHOLESKY);
     const Node *source = (cholesky ? cholesky->matrix : factors)->source->node;
     bool is_lu = node->primitive == PRIMITIVE_GETRS;
-    Turn turn = TURN_NONE;
+    Trans trans = TRANS_NONE;
     if (!node_is_primitive(source, is_lu ? PRIMITIVE_GETRF : PRIMITIVE_POTRF) ||
-        !turn_of(factors, &turn))
+        !trans_of(factors, &trans))
         return NULL;
-    return turn_apply(graph, source->operands.items[0], turn);
+    return trans_apply(graph, source->operands.items[0], trans);
 }
 
 void select_note_long_products(Graph *graph) {

@@ -4,20 +4,20 @@
 
 #include "ir/graph/value.h"
 
-// Turns compose by exclusive or.
-typedef unsigned Turn;
-enum { TURN_NONE, TURN_TRANSPOSE, TURN_CONJUGATE, TURN_ADJOINT, TURN_COUNT };
+// As BLAS's argument of that name. Two compose by exclusive or.
+typedef unsigned Trans;
+enum { TRANS_NONE, TRANS_TRANSPOSE, TRANS_CONJUGATE, TRANS_ADJOINT, TRANS_COUNT };
 
-const Value *turn_apply(Graph *graph, const Value *value, Turn turn);
+const Value *trans_apply(Graph *graph, const Value *value, Trans trans);
 
-// Whether `a`, turned, is `b`.
-bool turn_matches(const Value *a, Turn turn, const Value *b);
+// Whether `a`, under the trans, is `b`.
+bool trans_matches(const Value *a, Trans trans, const Value *b);
 
 // Equal for values that match.
-uint64_t turn_hash(const Value *value, Turn turn);
+uint64_t trans_hash(const Value *value, Trans trans);
 
-// Whether the value is all the matrices of its source, in their places, and if so how turned.
-bool turn_of(const Value *value, Turn *turn);
+// Whether the value is all the matrices of its source, in their places, and if so with which trans.
+bool trans_of(const Value *value, Trans *trans);
 
 // Whether the source's index depends on this axis of the value; negative axes count from the end.
 bool matrix_varies_along(const Value *value, int axis);

@@ -1,4 +1,4 @@
-#include "ir/graph/turn.h"
+#include "ir/graph/trans.h"
 
 #include "base/hash.h"
 
@@ -8,40 +8,41 @@ typedef struct AxisRun {
     int64_t start, step, length;
 } AxisRun;
 
-static AxisRun run_along(const Value *value, int source_axis, Turn turn) {
+static AxisRun run_along(const Value *value, int source_axis, Trans trans) {
     AxisSource from = value->map[source_axis];
     if (from.axis == NO_AXIS || value->shape->sizes[from.axis] == 1)
         return (AxisRun){NO_AXIS, from.start, 0, 1};
     int from_end = value->shape->rank - 1 - from.axis;
-    if ((turn & TURN_TRANSPOSE) && value->shape->rank >= 2 && from_end < 2)
+    if ((trans & TRANS_TRANSPOSE) && value->shape->rank >= 2 && from_end < 2)
         from_end ^= 1;
     return (AxisRun){from_end, from.start, from.step, value->shape->sizes[from.axis]};
 }
 
-static int64_t size_from_end(const Value *value, int from_end, Turn turn) {
+static int64_t size_from_end(const Value *value, int from_end, Trans trans) {
     int rank = value->shape->rank;
-    from_end ^= (turn & TURN_TRANSPOSE) && rank >= 2;
+    from_end ^= (trans & TRANS_TRANSPOSE) && rank >= 2;
     return from_end < rank ? value->shape->sizes[rank - 1 - from_end] : 1;
 }
 
-static bool is_conjugated(const Value *value, Turn turn) {
-    return value_kind(value) == KIND_COMPLEX && value->conjugated != ((turn & TURN_CONJUGATE) != 0);
+static bool is_conjugated(const Value *value, Trans trans) {
+    return value_kind(value) == KIND_COMPLEX &&
+           value->conjugated != ((trans & TRANS_CONJUGATE) != 0);
 }
 
-const Value *turn_apply(Graph *graph, const Value *value, Turn turn) {
-    value = turn & TURN_TRANSPOSE ? value_transpose(graph, value) : value;
-    return turn & TURN_CONJUGATE ? value_conjugate(graph, value) : value;
+const Value *trans_apply(Graph *graph, const Value *value, Trans trans) {
+    value = trans & TRANS_TRANSPOSE ? value_transpose(graph, value) : value;
+    return trans & TRANS_CONJUGATE ? value_conjugate(graph, value) : value;
 }
 
-bool turn_matches(const Value *a, Turn turn, const Value *b) {
-    if (a->source != b->source || is_conjugated(a, turn) != b->conjugated)
+bool trans_matches(const Value *a, Trans trans, const Value *b) {
+    if (a->source != b->source || is_conjugated(a, trans) != b->conjugated)
         return false;
     for (int from_end = 0; from_end < 2; from_end++)
-        if (size_from_end(a, from_end, turn) != size_from_end(b, from_end, TURN_NONE))
+        if (size_from_end(a, from_end, trans) != size_from_end(b, from_end, TRANS_NONE))
             return false;
     for (int axis = 0; axis < a->source->shape->rank; axis++) {
-        AxisRun first = run_along(a, axis, turn);
-        AxisRun second = run_along(b, axis, TURN_NONE);
+        AxisRun first = run_along(a, axis, trans);
+        AxisRun second = run_along(b, axis, TRANS_NONE);
         if (first.from_end != second.from_end || first.start != second.start ||
             first.step != second.step || first.length != second.length)
             return false;
@@ -49,23 +50,23 @@ bool turn_matches(const Value *a, Turn turn, const Value *b) {
     return true;
 }
 
-uint64_t turn_hash(const Value *value, Turn turn) {
-    uint64_t hash = hash_word(is_conjugated(value, turn), value->source->node->id);
+uint64_t trans_hash(const Value *value, Trans trans) {
+    uint64_t hash = hash_word(is_conjugated(value, trans), value->source->node->id);
     for (int axis = 0; axis < value->source->shape->rank; axis++) {
-        AxisRun run = run_along(value, axis, turn);
+        AxisRun run = run_along(value, axis, trans);
         hash = hash_word(hash_word(hash, run.from_end), run.start);
         hash = hash_word(hash_word(hash, run.step), run.length);
     }
     return hash;
 }
 
-bool turn_of(const Value *value, Turn *turn) {
+bool trans_of(const Value *value, Trans *trans) {
     if (value->shape->rank < 2 || value->source->shape->rank < 2)
         return false;
     Value whole = {value->source, value->source->shape, value_identity_map};
-    for (Turn candidate = TURN_NONE; candidate < TURN_COUNT; candidate++) {
-        if (turn_matches(&whole, candidate, value)) {
-            *turn = candidate;
+    for (Trans candidate = TRANS_NONE; candidate < TRANS_COUNT; candidate++) {
+        if (trans_matches(&whole, candidate, value)) {
+            *trans = candidate;
             return true;
         }
     }
