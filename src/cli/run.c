@@ -106,6 +106,10 @@ static void print_summary(const JobRun *run) {
         fprintf(stderr, " (the median of %d repeat%s)", run->options->repeat,
                 plural(run->options->repeat));
     print_memory(run);
+    if (run->statistics.fallbacks > 0)
+        fprintf(stderr, "  %-8s %10lld time%s, first in step '%s'\n", "fallback",
+                (long long)run->statistics.fallbacks, run->statistics.fallbacks == 1 ? "" : "s",
+                run->statistics.fallback_step);
     if (run->statistics.traffic[TASK_TRANSFER].bytes > 0)
         print_traffic("moved", run->statistics.traffic[TASK_TRANSFER]);
     print_traffic("wrote", run->statistics.traffic[TASK_WRITE]);

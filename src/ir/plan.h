@@ -29,6 +29,10 @@ typedef struct PlanBody {
     bool is_ping_pong; // each of its iterations is two of the job's
 } PlanBody;
 
+static inline bool plan_body_is_fallback(const PlanBody *body) {
+    return !body->repeats && body->iterations == 0;
+}
+
 // Where buffers are spilled when their device is full. Only transfers touch these.
 enum { DEVICE_HOST = -2, DEVICE_SCRATCH = -3 };
 

@@ -105,3 +105,12 @@ def test_a_short_rank_without_a_small_pivot(device):
     assert "has rank 119 of 120" in done.stderr
     expected = shortest(a, np.ones(n), 119)
     np.testing.assert_allclose(device.results()["x"], expected, atol=1e-8 * abs(expected).max())
+
+
+def test_the_summary_counts_fallbacks(lapipe):
+    columns = np.random.default_rng(3).standard_normal((20, 2))
+    steps = {"x": "lstsq(stack([A[:, 0], A[:, 0] + t * A[:, 1]], axis=1), A[:, 1])"}
+    job = lapipe.formulas(steps, A=columns)
+    assert "fallback" not in lapipe.run({**job, "params": {"t": 1}}).stderr
+    done = lapipe.run({**job, "sweep": {"t": [1.0, 0.0, 2.0, 1e-30]}})
+    assert "  fallback          2 times, first in step 'x'\n" in done.stderr

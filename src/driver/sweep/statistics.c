@@ -36,6 +36,12 @@ static void add_row(RunStatistics *statistics, const TimingRow *row, int level, 
     statistics->flops += row->flops;
 }
 
+static void add_fallbacks(RunStatistics *statistics, const char *step, int64_t count) {
+    if (count > 0 && statistics->fallbacks == 0)
+        statistics->fallback_step = arena_format(statistics->arena, "%s", step);
+    statistics->fallbacks += count;
+}
+
 void statistics_add(RunStatistics *statistics, const SweepExecutor *executor, Arena *scratch) {
     statistics->entries++;
     for (int level = executor->level; level < executor->plans->level_count; level++) {
@@ -50,6 +56,9 @@ void statistics_add(RunStatistics *statistics, const SweepExecutor *executor, Ar
             outcome_has(&executor->outcome, (int)(task - plan->tasks.items)))
             statistics->traffic[task->kind].bytes +=
                 (double)task_moved_bytes(plan, task) * outcome_runs(&executor->outcome, task);
+    LIST_EACH(body, plan->bodies)
+        if (plan_body_is_fallback(body) && plan->tasks.items[body->begin].level >= executor->level)
+            add_fallbacks(statistics, body->step, executor->outcome.iterations[body->index]);
     for (int kind = 0; kind <= TASK_WRITE; kind++)
         statistics->traffic[kind].seconds += executor->outcome.seconds[kind];
 }
@@ -71,4 +80,5 @@ void statistics_join(RunStatistics *statistics, const RunStatistics *other, int 
         traffic->seconds = fmax(traffic->seconds, other->traffic[kind].seconds);
     }
     statistics->flops += other->flops;
+    add_fallbacks(statistics, other->fallback_step, other->fallbacks);
 }

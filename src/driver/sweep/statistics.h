@@ -15,7 +15,9 @@ typedef struct RunStatistics {
     TimingRows rows;                 // a row's start is that of its first point
     Traffic traffic[TASK_WRITE + 1]; // by kind of task; arithmetic has no bytes
     double flops;
-    Table groups; // finds the row to add to
+    int64_t fallbacks;         // how often a guard failed
+    const char *fallback_step; // the first in which one did
+    Table groups;              // finds the row to add to
     int entries;
 } RunStatistics;
 

@@ -98,7 +98,7 @@ static bool follows_vectors(Arena *arena, const Plan *plan, const PlanBody *loop
     bool *follows = ARENA_NEW(arena, bool, loop->begin + 1);
     for (int id = 0; id <= loop->begin; id++) {
         const Task *task = &plan->tasks.items[id];
-        follows[id] = task->settings.vectors && !(task->body && task->body->iterations == 0);
+        follows[id] = task->settings.vectors && !(task->body && plan_body_is_fallback(task->body));
         LIST_EACH(earlier, task->after)
             follows[id] |= follows[*earlier];
     }

@@ -35,7 +35,7 @@ static void give_up_graph(Session *session, const Segment *segment) {
     (void)cudaGetLastError();
     // A fallback runs seldom, and then only once, so it loses nothing.
     const Task *first = &session->plan->tasks.items[segment->first];
-    if (task_is_boundary(first) && !first->body->repeats && first->body->iterations == 0)
+    if (task_is_boundary(first) && plan_body_is_fallback(first->body))
         return;
     pthread_mutex_lock(&session->lock);
     session->notice =

@@ -157,7 +157,7 @@ Repetition *repetition_begin(Mover *mover, int first, int last, Copy *condition)
     RepetitionUses *uses = &(RepetitionUses){.condition = condition};
     int outside = mover->marks += 3;
     const Task *end = &mover->tasks[mover->order.items[last]];
-    uses->is_fallback = condition && !end->body->repeats && end->body->iterations == 0;
+    uses->is_fallback = condition && plan_body_is_fallback(end->body);
     for (int i = 0; condition && i < end->operand_count; i++)
         mover->data[end->operands[i].view.buffer].mark = outside;
     for (int position = last; position >= first; position--)
