@@ -50,7 +50,9 @@ struct BlockedSolve : Factorisation<S> {
     __device__ __forceinline__ void load_sides(typename S::B b) const {
         this->template copy<order, S::columns, is_by_rows(typename S::B{})>(
             [](int, int) { return true; }, [&](int i, int j) { return b(0, i, j); },
-            [&](int i, int j, T entry) { this->copied()[i * S::pitch + S::first_side + j] = entry; });
+            [&](int i, int j, T entry) {
+                this->copied()[i * S::pitch + S::first_side + j] = entry;
+            });
     }
 
     __device__ __forceinline__ void store_solution(typename S::X x) const {
@@ -118,7 +120,8 @@ struct BlockedSolve : Factorisation<S> {
             return reinterpret_cast<Real &>(at(k, first_probe + kind));
         };
         each_pivot<S>(*this, [&](int k) {
-            weight(BY_EQUATION, k) = norm(0, S::probes, [&](int i) { return at(k, first_probe + i); });
+            weight(BY_EQUATION, k) =
+                norm(0, S::probes, [&](int i) { return at(k, first_probe + i); });
         });
         sync();
         each_pivot<S>(*this, [&](int k) {

@@ -149,7 +149,8 @@ struct Divisor {
             using R = decltype(divisor.re);
             R scale = power_of_two<R>(-exponent_of_leading_bits<R>(leading_bits(divisor)));
             T near_one = times_real(op_conj(divisor), scale);
-            reciprocal = times_real(near_one, scale * reciprocal_of_ordinary(plus_square(R(0), near_one)));
+            reciprocal =
+                times_real(near_one, scale * reciprocal_of_ordinary(plus_square(R(0), near_one)));
         } else {
             reciprocal = reciprocal_of_ordinary(divisor);
         }

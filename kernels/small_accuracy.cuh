@@ -65,8 +65,7 @@ __device__ __forceinline__ bool choose_triangle(const WarpBatch<S> &batch) {
                                 op_conj(matrix.rows[column].entries[row])) <= allowed;
         }
     }
-    return !__any_sync(WHOLE_WARP, !agree) ||
-           !move_filled_triangle_down(batch).ambiguous;
+    return !__any_sync(WHOLE_WARP, !agree) || !move_filled_triangle_down(batch).ambiguous;
 }
 
 // Gives what factor_matrices does.

@@ -104,7 +104,8 @@ struct Team {
     __device__ __forceinline__ explicit Team(long long members)
         : member((long long)blockIdx.x * per_block + place()),
           lane(per_block > 1 ? threadIdx.x % S::lanes : threadIdx.x),
-          is_spare(per_block > 1 && member >= members), count(per_block == 1 || member - threadIdx.x % WARP / S::lanes < members) {
+          is_spare(per_block > 1 && member >= members),
+          count(per_block == 1 || member - threadIdx.x % WARP / S::lanes < members) {
         member -= is_spare ? member - (members - 1) : 0;
     }
 

@@ -56,7 +56,8 @@ __device__ __forceinline__ void store_cholesky(const WarpBatch<S> &batch, void *
     each_entry(batch, [&](int member, int row, int column) {
         if (clears_upper || row >= column)
             x.at(member, row, column) =
-                row >= column ? shared_matrix(batch, member).rows[column].entries[row - column] : T{};
+                row >= column ? shared_matrix(batch, member).rows[column].entries[row - column]
+                              : T{};
     });
 }
 

@@ -1,5 +1,5 @@
-// The copy of a member on which the kernel of a gesv, a factor or a gedet of LEAF_BLOCKED works; see
-// kernels/blocked_factors.cuh.
+// The copy of a member on which the kernel of a gesv, a factor or a gedet of LEAF_BLOCKED works;
+// see kernels/blocked_factors.cuh.
 #pragma once
 
 #include "ir/operation.h"

@@ -1,8 +1,10 @@
 // The primitives for QR of small matrices in one kernel. Only a GPU has them.
 //
 //   geqr   A and optionally B, with equal batch axes -> the results of PRIMITIVE_QR, row-major.
-//   gels   A, not wide, and B -> the least-squares solution, row-major; faults, as for qr; whether A has
-//          a fault, or full rank by the test of planner/algorithms/lstsq/qr.c. Q and R are never stored.
+//   gels   A, not wide, and B -> the least-squares solution, row-major; faults, as for qr; whether
+//   A has
+//          a fault, or full rank by the test of planner/algorithms/lstsq/qr.c. Q and R are never
+//          stored.
 #pragma once
 
 #include "ir/operation.h"

@@ -4,8 +4,9 @@
 // of up to GESV_MAX_CPU_ORDER rows that is not `triangular`.
 //
 //   gesv     A, B -> inv(A) B, faults, errors. If `triangular`, A is its own factor.
-//   factor   A -> the factors, with zeros above a Cholesky factor; info; faults; LU's pivots from 1.
-//   gedet    A -> the first three results of PRIMITIVE_DET, with the sign in A's type; whether they
+//   factor   A -> the factors, with zeros above a Cholesky factor; info; faults; LU's pivots
+//   from 1. gedet    A -> the first three results of PRIMITIVE_DET, with the sign in A's type;
+//   whether they
 //            hold, which is if A's largest element and its pivots have moderate exponents.
 //
 // A member's fault is the first of these that applies: what was read of it is not finite; its

@@ -175,10 +175,12 @@ static Status compile(const char *source, const char *library, Error *error) {
     const char *host_first = "-I" SOURCE_FOLDER "/kernels/host";
     const char *kernels = "-I" SOURCE_FOLDER "/kernels";
     const char *base = "-I" SOURCE_FOLDER "/src/base";
-    const char *const arguments[] = {
-        "c++",      "-std=c++17", "-shared", "-fPIC",    "-w",           "-ffp-contract=off",
-        host_first, kernels,      base,      "-include", "hardware.cuh", "-o",
-        library,    path.chars, "-fvisibility=hidden", NULL};
+    const char *const arguments[] = {"c++",      "-std=c++17",   "-shared",
+                                     "-fPIC",    "-w",           "-ffp-contract=off",
+                                     host_first, kernels,        base,
+                                     "-include", "hardware.cuh", "-o",
+                                     library,    path.chars,     "-fvisibility=hidden",
+                                     NULL};
     pid_t child = 0;
     int outcome = 0;
     if (posix_spawnp(&child, arguments[0], NULL, NULL, (char *const *)arguments, environ) != 0 ||

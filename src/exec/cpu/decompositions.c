@@ -99,8 +99,8 @@ static int syev(const Decomposition *a, bool vectors, LapackWorkspace *work) {
                                       : LAPACK_REAL(a->dtype, syev_work, HERMITIAN);
 }
 
-// What syev does, with a tridiagonal form that takes none of OpenBLAS's locks. The planner has scaled
-// the matrix.
+// What syev does, with a tridiagonal form that takes none of OpenBLAS's locks. The planner has
+// scaled the matrix.
 static int small_syev(const Decomposition *a, bool vectors, LapackWorkspace *work) {
     int n = (int)a->rows;
     if (work->length < 0) {
@@ -119,7 +119,8 @@ static int small_syev(const Decomposition *a, bool vectors, LapackWorkspace *wor
     int info = LAPACK_EITHER(a->dtype, orgtr_work, ungtr_work, 'L', n, WHOLE(matrix), scales,
                              work->elements, work->length);
     return info ? info
-                : LAPACK(a->dtype, steqr, 'V', n, a->values, subdiagonal, WHOLE(matrix), work->reals);
+                : LAPACK(a->dtype, steqr, 'V', n, a->values, subdiagonal, WHOLE(matrix),
+                         work->reals);
 }
 
 // For a real matrix LAPACK gives the eigenvalues' real and imaginary parts apart, and this joins

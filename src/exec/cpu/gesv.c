@@ -150,8 +150,9 @@ static Status solve_member(const Bound *bound, int64_t member, Panel *a, Panel *
     PanelSensitivity sensitivity;
     double worst = 0;
     for (int64_t first = 0; first < columns; first += x->columns) {
-        x->columns = (int)smaller(
-            columns - first, larger(a->rows, CPU_SMALL_ORDER) - (first == 0 ? gesv_probe_count(a->dtype) : 0));
+        x->columns =
+            (int)smaller(columns - first, larger(a->rows, CPU_SMALL_ORDER) -
+                                              (first == 0 ? gesv_probe_count(a->dtype) : 0));
         exchange(bound, &task->operands[1], member, first, x, false);
         if (!definite)
             swap_rows(x, factored.pivots);

@@ -223,7 +223,8 @@ ALWAYS_INLINE Complex128 make_reflector(DType dtype, void *x, int64_t count) {
 }
 
 // Each reflector H = I - tau v v' turns the trailing matrix A into H' A H = A - v w' - w v', where
-// p = tau A v and w = p - tau (p' v) v / 2. Both triangles are kept, so that all work is on columns.
+// p = tau A v and w = p - tau (p' v) v / 2. Both triangles are kept, so that all work is on
+// columns.
 ALWAYS_INLINE void hetrd(DType dtype, Matrix a, void *diagonal, void *subdiagonal, void *scales) {
     DType real = dtype == DTYPE_FLOAT32 || dtype == DTYPE_COMPLEX64 ? DTYPE_FLOAT32 : DTYPE_FLOAT64;
     int64_t n = a.rows;

@@ -35,8 +35,8 @@ void programs_collect(Session *session) {
         if (!kernel) {
             kernel = ARENA_NEW(arena, Kernel, 1);
             kernel->source = arena_substring(arena, source->chars, source->length);
-            kernel->has_finish = call.finishing_blocks > 0 ||
-                                 (task->primitive == PRIMITIVE_ROWS && task->workspace != NO_BUFFER);
+            kernel->has_finish = call.finishing_blocks > 0 || (task->primitive == PRIMITIVE_ROWS &&
+                                                               task->workspace != NO_BUFFER);
             table_put(arena, &session->kernels_by_source, kernel->source, kernel);
             LIST_PUSH(arena, session->kernels, kernel);
         }

@@ -41,11 +41,11 @@ typedef struct Solve {
 const Value *solve_mark(Graph *graph, const Value *solution, Solve solve);
 
 typedef struct Factors {
-    const Value *matrix;  // L in its lower triangle, or L and U together
-    const Value *pivots;  // from 0; NULL if no rows were swapped
-    const Value *info;    // LAPACK's, for each member
-    const Value *failed;  // a bool for each member, under on_fail=nan
-    const CallSite *site; // NULL if its solutions are not checked
+    const Value *matrix;     // L in its lower triangle, or L and U together
+    const Value *pivots;     // from 0; NULL if no rows were swapped
+    const Value *info;       // LAPACK's, for each member
+    const Value *failed;     // a bool for each member, under on_fail=nan
+    const CallSite *site;    // NULL if its solutions are not checked
     bool compares_triangles; // its checks include whether the matrix is Hermitian
 } Factors;
 

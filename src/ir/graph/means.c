@@ -1,7 +1,7 @@
 #include "ir/graph/means.h"
 
 const Value *build_scaled_quotient(Graph *graph, Reduction reduction, const Value *x, Axes axes,
-                                    const Value *divisor) {
+                                   const Value *divisor) {
     const Value *wide = build_widened(graph, x);
     // Widening gives range enough, and a plain sum is less work.
     if (dtype_real_part(value_dtype(x)) == DTYPE_FLOAT32 && reduction != REDUCTION_SCALED_NORM) {

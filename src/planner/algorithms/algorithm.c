@@ -89,8 +89,8 @@ Price algorithm_price(const Operation *call, const Conditions *conditions) {
 Price algorithm_price_call(Primitive primitive, const Settings *settings, DType dtype,
                            const Shape *shape, const Conditions *conditions) {
     double bytes = (double)shape_count(shape) * (double)dtype_size(dtype);
-    return algorithm_price(&(Operation){primitive, settings, dtype, {shape, shape}, shape, 2 * bytes},
-                           conditions);
+    return algorithm_price(
+        &(Operation){primitive, settings, dtype, {shape, shape}, shape, 2 * bytes}, conditions);
 }
 
 const Algorithm *algorithm_general(Primitive primitive) {

@@ -34,8 +34,7 @@ extern const Layouts batch_layouts;
 
 #define BLOCKED_LEAF(of)                                                                           \
     {                                                                                              \
-        "blocked", (of), .flops = batch_flops, .waits = batch_waits,                               \
-                         .efficiency_of = batch_blocked_efficiency,                                \
-                         .workspace = batch_blocked_workspace, .leaf = LEAF_BLOCKED,               \
-                         .layouts = &batch_layouts                                                 \
+        "blocked", (of),                                                                           \
+            .flops = batch_flops, .waits = batch_waits, .efficiency_of = batch_blocked_efficiency, \
+            .workspace = batch_blocked_workspace, .leaf = LEAF_BLOCKED, .layouts = &batch_layouts  \
     }

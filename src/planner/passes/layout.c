@@ -139,8 +139,8 @@ static bool is_expendable(const Node *node, int index, const Result *result) {
 
 static bool can_overwrite(const Node *node, int index, Order order) {
     const Value *operand = node->operands.items[index];
-    if (!is_expendable(node, index, node->results) || operand->conjugated || !value_is_whole(operand) ||
-        !shape_equal(operand->shape, node->results[0].shape))
+    if (!is_expendable(node, index, node->results) || operand->conjugated ||
+        !value_is_whole(operand) || !shape_equal(operand->shape, node->results[0].shape))
         return false;
     View view = value_view(operand);
     return view_is_dense(&view, order);

@@ -262,6 +262,6 @@ void codegen_small(const Bound *bound, Text *source, SmallCall *call) {
                 "    %s<S> batch(launch.members);\n"
                 "    if (batch.count > 0)\n"
                 "        %s_%s(batch, launch);\n}\n",
-                call->threads, call->resident_blocks, routine->frame, is_blocked ? "blocked" : "small",
-                primitives[task->primitive].name);
+                call->threads, call->resident_blocks, routine->frame,
+                is_blocked ? "blocked" : "small", primitives[task->primitive].name);
 }

@@ -16,8 +16,9 @@ static void write_householder(const SmallWriter *writer, QrTiling tiling, int64_
     int64_t parts = tiling.row_lanes > WARP ? lanes / WARP * (tiling.width + 1) : 1;
     int64_t bytes = round_up((2 * steps + parts) * size, PACK_BYTES) + more_bytes;
     int64_t reflector_bytes = tiling.stored * tiling.reflector_bytes;
-    bool is_shared = geqr_workspace_bytes(tiling) == 0 ||
-                     in_odd_packs(bytes + reflector_bytes) <= writer->bound->plan->machine.shared_bytes;
+    bool is_shared =
+        geqr_workspace_bytes(tiling) == 0 ||
+        in_odd_packs(bytes + reflector_bytes) <= writer->bound->plan->machine.shared_bytes;
     small_write_constant(writer, "rows", shape_rows(&a->shape));
     small_write_constant(writer, "columns", shape_columns(&a->shape));
     small_write_constant(writer, "sides", b ? shape_columns(&b->shape) : 0);

@@ -1,8 +1,8 @@
 // QR of a batch of small matrices as one geqr, which reads each member once and scales it itself.
+#include "planner/algorithms/qr/small.h"
 #include "ir/geqr.h"
 #include "planner/algorithms/counts.h"
 #include "planner/algorithms/expansion.h"
-#include "planner/algorithms/qr/small.h"
 
 // With more right-hand sides than this, and than A has columns, a product with Q is faster.
 enum { FEW_SIDES = 16 };

@@ -24,6 +24,5 @@ static inline Price variance_price(const Operation *operation, const Conditions 
     const Machine *machine = conditions->machine;
     double bytes =
         (double)shape_count(operation->operands[0]) * (double)dtype_size(operation->dtype);
-    return (Price){passes * bytes / machine->bytes_per_second +
-                   more_tasks * machine->task_seconds};
+    return (Price){passes * bytes / machine->bytes_per_second + more_tasks * machine->task_seconds};
 }

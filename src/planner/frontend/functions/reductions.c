@@ -45,11 +45,12 @@ static const Value *spread(const Call *call, Reduction reduction, const Value *x
     if (value_is_empty(x))
         return build_full(graph, &spec.shape, (Type){spec.dtype, x->weak},
                           scalar_real(freedom > 0 ? 0 : NAN));
-    return build_primitive(graph, &(PrimitiveCall){.primitive = PRIMITIVE_VARIANCE,
-                                                   .settings = {.reduction = reduction, .reduced = axes},
-                                                   .operands = {x, build_real(graph, freedom)},
-                                                   .specs = {spec},
-                                                   .result_count = 1});
+    return build_primitive(graph,
+                           &(PrimitiveCall){.primitive = PRIMITIVE_VARIANCE,
+                                            .settings = {.reduction = reduction, .reduced = axes},
+                                            .operands = {x, build_real(graph, freedom)},
+                                            .specs = {spec},
+                                            .result_count = 1});
 }
 
 static const Value *reduce_var(const Call *call, const Value *x, Axes axes) {

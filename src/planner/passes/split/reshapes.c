@@ -76,9 +76,9 @@ static void pass_preference_on(Splitter *splitter, Node *node, Space *space) {
     for (const Groups *groups = runs.groups; groups < runs.groups + runs.count; groups++)
         grid.axes[groups->operand_axis] = convert(
             splitter->scratch, &space->grid.axes[groups->axis], groups->rows, groups->operand_rows);
-    preferences_record(splitter, operand,
-                       (ShardingPreference){grid, space->devices, space->first_device,
-                                            .seconds = own->seconds});
+    preferences_record(
+        splitter, operand,
+        (ShardingPreference){grid, space->devices, space->first_device, .seconds = own->seconds});
 }
 
 static const Value *operand_of_cell(Graph *graph, const Value *operand, const AxisRuns *runs,
