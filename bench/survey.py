@@ -137,7 +137,10 @@ def measure(
                 row.differences[name] = data.difference(row.samples, theirs)
                 row.peer_seconds[name] = seconds
     for row in working:
-        row.seconds, row.tasks = lapipe.time(row.instance)
+        try:
+            row.seconds, row.tasks = lapipe.time(row.instance)
+        except ProcessError as error:
+            row.failure = str(error)
     return rows
 
 
