@@ -85,6 +85,9 @@ def load(dataset: h5py.Dataset) -> cupy.ndarray:
 
 
 def store(file: h5py.File, name: str, result: cupy.ndarray) -> None:
+    if result.nbytes <= PIECE_BYTES:
+        file[name] = cupy.asnumpy(result)
+        return
     array = cupy.asarray(result, order="C")
     properties = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
     properties.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)

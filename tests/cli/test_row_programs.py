@@ -271,3 +271,19 @@ def test_products_that_all_keep_their_scaling_are_planned(lapipe):
     job = lapipe.job({"inputs": inputs, "output": {"file": "out.h5", "save": {"x": "lstsq(A, B)"}}})
     done = lapipe("plan", job, "--machine", "h100x1", "--memory", "8MiB", status=3)
     assert "not enough memory" in done.stderr
+
+
+def test_a_large_factorisation_stays_in_place_and_in_its_own_order(lapipe):
+    steps = {
+        "L": "cholesky(exp(P @ P.T) + eye(P.shape[0]))",
+        "x": "cho_solve(L, P[:, 0])",
+        "d": "sum(log(diag(L)))",
+    }
+    job = lapipe.formulas(steps, P=normal(20000, 16))
+    job["output"]["save"] = ["x", "d"]
+    plan = json.loads(
+        lapipe("plan", lapipe.job(job), "--machine", "h100x1", "--format", "json").stdout
+    )
+    matrix = 8 * 20000**2
+    assert all(task["bytes"] < matrix / 2 for task in plan["tasks"] if task["op"] == "rows")
+    assert plan["devices"][0]["peak_bytes"] < 1.5 * matrix

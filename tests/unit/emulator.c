@@ -196,7 +196,7 @@ static Status run_source(Text source, const void *argument, Grid grid, bool down
     text_append(&source, "template <class W> void call(void kernel(W), const void *words) {\n"
                          "    kernel(*static_cast<const W *>(words));\n}\n"
                          "EXPORTED void enter(const void *words) { call(run, words); }\n");
-    if (source.chars && strstr(source.chars, "\n" CODEGEN_FINISHING_KERNEL "("))
+    if (!source.failed && strstr(source.chars, "\n" CODEGEN_FINISHING_KERNEL "("))
         text_append(&source, "EXPORTED void end(const void *words) { call(finish, words); }\n");
     Label path = {0};
     Status status = source.failed ? error_out_of_memory(error) : STATUS_OK;

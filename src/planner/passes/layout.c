@@ -63,7 +63,9 @@ static void propagate_preferences(const Node *node) {
 static void prefer_rows(const Node *node) {
     LIST_EACH(operand, node->operands) {
         Result *source = (*operand)->source;
-        if (source->node && !source->has_preference) {
+        // One line of a matrix, such as its diagonal, is no reason to transpose all of it.
+        bool is_line = __builtin_popcount(value_varying_axes(*operand)) < 2;
+        if (source->node && !source->has_preference && !is_line) {
             source->has_preference = true;
             source->preference = ORDER_ROW;
         }

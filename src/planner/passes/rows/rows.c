@@ -17,6 +17,7 @@ enum {
     WINDOW = 48, // the nodes that are looked at for one group
     // What leaving a bundle costs in launches, beside its own.
     BUNDLE_LAUNCHES = 2,
+    CACHED_BYTES = 32 << 20, // up to which the order of a matrix in memory matters little
 };
 
 // A member may lose so much of its own time, since the next one may win it back.
@@ -32,11 +33,12 @@ typedef struct RowFuser {
     bool is_forced; // by a test: whatever lines up is joined, however small
     Arena *trials;  // emptied after each node
     int old_count;
-    int *uses;      // by old node
-    Result **moved; // by old node: the result of a row program that took its place
-    int *marks;     // by node
-    int mark;       // the latest
-    Node **window;  // among the graph's nodes
+    int *uses;        // by old node
+    Result **moved;   // by old node: the result of a row program that took its place
+    bool *by_columns; // by old node: it gives a large matrix that will be in column order
+    int *marks;       // by node
+    int mark;         // the latest
+    Node **window;    // among the graph's nodes
     int length;
 } RowFuser;
 
@@ -74,10 +76,39 @@ static void visit_uses(RowFuser *fuser, void (*visit)(void *context, const Value
     }
 }
 
+static bool reads_by_columns(const RowFuser *fuser, const Node *node) {
+    LIST_EACH(operand, node->operands) {
+        const Node *source = (*operand)->source->node;
+        if (source && source->id < fuser->old_count && fuser->by_columns[source->id] &&
+            value_distinct_bytes(*operand) > CACHED_BYTES)
+            return true;
+    }
+    return false;
+}
+
+// LAPACK's routines take and give columns, and a map keeps the order of what it reads. Tilings are
+// chosen for row order before the layouts are known, so they would cross such a matrix's memory.
+static void find_column_orders(RowFuser *fuser) {
+    NODES_EACH(entry, fuser->planning->graph->nodes) {
+        const Node *node = *entry;
+        bool is_lapack = node->kind == NODE_PRIMITIVE &&
+                         primitives[node->primitive].core_rank == 2 &&
+                         primitives[node->primitive].overwritten == 1;
+        if (is_lapack && result_bytes(node->results) > CACHED_BYTES) {
+            const Node *source = node->operands.items[0]->source->node;
+            fuser->by_columns[node->id] = true;
+            if (source && node_is_plain_program(source))
+                fuser->by_columns[source->id] = true;
+        }
+        fuser->by_columns[node->id] |= node_is_plain_program(node) && reads_by_columns(fuser, node);
+    }
+}
+
 static bool can_be_member(const RowFuser *fuser, const Node *node) {
-    return node_is_plain_program(node) ||
-           (node_is_gemm(node) && fuser->machine->multiprocessors > 0 &&
-            !fuser->planning->as_written);
+    bool is_fusible =
+        node_is_plain_program(node) ||
+        (node_is_gemm(node) && fuser->machine->multiprocessors > 0 && !fuser->planning->as_written);
+    return is_fusible && !fuser->by_columns[node->id] && !reads_by_columns(fuser, node);
 }
 
 static bool can_be_first(const RowFuser *fuser, const Node *node) {
@@ -394,6 +425,8 @@ Status pass_fuse_rows(Planning *planning) {
     RowFuser fuser = {planning, &planning->plan->machine,
                       selector.conditions.forced == &rows_generated,
                       .old_count = graph->nodes_made};
+    fuser.by_columns = ARENA_NEW(scratch, bool, fuser.old_count);
+    find_column_orders(&fuser);
     if (selector.conditions.forced == &program_generated || !has_work(&fuser))
         return STATUS_OK;
     // From here on a body is in one piece.
