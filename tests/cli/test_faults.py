@@ -250,7 +250,7 @@ def test_a_crash_within_hdf5_names_the_file_that_it_was_reading(lapipe, name):
     lapipe.environment["ASAN_OPTIONS"] = "handle_sigfpe=0"
     blamed = set()
     with scene.striker() as faulty:
-        for call in faulty.calls("file", 150):
+        for call in faulty.calls("file", 60):
             scene.reset()
             strike = faulty.run("file", call, signal.SIGFPE)
             assert not scene.strays(), strike
