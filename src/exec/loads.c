@@ -9,6 +9,9 @@
 // The host memory that all loads together may use for early tiles.
 #define MAX_EARLY_BYTES (256 * MIB)
 
+_Static_assert((int)MAX_READERS <= (int)DATASET_MAX_READERS,
+               "it limits the memory for large chunks");
+
 // What a ByteHandler needs to know of the piece that it is part of.
 typedef struct LoadPiece {
     Load *load;
@@ -217,11 +220,13 @@ static Status run_piece(void *context, const ActionPiece *piece, Error *error) {
     return ignore_if_prefetch(load, status);
 }
 
-// Of a dataset of many files, only those that have been read.
+// Of joined files, only those that have been read.
 static Status check_unchanged(const Load *load, Error *error) {
+    if (!has_parts(load) || load->source.dataset->is_virtual)
+        return dataset_check_unchanged(load->source.dataset, error);
     LIST_EACH(needed, load->parts)
         TRY(dataset_check_unchanged(needed->part->source, error));
-    return has_parts(load) ? STATUS_OK : dataset_check_unchanged(load->source.dataset, error);
+    return STATUS_OK;
 }
 
 static Status finish(void *context, int subject, Error *error) {

@@ -15,6 +15,14 @@
 #define TILE_BYTES (2 * MIB)
 enum { TILE_MAX_CHUNKS = 1024 };
 
+// A device takes short runs slowly, so a tile of narrow chunks grows, up to a limit, until its runs
+// are this long.
+#define WANTED_RUN_BYTES 512
+#define WIDENED_TILE_BYTES (16 * MIB)
+
+// Chunks that follow each other in the file are read with one system call, up to this size.
+#define BATCH_BYTES (128 * KIB)
+
 struct ChunkFile {
     const Dataset *dataset;
     // Set once, under the library's lock.
@@ -31,13 +39,28 @@ typedef struct DecoderBuffer {
 
 struct ChunkDecoder {
     struct libdeflate_decompressor *inflater;
-    DecoderBuffer stored, spare, elements, places;
+    DecoderBuffer stored, spare, elements, places, batch;
+    int64_t place_count;
 };
+
+static bool has_short_runs(const Tiling *tiling, int64_t element_bytes) {
+    // The first tile may be cut short by the box, so this measures a full one.
+    Box tile = box_whole(&tiling->box.shape);
+    for (int axis = 0; axis < tile.shape.rank; axis++)
+        tile.shape.sizes[axis] =
+            smaller(divide_up(tiling->sizes[axis], tiling->box.step[axis]), tile.shape.sizes[axis]);
+    Runs runs = runs_of_box(&tile, element_bytes);
+    return runs.rank > 0 && runs.width < WANTED_RUN_BYTES;
+}
 
 Tiling chunks_tiling(const Dataset *dataset, const Box *box) {
     Box whole = box_whole(&dataset->shape);
-    return tiling_new(box ? box : &whole, &dataset->chunk,
-                      smaller(TILE_BYTES / dataset_chunk_bytes(dataset), TILE_MAX_CHUNKS));
+    for (int64_t bytes = TILE_BYTES;; bytes *= 2) {
+        Tiling tiling = tiling_new(box ? box : &whole, &dataset->chunk,
+                                   smaller(bytes / dataset_chunk_bytes(dataset), TILE_MAX_CHUNKS));
+        if (bytes >= WIDENED_TILE_BYTES || !has_short_runs(&tiling, dtype_size(dataset->dtype)))
+            return tiling;
+    }
 }
 
 ChunkFile *chunk_file_new(const Dataset *dataset) {
@@ -77,6 +100,7 @@ void chunk_decoder_free(ChunkDecoder *decoder) {
     free(decoder->spare.bytes);
     free(decoder->elements.bytes);
     free(decoder->places.bytes);
+    free(decoder->batch.bytes);
     free(decoder);
 }
 
@@ -124,16 +148,37 @@ typedef struct CopyAxis {
     int64_t count, from_pitch, to_pitch;
 } CopyAxis;
 
+// Of two axes. For a constant width, the compiler needs no call for each run.
+static inline __attribute__((always_inline)) void copy_plane(CopyAxis fast, CopyAxis slow,
+                                                             int64_t width,
+                                                             const unsigned char *from,
+                                                             unsigned char *to) {
+    for (int64_t i = 0; i < slow.count; i++, from += slow.from_pitch, to += slow.to_pitch)
+        for (int64_t j = 0; j < fast.count; j++)
+            memcpy(to + j * fast.to_pitch, from + j * fast.from_pitch, (size_t)width);
+}
+
 static void copy_runs(const CopyAxis *axes, int rank, int64_t width, const unsigned char *from,
                       unsigned char *to) {
-    if (rank == 0) {
-        memcpy(to, from, (size_t)width);
+    if (rank > 2) {
+        const CopyAxis *slowest = &axes[rank - 1];
+        for (int64_t i = 0; i < slowest->count; i++)
+            copy_runs(axes, rank - 1, width, from + i * slowest->from_pitch,
+                      to + i * slowest->to_pitch);
         return;
     }
-    const CopyAxis *slowest = &axes[rank - 1];
-    for (int64_t i = 0; i < slowest->count; i++)
-        copy_runs(axes, rank - 1, width, from + i * slowest->from_pitch,
-                  to + i * slowest->to_pitch);
+    CopyAxis fast = rank > 0 ? axes[0] : (CopyAxis){1};
+    CopyAxis slow = rank > 1 ? axes[1] : (CopyAxis){1};
+    if (width == 4)
+        copy_plane(fast, slow, 4, from, to);
+    else if (width == 8)
+        copy_plane(fast, slow, 8, from, to);
+    else if (width == 16)
+        copy_plane(fast, slow, 16, from, to);
+    else if (width == 32)
+        copy_plane(fast, slow, 32, from, to);
+    else
+        copy_plane(fast, slow, width, from, to);
 }
 
 static void copy_to_tile(const ChunkIterator *it, int64_t size, const unsigned char *chunk,
@@ -193,22 +238,18 @@ typedef struct ChunkPlace {
 // opened with a driver that, asked for the chunk's bytes, only notes where they are.
 static bool locate_chunk(hid_t object, const hsize_t *corner, void *buffer, int64_t capacity,
                          ChunkPlace *place) {
-    hsize_t length = 0;
-    if (H5Dget_chunk_storage_size(object, corner, &length) < 0 || length == 0 ||
-        length > (hsize_t)capacity)
-        return false;
     Interception noted = {buffer};
     driver_intercept(&noted);
 #if H5_VERS_MAJOR >= 2
-    herr_t asked =
-        H5Dread_chunk2(object, H5P_DEFAULT, corner, &place->skipped, buffer, &(size_t){length});
+    herr_t asked = H5Dread_chunk2(object, H5P_DEFAULT, corner, &place->skipped, buffer,
+                                  &(size_t){(size_t)capacity});
 #else
     herr_t asked = H5Dread_chunk(object, H5P_DEFAULT, corner, &place->skipped, buffer);
 #endif
     driver_intercept(NULL);
     place->offset = noted.offset;
     place->length = noted.length;
-    return asked >= 0 && noted.reads == 1 && noted.length == (int64_t)length;
+    return asked >= 0 && noted.reads == 1 && noted.length > 0 && noted.length <= capacity;
 }
 
 // False if any chunk is not found. The place of such a one has no length.
@@ -227,16 +268,38 @@ static bool locate_all(const ChunkFile *file, ChunkDecoder *decoder, const Box *
         }
         place++;
     } while (next_chunk(&it));
+    decoder->place_count = place - (ChunkPlace *)decoder->places.bytes;
     return found_all;
 }
 
-static Status decode_chunk(const ChunkFile *file, ChunkDecoder *decoder, const ChunkIterator *it,
+// `batch` is the part of the file that the decoder's buffer of that name holds. Places go on up to
+// `end`.
+static bool read_stored(int descriptor, ChunkDecoder *decoder, const ChunkPlace *place,
+                        const ChunkPlace *end, ChunkPlace *batch) {
+    if (place->offset < batch->offset ||
+        place->offset + place->length > batch->offset + batch->length) {
+        int64_t length = place->length;
+        for (const ChunkPlace *next = place + 1;
+             next < end && next->offset == place->offset + length &&
+             length + next->length <= BATCH_BYTES;
+             next++)
+            length += next->length;
+        if (length == place->length)
+            return system_read_at(descriptor, decoder->stored.bytes, length, place->offset);
+        *batch = (ChunkPlace){place->offset, length};
+        if (!system_read_at(descriptor, decoder->batch.bytes, length, place->offset))
+            return false;
+    }
+    memcpy(decoder->stored.bytes, (char *)decoder->batch.bytes + (place->offset - batch->offset),
+           (size_t)place->length);
+    return true;
+}
+
+// From the decoder's stored bytes.
+static Status decode_chunk(const Dataset *dataset, ChunkDecoder *decoder, const ChunkIterator *it,
                            ChunkPlace place, Error *error) {
-    const Dataset *dataset = file->dataset;
     FilterBuffers buffers = {decoder->inflater, decoder->stored.bytes, decoder->spare.bytes,
                              place.length, filtered_capacity(dataset)};
-    if (!system_read_at(file->descriptor, buffers.bytes, place.length, place.offset))
-        return dataset_read_failure(dataset, error);
     const char *damage =
         filters_undo(&dataset->pipeline, place.skipped, dataset->encoding.size, &buffers);
     if (!damage && buffers.length != stored_chunk_bytes(dataset))
@@ -253,11 +316,15 @@ static Status decode_found(const ChunkFile *file, ChunkDecoder *decoder, const B
                            Error *error) {
     ChunkIterator it = {tile, &file->dataset->chunk};
     const ChunkPlace *place = decoder->places.bytes;
-    do {
-        if (place->length > 0)
-            TRY(decode_chunk(file, decoder, &it, *place, error));
-        place++;
-    } while (next_chunk(&it));
+    ChunkPlace batch = {0};
+    for (const ChunkPlace *end = place + decoder->place_count; place < end;
+         place++, next_chunk(&it)) {
+        if (place->length == 0)
+            continue;
+        if (!read_stored(file->descriptor, decoder, place, end, &batch))
+            return dataset_read_failure(file->dataset, error);
+        TRY(decode_chunk(file->dataset, decoder, &it, *place, error));
+    }
     return STATUS_OK;
 }
 
@@ -272,6 +339,7 @@ Status chunks_read_tile(ChunkFile *file, ChunkDecoder *decoder, const Tiling *ti
     const Dataset *dataset = file->dataset;
     if (!reserve(&decoder->stored, filtered_capacity(dataset)) ||
         !reserve(&decoder->spare, filtered_capacity(dataset)) ||
+        !reserve(&decoder->batch, BATCH_BYTES) ||
         !reserve(&decoder->elements, tiling->most_elements * dataset_decoding_bytes(dataset)) ||
         !reserve(&decoder->places, tiling->most_chunks * (int64_t)sizeof(ChunkPlace)))
         return error_out_of_memory(error);

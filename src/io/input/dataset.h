@@ -15,6 +15,8 @@
 // The attribute with which lapipe marks a dataset that it saved with `order: column`.
 #define DATASET_ORDER_ATTRIBUTE "lapipe_order"
 
+enum { DATASET_MAX_READERS = 16 };
+
 // The fastest way to read a dataset.
 typedef enum Access {
     ACCESS_LIBRARY, // on one thread; it serves any dataset
@@ -43,6 +45,7 @@ typedef struct NeededFile {
 } NeededFile;
 
 typedef LIST(NeededFile) NeededFiles;
+typedef LIST(struct DatasetPart) DatasetParts;
 
 typedef struct Dataset {
     const char *file, *name;    // as they were given; the name is empty if none was
@@ -70,10 +73,10 @@ typedef struct Dataset {
     int absent_filter;      // one that the library lacks and the first chunks skip, or 0
     Access access;
     Encoding encoding;
-    int64_t raw_offset;             // for ACCESS_RAW: where the elements start
-    Shape chunk;                    // one element if it has no chunks; with one axis at least
-    Pipeline pipeline;              // for ACCESS_CHUNKS
-    LIST(struct DatasetPart) parts; // for ACCESS_PARTS
+    int64_t raw_offset; // for ACCESS_RAW: where the elements start
+    Shape chunk;        // one element if it has no chunks; with one axis at least
+    Pipeline pipeline;  // for ACCESS_CHUNKS
+    DatasetParts parts; // for ACCESS_PARTS
     // It is an attribute, whose `elements` are here as they are stored, or is of another format.
     bool is_foreign;
     const void *elements;
@@ -115,7 +118,7 @@ typedef struct DatasetRequest {
 // Reads headers alone. The dataset points into the arena, in which some temporary data stay too.
 bool dataset_describe(Arena *arena, DatasetRequest request, Dataset *dataset, Problem *problem);
 
-// With all that it points to, but for its parts.
+// With all that it points to.
 Dataset *dataset_copy(Arena *arena, const Dataset *dataset);
 
 // "FILE:/NAME", or "FILE" if it was given no name.

@@ -1,5 +1,6 @@
 // Describing a dataset from its header.
 #include "io/input/formats.h"
+#include "io/input/parts.h"
 
 #include <sys/resource.h>
 
@@ -98,6 +99,8 @@ static bool describe(HeaderProbe *probe, DatasetRequest request) {
     unpacking_finish(probe, request.substitute);
     if (!storage_describe(probe) || (probe->dataset->is_foreign && !stand_in_finish(probe)))
         return false;
+    if (probe->dataset->is_virtual && !virtual_choose_parts(probe))
+        return false;
     if (request.storage)
         *request.storage =
             probe->array ? label_format("%s", probe->array->storage) : storage_text(probe);
@@ -135,6 +138,11 @@ Dataset *dataset_copy(Arena *arena, const Dataset *dataset) {
     LIST_EACH(other, dataset->others)
         LIST_PUSH(arena, copy->others,
                   ((NeededFile){arena_format(arena, "%s", other->path), other->status}));
+    copy->parts = (DatasetParts){0};
+    LIST_EACH(part, dataset->parts)
+        LIST_PUSH(
+            arena, copy->parts,
+            ((DatasetPart){dataset_copy(arena, part->source), part->in_source, part->in_whole}));
     if (dataset->packing)
         copy->packing = ARENA_COPY(arena, dataset->packing, 1);
     if (dataset->elements)

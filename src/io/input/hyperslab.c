@@ -52,6 +52,27 @@ int64_t hyperslab_extent(const Hyperslab *slab, int axis, int64_t size) {
     return span < (hsize_t)size ? (int64_t)span : size;
 }
 
+bool hyperslab_as_box(const Hyperslab *slab, const Shape *shape, Box *box) {
+    *box = box_whole(shape);
+    if (slab->kind == SELECTS_ALL)
+        return shape_count(shape) > 0;
+    if (slab->kind != SELECTS_GRID || slab->rank != shape->rank)
+        return false;
+    for (int axis = 0; axis < shape->rank; axis++) {
+        hsize_t count = slab->count[axis];
+        hsize_t block = slab->block[axis];
+        bool is_dense = count == 1 || slab->stride[axis] == block;
+        hsize_t within = (hsize_t)indices_within(slab, axis, shape->sizes[axis]);
+        if (within == 0 || within % count != 0 || within / count != block ||
+            (!is_dense && block > 1))
+            return false;
+        box->corner[axis] = (int64_t)slab->start[axis];
+        box->step[axis] = is_dense ? 1 : (int64_t)slab->stride[axis];
+        box->shape.sizes[axis] = (int64_t)within;
+    }
+    return true;
+}
+
 int hyperslab_endless_axis(const Hyperslab *slab) {
     for (int axis = 0; axis < slab->rank; axis++)
         if (slab->count[axis] == H5S_UNLIMITED || slab->block[axis] == H5S_UNLIMITED)

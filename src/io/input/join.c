@@ -18,9 +18,14 @@ static const Dataset *describe_file(const Joiner *joiner, int index, DatasetRequ
     Dataset described;
     request.file = joiner->request->files.items[index];
     arena_reset(joiner->scratch);
-    return dataset_describe(joiner->scratch, request, &described, joiner->problem)
-               ? dataset_copy(joiner->arena, &described)
-               : NULL;
+    if (!dataset_describe(joiner->scratch, request, &described, joiner->problem))
+        return NULL;
+    // A part has no parts of its own.
+    if (described.access == ACCESS_PARTS) {
+        described.access = ACCESS_LIBRARY;
+        described.parts = (DatasetParts){0};
+    }
+    return dataset_copy(joiner->arena, &described);
 }
 
 static Shape with_axis(const Shape *shape, int axis) {

@@ -40,6 +40,8 @@ typedef struct HeaderProbe {
     const struct StoredArray *array; // in such a file
     const Packing *first_source;     // of a virtual dataset
     bool has_numeric_source;         // one that is not bools
+    DatasetParts parts;              // its mappings, if each is a box
+    bool has_other_mapping;          // one that is not
 } HeaderProbe;
 
 // These write the message, and are false. The second starts it with "FILE:/NAME ".
@@ -188,6 +190,9 @@ bool masks_describe(HeaderProbe *probe);
 // scope.
 bool virtual_check_sources(HeaderProbe *probe);
 bool external_check_files(HeaderProbe *probe);
+
+// Has a virtual dataset read from its sources directly, if that is certain to give the same.
+bool virtual_choose_parts(HeaderProbe *probe);
 
 // storage.c
 

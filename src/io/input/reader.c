@@ -4,6 +4,10 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdlib.h>
+
+// A sink costs a copy to a device, however small the region. Smaller ones than this are gathered.
+#define GATHERED_BYTES (512 * KIB)
 
 Status dataset_check_unchanged(const Dataset *dataset, Error *error) {
     LIST_EACH(other, dataset->others)
@@ -59,11 +63,41 @@ Status dataset_read_raw(const Dataset *dataset, int descriptor, const Box *box, 
     return dataset_decode(dataset, bytes, length / size, error);
 }
 
+// Each region runs along the given axis of the runs, so its rows lie apart in the tile too.
+static Status deliver_along(const Runs *runs, int axis, const void *elements, int64_t bytes,
+                            RegionSink sink, void *context, Error *error) {
+    RunAxis along = runs->axes[axis];
+    int64_t pitch = runs->width; // of that axis in the tile
+    for (int faster = 0; faster < axis; faster++)
+        pitch *= runs->axes[faster].count;
+    int64_t most_rows = GATHERED_BYTES / runs->width;
+    void *gathered = malloc(GATHERED_BYTES);
+    Status status = gathered ? STATUS_OK : error_out_of_memory(error);
+    for (int64_t start = 0; status == STATUS_OK && start < bytes; start += along.count * pitch)
+        for (int64_t row = 0; status == STATUS_OK && row < along.count; row += most_rows)
+            for (int64_t within = 0; status == STATUS_OK && within < pitch; within += runs->width) {
+                Region from = {start + row * pitch + within, runs->width,
+                               smaller(most_rows, along.count - row), pitch};
+                region_gather(from, elements, gathered);
+                Region to = {runs_position(runs, from.offset), from.width, from.height,
+                             along.pitch};
+                status = sink(context, gathered, to, error);
+            }
+    free(gathered);
+    return status;
+}
+
 Status dataset_deliver(const Dataset *dataset, const Tile *tile, const void *elements,
                        RegionSink sink, void *context, Error *error) {
     int64_t size = dtype_size(dataset->dtype);
     Runs runs = runs_of_box(&tile->in_box, size);
-    for (int64_t done = 0, bytes = shape_count(&tile->in_box.shape) * size; done < bytes;) {
+    int64_t bytes = shape_count(&tile->in_box.shape) * size;
+    int longest = 0;
+    for (int axis = 1; axis < runs.rank; axis++)
+        longest = runs.axes[axis].count > runs.axes[longest].count ? axis : longest;
+    if (longest > 0 && runs.axes[0].count * runs.width < GATHERED_BYTES / 4)
+        return deliver_along(&runs, longest, elements, bytes, sink, context, error);
+    for (int64_t done = 0; done < bytes;) {
         Region region = runs_region(&runs, done, bytes - done);
         TRY(sink(context, (const char *)elements + done, region, error));
         done += region_bytes(region);

@@ -1,9 +1,12 @@
 // How a dataset's elements are stored, and so which way they can be read.
 #include "base/numbers.h"
+#include "base/system.h"
 #include "io/input/probe.h"
 
-// Every reader holds up to three chunks.
-#define LARGEST_CHUNK_BYTES (32 * MIB)
+// The readers take any chunk of the first size, and filtered ones up to the second if memory
+// allows.
+#define ORDINARY_CHUNK_BYTES (32 * MIB)
+#define LARGEST_CHUNK_BYTES (512 * MIB)
 
 // The library walks the whole index for each, so the rest are left to the read.
 enum { CHUNKS_PROBED = 256 };
@@ -167,6 +170,14 @@ static bool find_chunk(hid_t creation, H5D_layout_t layout, Dataset *dataset) {
     return shape_is_countable(&dataset->chunk) && shape_count(&dataset->chunk) > 0;
 }
 
+// Each reader holds up to three chunks. The library reads a part of an unfiltered one by itself.
+static bool suits_readers(const Dataset *dataset) {
+    int64_t bytes = dataset_chunk_bytes(dataset);
+    return bytes <= ORDINARY_CHUNK_BYTES ||
+           (dataset->pipeline.count > 0 && bytes <= LARGEST_CHUNK_BYTES &&
+            3 * bytes * smaller(system_core_count(), DATASET_MAX_READERS) <= system_cache_bytes());
+}
+
 bool storage_describe(HeaderProbe *probe) {
     Dataset *dataset = probe->dataset;
     hid_t creation = probe->creation;
@@ -185,8 +196,7 @@ bool storage_describe(HeaderProbe *probe) {
     if (layout == H5D_CONTIGUOUS && dataset_decodes_in_place(dataset) &&
         !dataset_is_short(dataset) && find_raw_offset(probe->object, dataset))
         dataset->access = ACCESS_RAW;
-    if (layout == H5D_CHUNKED && dataset_chunk_bytes(dataset) <= LARGEST_CHUNK_BYTES &&
-        find_pipeline(creation, dataset))
+    if (layout == H5D_CHUNKED && find_pipeline(creation, dataset) && suits_readers(dataset))
         dataset->access = ACCESS_CHUNKS;
     return true;
 }

@@ -4,6 +4,7 @@
 #include "base/system.h"
 #include "io/input/coverage.h"
 #include "io/input/hyperslab.h"
+#include "io/input/parts.h"
 #include "io/input/probe.h"
 
 #include <dirent.h>
@@ -14,6 +15,9 @@
 #include <string.h>
 
 enum { MAX_DEPTH = 16 };
+
+// Sources that fill shorter runs than this would each cost too many copies to a device.
+#define LEAST_PART_RUN_BYTES KIB
 
 typedef struct VirtualSource {
     Dataset dataset;
@@ -51,6 +55,17 @@ static bool check_signs(HeaderProbe *probe) {
                         dtype_names[widened]);
 }
 
+// Leaves it to the library unless its stored numbers are its values, in the file that was named.
+static bool prepare_direct_read(HeaderProbe *inner) {
+    Dataset *source = inner->dataset;
+    if (source->is_virtual || source->packing || inner->is_logical ||
+        strcmp(source->file, source->holder) != 0)
+        return true;
+    source->dtype = source->widened;
+    source->extent = source->shape;
+    return links_note_file(inner, source->file, &source->named) && storage_describe(inner);
+}
+
 static const VirtualSource *describe_source(HeaderProbe *probe, const char *file,
                                             const char *name) {
     ProbeScope *scope = probe->scope;
@@ -67,7 +82,7 @@ static const VirtualSource *describe_source(HeaderProbe *probe, const char *file
     source->dataset = (Dataset){.file = file, .name = name};
     HeaderProbe inner = {probe->arena, scope, &source->dataset, probe->problem};
     scope->depth++;
-    bool described = probe_run(&inner);
+    bool described = probe_run(&inner) && prepare_direct_read(&inner);
     scope->depth--;
     if (described) {
         source->parts = element_type_parts(inner.type);
@@ -130,6 +145,35 @@ static const char *find_source(const HeaderProbe *probe, const Mapping *mapping,
                            mapping->prefix);
 }
 
+static Shape long_axes(const Shape *shape) {
+    Shape kept = {0};
+    for (int axis = 0; axis < shape->rank; axis++)
+        if (shape->sizes[axis] != 1)
+            kept.sizes[kept.rank++] = shape->sizes[axis];
+    return kept;
+}
+
+static bool mapping_as_part(const Mapping *mapping, const Dataset *whole, DatasetPart *part) {
+    if (part->source->access == ACCESS_LIBRARY ||
+        !hyperslab_as_box(&mapping->in_source, &part->source->shape, &part->in_source) ||
+        !hyperslab_as_box(&mapping->in_virtual, &whole->shape, &part->in_whole))
+        return false;
+    for (int axis = 0; axis < whole->shape.rank; axis++)
+        if (part->in_whole.step[axis] != 1)
+            return false;
+    Shape from = long_axes(&part->in_source.shape);
+    Shape to = long_axes(&part->in_whole.shape);
+    return shape_equal(&from, &to) &&
+           runs_of_box(&part->in_whole, dtype_size(whole->widened)).width >= LEAST_PART_RUN_BYTES;
+}
+
+static void note_part(HeaderProbe *probe, const Mapping *mapping, const Dataset *source) {
+    DatasetPart part = {source};
+    probe->has_other_mapping |= !mapping_as_part(mapping, probe->dataset, &part);
+    if (!probe->has_other_mapping)
+        LIST_PUSH(probe->arena, probe->parts, part);
+}
+
 static bool check_source(HeaderProbe *probe, const Mapping *mapping, int64_t block) {
     const char *file = find_source(probe, mapping, block);
     const char *name = fill_in(probe->arena, mapping->name, block);
@@ -143,6 +187,7 @@ static bool check_source(HeaderProbe *probe, const Mapping *mapping, int64_t blo
     const VirtualSource *source = describe_source(probe, file, name);
     if (!source || !adopt(probe, source))
         return false;
+    note_part(probe, mapping, &source->dataset);
     const Shape *shape = &source->dataset.shape;
     int64_t wanted = hyperslab_count_within(&mapping->in_virtual, &probe->dataset->shape);
     int64_t present = hyperslab_count_within(&mapping->in_source, shape);
@@ -318,4 +363,25 @@ bool virtual_check_sources(HeaderProbe *probe) {
     probe->is_logical |= count > 0 && !probe->has_numeric_source &&
                          H5Tget_class(probe->type) == H5T_INTEGER && H5Tget_size(probe->type) == 1;
     return check_signs(probe) && note_gaps(probe);
+}
+
+// So no conversion of the library's is left out. The order of bytes makes no difference.
+static bool has_same_type(const Dataset *source, const Dataset *whole) {
+    return source->dtype == whole->dtype && source->encoding.size == whole->encoding.size &&
+           source->encoding.widening == whole->encoding.widening;
+}
+
+bool virtual_choose_parts(HeaderProbe *probe) {
+    Dataset *dataset = probe->dataset;
+    bool is_plain = probe->parts.count > 0 && !probe->has_other_mapping && !probe->is_logical &&
+                    !dataset->packing && !dataset->mask && !dataset_is_short(dataset);
+    LIST_EACH(part, probe->parts)
+        is_plain &= has_same_type(part->source, dataset);
+    if (is_plain && !coverage_is_exact(probe->creation, &dataset->shape, &is_plain))
+        return probe_fail(probe);
+    if (is_plain) {
+        dataset->access = ACCESS_PARTS;
+        dataset->parts = probe->parts;
+    }
+    return true;
 }
