@@ -25,8 +25,9 @@ ALWAYS_INLINE void copy_line(char *restrict to, int64_t to_stride, const char *r
 
 #if defined(__clang__) || __GNUC__ >= 12
 // Loads the leading rows of a block whose columns lie along memory, as squares of four by four that
-// are turned in registers. Gives how many rows it took; the last square overlaps the one before.
-#define LOAD_TURNED(name, Element)                                                                 \
+// are transposed in registers. Gives how many rows it took; the last square overlaps the one
+// before.
+#define LOAD_TRANSPOSED(name, Element)                                                             \
     ALWAYS_INLINE int64_t name(char *block, const char *elements, BlockLayout from) {              \
         typedef Element Four __attribute__((vector_size(4 * sizeof(Element))));                    \
         const int64_t size = sizeof(Element);                                                      \
@@ -52,11 +53,11 @@ ALWAYS_INLINE void copy_line(char *restrict to, int64_t to_stride, const char *r
         }                                                                                          \
         return from.rows - from.rows % 4;                                                          \
     }
-LOAD_TURNED(load_turned_32, int32_t)
-LOAD_TURNED(load_turned_64, int64_t)
+LOAD_TRANSPOSED(load_transposed_32, int32_t)
+LOAD_TRANSPOSED(load_transposed_64, int64_t)
 #else
-#define load_turned_32(...) 0
-#define load_turned_64(...) 0
+#define load_transposed_32(...) 0
+#define load_transposed_64(...) 0
 #endif
 
 // Each constant stride gives a loop that is vectorised.
@@ -70,8 +71,8 @@ ALWAYS_INLINE void load_sized(char *block, const char *elements, BlockLayout fro
     }
     int64_t row = 0;
     if (from.row_stride == 1 && from.column_stride > 1 && from.columns >= 4)
-        row = size == 4   ? load_turned_32(block, elements, from)
-              : size == 8 ? load_turned_64(block, elements, from)
+        row = size == 4   ? load_transposed_32(block, elements, from)
+              : size == 8 ? load_transposed_64(block, elements, from)
                           : 0;
     for (block += row * from.columns * size; row < from.rows; row++, block += from.columns * size) {
         const char *first = elements + row * from.row_stride * size;

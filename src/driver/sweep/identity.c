@@ -199,16 +199,14 @@ void identity_add_shared_files(Arena *arena, const SweepAnalysis *analysis, Poin
     for (size_t i = 0; i < COUNT_OF(others); i++) {
         NeededFiles files = files_of_points(arena, analysis, others[i]);
         LIST_EACH(file, files)
-            table_put(arena, &shared, file->path, file);
+            table_add(arena, &shared, file->path);
     }
     Table listed = {0};
     NeededFiles own = files_of_points(arena, analysis, points);
     LIST_EACH(file, own) {
-        if (!table_get(&shared, file->path) || table_get(&listed, file->path))
+        if (!table_get(&shared, file->path) || !table_add(arena, &listed, file->path))
             continue;
-        table_put(arena, &listed, file->path, file);
-        Label value = {0};
-        label_append(&value, "%016" PRIx64, identity_of_inodes((NeededFiles){file, 1}));
+        Label value = label_format("%016" PRIx64, identity_of_inodes((NeededFiles){file, 1}));
         uint64_t checksum = 0;
         if ((double)file->status.st_size <= most_bytes &&
             changes_checksum(*file, &checksum, &(Error){0}) == STATUS_OK) {

@@ -54,12 +54,9 @@ static bool write_attribute(hid_t object, const StoredAttribute *attribute) {
     if (attribute->type.kind == STORED_TEXT)
         return hdf5_write_text_attribute(object, attribute->name, attribute->elements);
     SCOPED_HANDLES Handles handles = {0};
-    Shape shape = shape_vector(attribute->count);
-    hid_t type = native_type(&handles, attribute->type);
-    hid_t space = hdf5_dataspace(&handles, &shape);
-    hid_t id = hdf5_keep(
-        &handles, H5Acreate2(object, attribute->name, type, space, H5P_DEFAULT, H5P_DEFAULT));
-    return id >= 0 && H5Awrite(id, type, attribute->elements) >= 0;
+    return hdf5_write_array_attribute(object, attribute->name,
+                                      native_type(&handles, attribute->type),
+                                      shape_vector(attribute->count), attribute->elements);
 }
 
 static bool write_attributes(HeaderProbe *probe, hid_t object, StoredAttributes attributes) {

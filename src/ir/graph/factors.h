@@ -57,7 +57,7 @@ Factors build_cholesky_factor(Graph *graph, const Value *matrix);
 const Value *build_triangle_solve(Graph *graph, const Value *triangle, const Value *right,
                                   Settings settings);
 
-typedef enum Transposition { TRANSPOSE_NONE, TRANSPOSE_PLAIN, TRANSPOSE_CONJUGATE } Transposition;
+typedef enum Transposition { TRANSPOSE_NONE, TRANSPOSE_PLAIN, TRANSPOSE_ADJOINT } Transposition;
 const Value *build_transposed(Graph *graph, const Value *matrix, Transposition transposition);
 
 // inv(L @ L.H) @ right and inv(op(A)) @ right, with the batch axes of `right`, marked with the

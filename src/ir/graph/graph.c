@@ -4,6 +4,7 @@
 #include "ir/graph/body.h"
 #include "ir/graph/build.h"
 #include "ir/graph/value.h"
+#include "ir/graph/walk.h"
 
 static const Shape no_axes;
 
@@ -221,6 +222,16 @@ void graph_each_root(Graph *graph, void (*visit)(void *context, const Value **ro
     LIST_EACH(check, graph->checks)
         for (int i = 0; i < check->check.value_count; i++)
             visit(context, &check->values[i]);
+}
+
+void graph_each_use(Graph *graph, void (*visit)(void *context, const Value **use), void *context) {
+    graph_each_root(graph, visit, context);
+    NODES_EACH(node, graph->nodes) {
+        LIST_EACH(operand, (*node)->operands)
+            visit(context, operand);
+        LIST_EACH(earlier, (*node)->origin->after)
+            visit(context, earlier);
+    }
 }
 
 const char *graph_message(Graph *graph, const char *format, ...) {

@@ -300,6 +300,9 @@ Operation operation_of_node(const Node *node);
 // Calls `visit` on the place of each value that is read after the last node.
 void graph_each_root(Graph *graph, void (*visit)(void *context, const Value **root), void *context);
 
+// The same for every use: those, the operands of each node, and what its step must come after.
+void graph_each_use(Graph *graph, void (*visit)(void *context, const Value **use), void *context);
+
 // Restores the order of the nodes after some were given operands that were made later, moving no
 // more than it must, and brings `varies` and `level` up to date. In sort.c.
 void graph_sort(Graph *graph, Arena *scratch);

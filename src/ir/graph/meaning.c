@@ -23,7 +23,7 @@ const Value *solver_apply(Graph *graph, const Solver *solver, const Value *right
     // The libraries conjugate a matrix only as they transpose it.
     bool around = solver->conjugated && !solver->transposed;
     Transposition transposition = !solver->transposed  ? TRANSPOSE_NONE
-                                  : solver->conjugated ? TRANSPOSE_CONJUGATE
+                                  : solver->conjugated ? TRANSPOSE_ADJOINT
                                                        : TRANSPOSE_PLAIN;
     const Value *solution = around ? value_conjugate(graph, right) : right;
     if (factors->pivots) {

@@ -207,8 +207,7 @@ static bool join_narrow_parts(const WindowFuser *fuser, Node *last) {
     Node *parts[MOST_PARTS];
     int count = 0;
     int axis = find_narrow_parts(fuser, last, parts, &count);
-    if (axis == NO_AXIS || shape->rank == SHAPE_MAX_RANK ||
-        result_bytes(last->results) < LEAST_SPARED_BYTES)
+    if (axis == NO_AXIS || shape->rank == SHAPE_MAX_RANK)
         return false;
     Draft draft;
     draft_begin(&draft);
@@ -244,13 +243,7 @@ Status pass_fuse_windows(Planning *planning) {
     if (windows.count == 0 || !planning_keeps_arrays_whole(planning))
         return STATUS_OK;
     WindowFuser fuser = {graph, ARENA_NEW(planning->scratch, int, graph->nodes_made)};
-    graph_each_root(graph, count_use, &fuser);
-    NODES_EACH(node, graph->nodes) {
-        LIST_EACH(operand, (*node)->operands)
-            count_use(&fuser, operand);
-        LIST_EACH(earlier, (*node)->origin->after)
-            count_use(&fuser, earlier);
-    }
+    graph_each_use(graph, count_use, &fuser);
     bool is_gpu = planning->plan->machine.multiprocessors > 0;
     for (int i = windows.count - 1; i >= 0; i--)
         if (!is_gpu || !join_narrow_parts(&fuser, windows.items[i]))

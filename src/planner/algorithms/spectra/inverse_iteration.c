@@ -17,7 +17,7 @@ static const Value *iterate(Graph *graph, const Value *shifted, const Value *col
     const Value *is_tiny = build_and(graph, build_diagonal_mask(graph, shifted->shape, 0),
                                      build_less(graph, build_abs(graph, lu.matrix), least));
     lu.matrix = build_where(graph, is_tiny, least, lu.matrix);
-    column = normalise(graph, build_getrs(graph, &lu, column, TRANSPOSE_CONJUGATE));
+    column = normalise(graph, build_getrs(graph, &lu, column, TRANSPOSE_ADJOINT));
     return normalise(graph, build_getrs(graph, &lu, column, TRANSPOSE_NONE));
 }
 

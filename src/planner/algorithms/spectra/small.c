@@ -50,16 +50,16 @@ static int64_t workspace(const Operation *operation) {
 static const Layouts dense = {
     {DENSE_ARRAY}, {LAYOUT_DENSE, LAYOUT_DENSE, LAYOUT_DENSE, LAYOUT_DENSE, LAYOUT_DENSE}};
 
-#define SMALL_LEAF(own_primitive, own_flops)                                                       \
+#define SPECTRUM_LEAF(own_primitive, own_flops)                                                    \
     {                                                                                              \
         .name = "small", .primitive = (own_primitive), .applies = applies,                         \
-        .is_fastest = is_fastest, .flops = (own_flops), .waits = waits, .efficiency = 0.05,        \
+        .is_fastest = is_fastest, .flops = (own_flops), .waits = waits,                            \
         .efficiency_of = efficiency, .workspace = workspace, .leaf = LEAF_SMALL, .layouts = &dense \
     }
 
-const Algorithm gesvd_small = SMALL_LEAF(PRIMITIVE_GESVD, gesvd_flops);
-const Algorithm syevd_small = SMALL_LEAF(PRIMITIVE_SYEVD, syevd_flops);
-const Algorithm geev_small = SMALL_LEAF(PRIMITIVE_GEEV, geev_flops);
+const Algorithm gesvd_small = SPECTRUM_LEAF(PRIMITIVE_GESVD, gesvd_flops);
+const Algorithm syevd_small = SPECTRUM_LEAF(PRIMITIVE_SYEVD, syevd_flops);
+const Algorithm geev_small = SPECTRUM_LEAF(PRIMITIVE_GEEV, geev_flops);
 
 bool spectrum_has_small_leaf(Primitive primitive, const Operation *whole, const Shape *matrix,
                              const Conditions *conditions) {

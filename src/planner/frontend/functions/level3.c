@@ -154,8 +154,7 @@ static const Value *build_symm(Call *call) {
 static bool check_update_trans(const Call *call) {
     const Argument *trans = call_argument(call, "trans");
     const Argument *b = call_argument(call, "B");
-    Transposition own =
-        call->function->variant == HERMITIAN ? TRANSPOSE_CONJUGATE : TRANSPOSE_PLAIN;
+    Transposition own = call->function->variant == HERMITIAN ? TRANSPOSE_ADJOINT : TRANSPOSE_PLAIN;
     bool is_complex = dtype_is_complex(value_dtype(call->arguments[0].value)) ||
                       (b->present && dtype_is_complex(value_dtype(b->value)));
     if (!is_complex || trans->word == TRANSPOSE_NONE || trans->word == (int)own)

@@ -455,24 +455,24 @@ static bool is_plain(const Term *term) {
 }
 
 // The first two terms may change places, which changes no rounding, so that a product comes second.
-static const Term *term_in_trans(const Sum *sum, int trans) {
+static const Term *term_at(const Sum *sum, int index) {
     const Term *terms = sum->terms.items;
-    bool swaps = trans < 2 && sum->terms.count > 1 && !is_plain(&terms[0]) && is_plain(&terms[1]);
-    return &terms[swaps ? 1 - trans : trans];
+    bool swaps = index < 2 && sum->terms.count > 1 && !is_plain(&terms[0]) && is_plain(&terms[1]);
+    return &terms[swaps ? 1 - index : index];
 }
 
 const Value *emit_sum(Algebra *algebra, const Sum *sum, bool is_stored, int depth) {
     Epilogue epilogue = as_it_is;
     for (int i = 0; i < sum->terms.count; i++) {
-        const Term *term = term_in_trans(sum, i);
+        const Term *term = term_at(sum, i);
         if (i == 0 && term->factors.count == 1 && term->factors.items[0].kind == FACTOR_DENSE) {
             epilogue = (Epilogue){1, term->coefficient, term->factors.items[0].value};
             continue;
         }
         // A plain matrix is as well added by the elementwise work that follows, if any does.
         bool is_last = i == sum->terms.count - 1;
-        epilogue.folds = (is_last ? is_stored : !is_plain(term_in_trans(sum, i + 1))) ||
-                         (i > 0 && !is_plain(term_in_trans(sum, i - 1)));
+        epilogue.folds = (is_last ? is_stored : !is_plain(term_at(sum, i + 1))) ||
+                         (i > 0 && !is_plain(term_at(sum, i - 1)));
         epilogue = (Epilogue){1, 1, emit_term(algebra, term, epilogue, depth)};
     }
     return scaled(algebra->graph, epilogue.addend, epilogue.addend_coefficient);

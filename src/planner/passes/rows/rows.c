@@ -65,17 +65,6 @@ static void redirect(void *context, const Value **value) {
         *value = value_with_source(fuser->planning->graph, *value, fuser->moved[node->id]);
 }
 
-static void visit_uses(RowFuser *fuser, void (*visit)(void *context, const Value **value)) {
-    Graph *graph = fuser->planning->graph;
-    graph_each_root(graph, visit, fuser);
-    NODES_EACH(node, graph->nodes) {
-        LIST_EACH(operand, (*node)->operands)
-            visit(fuser, operand);
-        LIST_EACH(earlier, (*node)->origin->after)
-            visit(fuser, earlier);
-    }
-}
-
 static bool reads_by_columns(const RowFuser *fuser, const Node *node) {
     LIST_EACH(operand, node->operands) {
         const Node *source = (*operand)->source->node;
@@ -436,7 +425,7 @@ Status pass_fuse_rows(Planning *planning) {
     fuser.moved = ARENA_NEW(scratch, Result *, fuser.old_count);
     // Each new node takes the place of one old node at least.
     fuser.marks = ARENA_NEW(scratch, int, 2 * (size_t)fuser.old_count);
-    visit_uses(&fuser, count_use);
+    graph_each_use(graph, count_use, &fuser);
     int kept = 0;
     for (int at = 0; at < graph->nodes.count;) {
         int gaps = can_be_first(&fuser, graph->nodes.items[at]) ? fuse_from(&fuser, at) : -1;
@@ -446,6 +435,6 @@ Status pass_fuse_rows(Planning *planning) {
             at += gaps;
     }
     graph->nodes.count = kept;
-    visit_uses(&fuser, redirect);
+    graph_each_use(graph, redirect, &fuser);
     return STATUS_OK;
 }

@@ -111,6 +111,6 @@ typedef struct Join {
 // Combines as it goes, so that few partial results are alive at once.
 void join_add(Splitter *splitter, Join *join, const Value *partial);
 
-// The whole. Blocks of one result pass their numbers, and so are joined on the devices in //
+// The whole. Blocks of one result pass their numbers, and so are joined on the devices in
 // rotation; a negative number leaves the device open.
 const Value *join_finish(Splitter *splitter, Join *join, int block_number);

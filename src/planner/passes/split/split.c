@@ -56,14 +56,9 @@ static void count_use(void *context, const Value **value) {
 
 static void analyse(Splitter *splitter) {
     Graph *graph = splitter->graph;
-    graph_each_root(graph, count_use, splitter);
-    NODES_EACH(node, graph->nodes) {
+    NODES_EACH(node, graph->nodes)
         facts_of(splitter, *node)->is_divisible = method_of(splitter, *node) != NULL;
-        LIST_EACH(operand, (*node)->operands)
-            count_use(splitter, operand);
-        LIST_EACH(earlier, (*node)->origin->after)
-            count_use(splitter, earlier);
-    }
+    graph_each_use(graph, count_use, splitter);
     NODES_EACH(node, graph->nodes) {
         SplitFacts *facts = facts_of(splitter, *node);
         const Node *link = windows_earlier_link(splitter, *node);
