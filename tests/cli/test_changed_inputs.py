@@ -30,7 +30,7 @@ def path(lapipe, request):
 
 
 def set_times(path, accessed, modified):
-    """Also moves the inode's modification time, whose clock may tick slowly."""
+    """Also moves the inode's ctime, whose clock may tick slowly."""
     before = path.stat().st_ctime_ns
     os.utime(path, ns=(accessed, modified))
     while path.stat().st_ctime_ns == before:

@@ -7,6 +7,7 @@ import zipfile
 import h5py
 import numpy as np
 import pytest
+from conftest import BINARY
 from numpy.testing import assert_array_equal
 from reading import MATRIX, assert_all_read, assert_reads, assert_refused, create, job
 
@@ -323,10 +324,17 @@ def make_zip(path):
         archive.writestr("x.txt", "")
 
 
+MATLAB_5_REASON = (
+    "in.h5: it is truncated or damaged"
+    if (BINARY.parent / "lapipe-mat.so").exists()
+    else "a MATLAB file older than -v7.3"
+)
+
+
 @pytest.mark.parametrize(
     ("content", "phrase"),
     [
-        (b"MATLAB 5.0 MAT-file".ljust(200), "in.h5"),
+        (b"MATLAB 5.0 MAT-file".ljust(200), MATLAB_5_REASON),
         (b"GRIB".ljust(200), "a GRIB file"),
         (b"\x93NUMPY\x01\x00".ljust(200), "in.h5: it is truncated or damaged"),
         (b"1,2\n3,4\n", "in.h5 is not an HDF5 file"),

@@ -201,8 +201,7 @@ def streamed(runner, job, memory):
 
 def test_ridge_in_little_memory_reads_its_inputs_once(lapipe):
     whole, tight = streamed(lapipe, declared(RIDGE, RIDGE_SHAPES), "512MiB")
-    # The fallback of the solve's check would read them again, but is not expected to run.
-    assert sum(t["bytes"] for t in tasks_of(tight, "read") if "body" not in t) == RIDGE_BYTES
+    assert bytes_of(tight, "read") == RIDGE_BYTES
     assert tight["predicted_seconds"] <= 1.2 * whole["predicted_seconds"]
 
 
