@@ -112,7 +112,7 @@ typedef struct DatasetRequest {
     RecordCache *records;     // may be NULL
     const char *attribute;    // if not NULL, it is read in place of the dataset that has it
     Label *units;             // if not NULL, receives the attribute of that name
-    DType least_dtype;        // integers, reals or complex numbers are promoted with this
+    DType promote_with;       // integers, reals or complex numbers are promoted with this
 } DatasetRequest;
 
 // Reads headers alone. The dataset points into the arena, in which some temporary data stay too.

@@ -172,7 +172,7 @@ static bool finish(const Joiner *joiner) {
     whole->widened = whole->dtype;
     whole->extent = whole->shape;
     DatasetRequest promoted = joiner->request->each;
-    promoted.least_dtype = whole->dtype;
+    promoted.promote_with = whole->dtype;
     NeededFiles files = {0};
     for (int i = 0; i < whole->parts.count; i++) {
         DatasetPart *part = &whole->parts.items[i];

@@ -131,7 +131,7 @@ void unpacking_finish(HeaderProbe *probe, const Scalar *substitute) {
     } else if (packing && packing->is_unsigned && packing->bits == 32) {
         dataset->dtype = DTYPE_INT64;
     }
-    DType promoted = dtype_promote(dataset->dtype, probe->scope->request.least_dtype);
+    DType promoted = dtype_promote(dataset->dtype, probe->scope->request.promote_with);
     if (promoted != dataset->dtype) {
         packing = unpacking_edit(probe);
         dataset->dtype = promoted;

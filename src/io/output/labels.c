@@ -26,7 +26,7 @@ typedef struct Dimension {
 
 typedef struct Variable {
     ResultDataset saved;
-    const HostArray *whole; // or NULL, if its elements are in the file already
+    const HostArray *constant; // or NULL, if its elements are in the file already
     bool is_generated;
     LIST(Dimension *) dims; // with that of the points
 } Variable;
@@ -131,7 +131,7 @@ static void rename_dimension(Labelling *labelling, Dimension *dimension) {
 static void find_dimensions(Labelling *labelling, Variable *variable) {
     Arena *arena = labelling->arena;
     const ResultDataset *saved = &variable->saved;
-    int points = variable->whole ? 0 : labelling->sweep->points;
+    int points = variable->constant ? 0 : labelling->sweep->points;
     if (points > 0 && saved->order == ORDER_ROW)
         LIST_PUSH(arena, variable->dims, dimension_at(labelling, POINT_DIMENSION, points));
     for (int axis = 0; axis < saved->dims.count; axis++)
@@ -174,12 +174,12 @@ static bool attach_scales(hid_t file, hid_t dataset, const Variable *variable) {
     return hdf5_close_all(&handles) && attached;
 }
 
-static bool write_whole(hid_t file, const Variable *variable) {
+static bool write_constant(hid_t file, const Variable *variable) {
     const ResultDataset *saved = &variable->saved;
     if (!variable->is_generated && H5Ldelete(file, saved->path, H5P_DEFAULT) < 0)
         return false;
     Handles handles = {0};
-    hid_t dataset = host_array_write_dataset(&handles, file, saved->path, variable->whole);
+    hid_t dataset = host_array_write_dataset(&handles, file, saved->path, variable->constant);
     bool written = dataset >= 0 &&
                    (!variable->is_generated ||
                     hdf5_write_text_attribute(dataset, GENERATED_ATTRIBUTE, "sweep")) &&
@@ -212,7 +212,7 @@ static bool label_variable(hid_t file, const Variable *variable) {
             written && host_array_write_attribute(dataset, attribute->name, &attribute->value);
     // netCDF has no bools, and this is how xarray knows them.
     if (saved->has_dims && saved->dtype == DTYPE_BOOL &&
-        !(variable->whole && variable->whole->texts))
+        !(variable->constant && variable->constant->texts))
         written = written && hdf5_write_text_attribute(dataset, "dtype", "bool");
     return hdf5_close_all(&handles) && written;
 }
@@ -252,7 +252,7 @@ static bool mark_scale(hid_t file, const Dimension *dimension) {
 static bool write_all(hid_t file, Labelling *labelling) {
     bool written = file >= 0;
     LIST_EACH(variable, labelling->variables)
-        written = written && (!variable->whole || write_whole(file, variable));
+        written = written && (!variable->constant || write_constant(file, variable));
     LIST_EACH(dimension, labelling->dimensions) {
         written =
             written && ((*dimension)->has_coordinate || write_bare_dimension(file, *dimension));
@@ -267,7 +267,7 @@ static bool write_all(hid_t file, Labelling *labelling) {
 }
 
 Status labels_write(Arena *arena, const char *path, ResultDatasets datasets,
-                    const HostArray *const *wholes, const RecordSweep *sweep, Error *error) {
+                    const HostArray *const *constants, const RecordSweep *sweep, Error *error) {
     bool has_labels = false;
     LIST_EACH(saved, datasets)
         has_labels |= saved->has_dims || saved->text || saved->attributes.count > 0;
@@ -276,7 +276,7 @@ Status labels_write(Arena *arena, const char *path, ResultDatasets datasets,
     Labelling labelling = {arena, sweep};
     for (int i = 0; i < datasets.count; i++) {
         take_paths(&labelling, &datasets.items[i]);
-        LIST_PUSH(arena, labelling.variables, ((Variable){datasets.items[i], wholes[i]}));
+        LIST_PUSH(arena, labelling.variables, ((Variable){datasets.items[i], constants[i]}));
     }
     if (datasets.items[0].has_dims && sweep->points > 0)
         add_sweep(&labelling);

@@ -45,11 +45,11 @@ void labels_add_groups(Arena *arena, Table *groups, const char *path);
 // An upper bound on the bytes that labels_write adds to a file.
 int64_t labels_size_bound(const ResultDataset *saved);
 
-// Labels the datasets of the file at `path`. One that has an array in `wholes` is replaced by that,
-// and so has no axis over the points. A coordinate that still has that axis cannot be its own
+// Labels the datasets of the file at `path`. One that has an array in `constants` is replaced by
+// that, and so has no axis over the points. A coordinate that still has that axis cannot be its own
 // dimension, which then gets another name.
 Status labels_write(Arena *arena, const char *path, ResultDatasets datasets,
-                    const HostArray *const *wholes, const RecordSweep *sweep, Error *error);
+                    const HostArray *const *constants, const RecordSweep *sweep, Error *error);
 
 // labels_reader.c: the saved values of a result with their labels and text, as they were given to
 // labels_write. Their types and shapes are left to dataset_describe.

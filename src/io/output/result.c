@@ -326,15 +326,15 @@ static Status find_common(ResultFile *result, int dataset, const Record *record,
 }
 
 // For labels_write: what is stored once for all points.
-static Status find_wholes(ResultFile *result, const Record *record, Arena *arena,
-                          const HostArray **wholes, Error *notice, Error *error) {
+static Status find_constant_values(ResultFile *result, const Record *record, Arena *arena,
+                                   const HostArray **constants, Error *notice, Error *error) {
     for (int i = 0; i < result->count; i++) {
         const ResultDataset *saved = &result->datasets[i];
-        wholes[i] = saved->text;
+        constants[i] = saved->text;
         if (saved->text || result->points == 0 || !labels_is_coordinate(saved))
             continue;
-        TRY(find_common(result, i, record, arena, &wholes[i], error));
-        if (!wholes[i])
+        TRY(find_common(result, i, record, arena, &constants[i], error));
+        if (!constants[i])
             error_format(
                 notice,
                 "%s differs from point to point, so its dimension is named %s" RENAMED_SUFFIX,
@@ -387,8 +387,8 @@ static void commit_beside(ResultFile *result, const char *path, Arena *arena, bo
 
 Status result_commit(ResultFile *result, Record record, const char *path, ReplacePolicy *policy,
                      bool sync, Error *notice, Error *error) {
-    const HostArray **wholes = ARENA_NEW(policy->arena, const HostArray *, result->count);
-    TRY(find_wholes(result, &record, policy->arena, wholes, notice, error));
+    const HostArray **constants = ARENA_NEW(policy->arena, const HostArray *, result->count);
+    TRY(find_constant_values(result, &record, policy->arena, constants, notice, error));
     for (int i = 0; i < result->count; i++) {
         const ResultDataset *saved = &result->datasets[i];
         if (interleaves(result, saved) &&
@@ -403,7 +403,7 @@ Status result_commit(ResultFile *result, Record record, const char *path, Replac
     if (result->compresses)
         TRY(compress(result, error));
     ResultDatasets datasets = {result->datasets, result->count, result->count};
-    if (labels_write(policy->arena, result->temporary.path, datasets, wholes, &record.sweep,
+    if (labels_write(policy->arena, result->temporary.path, datasets, constants, &record.sweep,
                      error) != STATUS_OK) {
         error_add_context(error, "cannot write %s", path);
         return STATUS_MACHINE;

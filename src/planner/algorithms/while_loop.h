@@ -6,7 +6,7 @@
 typedef struct WhileLoop {
     Body *body;
     const Value *condition;
-    const Value *iteration, *done; // the iterations before this one, and with it
+    const Value *iteration, *next_iteration; // counted from 0
 } WhileLoop;
 
 // What is built next is in a loop that runs if `enters`. `iterations` is as in Body.

@@ -213,7 +213,7 @@ static Power square_repeatedly(Graph *graph, const Squaring *squaring, Power pow
     WhileLoop loop = while_loop_open(graph, enters, most);
     for (int i = 0; i < PART_COUNT; i++)
         power.parts[i] = body_add_named_carry(graph, loop.body, power.parts[i], names[i]);
-    Power next = square(graph, squaring, loop.done, &power);
+    Power next = square(graph, squaring, loop.next_iteration, &power);
     for (int i = 0; i < PART_COUNT; i++) {
         const Value *is_due = build_less(
             graph, loop.iteration, value_append_axes(graph, squaring->count, i == OFF_DIAGONAL));
@@ -221,7 +221,7 @@ static Power square_repeatedly(Graph *graph, const Squaring *squaring, Power pow
             next.parts[i] = build_where(graph, is_due, next.parts[i], power.parts[i]);
         power.parts[i] = body_set_next(graph, power.parts[i], next.parts[i]);
     }
-    while_loop_close(graph, &loop, build_less(graph, loop.done, longest));
+    while_loop_close(graph, &loop, build_less(graph, loop.next_iteration, longest));
     return power;
 }
 

@@ -50,7 +50,8 @@ const Value *eig_repair_vectors(Graph *graph, const Value *matrix, const Primiti
                          iterate(graph, shifted, column), column);
     fallback_close(graph, &fallback, &column);
     vectors = body_set_next(graph, vectors, build_where(graph, is_chosen, column, vectors));
-    while_loop_close(graph, &loop, build_less(graph, loop.done, build_integer(graph, size)));
+    while_loop_close(graph, &loop,
+                     build_less(graph, loop.next_iteration, build_integer(graph, size)));
     if (value_kind(matrix) == KIND_COMPLEX)
         return vectors;
     // The second of a conjugate pair holds the imaginary part of the first.

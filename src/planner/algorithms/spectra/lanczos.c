@@ -42,7 +42,7 @@ static Tridiagonal tridiagonalise(Graph *graph, const Value *matrix) {
     t.below = body_set_next(graph, t.below,
                             build_where(graph, is_current, as_weak_double(graph, beta), t.below));
     while_loop_close(graph, &loop,
-                     build_less(graph, loop.done, build_integer(graph, LANCZOS_STEPS)));
+                     build_less(graph, loop.next_iteration, build_integer(graph, LANCZOS_STEPS)));
     return t;
 }
 

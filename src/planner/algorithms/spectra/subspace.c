@@ -204,7 +204,7 @@ static const Value *apply_filter(const PartialProblem *problem, const Filter *fi
     const Value *next = gemm(graph, 1, twice, odd, -1, even);
     body_set_next(graph, even, next);
     odd = body_set_next(graph, odd, gemm(graph, 1, twice, next, -1, odd));
-    while_loop_close(graph, &loop, build_less(graph, loop.done, filter->steps));
+    while_loop_close(graph, &loop, build_less(graph, loop.next_iteration, filter->steps));
     return odd;
 }
 

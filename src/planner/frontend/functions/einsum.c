@@ -264,7 +264,7 @@ typedef struct Contraction {
     const EinsumTerm *large, *small;
     IndexSet batch, summed;
     bool is_elementwise; // a product of elements, summed if need be, instead of one of matrices
-    int awkwardness;     // 1 if the large term is cut into a batch, and 2 if it is copied
+    enum { LARGE_AS_IS, LARGE_BATCHED, LARGE_COPIED } large_layout; // from the cheapest
 } Contraction;
 
 // Whether the indices of the set stand together in the term.
@@ -306,9 +306,9 @@ static Contraction plan_contraction(const Einsum *einsum, int first, int second)
         plan.is_elementwise = true;
     } else if (is_together && !batch && count_points(einsum, own & ~before) >= NARROWEST_MEMBER) {
         plan.batch = before;
-        plan.awkwardness = 1;
+        plan.large_layout = LARGE_BATCHED;
     } else {
-        plan.awkwardness = 2;
+        plan.large_layout = LARGE_COPIED;
     }
     return plan;
 }
@@ -419,7 +419,7 @@ static bool contract_smallest(Einsum *einsum) {
             if (points > least)
                 continue;
             Contraction other = plan_contraction(einsum, first, second);
-            if (points < least || other.awkwardness < plan.awkwardness) {
+            if (points < least || other.large_layout < plan.large_layout) {
                 least = points;
                 plan = other;
                 best[0] = first;

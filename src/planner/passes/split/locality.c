@@ -232,7 +232,7 @@ static void link_runs(LocalityOrder *order) {
     bool *is_kept = ARENA_NEW(splitter->scratch, bool, splitter->graph->nodes_made);
     LIST_EACH(node, splitter->graph->nodes)
         is_kept[(*node)->id] = true;
-    LIST_EACH(run, splitter->runs) {
+    LIST_EACH(run, splitter->sequences) {
         Node *last = NULL;
         LIST_EACH(node, *run) {
             visit_of(order, *node)->previous = last;

@@ -318,7 +318,7 @@ static void make_group(TiledProduct *product, Cell corner, ProductGroup group) {
             LIST_PUSH(splitter->scratch, run, nodes->items[nodes->count - 1]);
         }
     }
-    LIST_PUSH(splitter->scratch, splitter->runs, run);
+    LIST_PUSH(splitter->scratch, splitter->sequences, run);
     LIST_EACH(sum, sums) {
         product->sum = *sum;
         space_put(splitter, product->space, product->result, &sum->cell, sum_chains(product));

@@ -220,7 +220,7 @@ Status pass_split(Planning *planning) {
     const Origin *refused = NULL;
     if (!roots_split_outputs(&splitter, &refused))
         return refuse(planning, refused);
-    planning->has_groups = splitter.runs.count > 0;
+    planning->has_groups = splitter.sequences.count > 0;
     roots_redirect_checks(&splitter);
     carries_list_blocks(&splitter);
     TRY(pass_prune(planning));

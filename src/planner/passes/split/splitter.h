@@ -62,9 +62,9 @@ typedef struct Splitter {
     const Node *node;   // the old one that is being replaced
     Table copies;       // boxes of inputs, assemblies and extracts, so that each is made once
     Nodes prescheduled; // new nodes that locality_order leaves in the order of their making
-    // Runs of new nodes, each of which locality_order takes as a whole and in order, when it first
-    // needs any of its nodes.
-    LIST(Nodes) runs;
+    // Sequences of new nodes, each of which locality_order takes as a whole and in order, when it
+    // first needs any of its nodes.
+    LIST(Nodes) sequences;
     double busy_seconds[MACHINE_MAX_DEVICES], read_bytes[MACHINE_MAX_DEVICES];
     bool has_refused; // to make too many blocks
 } Splitter;
