@@ -4,7 +4,7 @@ project(lapipe VERSION 0.1.0 LANGUAGES C)
 set(LAPIPE_CUDA AUTO CACHE STRING "Build the CUDA backend: AUTO, ON or OFF")
 set(LAPIPE_MPI AUTO CACHE STRING "Build the module for --mpi: AUTO, ON or OFF")
 set(LAPIPE_FORMATS AUTO CACHE STRING
-  "Build the modules for .npz, classic netCDF and .mat: AUTO, ON or OFF")
+  "Build the modules for .npz, classic netCDF, .mat, zstd, lz4 and blosc: AUTO, ON or OFF")
 set(LAPIPE_SANITIZE "" CACHE STRING "Sanitizers for host code, such as address,undefined")
 option(LAPIPE_WERROR "Treat warnings as errors" OFF)
 option(LAPIPE_TESTS "Build the unit tests if cmocka is found" ON)

@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
 """Time the read of one float32 array in each layout, from the page cache, beside h5py or NumPy.
 
-lapipe's time is that of a whole run which reads the array and sums its frames; the peer only reads.
+lapipe's time is the `read_seconds` of a run that sums the array's frames, and includes the upload to
+a GPU; the peer only reads into the host's memory.
 The exit status is 1 if a sum is wrong.
 """
 
@@ -19,6 +20,7 @@ from functools import partial
 from pathlib import Path
 
 import h5py
+import hdf5plugin
 import numpy as np
 from numpy.typing import NDArray
 
@@ -28,6 +30,7 @@ Input = str | dict[str, object]
 FRAMES = 4096
 SIDE = 256
 FILES = 64
+ORDINARY_CHUNK = (4, SIDE, SIDE)
 
 
 def write_dataset(folder: Path, array: Array, name: str = "x.h5", **storage: object) -> Input:
@@ -77,6 +80,10 @@ LAYOUTS: dict[str, Callable[[Path, Array], Input]] = {
     "time-series": partial(write_chunks, chunk=(FRAMES, 4, 4)),
     "gzip-64MiB": write_large_gzip,
     "chunks-1KiB": partial(write_chunks, chunk=(1, 16, 16)),
+    "zstd": partial(write_chunks, chunk=ORDINARY_CHUNK, **hdf5plugin.Zstd(clevel=1)),
+    "lz4": partial(write_chunks, chunk=ORDINARY_CHUNK, **hdf5plugin.LZ4()),
+    "blosc": partial(write_chunks, chunk=ORDINARY_CHUNK, **hdf5plugin.Blosc()),
+    "lzf": partial(write_chunks, chunk=ORDINARY_CHUNK, compression="lzf"),
 }
 
 
@@ -88,13 +95,16 @@ def read_by_peer(folder: Path) -> None:
             file["x"][...]
 
 
-def least_seconds(action: Callable[[], object], repeats: int) -> float:
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        action()
-        times.append(time.perf_counter() - start)
-    return min(times)
+def peer_seconds(folder: Path) -> float:
+    start = time.perf_counter()
+    read_by_peer(folder)
+    return time.perf_counter() - start
+
+
+def lapipe_seconds(command: list[str], folder: Path) -> float:
+    subprocess.run(command, check=True, cwd=folder)
+    with h5py.File(folder / "out.h5") as file:
+        return float(file["lapipe"].attrs["read_seconds"])
 
 
 def measure(name: str, array: Array, folder: Path, options: argparse.Namespace) -> bool:
@@ -104,15 +114,15 @@ def measure(name: str, array: Array, folder: Path, options: argparse.Namespace) 
         "output": {"file": "out.h5", "save": ["total"]},
     }
     (folder / "job.yaml").write_text(json.dumps(job))
-    command = ["run", folder / "job.yaml", "--backend", options.device, "--no-sync", "--quiet"]
+    command = ["run", "job.yaml", "--backend", options.device, "--no-sync", "--quiet", "--force"]
     seconds = []
     is_right = True
     for lapipe in options.lapipe:
-        run = partial(subprocess.run, [lapipe, *command, "--force"], check=True)
-        seconds.append(least_seconds(run, options.repeats))
+        run = [str(Path(lapipe).resolve()), *command]
+        seconds.append(min(lapipe_seconds(run, folder) for _ in range(options.repeats)))
         with h5py.File(folder / "out.h5") as file:
             is_right &= np.array_equal(file["total"], array.sum(axis=0))
-    seconds.append(least_seconds(partial(read_by_peer, folder), options.repeats))
+    seconds.append(min(peer_seconds(folder) for _ in range(options.repeats)))
     columns = "".join(f"{value:9.3f}" for value in seconds)
     print(f"{name:12}{columns}{'' if is_right else '  WRONG'}", flush=True)
     return is_right

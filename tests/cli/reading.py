@@ -2,9 +2,16 @@
 
 import h5py
 import numpy as np
+import pytest
+from conftest import BINARY
 from numpy.testing import assert_array_equal
 
 MATRIX = np.arange(1.0, 13.0).reshape(3, 4)
+
+
+def needs(module):
+    is_absent = not (BINARY.parent / f"lapipe-{module}.so").exists()
+    return pytest.mark.skipif(is_absent, reason=f"no module for {module}")
 
 
 def job(dataset="x", file="in.h5", **options):

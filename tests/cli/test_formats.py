@@ -10,7 +10,7 @@ import scipy.io
 import scipy.sparse
 from conftest import BINARY
 from numpy.testing import assert_array_equal
-from reading import MATRIX, assert_input_refused, assert_inputs_read, create
+from reading import MATRIX, assert_input_refused, assert_inputs_read, create, needs
 
 CUBE = np.arange(24).reshape(2, 3, 4)
 WIDENED = {
@@ -18,11 +18,6 @@ WIDENED = {
     **dict.fromkeys(["u4", "i8", "u8"], "i8"),
     **{"f2": "f4", "f4": "f4", "f8": "f8", "c8": "c8", "c16": "c16", "b1": "b1"},
 }
-
-
-def needs(module):
-    is_absent = not (BINARY.parent / f"lapipe-{module}.so").exists()
-    return pytest.mark.skipif(is_absent, reason=f"no module for {module}")
 
 
 def cube_of(code):

@@ -1,10 +1,10 @@
 #include "io/input/filters.h"
 
 #include "base/numbers.h"
+#include "io/input/codecs.h"
 
 #include <hdf5.h>
 #include <libdeflate.h>
-#include <lzf.h>
 #include <string.h>
 
 enum { CHECKSUM_BYTES = 4, FLETCHER_BLOCK_BYTES = 1 << 16, SHUFFLE_BLOCK = 32 };
@@ -26,11 +26,10 @@ static bool inflate(FilterBuffers *buffers) {
     return true;
 }
 
-static bool undo_lzf(FilterBuffers *buffers) {
-    // liblzf reads a byte before it looks at the length.
+static bool decompress(const Codec *codec, FilterBuffers *buffers) {
     if (buffers->length > 0)
-        buffers->length = lzf_decompress(buffers->bytes, (unsigned)buffers->length, buffers->spare,
-                                         (unsigned)buffers->capacity);
+        buffers->length =
+            codec->decompress(buffers->bytes, buffers->length, buffers->spare, buffers->capacity);
     exchange(buffers);
     return buffers->length > 0;
 }
@@ -118,7 +117,7 @@ const char *filters_undo(const Pipeline *pipeline, uint32_t skipped, int64_t ele
         if (filter == H5Z_FILTER_SHUFFLE)
             unshuffle(buffers, element_bytes);
         else if ((filter == H5Z_FILTER_DEFLATE && !inflate(buffers)) ||
-                 (filter == LZF_FILTER_NUMBER && !undo_lzf(buffers)))
+                 (codec_of(filter) && !decompress(codec_of(filter), buffers)))
             return "does not decompress";
         else if (filter == H5Z_FILTER_FLETCHER32 && !strip_checksum(buffers))
             return "fails its checksum";

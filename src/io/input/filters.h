@@ -4,10 +4,10 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-enum { LZF_FILTER_NUMBER = 32000, PIPELINE_MAX_FILTERS = 4 };
+enum { PIPELINE_MAX_FILTERS = 4 };
 
-// The HDF5 numbers of shuffle, gzip, lzf and fletcher32, in the order of writing, and each at most
-// once. A shuffle is by whole elements.
+// The HDF5 numbers of shuffle, gzip, fletcher32 and filters that have a codec, in the order of
+// writing. A shuffle is by whole elements.
 typedef struct Pipeline {
     int filters[PIPELINE_MAX_FILTERS];
     int count;
@@ -24,7 +24,3 @@ typedef struct FilterBuffers {
 // damaged.
 const char *filters_undo(const Pipeline *pipeline, uint32_t skipped, int64_t element_bytes,
                          FilterBuffers *buffers);
-
-// Lets the library, which lacks h5py's lzf filter, read such chunks too, though not write them. It
-// may be called again.
-bool lzf_filter_register(void);

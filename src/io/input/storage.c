@@ -1,6 +1,7 @@
 // How a dataset's elements are stored, and so which way they can be read.
 #include "base/numbers.h"
 #include "base/system.h"
+#include "io/input/codecs.h"
 #include "io/input/probe.h"
 
 // The readers take any chunk of the first size, and filtered ones up to the second if memory
@@ -24,11 +25,11 @@ static const struct {
     {305, "lzo"},
     {307, "bzip2"},
     {LZF_FILTER_NUMBER, "lzf"},
-    {32001, "blosc"},
-    {32004, "lz4"},
+    {BLOSC_FILTER_NUMBER, "blosc"},
+    {LZ4_FILTER_NUMBER, "lz4"},
     {32008, "bitshuffle"},
     {32013, "zfp"},
-    {32015, "zstd"},
+    {ZSTD_FILTER_NUMBER, "zstd"},
     {32026, "blosc2"},
 };
 
@@ -54,7 +55,7 @@ static H5Z_filter_t filter_at(hid_t creation, int index) {
 // A chunk that a filter could not shrink is stored without it, and can be read without it.
 static bool check_filter(HeaderProbe *probe, int index) {
     H5Z_filter_t filter = filter_at(probe->creation, index);
-    if (filter < 0)
+    if (filter < 0 || !codec_load(filter))
         return probe_fail(probe);
     if (H5Zfilter_avail(filter) > 0)
         return true;
@@ -76,8 +77,6 @@ static bool check_filter(HeaderProbe *probe, int index) {
 }
 
 bool storage_check_filters(HeaderProbe *probe) {
-    if (!lzf_filter_register())
-        return probe_fail(probe);
     int count = H5Pget_nfilters(probe->creation);
     for (int i = 0; i < count; i++)
         if (!check_filter(probe, i))
@@ -137,19 +136,18 @@ static bool find_pipeline(hid_t creation, Dataset *dataset) {
     // The one option leaves chunks at the edges unfiltered, with no mark on them.
     unsigned options = 0;
     int count = H5Pget_nfilters(creation);
-    if (count < 0 || H5Pget_chunk_opts(creation, &options) < 0 || options != 0)
+    if (count < 0 || count > PIPELINE_MAX_FILTERS || H5Pget_chunk_opts(creation, &options) < 0 ||
+        options != 0)
         return false;
     for (int i = 0; i < count; i++) {
         unsigned shuffled_bytes = 0;
         size_t parameters = 1;
         int filter = H5Pget_filter2(creation, (unsigned)i, NULL, &parameters, &shuffled_bytes, 0,
                                     NULL, NULL);
-        bool can_undo = filter == H5Z_FILTER_DEFLATE || filter == LZF_FILTER_NUMBER ||
+        bool can_undo = filter == H5Z_FILTER_DEFLATE || codec_of(filter) ||
                         filter == H5Z_FILTER_FLETCHER32 ||
                         (filter == H5Z_FILTER_SHUFFLE && parameters == 1 &&
                          shuffled_bytes == dataset->encoding.size);
-        for (int earlier = 0; earlier < i; earlier++)
-            can_undo &= dataset->pipeline.filters[earlier] != filter;
         if (!can_undo)
             return false;
         dataset->pipeline.filters[dataset->pipeline.count++] = filter;
