@@ -85,6 +85,20 @@ typedef LIST(const char *) Names;
     for (__typeof__(*(list).items) *(item) = (list).items;                                         \
          (item) && (item) < (list).items + (list).count; (item)++)
 
+// A pointer to the first item for which `condition` holds of the pointer `item`, or NULL.
+#define LIST_FIND(item, list, condition)                                                           \
+    __extension__({                                                                                \
+        __typeof__(*(list).items) *found_##item = NULL;                                            \
+        LIST_EACH(item, list)                                                                      \
+            if (condition) {                                                                       \
+                found_##item = (item);                                                             \
+                break;                                                                             \
+            }                                                                                      \
+        found_##item;                                                                              \
+    })
+#define LIST_ANY(item, list, condition) (LIST_FIND(item, list, condition) != NULL)
+#define LIST_ALL(item, list, condition) (LIST_FIND(item, list, !(condition)) == NULL)
+
 // Pushes each item of `more`, which is another list.
 #define LIST_EXTEND(arena, list, more)                                                             \
     LIST_EACH(extension, more)                                                                     \

@@ -59,6 +59,11 @@ static inline bool dtype_is_inexact(DType dtype) {
     return dtype_kind(dtype) >= KIND_REAL;
 }
 
+// Whether it is float32 or complex64.
+static inline bool dtype_is_single(DType dtype) {
+    return dtype == DTYPE_FLOAT32 || dtype == DTYPE_COMPLEX64;
+}
+
 static inline bool dtype_is_complex(DType dtype) {
     return dtype_kind(dtype) == KIND_COMPLEX;
 }

@@ -47,10 +47,7 @@ static bool are_equal(const HostArray *a, const HostArray *b) {
 }
 
 const Attribute *attributes_find(Attributes attributes, const char *name) {
-    LIST_EACH(attribute, attributes)
-        if (strcmp(attribute->name, name) == 0)
-            return attribute;
-    return NULL;
+    return LIST_FIND(attribute, attributes, strcmp(attribute->name, name) == 0);
 }
 
 bool attributes_have(Attributes attributes, const Attribute *attribute) {

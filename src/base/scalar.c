@@ -97,7 +97,7 @@ Label scalar_text(Scalar scalar) {
         return label_format("%s", scalar.value.integer ? "true" : "false");
     if (!dtype_is_inexact(scalar.dtype))
         return label_format("%" PRId64, scalar.value.integer);
-    bool single = dtype_real_part(scalar.dtype) == DTYPE_FLOAT32;
+    bool single = dtype_is_single(scalar.dtype);
     Label label = real_text(scalar.value.real, single);
     if (dtype_is_complex(scalar.dtype)) {
         Label imaginary = real_text(cimag(scalar.value.pair), single);

@@ -1,6 +1,7 @@
 // The sizes of an array's axes.
 #pragma once
 
+#include "base/dtype.h"
 #include "base/text.h"
 
 enum {
@@ -54,6 +55,18 @@ static inline int64_t shape_count(const Shape *shape) {
     for (int axis = 0; axis < shape->rank; axis++)
         count *= (uint64_t)shape->sizes[axis];
     return (int64_t)count;
+}
+
+static inline int64_t shape_bytes(const Shape *shape, DType dtype) {
+    return shape_count(shape) * dtype_size(dtype);
+}
+
+// Those whose size is not 1.
+static inline Axes shape_long_axes(const Shape *shape) {
+    Axes axes = 0;
+    for (int axis = 0; axis < shape->rank; axis++)
+        axes |= (Axes)(shape->sizes[axis] != 1) << axis;
+    return axes;
 }
 
 static inline bool shape_equal(const Shape *a, const Shape *b) {

@@ -57,7 +57,7 @@ Status chunk_load_tile(ChunkLoad *load, int64_t index, RegionSink upload, void *
 
 Status chunk_load_decode_early(ChunkLoad *load, int64_t index, Error *error) {
     Tile tile = tiling_tile(&load->tiling, index);
-    size_t bytes = (size_t)(shape_count(&tile.in_box.shape) * dtype_size(load->dtype));
+    size_t bytes = (size_t)(shape_bytes(&tile.in_box.shape, load->dtype));
     // Without this memory, the tile is just decoded later.
     void *copy = load->early_tiles[index] = malloc(bytes);
     if (!copy)

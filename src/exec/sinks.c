@@ -31,7 +31,7 @@ static bool part_is_finite(const char *parts, int64_t index, bool single) {
 
 // Done here, on bytes that are in the cache anyway, so that it costs the device nothing.
 static int64_t count_not_finite(const void *bytes, int64_t length, DType dtype) {
-    bool single = dtype_real_part(dtype) == DTYPE_FLOAT32;
+    bool single = dtype_is_single(dtype);
     int64_t count = dtype_is_inexact(dtype) ? length / dtype_size(dtype) : 0;
     int64_t found = 0;
     if (dtype_is_complex(dtype))

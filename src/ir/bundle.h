@@ -69,10 +69,7 @@ typedef struct Bundle {
 
 // NULL if the buffer stays in the device's memory.
 static inline const Resident *bundle_resident(const Bundle *bundle, int buffer) {
-    LIST_EACH(resident, bundle->residents)
-        if (resident->buffer == buffer)
-            return resident;
-    return NULL;
+    return LIST_FIND(resident, bundle->residents, resident->buffer == buffer);
 }
 
 // Gives a view of the resident's buffer as it lies in shared memory; false if strides cannot.
@@ -100,10 +97,7 @@ bool bundle_is_private(Arena *arena, const struct Plan *plan, const Bundle *bund
 
 // Whether its blocks must all run at the same time.
 static inline bool bundle_is_cooperative(const Bundle *bundle) {
-    LIST_EACH(stage, bundle->stages)
-        if (stage->barrier == BARRIER_GRID)
-            return true;
-    return false;
+    return LIST_ANY(stage, bundle->stages, stage->barrier == BARRIER_GRID);
 }
 
 static inline bool stage_copies(const Stage *stage) {

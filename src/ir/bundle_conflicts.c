@@ -74,8 +74,7 @@ const Barrier *bundle_conflicts(Arena *arena, const Plan *plan, const Bundle *bu
 
 bool bundle_is_private(Arena *arena, const Plan *plan, const Bundle *bundle, const Stage *stage) {
     MemoryAccesses accesses = accesses_of(arena, plan, bundle, stage);
-    LIST_EACH(access, accesses)
-        if (!access->shared)
-            return false;
+    if (LIST_ANY(access, accesses, !access->shared))
+        return false;
     return !task_is_boundary(&plan->tasks.items[stage->task]);
 }

@@ -76,10 +76,7 @@ static bool add_calls(TermCounter *counter, const YamlNode *node) {
         return true;
     if (node->kind == YAML_SCALAR)
         return add_terms(counter, called_terms(counter, node->text, 0), node->span);
-    LIST_EACH(entry, node->entries)
-        if (!add_calls(counter, entry->value))
-            return false;
-    return true;
+    return LIST_ALL(entry, node->entries, add_calls(counter, entry->value));
 }
 
 // Each is expanded once by itself, for a check of its names.

@@ -84,10 +84,8 @@ static bool is_result(const char *path, const Results *results) {
     struct stat file;
     if (results->count == 0 || stat(path, &file) != 0)
         return false;
-    LIST_EACH(result, *results)
-        if (result->st_dev == file.st_dev && result->st_ino == file.st_ino)
-            return true;
-    return false;
+    return LIST_ANY(result, *results,
+                    result->st_dev == file.st_dev && result->st_ino == file.st_ino);
 }
 
 static int compare_bytes(const void *left, const void *right) {

@@ -68,10 +68,7 @@ static bool check_expressions(JobSize *size, const YamlNode *node) {
         return true;
     if (node->kind == YAML_SCALAR)
         return check_expression(size, node);
-    LIST_EACH(entry, node->entries)
-        if (!check_expressions(size, entry->value))
-            return false;
-    return true;
+    return LIST_ALL(entry, node->entries, check_expressions(size, entry->value));
 }
 
 static bool check_sections(JobSize *size, const YamlNode *root) {

@@ -59,7 +59,7 @@ static Status copy_piece(ResultCopy *copy, ResultPlace place, int64_t length, Er
 static Status copy_point(ResultCopy *copy, int point, Error *error) {
     for (int dataset = 0; dataset < copy->plan->outputs.count; dataset++) {
         const PlanOutput *output = &copy->plan->outputs.items[dataset];
-        int64_t bytes = shape_count(&output->shape) * dtype_size(output->dtype);
+        int64_t bytes = shape_bytes(&output->shape, output->dtype);
         for (int64_t offset = 0; offset < bytes; offset += PIECE_BYTES)
             TRY(copy_piece(copy, (ResultPlace){dataset, point, NULL, offset},
                            smaller(PIECE_BYTES, bytes - offset), error));

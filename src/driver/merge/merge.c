@@ -102,9 +102,8 @@ static Status write_merged(Arena *arena, const DriverOptions *options, const Sha
     ReplacePolicy policy = policy_of(arena, options, shards);
     TRY(replacement_check(path, &policy, error));
     const ShardResult *first = &shards->items[0];
-    bool compresses = false;
-    LIST_EACH(dataset, first->datasets)
-        compresses |= *dataset && (*dataset)->access == ACCESS_CHUNKS;
+    bool compresses =
+        LIST_ANY(dataset, first->datasets, *dataset && (*dataset)->access == ACCESS_CHUNKS);
     ResultFile *file = result_new(arena, path, first->saved, 0, record->sweep.points, compresses);
     TRY(result_create(file,
                       record_size_bound((int64_t)strlen(record->job),

@@ -29,10 +29,7 @@ static PointRanges partition_points(Arena *arena, const PlanSet *plans, PointRan
 }
 
 static bool has_explicit_device(const Graph *graph) {
-    LIST_EACH(node, graph->nodes)
-        if ((*node)->origin->device >= 0)
-            return true;
-    return false;
+    return LIST_ANY(node, graph->nodes, (*node)->origin->device >= 0);
 }
 
 // Uses every device that the user named, or else the number with the shortest predicted time.

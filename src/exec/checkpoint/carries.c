@@ -12,10 +12,9 @@ SavedCarry carry_describe(const Operand *carry) {
 }
 
 bool loop_shares_name(const Plan *plan, const PlanBody *loop) {
-    LIST_EACH(other, plan->bodies)
-        if (other != loop && body_is_outermost_loop(other) && strcmp(other->step, loop->step) == 0)
-            return true;
-    return false;
+    return LIST_ANY(other, plan->bodies,
+                    other != loop && body_is_outermost_loop(other) &&
+                        strcmp(other->step, loop->step) == 0);
 }
 
 static int64_t shared_elements(const SavedCarry *a, const SavedCarry *b) {
@@ -125,7 +124,7 @@ static Status map_and_gather(Resources *resources, const CheckpointStore *store,
         TRY(checkpoint_store_map(store, old->blob, &source->bytes, error));
         gather->count++;
     }
-    int64_t bytes = shape_count(&gather->wanted.box.shape) * dtype_size(gather->wanted.dtype);
+    int64_t bytes = shape_bytes(&gather->wanted.box.shape, gather->wanted.dtype);
     return resources_write(resources, to, bytes, gather_elements, gather, error);
 }
 

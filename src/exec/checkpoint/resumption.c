@@ -76,20 +76,17 @@ static bool fits_plan(const Plan *plan, const CheckpointUnits *units, const Snap
     if (snapshot->actions.count != units->count ||
         (size_t)snapshot->checks.count != (size_t)plan->checks.count * sizeof(CheckValues))
         return false;
-    LIST_EACH(value, snapshot->values)
-        if (value->output.unit >= units->count || value->output.buffer >= plan->buffers.count ||
-            value->blob.bytes != unit_output_bytes(plan, units, value->output))
-            return false;
-    return true;
+    return !LIST_ANY(value, snapshot->values,
+                     value->output.unit >= units->count ||
+                         value->output.buffer >= plan->buffers.count ||
+                         value->blob.bytes != unit_output_bytes(plan, units, value->output));
 }
 
 static const PlanBody *find_loop(const Plan *plan, const SavedLoop *saved, bool has_same_plan) {
-    LIST_EACH(body, plan->bodies)
-        if (plan_can_interrupt(plan, body) && strcmp(body->step, saved->step) == 0 &&
-            (has_same_plan ? body->index == saved->body
-                           : !saved->shares_name && !loop_shares_name(plan, body)))
-            return body;
-    return NULL;
+    return LIST_FIND(body, plan->bodies,
+                     plan_can_interrupt(plan, body) && strcmp(body->step, saved->step) == 0 &&
+                         (has_same_plan ? body->index == saved->body
+                                        : !saved->shares_name && !loop_shares_name(plan, body)));
 }
 
 // Eigenvectors and singular vectors are not unique. Another plan may compute others than those that

@@ -19,11 +19,10 @@ bool snapshot_is_behind(const SuspendedRun *suspended) {
         if (resumption->snapshot->actions.items[unit] != RESUME_RUN &&
             state_of(suspended, resumption->units.items[unit]) != UNIT_DONE)
             return true;
-    LIST_EACH(body, suspended->run->plan->bodies)
-        if (resumption->loops[body->index] && !suspended->compute->slices[body->index].has_begun &&
-            !action_graph_has_done(suspended->graph, body->end))
-            return true;
-    return false;
+    return LIST_ANY(body, suspended->run->plan->bodies,
+                    resumption->loops[body->index] &&
+                        !suspended->compute->slices[body->index].has_begun &&
+                        !action_graph_has_done(suspended->graph, body->end));
 }
 
 typedef struct BlobWriter {

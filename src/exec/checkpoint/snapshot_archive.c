@@ -27,7 +27,7 @@ static void archive_carry(Archive *archive, CheckpointStore *store, SavedCarry *
     }
     checkpoint_store_archive_blob(store, archive, &carry->blob);
     archive->is_damaged |= !shape_is_countable(&box->shape) ||
-                           shape_count(&box->shape) * dtype_size(carry->dtype) != carry->blob.bytes;
+                           shape_bytes(&box->shape, carry->dtype) != carry->blob.bytes;
 }
 
 static void archive_loop(Archive *archive, CheckpointStore *store, SavedLoop *loop) {

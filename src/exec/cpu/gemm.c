@@ -155,7 +155,7 @@ static void multiply_in_stretches(const MatrixProduct *p, int64_t stretch) {
 static Status multiply_accurately(const MatrixProduct *p, Error *error) {
     int64_t stretch = terms_are_outermost(p) ? MOST_SPACED_TERMS : MOST_ADJACENT_TERMS;
     if (p->a.columns > stretch && smaller(p->c.rows, p->c.columns) == 1 &&
-        dtype_real_part(p->c.dtype) == DTYPE_FLOAT32) {
+        dtype_is_single(p->c.dtype)) {
         multiply_in_stretches(p, stretch);
         return STATUS_OK;
     }

@@ -22,7 +22,7 @@ static bool sums_squares(Reducer reducer) {
 }
 
 static bool sums_singles(Reducer reducer) {
-    return reducer.dtype == DTYPE_FLOAT32 || reducer.dtype == DTYPE_COMPLEX64;
+    return dtype_is_single(reducer.dtype);
 }
 
 static int parts_of(Reducer reducer) {

@@ -237,7 +237,7 @@ Status cpu_scan(const Bound *bound, Error *error) {
     run.size = dtype_size(run.dtype);
     run.line = lines[run.dtype][run.sums];
     run.outer = shape_count(&view->shape) / run.rows / shape_count(&after);
-    run.columns = shape_count(&after) * dtype_size(view->dtype) / run.size;
+    run.columns = shape_bytes(&after, view->dtype) / run.size;
     run.matrix_stride = run.rows * run.columns;
     if (task->settings.exclusive)
         make_inclusive(&run);

@@ -226,7 +226,7 @@ ALWAYS_INLINE Complex128 make_reflector(DType dtype, void *x, int64_t count) {
 // p = tau A v and w = p - tau (p' v) v / 2. Both triangles are kept, so that all work is on
 // columns.
 ALWAYS_INLINE void hetrd(DType dtype, Matrix a, void *diagonal, void *subdiagonal, void *scales) {
-    DType real = dtype == DTYPE_FLOAT32 || dtype == DTYPE_COMPLEX64 ? DTYPE_FLOAT32 : DTYPE_FLOAT64;
+    DType real = dtype_is_single(dtype) ? DTYPE_FLOAT32 : DTYPE_FLOAT64;
     int64_t n = a.rows;
     for (int64_t column = 0; column < n; column++) {
         void *x = column_of(dtype, &a, column);

@@ -153,12 +153,10 @@ static Status start_device(Session *session, int index, Error *error) {
 }
 
 static bool needs_libraries(const Plan *plan, int device) {
-    LIST_EACH(task, plan->tasks)
-        if (task->kind == TASK_COMPUTE && task->device == device && !task->bundle &&
-            !primitive_is_scalar(task->primitive) && !task_is_boundary(task) &&
-            !leaf_is_generated(task->leaf))
-            return true;
-    return false;
+    return LIST_ANY(task, plan->tasks,
+                    task->kind == TASK_COMPUTE && task->device == device && !task->bundle &&
+                        !primitive_is_scalar(task->primitive) && !task_is_boundary(task) &&
+                        !leaf_is_generated(task->leaf));
 }
 
 static Status load_libraries(Session *session, Error *error) {

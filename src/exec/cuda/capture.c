@@ -32,9 +32,7 @@ static void add_tail(Capture *capture, const TaskRange *range, GraphNodes *nodes
     if (id < range->first)
         return;
     LIST_EACH(node, *tail_of(capture, id)) {
-        bool known = false;
-        LIST_EACH(other, *nodes)
-            known |= *other == *node;
+        bool known = LIST_ANY(other, *nodes, *other == *node);
         if (!known)
             LIST_PUSH(&capture->arena, *nodes, *node);
     }

@@ -48,7 +48,7 @@ int64_t labels_size_bound(const ResultDataset *saved) {
     LIST_EACH(attribute, saved->attributes)
         bytes += host_array_bytes(&attribute->value);
     if (labels_is_coordinate(saved))
-        bytes += shape_count(&saved->shape) * dtype_size(saved->dtype);
+        bytes += shape_bytes(&saved->shape, saved->dtype);
     return bytes + (saved->text ? ENTRY_BYTES + host_array_bytes(saved->text) : 0);
 }
 
@@ -268,9 +268,8 @@ static bool write_all(hid_t file, Labelling *labelling) {
 
 Status labels_write(Arena *arena, const char *path, ResultDatasets datasets,
                     const HostArray *const *constants, const RecordSweep *sweep, Error *error) {
-    bool has_labels = false;
-    LIST_EACH(saved, datasets)
-        has_labels |= saved->has_dims || saved->text || saved->attributes.count > 0;
+    bool has_labels =
+        LIST_ANY(saved, datasets, saved->has_dims || saved->text || saved->attributes.count > 0);
     if (!has_labels)
         return STATUS_OK;
     Labelling labelling = {arena, sweep};

@@ -157,16 +157,14 @@ static Status read_tables(RecordReader *reader, Record *record) {
     Elements *elements = NULL;
     TRY(read_dataset(reader, "timing", record_timing_type(&reader->handles), &elements));
     record->timing = (TimingRows){elements->items, elements->count};
-    LIST_EACH(row, record->timing)
-        if (!row->step || !row->op || !row->kind)
-            return refuse(reader, "timing");
+    if (LIST_ANY(row, record->timing, !row->step || !row->op || !row->kind))
+        return refuse(reader, "timing");
     if (!has_object(reader, "edges"))
         return STATUS_OK;
     TRY(read_dataset(reader, "edges", record_edge_type(&reader->handles), &elements));
     record->edges = (StepEdges){elements->items, elements->count};
-    LIST_EACH(edge, record->edges)
-        if (!edge->from || !edge->to)
-            return refuse(reader, "edges");
+    if (LIST_ANY(edge, record->edges, !edge->from || !edge->to))
+        return refuse(reader, "edges");
     return STATUS_OK;
 }
 

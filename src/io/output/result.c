@@ -168,7 +168,7 @@ static Status claim_space(ResultFile *result, int64_t spare_bytes, Error *error)
         spare_bytes += labels_size_bound(saved);
         result->offsets[i] = interleaves(result, saved) ? end : result->final_offsets[i];
         if (interleaves(result, saved))
-            end += result->points * shape_count(&saved->shape) * dtype_size(saved->dtype);
+            end += result->points * shape_bytes(&saved->shape, saved->dtype);
     }
     int64_t bytes = larger(end, laid_out.st_size + spare_bytes);
     if (!system_claim_space(descriptor, bytes))
@@ -304,7 +304,7 @@ static Status compress(ResultFile *result, Error *error) {
 static Status find_common(ResultFile *result, int dataset, const Record *record, Arena *arena,
                           const HostArray **common, Error *error) {
     const ResultDataset *saved = &result->datasets[dataset];
-    int64_t bytes = shape_count(&saved->shape) * dtype_size(saved->dtype);
+    int64_t bytes = shape_bytes(&saved->shape, saved->dtype);
     char *first = arena_allocate(arena, 2, (size_t)bytes);
     bool *has_failed = ARENA_NEW(arena, bool, result->points);
     LIST_EACH(point, record->failed_points)

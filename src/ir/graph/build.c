@@ -98,7 +98,7 @@ const Value *build_cast(Graph *graph, const Value *value, Type type) {
     if (value_dtype(value) == type.dtype)
         return value_with_weakness(graph, value, type.weak);
     if (value->source->from_rand && value_dtype(value) == DTYPE_FLOAT64 &&
-        dtype_real_part(type.dtype) == DTYPE_FLOAT32)
+        dtype_is_single(type.dtype))
         value = apply(graph, SCALAR_BELOW_ONE, &value, value_type(value));
     return apply(graph, SCALAR_CAST, &value, type);
 }

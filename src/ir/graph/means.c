@@ -4,7 +4,7 @@ const Value *build_scaled_quotient(Graph *graph, Reduction reduction, const Valu
                                    const Value *divisor) {
     const Value *wide = build_widened(graph, x);
     // Widening gives range enough, and a plain sum is less work.
-    if (dtype_real_part(value_dtype(x)) == DTYPE_FLOAT32 && reduction != REDUCTION_SCALED_NORM) {
+    if (dtype_is_single(value_dtype(x)) && reduction != REDUCTION_SCALED_NORM) {
         if (reduction == REDUCTION_SCALED_SQUARES)
             wide = build_multiply(graph, wide, wide);
         reduction = REDUCTION_SUM;

@@ -22,7 +22,7 @@ const Value *probes_rows(Graph *graph, int64_t count, int64_t length) {
 
 const Value *probes_build(Graph *graph, const Value *matrix, const Value *scales) {
     int64_t length = shape_columns(matrix->shape);
-    bool needs_more = dtype_real_part(value_dtype(matrix)) == DTYPE_FLOAT32 && length > LARGE_ORDER;
+    bool needs_more = dtype_is_single(value_dtype(matrix)) && length > LARGE_ORDER;
     const Value *rows =
         build_cast(graph, probes_rows(graph, PROBES << needs_more, length), value_type(matrix));
     Shape batch = shape_leading(matrix->shape, 2);

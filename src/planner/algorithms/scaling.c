@@ -4,7 +4,7 @@
 
 // `largest` is for each member, or for each of its columns.
 static ScaledMatrix scale_by(Graph *graph, const Value *matrix, const Value *largest) {
-    bool single = dtype_real_part(value_dtype(matrix)) == DTYPE_FLOAT32;
+    bool single = dtype_is_single(value_dtype(matrix));
     int batch_rank = matrix->shape->rank - 2;
     // Between these a number and its reciprocal are both normal.
     double limit = single ? FLT_MAX_EXP - 2 : DBL_MAX_EXP - 2;

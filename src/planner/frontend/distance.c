@@ -119,9 +119,8 @@ bool distance_is_constant(Graph *graph, const Value *from, const Value *to, int6
         if (term.is_opaque)
             LIST_PUSH(form.arena, form.terms, term);
     }
-    LIST_EACH(term, form.terms)
-        if (term->factor != 0)
-            return false;
+    if (LIST_ANY(term, form.terms, term->factor != 0))
+        return false;
     *distance = (int64_t)form.constant;
     return true;
 }

@@ -58,10 +58,9 @@ void unrolling_note(Graph *graph, const Loop *loop, const Body *dry_run) {
 }
 
 const UnrollableLoop *unrolling_wanted(const Scope *scope, const Loop *loop) {
-    LIST_EACH(wanted, scope->unrolled)
-        if (wanted->loop == loop && scope->graph->nodes_made + wanted->nodes <= MOST_UNROLLED_NODES)
-            return wanted;
-    return NULL;
+    return LIST_FIND(wanted, scope->unrolled,
+                     wanted->loop == loop &&
+                         scope->graph->nodes_made + wanted->nodes <= MOST_UNROLLED_NODES);
 }
 
 static const Value *fold(Graph *graph, const Value *value, int *nodes_left) {

@@ -38,9 +38,7 @@ static bool is_fusible(const Node *user, const Value *operand) {
 
 static bool fuse_into(Graph *graph, Node *user) {
     const Program *program = user->call->settings.program;
-    bool fuses = false;
-    LIST_EACH(operand, user->operands)
-        fuses |= is_fusible(user, *operand);
+    bool fuses = LIST_ANY(operand, user->operands, is_fusible(user, *operand));
     if (!fuses)
         return false;
     Draft draft;

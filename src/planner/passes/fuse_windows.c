@@ -114,9 +114,8 @@ static const Value *copy_border(Graph *graph, const Node *window, const Value *b
 // Whether the program may read memory that the chain of windows writes.
 static bool reads_base(const Node *map, const Value *base) {
     for (int links = 0; base && links < MOST_LINKS_SEEN; links++) {
-        LIST_EACH(operand, map->operands)
-            if ((*operand)->source == base->source)
-                return true;
+        if (LIST_ANY(operand, map->operands, (*operand)->source == base->source))
+            return true;
         base = node_window_base(base->source->node);
     }
     return base != NULL;

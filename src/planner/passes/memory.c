@@ -99,10 +99,7 @@ static bool is_known_ancestor(Allocator *allocator, int earlier) {
 // Whether the buffer's last users precede the current task anyway.
 static bool reuse_adds_no_wait(void *context, int buffer) {
     Allocator *allocator = context;
-    LIST_EACH(user, allocator->ranges[buffer].users)
-        if (!is_known_ancestor(allocator, *user))
-            return false;
-    return true;
+    return LIST_ALL(user, allocator->ranges[buffer].users, is_known_ancestor(allocator, *user));
 }
 
 static ExtentRange choose_extents(Allocator *allocator, int device, bool is_input, int64_t bytes) {

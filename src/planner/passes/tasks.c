@@ -28,10 +28,6 @@ static int add_buffer(TaskBuilder *builder, int64_t bytes) {
     return appender_add_buffer(&builder->appender, 0, bytes);
 }
 
-static int64_t stored_bytes(DType dtype, const Shape *shape) {
-    return shape_count(shape) * dtype_size(dtype);
-}
-
 static void add_edge(TaskBuilder *builder, Task *task, int earlier) {
     if (earlier != NO_TASK && earlier != builder->plan->tasks.count)
         LIST_PUSH(builder->arena, task->after, earlier);
@@ -59,7 +55,7 @@ static void add_write(TaskBuilder *builder, int index) {
 }
 
 static bool is_overlapped(const Value *value) {
-    return stored_bytes(value_dtype(value), value->shape) >= OVERLAPPED_BYTES;
+    return shape_bytes(value->shape, value_dtype(value)) >= OVERLAPPED_BYTES;
 }
 
 static void finish_node(TaskBuilder *builder, const Node *node, int task) {
@@ -70,7 +66,7 @@ static void finish_node(TaskBuilder *builder, const Node *node, int task) {
 
 static void add_read(TaskBuilder *builder, Node *node) {
     Result *result = &node->results[0];
-    result->view->buffer = add_buffer(builder, stored_bytes(result->dtype, result->shape));
+    result->view->buffer = add_buffer(builder, shape_bytes(result->shape, result->dtype));
     Task task = {.kind = TASK_READ,
                  .device = node->device,
                  .step = node->origin->step,
@@ -180,7 +176,7 @@ static void add_compute(TaskBuilder *builder, Node *node) {
         else if (result->in_carry)
             result->view->buffer = result->in_carry->results[0].view->buffer;
         else
-            result->view->buffer = add_buffer(builder, stored_bytes(result->dtype, result->shape));
+            result->view->buffer = add_buffer(builder, shape_bytes(result->shape, result->dtype));
         task.results[i].view = *result->view;
     }
     if (node->primitive == PRIMITIVE_PROGRAM)
@@ -204,7 +200,7 @@ static void add_carry(TaskBuilder *builder, Node *node) {
         add_alias(builder, node);
         return;
     }
-    result->view->buffer = add_buffer(builder, stored_bytes(result->dtype, result->shape));
+    result->view->buffer = add_buffer(builder, shape_bytes(result->shape, result->dtype));
     builder->task_of[node->id] = NO_TASK + 1;
 }
 

@@ -198,7 +198,7 @@ static Status run_gesvdp(const SolverCall *solver_call, Error *error) {
     // In both precisions, a complex one begins with a real one.
     const cuDoubleComplex doubles[] = {{1, 0}, {0, 0}};
     const cuComplex floats[] = {{1, 0}, {0, 0}};
-    bool is_single = dtype_real_part(a->dtype) == DTYPE_FLOAT32;
+    bool is_single = dtype_is_single(a->dtype);
     const void *one = is_single ? (const void *)&floats[0] : &doubles[0];
     const void *zero = is_single ? (const void *)&floats[1] : &doubles[1];
     BLAS_TRY(a->dtype, geam_64, CUBLAS_OP_C, CUBLAS_OP_C, a->columns, a->columns, one, v,

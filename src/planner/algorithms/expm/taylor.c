@@ -130,7 +130,7 @@ static const Value *add_terms(Graph *graph, const Value *sum, const Powers *powe
 
 // exp(A) - I for a small matrix.
 static const Value *taylor_polynomial(Graph *graph, const Powers *powers) {
-    bool single = dtype_real_part(value_dtype(powers->of[1])) == DTYPE_FLOAT32;
+    bool single = dtype_is_single(value_dtype(powers->of[1]));
     int first = (single ? SINGLE_DEGREE : DOUBLE_DEGREE) - BLOCK;
     const Value *sum = add_terms(graph, NULL, powers, BLOCK + 1, first);
     for (first -= BLOCK; first >= 0; first -= BLOCK) {
@@ -278,7 +278,7 @@ static void expand(Expansion *expansion) {
 
 // The products of the polynomial. The number of squarings is not known before the run.
 static Price price(const Operation *operation, const Conditions *conditions) {
-    bool single = dtype_real_part(operation->dtype) == DTYPE_FLOAT32;
+    bool single = dtype_is_single(operation->dtype);
     int products = BLOCK - 2 + (single ? SINGLE_DEGREE : DOUBLE_DEGREE) / BLOCK;
     Price one = algorithm_price_call(PRIMITIVE_GEMM, operation->settings, operation->dtype,
                                      operation->operands[0], conditions);

@@ -34,7 +34,7 @@ static const Value *as_lu(Graph *graph, const Value *lower, const Value *diagona
 
 static bool applies(const Operation *operation, const Conditions *conditions) {
     return operation->settings->definite && operation->result->rank == 2 &&
-           shape_count(operation->result) * dtype_size(operation->dtype) <=
+           shape_bytes(operation->result, operation->dtype) <=
                conditions->machine->memory_bytes / MEMORY_SHARE;
 }
 

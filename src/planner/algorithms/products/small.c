@@ -39,8 +39,7 @@ static bool blocked_is_fastest(const Operation *operation) {
     int64_t rows = shape_rows(operation->result);
     int64_t columns = shape_columns(operation->result);
     return has_many_members(operation) && smaller(rows, columns) > 1 &&
-           (dtype_real_part(operation->dtype) == DTYPE_FLOAT32 ||
-            larger(rows, columns) <= MAX_DOUBLE_SIDE);
+           (dtype_is_single(operation->dtype) || larger(rows, columns) <= MAX_DOUBLE_SIDE);
 }
 
 const Algorithm gemm_blocked = {

@@ -133,8 +133,7 @@ static bool applies(const Operation *operation, const Conditions *conditions) {
     return !conditions->as_written && operation->result->rank == 2 &&
            shape_rows(shape) > 2 * shape_columns(shape) && conditions->block_bytes == 0 &&
            machine->device_count == 1 &&
-           shape_count(shape) * dtype_size(operation->dtype) <=
-               machine->memory_bytes / MEMORY_SHARE &&
+           shape_bytes(shape, operation->dtype) <= machine->memory_bytes / MEMORY_SHARE &&
            (conditions->forced == &qr_cholesky || pays(shape, conditions));
 }
 

@@ -36,7 +36,7 @@ static void expand(Expansion *expansion) {
 
 static Price price(const Operation *operation, const Conditions *conditions) {
     const Shape *a = operation->operands[0];
-    double bytes = (double)(shape_count(a) * dtype_size(operation->dtype));
+    double bytes = (double)(shape_bytes(a, operation->dtype));
     Operation geqr = {PRIMITIVE_GEQR, operation->settings, operation->dtype, {a}, a, 2 * bytes};
     return algorithm_price(&geqr, conditions);
 }

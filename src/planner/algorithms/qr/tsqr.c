@@ -60,7 +60,7 @@ static Price price_in_blocks(const Operation *operation, const Conditions *condi
     int devices = (int)smaller(count, machine->device_count);
     if (devices > 1)
         seconds += link_seconds(machine_link_among(machine, devices),
-                                (double)(shape_count(&stack) * dtype_size(dtype))) +
+                                (double)(shape_bytes(&stack, dtype))) +
                    machine_sharing_seconds(machine, devices);
     if (!machine->devices_are_named)
         seconds += machine_start_seconds(machine, devices) - machine_start_seconds(machine, 1);
@@ -168,7 +168,7 @@ static bool small_is_fastest(const Operation *operation) {
 static Price small_price(const Operation *operation, const Conditions *conditions) {
     enum { COPYING_TASKS = 8 };
     const Machine *machine = conditions->machine;
-    double bytes = (double)(shape_count(operation->operands[0]) * dtype_size(operation->dtype));
+    double bytes = (double)(shape_bytes(operation->operands[0], operation->dtype));
     Price total = price_in_blocks(operation, conditions, count_small_blocks(operation));
     total.seconds += COPYING_TASKS * machine->task_seconds + 4 * bytes / machine->bytes_per_second;
     return total;

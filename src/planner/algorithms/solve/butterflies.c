@@ -53,7 +53,7 @@ static const Value *original_matrix(const Expansion *expansion) {
 }
 
 static bool is_single(DType dtype) {
-    return dtype_real_part(dtype) == DTYPE_FLOAT32;
+    return dtype_is_single(dtype);
 }
 
 static const Value *squares(Graph *graph, const Value *x) {
@@ -343,7 +343,7 @@ static bool pays(const Operation *operation, const Conditions *conditions) {
 
 static bool applies(const Operation *operation, const Conditions *conditions) {
     const Machine *machine = conditions->machine;
-    int64_t wide_bytes = shape_count(operation->operands[0]) * dtype_size(operation->dtype) *
+    int64_t wide_bytes = shape_bytes(operation->operands[0], operation->dtype) *
                          (is_single(operation->dtype) ? 2 : 1);
     bool is_forced =
         conditions->forced == &getrs_butterflies || conditions->forced == &getrs_pivoted;

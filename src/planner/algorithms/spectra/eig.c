@@ -85,7 +85,7 @@ static const Value *prefer_repaired(Graph *graph, const Value *matrix, Primitive
 // Balancing can make the smallest elements count, so they must not underflow first. As in LAPACK, a
 // large matrix is scaled down only as far as the root of the largest number, times epsilon.
 static void build_first_geev(Graph *graph, const ScaledMatrix *scaled, PrimitiveCall *geev) {
-    bool single = dtype_real_part(value_dtype(scaled->matrix)) == DTYPE_FLOAT32;
+    bool single = dtype_is_single(value_dtype(scaled->matrix));
     const Value *largest =
         build_minimum(graph, scaled->scale, build_real(graph, single ? 0x1p39 : 0x1p458));
     largest = build_maximum(graph, largest, build_real(graph, 1));

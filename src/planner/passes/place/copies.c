@@ -195,9 +195,8 @@ void datum_drop_unneeded(Mover *mover, Datum *datum) {
     LIST_EACH(copy, datum->copies) {
         bool is_idle = (*copy)->device >= 0 && next_use(*copy) == NEVER;
         // An idle copy stays while another device has yet to fetch from it.
-        bool is_source = false;
-        LIST_EACH(other, datum->copies)
-            is_source |= next_use(*other) != NEVER && !(*other)->is_valid;
+        bool is_source =
+            LIST_ANY(other, datum->copies, next_use(*other) != NEVER && !(*other)->is_valid);
         if (!(*copy)->is_valid || datum->uses_left == 0 ||
             (is_idle && !is_source && !is_only_source(*copy)))
             copy_drop(mover, *copy);

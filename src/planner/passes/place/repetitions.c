@@ -15,9 +15,7 @@ typedef struct RepetitionUses {
 } RepetitionUses;
 
 static bool exists(const Datum *datum) {
-    bool valid = false;
-    LIST_EACH(copy, datum->copies)
-        valid |= (*copy)->is_valid;
+    bool valid = LIST_ANY(copy, datum->copies, (*copy)->is_valid);
     return valid || datum->read;
 }
 

@@ -36,9 +36,8 @@ static bool may_follow(const TaskOrdering *ordering, int id, int lead) {
     if (ordering->listed[id] || ordering->region[id] != ordering->region[lead] ||
         task_is_boundary(task) || task->device != ordering->tasks[lead].device)
         return false;
-    LIST_EACH(edge, task->after)
-        if (!ordering->listed[*edge])
-            return false;
+    if (LIST_ANY(edge, task->after, !ordering->listed[*edge]))
+        return false;
     int64_t shared = 0;
     int64_t fresh = 0;
     for (int i = 0; i < task_use_count(task); i++) {

@@ -6,10 +6,7 @@
 #include <complex.h>
 
 static bool is_diagonal(const Term *term) {
-    LIST_EACH(factor, term->factors)
-        if (factor->kind != FACTOR_DIAGONAL)
-            return false;
-    return true;
+    return LIST_ALL(factor, term->factors, factor->kind == FACTOR_DIAGONAL);
 }
 
 // Whether it is a product through a dimension smaller than its own.

@@ -223,7 +223,7 @@ static Doubled of_term(Doubler doubler, const Term *term) {
 }
 
 const Value *doubled_build(Graph *graph, const Sum *sum, DType dtype) {
-    Doubler doubler = {graph, dtype_real_part(dtype) == DTYPE_FLOAT32};
+    Doubler doubler = {graph, dtype_is_single(dtype)};
     Doubled total = {0};
     LIST_EACH(term, sum->terms)
         total = total.high ? add(doubler, total, of_term(doubler, term)) : of_term(doubler, term);

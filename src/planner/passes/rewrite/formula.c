@@ -112,7 +112,7 @@ int term_thinnest(const Term *term) {
 }
 
 bool coefficient_is_moderate(double _Complex coefficient, DType dtype) {
-    double limit = dtype_real_part(dtype) == DTYPE_FLOAT32 ? 0x1p24 : 0x1p53;
+    double limit = dtype_is_single(dtype) ? 0x1p24 : 0x1p53;
     return cabs(coefficient) <= limit && cabs(coefficient) >= 1 / limit;
 }
 

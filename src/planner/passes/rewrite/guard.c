@@ -39,7 +39,7 @@ static const Value *larger_weights(Graph *graph, const Value *a, const Value *b)
 
 // Below the normal numbers, a rounding error no longer shrinks with its value.
 static const Value *at_least_normal(Graph *graph, const Value *squared, DType dtype) {
-    bool is_single = dtype_real_part(dtype) == DTYPE_FLOAT32;
+    bool is_single = dtype_is_single(dtype);
     return build_maximum(graph, squared,
                          build_real(graph, is_single ? (double)FLT_MIN * FLT_MIN : DBL_MIN));
 }

@@ -184,10 +184,10 @@ static bool holds_product(const PartRewrite *state, const Node *node) {
         return false;
     if (result->meaning)
         return meaning_of(result, MEANING_INVERSE);
-    bool holds = node_is_product(node);
-    LIST_EACH(operand, node->operands)
-        holds |= node->kind == NODE_SCALAR && state->holds_product[(*operand)->source->node->id];
-    return holds;
+    return node_is_product(node) ||
+           LIST_ANY(operand, node->operands,
+                    node->kind == NODE_SCALAR &&
+                        state->holds_product[(*operand)->source->node->id]);
 }
 
 void rewrite_parts(Rewriter *rewriter) {

@@ -76,9 +76,8 @@ static Sum *read_formula(Algebra *algebra, const Value *whole) {
     algebra->formula = ARENA_NEW(algebra->rewriter->scratch, FormulaRegion, 1);
     *algebra->formula = (FormulaRegion){whole->source->node, value_dtype(whole)};
     Sum *sum = whole->shape->rank >= 2 ? formula_read(algebra, whole) : NULL;
-    LIST_EACH(node, algebra->formula->inlined)
-        if (algebra->nodes[(*node)->id].role == ROLE_PRODUCT)
-            return sum;
+    if (LIST_ANY(node, algebra->formula->inlined, algebra->nodes[(*node)->id].role == ROLE_PRODUCT))
+        return sum;
     return NULL;
 }
 

@@ -65,10 +65,9 @@ static Role role_of(Algebra *algebra, const Node *node) {
         return matrix_is_line(node->operands.items[1 - scaled]) && scale_of(node) != SCALE_EXTREME
                    ? ROLE_SCALING
                    : ROLE_NONE;
-    bool is_worth_a_look = false;
-    LIST_EACH(operand, node->operands)
-        is_worth_a_look |= algebra->nodes[(*operand)->source->node->id].has_product ||
-                           structure_is_diagonal(algebra->rewriter, *operand);
+    bool is_worth_a_look = LIST_ANY(operand, node->operands,
+                                    algebra->nodes[(*operand)->source->node->id].has_product ||
+                                        structure_is_diagonal(algebra->rewriter, *operand));
     bool adds = node->op == SCALAR_ADD || node->op == SCALAR_SUBTRACT;
     return adds && is_worth_a_look ? ROLE_SUM : ROLE_NONE;
 }

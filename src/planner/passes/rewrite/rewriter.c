@@ -84,9 +84,8 @@ static void forward_check(Rewriter *rewriter, GraphCheck *check) {
 int node_own_level(const Node *node) {
     if (node->level == 0)
         return 0;
-    LIST_EACH(operand, node->operands)
-        if ((*operand)->source->node->level >= node->level)
-            return 0;
+    if (LIST_ANY(operand, node->operands, (*operand)->source->node->level >= node->level))
+        return 0;
     return node->level;
 }
 

@@ -23,7 +23,7 @@ static void open_product(Graph *graph, const Value *product, Trans trans, const 
 }
 
 static bool is_single(const Value *matrix) {
-    return dtype_real_part(value_dtype(matrix)) == DTYPE_FLOAT32;
+    return dtype_is_single(value_dtype(matrix));
 }
 
 static bool is_inverse(const Value *matrix) {

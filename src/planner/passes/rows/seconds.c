@@ -35,7 +35,7 @@ int seconds_count_operations(const Program *program) {
             (at->op >= SCALAR_DIVIDE && at->op <= SCALAR_REMAINDER) || at->op == SCALAR_SQRT;
         bool is_function = (at->op >= SCALAR_EXP && at->op <= SCALAR_LGAMMA) ||
                            at->op == SCALAR_POWER || at->op >= SCALAR_UNIFORM;
-        int function = dtype_real_part(at->dtype) == DTYPE_FLOAT32 ? 10 : 24;
+        int function = dtype_is_single(at->dtype) ? 10 : 24;
         total += (is_function ? function
                   : divides   ? 10
                               : 1) *

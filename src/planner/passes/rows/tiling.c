@@ -155,8 +155,7 @@ static bool is_crowded(const Tiler *tiler, Registers registers, const BlockTilin
 
 static bool adds_columns_in_single(const RowProgram *program) {
     for (const RowStage *at = program->stages; at < program->stages + program->stage_count; at++)
-        if (at->is_product && stage_reduces(at, COLUMN_AXES) &&
-            dtype_real_part(stage_dtype(at)) == DTYPE_FLOAT32)
+        if (at->is_product && stage_reduces(at, COLUMN_AXES) && dtype_is_single(stage_dtype(at)))
             return true;
     return false;
 }

@@ -141,11 +141,9 @@ static bool is_within_reach(const LocalityOrder *order, const Node *node, const 
         return true;
     if (--*nodes_left < 0 || is_large(order, node) || !is_movable(order, node, lead))
         return false;
-    LIST_EACH(operand, node->operands)
-        if ((*operand)->source->node &&
-            !is_within_reach(order, (*operand)->source->node, lead, nodes_left))
-            return false;
-    return true;
+    return !LIST_ANY(operand, node->operands,
+                     (*operand)->source->node &&
+                         !is_within_reach(order, (*operand)->source->node, lead, nodes_left));
 }
 
 static bool may_follow(const LocalityOrder *order, const Node *node, const Node *block,

@@ -18,10 +18,7 @@ static int bands_allowed(const Value *value) {
 }
 
 bool pipelines_are_possible(const Graph *graph) {
-    LIST_EACH(output, graph->outputs)
-        if (bands_allowed(output->value) > 1)
-            return true;
-    return false;
+    return LIST_ANY(output, graph->outputs, bands_allowed(output->value) > 1);
 }
 
 // A second user might need it in one piece, which would take a copy.
