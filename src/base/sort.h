@@ -18,6 +18,21 @@ void sort_by_key(Arena *scratch, Keyed *items, size_t count);
 void sort_reals(double *reals, int count);
 void indices_sort_distinct(Indices *indices);
 
+// By bisection, for how many values of `index` below `count` a condition holds, given that those
+// come first.
+#define COUNT_LEADING(index, count, condition)                                                     \
+    __extension__({                                                                                \
+        int low_##index = 0;                                                                       \
+        for (int high_##index = (count); low_##index < high_##index;) {                            \
+            int(index) = low_##index + (high_##index - low_##index) / 2;                           \
+            if (condition)                                                                         \
+                low_##index = (index) + 1;                                                         \
+            else                                                                                   \
+                high_##index = (index);                                                            \
+        }                                                                                          \
+        low_##index;                                                                               \
+    })
+
 // Keys that are in the order of the numbers.
 static inline uint64_t sort_key_of_integer(int64_t number) {
     return (uint64_t)number ^ UINT64_C(1) << 63;

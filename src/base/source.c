@@ -1,5 +1,6 @@
 #include "base/source.h"
 
+#include "base/sort.h"
 #include "base/system.h"
 #include "base/text.h"
 
@@ -82,15 +83,8 @@ Status source_read(Arena *arena, const char *path, Source *source, Error *error)
 }
 
 int source_line(const Source *source, int offset) {
-    int low = 0;
-    for (int high = source->line_starts.count; high - low > 1;) {
-        int middle = low + (high - low) / 2;
-        if (source->line_starts.items[middle] <= offset)
-            low = middle;
-        else
-            high = middle;
-    }
-    return low + 1;
+    return 1 + COUNT_LEADING(i, source->line_starts.count - 1,
+                             source->line_starts.items[i + 1] <= offset);
 }
 
 Position source_position(const Source *source, int offset, Position earlier) {

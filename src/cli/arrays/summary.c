@@ -1,4 +1,5 @@
 #include "cli/arrays/summary.h"
+#include "base/sort.h"
 
 #include <complex.h>
 #include <inttypes.h>
@@ -42,15 +43,8 @@ static int compare_cells(const void *left, const void *right) {
 }
 
 static ShownElement *first_cell_from(const Summary *summary, int64_t position) {
-    int low = 0;
-    for (int high = summary->cells.count; low < high;) {
-        int middle = low + (high - low) / 2;
-        if (summary->cells.items[middle].position < position)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return summary->cells.items + low;
+    ShownElement *cells = summary->cells.items;
+    return cells + COUNT_LEADING(i, summary->cells.count, cells[i].position < position);
 }
 
 static void add_numbers(Summary *summary, const Wide *numbers, int count, Kind kind) {

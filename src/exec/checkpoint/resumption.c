@@ -1,4 +1,5 @@
 // The ResumeHook that a snapshot gives a run.
+#include "base/sort.h"
 #include "exec/checkpoint/snapshot.h"
 #include "exec/queues.h"
 
@@ -29,15 +30,7 @@ static Status write_again(const RunState *run, const Task *write, Blob blob, Err
 
 // The position of the first value of this unit or of a later one.
 static int first_value(const Snapshot *snapshot, int unit) {
-    int low = 0;
-    for (int high = snapshot->values.count; low < high;) {
-        int middle = low + (high - low) / 2;
-        if (snapshot->values.items[middle].output.unit < unit)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return COUNT_LEADING(i, snapshot->values.count, snapshot->values.items[i].output.unit < unit);
 }
 
 // The subject is a unit, and a piece is one of its saved values.

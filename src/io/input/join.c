@@ -41,10 +41,7 @@ static Shape part_shape(const Joiner *joiner, const Shape *shape) {
 
 // Its elements lie the same way in either order. NumPy marks no such array as in Fortran's.
 static bool is_one_line(const Shape *shape) {
-    int long_axes = 0;
-    for (int axis = 0; axis < shape->rank; axis++)
-        long_axes += shape->sizes[axis] > 1;
-    return long_axes <= 1 || shape_count(shape) == 0;
+    return __builtin_popcount(shape_long_axes(shape)) <= 1 || shape_count(shape) == 0;
 }
 
 static bool has_model_order(const Joiner *joiner, const Dataset *source) {

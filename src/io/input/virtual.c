@@ -145,14 +145,6 @@ static const char *find_source(const HeaderProbe *probe, const Mapping *mapping,
                            mapping->prefix);
 }
 
-static Shape long_axes(const Shape *shape) {
-    Shape kept = {0};
-    for (int axis = 0; axis < shape->rank; axis++)
-        if (shape->sizes[axis] != 1)
-            kept.sizes[kept.rank++] = shape->sizes[axis];
-    return kept;
-}
-
 static bool mapping_as_part(const Mapping *mapping, const Dataset *whole, DatasetPart *part) {
     if (part->source->access == ACCESS_LIBRARY ||
         !hyperslab_as_box(&mapping->in_source, &part->source->shape, &part->in_source) ||
@@ -161,8 +153,8 @@ static bool mapping_as_part(const Mapping *mapping, const Dataset *whole, Datase
     for (int axis = 0; axis < whole->shape.rank; axis++)
         if (part->in_whole.step[axis] != 1)
             return false;
-    Shape from = long_axes(&part->in_source.shape);
-    Shape to = long_axes(&part->in_whole.shape);
+    Shape from = shape_select(&part->in_source.shape, shape_long_axes(&part->in_source.shape));
+    Shape to = shape_select(&part->in_whole.shape, shape_long_axes(&part->in_whole.shape));
     return shape_equal(&from, &to) &&
            runs_of_box(&part->in_whole, dtype_size(whole->widened)).width >= LEAST_PART_RUN_BYTES;
 }

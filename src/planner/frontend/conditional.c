@@ -34,11 +34,8 @@ static bool is_free(const Value *value, int checks) {
 // What the value is an update of, or NULL.
 static const Value *updated_base(const Value *value) {
     const Value *base = NULL;
-    for (const Node *node = value->source->node;
-         value_is_identity(value) && !value->conjugated &&
-         node->destination == DESTINATION_WINDOW && node->operands.count > PROGRAM_BASE;
-         node = value->source->node)
-        base = value = node->operands.items[PROGRAM_BASE];
+    while (value_is_identity(value) && !value->conjugated && node_window_base(value->source->node))
+        base = value = node_window_base(value->source->node);
     return base;
 }
 

@@ -74,6 +74,12 @@ int draft_cast(Draft *draft, int argument, DType dtype) {
         draft, (Instruction){INSTRUCTION_APPLY, dtype, SCALAR_CAST, .arguments = {argument}});
 }
 
+int draft_conjugate_if(Draft *draft, bool conjugated, int argument) {
+    Instruction conjugate = {INSTRUCTION_APPLY, draft->code[argument].dtype, SCALAR_CONJ,
+                             .arguments = {argument}};
+    return conjugated ? draft_append(draft, conjugate) : argument;
+}
+
 int draft_binary(Draft *draft, ScalarOp op, int left, int right) {
     DType dtype = scalar_ops[op].yield == YIELD_BOOL ? DTYPE_BOOL : draft->code[left].dtype;
     return draft_append(draft,

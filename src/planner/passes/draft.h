@@ -30,6 +30,7 @@ int draft_access_once(Draft *draft, Instruction access, const Value *value);
 int draft_load(Draft *draft, const Value *value);
 int draft_constant(Draft *draft, Scalar constant);
 int draft_cast(Draft *draft, int argument, DType dtype);
+int draft_conjugate_if(Draft *draft, bool conjugated, int argument);
 int draft_binary(Draft *draft, ScalarOp op, int left, int right);
 int draft_where(Draft *draft, int condition, int chosen, int otherwise);
 

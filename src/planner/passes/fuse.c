@@ -131,19 +131,12 @@ static void choose_stored(Fuser *fuser) {
     }
 }
 
-static int conjugate_if(Fuser *fuser, bool conjugated, int instruction) {
-    if (!conjugated)
-        return instruction;
-    return draft_append(&fuser->draft,
-                        (Instruction){INSTRUCTION_APPLY, fuser->draft.code[instruction].dtype,
-                                      SCALAR_CONJ, .arguments = {instruction}});
-}
-
 // A load, a position or a gather.
 static int emit_access(Fuser *fuser, Instruction access, const Value *value) {
     Graph *graph = fuser->graph;
     const Value *plain = value->conjugated ? value_conjugate(graph, value) : value;
-    return conjugate_if(fuser, value->conjugated, draft_access_once(&fuser->draft, access, plain));
+    return draft_conjugate_if(&fuser->draft, value->conjugated,
+                              draft_access_once(&fuser->draft, access, plain));
 }
 
 static int emit_node(Fuser *fuser, const Value *value);
@@ -157,7 +150,7 @@ static int emit_value(Fuser *fuser, const Value *value) {
         fusion->instruction = emit_node(fuser, value);
         fusion->emitted_for = fuser->root;
     }
-    return conjugate_if(fuser, value->conjugated, fusion->instruction);
+    return draft_conjugate_if(&fuser->draft, value->conjugated, fusion->instruction);
 }
 
 static void note_step(Fuser *fuser, const Node *node) {

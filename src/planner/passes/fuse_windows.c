@@ -194,10 +194,7 @@ static int append_part(const WindowFuser *fuser, Draft *draft, Node *last, const
                      ? draft_load(draft, value_select(graph, inlining.seen, shape->rank, 0))
                      : draft_access(draft, (Instruction){INSTRUCTION_GATHER, .arguments = {index}},
                                     inlining.seen);
-    if (part->call->settings.program->length == 1)
-        return loaded;
-    return draft_append(draft, (Instruction){INSTRUCTION_APPLY, draft->code[loaded].dtype,
-                                             SCALAR_CONJ, .arguments = {loaded}});
+    return draft_conjugate_if(draft, part->call->settings.program->length > 1, loaded);
 }
 
 static bool join_narrow_parts(const WindowFuser *fuser, Node *last) {

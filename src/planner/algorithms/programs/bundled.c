@@ -12,10 +12,7 @@ enum {
 };
 
 static bool is_vector(const Shape *shape) {
-    int long_axes = 0;
-    for (int axis = 0; axis < shape->rank; axis++)
-        long_axes += shape->sizes[axis] > 1;
-    return long_axes <= 1;
+    return __builtin_popcount(shape_long_axes(shape)) <= 1;
 }
 
 static bool is_small_program(const Operation *operation) {

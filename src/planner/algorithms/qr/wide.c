@@ -39,12 +39,7 @@ static void expand(Expansion *expansion) {
     const Value *rest = value_slice(graph, matrix, last, rows, shape_columns(matrix->shape) - rows);
     const Value *product = build_matmul(graph, value_adjoint(graph, q), rest);
 
-    AxisSource map[SHAPE_MAX_RANK] = {0};
-    for (int axis = 0; axis <= last; axis++)
-        map[axis] = value_identity_map[axis];
-    const Value *r = build_window(graph, NULL, matrix->shape, map, square.results[QR_R], "join");
-    map[last].start = rows;
-    expansion->values[QR_R] = build_window(graph, r, matrix->shape, map, product, "join");
+    expansion->values[QR_R] = build_joined(graph, square.results[QR_R], product, last);
 
     // Of two faults, that of the matrix has the lower number.
     const Value *faults =

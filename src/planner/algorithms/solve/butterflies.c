@@ -52,10 +52,6 @@ static const Value *original_matrix(const Expansion *expansion) {
     return value_with_weakness(expansion->graph, getrf->operands.items[0], false);
 }
 
-static bool is_single(DType dtype) {
-    return dtype_is_single(dtype);
-}
-
 static const Value *squares(Graph *graph, const Value *x) {
     return build_real_part(graph, build_multiply(graph, x, value_conjugate(graph, x)));
 }
@@ -268,7 +264,7 @@ static const Value *solve_and_refine(const Transformed *self, DType dtype,
                                      const Value **converged) {
     Graph *graph = self->graph;
     const Value *solution = solve(self, self->right);
-    if (!is_single(dtype))
+    if (!dtype_is_single(dtype))
         solution = build_add(graph, solution, solve(self, residual(self, solution)));
     const Value *left = residual(self, solution);
     const Value *values[] = {solution, has_converged(self, solution, left)};
@@ -344,7 +340,7 @@ static bool pays(const Operation *operation, const Conditions *conditions) {
 static bool applies(const Operation *operation, const Conditions *conditions) {
     const Machine *machine = conditions->machine;
     int64_t wide_bytes = shape_bytes(operation->operands[0], operation->dtype) *
-                         (is_single(operation->dtype) ? 2 : 1);
+                         (dtype_is_single(operation->dtype) ? 2 : 1);
     bool is_forced =
         conditions->forced == &getrs_butterflies || conditions->forced == &getrs_pivoted;
     return operation->settings->owns_factors && !operation->settings->definite &&

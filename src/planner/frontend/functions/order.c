@@ -17,9 +17,8 @@ static const Value *read_along_axis(const Call *call, int *axis) {
 static const Value *in_stored_order(Graph *graph, const Value *x, int *places) {
     int rank = x->shape->rank;
     int axes[SHAPE_MAX_RANK] = {0};
-    bool is_permuted = value_is_whole(x) && x->source->shape->rank == rank;
-    for (int axis = 0; axis < rank; axis++)
-        is_permuted = is_permuted && x->shape->sizes[axis] > 1;
+    bool is_permuted = value_is_whole(x) && x->source->shape->rank == rank && !value_is_empty(x) &&
+                       shape_long_axes(x->shape) == axes_all(rank);
     for (int place = 0; place < rank; place++) {
         axes[place] = is_permuted ? x->map[place].axis : place;
         places[axes[place]] = place;

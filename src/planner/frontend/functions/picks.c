@@ -1,4 +1,5 @@
 #include "planner/frontend/functions/picks.h"
+#include "ir/graph/means.h"
 
 #include <inttypes.h>
 
@@ -39,10 +40,8 @@ static bool is_known_inside(const Value *indices, int64_t size) {
     Scalar divisor;
     if (node_is_primitive(node, PRIMITIVE_SORT) && !node->call->settings.gives_keys)
         return node->results[0].shape->sizes[node->results[0].shape->rank - 1] <= size;
-    if (node->kind == NODE_REDUCE && reduction_gives_position(node->reduction)) {
-        Shape terms = shape_select(node->operands.items[0]->shape, node->reduced);
-        return shape_count(&terms) <= size;
-    }
+    if (node->kind == NODE_REDUCE && reduction_gives_position(node->reduction))
+        return reduced_count(node->operands.items[0], node->reduced) <= size;
     return node->kind == NODE_SCALAR && node->op == SCALAR_REMAINDER &&
            value_constant(node->operands.items[1], &divisor) && divisor.value.integer > 0 &&
            divisor.value.integer <= size;

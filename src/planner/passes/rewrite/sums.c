@@ -22,10 +22,6 @@ static void open_product(Graph *graph, const Value *product, Trans trans, const 
             trans_apply(graph, matrix_unbroadcast(graph, node->operands.items[i ^ swaps]), trans);
 }
 
-static bool is_single(const Value *matrix) {
-    return dtype_is_single(value_dtype(matrix));
-}
-
 static bool is_inverse(const Value *matrix) {
     return meaning_of(matrix->source, MEANING_INVERSE);
 }
@@ -58,7 +54,7 @@ static const Value *row_sums(Rewriter *rewriter, const Value *matrix, double *di
     Graph *graph = rewriter->graph;
     Trans trans = TRANS_NONE;
     bool opens = can_open(rewriter, matrix, &trans);
-    if (opens && depth < MAX_DEPTH && is_single(matrix)) {
+    if (opens && depth < MAX_DEPTH && dtype_is_single(value_dtype(matrix))) {
         const Value *factors[2];
         open_product(graph, matrix, trans, factors);
         return times_column(rewriter, factors[0],
@@ -67,7 +63,7 @@ static const Value *row_sums(Rewriter *rewriter, const Value *matrix, double *di
     Axes last = 1U << (matrix->shape->rank - 1);
     double own = reduction_divisor(REDUCTION_SCALED_SUM, matrix->shape, last);
     *divisor *= own;
-    if (!is_inverse(matrix) && (!opens || is_single(matrix)))
+    if (!is_inverse(matrix) && (!opens || dtype_is_single(value_dtype(matrix))))
         return value_add_axes(
             graph, build_reduce(graph, REDUCTION_SCALED_SUM, build_widened(graph, matrix), last),
             last);
@@ -124,7 +120,7 @@ static void move_sum(void *context, Node *node) {
                      build_cast(graph, sums, (Type){node->results[0].dtype, false}));
     // A product that is still there is for the ordering of chains to save.
     Cost written = cost_of_node(rewriter, node);
-    if (is_single(product))
+    if (dtype_is_single(value_dtype(product)))
         written = cost_add(written, cost_of_node(rewriter, product->source->node));
     rewriter_note(rewriter, "sum", "summed a factor instead of the product",
                   cost_subtract(written, cost_of_nodes_from(rewriter, first_built)));

@@ -146,13 +146,6 @@ bool group_match_roles(const RowGroup *group, const Member *member, Roles *roles
     return true;
 }
 
-static Axes long_axes(const Shape *space) {
-    Axes axes = 0;
-    for (int axis = 0; axis < space->rank; axis++)
-        axes |= (Axes)(space->sizes[axis] > 1) << axis;
-    return axes;
-}
-
 // An open axis that suits the group's one axis of columns takes that role. The rest are inner ones.
 static bool close_roles(const RowGroup *group, const Shape *space, Roles *roles) {
     enum { LAST_COLUMN_AXIS = ROW_FIRST_INNER_AXIS - 1 };
@@ -210,7 +203,7 @@ static bool share_axes(RowGroup *group, const Program *program, Axes kind) {
     }
     Axes reduced = program->reduced & kind;
     return row_points(space, kind) <= MAX_INDEX &&
-           (!reduced || reduced == (long_axes(space) & kind));
+           (!reduced || reduced == (shape_long_axes(space) & kind));
 }
 
 static bool fits(RowGroup *group, const RowStage *stage) {

@@ -14,10 +14,7 @@ static Member member_of_draft(Graph *graph, Node *gemm, const Draft *draft,
 static int load(Graph *graph, Draft *draft, const Value *value, const Shape *space) {
     const Value *plain = value->conjugated ? value_conjugate(graph, value) : value;
     int loaded = draft_load(draft, value_broadcast(graph, plain, space));
-    if (!value->conjugated)
-        return loaded;
-    return draft_append(draft, (Instruction){INSTRUCTION_APPLY, value_dtype(value), SCALAR_CONJ,
-                                             .arguments = {loaded}});
+    return draft_conjugate_if(draft, value->conjugated, loaded);
 }
 
 // Over the batch, the rows, the columns and the inner axis.

@@ -1,5 +1,6 @@
 #include "planner/passes/split/grid.h"
 
+#include "base/sort.h"
 #include "ir/graph/value.h"
 
 enum {
@@ -77,15 +78,7 @@ Cuts cuts_unite(Arena *arena, const Cuts *kept, const Cuts *offered) {
 
 // The piece that holds the index.
 static int cuts_find(const Cuts *cuts, int64_t index) {
-    int low = 0;
-    for (int high = cuts->count - 1; low < high;) {
-        int middle = (low + high + 1) / 2;
-        if (cuts->bounds[middle] <= index)
-            low = middle;
-        else
-            high = middle - 1;
-    }
-    return low;
+    return COUNT_LEADING(i, cuts->count - 1, cuts->bounds[i + 1] <= index);
 }
 
 Grid grid_whole(Arena *arena, const Shape *shape) {

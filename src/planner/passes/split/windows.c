@@ -6,12 +6,8 @@
 #include "planner/passes/split/blocks.h"
 #include "planner/passes/split/methods.h"
 
-static const Value *base_of(const Node *node) {
-    return node->operands.count > PROGRAM_BASE ? node->operands.items[PROGRAM_BASE] : NULL;
-}
-
 Node *windows_earlier_link(const Splitter *splitter, const Node *node) {
-    const Value *base = node->destination == DESTINATION_WINDOW ? base_of(node) : NULL;
+    const Value *base = node_window_base(node);
     if (!base || base->conjugated || !value_is_identity(base))
         return NULL;
     Node *earlier = base->source->node;
@@ -65,7 +61,7 @@ static void describe(Splitter *splitter, Node *node, Space *space) {
         for (int axis = 0; axis < space->shape.rank; axis++)
             if ((*link)->call->window[axis].axis == (*link)->call->settings.program->space.rank)
                 space->uncut |= 1U << axis;
-    const Value *base = base_of(links.items[links.count - 1]);
+    const Value *base = node_window_base(links.items[links.count - 1]);
     if (base)
         space_add_array(space, base, NULL, false);
     // A carry that is in one piece is written where it is, however the parts are cut.
