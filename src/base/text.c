@@ -43,6 +43,15 @@ Text *text_in_arena(Arena *arena) {
     return arena_defer(arena, sizeof(Text), free_deferred);
 }
 
+Names text_entries(Arena *arena, const Text *text) {
+    if (text->failed)
+        arena_exhausted(arena);
+    Names entries = {0};
+    for (size_t at = 0; at < text->length; at += strlen(text->chars + at) + 1)
+        LIST_PUSH(arena, entries, text->chars + at);
+    return entries;
+}
+
 const char *names_join(Arena *arena, Names names, const char *separator) {
     size_t size = 1;
     LIST_EACH(name, names)

@@ -22,6 +22,9 @@ void text_free(Text *text);
 // An empty text that the arena will free.
 Text *text_in_arena(Arena *arena);
 
+// The strings of a text in which each ends with a NUL. If it has failed, so does the arena.
+Names text_entries(Arena *arena, const Text *text);
+
 // The names with `separator` between them.
 const char *names_join(Arena *arena, Names names, const char *separator);
 

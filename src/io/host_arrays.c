@@ -104,6 +104,7 @@ static bool read_attribute(Arena *arena, Arena *scratch, hid_t object, const cha
     return true;
 }
 
+// The arena may not be used within the library.
 static herr_t note_name(hid_t object, const char *name, const H5A_info_t *info, void *names) {
     (void)object;
     (void)info;
@@ -111,16 +112,21 @@ static herr_t note_name(hid_t object, const char *name, const H5A_info_t *info, 
     return 0;
 }
 
+bool host_array_list_attributes(Arena *arena, hid_t object, Names *names) {
+    Text *text = text_in_arena(arena);
+    bool listed = H5Aiterate2(object, H5_INDEX_NAME, H5_ITER_INC, NULL, note_name, text) >= 0;
+    *names = text_entries(arena, text);
+    return listed;
+}
+
 bool host_array_read_attributes(Arena *arena, hid_t object, bool (*is_left_out)(const char *name),
                                 Attributes *attributes) {
     Arena *scratch = arena_nested(arena);
-    Text *names = text_in_arena(scratch);
-    bool read = H5Aiterate2(object, H5_INDEX_NAME, H5_ITER_INC, NULL, note_name, names) >= 0;
-    if (names->failed)
-        arena_exhausted(arena);
-    for (size_t at = 0; read && at < names->length; at += strlen(names->chars + at) + 1)
-        read = is_left_out(names->chars + at) ||
-               read_attribute(arena, scratch, object, names->chars + at, attributes);
+    Names names;
+    bool read =
+        host_array_list_attributes(scratch, object, &names) &&
+        LIST_ALL(name, names,
+                 is_left_out(*name) || read_attribute(arena, scratch, object, *name, attributes));
     arena_release(scratch);
     return read;
 }

@@ -8,6 +8,9 @@
 // Handles that are closed with the arena, for reading that allocates from one.
 Handles *hdf5_handles_in(Arena *arena);
 
+// After a failure, `names` has those that came before it.
+bool host_array_list_attributes(Arena *arena, hid_t object, Names *names);
+
 // Appends those that are not left out by name, refer to nothing else in the file, and hold at most
 // ATTRIBUTE_MAX_BYTES.
 bool host_array_read_attributes(Arena *arena, hid_t object, bool (*is_left_out)(const char *name),

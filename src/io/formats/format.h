@@ -44,6 +44,7 @@ typedef struct StoredArray {
 typedef struct StoredFile {
     const char *path;
     int64_t bytes;
+    Arena *scratch; // is released as soon as the scan has ended
     LIST(StoredArray) arrays;
     StoredAttributes attributes;
 } StoredFile;
@@ -75,6 +76,18 @@ extern __attribute__((visibility("default"))) const FormatReader lapipe_format_r
 enum { DEFLATE_MAX_RATIO = 1032 };
 
 #define SPARSE_HINT "lapipe's arrays are dense, so save "
+
+// Bools and text count as unsigned bytes. DTYPE_COUNT stands for uint64, which has no DType.
+static inline DType stored_type_dtype(StoredType type) {
+    static const DType by_size[][5] = {{DTYPE_UINT8, DTYPE_UINT16, DTYPE_UINT32, DTYPE_COUNT},
+                                       {DTYPE_INT8, DTYPE_INT16, DTYPE_INT32, DTYPE_INT64},
+                                       {[1] = DTYPE_FLOAT16, DTYPE_FLOAT32, DTYPE_FLOAT64},
+                                       {[3] = DTYPE_COMPLEX64, DTYPE_COMPLEX128}};
+    int row = type.kind == STORED_COMPLEX ? 3
+              : type.kind == STORED_REAL  ? 2
+                                          : type.kind == STORED_SIGNED;
+    return by_size[row][__builtin_ctz((unsigned)type.size)];
+}
 
 static inline int64_t stored_read_bytes(const StoredRead *read) {
     return shape_count(&read->box.shape) * read->element_bytes;

@@ -6,22 +6,18 @@
 #include <string.h>
 
 // As links_list.
-static const Text *list_arrays(HeaderProbe *probe) {
+static bool list_arrays(HeaderProbe *probe, Names *links) {
     StoredFile file;
     if (!formats_scan(probe, "", &file))
-        return NULL;
-    Text *names = text_in_arena(probe->arena);
+        return false;
     LIST_EACH(array, file.arrays)
-        text_append(names, "%c%s%c", LINK_HARD, array->name, '\0');
-    if (names->failed)
-        arena_exhausted(probe->arena);
-    return names;
+        LIST_PUSH(probe->arena, *links, arena_format(probe->arena, "%c%s", LINK_HARD, array->name));
+    return true;
 }
 
 bool contents_open(Arena *arena, const char *file, bool is_of_sweep, Contents *contents) {
     hdf5_start();
-    RecordCache *records = ARENA_NEW(arena, RecordCache, 1);
-    records->arena = arena;
+    RecordCache *records = ARENA_MAKE(arena, RecordCache, arena);
     *contents = (Contents){
         .scratch = arena_nested(arena),
         .request = {file, .storage = &contents->storage, is_of_sweep, .records = records}};
@@ -33,14 +29,13 @@ bool contents_open(Arena *arena, const char *file, bool is_of_sweep, Contents *c
     *handles = probe.handles;
     if (hdf5_failures.lacked_memory)
         arena_exhausted(arena);
-    contents->links = opened ? links_list(&probe) : probe.format ? list_arrays(&probe) : NULL;
-    return contents->links != NULL;
+    return opened ? links_list(&probe, &contents->links)
+                  : probe.format && list_arrays(&probe, &contents->links);
 }
 
 bool contents_next(Contents *contents) {
-    while (contents->next < contents->links->length) {
-        const char *link = contents->links->chars + contents->next;
-        contents->next += strlen(link) + 1;
+    while (contents->next < contents->links.count) {
+        const char *link = contents->links.items[contents->next++];
         contents->name = contents->request.name = link + 1;
         arena_reset(contents->scratch);
         contents->is_readable = dataset_describe(contents->scratch, contents->request,

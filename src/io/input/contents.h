@@ -16,8 +16,8 @@ typedef struct Contents {
     // Private to contents.c.
     Arena *scratch;
     DatasetRequest request;
-    const Text *links;
-    size_t next;
+    Names links;
+    int next;
 } Contents;
 
 // False, with the problem set, if the file cannot be listed. See DatasetRequest for the flag.

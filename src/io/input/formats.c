@@ -86,10 +86,12 @@ bool formats_scan(HeaderProbe *probe, const char *wanted, StoredFile *file) {
     *probe->problem = (Problem){.fault = FAULT_IN_FILE};
     if (!load_reader(probe))
         return false;
-    *file = (StoredFile){dataset->file, probe->scope->files.items[0].status.st_size};
+    *file = (StoredFile){dataset->file, probe->scope->files.items[0].status.st_size,
+                         arena_nested(probe->arena)};
     crashes_blame_library(dataset->library ? dataset->file : NULL, dataset->library);
     Deadline deadline = crashes_set_deadline(file->bytes / KIB);
     Status status = dataset->reader->scan(probe->arena, file, wanted, error);
+    arena_release(file->scratch);
     crashes_clear_deadline(deadline);
     crashes_blame(NULL);
     // The netCDF library replaces the handler of HDF5's errors.

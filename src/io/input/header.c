@@ -99,8 +99,8 @@ static bool describe(HeaderProbe *probe, DatasetRequest request) {
     unpacking_finish(probe, request.substitute);
     if (!storage_describe(probe) || (probe->dataset->is_foreign && !stand_in_finish(probe)))
         return false;
-    if (probe->dataset->is_virtual && !virtual_choose_parts(probe))
-        return false;
+    if (probe->dataset->is_virtual)
+        virtual_choose_parts(probe);
     if (request.storage)
         *request.storage =
             probe->array ? label_format("%s", probe->array->storage) : storage_text(probe);

@@ -92,15 +92,14 @@ static herr_t note_link(hid_t root, const char *name, const H5L_info_t *info, vo
     return links->failed ? -1 : 0;
 }
 
-const Text *links_list(HeaderProbe *probe) {
-    Text *links = text_in_arena(probe->arena);
-    bool listed = H5Lvisit(probe->file, H5_INDEX_NAME, H5_ITER_INC, note_link, links) >= 0;
-    if (links->failed || hdf5_failures.lacked_memory)
+bool links_list(HeaderProbe *probe, Names *links) {
+    Text *text = text_in_arena(probe->arena);
+    bool listed = H5Lvisit(probe->file, H5_INDEX_NAME, H5_ITER_INC, note_link, text) >= 0;
+    if (hdf5_failures.lacked_memory)
         arena_exhausted(probe->arena);
-    if (!listed)
-        (void)hdf5_error(&probe->problem->error, STATUS_INVALID, "cannot list %s",
-                         probe->dataset->holder);
-    return listed ? links : NULL;
+    *links = text_entries(probe->arena, text);
+    return listed || !hdf5_error(&probe->problem->error, STATUS_INVALID, "cannot list %s",
+                                 probe->dataset->holder);
 }
 
 typedef struct LinkListing {

@@ -32,17 +32,8 @@ static hid_t open_object(Arena *scratch, const Dataset *dataset) {
     return file < 0 ? file : hdf5_open_object(handles, file, dataset->place);
 }
 
-// DTYPE_COUNT if there is none.
-static DType dtype_of(StoredType type) {
-    static const DType integers[2][4] = {{DTYPE_INT8, DTYPE_INT16, DTYPE_INT32, DTYPE_INT64},
-                                         {DTYPE_UINT8, DTYPE_UINT16, DTYPE_UINT32, DTYPE_COUNT}};
-    if (type.kind == STORED_SIGNED || type.kind == STORED_UNSIGNED)
-        return integers[type.kind == STORED_UNSIGNED][__builtin_ctz((unsigned)type.size)];
-    return type.kind != STORED_REAL ? DTYPE_COUNT : type.size == 4 ? DTYPE_FLOAT32 : DTYPE_FLOAT64;
-}
-
 static void copy_stored(Arena *arena, const StoredAttribute *stored, Attributes *attributes) {
-    HostArray value = {shape_vector(stored->count), .dtype = dtype_of(stored->type)};
+    HostArray value = {shape_vector(stored->count), .dtype = stored_type_dtype(stored->type)};
     if (stored->type.kind == STORED_TEXT)
         value = host_array_chars(arena, arena_format(arena, "%s", (const char *)stored->elements));
     else

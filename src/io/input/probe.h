@@ -42,6 +42,7 @@ typedef struct HeaderProbe {
     bool has_numeric_source;         // one that is not bools
     DatasetParts parts;              // its mappings, if each is a box
     bool has_other_mapping;          // one that is not
+    bool is_mapped_once;             // each of its elements
 } HeaderProbe;
 
 // These write the message, and are false. The second starts it with "FILE:/NAME ".
@@ -84,8 +85,8 @@ bool links_follow(HeaderProbe *probe);
 
 enum { LINK_HARD = 'h', LINK_OTHER = 's' };
 
-// Every link in `file` but the writers' own, each as its kind, its path and a NUL. NULL on failure.
-const Text *links_list(HeaderProbe *probe);
+// Every link in `file` but the writers' own, each as its kind and then its path.
+bool links_list(HeaderProbe *probe, Names *links);
 
 // Hints at what a group holds, and at which of that is nearest to `typed` unless it is NULL.
 void links_hint_contents(HeaderProbe *probe, hid_t group, const char *typed);
@@ -192,7 +193,7 @@ bool virtual_check_sources(HeaderProbe *probe);
 bool external_check_files(HeaderProbe *probe);
 
 // Has a virtual dataset read from its sources directly, if that is certain to give the same.
-bool virtual_choose_parts(HeaderProbe *probe);
+void virtual_choose_parts(HeaderProbe *probe);
 
 // storage.c
 

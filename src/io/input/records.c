@@ -84,13 +84,12 @@ static const RecordAxes *axes_of_file(HeaderProbe *probe) {
     RecordAxes *axes = table_get(&cache->files, probe->dataset->holder);
     if (axes)
         return axes;
-    const Text *links = links_list(probe);
-    if (!links)
+    Names links;
+    if (!links_list(probe, &links))
         return NULL;
     axes = ARENA_NEW(cache->arena, RecordAxes, 1);
-    for (size_t at = 0; at < links->length; at += strlen(links->chars + at) + 1)
-        if (links->chars[at] == LINK_HARD &&
-            !add_axes(probe, links->chars + at + 1, cache->arena, axes))
+    LIST_EACH(link, links)
+        if (**link == LINK_HARD && !add_axes(probe, *link + 1, cache->arena, axes))
             return NULL;
     table_put(cache->arena, &cache->files, arena_format(cache->arena, "%s", probe->dataset->holder),
               axes);

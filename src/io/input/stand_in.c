@@ -2,24 +2,16 @@
 // type, shape and attributes but no elements, in an HDF5 file in memory. So every rule about types,
 // packing and missing values holds for all formats alike.
 #include "base/nearest.h"
+#include "io/host_arrays.h"
 #include "io/input/formats.h"
 
 enum { NAMES_LISTED = 8, CORE_INCREMENT = 4096 };
 
 static hid_t native_type(Handles *handles, StoredType type) {
-    bool is_signed = type.kind == STORED_SIGNED;
-    if (type.kind == STORED_COMPLEX)
-        return hdf5_element_type(handles, type.size == 8 ? DTYPE_COMPLEX64 : DTYPE_COMPLEX128);
-    if (type.kind == STORED_REAL)
-        return hdf5_element_type(handles, type.size == 2   ? DTYPE_FLOAT16
-                                          : type.size == 4 ? DTYPE_FLOAT32
-                                                           : DTYPE_FLOAT64);
     if (type.kind == STORED_TEXT)
         return hdf5_string_type(handles);
-    return type.size == 1   ? (is_signed ? H5T_NATIVE_INT8 : H5T_NATIVE_UINT8)
-           : type.size == 2 ? (is_signed ? H5T_NATIVE_INT16 : H5T_NATIVE_UINT16)
-           : type.size == 4 ? (is_signed ? H5T_NATIVE_INT32 : H5T_NATIVE_UINT32)
-                            : (is_signed ? H5T_NATIVE_INT64 : H5T_NATIVE_UINT64);
+    DType dtype = stored_type_dtype(type);
+    return dtype == DTYPE_COUNT ? H5T_NATIVE_UINT64 : hdf5_element_type(handles, dtype);
 }
 
 // From the probe's type and space.
@@ -60,10 +52,7 @@ static bool write_attribute(hid_t object, const StoredAttribute *attribute) {
 }
 
 static bool write_attributes(HeaderProbe *probe, hid_t object, StoredAttributes attributes) {
-    LIST_EACH(attribute, attributes)
-        if (!write_attribute(object, attribute))
-            return probe_fail(probe);
-    return true;
+    return LIST_ALL(attribute, attributes, write_attribute(object, attribute)) || probe_fail(probe);
 }
 
 static void hint_at_names(HeaderProbe *probe, Names names, const char *typed, const char *verb) {
@@ -158,29 +147,15 @@ bool stand_in_for_array(HeaderProbe *probe) {
            (!probe->format->is_netcdf || describe_variable(probe, &file, array));
 }
 
-// The arena may not be used within the library.
-static herr_t note_attribute(hid_t object, const char *name, const H5A_info_t *info, void *text) {
-    (void)object;
-    (void)info;
-    text_append(text, "%s%c", name, '\0');
-    return ((Text *)text)->failed ? -1 : 0;
-}
-
-// The listing is only a hint, so a failure just shortens it.
-static Names list_attributes(HeaderProbe *probe) {
-    Text *text = text_in_arena(probe->arena);
-    H5Aiterate2(probe->object, H5_INDEX_NAME, H5_ITER_INC, NULL, note_attribute, text);
-    Names names = {0};
-    for (size_t at = 0; !text->failed && at < text->length; at += strlen(text->chars + at) + 1)
-        LIST_PUSH(probe->arena, names, text->chars + at);
-    return names;
-}
-
 bool stand_in_for_attribute(HeaderProbe *probe) {
     const char *name = probe->scope->request.attribute;
     Dataset *dataset = probe->dataset;
-    if (!hdf5_has_attribute(probe->object, name))
-        return refuse_attribute(probe, list_attributes(probe));
+    if (!hdf5_has_attribute(probe->object, name)) {
+        // The listing is only a hint, so a failure just shortens it.
+        Names names;
+        (void)host_array_list_attributes(probe->arena, probe->object, &names);
+        return refuse_attribute(probe, names);
+    }
     name_attribute(probe);
     Hdf5Attribute found = hdf5_open_attribute(&probe->handles, probe->object, name);
     probe->type = hdf5_keep(&probe->handles, H5Tcopy(found.type));

@@ -308,13 +308,12 @@ static void add_extents(const Hyperslab *place, const Shape *shape, size_t mappi
 static bool note_gaps(HeaderProbe *probe) {
     Dataset *dataset = probe->dataset;
     const DatasetRequest *request = &probe->scope->request;
-    bool is_exact = true;
+    if (!coverage_is_exact(probe->creation, &dataset->shape, &probe->is_mapped_once))
+        return probe_fail(probe);
     if (request->keeps_missing || (probe->has_fill && dtype_kind(dataset->widened) == KIND_REAL &&
                                    isnan(probe->fill.real) && !request->substitute))
         return true;
-    if (!coverage_is_exact(probe->creation, &dataset->shape, &is_exact))
-        return probe_fail(probe);
-    dataset->may_have_gaps = !is_exact;
+    dataset->may_have_gaps = !probe->is_mapped_once;
     if (dataset->may_have_gaps)
         unpacking_edit(probe);
     return true;
@@ -363,17 +362,12 @@ static bool has_same_type(const Dataset *source, const Dataset *whole) {
            source->encoding.widening == whole->encoding.widening;
 }
 
-bool virtual_choose_parts(HeaderProbe *probe) {
+void virtual_choose_parts(HeaderProbe *probe) {
     Dataset *dataset = probe->dataset;
-    bool is_plain = probe->parts.count > 0 && !probe->has_other_mapping && !probe->is_logical &&
-                    !dataset->packing && !dataset->mask && !dataset_is_short(dataset);
-    LIST_EACH(part, probe->parts)
-        is_plain &= has_same_type(part->source, dataset);
-    if (is_plain && !coverage_is_exact(probe->creation, &dataset->shape, &is_plain))
-        return probe_fail(probe);
-    if (is_plain) {
+    if (probe->parts.count > 0 && probe->is_mapped_once && !probe->has_other_mapping &&
+        !probe->is_logical && !dataset->packing && !dataset->mask && !dataset_is_short(dataset) &&
+        LIST_ALL(part, probe->parts, has_same_type(part->source, dataset))) {
         dataset->access = ACCESS_PARTS;
         dataset->parts = probe->parts;
     }
-    return true;
 }

@@ -96,12 +96,11 @@ Status labels_read(Arena *arena, const char *path, bool is_sweep, ResultDatasets
     Text *paths = text_in_arena(open);
     bool read = reader.file >= 0 &&
                 H5Lvisit(reader.file, H5_INDEX_NAME, H5_ITER_INC, note_link, paths) >= 0;
-    if (paths->failed)
-        arena_exhausted(arena);
+    Names names = text_entries(open, paths);
     for (int pass = 0; pass < 2; pass++)
-        for (size_t at = 0; read && at < paths->length; at += strlen(paths->chars + at) + 1) {
-            read = pass == 0 ? note_scale(&reader, paths->chars + at)
-                             : read_saved(&reader, paths->chars + at, datasets);
+        for (int i = 0; read && i < names.count; i++) {
+            read = pass == 0 ? note_scale(&reader, names.items[i])
+                             : read_saved(&reader, names.items[i], datasets);
             arena_reset(reader.scratch);
         }
     Status status = read && !hdf5_failures.missed_attribute

@@ -238,7 +238,9 @@ static void add_arrays(Arena *arena, const MatFile *mat, matvar_t *variable, con
     }
 }
 
-static Status list_variables(Arena *arena, MatFile *mat, StoredFile *file, Error *error) {
+static Status scan(Arena *arena, StoredFile *file, const char *wanted, Error *error) {
+    (void)wanted;
+    MatFile *mat = arena_defer(file->scratch, sizeof *mat, close_mat);
     TRY(open_mat(mat, file->path, error));
     do {
         TRY(next_variable(mat, error));
@@ -248,15 +250,6 @@ static Status list_variables(Arena *arena, MatFile *mat, StoredFile *file, Error
                        0, file);
     } while (mat->variable);
     return STATUS_OK;
-}
-
-static Status scan(Arena *arena, StoredFile *file, const char *wanted, Error *error) {
-    (void)wanted;
-    MatFile *mat = arena_defer(arena, sizeof *mat, close_mat);
-    Status status = list_variables(arena, mat, file, error);
-    close_mat(mat);
-    *mat = (MatFile){.descriptor = -1};
-    return status;
 }
 
 // Takes "/NAME" from the start of a path.

@@ -129,8 +129,9 @@ static Status check_is_whole(const NetcdfFile *file, int variable, const StoredA
     return format_damaged(error, label_format("it ends within %s", array->name).chars);
 }
 
-static Status list_variables(Arena *arena, NetcdfFile *netcdf, StoredFile *file, const char *wanted,
-                             Error *error) {
+static Status scan(Arena *arena, StoredFile *file, const char *wanted, Error *error) {
+    NetcdfFile *netcdf = arena_defer(file->scratch, sizeof *netcdf, close_netcdf);
+    netcdf->bytes = (size_t)file->bytes;
     int count = 0;
     TRY(open_mapped(netcdf, file->path, error));
     TRY(check(nc_inq_nvars(netcdf->id, &count), error));
@@ -148,15 +149,6 @@ static Status list_variables(Arena *arena, NetcdfFile *netcdf, StoredFile *file,
         LIST_PUSH(arena, file->arrays, array);
     }
     return read_attributes(arena, netcdf, NC_GLOBAL, name, &file->attributes, error);
-}
-
-static Status scan(Arena *arena, StoredFile *file, const char *wanted, Error *error) {
-    NetcdfFile *netcdf = arena_defer(arena, sizeof *netcdf, close_netcdf);
-    netcdf->bytes = (size_t)file->bytes;
-    Status status = list_variables(arena, netcdf, file, wanted, error);
-    close_netcdf(netcdf);
-    *netcdf = (NetcdfFile){0};
-    return status;
 }
 
 static Status read_box(const StoredRead *read, Error *error) {

@@ -83,8 +83,8 @@ static bool has_member(const NpzFile *npz, const char *name) {
     return zip_name_locate(npz->archive, name, 0) >= 0;
 }
 
-static Status list_members(Arena *arena, NpzFile *npz, StoredFile *file, const char *wanted,
-                           Error *error) {
+static Status scan(Arena *arena, StoredFile *file, const char *wanted, Error *error) {
+    NpzFile *npz = arena_defer(file->scratch, sizeof *npz, close_npz);
     TRY(open_archive(npz, file->path, error));
     if (has_member(npz, "format.npy") && has_member(npz, "shape.npy") &&
         has_member(npz, "data.npy"))
@@ -108,14 +108,6 @@ static Status list_members(Arena *arena, NpzFile *npz, StoredFile *file, const c
         return error_set(error, STATUS_INVALID,
                          "it is a zip archive with no .npy files in it; unpack it");
     return STATUS_OK;
-}
-
-static Status scan(Arena *arena, StoredFile *file, const char *wanted, Error *error) {
-    NpzFile *npz = arena_defer(arena, sizeof *npz, close_npz);
-    Status status = list_members(arena, npz, file, wanted, error);
-    close_npz(npz);
-    *npz = (NpzFile){0};
-    return status;
 }
 
 static Status read_member(const StoredRead *read, Error *error) {
