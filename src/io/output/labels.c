@@ -72,21 +72,6 @@ static void add_generated(Labelling *labelling, const char *path, HostArray valu
               ((Variable){saved, ARENA_COPY(labelling->arena, &values, 1), true}));
 }
 
-static HostArray key_values(Arena *arena, const RecordSweep *sweep, const RecordKey *key) {
-    int64_t size = key->numbers ? dtype_size(key->dtype) : 0;
-    char *elements =
-        key->numbers ? arena_allocate(arena, (size_t)sweep->points, (size_t)size) : NULL;
-    const char **texts = key->numbers ? NULL : ARENA_NEW(arena, const char *, sweep->points);
-    for (int i = 0; i < sweep->points; i++) {
-        int value = record_key_index(sweep, key, i);
-        if (texts)
-            texts[i] = key->texts[value];
-        else
-            wide_store(&key->numbers[value], 1, elements + i * size, key->dtype);
-    }
-    return (HostArray){shape_vector(sweep->points), texts, elements, key->dtype};
-}
-
 // The numbers of the points, and each swept param whose name is free.
 static void add_sweep(Labelling *labelling) {
     Arena *arena = labelling->arena;
@@ -102,7 +87,7 @@ static void add_sweep(Labelling *labelling) {
         const char *path = arena_format(arena, "/%s", key->name);
         if (!table_add(arena, &labelling->taken, path))
             continue;
-        add_generated(labelling, path, key_values(arena, sweep, key));
+        add_generated(labelling, path, record_key_values(arena, sweep, key));
         LIST_PUSH(arena, labelling->auxiliary, key->name);
     }
 }

@@ -2,6 +2,7 @@
 
 #include "base/hash.h"
 #include "base/numbers.h"
+#include "io/host_arrays.h"
 #include "io/output/record_layout.h"
 
 #include <inttypes.h>
@@ -185,52 +186,37 @@ static bool write_dataset(hid_t group, const char *name, hid_t type, Shape shape
     return hdf5_close_all(&handles) && written;
 }
 
-static bool write_key(hid_t group, const RecordKey *key, const RecordSweep *sweep) {
-    int points = sweep->points;
-    enum { BLOCK = 2048 };
-    union {
-        const char *texts[BLOCK];
-        Wide room_for_numbers[BLOCK];
-    } block;
-    Handles handles = {0};
-    hid_t type =
-        key->numbers ? hdf5_element_type(&handles, key->dtype) : hdf5_string_type(&handles);
-    hid_t space = hdf5_dataspace(&handles, &(Shape){1, {points}});
-    hid_t memory = hdf5_dataspace(&handles, &(Shape){1, {BLOCK}});
-    hid_t dataset = hdf5_keep(
-        &handles, H5Dcreate2(group, key->name, type, space, H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT));
-    bool written = dataset >= 0;
-    for (int first = 0; written && first < points; first += BLOCK) {
-        hsize_t count = (hsize_t)smaller(BLOCK, points - first);
-        for (int i = 0; i < (int)count; i++) {
-            int value = record_key_index(sweep, key, first + i);
-            if (key->numbers)
-                wide_store(&key->numbers[value], 1, (char *)&block + i * dtype_size(key->dtype),
-                           key->dtype);
-            else
-                block.texts[i] = key->texts[value];
-        }
-        written =
-            H5Sselect_hyperslab(space, H5S_SELECT_SET, &(hsize_t){(hsize_t)first}, NULL, &count,
-                                NULL) >= 0 &&
-            H5Sselect_hyperslab(memory, H5S_SELECT_SET, &(hsize_t){0}, NULL, &count, NULL) >= 0 &&
-            H5Dwrite(dataset, type, memory, space, H5P_DEFAULT, &block) >= 0;
+HostArray record_key_values(Arena *arena, const RecordSweep *sweep, const RecordKey *key) {
+    int64_t size = key->numbers ? dtype_size(key->dtype) : 0;
+    char *elements =
+        key->numbers ? arena_allocate(arena, (size_t)sweep->points, (size_t)size) : NULL;
+    const char **texts = key->numbers ? NULL : ARENA_NEW(arena, const char *, sweep->points);
+    for (int i = 0; i < sweep->points; i++) {
+        int value = (sweep->first_point + i) / key->stride % key->count;
+        if (texts)
+            texts[i] = key->texts[value];
+        else
+            wide_store(&key->numbers[value], 1, elements + i * size, key->dtype);
     }
+    return (HostArray){shape_vector(sweep->points), texts, elements, key->dtype};
+}
+
+static bool write_key(hid_t group, const Attribute *key) {
+    Handles handles = {0};
+    bool written = host_array_write_dataset(&handles, group, key->name, &key->value) >= 0;
     return hdf5_close_all(&handles) && written;
 }
 
-static bool write_sweep(Handles *handles, hid_t parent, const Record *record) {
+static bool write_sweep(Handles *handles, hid_t parent, const Record *record, Attributes keys) {
     hid_t group =
         hdf5_keep(handles, H5Gcreate2(parent, "sweep", H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT));
-    bool written = group >= 0 && write_dataset(parent, "failed_points", H5T_NATIVE_INT64,
-                                               shape_vector(record->failed_points.count),
-                                               record->failed_points.items);
-    for (int i = 0; written && i < record->sweep.keys.count; i++)
-        written = write_key(group, &record->sweep.keys.items[i], &record->sweep);
-    return written;
+    return group >= 0 &&
+           write_dataset(parent, "failed_points", H5T_NATIVE_INT64,
+                         shape_vector(record->failed_points.count), record->failed_points.items) &&
+           LIST_ALL(key, keys, write_key(group, key));
 }
 
-static bool write_group(Handles *handles, const char *path, const Record *record) {
+static bool write_group(Handles *handles, const char *path, const Record *record, Attributes keys) {
     hid_t file = hdf5_open_to_write(handles, path);
     if (file < 0)
         return false;
@@ -248,7 +234,7 @@ static bool write_group(Handles *handles, const char *path, const Record *record
                          shape_vector(record->timing.count), record->timing.items) &&
            write_dataset(group, "edges", record_edge_type(handles),
                          shape_vector(record->edges.count), record->edges.items) &&
-           (record->sweep.points == 0 || write_sweep(handles, group, record)) &&
+           (record->sweep.points == 0 || write_sweep(handles, group, record, keys)) &&
            write_structure_digest(handles, file, group);
 }
 
@@ -261,10 +247,15 @@ int64_t record_size_bound(int64_t job_bytes, int64_t table_rows, const RecordSwe
     return bytes;
 }
 
-Status record_write(const char *path, const Record *record, Error *error) {
+Status record_write(Arena *arena, const char *path, const Record *record, Error *error) {
+    // Before the file is opened, since running out of memory would leave it open.
+    Attributes keys = {0};
+    LIST_EACH(key, record->sweep.keys)
+        LIST_PUSH(arena, keys,
+                  ((Attribute){key->name, record_key_values(arena, &record->sweep, key)}));
     hdf5_start();
     Handles handles = {0};
-    bool written = write_group(&handles, path, record);
+    bool written = write_group(&handles, path, record, keys);
     if (hdf5_close_all(&handles) && written)
         return STATUS_OK;
     return hdf5_error(error, STATUS_MACHINE, "recording the run");

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/arena.h"
+#include "base/host_array.h"
 #include "base/scalar.h"
 
 // The version of the result layout. Raise it, and keep reading the old ones, if the layout changes.
@@ -35,10 +36,8 @@ typedef struct RecordSweep {
     int first_point; // of a shard, in the whole sweep
 } RecordSweep;
 
-// Which value a key has at the file's `point`, which counts from 0 in a shard too.
-static inline int record_key_index(const RecordSweep *sweep, const RecordKey *key, int point) {
-    return (sweep->first_point + point) / key->stride % key->count;
-}
+// The key's value at each point of the file.
+HostArray record_key_values(Arena *arena, const RecordSweep *sweep, const RecordKey *key);
 
 // Something that a job's results depend on, such as {"param 'lambda'", "0.1"}. The wording is part
 // of the formats of checkpoints and shards.
@@ -80,7 +79,7 @@ typedef struct Record {
 int64_t record_size_bound(int64_t job_bytes, int64_t table_rows, const RecordSweep *sweep);
 
 // Adds the record to a file that holds the results.
-Status record_write(const char *path, const Record *record, Error *error);
+Status record_write(Arena *arena, const char *path, const Record *record, Error *error);
 
 // STATUS_INVALID unless the file is a result. What an earlier version did not record is empty or 0,
 // and each key of a sweep has a value for every point. No text is NULL. The numbers of the

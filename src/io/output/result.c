@@ -343,15 +343,15 @@ static Status find_constant_values(ResultFile *result, const Record *record, Are
     return STATUS_OK;
 }
 
-static Status add_record(ResultFile *result, Record record, const char *path, bool sync,
-                         Error *error) {
+static Status add_record(Arena *arena, ResultFile *result, Record record, const char *path,
+                         bool sync, Error *error) {
     int descriptor = result->temporary.descriptor;
     struct stat before;
     if (fstat(descriptor, &before) != 0)
         return error_from_errno(error, STATUS_MACHINE, "cannot write %s", path);
     Label placeholder = result_checksum_placeholder();
     record.checksum = placeholder.chars;
-    if (record_write(result->temporary.path, &record, error) != STATUS_OK) {
+    if (record_write(arena, result->temporary.path, &record, error) != STATUS_OK) {
         error_add_context(error, "cannot write %s", path);
         return STATUS_MACHINE;
     }
@@ -410,7 +410,7 @@ Status result_commit(ResultFile *result, Record record, const char *path, Replac
     }
     record.job_file = policy->job_file;
     record.job_file_relative = replacement_job_from_result(policy->arena, path, policy->job_file);
-    TRY(add_record(result, record, path, sync, error));
+    TRY(add_record(policy->arena, result, record, path, sync, error));
     // Again, since a run is long enough for something to have appeared there.
     Status status = replacement_prepare(path, policy, notice, error);
     if (status == STATUS_OK)
