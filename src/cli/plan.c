@@ -6,7 +6,6 @@
 #include "planner/print/print.h"
 
 #include <limits.h>
-#include <string.h>
 
 // The inputs and steps that have tasks of these levels, other than writes.
 static NameSet steps_of_levels(Arena *arena, const Plan *plan, int first, int last) {

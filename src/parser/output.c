@@ -1,5 +1,4 @@
 // The `output` section.
-#include "base/numbers.h"
 #include "parser/schema.h"
 
 #include <string.h>

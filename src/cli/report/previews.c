@@ -111,15 +111,17 @@ static Label colour_of(const Sample *sample, int level) {
 
 // A path for each colour, of a stroke for each run of cells in a row.
 static void print_heat_map(const Sample *sample) {
+    int levels[MOST_IN_MAP][MOST_IN_MAP] = {0};
+    for (int64_t i = 0; i < sample->rows * sample->columns; i++)
+        levels[i / sample->columns][i % sample->columns] = level_of(sample, sample->values[i]);
     printf("<svg class=\"map\" viewBox=\"0 -.5 %" PRId64 " %" PRId64
            "\" preserveAspectRatio=\"none\">",
            sample->columns, sample->rows);
     for (int level = 0; level < LEVELS; level++) {
         bool is_open = false;
         for (int64_t row = 0; row < sample->rows; row++) {
-            const double *values = sample->values + row * sample->columns;
             for (int64_t start = 0, end = 0; start < sample->columns; start = ++end) {
-                while (end < sample->columns && level_of(sample, values[end]) == level)
+                while (end < sample->columns && levels[row][end] == level)
                     end++;
                 if (end == start)
                     continue;

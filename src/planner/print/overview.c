@@ -57,18 +57,20 @@ static void add_flows(Overview *overview) {
 typedef struct Grouping {
     const Overview *overview;
     bool by_op;
-    Table known; // the groups, by step and operation
+    Table by_step; // for each step, a table of its groups by operation
     TaskGroups groups;
 } Grouping;
 
 static void group_task(Grouping *grouping, const Task *task) {
     Arena *arena = grouping->overview->arena;
-    const char *key =
-        grouping->by_op ? arena_format(arena, "%s\n%s", task->op, task->step) : task->step;
-    TaskGroup *group = table_get(&grouping->known, key);
+    Table *known = table_get(&grouping->by_step, task->step);
+    if (!known)
+        table_put(arena, &grouping->by_step, task->step, known = ARENA_NEW(arena, Table, 1));
+    const char *key = grouping->by_op ? task->op : "";
+    TaskGroup *group = table_get(known, key);
     if (!group) {
         group = ARENA_MAKE(arena, TaskGroup, task->step, grouping->by_op ? task->op : NULL);
-        table_put(arena, &grouping->known, key, group);
+        table_put(arena, known, key, group);
         LIST_PUSH(arena, grouping->groups, group);
     }
     double runs = task_most_runs(task);

@@ -3,7 +3,6 @@
 
 #include <complex.h>
 #include <limits.h>
-#include <math.h>
 
 // A part of a chain that is still to be read.
 typedef struct PendingFactor {
