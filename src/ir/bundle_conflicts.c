@@ -74,7 +74,6 @@ const Barrier *bundle_conflicts(Arena *arena, const Plan *plan, const Bundle *bu
 
 bool bundle_is_private(Arena *arena, const Plan *plan, const Bundle *bundle, const Stage *stage) {
     MemoryAccesses accesses = accesses_of(arena, plan, bundle, stage);
-    if (LIST_ANY(access, accesses, !access->shared))
-        return false;
-    return !task_is_boundary(&plan->tasks.items[stage->task]);
+    return LIST_ALL(access, accesses, access->shared) &&
+           !task_is_boundary(&plan->tasks.items[stage->task]);
 }

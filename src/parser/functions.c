@@ -29,10 +29,7 @@ static void read_function(Schema *schema, const YamlNode *key, const YamlNode *b
         return;
     }
     Definition definition = {.name = {heading->text, heading->focus}};
-    bool valid = true;
-    LIST_EACH(parameter, heading->children)
-        valid = valid && read_parameter(schema, &definition, *parameter);
-    if (valid)
+    if (LIST_ALL(parameter, heading->children, read_parameter(schema, &definition, *parameter)))
         definition.body = schema_expression(
             schema, body, arena_format(schema->arena, "function '%s'", heading->text));
     LIST_PUSH(schema->arena, schema->job->functions, definition);

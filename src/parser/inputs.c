@@ -117,11 +117,9 @@ static bool read_elements(Schema *schema, const Input *input, const YamlNode *no
         return schema_fail(schema, node->span,
                            "this does not fit the shape %s that the first values have",
                            shape_text(shape).chars);
-    LIST_EACH(entry, node->entries)
-        if (!read_elements(schema, input, entry->value, axis + 1, elements))
-            return false;
     if (axis < shape->rank)
-        return true;
+        return LIST_ALL(entry, node->entries,
+                        read_elements(schema, input, entry->value, axis + 1, elements));
     Scalar typed;
     if (!number_from_text(node->text, &typed)) {
         schema_error(schema, node->span, "'%s' is not a number", node->text);

@@ -74,13 +74,11 @@ static bool check_expressions(JobSize *size, const YamlNode *node) {
 static bool check_sections(JobSize *size, const YamlNode *root) {
     const YamlNode *sweep = find_mapping(root, "sweep");
     const YamlNode *functions = find_mapping(root, "functions");
-    bool fits = true;
-    for (int i = 0; fits && sweep && i < sweep->entries.count; i++) {
-        const YamlNode *values = sweep->entries.items[i].value;
-        fits = values->kind != YAML_SCALAR || check_expression(size, values);
-    }
-    for (int i = 0; fits && functions && i < functions->entries.count; i++)
-        fits = check_expression(size, functions->entries.items[i].key);
+    bool fits =
+        (!sweep ||
+         LIST_ALL(entry, sweep->entries,
+                  entry->value->kind != YAML_SCALAR || check_expression(size, entry->value))) &&
+        (!functions || LIST_ALL(entry, functions->entries, check_expression(size, entry->key)));
     const YamlNode *sections[] = {yaml_find(root, "steps"), yaml_find(root, "assert"),
                                   yaml_find(yaml_find(root, "output"), "save")};
     fits = fits && check_expressions(size, functions);

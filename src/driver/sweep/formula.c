@@ -126,9 +126,9 @@ static void interpret(const Graph *graph, SweepKey *key, Diagnostics *diagnostic
     }
     const bool *elementwise = find_elementwise(graph);
     CachedElement *latest = ARENA_NEW(graph->arena, CachedElement, graph->nodes_made);
-    bool possible = is_short_vector(value, elementwise);
-    LIST_EACH(check, graph->checks)
-        possible = possible && apply_check(check, elementwise, latest, diagnostics);
+    bool possible =
+        is_short_vector(value, elementwise) &&
+        LIST_ALL(check, graph->checks, apply_check(check, elementwise, latest, diagnostics));
     if (!possible) {
         diagnostics_error(diagnostics, key->span, "a sweep cannot work this out before the run");
         diagnostics_hint(diagnostics, "%s", advice);

@@ -27,9 +27,8 @@ Points points_of(Job *job, Diagnostics *diagnostics) {
         count *= key->count > 0 ? key->count : 1;
     }
     points.are_too_many |= count > SWEEP_MAX_POINTS;
-    points.are_named = job->sweep.count > 0 && !points.are_too_many;
-    LIST_EACH(key, job->sweep)
-        points.are_named &= key->count > 0;
+    points.are_named =
+        job->sweep.count > 0 && !points.are_too_many && LIST_ALL(key, job->sweep, key->count > 0);
     for (int key = job->sweep.count - 1; key >= 0; key--) {
         points.sizes[key] = points.are_named ? job->sweep.items[key].count : 1;
         points.strides[key] = points.count;

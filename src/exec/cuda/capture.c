@@ -32,8 +32,7 @@ static void add_tail(Capture *capture, const TaskRange *range, GraphNodes *nodes
     if (id < range->first)
         return;
     LIST_EACH(node, *tail_of(capture, id)) {
-        bool known = LIST_ANY(other, *nodes, *other == *node);
-        if (!known)
+        if (!LIST_ANY(other, *nodes, *other == *node))
             LIST_PUSH(&capture->arena, *nodes, *node);
     }
 }

@@ -195,10 +195,10 @@ const Dataset *join_describe(Arena *arena, const JoinRequest *request, Problem *
     }
     Joiner joiner = {arena, arena_nested(arena), request, problem, ARENA_NEW(arena, Dataset, 1)};
     LIST_START(arena, joiner.whole->parts, request->files.count);
-    bool is_joined = describe_files(&joiner) && begin(&joiner);
-    LIST_EACH(part, joiner.whole->parts)
-        is_joined = is_joined && check_agrees(&joiner, part->source) && append_part(&joiner, part);
-    is_joined = is_joined && finish(&joiner);
+    bool is_joined = describe_files(&joiner) && begin(&joiner) &&
+                     LIST_ALL(part, joiner.whole->parts,
+                              check_agrees(&joiner, part->source) && append_part(&joiner, part)) &&
+                     finish(&joiner);
     arena_release(joiner.scratch);
     return is_joined ? joiner.whole : NULL;
 }

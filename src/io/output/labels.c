@@ -235,27 +235,22 @@ static bool mark_scale(hid_t file, const Dimension *dimension) {
 }
 
 static bool write_all(hid_t file, Labelling *labelling) {
-    bool written = file >= 0;
-    LIST_EACH(variable, labelling->variables)
-        written = written && (!variable->constant || write_constant(file, variable));
-    LIST_EACH(dimension, labelling->dimensions) {
-        written =
-            written && ((*dimension)->has_coordinate || write_bare_dimension(file, *dimension));
-        (*dimension)->uses.count = 0; // attach_scales fills the room again
-    }
-    LIST_EACH(variable, labelling->variables)
-        written = written && label_variable(file, variable);
     LIST_EACH(dimension, labelling->dimensions)
-        written = written && mark_scale(file, *dimension);
-    return written && (labelling->auxiliary.count == 0 ||
-                       host_array_write_attribute(file, "coordinates", &labelling->auxiliary_text));
+        (*dimension)->uses.count = 0; // attach_scales fills the room again
+    return file >= 0 &&
+           LIST_ALL(variable, labelling->variables,
+                    !variable->constant || write_constant(file, variable)) &&
+           LIST_ALL(dimension, labelling->dimensions,
+                    (*dimension)->has_coordinate || write_bare_dimension(file, *dimension)) &&
+           LIST_ALL(variable, labelling->variables, label_variable(file, variable)) &&
+           LIST_ALL(dimension, labelling->dimensions, mark_scale(file, *dimension)) &&
+           (labelling->auxiliary.count == 0 ||
+            host_array_write_attribute(file, "coordinates", &labelling->auxiliary_text));
 }
 
 Status labels_write(Arena *arena, const char *path, ResultDatasets datasets,
                     const HostArray *const *constants, const RecordSweep *sweep, Error *error) {
-    bool has_labels =
-        LIST_ANY(saved, datasets, saved->has_dims || saved->text || saved->attributes.count > 0);
-    if (!has_labels)
+    if (!LIST_ANY(saved, datasets, saved->has_dims || saved->text || saved->attributes.count > 0))
         return STATUS_OK;
     Labelling labelling = {arena, sweep};
     for (int i = 0; i < datasets.count; i++) {

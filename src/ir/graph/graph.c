@@ -152,8 +152,7 @@ void graph_add_check(Graph *graph, Check check, const Value *const *values, cons
 }
 
 static void add_step(Graph *graph, Names *steps, const char *own, const char *step) {
-    bool is_known = strcmp(step, own) == 0 || LIST_ANY(known, *steps, strcmp(step, *known) == 0);
-    if (!is_known)
+    if (strcmp(step, own) != 0 && !LIST_ANY(known, *steps, strcmp(step, *known) == 0))
         LIST_PUSH(graph->arena, *steps, step);
 }
 

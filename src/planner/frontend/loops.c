@@ -400,18 +400,14 @@ static const Value *build(LoopBuilder *builder) {
         return NULL;
     find_tested_carries(builder);
     const Value *done = test_start(builder);
-    LIST_EACH(carried, builder->carried)
-        done = carried->start ? done : NULL;
-    if (!done)
+    if (!done || !LIST_ALL(carried, builder->carried, carried->start))
         return NULL;
     open_body(builder, done);
     infer_steps(builder, OTHER_STEPS);
     const Value *next_iteration = build_add(graph, builder->iteration, build_integer(graph, 1));
     done = collect_rows(builder) ? test_next(builder, next_iteration) : NULL;
-    LIST_EACH(carried, builder->carried)
-        done = carried->after ? done : NULL;
     graph->body = outer;
-    if (!done)
+    if (!done || !LIST_ALL(carried, builder->carried, carried->after))
         return NULL;
     const Value *converged = close_body(builder, next_iteration, done);
     // What would be checked in any case is checked only if the loop runs.

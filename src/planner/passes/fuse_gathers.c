@@ -38,8 +38,7 @@ static bool is_fusible(const Node *user, const Value *operand) {
 
 static bool fuse_into(Graph *graph, Node *user) {
     const Program *program = user->call->settings.program;
-    bool fuses = LIST_ANY(operand, user->operands, is_fusible(user, *operand));
-    if (!fuses)
+    if (!LIST_ANY(operand, user->operands, is_fusible(user, *operand)))
         return false;
     Draft draft;
     draft_begin(&draft);

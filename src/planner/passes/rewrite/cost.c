@@ -88,7 +88,7 @@ Cost cost_of_node(const Rewriter *rewriter, const Node *node) {
              (node->kind == NODE_REDUCE || node->op != SCALAR_CAST))
         cost.flops = (double)shape_count(node->operands.items[0]->shape);
     if (!is_fused(node))
-        cost.bytes = (double)shape_count(result->shape) * (double)dtype_size(result->dtype);
+        cost.bytes = result_bytes(result);
     LIST_EACH(operand, node->operands)
         if (is_call || !is_fused((*operand)->source->node))
             cost.bytes += node->kind == NODE_GATHER ? 0 : value_distinct_bytes(*operand);

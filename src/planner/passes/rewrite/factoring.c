@@ -38,8 +38,11 @@ static const Sum *written_terms(Arena *arena, const Term *a, const Term *b) {
 }
 
 // Makes `a` the sum of the two, if that pays.
-static bool join(Algebra *algebra, Term *a, const Term *b, bool first) {
+static bool join(Algebra *algebra, Term *a, const Term *b) {
     Arena *arena = algebra->rewriter->scratch;
+    // The right end is tried only if the left ends differ, which keeps the search linear in the
+    // length.
+    bool first = have_common_end(algebra, a, b, true);
     if (!have_common_end(algebra, a, b, first))
         return false;
     const Sum *written =
@@ -68,18 +71,13 @@ static bool join(Algebra *algebra, Term *a, const Term *b, bool first) {
     return true;
 }
 
-// The right end is tried only if the left ends differ, which keeps the search linear in the length.
-static bool join_at_an_end(Algebra *algebra, Term *a, const Term *b) {
-    return join(algebra, a, b, have_common_end(algebra, a, b, true));
-}
-
 // Only the leading terms are joined. To reach past another would change the order of the additions,
 // and in X - A @ m - A @ d the small d would be lost in m.
 void factoring_apply(Algebra *algebra, Sum *sum) {
     Term *terms = sum->terms.items;
     int kept = 1;
     for (int i = 1; i < sum->terms.count; i++)
-        if (kept > 1 || !join_at_an_end(algebra, &terms[0], &terms[i]))
+        if (kept > 1 || !join(algebra, &terms[0], &terms[i]))
             terms[kept++] = terms[i];
     sum->terms.count = kept;
 }

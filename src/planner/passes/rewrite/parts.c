@@ -117,11 +117,10 @@ static const Value *narrow_elementwise(Graph *graph, const Value *part) {
     const Value *operands[SCALAR_MAX_ARITY] = {0};
     for (int i = 0; i < node->operands.count; i++)
         operands[i] = matrix_operand_through(graph, part, i);
-    Node *narrow = graph_add_node(graph, NODE_SCALAR, operands, node->operands.count, 1);
-    narrow->op = node->op;
-    narrow->results[0].dtype = part->source->dtype;
-    narrow->results[0].shape = part->shape;
-    return graph_result(graph, narrow->results, false);
+    Value *narrow = graph_add_value(graph, NODE_SCALAR, operands, node->operands.count,
+                                    (Type){part->source->dtype}, part->shape);
+    narrow->source->node->op = node->op;
+    return narrow;
 }
 
 // The share of the node's work that the part needs.

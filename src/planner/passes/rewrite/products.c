@@ -60,8 +60,7 @@ static bool pays(const Algebra *algebra, Cost cost, Cost saved) {
 
 static void keep_as_written(Algebra *algebra) {
     FormulaRegion *rejected = algebra->formula;
-    algebra->formula = ARENA_NEW(algebra->rewriter->scratch, FormulaRegion, 1);
-    algebra->formula->root = rejected->root;
+    algebra->formula = ARENA_MAKE(algebra->rewriter->scratch, FormulaRegion, rejected->root);
     rejected->is_rejected = true;
     LIST_EACH(entry, rejected->inlined) {
         Node *node = *entry;
@@ -73,8 +72,8 @@ static void keep_as_written(Algebra *algebra) {
 
 // NULL if the formula has no product.
 static Sum *read_formula(Algebra *algebra, const Value *whole) {
-    algebra->formula = ARENA_NEW(algebra->rewriter->scratch, FormulaRegion, 1);
-    *algebra->formula = (FormulaRegion){whole->source->node, value_dtype(whole)};
+    algebra->formula = ARENA_MAKE(algebra->rewriter->scratch, FormulaRegion, whole->source->node,
+                                  value_dtype(whole));
     Sum *sum = whole->shape->rank >= 2 ? formula_read(algebra, whole) : NULL;
     if (LIST_ANY(node, algebra->formula->inlined, algebra->nodes[(*node)->id].role == ROLE_PRODUCT))
         return sum;
