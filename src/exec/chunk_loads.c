@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/huge_pages.h"
 #include "base/system.h"
 
 void decoder_pool_free(DecoderPool *pool) {
@@ -62,6 +63,7 @@ Status chunk_load_decode_early(ChunkLoad *load, int64_t index, Error *error) {
     void *copy = load->early_tiles[index] = malloc(bytes);
     if (!copy)
         return STATUS_OK;
+    huge_pages_advise(copy, bytes);
     ChunkDecoder *decoder = NULL;
     const void *elements = NULL;
     Status status = decode(load, &tile, &decoder, &elements, error);

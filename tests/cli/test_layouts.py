@@ -3,7 +3,7 @@
 import h5py
 import numpy as np
 import pytest
-from reading import create
+from reading import assert_reads, assert_refused, create
 from test_chunks import assert_as_h5py
 
 VALUES = np.arange(12 * 6 * 600, dtype="f4").reshape(12, 6, 600)
@@ -83,3 +83,16 @@ def test_joined_virtual_datasets(device, virtual):
     device.run({"inputs": inputs, "output": {"file": "out.h5", "save": {"y": "x"}}}, "--no-sync")
     with h5py.File(device.folder / "in.h5") as file:
         np.testing.assert_array_equal(device.results()["y"], file["sideways"][()][None])
+
+
+def test_an_index_of_three_levels_and_damage_to_it(lapipe):
+    values = np.arange(80 * 900, dtype="f4").reshape(80, 900)
+    with create(lapipe, userblock_size=512) as file:
+        file.create_dataset("x", data=values, chunks=(2, 7))
+    assert_reads(lapipe, values)
+    path = lapipe.folder / "in.h5"
+    whole = path.read_bytes()
+    leaf = whole.rindex(b"TREE\1\0")
+    for at, damage in [(0, b"TRUE"), (5, b"\1"), (6, b"\xff\xff"), (56, b"\x7f" * 8)]:
+        path.write_bytes(whole[: leaf + at] + damage + whole[leaf + at + len(damage) :])
+        assert_refused(lapipe, "in.h5")

@@ -1,8 +1,10 @@
 #include "io/input/chunks.h"
 
+#include "base/huge_pages.h"
 #include "base/numbers.h"
 #include "base/system.h"
 #include "io/crashes.h"
+#include "io/input/chunk_tree.h"
 #include "io/input/driver.h"
 
 #include <inttypes.h>
@@ -26,10 +28,11 @@ enum { TILE_MAX_CHUNKS = 1024 };
 struct ChunkFile {
     const Dataset *dataset;
     // Set once, under the library's lock.
-    bool is_open;
+    _Atomic bool is_open;
     int descriptor;
     Handles handles;
-    hid_t object; // negative if it could not be opened with lapipe's file driver
+    hid_t object;   // negative if it could not be opened with lapipe's file driver
+    ChunkTree tree; // has no root if only the library can find the chunks
 };
 
 typedef struct DecoderBuffer {
@@ -41,6 +44,7 @@ struct ChunkDecoder {
     struct libdeflate_decompressor *inflater;
     DecoderBuffer stored, spare, elements, places, batch;
     int64_t place_count;
+    TreePath path;
 };
 
 static bool has_short_runs(const Tiling *tiling, int64_t element_bytes) {
@@ -109,6 +113,7 @@ static bool reserve(DecoderBuffer *memory, int64_t bytes) {
         free(memory->bytes);
         memory->bytes = malloc((size_t)bytes);
         memory->capacity = memory->bytes ? bytes : 0;
+        huge_pages_advise(memory->bytes, (size_t)memory->capacity);
     }
     return memory->bytes != NULL;
 }
@@ -212,57 +217,89 @@ static int64_t filtered_capacity(const Dataset *dataset) {
     return stored_chunk_bytes(dataset) / 8 * 9 + KIB;
 }
 
-static Status open_once(ChunkFile *file, Error *error) {
-    if (file->is_open)
-        return STATUS_OK;
-    TRY(dataset_check_unchanged(file->dataset, error));
-    TRY(dataset_open_raw(file->dataset, &file->descriptor, error));
-    hid_t opened = driver_open(&file->handles, file->dataset->holder);
-    file->object =
-        opened < 0 ? opened
-                   : hdf5_keep(&file->handles, H5Dopen2(opened, file->dataset->place, H5P_DEFAULT));
-    file->is_open = true;
-    return STATUS_OK;
+static void chunk_corner(const ChunkIterator *it, int64_t *corner) {
+    for (int axis = 0; axis < it->chunk->rank; axis++)
+        corner[axis] = chunk_position(it, axis) - chunk_within(it, axis);
 }
 
-typedef struct ChunkPlace {
-    int64_t offset, length; // in the file
-    uint32_t skipped;       // a bit for each filter that was not applied
-} ChunkPlace;
-
-// `corner` is the chunk's first element. False for a chunk that was never written, that would not
-// fit in `buffer`, or that the library cannot find.
+// False for a chunk that was never written, or that the library cannot find.
 //
 // The library's calls for a chunk's address walk the whole index each time, and whether the address
 // includes the user block depends on its version. H5Dread_chunk has neither fault. So the file is
 // opened with a driver that, asked for the chunk's bytes, only notes where they are.
-static bool locate_chunk(hid_t object, const hsize_t *corner, void *buffer, int64_t capacity,
-                         ChunkPlace *place) {
+static bool ask_library(const ChunkFile *file, const int64_t *corner, void *buffer,
+                        ChunkPlace *place, int64_t *first_node) {
+    hsize_t offsets[SHAPE_MAX_RANK] = {0};
+    for (int axis = 0; axis < file->dataset->chunk.rank; axis++)
+        offsets[axis] = (hsize_t)corner[axis];
     Interception noted = {buffer};
     driver_intercept(&noted);
 #if H5_VERS_MAJOR >= 2
-    herr_t asked = H5Dread_chunk2(object, H5P_DEFAULT, corner, &place->skipped, buffer,
-                                  &(size_t){(size_t)capacity});
+    herr_t asked = H5Dread_chunk2(file->object, H5P_DEFAULT, offsets, &place->skipped, buffer,
+                                  &(size_t){(size_t)filtered_capacity(file->dataset)});
 #else
-    herr_t asked = H5Dread_chunk(object, H5P_DEFAULT, corner, &place->skipped, buffer);
+    herr_t asked = H5Dread_chunk(file->object, H5P_DEFAULT, offsets, &place->skipped, buffer);
 #endif
     driver_intercept(NULL);
     place->offset = noted.offset;
     place->length = noted.length;
-    return asked >= 0 && noted.reads == 1 && noted.length > 0 && noted.length <= capacity;
+    *first_node = noted.first_node;
+    return asked >= 0 && noted.reads == 1;
 }
 
-// False if any chunk is not found. The place of such a one has no length.
-static bool locate_all(const ChunkFile *file, ChunkDecoder *decoder, const Box *tile) {
+// In a file that has just been opened, the first node that the library reads in search of a chunk
+// is the root. The tree is used only if it gives the same answer.
+static void find_tree(ChunkFile *file, hid_t opened, ChunkDecoder *decoder, const Box *tile) {
+    ChunkTree tree = {file->descriptor, file->dataset->chunk.rank};
+    int64_t corner[SHAPE_MAX_RANK] = {0};
+    chunk_corner(&(ChunkIterator){tile, &file->dataset->chunk}, corner);
+    hsize_t user_block = 0;
+    hsize_t size = 0;
+    ChunkPlace expected = {0};
+    ChunkPlace found = {0};
+    if (H5Pget_userblock(hdf5_keep(&file->handles, H5Fget_create_plist(opened)), &user_block) < 0 ||
+        H5Fget_filesize(opened, &size) < 0 ||
+        !ask_library(file, corner, decoder->stored.bytes, &expected, &tree.root) || tree.root == 0)
+        return;
+    tree.base = (int64_t)user_block;
+    tree.end = (int64_t)size;
+    if (chunk_tree_find(&tree, &decoder->path, corner, &found) && found.offset == expected.offset &&
+        found.length == expected.length && found.skipped == expected.skipped)
+        file->tree = tree;
+}
+
+static Status open_once(ChunkFile *file, ChunkDecoder *decoder, const Box *tile, Error *error) {
+    if (file->is_open)
+        return STATUS_OK;
+    TRY(dataset_check_unchanged(file->dataset, error));
+    TRY(dataset_open_raw(file->dataset, &file->descriptor, error));
+    driver_intercept(&(Interception){0});
+    hid_t opened = driver_open(&file->handles, file->dataset->holder);
+    driver_intercept(NULL);
+    file->object =
+        opened < 0 ? opened
+                   : hdf5_keep(&file->handles, H5Dopen2(opened, file->dataset->place, H5P_DEFAULT));
+    if (file->object >= 0)
+        find_tree(file, opened, decoder, tile);
+    file->is_open = true;
+    return STATUS_OK;
+}
+
+// False if any chunk is not found, or would not fit the buffers. The place of such a one has no
+// length.
+static bool locate_all(const ChunkFile *file, ChunkDecoder *decoder, const Box *tile,
+                       bool in_tree) {
     ChunkIterator it = {tile, &file->dataset->chunk};
     ChunkPlace *place = decoder->places.bytes;
+    int64_t capacity = filtered_capacity(file->dataset);
     bool found_all = true;
     do {
-        hsize_t corner[SHAPE_MAX_RANK] = {0};
-        for (int axis = 0; axis < tile->shape.rank; axis++)
-            corner[axis] = (hsize_t)(chunk_position(&it, axis) - chunk_within(&it, axis));
-        if (file->object < 0 || !locate_chunk(file->object, corner, decoder->stored.bytes,
-                                              filtered_capacity(file->dataset), place)) {
+        int64_t corner[SHAPE_MAX_RANK] = {0};
+        chunk_corner(&it, corner);
+        bool found = in_tree ? chunk_tree_find(&file->tree, &decoder->path, corner, place)
+                             : file->object >= 0 && ask_library(file, corner, decoder->stored.bytes,
+                                                                place, &(int64_t){0});
+        if (!found || place->length <= 0 || place->length > capacity) {
             *place = (ChunkPlace){0};
             found_all = false;
         }
@@ -270,6 +307,35 @@ static bool locate_all(const ChunkFile *file, ChunkDecoder *decoder, const Box *
     } while (next_chunk(&it));
     decoder->place_count = place - (ChunkPlace *)decoder->places.bytes;
     return found_all;
+}
+
+static void enter_library(const ChunkFile *file) {
+    hdf5_lock();
+    hdf5_start();
+    crashes_blame(file->dataset->holder);
+}
+
+static void leave_library(void) {
+    crashes_blame(NULL);
+    hdf5_unlock();
+}
+
+static Status locate(ChunkFile *file, ChunkDecoder *decoder, const Box *tile, bool *found_all,
+                     Error *error) {
+    memset(decoder->path.offsets, 0, sizeof decoder->path.offsets);
+    if (!file->is_open) {
+        enter_library(file);
+        Status status = open_once(file, decoder, tile, error);
+        leave_library();
+        TRY(status);
+    }
+    *found_all = file->tree.root && locate_all(file, decoder, tile, true);
+    if (!*found_all) {
+        enter_library(file);
+        *found_all = locate_all(file, decoder, tile, false);
+        leave_library();
+    }
+    return STATUS_OK;
 }
 
 // `batch` is the part of the file that the decoder's buffer of that name holds. Places go on up to
@@ -345,18 +411,12 @@ Status chunks_read_tile(ChunkFile *file, ChunkDecoder *decoder, const Tiling *ti
         return error_out_of_memory(error);
     *elements = decoder->elements.bytes;
     Box written = dataset_written_part(dataset, &tile->in_dataset);
-    bool has_chunks = shape_count(&written.shape) > 0;
-    hdf5_lock();
-    hdf5_start();
-    crashes_blame(dataset->holder);
-    Status status = open_once(file, error);
-    bool found_all = status == STATUS_OK && has_chunks && locate_all(file, decoder, &written);
-    crashes_blame(NULL);
-    hdf5_unlock();
-    TRY(status);
-    // Even if the library is to read the tile, since it overlooks a chunk that is too short.
-    if (has_chunks)
+    bool found_all = false;
+    if (shape_count(&written.shape) > 0) {
+        TRY(locate(file, decoder, &written, &found_all, error));
+        // Even if the library is to read the tile, since it overlooks a chunk that is too short.
         TRY(decode_found(file, decoder, &written, error));
+    }
     if (found_all && shape_equal(&written.shape, &tile->in_dataset.shape))
         return dataset_decode(dataset, decoder->elements.bytes, shape_count(&tile->in_box.shape),
                               error);

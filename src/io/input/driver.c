@@ -15,6 +15,7 @@ typedef struct DriverFile {
     int descriptor;
     struct stat status;
     haddr_t allocated_size;
+    bool is_private;
 } DriverFile;
 
 static Interception *noted;
@@ -38,7 +39,7 @@ static H5FD_t *open_file(const char *path, unsigned flags, hid_t access, haddr_t
         system_close(&descriptor);
         return NULL;
     }
-    *file = (DriverFile){.descriptor = descriptor, .status = status};
+    *file = (DriverFile){.descriptor = descriptor, .status = status, .is_private = noted != NULL};
     return &file->library_part;
 }
 
@@ -51,6 +52,8 @@ static herr_t close_file(H5FD_t *file) {
 static int compare_files(const H5FD_t *left, const H5FD_t *right) {
     const struct stat *a = &((const DriverFile *)left)->status;
     const struct stat *b = &((const DriverFile *)right)->status;
+    if (((const DriverFile *)left)->is_private || ((const DriverFile *)right)->is_private)
+        return COMPARE((uintptr_t)left, (uintptr_t)right);
     return a->st_dev != b->st_dev ? COMPARE(a->st_dev, b->st_dev) : COMPARE(a->st_ino, b->st_ino);
 }
 
@@ -85,11 +88,12 @@ static herr_t set_allocated_size(H5FD_t *file, H5FD_mem_t kind, haddr_t size) {
 
 static herr_t read_or_note(H5FD_t *library_part, H5FD_mem_t kind, hid_t transfer, haddr_t address,
                            size_t length, void *bytes) {
-    (void)kind;
     (void)transfer;
     const DriverFile *file = (const DriverFile *)library_part;
     if (address > INT64_MAX || length > INT64_MAX - address)
         return -1;
+    if (noted && kind == H5FD_MEM_BTREE && noted->first_node == 0)
+        noted->first_node = (int64_t)address;
     if (noted && bytes == noted->buffer) {
         noted->reads++;
         noted->offset = (int64_t)address;

@@ -16,7 +16,8 @@ typedef struct Interception {
     const void *buffer;
     int reads;
     int64_t offset, length; // of the last
+    int64_t first_node;     // the offset of the first B-tree node that was read, or 0
 } Interception;
 
-// Until it is called with NULL.
+// Until it is called with NULL. A file that is opened meanwhile shares no cache with other opens.
 void driver_intercept(Interception *interception);

@@ -1,0 +1,86 @@
+// A node has a signature, a type, a level, a count of children and the addresses of two siblings.
+// Then each child has a key and an address. A key is the length, the filter mask and the corner of
+// the child's first chunk, with one more axis for the bytes of an element.
+#include "io/input/chunk_tree.h"
+
+#include "base/numbers.h"
+#include "base/system.h"
+
+#include <string.h>
+
+enum { LEVEL_AT = 5, COUNT_AT = 6, ENTRIES_AT = 24, MASK_AT = 4, CORNER_AT = 8, NUMBER_BYTES = 8 };
+
+static inline int64_t little_endian(const unsigned char *bytes, int count) {
+    uint64_t number = 0;
+#pragma GCC unroll 8
+    for (int i = 0; i < count; i++)
+        number |= (uint64_t)bytes[i] << (8 * i);
+    return (int64_t)number;
+}
+
+static int compare_key(const unsigned char *key, const int64_t *corner, int rank) {
+    key += CORNER_AT;
+    for (int axis = 0; axis <= rank; axis++, key += NUMBER_BYTES) {
+        int64_t stored = little_endian(key, NUMBER_BYTES);
+        int64_t wanted = axis < rank ? corner[axis] : 0;
+        if (stored != wanted)
+            return COMPARE(stored, wanted);
+    }
+    return 0;
+}
+
+// A node always has room for the most children, so it is read whole. NULL if it is no node.
+static const unsigned char *read_node(const ChunkTree *tree, TreePath *path, int depth,
+                                      int64_t offset, int64_t entry_bytes) {
+    unsigned char *node = path->nodes[depth];
+    if (path->offsets[depth] == offset)
+        return node;
+    path->offsets[depth] = 0;
+    if (!system_read_at(tree->descriptor, node, ENTRIES_AT + TREE_MAX_CHILDREN * entry_bytes,
+                        offset) ||
+        memcmp(node, "TREE\1", LEVEL_AT) != 0 ||
+        little_endian(node + COUNT_AT, 2) > TREE_MAX_CHILDREN)
+        return NULL;
+    path->offsets[depth] = offset;
+    return node;
+}
+
+// The last whose key is not past the corner, or NULL.
+static const unsigned char *find_entry(const unsigned char *node, int64_t entry_bytes,
+                                       const int64_t *corner, int rank) {
+    int64_t low = 0;
+    for (int64_t high = little_endian(node + COUNT_AT, 2); low < high;) {
+        int64_t middle = (low + high) / 2;
+        if (compare_key(node + ENTRIES_AT + middle * entry_bytes, corner, rank) <= 0)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low > 0 ? node + ENTRIES_AT + (low - 1) * entry_bytes : NULL;
+}
+
+bool chunk_tree_find(const ChunkTree *tree, TreePath *path, const int64_t *corner,
+                     ChunkPlace *place) {
+    int64_t key_bytes = CORNER_AT + (int64_t)(tree->rank + 1) * NUMBER_BYTES;
+    int64_t entry_bytes = key_bytes + NUMBER_BYTES;
+    int64_t offset = tree->root;
+    for (int depth = 0; depth < TREE_MAX_DEPTH; depth++) {
+        const unsigned char *node = read_node(tree, path, depth, offset, entry_bytes);
+        // The root's level tells the leaves, so that one damaged byte cannot make a chunk of a
+        // node.
+        if (!node || node[LEVEL_AT] != path->nodes[0][LEVEL_AT] - depth)
+            return false;
+        const unsigned char *entry = find_entry(node, entry_bytes, corner, tree->rank);
+        int64_t address = entry ? little_endian(entry + key_bytes, NUMBER_BYTES) : 0;
+        if (address <= 0 || address > tree->end)
+            return false;
+        offset = tree->base + address;
+        if (node[LEVEL_AT] == 0) {
+            *place = (ChunkPlace){offset, little_endian(entry, MASK_AT),
+                                  (uint32_t)little_endian(entry + MASK_AT, CORNER_AT - MASK_AT)};
+            return compare_key(entry, corner, tree->rank) == 0 &&
+                   offset + place->length <= tree->end;
+        }
+    }
+    return false;
+}
