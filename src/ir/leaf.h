@@ -11,6 +11,7 @@ typedef enum __attribute__((packed)) Leaf {
     LEAF_SMALL,        // a generated kernel in which a few lanes hold each member
     LEAF_BLOCKED,      // a generated kernel in which a thread block factors each member by panels
     LEAF_SUBSTITUTION, // kernels/substitution.cu, for a trsm
+    LEAF_PANELS,       // a trsm, potrf or getrf with lapipe's kernels between cuBLAS's products
     LEAF_GRAM,         // a syrk as a batch of block products, cut as a GramCut says
     LEAF_ATOMIC,       // a scatter by atomic operations on integers
     LEAF_PRIVATISED,   // a scatter in which each warp adds into its own copy of the base

@@ -28,6 +28,7 @@ HARMLESS = r"""
     | cuda(Stream|Event)Synchronize | cudaEventQuery | cudaStreamUpdateCaptureDependencies
     | cudaLibrary(LoadData|GetKernel|Unload) | cudaFuncGetAttributes | cudaMemGetInfo
     | cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags
+    | cudaOccupancyMaxPotentialClusterSize
     | __cuda(Push|Pop)CallConfiguration | __cuda(Register|Unregister)\w+
     | (cublas|cusolver)GetProperty | cublasGetStatusString | cusolverGetVersion
     | cusolverDn(Create|Destroy)Params

@@ -30,6 +30,8 @@ static SharedLimit *find_limit(const void *kernel) {
 }
 
 cudaError_t cudaFuncSetAttribute(const void *kernel, enum cudaFuncAttribute attribute, int value) {
+    if (attribute == cudaFuncAttributeNonPortableClusterSizeAllowed)
+        return REAL(cudaFuncSetAttribute)(kernel, attribute, value);
     if (attribute != cudaFuncAttributeMaxDynamicSharedMemorySize)
         layer_fault(__func__, "the layer can check only the limit on shared memory");
     pthread_mutex_lock(&lists_lock);

@@ -137,6 +137,17 @@ cudaError_t cudaDeviceGetAttribute(int *value, enum cudaDeviceAttr attribute, in
     return cudaSuccess;
 }
 
+cudaError_t cudaFuncGetAttributes(struct cudaFuncAttributes *attributes, const void *kernel) {
+    *attributes = (struct cudaFuncAttributes){.ptxVersion = 10 * mock_card()->major};
+    return cudaSuccess;
+}
+
+cudaError_t cudaOccupancyMaxPotentialClusterSize(int *blocks, const void *kernel,
+                                                 const cudaLaunchConfig_t *config) {
+    *blocks = 16;
+    return cudaSuccess;
+}
+
 cudaError_t cudaMalloc(void **memory, size_t bytes) {
     *memory = calloc(1, bytes);
     return *memory ? cudaSuccess : cudaErrorMemoryAllocation;

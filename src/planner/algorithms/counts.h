@@ -86,6 +86,12 @@ static inline bool has_generated_kernels(const Conditions *conditions) {
     return conditions->machine->shared_bytes > 0;
 }
 
+// Whether a product in double precision is about as fast as one in single precision.
+static inline bool has_fast_doubles(const Machine *machine) {
+    return machine_flop_rate(machine, DTYPE_FLOAT64) >=
+           0.9 * machine_flop_rate(machine, DTYPE_FLOAT32);
+}
+
 // A smaller batch, up to that order, fits in a bundle with the work around it.
 enum { SMALL_MIN_MEMBERS = 129, BUNDLE_MAX_ORDER = 96 };
 

@@ -2,16 +2,8 @@
 #include "exec/cuda/libraries/calls.h"
 
 #include "indices.h"
-#include "substitution.h"
 
 #include <stdalign.h>
-
-// As BLAS_TRY, for the Hermitian routines.
-#define COMPLEX_BLAS_TRY(dtype, routine, ...)                                                      \
-    TRY(blas_status((dtype) == DTYPE_COMPLEX64                                                     \
-                        ? cublasC##routine(call->handles->blas, __VA_ARGS__)                       \
-                        : cublasZ##routine(call->handles->blas, __VA_ARGS__),                      \
-                    #routine, error))
 
 // Constants are on the host, and capture copies them into the graph. Computed scalars are read on
 // the device when the call runs.
@@ -207,35 +199,11 @@ Status cuda_trmm(Enqueue *call, Error *error) {
     return STATUS_OK;
 }
 
-static StridedMatrices strided(const Enqueue *call, const View *view) {
-    const int64_t *strides = &view->strides[view->shape.rank - 2];
-    StridedMatrices matrices = {bound_address(call->bound, &(Operand){*view}), 0, strides[0],
-                                strides[1]};
-    view_batch_stride(view, &matrices.member_stride);
-    return matrices;
-}
-
-static Status substitute(Enqueue *call, Error *error) {
-    View a;
-    View b;
-    task_as_lower_solve(call->task, &a, &b);
-    SubstitutionLaunch launch = {.a = strided(call, &a),
-                                 .b = strided(call, &b),
-                                 .members = call->members,
-                                 .order = shape_rows(&b.shape),
-                                 .columns = shape_columns(&b.shape),
-                                 .element_bytes = dtype_size(b.dtype),
-                                 .is_complex = dtype_is_complex(b.dtype),
-                                 .conjugated = a.conjugated,
-                                 .unit = call->task->settings.unit};
-    TRY(calls_take(call, substitution_counter_bytes(&launch), (void **)&launch.counters, error));
-    CUDA_TRY(launch_substitution(&launch, call->stream));
-    return STATUS_OK;
-}
-
 Status cuda_trsm(Enqueue *call, Error *error) {
     if (call->task->leaf == LEAF_SUBSTITUTION)
-        return substitute(call, error);
+        return cuda_substitute(call, error);
+    if (call->task->leaf == LEAF_PANELS)
+        return cuda_trsm_by_panels(call, error);
     Matrix a = operand(call, 0);
     Matrix b = result(call);
     ScalarPointers scalars = {0};

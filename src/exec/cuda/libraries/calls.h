@@ -52,6 +52,13 @@ Status calls_member_pointers(Enqueue *call, const Matrix *matrix, void **pointer
 #define SOLVER_TRY(routine, ...)                                                                   \
     TRY(solver_status(cusolverDn##routine(call->handles->solver, __VA_ARGS__), #routine, error))
 
+// As BLAS_TRY, for the Hermitian routines.
+#define COMPLEX_BLAS_TRY(dtype, routine, ...)                                                      \
+    TRY(blas_status((dtype) == DTYPE_COMPLEX64                                                     \
+                        ? cublasC##routine(call->handles->blas, __VA_ARGS__)                       \
+                        : cublasZ##routine(call->handles->blas, __VA_ARGS__),                      \
+                    #routine, error))
+
 // blas.c
 Status cuda_gemm(Enqueue *call, Error *error);
 Status cuda_symm(Enqueue *call, Error *error);
@@ -62,6 +69,13 @@ Status cuda_trsm(Enqueue *call, Error *error);
 
 // gram.c
 Status cuda_gram(Enqueue *call, GramCut cut, Error *error);
+
+// panels.c
+Status cuda_substitute(Enqueue *call, Error *error);
+Status cuda_trsm_by_panels(Enqueue *call, Error *error);
+Status cuda_potrf_by_panels(Enqueue *call, Error *error);
+// Does nothing, and leaves `*done` false, if this part of a card cannot hold a panel.
+Status cuda_getrf_by_panels(Enqueue *call, bool *done, Error *error);
 
 // solver.c
 Status cuda_potrf(Enqueue *call, Error *error);

@@ -128,7 +128,8 @@ static HostWorkspace *take_host_workspaces(LibraryHandles *handles) {
 
 // cuSOLVER keeps a cuBLAS handle of its own, with a workspace that cannot be set.
 static bool shares_state(const Task *task) {
-    return routines[task->primitive].uses_solver;
+    bool is_own_cholesky = task->primitive == PRIMITIVE_POTRF && task->leaf == LEAF_PANELS;
+    return routines[task->primitive].uses_solver && !is_own_cholesky;
 }
 
 static Label versions(void) {

@@ -28,6 +28,8 @@ Status cuda_potrf(Enqueue *call, Error *error) {
     int32_t *info = bound_address(call->bound, &call->task->results[1]);
     if (call->task->leaf == LEAF_BATCHED)
         return potrf_batched(call, &a, info, error);
+    if (call->task->leaf == LEAF_PANELS)
+        return cuda_potrf_by_panels(call, error);
     cudaDataType type = solver_type(a.dtype);
     Scratch scratch = {0};
     SOLVER_TRY(Xpotrf_bufferSize, call->handles->params, CUBLAS_FILL_MODE_LOWER, a.rows, type,
@@ -69,6 +71,11 @@ Status cuda_getrf(Enqueue *call, Error *error) {
     int32_t *info = bound_address(call->bound, &task->results[task->result_count - 1]);
     if (call->task->leaf == LEAF_BATCHED)
         return getrf_batched(call, &a, pivots, info, error);
+    bool done = false;
+    if (call->task->leaf == LEAF_PANELS)
+        TRY(cuda_getrf_by_panels(call, &done, error));
+    if (done)
+        return STATUS_OK;
     cudaDataType type = solver_type(a.dtype);
     Scratch scratch = {0};
     void *wide_pivots = NULL;

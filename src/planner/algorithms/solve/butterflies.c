@@ -332,9 +332,7 @@ static bool pays(const Operation *operation, const Conditions *conditions) {
     const Machine *machine = conditions->machine;
     int64_t order = operation_order(operation);
     return has_generated_kernels(conditions) && order >= MIN_ORDER &&
-           MIN_ORDER_PER_SIDE * operation_sides(operation) <= order &&
-           machine_flop_rate(machine, DTYPE_FLOAT64) >=
-               0.9 * machine_flop_rate(machine, DTYPE_FLOAT32);
+           MIN_ORDER_PER_SIDE * operation_sides(operation) <= order && has_fast_doubles(machine);
 }
 
 static bool applies(const Operation *operation, const Conditions *conditions) {

@@ -2,6 +2,7 @@
 #include "planner/algorithms/counts.h"
 
 enum { MAX_SIDES = 16 };
+enum { TILE = 64, WIDTH = 4, MANY_SYSTEMS = 512 }; // as in kernels/substitution.cu
 
 static bool applies(const Operation *operation, const Conditions *conditions) {
     (void)conditions;
@@ -12,9 +13,11 @@ static double waits(const Operation *operation) {
     return 0.02 * (double)operation_order(operation);
 }
 
-// At most a counter for each right-hand side of a member, and one more.
+// Thread blocks pass the unknowns on through it. A large batch has a warp for each system instead.
 static int64_t workspace(const Operation *operation) {
-    return 64 * (operation_members(operation) + 1);
+    int64_t sides = operation_members(operation) * round_up(operation_sides(operation), WIDTH);
+    int64_t passed = (operation_order(operation) - 1) / TILE * TILE;
+    return (1 + smaller(sides, MANY_SYSTEMS * WIDTH) * passed) * dtype_size(operation->dtype);
 }
 
 // It beats the batched routine too, whose crossover is only with the call for each member.
