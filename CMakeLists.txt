@@ -6,6 +6,7 @@ set(LAPIPE_MPI AUTO CACHE STRING "Build the module for --mpi: AUTO, ON or OFF")
 set(LAPIPE_FORMATS AUTO CACHE STRING
   "Build the modules for .npz, classic netCDF, .mat, zstd, lz4 and blosc: AUTO, ON or OFF")
 set(LAPIPE_SANITIZE "" CACHE STRING "Sanitizers for host code, such as address,undefined")
+set(LAPIPE_NCCL AUTO CACHE STRING "Build the module for NCCL, between the GPUs of ranks: AUTO, ON or OFF")
 option(LAPIPE_WERROR "Treat warnings as errors" OFF)
 option(LAPIPE_TESTS "Build the unit tests if cmocka is found" ON)
 
@@ -142,6 +143,12 @@ if(LAPIPE_HAS_CUDA)
     set_target_properties(${module} PROPERTIES INSTALL_RPATH "${folders}")
     target_link_options(${module} PRIVATE LINKER:--disable-new-dtags)
   endforeach()
+endif()
+if(LAPIPE_HAS_NCCL)
+  lapipe_module(nccl FILES src/exec/cuda/nccl/*.c USES lapipe_nccl CUDA::cudart)
+  # As a RUNPATH, so that LD_LIBRARY_PATH can choose the NCCL that is set up for a site's network.
+  get_filename_component(folder ${NCCL_LIBRARY} DIRECTORY)
+  set_target_properties(lapipe-nccl PROPERTIES INSTALL_RPATH "${folder};$<TARGET_FILE_DIR:CUDA::cudart>")
 endif()
 
 add_subdirectory(packaging)

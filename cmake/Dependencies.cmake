@@ -1,4 +1,4 @@
-# Finds the libraries, and sets LAPIPE_FORMAT_MODULES, LAPIPE_HAS_MPI and LAPIPE_HAS_CUDA.
+# Finds the libraries, and sets LAPIPE_FORMAT_MODULES and each LAPIPE_HAS_*.
 include(CheckSymbolExists)
 
 find_package(Threads REQUIRED)
@@ -88,3 +88,21 @@ if(LAPIPE_HAS_CUDA)
 else()
   message(STATUS "lapipe backends: CPU alone (the CUDA backend needs a CUDA Toolkit from 12.8 on)")
 endif()
+
+set(LAPIPE_HAS_NCCL OFF)
+if(LAPIPE_NCCL AND LAPIPE_HAS_CUDA AND LAPIPE_HAS_MPI)
+  find_path(NCCL_INCLUDE_DIR nccl.h HINTS ${NCCL_ROOT}/include ${CUDAToolkit_INCLUDE_DIRS})
+  # NVIDIA's Python wheels have only the versioned name.
+  find_library(NCCL_LIBRARY NAMES nccl libnccl.so.2
+    HINTS ${NCCL_ROOT}/lib ${CUDAToolkit_LIBRARY_DIR})
+  if(NCCL_INCLUDE_DIR AND NCCL_LIBRARY)
+    set(LAPIPE_HAS_NCCL ON)
+    add_library(lapipe_nccl INTERFACE)
+    target_include_directories(lapipe_nccl SYSTEM INTERFACE ${NCCL_INCLUDE_DIR})
+    target_link_libraries(lapipe_nccl INTERFACE ${NCCL_LIBRARY})
+  endif()
+endif()
+if(LAPIPE_NCCL AND NOT LAPIPE_HAS_NCCL AND NOT LAPIPE_NCCL STREQUAL "AUTO")
+  message(FATAL_ERROR "NCCL was not found (NVIDIA's package is libnccl-dev), or CUDA or MPI was not")
+endif()
+message(STATUS "lapipe --mpi with NCCL: ${LAPIPE_HAS_NCCL}")

@@ -1,6 +1,6 @@
 #!/bin/bash
-# Runs one job on the GPUs of several nodes, with one MPI rank on each node. Checkpoints do not work
-# with MPI, so the job must finish within its time limit.
+# Runs one job on the GPUs of several nodes, with one MPI rank on each node. For a job that may
+# exceed its time limit, add the signal, the checkpoint and the requeueing of requeue.sbatch.
 #
 #   sbatch nodes.sbatch JOB.yaml [LAPIPE_OPTION...]
 

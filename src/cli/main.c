@@ -88,7 +88,7 @@ static Status dispatch(void *context, Error *error) {
     Arena *arena = &invocation->arena;
     Options *options = &invocation->options;
     TRY(occupy_closed_streams(error));
-    TRY(process_begin(error));
+    TRY(process_begin(word_index((const char *const *)invocation->argv, "--mpi") >= 0, error));
     Status parsed = options_parse(arena, invocation->argc, invocation->argv, options, error);
     options->driver.started = invocation->started;
     options->driver.events = console_events(arena, options->quiet);

@@ -279,10 +279,6 @@ static Status check_combinations(Options *options, Error *error) {
         options->driver.checkpoint_seconds = DEFAULT_CHECKPOINT_SECONDS;
     else if (!options->driver.checkpoint)
         return error_set(error, STATUS_USAGE, "--checkpoint-every needs --checkpoint DIR");
-    if (options->driver.checkpoint && options->mpi)
-        return error_set(
-            error, STATUS_USAGE,
-            "a run with --mpi cannot keep checkpoints; a sweep can use --shard instead");
     if (options->driver.machine && options->mpi && options->command == COMMAND_PLAN)
         return error_set(error, STATUS_USAGE,
                          "--mpi plans for the ranks that are running, and --machine for others");

@@ -3,6 +3,7 @@
 #include "base/system.h"
 #include "cli/commands.h"
 #include "cli/terminal/console.h"
+#include "exec/network.h"
 #include "exec/ranks/ranks.h"
 #include "io/input/parts.h"
 
@@ -112,6 +113,12 @@ static void print_summary(const JobRun *run) {
                 run->statistics.fallback_step);
     if (run->statistics.traffic[TASK_TRANSFER].bytes > 0)
         print_traffic("moved", run->statistics.traffic[TASK_TRANSFER]);
+    SessionReport report = pool_report(run->pool);
+    const DeviceNetwork *network = run->target.backend->network;
+    if (report.rank_copies > 0)
+        fprintf(stderr, "  %-8s %10lld block%s between ranks by %s, %lld of them in broadcasts\n",
+                "sent", (long long)report.rank_copies, plural(report.rank_copies),
+                network ? network->name : "MPI", (long long)report.rank_broadcast_copies);
     print_traffic("wrote", run->statistics.traffic[TASK_WRITE]);
 }
 

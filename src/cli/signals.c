@@ -13,8 +13,8 @@ static const int crash_signals[] = {SIGSEGV, SIGBUS, SIGFPE, SIGABRT, SIGVTALRM,
 static atomic_bool stop_requested;
 
 static void request_stop(int number) {
-    (void)number;
     stop_requested = true;
+    ranks_forward_stop(number);
 }
 
 static void clean_up_and_die(int number) {

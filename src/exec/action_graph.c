@@ -24,8 +24,8 @@ typedef struct GraphBuilder {
 static int add_for_tasks(GraphBuilder *builder, int id, int count, Action action) {
     const Plan *plan = builder->run->plan;
     Distribution *distribution = builder->run->resources->distribution;
-    if (!run_owns_task(builder->run, id))
-        action = distribution->proxy(distribution, id);
+    if (distribution)
+        action = distribution->action_for(distribution, id, action);
     double runs = fmax(task_most_runs(&plan->tasks.items[id]), 1);
     action.weight = predicted_seconds(plan, id, count) / runs;
     action.reruns = runs - 1;
@@ -60,6 +60,8 @@ static int add_move(GraphBuilder *builder, int id) {
     await(builder, task, link == NO_LINK ? NO_ACTION : builder->start_up->connected[link], added);
     await(builder, task, builder->start_up->started[task->device], added);
     await(builder, task, builder->files_opened, added);
+    if (task->kind == TASK_TRANSFER && !run_owns_buffer(run, task->operands[0].view.buffer))
+        await(builder, task, builder->start_up->joined, added);
     builder->moved_bytes += task_moved_bytes(run->plan, task);
     return added;
 }
@@ -123,15 +125,20 @@ static void add_file_opening(GraphBuilder *builder) {
         builder->schedule, (Action){QUEUE_HDF5, 0, 1, open_files, .context = builder->run});
     LIST_EACH(read, reads)
         schedule_order(builder->schedule, *read, builder->files_opened);
+    if (builder->start_up->joined != NO_ACTION)
+        schedule_order(builder->schedule, builder->files_opened, builder->start_up->joined);
 }
 
 // One action replaces all the tasks of a group that a resumed run skips.
 static int add_restore(GraphBuilder *builder, int id) {
     RunState *run = builder->run;
-    const int *group = run->resume->skipped_group;
-    if (id > 0 && group[id - 1] == group[id])
+    if (resume_skips_with_previous(run->resume, id))
         return builder->action_of[id - 1];
-    int added = schedule_add(builder->schedule, run->resume->restore_group(run, group[id]));
+    if (!run_owns_task(run, id))
+        return add_for_tasks(builder, id, 0, (Action){0});
+    int added = schedule_add(builder->schedule,
+                             run->resume->restore_group(run, run->resume->skipped_group[id]));
+    schedule_order(builder->schedule, builder->start_up->joined, added);
     for (int device = 0; device < run->resources->reservation->device_count; device++)
         schedule_order(builder->schedule, builder->start_up->started[device], added);
     schedule_order(builder->schedule, builder->files_opened, added);
@@ -212,5 +219,5 @@ ActionGraph action_graph_build(Compute *compute, Prefetcher *prefetcher,
     bool is_brief = readiness->has_started && builder.start_up->compiled == NO_ACTION &&
                     builder.moved_bytes <= BRIEF_BYTES &&
                     schedule_total_weight(schedule) <= BRIEF_SECONDS;
-    return (ActionGraph){schedule, builder.action_of, is_brief};
+    return (ActionGraph){schedule, builder.action_of, builder.start_up->joined, is_brief};
 }

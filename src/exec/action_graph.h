@@ -33,6 +33,7 @@ typedef struct StartUp {
     int *started;   // by device
     int *connected; // by link
     int *prepared;  // by segment
+    int joined;     // the ranks have connected; it must follow the opening of the files
     // After all the others, and before any loop. Loading a kernel or pinning memory may wait for
     // the device while it holds a lock of the driver, and then nothing could stop a running loop.
     int completed;
@@ -48,15 +49,10 @@ StartUp *start_up_add(const RunState *run, const Readiness *readiness, Schedule 
 struct ActionGraph {
     Schedule *schedule;
     int *action_of; // by task; NO_ACTION for one whose result an earlier run has left
+    int connection; // the action for Distribution's, or NO_ACTION
     bool is_brief;  // threads would cost more than they could save
 };
 
 // Allocates in the run's arena. `compute`, the prefetcher and its loader have begun the run.
 ActionGraph action_graph_build(Compute *compute, Prefetcher *prefetcher,
                                const Readiness *readiness);
-
-// While the run is suspended.
-static inline bool action_graph_has_done(const ActionGraph *graph, int task) {
-    return graph->action_of[task] == NO_ACTION ||
-           schedule_is_done(graph->schedule, graph->action_of[task]);
-}

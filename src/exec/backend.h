@@ -18,6 +18,7 @@
 #define MODULE_EXPORT __attribute__((visibility("default")))
 
 typedef struct Session Session;
+typedef struct DeviceNetwork DeviceNetwork; // network.h
 
 // A host buffer that any device can copy to and from while the host goes on. One thread at a time
 // uses it. A backend's own staging buffer begins with this.
@@ -45,6 +46,7 @@ typedef struct RunControl {
 
 typedef struct SessionReport {
     int64_t graph_launches, graph_instantiations;
+    int64_t rank_copies, rank_broadcast_copies; // straight between ranks; the first counts both
     Label libraries;
     Label notice; // something that the user should know, or empty
 } SessionReport;
@@ -111,6 +113,11 @@ typedef struct Backend {
     Status (*connect)(Session *session, int to, int from, Route *route, Error *error);
     // Within a device, or over a direct route. Returns when the bytes have arrived.
     Status (*copy_directly)(Session *session, Place to, Place from, int64_t bytes, Error *error);
+
+    // For copies between ranks, a backend has one of these: the address of a place, for MPI, or a
+    // network of its own.
+    void *(*address)(Session *session, Place place);
+    const DeviceNetwork *network;
 
     void (*report)(const Session *session, SessionReport *report);
 } Backend;

@@ -33,19 +33,14 @@ static Status read_checks(Compute *compute, const Segment *segment, Error *error
     return STATUS_OK;
 }
 
-static void add_interval(Interval *total, Interval part) {
-    total->start = total->start == 0 ? part.start : total->start;
-    total->seconds += part.seconds;
-}
-
 static void record_times(const Compute *compute, int index, Interval whole) {
     const Plan *plan = compute->run->plan;
     const Segment *segment = &plan->segments.items[index];
     Outcome *outcome = compute->run->outcome;
-    add_interval(&outcome->segments[index], whole);
+    interval_add(&outcome->segments[index], whole);
     for (int id = segment->first; id < segment->first + segment->count; id++)
         if (task_is_timed(&plan->tasks.items[id]))
-            add_interval(&outcome->tasks[id], compute->task_times[id]);
+            interval_add(&outcome->tasks[id], compute->task_times[id]);
 }
 
 static bool begins_outermost_loop(const Task *task) {

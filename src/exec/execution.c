@@ -66,7 +66,8 @@ Outcome outcome_new(Arena *arena, const Plan *plan) {
                      .failed_level = NO_FAILED_LEVEL};
 }
 
-static void begin_run(Execution *execution, const RunRequest *request, Outcome *outcome) {
+static Status begin_run(Execution *execution, const RunRequest *request, Outcome *outcome,
+                        Error *error) {
     RunState *run = &execution->run;
     const CheckpointHook *hook = request->checkpoint_hook;
     arena_reset(run->arena);
@@ -79,11 +80,15 @@ static void begin_run(Execution *execution, const RunRequest *request, Outcome *
     run->resume = hook ? hook->resume(hook->context) : NULL;
     if (run->resume)
         run->resume->restore_checks(run);
+    Distribution *distribution = execution->resources.distribution;
+    if (distribution)
+        TRY(distribution->assign(distribution, &execution->compute, error));
     loader_begin_run(&execution->loader, !execution->readiness.has_started);
     prefetch_begin_run(&execution->prefetcher, request->prefetches, request->prefetch_count);
     execution->compute.failures.are_survived = request->survives_failures;
     compute_begin_run(&execution->compute,
                       fmin(TIME_SLICE_SECONDS, hook ? hook->interval_seconds : INFINITY));
+    return STATUS_OK;
 }
 
 static void record_success(Execution *execution, const ActionGraph *graph) {
@@ -117,12 +122,28 @@ static void relay_progress(void *context, double share, const char *detail) {
     relay->progress.show(relay->progress.context, fmin(share, 1), label.chars);
 }
 
+static Status save(Execution *execution, const ActionGraph *graph, const CheckpointHook *hook,
+                   bool *flags, Error *error) {
+    const Plan *plan = execution->run.plan;
+    bool *has_begun = flags + plan->tasks.count;
+    for (int id = 0; id < plan->tasks.count; id++)
+        flags[id] = graph->action_of[id] == NO_ACTION ||
+                    schedule_is_done(graph->schedule, graph->action_of[id]);
+    for (int body = 0; body < plan->bodies.count; body++)
+        has_begun[body] = execution->compute.slices[body].has_begun;
+    return hook->save(hook->context, &(SuspendedRun){&execution->run, flags, has_begun}, error);
+}
+
 static Status run_graph(Execution *execution, const ActionGraph *graph, const RunRequest *request,
                         Error *error) {
     Schedule *schedule = graph->schedule;
     ProgressRelay relay = {&execution->compute, schedule, request->progress};
     Progress relayed = {relay.progress.show ? relay_progress : NULL, &relay, relay.progress.stop};
-    const CheckpointHook *hook = request->checkpoint_hook;
+    const CheckpointHook *hook =
+        execution->resources.distribution ? NULL : request->checkpoint_hook;
+    const Plan *plan = execution->run.plan;
+    bool *flags =
+        hook ? ARENA_NEW(execution->run.arena, bool, plan->tasks.count + plan->bodies.count) : NULL;
     if (hook)
         schedule_allow_suspension(schedule, hook->is_due, hook->context);
     for (;;) {
@@ -131,23 +152,20 @@ static Status run_graph(Execution *execution, const ActionGraph *graph, const Ru
                                                    : schedule_run(schedule, relayed, error));
         if (!hook || !schedule_is_suspended(schedule))
             return STATUS_OK;
-        TRY(hook->save(hook->context, &(SuspendedRun){&execution->run, &execution->compute, graph},
-                       error));
+        TRY(save(execution, graph, hook, flags, error));
     }
 }
 
 Status execution_run(Execution *execution, const RunRequest *request, Outcome *outcome,
                      Error *error) {
     Distribution *distribution = execution->resources.distribution;
-    begin_run(execution, request, outcome);
-    if (distribution)
-        distribution->assign(distribution, &execution->compute);
+    TRY(begin_run(execution, request, outcome, error));
     ActionGraph graph =
         action_graph_build(&execution->compute, &execution->prefetcher, &execution->readiness);
     if (execution->shuffles)
         schedule_shuffle(graph.schedule, shuffle_next(&execution->shuffle_state));
     if (distribution)
-        TRY(distribution->begin_run(distribution, &graph, error));
+        distribution->begin_run(distribution, &graph, request->checkpoint_hook);
     Status status = run_graph(execution, &graph, request, error);
     if (status == STATUS_OK)
         record_success(execution, &graph);
@@ -171,6 +189,8 @@ SessionReport execution_report(const Execution *execution) {
 void execution_join_reports(SessionReport *total, const SessionReport *other) {
     total->graph_launches += other->graph_launches;
     total->graph_instantiations += other->graph_instantiations;
+    total->rank_copies += other->rank_copies;
+    total->rank_broadcast_copies += other->rank_broadcast_copies;
     if (!total->notice.chars[0])
         total->notice = other->notice;
     // A session names only the libraries that it has loaded.

@@ -42,8 +42,8 @@ Outcome outcome_new(Arena *arena, const Plan *plan);
 
 // The first call starts the devices and builds the segments. Later ones replay those segments,
 // after reading again just the inputs that were overwritten or are swept.
-// With a distribution, the other ranks make the same calls. Only rank 0 needs a sink that accepts
-// anything, and only it gets the whole outcome.
+// With a distribution, the other ranks make the same calls. Only rank 0 has a checkpoint hook, and
+// only it gets the whole outcome.
 Status execution_run(Execution *execution, const RunRequest *request, Outcome *outcome,
                      Error *error);
 

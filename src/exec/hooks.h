@@ -29,11 +29,16 @@ static inline bool resume_skips(const ResumeHook *resume, int task) {
     return resume && resume->skipped_group[task] != NOT_SKIPPED;
 }
 
+static inline bool resume_skips_with_previous(const ResumeHook *resume, int task) {
+    return task > 0 && resume_skips(resume, task) &&
+           resume->skipped_group[task - 1] == resume->skipped_group[task];
+}
+
 // A run in which no action is running, and all that is done has its predecessors done.
 typedef struct SuspendedRun {
     RunState *run;
-    const Compute *compute;
-    const ActionGraph *graph;
+    const bool *is_done;   // by task; of a body only its last task counts
+    const bool *has_begun; // by body, for outermost loops
 } SuspendedRun;
 
 // Decides when the runs of a checkpointed plan are saved, and saves them.
@@ -42,7 +47,8 @@ typedef struct CheckpointHook {
     const ResumeHook *(*resume)(void *context);
     // Is called very often, from any thread. Once it is true, the run is suspended.
     bool (*is_due)(void *context);
-    // Is then called on the run's own thread. The run goes on unless it fails.
+    // Is then called, while the run's own thread does nothing else. The run goes on unless it
+    // fails.
     Status (*save)(void *context, const SuspendedRun *suspended, Error *error);
     void *context;
     double interval_seconds; // the expected time between saves
@@ -57,15 +63,24 @@ struct Distribution {
     // The rank of each, for the current run.
     int *task_owner, *buffer_owner;
 
-    // Before the action graph is built: sets the owners. `compute` lasts as long as the execution.
-    void (*assign)(Distribution *distribution, Compute *compute);
-    // For another rank's task, or a segment that begins with it.
-    Action (*proxy)(Distribution *distribution, int task);
-    // May add actions. Unless it fails, `end_run` must follow.
-    Status (*begin_run)(Distribution *distribution, const ActionGraph *graph, Error *error);
-    // As resources_read, from another rank's memory.
+    // Before the action graph is built: sets the owners, and gives every rank what rank 0 resumes
+    // from. `compute` lasts as long as the execution.
+    Status (*assign)(Distribution *distribution, Compute *compute, Error *error);
+    // For a task, or the tasks that begin with it. `local` is what one process would do, and does
+    // not count if another rank has the task.
+    Action (*action_for)(Distribution *distribution, int task, Action local);
+    // In a plan's first run: what the ranks do together once their devices have started. It has no
+    // pieces if there is nothing to do.
+    Action (*connection)(Distribution *distribution);
+    // May add actions, and `end_run` must follow. Only rank 0 has a hook, which is then called from
+    // here for all ranks.
+    void (*begin_run)(Distribution *distribution, const ActionGraph *graph,
+                      const CheckpointHook *hook);
+    // As resources_read and resources_write, for another rank's memory.
     Status (*read)(Distribution *distribution, int rank, Place from, int64_t length,
                    ByteHandler drain, void *context, Error *error);
+    Status (*write)(Distribution *distribution, int rank, Place to, int64_t length,
+                    ByteHandler fill, void *context, Error *error);
     // Takes this rank's status, and returns when all ranks have ended the run. Rank 0 then has the
     // outcome of them all, with the failures concluded, and the first error of any.
     Status (*end_run)(Distribution *distribution, Status status, Error *error);

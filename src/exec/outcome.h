@@ -17,6 +17,7 @@ typedef struct Sink {
     Status (*recall)(void *context, const Task *write, int64_t offset, void *bytes, int64_t length,
                      Error *error);
     void *context;
+    struct Collector *collector; // sinks.h, if it is one: with it other ranks can write too
 } Sink;
 
 typedef struct CheckValues {
@@ -36,6 +37,12 @@ typedef struct Outcome {
     // Of a failure that the run survived; see RunRequest. All ranks get the level.
     int failed_check, failed_level;
 } Outcome;
+
+// For what runs again: keeps the first start, and adds the seconds.
+static inline void interval_add(Interval *total, Interval part) {
+    total->start = total->start == 0 ? part.start : total->start;
+    total->seconds += part.seconds;
+}
 
 // Of a task that has a time of its own: false if its result came from a checkpoint.
 static inline bool outcome_has(const Outcome *outcome, int task) {

@@ -10,10 +10,11 @@
 
 // A context has eight queues for kernels and as many for each direction of copying, unless it is
 // told otherwise, and making and unmaking them is most of its cost. The user's own numbers stand.
-Status process_begin(Error *error) {
+// Ranks keep them all, so that NCCL's kernels seldom wait in one queue with the arithmetic.
+Status process_begin(bool has_ranks, Error *error) {
     static const char *const queues[][2] = {{"CUDA_DEVICE_MAX_CONNECTIONS", "2"},
                                             {"CUDA_DEVICE_MAX_COPY_CONNECTIONS", "1"}};
-    for (size_t i = 0; i < COUNT_OF(queues); i++)
+    for (size_t i = 0; !has_ranks && i < COUNT_OF(queues); i++)
         if (setenv(queues[i][0], queues[i][1], false) != 0)
             return error_from_errno(error, STATUS_MACHINE, "cannot set %s", queues[i][0]);
     return memory_budget_begin(error);

@@ -4,8 +4,10 @@
 
 #include "base/error.h"
 
+#include <stdbool.h>
+
 // Changes the environment, so it comes before any thread starts.
-Status process_begin(Error *error);
+Status process_begin(bool has_ranks, Error *error);
 
 // When everything has been released. Gives the exit status, or ends the process with it.
 int process_end(Status status);

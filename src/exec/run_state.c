@@ -32,6 +32,16 @@ Status run_read(RunState *run, const View *view, int64_t offset, int64_t length,
                               drain, context, error);
 }
 
+Status run_write(RunState *run, int buffer, int64_t length, ByteHandler fill, void *context,
+                 Error *error) {
+    Distribution *distribution = run->resources->distribution;
+    Place to = place_of_buffer(run->plan, buffer);
+    if (run_owns_buffer(run, buffer))
+        return resources_write(run->resources, to, length, fill, context, error);
+    return distribution->write(distribution, distribution->buffer_owner[buffer], to, length, fill,
+                               context, error);
+}
+
 Status run_read_scalar(RunState *run, const View *view, Scalar *value, Error *error) {
     Wide stored;
     TRY(run_read(run, view, 0, dtype_size(view->dtype), drain_to_memory, &stored, error));

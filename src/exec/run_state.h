@@ -42,6 +42,9 @@ static inline bool run_owns_buffer(const RunState *run, int buffer) {
 // As resources_read, for bytes from `offset` on in a view of any rank's buffer.
 Status run_read(RunState *run, const View *view, int64_t offset, int64_t length, ByteHandler drain,
                 void *context, Error *error);
+// As resources_write, from the start of any rank's buffer.
+Status run_write(RunState *run, int buffer, int64_t length, ByteHandler fill, void *context,
+                 Error *error);
 Status run_read_scalar(RunState *run, const View *view, Scalar *value, Error *error);
 Status run_write_scalar(RunState *run, const View *view, Scalar value, Error *error);
 

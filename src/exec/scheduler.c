@@ -46,7 +46,8 @@ struct Schedule {
     ActionObserver observer;
     void *observer_context;
     bool (*should_suspend)(void *context);
-    void *suspend_context;
+    bool (*admits)(void *context, int action);
+    void *suspend_context; // for either
     // The state of a run, under `lock`.
     pthread_mutex_t lock;
     pthread_cond_t ended, unblocked;
@@ -106,6 +107,11 @@ void schedule_allow_suspension(Schedule *schedule, bool (*is_due)(void *context)
     schedule->suspend_context = context;
 }
 
+void schedule_gate(Schedule *schedule, bool (*admits)(void *context, int action), void *context) {
+    schedule->admits = admits;
+    schedule->suspend_context = context;
+}
+
 bool schedule_is_suspended(const Schedule *schedule) {
     return schedule->is_suspending && !schedule->failed;
 }
@@ -136,6 +142,11 @@ void schedule_observe(Schedule *schedule, ActionObserver observer, void *context
 
 const atomic_bool *schedule_failed(const Schedule *schedule) {
     return &schedule->failed;
+}
+
+Error schedule_error(Schedule *schedule) {
+    SCOPED_LOCK(&schedule->lock);
+    return schedule->error;
 }
 
 int schedule_action_count(const Schedule *schedule) {
@@ -171,6 +182,14 @@ void schedule_recheck(Schedule *schedule, int action) {
     }
 }
 
+void schedule_reopen(Schedule *schedule) {
+    SCOPED_LOCK(&schedule->lock);
+    for (int id = 0; id < schedule->nodes.count; id++)
+        if (schedule->nodes.items[id].is_deferred)
+            push_ready(schedule, id);
+    pthread_cond_signal(&schedule->unblocked);
+}
+
 static bool is_over(const Schedule *schedule) {
     return schedule->failed || schedule->unfinished == 0 ||
            (schedule->is_suspending && schedule->active == 0);
@@ -178,6 +197,9 @@ static bool is_over(const Schedule *schedule) {
 
 // Something gets done between two suspensions, however often they are due.
 static bool must_defer(Schedule *schedule, const ActionNode *node) {
+    if (!node->is_enclosed && schedule->admits)
+        return node->pieces_begun == 0 &&
+               !schedule->admits(schedule->suspend_context, (int)(node - schedule->nodes.items));
     if (node->is_enclosed || !schedule->should_suspend)
         return false;
     return schedule->is_suspending =
@@ -225,7 +247,9 @@ static void complete(Schedule *schedule, int id, bool enters) {
         for (int inner = other; inner <= id; inner++)
             arm(&nodes[inner]);
         schedule->unfinished += id - other;
-        bool starts_over = other == id || (enters && must_defer(schedule, &nodes[other]));
+        bool starts_over =
+            other == id || (enters && (schedule->admits ? !nodes[other].is_enclosed
+                                                        : must_defer(schedule, &nodes[other])));
         id = other;
         if (starts_over) {
             push_ready(schedule, id);

@@ -53,7 +53,8 @@ typedef struct Progress {
 Schedule *schedule_new(Arena *arena, const int *queue_widths, int queue_count);
 int schedule_add(Schedule *schedule, Action action);
 
-// Makes `later` wait for `earlier`, which was added before it. `earlier` may be NO_ACTION.
+// Makes `later` wait for `earlier`, which may be NO_ACTION. In a body it must have been added
+// first.
 void schedule_order(Schedule *schedule, int earlier, int later);
 
 // Makes two actions of one piece the boundaries of a body. Those after `first`, up to and with
@@ -69,6 +70,12 @@ void schedule_shuffle(Schedule *schedule, uint64_t seed);
 void schedule_allow_suspension(Schedule *schedule, bool (*is_due)(void *context), void *context);
 bool schedule_is_suspended(const Schedule *schedule);
 
+// In place of suspension, for a schedule that others keep waiting for. `admits` is asked, under the
+// schedule's lock, before each action outside a body, and so before each iteration of an outermost
+// one. What it refuses waits for schedule_reopen, which any thread may call, and the run goes on.
+void schedule_gate(Schedule *schedule, bool (*admits)(void *context, int action), void *context);
+void schedule_reopen(Schedule *schedule);
+
 // For the last boundary of a body, whether all its iterations are.
 bool schedule_is_done(const Schedule *schedule, int action);
 
@@ -79,11 +86,12 @@ int schedule_concurrency(const Schedule *schedule, int queue);
 typedef Status (*ActionObserver)(void *context, int action, bool enters, Error *error);
 void schedule_observe(Schedule *schedule, ActionObserver observer, void *context);
 
-// Any thread may call these three, whether or not the schedule is running. The second fails the
-// run, and gives false if something else has failed first.
+// Any thread may call these, whether or not the schedule is running. The second fails the run,
+// and gives false if something else has failed first.
 void schedule_recheck(Schedule *schedule, int action);
 bool schedule_interrupt(Schedule *schedule);
 const atomic_bool *schedule_failed(const Schedule *schedule); // what each piece is given
+Error schedule_error(Schedule *schedule);                     // once it has failed
 
 int schedule_action_count(const Schedule *schedule);
 double schedule_total_weight(const Schedule *schedule);

@@ -13,7 +13,7 @@ void collector_begin_point(Collector *collector, int point) {
         collector->tallies[i] = (Tally){0};
 }
 
-static ResultPlace place_of(const Collector *collector, const Task *write, int64_t offset) {
+ResultPlace collector_place(const Collector *collector, const Task *write, int64_t offset) {
     return (ResultPlace){write->dataset, collector->point, write->box, offset};
 }
 
@@ -30,7 +30,9 @@ static bool part_is_finite(const char *parts, int64_t index, bool single) {
 }
 
 // Done here, on bytes that are in the cache anyway, so that it costs the device nothing.
-static int64_t count_not_finite(const void *bytes, int64_t length, DType dtype) {
+int64_t collector_count_not_finite(const Collector *collector, int output, const void *bytes,
+                                   int64_t length) {
+    DType dtype = collector->plan->outputs.items[output].dtype;
     bool single = dtype_is_single(dtype);
     int64_t count = dtype_is_inexact(dtype) ? length / dtype_size(dtype) : 0;
     int64_t found = 0;
@@ -44,6 +46,11 @@ static int64_t count_not_finite(const void *bytes, int64_t length, DType dtype) 
     return found;
 }
 
+void collector_add_not_finite(Collector *collector, int output, int64_t count) {
+    SCOPED_LOCK(&collector->lock);
+    collector->tallies[output].not_finite += count;
+}
+
 static Status create_file(void *context, Error *error) {
     Collector *collector = context;
     if (collector->created)
@@ -55,18 +62,17 @@ static Status create_file(void *context, Error *error) {
 static Status store(void *context, const Task *write, int64_t offset, const void *bytes,
                     int64_t length, Error *error) {
     Collector *collector = context;
-    const PlanOutput *saved = &collector->plan->outputs.items[write->dataset];
-    int64_t not_finite = count_not_finite(bytes, length, saved->dtype);
-    pthread_mutex_lock(&collector->lock);
-    collector->tallies[write->dataset].not_finite += not_finite;
-    pthread_mutex_unlock(&collector->lock);
-    return result_write(collector->file, place_of(collector, write, offset), bytes, length, error);
+    collector_add_not_finite(collector, write->dataset,
+                             collector_count_not_finite(collector, write->dataset, bytes, length));
+    return result_write(collector->file, collector_place(collector, write, offset), bytes, length,
+                        error);
 }
 
 static Status recall(void *context, const Task *write, int64_t offset, void *bytes, int64_t length,
                      Error *error) {
     const Collector *collector = context;
-    return result_read(collector->file, place_of(collector, write, offset), bytes, length, error);
+    return result_read(collector->file, collector_place(collector, write, offset), bytes, length,
+                       error);
 }
 
 static void measure_part(Tally *tally, double stored, double fresh) {
@@ -116,6 +122,7 @@ Collector *collector_new(Arena *arena, const Plan *plan, ResultFile *file, RunPu
                                       .lock = PTHREAD_MUTEX_INITIALIZER);
     collector->sink = purpose == PURPOSE_STORE ? (Sink){create_file, store, recall, collector}
                                                : (Sink){.accept = compare, .context = collector};
+    collector->sink.collector = collector;
     return collector;
 }
 

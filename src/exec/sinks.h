@@ -2,7 +2,7 @@
 #pragma once
 
 #include "exec/execution.h"
-#include "io/output/result.h"
+#include "io/output/shared_result.h"
 
 #include <pthread.h>
 
@@ -18,14 +18,15 @@ typedef enum RunPurpose {
     PURPOSE_STORE,     // they are written to the file, which is created first
     PURPOSE_REPRODUCE, // they are compared with the file, bit for bit
     PURPOSE_MEASURE,   // their distance from the file is measured too, which is much slower
-    PURPOSE_FOLLOW,    // they go to the leading rank, and never reach this one's sink
+    PURPOSE_FOLLOW,    // the leading rank has the file, and they never reach this one's sink
 } RunPurpose;
 
 typedef struct Collector {
     const Plan *plan;
     ResultFile *file;
     RunPurpose purpose;
-    int64_t spare_bytes; // for the record, in a file that it creates
+    int64_t spare_bytes;        // for the record, in a file that it creates
+    const SharedResult *shared; // if other ranks store into the file too; the caller sets it
     Sink sink;
     bool created;
     int point;
@@ -38,6 +39,12 @@ Collector *collector_new(Arena *arena, const Plan *plan, ResultFile *file, RunPu
 
 // What follows belongs to this point of a sweep, and is tallied afresh.
 void collector_begin_point(Collector *collector, int point);
+
+// The parts of storing, for a rank that writes to the shared file and for the one that tallies.
+ResultPlace collector_place(const Collector *collector, const Task *write, int64_t offset);
+int64_t collector_count_not_finite(const Collector *collector, int output, const void *bytes,
+                                   int64_t length);
+void collector_add_not_finite(Collector *collector, int output, int64_t count);
 
 // Gives the collector's sink NaN, or 0 where the type has none, in place of all that it has taken
 // at this point.

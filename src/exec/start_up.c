@@ -91,6 +91,18 @@ static void add_connections(StartUpBuilder *builder) {
     }
 }
 
+static void add_joining(StartUpBuilder *builder) {
+    const Resources *resources = builder->run->resources;
+    Distribution *distribution = resources->distribution;
+    Action connection = distribution ? distribution->connection(distribution) : (Action){0};
+    if (connection.pieces == 0)
+        return;
+    StartUp *actions = builder->actions;
+    actions->joined = add(builder, connection, NO_ACTION, NO_ACTION);
+    for (int device = 0; device < resources->reservation->device_count; device++)
+        schedule_order(builder->schedule, actions->started[device], actions->joined);
+}
+
 static void add_preparations(StartUpBuilder *builder, int kept_levels) {
     const Plan *plan = builder->run->plan;
     for (int index = 0; index < plan->segments.count; index++) {
@@ -137,6 +149,7 @@ StartUp *start_up_add(const RunState *run, const Readiness *readiness, Schedule 
                          .started = no_actions(run->arena, devices),
                          .connected = no_actions(run->arena, devices * devices),
                          .prepared = no_actions(run->arena, run->plan->segments.count),
+                         .joined = NO_ACTION,
                          .completed = NO_ACTION,
                          .resources = resources};
     if (readiness->is_prepared)
@@ -154,6 +167,7 @@ StartUp *start_up_add(const RunState *run, const Readiness *readiness, Schedule 
                 NO_ACTION);
     add_devices(&builder, readiness->has_started, libraries_loaded);
     add_connections(&builder);
+    add_joining(&builder);
     add_preparations(&builder, readiness->kept_levels);
     if (run->plan->bodies.count > 0)
         add_completion(&builder, device);

@@ -13,15 +13,23 @@ static uint64_t sum_block(int64_t block, const void *bytes, int64_t length) {
     return hash_word(hash_word(HASH_START, block), libdeflate_crc32(0, bytes, (size_t)length)) | 1U;
 }
 
+uint64_t block_sum(int64_t position, const void *bytes) {
+    return sum_block(position / CHECKSUM_BLOCK_BYTES, bytes, CHECKSUM_BLOCK_BYTES);
+}
+
+void block_sums_set(BlockSums sums, int64_t position, uint64_t sum) {
+    if (position / CHECKSUM_BLOCK_BYTES < sums.count)
+        atomic_store_explicit(&sums.items[position / CHECKSUM_BLOCK_BYTES], sum,
+                              memory_order_relaxed);
+}
+
 void block_sums_note(BlockSums sums, int64_t position, const void *bytes, int64_t length) {
-    int64_t end = smaller(divide_up(position + length, CHECKSUM_BLOCK_BYTES), sums.count);
-    for (int64_t block = position / CHECKSUM_BLOCK_BYTES; block < end; block++) {
-        int64_t at = block * CHECKSUM_BLOCK_BYTES - position;
+    int64_t end = smaller(position + length, sums.count * CHECKSUM_BLOCK_BYTES);
+    for (int64_t start = position - position % CHECKSUM_BLOCK_BYTES; start < end;
+         start += CHECKSUM_BLOCK_BYTES) {
+        int64_t at = start - position;
         bool is_whole = at >= 0 && at + CHECKSUM_BLOCK_BYTES <= length;
-        atomic_store_explicit(
-            &sums.items[block],
-            is_whole ? sum_block(block, (const char *)bytes + at, CHECKSUM_BLOCK_BYTES) : 0,
-            memory_order_relaxed);
+        block_sums_set(sums, start, is_whole ? block_sum(start, (const char *)bytes + at) : 0);
     }
 }
 

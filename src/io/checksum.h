@@ -18,6 +18,10 @@ typedef struct BlockSums {
 // To be told of every write to those blocks. Any threads may do so at once.
 void block_sums_note(BlockSums sums, int64_t position, const void *bytes, int64_t length);
 
+// The same in two steps, for the whole block that begins at a position.
+uint64_t block_sum(int64_t position, const void *bytes);
+void block_sums_set(BlockSums sums, int64_t position, uint64_t sum);
+
 typedef struct ChecksumRequest {
     int descriptor;
     int64_t size;

@@ -22,7 +22,7 @@ Machine machine_of_h100s(int count) {
                        .transfer_seconds = 30e-6,
                        .multiprocessors = 132,
                        .shared_bytes = 227 * KIB,
-                       .network = {5e9, 200e-6}};
+                       .network = {20e9, 300e-6}};
     machine_set_flop_rates(&machine, 50e12, 57e12);
     return machine;
 }

@@ -1,9 +1,11 @@
 """Runs lapipe under mpirun, with all ranks on this machine."""
 
 import dataclasses
+import functools
 import os
 import re
 import shutil
+import subprocess
 
 import pytest
 from conftest import BINARY, Runner
@@ -56,6 +58,33 @@ class Ranks(Runner):
     def __call__(self, *arguments, **options):
         done = super().__call__(*arguments, **options)
         return dataclasses.replace(done, stderr=EPILOGUE.sub("", done.stderr))
+
+
+@functools.cache
+def has_nccl():
+    module = BINARY.parent / "lapipe-nccl.so"
+    command = ["ldd", module]
+    return module.exists() and b"not found" not in subprocess.check_output(command)
+
+
+def with_a_gpu_each(runner, count):
+    """Ranks that NCCL takes for hosts of their own, on one card and over loopback. On the CPU
+    backend they are like any others."""
+    if runner.backend == "cpu":
+        return Ranks(runner, count)
+    if not has_nccl():
+        pytest.skip("no NCCL")
+    ranks = Ranks(runner, count, {r: ["env", f"NCCL_HOSTID=host{r}"] for r in range(count)})
+    ranks.environment |= {"NCCL_SOCKET_IFNAME": "lo", "NCCL_IB_DISABLE": "1"}
+    return ranks
+
+
+def note_process_ids(ranks):
+    """Each rank then leaves its own in the file RANK.pid."""
+    for rank in range(ranks.count):
+        noting = ["sh", "-c", f'echo $$ > {rank}.pid; exec "$@"', "sh"]
+        ranks.before[rank] = [*ranks.before.get(rank, ()), *noting]
+    return ranks
 
 
 def hidden_files(folder):

@@ -11,7 +11,6 @@ import time
 import h5py
 import numpy as np
 import pytest
-import ranks
 from striking import striker
 from test_resuming import ALWAYS, STOPPED, outcome
 
@@ -255,13 +254,12 @@ def test_a_failure_keeps_the_checkpoint(lapipe):
         (["--checkpoint-every", "5m"], 2, "needs --checkpoint DIR"),
         (["--checkpoint", "ck", "--checkpoint-every", "5"], 2, "such as 90s, 10m or 1h"),
         (["--checkpoint", ""], 2, "the path is empty"),
-        (["--checkpoint", "ck", "--mpi"], 2, "cannot keep checkpoints"),
         (["--checkpoint", "job.yaml"], 3, "cannot write the checkpoint in job.yaml"),
     ],
 )
 def test_wrong_options(lapipe, options, status, message):
     job = "output: {file: out.h5, save: {x: 1}}"
-    assert message in lapipe.run(job, *options, status=status, env=ranks.SETTINGS).stderr
+    assert message in lapipe.run(job, *options, status=status).stderr
 
 
 def test_all_points_are_saved_before_the_output_is_compressed(lapipe):

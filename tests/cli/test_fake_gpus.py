@@ -11,7 +11,7 @@ import time
 import numpy as np
 import pytest
 from conftest import BINARY
-from ranks import SETTINGS, Ranks, needs_mpi
+from ranks import SETTINGS, Ranks, has_nccl, hidden_files, needs_mpi
 
 BUILD = BINARY.parent
 LAYER = BUILD / "fake-gpus.so"
@@ -247,6 +247,12 @@ def test_a_sweep_that_is_partitioned_over_the_gpus(fake):
     assert_results(fake, x=[(A + s * np.eye(300)) @ A for s in range(8)])
 
 
+def layer_for_ranks(fake):
+    """A command that starts a rank under the layer, which is for lapipe and not for mpirun."""
+    nccl = f":{BUILD / 'mock-nccl.so'}" if has_nccl() else ""
+    return ["env", "LD_PRELOAD=" + fake.environment.pop("LD_PRELOAD") + nccl]
+
+
 @needs_mpi
 @pytest.mark.parametrize(
     ("visible", "ordinals"),
@@ -258,23 +264,40 @@ def test_ranks_share_out_the_gpus_that_they_both_see(fake, visible, ordinals):
         pytest.skip("only the mock has GPUs of any number")
     count = ordinals.count(",") + 1
     steps = {f"s{i}": on(i, f"s{i - 1} @ A" if i else "A @ A") for i in range(count)}
-    # The layer is for lapipe, and not for mpirun.
-    layer = "LD_PRELOAD=" + fake.environment.pop("LD_PRELOAD")
+    layer = layer_for_ranks(fake)
     seen = {rank: [f"CUDA_VISIBLE_DEVICES={gpus}"] for rank, gpus in visible.items()}
-    ranks = Ranks(fake, 2, {rank: ["env", layer, *seen.get(rank, [])] for rank in range(2)})
+    ranks = Ranks(fake, 2, {rank: [*layer, *seen.get(rank, [])] for rank in range(2)})
     done = ranks.run(fake.formulas(steps, A=A / 20), "--no-rewrite")
     assert done.stderr.count(f"fake GPUs: no fault; {count // 2} worked") == 2
     assert ",".join(re.findall(r"ordinal (\d) of rank", done.stderr)) == ordinals
+    assert ("between ranks by NCCL" in done.stderr) == has_nccl()
     assert_results(fake, s3=np.linalg.matrix_power(A / 20, 5))
 
 
 @needs_mpi
+@pytest.mark.skipif(not has_nccl(), reason="no NCCL")
+def test_a_broadcast_by_nccl_its_failure_and_doing_without(fake):
+    steps = {"B": on(0, "A @ A"), "C": on(1, "B @ B"), "D": on(2, "B @ B.T")}
+    job = fake.formulas(steps, A=A)
+    ranks = Ranks(fake, 3, dict.fromkeys(range(3), layer_for_ranks(fake)))
+    options = ("--devices", "0,1,2", "--no-rewrite")
+    done = ranks.run(job, *options, env={"MOCK_NCCL_FAILS": "1"}, status=3)
+    assert done.stderr.count("lapipe: error") == 1
+    assert "a transfer by NCCL failed" in done.stderr
+    assert not hidden_files(fake.folder)
+    assert "by NCCL, 2 of them in broadcasts" in ranks.run(job, *options).stderr
+    assert_results(fake, D=A @ A @ A.T @ A.T)
+    assert "NCCL" not in ranks.run(job, *options, env={"LAPIPE_NO_NCCL": "1"}).stderr
+    assert_results(fake, D=A @ A @ A.T @ A.T)
+
+
+@needs_mpi
 def test_a_leader_without_work_starts_no_gpu(fake):
-    layer = "LD_PRELOAD=" + fake.environment.pop("LD_PRELOAD")
+    layer = layer_for_ranks(fake)
     loop = {"start": {"x": "A[0]"}, "steps": {"y": on(1, "A @ x")}, "next": {"x": "y"}}
     job = fake.formulas({"it": {"loop": {**loop, "count": 3}}}, A=A / 30)
     job["output"]["save"] = {"x": "it.x"}
-    done = Ranks(fake, 2, {rank: ["env", layer] for rank in range(2)}).run(job, "--devices", 2)
+    done = Ranks(fake, 2, dict.fromkeys(range(2), layer)).run(job, "--devices", 2)
     assert sorted(re.findall(r"fake GPUs: no fault; (\d) worked", done.stderr)) == ["0", "1"]
     assert_results(fake, x=np.linalg.matrix_power(A / 30, 3) @ A[0] / 30)
 
@@ -283,12 +306,12 @@ def test_a_leader_without_work_starts_no_gpu(fake):
 def test_each_rank_on_a_card_has_a_reserve_for_its_context(fake):
     job = fake.formulas({"x": "1"})
     one_context = fake.plan(job, "--devices", 0)["memory_bytes"]
-    layer = ["env", "LD_PRELOAD=" + fake.environment.pop("LD_PRELOAD")]
-    ranks = Ranks(fake, 3, dict.fromkeys(range(3), layer))
+    ranks = Ranks(fake, 3, dict.fromkeys(range(3), layer_for_ranks(fake)))
     for devices, count in [("0", 3), ("0,0,0,0,0,0", 6)]:
         plan = ranks.plan(job, "--devices", devices)
         assert plan["memory_bytes"] == (one_context - 2 * 2**30) // count
-    assert ranks.plan(job, "--devices", "0,1,2")["memory_bytes"] == one_context
+    for_nccl = 2**30 * has_nccl()
+    assert ranks.plan(job, "--devices", "0,1,2")["memory_bytes"] == one_context - for_nccl
 
 
 def filling_job(runner, share):

@@ -9,7 +9,7 @@ import time
 import h5py
 import numpy as np
 import pytest
-from ranks import Ranks, hidden_files, needs_mpi
+from ranks import Ranks, hidden_files, needs_mpi, note_process_ids
 from test_partitions import scaled
 
 pytestmark = needs_mpi
@@ -122,8 +122,7 @@ def test_a_rank_may_have_copies_of_the_job_and_its_inputs(lapipe):
 )
 def test_a_signal_to_one_rank_ends_them_all(device, victim, number):
     job = device.job(saving({"a": endless(0), "b": endless(1)}, ["a.y", "b.y"]))
-    noted = {r: ["sh", "-c", f'echo $$ > {r}.pid; exec "$@"', "sh"] for r in range(2)}
-    ranks = Ranks(device, 2, noted)
+    ranks = note_process_ids(Ranks(device, 2))
     process = subprocess.Popen(
         ranks.command(["run", job, "--backend", device.backend, *EACH]),
         cwd=device.folder,

@@ -15,15 +15,25 @@ from test_partitions import partitions, ridge, scaled
 MIB = 2**20
 SMALL = {"steps": {"x": "ones(3)"}, "output": {"file": "out.h5", "save": ["x"]}}
 
-# Runs a command, and leaves the most memory that it held and the bytes that it read.
+# Runs a command, and leaves the most memory that it held and the bytes that it read and wrote.
 METER = """
 import json, os, resource, subprocess, sys
 status = subprocess.call(sys.argv[2:])
 held = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024
-read = int(open("/proc/self/io").readline().split()[1])
-json.dump([held, read], open(sys.argv[1], "w"))
+read, written = (int(line.split()[1]) for line in open("/proc/self/io").readlines()[:2])
+json.dump([held, read, written], open(sys.argv[1], "w"))
 sys.exit(status)
 """
+WRITTEN = 2
+
+
+def metered(runner, count):
+    meters = {rank: [sys.executable, "-S", "-c", METER, f"{rank}.json"] for rank in range(count)}
+    return Ranks(runner, count, meters)
+
+
+def read_meters(runner, count):
+    return np.array([json.loads((runner.folder / f"{r}.json").read_text()) for r in range(count)])
 
 
 INPUT_BYTES = 96 * MIB
@@ -34,15 +44,14 @@ counts_reads = pytest.mark.skipif(
 
 def held_and_read(runner, count, *options):
     """By rank, the bytes that a large input adds to its peak host memory and to its reads."""
-    meters = {rank: [sys.executable, "-S", "-c", METER, f"{rank}.json"] for rank in range(count)}
 
     def measure(rows):
         X = np.random.default_rng(rows).integers(-3, 4, (rows, 16)).astype(float)
         job = runner.formulas({"G": "X.T @ X", "total": "sum(X * X)"}, X=X)
-        done = Ranks(runner, count, meters).run(job, "--no-sync", *options)
+        done = metered(runner, count).run(job, "--no-sync", *options)
         np.testing.assert_array_equal(runner.results()["G"], X.T @ X)
         assert done.stdout == f"total = {(X * X).sum():.0f}\n"
-        return np.array([json.loads((runner.folder / f"{r}.json").read_text()) for r in meters])
+        return read_meters(runner, count)[:, :WRITTEN]
 
     return measure(INPUT_BYTES // 128) - measure(16)
 

@@ -83,9 +83,11 @@ Status mpi_require_same_job(Arena *arena, const DriverOptions *options, const Lo
         return STATUS_OK;
     TRY(require_same(ranks, hash_string(HASH_START, LAPIPE_VERSION), STATUS_MACHINE,
                      "and rank 0 run different versions of lapipe", error));
-    int64_t choices[] = {options->is_run, options->repeat, options->no_rewrite};
+    int64_t choices[] = {options->is_run, options->repeat, options->no_rewrite,
+                         options->checkpoint != NULL};
     TRY(require_same(ranks, hash_bytes(HASH_START, choices, sizeof choices), STATUS_USAGE,
-                     "and rank 0 differ in their command, --repeat or --no-rewrite", error));
+                     "and rank 0 differ in their command, --repeat, --no-rewrite or --checkpoint",
+                     error));
     TRY(require_same(ranks,
                      hash_bytes(HASH_START, loaded->source.text, (size_t)loaded->source.length),
                      STATUS_INVALID, "and rank 0 have different job files", error));

@@ -49,6 +49,18 @@ static Status record_point(void *per_worker, SweepWorker *worker, Error *error) 
     return STATUS_OK;
 }
 
+// Collective. The followers learn where to write, and which points a checkpoint has finished.
+static Status share_sweep_run(const JobRun *run, SweepRun *sweep_run, Error *error) {
+    TRY(mpi_share_result(run, &sweep_run->shared, error));
+    if (!run->target.ranks || !run->options->checkpoint)
+        return STATUS_OK;
+    int count = run->plans->analysis->points.count;
+    bool *is_finished =
+        run->checkpoint ? run->checkpoint->is_finished : ARENA_NEW(run->arena, bool, count);
+    sweep_run->is_skipped = is_finished;
+    return ranks_broadcast(run->target.ranks, is_finished, (size_t)count, error);
+}
+
 static Status compute(JobRun *run, Error *error) {
     WorkerPool *pool = run->pool;
     const DriverOptions *options = run->options;
@@ -58,6 +70,7 @@ static Status compute(JobRun *run, Error *error) {
     SweepRun sweep_run = {PURPOSE_STORE, provenance_bytes(run), record_point, per_worker};
     if (options->checkpoint)
         TRY(checkpoint_open(run->arena, options, pool, &sweep_run, &run->checkpoint, error));
+    TRY(share_sweep_run(run, &sweep_run, error));
     Status status = pool_run(pool, &sweep_run, error);
     bool has_more_work = status == STATUS_OK && (options->repeat > 0 || options->verify ||
                                                  run->loaded->job->compresses_output);
@@ -94,8 +107,10 @@ static void warn_if_failed_path_is_taken(const JobRun *run) {
 // A follower takes part in the leader's first run and in each repeat, but not in --verify.
 static Status follow(const JobRun *run, Error *error) {
     WorkerPool *pool = pool_new(run->arena, &run->options->events, run->plans, &run->target, NULL);
+    SweepRun first = {PURPOSE_FOLLOW};
+    TRY(share_sweep_run(run, &first, error));
     for (int round = 0; pool->count > 0 && round <= run->options->repeat; round++)
-        TRY(pool_run(pool, &(SweepRun){PURPOSE_FOLLOW}, error));
+        TRY(pool_run(pool, round == 0 ? &first : &(SweepRun){PURPOSE_FOLLOW}, error));
     return STATUS_OK;
 }
 

@@ -39,6 +39,9 @@ Status run_status(const JobRun *run, Error *error);
 
 // The stages of run_compute that have files of their own.
 
+// Collective. Creates the leader's file, unless there is only one process; `*made` then stays.
+Status mpi_share_result(const JobRun *run, const SharedResult **made, Error *error);
+
 Status repeat_run(JobRun *run, Error *error);
 
 // Comes before any computing, so that a job too large for the CPU is refused early.

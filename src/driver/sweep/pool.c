@@ -57,6 +57,7 @@ static Status run_partition(void *context, Error *error) {
     const Events *events = pool->events;
     worker->collector = collector_new(worker->arena, pool->plans->first, pool->file,
                                       sweep_run->purpose, sweep_run->spare_bytes);
+    worker->collector->shared = sweep_run->shared;
     RunRequest request = {&worker->collector->sink,
                           {events->progress, events->context, &worker->is_cancelled},
                           sweep_run->checkpoint_hooks ? &sweep_run->checkpoint_hooks[worker->index]

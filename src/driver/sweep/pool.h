@@ -2,7 +2,7 @@
 // execution. The results and diagnostics are those of one worker that took the points in order.
 //
 // With MPI, the leader has a worker for every partition; one for another rank's device only
-// receives the results. A follower has workers for the partitions that use its devices.
+// collects the results. A follower has workers for the partitions that use its devices.
 #pragma once
 
 #include "driver/events.h"
@@ -47,6 +47,7 @@ typedef struct SweepRun {
     // Optional. Called on the worker's thread.
     Status (*after_point)(void *context, SweepWorker *worker, Error *error);
     void *context;
+    const SharedResult *shared; // see Collector
     // These are NULL without checkpoints.
     const CheckpointHook *checkpoint_hooks;      // by worker
     const bool *is_skipped;                      // by point

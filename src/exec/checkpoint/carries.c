@@ -114,8 +114,8 @@ static Status gather_elements(void *context, int64_t offset, void *bytes, int64_
     return STATUS_OK;
 }
 
-static Status map_and_gather(Resources *resources, const CheckpointStore *store,
-                             const SavedLoop *loop, CarryGather *gather, Place to, Error *error) {
+static Status map_and_gather(RunState *run, const CheckpointStore *store, const SavedLoop *loop,
+                             CarryGather *gather, int buffer, Error *error) {
     LIST_EACH(old, loop->carries) {
         if (shared_elements(&gather->wanted, old) == 0)
             continue;
@@ -125,7 +125,7 @@ static Status map_and_gather(Resources *resources, const CheckpointStore *store,
         gather->count++;
     }
     int64_t bytes = shape_bytes(&gather->wanted.box.shape, gather->wanted.dtype);
-    return resources_write(resources, to, bytes, gather_elements, gather, error);
+    return run_write(run, buffer, bytes, gather_elements, gather, error);
 }
 
 typedef struct BlobSource {
@@ -139,26 +139,24 @@ static Status fill_from_blob(void *context, int64_t offset, void *bytes, int64_t
     return checkpoint_store_read(source->store, source->blob, offset, bytes, length, error);
 }
 
-Status blob_restore(Resources *resources, const CheckpointStore *store, Blob blob, Place to,
+Status blob_restore(RunState *run, const CheckpointStore *store, Blob blob, int buffer,
                     Error *error) {
-    return resources_write(resources, to, blob.bytes, fill_from_blob, &(BlobSource){store, blob},
-                           error);
+    return run_write(run, buffer, blob.bytes, fill_from_blob, &(BlobSource){store, blob}, error);
 }
 
-Status carry_restore(const RunState *run, const CheckpointStore *store, const SavedLoop *loop,
+Status carry_restore(RunState *run, const CheckpointStore *store, const SavedLoop *loop,
                      const Operand *carry, Error *error) {
-    Resources *resources = run->resources;
-    Place to = place_of_buffer(run->plan, carry->view.buffer);
+    int buffer = carry->view.buffer;
     CarryGather gather = {carry_describe(carry)};
     LIST_EACH(old, loop->carries)
         if (same_layout(&gather.wanted, old))
-            return blob_restore(resources, store, old->blob, to, error);
+            return blob_restore(run, store, old->blob, buffer, error);
     if (is_check(&gather.wanted))
         return STATUS_OK;
     gather.sources = calloc((size_t)loop->carries.count, sizeof(MappedCarry));
     if (!gather.sources)
         return error_out_of_memory(error);
-    Status status = map_and_gather(resources, store, loop, &gather, to, error);
+    Status status = map_and_gather(run, store, loop, &gather, buffer, error);
     for (int i = 0; i < gather.count; i++)
         checkpoint_store_unmap(gather.sources[i].saved->blob, gather.sources[i].bytes);
     free(gather.sources);

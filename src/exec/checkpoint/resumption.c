@@ -35,7 +35,7 @@ static int first_value(const Snapshot *snapshot, int unit) {
 
 // The subject is a unit, and a piece is one of its saved values.
 static Status restore_value(void *context, const ActionPiece *piece, Error *error) {
-    const RunState *run = context;
+    RunState *run = context;
     const Resumption *resumption = resumption_of(run);
     const Snapshot *snapshot = resumption->snapshot;
     const SavedValue *value =
@@ -44,8 +44,7 @@ static Status restore_value(void *context, const ActionPiece *piece, Error *erro
         return write_again(run,
                            &run->plan->tasks.items[resumption->units.items[piece->subject].first],
                            value->blob, error);
-    return blob_restore(run->resources, resumption->store, value->blob,
-                        place_of_buffer(run->plan, value->output.buffer), error);
+    return blob_restore(run, resumption->store, value->blob, value->output.buffer, error);
 }
 
 static Action restore_unit(RunState *run, int unit) {

@@ -1,14 +1,13 @@
 #include "exec/checkpoint/snapshot.h"
-#include "exec/action_graph.h"
+#include "exec/compute.h"
 
 #include <stdlib.h>
 
 static UnitState state_of(const SuspendedRun *suspended, CheckpointUnit unit) {
     const PlanBody *body = suspended->run->plan->tasks.items[unit.first].body;
-    if (action_graph_has_done(suspended->graph, unit.first + unit.count - 1))
+    if (suspended->is_done[unit.first + unit.count - 1])
         return UNIT_DONE;
-    return body && suspended->compute->slices[body->index].has_begun ? UNIT_INTERRUPTED
-                                                                     : UNIT_WAITING;
+    return body && suspended->has_begun[body->index] ? UNIT_INTERRUPTED : UNIT_WAITING;
 }
 
 bool snapshot_is_behind(const SuspendedRun *suspended) {
@@ -20,9 +19,8 @@ bool snapshot_is_behind(const SuspendedRun *suspended) {
             state_of(suspended, resumption->units.items[unit]) != UNIT_DONE)
             return true;
     return LIST_ANY(body, suspended->run->plan->bodies,
-                    resumption->loops[body->index] &&
-                        !suspended->compute->slices[body->index].has_begun &&
-                        !action_graph_has_done(suspended->graph, body->end));
+                    resumption->loops[body->index] && !suspended->has_begun[body->index] &&
+                        !suspended->is_done[body->end]);
 }
 
 typedef struct BlobWriter {
@@ -39,9 +37,9 @@ static Status drain_to_blob(void *context, int64_t offset, void *bytes, int64_t 
                                    error);
 }
 
-static Status store_buffer(const RunState *run, int buffer, BlobWriter writer, Error *error) {
-    return resources_read(run->resources, place_of_buffer(run->plan, buffer),
-                          run->plan->buffers.items[buffer].bytes, drain_to_blob, &writer, error);
+static Status store_buffer(RunState *run, int buffer, BlobWriter writer, Error *error) {
+    return run_read(run, &(View){.buffer = buffer}, 0, run->plan->buffers.items[buffer].bytes,
+                    drain_to_blob, &writer, error);
 }
 
 static Status store_written(const Sink *sink, const Task *write, BlobWriter writer, Error *error) {

@@ -67,11 +67,11 @@ bool loop_shares_name(const Plan *plan, const PlanBody *loop);
 // Whether what was saved fills these carries, and they hold all that was saved.
 bool carries_fit(const Plan *plan, const Carries *carries, const SavedLoop *saved);
 
-Status carry_restore(const RunState *run, const CheckpointStore *store, const SavedLoop *loop,
+Status carry_restore(RunState *run, const CheckpointStore *store, const SavedLoop *loop,
                      const Operand *carry, Error *error);
 
 // Copies the bytes as they are.
-Status blob_restore(Resources *resources, const CheckpointStore *store, Blob blob, Place to,
+Status blob_restore(RunState *run, const CheckpointStore *store, Blob blob, int buffer,
                     Error *error);
 
 // snapshot_archive.c

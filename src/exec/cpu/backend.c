@@ -214,10 +214,13 @@ static Status connect_devices(Session *session, int to, int from, Route *route, 
     return STATUS_OK;
 }
 
+static void *address(Session *session, Place place) {
+    return session->memory[place.device] + place.offset;
+}
+
 static Status copy_directly(Session *session, Place to, Place from, int64_t bytes, Error *error) {
     (void)error;
-    memcpy(session->memory[to.device] + to.offset, session->memory[from.device] + from.offset,
-           (size_t)bytes);
+    memcpy(address(session, to), address(session, from), (size_t)bytes);
     return STATUS_OK;
 }
 
@@ -253,5 +256,6 @@ MODULE_EXPORT const Backend lapipe_backend = {
     .wait = wait_for_staging_buffer,
     .connect = connect_devices,
     .copy_directly = copy_directly,
+    .address = address,
     .report = report,
 };

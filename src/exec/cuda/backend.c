@@ -107,6 +107,7 @@ static void close_device(const Reservation *reservation, Device *device) {
 }
 
 static void close_session(Session *session) {
+    network_release(session);
     segments_release(session);
     for (int device = 0; session->devices && device < session->reservation->device_count; device++)
         close_device(session->reservation, &session->devices[device]);
@@ -241,6 +242,8 @@ static void report(const Session *session, SessionReport *summary) {
         libraries = session->devices[device].libraries;
     if (libraries)
         label_append(&summary->libraries, ", %s", libraries->versions().chars);
+    if (session->has_nccl)
+        label_append(&summary->libraries, ", %s", network_describe().chars);
 }
 
 MODULE_EXPORT const Backend lapipe_backend = {
@@ -267,5 +270,6 @@ MODULE_EXPORT const Backend lapipe_backend = {
     .wait = staging_buffers_wait,
     .connect = connect_devices,
     .copy_directly = peers_copy,
+    .network = &network_by_nccl,
     .report = report,
 };

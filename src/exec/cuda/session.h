@@ -5,6 +5,7 @@
 #include "exec/backend.h"
 #include "exec/cuda/compiler/compiler.h"
 #include "exec/cuda/libraries/module.h"
+#include "exec/cuda/nccl/module.h"
 
 #include "program_launch.h"
 
@@ -29,6 +30,8 @@ typedef struct Device {
     LibraryHandles *handles;
     cudaStream_t receiving[MACHINE_MAX_DEVICES]; // by the sending device, which may be itself
     char *probe;                                 // for testing a connection
+    NcclMember nccl;                             // of another rank's device, only the index
+    cudaEvent_t copied;                          // follows what NCCL has been given
     // By task, once some plan has timed one of that number here. They last as long as the session,
     // so those that an earlier plan's graph records stay valid.
     EventPair *events;
@@ -54,6 +57,7 @@ struct Session {
     const Plan *plan;
     int architecture;
     Device *devices;
+    bool has_nccl;
     LIST(Kernel *) kernels; // of all plans so far
     int earlier_kernels;    // how many of them the earlier plans have compiled
     Table kernels_by_source;
@@ -88,6 +92,11 @@ Status cards_make_context(int ordinal, Error *error);
 typedef enum GpuLock { GPU_LOCK_NONE, GPU_LOCK_SHARED, GPU_LOCK_EXCLUSIVE } GpuLock;
 Status gpu_lock(const Device *device, GpuLock lock, Error *error);
 Status gpu_unlock(const Device *device, GpuLock lock, Status status);
+
+// network.c
+extern const DeviceNetwork network_by_nccl;
+Label network_describe(void);
+void network_release(Session *session);
 
 // peers.c
 Status peers_connect(Session *session, int to, int from, Route *route, Error *error);

@@ -1,13 +1,14 @@
 #include "exec/mpi/calls.h"
 
+#include "base/system.h"
 #include "exec/backend.h"
 
 #include <mpi.h>
 #include <stdlib.h>
 #include <string.h>
 
-// With one tag, a rank's messages arrive in the order of their sending.
-enum { TAG = 0 };
+// For an MPI that takes one thread at a time.
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
 // An MPI_Request is a pointer in some libraries, and an int in others.
 _Static_assert(sizeof(MPI_Request) <= sizeof(Request), "a request must hold MPI's");
@@ -33,8 +34,9 @@ static Status start(int *rank, int *count, Label *library, Error *error) {
     // its GPU library. Only host memory is ever given to MPI here.
     if (setenv("MPICH_GPU_SUPPORT_ENABLED", "0", 1) != 0)
         return error_out_of_memory(error);
+    // Only a library that calls MPI itself, within a collective action, needs this much.
     int threads = MPI_THREAD_SINGLE;
-    MPI_TRY(MPI_Init_thread, NULL, NULL, MPI_THREAD_SERIALIZED, &threads);
+    MPI_TRY(MPI_Init_thread, NULL, NULL, MPI_THREAD_MULTIPLE, &threads);
     if (threads < MPI_THREAD_SERIALIZED)
         return error_set(error, STATUS_MACHINE, "this MPI cannot be called from a second thread");
     MPI_TRY(MPI_Comm_set_errhandler, MPI_COMM_WORLD, MPI_ERRORS_RETURN);
@@ -56,23 +58,36 @@ static void abort_all(int status) {
     (void)MPI_Abort(MPI_COMM_WORLD, status);
 }
 
-static Status send_bytes(int to, const void *bytes, int length, Request *request, Error *error) {
-    MPI_TRY(MPI_Isend, bytes, length, MPI_BYTE, to, TAG, MPI_COMM_WORLD, (MPI_Request *)request);
+static Status send_bytes(int to, MpiTraffic traffic, const void *bytes, int length,
+                         Request *request, Error *error) {
+    SCOPED_LOCK(&lock);
+    MPI_TRY(MPI_Isend, bytes, length, MPI_BYTE, to, (int)traffic, MPI_COMM_WORLD,
+            (MPI_Request *)request);
     return STATUS_OK;
 }
 
-static Status receive_bytes(int from, void *bytes, int length, Request *request, Error *error) {
-    MPI_TRY(MPI_Irecv, bytes, length, MPI_BYTE, from, TAG, MPI_COMM_WORLD, (MPI_Request *)request);
+static Status receive_bytes(int from, MpiTraffic traffic, void *bytes, int length, Request *request,
+                            Error *error) {
+    SCOPED_LOCK(&lock);
+    MPI_TRY(MPI_Irecv, bytes, length, MPI_BYTE, from, (int)traffic, MPI_COMM_WORLD,
+            (MPI_Request *)request);
+    return STATUS_OK;
+}
+
+static Status broadcast(int from, void *bytes, int length, Request *request, Error *error) {
+    SCOPED_LOCK(&lock);
+    MPI_TRY(MPI_Ibcast, bytes, length, MPI_BYTE, from, MPI_COMM_WORLD, (MPI_Request *)request);
     return STATUS_OK;
 }
 
 // Open MPI looks first and polls afterwards, so only a second probe sees what has just come.
 static Status probe(int *from, int *length, Error *error) {
+    SCOPED_LOCK(&lock);
     MPI_Status message;
     int found = 0;
     *length = -1;
     for (int attempt = 0; attempt < 2 && !found; attempt++)
-        MPI_TRY(MPI_Iprobe, MPI_ANY_SOURCE, TAG, MPI_COMM_WORLD, &found, &message);
+        MPI_TRY(MPI_Iprobe, MPI_ANY_SOURCE, TRAFFIC_MESSAGES, MPI_COMM_WORLD, &found, &message);
     if (!found)
         return STATUS_OK;
     *from = message.MPI_SOURCE;
@@ -81,6 +96,7 @@ static Status probe(int *from, int *length, Error *error) {
 }
 
 static Status test(Request *request, bool *is_done, Error *error) {
+    SCOPED_LOCK(&lock);
     int done = 0;
     MPI_TRY(MPI_Test, (MPI_Request *)request, &done, MPI_STATUS_IGNORE);
     *is_done = done != 0;
@@ -95,5 +111,6 @@ MODULE_EXPORT const MpiCalls lapipe_mpi = {
     .send = send_bytes,
     .probe = probe,
     .receive = receive_bytes,
+    .broadcast = broadcast,
     .test = test,
 };

@@ -1,11 +1,15 @@
 // The calls of MPI that lapipe makes. They are a module, so that nothing else needs MPI's header or
-// its library. One thread at a time may call, and between `start` and `finish` no call waits.
+// its library. Between `start` and `finish` any thread may call, and no call waits.
 #pragma once
 
 #include "base/text.h"
 
 #define MPI_CALLS_MODULE "mpi"
 #define MPI_CALLS_SYMBOL "lapipe_mpi"
+
+// Each is a tag, with which what a rank sends arrives in order. Data go straight between the ranks'
+// memories.
+typedef enum MpiTraffic { TRAFFIC_MESSAGES, TRAFFIC_DATA } MpiTraffic;
 
 // A send or a receive that is under way.
 typedef struct Request {
@@ -20,9 +24,13 @@ typedef struct MpiCalls {
     void (*abort)(int status); // ends every rank
 
     // The bytes must stay where they are until the request is done.
-    Status (*send)(int to, const void *bytes, int length, Request *request, Error *error);
+    Status (*send)(int to, MpiTraffic traffic, const void *bytes, int length, Request *request,
+                   Error *error);
     // Sets `*length` to that of a message that waits to be received, or to -1 if none does.
     Status (*probe)(int *from, int *length, Error *error);
-    Status (*receive)(int from, void *bytes, int length, Request *request, Error *error);
+    Status (*receive)(int from, MpiTraffic traffic, void *bytes, int length, Request *request,
+                      Error *error);
+    // All ranks start their broadcasts in the same order.
+    Status (*broadcast)(int from, void *bytes, int length, Request *request, Error *error);
     Status (*test)(Request *request, bool *is_done, Error *error);
 } MpiCalls;

@@ -1,12 +1,16 @@
 #include "exec/ranks/binding.h"
 
 #include "base/hash.h"
+#include "exec/network.h"
 
 #include <glob.h>
 #include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
+
+// An estimate for what MPI carries between hosts, as one thread that polls drives it.
+#define MPI_BYTES_PER_SECOND 5e9
 
 // Consecutive cores or devices.
 typedef struct IndexRange {
@@ -116,23 +120,63 @@ static Status share_devices(Ranks *ranks, Target *target, Neighbours *neighbours
     return STATUS_OK;
 }
 
+// NCCL takes each GPU of a host once. Ranks with an NCCL_HOSTID count as hosts of their own.
+static bool shares_a_gpu(const Target *target, const Neighbours *neighbours) {
+    for (int device = 0; device < target->machine.device_count; device++) {
+        if (neighbours->on_card[device] > 0 && !getenv("NCCL_HOSTID"))
+            return true;
+        for (int other = 0; other < device; other++)
+            if (target->ordinals[other] == target->ordinals[device])
+                return true;
+    }
+    return false;
+}
+
 typedef struct RankMachine {
     Machine machine;
     int ordinals[MACHINE_MAX_DEVICES];
+    bool copies_directly;
+    Error detour; // as in Target
 } RankMachine;
 
-// Each rank counts as a node, since bytes go to it through MPI even on the same host. The user has
-// asked for the ranks, and so for their devices.
-static Status unite(Ranks *ranks, Target *target, Error *error) {
-    RankMachine machines[RANKS_MAX];
+static RankMachine describe_rank(const Ranks *ranks, const Target *target,
+                                 const Neighbours *neighbours) {
+    const DeviceNetwork *network = target->backend->network;
     RankMachine own = {target->machine};
+    own.copies_directly =
+        !network || (ranks->count > 1 && !getenv("LAPIPE_NO_NCCL") &&
+                     !shares_a_gpu(target, neighbours) && network->load(&own.detour) == STATUS_OK);
     memcpy(own.ordinals, target->ordinals, sizeof own.ordinals);
-    TRY(ranks_gather(ranks, &own, sizeof own, machines, error));
+    return own;
+}
+
+static void choose_transport(const RankMachine *machines, const TargetRequest *request,
+                             Target *target) {
+    target->copies_between_ranks = true;
+    for (int rank = request->ranks->count - 1; rank >= 0; rank--) {
+        target->copies_between_ranks &= machines[rank].copies_directly;
+        if (machines[rank].detour.message[0])
+            error_format(&target->detour, "%s: %s", ranks_name(request->ranks, rank).chars,
+                         machines[rank].detour.message);
+    }
+    Machine *machine = &target->machine;
+    const DeviceNetwork *network = target->backend->network;
+    bool uses_network = network && target->copies_between_ranks;
+    machine->network = machine_of_h100s(1).network;
+    if (!uses_network)
+        machine->network.bytes_per_second = MPI_BYTES_PER_SECOND;
+    // Whoever gives a limit that counts has left room for the network.
+    if (uses_network && machine->memory_bytes != request->memory_limit)
+        machine->memory_bytes -= smaller(network->reserved_bytes, machine->memory_bytes / 8);
+}
+
+// Each rank counts as a node, even on the same host. The user has asked for the ranks, and so for
+// their devices.
+static Status unite(const RankMachine *machines, Ranks *ranks, Target *target, Error *error) {
     Machine *machine = &target->machine;
     *machine = machines[RANK_LEADER].machine;
     machine->device_count = 0;
     machine->devices_are_named |= ranks->count > 1;
-    machine->network = machine_of_h100s(1).network;
     target->ranks = ranks;
     for (int rank = 0; rank < ranks->count; rank++) {
         machine_take_weaker(machine, &machines[rank].machine);
@@ -154,5 +198,10 @@ Status binding_choose_target(const TargetRequest *request, Target *target, Error
     TRY(target_select_devices(request, target, error));
     TRY(share_devices(request->ranks, target, &neighbours, error));
     TRY(target_describe_devices(request, &neighbours, target, error));
-    return unite(request->ranks, target, error);
+    RankMachine own = describe_rank(request->ranks, target, &neighbours);
+    RankMachine machines[RANKS_MAX];
+    TRY(ranks_gather(request->ranks, &own, sizeof own, machines, error));
+    TRY(unite(machines, request->ranks, target, error));
+    choose_transport(machines, request, target);
+    return STATUS_OK;
 }

@@ -27,17 +27,25 @@ static Status receive_into(Ranks *ranks, Envelope envelope, char *all, size_t si
                             ranks_name(ranks, from).chars);
 }
 
+Status ranks_receive_into(Ranks *ranks, Envelope envelope, void *bytes, size_t size, Error *error) {
+    return receive_into(ranks, envelope, bytes, size, false, error);
+}
+
+Status ranks_broadcast(Ranks *ranks, void *bytes, size_t size, Error *error) {
+    Envelope envelope = {TAG_GATHER, .serial = ranks->gathers++};
+    if (ranks->own != RANK_LEADER)
+        return ranks_receive_into(ranks, envelope, bytes, size, error);
+    for (int rank = RANK_LEADER + 1; rank < ranks->count; rank++)
+        TRY(ranks_send(ranks, rank, envelope, bytes, (int64_t)size, error));
+    return STATUS_OK;
+}
+
 Status ranks_gather(Ranks *ranks, const void *own, size_t size, void *all, Error *error) {
     Envelope envelope = {TAG_GATHER, .serial = ranks->gathers++};
-    size_t whole = size * (size_t)ranks->count;
     TRY(ranks_send(ranks, RANK_LEADER, envelope, own, (int64_t)size, error));
-    if (ranks->own != RANK_LEADER)
-        return receive_into(ranks, envelope, all, whole, false, error);
-    for (int rank = 0; rank < ranks->count; rank++)
+    for (int rank = 0; ranks->own == RANK_LEADER && rank < ranks->count; rank++)
         TRY(receive_into(ranks, envelope, all, size, true, error));
-    for (int rank = RANK_LEADER + 1; rank < ranks->count; rank++)
-        TRY(ranks_send(ranks, rank, envelope, all, (int64_t)whole, error));
-    return STATUS_OK;
+    return ranks_broadcast(ranks, all, size * (size_t)ranks->count, error);
 }
 
 static Status learn_hosts(Ranks *ranks, Error *error) {
@@ -79,7 +87,7 @@ Status ranks_leave(Ranks *ranks, Status status, const Error *error) {
         ranks_fail(ranks, status, error);
     }
     Error failure;
-    if (receive_into(ranks, (Envelope){TAG_END}, (char *)&status, sizeof status, false, &failure) !=
+    if (ranks_receive_into(ranks, (Envelope){TAG_END}, &status, sizeof status, &failure) !=
         STATUS_OK)
         ranks_abort(ranks, &failure);
     progress_thread_join(ranks);

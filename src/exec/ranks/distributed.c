@@ -1,7 +1,8 @@
-#include "exec/ranks/distributed.h"
+#include "exec/ranks/distributed_run.h"
 
 #include "exec/action_graph.h"
 #include "exec/execution.h"
+#include "exec/queues.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -11,77 +12,81 @@ enum { NO_RANK = -1 };
 // The leader is told of each task that is predicted to take longer, to show the progress.
 #define NOTABLE_SECONDS 0.01
 
-typedef struct DistributedRun {
-    Distribution base;
-    const int *rank_of; // by device
-    uint64_t members;   // a bit for each rank: the leader, and those with used devices
-    Compute *compute;
-    Server server;
-    SessionReport reports[RANKS_MAX]; // the leader has the others'
-    // Of the current run.
-    uint64_t *waiters; // by the first task of an action: the other ranks that wait for it
-    int *task_of;      // by action: that task, if it is this rank's and has waiters, or NO_TASK
-} DistributedRun;
-
-static uint64_t bit(int rank) {
-    return UINT64_C(1) << rank;
-}
-
-static bool is_follower_member(const DistributedRun *self, int rank) {
-    return rank != RANK_LEADER && (self->members & bit(rank));
-}
-
-// What is spilled stays with the rank that first spills it.
+// What is spilled stays with the rank that first spills it. The leader has the checkpoint, and so
+// restores all that a resumed run skips.
 static void find_owners(DistributedRun *self, const Plan *plan) {
+    const int *rank_of = self->target->rank_of;
     int *owner = self->base.buffer_owner;
     for (int buffer = 0; buffer < plan->buffers.count; buffer++) {
         int device = plan->buffers.items[buffer].device;
-        owner[buffer] = device >= 0 ? self->rank_of[device] : NO_RANK;
+        owner[buffer] = device >= 0 ? rank_of[device] : NO_RANK;
     }
     for (int id = 0; id < plan->tasks.count; id++) {
         const Task *task = &plan->tasks.items[id];
-        int rank = task->kind == TASK_WRITE ? RANK_LEADER : self->rank_of[task->device];
+        int rank = task->kind == TASK_WRITE ? writes_owner(self, task) : rank_of[task->device];
         if (task->kind == TASK_TRANSFER) {
             int *receiver = &owner[task->results[0].view.buffer];
             rank = *receiver = *receiver == NO_RANK ? rank : *receiver;
         }
-        self->base.task_owner[id] = rank;
+        self->base.task_owner[id] = resume_skips(self->run->resume, id) ? RANK_LEADER : rank;
     }
 }
 
-// All members wait for every boundary on the host, so that their schedules repeat and skip alike.
-static void find_waiters(DistributedRun *self, Arena *arena, const Plan *plan) {
-    int *first = ARENA_NEW(arena, int, plan->tasks.count); // by task: of its action
+static bool is_crossed_on_host(const RunState *run, int task) {
+    return task_is_host_boundary(&run->plan->tasks.items[task]) && !resume_skips(run->resume, task);
+}
+
+// By task: the first of those that have its action.
+static const int *first_tasks(const RunState *run) {
+    const Plan *plan = run->plan;
+    int *first = ARENA_NEW(run->arena, int, plan->tasks.count);
     for (int id = 0; id < plan->tasks.count; id++)
         first[id] = id;
     LIST_EACH(segment, plan->segments)
         for (int id = segment->first; id < segment->first + segment->count; id++)
             first[id] = segment->first;
-    for (int id = 0; id < plan->tasks.count; id++) {
-        const Task *task = &plan->tasks.items[id];
-        if (task_is_host_boundary(task))
-            self->waiters[first[id]] |= self->members;
-        else if (predicted_seconds(plan, id, 1) > NOTABLE_SECONDS && !body_is_on_host(task->body))
-            self->waiters[first[id]] |= bit(RANK_LEADER);
-        LIST_EACH(earlier, task->after)
-            self->waiters[first[*earlier]] |= bit(self->base.task_owner[id]);
-    }
     for (int id = 0; id < plan->tasks.count; id++)
-        self->waiters[id] &= ~bit(self->base.task_owner[id]);
+        if (resume_skips_with_previous(run->resume, id))
+            first[id] = first[id - 1];
+    return first;
 }
 
-static void assign(Distribution *distribution, Compute *compute) {
+// All members wait for every boundary on the host, so that their schedules repeat and skip alike.
+static void find_waiters(DistributedRun *self, const Plan *plan) {
+    const int *first = first_tasks(self->run);
+    for (int id = 0; id < plan->tasks.count; id++) {
+        const Task *task = &plan->tasks.items[id];
+        if (is_crossed_on_host(self->run, id))
+            self->waiters[first[id]] |= self->members;
+        else if (predicted_seconds(plan, id, 1) > NOTABLE_SECONDS && !body_is_on_host(task->body))
+            self->waiters[first[id]] |= rank_bit(RANK_LEADER);
+        LIST_EACH(earlier, task->after)
+            self->waiters[first[*earlier]] |= rank_bit(self->base.task_owner[id]);
+    }
+    for (int id = 0; id < plan->tasks.count; id++)
+        self->waiters[id] &= ~rank_bit(self->base.task_owner[id]);
+}
+
+static Status assign(Distribution *distribution, Compute *compute, Error *error) {
     DistributedRun *self = (DistributedRun *)distribution;
-    const RunState *run = self->server.run = compute->run;
+    RunState *run = self->run = compute->run;
     size_t tasks = (size_t)run->plan->tasks.count;
     self->compute = compute;
+    if (run->plan->is_checkpointed)
+        TRY(resuming_share(self, error));
     distribution->buffer_owner = ARENA_NEW(run->arena, int, run->plan->buffers.count);
     distribution->task_owner = ARENA_NEW(run->arena, int, tasks);
     self->waiters = ARENA_NEW(run->arena, uint64_t, tasks);
     self->server.notices = ARENA_NEW(run->arena, MessageQueue, tasks + RANKS_MAX);
     self->server.action_of = ARENA_NEW(run->arena, int, tasks + RANKS_MAX);
     find_owners(self, run->plan);
-    find_waiters(self, run->arena, run->plan);
+    find_waiters(self, run->plan);
+    exchanges_find(self);
+    if (!distributed_leads(self)) {
+        self->sink = writes_sink(self);
+        run->sink = &self->sink;
+    }
+    return STATUS_OK;
 }
 
 static bool has_notice(void *context, int slot) {
@@ -91,122 +96,161 @@ static bool has_notice(void *context, int slot) {
 static Status take_notice(void *context, const ActionPiece *piece, Error *error) {
     (void)error;
     DistributedRun *self = context;
-    const Task *task = &self->server.run->plan->tasks.items[piece->subject];
     Message *message = server_take_notice(&self->server, piece->subject);
-    const ServerRequest *notice = (const void *)message->bytes;
+    const ServerRequest *notice = request_of(message);
     failures_note_level(&self->compute->failures, notice->failed_level);
-    if (task_is_host_boundary(task))
-        compute_cross_boundary(self->compute, piece, task, notice->enters);
+    if (is_crossed_on_host(self->run, piece->subject))
+        compute_cross_boundary(self->compute, piece, &self->run->plan->tasks.items[piece->subject],
+                               notice->enters);
     free(message);
     return STATUS_OK;
 }
 
 // Where nothing on this rank follows it directly, a proxy only passes the order on.
-static Action proxy(Distribution *distribution, int task) {
-    DistributedRun *self = (DistributedRun *)distribution;
-    if (self->waiters[task] & bit(distribution->rank))
+static Action proxy(DistributedRun *self, int task) {
+    if (self->waiters[task] & rank_bit(self->base.rank))
         return (Action){QUEUE_PROXY, task, 1, take_notice, .context = self, .is_due = has_notice};
     return (Action){QUEUE_PROXY, task, 1};
 }
 
-static Status notify_waiters(void *context, int action, bool enters, Error *error) {
-    const DistributedRun *self = context;
-    ServerRequest notice = {REQUEST_DONE, self->task_of[action], enters,
-                            self->compute->failures.level};
-    for (int rank = 0; notice.task != NO_TASK && rank < RANKS_MAX; rank++)
-        if (self->waiters[notice.task] & bit(rank))
-            TRY(ranks_send(self->server.ranks, rank, self->server.envelope, &notice, sizeof notice,
-                           error));
-    return STATUS_OK;
+static Action action_for(Distribution *distribution, int task, Action local) {
+    DistributedRun *self = (DistributedRun *)distribution;
+    if (!run_owns_task(self->run, task))
+        return proxy(self, task);
+    if (self->exchanges.of_task[task] != NO_EXCHANGE)
+        return exchanges_action(self, self->exchanges.of_task[task], local);
+    if (self->run->plan->tasks.items[task].kind == TASK_WRITE && !distributed_leads(self))
+        local.finish = writes_flush;
+    return local;
 }
 
-static Status begin_run(Distribution *distribution, const ActionGraph *graph, Error *error) {
-    DistributedRun *self = (DistributedRun *)distribution;
+static Status observe(void *context, int action, bool enters, Error *error) {
+    DistributedRun *self = context;
+    int task = self->task_of[action];
+    if (self->run->plan->is_checkpointed)
+        TRY(suspension_observe(self, action, enters, error));
+    // Any other action that enters is only going to run again.
+    if (task == NO_TASK || (enters && !is_crossed_on_host(self->run, task)))
+        return STATUS_OK;
+    return server_send(self, self->waiters[task],
+                       (ServerRequest){REQUEST_DONE, task, enters, self->compute->failures.level},
+                       error);
+}
+
+static void index_actions(DistributedRun *self, const ActionGraph *graph) {
     Server *server = &self->server;
-    int tasks = server->run->plan->tasks.count;
-    Schedule *schedule = server->schedule = graph->schedule;
+    int tasks = self->run->plan->tasks.count;
     // The leader's run ends only when it has the others' outcomes.
-    for (int rank = 0; distribution->rank == RANK_LEADER && rank < RANKS_MAX; rank++)
-        if (is_follower_member(self, rank))
-            server->action_of[tasks + rank] =
-                schedule_add(schedule, (Action){QUEUE_PROXY, tasks + rank, 1, .context = self,
-                                                .is_due = has_notice});
-    int actions = schedule_action_count(schedule);
-    self->task_of = ARENA_NEW(server->run->arena, int, actions);
+    RANKS_EACH(rank, distributed_leads(self) ? distributed_followers(self) : 0)
+        server->action_of[tasks + rank] =
+            schedule_add(self->schedule, (Action){QUEUE_PROXY, tasks + rank, 1, .context = self,
+                                                  .is_due = has_notice});
+    int actions = schedule_action_count(self->schedule);
+    self->task_of = ARENA_NEW(self->run->arena, int, actions);
     for (int action = 0; action < actions; action++)
         self->task_of[action] = NO_TASK;
     for (int id = 0; id < tasks; id++) {
         int action = server->action_of[id] = graph->action_of[id];
-        if (action != NO_ACTION && self->waiters[id] && run_owns_task(server->run, id))
+        if (action != NO_ACTION && self->waiters[id] && run_owns_task(self->run, id))
             self->task_of[action] = id;
     }
-    schedule_observe(schedule, notify_waiters, self);
-    return server_start(server, error);
+    LIST_EACH(exchange, self->exchanges.list)
+        exchange->action = exchange->task != NO_TASK ? graph->action_of[exchange->task]
+                           : exchange->is_collective ? graph->connection
+                                                     : NO_ACTION;
 }
 
-static Status read_remote(Distribution *distribution, int rank, Place from, int64_t length,
-                          ByteHandler drain, void *context, Error *error) {
-    return server_read(&((DistributedRun *)distribution)->server, rank, from, length, drain,
-                       context, error);
-}
-
-static Envelope next_run(const Server *server) {
-    return (Envelope){TAG_NEXT_RUN, server->envelope.channel, server->envelope.serial};
+// The other ranks count on this one's threads, so without them only MPI can end the job.
+static void begin_run(Distribution *distribution, const ActionGraph *graph,
+                      const CheckpointHook *hook) {
+    DistributedRun *self = (DistributedRun *)distribution;
+    self->schedule = graph->schedule;
+    index_actions(self, graph);
+    if (self->run->plan->is_checkpointed)
+        suspension_prepare(self, graph);
+    schedule_observe(self->schedule, observe, self);
+    Error error;
+    if (rounds_start(self, &error) != STATUS_OK || server_start(self, &error) != STATUS_OK ||
+        (hook && suspension_start(self, hook, &error) != STATUS_OK))
+        ranks_abort(self->ranks, &error);
 }
 
 // No member may go on before the others have read all that they want of its memory.
 static Status end_as_leader(DistributedRun *self, Error *error) {
-    Server *server = &self->server;
-    const RunState *run = server->run;
-    for (int rank = 0; rank < RANKS_MAX; rank++)
-        if (is_follower_member(self, rank))
-            self->reports[rank] =
-                outcome_merge(server, server->notices[run->plan->tasks.count + rank].first);
+    const RunState *run = self->run;
+    RANKS_EACH(rank, distributed_followers(self))
+        self->reports[rank] =
+            outcome_merge(self, self->server.notices[run->plan->tasks.count + rank].first);
     failures_conclude(&self->compute->failures);
-    for (int rank = 0; rank < RANKS_MAX; rank++)
-        if (is_follower_member(self, rank))
-            TRY(ranks_send(server->ranks, rank, next_run(server), &run->outcome->failed_level,
-                           sizeof(int), error));
-    return STATUS_OK;
+    return ranks_send_to_each(self->ranks, distributed_followers(self),
+                              distributed_envelope(self, TAG_NEXT_RUN), &run->outcome->failed_level,
+                              sizeof(int), error);
+}
+
+// A round that has begun must end, and an endless loop on its GPU could keep it waiting.
+static void stop_followers(const DistributedRun *self) {
+    RunFailure failure = {
+        {REQUEST_FAILED}, STATUS_MACHINE, NO_CHECK, .error = {"the run was stopped"}};
+    RANKS_EACH(rank, distributed_followers(self))
+        ranks_send_or_abort(self->ranks, rank, self->server.envelope, &failure, sizeof failure);
 }
 
 // The leader decides whether a failure ends the job at once, since another partition of a sweep may
 // yet fail at an earlier point. So a follower that has failed returns only when the leader ends it.
-static Status end_as_follower(Server *server, Status status, Error *error) {
-    Outcome *outcome = server->run->outcome;
+static Status end_as_follower(DistributedRun *self, Status status, Error *error) {
+    Outcome *outcome = self->run->outcome;
     if (status == STATUS_OK) {
-        TRY(outcome_send(server, error));
+        TRY(outcome_send(self, error));
     } else {
         RunFailure failure = {{REQUEST_FAILED}, status, outcome->fatal_check, .error = *error};
         if (failure.fatal_check != NO_CHECK)
             failure.values = outcome->checks[failure.fatal_check];
-        TRY(ranks_send(server->ranks, RANK_LEADER, server->envelope, &failure, sizeof failure,
+        TRY(ranks_send(self->ranks, RANK_LEADER, self->server.envelope, &failure, sizeof failure,
                        error));
     }
     Message *message = NULL;
-    status = ranks_receive(server->ranks, next_run(server), NULL, &message, error);
+    status =
+        ranks_receive(self->ranks, distributed_envelope(self, TAG_NEXT_RUN), NULL, &message, error);
     if (status == STATUS_OK)
         memcpy(&outcome->failed_level, message->bytes, sizeof(int));
     free(message);
     return status;
 }
 
+// The schedule's own error says only that it was stopped, if the cause lay outside it.
+static Status explain(DistributedRun *self, Status status, Error *error) {
+    RunFailure cause = server_failure(&self->server);
+    if (cause.status == STATUS_OK)
+        return status;
+    Outcome *outcome = self->run->outcome;
+    outcome->fatal_check = cause.fatal_check;
+    if (cause.fatal_check != NO_CHECK)
+        outcome->checks[cause.fatal_check] = cause.values;
+    *error = cause.error;
+    return cause.status;
+}
+
 static Status end_run(Distribution *distribution, Status status, Error *error) {
     DistributedRun *self = (DistributedRun *)distribution;
-    if (distribution->rank != RANK_LEADER)
-        status = end_as_follower(&self->server, status, error);
-    else if (status == STATUS_OK)
-        status = end_as_leader(self, error);
-    server_stop(&self->server);
-    const RunFailure *cause = &self->server.failure;
-    if (status == STATUS_OK || cause->status == STATUS_OK)
-        return status;
-    Outcome *outcome = self->server.run->outcome;
-    outcome->fatal_check = cause->fatal_check;
-    if (cause->fatal_check != NO_CHECK)
-        outcome->checks[cause->fatal_check] = cause->values;
-    *error = cause->error;
-    return cause->status;
+    if (distributed_leads(self)) {
+        suspension_stop(self);
+        status = explain(self, status, error);
+    }
+    if (status == STATUS_OK)
+        exchanges_add_times(self);
+    if (distributed_leads(self)) {
+        status = status == STATUS_OK ? end_as_leader(self, error) : status;
+        if (status != STATUS_OK)
+            stop_followers(self);
+    } else if ((status = end_as_follower(self, status, error)) != STATUS_OK) {
+        // This rank's thread for rounds ends only when the leader's run does.
+        status = explain(self, status, error);
+        ranks_fail(self->ranks, status, error);
+    }
+    server_stop(self);
+    rounds_stop(self);
+    self->server.envelope.serial++;
+    return status;
 }
 
 static void join_reports(const Distribution *distribution, SessionReport *total) {
@@ -215,18 +259,24 @@ static void join_reports(const Distribution *distribution, SessionReport *total)
 }
 
 Distribution *distributed_new(Arena *arena, const Target *target, const Reservation *reservation) {
-    uint64_t members = bit(RANK_LEADER);
+    uint64_t members = rank_bit(RANK_LEADER);
     for (int device = 0; target->ranks && device < reservation->device_count; device++)
-        members |= reservation->is_used[device] ? bit(target->rank_of[device]) : 0;
-    if (members == bit(RANK_LEADER))
+        members |= reservation->is_used[device] ? rank_bit(target->rank_of[device]) : 0;
+    if (members == rank_bit(RANK_LEADER))
         return NULL;
-    Distribution hooks = {*reservation,       target->ranks->own,          .assign = assign,
-                          .proxy = proxy,     .begin_run = begin_run,      .read = read_remote,
-                          .end_run = end_run, .join_reports = join_reports};
-    Server server = {
-        target->ranks, {TAG_REQUEST, target->channel}, .lock = PTHREAD_MUTEX_INITIALIZER};
+    Distribution hooks = {*reservation,
+                          target->ranks->own,
+                          .assign = assign,
+                          .action_for = action_for,
+                          .connection = exchanges_connection,
+                          .begin_run = begin_run,
+                          .read = remote_read,
+                          .write = remote_write,
+                          .end_run = end_run,
+                          .join_reports = join_reports};
     DistributedRun *self =
-        ARENA_MAKE(arena, DistributedRun, hooks, target->rank_of, members, .server = server);
+        ARENA_MAKE(arena, DistributedRun, hooks, target, reservation, target->ranks, members,
+                   .server = {{TAG_REQUEST, target->channel}, .lock = PTHREAD_MUTEX_INITIALIZER});
     for (int device = 0; device < reservation->device_count; device++)
         self->base.local.is_used[device] &= target->rank_of[device] == self->base.rank;
     return &self->base;

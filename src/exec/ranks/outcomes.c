@@ -1,4 +1,4 @@
-#include "exec/ranks/distributed.h"
+#include "exec/ranks/distributed_run.h"
 
 #include <math.h>
 #include <string.h>
@@ -26,13 +26,13 @@ static Outcome arrays_in(const Plan *plan, Message *message) {
     return arrays;
 }
 
-Status outcome_send(const Server *server, Error *error) {
-    const Outcome *outcome = server->run->outcome;
-    const Plan *plan = server->run->plan;
-    Message *message = message_new(server->envelope, (int64_t)message_bytes(plan));
+Status outcome_send(const DistributedRun *self, Error *error) {
+    const Outcome *outcome = self->run->outcome;
+    const Plan *plan = self->run->plan;
+    Message *message = message_new(self->server.envelope, (int64_t)message_bytes(plan));
     if (!message)
         return error_out_of_memory(error);
-    OutcomeHeader header = {{REQUEST_OUTCOME}, resources_report(server->run->resources)};
+    OutcomeHeader header = {{REQUEST_OUTCOME}, resources_report(self->run->resources)};
     memcpy(header.seconds, outcome->seconds, sizeof header.seconds);
     memcpy(message->bytes, &header, sizeof header);
     Outcome sent = arrays_in(plan, message);
@@ -40,36 +40,39 @@ Status outcome_send(const Server *server, Error *error) {
     memcpy(sent.segments, outcome->segments, (size_t)plan->segments.count * sizeof *sent.segments);
     memcpy(sent.iterations, outcome->iterations, (size_t)plan->bodies.count * sizeof(int64_t));
     memcpy(sent.checks, outcome->checks, (size_t)plan->checks.count * sizeof *sent.checks);
-    ranks_post(server->ranks, RANK_LEADER, message);
+    ranks_post(self->ranks, RANK_LEADER, message);
     return STATUS_OK;
 }
 
 // Another host's clock is aligned as if the message had taken no time.
-static Interval on_own_clock(const Server *server, const Message *message, Interval interval) {
-    if (interval.start != 0 && !ranks_share_host(server->ranks, message->rank, server->ranks->own))
+static Interval on_own_clock(const Ranks *ranks, const Message *message, Interval interval) {
+    if (interval.start != 0 && !ranks_share_host(ranks, message->rank, ranks->own))
         interval.start += message->arrived - message->sent;
     return interval;
 }
 
-SessionReport outcome_merge(const Server *server, Message *message) {
-    const Plan *plan = server->run->plan;
-    Outcome *outcome = server->run->outcome;
+void outcome_merge_checks(const DistributedRun *self, int rank, const CheckValues *checks) {
+    LIST_EACH(segment, self->run->plan->segments)
+        if (self->base.task_owner[segment->first] == rank)
+            LIST_EACH(check, segment->checks)
+                self->run->outcome->checks[*check] = checks[*check];
+}
+
+SessionReport outcome_merge(const DistributedRun *self, Message *message) {
+    const Plan *plan = self->run->plan;
+    Outcome *outcome = self->run->outcome;
     const OutcomeHeader *header = (const void *)message->bytes;
     Outcome received = arrays_in(plan, message);
-    const int *owner = server->run->resources->distribution->task_owner;
+    const int *owner = self->base.task_owner;
     for (int kind = 0; kind <= TASK_WRITE; kind++)
         outcome->seconds[kind] = fmax(outcome->seconds[kind], header->seconds[kind]);
     for (int id = 0; id < plan->tasks.count; id++)
         if (owner[id] == message->rank)
-            outcome->tasks[id] = on_own_clock(server, message, received.tasks[id]);
-    for (int index = 0; index < plan->segments.count; index++) {
-        const Segment *segment = &plan->segments.items[index];
-        if (owner[segment->first] != message->rank)
-            continue;
-        outcome->segments[index] = on_own_clock(server, message, received.segments[index]);
-        LIST_EACH(check, segment->checks)
-            outcome->checks[*check] = received.checks[*check];
-    }
+            outcome->tasks[id] = on_own_clock(self->ranks, message, received.tasks[id]);
+    for (int index = 0; index < plan->segments.count; index++)
+        if (owner[plan->segments.items[index].first] == message->rank)
+            outcome->segments[index] = on_own_clock(self->ranks, message, received.segments[index]);
+    outcome_merge_checks(self, message->rank, received.checks);
     LIST_EACH(body, plan->bodies)
         if (owner[body->begin] == message->rank)
             outcome->iterations[body->index] = received.iterations[body->index];

@@ -1,11 +1,12 @@
-// MPI's own waits spin, which would take a core from the arithmetic. So the one thread that calls
-// MPI polls, and sleeps in between for a time that grows while nothing happens.
+// MPI's own waits spin, which would take a core from the arithmetic. So the thread that moves the
+// messages polls, and sleeps in between for a time that grows while nothing happens.
 #include "exec/ranks/ranks.h"
 
 #include "base/system.h"
 #include "io/exit_cleanup.h"
 
 #include <math.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
@@ -27,7 +28,7 @@
 #define HEADER_BYTES ((int)(offsetof(Message, bytes) - offsetof(Message, envelope)))
 
 static atomic_bool is_running;
-static atomic_int caught_signal;
+static atomic_int caught_signal, caught_stop_signal;
 
 typedef struct ProgressThread {
     Ranks *ranks;
@@ -44,6 +45,10 @@ bool ranks_forward_signal(int number) {
         return false;
     caught_signal = number;
     return true;
+}
+
+void ranks_forward_stop(int number) {
+    caught_stop_signal = number;
 }
 
 static Status send_to_others(Ranks *ranks, MessageTag tag, int number, Error *error) {
@@ -83,8 +88,8 @@ static Status start_sends(ProgressThread *thread, Error *error) {
     for (Message *message = NULL; (message = messages_pop(&posted));) {
         messages_push(&thread->sending, message);
         message->sent = thread->last_event = system_seconds();
-        TRY(ranks->mpi->send(message->rank, &message->envelope, HEADER_BYTES + (int)message->length,
-                             &message->request, error));
+        TRY(ranks->mpi->send(message->rank, TRAFFIC_MESSAGES, &message->envelope,
+                             HEADER_BYTES + (int)message->length, &message->request, error));
     }
     if (!is_leaving || thread->has_sent_last)
         return STATUS_OK;
@@ -110,7 +115,8 @@ static Status start_receives(ProgressThread *thread, Error *error) {
         messages_push(&thread->receiving, message);
         message->rank = from;
         message->arrived = thread->last_event = system_seconds();
-        TRY(mpi->receive(from, &message->envelope, length, &message->request, error));
+        TRY(mpi->receive(from, TRAFFIC_MESSAGES, &message->envelope, length, &message->request,
+                         error));
     }
 }
 
@@ -128,19 +134,25 @@ static Status pop_done(ProgressThread *thread, MessageQueue *messages, Message *
 static Status accept_message(ProgressThread *thread, Message *message, Error *error) {
     Envelope envelope = message->envelope;
     int from = message->rank;
-    if (envelope.tag != TAG_SIGNAL && envelope.tag != TAG_LAST) {
+    if (envelope.tag != TAG_SIGNAL && envelope.tag != TAG_STOP_SIGNAL && envelope.tag != TAG_LAST) {
         ranks_deliver(thread->ranks, message);
         return STATUS_OK;
     }
     free(message);
     thread->lasts_received += envelope.tag == TAG_LAST;
-    return envelope.tag == TAG_LAST ? STATUS_OK
-                                    : handle_signal(thread, from, envelope.channel, error);
+    if (envelope.tag == TAG_STOP_SIGNAL && raise(envelope.channel) != 0)
+        return error_from_errno(error, STATUS_MACHINE, "cannot pass a signal on");
+    return envelope.tag == TAG_SIGNAL ? handle_signal(thread, from, envelope.channel, error)
+                                      : STATUS_OK;
 }
 
 static Status poll_once(ProgressThread *thread, Error *error) {
     if (caught_signal != 0)
         TRY(handle_signal(thread, thread->ranks->own, caught_signal, error));
+    int stop = atomic_exchange(&caught_stop_signal, 0);
+    if (stop != 0 && thread->ranks->own != RANK_LEADER && !thread->has_sent_last)
+        TRY(ranks_send(thread->ranks, RANK_LEADER, (Envelope){TAG_STOP_SIGNAL, stop}, NULL, 0,
+                       error));
     TRY(start_sends(thread, error));
     TRY(start_receives(thread, error));
     Message *message = NULL;
@@ -157,11 +169,20 @@ static Status poll_once(ProgressThread *thread, Error *error) {
     }
 }
 
+double polling_sleep_seconds(double quiet_seconds, bool is_in_transit) {
+    return fmin(fmax(SLEEP_FRACTION * quiet_seconds, MIN_SLEEP),
+                is_in_transit ? MAX_SLEEP_IN_TRANSIT : MAX_SLEEP);
+}
+
+// Only advice: by default the kernel may lengthen each sleep by 50 us.
+void polling_keep_sleeps_short(void) {
+    (void)prctl(PR_SET_TIMERSLACK, 1000UL);
+}
+
 static void sleep_until_next_poll(ProgressThread *thread) {
     Ranks *ranks = thread->ranks;
-    bool in_transit = thread->sending.first || thread->receiving.first;
-    double seconds = fmin(fmax(SLEEP_FRACTION * (system_seconds() - thread->last_event), MIN_SLEEP),
-                          in_transit ? MAX_SLEEP_IN_TRANSIT : MAX_SLEEP);
+    double seconds = polling_sleep_seconds(system_seconds() - thread->last_event,
+                                           thread->sending.first || thread->receiving.first);
     SCOPED_LOCK(&ranks->lock);
     if (!ranks->outbox.first)
         ranks_wait_at_most(ranks, &ranks->posted, seconds);
@@ -174,8 +195,7 @@ static bool is_done(const ProgressThread *thread) {
 
 static void *poll_until_done(void *ranks) {
     ProgressThread thread = {ranks, .last_event = system_seconds()};
-    // Only advice: by default the kernel may lengthen each sleep by 50 us.
-    (void)prctl(PR_SET_TIMERSLACK, 1000UL);
+    polling_keep_sleeps_short();
     for (; !is_done(&thread); sleep_until_next_poll(&thread)) {
         Error error;
         // A rank that is about to exit ignores errors, such as the death of another.

@@ -91,6 +91,7 @@ void ranks_deliver(Ranks *ranks, Message *message) {
         fail_waiters(ranks, failure);
         free(message);
     } else {
+        ranks->has_ended |= message->envelope.tag == TAG_END;
         if (message->envelope.tag == TAG_END)
             fail_waiters(ranks, &(RankFailure){STATUS_MACHINE, {"the run was stopped"}});
         messages_push(&ranks->inbox, message);
@@ -122,6 +123,21 @@ Status ranks_send(Ranks *ranks, int to, Envelope envelope, const void *bytes, in
     return STATUS_OK;
 }
 
+Status ranks_send_to_each(Ranks *ranks, uint64_t to, Envelope envelope, const void *bytes,
+                          int64_t length, Error *error) {
+    RANKS_EACH(rank, to)
+        TRY(ranks_send(ranks, rank, envelope, bytes, length, error));
+    return STATUS_OK;
+}
+
+Status ranks_post_or_drop(Ranks *ranks, int to, Message *message, Status status) {
+    if (status == STATUS_OK)
+        ranks_post(ranks, to, message);
+    else
+        free(message);
+    return status;
+}
+
 static Message *remove_message(MessageQueue *messages, Envelope envelope) {
     Message *before = NULL;
     Message *message = messages->first;
@@ -134,7 +150,12 @@ static Message *remove_message(MessageQueue *messages, Envelope envelope) {
     return message;
 }
 
-// TAG_END is still awaited after a failure.
+// The end is still awaited after a failure, and so are rounds, in which other ranks count on this
+// one.
+static bool outlasts_failure(Envelope envelope) {
+    return envelope.tag == TAG_END || envelope.tag == TAG_ROUND;
+}
+
 Status ranks_receive(Ranks *ranks, Envelope envelope, const atomic_bool *stop, Message **message,
                      Error *error) {
     *message = NULL;
@@ -145,12 +166,14 @@ Status ranks_receive(Ranks *ranks, Envelope envelope, const atomic_bool *stop, M
     ranks->waiters = &waiter;
     Status status = STATUS_OK;
     while (status == STATUS_OK && !*message) {
-        if (ranks->failure.status != STATUS_OK && envelope.tag != TAG_END) {
+        if (ranks->failure.status != STATUS_OK && !outlasts_failure(envelope)) {
             *error = ranks->failure.error;
             status = ranks->failure.status;
-        } else if (stop && *stop) {
+        } else if (!(stop && *stop) && (*message = remove_message(&ranks->inbox, envelope))) {
+            continue;
+        } else if ((stop && *stop) || ranks->has_ended) {
             status = error_set(error, STATUS_MACHINE, "the run was stopped");
-        } else if (!(*message = remove_message(&ranks->inbox, envelope))) {
+        } else {
             ranks_wait_at_most(ranks, &waiter.wake, stop ? STOP_SECONDS : 1);
         }
     }

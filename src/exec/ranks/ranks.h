@@ -1,7 +1,7 @@
 // The processes that mpirun or srun started together, and the messages that they send each other.
 //
-// Rank 0 leads: it alone prints and writes the result, and it says when and how all end. Any thread
-// may send and receive. Sending never waits, and every wait ends once a rank has failed.
+// Rank 0 leads: it alone prints and commits the result, and it says when and how all end. Any
+// thread may send and receive. Sending never waits, and every wait ends once a rank has failed.
 #pragma once
 
 #include "exec/mpi/calls.h"
@@ -13,16 +13,30 @@
 
 enum { RANK_LEADER = 0, RANKS_MAX = 64 };
 
+// A set of ranks has a bit for each.
+static inline uint64_t rank_bit(int rank) {
+    return UINT64_C(1) << rank;
+}
+
+#define RANKS_EACH(rank, set)                                                                      \
+    for (int(rank) = 0; (rank) < RANKS_MAX; (rank)++)                                              \
+        if ((set)&rank_bit(rank))
+
 typedef enum MessageTag {
     // Used by ranks.c, collectives.c and progress_thread.c.
     TAG_GATHER,
     TAG_FAILURE,
     TAG_END,
     TAG_SIGNAL,
+    TAG_STOP_SIGNAL,
     TAG_LAST,
     // Used by a distributed execution.
     TAG_REQUEST,
-    TAG_DATA,
+    TAG_REPLY,
+    TAG_ROUND,
+    TAG_NETWORK_ID,
+    TAG_RESUME,
+    TAG_HELD,
     TAG_NEXT_RUN,
 } MessageTag;
 
@@ -66,9 +80,9 @@ typedef struct Ranks {
     int own, count;
     Label library;
     char hosts[RANKS_MAX][HOST_NAME_MAX + 1];
+    const MpiCalls *mpi;
 
     // The rest is private to ranks.c, collectives.c and progress_thread.c.
-    const MpiCalls *mpi;
     int64_t gathers;
     pthread_t thread;
     pthread_mutex_t lock; // for what follows
@@ -76,6 +90,7 @@ typedef struct Ranks {
     MessageQueue outbox, inbox;
     struct Waiter *waiters;
     RankFailure failure; // STATUS_OK while there is none
+    bool has_ended;      // the leader has said so
     bool is_leaving;     // nothing more will be posted
 } Ranks;
 
@@ -85,6 +100,9 @@ Status ranks_join(Ranks **joined, Error *error);
 
 // For a signal handler: makes the signal end all ranks. False if MPI is not running.
 bool ranks_forward_signal(int number);
+
+// For the handler of a signal that asks for a checkpoint: the leader gets it too.
+void ranks_forward_stop(int number);
 
 // Waits for all ranks and ends MPI. Gives the leader's status, on every rank.
 Status ranks_leave(Ranks *ranks, Status status, const Error *error);
@@ -96,6 +114,10 @@ static inline bool ranks_is_follower(const Ranks *ranks) {
     return ranks && ranks->own != RANK_LEADER;
 }
 
+static inline uint64_t ranks_all(const Ranks *ranks) {
+    return UINT64_MAX >> (RANKS_MAX - ranks->count);
+}
+
 static inline bool ranks_share_host(const Ranks *ranks, int rank, int other) {
     return strcmp(ranks->hosts[rank], ranks->hosts[other]) == 0;
 }
@@ -104,10 +126,21 @@ static inline bool ranks_share_host(const Ranks *ranks, int rank, int other) {
 void ranks_post(Ranks *ranks, int to, Message *message);
 Status ranks_send(Ranks *ranks, int to, Envelope envelope, const void *bytes, int64_t length,
                   Error *error);
+Status ranks_send_to_each(Ranks *ranks, uint64_t to, Envelope envelope, const void *bytes,
+                          int64_t length, Error *error);
+
+// Posts the message, or frees it if filling it has failed. Gives `status` back.
+Status ranks_post_or_drop(Ranks *ranks, int to, Message *message, Status status);
 
 // Waits for a message, which the caller frees. `stop` may be NULL, and is looked at now and then.
 Status ranks_receive(Ranks *ranks, Envelope envelope, const atomic_bool *stop, Message **message,
                      Error *error);
+
+// The same for a message of a known size.
+Status ranks_receive_into(Ranks *ranks, Envelope envelope, void *bytes, size_t size, Error *error);
+
+// All ranks call it at the same point, and get the leader's bytes.
+Status ranks_broadcast(Ranks *ranks, void *bytes, size_t size, Error *error);
 
 // All ranks call it at the same point, each with `size` bytes, and get those of all in order. The
 // leader has them first, so an error that all then find is reported as the leader's own.
@@ -116,14 +149,19 @@ Status ranks_gather(Ranks *ranks, const void *own, size_t size, void *all, Error
 // Ends the waits of this rank and of the leader, with that failure. Only a rank's first counts.
 void ranks_fail(Ranks *ranks, Status status, const Error *error);
 
+// For when no message can be trusted to arrive: prints the error and has MPI end all ranks.
+_Noreturn void ranks_abort(const Ranks *ranks, const Error *error);
+void ranks_send_or_abort(Ranks *ranks, int to, Envelope envelope, const void *bytes, size_t length);
+
+// How long to sleep between two polls, so long after anything has happened. The second is for each
+// thread that polls.
+double polling_sleep_seconds(double quiet_seconds, bool is_in_transit);
+void polling_keep_sleeps_short(void);
+
 // For the files that implement the above.
 
 // Takes over a message that has arrived.
 void ranks_deliver(Ranks *ranks, Message *message);
-
-// For when no message can be trusted to arrive: prints the error and has MPI end all ranks.
-_Noreturn void ranks_abort(const Ranks *ranks, const Error *error);
-void ranks_send_or_abort(Ranks *ranks, int to, Envelope envelope, const void *bytes, size_t length);
 
 // The second needs a condition from the first, and the lock held.
 Status ranks_init_condition(pthread_cond_t *condition, Error *error);

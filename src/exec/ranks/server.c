@@ -1,58 +1,41 @@
-#include "exec/ranks/distributed.h"
+#include "exec/ranks/distributed_run.h"
 
 #include "base/system.h"
 
 #include <stdlib.h>
 
-// Bytes are asked for in parts, a few ahead, so that the copy from one device, the message and the
-// copy to the other overlap in bounded memory.
-#define PART_BYTES MIB
-enum { PARTS_AHEAD = 3 };
-
-static Envelope reply_envelope(const Server *server, int64_t serial) {
-    return (Envelope){TAG_DATA, server->envelope.channel, serial};
+Status server_send(const DistributedRun *self, uint64_t to, ServerRequest request, Error *error) {
+    return ranks_send_to_each(self->ranks, to, self->server.envelope, &request, sizeof request,
+                              error);
 }
 
-Status server_read(Server *server, int rank, Place from, int64_t length, ByteHandler drain,
-                   void *context, Error *error) {
-    int64_t parts = divide_up(length, PART_BYTES);
-    int64_t first = atomic_fetch_add(&server->read_serial, parts);
-    for (int64_t part = 0, asked = 0; part < parts; part++) {
-        for (; asked < smaller(parts, part + PARTS_AHEAD); asked++) {
-            int64_t start = asked * PART_BYTES;
-            ServerRequest request = {REQUEST_READ, .place = {from.device, from.offset + start},
-                                     .length = smaller(PART_BYTES, length - start),
-                                     .serial = first + asked};
-            TRY(ranks_send(server->ranks, rank, server->envelope, &request, sizeof request, error));
-        }
-        Message *reply = NULL;
-        TRY(ranks_receive(server->ranks, reply_envelope(server, first + part),
-                          schedule_failed(server->schedule), &reply, error));
-        Status status = drain(context, part * PART_BYTES, reply->bytes, reply->length, error);
-        free(reply);
-        TRY(status);
-    }
-    return STATUS_OK;
+Message *server_message(const DistributedRun *self, ServerRequest request, int64_t bytes) {
+    Message *message = message_new(self->server.envelope, (int64_t)sizeof request + bytes);
+    if (message)
+        *request_of(message) = request;
+    return message;
 }
 
-static Status serve_read(const Server *server, int to, const ServerRequest *request, Error *error) {
-    Message *reply = message_new(reply_envelope(server, request->serial), request->length);
-    if (!reply)
-        return error_out_of_memory(error);
-    Status status = resources_read(server->run->resources, request->place, request->length,
-                                   drain_to_memory, reply->bytes, error);
-    if (status == STATUS_OK)
-        ranks_post(server->ranks, to, reply);
-    else
-        free(reply);
-    return status;
+Envelope server_reply_envelope(const DistributedRun *self, int64_t serial) {
+    return (Envelope){TAG_REPLY, self->server.envelope.channel, serial};
 }
 
-static void add_notice(Server *server, int slot, Message *message) {
+Status server_await(const DistributedRun *self, int64_t serial, Message **reply, Error *error) {
+    return ranks_receive(self->ranks, server_reply_envelope(self, serial),
+                         schedule_failed(self->schedule), reply, error);
+}
+
+Status server_acknowledge(const DistributedRun *self, Message *request, Error *error) {
+    return ranks_send(self->ranks, request->rank,
+                      server_reply_envelope(self, request_of(request)->serial), NULL, 0, error);
+}
+
+static void add_notice(DistributedRun *self, int slot, Message *message) {
+    Server *server = &self->server;
     pthread_mutex_lock(&server->lock);
     messages_push(&server->notices[slot], message);
     pthread_mutex_unlock(&server->lock);
-    schedule_recheck(server->schedule, server->action_of[slot]);
+    schedule_recheck(self->schedule, server->action_of[slot]);
 }
 
 bool server_has_notice(Server *server, int slot) {
@@ -65,59 +48,107 @@ Message *server_take_notice(Server *server, int slot) {
     return messages_pop(&server->notices[slot]);
 }
 
-// The failure is kept, since the run's own error will only say that it was stopped.
-static void stop_run(Server *server, const RunFailure *failure) {
-    if (schedule_interrupt(server->schedule))
+// The failure is in place before the schedule's end can be seen.
+static void stop_run(DistributedRun *self, const RunFailure *failure) {
+    Server *server = &self->server;
+    pthread_mutex_lock(&server->lock);
+    if (server->failure.status == STATUS_OK && !*schedule_failed(self->schedule))
         server->failure = *failure;
+    pthread_mutex_unlock(&server->lock);
+    schedule_interrupt(self->schedule);
 }
 
-// Takes the message over. Gives false for the last.
-static bool answer(Server *server, Message *message) {
-    ServerRequest request = *(const ServerRequest *)(void *)message->bytes;
+RunFailure server_failure(Server *server) {
+    SCOPED_LOCK(&server->lock);
+    return server->failure;
+}
+
+static Status answer(DistributedRun *self, Message *message, Error *error) {
+    const ServerRequest *request = request_of(message);
+    switch (request->kind) {
+    case REQUEST_READ:
+        return remote_answer_read(self, message, error);
+    case REQUEST_WRITE:
+        return remote_answer_write(self, message, error);
+    case REQUEST_FAILED:
+        error_add_context(&((RunFailure *)request)->error, "%s",
+                          ranks_name(self->ranks, message->rank).chars);
+        stop_run(self, (const RunFailure *)request);
+        return STATUS_OK;
+    case REQUEST_STOP:
+        self->server.is_stopping = true;
+        return STATUS_OK;
+    case REQUEST_READY:
+        return sequencer_note_ready(self, request->subject, error);
+    case REQUEST_IDLE:
+        return sequencer_note_idle(self, message->rank, error);
+    case REQUEST_REMAINDER:
+        return writes_answer_remainder(self, message, error);
+    case REQUEST_FLUSHED:
+        writes_answer_flushed(self, message);
+        return STATUS_OK;
+    case REQUEST_RESTORE_LOOP:
+        return resuming_answer_loop(self, message, error);
+    default:
+        return suspension_answer(self, message, error);
+    }
+}
+
+// Takes the message over.
+static void accept_message(DistributedRun *self, Message *message) {
+    ServerRequest request = *request_of(message);
     if (request.kind == REQUEST_DONE || request.kind == REQUEST_OUTCOME) {
-        int rank_slot = server->run->plan->tasks.count + message->rank;
-        add_notice(server, request.kind == REQUEST_DONE ? request.task : rank_slot, message);
-        return true;
+        int rank_slot = self->run->plan->tasks.count + message->rank;
+        add_notice(self, request.kind == REQUEST_DONE ? request.subject : rank_slot, message);
+        return;
     }
-    if (request.kind == REQUEST_READ) {
-        Error error;
-        Status status = serve_read(server, message->rank, &request, &error);
-        if (status != STATUS_OK)
-            ranks_fail(server->ranks, status, &error);
-    } else if (request.kind == REQUEST_FAILED) {
-        RunFailure *failure = (RunFailure *)(void *)message->bytes;
-        error_add_context(&failure->error, "%s", ranks_name(server->ranks, message->rank).chars);
-        stop_run(server, failure);
-    }
+    Error error;
+    Status status = answer(self, message, &error);
     free(message);
-    return request.kind != REQUEST_STOP;
+    if (status != STATUS_OK)
+        server_fail(self, status, &error);
+}
+
+void server_fail(DistributedRun *self, Status status, const Error *error) {
+    stop_run(self, &(RunFailure){.status = status, NO_CHECK, .error = *error});
+    if (!distributed_leads(self))
+        ranks_fail(self->ranks, status, error);
+}
+
+// The last reports of a round may follow the outcomes, and none must be left in the inbox.
+static bool has_ended(const DistributedRun *self) {
+    return self->server.is_stopping && !self->exchanges.sequencer.busy;
 }
 
 static void *serve(void *argument) {
-    Server *server = argument;
+    DistributedRun *self = argument;
     RunFailure failure = {.fatal_check = NO_CHECK};
-    Message *message = NULL;
-    do
+    while (failure.status == STATUS_OK && !has_ended(self)) {
+        Message *message = NULL;
+        const atomic_bool *stop = self->server.is_stopping ? schedule_failed(self->schedule) : NULL;
         failure.status =
-            ranks_receive(server->ranks, server->envelope, NULL, &message, &failure.error);
-    while (failure.status == STATUS_OK && answer(server, message));
-    if (failure.status != STATUS_OK)
-        stop_run(server, &failure);
+            ranks_receive(self->ranks, self->server.envelope, stop, &message, &failure.error);
+        if (failure.status == STATUS_OK)
+            accept_message(self, message);
+        else
+            stop_run(self, &failure);
+    }
     return NULL;
 }
 
-Status server_start(Server *server, Error *error) {
-    return system_start_thread(&server->thread, serve, server, error);
+Status server_start(DistributedRun *self, Error *error) {
+    self->server.is_stopping = false;
+    return system_start_thread(&self->server.thread, serve, self, error);
 }
 
-void server_stop(Server *server) {
+void server_stop(DistributedRun *self) {
+    Server *server = &self->server;
     Error error;
-    Status status = ranks_send(server->ranks, server->ranks->own, server->envelope,
-                               &(ServerRequest){REQUEST_STOP}, sizeof(ServerRequest), &error);
+    Status status =
+        server_send(self, rank_bit(self->base.rank), (ServerRequest){REQUEST_STOP}, &error);
     if (status != STATUS_OK)
-        ranks_fail(server->ranks, status, &error);
+        ranks_fail(self->ranks, status, &error);
     pthread_join(server->thread, NULL);
-    for (int slot = 0; slot < server->run->plan->tasks.count + RANKS_MAX; slot++)
+    for (int slot = 0; slot < self->run->plan->tasks.count + RANKS_MAX; slot++)
         messages_free(&server->notices[slot]);
-    server->envelope.serial++;
 }

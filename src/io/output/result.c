@@ -203,6 +203,11 @@ Status result_create(ResultFile *result, int64_t spare_bytes, Error *error) {
     return result->status;
 }
 
+ResultStorage result_storage(const ResultFile *result) {
+    return (ResultStorage){result->temporary.path, result->temporary.descriptor, result->offsets,
+                           result->sums};
+}
+
 static FileBox locate(const ResultFile *result, ResultPlace place) {
     const ResultDataset *saved = &result->datasets[place.dataset];
     int64_t size = dtype_size(saved->dtype);

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "base/arena.h"
+#include "io/checksum.h"
 #include "io/output/labels.h"
 #include "io/output/replacement.h"
 
@@ -31,6 +32,16 @@ Status result_write(ResultFile *result, ResultPlace place, const void *bytes, in
                     Error *error);
 Status result_read(ResultFile *result, ResultPlace place, void *bytes, int64_t length,
                    Error *error);
+
+// For shared_result.h. It holds from the creation until the commit.
+typedef struct ResultStorage {
+    const char *path;
+    int descriptor;
+    const int64_t *offsets; // by dataset: of its first point
+    BlockSums sums;
+} ResultStorage;
+
+ResultStorage result_storage(const ResultFile *result);
 
 // Adds the labels and the record, and moves the file to `path`. If that may not be replaced, the
 // file gets a name of its own beside it, which the error gives. `notice` is set if there is

@@ -76,13 +76,15 @@ static Copy *best_source(const Datum *datum, const Copy *except) {
     return best;
 }
 
-// The same, but from the device's own node if it is there.
+// The same, but from the device's own node if it is there. Other nodes all get it from one
+// sender, which can then broadcast it.
 static const Copy *nearest_source(const Machine *machine, const Copy *to) {
     LIST_EACH(copy, to->datum->copies)
         if ((*copy)->is_valid && *copy != to && (*copy)->device >= 0 &&
             machine->node_of[(*copy)->device] == machine->node_of[to->device])
             return *copy;
-    return best_source(to->datum, to);
+    const Copy *sender = to->datum->sender;
+    return sender && sender->is_valid ? sender : best_source(to->datum, to);
 }
 
 static View view_of_all(const Copy *copy) {
@@ -117,6 +119,8 @@ static void add_transfer(Mover *mover, const Copy *from, Copy *to) {
                  .seconds = link_seconds(link, (double)to->datum->bytes)};
     mover_add_task(mover, task);
     to->is_valid = true;
+    if (away >= 0 && machine->node_of[from->device] != machine->node_of[to->device])
+        to->datum->sender = from;
 }
 
 static void add_read(Mover *mover, Copy *copy) {

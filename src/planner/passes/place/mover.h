@@ -36,8 +36,9 @@ typedef struct Datum {
     Copy *kept; // the one that a check reads
     bool is_checked;
     Copies copies;
-    Copy *anchor; // in a body that writes it: the copy that is valid between iterations
-    int mark;     // for repetitions.c
+    Copy *anchor;       // in a body that writes it: the copy that is valid between iterations
+    const Copy *sender; // the last to be sent to another node, or NULL
+    int mark;           // for repetitions.c
 } Datum;
 
 typedef struct MemoryPool {
