@@ -143,13 +143,16 @@ static Status run_tasks(const Session *session, const Segment *segment, int firs
                            boundary_next_task(bound.task, *condition, control) - 1);
             continue;
         }
-        tasks[id].start = system_seconds();
+        bool is_timed = task_is_timed(bound.task);
+        if (is_timed)
+            tasks[id].start = system_seconds();
         Status status = cpu_run_task(&bound, error);
         if (status != STATUS_OK) {
             error_add_context(error, "step '%s'", bound.task->step);
             return status;
         }
-        tasks[id].seconds = system_seconds() - tasks[id].start;
+        if (is_timed)
+            tasks[id].seconds = system_seconds() - tasks[id].start;
         id = successor(segment, successors, id);
     }
     return STATUS_OK;

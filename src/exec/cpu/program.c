@@ -1,5 +1,6 @@
 // Runs a scalar program: shares its tiles among threads, and stores or reduces their values.
 #include "exec/cpu/reducer.h"
+#include "exec/cpu/single_point.h"
 #include "exec/cpu/tasks.h"
 #include "exec/cpu/threads.h"
 
@@ -220,6 +221,10 @@ static double point_nanoseconds(const Program *program) {
 Status cpu_program(const Bound *bound, Error *error) {
     const Task *task = bound->task;
     const Program *program = task->settings.program;
+    if (single_point_applies(task)) {
+        single_point_run(bound);
+        return STATUS_OK;
+    }
     // Not zeroed as a whole, which would take much of the time of a small task.
     ProgramRun run;
     run.program = program;
