@@ -17,7 +17,7 @@ static const CpuTask task_functions[PRIMITIVE_COUNT] = {
 };
 
 static bool may_call_openblas(Primitive primitive) {
-    return primitive != PRIMITIVE_PROGRAM && primitive != PRIMITIVE_SCAN &&
+    return !primitive_is_scalar(primitive) && primitive != PRIMITIVE_SCAN &&
            primitive != PRIMITIVE_SORT && primitive != PRIMITIVE_MERGE &&
            primitive != PRIMITIVE_SCATTER;
 }
