@@ -29,19 +29,23 @@ class Case:
     iterations: int = 0  # of a loop in which A changes, if there is one
 
     @property
+    def kind(self) -> str:
+        return "loop" if self.iterations else "batch" if len(self.shape) > 2 else "single"
+
+    @property
     def is_solve(self) -> bool:
         return "{}" in self.formula
 
 
-SOLVE, DEFINITE = "solve(A, b{})", "solve(A, b, assume=spd{})"
+SOLVE, DEFINITE, INVERSE = "solve(A, b{})", "solve(A, b, assume=spd{})", "inv(A{})"
 CASES = [
     *(Case(formula, (n, n)) for formula in (SOLVE, DEFINITE) for n in (1_000, 3_000, 10_000)),
     Case(SOLVE, (2_500, 2_500), "float32"),
     Case(DEFINITE, (1_500, 1_500), "complex128"),
-    Case("inv(A{})", (1_000, 1_000)),
+    Case(INVERSE, (1_000, 1_000)),
     *(
         Case(formula, (members, n, n), dtype)
-        for formula in (SOLVE, DEFINITE)
+        for formula in (SOLVE, DEFINITE, INVERSE)
         for members, n, dtype in [
             (1_000_000, 4, "float64"),
             (200_000, 16, "float64"),
@@ -49,7 +53,11 @@ CASES = [
             (5_000, 70, "float64"),
         ]
     ),
-    *(Case(formula, (n, n), iterations=1_000) for formula in (SOLVE, DEFINITE) for n in (12, 60)),
+    *(
+        Case(formula, (n, n), iterations=1_000)
+        for formula in (SOLVE, DEFINITE, INVERSE)
+        for n in (2, 4, 12, 24, 60)
+    ),
     Case("eigvalsh(A)", (1_000, 1_000)),
     Case("eigh(A)", (1_000, 1_000)),
     Case("eigh(A)", (2_500, 2_500), "float32"),
@@ -79,8 +87,9 @@ def job_text(case: Case, options: str) -> str:
     names = {"eigh": "x, V", "eig": "x, V", "svd": "U, x, V"}.get(formula.partition("(")[0], "x")
     steps: dict[str, object] = {names: formula}
     if case.iterations:
-        body = {"y": formula.replace("A, b", "A + 1e-6 * state[0, 0], b")}
-        loop = {"count": case.iterations, "start": {"state": "b"}, "steps": body}
+        body = {"y": formula.replace("(A", "(A + 1e-6 * state[0, 0]")}
+        start = {"state": "b" if ", b" in formula else "A"}
+        loop = {"count": case.iterations, "start": start, "steps": body}
         steps = {"each": {"loop": {**loop, "next": {"state": "y"}}}, "x": "each.state"}
     inputs = {name: f"in.h5:/{name}" for name in "Ab" if name == "A" or ", b" in formula}
     return json.dumps({"inputs": inputs, "steps": steps, "output": {"save": ["x"]}})
@@ -126,9 +135,11 @@ def main() -> None:
     parser.add_argument("--baseline", type=Path)
     parser.add_argument("--backend", default="cuda")
     parser.add_argument("--only", default="", help="a part of the formulas to run")
+    parser.add_argument("--kind", choices=("single", "batch", "loop"), help="run only these")
     parser.add_argument("--most", type=float, default=1e9, help="the most elements of a matrix")
     options = parser.parse_args()
     cases = [c for c in CASES if options.only in c.formula and np.prod(c.shape) <= options.most]
+    cases = [case for case in cases if options.kind in (None, case.kind)]
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(12) as pool:
         folders = [Path(folder) / str(index) for index in range(len(cases))]
         prepared = list(pool.map(prepare, cases, folders, [options] * len(cases)))
