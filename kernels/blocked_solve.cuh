@@ -61,13 +61,20 @@ struct BlockedSolve : Factorisation<S> {
             [&](int i, int j, T entry) { x.at(0, i, j) = entry; });
     }
 
+    // The elimination of an LU takes the right-hand sides along.
+    __device__ __forceinline__ void factor_and_solve() {
+        if constexpr (!S::triangular)
+            this->factor(S::definite ? order : S::first_side + sides);
+        if constexpr (S::definite)
+            solve_with<S::first_side, sides, false, false>();
+        solve_with<S::first_side, sides, !S::definite, S::definite>();
+    }
+
     // Solves, and gives the error.
     __device__ __forceinline__ Real solve_definite() {
         auto scale = [&](int row) { return sqrt(op_real(a(0, row, row))); };
         make_probes([&](int row) { return epsilon_of<S> * scale(row); });
-        this->factor(order);
-        solve_with<S::first_side, sides, false, false>();
-        solve_with<S::first_side, sides, false, true>();
+        factor_and_solve();
         // A plain sum will do: what underflows is harmless, and what overflows fails.
         Real squares = 0;
         each_probe([&](int row, int, T entry) {
@@ -80,9 +87,7 @@ struct BlockedSolve : Factorisation<S> {
     __device__ __forceinline__ bool solve_and_screen() {
         Real size = from_leading_bits<Real>(largest_across(*this, this->largest));
         make_probes([&](int) { return size; });
-        if constexpr (!S::triangular)
-            this->factor(S::first_side + sides);
-        solve_with<S::first_side, sides, true, false>();
+        factor_and_solve();
         unsigned probed = 0, grown = max(this->largest, this->largest_in_u);
         each_probe([&](int row, int, T entry) {
             probed = max(probed, leading_bits(entry));
@@ -161,14 +166,16 @@ __device__ __forceinline__ void blocked_gesv(const Team<S> &team, const SmallLau
     own.load();
     RealOf<S> error = 0;
     bool is_doubtful = false;
-    if constexpr (S::definite)
+    if constexpr (S::probes == 0)
+        own.factor_and_solve();
+    else if constexpr (S::definite)
         error = own.solve_definite();
     else
         is_doubtful = own.solve_and_screen();
     own.store_solution(team.template matrices<typename S::X>(launch.results[0]));
     int fault = find_fault<S>(
         own, [&](int k) { return own.element(k, k); }, own.is_symmetric, own.largest);
-    if constexpr (!S::definite)
+    if constexpr (!S::definite && S::probes > 0)
         if (is_doubtful && fault == S::sound)
             error = BlockedSolve<S>(own).general_error();
     if (own.lane == 0) {

@@ -150,6 +150,19 @@ __device__ __forceinline__ void substitute_by_columns(const WarpBatch<S> &batch,
 }
 
 template <class S>
+__device__ __forceinline__ RealOf<S> screen_and_estimate(const WarpBatch<S> &batch,
+                                                         const Sides<S> &sides, int fault) {
+    using Real = RealOf<S>;
+    Real probed = from_leading_bits<Real>(largest_in_team<S::lanes>(sides.probed));
+    bool is_doubtful = fault == S::sound && !(4 * probed * sqrt(Real(S::order)) < S::probe_limit);
+    if (!__any_sync(WHOLE_WARP, is_doubtful))
+        return 0;
+    Real error = estimate_error<S>(shared_matrix(batch, batch.team), batch.lane, sides.x,
+                                   min(batch.team, batch.count - 1));
+    return is_doubtful ? error : 0;
+}
+
+template <class S>
 __device__ __forceinline__ void small_gesv(const WarpBatch<S> &batch, const SmallLaunch &launch) {
     using Real = RealOf<S>;
     auto a = batch.template matrices<typename S::A>(launch.operands[0]);
@@ -167,18 +180,16 @@ __device__ __forceinline__ void small_gesv(const WarpBatch<S> &batch, const Smal
                       from_leading_bits<Real>(largest) / 4, 0};
     if constexpr (S::width == 0) {
         substitute_by_columns(batch, sides.b, sides.x);
-        substitute_by_rows<S::columns, S::probes>(batch, sides);
+        if constexpr (S::probes > 0)
+            substitute_by_rows<S::columns, S::probes>(batch, sides);
     } else {
         substitute_by_rows<0, S::width>(batch, sides);
     }
-    Real probed = from_leading_bits<Real>(largest_in_team<S::lanes>(sides.probed));
-    bool is_doubtful = fault == S::sound && !(4 * probed * sqrt(Real(S::order)) < S::probe_limit);
     Real error = 0;
-    if (__any_sync(WHOLE_WARP, is_doubtful))
-        error = estimate_error<S>(shared_matrix(batch, batch.team), batch.lane, sides.x,
-                                  min(batch.team, batch.count - 1));
+    if constexpr (S::probes > 0)
+        error = screen_and_estimate(batch, sides, fault);
     if (batch.lane > 0 || batch.team >= batch.count)
         return;
     static_cast<int *>(launch.results[1])[batch.first + batch.team] = fault;
-    static_cast<Real *>(launch.results[2])[batch.first + batch.team] = is_doubtful ? error : 0;
+    static_cast<Real *>(launch.results[2])[batch.first + batch.team] = error;
 }

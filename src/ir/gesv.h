@@ -16,7 +16,7 @@
 // sides; small members have the whole inverse in place of random columns. That costs more than the
 // solve, so probes are solved for first: random numbers from 1 to 2 times the largest element or
 // pivot. If sqrt(n) times their solutions stay under a limit, the error is given as 0, as is that
-// of a member with a fault.
+// of a member with a fault. If `error_growth` is 0, there are no probes and all errors are 0.
 #pragma once
 
 #include "ir/plan.h"
@@ -44,13 +44,15 @@ static inline int det_moderate_exponent(DType dtype) {
 
 // A singular matrix gives a probe's solution of about 1 / epsilon. The chance that it stays under
 // the limit is about the limit times epsilon, to the power of the number of probes.
-static inline int gesv_probe_count(DType dtype) {
-    return dtype_real_part(dtype) == DTYPE_FLOAT32 ? 2 : 1;
+static inline int gesv_probe_count(const Task *task) {
+    if (task->settings.error_growth == 0)
+        return 0;
+    return dtype_real_part(task->operands[0].view.dtype) == DTYPE_FLOAT32 ? 2 : 1;
 }
 
 static inline int64_t gesv_probe_limit(const Task *task) {
     bool is_single = dtype_real_part(task->operands[0].view.dtype) == DTYPE_FLOAT32;
-    return (is_single ? 1 << 18 : 1 << 26) / (task->settings.error_growth + INT64_C(1));
+    return (is_single ? 1 << 18 : 1 << 26) / larger(task->settings.error_growth, 1);
 }
 
 static inline PivotFault gesv_small_pivot_fault(const Task *task) {

@@ -112,7 +112,7 @@ typedef struct Settings {
     bool definite;       // a gesv takes its matrices to be positive definite; a getrf's looks so
     bool unpivoted;      // a getrf of one square matrix swaps no rows, and gives no pivots
     bool any_triangle;   // a definite gesv finds for each member the triangle that is filled
-    int error_growth;    // if not 0, a gesv estimates errors that are so many times smaller too
+    int error_growth;    // a gesv estimates errors from the limit over this; none if it is 0
     bool triangular;     // a gesv reads one triangle, and factors nothing
     bool robust;         // a decomposition takes the backend's slower and safer method
     bool verifies;       // a gesvd or syevd scales and verifies each member; see spectra.h

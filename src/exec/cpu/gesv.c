@@ -126,14 +126,14 @@ static Status factor(const Bound *bound, Panel *a, Factored *factored, Error *er
 static bool solve_with_probes(const Task *task, const Panel *a, const Factored *factored,
                               Panel *x) {
     bool definite = task->settings.definite;
-    int probes = gesv_probe_count(a->dtype);
+    int probes = gesv_probe_count(task);
     for (int probe = 0; probe < probes; probe++)
         for (int row = 0; row < x->rows; row++)
             panel_set(x, row, x->columns + probe,
                       factored->largest / 4 *
                           quick_probe((unsigned)(row + larger(x->rows, SMALL_MAX_ORDER) * probe)));
     cpu_solve_factored(a->dtype, definite, a->rows, x->columns + probes, a->entries, x->entries);
-    return factored->fault == GESV_SOUND &&
+    return probes > 0 && factored->fault == GESV_SOUND &&
            4 * largest_part(x, x->columns, probes, false) * sqrt(a->rows) >=
                (double)gesv_probe_limit(task);
 }
@@ -150,9 +150,8 @@ static Status solve_member(const Bound *bound, int64_t member, Panel *a, Panel *
     PanelSensitivity sensitivity;
     double worst = 0;
     for (int64_t first = 0; first < columns; first += x->columns) {
-        x->columns =
-            (int)smaller(columns - first, larger(a->rows, CPU_SMALL_ORDER) -
-                                              (first == 0 ? gesv_probe_count(a->dtype) : 0));
+        x->columns = (int)smaller(columns - first, larger(a->rows, CPU_SMALL_ORDER) -
+                                                       (first == 0 ? gesv_probe_count(task) : 0));
         exchange(bound, &task->operands[1], member, first, x, false);
         if (!definite)
             swap_rows(x, factored.pivots);

@@ -73,7 +73,7 @@ void blocked_write_factor(const SmallWriter *writer) {
 }
 
 void blocked_write_gesv(const SmallWriter *writer) {
-    View a = small_write_system(writer, BLOCKED_PROBES);
+    View a = small_write_system(writer, gesv_probe_count(writer->task) > 0 ? BLOCKED_PROBES : 0);
     write_factorisation(writer, &a);
 }
 

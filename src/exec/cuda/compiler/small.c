@@ -141,7 +141,7 @@ static void write_gesv(const SmallWriter *writer) {
     const View *x = &writer->task->results[0].view;
     int64_t order = shape_rows(&x->shape);
     int64_t columns = shape_columns(&x->shape);
-    int probes = gesv_probe_count(x->dtype);
+    int probes = gesv_probe_count(writer->task);
     View a = small_write_system(writer, probes);
     int lanes = write_shared_matrix(writer, &a);
     bool by_columns = MAX_WIDTH * columns >= lanes &&

@@ -21,7 +21,7 @@ static double bytes_of(const Value *matrix) {
 static const Value *build_gesv(Expansion *expansion, PrimitiveCall gesv, const Value *right) {
     DType dtype = value_dtype(right);
     Shape batch = shape_leading(gesv.operands[0]->shape, 2);
-    gesv.settings.error_growth = expansion->solve ? expansion->solve->growth : 0;
+    gesv.settings.error_growth = expansion->solve ? expansion->solve->growth + 1 : 0;
     gesv.operands[1] = right;
     gesv.specs[GESV_SOLUTION] = (ResultSpec){dtype, *right->shape};
     gesv.specs[GESV_FAULTS] = (ResultSpec){DTYPE_INT32, batch};
