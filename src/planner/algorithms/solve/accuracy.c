@@ -5,6 +5,7 @@
 // misled by scaling, and it sees the growth of elements in LU.
 #include "planner/algorithms/solve/accuracy.h"
 
+#include "ir/graph/trans.h"
 #include "planner/algorithms/probes.h"
 #include "planner/algorithms/solve/triangles.h"
 
@@ -141,6 +142,19 @@ const Value *accuracy_passes_bound(Graph *graph, const Value *lu, const Value *b
     return is_within_limit(graph, build_multiply(graph, bound, build_real(graph, root)), solve);
 }
 
+// A bound on the norm of the inverse of L, whose elements partial pivoting keeps small; 0 if there
+// is none that costs a screen less than a quarter of its digits.
+static double bound_on_inverse_of_l(const Value *lu, Settings with_pivots) {
+    const Node *node = lu->source->node;
+    Trans trans = TRANS_NONE;
+    if (!node_is_primitive(node, PRIMITIVE_GETRF) || node->call->settings.unpivoted ||
+        !trans_of(lu, &trans) || with_pivots.upper == ((trans & TRANS_TRANSPOSE) != 0))
+        return 0;
+    double multiplier = dtype_is_complex(value_dtype(lu)) ? M_SQRT2 : 1;
+    double bound = pow(1 + multiplier, (double)shape_rows(lu->shape) - 1);
+    return 4 * bound <= pow(dtype_epsilon(value_dtype(lu)), -0.25) ? bound : 0;
+}
+
 // No solution's estimate is above epsilon times the norm of the inverse, times the sum of all the
 // magnitudes in the factor that has the pivots; those in L are at most 1. Each element of the
 // probes' solutions is tested by itself, so that one reduction gives the verdict.
@@ -155,14 +169,18 @@ const Value *accuracy_passes_screen(Graph *graph, const Value *matrix, Settings 
     if (solve->swaps)
         solved = build_gather(graph, solved, value_broadcast(graph, solve->swaps, solved->shape),
                               solved->shape->rank - 2);
-    if (is_lu)
+    Settings with_pivots = is_lu && last.unit ? first : last;
+    // With one triangle to solve for and not two, the verdict is ready with the solution.
+    double growth = is_lu ? bound_on_inverse_of_l(matrix, with_pivots) : 0;
+    if (is_lu && growth == 0)
         solved = build_triangle_solve(graph, matrix, solved, first);
-    solved = build_abs(graph, build_triangle_solve(graph, matrix, solved, last));
-    const Value *factor = triangle_magnitudes(graph, matrix, is_lu && last.unit ? first : last);
+    solved = build_abs(
+        graph, build_triangle_solve(graph, matrix, solved, growth > 0 ? with_pivots : last));
+    const Value *factor = triangle_magnitudes(graph, matrix, with_pivots);
     const Value *total =
         value_append_axes(graph, build_reduce_last(graph, REDUCTION_SUM, factor, 2), 2);
     double root = sqrt((double)(shape_rows(solved->shape) * shape_columns(solved->shape)));
-    solved = build_multiply(graph, solved, build_real(graph, MARGIN * root));
+    solved = build_multiply(graph, solved, build_real(graph, MARGIN * root * fmax(growth, 1)));
     return is_within_limit(graph, build_multiply(graph, solved, total), solve);
 }
 

@@ -38,25 +38,30 @@ static void schedule_after(ScheduledStage *slot, const ScheduledStage *earlier, 
     }
 }
 
-// A short sum for the whole block has barriers of its own. If nothing needs it until after a
-// triangular solve of one warp, another warp has time to do it meanwhile.
-static void hide_sum(const Plan *plan, ScheduledStage *slots, int count, const Barrier *conflicts,
-                     int index) {
-    ScheduledStage *sum = &slots[index];
-    if (sum->stage.warp != ALL_WARPS || !bundle_is_short_sum(plan, &sum->stage))
+static bool is_short_program(const Plan *plan, const Stage *stage) {
+    return bundle_is_short_sum(plan, stage) ||
+           (stage->kind == STAGE_TASK && stage->warp != ALL_WARPS &&
+            plan->tasks.items[stage->task].primitive == PRIMITIVE_PROGRAM);
+}
+
+// If nothing needs a short program until after a triangular solve of one warp, another warp has
+// time to do it meanwhile. It takes the last such solve, which leaves room for what it reads.
+static void hide_program(const Plan *plan, ScheduledStage *slots, int count,
+                         const Barrier *conflicts, int index) {
+    ScheduledStage *program = &slots[index];
+    if (!is_short_program(plan, &program->stage))
         return;
     for (const ScheduledStage *solve = slots; solve < slots + count; solve++) {
         bool fits = solve->stage.kind == STAGE_TASK && solve->stage.warp != ALL_WARPS &&
                     plan->tasks.items[solve->stage.task].primitive == PRIMITIVE_TRSM &&
-                    solve->region == sum->region && solve->round == sum->round &&
-                    solve->phase >= sum->phase;
+                    solve->region == program->region && solve->round == program->round &&
+                    solve->phase >= program->phase;
         for (int later = index + 1; fits && later < count; later++)
             fits = conflicts[later * count + index] == BARRIER_NONE ||
                    compare_times(solve, &slots[later]) < 0;
         if (fits) {
-            sum->phase = solve->phase;
-            sum->stage.warp = 0;
-            return;
+            program->phase = solve->phase;
+            program->stage.warp = 0;
         }
     }
 }
@@ -78,8 +83,8 @@ static ScheduledStage *find_times(Arena *arena, const Plan *plan, const Bundle *
         for (int earlier = 0; earlier < i; earlier++)
             schedule_after(&slots[i], &slots[earlier], conflicts[i * count + earlier]);
     }
-    for (int i = 0; i < count; i++)
-        hide_sum(plan, slots, count, conflicts, i);
+    for (int i = count - 1; i >= 0; i--)
+        hide_program(plan, slots, count, conflicts, i);
     qsort(slots, (size_t)count, sizeof *slots, compare_slots);
     return slots;
 }
