@@ -2,6 +2,7 @@
 // that overflows, or whose squares may have underflowed, is taken again with its terms scaled by a
 // power of two. A complex number counts as two reals.
 #include "exec/cpu/reducer.h"
+#include "exec/cpu/two_sum.h"
 
 #include <complex.h>
 #include <float.h>
@@ -27,14 +28,6 @@ static bool sums_singles(Reducer reducer) {
 
 static int parts_of(Reducer reducer) {
     return reducer.dtype >= DTYPE_COMPLEX64 ? 2 : 1;
-}
-
-// Knuth's two-sum.
-ALWAYS_INLINE void add_compensated(double *sum, double *error, double term) {
-    double next = *sum + term;
-    double taken = next - *sum;
-    *error += (*sum - (next - taken)) + (term - taken);
-    *sum = next;
 }
 
 ALWAYS_INLINE double term_at(const void *block, int64_t index, int variant) {

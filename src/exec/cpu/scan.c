@@ -1,8 +1,8 @@
 // Running sums and products. Sums are in double precision, and for float64 also keep what each
 // addition rounds away. Products are in extended precision.
-#include "base/scalar_block.h"
 #include "exec/cpu/tasks.h"
 #include "exec/cpu/threads.h"
+#include "exec/cpu/two_sum.h"
 
 #include <math.h>
 #include <stdatomic.h>
@@ -32,20 +32,12 @@ typedef union ScanTotal {
 typedef void ScanLine(ScanTotal *total, const ScanTotal *before, const void *from, void *to,
                       int64_t count, int64_t stride);
 
-// Knuth's two-sum. The error of an infinite sum is NaN.
-ALWAYS_INLINE void add_compensated(ScanTotal *total, double term) {
-    double next = total->sum + term;
-    double taken = next - total->sum;
-    total->error += (total->sum - (next - taken)) + (term - taken);
-    total->sum = next;
-}
-
 static void sum_float64(ScanTotal *total, const ScanTotal *before, const void *from, void *to,
                         int64_t count, int64_t stride) {
     ScanTotal own = {{total->sum, total->error}};
     ScanTotal start = {{before->sum, before->error}};
     for (int64_t at = 0; at < count * stride; at += stride) {
-        add_compensated(&own, ((const double *)from)[at]);
+        add_compensated(&own.sum, &own.error, ((const double *)from)[at]);
         double error = start.error + own.error;
         // Subtracting leaves a sum of -0 as it is.
         if (to)
@@ -101,7 +93,7 @@ static void add_total(const ScanRun *run, ScanTotal *total, const ScanTotal *mor
         total->integer += more->integer;
         return;
     }
-    add_compensated(total, more->sum);
+    add_compensated(&total->sum, &total->error, more->sum);
     total->error += more->error;
 }
 
