@@ -33,7 +33,7 @@ typedef struct Accumulators {
     union {
         // With a place for each part of a complex number.
         struct {
-            _Alignas(64) double sums[2 * TILE_MAX_POINTS];
+            _Alignas(CACHE_LINE) double sums[2 * TILE_MAX_POINTS];
             double errors[2 * TILE_MAX_POINTS], scales[2 * TILE_MAX_POINTS];
         };
         struct {
