@@ -2,9 +2,8 @@
 #pragma once
 
 #include "base/triangles.h"
+#include "exec/cpu/elements.h"
 #include "ir/gesv.h"
-
-#include <complex.h>
 
 // Some columns of a member, column-major without gaps, in any type.
 typedef struct Panel {
@@ -14,30 +13,15 @@ typedef struct Panel {
 } Panel;
 
 static inline void *panel_at(const Panel *panel, int row, int column) {
-    return (char *)panel->entries +
-           (row + (int64_t)column * panel->rows) * dtype_size(panel->dtype);
+    return element_at(panel->dtype, panel->entries, row + (int64_t)column * panel->rows);
 }
 
-static inline double _Complex panel_entry(const Panel *panel, int row, int column) {
-    const void *entries = panel->entries;
-    int at = row + column * panel->rows;
-    return panel->dtype == DTYPE_FLOAT64     ? ((const double *)entries)[at]
-           : panel->dtype == DTYPE_FLOAT32   ? ((const float *)entries)[at]
-           : panel->dtype == DTYPE_COMPLEX64 ? ((const float _Complex *)entries)[at]
-                                             : ((const double _Complex *)entries)[at];
+static inline Complex128 panel_entry(const Panel *panel, int row, int column) {
+    return element_get(panel->dtype, panel->entries, row + (int64_t)column * panel->rows);
 }
 
-static inline void panel_set(Panel *panel, int row, int column, double _Complex entry) {
-    void *entries = panel->entries;
-    int at = row + column * panel->rows;
-    if (panel->dtype == DTYPE_FLOAT64)
-        ((double *)entries)[at] = creal(entry);
-    else if (panel->dtype == DTYPE_FLOAT32)
-        ((float *)entries)[at] = (float)creal(entry);
-    else if (panel->dtype == DTYPE_COMPLEX64)
-        ((float _Complex *)entries)[at] = (float _Complex)entry;
-    else
-        ((double _Complex *)panel->entries)[at] = entry;
+static inline void panel_set(Panel *panel, int row, int column, Complex128 entry) {
+    element_set(panel->dtype, panel->entries, row + (int64_t)column * panel->rows, entry);
 }
 
 // gesv_checks.c

@@ -3,6 +3,7 @@
 #include "exec/cpu/small_matrices.h"
 
 #include "base/scalar_arithmetic.h"
+#include "exec/cpu/elements.h"
 
 #include <lapacke.h>
 
@@ -16,32 +17,6 @@ ALWAYS_INLINE bool has_pairs(DType dtype) {
     return dtype >= DTYPE_COMPLEX64;
 }
 
-ALWAYS_INLINE void *at(DType dtype, const void *elements, int64_t index) {
-    int64_t size = dtype == DTYPE_FLOAT32 ? 4 : dtype == DTYPE_COMPLEX128 ? 16 : 8;
-    return (char *)elements + index * size;
-}
-
-ALWAYS_INLINE Complex128 get(DType dtype, const void *elements, int64_t index) {
-    const void *element = at(dtype, elements, index);
-    // NOLINTNEXTLINE(clang-analyzer-core.uninitialized.UndefReturn): as_plain fills what is read
-    return dtype == DTYPE_FLOAT64     ? *(const double *)element
-           : dtype == DTYPE_FLOAT32   ? *(const float *)element
-           : dtype == DTYPE_COMPLEX64 ? *(const Complex64 *)element
-                                      : *(const Complex128 *)element;
-}
-
-ALWAYS_INLINE void set(DType dtype, void *elements, int64_t index, Complex128 value) {
-    void *element = at(dtype, elements, index);
-    if (dtype == DTYPE_FLOAT64)
-        *(double *)element = creal(value);
-    else if (dtype == DTYPE_FLOAT32)
-        *(float *)element = (float)creal(value);
-    else if (dtype == DTYPE_COMPLEX64)
-        *(Complex64 *)element = (Complex64)value;
-    else
-        *(Complex128 *)element = value;
-}
-
 ALWAYS_INLINE Complex128 times(DType dtype, Complex128 a, Complex128 b) {
     return has_pairs(dtype) ? quick_multiply(a, b) : creal(a) * creal(b);
 }
@@ -52,13 +27,14 @@ ALWAYS_INLINE Complex128 over(DType dtype, Complex128 a, Complex128 b) {
 
 // An element as the matrix's form shows it.
 ALWAYS_INLINE Complex128 entry(DType dtype, const Matrix *matrix, int64_t row, int64_t column) {
-    Complex128 value = get(dtype, matrix->data,
-                           row * matrix_row_stride(matrix) + column * matrix_column_stride(matrix));
+    Complex128 value =
+        element_get(dtype, matrix->data,
+                    row * matrix_row_stride(matrix) + column * matrix_column_stride(matrix));
     return has_pairs(dtype) && matrix->form == FORM_ADJOINT ? conj(value) : value;
 }
 
 ALWAYS_INLINE void *column_of(DType dtype, const Matrix *plain, int64_t column) {
-    return at(dtype, plain->data, column * plain->leading);
+    return element_at(dtype, plain->data, column * plain->leading);
 }
 
 // A plain copy in `room`, unless it is plain.
@@ -67,7 +43,8 @@ ALWAYS_INLINE Matrix as_plain(DType dtype, const Matrix *matrix, void *room) {
         return *matrix;
     for (int64_t row = 0; row < matrix->rows; row++)
         for (int64_t column = 0; column < matrix->columns; column++)
-            set(dtype, room, row + column * matrix->rows, entry(dtype, matrix, row, column));
+            element_set(dtype, room, row + column * matrix->rows,
+                        entry(dtype, matrix, row, column));
     return (Matrix){room, dtype, FORM_PLAIN, matrix->rows, matrix->columns, matrix->rows};
 }
 
@@ -75,7 +52,8 @@ ALWAYS_INLINE Matrix as_plain(DType dtype, const Matrix *matrix, void *room) {
 ALWAYS_INLINE void eliminate(DType dtype, void *restrict y, Complex128 factor,
                              const void *restrict x, int64_t first, int64_t end) {
     for (int64_t i = first; i < end; i++)
-        set(dtype, y, i, get(dtype, y, i) - times(dtype, factor, get(dtype, x, i)));
+        element_set(dtype, y, i,
+                    element_get(dtype, y, i) - times(dtype, factor, element_get(dtype, x, i)));
 }
 
 // The sums of a product are in double precision, in two of these for each part.
@@ -103,12 +81,14 @@ ALWAYS_INLINE void multiply_rows(DType dtype, Scalars scalars, const ProductColu
                     a[k].real[half] * cimag(factor) + a[k].imaginary[half] * creal(factor);
             }
         }
-        void *to = at(dtype, column_of(dtype, c, column), first);
+        void *to = element_at(dtype, column_of(dtype, c, column), first);
         for (int i = 0; i < PRODUCT_ROWS && i < rows; i++) {
             Complex128 sum = complex_of(real[i / 4][i % 4], imaginary[i / 4][i % 4]);
             sum = scalars.alpha == 1 ? sum : times(dtype, scalars.alpha, sum);
-            set(dtype, to, i,
-                scalars.beta == 0 ? sum : sum + times(dtype, scalars.beta, get(dtype, to, i)));
+            element_set(dtype, to, i,
+                        scalars.beta == 0
+                            ? sum
+                            : sum + times(dtype, scalars.beta, element_get(dtype, to, i)));
         }
     }
 }
@@ -140,21 +120,24 @@ ALWAYS_INLINE void trsm(DType dtype, const Matrix *given, bool upper, bool unit,
         for (int64_t column = 0; column < b.columns; column++) {
             void *x = column_of(dtype, &b, column);
             if (!unit)
-                set(dtype, x, k, over(dtype, get(dtype, x, k), get(dtype, pivot_column, k)));
-            eliminate(dtype, x, get(dtype, x, k), pivot_column, upper ? 0 : k + 1,
+                element_set(
+                    dtype, x, k,
+                    over(dtype, element_get(dtype, x, k), element_get(dtype, pivot_column, k)));
+            eliminate(dtype, x, element_get(dtype, x, k), pivot_column, upper ? 0 : k + 1,
                       upper ? k : a.rows);
         }
     }
     for (int64_t row = 0; given_b.form != FORM_PLAIN && row < b.rows; row++)
         for (int64_t column = 0; column < b.columns; column++)
-            set(dtype, given_b.data, column + row * given_b.leading, entry(dtype, &b, row, column));
+            element_set(dtype, given_b.data, column + row * given_b.leading,
+                        entry(dtype, &b, row, column));
 }
 
 ALWAYS_INLINE int64_t find_pivot(DType dtype, const void *column, int64_t first, int64_t end) {
     int64_t best = first;
     double most = 0;
     for (int64_t row = first; row < end; row++) {
-        Complex128 value = get(dtype, column, row);
+        Complex128 value = element_get(dtype, column, row);
         double size =
             has_pairs(dtype) ? fabs(creal(value)) / 2 + fabs(cimag(value)) / 2 : fabs(creal(value));
         best = size > most ? row : best;
@@ -169,20 +152,21 @@ ALWAYS_INLINE int getrf(DType dtype, Matrix a, int32_t *pivots) {
         void *multipliers = column_of(dtype, &a, k);
         int64_t row = find_pivot(dtype, multipliers, k, a.rows);
         pivots[k] = (int32_t)row + 1;
-        Complex128 pivot = get(dtype, multipliers, row);
+        Complex128 pivot = element_get(dtype, multipliers, row);
         for (int64_t column = 0; row != k && column < a.columns; column++) {
             void *x = column_of(dtype, &a, column);
-            Complex128 displaced = get(dtype, x, k);
-            set(dtype, x, k, get(dtype, x, row));
-            set(dtype, x, row, displaced);
+            Complex128 displaced = element_get(dtype, x, k);
+            element_set(dtype, x, k, element_get(dtype, x, row));
+            element_set(dtype, x, row, displaced);
         }
         if (pivot == 0 && info == 0)
             info = (int)k + 1;
         for (int64_t below = k + 1; pivot != 0 && below < a.rows; below++)
-            set(dtype, multipliers, below, over(dtype, get(dtype, multipliers, below), pivot));
+            element_set(dtype, multipliers, below,
+                        over(dtype, element_get(dtype, multipliers, below), pivot));
         for (int64_t column = k + 1; column < a.columns; column++) {
             void *x = column_of(dtype, &a, column);
-            eliminate(dtype, x, get(dtype, x, k), multipliers, k + 1, a.rows);
+            eliminate(dtype, x, element_get(dtype, x, k), multipliers, k + 1, a.rows);
         }
     }
     return info;
@@ -191,16 +175,16 @@ ALWAYS_INLINE int getrf(DType dtype, Matrix a, int32_t *pivots) {
 ALWAYS_INLINE int potrf(DType dtype, Matrix a) {
     for (int64_t k = 0; k < a.rows; k++) {
         void *factors = column_of(dtype, &a, k);
-        double pivot = creal(get(dtype, factors, k));
+        double pivot = creal(element_get(dtype, factors, k));
         if (pivot <= 0)
             return (int)k + 1;
         double root = sqrt(pivot);
-        set(dtype, factors, k, root);
+        element_set(dtype, factors, k, root);
         for (int64_t below = k + 1; below < a.rows; below++)
-            set(dtype, factors, below, get(dtype, factors, below) / root);
+            element_set(dtype, factors, below, element_get(dtype, factors, below) / root);
         for (int64_t column = k + 1; column < a.rows; column++)
-            eliminate(dtype, column_of(dtype, &a, column), conj(get(dtype, factors, column)),
-                      factors, column, a.rows);
+            eliminate(dtype, column_of(dtype, &a, column),
+                      conj(element_get(dtype, factors, column)), factors, column, a.rows);
     }
     return 0;
 }
@@ -210,7 +194,7 @@ ALWAYS_INLINE int potrf(DType dtype, Matrix a) {
 ALWAYS_INLINE Complex128 make_reflector(DType dtype, void *x, int64_t count) {
     Wide tau;
     void *scale = &tau;
-    void *rest = at(dtype, x, 1);
+    void *rest = element_at(dtype, x, 1);
     if (dtype == DTYPE_FLOAT32)
         LAPACKE_slarfg_work((int)count, x, rest, 1, scale);
     else if (dtype == DTYPE_FLOAT64)
@@ -231,31 +215,31 @@ ALWAYS_INLINE void hetrd(DType dtype, Matrix a, void *diagonal, void *subdiagona
     for (int64_t column = 0; column < n; column++) {
         void *x = column_of(dtype, &a, column);
         for (int64_t row = 0; row < column; row++)
-            set(dtype, x, row, conj(entry(dtype, &a, column, row)));
-        set(dtype, x, column, creal(get(dtype, x, column)));
+            element_set(dtype, x, row, conj(entry(dtype, &a, column, row)));
+        element_set(dtype, x, column, creal(element_get(dtype, x, column)));
     }
     for (int64_t k = 0; k < n - 1; k++) {
         void *v = column_of(dtype, &a, k);
-        Complex128 tau = make_reflector(dtype, at(dtype, v, k + 1), n - k - 1);
-        set(dtype, scales, k, tau);
-        set(real, subdiagonal, k, get(dtype, v, k + 1));
-        set(dtype, v, k + 1, 1);
+        Complex128 tau = make_reflector(dtype, element_at(dtype, v, k + 1), n - k - 1);
+        element_set(dtype, scales, k, tau);
+        element_set(real, subdiagonal, k, element_get(dtype, v, k + 1));
+        element_set(dtype, v, k + 1, 1);
         Wide w[CPU_SMALL_ORDER];
         memset(w, 0, sizeof w);
         for (int64_t j = k + 1; j < n; j++)
-            eliminate(dtype, w, times(dtype, -tau, get(dtype, v, j)), column_of(dtype, &a, j),
-                      k + 1, n);
+            eliminate(dtype, w, times(dtype, -tau, element_get(dtype, v, j)),
+                      column_of(dtype, &a, j), k + 1, n);
         Complex128 product = 0;
         for (int64_t j = k + 1; j < n; j++)
-            product += times(dtype, conj(get(dtype, w, j)), get(dtype, v, j));
+            product += times(dtype, conj(element_get(dtype, w, j)), element_get(dtype, v, j));
         eliminate(dtype, w, times(dtype, tau / 2, product), v, k + 1, n);
         for (int64_t j = k + 1; j < n; j++) {
-            eliminate(dtype, column_of(dtype, &a, j), conj(get(dtype, w, j)), v, k + 1, n);
-            eliminate(dtype, column_of(dtype, &a, j), conj(get(dtype, v, j)), w, k + 1, n);
+            eliminate(dtype, column_of(dtype, &a, j), conj(element_get(dtype, w, j)), v, k + 1, n);
+            eliminate(dtype, column_of(dtype, &a, j), conj(element_get(dtype, v, j)), w, k + 1, n);
         }
     }
     for (int64_t k = 0; k < n; k++)
-        set(real, diagonal, k, entry(dtype, &a, k, k));
+        element_set(real, diagonal, k, entry(dtype, &a, k, k));
 }
 
 VECTORISED static void any_gemm(Scalars scalars, const Matrix *a, const Matrix *b,
