@@ -88,17 +88,26 @@ static void update_tile(const RankUpdate *update, int64_t row, int64_t column) {
     cpu_multiply(&p);
 }
 
-// The tiles are numbered along the rows of a lower triangle.
-static Status update_tiles(void *context, int64_t first, int64_t end, Error *error) {
+// A tile on the diagonal is half as much work as another, so two of them make one piece.
+static int64_t count_pieces(int64_t across) {
+    return divide_up(across * across, 2);
+}
+
+// First come the tiles off the diagonal, numbered along the rows of a lower triangle.
+static Status update_pieces(void *context, int64_t first, int64_t end, Error *error) {
     (void)error;
     const RankUpdate *update = context;
     bool upper = update->task->settings.upper;
-    for (int64_t tile = first; tile < end; tile++) {
-        int64_t row = 0;
-        int64_t column = tile;
-        while (column > row)
-            column -= ++row;
-        update_tile(update, upper ? column : row, upper ? row : column);
+    int64_t across = divide_up(update->whole.c.rows, update->side);
+    for (int64_t piece = first; piece < end; piece++) {
+        int64_t row = 1;
+        int64_t column = piece;
+        while (row < across && column >= row)
+            column -= row++;
+        if (row < across)
+            update_tile(update, upper ? column : row, upper ? row : column);
+        for (int64_t k = 2 * column; row == across && k < smaller(2 * column + 2, across); k++)
+            update_tile(update, k, k);
     }
     return STATUS_OK;
 }
@@ -114,15 +123,13 @@ Status cpu_rank_update(const Bound *bound, Error *error) {
         {cpu_scalars(bound), right ? primed(task, a) : a, right ? primed(task, b) : b, c},
         c.rows};
     if (!cpu_prefers_pool(task, c.rows))
-        return cpu_each_member_with(task, CALLS_LOCKED, update_tiles, &update, error);
-    // The tiles on the diagonal are half as much work, so two threads take three tiles.
+        return cpu_each_member_with(task, CALLS_LOCKED, update_pieces, &update, error);
     double nanoseconds = cpu_task_nanoseconds(task);
     int64_t calls = cpu_count_calls(nanoseconds);
-    int64_t across = smaller(calls, 2);
-    while ((across + 1) * (across + 2) / 2 <= calls)
+    int64_t across = 1;
+    while (count_pieces(across + 1) <= calls)
         across++;
     update.side = round_up(divide_up(c.rows, across), TILE_GRANULE);
-    across = divide_up(c.rows, update.side);
-    int64_t tiles = across * (across + 1) / 2;
-    return cpu_share_calls(tiles, nanoseconds / (double)tiles, update_tiles, &update, error);
+    int64_t pieces = count_pieces(divide_up(c.rows, update.side));
+    return cpu_share_calls(pieces, nanoseconds / (double)pieces, update_pieces, &update, error);
 }
