@@ -282,3 +282,16 @@ def test_a_running_sum_stays_in_range_across_its_pieces(lapipe):
     x = np.zeros(300_000)
     x[[0, 200_000, 200_001]] = -1.2e308, 1.2e308, 1.2e308
     np.testing.assert_array_equal(compute_twice(lapipe, {"s": "cumsum(x)"}, x=x)["s"], np.cumsum(x))
+
+
+@pytest.mark.parametrize("dtype", ["complex64", "complex128"])
+@pytest.mark.parametrize("length", [17, 34001])
+def test_a_complex_dot_is_the_sum_of_its_products(lapipe, dtype, length):
+    x, y = draw(length, dtype), draw(length, dtype)
+    z = np.where(np.arange(length) == 9, complex(np.inf, np.inf), x).astype(dtype)
+    products = {"p": "x * y", "q": "conj(x) * y", "r": "x * conj(y)", "s": "z * (y * 0 + 1j)"}
+    stored = lapipe.compute(products, x=x, y=y, z=z)
+    expected = lapipe.compute({f"of_{name}": f"sum({name})" for name in stored}, **stored)
+    steps = {f"of_{name}": f"sum({product})" for name, product in products.items()}
+    for name, found in compute_twice(lapipe, steps, x=x, y=y, z=z).items():
+        np.testing.assert_array_equal(found, expected[name], name)

@@ -208,6 +208,14 @@ static Progression offsets_of(const Interpreter *interpreter, int operand) {
                          tile_layout(interpreter->tiling, &interpreter->tile, operand)};
 }
 
+// Where the caller wants the register's new value, or NULL.
+static void *destination_of(const Interpreter *interpreter, const Register *target) {
+    bool is_last = target == &interpreter->registers[interpreter->length - 1];
+    return is_last && same_extent(target->extent, whole_tile(interpreter))
+               ? interpreter->destination
+               : NULL;
+}
+
 // An operand, and where its elements are copied before they are widened, if they are narrow.
 typedef struct LoadSource {
     const char *address;
@@ -218,10 +226,11 @@ typedef struct LoadSource {
 
 static LoadSource load_source(const Interpreter *interpreter, int operand, const Register *target) {
     DType dtype = interpreter->tiling->task->operands[operand].view.dtype;
-    bool widens = dtype != target->dtype;
-    return (LoadSource){interpreter->tiling->addresses[operand], dtype,
-                        widens ? dtype_size(dtype) : target->size,
-                        widens ? target->repeated : target->own};
+    const char *address = interpreter->tiling->addresses[operand];
+    if (dtype != target->dtype)
+        return (LoadSource){address, dtype, dtype_size(dtype), target->repeated};
+    void *destination = destination_of(interpreter, target);
+    return (LoadSource){address, dtype, target->size, destination ? destination : target->own};
 }
 
 static void finish_load(Register *target, const void *block, DType dtype) {
@@ -317,6 +326,16 @@ static void gather_columns(Interpreter *interpreter, int operand, Register *inde
     load_columns(interpreter, operand, &target->picks, index->version, target);
 }
 
+static void load_rows(const LoadSource *from, const int64_t *places, int rows,
+                      const BlockLayout *row) {
+    int64_t bytes = from->size * row->columns;
+    // The processor runs ahead by itself over plain copies.
+    for (int i = 0; row->column_stride == 1 && i < rows; i++)
+        memcpy(from->copy + i * bytes, from->address + places[i] * from->size, (size_t)bytes);
+    for (int i = 0; row->column_stride != 1 && i < rows; i++)
+        block_load(from->copy + i * bytes, from->address + places[i] * from->size, row, from->size);
+}
+
 static void gather(Interpreter *interpreter, int operand, Register *index, Register *target) {
     GatheredAxis axis = nest_gathered_axis(interpreter->tiling->task, operand);
     bool has_strides = !interpreter->tiling->irregular[operand];
@@ -344,12 +363,9 @@ static void gather(Interpreter *interpreter, int operand, Register *index, Regis
     list_offsets(interpreter, operand, offsets, extent, places);
     add_picks(places, block_of(index, extent), points_of(extent), axis);
     LoadSource from = load_source(interpreter, operand, target);
-    for (int i = 0; by_rows && i < extent.rows; i++)
-        block_prefetch(from.address, places[i], &row, from.size);
-    for (int i = 0; by_rows && i < extent.rows; i++)
-        block_load(from.copy + from.size * i * row.columns, from.address + places[i] * from.size,
-                   &row, from.size);
-    if (!by_rows)
+    if (by_rows)
+        load_rows(&from, places, extent.rows, &row);
+    else
         block_gather(from.copy, from.address, places, points_of(extent), from.size);
     finish_load(target, from.copy, from.dtype);
 }
@@ -455,8 +471,7 @@ static void apply(Interpreter *interpreter, const Instruction *instruction, Regi
         op = SCALAR_MULTIPLY;
         sources[1] = sources[0];
     }
-    void *results =
-        is_last && same_extent(extent, whole_tile(interpreter)) ? interpreter->destination : NULL;
+    void *results = destination_of(interpreter, target);
     const void *arguments[SCALAR_MAX_ARITY] = {0};
     for (int i = 0; i < arity; i++) {
         arguments[i] = block_of(sources[i], extent);
@@ -512,4 +527,22 @@ const void *interpreter_run(Interpreter *interpreter, const ProgramTile *tile, v
         memcmp(block_of(result, result->extent), zero, (size_t)result->size) == 0)
         return NULL;
     return block_of(result, whole_tile(interpreter));
+}
+
+static bool is_conjugate(const Instruction *instruction) {
+    return instruction->kind == INSTRUCTION_APPLY && instruction->op == SCALAR_CONJ;
+}
+
+BlockFactors interpreter_run_factors(Interpreter *interpreter, const ProgramTile *tile) {
+    move_to(interpreter, tile);
+    interpreter->destination = NULL;
+    const Instruction *code = interpreter->code;
+    const int *factors = code[interpreter->length - 1].arguments;
+    int first = is_conjugate(&code[factors[1]]);
+    bool conjugates = is_conjugate(&code[factors[first]]);
+    Register *left =
+        evaluate(interpreter, conjugates ? code[factors[first]].arguments[0] : factors[first]);
+    Register *right = evaluate(interpreter, factors[!first]);
+    BlockExtent extent = whole_tile(interpreter);
+    return (BlockFactors){block_of(left, extent), block_of(right, extent), conjugates};
 }

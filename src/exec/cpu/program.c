@@ -93,6 +93,12 @@ static void map_tile(const ProgramRun *run, Interpreter *interpreter, const Prog
     store(run, tile, interpreter_run(interpreter, tile, destination, false), run->dtype);
 }
 
+static bool sums_complex_products(const ProgramRun *run) {
+    const Instruction *last = &run->program->code[run->program->length - 1];
+    return run->reducer.reduction == REDUCTION_SUM && dtype_is_complex(run->dtype) &&
+           last->kind == INSTRUCTION_APPLY && last->op == SCALAR_MULTIPLY;
+}
+
 // Moves a copy of the strip's first tile over one part of the reduced axes.
 static void reduce_strip(const ProgramRun *run, Interpreter *interpreter, ProgramTile tile,
                          int64_t part, Accumulators *accumulators) {
@@ -103,6 +109,7 @@ static void reduce_strip(const ProgramRun *run, Interpreter *interpreter, Progra
     bool across = tiling_keeps(tiling, tiling->column_axis);
     bool by_row = tiling_keeps(tiling, tiling->row_axis);
     bool skips_zeros = methods != &reduce_extremes && run->reducer.reduction != REDUCTION_PRODUCT;
+    bool is_dot = !across && accumulators->count == 1 && sums_complex_products(run);
     for (int64_t position = part * run->span, count = 0; position < end; position += count) {
         unravel(nest, tile.at, nest->kept, nest->reduced, position);
         if (across) {
@@ -118,6 +125,9 @@ static void reduce_strip(const ProgramRun *run, Interpreter *interpreter, Progra
             tile.rows = (int)smaller(tile_extent(tiling, &tile, tiling->row_axis), whole);
             count *= tile.rows;
         }
+        if (is_dot && reduce_sums_add_products(
+                          accumulators, interpreter_run_factors(interpreter, &tile), (int)count))
+            continue;
         const void *values = interpreter_run(interpreter, &tile, NULL, skips_zeros);
         if (!values)
             continue;

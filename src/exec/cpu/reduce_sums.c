@@ -50,6 +50,18 @@ ALWAYS_INLINE void fold_lanes(double *sums, double *errors, int half, int varian
     }
 }
 
+ALWAYS_INLINE void add_lanes(double *sum, double *error, int parts, double *sums, double *errors,
+                             int variant) {
+    fold_lanes(sums, errors, 16, variant);
+    fold_lanes(sums, errors, 8, variant);
+    fold_lanes(sums, errors, 4, variant);
+    fold_lanes(sums, errors, 2, variant);
+    for (int i = 0; i < 2; i++) {
+        error[i & (parts - 1)] += errors[i];
+        add_compensated(&sum[i & (parts - 1)], &error[i & (parts - 1)], sums[i]);
+    }
+}
+
 // Adds the reals from `first` to before `end` to one sum, or by turns to two.
 ALWAYS_INLINE void sum_row(double *sum, double *error, int parts, const void *block, int64_t first,
                            int64_t end, int variant) {
@@ -71,14 +83,76 @@ ALWAYS_INLINE void sum_row(double *sum, double *error, int parts, const void *bl
     for (; first < end - rest; first += LANES)
         for (int i = 0; i < LANES; i++)
             add_term(&sums[i], &errors[i], term_at(block, first + i, variant), variant);
-    fold_lanes(sums, errors, 16, variant);
-    fold_lanes(sums, errors, 8, variant);
-    fold_lanes(sums, errors, 4, variant);
-    fold_lanes(sums, errors, 2, variant);
-    for (int i = 0; i < 2; i++) {
-        error[i & (parts - 1)] += errors[i];
-        add_compensated(&sum[i & (parts - 1)], &error[i & (parts - 1)], sums[i]);
+    add_lanes(sum, error, parts, sums, errors, variant);
+}
+
+// The parts of the products from the real at `first` on, rounded as quick_multiply's are.
+ALWAYS_INLINE void multiply_lanes(double *restrict terms, BlockFactors factors, int64_t first,
+                                  int variant) {
+    double sign = factors.conjugates_left ? -1 : 1;
+    for (int i = 0; i < LANES; i += 2) {
+        double real = term_at(factors.left, first + i, variant);
+        double imaginary = term_at(factors.left, first + i + 1, variant);
+        double other[] = {term_at(factors.right, first + i, variant),
+                          term_at(factors.right, first + i + 1, variant)};
+        terms[i] = real * other[0] + -sign * imaginary * other[1];
+        terms[i + 1] = real * other[1] + sign * imaginary * other[0];
     }
+    for (int i = 0; variant & SUM_SINGLES && i < LANES; i++)
+        terms[i] = (float)terms[i];
+}
+
+// A round has too many instructions for the processor to run far ahead by itself.
+ALWAYS_INLINE void prefetch_lanes(const void *block, int64_t first, int variant) {
+    enum { BYTES_AHEAD = 4096 };
+    int64_t size = variant & SUM_SINGLES ? sizeof(float) : sizeof(double);
+    for (int64_t at = 0; at < LANES * size; at += CACHE_LINE)
+        __builtin_prefetch((const char *)block + first * size + at + BYTES_AHEAD);
+}
+
+// As sum_row, for at least LANES reals.
+ALWAYS_INLINE void sum_products(double *sum, double *error, BlockFactors factors, int64_t end,
+                                int variant) {
+    double terms[LANES];
+    double sums[LANES];
+    double errors[LANES];
+    int64_t rest = (end - 1) % LANES + 1;
+    multiply_lanes(terms, factors, end - LANES, variant);
+    for (int64_t i = 0; i < LANES; i++) {
+        sums[i] = i < LANES - rest ? 0 : terms[i];
+        errors[i] = 0;
+    }
+    for (int64_t first = 0; first < end - rest; first += LANES) {
+        prefetch_lanes(factors.left, first, variant);
+        prefetch_lanes(factors.right, first, variant);
+        multiply_lanes(terms, factors, first, variant);
+        for (int i = 0; i < LANES; i++)
+            add_term(&sums[i], &errors[i], terms[i], variant);
+    }
+    add_lanes(sum, error, 2, sums, errors, variant);
+}
+
+VECTORISED static void sum_any_products(double *sum, double *error, BlockFactors factors,
+                                        int64_t end, bool singles) {
+    if (singles)
+        sum_products(sum, error, factors, end, SUM_SINGLES);
+    else
+        sum_products(sum, error, factors, end, 0);
+}
+
+// A product with a NaN in it may be an infinity that the full multiplication would recover.
+bool reduce_sums_add_products(Accumulators *all, BlockFactors factors, int terms) {
+    if (all->is_scaled || 2 * terms < LANES)
+        return false;
+    double sums[] = {all->sums[0], all->sums[1]};
+    double errors[] = {all->errors[0], all->errors[1]};
+    sum_any_products(sums, errors, factors, INT64_C(2) * terms, sums_singles(all->reducer));
+    if (isnan(sums[0]) || isnan(sums[1]))
+        return false;
+    memcpy(all->sums, sums, sizeof sums);
+    memcpy(all->errors, errors, sizeof errors);
+    all->is_empty = false;
+    return true;
 }
 
 ALWAYS_INLINE void sum_columns(Accumulators *restrict all, int64_t width,

@@ -60,6 +60,10 @@ typedef struct ReducerMethods {
     Scalar (*join)(Reducer reducer, const PartialResult *parts, int64_t count);
 } ReducerMethods;
 
+// Gives the bits of reduce_sums.add of the complex products, in one pass over the factors. False if
+// it has left them to that.
+bool reduce_sums_add_products(Accumulators *all, BlockFactors factors, int terms);
+
 extern const ReducerMethods reduce_sums;     // of real and complex numbers, and of squares
 extern const ReducerMethods reduce_products; // of real and complex numbers
 extern const ReducerMethods reduce_integers; // sums, products and bits
