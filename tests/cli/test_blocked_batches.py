@@ -114,6 +114,20 @@ def check_semidefinite(rng, n, dtype):
     return check_singular(rng, n, dtype, "spd")
 
 
+def check_ignored(rng, n, dtype):
+    a, s = general_matrices(rng, n, dtype)[0][:3], definite_matrices(rng, n, dtype)[0]
+    lower, b = np.linalg.cholesky(s).astype(dtype), random_array(rng, (3, n, 1), dtype)
+    steps = {
+        "x": "solve(A, B, on_fail=ignore)",
+        "y": "solve(S, B, assume=spd, on_fail=ignore)",
+        "z": "solve(L, B, assume=lower, on_fail=ignore)",
+        "i": "inv(C, on_fail=ignore)",
+    }
+    found = yield steps, {"A": a, "C": a, "S": s, "L": lower, "B": b}, "gesv"
+    for name, matrix, right in zip("xyzi", [a, s, lower, a], [b, b, b, np.eye(n)], strict=True):
+        assert_product(matrix, found[name], right, dtype, name)
+
+
 def check_stored_factors(rng, n, dtype):
     a, b = random_array(rng, (64, n, n), dtype), random_array(rng, (64, n, n - 9), dtype)
     steps = {"LU, piv": "lu_factor(A)", "x": "lu_solve(LU, piv, B, trans=C)"}
@@ -150,6 +164,7 @@ SAMPLES = [
     [(check_cholesky, 250, np.float64), (check_definite_solve, 64, np.float32)],
     [(check_determinant, 50, np.float64), (check_cholesky, 13, np.complex64)],
     [(check_stored_factors, 35, np.float64), (check_product, 37, np.complex64)],
+    [(check_ignored, 5, np.float32), (check_ignored, 83, np.float64)],
 ]
 for order in map(int, os.environ.get("LAPIPE_HARD_SIZES", "").split()):
     SAMPLES.append([(check, order, INEXACT[i % 4]) for i, check in enumerate(CHECKS, order)])
