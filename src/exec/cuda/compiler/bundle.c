@@ -161,10 +161,17 @@ static void write_barrier(Text *source, const Stage *stage, bool *has_arrived) {
     *has_arrived = stage->arrives || (*has_arrived && !is_grid);
 }
 
+// A warp that has done its stage then skips the tests of the others' at once.
+static bool follows_other_warp(const Bundle *bundle, const Stage *stage) {
+    return stage > bundle->stages.items && stage->barrier == BARRIER_NONE && !stage->arrives &&
+           stage[-1].warp != ALL_WARPS && stage[-1].warp > stage->warp;
+}
+
 static void write_stage(Writer *writer, const Stage *stage, ResidentTask *local) {
     text_append(writer->source, "    ");
     if (stage->warp != ALL_WARPS)
-        text_append(writer->source, "if (warp == %d) ", stage->warp);
+        text_append(writer->source, "%sif (warp == %d) ",
+                    follows_other_warp(writer->bundle, stage) ? "else " : "", stage->warp);
     if (stage_copies(stage)) {
         write_copy(writer, stage);
         return;
