@@ -1,13 +1,12 @@
 // The primitives that factor each member of a batch in one pass, and give what the checks of a
 // factorisation need. They use LU with partial pivoting or, if `definite`, Cholesky from the lower
 // triangle, or from the filled one if `any_triangle`. Only a GPU has them all: the CPU has the gesv
-// of up to GESV_MAX_CPU_ORDER rows that is not `triangular`.
+// of up to GESV_MAX_CPU_ORDER rows that is not `triangular`, and that of one larger triangle.
 //
 //   gesv     A, B -> inv(A) B, faults, errors. If `triangular`, A is its own factor.
-//   factor   A -> the factors, with zeros above a Cholesky factor; info; faults; LU's pivots
-//   from 1. gedet    A -> the first three results of PRIMITIVE_DET, with the sign in A's type;
-//   whether they
-//            hold, which is if A's largest element and its pivots have moderate exponents.
+//   factor   A -> the factors, with zeros above a Cholesky factor; info; faults; pivots from 1.
+//   gedet    A -> the first three results of PRIMITIVE_DET, with the sign in A's type; whether
+//            they hold, which is if A's largest element and its pivots have moderate exponents.
 //
 // A member's fault is the first of these that applies: what was read of it is not finite; its
 // triangles differ; its first pivot that is zero, or not positive; its first that is not finite.
@@ -16,7 +15,8 @@
 // sides; small members have the whole inverse in place of random columns. That costs more than the
 // solve, so probes are solved for first: random numbers from 1 to 2 times the largest element or
 // pivot. If sqrt(n) times their solutions stay under a limit, the error is given as 0, as is that
-// of a member with a fault. If `error_growth` is 0, there are no probes and all errors are 0.
+// of a member with a fault. If `error_growth` is 0, there are no probes and all errors are 0. The
+// gesv of one triangle only screens, and gives Inf where an estimate is needed.
 #pragma once
 
 #include "ir/plan.h"

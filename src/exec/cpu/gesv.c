@@ -1,39 +1,9 @@
 // The primitive gesv on LAPACKE, with a copy of one member at a time.
-#include "base/philox.h"
-#include "base/scalar_block.h"
 #include "exec/cpu/lapack.h"
 #include "exec/cpu/panel.h"
 
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
-
-static void conjugate(Panel *panel) {
-    int count = panel->rows * panel->columns;
-    if (panel->dtype == DTYPE_COMPLEX64)
-        LAPACKE_clacgv_work(count, panel->entries, 1);
-    else
-        LAPACKE_zlacgv_work(count, panel->entries, 1);
-}
-
-// Copies between the panel and the columns of a member from `first` on.
-static void exchange(const Bound *bound, const Operand *operand, int64_t member, int64_t first,
-                     Panel *panel, bool stores) {
-    const View *view = &operand->view;
-    int64_t size = dtype_size(view->dtype);
-    int64_t stride = 0;
-    view_batch_stride(view, &stride);
-    const int64_t *strides = &view->strides[view->shape.rank - 2];
-    char *start = (char *)bound_address(bound, operand) + member * stride * size;
-    start += first * strides[1] * size;
-    BlockLayout layout = {panel->columns, panel->rows, strides[1], strides[0]};
-    if (stores)
-        block_store(panel->entries, start, &layout, size);
-    else
-        block_load(panel->entries, start, &layout, size);
-    if (view->conjugated && dtype_is_complex(view->dtype))
-        conjugate(panel);
-}
 
 static void swap_rows(Panel *panel, const int32_t *pivots) {
     for (int row = 0; row < panel->rows; row++) {
@@ -46,39 +16,10 @@ static void swap_rows(Panel *panel, const int32_t *pivots) {
     }
 }
 
-// Without their signs, numbers are ordered as their bits are, and NaN comes last.
-VECTORISED static double largest_of(const void *numbers, int count, bool is_single) {
-    union {
-        int32_t bits;
-        float number;
-    } narrow = {0};
-    union {
-        int64_t bits;
-        double number;
-    } wide = {0};
-    for (int i = 0; is_single && i < count; i++) {
-        int32_t bits = 0;
-        memcpy(&bits, (const float *)numbers + i, sizeof bits);
-        narrow.bits = (bits & INT32_MAX) > narrow.bits ? bits & INT32_MAX : narrow.bits;
-    }
-    for (int i = 0; !is_single && i < count; i++) {
-        int64_t bits = 0;
-        memcpy(&bits, (const double *)numbers + i, sizeof bits);
-        wide.bits = larger(bits & INT64_MAX, wide.bits);
-    }
-    double largest = is_single ? narrow.number : wide.number;
-    return isnan(largest) ? INFINITY : largest;
-}
-
-// The largest real or imaginary part in some columns from `first` on; Inf if one is not finite.
-static double largest_part(const Panel *a, int first, int columns, bool lower) {
-    bool is_single = dtype_real_part(a->dtype) == DTYPE_FLOAT32;
-    int parts = dtype_is_complex(a->dtype) ? 2 : 1;
-    if (!lower)
-        return largest_of(panel_at(a, 0, first), columns * a->rows * parts, is_single);
+static double largest_in_lower(const Panel *a) {
     double largest = 0;
-    for (int column = first; column < first + columns; column++) {
-        double own = largest_of(panel_at(a, column, column), (a->rows - column) * parts, is_single);
+    for (int column = 0; column < a->rows; column++) {
+        double own = largest_part(a->dtype, panel_at(a, column, column), a->rows - column);
         largest = own > largest ? own : largest;
     }
     return largest;
@@ -103,14 +44,16 @@ static Status factor(const Bound *bound, Panel *a, Factored *factored, Error *er
     const Task *task = bound->task;
     bool definite = task->settings.definite;
     bool is_ambiguous = task->settings.any_triangle && panel_choose_triangle(a).ambiguous;
-    *factored = (Factored){.fault = GESV_SOUND, .largest = largest_part(a, 0, a->rows, definite)};
+    factored->fault = GESV_SOUND;
+    factored->largest =
+        definite ? largest_in_lower(a) : largest_part(a->dtype, a->entries, a->rows * a->rows);
     bool finite = isfinite(factored->largest);
     Matrix matrix = {a->entries, a->dtype, FORM_PLAIN, a->rows, a->rows, a->rows};
     int info = factor_matrix(&matrix, definite, factored->pivots);
     for (int pivot = a->rows - 1; pivot >= 0; pivot--) {
         double _Complex entry = panel_entry(a, pivot, pivot);
-        double size = definite || cimag(entry) == 0 ? fabs(creal(entry)) : cabs(entry);
-        if (!isfinite(dtype_real_part(a->dtype) == DTYPE_FLOAT32 ? (float)size : size))
+        double size = pivot_size(a->dtype, definite ? creal(entry) : entry);
+        if (!isfinite(size))
             factored->fault = pivot * PIVOT_FAULT_COUNT + PIVOT_OVERFLOW;
         factored->largest = definite || size < factored->largest ? factored->largest : size;
     }
@@ -121,21 +64,15 @@ static Status factor(const Bound *bound, Panel *a, Factored *factored, Error *er
     return lapack_status(bound, info, error);
 }
 
-// Solves with the probes as more columns, and gives whether the error needs an estimate. A quarter
-// of a probe cannot overflow.
+// Solves with the probes as more columns, and gives whether the error needs an estimate.
 static bool solve_with_probes(const Task *task, const Panel *a, const Factored *factored,
                               Panel *x) {
     bool definite = task->settings.definite;
     int probes = gesv_probe_count(task);
-    for (int probe = 0; probe < probes; probe++)
-        for (int row = 0; row < x->rows; row++)
-            panel_set(x, row, x->columns + probe,
-                      factored->largest / 4 *
-                          quick_probe((unsigned)(row + larger(x->rows, SMALL_MAX_ORDER) * probe)));
+    panel_set_probes(x, probes, factored->largest);
     cpu_solve_factored(a->dtype, definite, a->rows, x->columns + probes, a->entries, x->entries);
     return probes > 0 && factored->fault == GESV_SOUND &&
-           4 * largest_part(x, x->columns, probes, false) * sqrt(a->rows) >=
-               (double)gesv_probe_limit(task);
+           panel_probed_size(x, probes) * sqrt(a->rows) >= (double)gesv_probe_limit(task);
 }
 
 static Status solve_member(const Bound *bound, int64_t member, Panel *a, Panel *x, void *scratch,
@@ -143,7 +80,7 @@ static Status solve_member(const Bound *bound, int64_t member, Panel *a, Panel *
     const Task *task = bound->task;
     bool definite = task->settings.definite;
     Factored factored;
-    exchange(bound, &task->operands[0], member, 0, a, false);
+    panel_exchange(bound, &task->operands[0], member, 0, a, false);
     TRY(factor(bound, a, &factored, error));
     int64_t columns = shape_columns(&task->operands[1].view.shape);
     bool is_doubtful = false;
@@ -152,7 +89,7 @@ static Status solve_member(const Bound *bound, int64_t member, Panel *a, Panel *
     for (int64_t first = 0; first < columns; first += x->columns) {
         x->columns = (int)smaller(columns - first, larger(a->rows, CPU_SMALL_ORDER) -
                                                        (first == 0 ? gesv_probe_count(task) : 0));
-        exchange(bound, &task->operands[1], member, first, x, false);
+        panel_exchange(bound, &task->operands[1], member, first, x, false);
         if (!definite)
             swap_rows(x, factored.pivots);
         if (first == 0)
@@ -163,13 +100,10 @@ static Status solve_member(const Bound *bound, int64_t member, Panel *a, Panel *
             panel_find_sensitivity(a, scratch, &sensitivity);
         if (is_doubtful && !definite)
             worst = fmax(worst, panel_solution_error(&sensitivity, x));
-        exchange(bound, &task->results[GESV_SOLUTION], member, first, x, true);
+        panel_exchange(bound, &task->results[GESV_SOLUTION], member, first, x, true);
     }
-    const Operand *errors = &task->results[GESV_ERRORS];
-    double estimate = is_doubtful && definite ? panel_cholesky_error(a, scratch) : worst;
-    scalar_store((Scalar){errors->view.dtype, {.real = estimate}},
-                 (char *)bound_address(bound, errors) + member * dtype_size(errors->view.dtype));
-    ((int32_t *)bound_address(bound, &task->results[GESV_FAULTS]))[member] = factored.fault;
+    gesv_report(bound, member, factored.fault,
+                is_doubtful && definite ? panel_cholesky_error(a, scratch) : worst);
     return STATUS_OK;
 }
 
@@ -191,6 +125,8 @@ static Status solve_members(void *context, int64_t first, int64_t end, Error *er
 }
 
 Status cpu_gesv(const Bound *bound, Error *error) {
+    if (bound->task->settings.triangular)
+        return gesv_triangle(bound, error);
     bool is_small = shape_rows(&bound->task->operands[0].view.shape) <= CPU_SMALL_ORDER;
     return cpu_each_member(bound, is_small ? CALLS_NONE : CALLS_LOCKED, solve_members, error);
 }

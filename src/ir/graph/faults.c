@@ -20,16 +20,16 @@ typedef struct Pivots {
     bool compares_triangles;
 } Pivots;
 
-// Lets pass_select_solves find the value, if the call factored a batch or a matrix in a loop, or
-// solved with a batch of triangles.
+// Lets pass_select_solves find the value, if the call factored or solved with a batch or a large
+// matrix, or factored one in a loop.
 static const Value *mark_summary(Graph *graph, const Value *value, const Pivots *pivots,
                                  PivotSummary summary) {
     if (!pivots || (!pivots->info && !pivots->triangle))
         return value;
     bool repeats = pivots->subject->source->node->varies && shape_rows(pivots->subject->shape) > 1;
-    bool is_large_lu =
-        pivots->fault == PIVOT_ZERO && shape_rows(pivots->subject->shape) > GESV_MAX_CPU_ORDER;
-    if (pivots->magnitudes->shape->rank == 1 && !(pivots->info && (repeats || is_large_lu)))
+    bool is_large = pivots->fault == PIVOT_ZERO &&
+                    shape_columns(pivots->magnitudes->shape) > GESV_MAX_CPU_ORDER;
+    if (pivots->magnitudes->shape->rank == 1 && !is_large && !(pivots->info && repeats))
         return value;
     // With one pivot to a member, the reduction has no node of its own.
     if (value->shape->rank > 0 && shape_columns(pivots->magnitudes->shape) == 1)
@@ -62,6 +62,12 @@ const Value *faults_unless_finite(Graph *graph, const Value *matrix, const Value
     return faults_unless(graph, members_finite(graph, matrix, read), PIVOT_MATRIX_NOT_FINITE, NULL);
 }
 
+// Broadcast before it is tested, a member's value needs no task for that test.
+static const Value *for_each_pivot(Graph *graph, const Pivots *pivots, const Value *of_member) {
+    return value_broadcast(graph, value_append_axes(graph, of_member, 1),
+                           pivots->magnitudes->shape);
+}
+
 // For each pivot a PivotFault, or PIVOT_FAULT_COUNT if it is sound.
 static const Value *classify(Graph *graph, const Pivots *pivots) {
     const Value *magnitudes = pivots->magnitudes;
@@ -74,7 +80,7 @@ static const Value *classify(Graph *graph, const Pivots *pivots) {
                     build_integer(graph, PIVOT_OVERFLOW));
     if (pivots->info) {
         // Once the library has stopped, the diagonal may hold anything.
-        const Value *info = value_append_axes(graph, pivots->info, 1);
+        const Value *info = for_each_pivot(graph, pivots, pivots->info);
         const Value *position =
             build_positions(graph, magnitudes->shape, magnitudes->shape->rank - 1);
         const Value *named =
@@ -82,12 +88,11 @@ static const Value *classify(Graph *graph, const Pivots *pivots) {
         faults = build_where(graph, build_equal(graph, info, zero), faults,
                              build_where(graph, named, too_small, sound));
     }
-    const Value *of_matrix = value_append_axes(graph, pivots->faults, 1);
+    const Value *of_matrix = for_each_pivot(graph, pivots, pivots->faults);
     return build_where(graph, build_equal(graph, of_matrix, sound), faults, of_matrix);
 }
 
-// member * size + detail for the first element that fails, or CHECK_NO_FAULT.
-static const Value *first_code(Graph *graph, int64_t size, const Value *fails,
+const Value *faults_first_code(Graph *graph, int64_t size, const Value *fails,
                                const Value *details) {
     Shape batch = shape_leading(fails->shape, 1);
     const Value *codes =
@@ -96,13 +101,6 @@ static const Value *first_code(Graph *graph, int64_t size, const Value *fails,
                       build_cast(graph, details, (Type){DTYPE_INT64, true}));
     codes = build_where(graph, fails, codes, build_integer(graph, CHECK_NO_FAULT));
     return build_reduce(graph, REDUCTION_MIN, codes, axes_all(codes->shape->rank));
-}
-
-void faults_check_first(Graph *graph, Check check, const Value *fails, const Value *details,
-                        const Value *subject) {
-    const Value *first = first_code(graph, check.size, fails, details);
-    check.value_count = 1;
-    graph_add_check(graph, check, &first, subject);
 }
 
 static bool ignores_pivots(const CallSite *site, const Pivots *pivots) {
@@ -130,7 +128,7 @@ static void fail_on_first(Graph *graph, const CallSite *site, const Value *fault
                    .value_count = 1};
     const Value *details = with_positions(graph, faults);
     const Value *first =
-        mark_summary(graph, first_code(graph, check.size, faulty, details), pivots,
+        mark_summary(graph, faults_first_code(graph, check.size, faulty, details), pivots,
                      ignores_pivots(site, pivots) ? SUMMARY_FIRST_NOT_FINITE : SUMMARY_FIRST_FAULT);
     graph_add_check(graph, check, &first, subject);
 }
@@ -168,8 +166,7 @@ static const Value *check_pivots(Graph *graph, const CallSite *site, const Pivot
     if (value_is_empty(pivots->magnitudes))
         return NULL;
     const Value *faults = ignores_pivots(site, pivots)
-                              ? value_broadcast(graph, value_append_axes(graph, pivots->faults, 1),
-                                                pivots->magnitudes->shape)
+                              ? for_each_pivot(graph, pivots, pivots->faults)
                               : classify(graph, pivots);
     return check_faults(graph, site, faults, pivots->subject, pivots);
 }

@@ -39,10 +39,10 @@ const Value *faults_check_diagonal(Graph *graph, const CallSite *site, const Val
 const Value *faults_check_lu(Graph *graph, const CallSite *site, const Value *matrix,
                              const Value *subject);
 
-// Adds a check whose value names the first member with an element that `fails`, and its `detail`.
-// Those two have the batch axes and one more.
-void faults_check_first(Graph *graph, Check check, const Value *fails, const Value *details,
-                        const Value *subject);
+// The verdict of a check: member * size + detail for the first element that `fails`, or
+// CHECK_NO_FAULT. Those two have the batch axes and one more.
+const Value *faults_first_code(Graph *graph, int64_t size, const Value *fails,
+                               const Value *details);
 
 // NaN in the members that `failed`, if that is not NULL. The last `rank` axes are a member's own.
 const Value *faults_blank(Graph *graph, const Value *value, const Value *failed, int rank);

@@ -6,6 +6,7 @@
 #include "planner/algorithms/solve/accuracy.h"
 
 #include "ir/graph/trans.h"
+#include "planner/algorithms/fallback.h"
 #include "planner/algorithms/probes.h"
 #include "planner/algorithms/solve/triangles.h"
 
@@ -142,17 +143,18 @@ const Value *accuracy_passes_bound(Graph *graph, const Value *lu, const Value *b
     return is_within_limit(graph, build_multiply(graph, bound, build_real(graph, root)), solve);
 }
 
-// A bound on the norm of the inverse of L, whose elements partial pivoting keeps small; 0 if there
-// is none that costs a screen less than a quarter of its digits.
+// A bound on the norm of the inverse of L, whose elements partial pivoting keeps small; or 0. It
+// doubles with each row, and so serves only the smallest matrices.
 static double bound_on_inverse_of_l(const Value *lu, Settings with_pivots) {
+    enum { MAX_ORDER = 4 };
     const Node *node = lu->source->node;
     Trans trans = TRANS_NONE;
-    if (!node_is_primitive(node, PRIMITIVE_GETRF) || node->call->settings.unpivoted ||
-        !trans_of(lu, &trans) || with_pivots.upper == ((trans & TRANS_TRANSPOSE) != 0))
+    if (shape_rows(lu->shape) > MAX_ORDER || !node_is_primitive(node, PRIMITIVE_GETRF) ||
+        node->call->settings.unpivoted || !trans_of(lu, &trans) ||
+        with_pivots.upper == ((trans & TRANS_TRANSPOSE) != 0))
         return 0;
     double multiplier = dtype_is_complex(value_dtype(lu)) ? M_SQRT2 : 1;
-    double bound = pow(1 + multiplier, (double)shape_rows(lu->shape) - 1);
-    return 4 * bound <= pow(dtype_epsilon(value_dtype(lu)), -0.25) ? bound : 0;
+    return pow(1 + multiplier, (double)shape_rows(lu->shape) - 1);
 }
 
 // No solution's estimate is above epsilon times the norm of the inverse, times the sum of all the
@@ -189,8 +191,31 @@ const Value *accuracy_has_margin(Graph *graph, const Value *errors, int growth) 
     return build_not(graph, build_less(graph, limit, errors));
 }
 
-const Value *accuracy_check(Graph *graph, const CallSite *site, const Value *errors,
+static const Value *unless_passed(Graph *graph, const Value *passes, const Value *value,
+                                  Scalar if_passed) {
+    const Value *chosen =
+        build_full(graph, value->shape, (Type){value_dtype(value), false}, if_passed);
+    Fallback fallback = fallback_open(graph, passes, &chosen, 1);
+    chosen = value_with_weakness(graph, value, false);
+    fallback_close(graph, &fallback, &chosen);
+    return chosen;
+}
+
+const Value *accuracy_errors_unless_passed(Graph *graph, ErrorEstimate estimate) {
+    const Value *errors = estimate.errors;
+    if (!estimate.passes)
+        return errors;
+    errors = build_where(graph, build_unary(graph, SCALAR_ISNAN, errors), build_integer(graph, 0),
+                         errors);
+    errors = value_append_axes(graph, build_reduce_last(graph, REDUCTION_MAX, errors, 1), 1);
+    return unless_passed(graph, estimate.passes, errors, scalar_integer(0));
+}
+
+const Value *accuracy_check(Graph *graph, const CallSite *site, ErrorEstimate estimate,
                             const Value *solution) {
+    const Value *errors = site->on_fail == ON_FAIL_NAN
+                              ? accuracy_errors_unless_passed(graph, estimate)
+                              : estimate.errors;
     const Value *failed = build_less(
         graph, build_real(graph, error_limit(value_dtype(solution), shape_rows(solution->shape))),
         errors);
@@ -209,12 +234,16 @@ const Value *accuracy_check(Graph *graph, const CallSite *site, const Value *err
         .hint = faults_singular_hint,
         .batch = shape_leading(errors->shape, 1),
         .size = CHECK_ERROR_CODES,
+        .value_count = 1,
         .epsilon = dtype_epsilon(value_dtype(solution))};
     const Value *steps =
         build_multiply(graph, build_cast(graph, errors, (Type){DTYPE_FLOAT64, true}),
                        build_real(graph, 1 / CHECK_ERROR_STEP));
     steps = build_minimum(graph, steps, build_real(graph, CHECK_ERROR_CODES - 1));
-    faults_check_first(graph, check, failed, build_cast(graph, steps, (Type){DTYPE_INT64, true}),
-                       solution);
+    const Value *verdict = faults_first_code(graph, check.size, failed,
+                                             build_cast(graph, steps, (Type){DTYPE_INT64, true}));
+    if (estimate.passes)
+        verdict = unless_passed(graph, estimate.passes, verdict, check_passing_verdict(&check));
+    graph_add_check(graph, check, &verdict, solution);
     return NULL;
 }

@@ -31,6 +31,15 @@ const Value *accuracy_passes_screen(Graph *graph, const Value *matrix, Settings 
 // Whether the estimates would pass if they were so many times larger.
 const Value *accuracy_has_margin(Graph *graph, const Value *errors, int growth);
 
+// Estimates that are needed only if a cheaper test fails.
+typedef struct ErrorEstimate {
+    const Value *errors;
+    const Value *passes; // that test, or NULL
+} ErrorEstimate;
+
+// The errors, or 0 if the test passes.
+const Value *accuracy_errors_unless_passed(Graph *graph, ErrorEstimate estimate);
+
 // Checks the estimates, and gives Factors.failed.
-const Value *accuracy_check(Graph *graph, const CallSite *site, const Value *errors,
+const Value *accuracy_check(Graph *graph, const CallSite *site, ErrorEstimate estimate,
                             const Value *solution);

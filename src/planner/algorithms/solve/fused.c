@@ -1,10 +1,13 @@
 // A batch of systems whose factors nothing else needs becomes one gesv, which reads each matrix
 // once and checks it too. Where the factors are needed, a factor does the same for them.
-// On the CPU, which has no bundles, a single small system in a loop becomes a gesv too.
+// On the CPU, which has no bundles, a single small system in a loop becomes a gesv too, and so does
+// one large triangle with few right-hand sides.
 #include "ir/gesv.h"
 #include "ir/graph/meaning.h"
 #include "planner/algorithms/batches.h"
 #include "planner/algorithms/expansion.h"
+
+enum { MAX_TRIANGLE_SIDES = 4 }; // for more, reading the triangle again costs little
 
 // The call's operand for what a getrf or a potrf was given, and its settings.
 static PrimitiveCall call_on(Primitive primitive, const Value *matrix, bool definite) {
@@ -70,7 +73,13 @@ static Price solve_price(const Operation *operation, const Conditions *condition
 }
 
 static bool triangle_applies(const Operation *operation, const Conditions *conditions) {
-    return operation->settings->owns_factors && batch_has_kernel(operation, conditions);
+    if (!operation->settings->owns_factors)
+        return false;
+    if (has_generated_kernels(conditions))
+        return batch_has_kernel(operation, conditions);
+    return operation->result->rank == 2 && operation_sides(operation) <= MAX_TRIANGLE_SIDES &&
+           !conditions->forced && conditions->block_bytes == 0 &&
+           conditions->machine->device_count == 1;
 }
 
 // X A = B is A.T X.T = B.T.
@@ -85,6 +94,10 @@ static void expand_triangle(Expansion *expansion) {
     expansion->values[0] = build_transposed(
         graph, build_gesv(expansion, gesv, build_transposed(graph, call->operands[1], trans)),
         trans);
+    if (call->operands[0]->shape->rank == 2)
+        expansion->rewrite = (Rewrite){.rule = "batch",
+                                       "checked the triangle and solved with it in one pass",
+                                       .bytes_saved = bytes_of(call->operands[0])};
 }
 
 static void expand_factorisation(Expansion *expansion) {

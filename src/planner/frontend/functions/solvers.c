@@ -204,10 +204,12 @@ static void warn_of_rank(const Call *call, const Value *rank, int64_t full, cons
     Check check = {.kind = CHECK_RANK,
                    .message = graph_message(graph, "lstsq gave the shortest of many solutions"),
                    .batch = *rank->shape,
-                   .size = full};
+                   .size = full,
+                   .value_count = 1};
     rank = value_append_axes(graph, rank, 1);
-    faults_check_first(graph, check, build_less(graph, rank, build_integer(graph, full)), rank,
-                       subject);
+    const Value *verdict =
+        faults_first_code(graph, full, build_less(graph, rank, build_integer(graph, full)), rank);
+    graph_add_check(graph, check, &verdict, subject);
 }
 
 static const Value *build_lstsq(Call *call) {

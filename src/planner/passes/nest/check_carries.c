@@ -44,6 +44,33 @@ static void keep_first_failure(Graph *graph, Body *body, GraphCheck *check) {
     }
 }
 
+// The final of a fallback in each iteration that gives the check's only value, and gives a passing
+// one unless it runs; or NULL.
+static const Node *deciding_final(const GraphCheck *check, const Body *loop) {
+    const Node *node = check->values[0]->source->node;
+    if (node->kind == NODE_SCALAR && node->op == SCALAR_CAST)
+        node = node->operands.items[0]->source->node;
+    if (check->check.kind != CHECK_ACCURACY || check->check.value_count > 1 ||
+        node->kind != NODE_FINAL || !body_is_fallback(node->owner) ||
+        node->owner->written_in != loop || !(node->varies & loop->bit))
+        return NULL;
+    return node;
+}
+
+// The same, with the loop's carries passed through that fallback. An iteration in which it does not
+// run then spends nothing on them.
+static void keep_first_failure_within(Graph *graph, Body *loop, GraphCheck *check, Body *fallback) {
+    const Value *verdict = NULL;
+    for (int i = 0; i < check->check.value_count; i++) {
+        const Value *carry = add_carry(graph, loop, check, i);
+        const Value *kept = body_add_carry(graph, fallback, carry, true);
+        verdict = i == 0 ? kept : verdict;
+        kept = body_set_next(
+            graph, kept, build_where(graph, holds(graph, check, verdict), check->values[i], kept));
+        check->values[i] = body_set_next(graph, carry, kept);
+    }
+}
+
 static void add_iteration(Graph *graph, const Body *body, GraphCheck *check, Node *counter,
                           int offset) {
     Check *facts = &check->check;
@@ -77,12 +104,18 @@ static void export_from_loop(Graph *graph, Body *body, GraphCheck *check) {
             *enters = build_and(graph, *enters, holds(graph, check, verdict));
         return;
     }
+    const Node *deciding = deciding_final(check, body);
     if (stops) {
         const Value **goes_on = &condition->partner->operands.items[FINAL_NEXT];
         *goes_on = build_and(graph, *goes_on, holds(graph, check, verdict));
         body->is_counted = false;
         keep_last(graph, body, check);
         add_iteration(graph, body, check, counter->partner, -1);
+    } else if (deciding) {
+        check->values[0] = deciding->operands.items[FINAL_NEXT];
+        // The counter's update then need not wait for the fallback.
+        add_iteration(graph, body, check, carry_next(counter)->source->node, -1);
+        keep_first_failure_within(graph, body, check, deciding->owner);
     } else {
         add_iteration(graph, body, check, counter, 0);
         keep_first_failure(graph, body, check);

@@ -85,8 +85,12 @@ static bool is_worth_bounding(const Machine *machine, const Value *lu) {
            MEMORY_SHARE * value_distinct_bytes(lu) <= (double)machine->memory_bytes;
 }
 
-static const Value *estimate_solution(const Rewriter *rewriter, const Node *node,
-                                      const Value *matrix) {
+static const Value *errors_of_gesv(Graph *graph, const Node *node) {
+    return value_append_axes(graph, graph_result(graph, &node->results[GESV_ERRORS], false), 1);
+}
+
+static ErrorEstimate estimate_solution(const Rewriter *rewriter, const Node *node,
+                                       const Value *matrix) {
     Graph *graph = rewriter->graph;
     const Solve *solve = node->call->solve;
     bool is_lu = solve->kind == FACTORISATION_LU;
@@ -98,37 +102,32 @@ static const Value *estimate_solution(const Rewriter *rewriter, const Node *node
     const Value *solution = trans_apply(graph, graph_result(graph, node->results, false), trans);
     const Value *by_equation = accuracy_by_equation(graph, matrix, settings, is_lu);
     const Value *passes = NULL;
-    if (node->varies && shape_rows(matrix->shape) <= MAX_SCREENED_ORDER)
+    if (node->primitive == PRIMITIVE_GESV)
+        passes = build_is_finite(graph, errors_of_gesv(graph, node));
+    else if (node->varies && shape_rows(matrix->shape) <= MAX_SCREENED_ORDER)
         passes = accuracy_passes_screen(graph, matrix, settings, is_lu, solve);
     else if (is_lu && shape_rows(matrix->shape) > SMALL_MAX_ORDER &&
              is_worth_bounding(rewriter->machine, matrix))
         passes = accuracy_passes_bound(graph, matrix, by_equation, solve);
-    else
-        return accuracy_of_solution(graph, matrix, settings, is_lu, by_equation, solution);
-    Shape shape = shape_join(shape_leading(solution->shape, 2), shape_vector(1));
-    const Value *errors = build_full(
-        graph, &shape, (Type){dtype_real_part(value_dtype(matrix)), false}, scalar_integer(0));
-    Fallback fallback = fallback_open(graph, passes, &errors, 1);
-    const Value *each = accuracy_of_solution(graph, matrix, settings, is_lu, by_equation, solution);
-    each = build_where(graph, build_unary(graph, SCALAR_ISNAN, each), errors, each);
-    errors = value_append_axes(graph, build_reduce_last(graph, REDUCTION_MAX, each, 1), 1);
-    fallback_close(graph, &fallback, &errors);
-    return errors;
+    return (ErrorEstimate){
+        accuracy_of_solution(graph, matrix, settings, is_lu, by_equation, solution), passes};
 }
 
-static const Value *estimate(const AccuracyChecks *checks, const Node *node) {
+static ErrorEstimate estimate(const AccuracyChecks *checks, const Node *node) {
     Graph *graph = checks->rewriter->graph;
-    if (node->primitive == PRIMITIVE_GESV)
-        return value_append_axes(graph, graph_result(graph, &node->results[GESV_ERRORS], false), 1);
+    bool only_screens = node->call->settings.triangular && node->results[0].shape->rank == 2;
+    if (node->primitive == PRIMITIVE_GESV && !only_screens)
+        return (ErrorEstimate){errors_of_gesv(graph, node)};
     const Value *matrix = matrix_unbroadcast(graph, node->operands.items[0]);
     const Node *potrf = select_find_cholesky(node);
     Factorisation kind = node->call->solve->kind;
     Settings settings = node->call->settings;
     const Value *lower = settings.upper ? value_adjoint(graph, matrix) : matrix;
     if (potrf && kind != FACTORISATION_LU)
-        return estimate_cholesky(checks, potrf, lower);
+        return (ErrorEstimate){estimate_cholesky(checks, potrf, lower)};
     if (kind == FACTORISATION_CHOLESKY)
-        return accuracy_of_cholesky(graph, lower, accuracy_scales_of_factor(graph, lower));
+        return (ErrorEstimate){
+            accuracy_of_cholesky(graph, lower, accuracy_scales_of_factor(graph, lower))};
     return estimate_solution(checks->rewriter, node, matrix);
 }
 
@@ -187,9 +186,10 @@ static void add_check(const AccuracyChecks *checks, Node *node) {
     Node *solver = blanks ? move_aside(graph, node) : node;
     const Value *solution = graph_result(graph, solver->results, false);
     int first_node = graph->nodes.count;
-    const Value *errors = estimate(checks, solver);
+    ErrorEstimate errors = estimate(checks, solver);
     if (solver->call->solve->matrix)
-        errors = add_error_of_matrix(graph, solver, errors);
+        errors = (ErrorEstimate){
+            add_error_of_matrix(graph, solver, accuracy_errors_unless_passed(graph, errors))};
     const Value *failed = accuracy_check(graph, site, errors, solution);
     probes_label_calls(graph, first_node);
     for (int i = 0; blanks && i < node->result_count; i++)
