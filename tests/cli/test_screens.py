@@ -1,4 +1,4 @@
-"""Solves whose accuracy is estimated only if a cheaper test fails: in loops, and with one triangle."""
+"""Solves whose error is estimated only if a cheaper test fails: in loops, and with a triangle."""
 
 import numpy as np
 import pytest
