@@ -5,7 +5,6 @@
 #include "exec/queues.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 enum { NO_RANK = -1 };
 
@@ -175,48 +174,6 @@ static void begin_run(Distribution *distribution, const ActionGraph *graph,
         ranks_abort(self->ranks, &error);
 }
 
-// No member may go on before the others have read all that they want of its memory.
-static Status end_as_leader(DistributedRun *self, Error *error) {
-    const RunState *run = self->run;
-    RANKS_EACH(rank, distributed_followers(self))
-        self->reports[rank] =
-            outcome_merge(self, self->server.notices[run->plan->tasks.count + rank].first);
-    failures_conclude(&self->compute->failures);
-    return ranks_send_to_each(self->ranks, distributed_followers(self),
-                              distributed_envelope(self, TAG_NEXT_RUN), &run->outcome->failed_level,
-                              sizeof(int), error);
-}
-
-// A round that has begun must end, and an endless loop on its GPU could keep it waiting.
-static void stop_followers(const DistributedRun *self) {
-    RunFailure failure = {
-        {REQUEST_FAILED}, STATUS_MACHINE, NO_CHECK, .error = {"the run was stopped"}};
-    RANKS_EACH(rank, distributed_followers(self))
-        ranks_send_or_abort(self->ranks, rank, self->server.envelope, &failure, sizeof failure);
-}
-
-// The leader decides whether a failure ends the job at once, since another partition of a sweep may
-// yet fail at an earlier point. So a follower that has failed returns only when the leader ends it.
-static Status end_as_follower(DistributedRun *self, Status status, Error *error) {
-    Outcome *outcome = self->run->outcome;
-    if (status == STATUS_OK) {
-        TRY(outcome_send(self, error));
-    } else {
-        RunFailure failure = {{REQUEST_FAILED}, status, outcome->fatal_check, .error = *error};
-        if (failure.fatal_check != NO_CHECK)
-            failure.values = outcome->checks[failure.fatal_check];
-        TRY(ranks_send(self->ranks, RANK_LEADER, self->server.envelope, &failure, sizeof failure,
-                       error));
-    }
-    Message *message = NULL;
-    status =
-        ranks_receive(self->ranks, distributed_envelope(self, TAG_NEXT_RUN), NULL, &message, error);
-    if (status == STATUS_OK)
-        memcpy(&outcome->failed_level, message->bytes, sizeof(int));
-    free(message);
-    return status;
-}
-
 // The schedule's own error says only that it was stopped, if the cause lay outside it.
 static Status explain(DistributedRun *self, Status status, Error *error) {
     RunFailure cause = server_failure(&self->server);
@@ -230,23 +187,61 @@ static Status explain(DistributedRun *self, Status status, Error *error) {
     return cause.status;
 }
 
+// No member may go on before the others have read all that they want of its memory.
+static Status conclude(DistributedRun *self, Error *error) {
+    const RunState *run = self->run;
+    RANKS_EACH(rank, distributed_followers(self))
+        self->reports[rank] =
+            outcome_merge(self, self->server.notices[run->plan->tasks.count + rank].first);
+    failures_conclude(&self->compute->failures);
+    return ranks_send_to_each(self->ranks, distributed_followers(self),
+                              distributed_envelope(self, TAG_NEXT_RUN), &run->outcome->failed_level,
+                              sizeof(int), error);
+}
+
+// After a failure the followers are stopped at once: a round that has begun must end, and an
+// endless loop on its GPU could keep it waiting.
+static Status end_as_leader(DistributedRun *self, Status status, Error *error) {
+    suspension_stop(self);
+    status = explain(self, status, error);
+    status = status == STATUS_OK ? conclude(self, error) : status;
+    RunFailure stop = {
+        {REQUEST_FAILED}, STATUS_MACHINE, NO_CHECK, .error = {"the run was stopped"}};
+    RANKS_EACH(rank, status == STATUS_OK ? 0 : distributed_followers(self))
+        ranks_send_or_abort(self->ranks, rank, self->server.envelope, &stop, sizeof stop);
+    return status;
+}
+
+static Status report_to_leader(const DistributedRun *self, Status status, Error *error) {
+    if (status == STATUS_OK)
+        return outcome_send(self, error);
+    const Outcome *outcome = self->run->outcome;
+    RunFailure failure = {{REQUEST_FAILED}, status, outcome->fatal_check, .error = *error};
+    if (failure.fatal_check != NO_CHECK)
+        failure.values = outcome->checks[failure.fatal_check];
+    return ranks_send(self->ranks, RANK_LEADER, self->server.envelope, &failure, sizeof failure,
+                      error);
+}
+
+// The leader decides whether a failure ends the job at once, since another partition of a sweep may
+// yet fail at an earlier point. So a follower that has failed returns only when the leader ends it.
+static Status end_as_follower(DistributedRun *self, Status status, Error *error) {
+    status = report_to_leader(self, status, error);
+    if (status == STATUS_OK)
+        status = ranks_receive_into(self->ranks, distributed_envelope(self, TAG_NEXT_RUN),
+                                    &self->run->outcome->failed_level, sizeof(int), error);
+    // The thread of the rounds ends only with the leader's run, so that must know by now.
+    if (status != STATUS_OK)
+        ranks_fail(self->ranks, status, error);
+    return status;
+}
+
 static Status end_run(Distribution *distribution, Status status, Error *error) {
     DistributedRun *self = (DistributedRun *)distribution;
-    if (distributed_leads(self)) {
-        suspension_stop(self);
-        status = explain(self, status, error);
-    }
     if (status == STATUS_OK)
         exchanges_add_times(self);
-    if (distributed_leads(self)) {
-        status = status == STATUS_OK ? end_as_leader(self, error) : status;
-        if (status != STATUS_OK)
-            stop_followers(self);
-    } else if ((status = end_as_follower(self, status, error)) != STATUS_OK) {
-        // This rank's thread for rounds ends only when the leader's run does.
-        status = explain(self, status, error);
-        ranks_fail(self->ranks, status, error);
-    }
+    status = distributed_leads(self) ? end_as_leader(self, status, error)
+                                     : end_as_follower(self, status, error);
     server_stop(self);
     rounds_stop(self);
     self->server.envelope.serial++;

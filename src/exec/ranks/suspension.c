@@ -43,7 +43,9 @@ static Status report_if_at_rest(DistributedRun *self, Error *error) {
     if (!message)
         return error_out_of_memory(error);
     RankState state = state_in(plan, message);
-    memcpy(state.checks, self->run->outcome->checks, check_bytes);
+    // The leader's outcome has its own already, and may be taking in the others'.
+    if (!distributed_leads(self))
+        memcpy(state.checks, self->run->outcome->checks, check_bytes);
     for (int id = 0; id < plan->tasks.count; id++) {
         int action = self->server.action_of[id];
         state.is_done[id] = action == NO_ACTION || suspension->is_done[action];
