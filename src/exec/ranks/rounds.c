@@ -3,6 +3,7 @@
 
 #include "base/system.h"
 
+#include <sched.h>
 #include <stdlib.h>
 #include <time.h>
 
@@ -14,6 +15,18 @@
 
 typedef Status (*RoundTest)(DistributedRun *self, void *context, bool *has_ended, Error *error);
 
+// What a round's thread waits for.
+typedef enum RoundWork { WORK_COLLECTIVE, WORK_NETWORK, WORK_MPI } RoundWork;
+
+// MPI may move a long message only as fast as both ends poll.
+static void pause_between_polls(RoundWork work, double waited) {
+    double seconds = polling_sleep_seconds(waited, work == WORK_NETWORK);
+    if (work == WORK_MPI)
+        (void)sched_yield();
+    else
+        (void)nanosleep(&(struct timespec){.tv_nsec = (long)(1e9 * seconds)}, NULL);
+}
+
 static _Noreturn void give_up(DistributedRun *self) {
     RunFailure failure = server_failure(&self->server);
     Error cause = failure.status != STATUS_OK ? failure.error : schedule_error(self->schedule);
@@ -21,7 +34,7 @@ static _Noreturn void give_up(DistributedRun *self) {
     ranks_abort(self->ranks, &cause);
 }
 
-static Status await(DistributedRun *self, RoundTest test, void *context, bool is_in_transit,
+static Status await(DistributedRun *self, RoundTest test, void *context, RoundWork work,
                     Error *error) {
     double began = system_seconds();
     for (double healthy = began;;) {
@@ -33,8 +46,7 @@ static Status await(DistributedRun *self, RoundTest test, void *context, bool is
         healthy = *schedule_failed(self->schedule) ? healthy : now;
         if (now - healthy > FAILURE_SECONDS)
             give_up(self);
-        double seconds = polling_sleep_seconds(now - began, is_in_transit);
-        nanosleep(&(struct timespec){.tv_nsec = (long)(1e9 * seconds)}, NULL);
+        pause_between_polls(work, now - began);
     }
 }
 
@@ -95,7 +107,7 @@ static void copy_by_mpi(DistributedRun *self, RankCopies copies) {
     Status status = round.requests ? STATUS_OK : error_out_of_memory(&error);
     for (int i = 0; status == STATUS_OK && i < copies.count; i++)
         status = start_by_mpi(self, copies.items[i], &round, &error);
-    if (status != STATUS_OK || await(self, test_mpi, &round, true, &error) != STATUS_OK)
+    if (status != STATUS_OK || await(self, test_mpi, &round, WORK_MPI, &error) != STATUS_OK)
         ranks_abort(self->ranks, &error);
     free(round.requests);
 }
@@ -107,7 +119,7 @@ static Status copy_all(DistributedRun *self, RankCopies copies, Error *error) {
         return STATUS_OK;
     }
     TRY(network->start(self->run->resources->session, copies, error));
-    return await(self, test_network, NULL, true, error);
+    return await(self, test_network, NULL, WORK_NETWORK, error);
 }
 
 static void grant(DistributedRun *self, RankExchange *exchange) {
@@ -119,7 +131,7 @@ static Status run_round(DistributedRun *self, const int *indices, int count, Err
     RankExchange *exchanges = self->exchanges.list.items;
     if (exchanges[indices[0]].is_collective) {
         grant(self, &exchanges[indices[0]]);
-        return await(self, test_collective, &exchanges[indices[0]], false, error);
+        return await(self, test_collective, &exchanges[indices[0]], WORK_COLLECTIVE, error);
     }
     RankCopies copies = {self->exchanges.copies};
     for (int i = 0; i < count; i++)
