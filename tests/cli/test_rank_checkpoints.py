@@ -20,15 +20,20 @@ pytestmark = needs_mpi
 JOBS = int(os.environ.get("LAPIPE_RANDOM_JOBS", "1"))
 
 
-def index_of(runner):
+# The name under which a checkpoint holds the number of a loop's iterations.
+IN_A_LOOP = b"pass"
+
+
+def index_of(runner, holding=b""):
     try:
-        return (runner.folder / "ck/lapipe-checkpoint").read_bytes()
+        index = (runner.folder / "ck/lapipe-checkpoint").read_bytes()
     except FileNotFoundError:
         return None
+    return index if holding in index else None
 
 
-def strike(ranks, options, saves, victim, number):
-    """Signals one rank once the run has saved so often. Gives mpirun's status."""
+def strike(ranks, options, saves, victim, number, holding=b""):
+    """Signals one rank once the run has saved such an index so often. Gives mpirun's status."""
     command = ranks.command(["run", "job.yaml", "--backend", ranks.backend, *options])
     process = subprocess.Popen(
         command, cwd=ranks.folder, env=ranks.environment, stderr=subprocess.PIPE, text=True
@@ -37,7 +42,7 @@ def strike(ranks, options, saves, victim, number):
         seen = {None, index_of(ranks)}
         wanted = len(seen) + saves
         while len(seen) < wanted and process.poll() is None:
-            seen.add(index_of(ranks))
+            seen.add(index_of(ranks, holding))
             time.sleep(0.001)
         with contextlib.suppress(ProcessLookupError):
             os.kill(int((ranks.folder / f"{victim}.pid").read_text()), number)
@@ -84,21 +89,23 @@ def loops_on_two_ranks(iterations):
 
 
 def test_a_killed_or_stopped_run_resumes_to_the_same_bits(device):
-    blows = [(5, 1, signal.SIGKILL), (3, 1, signal.SIGUSR1)]
-    job = loops_on_two_ranks(100)
+    blows = [(2, 1, signal.SIGKILL, IN_A_LOOP), (1, 1, signal.SIGUSR1, IN_A_LOOP)]
+    # Ranks take turns on one card, which makes each iteration slow.
+    job = loops_on_two_ranks(300 if device.backend == "cpu" else 100)
     last, statuses = compare_with_an_unbroken_run(
         with_a_gpu_each(device, 2), job, blows, "--devices", 0
     )
     assert statuses == [128 + signal.SIGKILL, STOPPED]
     assert "after 2 runs" in last.stderr
+    assert "skipping the first" in last.stderr
 
 
 def test_one_process_resumes_what_ranks_have_saved(lapipe):
-    job = loops_on_two_ranks(100)
+    job = loops_on_two_ranks(300)
     lapipe.run(job, "--devices", "0,0", "--no-sync")
     expected = outcome(lapipe)
     ranks = note_process_ids(Ranks(lapipe, 2))
-    assert strike(ranks, ["--no-sync", *ALWAYS], 8, 0, signal.SIGTERM) == STOPPED
+    assert strike(ranks, ["--no-sync", *ALWAYS], 1, 0, signal.SIGTERM, IN_A_LOOP) == STOPPED
     done = lapipe.run(job, "--devices", "0,0", "--checkpoint", "ck", "--no-sync")
     assert "skipping the first" in done.stderr
     assert outcome(lapipe) == expected
