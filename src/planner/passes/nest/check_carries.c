@@ -81,9 +81,10 @@ static void add_iteration(Graph *graph, const Body *body, GraphCheck *check, Nod
         loops[i] = facts->loops[i];
     loops[facts->loop_count++] = body->origin->step;
     facts->loops = loops;
+    const Value *iteration = graph_result(graph, counter->results, true);
+    offset += (check->ahead & body->bit) != 0;
     check->values[facts->value_count++] =
-        build_add(graph, graph_result(graph, counter->results, true),
-                  build_integer(graph, offset + ((check->ahead & body->bit) != 0)));
+        offset == 0 ? iteration : build_add(graph, iteration, build_integer(graph, offset));
 }
 
 // Exporting other checks may yet make an inner body depend on the loop, and this verdict with it.
