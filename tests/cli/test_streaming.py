@@ -43,8 +43,10 @@ def test_streamed_products_keep_eight_devices_busy(lapipe, formula, shapes):
     assert plan["predicted_seconds"] < 1.3 * computing
 
 
-def test_the_default_number_of_devices_is_the_fastest(lapipe):
-    job = declared({"b": "lstsq(X, y)"}, {"X": [30_000_000, 400], "y": [30_000_000]})
+# The fallback of the second would take far longer than the job.
+@pytest.mark.parametrize("shape", [[30_000_000, 400], [1_000_000, 20_000]])
+def test_the_default_number_of_devices_is_the_fastest(lapipe, shape):
+    job = declared({"b": "lstsq(X, y)"}, {"X": shape, "y": shape[:1]})
     times = [
         plan_of(lapipe, job, "--devices", ",".join(map(str, range(count))))["predicted_seconds"]
         for count in (1, 2, 3, 8)

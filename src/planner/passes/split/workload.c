@@ -60,6 +60,16 @@ static double duration(const Splitter *splitter, const Node *node, int devices) 
     return (fmin(seconds, shared) + facts->waiting) * facts->runs;
 }
 
+// The same, but none for a node in a fallback, which is not expected to run.
+static double expected_duration(const Splitter *splitter, const Node *node, int devices) {
+    for (const Body *body = node->body; body; body = body->parent)
+        if (body_is_fallback(body))
+            return 0;
+    return duration(splitter, node, devices);
+}
+
+typedef double NodeSeconds(const Splitter *splitter, const Node *node, int devices);
+
 static double latest_finish(const Timeline *timeline, const Values *values) {
     double time = 0;
     LIST_EACH(value, *values)
@@ -69,7 +79,7 @@ static double latest_finish(const Timeline *timeline, const Values *values) {
 }
 
 // Runs the nodes as if none ever waited for a device, so the timeline ends with the critical path.
-static Timeline simulate(const Splitter *splitter, int devices) {
+static Timeline simulate(const Splitter *splitter, NodeSeconds *seconds, int devices) {
     Timeline timeline = timeline_make(splitter->scratch, splitter->old_count);
     NODES_EACH(entry, splitter->graph->nodes) {
         const Node *node = *entry;
@@ -79,7 +89,7 @@ static Timeline simulate(const Splitter *splitter, int devices) {
         for (const Body *body = node->body; body; body = body->parent)
             ready = fmax(ready, timeline.finish[body_condition(body)->id]);
         timeline_add(&timeline, node->id, RESOURCE_NONE, 0, ready,
-                     duration(splitter, node, devices));
+                     seconds(splitter, node, devices));
         if (node->kind == NODE_CARRY) {
             double *begin = &timeline.finish[body_condition(node->owner)->id];
             *begin = fmax(*begin, ready);
@@ -111,7 +121,7 @@ int workload_count_devices(Splitter *splitter, double *least_seconds) {
     double longest = 0; // of the nodes that can be split
     NODES_EACH(node, splitter->graph->nodes) {
         fewest = (int)clamp((*node)->origin->device + 1, fewest, machine->device_count);
-        work += duration(splitter, *node, 1);
+        work += expected_duration(splitter, *node, 1);
         if (facts_of(splitter, *node)->is_divisible)
             longest = fmax(longest, facts_of(splitter, *node)->seconds);
         if ((*node)->kind == NODE_INPUT)
@@ -119,14 +129,15 @@ int workload_count_devices(Splitter *splitter, double *least_seconds) {
     }
     int best = fewest;
     double least = INFINITY;
-    double undivided_path = simulate(splitter, 1).end;
+    double undivided_path = simulate(splitter, expected_duration, 1).end;
     for (int devices = fewest; devices <= machine->device_count; devices++) {
         double starting = machine_start_seconds(machine, devices);
         least_seconds[devices] = starting + reading;
         if (starting + reading >= least)
             continue;
         bool may_divide = devices > 1 && longest > machine_sharing_seconds(machine, devices);
-        double path = may_divide ? simulate(splitter, devices).end : undivided_path;
+        double path =
+            may_divide ? simulate(splitter, expected_duration, devices).end : undivided_path;
         double computing = fmax(path, work / devices);
         least_seconds[devices] = starting + fmax(reading, computing);
         double seconds = starting + fmax(reading, computing + spill_seconds(splitter, devices));
@@ -164,7 +175,7 @@ static int fair_share(double concurrent, int devices) {
 
 void workload_share_devices(Splitter *splitter) {
     const Nodes *nodes = &splitter->graph->nodes;
-    const double *finishes = simulate(splitter, 1).finish;
+    const double *finishes = simulate(splitter, duration, 1).finish;
     NodeEvent *events = ARENA_NEW(splitter->scratch, NodeEvent, 2 * (size_t)nodes->count);
     size_t count = 0;
     LIST_EACH(node, *nodes) {
