@@ -45,9 +45,11 @@ static int device_of_end(const Plan *plan, size_t end) {
     return plan->buffers.items[end / 2].device;
 }
 
+// A buffer has its padding too. Otherwise that would keep a writer from long ago, to which the next
+// has only a long path.
 static int64_t offset_of_end(const Plan *plan, size_t end) {
     const Buffer *buffer = &plan->buffers.items[end / 2];
-    return buffer->offset + (end % 2 ? buffer->bytes : 0);
+    return buffer->offset + (end % 2 ? round_up(buffer->bytes, PRIMITIVE_ALIGNMENT) : 0);
 }
 
 static void cut_cells(Verifier *verifier) {
