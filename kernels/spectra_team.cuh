@@ -9,7 +9,17 @@
 #include "program_launch.h"
 
 template <class T>
-using RealOf = decltype(op_real(T{}));
+struct RealPart {
+    using Type = T;
+};
+
+template <class R>
+struct RealPart<Complex<R>> {
+    using Type = R;
+};
+
+template <class T>
+using RealOf = typename RealPart<T>::Type;
 
 template <class R>
 constexpr R EPSILON = R(sizeof(R) == 4 ? 0x1p-23 : 0x1p-52);

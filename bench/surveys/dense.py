@@ -18,9 +18,16 @@ def spectral(name: str, inputs: str, steps: str | Steps, cubes: float) -> Case:
     return Case(name, inputs, steps, SPECTRAL_ORDER, "dz", f"{cubes} * n**3", "magnitudes", 100)
 
 
+def large_spectral(
+    name: str, inputs: str, steps: str | Steps, order: int, cubes: float, types: str = ALL
+) -> Case:
+    sizes = {"n": (order, 150)}
+    return Case(name, inputs, steps, sizes, types, f"{cubes} * n**3", "magnitudes", 1000)
+
+
 def partial(name: str, inputs: str, steps: str | Steps) -> Case:
     sizes = {"n": (5000, 150), "k": (36, 5)}
-    return Case(name, inputs, steps, sizes, "dsz", "200 * k * n * n", "magnitudes", 1000)
+    return Case(name, inputs, steps, sizes, ALL, "200 * k * n * n", "magnitudes", 1000)
 
 
 CASES = [
@@ -56,6 +63,16 @@ CASES = [
     spectral("svdvals", "A[n,n]", "svdvals(A)", 8 / 3),
     spectral("pinv", "A[n,n]:regular", "pinv(A)", 12),
     Case("large_svd", "A[n,n]", {"U, s, Vh": "svd(A)"}, ORDER, "d", "10 * n**3", "magnitudes", 1e3),
+    large_spectral("large_svdvals", "A[n,n]", "svdvals(A)", 2500, 8 / 3),
+    large_spectral("large_pinv", "A[n,n]:regular", "pinv(A)", 2500, 12, "ds"),
+    large_spectral("large_eigvalsh", "A[n,n]:hermitian", "eigvalsh(A)", 5000, 4 / 3),
+    large_spectral(
+        "large_eigh",
+        "A[n,n]:hermitian",
+        {"w, V": "eigh(A)", "quotients": "sum(conj(V) * (A @ V), axis=0)"},
+        5000,
+        4,
+    ),
     partial("lowest_pairs", "A[n,n]:hermitian", {"w, V": "eigh(A)", "Y": "V[:, :k] * w[:k]"}),
     partial("largest_eigenvalues", "A[n,n]:hermitian", "eigvalsh(A)[-k:]"),
     partial("largest_singular_values", "A[n,n]", "svdvals(A)[:k]"),

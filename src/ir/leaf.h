@@ -17,6 +17,7 @@ typedef enum __attribute__((packed)) Leaf {
     LEAF_PRIVATISED,   // a scatter in which each warp adds into its own copy of the base
     LEAF_PARTITIONED,  // the same for a part of the base, once the values are grouped by part
     LEAF_POLAR,        // a gesvd by cuSOLVER's polar decomposition
+    LEAF_CONDENSED,    // a syevd or gesvd by kernels/condensed_form.cu
     LEAF_BUNDLED,      // a stage of the task's bundle
 } Leaf;
 

@@ -12,6 +12,9 @@ enum { INFO_MATRIX_NOT_FINITE = -1, INFO_RESULT_NOT_FINITE = -2 };
 // Every GPU has shared memory for matrices of this size. Larger ones have room in the workspace.
 enum { SPECTRA_SHARED_BYTES = 32 * 1024, SPECTRA_MAX_GAP = 32 };
 
+// The reflectors that LEAF_CONDENSED applies to the eigenvectors at once.
+enum { SPECTRA_REFLECTOR_BLOCK = 256 };
+
 // Whether a gesvd or syevd tries bisection before the QR iteration. That takes at least a warp for
 // each member, and a second copy of the vectors.
 static inline bool spectra_bisects(const Operation *operation) {

@@ -140,6 +140,12 @@ CASES = {
         general,
         lambda a, b, x: solution(a @ adjoint(a), b, x),
     ),
+    "gesvd.bidiagonal": (
+        "x",
+        "svdvals(A)",
+        general,
+        lambda a, _, x: [(x, scipy.linalg.svdvals(a))],
+    ),
     "qr.tsqr_small": ("qr", "qr(A)", very_tall, qr),
     "qr.wide": ("qr", "qr(A)", wide, qr),
     "lstsq.svd": ("x", "lstsq(A, B)", dependent, least_squares),
@@ -162,7 +168,7 @@ SAME_CASE = {
 OPS = {"elementwise", "rows", "gemm", "syrk", "trsm", "potrf", "getrf", "permutation"}
 # The CPU backend has no routine for these. Their own tests run them on the emulator.
 GPU_ONLY = (
-    r"(factor|gedet|geqr|gels)\.|(qr|svd|eigh|gesvd|syevd|geev)\..*small|.*\.blocked"
+    r"(factor|gedet|geqr|gels)\.|(qr|svd|eigh|gesvd|syevd|geev)\..*small|.*\.blocked|.*diagonal"
     r"|(?!getrs|potrs).*\.fused"
 )
 

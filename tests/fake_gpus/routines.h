@@ -16,6 +16,7 @@ ALL_TYPES(KIND_BLAS, cublas, gemmBatched_64, N, N, N, N, N, P, P, N, P, N, P, P,
 ALL_TYPES(KIND_BLAS, cublas, gemmStridedBatched_64, N, N, N, N, N, P, P, N, N, P, N, N, P, P, N, N,
           N)
 ALL_TYPES(KIND_BLAS, cublas, geam_64, N, N, N, N, P, P, N, P, P, N, P, N)
+ALL_TYPES(KIND_BLAS, cublas, dgmm_64, N, N, N, P, N, P, N, P, N)
 ALL_TYPES(KIND_BLAS, cublas, symm_v2_64, N, N, N, N, P, P, N, P, N, P, P, N)
 ALL_TYPES(KIND_BLAS, cublas, syrk_v2_64, N, N, N, N, P, P, N, P, P, N)
 ALL_TYPES(KIND_BLAS, cublas, syr2k_v2_64, N, N, N, N, P, P, N, P, N, P, P, N)

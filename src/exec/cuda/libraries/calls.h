@@ -59,6 +59,13 @@ Status calls_member_pointers(Enqueue *call, const Matrix *matrix, void **pointer
                         : cublasZ##routine(call->handles->blas, __VA_ARGS__),                      \
                     #routine, error))
 
+// The address of -1, 0 or 1 in that type, or in its real part: a complex number begins with that.
+static inline const void *blas_unit(DType dtype, int value) {
+    static const cuDoubleComplex doubles[] = {{-1, 0}, {0, 0}, {1, 0}};
+    static const cuComplex floats[] = {{-1, 0}, {0, 0}, {1, 0}};
+    return dtype_is_single(dtype) ? (const void *)&floats[value + 1] : &doubles[value + 1];
+}
+
 // blas.c
 Status cuda_gemm(Enqueue *call, Error *error);
 Status cuda_symm(Enqueue *call, Error *error);
@@ -88,6 +95,9 @@ Status cuda_orgqr(Enqueue *call, Error *error);
 Status cuda_gesvd(Enqueue *call, Error *error);
 Status cuda_syevd(Enqueue *call, Error *error);
 Status cuda_geev(Enqueue *call, Error *error);
+
+// condensed.c
+Status cuda_condensed(Enqueue *call, Error *error);
 
 // order.c
 Status cuda_scan(Enqueue *call, Error *error);

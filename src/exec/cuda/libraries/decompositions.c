@@ -195,18 +195,15 @@ static Status run_gesvdp(const SolverCall *solver_call, Error *error) {
         CUDA_TRY(cudaMemsetAsync(a->info, 1, sizeof *a->info, call->stream));
     if (!call->task->settings.vectors)
         return STATUS_OK;
-    // In both precisions, a complex one begins with a real one.
-    const cuDoubleComplex doubles[] = {{1, 0}, {0, 0}};
-    const cuComplex floats[] = {{1, 0}, {0, 0}};
-    bool is_single = dtype_is_single(a->dtype);
-    const void *one = is_single ? (const void *)&floats[0] : &doubles[0];
-    const void *zero = is_single ? (const void *)&floats[1] : &doubles[1];
-    BLAS_TRY(a->dtype, geam_64, CUBLAS_OP_C, CUBLAS_OP_C, a->columns, a->columns, one, v,
-             a->columns, zero, v, a->columns, a->vectors[1], a->columns);
+    BLAS_TRY(a->dtype, geam_64, CUBLAS_OP_C, CUBLAS_OP_C, a->columns, a->columns,
+             blas_unit(a->dtype, 1), v, a->columns, blas_unit(a->dtype, 0), v, a->columns,
+             a->vectors[1], a->columns);
     return STATUS_OK;
 }
 
 Status cuda_gesvd(Enqueue *call, Error *error) {
+    if (call->task->leaf == LEAF_CONDENSED)
+        return cuda_condensed(call, error);
     if (call->task->leaf == LEAF_POLAR)
         return iterate(call, (SolverRoutine){measure_gesvdp, run_gesvdp}, 1, error);
     return iterate(call, (SolverRoutine){measure_gesvd, run_gesvd}, 1, error);
@@ -237,6 +234,8 @@ static Status run_syevd(const SolverCall *solver_call, Error *error) {
 }
 
 Status cuda_syevd(Enqueue *call, Error *error) {
+    if (call->task->leaf == LEAF_CONDENSED)
+        return cuda_condensed(call, error);
     int64_t size = shape_rows(&call->task->results[0].view.shape);
     int version = 0;
     TRY(solver_version(&version, error));

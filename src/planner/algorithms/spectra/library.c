@@ -32,7 +32,8 @@ static double gesvd_waits(const Operation *operation) {
 // Reducing a column reads all that is left of the matrix.
 static double syevd_waits(const Operation *operation) {
     double n = (double)operation_order(operation);
-    return (3 + 2.7e-7 * n * n) * (batched_is_fastest(operation) ? n : all_columns(operation));
+    return (3.3 + 4.3e-8 * n * n * (double)dtype_size(operation->dtype)) *
+           (batched_is_fastest(operation) ? n : all_columns(operation));
 }
 
 // It asks for about 3 n^2 beside the panels, and for no copy of a very tall matrix.

@@ -24,11 +24,21 @@ static bool has_faster_qr(const Operation *operation, const Conditions *conditio
     return algorithm == &qr_cholesky || algorithm == &qr_tsqr_small;
 }
 
+// lapipe's own bidiagonalisation reads all the rows in each step.
+static bool shortens_reduction(const Operation *operation, const Conditions *conditions) {
+    Shape tall = shape_made_tall(operation->operands[0]);
+    Shape square = shape_matrix(shape_columns(&tall), shape_columns(&tall));
+    Operation gesvd = {PRIMITIVE_GESVD, operation->settings, operation->dtype, {&square}, &square};
+    return tall.rank == 2 && shape_rows(&tall) > shape_columns(&tall) &&
+           algorithm_choose_leaf(&gesvd, conditions) == &gesvd_bidiagonal;
+}
+
 // The libraries begin with a Householder QR themselves, so only one that is faster or split gains.
 static bool may_gain(const Operation *operation, const Conditions *conditions) {
-    return is_tall(operation, conditions) &&
-           (conditions->block_bytes > 0 || conditions->machine->device_count > 1 ||
-            conditions->forced == &svd_qr || has_faster_qr(operation, conditions));
+    return shortens_reduction(operation, conditions) ||
+           (is_tall(operation, conditions) &&
+            (conditions->block_bytes > 0 || conditions->machine->device_count > 1 ||
+             conditions->forced == &svd_qr || has_faster_qr(operation, conditions)));
 }
 
 static bool has_all_values(const Operation *operation, const Conditions *conditions) {

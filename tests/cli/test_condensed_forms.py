@@ -1,0 +1,107 @@
+"""eigh, eigvalsh and svdvals by lapipe's own reductions to tridiagonal and bidiagonal form."""
+
+import h5py
+import numpy as np
+import pytest
+from hard_matrices import hard_matrices
+from numerics import INEXACT, THRESHOLD
+from test_hard_matrices import FUNCTIONS, ratio
+
+ROWS = {"eigh": "syevd.tridiagonal", "eigvalsh": "syevd.tridiagonal", "svdvals": "gesvd.bidiagonal"}
+
+
+def first_attempt(gpu, function, *arrays):
+    """The results for each array, none of which may have needed the library."""
+    parts = FUNCTIONS[function][0]
+    steps = {
+        ", ".join(f"{part}{k}" for part in parts): f"{function}(A{k})" for k in range(len(arrays))
+    }
+    job = gpu.formulas(steps, **{f"A{k}": a for k, a in enumerate(arrays)})
+    job["output"]["save"] = [name for names in steps for name in names.split(", ")]
+    gpu.run(job, "--force", "--no-sync", env={"LAPIPE_ALGORITHM": ROWS[function]})
+    primitive, name = ROWS[function].split(".")
+    with h5py.File(gpu.folder / "out.h5") as file:
+        rows = file["lapipe/timing"][()]
+    ran = {row["algorithm"].decode() for row in rows if row["op"].decode() == primitive}
+    assert ran == {f"verified/{name}"}
+    found = gpu.results()
+    return [[found[f"{part}{k}"] for part in parts] for k in range(len(arrays))]
+
+
+@pytest.mark.parametrize("dtype", INEXACT)
+@pytest.mark.parametrize("function", ROWS)
+def test_hard_matrices(gpu, function, dtype):
+    rng = np.random.default_rng(20)
+    hermitian = function != "svdvals"
+    matrices = hard_matrices(rng, 267 if hermitian else 301, 267, dtype, hermitian)
+    (results,) = first_attempt(gpu, function, np.stack(list(matrices.values())))
+    ratios = {
+        name: ratio(FUNCTIONS[function][2], a, [part[k] for part in results])
+        for k, (name, a) in enumerate(matrices.items())
+    }
+    assert not {name: value for name, value in ratios.items() if not value < THRESHOLD}
+
+
+@pytest.mark.parametrize("function", ROWS)
+def test_orders_at_the_edges_of_panels_and_blocks(gpu, function):
+    rng = np.random.default_rng(21)
+    matrices = [
+        hard_matrices(rng, n, n, np.complex128, True)["random"] for n in (2, 32, 33, 257, 258)
+    ]
+    for a, results in zip(matrices, first_attempt(gpu, function, *matrices), strict=True):
+        assert ratio(FUNCTIONS[function][2], a, results) < THRESHOLD, len(a)
+
+
+@pytest.mark.parametrize("function", ROWS)
+def test_the_small_values_of_a_diagonal_keep_their_digits(gpu, function):
+    values = np.array([0, 1e-200, 1e-40, 1, 3])
+    ((found, *_),) = first_attempt(gpu, function, np.diag(values))
+    np.testing.assert_allclose(np.sort(found), values, rtol=1e-15)
+
+
+def test_more_tiles_than_blocks_and_the_same_bits_twice(gpu):
+    """The matrix is a reflection of a diagonal one, so its spectrum is known."""
+    steps = {
+        "d": "linspace(-1, 2, 4500)",
+        "u": "randn((4500, 1), seed=1) + 1j * randn((4500, 1), seed=2)",
+        "Q": "eye(4500) - 2 * (u @ u.H) / sum(abs(u) ** 2)",
+        "A": "(Q * d) @ Q",
+        "w, V": "eigh(A, uplo=lower)",
+        "s": "svdvals(A)",
+        "residual": "max(abs(A @ V - V * w))",
+    }
+    job = {"steps": steps, "output": {"file": "out.h5", "save": ["d", "w", "s", "residual"]}}
+    runs = []
+    for _ in range(2):
+        gpu.run(job, "--force", "--no-sync")
+        runs.append(gpu.results())
+    found = runs[0]
+    assert all(np.array_equal(found[name], runs[1][name]) for name in found)
+    errors = [found["w"] - found["d"], found["s"][::-1] - np.sort(abs(found["d"]))]
+    assert max(abs(np.array(errors)).max(), found["residual"]) < 4500 * np.finfo(float).eps
+
+
+@pytest.mark.parametrize(
+    ("formula", "shape", "options", "expected"),
+    [
+        ("w, V: eigh(A)", [4000, 4000], [], "verified/tridiagonal"),
+        ("w: eigvalsh(A)", [400, 400], [], "verified/tridiagonal"),
+        ("w: eigvalsh(A)", [4000, 4000], ["--no-rewrite"], "verified/library"),
+        ("w: eigvalsh(A)", [40, 40], [], "small"),
+        ("w: svdvals(A)", [2000, 2100], [], "verified/bidiagonal"),
+        ("w: svdvals(A)", [9000, 3000], [], "qr/verified/bidiagonal"),
+        ("U, w, Vh: svd(A)", [2000, 2000], [], "verified/polar"),
+    ],
+)
+def test_the_choice(lapipe, formula, shape, options, expected):
+    job = f"""
+        inputs:
+          A: {{file: absent.h5, dataset: A, shape: {shape}, dtype: float64}}
+        steps:
+          {formula}
+        output: {{file: out.h5, save: [{formula.split(":")[0]}]}}
+    """
+    tasks = lapipe.plan(job, "--machine", "h100x1", *options)["tasks"]
+    assert next(t["algorithm"] for t in tasks if t.get("op") in ("syevd", "gesvd")).startswith(
+        expected
+    )
