@@ -24,7 +24,7 @@ struct SharedElimination {
 template <class S>
 struct Factorisation : MemberBlock<S> {
     using T = typename S::T;
-    using Real = RealOf<S>;
+    using Real = typename S::Real;
     using Row = typename SharedElimination<S>::Row;
     using Base = MemberBlock<S>;
     using Base::lane, Base::warp, Base::warps, Base::sync, Base::order, Base::last, Base::panel;
@@ -110,8 +110,9 @@ struct Factorisation : MemberBlock<S> {
     __device__ __forceinline__ void choose_triangle(unsigned gap) {
         Real most = 2 * from_leading_bits<Real>(largest_across(*this, gap));
         bool differ = false;
-        each_pivot<S>(*this,
-                      [&](int k) { differ |= !(most <= op_real(at(k, k)) * sqrt(epsilon_of<S>)); });
+        each_pivot<S>(*this, [&](int k) {
+            differ |= !(most <= op_real(at(k, k)) * sqrt(EPSILON<typename S::Real>));
+        });
         if (!Team<S>::any(differ))
             return;
         TriangleChoice choice =

@@ -9,7 +9,7 @@
 template <class S>
 struct BlockedSolve : Factorisation<S> {
     using T = typename S::T;
-    using Real = RealOf<S>;
+    using Real = typename S::Real;
     using Base = Factorisation<S>;
     using Base::a, Base::at, Base::lane, Base::sync, Base::order;
     static constexpr int sides = S::columns + S::probes, first_probe = S::first_side + S::columns;
@@ -73,7 +73,7 @@ struct BlockedSolve : Factorisation<S> {
     // Solves, and gives the error.
     __device__ __forceinline__ Real solve_definite() {
         auto scale = [&](int row) { return sqrt(op_real(a(0, row, row))); };
-        make_probes([&](int row) { return epsilon_of<S> * scale(row); });
+        make_probes([&](int row) { return EPSILON<typename S::Real> * scale(row); });
         factor_and_solve();
         // A plain sum will do: what underflows is harmless, and what overflows fails.
         Real squares = 0;
@@ -115,7 +115,7 @@ struct BlockedSolve : Factorisation<S> {
 
     __device__ __noinline__ Real general_error() const {
         constexpr Real most = sizeof(Real) == 4 ? 0x1p127 : 0x1p1023;
-        make_probes([](int) { return epsilon_of<S>; });
+        make_probes([](int) { return EPSILON<typename S::Real>; });
         solve_with<first_probe, S::probes, true, true>();
         if constexpr (!S::triangular)
             solve_with<first_probe, S::probes, false, true>();
@@ -164,7 +164,7 @@ __device__ __forceinline__ void blocked_gesv(const Team<S> &team, const SmallLau
     BlockedSolve<S> own(team, launch);
     own.load_sides(team.template matrices<typename S::B>(launch.operands[1]));
     own.load();
-    RealOf<S> error = 0;
+    typename S::Real error = 0;
     bool is_doubtful = false;
     if constexpr (S::probes == 0)
         own.factor_and_solve();
@@ -180,6 +180,7 @@ __device__ __forceinline__ void blocked_gesv(const Team<S> &team, const SmallLau
             error = BlockedSolve<S>(own).general_error();
     if (own.lane == 0) {
         static_cast<int *>(launch.results[1])[team.member] = fault;
-        static_cast<RealOf<S> *>(launch.results[2])[team.member] = fault == S::sound ? error : 0;
+        static_cast<typename S::Real *>(launch.results[2])[team.member] =
+            fault == S::sound ? error : 0;
     }
 }

@@ -6,6 +6,20 @@ struct alignas(2 * sizeof(R)) Complex {
     R re, im;
 };
 
+template <class T>
+struct RealPart {
+    using Type = T;
+};
+template <class R>
+struct RealPart<Complex<R>> {
+    using Type = R;
+};
+template <class T>
+using RealOf = typename RealPart<T>::Type;
+
+template <class R>
+constexpr R EPSILON = R(sizeof(R) == 4 ? 0x1p-23 : 0x1p-52);
+
 template <class R>
 __device__ Complex<R> operator+(Complex<R> a, Complex<R> b) {
     return {a.re + b.re, a.im + b.im};

@@ -6,16 +6,13 @@
 #include "small_factors.cuh"
 #include "triangles.h"
 
-template <class S>
-constexpr RealOf<S> epsilon_of = sizeof(RealOf<S>) == 4 ? 0x1p-23 : 0x1p-52;
-
 // `entry(row, column)` is an element of the team's matrix.
 template <class S, class Lanes, class Entry>
 __device__ __noinline__ TriangleChoice judge_triangles(Lanes team, Entry entry) {
     int summary = 0;
 #pragma unroll 1
     for (int row = team.lane; row < S::order; row += S::lanes) {
-        auto own = sqrt(op_abs(entry(row, row))) * sqrt(epsilon_of<S>);
+        auto own = sqrt(op_abs(entry(row, row))) * sqrt(EPSILON<typename S::Real>);
 #pragma unroll 1
         for (int column = 0; column < S::order; column++) {
             auto a = entry(row, column);
@@ -49,11 +46,11 @@ __device__ __forceinline__ bool choose_triangle(const WarpBatch<S> &batch) {
     constexpr int depth = (S::order + S::lanes - 1) / S::lanes;
     SharedMatrix<S> &matrix = shared_matrix(batch, batch.team);
     auto row_at = [&](int level) { return min(level * S::lanes + batch.lane, S::order - 1); };
-    RealOf<S> least = op_real(matrix.rows[row_at(0)].entries[row_at(0)]);
+    typename S::Real least = op_real(matrix.rows[row_at(0)].entries[row_at(0)]);
 #pragma unroll
     for (int level = 1; level < depth; level++)
         least = fmin(least, op_real(matrix.rows[row_at(level)].entries[row_at(level)]));
-    RealOf<S> allowed = smallest_in_team<S::lanes>(least) * sqrt(epsilon_of<S>);
+    typename S::Real allowed = smallest_in_team<S::lanes>(least) * sqrt(EPSILON<typename S::Real>);
     bool agree = true;
     // Going half way round its row, a lane compares each pair of mirror images once.
 #pragma unroll
@@ -82,7 +79,7 @@ __device__ __forceinline__ unsigned load_and_factor(const WarpBatch<S> &batch, t
 template <class S>
 struct Sensitivity {
     using T = typename S::T;
-    using Real = RealOf<S>;
+    using Real = typename S::Real;
     static constexpr int order = S::order;
 
     const SharedMatrix<S> &matrix;
@@ -98,7 +95,8 @@ struct Sensitivity {
         T x[order];
 #pragma unroll 1
         for (int pivot = 0; pivot < order; pivot++) {
-            Real own = S::definite ? epsilon_of<S> * by_unknown[column] : epsilon_of<S>;
+            Real own = S::definite ? EPSILON<typename S::Real> * by_unknown[column]
+                                   : EPSILON<typename S::Real>;
             const T *row = matrix.row(pivot);
             T sum = op_cast<T>(pivot == column ? own : Real(0));
 #pragma unroll 4
@@ -191,8 +189,8 @@ struct Sensitivity {
 
 // For the whole warp, once its solutions are stored.
 template <class S, class X>
-__device__ __noinline__ RealOf<S> estimate_error(const SharedMatrix<S> &matrix, int lane, X x,
-                                                 int member) {
+__device__ __noinline__ typename S::Real estimate_error(const SharedMatrix<S> &matrix, int lane,
+                                                        X x, int member) {
     __syncwarp();
     Sensitivity<S> sensitivity{matrix};
     if constexpr (S::definite)

@@ -3,16 +3,7 @@
 // S describes the task; src/exec/cuda/compiler/small.c writes it.
 #pragma once
 
-#include "matrices.cuh"
-#include "program_launch.h"
-
-template <class S>
-using RealOf = decltype(op_real(typename S::T{}));
-
-template <class T, auto stride, auto down, auto across, bool conjugated>
-__device__ constexpr long long stride_of(MatrixBatch<T, stride, down, across, conjugated>) {
-    return stride;
-}
+#include "team.cuh"
 
 template <class T, auto stride, auto down, auto across, bool conjugated>
 __device__ constexpr bool is_by_rows(MatrixBatch<T, stride, down, across, conjugated>) {
@@ -37,6 +28,8 @@ struct WarpBatch {
         first = ((long long)blockIdx.x * (SMALL_THREADS / WARP) + warp) * teams;
         count = members - first < teams ? int(members - first) : teams;
     }
+
+    __device__ __forceinline__ bool has_work() const { return count > 0; }
 
     // The matrices at `address`, with the warp's first member as member 0.
     template <class M>
@@ -89,54 +82,6 @@ struct WarpBatch {
                         member < count ? matrices(member, row, column) : op_cast<T>(row == column);
             }
         }
-    }
-};
-
-// One member's team, which is a part of a warp or a whole thread block.
-template <class S>
-struct Team {
-    static constexpr int per_block = S::lanes > WARP ? 1 : SMALL_THREADS / S::lanes;
-    long long member;
-    int lane;
-    bool is_spare; // it repeats the last member, to keep its warp whole, and must store nothing
-    int count;     // 0 for a whole warp that is spare
-
-    __device__ __forceinline__ explicit Team(long long members)
-        : member((long long)blockIdx.x * per_block + place()),
-          lane(per_block > 1 ? threadIdx.x % S::lanes : threadIdx.x),
-          is_spare(per_block > 1 && member >= members),
-          count(per_block == 1 || member - threadIdx.x % WARP / S::lanes < members) {
-        member -= is_spare ? member - (members - 1) : 0;
-    }
-
-    static __device__ __forceinline__ int place() {
-        return per_block > 1 ? threadIdx.x / S::lanes : 0;
-    }
-
-    static __device__ __forceinline__ void sync() {
-        if constexpr (S::lanes > WARP)
-            __syncthreads();
-        else
-            __syncwarp();
-    }
-
-    static __device__ __forceinline__ bool any(bool vote) {
-        if constexpr (S::lanes > WARP)
-            return __syncthreads_or(vote);
-        else
-            return largest_in_team<S::lanes>(unsigned(vote));
-    }
-
-    // The matrices at `address`, with the team's member as member 0.
-    template <class M>
-    __device__ __forceinline__ M matrices(void *address) const {
-        return {static_cast<typename S::T *>(address) + member * stride_of(M{})};
-    }
-
-    template <class Storage>
-    static __device__ __forceinline__ Storage &shared() {
-        static_assert(sizeof(Storage) <= S::member_bytes);
-        return *shared_at<Storage>(place() * S::member_bytes);
     }
 };
 

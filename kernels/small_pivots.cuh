@@ -48,7 +48,7 @@ __device__ __forceinline__ int find_info(const Lanes &team, Pivot pivot) {
 template <class S, class Lanes, class Pivot>
 __device__ __forceinline__ int find_fault(const Lanes &team, Pivot pivot, bool is_symmetric,
                                           unsigned &largest) {
-    using Real = RealOf<S>;
+    using Real = typename S::Real;
     constexpr int zero_pivot = 1 << 15, overflowed = 2 * zero_pivot, sound = 3 * zero_pivot;
     int worst = !isfinite(from_leading_bits<Real>(largest)) ? S::not_finite
                 : !is_symmetric                             ? S::not_symmetric
@@ -74,7 +74,7 @@ __device__ __forceinline__ void report_determinant(const Lanes &team, Pivot pivo
                                                    unsigned largest, const SmallLaunch &launch,
                                                    long long member) {
     using T = typename S::T;
-    using Real = RealOf<S>;
+    using Real = typename S::Real;
     using Wide = decltype(widened(T{}));
     auto exponent_of = [](unsigned bits) { return exponent_of_leading_bits<Real>(bits); };
     bool is_extreme = exponent_of(largest) >= S::moderate_exponent;

@@ -38,7 +38,7 @@ struct alignas(16) SharedQr {
 template <class S>
 struct Householder {
     using T = typename S::T;
-    using Real = RealOf<S>;
+    using Real = typename S::Real;
     static constexpr int depth = S::depth, width = S::width, steps = SharedQr<S>::steps;
     static constexpr int chunk_columns = width * S::column_lanes;
     static constexpr bool is_single = sizeof(Real) == 4;
@@ -349,7 +349,8 @@ __device__ __forceinline__ void small_geqr(const Team<S> &team, const SmallLaunc
 template <class S>
 struct SharedTriangle {
     typename S::T entries[S::columns][S::columns + S::sides];
-    RealOf<S> lengths[S::columns], reciprocals[S::columns]; // of A's columns; of R's diagonal
+    typename S::Real lengths[S::columns],
+        reciprocals[S::columns]; // of A's columns; of R's diagonal
     int exponents[S::columns + S::sides];
 };
 
@@ -358,7 +359,7 @@ struct SharedTriangle {
 template <class S>
 __device__ __forceinline__ void small_gels(const Team<S> &team, const SmallLaunch &launch) {
     using T = typename S::T;
-    using Real = RealOf<S>;
+    using Real = typename S::Real;
     constexpr int order = S::columns, most_probes = 4;
     constexpr int probes = order < most_probes ? order : most_probes;
     Householder<S> qr(team, launch.workspace);

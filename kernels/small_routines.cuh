@@ -46,7 +46,7 @@ __device__ __forceinline__ void store_cholesky(const WarpBatch<S> &batch, void *
     __syncwarp();
     each_pivot<S>(batch, [&](int pivot) {
         T *entries = shared_matrix(batch, batch.team).rows[pivot].entries;
-        RealOf<S> reciprocal, root = root_and_reciprocal(op_real(entries[0]), reciprocal);
+        typename S::Real reciprocal, root = root_and_reciprocal(op_real(entries[0]), reciprocal);
         entries[0] = op_cast<T>(root);
 #pragma unroll
         for (int i = 1; i < S::order; i++)

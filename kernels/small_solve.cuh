@@ -34,7 +34,7 @@ struct Sides {
     using T = typename S::T;
     typename S::B b;
     typename S::X x;
-    RealOf<S> scale;
+    typename S::Real scale;
     unsigned probed; // leading bits
 
     __device__ __forceinline__ T load(int member, int row, int column) const {
@@ -150,9 +150,9 @@ __device__ __forceinline__ void substitute_by_columns(const WarpBatch<S> &batch,
 }
 
 template <class S>
-__device__ __forceinline__ RealOf<S> screen_and_estimate(const WarpBatch<S> &batch,
-                                                         const Sides<S> &sides, int fault) {
-    using Real = RealOf<S>;
+__device__ __forceinline__ typename S::Real screen_and_estimate(const WarpBatch<S> &batch,
+                                                                const Sides<S> &sides, int fault) {
+    using Real = typename S::Real;
     Real probed = from_leading_bits<Real>(largest_in_team<S::lanes>(sides.probed));
     bool is_doubtful = fault == S::sound && !(4 * probed * sqrt(Real(S::order)) < S::probe_limit);
     if (!__any_sync(WHOLE_WARP, is_doubtful))
@@ -164,7 +164,7 @@ __device__ __forceinline__ RealOf<S> screen_and_estimate(const WarpBatch<S> &bat
 
 template <class S>
 __device__ __forceinline__ void small_gesv(const WarpBatch<S> &batch, const SmallLaunch &launch) {
-    using Real = RealOf<S>;
+    using Real = typename S::Real;
     auto a = batch.template matrices<typename S::A>(launch.operands[0]);
     bool is_symmetric = true;
     unsigned largest = 0;

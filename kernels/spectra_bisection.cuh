@@ -26,7 +26,7 @@ struct Bisection {
     static constexpr R LEAST_GAP = R(single ? 0x1p-18 : 0x1p-44);
     static constexpr int MAX_PASSES = 5;
 
-    MemberTeam<S> team;
+    SpectrumTeam<S> team;
     const R *d, *e;
     R *values;  // n of them, ascending
     R *scratch; // for `order` numbers

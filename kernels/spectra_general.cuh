@@ -60,12 +60,12 @@ struct GeneralEigenproblem {
         short keys[n];
     };
 
-    MemberTeam<S> team;
+    SpectrumTeam<S> team;
     Vectors &vectors;
     ColumnMajor<T, S::pitch> h, x;
     ColumnMajor<T, S::vectors ? S::pitch : 0> z;
 
-    __device__ __forceinline__ GeneralEigenproblem(const MemberTeam<S> &team,
+    __device__ __forceinline__ GeneralEigenproblem(const SpectrumTeam<S> &team,
                                                    const SmallLaunch &launch)
         : team(team),
           vectors(team.template shared<Vectors>()), h{team.template matrices<0>(launch)},
@@ -421,7 +421,7 @@ struct GeneralEigenproblem {
 };
 
 template <class S>
-__device__ __forceinline__ void small_geev(const MemberTeam<S> &team, const SmallLaunch &launch) {
+__device__ __forceinline__ void small_geev(const SpectrumTeam<S> &team, const SmallLaunch &launch) {
     using T = typename S::T;
     using C = Complex<RealOf<T>>;
     constexpr int n = S::columns;
@@ -433,7 +433,7 @@ __device__ __forceinline__ void small_geev(const MemberTeam<S> &team, const Smal
     problem.find_values();
     if constexpr (S::vectors)
         problem.find_vectors();
-    if (!team.has_member)
+    if (team.is_spare)
         return;
     C *values = team.template result<C>(launch, 1, n);
     team.each({0, n}, [&](int k) { values[k] = times_real(problem.vectors.values[k], scale); });

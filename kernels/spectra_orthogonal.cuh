@@ -37,7 +37,7 @@ struct OrthogonalDecomposition {
         Block block;
     };
 
-    MemberTeam<S> team;
+    SpectrumTeam<S> team;
     Vectors &vectors;
     const MatrixView<T, n, 1> original;
     // The first has n + 1 columns for A and U. For syevd the reflector from column k of A belongs
@@ -48,7 +48,7 @@ struct OrthogonalDecomposition {
     ColumnMajor<T, S::vectors ? S::right_pitch : 0> w;
     R factor; // by which the matrix is scaled; 0 if it is not finite
 
-    __device__ __forceinline__ OrthogonalDecomposition(const MemberTeam<S> &team,
+    __device__ __forceinline__ OrthogonalDecomposition(const SpectrumTeam<S> &team,
                                                        const SmallLaunch &launch)
         : team(team), vectors(team.template shared<Vectors>()), original{team.template result<T>(
                                                                     launch, 0, m * n)},
@@ -248,7 +248,7 @@ struct OrthogonalDecomposition {
     __device__ __forceinline__ void store(const SmallLaunch &launch, R scale) const {
         const R *d = vectors.d;
         team.template rank<n>(vectors.places, [&](int i) { return is_svd ? -fabs(d[i]) : d[i]; });
-        if (!team.has_member)
+        if (team.is_spare)
             return;
         R *values = team.template result<R>(launch, 1, n);
         team.each({0, n},
@@ -289,7 +289,7 @@ struct OrthogonalDecomposition {
         R scale = ldexp(R(1), exponent);
         R top = team.largest({0, n}, [&](int i) { return fabs(vectors.d[i]); }) * scale;
         store(launch, scale);
-        if (team.has_member && team.lane == 0)
+        if (!team.is_spare && team.lane == 0)
             *team.template result<int>(launch, 2, 1) = factor == 0      ? S::matrix_not_finite
                                                        : !verified      ? 1
                                                        : !isfinite(top) ? S::result_not_finite
@@ -298,11 +298,13 @@ struct OrthogonalDecomposition {
 };
 
 template <class S>
-__device__ __forceinline__ void small_gesvd(const MemberTeam<S> &team, const SmallLaunch &launch) {
+__device__ __forceinline__ void small_gesvd(const SpectrumTeam<S> &team,
+                                            const SmallLaunch &launch) {
     OrthogonalDecomposition<S, true>(team, launch).run(launch);
 }
 
 template <class S>
-__device__ __forceinline__ void small_syevd(const MemberTeam<S> &team, const SmallLaunch &launch) {
+__device__ __forceinline__ void small_syevd(const SpectrumTeam<S> &team,
+                                            const SmallLaunch &launch) {
     OrthogonalDecomposition<S, false>(team, launch).run(launch);
 }

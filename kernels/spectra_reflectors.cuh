@@ -30,7 +30,7 @@ __device__ __forceinline__ Reflector<T> reflector_of(T first, RealOf<T> rest) {
 // The reflector for those rows of column k of `a`. Its v goes to the same rows of `v`, which may be
 // that column.
 template <class S, class M, class T = typename S::T>
-__device__ __forceinline__ Reflector<T> make_reflector(const MemberTeam<S> &team, M a, Range rows,
+__device__ __forceinline__ Reflector<T> make_reflector(const SpectrumTeam<S> &team, M a, Range rows,
                                                        int k, T *v) {
     auto rest = team.sum({rows.first + 1, rows.end}, [&](int i) { return squared_size(a(i, k)); });
     Reflector<T> reflector = reflector_of(a(rows.first, k), rest);
@@ -43,7 +43,7 @@ __device__ __forceinline__ Reflector<T> make_reflector(const MemberTeam<S> &team
 
 // That block of `a` becomes (I - tau v v.H) times itself, where v(i) is the element for row i.
 template <int split, class S, class M, class V, class T = typename S::T>
-__device__ __forceinline__ void reflect(const MemberTeam<S> &team, M a, Range rows, Range columns,
+__device__ __forceinline__ void reflect(const SpectrumTeam<S> &team, M a, Range rows, Range columns,
                                         V v, T tau) {
     team.template each_dot<split>(
         rows, columns,
@@ -61,7 +61,7 @@ __device__ __forceinline__ void reflect(const MemberTeam<S> &team, M a, Range ro
 
 // That block becomes H.H times itself.
 template <class S, class M, class T = typename S::T>
-__device__ __forceinline__ void reflect_rows(const MemberTeam<S> &team, M a, Range rows,
+__device__ __forceinline__ void reflect_rows(const SpectrumTeam<S> &team, M a, Range rows,
                                              Range columns, const T *v, T tau) {
     reflect<S::split>(
         team, a, rows, columns, [&](int i) { return v[i]; }, op_conj(tau));
@@ -70,7 +70,7 @@ __device__ __forceinline__ void reflect_rows(const MemberTeam<S> &team, M a, Ran
 // Column k of `q` holds a v from its diagonal down, for each k from `first`. It becomes the
 // first columns of the product of their reflections.
 template <class S, class M, class T = typename S::T>
-__device__ __forceinline__ void form_product(const MemberTeam<S> &team, M q, int rows, int first,
+__device__ __forceinline__ void form_product(const SpectrumTeam<S> &team, M q, int rows, int first,
                                              const T *taus) {
 #pragma unroll 1
     for (int k = S::columns - 1; k >= 0; k--) {
@@ -88,7 +88,7 @@ __device__ __forceinline__ void form_product(const MemberTeam<S> &team, M q, int
 // Multiplies the square `z`, with zeros below it, by the product that form_product would make. So
 // many `lanes` keep a column in their registers through all the reflections.
 template <int rows, int lanes, class S, class M, class T = typename S::T>
-__device__ __forceinline__ void apply_product(const MemberTeam<S> &team, M q, int first,
+__device__ __forceinline__ void apply_product(const SpectrumTeam<S> &team, M q, int first,
                                               const T *taus, M z) {
     constexpr int n = S::columns, depth = (rows + lanes - 1) / lanes;
     int part = team.lane % lanes;
@@ -124,7 +124,7 @@ __device__ __forceinline__ void apply_product(const MemberTeam<S> &team, M q, in
 // That block of a Hermitian matrix becomes H.H times itself times H, by an update of rank two. `y`
 // is room for a column.
 template <class S, class M, class T = typename S::T>
-__device__ __forceinline__ void reflect_hermitian(const MemberTeam<S> &team, M a, Range rows,
+__device__ __forceinline__ void reflect_hermitian(const SpectrumTeam<S> &team, M a, Range rows,
                                                   const T *v, T tau, T *y) {
     team.template each_dot<S::split>(
         rows, rows,
@@ -152,7 +152,7 @@ __device__ __forceinline__ void reflect_hermitian(const MemberTeam<S> &team, M a
 // instead. The v go to `q` and the taus to `taus`, as form_product takes them from 1. If A is
 // Hermitian, only its diagonal is of use afterwards.
 template <bool hermitian, class S, class M, class Q, class T = typename S::T>
-__device__ __forceinline__ void reduce_to_hessenberg(const MemberTeam<S> &team, M a, Q q, T *taus,
+__device__ __forceinline__ void reduce_to_hessenberg(const SpectrumTeam<S> &team, M a, Q q, T *taus,
                                                      RealOf<T> *e) {
     constexpr int n = S::columns;
 #pragma unroll 1
@@ -178,7 +178,7 @@ __device__ __forceinline__ void reduce_to_hessenberg(const MemberTeam<S> &team, 
 // A = U B W.T, where B is real, with d on its diagonal and e above it. The v of U stay in A, and
 // those of W go to `w`, as form_product takes them from 0 and from 1.
 template <class S, class M, class W, class T = typename S::T>
-__device__ __forceinline__ void reduce_to_bidiagonal(const MemberTeam<S> &team, M a, W w,
+__device__ __forceinline__ void reduce_to_bidiagonal(const SpectrumTeam<S> &team, M a, W w,
                                                      T *left_taus, T *right_taus, RealOf<T> *d,
                                                      RealOf<T> *e) {
     constexpr int m = S::rows, n = S::columns;

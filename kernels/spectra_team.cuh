@@ -5,24 +5,7 @@
 // S describes the task; src/exec/cuda/compiler/spectra.c writes it.
 #pragma once
 
-#include "matrices.cuh"
-#include "program_launch.h"
-
-template <class T>
-struct RealPart {
-    using Type = T;
-};
-
-template <class R>
-struct RealPart<Complex<R>> {
-    using Type = R;
-};
-
-template <class T>
-using RealOf = typename RealPart<T>::Type;
-
-template <class R>
-constexpr R EPSILON = R(sizeof(R) == 4 ? 0x1p-23 : 0x1p-52);
+#include "team.cuh"
 
 // Matrices are scaled so that their largest element is about 1. Beside that, anything smaller than
 // this counts as zero, so no square that matters can underflow.
@@ -100,25 +83,15 @@ struct Pair {
 };
 
 template <class S>
-struct MemberTeam {
+struct SpectrumTeam : Team<S> {
     using T = typename S::T;
+    using Team<S>::Team, Team<S>::member, Team<S>::lane, Team<S>::place;
     static constexpr int lanes = S::lanes, lanes_in_warp = lanes < WARP ? lanes : WARP;
-    int lane, count; // of the members of this warp
-    long long member;
-    bool has_member; // otherwise it repeats the last member, and must store nothing
 
-    __device__ __forceinline__ explicit MemberTeam(long long members) : lane(threadIdx.x % lanes) {
-        member = (long long)blockIdx.x * (S::threads / lanes) + threadIdx.x / lanes;
-        has_member = member < members;
-        count = int(min(members - member + threadIdx.x % WARP / lanes, 1LL * WARP / lanes_in_warp));
-        member = has_member ? member : members - 1;
-    }
-
+    // A lane that has a member to itself takes its own way through the loops.
     __device__ __forceinline__ void sync() const {
-        if constexpr (lanes > WARP)
-            __syncthreads();
-        else if constexpr (lanes > 1)
-            __syncwarp();
+        if constexpr (lanes > 1)
+            Team<S>::sync();
     }
 
     // A barrier that tells whether any thread has voted, in this team or one that it moves with.
@@ -132,7 +105,7 @@ struct MemberTeam {
     template <class Storage>
     __device__ __forceinline__ Storage &shared() const {
         static_assert(sizeof(Storage) <= S::vector_bytes);
-        return *shared_at<Storage>(threadIdx.x / lanes * S::member_bytes);
+        return Team<S>::template shared<Storage>();
     }
 
     // The member's matrices from that column on. Shared memory has the first columns, or all or
@@ -140,8 +113,7 @@ struct MemberTeam {
     template <int column>
     __device__ __forceinline__ T *matrices(const SmallLaunch &launch) const {
         if constexpr (column < S::shared_columns)
-            return shared_at<T>(threadIdx.x / lanes * S::member_bytes + S::vector_bytes) +
-                   column * S::pitch;
+            return shared_at<T>(place() * S::member_bytes + S::vector_bytes) + column * S::pitch;
         else
             return static_cast<T *>(launch.workspace) + member * S::workspace_elements +
                    column * S::pitch;

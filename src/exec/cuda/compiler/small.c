@@ -226,9 +226,9 @@ static const SmallRoutine routines[PRIMITIVE_COUNT] = {
     [PRIMITIVE_PERMUTATION] = {"small_routines", write_permutation, "WarpBatch"},
     [PRIMITIVE_TRSM] = {"small_routines", write_trsm, "WarpBatch"},
     [PRIMITIVE_GEMM] = {"small_routines", write_gemm, "WarpBatch"},
-    [PRIMITIVE_GESVD] = {"spectra_orthogonal", small_write_spectrum, "MemberTeam"},
-    [PRIMITIVE_SYEVD] = {"spectra_orthogonal", small_write_spectrum, "MemberTeam"},
-    [PRIMITIVE_GEEV] = {"spectra_general", small_write_spectrum, "MemberTeam"},
+    [PRIMITIVE_GESVD] = {"spectra_orthogonal", small_write_spectrum, "SpectrumTeam"},
+    [PRIMITIVE_SYEVD] = {"spectra_orthogonal", small_write_spectrum, "SpectrumTeam"},
+    [PRIMITIVE_GEEV] = {"spectra_general", small_write_spectrum, "SpectrumTeam"},
     [PRIMITIVE_GEQR] = {"small_qr", small_write_geqr, "Team"},
     [PRIMITIVE_GELS] = {"small_qr", small_write_gels, "Team"},
 };
@@ -253,14 +253,16 @@ void codegen_small(const Bound *bound, Text *source, SmallCall *call) {
         call->launch.results[i] = small_address(&writer, &task->results[i].view);
     if (bound->memory)
         call->launch.workspace = bound_workspace(bound).data;
-    text_append(source, "#include \"%s.cuh\"\n\nstruct S {\n    using T = %s_;\n", routine->header,
-                dtype_names[task->operands[0].view.dtype]);
+    text_append(
+        source,
+        "#include \"%s.cuh\"\n\nstruct S {\n    using T = %s_;\n    using Real = RealOf<T>;\n",
+        routine->header, dtype_names[task->operands[0].view.dtype]);
     routine->write(&writer);
     text_append(source,
                 "};\n\nextern \"C\" __global__ void __launch_bounds__(%d, %d)\n" CODEGEN_KERNEL
                 "(const __grid_constant__ SmallLaunch launch) {\n"
                 "    %s<S> batch(launch.members);\n"
-                "    if (batch.count > 0)\n"
+                "    if (batch.has_work())\n"
                 "        %s_%s(batch, launch);\n}\n",
                 call->threads, call->resident_blocks, routine->frame,
                 is_blocked ? "blocked" : "small", primitives[task->primitive].name);

@@ -111,7 +111,6 @@ void small_write_spectrum(const SmallWriter *writer) {
     MemberLayout layout = choose_layout(&operation, &writer->bound->plan->machine);
     bool is_short = n < 6 && m < 6L * layout.split;
     small_write_teams(writer, layout.lanes, layout.shared_bytes);
-    small_write_constant(writer, "threads", writer->call->threads);
     small_write_constant(writer, "split", layout.split);
     small_write_constant(writer, "ahead", is_short ? 1 : 4);
     small_write_constant(writer, "vector_bytes", layout.vector_bytes);
