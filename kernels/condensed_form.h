@@ -17,7 +17,7 @@ enum { CONDENSED_PANEL = 32, CONDENSED_TERMS = 2 * CONDENSED_PANEL };
 
 // The arrays are column-major, with columns that are `leading` apart.
 typedef struct CondensedForm {
-    ElementType type;
+    InexactType type;
     int rows, columns;
     bool hermitian;
 

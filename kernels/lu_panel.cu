@@ -17,7 +17,7 @@ namespace {
 
 constexpr int MAX_BLOCKS = 16, MAX_THREADS = 512, MAX_HELD = 4, THREAD_BYTES = 256;
 constexpr int FEW_THREADS = 256; // in a block, up to which more blocks gain nothing
-constexpr int SWAP_THREADS = 256, SWAPPING_CLUSTERS = 6, SWAPS_AHEAD = 8;
+constexpr int SWAP_THREADS = 256, SWAPPING_CLUSTERS = 6;
 
 constexpr int width_of(int64_t element_bytes, int held) {
     return std::min<int>(PANEL_MAX_WIDTH, THREAD_BYTES / int(element_bytes) / held);
@@ -37,9 +37,12 @@ struct LaneMove {
 };
 
 #if __CUDA_ARCH__ >= 900
+constexpr int SWAPS_AHEAD = 8;
+
 // The swaps of the panel before this one, in the columns outside their block.
 template <class T>
-__device__ void swap_outside(const PivotedMatrix &matrix, const Panel &panel, int warp, int warps) {
+__device__ void swap_outside(const PivotedMatrix &matrix, const NarrowPanel &panel, int warp,
+                             int warps) {
     LaneMove move(matrix.moves[(panel.index - 1) % 2], panel.width);
     T *top = static_cast<T *>(matrix.data) + panel.first - panel.width;
     int inside = panel.block_end - panel.block_first, count = int(matrix.columns) - inside;
@@ -142,7 +145,8 @@ struct Exchange {
 
 // Each row of the grid is a cluster. The first factors the panel, and any others swap rows.
 template <class T, int held, int width>
-__global__ void __launch_bounds__(MAX_THREADS) factor_panel(PivotedMatrix matrix, Panel panel) {
+__global__ void __launch_bounds__(MAX_THREADS)
+    factor_panel(PivotedMatrix matrix, NarrowPanel panel) {
 #if __CUDA_ARCH__ >= 900
     constexpr int group = width < 8 ? width : 8; // columns that are skipped together when finished
     __shared__ Exchange<T, width> exchange;
@@ -274,7 +278,7 @@ __global__ void __launch_bounds__(MAX_THREADS) factor_panel(PivotedMatrix matrix
 // A warp takes a column beside the panel: those of its block, and after the last panel all.
 template <class T>
 __global__ void __launch_bounds__(SWAP_THREADS)
-    swap_and_solve(PivotedMatrix matrix, Panel panel, int lowest, int count) {
+    swap_and_solve(PivotedMatrix matrix, NarrowPanel panel, int lowest, int count) {
     __shared__ T lower[PANEL_MAX_WIDTH][PANEL_MAX_WIDTH];
     constexpr int warps = SWAP_THREADS / WARP;
     int lane = threadIdx.x % WARP, warp = warp_number(), index = blockIdx.x * warps + warp;
@@ -313,14 +317,14 @@ int rows_held(const PivotedMatrix *matrix, int64_t first) {
     return held;
 }
 
-using PanelKernel = void (*)(PivotedMatrix, Panel);
+using PanelKernel = void (*)(PivotedMatrix, NarrowPanel);
 
 struct PanelLaunch {
     PanelKernel kernel;
     cudaLaunchAttribute cluster = {};
     cudaLaunchConfig_t config = {};
 
-    cudaError_t prepare(ElementType type, int held, unsigned blocks, unsigned threads) {
+    cudaError_t prepare(InexactType type, int held, unsigned blocks, unsigned threads) {
         kernel = with_element_type(type, [&](auto zero) -> PanelKernel {
             using T = decltype(zero);
             if constexpr (sizeof(T) > 4)
@@ -340,7 +344,7 @@ struct PanelLaunch {
 
 } // namespace
 
-cudaError_t lu_panel_cluster(ElementType type, int *blocks) {
+cudaError_t lu_panel_cluster(InexactType type, int *blocks) {
     *blocks = 0;
     int device = 0, shared_bytes = 0;
     cudaFuncAttributes compiled;
@@ -365,7 +369,7 @@ int lu_panel_width(const PivotedMatrix *matrix, int64_t first) {
     return width_of(matrix->type.bytes, rows_held(matrix, first));
 }
 
-cudaError_t launch_lu_panel(const PivotedMatrix *matrix, Panel panel, cudaStream_t stream) {
+cudaError_t launch_lu_panel(const PivotedMatrix *matrix, NarrowPanel panel, cudaStream_t stream) {
     int held = rows_held(matrix, panel.block_first);
     int64_t threads = pieces_of(matrix->rows - panel.first, held);
     bool swaps = panel.index > 0 && panel.block_end - panel.block_first < matrix->columns;

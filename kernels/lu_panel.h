@@ -19,7 +19,7 @@ typedef struct RowMoves {
 
 // A column-major matrix that is not wide, in the course of its factorisation.
 typedef struct PivotedMatrix {
-    ElementType type;
+    InexactType type;
     void *data;
     int64_t rows, columns, leading;
     int32_t *pivots; // from 1
@@ -29,20 +29,20 @@ typedef struct PivotedMatrix {
 } PivotedMatrix;
 
 // A block of columns is cut into panels of one width, but for a narrower last one.
-typedef struct Panel {
+typedef struct NarrowPanel {
     int block_first, block_end, width;
     int index, first, end; // of this one
-} Panel;
+} NarrowPanel;
 
 // The most thread blocks that the current device gives a panel; 0 if it has no clusters.
-cudaError_t lu_panel_cluster(ElementType type, int *blocks);
+cudaError_t lu_panel_cluster(InexactType type, int *blocks);
 
 // For the block that begins at this column; 0 if it has too many rows.
 int lu_panel_width(const PivotedMatrix *matrix, int64_t first);
 
 // Factors the panel, and gives the later columns of its block their rows of U. The caller updates
 // those before the next panel. After a block's last panel, all the columns have all its swaps.
-cudaError_t launch_lu_panel(const PivotedMatrix *matrix, Panel panel, cudaStream_t stream);
+cudaError_t launch_lu_panel(const PivotedMatrix *matrix, NarrowPanel panel, cudaStream_t stream);
 
 #ifdef __cplusplus
 }

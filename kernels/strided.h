@@ -10,14 +10,14 @@ typedef struct StridedMatrices {
     int64_t member_stride, row_stride, column_stride;
 } StridedMatrices;
 
-typedef struct ElementType {
+typedef struct InexactType {
     int64_t bytes;
     bool is_complex;
-} ElementType;
+} InexactType;
 
 // Each B becomes inv(A) B, for the lower triangle of its A.
 typedef struct LowerSystems {
-    ElementType type;
+    InexactType type;
     StridedMatrices a, b;
     int64_t members, order, columns;
     bool conjugated, unit;
@@ -42,7 +42,7 @@ struct Strided {
 
 // Calls `work` with a zero of the type.
 template <class Work>
-auto with_element_type(ElementType type, Work work) {
+auto with_element_type(InexactType type, Work work) {
     if (type.is_complex)
         return type.bytes == 8 ? work(Complex<float>{}) : work(Complex<double>{});
     return type.bytes == 4 ? work(float{}) : work(double{});

@@ -1,6 +1,7 @@
-// Blocked forward substitution without a barrier over the grid. A thread block owns 64 rows and up
-// to 4 right-hand sides. It subtracts each tile to the left of the diagonal as soon as that tile's
-// unknowns are published, solves with its diagonal tile, and publishes its own.
+// Blocked forward substitution without a barrier over the grid. A thread block owns 64 rows, and as
+// many right-hand sides as make 8 real columns for the tensor cores. It subtracts each tile to the
+// left of the diagonal as soon as that tile's unknowns are published, solves with its diagonal
+// tile, and publishes its own. All of it is in double precision.
 //
 // Blocks take their rows from a counter, so those that one waits for have always started. The time
 // goes on the chain from one block to the next, which two things shorten. An unknown is its own
@@ -9,321 +10,278 @@
 #include "substitution.h"
 
 #include "grid.h"
-#include "matrices.cuh"
+#include "strips.h"
 
-constexpr int TILE = 64, THREADS = 512, MAX_WIDTH = 4;
+namespace {
+
 // From so many systems on, there is a warp's work for every part of a GPU.
 constexpr int MANY_SYSTEMS = 512, BATCH_THREADS = 256, LOADS_AHEAD = 8;
-constexpr int FEW_BLOCKS = 200;
-// Threads that share a row of a tile, and the entries of each. They are ROWS_PER_WARP lanes apart.
-constexpr int SHARERS = THREADS / TILE, SHARE = TILE / SHARERS, ROWS_PER_WARP = WARP / SHARERS;
-// Products with the inverse, of which all but the first refine, and the epsilons that they may miss
-// an equation by, relative to its terms.
-constexpr int ATTEMPTS = 3, RESIDUAL_EPSILONS = 2;
+constexpr int COLUMNS = 8;
+constexpr int ATTEMPTS = 3; // products with the inverse, of which all but the first refine
 
-// The workspace starts with every bit set, which is a NaN that is never published.
-template <class T>
-struct Published {
-    using Word = std::conditional_t<sizeof(T) == 4, unsigned, unsigned long long>;
-    static constexpr int count = sizeof(T) / sizeof(Word);
-    Word words[count];
+// A lane's part of a tile's 64 x 8 real numbers. Those of complex right-hand sides alternate.
+struct alignas(16) Part {
+    double entries[4];
 
-    __device__ void write(T value) volatile {
-        Word own[count];
-        memcpy(own, &value, sizeof value);
-        for (int i = 0; i < count; i++)
-            words[i] = own[i] == ~Word{} ? own[i] - 1 : own[i];
-    }
-    __device__ Published read() const volatile {
-        Published seen;
-        for (int i = 0; i < count; i++)
-            seen.words[i] = words[i];
-        return seen;
-    }
+    static __device__ int row(int i) { return 2 * STRIP * (threadIdx.x / WARP) + fragment_row(i); }
+
+    // The workspace starts with every bit set, which is a NaN that is never published.
     __device__ bool has_arrived() const {
-        return words[0] != ~Word{} && words[count - 1] != ~Word{};
+        bool all = true;
+#pragma unroll
+        for (double entry : entries)
+            all &= __double2hiint(entry) != -1;
+        return all;
+    }
+    __device__ void publish(Part *to) const {
+        auto sent = [&](int i) {
+            return __double2hiint(entries[i]) == -1 ? double(NAN) : entries[i];
+        };
+#pragma unroll
+        for (int i = 0; i < 4; i += 2)
+            asm volatile("st.relaxed.gpu.global.v2.f64 [%0], {%1, %2};" ::"l"(to->entries + i),
+                         "d"(sent(i)), "d"(sent(i + 1)));
+    }
+    __device__ void fetch(const Part *from) {
+#pragma unroll
+        for (int i = 0; i < 4; i += 2)
+            asm volatile("ld.relaxed.gpu.global.v2.f64 {%0, %1}, [%2];"
+                         : "=d"(entries[i]), "=d"(entries[i + 1])
+                         : "l"(from->entries + i));
     }
 };
 
-// The lower triangle of a diagonal tile, column after column.
-__device__ static int packed(int row, int column) {
-    return column * TILE - column * (column + 1) / 2 + row;
-}
+// The same in shared memory, padded against bank conflicts.
+struct alignas(16) Columns {
+    double entries[TILE][COLUMNS + 2];
 
-// One warp solves for one right-hand side, with rows `lane` and `lane + WARP`. A step has no
-// branch, so that the loads of later ones fill its waits.
-template <class T, class Divide>
-__device__ __forceinline__ static void solve_diagonal(const T *triangle, int rows, int lane, T *x,
-                                                      Divide divide) {
+    __device__ void store(const Part &part) {
 #pragma unroll
-    for (int half = 0; half < 2; half++) {
-        if (half * int(WARP) >= rows)
-            break;
-        int own = half * WARP + lane;
-#pragma unroll
-        for (int step = 0; step < int(WARP); step++) {
-            int column = half * WARP + step;
-            T solved = from_lane(divide(half, x[half]), step);
-            T updated = plus_product(x[half], -triangle[packed(max(own, column), column)], solved);
-            x[half] = lane > step ? updated : x[half];
-            if (half == 0)
-                x[1] = plus_product(x[1], -triangle[packed(own + WARP, column)], solved);
-        }
-        x[half] = divide(half, x[half]);
+        for (int i = 0; i < 4; i++)
+            entries[Part::row(i)][fragment_column(i)] = part.entries[i];
     }
-}
-
-// For a diagonal whose reciprocals are out of range.
-template <class T>
-__device__ __noinline__ static void solve_by_dividing(const T *triangle, int rows, int lane, T *x) {
-#pragma unroll 1
-    for (int column = 0; column < rows; column++) {
-        T solved = x[column] / triangle[packed(column, column)];
-        __syncwarp();
-        for (int row = column + lane; row < rows; row += WARP)
-            x[row] = row == column ? solved
-                                   : plus_product(x[row], -triangle[packed(row, column)], solved);
-        __syncwarp();
-    }
-}
-
-// By one warp, for the right-hand side in `x`.
-template <class T>
-__device__ __forceinline__ static void substitute_tile(const T *triangle, int rows, bool unit,
-                                                       T *x) {
-    int lane = threadIdx.x % WARP;
-    Divisor<T> diagonal[2];
+    __device__ Part load() const {
+        Part part;
 #pragma unroll
-    for (int half = 0; half < 2; half++)
-        diagonal[half].set(triangle[packed(half * WARP + lane, half * WARP + lane)]);
-    if (__any_sync(WHOLE_WARP, !diagonal[0].is_ordinary || !diagonal[1].is_ordinary))
-        return solve_by_dividing(triangle, rows, lane, x);
-    T own[] = {x[lane], x[lane + WARP]};
-    solve_diagonal(triangle, rows, lane, own, [&](int half, T value) {
-        return unit ? value : value * diagonal[half].reciprocal;
-    });
-    x[lane] = own[0];
-    x[lane + WARP] = own[1];
-}
-
-// A thread's entries of one row of a tile.
-template <class T>
-struct RowShare {
-    T entries[SHARE];
-
-    static __device__ int row() {
-        return threadIdx.x / WARP * ROWS_PER_WARP + threadIdx.x % ROWS_PER_WARP;
-    }
-    static __device__ int column(int i) { return i * SHARERS + threadIdx.x % WARP / ROWS_PER_WARP; }
-
-    template <class V>
-    static __device__ __forceinline__ V sum_over_row(V part) {
-#pragma unroll
-        for (unsigned apart = ROWS_PER_WARP; apart < WARP; apart *= 2)
-            part = part + from_lane(part, threadIdx.x % WARP ^ apart);
+        for (int i = 0; i < 4; i++)
+            part.entries[i] = entries[Part::row(i)][fragment_column(i)];
         return part;
     }
-
-    __device__ __forceinline__ T times(const T *x) const {
-        T parts[2] = {};
-#pragma unroll
-        for (int i = 0; i < SHARE; i++)
-            parts[i % 2] = plus_product(parts[i % 2], entries[i], x[column(i)]);
-        return parts[0] + parts[1];
-    }
-
-    // The row of the inverse solves x L = e, from its last entry to its first.
-    __device__ __forceinline__ void invert(const T *triangle, const T *reciprocals) {
-        int last_row = (warp_number() + 1) * ROWS_PER_WARP - 1;
-#pragma unroll
-        for (int i = 0; i < SHARE; i++)
-            entries[i] = op_cast<T>(column(i) == row());
-#pragma unroll
-        for (int i = SHARE - 1; i >= 0; i--)
-#pragma unroll 1
-            for (int k = min(last_row, (i + 1) * SHARERS - 1); k >= i * SHARERS; k--) {
-                T solved = from_lane(entries[i] * reciprocals[k],
-                                     k % SHARERS * ROWS_PER_WARP + threadIdx.x % ROWS_PER_WARP);
-#pragma unroll
-                for (int j = i; j >= 0; j--) {
-                    T updated =
-                        plus_product(entries[j], -triangle[packed(k, min(k, column(j)))], solved);
-                    entries[j] = j < i || column(j) < k ? updated
-                                 : column(j) == k       ? solved
-                                                        : entries[j];
-                }
-            }
+    template <class W>
+    __device__ W &at(int row, int side) {
+        return reinterpret_cast<W *>(entries[row])[side];
     }
 };
 
-// Solves for `right` into `x`, and returns whether every equation holds to its own roundings. That
-// is false for NaN. `rest` starts as a copy of `right`.
-template <class T, int width>
-__device__ __forceinline__ static bool solve_by_inverse(const RowShare<T> &inverse,
-                                                        const T *triangle, const T (&right)[width],
-                                                        T (*rest)[TILE], T (*x)[TILE]) {
-    using Share = RowShare<T>;
-    using Real = decltype(op_real(T{}));
-    constexpr Real tolerance = RESIDUAL_EPSILONS * (sizeof(Real) == 4 ? 0x1p-23 : 0x1p-52);
-    int row = Share::row();
-    Share lower;
+// Adds up `multiply(sums, top, bottom, row)` over a tile, whose entries `entry(strip, i)` gives as
+// fragments have them. `row` is the one of `x` that they multiply.
+template <class Entry, class Multiply>
+__device__ __forceinline__ Part sum_over_tile(Entry entry, const Columns &x, Multiply multiply) {
+    double sums[2][4] = {};
 #pragma unroll
-    for (int i = 0; i < SHARE; i++)
-        lower.entries[i] = Share::column(i) <= row ? triangle[packed(row, Share::column(i))] : T{};
-    T solved[width] = {};
-#pragma unroll 1
-    for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
+    for (int strip = 0; strip < STRIPS; strip++)
 #pragma unroll
-        for (int n = 0; n < width; n++)
-            solved[n] = solved[n] + Share::sum_over_row(inverse.times(rest[n]));
-#pragma unroll
-        for (int n = 0; n < width; n++)
-            if (Share::column(0) == 0)
-                x[n][row] = solved[n];
-        __syncthreads();
-        bool holds = true;
-        T residuals[width];
-#pragma unroll
-        for (int n = 0; n < width; n++) {
-            Real terms = 0;
-#pragma unroll
-            for (int i = 0; i < SHARE; i++)
-                terms =
-                    fma(pivot_size(lower.entries[i]), pivot_size(x[n][Share::column(i)]), terms);
-            residuals[n] = right[n] - Share::sum_over_row(lower.times(x[n]));
-            terms = Share::sum_over_row(terms);
-            holds &= pivot_size(residuals[n]) <= tolerance * terms && isfinite(terms);
-        }
-#pragma unroll
-        for (int n = 0; n < width; n++)
-            if (Share::column(0) == 0)
-                rest[n][row] = residuals[n];
-        if (__syncthreads_and(holds))
-            return true;
-    }
-    return false;
+        for (int i = 0; i < 2; i++)
+            multiply(sums[i], widened(entry(strip, i)), widened(entry(strip, i + 2)),
+                     x.entries[strip * STRIP + fragment_column(i)]);
+    return {{sums[0][0] + sums[1][0], sums[0][1] + sums[1][1], sums[0][2] + sums[1][2],
+             sums[0][3] + sums[1][3]}};
 }
 
-template <class T, int width>
-__global__ static void __launch_bounds__(THREADS) substitute(LowerSystems launch) {
-    using Share = RowShare<T>;
+template <class Entry>
+__device__ __forceinline__ Part product(Entry entry, const Columns &x, bool conjugated = false) {
+    int column = fragment_row(0);
+    return sum_over_tile(entry, x, [&](auto &sums, auto top, auto bottom, const double *row) {
+        multiply_fragments(sums, op_real(top), op_real(bottom), row[column]);
+        if constexpr (is_complex<decltype(top)>)
+            multiply_fragments(sums, top.im, bottom.im,
+                               column % 2 == conjugated ? -row[column ^ 1] : row[column ^ 1]);
+    });
+}
+
+template <class Entry>
+__device__ __forceinline__ Part product_of_sizes(Entry entry, const Columns &x) {
+    int column = fragment_row(0);
+    return sum_over_tile(entry, x, [&](auto &sums, auto top, auto bottom, const double *row) {
+        double size = fabs(row[column]);
+        if constexpr (is_complex<decltype(top)>)
+            multiply_fragments(sums, pivot_size(top), pivot_size(bottom),
+                               size + fabs(row[column ^ 1]));
+        else
+            multiply_fragments(sums, fabs(top), fabs(bottom), size);
+    });
+}
+
+template <class T>
+struct DiagonalTile {
+    using W = Wide<T>;
+    static constexpr int width = COLUMNS * sizeof(double) / sizeof(W);
+    TileTriangle<T> triangle;
+    Columns known[2], rest, unknowns;
+    unsigned announced;
+    LowerSquares<W> inverse; // last, since a single tile needs none
+
+    __device__ __forceinline__ void invert() {
+        int first = 2 * STRIP * warp_number();
+        Strips<T> strips;
+        strips.each(
+            [&](W &entry, int side, int unknown) { entry = op_cast<W>(first + side == unknown); });
+        strips.solve(triangle, TILE, [&](W entry, int strip, int i) {
+            if (int across = first / STRIP + i / 2; across <= strip)
+                inverse(strip, across)[fragment_column(i)][fragment_row(0)] = entry;
+        });
+    }
+
+    template <class V>
+    static __device__ __forceinline__ auto entries_of(LowerSquares<V> &square) {
+        return [&square, first = 2 * int(threadIdx.x / WARP)](int strip, int i) {
+            return strip <= first + i / 2
+                       ? square(first + i / 2, strip)[fragment_row(0)][fragment_column(i)]
+                       : V{};
+        };
+    }
+
+    // Returns whether every equation holds to its own roundings, which is false for NaN.
+    __device__ __forceinline__ bool solve_by_inverse(const Part &right, Part &x) {
+        constexpr double tolerance = sizeof(op_real(T{})) == 4 ? 0x1p-26 : 0x1p-50;
+        x = {};
+        rest.store(right);
+        __syncthreads();
+#pragma unroll 1
+        for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
+            Part change = product(entries_of(inverse), rest);
+#pragma unroll
+            for (int i = 0; i < 4; i++)
+                x.entries[i] += change.entries[i];
+            unknowns.store(x);
+            __syncthreads();
+            Part residual = product(entries_of(triangle.square), unknowns);
+            Part terms = product_of_sizes(entries_of(triangle.square), unknowns);
+            bool holds = true;
+#pragma unroll
+            for (int i = 0; i < 4; i++) {
+                residual.entries[i] = right.entries[i] - residual.entries[i];
+                holds &= fabs(residual.entries[i]) <= tolerance * terms.entries[i];
+                holds &= isfinite(terms.entries[i]);
+            }
+            rest.store(residual);
+            if (__syncthreads_and(holds))
+                return true;
+        }
+        return false;
+    }
+
+    __device__ __forceinline__ Part substitute(const Part &right, int rows) {
+        unknowns.store(right);
+        __syncthreads();
+        if (warp_number() == 0) {
+            Strips<T> strips;
+            strips.each([&](W &entry, int side, int unknown) {
+                entry = side < width ? unknowns.at<W>(unknown, side) : W{};
+            });
+            strips.solve(triangle, rows, [&](W entry, int strip, int i) {
+                if (fragment_row(i) < width)
+                    unknowns.at<W>(strip * STRIP + fragment_column(i), fragment_row(i)) = entry;
+            });
+        }
+        __syncthreads();
+        return unknowns.load();
+    }
+};
+
+template <class T>
+__global__ void __launch_bounds__(TILE_THREADS)
+    substitute(const __grid_constant__ LowerSystems launch) {
+    using Real = decltype(op_real(T{}));
+    constexpr int width = DiagonalTile<T>::width, parts = COLUMNS / width;
     constexpr int ahead = sizeof(T) > 8 ? 1 : 2; // tiles on their way to the registers
-    __shared__ T triangle[TILE * (TILE + 1) / 2], reciprocals[TILE];
-    __shared__ T known[2][width][TILE], rest[width][TILE], unknowns[width][TILE];
-    __shared__ unsigned announced;
-    int thread = threadIdx.x, row = Share::row();
-    auto *counter = static_cast<unsigned *>(launch.workspace);
-    if (thread == 0)
-        announced = launch.order <= TILE ? blockIdx.x : atomicAdd(counter, 1) + 1;
+    DiagonalTile<T> &diagonal = *shared_at<DiagonalTile<T>>(0);
+    if (threadIdx.x == 0)
+        diagonal.announced = launch.order <= TILE
+                                 ? blockIdx.x
+                                 : atomicAdd(static_cast<unsigned *>(launch.workspace), 1) + 1;
     __syncthreads();
-    unsigned groups = unsigned(launch.columns + width - 1) / width;
-    unsigned systems = unsigned(launch.members) * groups, system = announced % systems;
-    int tile = announced / systems, first_column = system % groups * width;
-    int columns = min(width, int(launch.columns) - first_column);
+    unsigned groups = unsigned(pieces_of(launch.columns, width));
+    unsigned systems = unsigned(launch.members) * groups, ticket = diagonal.announced;
+    int tile = ticket / systems, system = ticket % systems, first_side = system % groups * width;
     int64_t top = int64_t(tile) * TILE;
     int rows = int(min(int64_t(TILE), launch.order - top));
+    int columns = parts * min(width, int(launch.columns) - first_side);
     Strided<T> a(launch.a, system / groups), b(launch.b, system / groups);
-    int64_t own_row = top + min(row, rows - 1);
-    auto load = [&](Share &share, int left) {
+    auto each_own = [&](Part &part, auto visit) {
 #pragma unroll
-        for (int i = 0; i < SHARE; i++)
-            share.entries[i] = a(own_row, min(int64_t(left) * TILE + Share::column(i), own_row));
+        for (int i = 0; i < 4; i++)
+            if (int column = fragment_column(i); Part::row(i) < rows && column < columns)
+                visit(part.entries[i],
+                      reinterpret_cast<Real *>(
+                          &b(top + Part::row(i), first_side + column / parts))[column % parts]);
     };
-    auto oriented = [&](T entry) { return launch.conjugated ? op_conj(entry) : entry; };
-    // The first threads each carry one unknown of every tile.
-    bool carries = thread < columns * TILE;
-    auto published = [&](int of_tile) -> volatile Published<T> & {
-        return static_cast<Published<T> *>(
-            launch.workspace)[1 + (int64_t(of_tile) * systems + system) * width * TILE + thread];
+    // Lanes with the same columns lie together, so that the others' lines are left alone.
+    bool carries = fragment_column(0) < columns;
+    Part *published = static_cast<Part *>(launch.workspace) + 1 + system * TILE_THREADS +
+                      threadIdx.x % 4 * WARP + threadIdx.x / 4;
+    auto published_by = [&](int of_tile) {
+        return published + int64_t(of_tile) * systems * TILE_THREADS;
     };
 
-    Share inverse, coming[ahead];
-    load(inverse, tile);
-    T sums[width], lost[width] = {};
+    Part sums = {}, lost = {}, seen = {};
+    each_own(sums, [](double &sum, Real given) { sum = given; });
+    diagonal.triangle.load(launch, system / groups, top);
+    if (tile > 0)
+        diagonal.invert();
+
+    T coming[ahead][STRIPS][4];
+    auto load = [&](auto &entries, int left) {
 #pragma unroll
-    for (int n = 0; n < width; n++)
-        sums[n] = Share::column(0) == 0 && n < columns ? b(own_row, first_column + n) : T{};
+        for (int i = 0; i < 4; i++) {
+            const T *from = &a(top + min(Part::row(i), rows - 1), left * TILE + fragment_column(i));
+#pragma unroll
+            for (int strip = 0; strip < STRIPS; strip++)
+                entries[strip][i] = from[strip * STRIP * a.column_stride];
+        }
+    };
 #pragma unroll
     for (int i = 0; i < ahead; i++)
         if (i < tile)
             load(coming[i], i);
-            // Rows past the end, and a unit diagonal, are those of the identity.
-#pragma unroll
-    for (int i = 0; i < SHARE; i++)
-        if (int column = Share::column(i); column <= row)
-            triangle[packed(row, column)] = row < rows && !(launch.unit && column == row)
-                                                ? oriented(inverse.entries[i])
-                                                : op_cast<T>(column == row);
-    __syncthreads();
-    if (tile > 0) {
-        if (thread < TILE) {
-            Divisor<T> diagonal;
-            diagonal.set(triangle[packed(thread, thread)]);
-            reciprocals[thread] = diagonal.reciprocal;
-        }
-        __syncthreads();
-        inverse.invert(triangle, reciprocals);
-    }
-
-    Published<T> seen = {};
     if (carries && tile > 0)
-        seen = published(0).read();
+        seen.fetch(published_by(0));
     for (int first = 0; first < tile; first += ahead)
 #pragma unroll
-        for (int i = 0; i < ahead; i++) {
-            int left = first + i;
+        for (int slot = 0; slot < ahead; slot++) {
+            int left = first + slot;
             if (left >= tile)
                 break;
             while (!seen.has_arrived())
-                seen = published(left).read();
-            if (thread < width * TILE) {
-                T value;
-                memcpy(&value, &seen, sizeof value);
-                known[left % 2][thread / TILE][thread % TILE] = oriented(value);
-            }
+                seen.fetch(published_by(left));
+            diagonal.known[left % 2].store(seen);
             if (carries && left + 1 < tile)
-                seen = published(left + 1).read();
+                seen.fetch(published_by(left + 1));
             __syncthreads();
+            Part terms = product([&](int strip, int i) { return coming[slot][strip][i]; },
+                                 diagonal.known[left % 2], launch.conjugated);
             // Tiles are added up with Kahan's compensation: a plain sum along 10,000 columns has
             // several times the error of the factorisation.
 #pragma unroll
-            for (int n = 0; n < width; n++) {
-                T part = lost[n] - oriented(coming[i].times(known[left % 2][n]));
-                T total = sums[n] + part;
-                lost[n] = op_isfinite(total) ? part - (total - sums[n]) : T{};
-                sums[n] = total;
+            for (int i = 0; i < 4; i++) {
+                double part = lost.entries[i] - terms.entries[i], total = sums.entries[i] + part;
+                lost.entries[i] = choose(isfinite(total), part - (total - sums.entries[i]), 0);
+                sums.entries[i] = Part::row(i) < rows ? total : 0;
             }
             if (left + ahead < tile)
-                load(coming[i], left + ahead);
+                load(coming[slot], left + ahead);
         }
-    auto share_sums = [&](T(*to)[TILE]) {
-#pragma unroll
-        for (int n = 0; n < width; n++)
-            if (Share::column(0) == 0)
-                to[n][row] = sums[n];
-        __syncthreads();
-    };
-#pragma unroll
-    for (int n = 0; n < width; n++)
-        sums[n] = Share::sum_over_row(row < rows ? sums[n] : T{});
-    share_sums(rest);
-    if (tile == 0 || !solve_by_inverse(inverse, triangle, sums, rest, unknowns)) {
-        share_sums(unknowns);
-        if (int warp = warp_number(); warp < columns)
-            substitute_tile(triangle, rows, launch.unit, unknowns[warp]);
-        __syncthreads();
-    }
-    if (!carries || thread % TILE >= rows)
-        return;
-    T solved = unknowns[thread / TILE][thread % TILE];
-    if (top + TILE < launch.order)
-        published(tile).write(solved);
-    b(top + thread % TILE, first_column + thread / TILE) = solved;
+    Part x;
+    if (tile == 0 || !diagonal.solve_by_inverse(sums, x))
+        x = diagonal.substitute(sums, rows);
+    if (carries && top + TILE < launch.order)
+        x.publish(published_by(tile));
+    each_own(x, [](double solved, Real &kept) { kept = Real(solved); });
 }
 
 // For a large batch: a warp takes a whole system, 32 rows at a time, and waits for no other.
 template <class T, int width>
-__global__ static void __launch_bounds__(BATCH_THREADS) substitute_by_warps(LowerSystems launch) {
+__global__ void __launch_bounds__(BATCH_THREADS) substitute_by_warps(LowerSystems launch) {
     int lane = threadIdx.x % WARP, order = int(launch.order);
     int groups = int(launch.columns + width - 1) / width;
     int64_t system = int64_t(blockIdx.x) * (BATCH_THREADS / WARP) + warp_number();
@@ -386,49 +344,53 @@ __global__ static void __launch_bounds__(BATCH_THREADS) substitute_by_warps(Lowe
     }
 }
 
-// The right-hand sides that share their reads of the triangle. Each more lengthens the wait for a
-// tile, so none do while all the blocks can run at once.
-static int choose_width(const LowerSystems *launch) {
-    int64_t blocks = launch->members * launch->columns * ((launch->order + TILE - 1) / TILE);
-    if (launch->columns == 1 || blocks <= FEW_BLOCKS)
-        return 1;
-    return launch->type.bytes > 8 ? MAX_WIDTH / 2 : MAX_WIDTH;
+// The right-hand sides that share a warp's reads of the triangle.
+constexpr int most_for_warp(int64_t element_bytes) {
+    return element_bytes > 8 ? 2 : 4;
 }
 
-static int64_t count_systems(const LowerSystems *launch) {
-    int width = choose_width(launch);
-    return launch->members * ((launch->columns + width - 1) / width);
+int64_t count_warps(const LowerSystems *launch) {
+    return launch->members * pieces_of(launch->columns, most_for_warp(launch->type.bytes));
 }
 
-// The counter, and the unknowns of every tile but the last.
-int64_t substitution_workspace_bytes(const LowerSystems *launch) {
-    int64_t systems = count_systems(launch), published = (launch->order - 1) / TILE * TILE;
-    if (systems >= MANY_SYSTEMS || published == 0)
-        return 0;
-    return (1 + systems * choose_width(launch) * published) * launch->type.bytes;
+// The thread blocks for each tile of rows.
+int64_t count_systems(const LowerSystems *launch) {
+    return launch->members * pieces_of(launch->columns, COLUMNS / (1 + launch->type.is_complex));
 }
 
-template <class T, int width>
-static cudaError_t launch_width(const LowerSystems *launch, cudaStream_t stream) {
-    int64_t systems = count_systems(launch), warps = BATCH_THREADS / WARP;
-    if (systems >= MANY_SYSTEMS) {
-        substitute_by_warps<T, width>
-            <<<unsigned((systems + warps - 1) / warps), BATCH_THREADS, 0, stream>>>(*launch);
+template <class T>
+cudaError_t launch_in(const LowerSystems *launch, cudaStream_t stream) {
+    if (int64_t warps = count_warps(launch); warps >= MANY_SYSTEMS) {
+        auto blocks = unsigned(pieces_of(warps, BATCH_THREADS / WARP));
+        if (launch->columns == 1)
+            substitute_by_warps<T, 1><<<blocks, BATCH_THREADS, 0, stream>>>(*launch);
+        else
+            substitute_by_warps<T, most_for_warp(sizeof(T))>
+                <<<blocks, BATCH_THREADS, 0, stream>>>(*launch);
         return cudaGetLastError();
     }
-    if (launch->order > TILE)
+    int64_t tiles = pieces_of(launch->order, TILE);
+    size_t bytes = sizeof(DiagonalTile<T>) - (tiles > 1 ? 0 : sizeof(LowerSquares<Wide<T>>));
+    if (tiles > 1)
         GRID_TRY(
             cudaMemsetAsync(launch->workspace, 0xff, substitution_workspace_bytes(launch), stream));
-    auto blocks = unsigned(systems * ((launch->order + TILE - 1) / TILE));
-    substitute<T, width><<<blocks, THREADS, 0, stream>>>(*launch);
+    int most = 0;
+    GRID_TRY(allow_all_shared_memory(substitute<T>, &most));
+    substitute<T>
+        <<<unsigned(tiles * count_systems(launch)), TILE_THREADS, bytes, stream>>>(*launch);
     return cudaGetLastError();
 }
 
+} // namespace
+
+// The counter, and the unknowns of every tile but the last.
+int64_t substitution_workspace_bytes(const LowerSystems *launch) {
+    if (count_warps(launch) >= MANY_SYSTEMS || launch->order <= TILE)
+        return 0;
+    return (1 + (launch->order - 1) / TILE * count_systems(launch) * TILE_THREADS) * sizeof(Part);
+}
+
 cudaError_t launch_substitution(const LowerSystems *launch, cudaStream_t stream) {
-    return with_element_type(launch->type, [&](auto zero) {
-        using T = decltype(zero);
-        constexpr int most = sizeof(T) > 8 ? MAX_WIDTH / 2 : MAX_WIDTH;
-        return choose_width(launch) == 1 ? launch_width<T, 1>(launch, stream)
-                                         : launch_width<T, most>(launch, stream);
-    });
+    return with_element_type(launch->type,
+                             [&](auto zero) { return launch_in<decltype(zero)>(launch, stream); });
 }

@@ -6,278 +6,214 @@
 //
 // A row of a Cholesky factor is the solution for that row of the matrix, with the conjugate of the
 // factor above it. So a factorisation is the same solve, but for its diagonal tiles.
-//
-// A warp holds 16 right-hand sides as the rows of its fragments, and their unknowns as the columns,
-// in 8 strips of 8. A solved strip is then already laid out as the left factor of a product.
 #include "tile_solves.h"
 
 #include "grid.h"
-#include "tiles.cuh"
+#include "strips.h"
 
 #include <cuda_pipeline_primitives.h>
 
 namespace {
 
-constexpr int TILE = SOLVE_TILE, THREADS = 128, STRIP = 8, STRIPS = TILE / STRIP, STAGES = 3;
-
-template <class T>
-using Wide = std::conditional_t<is_complex<T>, Complex<double>, double>;
+static_assert(TILE == SOLVE_TILE);
+constexpr int STAGES = 4;
+// Up to so many bands of 64 right-hand sides or rows, the time goes on the chain from one step to
+// the next rather than on products.
+constexpr int FEW_SOLVED = 16, FEW_FACTORED = 96;
 
 // Terms of a product, for each of a tile's rows or columns. The padding avoids bank conflicts in
 // reading fragments, and in writing along either axis.
 template <class T>
-struct Slab {
-    static constexpr int terms = sizeof(T) > 8 ? 8 : 16, pitch = TILE + 32 / sizeof(T);
-    T entries[terms * pitch];
-
-    __device__ T &at(int index, int term) { return entries[term * pitch + term / 4 + index]; }
+struct TermSlab {
+    static constexpr int terms = sizeof(T) > 8 ? 8 : 16, pitch = TILE + (sizeof(T) == 4 ? 2 : 1);
+    T entries[terms][pitch];
 };
 
 template <class T>
 struct Shared {
-    Slab<T> slabs[STAGES][2];
-    T squares[STRIPS * (STRIPS + 1) / 2][STRIP][STRIP]; // the diagonal tile's lower triangle
-    union {
-        Divisor<Wide<T>> diagonal[TILE];
-        Wide<T> corner[STRIP][STRIP]; // the next square to be factored
-    };
+    TermSlab<T> slabs[STAGES][2];
+    TileTriangle<T> triangle;
+    Wide<T> corner[STRIP][STRIP]; // the next square to be factored
     unsigned announced;
-
-    __device__ auto &square(int down, int across) {
-        return squares[down * (down + 1) / 2 + across];
-    }
 };
 
-// Copies slabs asynchronously, with the lanes along the axis that is contiguous in memory.
+// Copies one slab after another asynchronously, with the lanes along the axis that is contiguous in
+// memory. It has no branch, so that its instructions go between those of the products.
 template <class T>
 struct SlabReader {
-    static constexpr int terms = Slab<T>::terms;
-    const T *first;
-    int64_t index_stride, term_stride;
-    int count;
+    static constexpr int terms = TermSlab<T>::terms, copies = terms * TILE / TILE_THREADS;
+    const T *from;
+    int64_t from_step, slab_step;
+    int to, to_step, present;
 
-    __device__ __forceinline__ void read(Slab<T> &slab, int64_t first_term) const {
-        const T *from = first + first_term * term_stride;
-        if (index_stride == 1 || index_stride == -1) {
-            constexpr int together = THREADS / TILE;
-            int index = threadIdx.x % TILE, term = threadIdx.x / TILE;
-            from += min(index, count - 1) * index_stride + term * term_stride;
-            T *to = &slab.at(index, term);
-#pragma unroll
-            for (int i = 0; i < terms; i += together, from += together * term_stride)
-                __pipeline_memcpy_async(to + (&slab.at(0, i) - slab.entries), from, sizeof(T));
-        } else {
-            constexpr int together = THREADS / terms;
-            int index = threadIdx.x / terms, term = threadIdx.x % terms;
-            from += index * index_stride + term * term_stride;
-#pragma unroll
-            for (int i = 0; i < TILE; i += together, from += together * index_stride)
-                if (index + i < count)
-                    __pipeline_memcpy_async(&slab.at(index + i, term), from, sizeof(T));
-        }
+    __device__ SlabReader(const T *first, int64_t index_stride, int64_t term_stride, int count) {
+        bool along_terms = term_stride == 1 || term_stride == -1;
+        int index = along_terms ? threadIdx.x / terms : threadIdx.x % TILE;
+        int term = along_terms ? threadIdx.x % terms : threadIdx.x / TILE;
+        int step = TILE_THREADS / (along_terms ? terms : TILE);
+        from = first + index * index_stride + term * term_stride;
+        from_step = step * (along_terms ? index_stride : term_stride);
+        slab_step = terms * term_stride - copies * from_step;
+        to = term * TermSlab<T>::pitch + index;
+        to_step = step * (along_terms ? 1 : TermSlab<T>::pitch);
+        present = index >= count ? 0 : along_terms ? (count - index + step - 1) / step : copies;
+    }
+
+    // What is absent or not wanted is not read, and becomes zeros.
+    __device__ __forceinline__ void copy(TermSlab<T> &slab, int i, bool is_wanted) {
+        T *place = &slab.entries[0][0] + to + i * to_step;
+        bool is_read = is_wanted && i < present;
+#if __CUDA_ARCH__ >= 800
+        asm volatile("{ .reg .pred p; setp.eq.u32 p, %3, 0;"
+                     "cp.async.ca.shared.global [%0], [%1], %2, p; }"
+                     :
+                     : "r"(unsigned(__cvta_generic_to_shared(place))), "l"(from), "n"(sizeof(T)),
+                       "r"(int(is_read)));
+#else
+        *place = is_read ? *from : T{};
+#endif
+        from += from_step + (i == copies - 1 ? slab_step : 0);
     }
 };
 
-__device__ __forceinline__ void subtract_fragments(double (&sums)[4], double top, double bottom,
-                                                   double term) {
-    multiply_fragments(sums, -top, -bottom, term);
-}
-
-__device__ __forceinline__ void subtract_fragments(Complex<double> (&sums)[4], Complex<double> top,
-                                                   Complex<double> bottom, Complex<double> term) {
-    double re[] = {sums[0].re, sums[1].re, sums[2].re, sums[3].re};
-    double im[] = {sums[0].im, sums[1].im, sums[2].im, sums[3].im};
-    subtract_fragments(re, top.re, bottom.re, term.re);
-    subtract_fragments(im, top.re, bottom.re, term.im);
-    multiply_fragments(re, top.im, bottom.im, term.im);
-    subtract_fragments(im, top.im, bottom.im, term.re);
-#pragma unroll
-    for (int i = 0; i < 4; i++)
-        sums[i] = {re[i], im[i]};
-}
-
 template <class T>
-struct Tile {
+struct Tile : Strips<T> {
     using W = Wide<T>;
-    const LowerSystems &solve;
+    using Strips<T>::strips;
+    const LowerSystems &system;
     Shared<T> &shared;
     int64_t top, left; // the first unknown and the first right-hand side
     int unknowns, sides;
-    // Entry i of a strip is of right-hand side `side(i)` and of unknown `2 * place + i % 2`.
-    int group = threadIdx.x % WARP / 4, place = threadIdx.x % 4, first_side = 16 * warp_number();
-    W strips[STRIPS][4];
+    int first_side = 2 * STRIP * warp_number();
 
-    __device__ int side(int i) const { return first_side + i / 2 * 8 + group; }
-    __device__ int unknown(int strip, int i) const { return strip * STRIP + 2 * place + i % 2; }
-    __device__ T oriented(T entry) const { return solve.conjugated ? op_conj(entry) : entry; }
-
-    __device__ __forceinline__ void load() {
-        Strided<T> b(solve.b, 0);
-#pragma unroll
-        for (int at = 0; at < STRIPS * 4; at++)
-            strips[at / 4][at % 4] = widened(b(top + min(unknown(at / 4, at % 4), unknowns - 1),
-                                               left + min(side(at % 4), sides - 1)));
+    __device__ Strided<T> own_part() const {
+        Strided<T> b(system.b, 0);
+        b.data = &b(top, left);
+        return b;
     }
 
-    // Rows past the end, and a unit diagonal, are those of the identity.
-    __device__ __forceinline__ void load_triangle() {
-        Strided<T> a(solve.a, 0);
-        int row = threadIdx.x % STRIP, column = threadIdx.x / STRIP;
-        auto each_entry = [&](auto visit) {
-#pragma unroll
-            for (int down = 0; down < STRIPS; down++)
-#pragma unroll
-                for (int pair = 0; pair <= down / 2; pair++)
-                    visit(down, pair, down * STRIP + row, 2 * pair * STRIP + column);
-        };
-        T entries[STRIPS][STRIPS / 2];
-        each_entry([&](int down, int pair, int i, int j) {
-            entries[down][pair] = j < i && i < unknowns ? a(top + i, top + j) : T{};
+    __device__ __forceinline__ void add_right_hand_sides() {
+        Strided<T> b = own_part();
+        this->each([&](W &entry, int side, int unknown) {
+            entry =
+                entry + widened(b(min(unknown, unknowns - 1), min(first_side + side, sides - 1)));
         });
-        if (int i = threadIdx.x; i < TILE)
-            shared.diagonal[i].set(i < unknowns && !solve.unit
-                                       ? widened(oriented(a(top + i, top + i)))
-                                       : op_cast<W>(1));
-        each_entry([&](int down, int pair, int, int j) {
-            if (j / STRIP <= down)
-                shared.square(down, j / STRIP)[row][j % STRIP] = oriented(entries[down][pair]);
-        });
-        __syncthreads();
     }
 
-    // For the terms of the tiles from `begin` to before `end`.
+    // The operands of a step of four terms.
+    struct Fragments {
+        T known[2], factors[STRIPS];
+    };
+
+    __device__ __forceinline__ Fragments read_fragments(int slab, int step) const {
+        TermSlab<T> *slabs = shared.slabs[slab % STAGES];
+        int term = threadIdx.x % 4 * (TermSlab<T>::terms / 4) + step;
+        Fragments read;
+#pragma unroll
+        for (int i = 0; i < 2; i++)
+            read.known[i] = slabs[0].entries[term][first_side + fragment_row(2 * i)];
+#pragma unroll
+        for (int strip = 0; strip < STRIPS; strip++)
+            read.factors[strip] = slabs[1].entries[term][strip * STRIP + fragment_row(0)];
+        return read;
+    }
+
+    // For the terms of the tiles from `begin` to before `end`. A step's fragments are read during
+    // the step before.
     __device__ __forceinline__ void subtract_products(int begin, int end) {
-        constexpr int terms = Slab<T>::terms;
-        Strided<T> a(solve.a, 0), b(solve.b, 0);
-        SlabReader<T> known = {&b(0, left), b.column_stride, b.row_stride, sides};
-        SlabReader<T> factors = {&a(top, 0), a.row_stride, a.column_stride, unknowns};
-        int count = (end - begin) * (TILE / terms);
+        constexpr int steps = TermSlab<T>::terms / 4, copies = SlabReader<T>::copies;
+        Strided<T> a(system.a, 0), b(system.b, 0);
+        SlabReader<T> known(&b(begin * TILE, left), b.column_stride, b.row_stride, sides);
+        SlabReader<T> factors(&a(top, begin * TILE), a.row_stride, a.column_stride, unknowns);
+        int count = (end - begin) * (TILE / TermSlab<T>::terms);
+        auto copy = [&](int slab, int first, int last) {
+#pragma unroll
+            for (int i = first; i < last; i++) {
+                known.copy(shared.slabs[slab % STAGES][0], i, slab < count);
+                factors.copy(shared.slabs[slab % STAGES][1], i, slab < count);
+            }
+            if (last == copies)
+                __pipeline_commit();
+        };
 #pragma unroll 1
-        for (int slab = 1 - STAGES; slab < count; slab++) {
-            __pipeline_wait_prior(STAGES - 2);
-            __syncthreads();
-            if (int ahead = slab + STAGES - 1; ahead < count) {
-                known.read(shared.slabs[ahead % STAGES][0], begin * TILE + ahead * terms);
-                factors.read(shared.slabs[ahead % STAGES][1], begin * TILE + ahead * terms);
-            }
-            __pipeline_commit();
-            if (slab < 0 || first_side >= sides)
-                continue;
-            Slab<T> *slabs = shared.slabs[slab % STAGES];
-            const T *rows = &slabs[0].at(side(0), place), *columns = &slabs[1].at(group, place);
+        for (int slab = 0; slab < STAGES - 1; slab++)
+            copy(slab, 0, copies);
+        __pipeline_wait_prior(STAGES - 2);
+        __syncthreads();
+        Fragments next = read_fragments(0, 0);
+#pragma unroll 1
+        for (int slab = 0; slab < count; slab++)
 #pragma unroll
-            for (int term = 0; term < terms; term += 4) {
-                auto offset = &slabs->at(0, term) - slabs->entries;
-                W upper = widened(rows[offset]), lower = widened(rows[offset + 8]);
+            for (int step = 0; step < steps; step++) {
+                Fragments now = next;
+                if (step == steps - 1) {
+                    __pipeline_wait_prior(STAGES - 3);
+                    __syncthreads();
+                }
+                next = read_fragments(slab + (step + 1) / steps, (step + 1) % steps);
+                copy(slab + STAGES - 1, step * copies / steps, (step + 1) * copies / steps);
 #pragma unroll
-                for (int strip = 0; strip < STRIPS; strip++)
-                    subtract_fragments(strips[strip], upper, lower,
-                                       widened(oriented(columns[offset + strip * STRIP])));
-            }
-        }
-    }
-
-    // The lanes that share a right-hand side take turns, with two unknowns each.
-    __device__ __forceinline__ void substitute_strip(int strip, W (&x)[4]) {
-        auto &square = shared.square(strip, strip);
-        Divisor<W> first = shared.diagonal[unknown(strip, 0)];
-        Divisor<W> second = shared.diagonal[unknown(strip, 1)];
-        W between = widened(square[2 * place + 1][2 * place]);
-        auto take_turns = [&](int turn, auto divide) {
-#pragma unroll
-            for (int half = 0; half < 4; half += 2) {
-                W own[2] = {divide(first, x[half])};
-                own[1] = divide(second, plus_product(x[half + 1], -between, own[0]));
-                W solved[] = {from_lane(own[0], turn, 4), from_lane(own[1], turn, 4)};
-#pragma unroll
-                for (int i = 0; i < 2; i++) {
-                    const T *row = &square[2 * place + i][2 * turn];
-                    W rest = plus_product(x[half + i], -widened(row[0]), solved[0]);
-                    rest = plus_product(rest, -widened(row[1]), solved[1]);
-                    x[half + i] = place > turn ? rest : place == turn ? own[i] : x[half + i];
+                for (int strip = 0; strip < STRIPS; strip++) {
+                    W factor = widened(now.factors[strip]);
+                    subtract_fragments(strips[strip], widened(now.known[0]), widened(now.known[1]),
+                                       system.conjugated ? op_conj(factor) : factor);
                 }
             }
-        };
-        if (__any_sync(WHOLE_WARP, !first.is_ordinary || !second.is_ordinary)) {
-#pragma unroll 1
-            for (int turn = 0; turn < 4; turn++)
-                take_turns(turn, [](const Divisor<W> &by, W value) { return by.divide(value); });
-            return;
-        }
-#pragma unroll
-        for (int turn = 0; turn < 4; turn++)
-            take_turns(turn, [](const Divisor<W> &by, W value) { return value * by.reciprocal; });
+        __pipeline_wait_prior(0);
     }
 
-    // Every warp factors the square on the diagonal for itself, as a third row of each lane.
-    // Returns the first column whose pivot is not positive, or STRIP.
-    __device__ __forceinline__ int factor_strip(int strip, W (&x)[4]) {
+    // Every warp factors the square on the diagonal for itself, as a third row of each lane. The
+    // columns are divided by their roots only at the end. Returns the first whose pivot is not
+    // positive, or STRIP.
+    __device__ __forceinline__ int factor_strip(int strip) {
+        W(&x)[4] = strips[0];
+        int group = fragment_row(0), first_square = first_side / STRIP;
 #pragma unroll
         for (int i = 0; i < 4; i++)
-            if (side(i) / STRIP == strip)
-                shared.corner[group][2 * place + i % 2] = x[i];
+            if (first_square + i / 2 == strip)
+                shared.corner[group][fragment_column(i)] = x[i];
         __syncthreads();
-        W corner[] = {shared.corner[group][2 * place], shared.corner[group][2 * place + 1]};
+        W corner[] = {shared.corner[group][fragment_column(0)],
+                      shared.corner[group][fragment_column(1)]};
         W *rows[] = {corner, x, x + 2};
-        int failed = STRIP;
 #pragma unroll
-        for (int k = 0; k < STRIP; k++) {
-            double pivot = from_lane(op_real(corner[k % 2]), 4 * k + k / 2), reciprocal;
-            W across[2], down[3];
-#pragma unroll
-            for (int i = 0; i < 2; i++)
-                across[i] = op_conj(from_lane(corner[k % 2], 4 * (2 * place + i) + k / 2));
+        for (int k = 0; k < STRIP - 1; k++) {
+            double pivot = from_lane(op_real(corner[k % 2]), 4 * k + k / 2);
+            double scale = pivot < 0x1p-768 ? 0x1p256 : pivot > 0x1p768 ? 0x1p-256 : 1;
+            double reciprocal = reciprocal_of_ordinary(pivot * scale);
+            W down[3];
 #pragma unroll
             for (int r = 0; r < 3; r++)
                 down[r] = from_lane(rows[r][k % 2], k / 2, 4);
-            failed = pivot > 0 ? failed : min(failed, k);
-            double root = root_and_reciprocal(pivot, reciprocal);
 #pragma unroll
-            for (int r = 0; r < 3; r++) {
-                W entry = times_real(down[r], reciprocal);
+            for (int i = 0; i < 2; i++) {
+                W across = from_lane(corner[k % 2], 4 * fragment_column(i) + k / 2);
+                across = times_real(times_real(op_conj(across), scale), reciprocal);
 #pragma unroll
-                for (int i = 0; i < 2; i++)
-                    if (2 * place + i > k)
-                        rows[r][i] =
-                            plus_product(rows[r][i], -entry, times_real(across[i], reciprocal));
-                if (r > 0 && place == k / 2)
-                    rows[r][k % 2] =
-                        side(2 * r - 2) == strip * STRIP + k ? op_cast<W>(root) : entry;
+                for (int r = 0; r < 3; r++)
+                    rows[r][i] = choose(fragment_column(i) > k,
+                                        plus_product(rows[r][i], -down[r], across), rows[r][i]);
             }
         }
+        unsigned failed = STRIP;
 #pragma unroll
-        for (int i = 0; i < 4; i++)
-            if (side(i) / STRIP > strip)
-                shared.square(side(i) / STRIP, strip)[group][2 * place + i % 2] =
-                    op_cast<T>(op_conj(x[i]));
+        for (int i = 0; i < 2; i++) {
+            int column = fragment_column(i);
+            double pivot = from_lane(op_real(corner[i]), 4 * column + column / 2), reciprocal;
+            double root = root_and_reciprocal(pivot, reciprocal);
+            failed = pivot > 0 ? failed : min(failed, column);
+#pragma unroll
+            for (int half = 0; half < 2; half++) {
+                W &entry = x[2 * half + i];
+                entry = choose(first_square + half == strip && group == column, op_cast<W>(root),
+                               times_real(entry, reciprocal));
+                if (first_square + half > strip)
+                    shared.triangle.square(first_square + half, strip)[group][column] =
+                        op_cast<T>(op_conj(entry));
+            }
+        }
         __syncthreads();
         return failed;
-    }
-
-    // Stores the first strip, subtracts it from the others, and moves those up, so that one short
-    // loop serves for all the strips.
-    __device__ __forceinline__ void retire_strip(int strip, bool is_diagonal) {
-        Strided<T> b(solve.b, 0);
-        W x[] = {strips[0][0], strips[0][1], strips[0][2], strips[0][3]};
-#pragma unroll
-        for (int later = 1; later < STRIPS; later++) {
-#pragma unroll
-            for (int i = 0; i < 4; i++)
-                strips[later - 1][i] = strips[later][i];
-        }
-#pragma unroll
-        for (int i = 0; i < 2; i++)
-#pragma unroll
-            for (int later = 1; later < STRIPS; later++) {
-                T term = shared.square(min(strip + later, STRIPS - 1), strip)[group][2 * place + i];
-                if (later < STRIPS / 2 || strip < STRIPS / 2)
-                    subtract_fragments(strips[later - 1], x[i], x[i + 2], widened(term));
-            }
-#pragma unroll
-        for (int i = 0; i < 4; i++)
-            if (int own = unknown(strip, i);
-                own < unknowns && side(i) < sides && !(is_diagonal && own > side(i)))
-                b(top + own, left + side(i)) = op_cast<T>(x[i]);
     }
 };
 
@@ -285,7 +221,7 @@ struct Tile {
 __device__ int wait_for_more(const unsigned *one, const unsigned *other, int seen,
                              unsigned &announced) {
     __syncthreads();
-    if (threadIdx.x < WARP) {
+    if (warp_number() == 0) {
         unsigned ready;
         do
             ready = smallest_in_team<2>(load_and_acquire(threadIdx.x % 2 ? one : other));
@@ -299,64 +235,92 @@ __device__ int wait_for_more(const unsigned *one, const unsigned *other, int see
 
 // With `info`, it is a factorisation, and B is the transpose of A.
 template <class T>
-__global__ void __launch_bounds__(THREADS, is_complex<T> ? 2 : 3)
-    solve_tiles(const __grid_constant__ LowerSystems solve, int32_t *info, int earlier) {
+__global__ void __launch_bounds__(TILE_THREADS)
+    solve_tiles(const __grid_constant__ LowerSystems system, int32_t *info, int earlier) {
     Shared<T> &shared = *shared_at<Shared<T>>(0);
-    auto *counters = static_cast<unsigned *>(solve.workspace);
+    auto *counters = static_cast<unsigned *>(system.workspace);
     if (threadIdx.x == 0)
         shared.announced = atomicAdd(counters, 1);
     __syncthreads();
-    unsigned bands = unsigned(pieces_of(solve.columns, TILE));
-    int step = int(shared.announced / bands), band = int(shared.announced % bands);
-    if (info && band < step)
-        return;
+    int bands = int(pieces_of(system.columns, TILE)), step = 0, band = int(shared.announced);
+    for (; band >= bands; band -= bands - (info ? step : 0))
+        step++;
     // For each band of right-hand sides, its finished tiles.
     unsigned *finished = counters + 1 + band;
     const unsigned *factored = info ? counters + 1 + step : finished;
     int64_t top = int64_t(step) * TILE, left = int64_t(band) * TILE;
-    Tile<T> tile = {solve,
+    Tile<T> tile = {{},
+                    system,
                     shared,
                     top,
                     left,
-                    int(min(int64_t(TILE), solve.order - top)),
-                    int(min(int64_t(TILE), solve.columns - left))};
+                    int(min(int64_t(TILE), system.order - top)),
+                    int(min(int64_t(TILE), system.columns - left))};
     if (!info)
-        tile.load_triangle();
-    tile.load();
-    for (int done = 0; done < step;) {
-        int ready = min(step, wait_for_more(finished, factored, done, shared.announced));
+        shared.triangle.load(system, 0, top);
+    // Small products keep more digits if they are added up first. The last is waited for anyway.
+    for (int done = 0, ready = 0;; done = ready) {
+        if (done == max(step - 1, 0))
+            tile.add_right_hand_sides();
+        if (done == step)
+            break;
+        ready =
+            min(max(step - 1, done + 1), wait_for_more(finished, factored, done, shared.announced));
         tile.subtract_products(done, ready);
-        done = ready;
     }
     bool is_diagonal = info && band == step;
-    if (info && !is_diagonal) {
-        wait_for_more(factored, factored, step, shared.announced);
-        tile.load_triangle();
+    Strided<T> b = tile.own_part();
+    T *places[4];
+#pragma unroll
+    for (int i = 0; i < 4; i++)
+        places[i] = &b(fragment_column(i), tile.first_side + fragment_row(i));
+    int kept[2]; // unknowns of the lane's two right-hand sides
+#pragma unroll
+    for (int half = 0; half < 2; half++) {
+        int side = tile.first_side + fragment_row(2 * half);
+        kept[half] = side >= tile.sides ? 0 : is_diagonal ? side + 1 : tile.unknowns;
     }
+    auto keep = [&](Wide<T> entry, int strip, int i) {
+        if (strip * STRIP + fragment_column(i) < kept[i / 2])
+            *places[i] = op_cast<T>(entry);
+        places[i] += STRIP * b.row_stride;
+    };
+    if (is_diagonal) {
+        int failed = TILE;
 #pragma unroll 1
-    for (int strip = 0; strip * STRIP < tile.unknowns; strip++) {
-        if (is_diagonal) {
-            int failed = tile.factor_strip(strip, tile.strips[0]), column = strip * STRIP + failed;
-            if (threadIdx.x == 0 && failed < STRIP && column < tile.unknowns)
-                atomicCAS(info, 0, earlier + int(top) + column + 1);
-        } else {
-            tile.substitute_strip(strip, tile.strips[0]);
+        for (int strip = 0; strip * STRIP < tile.unknowns; strip++) {
+            int column = tile.factor_strip(strip);
+            failed = column < STRIP ? min(failed, strip * STRIP + column) : failed;
+            tile.retire(shared.triangle.square, strip, keep);
         }
-        tile.retire_strip(strip, is_diagonal);
+        failed = smallest_in_team<4>(failed);
+        if (threadIdx.x == 0 && failed < tile.unknowns)
+            atomicCAS(info, 0, earlier + int(top) + failed + 1);
+    } else {
+        if (info) {
+            wait_for_more(factored, factored, step, shared.announced);
+            shared.triangle.load(system, 0, top);
+        }
+        tile.solve(shared.triangle, tile.unknowns, keep);
     }
     __syncthreads();
     if (threadIdx.x == 0)
         add_and_release(finished, 1);
 }
 
-cudaError_t launch(const LowerSystems &solve, int32_t *info, int earlier, cudaStream_t stream) {
-    GRID_TRY(cudaMemsetAsync(solve.workspace, 0, tile_counter_bytes(solve.columns), stream));
-    return with_element_type(solve.type, [&](auto zero) {
+cudaError_t launch(const LowerSystems &system, int32_t *info, int earlier, cudaStream_t stream) {
+    GRID_TRY(cudaMemsetAsync(system.workspace, 0, tile_counter_bytes(system.columns), stream));
+    int64_t steps = pieces_of(system.order, TILE), bands = pieces_of(system.columns, TILE);
+    int64_t blocks = steps * bands - (info ? steps * (steps - 1) / 2 : 0);
+    return with_element_type(system.type, [&](auto zero) {
         using T = decltype(zero);
-        GRID_TRY(cudaFuncSetAttribute(solve_tiles<T>, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                                      sizeof(Shared<T>)));
-        auto blocks = unsigned(pieces_of(solve.order, TILE) * pieces_of(solve.columns, TILE));
-        solve_tiles<T><<<blocks, THREADS, sizeof(Shared<T>), stream>>>(solve, info, earlier);
+        int most = 0;
+        GRID_TRY(allow_all_shared_memory(solve_tiles<T>, &most));
+        // With more than half of that, a block has its multiprocessor alone. Beside another's
+        // products, the steps that everything waits for take three times as long.
+        bool is_alone = bands <= (info ? FEW_FACTORED : FEW_SOLVED);
+        size_t bytes = std::max<size_t>(sizeof(Shared<T>), is_alone ? most / 2 + 1024 : 0);
+        solve_tiles<T><<<unsigned(blocks), TILE_THREADS, bytes, stream>>>(system, info, earlier);
         return cudaGetLastError();
     });
 }

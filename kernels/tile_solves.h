@@ -15,7 +15,7 @@ enum { SOLVE_TILE = 64 };
 // The first columns of a Hermitian matrix become those of its lower Cholesky factor. They are all
 // of them, or a multiple of SOLVE_TILE. Nothing above the diagonal is written.
 typedef struct TileCholesky {
-    ElementType type;
+    InexactType type;
     StridedMatrices a;
     int64_t rows, columns;
     int32_t *info;      // if it is 0, it gets the first pivot that is not positive, from 1

@@ -41,6 +41,7 @@ CASES = [
     square("trmm", "A[n,n]:lower B[n,n]", "trmm(A, B)", 1),
     square("trsm", "A[n,n]:lower B[n,n]", "trsm(A, B)", 1),
     square("trsm_vector", "A[n,n]:lower b[n,1]", "trsm(A, b)", 0),
+    square("trsm_sides", "A[n,n]:lower B[n,12]", "trsm(A, B)", 0),
     square("solve", "A[n,n]:regular b[n]", "solve(A, b)", 2 / 3),
     square("solve_sides", "A[n,n]:regular B[n,40]", "solve(A, B)", 2 / 3),
     square("spd_solve", "A[n,n]:spd b[n]", "solve(A, b, assume='spd')", 1 / 3),
@@ -49,6 +50,7 @@ CASES = [
     square(
         "lu", "A[n,n]:regular B[n,8]", {"F, p": "lu_factor(A)", "X": "lu_solve(F, p, B)"}, 2 / 3
     ),
+    square("lu_factor", "A[n,n]:regular", {"F, p": "lu_factor(A)"}, 2 / 3),
     square("slogdet", "A[n,n]:spd", {"s, l": "slogdet(A)"}, 2 / 3),
     Case("expm", "A[n,n]:scaled", "expm(A)", {"n": (2000, 100)}, ALL, "10 * n**3"),
     Case("gram", "X[m,n]", "X.H @ X", TALL, ALL, "m * n * n"),

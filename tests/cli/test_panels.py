@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import scipy.linalg
-from numerics import THRESHOLD, adjoint, random_array, widen
+from numerics import THRESHOLD, adjoint, assert_close, random_array, widen
 
 TYPES = [np.float32, np.float64, np.complex64, np.complex128]
 
@@ -111,3 +111,47 @@ def test_the_first_bad_pivot_is_reported_as_on_the_cpu(gpu, lapipe, formula):
     a[333, 333] = a[500, 500] = 0
     reports = [run.run(run.formulas({"x": formula}, A=a), status=4).stderr for run in (gpu, lapipe)]
     assert reports[0] == reports[1]
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.complex64])
+def test_matrices_that_take_several_panels(gpu, dtype):
+    """They are made on the GPU, and judged by what they do to a vector."""
+    n, rng = 10_301, np.random.default_rng(6)
+    steps = {
+        "A": "sin(real(u)[:, None] * real(v) * 1000) * sign(u)",
+        "F, p": "lu_factor(A)",
+        "x": "lu_solve(F, p, v, on_fail=ignore)",
+        "by_lu": "norm(A @ x - v) / (norm(A) * norm(x))",
+        "S": "A + A.H + 1000 * eye(u.shape[0])",
+        "L": "cholesky(S)",
+        "by_cholesky": "norm(L @ (L.H @ v) - S @ v) / norm(S @ v)",
+        "X": "cho_solve(L, A[:, :600])",
+        "by_solves": "norm(S @ (X @ v[:600]) - A[:, :600] @ v[:600]) / norm(A[:, :600] @ v[:600])",
+    }
+    job = gpu.formulas(steps, u=random_array(rng, (n,), dtype), v=random_array(rng, (n,), dtype))
+    job["output"]["save"] = ["by_lu", "by_cholesky", "by_solves"]
+    gpu.run(job)
+    found = gpu.results()
+    worst = max(found["by_lu"], found["by_cholesky"], found["by_solves"])
+    assert worst <= THRESHOLD * np.sqrt(n) * np.finfo(dtype).eps
+
+
+def test_independent_solves_share_the_card_in_a_loop_and_repeat_their_bits(gpu):
+    rng = np.random.default_rng(7)
+    a, b = dominant(rng, (3, 900, 900), np.float64), random_array(rng, (900, 200))
+    inner = {
+        "M": "A[k] + A[k].T",
+        "x": "solve(M, B, assume=spd) + solve(A[k], B) + trsm(A[k], B[:, :1])",
+    }
+    loop = {"count": 3, "index": "k", "steps": inner, "collect": {"X": "x"}}
+    job = gpu.formulas({"each": {"loop": loop}}, A=a, B=b)
+    job["output"]["save"] = {"X": "each.X"}
+    runs = []
+    for _ in range(2):
+        gpu.run(job, "--force", "--no-sync")
+        runs.append(gpu.results()["X"])
+    np.testing.assert_array_equal(*runs)
+    solve = np.linalg.solve
+    expected = solve(a + adjoint(a), b[None]) + solve(a, b[None])
+    expected += solve(np.tril(a), b[None, :, :1])
+    assert_close(runs[0], expected, "X", np.sqrt(len(b)) * abs(expected).max())

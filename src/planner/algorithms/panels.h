@@ -3,7 +3,7 @@
 
 #include "planner/algorithms/counts.h"
 
-// The kernels add up in double precision on the tensor cores, which only some GPUs do quickly.
+// The kernels work in double precision on the tensor cores, which only some GPUs do quickly.
 static inline bool panels_apply(const Algorithm *algorithm, const Conditions *conditions) {
     const Machine *machine = conditions->machine;
     return conditions->forced == algorithm ||
@@ -13,6 +13,6 @@ static inline bool panels_apply(const Algorithm *algorithm, const Conditions *co
 
 // A counter for each 64 rows or right-hand sides, a panel's row swaps, and cuBLAS's.
 static inline int64_t panels_workspace(const Operation *operation) {
-    return blas_workspace(operation) + 4 * PRIMITIVE_ALIGNMENT +
+    return blas_workspace(operation) + 2 * KIB +
            larger(shape_rows(operation->result), shape_columns(operation->result)) / 16;
 }

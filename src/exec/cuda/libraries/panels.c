@@ -8,15 +8,15 @@
 
 #include <stdalign.h>
 
+// Measured on an H100.
 enum {
-    SOLVE_ORDER = 1024,    // up to which a solve is one kernel
-    SOLVE_SIDES = 256,     // and so it is for any order with up to so many right-hand sides
-    CHOLESKY_ORDER = 8192, // up to which a factorisation is one kernel
-    CHOLESKY_PANEL = 1024,
-    SYRK_ORDER = 4096, // above it, cuBLAS's gemm is faster than its syrk
-    LU_BLOCK = 256,    // the columns that are updated after each narrow panel
-    LU_WIDE = 512,     // those after which the rest is updated, if that is large
-    LU_WIDE_ORDER = 6144,
+    SOLVE_ORDER = 3072,     // up to which a solve is one kernel
+    SOLVE_SIDES = 512,      // and so it is for any order with up to so many right-hand sides
+    CHOLESKY_ORDER = 10240, // up to which a factorisation is one kernel
+    PANEL = 1024,           // columns, in multiples of which anything larger is cut
+    SYRK_ORDER = 4096,      // above it, cuBLAS's gemm is faster than its syrk
+    LU_BLOCK = 256,         // the columns that are updated after each of LU's narrow panels
+    LU_ORDER = 6144,        // up to which the others are updated after each such block
 };
 
 // What the steps of one call share.
@@ -30,8 +30,8 @@ typedef struct Steps {
 #define MINUS_ONE(steps) ((const void *)(steps)->constants[0])
 #define ONE(steps) ((const void *)(steps)->constants[1])
 
-static ElementType element_type(DType dtype) {
-    return (ElementType){dtype_size(dtype), dtype_is_complex(dtype)};
+static InexactType element_type(DType dtype) {
+    return (InexactType){dtype_size(dtype), dtype_is_complex(dtype)};
 }
 
 // `length` is the most right-hand sides, or rows to be factored, that one kernel gets.
@@ -62,36 +62,37 @@ static StridedMatrices transposed(StridedMatrices matrix) {
 }
 
 // A factor or the result of a product.
-typedef struct Block {
+typedef struct Submatrix {
     StridedMatrices at;
     int64_t rows, columns;
     bool conjugated;
-} Block;
+} Submatrix;
 
-static Block transposed_block(Block block) {
-    return (Block){transposed(block.at), block.columns, block.rows, block.conjugated};
+static Submatrix transposed_block(Submatrix block) {
+    return (Submatrix){transposed(block.at), block.columns, block.rows, block.conjugated};
 }
 
-static cublasOperation_t operation(Block block) {
+static cublasOperation_t operation(Submatrix block) {
     return llabs(block.at.row_stride) == 1 ? CUBLAS_OP_N
            : block.conjugated              ? CUBLAS_OP_C
                                            : CUBLAS_OP_T;
 }
 
-static int64_t leading(Block block) {
+static int64_t leading(Submatrix block) {
     return larger(llabs(block.at.row_stride), llabs(block.at.column_stride));
 }
 
 // An upper triangle is a lower one with its axes reversed. An axis is then reversed in both the
 // blocks that have it, so the product is the same from their lowest addresses.
-static void *lowest(const Steps *steps, Block block) {
+static void *lowest(const Steps *steps, Submatrix block) {
     return from(steps, block.at, block.at.row_stride < 0 ? block.rows - 1 : 0,
                 block.at.column_stride < 0 ? block.columns - 1 : 0)
         .data;
 }
 
 // C -= A B
-static Status subtract_product(const Steps *steps, Block c, Block a, Block b, Error *error) {
+static Status subtract_product(const Steps *steps, Submatrix c, Submatrix a, Submatrix b,
+                               Error *error) {
     Enqueue *call = steps->call;
     if (c.rows == 0 || c.columns == 0)
         return STATUS_OK;
@@ -104,8 +105,8 @@ static Status subtract_product(const Steps *steps, Block c, Block a, Block b, Er
     return STATUS_OK;
 }
 
-static int64_t first_half(int64_t length, int64_t unit) {
-    return round_up((length + 1) / 2, unit);
+static int64_t first_half(int64_t length) {
+    return round_up((length + 1) / 2, PANEL);
 }
 
 // X1 = inv(A11) B1, and X2 = inv(A22) (B2 - A21 X1).
@@ -118,28 +119,28 @@ static Status solve(const Steps *steps, LowerSystems system, Error *error) {
     }
     LowerSystems first = system;
     LowerSystems second = system;
-    first.order = first_half(system.order, SOLVE_ORDER);
+    first.order = first_half(system.order);
     second.order -= first.order;
     second.a = from(steps, system.a, first.order, first.order);
     second.b = from(steps, system.b, first.order, 0);
     TRY(solve(steps, first, error));
-    TRY(subtract_product(steps, (Block){second.b, second.order, system.columns},
-                         (Block){from(steps, system.a, first.order, 0), second.order, first.order,
-                                 system.conjugated},
-                         (Block){first.b, first.order, system.columns}, error));
+    TRY(subtract_product(steps, (Submatrix){second.b, second.order, system.columns},
+                         (Submatrix){from(steps, system.a, first.order, 0), second.order,
+                                     first.order, system.conjugated},
+                         (Submatrix){first.b, first.order, system.columns}, error));
     return solve(steps, second, error);
 }
 
 // C -= A A.H, in the lower triangle of C.
-static Status subtract_square(const Steps *steps, StridedMatrices c, Block a, Error *error) {
+static Status subtract_square(const Steps *steps, StridedMatrices c, Submatrix a, Error *error) {
     Enqueue *call = steps->call;
     if (a.rows > SYRK_ORDER) {
-        int64_t half = first_half(a.rows, CHOLESKY_PANEL);
-        Block upper = {a.at, half, a.columns};
-        Block lower = {from(steps, a.at, half, 0), a.rows - half, a.columns};
+        int64_t half = first_half(a.rows);
+        Submatrix upper = {a.at, half, a.columns};
+        Submatrix lower = {from(steps, a.at, half, 0), a.rows - half, a.columns};
         TRY(subtract_square(steps, c, upper, error));
-        TRY(subtract_product(steps, (Block){from(steps, c, half, 0), lower.rows, half}, lower,
-                             (Block){transposed(a.at), a.columns, half, true}, error));
+        TRY(subtract_product(steps, (Submatrix){from(steps, c, half, 0), lower.rows, half}, lower,
+                             (Submatrix){transposed(a.at), a.columns, half, true}, error));
         return subtract_square(steps, from(steps, c, half, half), lower, error);
     }
 #define UPDATE                                                                                     \
@@ -154,25 +155,25 @@ static Status subtract_square(const Steps *steps, StridedMatrices c, Block a, Er
 
 // Factors the left columns, subtracts their products from the others, and factors those.
 static Status factor_cholesky(const Steps *steps, TileCholesky panel, Error *error) {
-    if (panel.rows <= CHOLESKY_ORDER || panel.columns <= CHOLESKY_PANEL) {
+    if (panel.rows <= CHOLESKY_ORDER || panel.columns <= PANEL) {
         CUDA_TRY(launch_tile_cholesky(&panel, steps->call->stream));
         return STATUS_OK;
     }
     TileCholesky left = panel;
     TileCholesky right = panel;
-    int64_t half = left.columns = first_half(panel.columns, CHOLESKY_PANEL);
+    int64_t half = left.columns = first_half(panel.columns);
     right.a = from(steps, panel.a, half, half);
     right.rows -= half;
     right.columns -= half;
     right.earlier += half;
-    Block beside = {from(steps, panel.a, half, 0), right.columns, half};
+    Submatrix beside = {from(steps, panel.a, half, 0), right.columns, half};
     int64_t rest = panel.rows - panel.columns;
     TRY(factor_cholesky(steps, left, error));
     TRY(subtract_square(steps, right.a, beside, error));
     TRY(subtract_product(steps,
-                         (Block){from(steps, right.a, right.columns, 0), rest, right.columns},
-                         (Block){from(steps, panel.a, panel.columns, 0), rest, half},
-                         (Block){transposed(beside.at), half, right.columns, true}, error));
+                         (Submatrix){from(steps, right.a, right.columns, 0), rest, right.columns},
+                         (Submatrix){from(steps, panel.a, panel.columns, 0), rest, half},
+                         (Submatrix){transposed(beside.at), half, right.columns, true}, error));
     return factor_cholesky(steps, right, error);
 }
 
@@ -186,14 +187,14 @@ static Status update_lu(const Steps *steps, const PivotedMatrix *matrix, int64_t
                         int64_t middle, int64_t end, Error *error) {
     int64_t rows = matrix->rows - middle;
     return subtract_product(
-        steps, (Block){lu_from(steps, matrix, middle, middle), rows, end - middle},
-        (Block){lu_from(steps, matrix, middle, first), rows, middle - first},
-        (Block){lu_from(steps, matrix, first, middle), middle - first, end - middle}, error);
+        steps, (Submatrix){lu_from(steps, matrix, middle, middle), rows, end - middle},
+        (Submatrix){lu_from(steps, matrix, middle, first), rows, middle - first},
+        (Submatrix){lu_from(steps, matrix, first, middle), middle - first, end - middle}, error);
 }
 
 static Status factor_block(const Steps *steps, const PivotedMatrix *matrix, int first, int end,
                            Error *error) {
-    Panel panel = {first, end, lu_panel_width(matrix, first), .first = first};
+    NarrowPanel panel = {first, end, lu_panel_width(matrix, first), .first = first};
     for (; panel.first < end; panel.index++, panel.first = panel.end) {
         panel.end = (int)smaller(panel.first + panel.width, end);
         CUDA_TRY(launch_lu_panel(matrix, panel, steps->call->stream));
@@ -202,13 +203,13 @@ static Status factor_block(const Steps *steps, const PivotedMatrix *matrix, int 
     return STATUS_OK;
 }
 
-// Right-looking, by steps of one or two blocks. U12 = inv(L11) A12.
+// Right-looking, by blocks, or by several at a time. U12 = inv(L11) A12.
 static Status factor_lu(const Steps *steps, const PivotedMatrix *matrix, int64_t first, int64_t end,
                         Error *error) {
     if (end - first <= LU_BLOCK)
         return factor_block(steps, matrix, (int)first, (int)end, error);
     for (int64_t middle = 0; first < end; first = middle) {
-        int64_t width = end - first > LU_WIDE_ORDER ? LU_WIDE : LU_BLOCK;
+        int64_t width = end - first > LU_ORDER ? PANEL : LU_BLOCK;
         middle = smaller(first + width, end);
         TRY(factor_lu(steps, matrix, first, middle, error));
         if (middle < end)

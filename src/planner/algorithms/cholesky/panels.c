@@ -18,7 +18,7 @@ static double flops(const Operation *operation) {
 }
 
 static double waits(const Operation *operation) {
-    return 0.07 * all_columns(operation);
+    return (dtype_is_complex(operation->dtype) ? 0.12 : 0.075) * all_columns(operation);
 }
 
 const Algorithm potrf_panels = {.name = "panels",
@@ -27,7 +27,7 @@ const Algorithm potrf_panels = {.name = "panels",
                                 .is_fastest = is_fastest,
                                 .flops = flops,
                                 .waits = waits,
-                                .efficiency = 0.9,
+                                .efficiency = 0.92,
                                 .workspace = panels_workspace,
                                 .leaf = LEAF_PANELS,
                                 .layouts = &layouts_of_factorisation};

@@ -23,7 +23,7 @@ static double flops(const Operation *operation) {
 }
 
 static double waits(const Operation *operation) {
-    return 0.5 * all_columns(operation);
+    return 0.43 * all_columns(operation);
 }
 
 // The library's, which the backend calls on a part of a card that is too small for a cluster.
@@ -37,7 +37,7 @@ const Algorithm getrf_panels = {.name = "panels",
                                 .is_fastest = is_fastest,
                                 .flops = flops,
                                 .waits = waits,
-                                .efficiency = 0.75,
+                                .efficiency = 0.7,
                                 .workspace = workspace,
                                 .leaf = LEAF_PANELS,
                                 .layouts = &layouts_of_factorisation};

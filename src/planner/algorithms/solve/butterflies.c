@@ -7,6 +7,7 @@
 // conditioned. Any other system is solved with pivoting, and gets all the checks of that.
 #include "base/philox.h"
 #include "ir/gesv.h"
+#include "planner/algorithms/cost.h"
 #include "planner/algorithms/counts.h"
 #include "planner/algorithms/expansion.h"
 #include "planner/algorithms/fallback.h"
@@ -16,12 +17,16 @@
 #include <math.h>
 
 enum {
-    MIXED = 4,               // rows that two levels of butterflies combine
-    MIN_ORDER = 1024,        // a smaller system gains too, but a failed attempt would cost too much
-    MIN_ORDER_PER_SIDE = 32, // each right-hand side is solved for twice, and multiplied twice
-    MEMORY_SHARE = 6,        // that the matrix may take in double precision
+    MIXED = 4,         // rows that two levels of butterflies combine
+    MIN_ORDER = 1024,  // a smaller system gains too, but a failed attempt would cost too much
+    MATRIX_PASSES = 8, // through memory, to transform the matrix and to judge the solution
+    SMALL_TASKS = 60,  // around those
+    MEMORY_SHARE = 6,  // that the matrix may take in double precision
     SEED = 0xb077,
 };
+
+#define LEAST_GAIN 1.15
+#define MOST_LOSS 1.6
 
 enum { ROWS, COLUMNS };
 enum { VALUE_SOLUTION, VALUE_FAULTS };
@@ -327,12 +332,35 @@ static void finish(Expansion *expansion) {
     expansion->pivot_faults = expansion->values[VALUE_FAULTS];
 }
 
-// Single precision gains only on a GPU whose double precision is about as fast.
+// Of a factorisation and so many solves with it.
+static double solve_seconds(const Operation *operation, const Conditions *conditions, DType dtype,
+                            bool unpivoted, int solves) {
+    const Shape *matrix = operation->operands[0];
+    Operation trsm = {
+        PRIMITIVE_TRSM, &(Settings){0}, dtype, {matrix, operation->result}, operation->result};
+    Price factors = algorithm_price_call(PRIMITIVE_GETRF, &(Settings){.unpivoted = unpivoted},
+                                         dtype, matrix, conditions);
+    return factors.seconds + 2 * solves * algorithm_price(&trsm, conditions).seconds;
+}
+
+// The attempt must be clearly faster than pivoting. If it fails, the two together must not take
+// much longer than the library's solve.
 static bool pays(const Operation *operation, const Conditions *conditions) {
     const Machine *machine = conditions->machine;
-    int64_t order = operation_order(operation);
-    return has_generated_kernels(conditions) && order >= MIN_ORDER &&
-           MIN_ORDER_PER_SIDE * operation_sides(operation) <= order && has_fast_doubles(machine);
+    if (!has_generated_kernels(conditions) || !has_fast_doubles(machine) ||
+        operation_order(operation) < MIN_ORDER)
+        return false;
+    DType dtype = operation->dtype;
+    DType wide = dtype_promote(dtype, DTYPE_FLOAT64);
+    int solves = dtype_is_single(dtype) ? 1 : 2;
+    double bytes = (double)(shape_count(operation->operands[0]) * dtype_size(wide));
+    Effort rest = {wide, solves * gemm_flops(operation), MATRIX_PASSES * bytes, 0.8, SMALL_TASKS};
+    double attempt = solve_seconds(operation, conditions, wide, true, solves) +
+                     cost_of_effort(machine, rest).seconds;
+    double pivoted = solve_seconds(operation, conditions, dtype, false, 1);
+    double library =
+        solve_seconds(operation, &(Conditions){machine, .as_written = true}, dtype, false, 1);
+    return LEAST_GAIN * attempt <= pivoted && attempt + pivoted <= MOST_LOSS * library;
 }
 
 static bool applies(const Operation *operation, const Conditions *conditions) {

@@ -2,6 +2,8 @@
 // before it are known. With many right-hand sides, most of the work is left to the library's gemm.
 #include "planner/algorithms/panels.h"
 
+#include <math.h>
+
 enum { MIN_ORDER = 128 };
 
 static bool applies(const Operation *operation, const Conditions *conditions) {
@@ -12,8 +14,12 @@ static bool is_fastest(const Operation *operation) {
     return operation_order(operation) >= MIN_ORDER;
 }
 
+// With few right-hand sides the products are done while each step waits for the one before, and
+// with many those waits are hidden.
 static double waits(const Operation *operation) {
-    return 0.025 * all_columns(operation);
+    double hidden = fmin(0.9, (double)shape_count(operation->result) / 1e7);
+    return (dtype_is_complex(operation->dtype) ? 0.09 : 0.04) * (1 - hidden) *
+           all_columns(operation);
 }
 
 const Algorithm trsm_panels = {.name = "panels",
@@ -22,7 +28,7 @@ const Algorithm trsm_panels = {.name = "panels",
                                .is_fastest = is_fastest,
                                .flops = triangle_flops,
                                .waits = waits,
-                               .efficiency = 0.85,
+                               .efficiency = 0.8,
                                .workspace = panels_workspace,
                                .leaf = LEAF_PANELS,
                                .layouts =
