@@ -7,6 +7,7 @@ set(LAPIPE_FORMATS AUTO CACHE STRING
   "Build the modules for .npz, classic netCDF, .mat, zstd, lz4 and blosc: AUTO, ON or OFF")
 set(LAPIPE_SANITIZE "" CACHE STRING "Sanitizers for host code, such as address,undefined")
 set(LAPIPE_NCCL AUTO CACHE STRING "Build the module for NCCL, between the GPUs of ranks: AUTO, ON or OFF")
+set(LAPIPE_SCALAPACK AUTO CACHE STRING "Build the module for ScaLAPACK: AUTO, ON or OFF")
 option(LAPIPE_WERROR "Treat warnings as errors" OFF)
 option(LAPIPE_TESTS "Build the unit tests if cmocka is found" ON)
 
@@ -122,6 +123,9 @@ foreach(format ${LAPIPE_FORMAT_MODULES})
 endforeach()
 if(LAPIPE_HAS_MPI)
   lapipe_module(mpi FILES src/exec/mpi/*.c USES MPI::MPI_C)
+endif()
+if(LAPIPE_HAS_SCALAPACK)
+  lapipe_module(scalapack FILES src/exec/cpu/scalapack/*.c USES ${SCALAPACK_LIBRARY} MPI::MPI_C)
 endif()
 
 if(LAPIPE_HAS_CUDA)

@@ -46,6 +46,8 @@ static int add_segment(GraphBuilder *builder, int index) {
     await(builder, first,
           first->body ? builder->start_up->completed : builder->start_up->prepared[index], added);
     await(builder, first, builder->files_opened, added);
+    if (first->leaf == LEAF_DISTRIBUTED)
+        await(builder, first, builder->start_up->joined, added);
     if (task_is_host_boundary(first) && first->primitive == PRIMITIVE_END)
         schedule_enclose(builder->schedule, builder->action_of[first->body->begin], added);
     return added;

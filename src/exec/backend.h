@@ -118,6 +118,9 @@ typedef struct Backend {
     // network of its own.
     void *(*address)(Session *session, Place place);
     const DeviceNetwork *network;
+    // Loads the library for LEAF_DISTRIBUTED, and starts no device. Fails if it is not there. All
+    // ranks run such a task's segment at once, after they have joined any network.
+    Status (*load_distributed)(Error *error);
 
     void (*report)(const Session *session, SessionReport *report);
 } Backend;

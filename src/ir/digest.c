@@ -1,6 +1,7 @@
 #include "ir/digest.h"
 
 #include "base/hash.h"
+#include "ir/block_cyclic.h"
 #include "ir/row_program.h"
 
 // A field that was left out here would let different work pass as the same. So each struct is
@@ -57,7 +58,8 @@ static Fields settings_fields(const Settings *s) {
         s->definite, s->unpivoted, s->any_triangle, s->triangular, s->error_growth, s->robust,     \
         s->verifies, s->vectors, s->reduction, s->reduced, s->exclusive, s->descending,            \
         s->gives_keys, s->axis
-    EVERY_FIELD(Settings, s->program, s->rows, s->scaling, s->alpha, s->beta, PLAIN);
+    EVERY_FIELD(Settings, s->program, s->rows, s->block_cyclic, s->scaling, s->alpha, s->beta,
+                PLAIN);
     Fields fields = FIELDS(s->scaling, PLAIN);
 #undef PLAIN
     return s->scaling == SCALING_CONSTANT ? with_scalar(with_scalar(fields, s->alpha), s->beta)
@@ -80,7 +82,8 @@ static bool program_equal(const Program *a, const Program *b) {
 
 bool settings_equal(const Settings *a, const Settings *b) {
     return fields_equal(settings_fields(a), settings_fields(b)) &&
-           program_equal(a->program, b->program) && a->rows == b->rows;
+           program_equal(a->program, b->program) && a->rows == b->rows &&
+           a->block_cyclic == b->block_cyclic;
 }
 
 uint64_t digest_number(uint64_t digest, int64_t number) {
@@ -127,11 +130,19 @@ static uint64_t digest_rows(uint64_t digest, const RowProgram *rows) {
 #undef PLAIN
 }
 
+static uint64_t digest_cyclic_axis(uint64_t digest, CyclicAxis axis) {
+    EVERY_FIELD(CyclicAxis, axis.length, axis.block, axis.ranks);
+    return digest_fields(digest, FIELDS(axis.length, axis.block, axis.ranks));
+}
+
 static uint64_t digest_settings(uint64_t digest, const Settings *settings) {
     if (settings->program)
         digest = digest_program(digest, settings->program);
     if (settings->rows)
         digest = digest_rows(digest, settings->rows);
+    if (settings->block_cyclic)
+        digest = digest_cyclic_axis(digest_cyclic_axis(digest, settings->block_cyclic->rows),
+                                    settings->block_cyclic->columns);
     return digest_fields(digest, settings_fields(settings));
 }
 

@@ -10,6 +10,13 @@ typedef struct Link {
     double seconds; // the least that a transfer takes
 } Link;
 
+// When a factorisation runs on ScaLAPACK or cuSOLVERMp, which need a rank for each device.
+typedef enum Distributed {
+    DISTRIBUTED_NEVER,
+    DISTRIBUTED_IF_BETTER,
+    DISTRIBUTED_ALWAYS
+} Distributed;
+
 // All devices are taken to be alike, and the figures are those of one.
 typedef struct Machine {
     char model[128];
@@ -32,6 +39,7 @@ typedef struct Machine {
     int64_t shared_bytes;                                 // the most that one block may have
     int node_of[MACHINE_MAX_DEVICES];                     // by device
     Link network;                                         // between devices of different nodes
+    Distributed distributed;
 } Machine;
 
 // A node of H100s. Its figures also stand for whatever is not known of another GPU.

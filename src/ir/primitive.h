@@ -100,6 +100,7 @@ typedef enum Scaling {
 typedef struct Settings {
     const Program *program;
     const struct RowProgram *rows;
+    const struct BlockCyclic *block_cyclic; // which the members of one distributed call share
     Scaling scaling;
     Scalar alpha, beta;  // in the types that the routine takes
     bool hermitian;      // a complex symm, syrk or syr2k is hemm, herk or her2k

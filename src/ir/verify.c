@@ -1,6 +1,7 @@
 #include "ir/verify.h"
 
 #include "base/sort.h"
+#include "ir/block_cyclic.h"
 
 #include <limits.h>
 
@@ -243,10 +244,28 @@ static bool takes_narrow_type(const Task *task, bool writes) {
     return task->kind != TASK_WRITE;
 }
 
+// Its ranks wait for each other within it, so no task may come between the members.
+static Status check_member(Verifier *verifier, const Task *task) {
+    const Plan *plan = verifier->plan;
+    int first = verifier->task - task->device;
+    int count = block_cyclic_ranks(task->settings.block_cyclic);
+    bool is_sound = count == plan->machine.device_count && first >= 0 &&
+                    first + count <= plan->tasks.count &&
+                    LIST_ALL(edge, task->after, *edge < first);
+    for (int device = 0; is_sound && device < count; device++) {
+        const Task *member = &plan->tasks.items[first + device];
+        is_sound = member->settings.block_cyclic == task->settings.block_cyclic &&
+                   member->device == device;
+    }
+    return is_sound ? STATUS_OK : fault(verifier, "cannot run beside the rest of its %s", task->op);
+}
+
 static Status replay(Verifier *verifier, const Task *task) {
     TRY(check_edges(verifier, task));
     if (task->kind == TASK_TRANSFER)
         TRY(check_transfer(verifier, task));
+    if (task->leaf == LEAF_DISTRIBUTED)
+        TRY(check_member(verifier, task));
     for (int i = 0; i < task_use_count(task); i++) {
         bool writes = i >= task->operand_count;
         const View *view = &task_use(task, i)->view;

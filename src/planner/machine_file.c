@@ -154,6 +154,15 @@ static void read_node_count(Schema *schema, const YamlNode *nodes, Machine *mach
         machine->node_of[device] = device / each;
 }
 
+// It takes a rank for each device, and ranks are started whether or not that pays.
+static void read_library(Schema *schema, const YamlNode *node, Machine *machine) {
+    static const char *const words[] = {"true", "false", NULL};
+    if (schema_word(schema, node, words, "'cusolvermp'") == 0) {
+        machine->distributed = DISTRIBUTED_IF_BETTER;
+        machine->devices_are_named = true;
+    }
+}
+
 static void read_section(Schema *schema, const char *section, const YamlNode *node,
                          Machine *machine) {
     const char *what = arena_format(schema->arena, "'%s'", section);
@@ -173,7 +182,9 @@ static void read_section(Schema *schema, const char *section, const YamlNode *no
         read_plain_keys(schema, node, machine);
     } else if (is_nodes) {
         keys[count++] = "count";
+        keys[count++] = "cusolvermp";
         read_node_count(schema, node, machine);
+        read_library(schema, yaml_find(node, "cusolvermp"), machine);
     }
     for (const MachineKey *entry = machine_keys; entry->key; entry++) {
         if (strcmp(entry->section, section) != 0)

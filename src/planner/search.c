@@ -5,10 +5,11 @@
 #include <math.h>
 #include <string.h>
 
-static void describe_shortfall(const PlanAttempt *attempt, Error *error) {
+static void describe_shortfall(const Graph *graph, const PlanAttempt *attempt, Error *error) {
+    const Machine *machine = &attempt->plan->machine;
     const Shortfall *lack = &attempt->shortfall;
     Label needed = bytes_text((double)lack->needed_bytes);
-    Label allowed = bytes_text((double)attempt->plan->machine.memory_bytes);
+    Label allowed = bytes_text((double)machine->memory_bytes);
     label_append(&needed, " (%lld bytes)", (long long)lack->needed_bytes);
     if (lack->kind == SHORTFALL_BLOCK_COUNT)
         error_format(error, "not enough memory: step '%s' needs too many blocks to run in %s",
@@ -18,6 +19,15 @@ static void describe_shortfall(const PlanAttempt *attempt, Error *error) {
                      "not enough memory: step '%s' (%s) cannot be split further; it needs %s on "
                      "the device, and may use %s",
                      lack->step, lack->op, needed.chars, allowed.chars);
+    if (lack->ranks == 0 || machine->multiprocessors > 0)
+        return;
+    Error refusal = *error;
+    bool on_gpus = machine->multiprocessors > 0;
+    error_format(error,
+                 "%s. If lapipe is built with %s, %d ranks with one such device each can share it: "
+                 "mpirun -np %d --bind-to none lapipe run %s --mpi",
+                 refusal.message, on_gpus ? "cuSOLVERMp" : "ScaLAPACK", lack->ranks, lack->ranks,
+                 graph->diagnostics->source->path);
 }
 
 // Bands must save this share of the job's time, and may add as much to its arithmetic.
@@ -118,7 +128,7 @@ static PlanAttempt try_less_memory(const Graph *graph, const Machine *machine, P
         // Smaller blocks may fail merely by being too many, which tells the user less.
         if (attempt.shortfall.kind && !retries[i].as_written &&
             (!is_described || attempt.shortfall.kind != SHORTFALL_BLOCK_COUNT)) {
-            describe_shortfall(&attempt, error);
+            describe_shortfall(graph, &attempt, error);
             is_described = true;
         }
     }

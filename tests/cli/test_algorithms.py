@@ -14,7 +14,9 @@ from numerics import THRESHOLD, adjoint, conditioned, random_array, widen
 
 TABLE = Path(__file__).parents[2] / "src/planner/algorithms/table.h"
 ROWS = [
-    row.replace("_", ".", 1) for row in re.findall(r"^ALGORITHM\((\w+)\)", TABLE.read_text(), re.M)
+    row.replace("_", ".", 1)
+    for row in re.findall(r"^ALGORITHM\((\w+)\)", TABLE.read_text(), re.M)
+    if not row.endswith("_distributed")  # test_distributed.py has them
 ]
 
 

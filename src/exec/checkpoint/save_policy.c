@@ -30,9 +30,11 @@ CheckpointUnits checkpoint_units(Arena *arena, const Plan *plan) {
         const Task *task = &plan->tasks.items[id];
         while (task->kind == TASK_COMPUTE && segment->first < id)
             segment++;
-        int count = task->body                   ? task->body->end + 1 - id
-                    : task->kind == TASK_COMPUTE ? segment->count
-                                                 : 1;
+        // The members of a distributed call can only be done again together.
+        int count = task->body                       ? task->body->end + 1 - id
+                    : task->leaf == LEAF_DISTRIBUTED ? plan->machine.device_count
+                    : task->kind == TASK_COMPUTE     ? segment->count
+                                                     : 1;
         LIST_PUSH(arena, units, ((CheckpointUnit){id, count}));
     }
     return units;

@@ -260,5 +260,6 @@ MODULE_EXPORT const Backend lapipe_backend = {
     .connect = connect_devices,
     .copy_directly = copy_directly,
     .address = address,
+    .load_distributed = cpu_load_scalapack,
     .report = report,
 };

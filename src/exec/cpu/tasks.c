@@ -25,7 +25,9 @@ static bool may_call_openblas(Primitive primitive) {
 // Logical devices share OpenBLAS's number of threads, and under `ulimit -v` its one buffer.
 Status cpu_run_task(const Bound *bound, Error *error) {
     static pthread_mutex_t openblas = PTHREAD_MUTEX_INITIALIZER;
-    CpuTask function = task_functions[bound->task->primitive];
+    CpuTask function = bound->task->leaf == LEAF_DISTRIBUTED
+                           ? cpu_distributed
+                           : task_functions[bound->task->primitive];
     if (!may_call_openblas(bound->task->primitive))
         return function(bound, error);
     SCOPED_LOCK(&openblas);

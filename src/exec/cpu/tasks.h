@@ -36,6 +36,10 @@ Status cpu_gesv(const Bound *bound, Error *error); // gesv.c
 Status cpu_householder(const Bound *bound, Error *error); // geqrf and orgqr
 Status cpu_spectrum(const Bound *bound, Error *error);    // gesvd, syevd and geev
 
+// distributed.c: for any primitive with LEAF_DISTRIBUTED.
+Status cpu_load_scalapack(Error *error);
+Status cpu_distributed(const Bound *bound, Error *error);
+
 Status cpu_scan(const Bound *bound, Error *error);    // scan.c
 Status cpu_sort(const Bound *bound, Error *error);    // sort.c
 Status cpu_merge(const Bound *bound, Error *error);   // merge.c

@@ -150,6 +150,13 @@ static RankMachine describe_rank(const Ranks *ranks, const Target *target,
     return own;
 }
 
+// Whoever gives a limit that counts has left room for the network.
+static void reserve_for_network(const TargetRequest *request, Target *target) {
+    int64_t *memory = &target->machine.memory_bytes;
+    if (*memory != request->memory_limit)
+        *memory -= smaller(target->backend->network->reserved_bytes, *memory / 8);
+}
+
 static void choose_transport(const RankMachine *machines, const TargetRequest *request,
                              Target *target) {
     target->copies_between_ranks = true;
@@ -160,14 +167,50 @@ static void choose_transport(const RankMachine *machines, const TargetRequest *r
                          machines[rank].detour.message);
     }
     Machine *machine = &target->machine;
-    const DeviceNetwork *network = target->backend->network;
-    bool uses_network = network && target->copies_between_ranks;
+    bool uses_network = target->backend->network && target->copies_between_ranks;
     machine->network = machine_of_h100s(1).network;
     if (!uses_network)
         machine->network.bytes_per_second = MPI_BYTES_PER_SECOND;
-    // Whoever gives a limit that counts has left room for the network.
-    if (uses_network && machine->memory_bytes != request->memory_limit)
-        machine->memory_bytes -= smaller(network->reserved_bytes, machine->memory_bytes / 8);
+    if (uses_network)
+        reserve_for_network(request, target);
+}
+
+// Fails if this rank can take part in no distributed call.
+static Status load_distributed(const Target *target, Error *error) {
+    if (target->ranks->count == 1 || target->machine.device_count != target->ranks->count)
+        return error_set(error, STATUS_MACHINE,
+                         "there must be several ranks, with one device each");
+    if (!target->backend->load_distributed)
+        return error_set(error, STATUS_MACHINE, "only the CPU backend has a library for it");
+    return target->backend->load_distributed(error);
+}
+
+static Status choose_distributed(const TargetRequest *request, Target *target, Error *error) {
+    static const char *const words[] = {[DISTRIBUTED_NEVER] = "never",
+                                        [DISTRIBUTED_IF_BETTER] = "auto",
+                                        [DISTRIBUTED_ALWAYS] = "always",
+                                        NULL};
+    const char *word = getenv("LAPIPE_DISTRIBUTED");
+    int own = word && *word ? word_index(words, word) : DISTRIBUTED_IF_BETTER;
+    if (own < 0)
+        return error_set(error, STATUS_USAGE, "LAPIPE_DISTRIBUTED must be one of %s, not '%s'",
+                         words_text(words).chars, word);
+    if (own != DISTRIBUTED_NEVER && load_distributed(target, error) != STATUS_OK) {
+        if (own == DISTRIBUTED_ALWAYS) {
+            error_add_context(error, "LAPIPE_DISTRIBUTED=always");
+            return STATUS_MACHINE;
+        }
+        own = DISTRIBUTED_NEVER;
+    }
+    int all[RANKS_MAX];
+    TRY(ranks_gather(target->ranks, &own, sizeof own, all, error));
+    for (int rank = 0; rank < target->ranks->count; rank++)
+        own = (int)smaller(own, all[rank]);
+    target->machine.distributed = (Distributed)own;
+    // The library makes communicators of its own.
+    if (own != DISTRIBUTED_NEVER && target->backend->network)
+        reserve_for_network(request, target);
+    return STATUS_OK;
 }
 
 // Each rank counts as a node, even on the same host. The user has asked for the ranks, and so for
@@ -203,5 +246,5 @@ Status binding_choose_target(const TargetRequest *request, Target *target, Error
     TRY(ranks_gather(request->ranks, &own, sizeof own, machines, error));
     TRY(unite(machines, request->ranks, target, error));
     choose_transport(machines, request, target);
-    return STATUS_OK;
+    return choose_distributed(request, target, error);
 }

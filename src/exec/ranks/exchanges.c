@@ -84,10 +84,22 @@ static void add_transfer(DistributedRun *self, int first, const int *next, bool 
         exchange->copy.to = copy_of(plan, &plan->tasks.items[exchange->task]).to;
 }
 
-static bool is_exchanged(const DistributedRun *self, int id) {
-    const Task *task = &self->run->plan->tasks.items[id];
-    return is_direct(self, task) && task->level >= self->run->level &&
+static bool is_in_this_run(const DistributedRun *self, int id) {
+    return self->run->plan->tasks.items[id].level >= self->run->level &&
            !resume_skips(self->run->resume, id);
+}
+
+static bool is_exchanged(const DistributedRun *self, int id) {
+    return is_direct(self, &self->run->plan->tasks.items[id]) && is_in_this_run(self, id);
+}
+
+// `first` is its first member.
+static void add_distributed_call(DistributedRun *self, int first) {
+    const Plan *plan = self->run->plan;
+    int index = add_exchange(
+        self, (RankExchange){.is_collective = true, .may_be_held = !plan->tasks.items[first].body});
+    for (int device = 0; device < plan->machine.device_count; device++)
+        add_party(self, index, first + device);
 }
 
 static const int *next_from_same_buffer(const DistributedRun *self) {
@@ -112,9 +124,14 @@ void exchanges_find(DistributedRun *self) {
         exchanges->of_task[id] = NO_EXCHANGE;
     const int *next = next_from_same_buffer(self);
     bool may_broadcast = can_broadcast(self);
-    for (int id = 0; id < plan->tasks.count; id++)
-        if (exchanges->of_task[id] == NO_EXCHANGE && is_exchanged(self, id))
+    for (int id = 0; id < plan->tasks.count; id++) {
+        if (exchanges->of_task[id] != NO_EXCHANGE)
+            continue;
+        if (is_exchanged(self, id))
             add_transfer(self, id, next, may_broadcast);
+        else if (plan->tasks.items[id].leaf == LEAF_DISTRIBUTED && is_in_this_run(self, id))
+            add_distributed_call(self, id);
+    }
 }
 
 static bool is_due(void *context, int subject) {
@@ -158,7 +175,8 @@ void exchanges_add_times(DistributedRun *self) {
 
 static bool needs_network(const DistributedRun *self) {
     return self->target->backend->network &&
-           LIST_ANY(task, self->run->plan->tasks, is_direct(self, task));
+           LIST_ANY(task, self->run->plan->tasks,
+                    is_direct(self, task) || task->leaf == LEAF_DISTRIBUTED);
 }
 
 static Status join_network(DistributedRun *self, const DeviceNetwork *network, Error *error) {

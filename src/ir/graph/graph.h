@@ -103,6 +103,7 @@ typedef struct NodeCall {
     int64_t place_count;       // if the program is_placed, the length of the indexed axis
     Values stacked;            // the members along the first axis, if `stack` made the result
     const struct Solve *solve; // what it completes, until the check of its accuracy is added
+    struct Node *next_member;  // of a distributed call, in a ring
 } NodeCall;
 
 typedef struct Node {

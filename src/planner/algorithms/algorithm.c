@@ -1,6 +1,7 @@
 #include "planner/algorithms/algorithm.h"
 
 #include "planner/algorithms/cost.h"
+#include "planner/algorithms/distributed.h"
 
 #include <math.h>
 #include <string.h>
@@ -24,7 +25,8 @@ const Algorithm *algorithm_named(const char *name) {
 
 static bool can_be_chosen(const Algorithm *algorithm, Primitive primitive) {
     return algorithm->primitive == primitive && algorithm->leaf != LEAF_BUNDLED &&
-           !algorithm->is_fallback && !algorithm->factor_tiles;
+           algorithm->leaf != LEAF_DISTRIBUTED && !algorithm->is_fallback &&
+           !algorithm->factor_tiles;
 }
 
 static bool applies(const Algorithm *algorithm, const Operation *operation,
@@ -50,6 +52,8 @@ static bool is_better(Price a, Price b, const Conditions *conditions) {
 
 static const Algorithm *choose(const Operation *operation, const Conditions *conditions,
                                bool may_expand) {
+    if (operation->settings->block_cyclic)
+        return algorithm_of_leaf(operation->primitive, LEAF_DISTRIBUTED);
     if (conditions->forced && applies(conditions->forced, operation, conditions, may_expand))
         return conditions->forced;
     const Algorithm *best = NULL;
@@ -76,6 +80,10 @@ const Algorithm *algorithm_choose_leaf(const Operation *operation, const Conditi
 }
 
 Price algorithm_price(const Operation *call, const Conditions *conditions) {
+    BlockCyclic layout;
+    if (distributed_applies(call, conditions->machine, &layout) &&
+        distributed_is_better(call, &layout, conditions->machine, true))
+        return distributed_price(call, &layout, conditions->machine);
     const Algorithm *algorithm = algorithm_choose(call, conditions);
     Price price = price_of(algorithm, call, conditions);
     if (algorithm->price)

@@ -21,6 +21,7 @@ typedef struct Price {
     double bytes; // that one device must hold at once, however the work is split
 } Price;
 
+struct Estimate;
 struct Expansion;
 struct TiledMatrix;
 
@@ -38,6 +39,8 @@ typedef struct Algorithm {
     double (*waits)(const Operation *operation);
     double efficiency;
     double (*efficiency_of)(const Operation *operation); // if that depends on the shape
+    // In place of those four, if it depends on the network.
+    struct Estimate (*cost)(const Operation *operation, const Machine *machine);
     // An upper bound in bytes, which the backend confirms with its libraries before it computes.
     int64_t (*workspace)(const Operation *operation);
 

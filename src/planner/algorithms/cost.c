@@ -40,6 +40,8 @@ static DType arithmetic_type(const Operation *operation) {
 
 Estimate cost_of_operation(const Machine *machine, const Algorithm *algorithm,
                            const Operation *operation) {
+    if (algorithm->cost)
+        return algorithm->cost(operation, machine);
     Effort effort = {.dtype = arithmetic_type(operation),
                      .flops = algorithm->flops ? algorithm->flops(operation) : 0,
                      .bytes = operation->bytes,

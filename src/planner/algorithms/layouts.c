@@ -2,6 +2,8 @@
 
 const Layouts layouts_of_factorisation = {{PLAIN_MATRIX},
                                           {LAYOUT_MATRIX, LAYOUT_DENSE, LAYOUT_DENSE}};
+const Layouts layouts_of_reflectors = {{PLAIN_MATRIX, DENSE_ARRAY}, {LAYOUT_MATRIX}};
+
 const Layouts layouts_dense = {{DENSE_ARRAY, DENSE_ARRAY, DENSE_ARRAY, DENSE_ARRAY},
                                {LAYOUT_DENSE}};
 

@@ -33,6 +33,9 @@ typedef struct Layouts {
 // A plain matrix -> a plain matrix and two dense arrays, as most of LAPACK has it.
 extern const Layouts layouts_of_factorisation;
 
+// A plain matrix and a dense array -> a plain matrix.
+extern const Layouts layouts_of_reflectors;
+
 // Dense arrays throughout.
 extern const Layouts layouts_dense;
 

@@ -24,6 +24,7 @@ typedef struct Shortfall {
     ShortfallKind kind;
     const char *step, *op;
     int64_t needed_bytes; // on one device
+    int ranks;            // that could make the call together instead, or 0
 } Shortfall;
 
 typedef struct Planning {

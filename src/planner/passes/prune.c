@@ -41,6 +41,8 @@ static void mark_needs(Liveness *liveness, const Node *node) {
         mark(liveness, (*operand)->source->node);
     LIST_EACH(earlier, node->origin->after)
         mark(liveness, (*earlier)->source->node);
+    if (node->kind == NODE_PRIMITIVE)
+        mark(liveness, node->call->next_member);
     if (node_is_carried(node)) {
         mark(liveness, node->partner);
         for (int i = 0; i < body_own_carries(node->owner); i++)

@@ -1,4 +1,5 @@
 // lstsq by QR. With A = Q R the solution is inv(R) Q.H B, and with A.H = Q R it is Q inv(R.H) B.
+#include "planner/algorithms/counts.h"
 #include "planner/algorithms/lstsq/lstsq.h"
 #include "planner/algorithms/probes.h"
 
@@ -82,3 +83,29 @@ const Algorithm lstsq_qr = {.name = "qr",
                             .fallback = &lstsq_svd,
                             .guards_members = true,
                             .finish = finish};
+
+// The SVD of R is neither split nor streamed. Where it cannot fit, a doubtful rank is a fault.
+static bool svd_is_too_large(const Operation *operation, const Conditions *conditions) {
+    if (conditions->block_bytes == 0 || conditions->forced == &lstsq_full_rank)
+        return conditions->forced == &lstsq_full_rank;
+    int64_t n = smaller(shape_rows(operation->operands[0]), shape_columns(operation->operands[0]));
+    Shape r = shape_matrix(n, n);
+    Price svd = algorithm_price_call(PRIMITIVE_SVD, &(Settings){.vectors = true}, operation->dtype,
+                                     &r, conditions);
+    double vector_bytes = 2 * (double)shape_count(&r) * (double)dtype_size(operation->dtype);
+    return svd.bytes + vector_bytes > (double)conditions->machine->memory_bytes;
+}
+
+static void finish_full_rank(Expansion *expansion) {
+    const Value **faults = &expansion->values[LSTSQ_FAULTS];
+    *faults = faults_unless(expansion->graph, guard(expansion), PIVOT_NOT_CONVERGED, *faults);
+    finish(expansion);
+}
+
+const Algorithm lstsq_full_rank = {.name = "full_rank",
+                                   .primitive = PRIMITIVE_LSTSQ,
+                                   .applies = svd_is_too_large,
+                                   .is_fastest = always_fastest,
+                                   .price = lstsq_price,
+                                   .expand = expand,
+                                   .finish = finish_full_rank};

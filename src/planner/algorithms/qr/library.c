@@ -30,10 +30,9 @@ const Algorithm geqrf_library = {.name = "library",
                                  .workspace = householder_workspace,
                                  .layouts = &layouts_of_factorisation};
 
-const Algorithm orgqr_library = {
-    .name = "library",
-    .primitive = PRIMITIVE_ORGQR,
-    .flops = householder_flops,
-    .efficiency = 0.3,
-    .workspace = householder_workspace,
-    .layouts = &(const Layouts){{PLAIN_MATRIX, DENSE_ARRAY}, {LAYOUT_MATRIX}}};
+const Algorithm orgqr_library = {.name = "library",
+                                 .primitive = PRIMITIVE_ORGQR,
+                                 .flops = householder_flops,
+                                 .efficiency = 0.3,
+                                 .workspace = householder_workspace,
+                                 .layouts = &layouts_of_reflectors};

@@ -161,9 +161,9 @@ static void count_uses(Mover *mover, const Task *task, int position, bool done) 
     }
 }
 
-static Status move_task(MovePass *pass, int id) {
+// Gives the task all its buffers, with its operands in theirs, and locks them.
+static Status make_ready(MovePass *pass, const Task *old) {
     Mover *mover = &pass->mover;
-    const Task *old = &mover->tasks[id];
     read_awaited_inputs(mover, old);
     pass->used.count = 0;
     for (int i = 0; i < old->operand_count; i++)
@@ -179,6 +179,26 @@ static Status move_task(MovePass *pass, int id) {
             pass, old,
             larger(fixed + mover_footprint(mover, old), mover->plan->machine.memory_bytes + 1));
     }
+    return STATUS_OK;
+}
+
+// No transfer may come between the members of a distributed call, which begin at this position.
+static Status make_members_ready(MovePass *pass) {
+    Mover *mover = &pass->mover;
+    for (int device = 0; device < mover->plan->machine.device_count; device++) {
+        TRY(make_ready(pass, &mover->tasks[mover->order.items[mover->position + device]]));
+        LIST_EACH(copy, pass->used)
+            (*copy)->is_locked = false;
+    }
+    return STATUS_OK;
+}
+
+static Status move_task(MovePass *pass, int id) {
+    Mover *mover = &pass->mover;
+    const Task *old = &mover->tasks[id];
+    if (old->leaf == LEAF_DISTRIBUTED && old->device == 0)
+        TRY(make_members_ready(pass));
+    TRY(make_ready(pass, old));
     for (int i = 0; i < old->result_count; i++)
         note_written(mover, old, datum_of(mover, &old->results[i]));
     count_uses(mover, old, 0, true);

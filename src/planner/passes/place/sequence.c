@@ -1,3 +1,4 @@
+#include "ir/block_cyclic.h"
 #include "planner/passes/place/mover.h"
 #include "planner/passes/timeline.h"
 
@@ -128,11 +129,9 @@ static Indices in_planned_order(Arena *arena, const Plan *plan) {
     return order;
 }
 
-Indices sequence_tasks(const Planning *planning) {
+static Indices in_streaming_order(const Planning *planning) {
     Arena *arena = planning->scratch;
     const Plan *plan = planning->plan;
-    if (planning->strategy.block_bytes == 0)
-        return in_planned_order(arena, plan);
     TaskOrdering ordering = {.planning = planning,
                              .tasks = plan->tasks.items,
                              .users = ARENA_NEW(arena, PendingUsers, plan->buffers.count),
@@ -157,4 +156,38 @@ Indices sequence_tasks(const Planning *planning) {
     if (plan->machine.device_count > 1)
         interleave_devices(&ordering);
     return ordering.order;
+}
+
+// The members of a distributed call all wait for the same tasks, so they can join the first.
+static Indices with_members_together(Arena *arena, const Plan *plan, Indices order) {
+    bool *is_listed = ARENA_NEW(arena, bool, plan->tasks.count);
+    Indices together = {0};
+    LIST_EACH(id, order) {
+        const BlockCyclic *layout = plan->tasks.items[*id].settings.block_cyclic;
+        if (!layout)
+            LIST_PUSH(arena, together, *id);
+        if (!layout || is_listed[*id])
+            continue;
+        int members[MACHINE_MAX_DEVICES] = {0};
+        for (int later = 0, found = 0; found < block_cyclic_ranks(layout); later++) {
+            const Task *task = &plan->tasks.items[id[later]];
+            if (task->settings.block_cyclic != layout)
+                continue;
+            members[task->device] = id[later];
+            is_listed[id[later]] = true;
+            found++;
+        }
+        for (int device = 0; device < block_cyclic_ranks(layout); device++)
+            LIST_PUSH(arena, together, members[device]);
+    }
+    return together;
+}
+
+Indices sequence_tasks(const Planning *planning) {
+    const Plan *plan = planning->plan;
+    Indices order = planning->strategy.block_bytes == 0 ? in_planned_order(planning->scratch, plan)
+                                                        : in_streaming_order(planning);
+    return plan->machine.distributed == DISTRIBUTED_NEVER
+               ? order
+               : with_members_together(planning->scratch, plan, order);
 }

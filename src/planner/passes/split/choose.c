@@ -2,6 +2,7 @@
 // operands and those that its costliest user prefers, cuts further until every block fits, and
 // then until every device has a share.
 #include "planner/passes/split/choose.h"
+#include "ir/block_cyclic.h"
 #include "planner/passes/split/blocks.h"
 
 #include <math.h>
@@ -91,9 +92,7 @@ static void arrange(Space *space, int devices) {
 // As square a grid as there is, over two axes: the same for every operation, so that their blocks
 // line up.
 static void arrange_cyclically(Space *space, int devices, Axes axes) {
-    int rows = (int)sqrt(devices);
-    while (devices % rows != 0)
-        rows--;
+    int rows = process_grid_rows(devices);
     for (int axis = 0; axis < space->shape.rank; axis++)
         space->spread[axis] = !axes_have(axes, axis)        ? 1
                               : axis == __builtin_ctz(axes) ? rows
@@ -253,8 +252,31 @@ static bool runs_at_operand(const Splitter *splitter, const SpaceArray *array, i
                 facts->seconds);
 }
 
+// An input of a distributed call, and the elementwise work between them, are made in the call's
+// tiles, so that each rank reads its own. A product would be slow in so many.
+static bool takes_tiles(const Splitter *splitter, const Space *space,
+                        const ShardingPreference *preference) {
+    const Node *node = splitter->node;
+    return preference && preference->tile && space->shape.rank == 2 && node->origin->device < 0 &&
+           (node->kind == NODE_INPUT || node_is_map(node));
+}
+
+static void arrange_in_tiles(Splitter *splitter, Space *space,
+                             const ShardingPreference *preference) {
+    space->grid = preference->grid;
+    cutting_fit(splitter, space);
+    arrange_cyclically(space, splitter->machine->device_count, axes_all(2));
+    space->anchor = NULL;
+    space->first_device = 0;
+    space->tile = preference->tile;
+}
+
 void space_choose(Splitter *splitter, Space *space, bool is_tentative) {
     const ShardingPreference *preference = preferences_for_node(splitter, space);
+    if (takes_tiles(splitter, space, preference)) {
+        arrange_in_tiles(splitter, space, preference);
+        return;
+    }
     const SpaceArray *followed = is_tentative ? NULL : follow_operands(splitter, space);
     int devices = count_devices(splitter, space, preference, is_tentative);
     // The number of LU's tiles is the square of that of its panels, so it takes no further cuts.

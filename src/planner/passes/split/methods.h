@@ -2,6 +2,7 @@
 #pragma once
 
 #include "planner/passes/draft.h"
+#include "planner/passes/passes.h"
 #include "planner/passes/split/space.h"
 
 typedef struct SplitMethod {
@@ -32,6 +33,17 @@ const Value *tiles_join_info(Splitter *splitter, const Value *earlier, const Val
 
 // In panels.c: whether an LU is too large for a block, or large enough for devices to share.
 bool panels_are_needed(const Splitter *splitter, const Node *node);
+
+// In collectives.c: the first finds the factorisations that become distributed calls, once the
+// nodes have their shares of the devices, and tells whether there are any. The others are for those
+// nodes, which have no space.
+bool collectives_choose(Splitter *splitter);
+void collectives_record_preference(Splitter *splitter, const Node *node);
+void collectives_emit(Splitter *splitter, const Node *node);
+
+// In least_memory.c: once the distributed calls are chosen, the largest call of a streamed job that
+// would not fit however the job were cut. Its kind is SHORTFALL_NONE if there is none.
+Shortfall least_memory_shortfall(const Splitter *splitter, bool as_written);
 
 // In scatters.c: before the analysis of a streamed job, makes a chain of each scatter whose targets
 // are too many for a block.

@@ -112,6 +112,7 @@ void preferences_propagate(Splitter *splitter, const Space *space) {
                 .devices = is_divided || is_whole ? space->devices : 0,
                 .first_device = space->first_device,
                 .cyclic = matrix && (space->cyclic & array->spanned & matrix) == matrix,
+                .tile = (array->spanned & matrix) == matrix ? space->tile : 0,
                 .panel_axis = panel_axis_of(space, array),
                 .is_mandatory = own && own->is_mandatory && pipelines_reach(splitter, array->value),
                 .seconds = seconds});

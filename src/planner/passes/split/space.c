@@ -11,6 +11,7 @@ void space_begin(Splitter *splitter, Space *space, const Shape *shape) {
     space->uncut = space->serial = space->tied_axes = space->last_resort = space->panel_axis = 0;
     space->is_triangle = space->only_moves_data = false;
     space->band_axis = NO_AXIS;
+    space->tile = 0;
     space->grid = grid_whole(splitter->scratch, shape);
 }
 
@@ -140,7 +141,8 @@ int space_device(Splitter *splitter, const Space *space, const Cell *cell) {
         const Cuts *cuts = &space->grid.axes[axis];
         int64_t middle = cuts->bounds[cell->at[axis]] + cuts_length(cuts, cell->at[axis]) / 2;
         // Reversing every other round evens out work that grows along the axis.
-        int phase = cell->at[axis] % (2 * spread);
+        int phase =
+            space->tile ? (int)(middle / space->tile % spread) : cell->at[axis] % (2 * spread);
         offset = offset * spread + (axes_have(space->cyclic, axis)
                                         ? (int)smaller(phase, 2 * spread - 1 - phase)
                                         : (int)(middle * spread / space->shape.sizes[axis]));

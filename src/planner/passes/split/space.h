@@ -36,7 +36,8 @@ typedef struct Space {
     const SpaceArray *anchor; // each cell runs on the device that holds its part of this; or NULL
     int devices, first_device;
     int spread[SHAPE_MAX_RANK]; // the devices form a grid, with so many along each axis
-    Axes cyclic; // these are distributed cyclically, and the others in contiguous ranges
+    Axes cyclic;  // these are distributed cyclically, and the others in contiguous ranges
+    int64_t tile; // as in ShardingPreference
 } Space;
 
 void space_begin(Splitter *splitter, Space *space, const Shape *shape);

@@ -97,6 +97,10 @@ static void gather_preferences(Splitter *splitter) {
         if (facts->is_deferred)
             continue;
         splitter->node = node;
+        if (facts->block_cyclic) {
+            collectives_record_preference(splitter, node);
+            continue;
+        }
         if (facts->is_divisible) {
             Space space;
             choose_space(splitter, node, &space, true);
@@ -156,6 +160,10 @@ static bool replace(Splitter *splitter, Node *node) {
     roots_redirect_after(splitter, node->origin);
     if (facts->is_deferred)
         return true;
+    if (facts->block_cyclic) {
+        collectives_emit(splitter, node);
+        return !splitter_is_exhausted(splitter);
+    }
     bool follows_carry =
         node->kind == NODE_FINAL && !facts_of(splitter, node->partner)->is_deferred;
     Space space;
@@ -206,9 +214,17 @@ Status pass_split(Planning *planning) {
             (int)(graph->spread.items[i].turn % machine->device_count);
     bool cuts = planning->strategy.is_pipelined ? pipelines_add_preferences(&splitter)
                                                 : machine->device_count > 1 && has_work(&splitter);
-    if (planning->strategy.block_bytes == 0 && !cuts)
+    cuts |= planning->strategy.block_bytes > 0;
+    if (!cuts && machine->distributed == DISTRIBUTED_NEVER)
         return STATUS_OK;
     workload_share_devices(&splitter);
+    if (!collectives_choose(&splitter) && !cuts)
+        return STATUS_OK;
+    Shortfall shortfall = planning->strategy.block_bytes > 0
+                              ? least_memory_shortfall(&splitter, planning->as_written)
+                              : (Shortfall){0};
+    if (shortfall.kind)
+        return planning_does_not_fit(planning, shortfall);
     bands_analyse(&splitter);
     gather_preferences(&splitter);
 

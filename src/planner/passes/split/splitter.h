@@ -26,6 +26,7 @@ typedef struct ShardingPreference {
     int devices;       // 1 for all on one; 0 if it does not care
     int first_device;  // they are consecutive
     bool cyclic;       // 2-D block-cyclic, and not one contiguous range for each device
+    int64_t tile;      // if not 0, exactly as a distributed call with tiles of this side has it
     Axes panel_axis;   // if it has one, the devices take turns along that axis alone
     bool is_mandatory; // it holds even on one device, for an array that fits
     double seconds;    // of the work that depends on it, over all iterations
@@ -46,8 +47,9 @@ typedef struct SplitFacts {
     bool scales_blocks;
     bool is_deferred;      // it is split together with its only user
     bool is_read_in_boxes; // an input, which a user of a small part then need not read whole
-    const ShardingPreference *preference; // for its first result
-    Axes needed_whole;                    // the axes of that result that some user needs uncut
+    const ShardingPreference *preference;   // for its first result
+    Axes needed_whole;                      // the axes of that result that some user needs uncut
+    const struct BlockCyclic *block_cyclic; // if it becomes a distributed call
     ResultTiling *tilings[PRIMITIVE_MAX_RESULTS];
 } SplitFacts;
 
