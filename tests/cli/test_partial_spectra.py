@@ -96,6 +96,31 @@ def test_hard_eigenproblems(device, dtype):
         assert_pairs(a, np.linalg.eigvalsh(widen(a))[lo : hi + 1], found[f"w_{name}"], v, v, name)
 
 
+@pytest.mark.parametrize("function", ["eigh", "svd"])
+def test_filters_on_the_squares_of_the_operator(device, function):
+    """A flat spectrum keeps them, an outlier gets none, and a shoulder gives them up."""
+    n, rng = (520 if device.backend == "cpu" else 1100), np.random.default_rng(13)
+    steps, flat = np.arange(n), np.linspace(1, 0.01, n)
+    values = {
+        "flat": flat,
+        "outlier": np.where(steps == 0, 1e4, flat),
+        "shoulder": np.where(steps < 2, 1, 0.85 * flat),
+    }
+    q = unitary(rng, n, n, np.float64)
+    matrices = {name: (q * w) @ q.T for name, w in values.items()}
+    if function == "eigh":
+        subset = f"uplo=lower, subset_by_index=({n - WANTED}, {n - 1})"
+        row, formulas = "eigsh", {f"w_{m}, V_{m}": f"eigh({m}, {subset})" for m in matrices}
+    else:
+        row, formulas = "svds", {f"V_{m}, w_{m}, Vh_{m}": f"svd({m}, k={WANTED})" for m in matrices}
+    found, fell_back = run(device, f"{row}.filtered", formulas, **matrices)
+    assert not fell_back
+    for name, a in matrices.items():
+        expected, v = values[name][:WANTED], found[f"V_{name}"]
+        expected = expected[::-1] if function == "eigh" else expected
+        assert_pairs(a, expected, found[f"w_{name}"], v, v, name)
+
+
 @in_types(np.float32, np.complex128)
 def test_hard_singular_values(device, dtype):
     rng = np.random.default_rng(2)

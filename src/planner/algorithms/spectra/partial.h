@@ -13,10 +13,11 @@ enum { LANCZOS_STEPS = 24 };
 // The size of the block, and the work of a subspace iteration in products of the operator with it.
 typedef struct SubspaceSchedule {
     int64_t block;
+    int squares; // of the operator, if its spectrum turns out flat; see squaring.c
     double product_seconds;
     double iterations, degrees; // in all, for a spectrum with no gaps
     double iteration;           // the work of one, besides its filter
-    double lanczos, proof;
+    double lanczos, squaring, proof;
     double budget; // after which the iteration gives up
 } SubspaceSchedule;
 
@@ -42,6 +43,13 @@ static inline const Value *operator_eigenvalue(const PartialProblem *problem, co
 
 static inline const Value *as_weak_double(Graph *graph, const Value *value) {
     return build_cast(graph, value, (Type){DTYPE_FLOAT64, true});
+}
+
+// matrix - shift I
+static inline const Value *build_shifted(Graph *graph, const Value *matrix, const Value *shift) {
+    return build_subtract(
+        graph, matrix,
+        build_zero_unless(graph, build_diagonal_mask(graph, matrix->shape, 0), shift));
 }
 
 // partial.c
@@ -77,6 +85,27 @@ const Value *subspace_deflate(const PartialProblem *problem, const RitzPairs *pa
 
 // The largest residual that a pair may have, for a matrix of that norm.
 const Value *subspace_tolerance(const PartialProblem *problem, const Value *norm);
+
+// squaring.c
+
+// The Chebyshev polynomial of (operator - centre) / radius whose degree is 2 ^ squares.
+typedef struct Polynomial {
+    const Value *matrix; // the operator itself unless it `is_made`
+    const Value *lower, *centre, *radius, *is_made;
+} Polynomial;
+
+// Of the operator's `matrix`. It stays within 1 from `lower` to `cutoff`, and is made if it suits a
+// spectrum up to `upper`.
+Polynomial polynomial_build(const PartialProblem *problem, const Value *matrix, const Value *lower,
+                            const Value *cutoff, const Value *upper);
+
+// At eigenvalues of the operator, but 1 for those under the cutoff.
+const Value *polynomial_value(const PartialProblem *problem, const Polynomial *polynomial,
+                              const Value *eigenvalue);
+
+// Whether it serves to find the eigenvalues from `first` down to `last`.
+const Value *polynomial_suits(const PartialProblem *problem, const Polynomial *polynomial,
+                              const Value *first, const Value *last);
 
 // lanczos.c
 

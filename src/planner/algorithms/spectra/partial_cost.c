@@ -8,14 +8,17 @@
 
 enum {
     SPARE_VECTORS = 16,    // the least by which the block exceeds the wanted pairs
-    ITERATION_TASKS = 300, // the small ones, with the waits for the host
+    ITERATION_TASKS = 150, // the small ones, with the waits for the host
     LANCZOS_STEP_TASKS = 6,
+    MOST_SQUARES = 2,
+    LEAST_ORDER_PER_VECTOR = 16, // a wider block is too far from the end for squares to be made
 };
 
-// The share of the full decomposition's time after which the iteration gives up, and that within
-// which it must be expected to end.
-#define BUDGET_SHARE 0.5
-#define USUAL_SHARE 0.42
+// The iteration gives up when it and its fallback would take this much of the time of the library's
+// full decomposition. It must be expected to end within a share of that budget, and of the time of
+// the fastest full decomposition.
+#define MOST_WITH_FALLBACK 1.5
+#define USUAL_SHARE 0.8
 
 typedef struct Sizes {
     const Conditions *conditions;
@@ -87,25 +90,34 @@ static double semicircle_distance(const Sizes *sizes, int64_t index) {
     return pow(3 * M_PI / 16 * (double)index / (double)sizes->order, 2.0 / 3);
 }
 
-static SubspaceSchedule schedule_of_block(const Sizes *sizes, int64_t block) {
+static SubspaceSchedule schedule_of(const Sizes *sizes, int64_t block, int squares) {
     double task = sizes->conditions->machine->task_seconds;
     double product = product_seconds(sizes, sizes->order, block);
     double gap = semicircle_distance(sizes, block) - semicircle_distance(sizes, sizes->wanted);
     Price small = price_of_decomposition(sizes, true, sizes->is_svd ? sizes->rows : block, block);
-    double iteration = operator_seconds(sizes, block) +
+    double pass = product_seconds(sizes, sizes->order, 0);
+    double squaring =
+        2 * pass + squares * (product_seconds(sizes, sizes->order, sizes->order / 2) + 2 * pass);
+    double iteration = (squares > 0 ? 4 * pass : operator_seconds(sizes, block)) +
                        price_of_call(sizes, PRIMITIVE_QR, false, sizes->order, block).seconds +
                        (1 + sizes->is_svd) * product_seconds(sizes, sizes->rows, block) +
                        small.seconds + ITERATION_TASKS * task;
     double lanczos =
         LANCZOS_STEPS * (product_seconds(sizes, sizes->order, 1) + LANCZOS_STEP_TASKS * task) +
         price_of_call(sizes, PRIMITIVE_EIGH, true, LANCZOS_STEPS, LANCZOS_STEPS).seconds;
+    if (squares > 0 && sizes->is_svd)
+        squaring += operator_seconds(sizes, 0);
     double proof = operator_seconds(sizes, sizes->wanted) +
                    price_of_call(sizes, PRIMITIVE_POTRF, false, sizes->order, sizes->order).seconds;
+    // A square gains a little less than 2, as it is made for a rough cutoff.
+    double degrees = -0.6 * log(dtype_epsilon(sizes->dtype)) / sqrt(gap) / pow(1.8, squares);
     return (SubspaceSchedule){.block = block,
+                              .squares = squares,
                               .product_seconds = product,
-                              .degrees = -0.65 * log(dtype_epsilon(sizes->dtype)) / sqrt(gap),
+                              .degrees = degrees,
                               // The first pair's gain bounds a filter, and the last one's counts.
-                              .iterations = 1 + sqrt(semicircle_distance(sizes, block) / gap),
+                              .iterations = 0.8 + sqrt(semicircle_distance(sizes, block) / gap),
+                              .squaring = squares > 0 ? squaring / product : 0,
                               .iteration = iteration / product,
                               .lanczos = lanczos / product,
                               .proof = proof / product};
@@ -113,11 +125,22 @@ static SubspaceSchedule schedule_of_block(const Sizes *sizes, int64_t block) {
 
 static double usual_products(const SubspaceSchedule *schedule) {
     return schedule->degrees + schedule->iterations * schedule->iteration + schedule->lanczos +
-           schedule->proof;
+           schedule->squaring + schedule->proof;
 }
 
 static double usual_seconds(const SubspaceSchedule *schedule) {
     return usual_products(schedule) * schedule->product_seconds;
+}
+
+static SubspaceSchedule schedule_of_block(const Sizes *sizes, int64_t block) {
+    SubspaceSchedule best = schedule_of(sizes, block, 0);
+    bool may_square =
+        sizes->conditions->block_bytes == 0 && block * LEAST_ORDER_PER_VECTOR <= sizes->order;
+    for (int squares = 1; may_square && squares <= MOST_SQUARES; squares++) {
+        SubspaceSchedule other = schedule_of(sizes, block, squares);
+        best = usual_seconds(&other) < usual_seconds(&best) ? other : best;
+    }
+    return best;
 }
 
 static bool is_forced(const Operation *operation, const Conditions *conditions) {
@@ -144,7 +167,12 @@ SubspaceSchedule partial_schedule(const Operation *operation, const Conditions *
         best = wider;
     }
     double full = price_of_full(&sizes, operation->settings->vectors).seconds;
-    best.budget = BUDGET_SHARE * full / best.product_seconds - best.proof;
+    Conditions plain = {conditions->machine, .as_written = true};
+    Sizes for_library = sizes_of(operation, &plain);
+    double library = price_of_full(&for_library, operation->settings->vectors).seconds;
+    double seconds =
+        fmin(MOST_WITH_FALLBACK * library - full, fmax(full / 2, 2.5 * usual_seconds(&best)));
+    best.budget = seconds / best.product_seconds - best.proof;
     if (is_forced(operation, conditions) || !partial_has_fallback(operation, conditions))
         best.budget = fmax(best.budget, 4 * usual_products(&best));
     return best;
@@ -161,7 +189,8 @@ bool partial_spectrum_pays(const Operation *operation, const Conditions *conditi
         return false;
     if (!partial_has_fallback(operation, conditions) && sizes.wanted <= sizes.order / 8)
         return true;
-    return is_forced(operation, conditions) ||
-           partial_price(operation, conditions).seconds <
-               USUAL_SHARE * price_of_full(&sizes, operation->settings->vectors).seconds;
+    SubspaceSchedule schedule = partial_schedule(operation, conditions);
+    double limit = fmin((schedule.budget + schedule.proof) * schedule.product_seconds,
+                        price_of_full(&sizes, operation->settings->vectors).seconds);
+    return is_forced(operation, conditions) || usual_seconds(&schedule) < USUAL_SHARE * limit;
 }

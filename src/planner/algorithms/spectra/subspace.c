@@ -5,6 +5,9 @@
 // Leading pairs that have converged are locked and deflated, so that they do not swamp the others.
 // For singular values the matrix is deflated before its Gram matrix is formed, and the Ritz values
 // come from the matrix itself, so small ones lose no digits.
+//
+// While the spectrum looks flat, the filters work on the polynomial of squaring.c instead, and
+// nothing is deflated.
 #include "ir/graph/blas.h"
 #include "planner/algorithms/fallback.h"
 #include "planner/algorithms/probes.h"
@@ -22,6 +25,9 @@ typedef struct SubspaceState {
     const Value *bounds[BOUND_COUNT];
     const Value *locked; // the number of leading pairs that have converged
     const Value *spent;  // of the budget
+    // These are not carried.
+    Polynomial polynomial; // if the schedule has squares
+    const Value *is_flat;  // this iteration's filter works on it
 } SubspaceState;
 
 // The Chebyshev polynomial of (operator - centre) / radius, whose degree is 2 * steps + 1.
@@ -65,14 +71,18 @@ const Value *subspace_tolerance(const PartialProblem *problem, const Value *norm
     return times(problem->expansion->graph, roundings * epsilon_of(problem), norm);
 }
 
+static const Value *operator_of(const PartialProblem *problem, const Value *matrix) {
+    Graph *graph = problem->expansion->graph;
+    return problem->is_svd ? build_matmul(graph, value_adjoint(graph, matrix), matrix) : matrix;
+}
+
 const Value *subspace_deflate(const PartialProblem *problem, const RitzPairs *pairs,
                               const Value *is_deflated, const Value *target) {
     Graph *graph = problem->expansion->graph;
     const Value *shifts =
         build_zero_unless(graph, is_deflated, build_subtract(graph, target, pairs->values));
-    const Value *rest = gemm(graph, 1, build_multiply(graph, pairs->left, shifts),
-                             value_adjoint(graph, pairs->right), 1, problem->matrix);
-    return problem->is_svd ? build_matmul(graph, value_adjoint(graph, rest), rest) : rest;
+    return operator_of(problem, gemm(graph, 1, build_multiply(graph, pairs->left, shifts),
+                                     value_adjoint(graph, pairs->right), 1, problem->matrix));
 }
 
 // The operator's eigenvalue for each pair. Before there are any, the upper bound stands for all.
@@ -82,23 +92,10 @@ static const Value *ritz_values(const PartialProblem *problem, const SubspaceSta
                        operator_eigenvalue(problem, state->pairs.values), state->bounds[UPPER]);
 }
 
-// Lanczos runs in the first iteration, and again while its lower bound is too coarse for the wanted
-// eigenvalues, as in a graded matrix; deflation then lets it see further.
-static void update_bounds(const PartialProblem *problem, SubspaceState *state,
-                          const Value *deflated) {
+static void measure_bounds(const PartialProblem *problem, const Value **bounds,
+                           const Value *deflated) {
     Graph *graph = problem->expansion->graph;
-    const Value **bounds = state->bounds;
     const Value *zero = build_real(graph, 0);
-    const Value *last = value_select(graph, ritz_values(problem, state), 0, problem->wanted - 1);
-    const Value *is_tight =
-        build_or(graph, build_equal(graph, bounds[LOWER], zero),
-                 build_less(graph, build_subtract(graph, bounds[LEAST], bounds[LOWER]),
-                            build_subtract(graph, last, bounds[LEAST])));
-    state->spent =
-        build_add(graph, state->spent,
-                  build_zero_where(graph, is_tight, build_real(graph, problem->schedule.lanczos)));
-
-    Fallback again = fallback_open(graph, is_tight, bounds, BOUND_COUNT);
     SpectrumBounds found = lanczos_bounds(problem->expansion, deflated, problem->schedule.block);
     const Value *size =
         build_maximum(graph, build_abs(graph, found.least), build_abs(graph, found.greatest));
@@ -114,7 +111,71 @@ static void update_bounds(const PartialProblem *problem, SubspaceState *state,
     bounds[CUTOFF] = build_minimum(graph, bounds[CUTOFF], found.cutoff);
     size = build_maximum(graph, bounds[NORM], problem->is_svd ? build_sqrt(graph, size) : size);
     bounds[NORM] = build_where(graph, build_equal(graph, size, zero), build_real(graph, 1), size);
+}
+
+// Lanczos runs in the first iteration, and again while its lower bound is too coarse for the wanted
+// eigenvalues, as in a graded matrix; deflation then lets it see further.
+static void update_bounds(const PartialProblem *problem, SubspaceState *state,
+                          const Value *deflated) {
+    Graph *graph = problem->expansion->graph;
+    const Value **bounds = state->bounds;
+    const Value *last = value_select(graph, ritz_values(problem, state), 0, problem->wanted - 1);
+    const Value *is_tight =
+        build_or(graph, build_equal(graph, bounds[LOWER], build_real(graph, 0)),
+                 build_less(graph, build_subtract(graph, bounds[LEAST], bounds[LOWER]),
+                            build_subtract(graph, last, bounds[LEAST])));
+    is_tight = build_or(graph, is_tight, state->is_flat);
+    state->spent =
+        build_add(graph, state->spent,
+                  build_zero_where(graph, is_tight, build_real(graph, problem->schedule.lanczos)));
+
+    Fallback again = fallback_open(graph, is_tight, bounds, BOUND_COUNT);
+    measure_bounds(problem, bounds, deflated);
     fallback_close(graph, &again, bounds);
+}
+
+static const Value *deflate_locked(const PartialProblem *problem, const SubspaceState *state) {
+    Graph *graph = problem->expansion->graph;
+    return subspace_deflate(
+        problem, &state->pairs, is_among_first(graph, &state->pairs, state->locked),
+        value_select(graph, state->pairs.values, 0, problem->schedule.block - 1));
+}
+
+// Until the block shows that the bounds from which the polynomial was made are wrong.
+static const Value *looks_flat(const PartialProblem *problem, const SubspaceState *state) {
+    Graph *graph = problem->expansion->graph;
+    const Polynomial *polynomial = &state->polynomial;
+    if (problem->schedule.squares == 0)
+        return build_bool(graph, false);
+    const Value *eigenvalues = ritz_values(problem, state);
+    const Value *suits =
+        polynomial_suits(problem, polynomial, value_select(graph, eigenvalues, 0, 0),
+                         value_select(graph, eigenvalues, 0, problem->wanted - 1));
+    const Value *covers = build_less_equal(graph, polynomial->lower, state->bounds[LOWER]);
+    return build_and(graph, polynomial->is_made, build_and(graph, suits, covers));
+}
+
+// The matrix that the filter works on.
+static const Value *choose_matrix(const PartialProblem *problem, const SubspaceState *state) {
+    Graph *graph = problem->expansion->graph;
+    if (problem->schedule.squares == 0)
+        return deflate_locked(problem, state);
+    const Value *matrix = state->polynomial.matrix;
+    const Value *stands = build_where(graph, state->polynomial.is_made, state->is_flat,
+                                      build_equal(graph, state->locked, build_integer(graph, 0)));
+    Fallback deflation = fallback_open(graph, stands, &matrix, 1);
+    matrix = deflate_locked(problem, state);
+    fallback_close(graph, &deflation, &matrix);
+    return matrix;
+}
+
+// The eigenvalues of that matrix, from those of the operator.
+static const Value *as_filtered(const PartialProblem *problem, const SubspaceState *state,
+                                const Value *eigenvalues) {
+    if (problem->schedule.squares == 0)
+        return eigenvalues;
+    return build_where(problem->expansion->graph, state->is_flat,
+                       polynomial_value(problem, &state->polynomial, eigenvalues), eigenvalues);
 }
 
 // arccosh of the eigenvalues, once the damped interval is mapped to [-1, 1]; 0 within it.
@@ -134,7 +195,8 @@ static const Value *work_done(Graph *graph, const SubspaceState *state) {
 
 // The degree that brings the wanted residuals down to one rounding. But no unlocked direction may
 // grow by more than 1 / epsilon, or it would wipe out the others. And since the rates are only
-// estimates, the filter costs no more than a few times the work done so far.
+// estimates, the filter costs no more than a few times the work done so far. The last filter may
+// grow further, as it need spare only the wanted directions.
 static const Value *choose_degree(const PartialProblem *problem, const SubspaceState *state,
                                   const Filter *filter) {
     Graph *graph = problem->expansion->graph;
@@ -146,24 +208,32 @@ static const Value *choose_degree(const PartialProblem *problem, const SubspaceS
     const Value *needed =
         build_divide(graph, build_unary(graph, SCALAR_LOG, excess), filter->rates);
     needed = value_slice(graph, build_zero_where(graph, is_locked, needed), 0, 0, problem->wanted);
+    needed = build_add(graph, largest(graph, needed), build_real(graph, 2));
     const Value *reach =
         operator_eigenvalue(problem, build_add(graph, pairs->values, pairs->residuals));
-    const Value *fastest = build_maximum(
-        graph, filter->rates,
-        growth_rates(graph, filter, build_minimum(graph, reach, state->bounds[UPPER])));
-    const Value *safe = build_divide(graph, build_real(graph, -log(epsilon_of(problem))),
-                                     largest(graph, build_zero_where(graph, is_locked, fastest)));
+    reach = as_filtered(problem, state, build_minimum(graph, reach, state->bounds[UPPER]));
+    const Value *fastest = build_maximum(graph, filter->rates, growth_rates(graph, filter, reach));
+    const Value *is_deflated = build_and(graph, is_locked, build_not(graph, state->is_flat));
+    fastest = largest(graph, build_zero_where(graph, is_deflated, fastest));
+    const Value *digits = build_real(graph, -log(epsilon_of(problem)));
+    const Value *spared =
+        times(graph, 0.5, value_select(graph, filter->rates, 0, problem->wanted - 1));
+    const Value *can_end = build_less(
+        graph, build_multiply(graph, needed, build_subtract(graph, fastest, spared)), digits);
+    const Value *safe = build_where(
+        graph, can_end, needed, build_minimum(graph, needed, build_divide(graph, digits, fastest)));
     const Value *left =
         build_subtract(graph, build_real(graph, problem->schedule.budget), state->spent);
     left = build_minimum(graph, left, times(graph, 3, work_done(graph, state)));
-    return build_minimum(graph, build_add(graph, largest(graph, needed), build_real(graph, 2)),
-                         build_minimum(graph, safe, left));
+    return build_minimum(graph, safe, left);
 }
 
 static Filter choose_filter(const PartialProblem *problem, const SubspaceState *state) {
     Graph *graph = problem->expansion->graph;
-    const Value *lower = state->bounds[LOWER];
-    const Value *eigenvalues = ritz_values(problem, state);
+    const Value *lower =
+        build_where(graph, state->is_flat, build_real(graph, -1), state->bounds[LOWER]);
+    const Value *cutoff = as_filtered(problem, state, state->bounds[CUTOFF]);
+    const Value *eigenvalues = as_filtered(problem, state, ritz_values(problem, state));
     // An eigenvalue that is repeated beyond the block draws the cutoff up to itself. So a gap is
     // kept with which a filter would converge in twice the work done so far.
     const Value *root_of_gap = build_divide(graph, build_real(graph, -log(epsilon_of(problem)) / 4),
@@ -172,8 +242,7 @@ static Filter choose_filter(const PartialProblem *problem, const SubspaceState *
         graph,
         build_subtract(graph, value_select(graph, eigenvalues, 0, problem->wanted - 1), lower),
         build_add(graph, build_real(graph, 1), build_multiply(graph, root_of_gap, root_of_gap)));
-    const Value *width =
-        build_minimum(graph, build_subtract(graph, state->bounds[CUTOFF], lower), widest);
+    const Value *width = build_minimum(graph, build_subtract(graph, cutoff, lower), widest);
     const Value *noise =
         operator_eigenvalue(problem, times(graph, epsilon_of(problem), state->bounds[NORM]));
     Filter filter = {.radius = build_maximum(graph, times(graph, 0.5, width), noise)};
@@ -189,11 +258,9 @@ static Filter choose_filter(const PartialProblem *problem, const SubspaceState *
 
 // T[j + 1] = 2 x T[j] - T[j - 1], two degrees to a step so that each product is in place.
 static const Value *apply_filter(const PartialProblem *problem, const Filter *filter,
-                                 const Value *deflated, const Value *block) {
+                                 const Value *matrix, const Value *block) {
     Graph *graph = problem->expansion->graph;
-    const Value *shift =
-        build_zero_unless(graph, build_diagonal_mask(graph, deflated->shape, 0), filter->centre);
-    const Value *twice = build_multiply(graph, build_subtract(graph, deflated, shift),
+    const Value *twice = build_multiply(graph, build_shifted(graph, matrix, filter->centre),
                                         build_divide(graph, build_real(graph, 2), filter->radius));
     const Value *first = gemm(graph, 0.5, twice, block, 0, NULL);
     WhileLoop loop = while_loop_open(
@@ -281,11 +348,11 @@ static SubspaceState iterate(const PartialProblem *problem, SubspaceState state)
     Graph *graph = problem->expansion->graph;
     int64_t last = problem->schedule.block - 1;
     const Value *is_locked = is_among_first(graph, &state.pairs, state.locked);
-    const Value *deflated = subspace_deflate(problem, &state.pairs, is_locked,
-                                             value_select(graph, state.pairs.values, 0, last));
-    update_bounds(problem, &state, deflated);
+    state.is_flat = looks_flat(problem, &state);
+    const Value *matrix = choose_matrix(problem, &state);
+    update_bounds(problem, &state, matrix);
     Filter filter = choose_filter(problem, &state);
-    const Value *filtered = apply_filter(problem, &filter, deflated, state.pairs.right);
+    const Value *filtered = apply_filter(problem, &filter, matrix, state.pairs.right);
     RitzPairs found =
         rayleigh_ritz(problem, build_where(graph, is_locked, state.pairs.right, filtered));
     const Value *degree = build_add(graph, times(graph, 2, filter.steps), build_real(graph, 1));
@@ -328,6 +395,18 @@ static SubspaceState first_state(const PartialProblem *problem) {
         .spent = zero};
 }
 
+static void add_polynomial(const PartialProblem *problem, SubspaceState *state) {
+    Graph *graph = problem->expansion->graph;
+    const Value **bounds = state->bounds;
+    const Value *undeflated = operator_of(problem, problem->matrix);
+    measure_bounds(problem, bounds, undeflated);
+    state->polynomial =
+        polynomial_build(problem, undeflated, bounds[LOWER], bounds[CUTOFF], bounds[UPPER]);
+    state->spent = build_add(graph, build_real(graph, problem->schedule.lanczos),
+                             build_zero_unless(graph, state->polynomial.is_made,
+                                               build_real(graph, problem->schedule.squaring)));
+}
+
 typedef struct NamedCarry {
     const Value **value;
     const char *name;
@@ -350,6 +429,8 @@ RitzPairs subspace_iterate(const PartialProblem *problem) {
     Graph *graph = problem->expansion->graph;
     int count = CARRY_COUNT - !problem->is_svd;
     SubspaceState state = first_state(problem);
+    if (problem->schedule.squares > 0)
+        add_polynomial(problem, &state);
     WhileLoop loop =
         while_loop_open(graph, build_bool(graph, true), llround(problem->schedule.iterations));
     for (int i = 0; i < count; i++) {
