@@ -111,6 +111,7 @@ def test_filters_on_the_squares_of_the_operator(device, function):
     if function == "eigh":
         subset = f"uplo=lower, subset_by_index=({n - WANTED}, {n - 1})"
         row, formulas = "eigsh", {f"w_{m}, V_{m}": f"eigh({m}, {subset})" for m in matrices}
+        formulas |= {f"alone_{m}": f"eigvalsh(-{m}, uplo=lower)[:{WANTED}]" for m in matrices}
     else:
         row, formulas = "svds", {f"V_{m}, w_{m}, Vh_{m}": f"svd({m}, k={WANTED})" for m in matrices}
     found, fell_back = run(device, f"{row}.filtered", formulas, **matrices)
@@ -119,6 +120,17 @@ def test_filters_on_the_squares_of_the_operator(device, function):
         expected, v = values[name][:WANTED], found[f"V_{name}"]
         expected = expected[::-1] if function == "eigh" else expected
         assert_pairs(a, expected, found[f"w_{name}"], v, v, name)
+        if function == "eigh":
+            assert_pairs(a, expected, -found[f"alone_{name}"][::-1], v, v, name)
+
+
+def test_eigenvalues_alone_in_a_cluster_lead_to_the_full_decomposition(lapipe):
+    """Their residuals stay large, and there is no gap to make up for that."""
+    values = wide_cluster(ORDER)
+    a = hermitian(np.random.default_rng(3), values, np.float64)
+    found, fell_back = run(lapipe, "eigsh.filtered", {"w": f"eigvalsh(A)[-{WANTED}:]"}, A=a)
+    assert fell_back
+    assert abs(found["w"] - values[5::-1]).max() < THRESHOLD * np.finfo(float).eps
 
 
 @in_types(np.float32, np.complex128)

@@ -8,10 +8,6 @@
 
 enum { PARTIAL_LEFT = SPECTRUM_VECTORS, PARTIAL_RIGHT };
 
-// How many tolerances above the last wanted value a missed one may lie. The proof needs that room
-// for its own roundings, where the value is repeated.
-enum { PROOF_SLACK = 2 };
-
 typedef struct Partial {
     PartialProblem problem;
     ScaledMatrix scaled;
@@ -71,8 +67,9 @@ static const Value *is_orthonormal(const PartialProblem *problem, const Value *v
 
 // A change of rank k leaves the largest eigenvalue no lower than eigenvalue k + 1 was. So if the
 // operator, deflated of the k pairs, is below the last of them, there is no other above that. It is
-// below if the difference has a Cholesky factor.
-static const Value *misses_none(const PartialProblem *problem, const RitzPairs *pairs) {
+// below if the difference has a Cholesky factor. Pairs that have not converged need a gap besides.
+static const Value *misses_none(const PartialProblem *problem, const RitzPairs *pairs,
+                                const Value *have_converged) {
     Graph *graph = problem->expansion->graph;
     const Value *last = value_select(graph, pairs->values, 0, problem->wanted - 1);
     const Value *rest = subspace_deflate(
@@ -80,6 +77,10 @@ static const Value *misses_none(const PartialProblem *problem, const RitzPairs *
         problem->is_svd ? build_real(graph, 0) : build_subtract(graph, last, pairs->norm));
     const Value *slack = subspace_tolerance(
         problem, build_multiply(graph, build_real(graph, PROOF_SLACK), pairs->norm));
+    if (wants_eigenvalues_alone(problem)) {
+        const Value *gap = build_add(graph, subspace_least_gap(problem, pairs, pairs->norm), slack);
+        slack = build_where(graph, have_converged, slack, build_negate(graph, gap));
+    }
     const Value *bound = operator_eigenvalue(problem, build_add(graph, last, slack));
     Factors factors = build_cholesky_factor(
         graph, build_where(graph, build_diagonal_mask(graph, rest->shape, 0),
@@ -99,9 +100,10 @@ static const Value *guard(Expansion *expansion) {
     const RitzPairs *pairs = &state->pairs;
     const Value *are_small =
         build_less_equal(graph, pairs->residuals, subspace_tolerance(problem, pairs->norm));
-    const Value *holds = build_and(graph, build_reduce_last(graph, REDUCTION_MIN, are_small, 1),
-                                   is_orthonormal(problem, pairs->right));
-    return build_and(graph, holds, misses_none(problem, pairs));
+    const Value *have_converged = build_reduce_last(graph, REDUCTION_MIN, are_small, 1);
+    const Value *holds = build_and(graph, is_orthonormal(problem, pairs->right),
+                                   misses_none(problem, pairs, have_converged));
+    return wants_eigenvalues_alone(problem) ? holds : build_and(graph, holds, have_converged);
 }
 
 static void slice_full(Expansion *expansion) {

@@ -10,6 +10,10 @@
 
 enum { LANCZOS_STEPS = 24 };
 
+// How many tolerances above the last wanted value a missed one may lie. The proof needs that room
+// for its own roundings, where the value is repeated.
+enum { PROOF_SLACK = 2 };
+
 // The size of the block, and the work of a subspace iteration in products of the operator with it.
 typedef struct SubspaceSchedule {
     int64_t block;
@@ -52,6 +56,11 @@ static inline const Value *build_shifted(Graph *graph, const Value *matrix, cons
         build_zero_unless(graph, build_diagonal_mask(graph, matrix->shape, 0), shift));
 }
 
+// Whether larger residuals may do, since the values converge twice as fast as the vectors.
+static inline bool wants_eigenvalues_alone(const PartialProblem *problem) {
+    return !problem->is_svd && !problem->expansion->call->settings.vectors;
+}
+
 // partial.c
 
 // The line of a plan that says that only `count` of something were computed.
@@ -85,6 +94,11 @@ const Value *subspace_deflate(const PartialProblem *problem, const RitzPairs *pa
 
 // The largest residual that a pair may have, for a matrix of that norm.
 const Value *subspace_tolerance(const PartialProblem *problem, const Value *norm);
+
+// The wanted values are within that tolerance, whatever their residuals, if all the other
+// eigenvalues are this far below them (Mathias 1998).
+const Value *subspace_least_gap(const PartialProblem *problem, const RitzPairs *pairs,
+                                const Value *norm);
 
 // squaring.c
 

@@ -71,6 +71,16 @@ const Value *subspace_tolerance(const PartialProblem *problem, const Value *norm
     return times(problem->expansion->graph, roundings * epsilon_of(problem), norm);
 }
 
+const Value *subspace_least_gap(const PartialProblem *problem, const RitzPairs *pairs,
+                                const Value *norm) {
+    Graph *graph = problem->expansion->graph;
+    const Value *residuals = value_slice(graph, pairs->residuals, 0, 0, problem->wanted);
+    return build_divide(
+        graph,
+        build_reduce_last(graph, REDUCTION_SUM, build_multiply(graph, residuals, residuals), 1),
+        subspace_tolerance(problem, norm));
+}
+
 static const Value *operator_of(const PartialProblem *problem, const Value *matrix) {
     Graph *graph = problem->expansion->graph;
     return problem->is_svd ? build_matmul(graph, value_adjoint(graph, matrix), matrix) : matrix;
@@ -193,7 +203,33 @@ static const Value *work_done(Graph *graph, const SubspaceState *state) {
     return build_add(graph, state->spent, build_real(graph, 16));
 }
 
-// The degree that brings the wanted residuals down to one rounding. But no unlocked direction may
+// How much of the gap under the wanted values the proof can count on; 0 where it is not used.
+static const Value *usable_gap(const PartialProblem *problem, const SubspaceState *state) {
+    Graph *graph = problem->expansion->graph;
+    if (!wants_eigenvalues_alone(problem) || problem->schedule.squares == 0)
+        return build_real(graph, 0);
+    const Value *eigenvalues = ritz_values(problem, state);
+    const Value *gap =
+        build_subtract(graph, value_select(graph, eigenvalues, 0, problem->wanted - 1),
+                       value_select(graph, eigenvalues, 0, problem->wanted));
+    gap =
+        build_subtract(graph, times(graph, 0.5, gap),
+                       times(graph, PROOF_SLACK, subspace_tolerance(problem, state->bounds[NORM])));
+    return build_zero_unless(graph, state->is_flat,
+                             build_maximum(graph, gap, build_real(graph, 0)));
+}
+
+// One rounding, or what that gap allows to each of the wanted pairs.
+static const Value *aimed_residual(const PartialProblem *problem, const SubspaceState *state) {
+    Graph *graph = problem->expansion->graph;
+    const Value *norm = state->bounds[NORM];
+    const Value *squares =
+        build_multiply(graph, usable_gap(problem, state), subspace_tolerance(problem, norm));
+    return build_maximum(graph, times(graph, epsilon_of(problem), norm),
+                         build_sqrt(graph, times(graph, 1 / (double)problem->wanted, squares)));
+}
+
+// The degree that brings the wanted residuals down to that. But no unlocked direction may
 // grow by more than 1 / epsilon, or it would wipe out the others. And since the rates are only
 // estimates, the filter costs no more than a few times the work done so far. The last filter may
 // grow further, as it need spare only the wanted directions.
@@ -202,8 +238,7 @@ static const Value *choose_degree(const PartialProblem *problem, const SubspaceS
     Graph *graph = problem->expansion->graph;
     const RitzPairs *pairs = &state->pairs;
     const Value *is_locked = is_among_first(graph, pairs, state->locked);
-    const Value *excess = build_divide(graph, pairs->residuals,
-                                       times(graph, epsilon_of(problem), state->bounds[NORM]));
+    const Value *excess = build_divide(graph, pairs->residuals, aimed_residual(problem, state));
     excess = build_maximum(graph, excess, build_real(graph, 2));
     const Value *needed =
         build_divide(graph, build_unary(graph, SCALAR_LOG, excess), filter->rates);
@@ -447,10 +482,13 @@ RitzPairs subspace_iterate(const PartialProblem *problem) {
     const Value *may_go_on =
         build_less(graph, next.spent,
                    build_real(graph, problem->schedule.budget - problem->schedule.iteration));
+    const Value *are_settled =
+        build_less(graph, subspace_least_gap(problem, &next.pairs, next.bounds[NORM]),
+                   usable_gap(problem, &next));
+    const Value *is_open = build_less(graph, next.locked, build_integer(graph, problem->wanted));
     while_loop_close(
         graph, &loop,
-        build_and(graph, may_go_on,
-                  build_less(graph, next.locked, build_integer(graph, problem->wanted))));
+        build_and(graph, may_go_on, build_and(graph, is_open, build_not(graph, are_settled))));
     const RitzPairs *all = &state.pairs;
     return (RitzPairs){
         value_slice(graph, all->values, 0, 0, problem->wanted),
