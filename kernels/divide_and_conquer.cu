@@ -87,13 +87,13 @@ __device__ __forceinline__ double halfway(double low, double high) {
 }
 
 // One pair of blocks, as the warp for one of its columns sees it.
-struct Merge {
+struct BlockPair {
     MergeArrays all;
     int first, half, size, column, lane;
     double beside, rho;
 
-    __device__ Merge(const TridiagonalMatrix &matrix, const MergeArrays &arrays, int half,
-                     int index)
+    __device__ BlockPair(const TridiagonalMatrix &matrix, const MergeArrays &arrays, int half,
+                         int index)
         : all(arrays), first(index / (2 * half) * (2 * half)), half(half),
           size(min(2 * half, matrix.order - first)), column(index - first),
           lane(threadIdx.x % WARP), beside(size > half ? matrix.beside[first + half - 1] : 0),
@@ -331,27 +331,27 @@ cudaError_t launch_merge_level(const DivideAndConquer *launch, int half, cudaStr
     TridiagonalMatrix matrix = problem.matrix;
     MergeArrays arrays(problem.scratch, matrix.order);
     GRID_TRY(each_warp(matrix.order, stream, [=] __device__(int index) {
-        Merge merge(matrix, arrays, half, index);
+        BlockPair pair(matrix, arrays, half, index);
         if (matrix.real_bytes == 4)
-            merge.sort(static_cast<float *>(problem.vectors), problem.leading);
+            pair.sort(static_cast<float *>(problem.vectors), problem.leading);
         else
-            merge.sort(static_cast<double *>(problem.vectors), problem.leading);
+            pair.sort(static_cast<double *>(problem.vectors), problem.leading);
     }));
     GRID_TRY(each_warp(int(pieces_of(matrix.order, 2 * half)), stream, [=] __device__(int pair) {
-        Merge(matrix, arrays, half, pair * 2 * half).deflate();
+        BlockPair(matrix, arrays, half, pair * 2 * half).deflate();
     }));
     GRID_TRY(each_warp(matrix.order, stream, [=] __device__(int index) {
-        Merge(matrix, arrays, half, index).find_value();
+        BlockPair(matrix, arrays, half, index).find_value();
     }));
     GRID_TRY(each_warp(matrix.order, stream, [=] __device__(int index) {
-        Merge(matrix, arrays, half, index).find_exact_z();
+        BlockPair(matrix, arrays, half, index).find_exact_z();
     }));
     return each_warp(matrix.order, stream, [=] __device__(int index) {
-        Merge merge(matrix, arrays, half, index);
+        BlockPair pair(matrix, arrays, half, index);
         if (matrix.real_bytes == 4)
-            merge.make_factor(static_cast<float *>(problem.factors), problem.leading);
+            pair.make_factor(static_cast<float *>(problem.factors), problem.leading);
         else
-            merge.make_factor(static_cast<double *>(problem.factors), problem.leading);
+            pair.make_factor(static_cast<double *>(problem.factors), problem.leading);
     });
 }
 
