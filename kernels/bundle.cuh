@@ -96,9 +96,9 @@ struct Control {
         return __syncthreads_or(*condition);
     }
 
-    __device__ __forceinline__ void count_iteration(int body) const {
+    __device__ __forceinline__ void count_iteration(int body, unsigned long long count = 1) const {
         if (threadIdx.x == 0 && blockIdx.x == 0)
-            atomicAdd(reinterpret_cast<unsigned long long *>(launch.iterations + body), 1ULL);
+            atomicAdd(reinterpret_cast<unsigned long long *>(launch.iterations + body), count);
     }
 };
 

@@ -94,10 +94,18 @@ template <class T, unsigned parts, class C, class Work>
 __device__ __forceinline__ void join_parts(C group, const Work &work, const char *workspace) {
     using A = typename Work::Accumulator;
     const A *partials = reinterpret_cast<const A *>(workspace);
-    reduce_in_teams<T, A, Work::results, parts, 1>(
-        group,
-        [&](A &sum, unsigned result, unsigned part) { sum.join(partials[result * parts + part]); },
-        [&](const A &sum, unsigned result, unsigned) { work.store(sum, result); });
+    auto store = [&](const A &sum, unsigned result, unsigned) { work.store(sum, result); };
+    if constexpr (parts == 1)
+        each_point<Work::results, 8>(
+            group, [&](unsigned result) { return partials[result]; },
+            [&](unsigned result, const A &sum) { store(sum, result, 0); });
+    else
+        reduce_in_teams<T, A, Work::results, parts, 1>(
+            group,
+            [&](A &sum, unsigned result, unsigned part) {
+                sum.join(partials[result * parts + part]);
+            },
+            store);
 }
 
 template <class P, class A, class W>

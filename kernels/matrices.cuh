@@ -17,6 +17,11 @@ struct MatrixBatch {
     }
 };
 
+template <class T, auto stride, auto down, auto across, bool conjugated>
+__device__ constexpr bool is_conjugated(MatrixBatch<T, stride, down, across, conjugated>) {
+    return conjugated;
+}
+
 // sum + a b
 template <class T>
 __device__ __forceinline__ T plus_product(T sum, T a, T b) {

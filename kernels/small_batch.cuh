@@ -10,11 +10,6 @@ __device__ constexpr bool is_by_rows(MatrixBatch<T, stride, down, across, conjug
     return across == 1 || across == -1;
 }
 
-template <class T, auto stride, auto down, auto across, bool conjugated>
-__device__ constexpr bool is_conjugated(MatrixBatch<T, stride, down, across, conjugated>) {
-    return conjugated;
-}
-
 // The members that fall to this warp, which is one or more teams and never waits for another.
 template <class S>
 struct WarpBatch {

@@ -119,3 +119,18 @@ inline unsigned load_and_acquire(const unsigned *word) {
     emulator->let_other_blocks_run();
     return *word;
 }
+using CachePolicy = int;
+inline CachePolicy cache_policy(int kept) {
+    return kept;
+}
+template <class T>
+T load_with(CachePolicy, const T *address) {
+    return *address;
+}
+template <class T>
+void copy_async(T *to, const T *from, bool exists) {
+    *to = exists ? *from : T{};
+}
+inline void end_copy_group() {}
+template <int later_groups>
+void await_copies_but() {}

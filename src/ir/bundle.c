@@ -39,7 +39,8 @@ bool resident_suits_views(const Plan *plan, const Bundle *bundle, const Resident
         const Task *task = &plan->tasks.items[id];
         for (int n = 0; n < bundle_view_count(task); n++) {
             const View *view = &task_use(task, n)->view;
-            if (view->buffer == resident->buffer && !resident_view(resident, view, &(View){0}))
+            if (view->buffer == resident->buffer && (task->primitive == PRIMITIVE_SCATTER ||
+                                                     !resident_view(resident, view, &(View){0})))
                 return false;
         }
     }
@@ -49,6 +50,27 @@ bool resident_suits_views(const Plan *plan, const Bundle *bundle, const Resident
 // The kernel reads only the condition of a task that begins or ends a body.
 int bundle_view_count(const Task *task) {
     return task_is_boundary(task) ? 1 : task_use_count(task);
+}
+
+bool bundle_writes(const Plan *plan, const Bundle *bundle, int buffer) {
+    for (int id = bundle->first; id < bundle->first + bundle->count; id++) {
+        const Task *task = &plan->tasks.items[id];
+        for (int i = 0; i < task->result_count; i++)
+            if (task->results[i].view.buffer == buffer)
+                return true;
+    }
+    return false;
+}
+
+View bundle_matvec_matrix(const Task *task) {
+    View none = {NO_BUFFER};
+    if (task->primitive != PRIMITIVE_GEMM || task->settings.listed || task_members(task) > 1)
+        return none;
+    const Shape *shape = &task->results[0].view.shape;
+    View matrix = shape_columns(shape) == 1 ? task->operands[0].view
+                  : shape_rows(shape) == 1  ? view_transposed(&task->operands[1].view)
+                                            : none;
+    return matrix.buffer != NO_BUFFER && matrix.strides[matrix.shape.rank - 1] == 1 ? matrix : none;
 }
 
 int64_t resident_bytes(const Plan *plan, const Resident *resident) {

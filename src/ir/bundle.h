@@ -40,6 +40,11 @@ typedef struct Stage {
     int parts;
     bool spread;
     bool uses_tensor_cores;
+    // A matrix times a vector in which each block has a band of the rows, and keeps so many of them
+    // in shared memory, from that offset on.
+    bool uses_bands;
+    int cached_rows;
+    int64_t cache_offset;
     int warp;        // the one that does it while others do other stages, or ALL_WARPS
     Barrier barrier; // before it
     // At that barrier the block also signals its arrival at the next grid barrier, since it uses
@@ -59,6 +64,9 @@ typedef struct Bundle {
     // Its last task ends a body that began before it, and tells the CUDA Graph whether that runs
     // again.
     bool closes;
+    // The points of a loop that each can run alone (ir/pointwise.h), if the bundle is one; else 0.
+    // Its residents are then in the registers of each point's thread, and it has no barriers.
+    int64_t points;
     int blocks;
     // Shared memory begins with scratch, for a partial result of each thread or for a matrix that
     // is being factored. The residents follow.
@@ -87,6 +95,13 @@ bool resident_suits_views(const struct Plan *plan, const Bundle *bundle, const R
 // How many of the task's uses, from the first, the kernel touches.
 int bundle_view_count(const struct Task *task);
 
+// Whether one of its tasks writes the buffer.
+bool bundle_writes(const struct Plan *plan, const Bundle *bundle, int buffer);
+
+// The matrix of a single gemm with a vector for its result, if its terms are adjacent in memory;
+// transposed if it is the second factor. Otherwise a view without a buffer.
+View bundle_matvec_matrix(const struct Task *task);
+
 // At [a * count + b], the barrier that stages a and b need between them because one writes memory
 // that the other uses.
 const Barrier *bundle_conflicts(Arena *arena, const struct Plan *plan, const Bundle *bundle);
@@ -97,7 +112,8 @@ bool bundle_is_private(Arena *arena, const struct Plan *plan, const Bundle *bund
 
 // Whether its blocks must all run at the same time.
 static inline bool bundle_is_cooperative(const Bundle *bundle) {
-    return LIST_ANY(stage, bundle->stages, stage->barrier == BARRIER_GRID);
+    return (bundle->points > 0 && bundle->blocks > 1) ||
+           LIST_ANY(stage, bundle->stages, stage->barrier == BARRIER_GRID);
 }
 
 static inline bool stage_copies(const Stage *stage) {

@@ -1,6 +1,9 @@
 // Proves, from the plan's data alone, that each bundle does what its tasks would do one by one.
 #include "ir/verify.h"
 
+#include "ir/pointwise.h"
+
+#include <inttypes.h>
 #include <limits.h>
 
 typedef struct BundleVerifier {
@@ -75,17 +78,30 @@ static const BufferSpan *find_spans(Arena *arena, const Plan *plan) {
     return spans;
 }
 
-static bool writes(const BundleVerifier *verifier, int buffer) {
-    for (int id = verifier->bundle->first; id < verifier->end; id++) {
-        const Task *task = &verifier->plan->tasks.items[id];
-        for (int i = 0; i < task->result_count; i++)
-            if (task->results[i].view.buffer == buffer)
-                return true;
+static Status check_copies(const BundleVerifier *verifier, const BufferSpan *spans) {
+    const Bundle *bundle = verifier->bundle;
+    LIST_EACH(resident, bundle->residents) {
+        int buffer = resident->buffer;
+        if (spans[buffer].first_write < bundle->first && find_stage(bundle, STAGE_LOAD, buffer) < 0)
+            return fault(verifier, "does not load buffer %d", buffer);
+        if (spans[buffer].last_read >= verifier->end &&
+            bundle_writes(verifier->plan, bundle, buffer) &&
+            find_stage(bundle, STAGE_STORE, buffer) < 0)
+            return fault(verifier, "does not store buffer %d", buffer);
     }
-    return false;
+    return STATUS_OK;
 }
 
-static Status check_residents(const BundleVerifier *verifier, const BufferSpan *spans) {
+static Status check_pointwise(const BundleVerifier *verifier) {
+    const Bundle *bundle = verifier->bundle;
+    const PlanBody *body = verifier->plan->tasks.items[bundle->first].body;
+    if (body->begin != bundle->first || body->end != verifier->end - 1 ||
+        pointwise_loop_points(verifier->plan, body) != bundle->points)
+        return fault(verifier, "is no loop of %" PRId64 " separate points", bundle->points);
+    return STATUS_OK;
+}
+
+static Status check_shared_memory(const BundleVerifier *verifier) {
     const Bundle *bundle = verifier->bundle;
     const Machine *machine = &verifier->plan->machine;
     int64_t taken = larger(bundle->scratch_bytes, BUNDLE_LEAST_SCRATCH_BYTES);
@@ -96,11 +112,16 @@ static Status check_residents(const BundleVerifier *verifier, const BufferSpan *
         taken = resident->offset + resident_bytes(verifier->plan, resident);
         if (resident->row_bytes > 0 && !resident_suits_views(verifier->plan, bundle, resident))
             return fault(verifier, "has gaps within a view of buffer %d", buffer);
-        if (spans[buffer].first_write < bundle->first && find_stage(bundle, STAGE_LOAD, buffer) < 0)
-            return fault(verifier, "does not load buffer %d", buffer);
-        if (spans[buffer].last_read >= verifier->end && writes(verifier, buffer) &&
-            find_stage(bundle, STAGE_STORE, buffer) < 0)
-            return fault(verifier, "does not store buffer %d", buffer);
+    }
+    LIST_EACH(stage, bundle->stages) {
+        if (stage->cached_rows == 0)
+            continue;
+        View matrix = bundle_matvec_matrix(&verifier->plan->tasks.items[stage->task]);
+        if (stage->cache_offset < taken || stage->cache_offset % BUNDLE_ALIGNMENT != 0 ||
+            bundle_writes(verifier->plan, bundle, matrix.buffer))
+            return fault(verifier, "cannot keep the rows of buffer %d", matrix.buffer);
+        taken = stage->cache_offset +
+                stage->cached_rows * shape_columns(&matrix.shape) * dtype_size(matrix.dtype);
     }
     if (taken > bundle->shared_bytes ||
         (machine->multiprocessors > 0 && (bundle->shared_bytes > machine->shared_bytes ||
@@ -194,7 +215,12 @@ Status bundles_verify(Arena *arena, const Plan *plan, Error *error) {
             return fault(&verifier, "is not within the segment of task %d", bundle->first);
         for (int id = bundle->first; id < end; id++)
             TRY(check_task(&verifier, id));
-        TRY(check_residents(&verifier, spans));
+        TRY(check_copies(&verifier, spans));
+        if (bundle->points > 0) {
+            TRY(check_pointwise(&verifier));
+            continue;
+        }
+        TRY(check_shared_memory(&verifier));
         TRY(check_order(&verifier));
         TRY(check_arrivals(&verifier));
     }

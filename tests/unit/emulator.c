@@ -233,8 +233,14 @@ Status emulator_run_small(const Bound *bound, bool downwards, Error *error) {
     Text source = {0};
     SmallCall call;
     codegen_small(bound, &source, &call);
-    return run_source(source, &call.launch,
-                      (Grid){(int)call.blocks, call.threads, call.shared_bytes}, downwards, error);
+    TRY(run_source(source, &call.launch, (Grid){(int)call.blocks, call.threads, call.shared_bytes},
+                   downwards, error));
+    if (call.finishing_blocks == 0)
+        return STATUS_OK;
+    source = (Text){0};
+    codegen_small(bound, &source, &call);
+    Grid grid = {(int)call.finishing_blocks, ROW_FINISHING_THREADS, .finishes = true};
+    return run_source(source, &call.launch, grid, downwards, error);
 }
 
 Status emulator_run_rows(const Bound *bound, bool downwards, Error *error) {

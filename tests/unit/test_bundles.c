@@ -99,6 +99,50 @@ static const char extreme_job[] =
 static const char exponential_job[] = "steps: {E: 'expm(randn((3, 5, 5), seed=8) * 3)'}\n"
                                       "output: {file: out.h5, save: [E]}\n";
 
+static const char reversing_job[] =
+    "steps: {it: {loop: {count: 2, start: {x: ones(9999)}, next: {x: 'x[::-1] * 2'}}}}\n"
+    "output: {file: out.h5, save: [it.x]}\n";
+
+// A part of the first matrix stays in shared memory, and the second is too large for any.
+static const char banded_job[] =
+    "steps:\n"
+    "  A: randn((401, 771), seed=9) / 20\n"
+    "  B: randn((131, 1030), seed=10) + 1j * randn((131, 1030), seed=11)\n"
+    "  it:\n"
+    "    loop:\n"
+    "      count: 2\n"
+    "      start: {x: ones(1030)}\n"
+    "      steps: {y: 'A @ x[:771] - x[:401]', z: 'conj(B) @ (x + 1j)'}\n"
+    "      next: {x: 'concatenate([y, y, abs(z), x[:97]]) / norm(y)'}\n"
+    "output: {file: out.h5, save: [it.x]}\n";
+
+static const char scatter_job[] =
+    "steps:\n"
+    "  X: randn((700, 35), seed=12)\n"
+    "  it:\n"
+    "    loop:\n"
+    "      count: 2\n"
+    "      start: {C: 'X[:23]'}\n"
+    "      steps:\n"
+    "        label: 'argmax(X[:, :23] + C[:, 0], axis=1)'\n"
+    "        members: 'ones(23, dtype=int64).at[label].add(1)'\n"
+    "        few: 'zeros((3, 2)).at[label[:9] % 3 - 3].add(X[0, :2])'\n"
+    "      next: {C: 'C.at[label - 23].add(X) / members[:, None] + few[1, 1]'}\n"
+    "output: {file: out.h5, save: [it.C]}\n";
+
+// It has more iterations than lie between two looks at the stop word.
+static const char pointwise_job[] =
+    "steps:\n"
+    "  Q: rand((137, 151), seed=13)\n"
+    "  it:\n"
+    "    loop:\n"
+    "      count: 300\n"
+    "      index: k\n"
+    "      start: {q: Q, p: 'Q[::-1]', t: 0.5}\n"
+    "      next: {p: 'p - q * Q[0] / 99 + t', q: 'q + next.p / (k + 50)', t: -t / 2}\n"
+    "      until: k == 260\n"
+    "output: {file: out.h5, save: {x: it.q + it.p * it.t}}\n";
+
 static struct {
     const Plan *plan;
     const Backend *cpu;
@@ -180,8 +224,7 @@ static const Found *execute(Arena *arena, const Planned *planned, bool emulated)
     return found;
 }
 
-static void assert_agrees_with_the_cpu(Arena *arena, const char *job) {
-    Planned planned = plan_job(arena, job);
+static void assert_plan_agrees_with_the_cpu(Arena *arena, Planned planned) {
     const Found *expected = execute(arena, &planned, false);
     const Found *found[2];
     for (int order = 0; order < 2; order++) {
@@ -195,6 +238,17 @@ static void assert_agrees_with_the_cpu(Arena *arena, const char *job) {
         scale = fmax(scale, fabs(expected->values[i]));
     for (int64_t i = 0; i < expected->count; i++)
         assert_true(fabs(found[0]->values[i] - expected->values[i]) < 1e-11 * scale);
+}
+
+static void assert_agrees_with_the_cpu(Arena *arena, const char *job) {
+    assert_plan_agrees_with_the_cpu(arena, plan_job(arena, job));
+}
+
+static void assert_fault(Arena *arena, const Plan *plan, const char *expected) {
+    Error error = {""};
+    assert_int_equal(plan_verify(arena, plan, &error), STATUS_MACHINE);
+    if (!strstr(error.message, expected))
+        fail_msg("expected '%s' in '%s'", expected, error.message);
 }
 
 static void test_small_matrices_in_one_block(void **state) {
@@ -227,6 +281,44 @@ static void test_numbers_near_the_ends_of_the_range(void **state) {
 
 static void test_the_squarings_of_an_exponential(void **state) {
     assert_agrees_with_the_cpu(*state, exponential_job);
+}
+
+static void test_a_matrix_in_bands_of_rows(void **state) {
+    Machine roomy = small_gpu;
+    roomy.shared_bytes = 160 * KIB;
+    Planned planned = support_plan_like(*state, &roomy, banded_job);
+    Stage *caching = NULL;
+    int banded = 0;
+    LIST_EACH(stage, planned.plan->bundles.items[0]->stages) {
+        banded += stage->uses_bands;
+        caching = stage->cached_rows > 0 ? stage : caching;
+    }
+    assert_int_equal(banded, 2);
+    assert_non_null(caching);
+    assert_plan_agrees_with_the_cpu(*state, planned);
+    caching->cache_offset -= BUNDLE_ALIGNMENT;
+    assert_fault(*state, planned.plan, "cannot keep the rows");
+}
+
+static void test_scatters_that_add(void **state) {
+    assert_agrees_with_the_cpu(*state, scatter_job);
+}
+
+static void test_points_that_run_a_loop_alone(void **state) {
+    Planned planned = plan_job(*state, pointwise_job);
+    assert_int_equal(planned.plan->bundles.items[0]->points, 137 * 151);
+    assert_plan_agrees_with_the_cpu(*state, planned);
+    fixture.stop = 1;
+    const Found *found = execute(*state, &planned, true);
+    fixture.stop = 0;
+    assert_int_equal(found->iterations[0], 256);
+}
+
+static void test_the_verifier_finds_a_point_that_needs_another(void **state) {
+    Plan *plan = plan_job(*state, reversing_job).plan;
+    assert_int_equal(plan->bundles.items[0]->points, 0);
+    plan->bundles.items[0]->points = 9999;
+    assert_fault(*state, plan, "separate points");
 }
 
 static void test_the_stop_word_ends_a_loop_in_every_block(void **state) {
@@ -284,6 +376,8 @@ static void test_nvrtc_compiles_them(void **state) {
     } jobs[] = {{wide_job, OLDEST_ARCHITECTURE},
                 {closing_job, OLDEST_ARCHITECTURE},
                 {tiled_job, OLDEST_ARCHITECTURE},
+                {banded_job, 90},
+                {pointwise_job, 90},
                 {tiled_job, 80},
                 {tiled_job, 90}};
     for (size_t i = 0; i < COUNT_OF(jobs); i++) {
@@ -310,13 +404,6 @@ static void test_source_depends_on_neither_constants_nor_the_count(void **state)
     assert_string_equal(sources[0], sources[1]);
 }
 
-static void assert_fault(Arena *arena, const Plan *plan, const char *expected) {
-    Error error = {""};
-    assert_int_equal(plan_verify(arena, plan, &error), STATUS_MACHINE);
-    if (!strstr(error.message, expected))
-        fail_msg("expected '%s' in '%s'", expected, error.message);
-}
-
 static void test_the_verifier_misses_no_barrier_of_the_grid(void **state) {
     Plan *plan = plan_job(*state, wide_job).plan;
     int weakened = 0;
@@ -332,10 +419,7 @@ static void test_the_verifier_misses_no_barrier_of_the_grid(void **state) {
 }
 
 static void test_the_verifier_follows_a_loop_round(void **state) {
-    Plan *plan = plan_job(*state, "steps: {it: {loop: {count: 2, start: {x: ones(9999)}, "
-                                  "next: {x: x * 2}}}}\n"
-                                  "output: {file: out.h5, save: [it.x]}\n")
-                     .plan;
+    Plan *plan = plan_job(*state, reversing_job).plan;
     LIST_EACH(stage, plan->bundles.items[0]->stages)
         if (stage->task == plan->bodies.items[0].end)
             stage->barrier = BARRIER_BLOCK;
@@ -394,6 +478,10 @@ int main(void) {
         ARENA_TEST(test_bodies_within_a_body),
         ARENA_TEST(test_numbers_near_the_ends_of_the_range),
         ARENA_TEST(test_the_squarings_of_an_exponential),
+        ARENA_TEST(test_a_matrix_in_bands_of_rows),
+        ARENA_TEST(test_scatters_that_add),
+        ARENA_TEST(test_points_that_run_a_loop_alone),
+        ARENA_TEST(test_the_verifier_finds_a_point_that_needs_another),
         ARENA_TEST(test_the_stop_word_ends_a_loop_in_every_block),
         ARENA_TEST(test_narrow_types_widen_as_they_are_loaded),
         ARENA_TEST(test_nvrtc_compiles_them),

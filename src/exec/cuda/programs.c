@@ -3,6 +3,7 @@
 #include "exec/cuda/session.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 void programs_collect(Session *session) {
     Arena *arena = &session->arena;
@@ -10,7 +11,6 @@ void programs_collect(Session *session) {
     session->earlier_kernels = session->kernels.count;
     for (int id = 0; id < session->plan->tasks.count; id++) {
         const Task *task = &session->plan->tasks.items[id];
-        KernelCall call = {0};
         source->length = 0;
         session->kernel_of[id] = NULL;
         if (task->bundle && id > task->bundle->first) {
@@ -22,7 +22,7 @@ void programs_collect(Session *session) {
         else if (task_is_boundary(task))
             codegen_boundary(source);
         else if (task->kind == TASK_COMPUTE && task->primitive == PRIMITIVE_PROGRAM)
-            codegen_program(&(Bound){session->plan, task, NULL}, source, &call);
+            codegen_program(&(Bound){session->plan, task, NULL}, source, &(KernelCall){0});
         else if (task->primitive == PRIMITIVE_ROWS)
             codegen_rows(&(Bound){session->plan, task, NULL}, source, &(RowCall){0});
         else if (leaf_is_generated(task->leaf))
@@ -35,8 +35,7 @@ void programs_collect(Session *session) {
         if (!kernel) {
             kernel = ARENA_NEW(arena, Kernel, 1);
             kernel->source = arena_substring(arena, source->chars, source->length);
-            kernel->has_finish = call.finishing_blocks > 0 || (task->primitive == PRIMITIVE_ROWS &&
-                                                               task->workspace != NO_BUFFER);
+            kernel->has_finish = strstr(kernel->source, "\n" CODEGEN_FINISHING_KERNEL "(") != NULL;
             table_put(arena, &session->kernels_by_source, kernel->source, kernel);
             LIST_PUSH(arena, session->kernels, kernel);
         }
@@ -87,15 +86,20 @@ static Status launch_small(cudaKernel_t kernel, SmallCall *call, cudaStream_t st
     return STATUS_OK;
 }
 
+// The second kernel of a row program or a product, if it has one.
+static Status launch_join(const Kernel *kernel, int64_t blocks, void *argument, cudaStream_t stream,
+                          Error *error) {
+    if (kernel->has_finish)
+        CUDA_TRY(cudaLaunchKernel((const void *)kernel->finish, (dim3){(unsigned)blocks, 1, 1},
+                                  (dim3){ROW_FINISHING_THREADS, 1, 1}, &argument, 0, stream));
+    return STATUS_OK;
+}
+
 static Status launch_rows(const Kernel *kernel, RowCall *call, cudaStream_t stream, Error *error) {
     void *arguments[] = {call->words};
     CUDA_TRY(cudaLaunchKernel((const void *)kernel->run, (dim3){(unsigned)call->blocks, 1, 1},
                               (dim3){(unsigned)call->threads, 1, 1}, arguments, 0, stream));
-    if (kernel->has_finish)
-        CUDA_TRY(cudaLaunchKernel((const void *)kernel->finish,
-                                  (dim3){(unsigned)call->finishing_blocks, 1, 1},
-                                  (dim3){ROW_FINISHING_THREADS, 1, 1}, arguments, 0, stream));
-    return STATUS_OK;
+    return launch_join(kernel, call->finishing_blocks, call->words, stream, error);
 }
 
 Status programs_enqueue(Session *session, const Bound *bound, Kernel *kernel, cudaStream_t stream,
@@ -106,7 +110,8 @@ Status programs_enqueue(Session *session, const Bound *bound, Kernel *kernel, cu
     if (leaf_is_generated(bound->task->leaf)) {
         SmallCall small;
         codegen_small(bound, &unwanted, &small);
-        return launch_small(kernel->run, &small, stream, error);
+        TRY(launch_small(kernel->run, &small, stream, error));
+        return launch_join(kernel, small.finishing_blocks, &small.launch, stream, error);
     }
     if (bound->task->primitive == PRIMITIVE_ROWS) {
         RowCall rows;

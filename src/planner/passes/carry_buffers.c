@@ -23,6 +23,10 @@ static bool lies_like_carry(const Node *carry) {
     return alike;
 }
 
+bool carry_buffers_can_take(const CarryBuffers *buffers, const Result *result) {
+    return carry_buffers_is_free(buffers, result) && lies_like_carry(result->in_carry);
+}
+
 static bool is_updated_in_place(const Node *carry) {
     return carry_next(carry)->source->in_carry == carry && lies_like_carry(carry);
 }
@@ -87,7 +91,7 @@ void carry_buffers_assign(CarryBuffers *buffers, Node *node) {
             result->in_carry = node->partner->aliases ? NULL : inherited_carry(node->partner);
         else if (i == 0 && (node->aliases || node->overwritten >= 0))
             result->in_carry = inherited_carry(node);
-        else if (!carry_buffers_is_free(buffers, result) || !lies_like_carry(result->in_carry))
+        else if (!carry_buffers_can_take(buffers, result))
             result->in_carry = NULL;
         if (result->in_carry)
             buffers->occupants[result->in_carry->id] = result;

@@ -15,6 +15,9 @@ CarryBuffers carry_buffers_new(Graph *graph, Arena *scratch);
 // Whether the buffer of `result->in_carry` is free: all users of its last occupant have run.
 bool carry_buffers_is_free(const CarryBuffers *buffers, const Result *result);
 
+// Whether, once it is laid out, it can also be written there.
+bool carry_buffers_can_take(const CarryBuffers *buffers, const Result *result);
+
 // Call it when a node has its views and knows what it overwrites, and before it joins the graph's
 // list. Before the finals of a body, it adds the copies that put the next values in their carries'
 // buffers.

@@ -203,8 +203,10 @@ static void store_alike(Graph *graph, Node *node, int first, int count) {
     }
 }
 
-static void lay_out_call(Graph *graph, Node *node) {
+static void lay_out_call(const CarryBuffers *buffers, Node *node) {
+    Graph *graph = buffers->graph;
     const Layouts *layouts = layouts_of(node);
+    bool overwrites_copy = false;
     node->call->order = choose_call_order(node);
     for (int i = 0; i < node->operands.count; i++) {
         OperandRule rule = rule_of(node, i);
@@ -212,6 +214,7 @@ static void lay_out_call(Graph *graph, Node *node) {
         node->overwritten = node_must_overwrite(node, i) ? i : node->overwritten;
         if (fits(node, i, node->call->order))
             continue;
+        overwrites_copy |= node->overwritten == i;
         if (rule.layout == LAYOUT_MATRIX && !node_must_overwrite(node, i))
             *operand = copy_matrix(graph, node, *operand);
         else
@@ -225,6 +228,8 @@ static void lay_out_call(Graph *graph, Node *node) {
     for (int i = 0; i < node->result_count; i++)
         graph_lay_out(graph, &node->results[i],
                       layouts->results[i] == LAYOUT_MATRIX ? node->call->order : ORDER_ROW);
+    if (overwrites_copy && carry_buffers_can_take(buffers, node->results))
+        node->operands.items[node->overwritten]->source->in_carry = node->results[0].in_carry;
 }
 
 // Without a preference, a program follows its first full operand, so that it runs along memory.
@@ -350,7 +355,7 @@ static void lay_out(CarryBuffers *buffers, Node *node) {
     else if (node->primitive == PRIMITIVE_ROWS)
         lay_out_rows(buffers, node);
     else
-        lay_out_call(graph, node);
+        lay_out_call(buffers, node);
     carry_buffers_assign(buffers, node);
     LIST_PUSH(graph->arena, graph->nodes, node);
 }

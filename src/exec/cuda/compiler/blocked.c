@@ -85,23 +85,3 @@ void blocked_write_trsm(const SmallWriter *writer) {
     write_block(writer, &a, BLOCKED_WORKSPACE_PANEL,
                 (int)smaller(divide_up(units, WARP), MOST_WARPS), header_bytes(&a, 0, 0));
 }
-
-// Of the fewest equal parts of at most `most` that cover the length, in whole fragments.
-static int64_t tile_side(int64_t length, int64_t most, int64_t fragment) {
-    return round_up(divide_up(length, divide_up(length, most)), fragment);
-}
-
-void blocked_write_gemm(const SmallWriter *writer) {
-    const View *c = &writer->task->results[0].view;
-    int64_t rows = shape_rows(&c->shape);
-    int64_t columns = shape_columns(&c->shape);
-    int64_t tile_rows = tile_side(rows, WARP, 16);
-    int64_t tile_columns = tile_side(columns, dtype_is_complex(c->dtype) ? WARP / 2 : WARP, 8);
-    int64_t tiles = divide_up(rows, tile_rows) * divide_up(columns, tile_columns);
-    small_write_constant(writer, "tile_rows", tile_rows);
-    small_write_constant(writer, "tile_columns", tile_columns);
-    small_write_constant(writer, "unrolled", 64 / dtype_size(c->dtype));
-    small_write_product(writer);
-    small_write_teams(writer, WARP * (int)tile_side(tiles, MOST_WARPS, 1), 0);
-    writer->call->resident_blocks = RESIDENT_THREADS / writer->call->threads;
-}

@@ -54,7 +54,7 @@ static void write_coordinates(Text *source, const Nest *nest, int first, int end
 }
 
 // Programs are numbered from the bundle's first task, so that like bundles have the same source.
-static Label program_name(const Writer *writer, int id) {
+Label bundle_program_name(const Writer *writer, int id) {
     return label_format("P%d", id - writer->bundle->first);
 }
 
@@ -62,8 +62,13 @@ static void write_struct(Writer *writer, int id) {
     const Task *task = writer->bound.task;
     Nest nest;
     nest_of_task(task, &nest);
+    // A register has no other elements.
+    for (int i = 0; writer->bundle->points > 0 && i < task_use_count(task); i++)
+        if (bundle_resident(writer->bundle, task_use(task, i)->view.buffer))
+            for (int axis = 0; axis < nest.kept; axis++)
+                nest.axes[axis].strides[i] = 0;
     int unroll = (int)clamp(UNROLLED_INSTRUCTIONS / task->settings.program->length, 1, MAX_UNROLL);
-    writer_program(writer, &nest, program_name(writer, id).chars, unroll);
+    writer_program(writer, &nest, bundle_program_name(writer, id).chars, unroll);
     text_append(
         writer->source,
         "    static constexpr unsigned results = %" PRId64 ", length = %" PRId64 ";\n"
@@ -102,7 +107,7 @@ static Sums sums_of(const Writer *writer, const Task *task) {
 static void write_program(Writer *writer, const Stage *stage) {
     const Task *task = writer->bound.task;
     Reduction reduction = task->settings.program->reduction;
-    Label name = program_name(writer, stage->task);
+    Label name = bundle_program_name(writer, stage->task);
     if (reduction == REDUCTION_NONE) {
         text_append(writer->source, "map_in_bundle<%s>(%s, w);\n", name.chars,
                     stage_group(writer, stage).chars);
@@ -112,6 +117,26 @@ static void write_program(Writer *writer, const Stage *stage) {
     text_append(writer->source, "ProgramWork<%s, reduce_%s<%s::Value>, W>{w}", name.chars,
                 reduction_name(reduction), name.chars);
     sums_end_call(writer, stage);
+}
+
+static void write_scatter(Writer *writer, const Stage *stage) {
+    const Task *task = writer->bound.task;
+    const View *base = &task->results[0].view;
+    const View *targets = &task->operands[SCATTER_TARGETS].view;
+    int64_t bins = base->shape.sizes[0];
+    int64_t columns = shape_count(&base->shape) / bins;
+    // A team has as many warps as let all the teams work at once.
+    int64_t teams = divide_up(bins * divide_up(columns, BUNDLE_WARP), stage_blocks(writer, stage));
+    Label addresses[SCATTER_VALUES + 1];
+    for (int i = 0; i <= SCATTER_VALUES; i++)
+        addresses[i] = writer_address(writer, i == SCATTER_BASE ? base : &task->operands[i].view);
+    text_append(writer->source,
+                "scatter_in_bundle<%" PRId64 ", %" PRId64 ", %" PRId64 ", %" PRId64
+                ", %d>(%s, %s, %s, %s);\n",
+                bins, columns, shape_count(&targets->shape),
+                task_scatters_one_row(task) ? 0 : columns,
+                BUNDLE_WARPS / power_of_two(teams, BUNDLE_WARPS), stage_group(writer, stage).chars,
+                addresses[0].chars, addresses[1].chars, addresses[2].chars);
 }
 
 static void write_copy(Writer *writer, const Stage *stage) {
@@ -181,6 +206,8 @@ static void write_stage(Writer *writer, const Stage *stage, ResidentTask *local)
         write_boundary(writer);
     else if (task->primitive == PRIMITIVE_PROGRAM)
         write_program(writer, stage);
+    else if (task->primitive == PRIMITIVE_SCATTER)
+        write_scatter(writer, stage);
     else
         matrices_write_stage(writer, stage);
 }
@@ -192,28 +219,50 @@ bool codegen_bundle_has_bodies(const Plan *plan, const Bundle *bundle) {
     return false;
 }
 
+#define DO_STAGES "\ntemplate <class W>\n__device__ __forceinline__ void do_stages(const W &w) {\n"
+
+static void write_stages(Writer *writer, ResidentTask *local) {
+    const Bundle *bundle = writer->bundle;
+    text_append(writer->source,
+                DO_STAGES "    const unsigned warp = warp_number();\n"
+                          "    Control<%d, %s> control(w.launch);\n",
+                bundle_is_cooperative(bundle) ? bundle->blocks : 1,
+                codegen_bundle_has_bodies(writer->bound.plan, bundle) ? "true" : "false");
+    LIST_EACH(stage, bundle->stages) {
+        if (stage->cached_rows > 0) {
+            select_task(writer, stage->task, local);
+            matrices_write_caching(writer, stage);
+        }
+    }
+    bool has_arrived = false;
+    LIST_EACH(stage, bundle->stages) {
+        write_barrier(writer->source, stage, &has_arrived);
+        writer->busy_warps = stage->barrier == BARRIER_NONE ? writer->busy_warps : 0;
+        write_stage(writer, stage, local);
+    }
+}
+
 void codegen_bundle(const Plan *plan, const Bundle *bundle, Text *source, BundleCall *call) {
     Writer writer = {{plan}, bundle, source, call->words, 0, BUNDLE_MAX_WORDS};
     ResidentTask local;
-    text_append(source, "#include \"bundle_factors.cuh\"\n#include \"bundle_tiles.cuh\"\n%s",
-                bundle->closes ? "#include \"boundary.cuh\"\n" : "");
-    bool cooperative = bundle_is_cooperative(bundle);
-    if (cooperative)
+    if (bundle->points > 0)
+        text_append(source, "#include \"bundle_pointwise.cuh\"\n");
+    else
+        text_append(source,
+                    "#include \"bundle_factors.cuh\"\n#include \"bundle_matvec.cuh\"\n"
+                    "#include \"bundle_scatter.cuh\"\n#include \"bundle_tiles.cuh\"\n%s",
+                    bundle->closes ? "#include \"boundary.cuh\"\n" : "");
+    if (bundle_is_cooperative(bundle))
         text_append(source, "// Bundle %d, which has a grid barrier of its own.\n", bundle->index);
     for (int id = bundle->first; id < bundle->first + bundle->count; id++)
         if (select_task(&writer, id, &local)->primitive == PRIMITIVE_PROGRAM)
             write_struct(&writer, id);
-    text_append(source,
-                "\ntemplate <class W>\n__device__ __forceinline__ void do_stages(const W &w) {\n"
-                "    const unsigned warp = warp_number();\n"
-                "    Control<%d, %s> control(w.launch);\n",
-                cooperative ? bundle->blocks : 1,
-                codegen_bundle_has_bodies(plan, bundle) ? "true" : "false");
-    bool has_arrived = false;
-    LIST_EACH(stage, bundle->stages) {
-        write_barrier(source, stage, &has_arrived);
-        writer.busy_warps = stage->barrier == BARRIER_NONE ? writer.busy_warps : 0;
-        write_stage(&writer, stage, &local);
+    if (bundle->points > 0) {
+        pointwise_write_loop(&writer);
+        text_append(source, DO_STAGES "    run_pointwise_loop<Loop>(w, %d);\n",
+                    plan->tasks.items[bundle->first].body->index);
+    } else {
+        write_stages(&writer, &local);
     }
     text_append(source,
                 "}\n\nextern \"C\" __global__ void __launch_bounds__(BLOCK, 1)\n" CODEGEN_KERNEL

@@ -55,6 +55,7 @@ bool codegen_bundle_has_bodies(const Plan *plan, const Bundle *bundle);
 typedef struct SmallCall {
     SmallLaunch launch; // the kernel's one argument
     int64_t blocks, shared_bytes;
+    int64_t finishing_blocks; // of ROW_FINISHING_THREADS; 0 if there is no second kernel
     int threads;
     int resident_blocks; // for which a multiprocessor must have registers; 0 leaves that open
 } SmallCall;

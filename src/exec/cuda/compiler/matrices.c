@@ -1,5 +1,6 @@
 // Writes a bundle's calls of the matrix routines in kernels/. They take any strides, so each
 // has one form, to which transposing and reversing the views bring all the others.
+#include "exec/cuda/compiler/caching.h"
 #include "exec/cuda/compiler/codegen.h"
 #include "exec/cuda/compiler/stages.h"
 
@@ -13,6 +14,8 @@ enum {
     MAX_SOLVED_WIDTH = 4,
     SOLVING_WARPS = 8,
     TILING_WARPS = 4,
+    MAX_BAND_HEIGHT = 8,
+    BYTES_IN_FLIGHT = 64 * 1024, // of a block, to keep the memory busy
 };
 
 enum { TILE_HEIGHT = 16, TILE_WIDTH = 8 }; // as in kernels/bundle_tiles.cuh
@@ -163,6 +166,37 @@ static void write_product(Writer *writer, const Stage *stage) {
     sums_end_call(writer, stage);
 }
 
+static ProductViews matrix_and_vector(const Task *task) {
+    ProductViews factors = factors_of(task);
+    return shape_columns(&factors.c.shape) == 1 ? factors : transposed(factors);
+}
+
+static Label band_type(const Writer *writer, const Stage *stage, const View *matrix) {
+    return label_format("Band<%" PRId64 ", %" PRId64 ", %d, %d, %" PRId64 ">",
+                        shape_rows(&matrix->shape), shape_columns(&matrix->shape),
+                        writer->bundle->blocks, stage->cached_rows, stage->cache_offset);
+}
+
+void matrices_write_caching(Writer *writer, const Stage *stage) {
+    View matrix = matrix_and_vector(writer->bound.task).a;
+    text_append(writer->source, "    cache_band<%s>(", band_type(writer, stage, &matrix).chars);
+    write_matrices(writer, &matrix, true);
+    text_append(writer->source, ");\n");
+}
+
+static void write_banded_product(Writer *writer, const Stage *stage) {
+    ProductViews factors = matrix_and_vector(writer->bound.task);
+    int64_t row_bytes = shape_columns(&factors.a.shape) * dtype_size(factors.a.dtype);
+    int64_t uncached_rows =
+        shape_rows(&factors.a.shape) - (int64_t)stage->cached_rows * writer->bundle->blocks;
+    int height = power_of_two(divide_up(BYTES_IN_FLIGHT, row_bytes), MAX_BAND_HEIGHT);
+    text_append(writer->source, "multiply_by_bands<%s, %d, %d>(",
+                band_type(writer, stage, &factors.a).chars, height,
+                caching_share(&writer->bound, &factors.a, uncached_rows * row_bytes));
+    write_work(writer, &factors, 1, 1, false);
+    sums_end_call(writer, stage);
+}
+
 static void write_solve(Writer *writer, const Stage *stage) {
     const Task *task = writer->bound.task;
     View a;
@@ -212,7 +246,9 @@ static void write_permutation(Writer *writer, const Stage *stage) {
 
 void matrices_write_stage(Writer *writer, const Stage *stage) {
     Primitive primitive = writer->bound.task->primitive;
-    if (stage->uses_tensor_cores)
+    if (stage->uses_bands)
+        write_banded_product(writer, stage);
+    else if (stage->uses_tensor_cores)
         write_tiled_product(writer, stage);
     else if (primitive == PRIMITIVE_GEMM || primitive == PRIMITIVE_SYRK)
         write_product(writer, stage);

@@ -4,6 +4,7 @@
 //   loadedN              holds the thread's elements of a preloaded operand
 //   sumN, stageN         are the accumulators and the values of a stage
 //   r, c                 count the thread's rows and columns
+#include "exec/cuda/compiler/caching.h"
 #include "exec/cuda/compiler/codegen.h"
 #include "exec/cuda/compiler/writer.h"
 #include "ir/row_program.h"
@@ -300,8 +301,16 @@ static void write_preload(RowWriter *out, int operand) {
     emit(out, "        %s_ loaded%d[%d][%d];\n", dtype_names[dtype_widened(view->dtype)], operand,
          out->tiling->rows, has_columns ? out->tiling->columns : 1);
     open_loops(out, &view->shape);
-    emit(out, "            loaded%d[r][c] = *operand%d" AT ";\n        }\n", operand, operand);
     const BlockTiling *tiling = out->tiling;
+    int kept = caching_share(&out->writer.bound, view,
+                             view_distinct_count(view) * dtype_size(view->dtype));
+    if (kept < CACHING_WHOLE && has_columns && tiling->holds_row)
+        emit(out,
+             "            loaded%d[r][c] = load_with(cache_policy(%d), operand%d" AT
+             ");\n        }\n",
+             operand, kept, operand);
+    else
+        emit(out, "            loaded%d[r][c] = *operand%d" AT ";\n        }\n", operand, operand);
     if (!has_columns || tiling->prefetched_tile == 0)
         return;
     open_loops(out, &view->shape);

@@ -183,14 +183,12 @@ static void write_trsm(const SmallWriter *writer) {
     small_write_scalars(writer);
 }
 
-void small_write_product(const SmallWriter *writer) {
-    const Task *task = writer->task;
-    const View *c = &task->results[0].view;
+void small_write_product(const SmallWriter *writer, const View *a, const View *b, const View *c) {
     small_write_constant(writer, "rows", shape_rows(&c->shape));
     small_write_constant(writer, "columns", shape_columns(&c->shape));
-    small_write_constant(writer, "inner", order_of(task));
-    small_write_matrices(writer, "A", &task->operands[0].view);
-    small_write_matrices(writer, "B", &task->operands[1].view);
+    small_write_constant(writer, "inner", shape_columns(&a->shape));
+    small_write_matrices(writer, "A", a);
+    small_write_matrices(writer, "B", b);
     small_write_matrices(writer, "C", c);
     small_write_scalars(writer);
 }
@@ -207,7 +205,7 @@ static void write_gemm(const SmallWriter *writer) {
     small_write_constant(writer, "tile_columns",
                          columns > MAX_WIDTH ? divide_up(columns, divide_up(columns, MAX_WIDTH))
                                              : 1);
-    small_write_product(writer);
+    small_write_product(writer, &task->operands[0].view, &task->operands[1].view, c);
     small_write_teams(writer, lanes, in_odd_packs(factor_bytes(task)));
 }
 
@@ -238,7 +236,6 @@ static const SmallRoutine blocked_routines[PRIMITIVE_COUNT] = {
     [PRIMITIVE_FACTOR] = {"blocked_factors", blocked_write_factor, "Team"},
     [PRIMITIVE_GEDET] = {"blocked_factors", blocked_write_factor, "Team"},
     [PRIMITIVE_TRSM] = {"blocked_triangles", blocked_write_trsm, "Team"},
-    [PRIMITIVE_GEMM] = {"blocked_products", blocked_write_gemm, "Team"},
 };
 
 void codegen_small(const Bound *bound, Text *source, SmallCall *call) {
@@ -253,6 +250,10 @@ void codegen_small(const Bound *bound, Text *source, SmallCall *call) {
         call->launch.results[i] = small_address(&writer, &task->results[i].view);
     if (bound->memory)
         call->launch.workspace = bound_workspace(bound).data;
+    if (is_blocked && task->primitive == PRIMITIVE_GEMM) {
+        pipelined_write_gemm(&writer);
+        return;
+    }
     text_append(
         source,
         "#include \"%s.cuh\"\n\nstruct S {\n    using T = %s_;\n    using Real = RealOf<T>;\n",

@@ -33,8 +33,8 @@ View small_write_system(const SmallWriter *writer, int probes);
 // The right-hand sides of a trsm. Gives the views of task_as_lower_solve.
 void small_write_lower_solve(const SmallWriter *writer, View *a, View *b);
 
-// The sizes, matrices and scalars of a gemm.
-void small_write_product(const SmallWriter *writer);
+// The sizes, matrices and scalars of C = A B.
+void small_write_product(const SmallWriter *writer, const View *a, const View *b, const View *c);
 
 // The alpha and beta of a level-3 call.
 void small_write_scalars(const SmallWriter *writer);
@@ -52,8 +52,10 @@ void *small_address(const SmallWriter *writer, const View *view);
 // blocked.c; the first serves gedet too.
 void blocked_write_factor(const SmallWriter *writer);
 void blocked_write_gesv(const SmallWriter *writer);
-void blocked_write_gemm(const SmallWriter *writer);
 void blocked_write_trsm(const SmallWriter *writer);
+
+// pipelined.c: all the source of a gemm of LEAF_BLOCKED.
+void pipelined_write_gemm(const SmallWriter *writer);
 
 // small_qr.c
 void small_write_geqr(const SmallWriter *writer);

@@ -28,3 +28,11 @@ void sums_end_call(Writer *writer, const Stage *stage);
 
 // matrices.c: the statement for a task that is no program and no boundary.
 void matrices_write_stage(Writer *writer, const Stage *stage);
+// The statement that fills the stage's `cached_rows`.
+void matrices_write_caching(Writer *writer, const Stage *stage);
+
+// bundle.c: of the struct for a task's program.
+Label bundle_program_name(const Writer *writer, int id);
+
+// pointwise.c: the struct Loop, for a bundle that has `points`.
+void pointwise_write_loop(Writer *writer);

@@ -50,6 +50,8 @@ Label writer_address(Writer *writer, const View *view) {
         writer->bundle ? bundle_resident(writer->bundle, view->buffer) : NULL;
     if (!resident)
         return writer_in_memory(writer, type.chars, operand_offset(writer->bound.plan, view));
+    if (writer->bundle->points > 0)
+        return label_format("(&w.held.b%d)", (int)(resident - writer->bundle->residents.items));
     return label_format("shared_at<%s>(%" PRId64 ")", type.chars,
                         resident->offset + view->offset * dtype_size(view->dtype));
 }

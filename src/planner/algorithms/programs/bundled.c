@@ -1,5 +1,6 @@
 // The operations that a bundle does as well as a launch of their own. pass_make_bundles chooses
 // these, since only it knows a task's neighbours, and it prices them as part of the whole kernel.
+#include "ir/bundle.h"
 #include "planner/algorithms/counts.h"
 
 // Beyond these, a launch is nothing beside the work, and a library or a full GPU does it better.
@@ -7,6 +8,7 @@ enum {
     MAX_VECTOR_POINTS = 1 << 24,
     MAX_ARRAY_POINTS = 1 << 22,
     MAX_PRODUCT_FLOPS = 1 << 24,
+    MAX_TARGETS = 1 << 14,
     MAX_ORDER = BUNDLE_MAX_ORDER,
     MAX_MEMBERS = SMALL_MIN_MEMBERS - 1,
 };
@@ -45,6 +47,15 @@ static bool is_small_permutation(const Operation *operation) {
            shape_count(operation->result) <= (int64_t)MAX_ORDER * MAX_MEMBERS;
 }
 
+// Each bin looks through all the targets, and one bin may have to add every row.
+static bool is_small_scatter(const Operation *operation) {
+    int64_t targets = shape_count(operation->operands[SCATTER_TARGETS]);
+    int64_t bins = operation->result->sizes[0];
+    int64_t warps = bins * divide_up(shape_count(operation->result) / bins, BUNDLE_WARP);
+    return operation->settings->reduction == REDUCTION_SUM && operation->dtype != DTYPE_BOOL &&
+           targets <= MAX_TARGETS && warps * larger(targets, MAX_TARGETS / 64) <= MAX_ARRAY_POINTS;
+}
+
 #define BUNDLED(of, test)                                                                          \
     { "bundled", (of), .is_fastest = (test), .leaf = LEAF_BUNDLED }
 
@@ -55,3 +66,4 @@ const Algorithm trsm_bundled = BUNDLED(PRIMITIVE_TRSM, is_small_solve);
 const Algorithm potrf_bundled = BUNDLED(PRIMITIVE_POTRF, is_small_factorisation);
 const Algorithm getrf_bundled = BUNDLED(PRIMITIVE_GETRF, is_small_factorisation);
 const Algorithm permutation_bundled = BUNDLED(PRIMITIVE_PERMUTATION, is_small_permutation);
+const Algorithm scatter_bundled = BUNDLED(PRIMITIVE_SCATTER, is_small_scatter);

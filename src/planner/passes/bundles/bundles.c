@@ -1,5 +1,6 @@
 // Cuts the tasks of loops into bundles, each as long as it can be. Edges point backwards, so no
 // path leaves a run of consecutive tasks and comes back.
+#include "ir/pointwise.h"
 #include "planner/algorithms/algorithm.h"
 #include "planner/passes/bundles/bundling.h"
 #include "planner/passes/passes.h"
@@ -9,6 +10,8 @@
 // Limits on bundle_code_weight, which bound the time to compile one kernel and all of them. Tasks
 // beyond the limits run as ordinary kernels, which similar tasks share.
 enum { MAX_BUNDLE_WEIGHT = 2000, MAX_PLAN_WEIGHT = 32 * MAX_BUNDLE_WEIGHT };
+
+enum { MAX_POINTS = 1 << 30 }; // a bundle counts them in 32 bits
 
 typedef struct Bundling {
     Arena *arena;
@@ -61,7 +64,7 @@ static bool bundle_can_take(const Task *task) {
     if (task_is_boundary(task))
         return !body_is_on_host(task->body);
     Operation operation = operation_of_task(task);
-    return algorithm_in_bundle(&operation);
+    return algorithm_in_bundle(&operation) || bundle_suits_bands(task);
 }
 
 // The code weight of the tasks, or more than MAX_BUNDLE_WEIGHT if one cannot be bundled. All blocks
@@ -79,17 +82,39 @@ static int weigh(const Plan *plan, int first, int end) {
     return weight;
 }
 
-static void add_bundle(Bundling *bundling, int first, int end) {
+static int code_weight(const Plan *plan, int first, int end) {
+    int weight = 0;
+    for (int id = first; id < end; id++)
+        weight += bundle_code_weight(&plan->tasks.items[id]);
+    return weight;
+}
+
+// The points of the loop that the task begins, if they are to run in registers; else 0.
+static int64_t register_points(const Plan *plan, const Task *task) {
+    if (task->primitive != PRIMITIVE_BEGIN || body_is_on_host(task->body))
+        return 0;
+    int64_t points = pointwise_loop_points(plan, task->body);
+    return points > BUNDLE_WARP && points <= MAX_POINTS &&
+                   code_weight(plan, task->body->begin, task->body->end) <= MAX_BUNDLE_WEIGHT
+               ? points
+               : 0;
+}
+
+static void add_bundle(Bundling *bundling, int first, int end, int64_t points) {
     Plan *plan = bundling->plan;
     if (end - first < 2 || bundling->weight >= MAX_PLAN_WEIGHT)
         return;
-    bundling->weight += weigh(plan, first, end);
+    bundling->weight += code_weight(plan, first, end);
     const Task *last = &plan->tasks.items[end - 1];
     Bundle *bundle = ARENA_MAKE(
         bundling->arena, Bundle, .index = plan->bundles.count, .first = first, .count = end - first,
-        .closes = last->primitive == PRIMITIVE_END && last->body->begin < first);
-    bundle_map_to_blocks(bundling->arena, plan, bundling->lifetimes, bundle);
-    bundle_schedule(bundling->arena, plan, bundle);
+        .closes = last->primitive == PRIMITIVE_END && last->body->begin < first, .points = points);
+    if (points > 0) {
+        bundle_map_to_registers(bundling->arena, plan, bundling->lifetimes, bundle);
+    } else {
+        bundle_map_to_blocks(bundling->arena, plan, bundling->lifetimes, bundle);
+        bundle_schedule(bundling->arena, plan, bundle);
+    }
     LIST_EACH(stage, bundle->stages)
         stage->uses_tensor_cores = stage->kind == STAGE_TASK &&
                                    bundle_suits_tensor_cores(&plan->tasks.items[stage->task],
@@ -115,12 +140,16 @@ static void cut(Bundling *bundling, int first, int end) {
         bool begins = task->primitive == PRIMITIVE_BEGIN && !body_is_on_host(task->body);
         int next = begins ? task->body->end + 1 : id + 1;
         int added = weigh(bundling->plan, id, next);
-        if (weight + added > MAX_BUNDLE_WEIGHT) {
-            add_bundle(bundling, open, id);
+        int64_t points = register_points(bundling->plan, task);
+        if (weight + added > MAX_BUNDLE_WEIGHT || points > 0) {
+            add_bundle(bundling, open, id, 0);
             open = id;
             weight = 0;
         }
-        if (added <= MAX_BUNDLE_WEIGHT) {
+        if (points > 0) {
+            add_bundle(bundling, id, next, points);
+            open = next;
+        } else if (added <= MAX_BUNDLE_WEIGHT) {
             weight += added;
         } else {
             cut(bundling, id + 1, next);
@@ -128,7 +157,7 @@ static void cut(Bundling *bundling, int first, int end) {
         }
         id = next;
     }
-    add_bundle(bundling, open, end);
+    add_bundle(bundling, open, end, 0);
 }
 
 Status pass_make_bundles(Planning *planning) {

@@ -22,6 +22,7 @@ enum {
     STAGE_CYCLES = 50,
     REDUCTION_CYCLES = 250,
     LEAST_TILE_CYCLES = 300,
+    SCATTER_CYCLES = 1500,
     BLOCK_BARRIER_CYCLES = 70,
     GRID_BARRIER_CYCLES = 2000,
 };
@@ -31,7 +32,8 @@ static const Shape *result_shape(const Task *task) {
 }
 
 static int64_t order_of(const Task *task) {
-    return shape_columns(&task->operands[0].view.shape);
+    const Shape *shape = &task->operands[0].view.shape;
+    return shape->sizes[shape->rank - 1];
 }
 
 static bool is_product(const Task *task) {
@@ -105,6 +107,8 @@ static double serial_cycles(const Task *task) {
         return order * (in_registers ? 90 + 3 * order : 450 + 5 * order);
     case PRIMITIVE_GETRF:
         return order * ((in_registers ? 150 : 850) + 10 * order);
+    case PRIMITIVE_SCATTER:
+        return SCATTER_CYCLES;
     case PRIMITIVE_TRSM:
         return order * (in_registers ? 45 : 70);
     default:
@@ -119,6 +123,13 @@ static double parallel_cycles(const Task *task) {
         const Program *program = task->settings.program;
         return (double)shape_count(&program->space) * (instruction_count(program) + 4) / 64;
     }
+    // Each bin looks at every target.
+    if (task->primitive == PRIMITIVE_SCATTER) {
+        int64_t bins = result_shape(task)->sizes[0];
+        return (double)(bins * divide_up(shape_count(result_shape(task)) / bins, BUNDLE_WARP) *
+                        shape_count(&task->operands[SCATTER_TARGETS].view.shape)) /
+               8;
+    }
     if (task->primitive == PRIMITIVE_POTRF || task->primitive == PRIMITIVE_GETRF)
         return serial_cycles(task) * (double)(task_members(task) - 1) /
                (order_of(task) <= BUNDLE_WARP ? BUNDLE_WARPS / 2 : 1);
@@ -132,12 +143,26 @@ int bundle_blocks_wanted(const Task *task) {
     return (int)(fmax(cycles, task->bytes / DEVICE_BYTES_PER_CYCLE) / LEAST_CYCLES_PER_BLOCK);
 }
 
+static int64_t parts_that_fit(const Plan *plan, const Task *task) {
+    if (task->workspace == NO_BUFFER)
+        return 0;
+    return plan->buffers.items[task->workspace].bytes /
+           (shape_count(result_shape(task)) * PROGRAM_PARTIAL_BYTES);
+}
+
+bool bundle_can_gather(const Plan *plan, const Task *task) {
+    const View *result = &task->results[0].view;
+    return task->primitive == PRIMITIVE_GEMM && task_members(task) == 1 &&
+           smaller(shape_rows(&result->shape), shape_columns(&result->shape)) == 1 &&
+           3 * shape_count(&result->shape) * dtype_size(result->dtype) <= MAX_ONE_BLOCK_BYTES &&
+           parts_that_fit(plan, task) > 0;
+}
+
 int bundle_parts_wanted(const Plan *plan, const Task *task, int blocks) {
-    if (task->workspace == NO_BUFFER || !(is_product(task) || is_reduction(task)))
+    if (!(is_product(task) || is_reduction(task)) || bundle_suits_bands(task))
         return 1;
     int64_t results = shape_count(result_shape(task));
-    int64_t capacity =
-        plan->buffers.items[task->workspace].bytes / (results * PROGRAM_PARTIAL_BYTES);
+    int64_t capacity = parts_that_fit(plan, task);
     int64_t wanted = smaller((int64_t)LEAST_RESULTS_PER_BLOCK * blocks / results, blocks);
     return (int)larger(1, smaller(wanted, smaller(capacity, term_count(task) / LEAST_PART_LENGTH)));
 }
@@ -193,6 +218,14 @@ static double stage_seconds(const Machine *machine, const Bundle *bundle, const 
     return cost_of_stage(machine, task, cycles, stage->spread ? bundle->blocks : 1);
 }
 
+// The multiprocessors share the points, and nothing moves between iterations.
+static double pointwise_seconds(const Machine *machine, const Bundle *bundle, const Task *task) {
+    return task_is_boundary(task)
+               ? 0
+               : cost_of_stage(machine, NULL,
+                               STAGE_CYCLES + parallel_cycles(task) / 2 / bundle->blocks, 1);
+}
+
 // The launch, the loads and the stores count towards the first task.
 void bundle_predict(Plan *plan, const Bundle *bundle) {
     Task *first = &plan->tasks.items[bundle->first];
@@ -200,6 +233,7 @@ void bundle_predict(Plan *plan, const Bundle *bundle) {
         first[i].seconds = i == 0 ? plan->machine.task_seconds : 0;
     LIST_EACH(stage, bundle->stages) {
         Task *task = stage_copies(stage) ? first : &plan->tasks.items[stage->task];
-        task->seconds += stage_seconds(&plan->machine, bundle, stage, task);
+        task->seconds += bundle->points > 0 ? pointwise_seconds(&plan->machine, bundle, task)
+                                            : stage_seconds(&plan->machine, bundle, stage, task);
     }
 }

@@ -15,6 +15,7 @@ typedef struct BlockMapping {
     Bundle *bundle;
     const Task *tasks; // the bundle's
     bool loops;        // within the kernel, so that loading an operand once pays
+    bool spreads_maps; // however short they are
     LIST(BufferUse) uses;
 } BlockMapping;
 
@@ -27,15 +28,38 @@ static BufferUse *use_of(BlockMapping *mapping, int buffer) {
     return &mapping->uses.items[mapping->uses.count - 1];
 }
 
+static int64_t points_of(const Task *task) {
+    if (task->primitive == PRIMITIVE_PROGRAM)
+        return shape_count(&task->settings.program->space);
+    return task_is_boundary(task) ? 1 : INT64_MAX;
+}
+
+// A kernel that runs its tasks once waits for the device's memory at each turn of a thread. If all
+// its long tasks are maps, it does better with a thread for each point.
+static bool has_only_long_maps(const BlockMapping *mapping) {
+    for (const Task *task = mapping->tasks; task < mapping->tasks + mapping->bundle->count;
+         task++) {
+        bool is_map = task->primitive == PRIMITIVE_PROGRAM && !task->settings.program->reduction;
+        if (task->primitive == PRIMITIVE_BEGIN || (!is_map && points_of(task) > BUNDLE_THREADS))
+            return false;
+    }
+    return true;
+}
+
+static int64_t blocks_wanted(const BlockMapping *mapping, const Task *task) {
+    int64_t turns = mapping->spreads_maps ? divide_up(points_of(task), BUNDLE_THREADS) : 1;
+    return larger(bundle_blocks_wanted(task), turns > 2 ? turns : 1);
+}
+
 static int parts_of(const BlockMapping *mapping, const Task *task) {
     return bundle_blocks_wanted(task) > 1
                ? bundle_parts_wanted(mapping->plan, task, mapping->bundle->blocks)
                : 1;
 }
 
-// Whether several blocks write its result.
+// Whether several blocks each work out some elements of its result.
 static bool is_wide(const BlockMapping *mapping, const Task *task) {
-    return mapping->bundle->blocks > 1 && bundle_blocks_wanted(task) > 1 &&
+    return mapping->bundle->blocks > 1 && blocks_wanted(mapping, task) > 1 &&
            parts_of(mapping, task) == 1 && shape_count(&task->results[0].view.shape) > 1;
 }
 
@@ -51,7 +75,7 @@ static void note_uses(BlockMapping *mapping, const Task *task) {
     for (int i = 0; i < task->result_count; i++) {
         BufferUse *use = use_of(mapping, task->results[i].view.buffer);
         use->written = true;
-        use->excluded |= is_wide(mapping, task);
+        use->excluded |= is_wide(mapping, task) && !bundle_can_gather(mapping->plan, task);
     }
 }
 
@@ -138,9 +162,10 @@ static void list_stages(BlockMapping *mapping, const Lifetime *lifetimes) {
     for (int id = bundle->first; id < bundle->first + bundle->count; id++) {
         const Task *task = &mapping->plan->tasks.items[id];
         int parts = parts_of(mapping, task);
-        if (parts > 1)
+        bool joins = parts > 1 || (is_wide(mapping, task) && !is_spread(mapping, task));
+        if (joins)
             add_stage(mapping, (Stage){STAGE_PARTS, id, NO_BUFFER, parts, true});
-        add_stage(mapping, (Stage){parts > 1 ? STAGE_JOIN : STAGE_TASK, id, NO_BUFFER, parts,
+        add_stage(mapping, (Stage){joins ? STAGE_JOIN : STAGE_TASK, id, NO_BUFFER, parts,
                                    is_spread(mapping, task)});
     }
     LIST_EACH(use, mapping->uses)
@@ -148,17 +173,41 @@ static void list_stages(BlockMapping *mapping, const Lifetime *lifetimes) {
             add_stage(mapping, (Stage){STAGE_STORE, NO_TASK, use->buffer, 1, true});
 }
 
+// A machine that runs no bundles still shows them in its plans, as an H100 would have them.
+static Machine gpu_of(const Plan *plan) {
+    return plan->machine.multiprocessors > 0 ? plan->machine : machine_of_h100s(1);
+}
+
 void bundle_map_to_blocks(Arena *arena, const Plan *plan, const Lifetime *lifetimes,
                           Bundle *bundle) {
-    // A machine that runs no bundles still shows them in its plans, as an H100 would have them.
-    Machine gpu = plan->machine.multiprocessors > 0 ? plan->machine : machine_of_h100s(1);
+    Machine gpu = gpu_of(plan);
     BlockMapping mapping = {arena, plan, bundle, &plan->tasks.items[bundle->first]};
+    mapping.spreads_maps = has_only_long_maps(&mapping);
     int64_t wanted = 1;
     for (int i = 0; i < bundle->count; i++)
-        wanted = larger(wanted, bundle_blocks_wanted(&mapping.tasks[i]));
+        wanted = larger(wanted, blocks_wanted(&mapping, &mapping.tasks[i]));
     bundle->blocks = (int)smaller(wanted, gpu.multiprocessors);
     for (int i = 0; i < bundle->count; i++)
         note_uses(&mapping, &mapping.tasks[i]);
     choose_residents(&mapping, gpu.shared_bytes);
     list_stages(&mapping, lifetimes);
+    bundle_choose_bands(plan, bundle, gpu.shared_bytes);
+}
+
+void bundle_map_to_registers(Arena *arena, const Plan *plan, const Lifetime *lifetimes,
+                             Bundle *bundle) {
+    enum { LEAST_BLOCK_POINTS = 4 * BUNDLE_WARP }; // a warp for each scheduler
+    BlockMapping mapping = {arena, plan, bundle, &plan->tasks.items[bundle->first]};
+    // Every task is listed as one block would do it.
+    bundle->blocks = 1;
+    for (int i = 0; i < bundle->count; i++)
+        note_uses(&mapping, &mapping.tasks[i]);
+    LIST_EACH(use, mapping.uses) {
+        use->excluded = !use->written && !use->is_condition;
+        if (!use->excluded)
+            LIST_PUSH(arena, bundle->residents, ((Resident){use->buffer}));
+    }
+    list_stages(&mapping, lifetimes);
+    bundle->blocks =
+        (int)smaller(divide_up(bundle->points, LEAST_BLOCK_POINTS), gpu_of(plan).multiprocessors);
 }
