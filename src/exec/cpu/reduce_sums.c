@@ -86,20 +86,15 @@ ALWAYS_INLINE void sum_row(double *sum, double *error, int parts, const void *bl
     add_lanes(sum, error, parts, sums, errors, variant);
 }
 
-// The parts of the products from the real at `first` on, rounded as quick_multiply's are.
-ALWAYS_INLINE void multiply_lanes(double *restrict terms, BlockFactors factors, int64_t first,
-                                  int variant) {
+// The parts of the complex128 products from the real at `first` on, rounded as quick_multiply's.
+ALWAYS_INLINE void multiply_lanes(double *restrict terms, BlockFactors factors, int64_t first) {
+    const double *left = (const double *)factors.left + first;
+    const double *right = (const double *)factors.right + first;
     double sign = factors.conjugates_left ? -1 : 1;
     for (int i = 0; i < LANES; i += 2) {
-        double real = term_at(factors.left, first + i, variant);
-        double imaginary = term_at(factors.left, first + i + 1, variant);
-        double other[] = {term_at(factors.right, first + i, variant),
-                          term_at(factors.right, first + i + 1, variant)};
-        terms[i] = real * other[0] + -sign * imaginary * other[1];
-        terms[i + 1] = real * other[1] + sign * imaginary * other[0];
+        terms[i] = left[i] * right[i] + -sign * left[i + 1] * right[i + 1];
+        terms[i + 1] = left[i] * right[i + 1] + sign * left[i + 1] * right[i];
     }
-    for (int i = 0; variant & SUM_SINGLES && i < LANES; i++)
-        terms[i] = (float)terms[i];
 }
 
 // A round has too many instructions for the processor to run far ahead by itself.
@@ -111,33 +106,55 @@ ALWAYS_INLINE void prefetch_lanes(const void *block, int64_t first, int variant)
 }
 
 // As sum_row, for at least LANES reals.
-ALWAYS_INLINE void sum_products(double *sum, double *error, BlockFactors factors, int64_t end,
-                                int variant) {
+VECTORISED static void sum_double_products(double *sum, double *error, BlockFactors factors,
+                                           int64_t end) {
     double terms[LANES];
     double sums[LANES];
     double errors[LANES];
     int64_t rest = (end - 1) % LANES + 1;
-    multiply_lanes(terms, factors, end - LANES, variant);
+    multiply_lanes(terms, factors, end - LANES);
     for (int64_t i = 0; i < LANES; i++) {
         sums[i] = i < LANES - rest ? 0 : terms[i];
         errors[i] = 0;
     }
     for (int64_t first = 0; first < end - rest; first += LANES) {
-        prefetch_lanes(factors.left, first, variant);
-        prefetch_lanes(factors.right, first, variant);
-        multiply_lanes(terms, factors, first, variant);
+        prefetch_lanes(factors.left, first, 0);
+        prefetch_lanes(factors.right, first, 0);
+        multiply_lanes(terms, factors, first);
         for (int i = 0; i < LANES; i++)
-            add_term(&sums[i], &errors[i], terms[i], variant);
+            add_compensated(&sums[i], &errors[i], terms[i]);
     }
-    add_lanes(sum, error, 2, sums, errors, variant);
+    add_lanes(sum, error, 2, sums, errors, 0);
 }
 
-VECTORISED static void sum_any_products(double *sum, double *error, BlockFactors factors,
-                                        int64_t end, bool singles) {
-    if (singles)
-        sum_products(sum, error, factors, end, SUM_SINGLES);
-    else
-        sum_products(sum, error, factors, end, 0);
+// A product of two floats is exact in a double, so the four real products are summed apart.
+ALWAYS_INLINE void add_real_products(double *restrict like, double *restrict crossed,
+                                     const float *left, const float *right, int64_t count) {
+    for (int64_t i = 0; i < count; i += 2) {
+        like[i] += (double)left[i] * right[i];
+        like[i + 1] += (double)left[i + 1] * right[i + 1];
+        crossed[i] += (double)left[i] * right[i + 1];
+        crossed[i + 1] += (double)left[i + 1] * right[i];
+    }
+}
+
+VECTORISED static void sum_single_products(double *sum, BlockFactors factors, int64_t end) {
+    const float *left = factors.left;
+    const float *right = factors.right;
+    double like[LANES] = {0};
+    double crossed[LANES] = {0};
+    int64_t first = 0;
+    for (; first + LANES <= end; first += LANES) {
+        prefetch_lanes(left, first, SUM_SINGLES);
+        prefetch_lanes(right, first, SUM_SINGLES);
+        add_real_products(like, crossed, left + first, right + first, LANES);
+    }
+    add_real_products(like, crossed, left + first, right + first, end - first);
+    double sign = factors.conjugates_left ? -1 : 1;
+    for (int i = 0; i < LANES; i += 2) {
+        sum[0] += like[i] - sign * like[i + 1];
+        sum[1] += crossed[i] + sign * crossed[i + 1];
+    }
 }
 
 // A product with a NaN in it may be an infinity that the full multiplication would recover.
@@ -146,7 +163,10 @@ bool reduce_sums_add_products(Accumulators *all, BlockFactors factors, int terms
         return false;
     double sums[] = {all->sums[0], all->sums[1]};
     double errors[] = {all->errors[0], all->errors[1]};
-    sum_any_products(sums, errors, factors, INT64_C(2) * terms, sums_singles(all->reducer));
+    if (sums_singles(all->reducer))
+        sum_single_products(sums, factors, INT64_C(2) * terms);
+    else
+        sum_double_products(sums, errors, factors, INT64_C(2) * terms);
     if (isnan(sums[0]) || isnan(sums[1]))
         return false;
     memcpy(all->sums, sums, sizeof sums);
