@@ -145,15 +145,17 @@ struct BlockedSolve : Factorisation<S> {
         Real worst = 0;
 #pragma unroll 1
         for (int column = S::first_side + lane; column < first_probe; column += S::lanes) {
-            Real alike = 0;
+            Real alike = 0, heaviest = 0;
 #pragma unroll 4
-            for (int row = 0; row < order; row++)
+            for (int row = 0; row < order; row++) {
                 alike += weight(BY_EQUATION, row) * op_abs(at(row, column));
+                heaviest = fmax(heaviest, weight(BY_EQUATION, row));
+            }
             Real independent = norm(0, order, [&](int row) {
                 return times_real(at(row, column), weight(BY_UNKNOWN, row));
             });
-            worst = fmax(worst, fmax(independent, alike) /
-                                    norm(0, order, [&](int row) { return at(row, column); }));
+            Real size = norm(0, order, [&](int row) { return at(row, column); });
+            worst = fmax(worst, relative_error<Real>(fmax(independent, alike), size, heaviest));
         }
         return largest_across(*this, worst);
     }

@@ -6,6 +6,12 @@
 #include "small_factors.cuh"
 #include "triangles.h"
 
+// `heaviest` is the largest weight of a pivot, by which a solution that is not finite is judged.
+template <class Real>
+__device__ __forceinline__ Real relative_error(Real error, Real norm, Real heaviest) {
+    return op_isfinite(norm) ? error / norm : EPSILON<Real> * heaviest;
+}
+
 // `entry(row, column)` is an element of the team's matrix.
 template <class S, class Lanes, class Entry>
 __device__ __noinline__ TriangleChoice judge_triangles(Lanes team, Entry entry) {
@@ -173,15 +179,17 @@ struct Sensitivity {
         Real worst = 0;
 #pragma unroll 1
         for (int column = lane; column < S::columns; column += S::lanes) {
-            Real independent = 0, alike = 0, norm = 0;
+            Real independent = 0, alike = 0, heaviest = 0, norm = 0;
 #pragma unroll 1
             for (int row = 0; row < order; row++) {
                 Real size = op_abs(x(row, column));
                 independent = hypot(independent, fmin(by_unknown[row], most) * size);
-                alike += fmin(by_equation[row] * op_abs(factor(row, row)) * 2, most) * size;
+                Real weight = fmin(by_equation[row] * op_abs(factor(row, row)) * 2, most);
+                alike += weight * size;
+                heaviest = fmax(heaviest, weight);
                 norm = hypot(norm, size);
             }
-            worst = fmax(worst, fmax(independent, alike) / norm);
+            worst = fmax(worst, relative_error<Real>(fmax(independent, alike), norm, heaviest));
         }
         return largest_in_team<S::lanes>(worst);
     }

@@ -235,3 +235,21 @@ def test_a_large_random_system_in_single_precision(gpu):
     done = gpu.run({"steps": steps, "output": {"file": "out.h5", "save": ["error"]}})
     assert "warning" not in done.stderr
     assert gpu.results()["error"] < 0.5
+
+
+@pytest.mark.parametrize(("n", "dtype"), [(8, "float32"), (40, "complex64"), (110, "float64")])
+def test_a_solution_that_overflows_from_rounding_errors(device, n, dtype):
+    """The second system only has a NaN on its right, and the third a solution out of range."""
+    rng = np.random.default_rng(n)
+    growth = float(np.finfo(dtype).max) ** (2 / n)
+    a = np.stack([np.eye(n) - growth * np.eye(n, k=1), np.eye(n), np.eye(n) / 2**40]).astype(dtype)
+    b = a @ random_array(rng, (3, n, 1), dtype)
+    b[1, 0] = np.nan
+    b[2] = np.finfo(dtype).max / 2
+    done, _ = solve_in_each_way(device, "solve(a, b, on_fail=nan)", a, b)
+    for failed in [
+        "(1 batch member)",
+        f"({len(range(0, MANY, 3))} batch",
+        ", first in iteration 0",
+    ]:
+        assert re.search("no correct digit and gave NaN ?" + re.escape(failed), done.stderr)

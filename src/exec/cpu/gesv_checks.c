@@ -86,6 +86,9 @@ void panel_find_sensitivity(const Panel *lu, void *scratch, PanelSensitivity *se
 }
 
 double panel_solution_error(const PanelSensitivity *sensitivity, const Panel *x) {
+    double heaviest = 0;
+    for (int row = 0; row < x->rows; row++)
+        heaviest = fmax(heaviest, fmin(sensitivity->by_pivot[row], DBL_MAX));
     double worst = 0;
     for (int column = 0; column < x->columns; column++) {
         double independent = 0;
@@ -97,7 +100,8 @@ double panel_solution_error(const PanelSensitivity *sensitivity, const Panel *x)
             alike += fmin(sensitivity->by_pivot[row], DBL_MAX) * size;
             norm = hypot(norm, size);
         }
-        worst = fmax(worst, fmax(independent, alike) / norm);
+        worst = fmax(worst, isfinite(norm) ? fmax(independent, alike) / norm
+                                           : dtype_epsilon(x->dtype) * heaviest);
     }
     return worst;
 }

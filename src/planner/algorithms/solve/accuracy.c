@@ -81,12 +81,17 @@ static const Value *weighted_columns(Graph *graph, const Value *weights, const V
                  1);
 }
 
-// diag(weights) @ abs(X). A weight that has overflowed must still count, and vanish against a zero.
-static const Value *weighted_solution(Graph *graph, const Value *weights, const Value *solution) {
+// As a column. A weight that has overflowed must still count, and vanish against a zero.
+static const Value *finite_weights(Graph *graph, const Value *weights) {
     const Value *most =
         build_real(graph, value_dtype(weights) == DTYPE_FLOAT32 ? FLT_MAX : DBL_MAX);
     weights = build_where(graph, build_is_finite(graph, weights), weights, most);
-    return build_multiply(graph, value_append_axes(graph, weights, 1), build_abs(graph, solution));
+    return value_append_axes(graph, weights, 1);
+}
+
+// diag(weights) @ abs(X).
+static const Value *weighted_solution(Graph *graph, const Value *weights, const Value *solution) {
+    return build_multiply(graph, finite_weights(graph, weights), build_abs(graph, solution));
 }
 
 const Value *accuracy_by_equation(Graph *graph, const Value *matrix, Settings settings,
@@ -118,9 +123,17 @@ const Value *accuracy_of_solution(Graph *graph, const Value *matrix, Settings se
     const Value *alike =
         build_reduce(graph, REDUCTION_SUM, weighted_solution(graph, by_pivot, solution),
                      1U << (solution->shape->rank - 2));
-    // NaN, which is no failure, for a solution that is zero or is not finite.
-    return build_divide(graph, build_maximum(graph, independent, alike),
-                        norms(graph, build_abs(graph, solution), 1));
+    // A solution that is not finite may have its right-hand side to blame. It fails only if the
+    // matrix is so singular that rounding errors alone could have overflowed.
+    const Value *heaviest = build_reduce(graph, REDUCTION_MAX, finite_weights(graph, by_pivot),
+                                         1U << (matrix->shape->rank - 2));
+    heaviest =
+        build_multiply(graph, heaviest, build_real(graph, dtype_epsilon(value_dtype(matrix))));
+    const Value *size = norms(graph, build_abs(graph, solution), 1);
+    // NaN, which is no failure, for a solution that is zero.
+    return build_where(graph, build_is_finite(graph, size),
+                       build_divide(graph, build_maximum(graph, independent, alike), size),
+                       heaviest);
 }
 
 static const Value *is_within_limit(Graph *graph, const Value *bound, const Solve *solve) {
