@@ -290,8 +290,9 @@ def test_a_complex_dot_is_the_sum_of_its_products(lapipe, dtype, length):
     x, y = draw(length, dtype), draw(length, dtype)
     z = np.where(np.arange(length) == 9, complex(np.inf, np.inf), x).astype(dtype)
     products = {"p": "x * y", "q": "conj(x) * y", "r": "x * conj(y)", "s": "z * (y * 0 + 1j)"}
-    stored = lapipe.compute(products, x=x, y=y, z=z)
+    # The products of a complex64 dot are not rounded.
+    stored = lapipe.compute(products, x=x.astype(complex), y=y.astype(complex), z=z.astype(complex))
     expected = lapipe.compute({f"of_{name}": f"sum({name})" for name in stored}, **stored)
     steps = {f"of_{name}": f"sum({product})" for name, product in products.items()}
     for name, found in compute_twice(lapipe, steps, x=x, y=y, z=z).items():
-        np.testing.assert_array_equal(found, expected[name], name)
+        np.testing.assert_array_equal(found, expected[name].astype(dtype), name)
