@@ -265,6 +265,13 @@ static void add_chunks(Loader *loader, Schedule *schedule, Load *load) {
     Arena *arena = loader->run->arena;
     ChunkLoad *chunks = load->chunks = ARENA_NEW(arena, ChunkLoad, 1);
     *chunks = chunk_load_of(load);
+    // Decoding such tiles is nearly all of the run's start, and they are too few to even out. So no
+    // core is kept free, and none goes ahead of the others.
+    if (dataset_chunk_bytes(load->source.dataset) > MAX_EARLY_BYTES / MAX_READERS) {
+        schedule_widen(schedule, QUEUE_READ,
+                       (int)smaller(loader->run->resources->cores, MAX_READERS));
+        return;
+    }
     // Only for a load that this run is certain to need, and just once.
     if (load->task != NO_TASK && !loader->run->plan->tasks.items[load->task].body)
         chunk_load_allow_early(arena, chunks, &loader->early_bytes);

@@ -74,6 +74,15 @@ Schedule *schedule_new(Arena *arena, const int *queue_widths, int queue_count) {
     return schedule;
 }
 
+void schedule_widen(Schedule *schedule, int queue, int width) {
+    WorkQueue *widened = &schedule->queues.items[queue];
+    if (width <= widened->width)
+        return;
+    int workers = schedule->threads.capacity + width - widened->width;
+    widened->width = width;
+    LIST_START(schedule->arena, schedule->threads, workers);
+}
+
 int schedule_add(Schedule *schedule, Action action) {
     WorkQueue *queue = &schedule->queues.items[action.queue];
     queue->pieces += action.pieces;

@@ -51,6 +51,9 @@ typedef struct Progress {
 } Progress;
 
 Schedule *schedule_new(Arena *arena, const int *queue_widths, int queue_count);
+
+// Before the run, lets a queue have at least so many threads.
+void schedule_widen(Schedule *schedule, int queue, int width);
 int schedule_add(Schedule *schedule, Action action);
 
 // Makes `later` wait for `earlier`, which may be NO_ACTION. In a body it must have been added
