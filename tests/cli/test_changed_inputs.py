@@ -103,6 +103,21 @@ def test_a_run_sees_a_write_through_a_memory_map_with_the_time_kept(lapipe, path
             maps.clear()
 
 
+def test_a_new_group_hides_no_mapped_write_before_the_last_read(lapipe, path):
+    with h5py.File(path) as file:
+        offset = file["A"].id.get_offset() + 8 * 50001
+
+    def write():
+        before = path.stat()
+        np.memmap(path, float, "r+", offset, (1,))[0] += 1
+        set_times(path, before.st_atime_ns, before.st_mtime_ns)
+        regroup(path)
+
+    with striker(lapipe, "--no-sync") as faulty:
+        strike = faulty.run("backend", 1, write)
+        assert strike.status == 1 and "changed" in strike.output, strike
+
+
 def test_a_checkpoint_is_resumed_on_the_same_bytes_alone(lapipe, path):
     stop_halfway(lapipe, JOB)
     copy = shutil.copy2(path, path.with_name("copy"))

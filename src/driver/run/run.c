@@ -129,7 +129,7 @@ static Status lead(JobRun *run, Error *error) {
     if (options->repeat > 0)
         TRY(repeat_run(run, error));
     LIST_EACH(file, run->loaded->analysis->files.needed)
-        TRY(changes_check(*file, error));
+        TRY(changes_check(*file, false, error));
     run->verify_status = options->verify ? verify_run(run, &run->verify_error) : STATUS_OK;
     if (run->verify_status == STATUS_STOPPED)
         return STATUS_STOPPED;

@@ -5,15 +5,20 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/inotify.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 // What the start of a run may spend: blocks of whole files, blocks as samples, and the user's
 // inotify watches.
 enum { WHOLE_BLOCKS = 1024, SAMPLED_BLOCKS = 256, SAMPLES_PER_FILE = 16, MAX_NOTIFIED = 4096 };
+
+// The kernel's header lacks them, or does in older versions.
+enum { XFS_MAGIC = 0x58465342, ZFS_MAGIC = 0x2fc12fc1 };
 
 typedef enum Coverage { COVERAGE_NONE, COVERAGE_SAMPLES, COVERAGE_WHOLE } Coverage;
 
@@ -22,8 +27,9 @@ typedef struct TrackedFile {
     struct stat accepted; // the latest status with which it was found unchanged
     Coverage coverage;
     uint64_t checksum;
-    int notifier;    // inotify's number for it, or not above 0
-    uint32_t events; // that inotify has reported since `accepted`
+    int notifier;     // inotify's number for it, or not above 0
+    uint32_t events;  // that inotify has reported since `accepted`
+    bool is_in_doubt; // a harmless change may have hidden a write
 } TrackedFile;
 
 static struct {
@@ -170,6 +176,29 @@ static bool is_rewritten(const TrackedFile *tracked, const struct stat *now) {
     return !was_atime_set && !surely_has_no_writer(tracked->file.path);
 }
 
+// Whether only this host can write the file.
+static bool is_local(const char *path) {
+    static const uint32_t kinds[] = {EXT4_SUPER_MAGIC,      XFS_MAGIC,
+                                     BTRFS_SUPER_MAGIC,     TMPFS_MAGIC,
+                                     OVERLAYFS_SUPER_MAGIC, ZFS_MAGIC};
+    struct statfs system;
+    bool is_known = statfs(path, &system) == 0;
+    for (size_t i = 0; is_known && i < COUNT_OF(kinds); i++)
+        if ((uint32_t)system.f_type == kinds[i])
+            return true;
+    return false;
+}
+
+// To restore the mtime after a mapped write, a program must set attributes, and it has either
+// closed the file or still has it.
+static bool may_hide_write(const TrackedFile *tracked, const struct stat *now) {
+    if (system_same_time(now->st_ctim, tracked->accepted.st_ctim))
+        return false;
+    return tracked->notifier <= 0 || !is_local(tracked->file.path) ||
+           ((tracked->events & IN_ATTRIB) &&
+            ((tracked->events & IN_CLOSE_WRITE) || !surely_has_no_writer(tracked->file.path)));
+}
+
 static bool has_size_and_time(const struct stat *then, const struct stat *now) {
     return now->st_size == then->st_size && system_same_time(now->st_mtim, then->st_mtim);
 }
@@ -185,12 +214,13 @@ static Status check_contents(TrackedFile *tracked, const struct stat *now, Error
         TRY(sum(tracked, tracked->coverage, &checksum, &after, error));
     if (checksum != tracked->checksum || !has_size_and_time(now, &after))
         return changed(tracked->file.path, error);
+    tracked->is_in_doubt |= tracked->coverage != COVERAGE_WHOLE && may_hide_write(tracked, now);
     tracked->accepted = *now;
     tracked->events &= IN_MODIFY;
     return STATUS_OK;
 }
 
-Status changes_check(NeededFile file, Error *error) {
+Status changes_check(NeededFile file, bool is_being_read, Error *error) {
     // Only an open makes NFS ask its server.
     int descriptor = open(file.path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     struct stat now;
@@ -206,7 +236,15 @@ Status changes_check(NeededFile file, Error *error) {
     SCOPED_LOCK(&tracking.lock);
     // Of several paths to one file, it may be just this one that leads elsewhere now.
     tracked->file.path = file.path;
-    return check_contents(tracked, &now, error);
+    TRY(check_contents(tracked, &now, error));
+    if (is_being_read && tracked->is_in_doubt)
+        return error_set(
+            error, STATUS_INVALID,
+            "%s may have changed while it was read: its group, mode, links or times "
+            "were set, which could hide a write; run again, or use --checkpoint, which "
+            "compares all its bytes",
+            file.path);
+    return STATUS_OK;
 }
 
 Status changes_checksum(NeededFile file, uint64_t *checksum, Error *error) {
@@ -215,8 +253,9 @@ Status changes_checksum(NeededFile file, uint64_t *checksum, Error *error) {
         return error_set(error, STATUS_MACHINE, "%s is not among the job's files", file.path);
     if (tracked->coverage != COVERAGE_WHOLE) {
         TRY(sum(tracked, COVERAGE_WHOLE, checksum, &(struct stat){0}, error));
-        TRY(changes_check(file, error));
+        TRY(changes_check(file, false, error));
         tracked->coverage = COVERAGE_WHOLE;
+        tracked->is_in_doubt = false;
         tracked->checksum = *checksum;
     }
     *checksum = tracked->checksum;

@@ -17,8 +17,9 @@ void changes_list_files(Arena *arena, const Dataset *dataset, NeededFiles *files
 Status changes_begin(Arena *arena, NeededFiles files, Error *error);
 
 // An error that names the file, unless it holds what it did when it had that status. Any thread may
-// ask.
-Status changes_check(NeededFile file, Error *error);
+// ask. While it is being read, a write must be ruled out, since old and new numbers would be mixed;
+// later it is enough that none shows.
+Status changes_check(NeededFile file, bool is_being_read, Error *error);
 
 // The checksum of all of a tracked file, which is read unless that is known already.
 Status changes_checksum(NeededFile file, uint64_t *checksum, Error *error);

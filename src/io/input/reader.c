@@ -11,8 +11,8 @@
 
 Status dataset_check_unchanged(const Dataset *dataset, Error *error) {
     LIST_EACH(other, dataset->others)
-        TRY(changes_check(*other, error));
-    return changes_check((NeededFile){dataset->file, dataset->named}, error);
+        TRY(changes_check(*other, true, error));
+    return changes_check((NeededFile){dataset->file, dataset->named}, true, error);
 }
 
 // The sources of a virtual dataset have types of their own.
