@@ -81,6 +81,27 @@ def test_more_tiles_than_blocks_and_the_same_bits_twice(gpu):
     assert max(abs(np.array(errors)).max(), found["residual"]) < 4500 * np.finfo(float).eps
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.complex64])
+def test_a_single_precision_svd_through_the_gram_matrix(device, dtype):
+    n = 40 if device.backend == "cpu" else 260
+    matrices = hard_matrices(np.random.default_rng(22), n + 9, n, dtype, False)
+    inner = {"u, s, v": "svd(A[k])" if dtype == np.float32 else "svd(A[k].T)"}
+    collect = {f"all_{part}": part for part in "suv"}
+    loop = {"count": len(matrices), "index": "k", "steps": inner, "collect": collect}
+    job = device.formulas({"each": {"loop": loop}}, A=np.stack(list(matrices.values())))
+    job["output"]["save"] = {part: f"each.all_{part}" for part in "suv"}
+    device.run(job, "--no-sync", env={"LAPIPE_ALGORITHM": "svd.gram"})
+    with h5py.File(device.folder / "out.h5") as file:
+        ran = {row["algorithm"].decode() for row in file["lapipe/timing"][()]}
+    assert any(name.startswith("gram/verified") for name in ran)
+    assert not any(name.startswith("gram/perturbed") for name in ran)
+    found = device.results()
+    for k, (name, a) in enumerate(matrices.items()):
+        results = [found[part][k] for part in "suv"]
+        given = a if dtype == np.float32 else a.T
+        assert ratio(FUNCTIONS["svd"][2], given, results) < THRESHOLD, name
+
+
 @pytest.mark.parametrize(
     ("formula", "shape", "options", "expected"),
     [

@@ -87,6 +87,7 @@ ALGORITHM(gels_small)
 
 ALGORITHM(svd_small)
 ALGORITHM(svd_qr)
+ALGORITHM(svd_gram)
 ALGORITHM(svd_verified)
 ALGORITHM(svd_perturbed)
 ALGORITHM(gesvd_small)

@@ -60,6 +60,11 @@ double gesvd_flops(const Operation *operation);
 double syevd_flops(const Operation *operation);
 double geev_flops(const Operation *operation);
 
+// tall.c
+
+// The left singular vectors that go with the columns of `v`, whose values descend.
+const Value *svd_left_vectors(const Expansion *expansion, const Value *matrix, const Value *v);
+
 // small.c
 
 // Whether the kernel would be chosen for the whole operation's call on a matrix of that shape.

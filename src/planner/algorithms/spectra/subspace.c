@@ -252,7 +252,7 @@ static const Value *choose_degree(const PartialProblem *problem, const SubspaceS
     fastest = largest(graph, build_zero_where(graph, is_deflated, fastest));
     const Value *digits = build_real(graph, -log(epsilon_of(problem)));
     const Value *spared =
-        times(graph, 0.5, value_select(graph, filter->rates, 0, problem->wanted - 1));
+        times(graph, 0.75, value_select(graph, filter->rates, 0, problem->wanted - 1));
     const Value *can_end = build_less(
         graph, build_multiply(graph, needed, build_subtract(graph, fastest, spared)), digits);
     const Value *safe = build_where(

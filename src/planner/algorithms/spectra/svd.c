@@ -1,4 +1,5 @@
-// The singular value decomposition by gesvd, verified.
+// The singular value decomposition by gesvd or through the Gram matrix, verified.
+#include "planner/algorithms/counts.h"
 #include "planner/algorithms/spectra/spectra.h"
 
 // gesvd takes no wide matrix, and if A.T = U S Vh then A = Vh.T S U.T.
@@ -116,6 +117,67 @@ const Algorithm svd_verified = {.name = "verified",
                                 .fallback = &svd_perturbed,
                                 .guards_members = true,
                                 .finish = finish};
+
+static DType doubled(DType dtype) {
+    return dtype_promote(dtype, DTYPE_FLOAT64);
+}
+
+// A taller matrix begins with its QR factorisation.
+static bool gram_applies(const Operation *operation, const Conditions *conditions) {
+    enum { LEAST_ORDER = 256, MOST_ROWS_PER_COLUMN = 4 };
+    Shape tall = shape_made_tall(operation->operands[0]);
+    bool pays = has_generated_kernels(conditions) && dtype_is_single(operation->dtype) &&
+                shape_columns(&tall) >= LEAST_ORDER &&
+                shape_rows(&tall) < MOST_ROWS_PER_COLUMN * shape_columns(&tall);
+    return operation->settings->vectors && tall.rank == 2 && !conditions->as_written &&
+           conditions->block_bytes == 0 && (pays || conditions->forced == &svd_gram);
+}
+
+static Price gram_price(const Operation *operation, const Conditions *conditions) {
+    Shape tall = shape_made_tall(operation->operands[0]);
+    Shape square = shape_matrix(shape_columns(&tall), shape_columns(&tall));
+    DType wide = doubled(operation->dtype);
+    Price eigh =
+        algorithm_price_call(PRIMITIVE_EIGH, operation->settings, wide, &square, conditions);
+    Price product = algorithm_price_call(PRIMITIVE_GEMM, &(Settings){0}, wide, &tall, conditions);
+    Price qr =
+        algorithm_price_call(PRIMITIVE_QR, &(Settings){0}, operation->dtype, &tall, conditions);
+    return (Price){eigh.seconds + 2 * product.seconds + qr.seconds, eigh.bytes + product.bytes};
+}
+
+// V and the squares of the values are the eigenpairs of A.H A. That loses half of the digits at
+// worst, so double precision leaves all those of single precision, even in a singular matrix.
+static void expand_gram(Expansion *expansion) {
+    Graph *graph = expansion->graph;
+    ScaledMatrix scaled = scaling_by_member(graph, tall_matrix(expansion));
+    PrimitiveCall gesvd = gesvd_call(expansion, scaled.matrix);
+    const Value *wide =
+        build_cast(graph, scaled.matrix, (Type){doubled(value_dtype(scaled.matrix))});
+    PrimitiveCall eigh = eigh_call(build_matmul(graph, value_adjoint(graph, wide), wide), true);
+    const Value *subject = expansion_build(expansion, &eigh);
+    const Value *squares = build_maximum(
+        graph, value_flip_last_axis(graph, eigh.results[SPECTRUM_VALUES]), build_real(graph, 0));
+    const Value *v = build_cast(graph, value_flip_last_axis(graph, eigh.results[SPECTRUM_VECTORS]),
+                                value_type(scaled.matrix));
+    gesvd.results[ITERATION_VALUES] =
+        build_cast(graph, build_sqrt(graph, squares), (Type){gesvd.specs[ITERATION_VALUES].dtype});
+    gesvd.results[ITERATION_INFO] = build_subtract(graph, eigh.results[SPECTRUM_FAULTS],
+                                                   build_integer(graph, PIVOT_FAULT_COUNT));
+    gesvd.results[ITERATION_VECTORS] = svd_left_vectors(expansion, scaled.matrix, v);
+    gesvd.results[ITERATION_VECTORS + 1] = value_adjoint(graph, v);
+    spectrum_begin(expansion, scaled, &gesvd);
+    expansion->subject = subject;
+}
+
+const Algorithm svd_gram = {.name = "gram",
+                            .primitive = PRIMITIVE_SVD,
+                            .applies = gram_applies,
+                            .price = gram_price,
+                            .expand = expand_gram,
+                            .guard = spectrum_guard,
+                            .fallback = &svd_perturbed,
+                            .guards_members = true,
+                            .finish = finish};
 
 const Algorithm svd_perturbed = {
     .name = "perturbed", .primitive = PRIMITIVE_SVD, .expand = retry, .is_fallback = true};

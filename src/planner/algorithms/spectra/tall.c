@@ -63,7 +63,7 @@ static Price price(const Operation *operation, const Conditions *conditions) {
     return (Price){qr.seconds + svd.seconds, fmax(qr.bytes, svd.bytes)};
 }
 
-static const Value *project(const Expansion *expansion, const Value *matrix, const Value *v) {
+const Value *svd_left_vectors(const Expansion *expansion, const Value *matrix, const Value *v) {
     Graph *graph = expansion->graph;
     PrimitiveCall qr = qr_call(build_matmul(graph, matrix, v), NULL);
     expansion_build(expansion, &qr);
@@ -96,7 +96,8 @@ static void expand(Expansion *expansion) {
         u = build_matmul(graph, qr.results[QR_Q], svd.results[SVD_U]);
     } else {
         int64_t count = call->specs[wide ? SVD_VH : SVD_U].shape.sizes[!wide];
-        u = project(expansion, matrix, value_adjoint(graph, value_slice(graph, vh, 0, 0, count)));
+        u = svd_left_vectors(expansion, matrix,
+                             value_adjoint(graph, value_slice(graph, vh, 0, 0, count)));
         expansion->rewrite = partial_rewrite(graph, count, "first singular vector");
     }
     expansion->values[SVD_U] = wide ? value_transpose(graph, vh) : u;
