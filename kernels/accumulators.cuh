@@ -148,6 +148,35 @@ struct Extreme {
     }
 };
 
+// As Extreme, in half the instructions, for reals and positions that fit an int. If nothing beats
+// the infinity that it starts with, then all are that infinity and the first wins.
+template <class T, bool largest, bool gives_position>
+struct RealExtreme {
+    T best;
+    int position;
+
+    __device__ bool beaten_by(T value) const {
+        return (best == best) & !(largest ? value <= best : value >= best);
+    }
+    __device__ void start() {
+        *this = {T(__longlong_as_double(0x7ffLL << 52) * (largest ? -1 : 1))};
+    }
+    __device__ void add(T value, int at) {
+        if (beaten_by(value))
+            *this = {value, at};
+    }
+    __device__ void join(RealExtreme other) {
+        if (beaten_by(other.best) | ((other.position < position) & !other.beaten_by(best)))
+            *this = other;
+    }
+    __device__ auto result(long long) const {
+        if constexpr (gives_position)
+            return int64_(position);
+        else
+            return best;
+    }
+};
+
 // Equal integers cannot be told apart, so these need no position.
 template <class T, bool largest, T least, T most>
 struct ExactExtreme {

@@ -16,6 +16,15 @@ __device__ __forceinline__ unsigned thread_number() {
     return number;
 }
 
+// The first call of a kernel that may start before those it depends on have ended. It lets those
+// that depend on it do the same.
+__device__ __forceinline__ void await_earlier_kernels() {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.launch_dependents;");
+    asm volatile("griddepcontrol.wait;" : : : "memory");
+#endif
+}
+
 __device__ __forceinline__ unsigned largest_in_warp(unsigned own) {
 #if __CUDA_ARCH__ >= 800
     return __reduce_max_sync(~0U, own);

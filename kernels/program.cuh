@@ -1,19 +1,35 @@
 // The loops around a scalar program. src/exec/cuda/compiler/writer.c writes a struct P with:
 //
-//   Index, Value      the type of a coordinate, and of the program's value
-//   kept, reduced     the numbers of axes
-//   unroll            how many points of a map each thread takes
-//   along_memory      whether neighbouring threads share a result, or take neighbouring results
-//   evaluate(w, at)   the value at a point
-//   target(w, at)     where a result goes
+//   Index, Value            the type of a coordinate, and of the program's value
+//   kept, reduced           the numbers of axes
+//   unroll                  how many points a thread takes at a time
+//   along_memory            whether neighbouring threads share a result, or take neighbouring ones
+//   load(w, at)             what a point reads from memory, as a Loaded
+//   load_transposed(w, at)  apart from that, what it reads through a tile, as a Transposed
+//   evaluate(w, at, ...)    the value at a point, from those two
+//   target(w, at)           where a result goes
 //
-// Sizes, strides and constants come in arguments, so one kernel serves every size.
+// A thread loads for all its points before it evaluates the first. Division and most functions have
+// branches, and the compiler moves no load across those.
+//
+// Sizes, strides and constants come in arguments, so one kernel serves many sizes.
 #pragma once
 
 #include "accumulators.cuh"
+#include "peers.cuh"
 #include "program_launch.h"
 #include "random.cuh"
-#include "warp.cuh"
+
+#define EACH(index, count) _Pragma("unroll") for (int index = 0; index < (count); index++)
+
+// With these promises the compiler joins neighbouring loads, and moves them past shared memory.
+template <int alignment, class T>
+__device__ __forceinline__ T *in_device_memory(T *address) {
+#ifdef __CUDA_ARCH__
+    __builtin_assume(__isGlobal(address));
+#endif
+    return static_cast<T *>(__builtin_assume_aligned(address, alignment));
+}
 
 template <int count>
 struct Words {
@@ -33,7 +49,7 @@ template <class Index>
 __device__ Index divide_by_size(const ProgramLaunch &launch, int axis, Index position) {
     SizeDivisor by = launch.divisors[axis];
     if constexpr (sizeof(Index) == 4)
-        return (Index(1ULL * position * by.multiplier >> 32) + position) >> by.shift;
+        return (unsigned(1ULL * unsigned(position) * by.multiplier >> 32) + position) >> by.shift;
     else
         return position / Index(launch.sizes[axis]);
 }
@@ -51,143 +67,170 @@ __device__ void unravel(const ProgramLaunch &launch, Index position, Index *at) 
         at[first] = position;
 }
 
-// `locate` gives a thread's nth point and whether it is a real one; if not, it gives a real one's
-// coordinates. So all the loads are issued, without a branch, before the first store.
-template <class P, int count, class W, class Locate>
-__device__ void map_points(const W &words, Locate locate) {
-    typename P::Index at[count][P::kept];
-    typename P::Value values[count];
-    bool real[count];
-#pragma unroll
-    for (int n = 0; n < count; n++) {
-        real[n] = locate(n, at[n]);
-        values[n] = P::evaluate(words, at[n]);
+// Loads and evaluates a thread's points. `locate` sets the coordinates of the nth.
+template <class P, class W, class Locate>
+__device__ __forceinline__ void evaluate_points(const W &words, Locate locate,
+                                                typename P::Value (&values)[P::unroll]) {
+    typename P::Index at[P::unroll][P::kept + P::reduced];
+    typename P::Loaded loaded[P::unroll];
+    EACH(n, P::unroll) {
+        locate(n, at[n]);
+        loaded[n] = P::load(words, at[n]);
     }
-#pragma unroll
-    for (int n = 0; n < count; n++)
-        if (real[n])
-            *P::target(words, at[n]) = values[n];
+    EACH(n, P::unroll) values[n] = P::evaluate(words, at[n], loaded[n], {});
 }
 
-template <class P, class W>
+// In the first `launch.unrolled_blocks` blocks a thread takes several points, in runs of `pack`
+// that the compiler loads and stores as one. The other blocks take what is left, a point to a
+// thread.
+template <class P, int pack, class W>
 __device__ void map(const ProgramLaunch &launch, const W &words) {
     using Index = typename P::Index;
-    Index first = Index(blockIdx.x) * (PROGRAM_THREADS * P::unroll) + threadIdx.x;
-    Index last = Index(launch.results - 1);
-    map_points<P, P::unroll>(words, [&](int n, Index *at) {
-        Index position = first + n * PROGRAM_THREADS;
-        unravel<0, P::kept>(launch, min(position, last), at);
-        return position <= last;
-    });
+    Index block = Index(blockIdx.x), thread = Index(threadIdx.x), at[P::kept];
+    if (P::unroll == 1 || block >= Index(launch.unrolled_blocks)) {
+        Index position =
+            (block + Index(launch.unrolled_blocks) * (P::unroll - 1)) * PROGRAM_THREADS + thread;
+        if (position >= Index(launch.results))
+            return;
+        unravel<0, P::kept>(launch, position, at);
+        *P::target(words, at) = P::evaluate(words, at, P::load(words, at), {});
+        return;
+    }
+    auto locate = [&](int n, Index *coordinates) {
+        Index run = (block * (P::unroll / pack) + n / pack) * PROGRAM_THREADS + thread;
+        unravel<0, P::kept>(launch, run * pack + n % pack, coordinates);
+    };
+    typename P::Value values[P::unroll];
+    evaluate_points<P>(words, locate, values);
+    EACH(n, P::unroll) {
+        locate(n, at);
+        *P::target(words, at) = values[n];
+    }
 }
 
-// A warp writes along the last axis, and each thread reads a run along the one before it. Both
-// directions then move whole sectors of memory, without staging in shared memory.
-template <class P, class W>
-__device__ void map_tiles(const ProgramLaunch &launch, const W &words) {
-    using Index = typename P::Index;
-    constexpr int run = PROGRAM_TILE * PROGRAM_TILE / PROGRAM_THREADS;
-    Index rows = Index(launch.sizes[P::kept - 2]);
-    Index columns = Index(launch.sizes[P::kept - 1]);
-    Index across = (columns + PROGRAM_TILE - 1) / PROGRAM_TILE;
-    Index down = (rows + PROGRAM_TILE - 1) / PROGRAM_TILE;
-    Index band = blockIdx.x / across;
-    Index column = blockIdx.x % across * PROGRAM_TILE + threadIdx.x % PROGRAM_TILE;
-    Index row = band % down * PROGRAM_TILE + threadIdx.x / PROGRAM_TILE * run;
-    map_points<P, run>(words, [&](int n, Index *at) {
-        unravel<0, P::kept - 2>(launch, Index(band / down), at);
-        at[P::kept - 2] = min(Index(row + n), Index(rows - 1));
-        at[P::kept - 1] = min(column, Index(columns - 1));
-        return row + n < rows && column < columns;
-    });
-}
-
-// A block's threads in teams of `lanes`, one team to a result.
-struct ResultTeam {
-    int lane, lanes, spacing; // `spacing` is between the thread numbers of neighbouring lanes
-    long long result;
-
-    __device__ ResultTeam(int lane_count, bool adjacent, long long block) : lanes(lane_count) {
-        int teams = PROGRAM_THREADS / lanes;
-        spacing = adjacent ? 1 : teams;
-        lane = adjacent ? threadIdx.x % lanes : threadIdx.x / teams;
-        result = block * teams + (adjacent ? threadIdx.x / lanes : threadIdx.x % teams);
-    }
-
-    // Leaves the team's result in lane 0. The tree is fixed, and so are the bits.
-    template <class Accumulator>
-    __device__ void join(Accumulator &own) const {
-        __shared__ Accumulator shared[PROGRAM_THREADS];
-        int half = lanes / 2;
-        for (; half > 0 && (spacing > 1 || half >= int(WARP)); half /= 2) {
-            if (lane >= half && lane < 2 * half)
-                shared[threadIdx.x] = own;
-            __syncthreads();
-            if (lane < half)
-                own.join(shared[threadIdx.x + half * spacing]);
-        }
-        for (; half > 0; half /= 2)
-            own.join(from_above(own, half));
-    }
+struct TilePosition {
+    unsigned down, across;
 };
 
-template <class P, class Accumulator, class W>
+// An order in which tiles find in the cache what others have read. Neighbours share the sectors on
+// their borders, so the shorter side goes first. A square grows from its corner, each tile next to
+// its mirror image, for the sake of A + A.T.
+__device__ inline TilePosition place_tile(unsigned number, unsigned down, unsigned across) {
+    if (down < across)
+        return {number % down, number / down};
+    if (down > across)
+        return {number / across, number % across};
+    auto side = unsigned(sqrt(double(number)));
+    unsigned beyond = number - side * side;
+    return beyond % 2 ? TilePosition{beyond / 2, side} : TilePosition{side, beyond / 2};
+}
+
+// A block takes a tile of the last two axes. Operands that run down its columns are read that way,
+// and transposed in shared memory.
+template <class P, int side, class W>
+__device__ void map_tiles(const ProgramLaunch &launch, const W &words) {
+    using Index = typename P::Index;
+    static_assert(P::unroll * PROGRAM_THREADS == side * side);
+    __shared__ typename P::Transposed tile[side][side + 1];
+    Index rows = Index(launch.sizes[P::kept - 2]), columns = Index(launch.sizes[P::kept - 1]);
+    unsigned down = (rows + side - 1) / side;
+    unsigned across = (columns + side - 1) / side;
+    unsigned tiles = down * across;
+    TilePosition place = place_tile(blockIdx.x % tiles, down, across);
+    Index top = Index(place.down) * side, left = Index(place.across) * side;
+    auto locate = [&](int row, int column, Index *at) {
+        unravel<0, P::kept - 2>(launch, Index(blockIdx.x / tiles), at);
+        at[P::kept - 2] = min(Index(top + row), Index(rows - 1));
+        at[P::kept - 1] = min(Index(left + column), Index(columns - 1));
+    };
+    int fast = threadIdx.x % side;
+    auto slow = [](int n) { return int(threadIdx.x / side) + n * (PROGRAM_THREADS / side); };
+    Index at[P::unroll][P::kept];
+    typename P::Transposed transposed[P::unroll];
+    typename P::Loaded loaded[P::unroll];
+    EACH(n, P::unroll) {
+        locate(fast, slow(n), at[n]);
+        transposed[n] = P::load_transposed(words, at[n]);
+        locate(slow(n), fast, at[n]);
+        loaded[n] = P::load(words, at[n]);
+    }
+    EACH(n, P::unroll) tile[slow(n)][fast] = transposed[n];
+    __syncthreads();
+    EACH(n, P::unroll) {
+        auto value = P::evaluate(words, at[n], loaded[n], tile[fast][slow(n)]);
+        if (top + slow(n) < rows && left + fast < columns)
+            *P::target(words, at[n]) = value;
+    }
+}
+
+template <class P, class W, class Accumulator>
+__device__ __forceinline__ void store_result(const ProgramLaunch &launch, const W &words,
+                                             typename P::Index result,
+                                             const Accumulator &accumulator) {
+    typename P::Index at[P::kept];
+    unravel<0, P::kept>(launch, result, at);
+    *P::target(words, at) = accumulator.result(launch.length);
+}
+
+// A team of `lanes` threads reduces one result, or one part of it. The parts take turns, so that
+// all blocks read near each other.
+template <class P, class Accumulator, int lanes, bool in_parts, class W>
 __device__ void reduce(const ProgramLaunch &launch, const W &words) {
     using Index = typename P::Index;
-    unsigned parts = unsigned(launch.parts);
-    unsigned part = blockIdx.x % parts;
-    ResultTeam team(launch.lanes, P::along_memory, blockIdx.x / parts);
-    bool real = team.result < launch.results;
-    Index at[P::kept + P::reduced];
-    unravel<0, P::kept>(launch, Index(team.result), at);
-    long long span = (launch.length + parts - 1) / parts;
-    Index end = real ? Index(min(launch.length, (part + 1) * span)) : 0;
+    using Block = RowBlock<PROGRAM_THREADS, lanes, P::along_memory>;
+    constexpr int turn = P::unroll * lanes;
+    Index results = Index(launch.results), step = in_parts ? Index(launch.parts) * turn : turn;
+    unsigned part_blocks = (results + Block::teams - 1) / Block::teams;
+    unsigned part = in_parts ? blockIdx.x / part_blocks : 0;
+    Index result = Index(blockIdx.x - part * part_blocks) * Block::teams + Block::Teams::number();
+    Index first = Index(part) * turn + Block::Lanes::number();
+    Index end = result < results ? Index(launch.length) : 0;
     Accumulator accumulator;
     accumulator.start();
-    // A thread has several loads in flight, in its last few points too.
-    auto add_points = [&](Index first, bool all_real) {
+    auto add_points = [&](bool all_real) {
         typename P::Value values[P::unroll];
-#pragma unroll
-        for (int n = 0; n < P::unroll; n++) {
-            Index position = first + n * team.lanes;
+        auto locate = [&](int n, Index *at) {
+            Index position = first + n * lanes;
+            unravel<0, P::kept>(launch, result, at);
             unravel<P::kept, P::kept + P::reduced>(
                 launch, all_real ? position : min(position, Index(end - 1)), at);
-            values[n] = P::evaluate(words, at);
-        }
-#pragma unroll
-        for (int n = 0; n < P::unroll; n++)
-            if (all_real || first + n * team.lanes < end)
-                accumulator.add(values[n], first + n * team.lanes);
+        };
+        evaluate_points<P>(words, locate, values);
+        EACH(n, P::unroll)
+        if (all_real || first + n * lanes < end)
+            accumulator.add(values[n], first + n * lanes);
     };
-    Index first = Index(part * span) + team.lane;
 #pragma unroll 1
-    for (; first + (P::unroll - 1) * team.lanes < end; first += P::unroll * team.lanes)
-        add_points(first, true);
+    for (; first + (P::unroll - 1) * lanes < end; first += step)
+        add_points(true);
     if (P::unroll > 1 && first < end)
-        add_points(first, false);
-    team.join(accumulator);
-    if (!real || team.lane != 0)
+        add_points(false);
+    Block::Lanes::join(accumulator);
+    if (result >= results || Block::Lanes::number() != 0)
         return;
-    if (parts == 1)
-        *P::target(words, at) = accumulator.result(launch.length);
+    if constexpr (in_parts)
+        static_cast<Accumulator *>(launch.partials)[result * launch.parts + part] = accumulator;
     else
-        static_cast<Accumulator *>(launch.partials)[team.result * parts + part] = accumulator;
+        store_result<P>(launch, words, result, accumulator);
 }
 
 // Joins the partial results that `reduce` left.
-template <class P, class Accumulator, class W>
+template <class P, class Accumulator, int lanes, class W>
 __device__ void finish_reduction(const ProgramLaunch &launch, const W &words) {
     static_assert(sizeof(Accumulator) <= 32, "the planner leaves this much room for each");
-    ResultTeam team(launch.finishing_lanes, true, blockIdx.x);
-    bool real = team.result < launch.results;
-    Accumulator accumulator;
-    accumulator.start();
-    for (long long part = team.lane; real && part < launch.parts; part += team.lanes)
-        accumulator.join(
-            static_cast<const Accumulator *>(launch.partials)[team.result * launch.parts + part]);
-    team.join(accumulator);
-    typename P::Index at[P::kept];
-    unravel<0, P::kept>(launch, typename P::Index(team.result), at);
-    if (real && team.lane == 0)
-        *P::target(words, at) = accumulator.result(launch.length);
+    using Block = RowBlock<PROGRAM_THREADS, lanes, true>;
+    long long result = blockIdx.x * Block::teams + Block::Teams::number();
+    int parts = result < launch.results ? int(launch.parts) : 0;
+    const auto *partials = static_cast<const Accumulator *>(launch.partials) + result * parts;
+    Accumulator accumulator, loaded[PROGRAM_PARTS_PER_LANE];
+    EACH(n, PROGRAM_PARTS_PER_LANE) {
+        loaded[n].start();
+        if (int part = Block::Lanes::number() + n * lanes; part < parts)
+            loaded[n] = partials[part];
+    }
+    accumulator = loaded[0];
+    EACH(n, PROGRAM_PARTS_PER_LANE - 1) accumulator.join(loaded[n + 1]);
+    Block::Lanes::join(accumulator);
+    if (parts > 0 && Block::Lanes::number() == 0)
+        store_result<P>(launch, words, result, accumulator);
 }

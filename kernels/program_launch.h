@@ -3,7 +3,7 @@
 
 enum {
     PROGRAM_THREADS = 256,
-    PROGRAM_TILE = 32, // a block covers a square of this side when an operand is transposed
+    PROGRAM_PARTS_PER_LANE = 4, // of the kernel that finishes a reduction
     PROGRAM_MAX_AXES = 11,
     BUNDLE_MAX_WORDS = 500,
     SMALL_THREADS = 64,
@@ -21,7 +21,7 @@ typedef struct ProgramLaunch {
     SizeDivisor divisors[PROGRAM_MAX_AXES]; // by those sizes
     long long results, length;              // the points of each group
     long long parts;                        // of each reduction
-    int lanes, finishing_lanes;             // threads that share a result, in the two kernels
+    long long unrolled_blocks;              // of a map
     void *partials;
 } ProgramLaunch;
 

@@ -5,17 +5,6 @@
 #include "matrices.cuh"
 #include "program.cuh"
 
-#define EACH(index, count) _Pragma("unroll") for (int index = 0; index < (count); index++)
-
-// With these promises the compiler joins neighbouring loads, and moves them past shared memory.
-template <int alignment, class T>
-__device__ __forceinline__ T *in_device_memory(T *address) {
-#ifdef __CUDA_ARCH__
-    __builtin_assume(__isGlobal(address));
-#endif
-    return static_cast<T *>(__builtin_assume_aligned(address, alignment));
-}
-
 __device__ __forceinline__ void prefetch(const void *address) {
 #ifdef __CUDA_ARCH__
     asm volatile("prefetch.L2 [%0];" : : "l"(address));
@@ -67,35 +56,6 @@ struct ShortNorm {
     }
 };
 
-// As Extreme, in half the instructions, for reals and positions that fit an int. If nothing beats
-// the infinity that it starts with, then all are that infinity and the first wins.
-template <class T, bool largest, bool gives_position>
-struct RealExtreme {
-    T best;
-    int position;
-
-    __device__ bool beaten_by(T value) const {
-        return (best == best) & !(largest ? value <= best : value >= best);
-    }
-    __device__ void start() {
-        *this = {T(__longlong_as_double(0x7ffLL << 52) * (largest ? -1 : 1))};
-    }
-    __device__ void add(T value, int at) {
-        if (beaten_by(value))
-            *this = {value, at};
-    }
-    __device__ void join(RealExtreme other) {
-        if (beaten_by(other.best) | ((other.position < position) & !other.beaten_by(best)))
-            *this = other;
-    }
-    __device__ auto result(long long) const {
-        if constexpr (gives_position)
-            return int64_(position);
-        else
-            return best;
-    }
-};
-
 // A thread's rows or columns, `step` apart. The first `sure` are known to be before the end. Those
 // past it repeat the last, so that they can be loaded without a branch.
 template <int step>
@@ -106,65 +66,6 @@ struct RowIndices {
     __device__ __forceinline__ int operator[](int n) const {
         return n < sure ? first + n * step : min(first + n * step, end - 1);
     }
-};
-
-// One buffer serves for accumulators of every type.
-template <int slots>
-__device__ __forceinline__ void *join_buffer() {
-    __shared__ Complex<double> buffer[slots][2];
-    return buffer;
-}
-
-// `count` threads, `spacing` apart, of a block of `threads`.
-template <int threads, int spacing, int count>
-struct Peers {
-    static constexpr int size = count;
-
-    static __device__ __forceinline__ int number() { return threadIdx.x / spacing % count; }
-
-    template <int span, class Accumulator>
-    static __device__ __forceinline__ void join_in_warp(Accumulator &own) {
-#pragma unroll
-        for (int distance = spacing * span / 2; distance >= spacing; distance /= 2)
-            own.join(shuffle_words(
-                own, [=](unsigned word) { return __shfl_xor_sync(WHOLE_WARP, word, distance); }));
-    }
-
-    // Gives each of them the whole. The tree is fixed, and so are the bits.
-    template <class Accumulator>
-    static __device__ __forceinline__ void join(Accumulator &own) {
-        constexpr int warp = WARP;
-        constexpr int sets = spacing < warp ? spacing : warp; // in a warp, if they span several
-        constexpr int in_warp = warp / sets < count ? warp / sets : count;
-        constexpr int warps = count / in_warp;
-        join_in_warp<in_warp>(own);
-        if constexpr (warps > 1) {
-            static_assert(sizeof(Accumulator) <= 2 * sizeof(Complex<double>), "it fits its slot");
-            constexpr int readers = in_warp < warps ? in_warp : warps;
-            constexpr int apart = spacing * in_warp / warp * sets; // their warps' slots
-            auto *slots = static_cast<Accumulator *>(join_buffer<threads / warp * sets>());
-            slots += threadIdx.x / warp * sets + threadIdx.x % sets;
-            __syncthreads();
-            if (number() % in_warp == 0)
-                *slots = own;
-            __syncthreads();
-            slots += (number() % readers - number() / in_warp) * apart;
-            own = *slots;
-#pragma unroll 4
-            for (int other = readers; other < warps; other += readers)
-                own.join(slots[other * apart]);
-            join_in_warp<readers>(own);
-        }
-    }
-};
-
-template <int threads, int lanes, bool along_memory>
-struct RowBlock {
-    static constexpr int teams = threads / lanes;
-    using Lanes = Peers<threads, along_memory ? 1 : teams, lanes>;
-    using Teams = Peers<threads, along_memory ? lanes : 1, teams>;
-    using All = Peers<threads, 1, threads>;
-    using Alone = Peers<threads, 1, 1>;
 };
 
 // Loops over the thread's columns, `count` at a time. The body is compiled twice, so that only the
@@ -213,14 +114,16 @@ __device__ __forceinline__ void store_partials(Accumulator *partials, Columns co
     }
 }
 
-// Joins the blocks' partial results, `side` of them in each block, and gives them to `store`.
-template <int threads, int side, class Accumulator, class Store>
+// Joins the blocks' partial results, `side` of them in each block from `first_block` on, and gives
+// them to `store`.
+template <int threads, int side, int first_block, class Accumulator, class Store>
 __device__ __forceinline__ void join_partials(const Accumulator *partials, int parts, int count,
                                               long long length, Store store) {
     using Lanes = Peers<threads, side, threads / side>;
-    if (int(blockIdx.x) * side >= count)
+    int block = int(blockIdx.x) - first_block;
+    if (block < 0 || block >= (count + side - 1) / side)
         return;
-    int position = blockIdx.x * side + threadIdx.x % side;
+    int position = block * side + threadIdx.x % side;
     Accumulator own;
     own.start();
 #pragma unroll 8

@@ -124,7 +124,7 @@ UNARY(imag, T(0))
 UNARY(sign, op_isnan(a) ? a : T((T(0) < a) - (a < T(0))))
 UNARY(erf, erf(a))
 UNARY(erfc, erfc(a))
-UNARY(lgamma, T(lgamma(double(a)))) // lgammaf has no error bound near its negative zeros
+UNARY(lgamma, T(lgamma(double(a))))
 BINARY(arctan2, atan2(a, b))
 BINARY(minimum, op_isnan(a) || a < b ? a : b)
 BINARY(maximum, op_isnan(a) || b < a ? a : b)
@@ -154,6 +154,27 @@ COMPLEX_UNARY(imag, a.im)
 COMPLEX_UNARY(logb, logb(op_maximum(fabs(a.re), fabs(a.im))))
 COMPLEX_UNARY(sign, complex_sign(a))
 COMPLEX_UNARY(round, Complex<R>{rint(a.re), rint(a.im)})
+
+// lgammaf is off by several units, and has no bound near its negative zeros. Below 4 the function
+// for doubles branches four ways, so one polynomial takes its place. It interpolates
+// lgamma(y) / ((y - 1) (y - 2)) at the Chebyshev points of [1, 4], to 4e-10.
+template <>
+__device__ inline auto op_lgamma(float a) {
+    if (!(a > 0 && a < 4))
+        return float(lgamma(double(a)));
+    constexpr double coefficients[] = {-2.32312496039e-08, 6.06064423656e-08,  7.67805249897e-08,
+                                       -1.98515282331e-07, -4.78633014608e-07, 1.25852486323e-06,
+                                       -1.06281936972e-06, 2.90544330473e-06,  -1.1005037482e-05,
+                                       3.01383716312e-05,  -8.11564692556e-05, 0.000228674520744,
+                                       -0.000658672312661, 0.00194914225641,   -0.00601876574682,
+                                       0.019905147077,     -0.0746635741932,   0.379577160731};
+    double x = a, y = a < 1 ? x + 1 : x, sum = 0;
+#pragma unroll
+    for (double coefficient : coefficients)
+        sum = fma(sum, y - 2.5, coefficient);
+    // At 1 the product is -0.
+    return float(fma(sum, (y - 1) * (y - 2), a < 1 ? -log(x) : 0.0));
+}
 
 template <class T>
 __device__ T op_where(bool condition, T a, T b) {
@@ -211,6 +232,9 @@ __device__ T op_power(T base, T exponent) {
     if constexpr (is_complex<T>) {
         return complex_power(base, exponent);
     } else if constexpr (is_real<T>) {
+        // Much quicker, and as accurate. Only pow is relied on for 10 ** 3 to be exact.
+        if (base == 10 && exponent != rint(exponent))
+            return exp10(exponent);
         return pow(base, exponent);
     } else {
         T result = 1;

@@ -99,6 +99,7 @@ T *shared_at(unsigned offset) {
 inline unsigned thread_number() {
     return threadIdx.x;
 }
+inline void await_earlier_kernels() {}
 inline unsigned largest_in_warp(unsigned own) {
     for (unsigned half = 16; half > 0; half /= 2)
         own = max(own, emulator->exchange(own, threadIdx.x % 32 ^ half));

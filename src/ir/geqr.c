@@ -1,7 +1,8 @@
 #include "ir/geqr.h"
 
+#include "ir/gpu.h"
+
 enum {
-    PACK_BYTES = 16,
     // Of the matrix in one lane's registers: what leaves room for enough warps, and the most.
     USUAL_LANE_BYTES = 384,
     MOST_LANE_BYTES = 640,

@@ -19,10 +19,15 @@ Status run_or_emulate(const Bound *bound, Error *error) {
     static pthread_mutex_t one_at_a_time = PTHREAD_MUTEX_INITIALIZER;
     bool is_rows =
         bound->task->primitive == PRIMITIVE_ROWS && bound->plan->machine.multiprocessors > 0;
-    if (!is_rows && !leaf_is_generated(bound->task->leaf))
+    // Each takes a while to compile, so they are emulated only on request.
+    bool is_program =
+        bound->task->primitive == PRIMITIVE_PROGRAM && getenv("LAPIPE_EMULATE_PROGRAMS");
+    if (!is_rows && !is_program && !leaf_is_generated(bound->task->leaf))
         return cpu_run_task(bound, error);
     pthread_mutex_lock(&one_at_a_time);
-    Status status = (is_rows ? emulator_run_rows : emulator_run_small)(
+    Status status = (is_rows      ? emulator_run_rows
+                     : is_program ? emulator_run_program
+                                  : emulator_run_small)(
         bound, getenv("LAPIPE_EMULATE_DOWNWARDS") != NULL, error);
     pthread_mutex_unlock(&one_at_a_time);
     return status;

@@ -193,9 +193,13 @@ static Status compile(const char *source, const char *library, Error *error) {
 static Status run_source(Text source, const void *argument, Grid grid, bool downwards,
                          Error *error) {
     host.argument = argument;
-    text_append(&source, "template <class W> void call(void kernel(W), const void *words) {\n"
-                         "    kernel(*static_cast<const W *>(words));\n}\n"
-                         "EXPORTED void enter(const void *words) { call(run, words); }\n");
+    text_append(&source,
+                "template <class W> void call(void kernel(W), const void *words) {\n"
+                "    kernel(*static_cast<const W *>(words));\n}\n"
+                "template <class L, class W> void call(void kernel(L, W), const void *both) {\n"
+                "    auto *launch = static_cast<const L *>(both);\n"
+                "    kernel(*launch, *reinterpret_cast<const W *>(launch + 1));\n}\n"
+                "EXPORTED void enter(const void *words) { call(run, words); }\n");
     if (!source.failed && strstr(source.chars, "\n" CODEGEN_FINISHING_KERNEL "("))
         text_append(&source, "EXPORTED void end(const void *words) { call(finish, words); }\n");
     Label path = {0};
@@ -254,4 +258,17 @@ Status emulator_run_rows(const Bound *bound, bool downwards, Error *error) {
     codegen_rows(bound, &source, &call);
     Grid grid = {(int)call.finishing_blocks, ROW_FINISHING_THREADS, .finishes = true};
     return run_source(source, call.words, grid, downwards, error);
+}
+
+Status emulator_run_program(const Bound *bound, bool downwards, Error *error) {
+    Text source = {0};
+    KernelCall call;
+    codegen_program(bound, &source, &call);
+    TRY(run_source(source, &call, (Grid){(int)call.blocks, PROGRAM_THREADS}, downwards, error));
+    if (call.finishing_blocks == 0)
+        return STATUS_OK;
+    source = (Text){0};
+    codegen_program(bound, &source, &call);
+    Grid grid = {(int)call.finishing_blocks, PROGRAM_THREADS, .finishes = true};
+    return run_source(source, &call, grid, downwards, error);
 }

@@ -16,3 +16,6 @@ Status emulator_run_small(const Bound *bound, bool downwards, Error *error);
 
 // And for a row program.
 Status emulator_run_rows(const Bound *bound, bool downwards, Error *error);
+
+// And for a scalar program.
+Status emulator_run_program(const Bound *bound, bool downwards, Error *error);

@@ -87,12 +87,9 @@ static void test_every_kind_of_loop(void **state) {
         table_put(arena, &compiled, source, task);
         text_append(all, "%s", source);
     }
-    const char *const features[] = {"map<P",
-                                    "map_tiles<P",
-                                    "finish_reduction<P",
-                                    "along_memory = true",
-                                    "clamp_index",
-                                    "Index = unsigned long long"};
+    const char *const features[] = {
+        "map<P",       "map_tiles<P",      "finish_reduction<P", "along_memory = true",
+        "clamp_index", "Index = long long"};
     for (size_t i = 0; i < COUNT_OF(features); i++)
         assert_non_null(strstr(all->chars, features[i]));
 }

@@ -61,13 +61,20 @@ Status programs_load(Session *session, Kernel *kernel, Error *error) {
     return status;
 }
 
-static Status launch(cudaKernel_t kernel, int64_t blocks, KernelCall *call, cudaStream_t stream,
-                     Error *error) {
+// These kernels begin with await_earlier_kernels, so their launch may overlap the end of those.
+static Status launch(const Session *session, cudaKernel_t kernel, int64_t blocks, int threads,
+                     void **arguments, cudaStream_t stream, Error *error) {
+    enum { FIRST_WITH_OVERLAP = 90 };
     if (blocks > INT32_MAX)
         return error_set(error, STATUS_MACHINE, "it has too many elements for one kernel");
-    void *arguments[] = {&call->launch, call->words};
-    CUDA_TRY(cudaLaunchKernel((const void *)kernel, (dim3){(unsigned)blocks, 1, 1},
-                              (dim3){PROGRAM_THREADS, 1, 1}, arguments, 0, stream));
+    cudaLaunchAttribute overlaps = {.id = cudaLaunchAttributeProgrammaticStreamSerialization,
+                                    .val.programmaticStreamSerializationAllowed = 1};
+    cudaLaunchConfig_t configuration = {.gridDim = {(unsigned)blocks, 1, 1},
+                                        .blockDim = {(unsigned)threads, 1, 1},
+                                        .stream = stream,
+                                        .attrs = &overlaps,
+                                        .numAttrs = session->architecture >= FIRST_WITH_OVERLAP};
+    CUDA_TRY(cudaLaunchKernelExC(&configuration, (const void *)kernel, arguments));
     return STATUS_OK;
 }
 
@@ -86,20 +93,12 @@ static Status launch_small(cudaKernel_t kernel, SmallCall *call, cudaStream_t st
     return STATUS_OK;
 }
 
-// The second kernel of a row program or a product, if it has one.
-static Status launch_join(const Kernel *kernel, int64_t blocks, void *argument, cudaStream_t stream,
-                          Error *error) {
-    if (kernel->has_finish)
-        CUDA_TRY(cudaLaunchKernel((const void *)kernel->finish, (dim3){(unsigned)blocks, 1, 1},
-                                  (dim3){ROW_FINISHING_THREADS, 1, 1}, &argument, 0, stream));
-    return STATUS_OK;
-}
-
-static Status launch_rows(const Kernel *kernel, RowCall *call, cudaStream_t stream, Error *error) {
-    void *arguments[] = {call->words};
-    CUDA_TRY(cudaLaunchKernel((const void *)kernel->run, (dim3){(unsigned)call->blocks, 1, 1},
-                              (dim3){(unsigned)call->threads, 1, 1}, arguments, 0, stream));
-    return launch_join(kernel, call->finishing_blocks, call->words, stream, error);
+// The kernel that joins partial results, if there is one.
+static Status launch_join(const Session *session, const Kernel *kernel, int64_t blocks, int threads,
+                          void **arguments, cudaStream_t stream, Error *error) {
+    return kernel->has_finish
+               ? launch(session, kernel->finish, blocks, threads, arguments, stream, error)
+               : STATUS_OK;
 }
 
 Status programs_enqueue(Session *session, const Bound *bound, Kernel *kernel, cudaStream_t stream,
@@ -111,18 +110,23 @@ Status programs_enqueue(Session *session, const Bound *bound, Kernel *kernel, cu
         SmallCall small;
         codegen_small(bound, &unwanted, &small);
         TRY(launch_small(kernel->run, &small, stream, error));
-        return launch_join(kernel, small.finishing_blocks, &small.launch, stream, error);
+        return launch_join(session, kernel, small.finishing_blocks, ROW_FINISHING_THREADS,
+                           (void *[]){&small.launch}, stream, error);
     }
     if (bound->task->primitive == PRIMITIVE_ROWS) {
         RowCall rows;
         codegen_rows(bound, &unwanted, &rows);
-        return launch_rows(kernel, &rows, stream, error);
+        void *arguments[] = {rows.words};
+        TRY(launch(session, kernel->run, rows.blocks, rows.threads, arguments, stream, error));
+        return launch_join(session, kernel, rows.finishing_blocks, ROW_FINISHING_THREADS, arguments,
+                           stream, error);
     }
     KernelCall call;
     codegen_program(bound, &unwanted, &call);
-    TRY(launch(kernel->run, call.blocks, &call, stream, error));
-    return kernel->has_finish ? launch(kernel->finish, call.finishing_blocks, &call, stream, error)
-                              : STATUS_OK;
+    void *arguments[] = {&call.launch, call.words};
+    TRY(launch(session, kernel->run, call.blocks, PROGRAM_THREADS, arguments, stream, error));
+    return launch_join(session, kernel, call.finishing_blocks, PROGRAM_THREADS, arguments, stream,
+                       error);
 }
 
 Status programs_enqueue_boundary(Session *session, Kernel *kernel, BoundaryLaunch boundary,

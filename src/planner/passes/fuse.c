@@ -23,6 +23,7 @@ typedef struct Fusion {
     const Node *root;  // whose program holds it
     const Node *frame; // the nearest user with the same index space, or itself
     const Node *emitted_for;
+    const Value *emitted_as;
     int instruction;
 } Fusion;
 
@@ -146,8 +147,11 @@ static int emit_value(Fuser *fuser, const Value *value) {
     Fusion *fusion = fusion_of(fuser, value);
     if (fusion->stored && !fusion->is_formula)
         return emit_access(fuser, (Instruction){.kind = INSTRUCTION_LOAD}, value);
-    if (fusion->is_formula || fusion->emitted_for != fuser->root) {
+    // Only a formula may be seen through several index maps.
+    if (fusion->emitted_for != fuser->root ||
+        (fusion->is_formula && !value_equal(fusion->emitted_as, value))) {
         fusion->instruction = emit_node(fuser, value);
+        fusion->emitted_as = value;
         fusion->emitted_for = fuser->root;
     }
     return draft_conjugate_if(&fuser->draft, value->conjugated, fusion->instruction);

@@ -68,7 +68,7 @@ static void write_struct(Writer *writer, int id) {
             for (int axis = 0; axis < nest.kept; axis++)
                 nest.axes[axis].strides[i] = 0;
     int unroll = (int)clamp(UNROLLED_INSTRUCTIONS / task->settings.program->length, 1, MAX_UNROLL);
-    writer_program(writer, &nest, bundle_program_name(writer, id).chars, unroll);
+    writer_program(writer, &nest, bundle_program_name(writer, id).chars, unroll, 0);
     text_append(
         writer->source,
         "    static constexpr unsigned results = %" PRId64 ", length = %" PRId64 ";\n"

@@ -1,56 +1,34 @@
+// Chooses the loops of kernels/program.cuh that run a scalar program, and how its points are dealt
+// to threads. That follows from the plan alone, and so do the bits of a sum.
 #include "exec/cuda/compiler/codegen.h"
 
 #include "exec/cuda/compiler/writer.h"
+#include "ir/gpu.h"
+
+#include <stdlib.h>
 
 _Static_assert(PROGRAM_MAX_AXES == SHAPE_MAX_RANK + 1, "the kernels have room for a whole nest");
 
 enum {
-    UNROLL = 4,
-    LONGEST_UNROLLED = 32, // instructions; longer programs have parallel work enough
-    WARP = 32,
-    POINTS_PER_LANE = 4,
-    POINTS_PER_LANE_WHEN_FULL = 12, // fewer lanes then spend less on joining their parts
     THREADS_TO_FILL = 200000,
+    BYTES_IN_FLIGHT = 64, // for each thread
+    MAX_UNROLL = 16,
+    UNROLLED_INSTRUCTIONS = 128,
+    FUNCTION_INSTRUCTIONS = 8, // what one such as exp counts for
+    MAX_TILE_BYTES = 32 * 1024,
+    MAX_TILE_THREAD_BYTES = 256,
+    POINTS_PER_LANE = 4,
+    POINTS_PER_LANE_WHEN_FULL = 8, // fewer lanes then spend less on joining their parts
+    // A thread gets through so many in the time that it takes to launch a second kernel.
+    INSTRUCTIONS_PER_LAUNCH = 64,
 };
 
-static void write_kernel(Writer *writer, const char *name, const char *loops) {
-    Reduction reduction = writer->bound.task->settings.program->reduction;
-    text_append(writer->source,
-                "\nextern \"C\" __global__ void __launch_bounds__(PROGRAM_THREADS)\n"
-                "%s(const __grid_constant__ ProgramLaunch launch, const __grid_constant__ "
-                "Words<%d> words) {\n"
-                "    %s<P",
-                name, writer->word_count, loops);
-    if (reduction != REDUCTION_NONE)
-        text_append(writer->source, ", reduce_%s<P::Value>", reduction_name(reduction));
-    text_append(writer->source, ">(launch, words);\n}\n");
-}
-
-static void size_reduction(const Nest *nest, KernelCall *call) {
-    ProgramLaunch *launch = &call->launch;
-    int64_t span = divide_up(nest->length, launch->parts);
-    int64_t to_fill = smaller(divide_up(THREADS_TO_FILL, nest->results * launch->parts),
-                              divide_up(span, POINTS_PER_LANE));
-    // Loads take whole sectors if neighbouring threads share a result along memory, or have a
-    // warp's worth of neighbouring results across it.
-    int64_t to_coalesce = smaller(divide_up(span, POINTS_PER_LANE_WHEN_FULL), WARP);
-    launch->lanes =
-        nest->reduces_along_memory
-            ? power_of_two(larger(to_fill, to_coalesce), PROGRAM_THREADS)
-            : power_of_two(to_fill, PROGRAM_THREADS / power_of_two(nest->results, WARP));
-    launch->finishing_lanes =
-        power_of_two(divide_up(launch->parts, POINTS_PER_LANE), PROGRAM_THREADS);
-    call->blocks = divide_up(nest->results, PROGRAM_THREADS / launch->lanes) * launch->parts;
-    call->finishing_blocks =
-        launch->parts > 1 ? divide_up(nest->results, PROGRAM_THREADS / launch->finishing_lanes) : 0;
-}
-
-static int64_t count_tiles(const Nest *nest) {
-    int64_t rows = nest->axes[nest->kept - 2].size;
-    int64_t columns = nest->axes[nest->kept - 1].size;
-    return nest->results / (rows * columns) * divide_up(rows, PROGRAM_TILE) *
-           divide_up(columns, PROGRAM_TILE);
-}
+// How a kernel runs the program.
+typedef struct Loops {
+    Label name, finishing_name; // with their template arguments
+    int unroll;
+    Operands transposed;
+} Loops;
 
 // Kernels with 64-bit coordinates do not use it.
 static SizeDivisor divisor_of(int64_t size) {
@@ -61,23 +39,177 @@ static SizeDivisor divisor_of(int64_t size) {
     return (SizeDivisor){(unsigned)((((1ULL << shift) - narrow) << 32) / narrow + 1), shift};
 }
 
-// Working out an index only delays a load, so it does not count.
+// In instructions. Working out an index only delays a load, so it does not count.
 static int count_work(const Program *program) {
-    int count = 0;
-    for (int i = 0; i < program->length; i++)
-        count += program->code[i].dtype != DTYPE_INT64 ||
-                 program->code[i].kind == INSTRUCTION_LOAD ||
-                 program->code[i].kind == INSTRUCTION_GATHER;
+    int count = 1;
+    for (const Instruction *at = program->code; at < program->code + program->length; at++) {
+        if (at->kind == INSTRUCTION_APPLY && scalar_op_is_function(at->op))
+            count += FUNCTION_INSTRUCTIONS << dtype_is_complex(at->dtype);
+        else
+            count += at->dtype != DTYPE_INT64 || at->kind == INSTRUCTION_LOAD ||
+                     at->kind == INSTRUCTION_GATHER;
+    }
     return count;
 }
 
+static bool moves(const Nest *nest, int operand) {
+    for (int axis = 0; axis < nest->kept + nest->reduced; axis++)
+        if (nest->axes[axis].strides[operand] != 0)
+            return true;
+    return false;
+}
+
+// What a point reads, which takes registers until it is evaluated.
+static int64_t loaded_bytes(const Program *program, const Nest *nest) {
+    int64_t bytes = 0;
+    for (const Instruction *at = program->code; at < program->code + program->length; at++)
+        if (at->kind == INSTRUCTION_GATHER ||
+            (at->kind == INSTRUCTION_LOAD && moves(nest, at->operand)))
+            bytes += dtype_size(at->dtype);
+    return bytes;
+}
+
+static DType value_dtype_of(const Program *program) {
+    return program->code[program->length - 1].dtype;
+}
+
+// Enough points for a thread to have `bytes` in flight, unless the code would grow too long.
+static int choose_unroll(const Program *program, const Nest *nest, int64_t bytes) {
+    int64_t each =
+        larger(larger(loaded_bytes(program, nest), 4), dtype_size(value_dtype_of(program)));
+    int64_t most = UNROLLED_INSTRUCTIONS / count_work(program);
+    return power_of_two(smaller(divide_up(bytes, each), most / 2 + 1), MAX_UNROLL);
+}
+
+// Of a map along one axis.
+static int choose_pack(const Task *task, const Nest *nest) {
+    if (nest->kept > 1 || task->settings.program->is_placed)
+        return 1;
+    int64_t widest = 4;
+    for (int i = 0; i < task_use_count(task); i++) {
+        const View *view = &task_use(task, i)->view;
+        int64_t size = dtype_size(view->dtype);
+        if (view->buffer == NO_BUFFER || nest->axes[0].strides[i] == 0)
+            continue;
+        if (nest->axes[0].strides[i] != 1 || view->offset * size % PACK_BYTES != 0)
+            return 1;
+        widest = larger(widest, size);
+    }
+    return (int)(PACK_BYTES / widest);
+}
+
+static Loops plan_map(const Task *task, const Nest *nest, KernelCall *call) {
+    // With one axis there are no coordinates to work out, and more threads do better.
+    int unroll =
+        choose_unroll(task->settings.program, nest, BYTES_IN_FLIGHT / (nest->kept > 1 ? 1 : 2));
+    int64_t unrolled =
+        nest->results < THREADS_TO_FILL ? 0 : nest->results / PROGRAM_THREADS / unroll;
+    call->launch.unrolled_blocks = unrolled;
+    call->blocks = divide_up(nest->results, PROGRAM_THREADS) - unrolled * (unroll - 1);
+    return (Loops){label_format("map<P, %d>", (int)smaller(choose_pack(task, nest), unroll)),
+                   .unroll = unroll};
+}
+
+// The operands that go through shared memory. Sets the bytes that a point takes there.
+static Operands choose_transposed(const Program *program, const Nest *nest, int64_t *bytes) {
+    const NestAxis *down = &nest->axes[nest->kept - 2];
+    const NestAxis *across = down + 1;
+    Operands chosen = 0;
+    int64_t count = 0;
+    int64_t widest = 0; // by which the struct of them may be padded
+    for (const Instruction *at = program->code; at < program->code + program->length; at++) {
+        int64_t wider = larger(widest, dtype_size(at->dtype));
+        if (at->kind != INSTRUCTION_LOAD || llabs(down->strides[at->operand]) != 1 ||
+            llabs(across->strides[at->operand]) <= 1 ||
+            (count + 1) * wider * WARP * WARP > MAX_TILE_BYTES)
+            continue;
+        chosen |= 1U << at->operand;
+        count++;
+        widest = wider;
+    }
+    *bytes = count * widest;
+    return chosen;
+}
+
+static Loops plan_tiles(const Program *program, const Nest *nest, KernelCall *call) {
+    const NestAxis *down = &nest->axes[nest->kept - 2];
+    const NestAxis *across = down + 1;
+    int64_t bytes = 0;
+    Loops loops = {.transposed = choose_transposed(program, nest, &bytes)};
+    // Unaligned rows waste less of their sectors in a larger tile.
+    int side = 2 * WARP;
+    int unroll = side * side / PROGRAM_THREADS;
+    if (nest->results / unroll < THREADS_TO_FILL || smaller(down->size, across->size) / 2 < side ||
+        bytes * side * side > MAX_TILE_BYTES ||
+        choose_unroll(program, nest, MAX_TILE_THREAD_BYTES) < unroll)
+        side = WARP;
+    loops.name = label_format("map_tiles<P, %d>", side);
+    loops.unroll = side * side / PROGRAM_THREADS;
+    call->blocks = nest->results / (down->size * across->size) * divide_up(down->size, side) *
+                   divide_up(across->size, side);
+    return loops;
+}
+
+// Loads take whole sectors if neighbouring threads share a result along memory, or have enough
+// neighbouring results across it.
+static int most_lanes(const Nest *nest) {
+    int neighbours = nest->results * nest->length < THREADS_TO_FILL ? WARP / 4 : WARP;
+    return PROGRAM_THREADS /
+           (nest->reduces_along_memory ? 1 : power_of_two(nest->results, neighbours));
+}
+
+static int choose_lanes(const Nest *nest, int64_t parts) {
+    int64_t span = divide_up(nest->length, parts);
+    int64_t to_fill = smaller(divide_up(THREADS_TO_FILL, nest->results * parts),
+                              divide_up(span, POINTS_PER_LANE));
+    int64_t to_coalesce =
+        nest->reduces_along_memory ? smaller(divide_up(span, POINTS_PER_LANE_WHEN_FULL), WARP) : 1;
+    return power_of_two(larger(to_fill, to_coalesce), most_lanes(nest));
+}
+
+static Loops plan_reduction(const Program *program, const Nest *nest, KernelCall *call) {
+    Label accumulator =
+        writer_accumulator(program->reduction, value_dtype_of(program), has_narrow_indices(nest));
+    bool is_short =
+        divide_up(nest->length, most_lanes(nest)) * count_work(program) <= INSTRUCTIONS_PER_LAUNCH;
+    int64_t parts =
+        is_short ? 1 : smaller(program->parts, (int64_t)PROGRAM_THREADS * PROGRAM_PARTS_PER_LANE);
+    int lanes = choose_lanes(nest, parts);
+    Loops loops = {label_format("reduce<P, %s, %d, %s>", accumulator.chars, lanes,
+                                parts > 1 ? "true" : "false"),
+                   .unroll = power_of_two(divide_up(nest->length, parts * lanes),
+                                          choose_unroll(program, nest, BYTES_IN_FLIGHT))};
+    call->launch.parts = parts;
+    call->blocks = divide_up(nest->results, PROGRAM_THREADS / lanes) * parts;
+    if (parts == 1)
+        return loops;
+    lanes = power_of_two(divide_up(parts, PROGRAM_PARTS_PER_LANE), PROGRAM_THREADS);
+    loops.finishing_name = label_format("finish_reduction<P, %s, %d>", accumulator.chars, lanes);
+    call->finishing_blocks = divide_up(nest->results, PROGRAM_THREADS / lanes);
+    return loops;
+}
+
+static Loops plan_loops(const Task *task, const Nest *nest, KernelCall *call) {
+    const Program *program = task->settings.program;
+    if (program->reduction == REDUCTION_NONE)
+        return nest->crosses ? plan_tiles(program, nest, call) : plan_map(task, nest, call);
+    return plan_reduction(program, nest, call);
+}
+
+static void write_kernel(Writer *writer, const char *name, Label loops) {
+    text_append(writer->source,
+                "\nextern \"C\" __global__ void __launch_bounds__(PROGRAM_THREADS)\n"
+                "%s(const __grid_constant__ ProgramLaunch launch, const __grid_constant__ "
+                "Words<%d> words) {\n"
+                "    await_earlier_kernels();\n    %s(launch, words);\n}\n",
+                name, writer->word_count, loops.chars);
+}
+
 void codegen_program(const Bound *bound, Text *source, KernelCall *call) {
-    const Program *program = bound->task->settings.program;
     Writer writer = {*bound, NULL, source, call->words, 0, CODEGEN_MAX_WORDS};
     Nest nest;
     nest_of_task(bound->task, &nest);
-    *call = (KernelCall){
-        .launch = {.results = nest.results, .length = nest.length, .parts = program->parts}};
+    *call = (KernelCall){.launch = {.results = nest.results, .length = nest.length}};
     for (int axis = 0; axis < nest.kept + nest.reduced; axis++) {
         call->launch.sizes[axis] = nest.axes[axis].size;
         call->launch.divisors[axis] = divisor_of(nest.axes[axis].size);
@@ -85,21 +217,13 @@ void codegen_program(const Bound *bound, Text *source, KernelCall *call) {
     if (bound->memory)
         call->launch.partials = bound_workspace(bound).data;
 
-    int unroll = count_work(program) <= LONGEST_UNROLLED ? UNROLL : 1;
+    Loops loops = plan_loops(bound->task, &nest, call);
     text_append(source, "#include \"program.cuh\"\n");
-    writer_program(&writer, &nest, "P", unroll);
+    writer_program(&writer, &nest, "P", loops.unroll, loops.transposed);
     text_append(source, "};\n");
-
-    if (program->reduction == REDUCTION_NONE) {
-        call->blocks = nest.crosses ? count_tiles(&nest)
-                                    : divide_up(nest.results, (int64_t)PROGRAM_THREADS * unroll);
-        write_kernel(&writer, CODEGEN_KERNEL, nest.crosses ? "map_tiles" : "map");
-        return;
-    }
-    size_reduction(&nest, call);
-    write_kernel(&writer, CODEGEN_KERNEL, "reduce");
+    write_kernel(&writer, CODEGEN_KERNEL, loops.name);
     if (call->finishing_blocks > 0)
-        write_kernel(&writer, CODEGEN_FINISHING_KERNEL, "finish_reduction");
+        write_kernel(&writer, CODEGEN_FINISHING_KERNEL, loops.finishing_name);
 }
 
 void codegen_boundary(Text *source) {

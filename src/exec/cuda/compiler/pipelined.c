@@ -108,7 +108,8 @@ static void write_kernel(const SmallWriter *writer, const char *name, int thread
                          int resident_blocks, const char *routine) {
     text_append(writer->source,
                 "\nextern \"C\" __global__ void __launch_bounds__(%d, %d)\n"
-                "%s(const __grid_constant__ SmallLaunch launch) {\n    %s<S>(launch);\n}\n",
+                "%s(const __grid_constant__ SmallLaunch launch) {\n"
+                "    await_earlier_kernels();\n    %s<S>(launch);\n}\n",
                 threads, resident_blocks, name, routine);
 }
 

@@ -14,7 +14,6 @@
 
 enum {
     MAX_BUILT_IN = 256, // a longer stride is an argument, so that the kernel serves other sizes
-    PACK_BYTES = 16,
     MAX_SHORT_NORM = 4,
     MAX_FINISHED_SIDE = 8,
 };
@@ -75,8 +74,7 @@ static void write_address(RowWriter *out, const char *name, int number, const Vi
     if (view->buffer == NO_BUFFER)
         emit(out, "%s", base.chars);
     else
-        emit(out, "in_device_memory<%" PRId64 ">(%s)",
-             common_divisor(view->offset * dtype_size(view->dtype), PACK_BYTES), base.chars);
+        writer_aligned_address(&out->writer, view, base);
     write_coordinates(out, view, 0, "i");
     write_coordinates(out, view, ROW_FIRST_COLUMN_AXIS, "j");
     for (int k = 0; k < ROW_KIND_RANK; k++)
@@ -130,11 +128,7 @@ static Label accumulator_type(const RowStage *stage) {
     if (reduction == REDUCTION_NORM && !stage_reduces(stage, ~INNER_AXES) &&
         __builtin_popcount(stage->program.reduced) == 1 && terms <= MAX_SHORT_NORM)
         return label_format("ShortNorm<%s_, %" PRId64 ">", type, terms);
-    if (is_real && reduction >= REDUCTION_MIN)
-        return label_format("RealExtreme<%s_, %d, %d>", type,
-                            reduction == REDUCTION_MAX || reduction == REDUCTION_ARGMAX,
-                            reduction_gives_position(reduction));
-    return label_format("reduce_%s<%s_>", reduction_name(reduction), type);
+    return writer_accumulator(reduction, stage_term_dtype(stage), true);
 }
 
 static Label extents(const RowWriter *out, const RowStage *stage) {
@@ -394,7 +388,7 @@ static void write_partials(RowWriter *out, const Bases *bases, const RowStage *s
 static void open_kernel(RowWriter *out, const char *name, int threads, int resident_blocks) {
     emit(out,
          "\nextern \"C\" __global__ void __launch_bounds__(%d, %d)\n"
-         "%s(const __grid_constant__ Words<%d> w) {\n",
+         "%s(const __grid_constant__ Words<%d> w) {\n    await_earlier_kernels();\n",
          threads, resident_blocks, name, ROW_MAX_WORDS);
 }
 
@@ -435,13 +429,14 @@ static void write_kernel(RowWriter *out, const Bases *bases) {
     emit(out, "}\n");
 }
 
-// Gives the blocks that it needs.
-static int64_t write_join(RowWriter *out, const Bases *bases, const RowStage *stage) {
+// Gives the number of blocks that it needs.
+static int64_t write_join(RowWriter *out, const Bases *bases, const RowStage *stage,
+                          int64_t first_block) {
     int64_t count = stage_kept(stage, ~ROW_AXES);
     int side = power_of_two(count, MAX_FINISHED_SIDE);
     write_result_address(out, bases, stage);
-    emit(out, "    join_partials<%d, %d>(%s, ", ROW_FINISHING_THREADS, side,
-         partials_text(out, bases, stage).chars);
+    emit(out, "    join_partials<%d, %d, %" PRId64 ">(%s, ", ROW_FINISHING_THREADS, side,
+         first_block, partials_text(out, bases, stage).chars);
     emit(out, "int(%s), %" PRId64 ", %s, [&](int position, %s_ value) {\n",
          writer_word(&out->writer, out->tiling->blocks).chars, count, length_text(out, stage).chars,
          dtype_names[stage_dtype(stage)]);
@@ -477,6 +472,6 @@ void codegen_rows(const Bound *bound, Text *source, RowCall *call) {
     open_kernel(&out, CODEGEN_FINISHING_KERNEL, ROW_FINISHING_THREADS, 1);
     STAGES_EACH(stage, program)
     if (stage_reduces(stage, ROW_AXES))
-        call->finishing_blocks = larger(call->finishing_blocks, write_join(&out, &bases, stage));
+        call->finishing_blocks += write_join(&out, &bases, stage, call->finishing_blocks);
     emit(&out, "}\n");
 }

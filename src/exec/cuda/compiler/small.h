@@ -3,11 +3,7 @@
 #pragma once
 
 #include "exec/cuda/compiler/codegen.h"
-
-enum {
-    WARP = 32,
-    PACK_BYTES = 16, // the widest access to shared memory
-};
+#include "ir/gpu.h"
 
 typedef struct SmallWriter {
     const Bound *bound;

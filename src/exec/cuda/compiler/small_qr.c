@@ -2,8 +2,6 @@
 #include "exec/cuda/compiler/small.h"
 #include "ir/geqr.h"
 
-enum { SECTOR_BYTES = 32 };
-
 // `more_bytes` of shared memory are for the caller.
 static void write_householder(const SmallWriter *writer, QrTiling tiling, int64_t more_bytes) {
     const Task *task = writer->task;

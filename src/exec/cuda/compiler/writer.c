@@ -1,5 +1,7 @@
 #include "exec/cuda/compiler/writer.h"
 
+#include "ir/gpu.h"
+
 #include <complex.h>
 #include <inttypes.h>
 #include <string.h>
@@ -56,19 +58,41 @@ Label writer_address(Writer *writer, const View *view) {
                         resident->offset + view->offset * dtype_size(view->dtype));
 }
 
-// Appends " + at[0] * stride + ..." for the first `axes` axes.
-static void write_offset(Writer *writer, const Nest *nest, int operand, int axes) {
+Label writer_accumulator(Reduction reduction, DType dtype, bool is_short) {
+    if (is_short && dtype_kind(dtype) == KIND_REAL && reduction >= REDUCTION_MIN)
+        return label_format("RealExtreme<%s_, %d, %d>", dtype_names[dtype],
+                            reduction == REDUCTION_MAX || reduction == REDUCTION_ARGMAX,
+                            reduction_gives_position(reduction));
+    return label_format("reduce_%s<%s_>", reduction_name(reduction), dtype_names[dtype]);
+}
+
+// Within a small enough buffer an offset is worked out in 32 bits.
+static bool has_narrow_offsets(const Writer *writer, const View *view) {
+    return view->buffer != NO_BUFFER &&
+           writer->bound.plan->buffers.items[view->buffer].bytes / dtype_size(view->dtype) <=
+               INT32_MAX;
+}
+
+static const View *view_of(const Writer *writer, const Nest *nest, int operand) {
     const Task *task = writer->bound.task;
-    const View *view =
-        operand == nest->result ? &task->results[0].view : &task->operands[operand].view;
+    return operand == nest->result ? &task->results[0].view : &task->operands[operand].view;
+}
+
+// Appends " + (at[0] * stride + ...)" for the first `axes` axes.
+static void write_offset(Writer *writer, const Nest *nest, int operand, int axes) {
+    const View *view = view_of(writer, nest, operand);
+    bool is_narrow = !writer->bundle && has_narrow_offsets(writer, view);
+    const char *type = is_narrow ? "(int)" : "";
+    text_append(writer->source, "%s", is_narrow ? " + (0" : "");
     for (int axis = 0; axis < axes; axis++) {
         int64_t stride = nest->axes[axis].strides[operand];
         if (stride == 1)
-            text_append(writer->source, " + (long long)at[%d]", axis);
+            text_append(writer->source, " + %sat[%d]", is_narrow ? type : "(long long)", axis);
         else if (stride != 0)
-            text_append(writer->source, " + at[%d] * %s", axis,
+            text_append(writer->source, " + %sat[%d] * %s%s", type, axis, type,
                         writer_stride(writer, view, stride).chars);
     }
+    text_append(writer->source, "%s", is_narrow ? ")" : "");
 }
 
 // Ends a call of clamp_index for an axis of an operand.
@@ -79,12 +103,10 @@ static void write_picked_axis(Writer *writer, const View *view, int axis) {
                 writer_stride(writer, view, view->strides[axis]).chars);
 }
 
-// Within a small enough buffer the offset is worked out in 32 bits. A stencil has many gathers.
 static void write_gather(Writer *writer, const Nest *nest, const Instruction *instruction) {
     const View *view = &writer->bound.task->operands[instruction->operand].view;
-    int64_t bytes = writer->bound.plan->buffers.items[view->buffer].bytes;
     text_append(writer->source, "*(%s + %s(0", writer_address(writer, view).chars,
-                bytes / dtype_size(view->dtype) <= INT32_MAX ? "int" : "");
+                has_narrow_offsets(writer, view) ? "int" : "");
     write_offset(writer, nest, instruction->operand, nest->kept + nest->reduced);
     int rank = writer->bound.task->settings.program->space.rank;
     for (int axis = rank; axis < view->shape.rank; axis++) {
@@ -94,13 +116,25 @@ static void write_gather(Writer *writer, const Nest *nest, const Instruction *in
     text_append(writer->source, "))");
 }
 
-static void write_access(Writer *writer, const Nest *nest, const Instruction *instruction) {
-    const View *view = &writer->bound.task->operands[instruction->operand].view;
-    if (instruction->kind == INSTRUCTION_POSITION)
-        text_append(writer->source, "(%s", writer_word(writer, view->offset).chars);
+void writer_aligned_address(Writer *writer, const View *view, Label address) {
+    text_append(writer->source, "in_device_memory<%" PRId64 ">(%s)",
+                common_divisor(view->offset * dtype_size(view->dtype), PACK_BYTES), address.chars);
+}
+
+static void write_address(Writer *writer, const Nest *nest, int operand, int axes) {
+    const View *view = view_of(writer, nest, operand);
+    if (view->buffer == NO_BUFFER)
+        text_append(writer->source, "%s", writer_word(writer, view->offset).chars);
+    else if (writer->bundle)
+        text_append(writer->source, "%s", writer_address(writer, view).chars);
     else
-        text_append(writer->source, "*(%s", writer_address(writer, view).chars);
-    write_offset(writer, nest, instruction->operand, nest->kept + nest->reduced);
+        writer_aligned_address(writer, view, writer_address(writer, view));
+    write_offset(writer, nest, operand, axes);
+}
+
+static void write_access(Writer *writer, const Nest *nest, const Instruction *instruction) {
+    text_append(writer->source, instruction->kind == INSTRUCTION_POSITION ? "(" : "*(");
+    write_address(writer, nest, instruction->operand, nest->kept + nest->reduced);
     text_append(writer->source, ")");
 }
 
@@ -114,15 +148,53 @@ void writer_application(Writer *writer, const Instruction *instruction) {
     text_append(writer->source, ")");
 }
 
-static void write_evaluate(Writer *writer, const Nest *nest) {
+// The function of P that does an instruction.
+typedef enum ProgramPhase { PHASE_TRANSPOSE, PHASE_LOAD, PHASE_EVALUATE } ProgramPhase;
+
+typedef struct ProgramPhases {
+    ProgramPhase of[PROGRAM_MAX_INSTRUCTIONS];
+    bool is_passed[PROGRAM_MAX_INSTRUCTIONS]; // from an earlier phase to the last
+} ProgramPhases;
+
+static int count_arguments(const Task *task, const Instruction *instruction) {
+    if (instruction->kind == INSTRUCTION_GATHER)
+        return task->operands[instruction->operand].view.shape.rank -
+               task->settings.program->space.rank;
+    return instruction->kind == INSTRUCTION_APPLY ? scalar_ops[instruction->op].arity : 0;
+}
+
+// Loads and gathers come first, with what their indices need.
+static void choose_phases(const Task *task, Operands transposed, ProgramPhases *phases) {
+    const Program *program = task->settings.program;
+    phases->is_passed[program->length - 1] = true;
+    for (int i = program->length - 1; i >= 0; i--) {
+        const Instruction *instruction = &program->code[i];
+        if (instruction->kind == INSTRUCTION_LOAD && phases->of[i] == PHASE_EVALUATE &&
+            (transposed >> instruction->operand & 1))
+            phases->of[i] = PHASE_TRANSPOSE;
+        else if (instruction->kind == INSTRUCTION_LOAD || instruction->kind == INSTRUCTION_GATHER)
+            phases->of[i] = PHASE_LOAD;
+        for (int k = 0; k < count_arguments(task, instruction); k++) {
+            if (phases->of[i] == PHASE_LOAD)
+                phases->of[instruction->arguments[k]] = PHASE_LOAD;
+            else
+                phases->is_passed[instruction->arguments[k]] = true;
+        }
+    }
+}
+
+static void write_instructions(Writer *writer, const Nest *nest, const ProgramPhases *phases,
+                               ProgramPhase phase) {
     const Program *program = writer->bound.task->settings.program;
-    text_append(writer->source,
-                "    template <class W>\n"
-                "    static __device__ Value evaluate(const W &w, const Index *at) {\n");
     for (int i = 0; i < program->length; i++) {
         const Instruction *instruction = &program->code[i];
+        if (phases->of[i] != phase && !(phase == PHASE_EVALUATE && phases->is_passed[i]))
+            continue;
         text_append(writer->source, "        const %s_ v%d = ", dtype_names[instruction->dtype], i);
-        if (instruction->kind == INSTRUCTION_CONSTANT)
+        if (phases->of[i] != phase)
+            text_append(writer->source, "%s.v%d",
+                        phases->of[i] == PHASE_LOAD ? "loaded" : "transposed", i);
+        else if (instruction->kind == INSTRUCTION_CONSTANT)
             text_append(writer->source, "%s",
                         writer_constant(writer, instruction->dtype, instruction->constant).chars);
         else if (instruction->kind == INSTRUCTION_APPLY)
@@ -133,17 +205,56 @@ static void write_evaluate(Writer *writer, const Nest *nest) {
             write_access(writer, nest, instruction);
         text_append(writer->source, ";\n");
     }
-    text_append(writer->source, "        return v%d;\n    }\n", program->length - 1);
+}
+
+static void open_function(Writer *writer, const char *type, const char *name, const char *more) {
+    text_append(writer->source,
+                "    template <class W>\n"
+                "    static __device__ %s %s(const W &w, const Index *at%s) {\n",
+                type, name, more);
+}
+
+// The function of an early phase, and the struct in which it gives its values.
+static void write_loads(Writer *writer, const Nest *nest, const ProgramPhases *phases,
+                        ProgramPhase phase) {
+    const Program *program = writer->bound.task->settings.program;
+    const char *type = phase == PHASE_LOAD ? "Loaded" : "Transposed";
+    text_append(writer->source, "    struct %s {", type);
+    for (int i = 0; i < program->length; i++)
+        if (phases->of[i] == phase && phases->is_passed[i])
+            text_append(writer->source, " %s_ v%d;", dtype_names[program->code[i].dtype], i);
+    text_append(writer->source, " };\n");
+    open_function(writer, type, phase == PHASE_LOAD ? "load" : "load_transposed", "");
+    write_instructions(writer, nest, phases, phase);
+    text_append(writer->source, "        return {");
+    for (int i = 0; i < program->length; i++)
+        if (phases->of[i] == phase && phases->is_passed[i])
+            text_append(writer->source, "v%d, ", i);
+    text_append(writer->source, "};\n    }\n");
+}
+
+// A bundle's programs have only the last phase.
+static void write_evaluate(Writer *writer, const Nest *nest, Operands transposed) {
+    const Task *task = writer->bound.task;
+    ProgramPhases phases = {0};
+    for (int i = 0; i < task->settings.program->length; i++)
+        phases.of[i] = PHASE_EVALUATE;
+    if (!writer->bundle) {
+        choose_phases(task, transposed, &phases);
+        write_loads(writer, nest, &phases, PHASE_TRANSPOSE);
+        write_loads(writer, nest, &phases, PHASE_LOAD);
+    }
+    open_function(writer, "Value", "evaluate",
+                  writer->bundle ? "" : ", Loaded loaded, Transposed transposed");
+    write_instructions(writer, nest, &phases, PHASE_EVALUATE);
+    text_append(writer->source, "        return v%d;\n    }\n", task->settings.program->length - 1);
 }
 
 static void write_target(Writer *writer, const Nest *nest) {
     const Task *task = writer->bound.task;
-    text_append(writer->source,
-                "    template <class W>\n"
-                "    static __device__ auto target(const W &w, const Index *at) {\n"
-                "        return %s",
-                writer_address(writer, &task->results[0].view).chars);
-    write_offset(writer, nest, nest->result, nest->kept);
+    open_function(writer, "auto", "target", "");
+    text_append(writer->source, "        return ");
+    write_address(writer, nest, nest->result, nest->kept);
     if (task->settings.program->is_placed) {
         text_append(writer->source, " + clamp_index(");
         write_access(writer, nest,
@@ -154,18 +265,16 @@ static void write_target(Writer *writer, const Nest *nest) {
     text_append(writer->source, ";\n    }\n");
 }
 
-void writer_program(Writer *writer, const Nest *nest, const char *name, int unroll) {
+void writer_program(Writer *writer, const Nest *nest, const char *name, int unroll,
+                    Operands transposed) {
     const Program *program = writer->bound.task->settings.program;
-    // Dividing 64-bit numbers is slow on a GPU.
-    const char *index = writer->bundle                              ? "int"
-                        : nest->results * nest->length <= INT32_MAX ? "unsigned"
-                                                                    : "unsigned long long";
+    const char *index = writer->bundle || has_narrow_indices(nest) ? "int" : "long long";
     text_append(writer->source,
                 "\nstruct %s {\n    using Index = %s;\n    using Value = %s_;\n"
                 "    static constexpr int kept = %d, reduced = %d, unroll = %d;\n"
                 "    static constexpr bool along_memory = %s;\n",
                 name, index, dtype_names[program->code[program->length - 1].dtype], nest->kept,
                 nest->reduced, unroll, nest->reduces_along_memory ? "true" : "false");
-    write_evaluate(writer, nest);
+    write_evaluate(writer, nest, transposed);
     write_target(writer, nest);
 }

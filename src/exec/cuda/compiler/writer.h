@@ -22,8 +22,22 @@ Label writer_constant(Writer *writer, DType dtype, Wide value);
 Label writer_address(Writer *writer, const View *view);
 Label writer_in_memory(Writer *writer, const char *type, int64_t offset); // resident or not
 
+// The type that keeps the running state of a reduction. `is_short` if its positions fit an int.
+Label writer_accumulator(Reduction reduction, DType dtype, bool is_short);
+
+// Writes the address of a view in device memory, with what is known of its alignment.
+void writer_aligned_address(Writer *writer, const View *view, Label address);
+
 // Writes an INSTRUCTION_APPLY, whose arguments are called v0, v1 and so on.
 void writer_application(Writer *writer, const Instruction *instruction);
 
+typedef uint32_t Operands; // a set of them, by bit
+
+// Dividing 64-bit numbers is slow on a GPU. The last block may count some way past the end.
+static inline bool has_narrow_indices(const Nest *nest) {
+    return nest->results * nest->length <= INT32_MAX - 8 * MIB;
+}
+
 // Opens the struct that kernels/program.cuh describes, and writes all its members.
-void writer_program(Writer *writer, const Nest *nest, const char *name, int unroll);
+void writer_program(Writer *writer, const Nest *nest, const char *name, int unroll,
+                    Operands transposed);

@@ -2,7 +2,8 @@
 #include "planner/algorithms/counts.h"
 
 enum {
-    MIN_ELEMENTS_PER_PART = 8192,
+    MIN_ELEMENTS_IN_PARTS = 16384,
+    MIN_ELEMENTS_PER_PART = 1024,
     MIN_PART_LENGTH = 64,
     MAX_PARTS = 1024,
     PARTIALS_WANTED = 32768, // enough blocks to fill a GPU
@@ -12,6 +13,8 @@ int64_t program_choose_parts(const Program *program) {
     Shape reduced = shape_select(&program->space, program->reduced);
     int64_t total = shape_count(&program->space);
     int64_t length = shape_count(&reduced);
+    if (total < MIN_ELEMENTS_IN_PARTS)
+        return 1;
     int64_t affordable = smaller(total / MIN_ELEMENTS_PER_PART, length / MIN_PART_LENGTH);
     return clamp(smaller(PARTIALS_WANTED / (total / length), affordable), 1, MAX_PARTS);
 }

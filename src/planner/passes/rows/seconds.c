@@ -7,8 +7,6 @@
 #include <math.h>
 #include <stdlib.h>
 
-enum { PACK_BYTES = 16, SECTOR_BYTES = 32 }; // the widest load, and the least transfer
-
 #define CYCLES_PER_SECOND 1.75e9
 #define MEMORY_LATENCY_SECONDS 0.7e-6
 // What a multiprocessor loads in the kernel of a single program, which keeps nothing in registers.
@@ -33,12 +31,10 @@ int seconds_count_operations(const Program *program) {
             continue;
         bool divides =
             (at->op >= SCALAR_DIVIDE && at->op <= SCALAR_REMAINDER) || at->op == SCALAR_SQRT;
-        bool is_function = (at->op >= SCALAR_EXP && at->op <= SCALAR_LGAMMA) ||
-                           at->op == SCALAR_POWER || at->op >= SCALAR_UNIFORM;
         int function = dtype_is_single(at->dtype) ? 10 : 24;
-        total += (is_function ? function
-                  : divides   ? 10
-                              : 1) *
+        total += (scalar_op_is_function(at->op) ? function
+                  : divides                     ? 10
+                                                : 1) *
                  (dtype_is_complex(at->dtype) ? 3 : 1);
     }
     return total;
@@ -61,6 +57,18 @@ static double overlapped(double seconds, double other) {
     return fmax(seconds, other) + fmin(seconds, other) / 8;
 }
 
+// What a GPU reads beyond the elements of a view that has no two near each other, as a diagonal.
+static double wasted_bytes(const View *view) {
+    enum { FETCHED_BYTES = 2 * SECTOR_BYTES };
+    int64_t size = dtype_size(view->dtype);
+    for (int axis = 0; axis < view->shape.rank; axis++)
+        if (view->shape.sizes[axis] > 1 && view->strides[axis] != 0 &&
+            llabs(view->strides[axis]) * size < FETCHED_BYTES)
+            return 0;
+    return view->buffer == NO_BUFFER ? 0
+                                     : (double)(view_distinct_count(view) * (FETCHED_BYTES - size));
+}
+
 double seconds_alone(const Machine *machine, const Node *node) {
     Estimate estimate = cost_of_call(machine, node);
     if (machine->multiprocessors == 0)
@@ -73,9 +81,13 @@ double seconds_alone(const Machine *machine, const Node *node) {
                (smaller(shape_rows(shape), shape_columns(shape)) > 1 ? THIN_GEMM_PENALTY : 1);
     double points = (double)shape_count(&program->space);
     double bytes = 0;
-    LIST_EACH(operand, node->operands)
-        if ((*operand)->source->node && value_varying_axes(*operand))
-            bytes += points * (double)dtype_size(value_dtype(*operand));
+    LIST_EACH(operand, node->operands) {
+        if (!(*operand)->source->node || !value_varying_axes(*operand))
+            continue;
+        View view = group_presumed_view(*operand);
+        bytes += points * (double)dtype_size(view.dtype);
+        seconds += wasted_bytes(&view) / machine->bytes_per_second;
+    }
     double busy = fmax(arithmetic_seconds(machine, program, points),
                        cycle_seconds(machine, bytes / PLAIN_BYTES_PER_CYCLE));
     return fmax(seconds, machine->task_seconds + busy) +
@@ -179,7 +191,7 @@ static double traffic_bytes(const Tiler *tiler) {
         const RowAccess *access = &tiler->accesses[i];
         bool is_reread =
             i < tiler->operand_count && is_matrix(access) && !program->tiling.holds_row;
-        bytes += access_bytes(access) *
+        bytes += (access_bytes(access) + wasted_bytes(&access->view)) *
                  (is_reread ? __builtin_popcount(row_operand_phases(program, i)) : 1);
     }
     const BlockTiling *tiling = &program->tiling;

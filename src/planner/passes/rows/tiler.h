@@ -1,9 +1,10 @@
 // What the choice of a tiling and the prediction of its time know of a row program.
 #pragma once
 
+#include "ir/gpu.h"
 #include "planner/passes/rows/group.h"
 
-enum { WARP = 32, WORD_BYTES = 4, LINE_BYTES = 128 };
+enum { WORD_BYTES = 4, LINE_BYTES = 128 };
 
 // An operand or a result.
 typedef struct RowAccess {
