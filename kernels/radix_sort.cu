@@ -1,7 +1,7 @@
 // A least-significant-digit radix sort of each row, with one sweep over memory for each digit
 // (Adinets and Merrill 2022). Unlike cub::DeviceRadixSort it chooses its digits from their counts:
 //
-// - A digit that is the same in all the keys of a row is skipped.
+// - A digit is skipped if it is the same in all the keys of a row, or only repeats their signs.
 // - If the leading digits tell nearly all keys apart, only those are sorted. The few neighbours
 //   that agree in them are then put in order by comparison.
 // - If that meets too long a run, the sort starts again with every digit.
@@ -25,6 +25,7 @@ using Index = uint32_t;
 // Starts as zeros. Sets of digits have a bit for each, the least significant first.
 struct SortProgress {
     unsigned varying, leading;
+    Count magnitudes; // the bits in which any key differs from its sign
     unsigned starts_again;
     struct {
         Count taken, finished; // tiles, counted on through all passes
@@ -101,16 +102,23 @@ __global__ void __launch_bounds__(threads) count_digits(RadixSort<Bits, indexed>
     int64_t start = blockIdx.x % pieces_of(length, span) * span;
     const Bits *from = static_cast<const Bits *>(job.sort.from.data) + row * length + start;
     int count = int(min(int64_t(span), length - start));
+    Bits magnitudes = 0;
     for (int first = threadIdx.x; first < count; first += batch * threads) {
         Bits items[batch];
 #pragma unroll
         for (int i = 0; i < batch; i++)
             items[i] = from[min(first + i * threads, count - 1)];
 #pragma unroll
-        for (int i = 0; i < batch; i++)
+        for (int i = 0; i < batch; i++) {
+            Bits key = job.order(items[i]);
+            magnitudes |= key & job.order.sign ? key : ~key;
             for (int digit = 0; digit < digits && first + i * threads < count; digit++)
                 atomicAdd(&counts[digit][job.digit_of(items[i], digit)], 1);
+        }
     }
+    magnitudes = across_team<WARP>(magnitudes, [](Bits a, Bits b) { return a | b; });
+    if (threadIdx.x % WARP == 0 && (magnitudes & ~job.progress->magnitudes))
+        atomicOr(&job.progress->magnitudes, Count(magnitudes));
     __syncthreads();
     for (int digit = 0; digit < digits; digit++)
         if (unsigned own = counts[digit][threadIdx.x])
@@ -151,12 +159,16 @@ __global__ void __launch_bounds__(threads) choose_digits(RadixSort<Bits, indexed
         spread = {};
         for (Spread part : of_warp)
             spread = spread + part;
+        bool varies = !__syncthreads_or(own[digit] == job.sort.from.length);
+        // The first digit has the sign, and is never left out for this.
+        if ((job.progress->magnitudes >> digit_bits * digit) % radix == 0)
+            continue;
         if (run > expected_run) {
             leading |= 1U << digit;
             most = spread.most;
         }
         run *= spread.collisions;
-        varying |= unsigned(!__syncthreads_or(own[digit] == job.sort.from.length)) << digit;
+        varying |= unsigned(varies) << digit;
     }
     // A count that is higher than chance allows is that of a cluster, which would make a long run.
     float even = length / radix;

@@ -12,28 +12,28 @@ constexpr int threads = 256, warps = threads / WARP;
 constexpr int thread_bytes = 128; // of a row
 constexpr int level_bits = 5;     // a warp joins 32 totals at once
 
-// A total that one block leaves for others. Each word says itself that it has been written, so no
-// fence is needed.
+// A total that one block leaves for others. Each word says itself which one it belongs to, by a tag
+// that is not 0, so no fence is needed.
 template <class Total>
 struct Published {
     static constexpr int count = sizeof(Total) / 4;
     volatile uint64_t words[count];
 
-    __device__ void write(Total total) {
+    __device__ void write(Total total, unsigned tag = 1) {
         unsigned parts[count];
         memcpy(parts, &total, sizeof total);
         for (int i = 0; i < count; i++)
-            words[i] = uint64_t(1) << 32 | parts[i];
+            words[i] = uint64_t(tag) << 32 | parts[i];
     }
 
-    __device__ Total await() const {
+    __device__ Total await(unsigned tag = 1) const {
         unsigned parts[count];
-        for (uint64_t all = 0; all >> 32 == 0;) {
-            all = ~uint64_t(0);
+        for (bool is_whole = false; !is_whole;) {
+            is_whole = true;
             for (int i = 0; i < count; i++) {
                 uint64_t word = words[i];
                 parts[i] = unsigned(word);
-                all &= word;
+                is_whole &= word >> 32 == tag;
             }
         }
         Total total;
@@ -267,6 +267,102 @@ int64_t part_bytes(Scan scan) {
     return count * int64_t(sizeof(typename Join::Total));
 }
 
+// With many columns one pass does. A block has a tile with a lane for each column and a few rows
+// for each warp, and waits for the totals from the tile above it.
+template <class Join>
+struct ColumnTiling {
+    static constexpr int warps = 16;
+    static constexpr int warp_rows = sizeof(typename Join::Element) > 8 ? 8 : 16;
+    int64_t down, across;
+
+    explicit ColumnTiling(const Scan &scan)
+        : down(pieces_of(scan.length, warps * warp_rows)), across(pieces_of(scan.inner, WARP)) {}
+
+    // The tiles of a column follow each other at about 4 us, in which the memory must have enough
+    // others to move.
+    bool suits(const Scan &scan) const {
+        return scan.outer * scan.inner < 4 * enough_columns && scan.length > 2 * warp_rows &&
+               scan.inner >= WARP / 2 && (scan.outer * across >= 48 || down <= 4);
+    }
+    int64_t scratch_bytes(const Scan &scan) const {
+        return down > 1 ? scan.outer * scan.inner * sizeof(Published<typename Join::Total>) : 0;
+    }
+};
+
+template <class Join>
+__global__ void __launch_bounds__(ColumnTiling<Join>::warps *WARP, 2)
+    scan_column_tiles(Scan scan, ColumnTiling<Join> tiling) {
+    using Element = typename Join::Element;
+    using Total = typename Join::Total;
+    constexpr int warps = ColumnTiling<Join>::warps, warp_rows = ColumnTiling<Join>::warp_rows;
+    __shared__ Total of_warp[warps][WARP], of_above[WARP];
+    unsigned across = unsigned(tiling.across), strips = unsigned(scan.outer) * across;
+    unsigned tile = blockIdx.x / strips, outer = blockIdx.x % strips / across;
+    unsigned warp = warp_number(), lane = threadIdx.x % WARP;
+    int64_t column = blockIdx.x % across * WARP + lane;
+    int64_t top = (int64_t(tile) * warps + warp) * warp_rows;
+    int64_t offset = (outer * scan.length + top) * scan.inner + column;
+    int count = column < scan.inner ? int(min(scan.length - top, int64_t(warp_rows))) : 0;
+    Element terms[warp_rows];
+#pragma unroll
+    for (int i = 0; i < warp_rows; i++)
+        if (i < count)
+            terms[i] = static_cast<const Element *>(scan.from)[offset + i * scan.inner];
+    Join join;
+    Total own = count > 0 ? Join::load(terms[0]) : Join::identity();
+#pragma unroll
+    for (int i = 1; i < warp_rows; i++)
+        if (i < count)
+            own = join(own, Join::load(terms[i]));
+    of_warp[warp][lane] = own;
+    __syncthreads();
+
+    // The first warp gives each of the others the total of those before it, and passes on the
+    // whole.
+    if (warp == 0 && count > 0) {
+#pragma unroll 5
+        for (int other = 1; other < warps; other++) {
+            Total next = of_warp[other][lane];
+            of_warp[other][lane] = own;
+            own = join(own, next);
+        }
+        auto &published =
+            static_cast<Published<Total> *>(scan.scratch)[outer * scan.inner + column];
+        Total above = tile > 0 ? published.await(tile) : Join::identity();
+        if (tile + 1 < tiling.down)
+            published.write(tile > 0 ? join(above, own) : own, tile + 1);
+        of_above[lane] = above;
+    }
+    __syncthreads();
+    if (count <= 0)
+        return;
+    Total before = warp == 0   ? of_above[lane]
+                   : tile == 0 ? of_warp[warp][lane]
+                               : join(of_above[lane], of_warp[warp][lane]);
+#pragma unroll
+    for (int i = 0; i < warp_rows; i++) {
+        if (i >= count)
+            break;
+        Total term = Join::load(terms[i]);
+        Total after = i == 0 && top == 0 ? term : join(before, term);
+        static_cast<Element *>(scan.to)[offset + i * scan.inner] =
+            Join::store(scan.exclusive ? before : after);
+        before = after;
+    }
+}
+
+template <class Join>
+cudaError_t launch_column_tiles(const Scan &scan, cudaStream_t stream) {
+    ColumnTiling<Join> tiling(scan);
+    int64_t blocks = scan.outer * tiling.across * tiling.down;
+    if (blocks > INT32_MAX)
+        return cudaErrorInvalidConfiguration;
+    if (tiling.down > 1)
+        GRID_TRY(cudaMemsetAsync(scan.scratch, 0, tiling.scratch_bytes(scan), stream));
+    scan_column_tiles<<<unsigned(blocks), tiling.warps * WARP, 0, stream>>>(scan, tiling);
+    return cudaGetLastError();
+}
+
 template <class Launch>
 cudaError_t with_join_of(const Scan &scan, Launch launch) {
     return with_sum_of(scan.type, [&](auto sum) {
@@ -282,7 +378,10 @@ int64_t scan_scratch_bytes(const Scan *scan) {
     int64_t bytes = 0;
     with_join_of(*scan, [&](auto join) {
         using Join = decltype(join);
-        bytes = scan->inner == 1 ? published_bytes<Join>(*scan) : part_bytes<Join>(*scan);
+        ColumnTiling<Join> tiling(*scan);
+        bytes = scan->inner == 1      ? published_bytes<Join>(*scan)
+                : tiling.suits(*scan) ? tiling.scratch_bytes(*scan)
+                                      : part_bytes<Join>(*scan);
         return cudaSuccess;
     });
     return bytes;
@@ -292,6 +391,8 @@ cudaError_t launch_scan(const Scan *scan, cudaStream_t stream) {
     return with_join_of(*scan, [&](auto join) {
         using Join = decltype(join);
         return scan->inner == 1 ? launch_rows<Join>(*scan, stream)
-                                : launch_columns<Join, OfTotals<Join>>(*scan, stream);
+               : ColumnTiling<Join>(*scan).suits(*scan)
+                   ? launch_column_tiles<Join>(*scan, stream)
+                   : launch_columns<Join, OfTotals<Join>>(*scan, stream);
     });
 }

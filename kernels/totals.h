@@ -2,20 +2,10 @@
 // Total that runs. Integers are unsigned, so that they wrap.
 #pragma once
 
-#include "complex.cuh"
 #include "order.h"
+#include "scalar_ops.cuh"
 
 #include <cstdint>
-
-template <class To, class From>
-__device__ void convert(From from, To &to) {
-    to = static_cast<To>(from);
-}
-
-template <class To, class From>
-__device__ void convert(Complex<From> from, Complex<To> &to) {
-    to = {To(from.re), To(from.im)};
-}
 
 template <class Stored, class Wide>
 struct RunningSum {
@@ -24,16 +14,8 @@ struct RunningSum {
     __device__ static Total identity() { return Total{}; }
     // Adding it changes nothing, not even -0.
     __device__ static Total nothing() { return -Total{}; }
-    __device__ static Total load(Element element) {
-        Total total;
-        convert(element, total);
-        return total;
-    }
-    __device__ static Element store(Total total) {
-        Element element;
-        convert(total, element);
-        return element;
-    }
+    __device__ static Total load(Element element) { return op_cast<Total>(element); }
+    __device__ static Element store(Total total) { return op_cast<Element>(total); }
     __device__ Total operator()(Total a, Total b) const { return a + b; }
 };
 
@@ -68,14 +50,6 @@ __device__ inline Complex<double> scale(Complex<double> x, int exponent) {
     return {ldexp(x.re, exponent), ldexp(x.im, exponent)};
 }
 
-__device__ inline double real_number(double x, double) {
-    return x;
-}
-
-__device__ inline Complex<double> real_number(double x, Complex<double>) {
-    return {x, 0};
-}
-
 template <class Wide>
 struct Scaled {
     Wide fraction;
@@ -90,6 +64,12 @@ __device__ __noinline__ Scaled<Wide> normalise(Wide value, int64_t exponent) {
     return {scale(value, -shift), exponent + shift};
 }
 
+template <class Wide>
+__device__ __noinline__ Wide plain_value(Scaled<Wide> scaled) {
+    constexpr int64_t limit = 2400; // past the range of any double
+    return scale(scaled.fraction, int(max(-limit, min(scaled.exponent, limit))));
+}
+
 // The exponent is kept apart, since a stretch of a row can overflow where no running product does:
 // 0, 1, 2, ... would give 0 times infinity.
 template <class Stored, class Wide>
@@ -99,20 +79,19 @@ struct RunningProduct {
 
     // Within these bounds the product of two fractions is far from overflow and underflow.
     __device__ static Total bounded(Wide value, int64_t exponent) {
+        constexpr unsigned least = (1023 - 200) << 20, width = 400 << 20; // of the high word
         double size = larger_part(value);
-        if (size > 0x1p200 || (size < 0x1p-200 && size != 0))
+        if (unsigned(__double2hiint(size)) - least > width && size != 0)
             return normalise(value, exponent);
         return {value, exponent};
     }
-    __device__ static Total identity() { return {real_number(1, Wide()), 0}; }
+    __device__ static Total identity() { return {op_cast<Wide>(1), 0}; }
     __device__ static Total load(Element element) {
-        return bounded(RunningSum<Stored, Wide>::load(element), 0);
+        Wide wide = op_cast<Wide>(element);
+        return sizeof(Stored) < sizeof(Wide) ? Total{wide, 0} : bounded(wide, 0);
     }
     __device__ static Element store(Total total) {
-        constexpr int64_t limit = 2400; // past the range of any double
-        int exponent = int(max(-limit, min(total.exponent, limit)));
-        return RunningSum<Stored, Wide>::store(exponent ? scale(total.fraction, exponent)
-                                                        : total.fraction);
+        return op_cast<Element>(total.exponent ? plain_value(total) : total.fraction);
     }
     __device__ Total operator()(Total a, Total b) const {
         return bounded(a.fraction * b.fraction, a.exponent + b.exponent);
