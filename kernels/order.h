@@ -68,6 +68,8 @@ typedef struct Scatter {
     const void *values;
     int64_t value_step; // from the values of one target to those of the next, in elements
     bool adds;
+    // Or NULL. The methods by copies and by buckets add the number of targets out of range to it.
+    unsigned long long *strays;
     void *scratch;
     int64_t scratch_bytes;
 } Scatter;

@@ -14,6 +14,7 @@ struct Targets {
     void *data;
     bool is_wide;
     int64_t count, bins;
+    unsigned long long *strays;
 
     __device__ int64_t given(int64_t i) const {
         return is_wide ? static_cast<const int64_t *>(data)[i]
@@ -23,6 +24,13 @@ struct Targets {
         return int64_t(min(uint64_t(target < 0 ? target + bins : target), uint64_t(bins)));
     }
     __device__ int64_t operator[](int64_t i) const { return bin_of(given(i)); }
+    // The same, for the one thread that counts this target if it is out of range.
+    __device__ int64_t bin_of(int64_t target, bool counts) const {
+        int64_t bin = bin_of(target);
+        if (bin == bins && counts && strays)
+            atomicAdd(strays, 1);
+        return bin;
+    }
 };
 
 template <class Element>
@@ -37,7 +45,8 @@ struct Arrays {
           values(static_cast<const Element *>(scatter.values)), columns(scatter.base.length),
           step(scatter.value_step), targets{scatter.targets.data,
                                             scatter.targets.type == ELEMENT_INT64,
-                                            scatter.targets.length, scatter.base.count} {}
+                                            scatter.targets.length, scatter.base.count,
+                                            scatter.strays} {}
 
     __device__ Element value(int64_t row, int64_t column) const {
         return values[row * step + column];

@@ -56,7 +56,7 @@ template <class Join>
 __device__ void add_wide_rows(const Arrays<typename Join::Element> &arrays,
                               typename Join::Total *table, int width, int64_t column, int64_t row,
                               int64_t end) {
-    constexpr int batch = sizeof(typename Join::Element) > 8 ? 16 : 32;
+    constexpr int batch = 16;
     int lane = threadIdx.x % WARP, cells = int(arrays.targets.bins) * width;
     bool works = lane < width && column < arrays.columns;
     const auto *from = arrays.values + row * arrays.step + min(column, arrays.columns - 1);
@@ -67,7 +67,7 @@ __device__ void add_wide_rows(const Arrays<typename Join::Element> &arrays,
 #pragma unroll
         for (int i = 0; i < batch; i++)
             values[i] = from[min(i, count - 1) * arrays.step];
-        int own = int(arrays.targets.bin_of(target)) * width;
+        int own = int(arrays.targets.bin_of(target, lane < count && column == lane)) * width;
 #pragma unroll
         for (int i = 0; i < batch; i++)
             if (int cell = from_lane(own, i) + lane; works && cell < cells)
@@ -96,7 +96,7 @@ __device__ void add_narrow_rows(const Arrays<typename Join::Element> &arrays,
         }
 #pragma unroll
         for (int i = 0; i < batch; i++) {
-            int bin = int(arrays.targets.bin_of(targets[i]));
+            int bin = int(arrays.targets.bin_of(targets[i], i * depth < left && column == 0));
             add_to_cells<Join>(bin < bins ? table + bin * width + column : nullptr, values[i],
                                matching_lanes(bin, bin_bits) & same_column);
         }
@@ -175,188 +175,6 @@ struct ByCopies {
     }
 };
 
-// A base that is too large for one table is dealt to 256 buckets. Each tile of the values is
-// grouped by bucket, and a warp then gathers one bucket's values from many tiles.
-template <class Join>
-struct ByBuckets {
-    using Element = typename Join::Element;
-    using Total = typename Join::Total;
-    static constexpr int buckets = partition::radix;
-    static constexpr int per_thread = sizeof(Element) > 8 ? 8 : sizeof(Element) == 8 ? 12 : 16;
-    static constexpr int tile_length = partition::TilePartition<per_thread>::length;
-    struct alignas(4) Group {
-        uint16_t first, count;
-    };
-
-    Arrays<Element> arrays;
-    int64_t count, tiles;
-    int slots, parts; // of each bucket
-    Element *values;
-    uint16_t *value_slots;
-    Group *groups; // by tile and bucket
-    Total *partials;
-    int64_t scratch_bytes;
-
-    explicit ByBuckets(const Scatter &scatter)
-        : arrays(scatter), count(arrays.targets.count * arrays.columns),
-          tiles(pieces_of(count, tile_length)),
-          slots(int(pieces_of(arrays.targets.bins * arrays.columns, buckets))) {
-        ScratchArrays scratch = {scatter.scratch};
-        values = scratch.take<Element>(count);
-        value_slots = scratch.take<uint16_t>(count);
-        groups = scratch.take<Group>(tiles * buckets);
-        int64_t table_bytes = slots * int64_t(sizeof(Total));
-        int64_t room = (scatter.scratch_bytes - scratch.used) / (buckets * table_bytes);
-        parts = int(std::clamp<int64_t>(std::min(resident_blocks(warp_bytes(), 20) / buckets, room),
-                                        1, tiles));
-        partials = scratch.take<Total>(int64_t(buckets) * slots);
-        scratch_bytes = scratch.used;
-    }
-
-    // A table, and a mark for each slot and for one that stands for none.
-    int64_t warp_bytes() const { return slots * int64_t(sizeof(Total) + 1) + 1; }
-
-    // The slot is mixed in, so that neighbouring cells and those of a column are spread alike.
-    __device__ static unsigned bucket_of(unsigned cell) {
-        return (cell ^ cell / buckets) % buckets;
-    }
-
-    cudaError_t launch(cudaStream_t stream) const {
-        if constexpr (std::is_integral_v<Element>)
-            return cudaErrorInvalidValue;
-        else
-            return add_by_buckets(*this, stream);
-    }
-};
-
-template <class Join>
-__global__ void __launch_bounds__(partition::threads, 4) group_by_bucket(ByBuckets<Join> job) {
-    using Job = ByBuckets<Join>;
-    __shared__ typename Job::Element grouped[Job::tile_length];
-    __shared__ uint16_t slots[Job::tile_length];
-    __shared__ unsigned places[partition::warps][partition::radix];
-    const auto &arrays = job.arrays;
-    partition::TilePartition<Job::per_thread> tile = {places};
-    int64_t start = int64_t(blockIdx.x) * Job::tile_length;
-    int count = int(min(int64_t(Job::tile_length), job.count - start));
-    auto columns = unsigned(arrays.columns);
-    int64_t first_row = start / columns;
-    auto first_column = unsigned(start % columns);
-    unsigned cells[Job::per_thread];
-    typename Job::Element values[Job::per_thread];
-    auto load = [&](unsigned width) {
-#pragma unroll
-        for (int i = 0; i < Job::per_thread; i++) {
-            unsigned index = first_column + min(tile.origin(i), count - 1);
-            int64_t row = first_row + index / width;
-            cells[i] = unsigned(arrays.targets[row]) * width + index % width;
-            values[i] = arrays.value(row, index % width);
-        }
-    };
-    // A vector needs no division.
-    if (columns == 1)
-        load(1);
-    else
-        load(columns);
-    unsigned total = tile.count_digits(count, [&](int i) { return Job::bucket_of(cells[i]); });
-    unsigned first = tile.place_items(total, [&](int i, unsigned place) {
-        grouped[place] = values[i];
-        slots[place] = uint16_t(cells[i] / Job::buckets);
-    });
-    job.groups[int64_t(blockIdx.x) * Job::buckets + threadIdx.x] = {
-        uint16_t(first), uint16_t(min(total, count - first))};
-    __syncthreads();
-#pragma unroll 4
-    for (int i = threadIdx.x; i < count; i += partition::threads) {
-        job.values[start + i] = grouped[i];
-        job.value_slots[start + i] = slots[i];
-    }
-}
-
-// A block is one warp, which takes one bucket of every so many tiles.
-template <class Join>
-__global__ void __launch_bounds__(WARP, 20) add_buckets(ByBuckets<Join> job) {
-    using Job = ByBuckets<Join>;
-    constexpr int batch = sizeof(typename Job::Element) > 8 ? 8 : Job::per_thread + 2;
-    auto *table = shared_at<typename Job::Total>(0);
-    for (int slot = threadIdx.x; slot < job.slots; slot += WARP)
-        table[slot] = Join::nothing();
-    __syncwarp();
-    auto *marks = reinterpret_cast<volatile uint8_t *>(table + job.slots);
-    constexpr int slot_bits = 13; // for the largest table, and one more slot
-    int64_t tile_step = job.parts * int64_t(Job::tile_length);
-    auto group_from = [&](int64_t tile) {
-        tile += threadIdx.x * job.parts;
-        return tile < job.tiles ? job.groups[tile * Job::buckets + blockIdx.x % Job::buckets]
-                                : typename Job::Group{};
-    };
-    auto next = group_from(blockIdx.x / Job::buckets);
-    for (int64_t tile = blockIdx.x / Job::buckets; tile < job.tiles; tile += WARP * job.parts) {
-        // Each lane knows the group of one tile, and the lanes share out the items of all 32.
-        auto group = next;
-        next = group_from(tile + WARP * job.parts);
-        int end = partition::sum_through_lane(int(group.count));
-        int shift = group.first - (end - group.count);
-        int total = from_lane(end, WARP - 1);
-        for (int first = 0; first < total; first += batch * WARP) {
-            unsigned slots[batch];
-            typename Job::Element values[batch];
-#pragma unroll
-            for (int i = 0; i < batch; i++) {
-                int item = min(int(first + i * WARP + threadIdx.x), total - 1);
-                unsigned owner = 0;
-                for (unsigned half = WARP / 2; half > 0; half /= 2)
-                    owner += from_lane(end, owner + half - 1) <= item ? half : 0;
-                int64_t at =
-                    tile * Job::tile_length + owner * tile_step + (item + from_lane(shift, owner));
-                slots[i] = job.value_slots[at];
-                values[i] = job.values[at];
-            }
-            // Lanes seldom meet in a slot, and a lane that finds its mark overwritten shows that
-            // they do in less time than matching takes.
-            bool is_beaten[batch];
-#pragma unroll
-            for (int i = 0; i < batch; i++) {
-                slots[i] = int(first + i * WARP + threadIdx.x) < total ? slots[i] : job.slots;
-                marks[slots[i]] = threadIdx.x;
-                __syncwarp();
-                is_beaten[i] = marks[slots[i]] != threadIdx.x && slots[i] < job.slots;
-                __syncwarp();
-            }
-#pragma unroll
-            for (int i = 0; i < batch; i++) {
-                auto *cell = slots[i] < job.slots ? table + slots[i] : nullptr;
-                if (__any_sync(WHOLE_WARP, is_beaten[i]))
-                    add_to_cells<Join>(cell, values[i], matching_lanes(slots[i], slot_bits));
-                else if (cell)
-                    *cell = Join()(*cell, Join::load(values[i]));
-                __syncwarp();
-            }
-        }
-    }
-    for (int slot = threadIdx.x; slot < job.slots; slot += WARP)
-        job.partials[int64_t(blockIdx.x) * job.slots + slot] = table[slot];
-}
-
-template <class Join>
-cudaError_t add_by_buckets(ByBuckets<Join> job, cudaStream_t stream) {
-    constexpr int buckets = ByBuckets<Join>::buckets;
-    GRID_LAUNCH(group_by_bucket<<<unsigned(job.tiles), partition::threads, 0, stream>>>(job));
-    GRID_LAUNCH(add_buckets<<<job.parts * buckets, WARP, job.warp_bytes(), stream>>>(job));
-    return grid_each(buckets * job.slots, stream, [=] __device__(int64_t index) {
-        unsigned slot = unsigned(index) % job.slots, bucket = unsigned(index) / job.slots;
-        unsigned cell = slot * buckets + (bucket ^ slot) % buckets;
-        if (cell >= job.arrays.targets.bins * job.arrays.columns)
-            return;
-        auto total = Join::load(job.arrays.base[cell]);
-#pragma unroll 4
-        for (int part = 0; part < job.parts; part++)
-            total = Join()(total, job.partials[int64_t(part) * buckets * job.slots + index]);
-        job.arrays.base[cell] = Join::store(total);
-    });
-}
-
 } // namespace
 
 const ScatterMethod scatter_by_copies = method_of<ByCopies>();
-const ScatterMethod scatter_by_buckets = method_of<ByBuckets>();

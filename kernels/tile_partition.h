@@ -42,8 +42,9 @@ __device__ Number sum_through_lane(Number sum) {
 }
 
 // The sum of the numbers of the block's threads before this one.
-template <class Number>
+template <int block_threads = threads, class Number>
 __device__ Number sum_before(Number own) {
+    constexpr int warps = block_threads / WARP;
     __shared__ Number of_warp[warps];
     Number sum = sum_through_lane(own);
     if (threadIdx.x % WARP == WARP - 1)

@@ -51,7 +51,7 @@ typedef enum Primitive {
     // base, targets, values -> base with values[i] set at or added to base[targets[i]], for each i.
     // The values have a row for each target, or one for all. The targets are int32 or int64, count
     // from the end if negative, and are skipped if out of range. Of equal targets the last is set,
-    // and sums are in double precision.
+    // and sums are in double precision or better. A second result counts those that are skipped.
     PRIMITIVE_SCATTER,
 
     // The boundaries of a body, which write nothing.
@@ -83,6 +83,7 @@ typedef enum Primitive {
 } Primitive;
 
 enum { SCATTER_BASE, SCATTER_TARGETS, SCATTER_VALUES };
+enum { SCATTER_STRAYS = 1 }; // its second result
 
 // The results of whole operations, in their order.
 enum { QR_Q, QR_R, QR_FAULTS };

@@ -28,6 +28,7 @@ static const struct {
     {"fuse-windows", pass_fuse_windows},
     {"fuse-rows", pass_fuse_rows},
     {"select-leaves", pass_select_leaves},
+    {"fuse-range-checks", pass_fuse_range_checks},
     {"order", pass_order},
     {"layout", pass_choose_layouts},
     {"tasks", pass_make_tasks},

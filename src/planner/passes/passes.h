@@ -105,6 +105,9 @@ Status pass_fuse_rows(Planning *planning);
 // Records how the backend is to run each call, now that the blocks have their sizes.
 Status pass_select_leaves(Planning *planning);
 
+// Has a large scatter on a GPU count the targets that are out of range, for their check.
+Status pass_fuse_range_checks(Planning *planning);
+
 // Orders the nodes by level and by body, and so that carries can be updated in place.
 Status pass_order(Planning *planning);
 

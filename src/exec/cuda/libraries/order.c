@@ -89,6 +89,10 @@ Status cuda_scatter(Enqueue *call, Error *error) {
                        .scratch_bytes = call->free.bytes};
     TRY(require_indexable(scatter.targets.length, error));
     TRY(calls_take(call, method->scratch_bytes(&scatter), &scatter.scratch, error));
+    if (task->result_count > SCATTER_STRAYS) {
+        scatter.strays = bound_address(call->bound, &task->results[SCATTER_STRAYS]);
+        CUDA_TRY(cudaMemsetAsync(scatter.strays, 0, sizeof *scatter.strays, call->stream));
+    }
     CUDA_TRY(method->launch(&scatter, call->stream));
     return STATUS_OK;
 }

@@ -31,8 +31,22 @@ static bool fits_shared_memory(const Operation *operation, const Conditions *con
            operation->dtype != DTYPE_BOOL && table_bytes(operation) <= 48 * KIB;
 }
 
+// Buckets move each element, where a sort moves each target, and they pass over the whole base.
+static bool has_many_short_rows(const Operation *operation) {
+    return count_columns(operation) <= 4 && count_bins(operation) <= 8 * count_targets(operation);
+}
+
+// Few targets are shared among too few tables, where buckets have a block for each few cells.
+static bool suits_buckets_better(const Operation *operation) {
+    return dtype_is_inexact(operation->dtype) && has_many_short_rows(operation) &&
+           count_bins(operation) >= 128 &&
+           count_targets(operation) < 128 * count_bins(operation) + 64 * KIB;
+}
+
 // Large tables leave room for too few warps, unless the launches of a sort would take longer.
 static bool suits_tables(const Operation *operation) {
+    if (suits_buckets_better(operation))
+        return false;
     return table_bytes(operation) <= 28 * KIB ||
            (count_columns(operation) > 4 && count_targets(operation) < 100000);
 }
@@ -53,26 +67,19 @@ const Algorithm scatter_privatised = {.name = "privatised",
                                       .leaf = LEAF_PRIVATISED,
                                       .layouts = &layouts_dense};
 
-// The base is cut into 256 buckets, and a warp needs a total and a byte for each cell of one.
+// The base is cut into 256 buckets, and a block needs 24 bytes for each real number of one.
 static bool buckets_fit_shared_memory(const Operation *operation, const Conditions *conditions) {
+    int64_t reals = shape_count(operation->result) << dtype_is_complex(operation->dtype);
     return conditions->machine->multiprocessors > 0 && adds(operation) &&
            dtype_is_inexact(operation->dtype) &&
-           shape_count(operation->result) <= 256 * ((48 * KIB - 1) / (total_bytes(operation) + 1));
+           24 * round_up(divide_up(reals, 256), 8) + KIB <= conditions->machine->shared_bytes;
 }
 
-// It moves each element, where a sort moves each target, and it passes over the whole base.
-static bool has_many_short_rows(const Operation *operation) {
-    return count_columns(operation) <= 4 && count_bins(operation) <= 8 * count_targets(operation);
-}
-
-// Each value with its place in its bucket, the bounds of the buckets in each tile, and copies of
-// the base.
+// Each real number with its place in its bucket, and the bounds of the buckets in each tile.
 static int64_t partitioned_workspace(const Operation *operation) {
-    int64_t values = count_targets(operation) * count_columns(operation);
-    int64_t cells = round_up(shape_count(operation->result), 256);
-    int64_t copies = clamp(values / cells, 1, 16);
-    return (values + 8 * KIB) * (dtype_size(operation->dtype) + 3) +
-           copies * cells * total_bytes(operation);
+    int64_t reals = count_targets(operation) * count_columns(operation)
+                    << dtype_is_complex(operation->dtype);
+    return (reals + 8 * KIB) * (dtype_size(dtype_real_part(operation->dtype)) + 3);
 }
 
 const Algorithm scatter_partitioned = {.name = "partitioned",

@@ -1,0 +1,94 @@
+// The check that a scatter's targets are in range reads them all again, which costs a GPU up to a
+// third as much as the scatter. Its kernels test each target anyway, so they count for the check.
+#include "ir/graph/value.h"
+#include "ir/graph/walk.h"
+#include "planner/passes/passes.h"
+
+// Under this, the check runs beside the scatter and adds nothing to its time.
+enum { LEAST_TARGETS = 1 << 18 };
+
+// Of the methods that can, and with a row of values for each target.
+static bool can_count(const Node *node) {
+    if (!node_is_primitive(node, PRIMITIVE_SCATTER) || node->body || origin_is_pinned(node->origin))
+        return false;
+    int64_t count = shape_count(node->operands.items[SCATTER_TARGETS]->shape);
+    return (node->call->leaf == LEAF_PRIVATISED || node->call->leaf == LEAF_PARTITIONED) &&
+           count >= LEAST_TARGETS &&
+           node->operands.items[SCATTER_VALUES]->shape->rank >= node->results[0].shape->rank;
+}
+
+static const Instruction *argument(const Program *program, const Instruction *user, int which) {
+    return &program->code[user->arguments[which]];
+}
+
+static bool applies(const Instruction *instruction, ScalarOp op) {
+    return instruction->kind == INSTRUCTION_APPLY && instruction->op == op;
+}
+
+static const Instruction *before_widening(const Program *program, const Instruction *at) {
+    return applies(at, SCALAR_CAST) && at->dtype == DTYPE_INT64 ? argument(program, at, 0) : at;
+}
+
+// Whether it compares what is loaded with `bound`, which is its argument of number `place`.
+static bool compares(const Program *program, const Instruction *at, ScalarOp op, int place,
+                     int64_t bound) {
+    if (!applies(at, op))
+        return false;
+    const Instruction *constant = argument(program, at, place);
+    return constant->kind == INSTRUCTION_CONSTANT && constant->dtype == DTYPE_INT64 &&
+           constant->constant.integer == bound &&
+           before_widening(program, argument(program, at, !place))->kind == INSTRUCTION_LOAD;
+}
+
+// Whether the node is sum((targets < -bins) | (bins <= targets)) for that scatter.
+static bool counts_strays(const Node *node, const Node *scatter) {
+    if (!node_is_plain_program(node) || node->operands.count != 1 || node->body ||
+        node->level != scatter->level || node->results[0].shape->rank > 0 ||
+        !value_equal(node->operands.items[0], scatter->operands.items[SCATTER_TARGETS]))
+        return false;
+    const Program *program = node->call->settings.program;
+    const Instruction *either = before_widening(program, &program->code[program->length - 1]);
+    int64_t bins = scatter->results[0].shape->sizes[0];
+    return program->reduction == REDUCTION_SUM && applies(either, SCALAR_OR) &&
+           compares(program, argument(program, either, 0), SCALAR_LESS, 1, -bins) &&
+           compares(program, argument(program, either, 1), SCALAR_LESS_EQUAL, 0, bins);
+}
+
+static const Value *give_count(Graph *graph, Node *scatter, const Result *model) {
+    if (scatter->result_count == 1) {
+        Result both[] = {scatter->results[0],
+                         {.node = scatter, .shape = model->shape, .dtype = DTYPE_INT64}};
+        scatter->results = ARENA_COPY(graph->arena, both, COUNT_OF(both));
+        scatter->result_count = COUNT_OF(both);
+    }
+    return graph_result(graph, &scatter->results[SCATTER_STRAYS], false);
+}
+
+// A scatter that was given a second result has its first in a new place.
+static void follow_result(void *graph, const Value **use) {
+    const Result *source = (*use)->source;
+    const Node *node = source->node;
+    if (node && node_is_primitive(node, PRIMITIVE_SCATTER) && source != node->results &&
+        source != node->results + node->result_count - 1)
+        *use = value_with_source(graph, *use, node->results);
+}
+
+Status pass_fuse_range_checks(Planning *planning) {
+    Graph *graph = planning->graph;
+    bool has_fused = false;
+    NODES_EACH(node, graph->nodes) {
+        if (!can_count(*node))
+            continue;
+        LIST_EACH(check, graph->checks) {
+            const Result *count = check->values[0]->source;
+            if (check->check.kind == CHECK_COUNT && counts_strays(count->node, *node)) {
+                check->values[0] = give_count(graph, *node, count);
+                has_fused = true;
+            }
+        }
+    }
+    if (!has_fused)
+        return STATUS_OK;
+    graph_each_use(graph, follow_result, graph);
+    return pass_prune_replaced(planning);
+}
