@@ -154,7 +154,7 @@ static Status capture_range(Capture *capture, TaskRange range, Error *error) {
         else if (task->primitive == PRIMITIVE_END)
             TRY(enqueue_boundary(capture, id, range.handle, range.stream, error));
         else
-            TRY(segments_enqueue(capture->session, id, range.stream, error));
+            TRY(segments_enqueue(capture->session, capture->segment, id, range.stream, error));
         id = last;
         const cudaGraphNode_t *nodes = NULL;
         size_t count = 0;

@@ -13,21 +13,29 @@ static Status enqueue_work(Session *session, Device *device, int id, cudaStream_
     return device->libraries->enqueue(device->handles, &bound, stream, error);
 }
 
-Status segments_enqueue(Session *session, int id, cudaStream_t stream, Error *error) {
+// An event in a graph holds the device up for over a microsecond, so a task shares those of its
+// segment where it can.
+static EventPair events_of(const Device *device, const Segment *segment, int id) {
+    return (EventPair){id == segment->first ? device->began : device->events[id].began,
+                       segment->count == 1 ? device->ended : device->events[id].ended};
+}
+
+Status segments_enqueue(Session *session, const Segment *segment, int id, cudaStream_t stream,
+                        Error *error) {
     const Task *task = &session->plan->tasks.items[id];
     Device *device = &session->devices[task->device];
-    const EventPair *events = &device->events[id];
+    EventPair events = events_of(device, segment, id);
     unsigned flags = stream == device->capturing ? cudaEventRecordExternal : cudaEventRecordDefault;
-    if (task_is_timed(task))
-        CUDA_TRY(cudaEventRecordWithFlags(events->began, stream, flags));
+    if (task_is_timed(task) && events.began != device->began)
+        CUDA_TRY(cudaEventRecordWithFlags(events.began, stream, flags));
     range_begin(task->op, task->step);
     Status status = range_end(enqueue_work(session, device, id, stream, error));
     if (status != STATUS_OK) {
         error_add_context(error, "step '%s'", task->step);
         return status;
     }
-    if (task_is_timed(task))
-        CUDA_TRY(cudaEventRecordWithFlags(events->ended, stream, flags));
+    if (task_is_timed(task) && events.ended != device->ended)
+        CUDA_TRY(cudaEventRecordWithFlags(events.ended, stream, flags));
     return STATUS_OK;
 }
 
@@ -164,7 +172,7 @@ static Status enqueue_in_order(Session *session, const Segment *segment, RunCont
             continue;
         }
         if (!task_is_boundary(task)) {
-            TRY(segments_enqueue(session, id++, device->running, error));
+            TRY(segments_enqueue(session, segment, id++, device->running, error));
             continue;
         }
         bool condition = false;
@@ -205,11 +213,11 @@ Status segments_run(Session *session, int index, RunControl control, Interval *w
     if (*control.stop)
         return error_set(error, STATUS_MACHINE, "stopped by a failure elsewhere");
     for (int id = segment->first; id < end; id++) {
-        const EventPair *events = &device->events[id];
+        EventPair events = events_of(device, segment, id);
         if (!task_is_timed(&session->plan->tasks.items[id]))
             continue;
-        TRY(seconds_between(device->began, events->began, &tasks[id].start, error));
-        TRY(seconds_between(events->began, events->ended, &tasks[id].seconds, error));
+        TRY(seconds_between(device->began, events.began, &tasks[id].start, error));
+        TRY(seconds_between(events.began, events.ended, &tasks[id].seconds, error));
         tasks[id].start += whole->start;
     }
     return seconds_between(device->began, device->ended, &whole->seconds, error);

@@ -133,7 +133,8 @@ Status polling_until_end(const Session *session, const Segment *segment, RunCont
                          Error *error);
 
 // segments.c
-Status segments_enqueue(Session *session, int id, cudaStream_t stream, Error *error);
+Status segments_enqueue(Session *session, const Segment *segment, int id, cudaStream_t stream,
+                        Error *error);
 Status segments_prepare(Session *session, int index, Error *error);
 Status segments_run(Session *session, int index, RunControl control, Interval *whole,
                     Interval *tasks, Error *error);
