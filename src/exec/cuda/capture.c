@@ -20,6 +20,7 @@ typedef struct TaskRange {
     int first, end;
     cudaStream_t stream;
     cudaGraphConditionalHandle handle; // if they are a body's
+    GraphNodes start;                  // what those with nothing before them follow
 } TaskRange;
 
 static Status capture_range(Capture *capture, TaskRange range, Error *error);
@@ -130,6 +131,16 @@ static bool shares_state(const Capture *capture, int first, int last) {
     return false;
 }
 
+static Status copy_tail(Capture *capture, cudaStream_t stream, GraphNodes *tail, Error *error) {
+    const cudaGraphNode_t *nodes = NULL;
+    size_t count = 0;
+    CUDA_TRY(capture_get_tail(stream, NULL, &nodes, &count));
+    tail->count = 0;
+    for (size_t i = 0; i < count; i++)
+        LIST_PUSH(&capture->arena, *tail, nodes[i]);
+    return STATUS_OK;
+}
+
 static Status capture_range(Capture *capture, TaskRange range, Error *error) {
     int last_sharing = NO_TASK;
     for (int id = range.first; id < range.end; id++) {
@@ -146,6 +157,8 @@ static Status capture_range(Capture *capture, TaskRange range, Error *error) {
             add_tail(capture, &range, &before, last_sharing);
             last_sharing = last;
         }
+        if (before.count == 0)
+            before = range.start;
         CUDA_TRY(capture_set_tail(range.stream, before.items, (size_t)before.count));
         if (task->bundle)
             TRY(enqueue_bundle(capture, task->bundle, &range, error));
@@ -156,12 +169,7 @@ static Status capture_range(Capture *capture, TaskRange range, Error *error) {
         else
             TRY(segments_enqueue(capture->session, capture->segment, id, range.stream, error));
         id = last;
-        const cudaGraphNode_t *nodes = NULL;
-        size_t count = 0;
-        CUDA_TRY(capture_get_tail(range.stream, NULL, &nodes, &count));
-        tail_of(capture, id)->count = 0;
-        for (size_t i = 0; i < count; i++)
-            LIST_PUSH(&capture->arena, *tail_of(capture, id), nodes[i]);
+        TRY(copy_tail(capture, range.stream, tail_of(capture, id), error));
         for (int i = 1; i < together; i++)
             *tail_of(capture, id - i) = *tail_of(capture, id);
     }
@@ -173,6 +181,9 @@ static Status capture_all(void *context, Error *error) {
     const Segment *segment = capture->segment;
     capture->tails = ARENA_NEW(&capture->arena, GraphNodes, segment->count);
     TaskRange all = {segment->first, segment->first + segment->count, capture->device->capturing};
+    // Recorded before the launch, it would count the time for which the device waits for the host.
+    CUDA_TRY(cudaEventRecordWithFlags(capture->device->began, all.stream, cudaEventRecordExternal));
+    TRY(copy_tail(capture, all.stream, &all.start, error));
     return capture_range(capture, all, error);
 }
 

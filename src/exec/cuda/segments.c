@@ -195,11 +195,11 @@ Status segments_run(Session *session, int index, RunControl control, Interval *w
     if (is_polled)
         TRY(polling_begin(session, device, error));
     whole->start = system_seconds();
-    CUDA_TRY(cudaEventRecord(device->began, device->running));
     if (session->segments[index].graph) {
         CUDA_TRY(cudaGraphLaunch(session->segments[index].graph, device->running));
         session->launches++;
     } else {
+        CUDA_TRY(cudaEventRecord(device->began, device->running));
         Status status = enqueue_in_order(session, segment, control, error);
         renew_host_workspaces(device, &session->segments[index]);
         TRY(status);
