@@ -39,7 +39,9 @@ int64_t host_array_bytes(const HostArray *array) {
 
 static bool are_equal(const HostArray *a, const HostArray *b) {
     int64_t bytes = host_array_header_bytes(a);
-    bool equal = shape_equal(&a->shape, &b->shape) && !a->texts == !b->texts &&
+    // netCDF stores one value as a vector, and h5py as a scalar.
+    bool are_single = shape_count(&a->shape) == 1 && shape_count(&b->shape) == 1;
+    bool equal = (are_single || shape_equal(&a->shape, &b->shape)) && !a->texts == !b->texts &&
                  (a->texts || (a->dtype == b->dtype && bytes == host_array_header_bytes(b)));
     for (int64_t i = 0; equal && a->texts && i < shape_count(&a->shape); i++)
         equal = strcmp(a->texts[i], b->texts[i]) == 0;

@@ -78,6 +78,26 @@ static bool read_as_stored(Arena *arena, hid_t attribute, hid_t type, HostArray 
            (count == 0 || hdf5_read_whole(attribute, type, count, elements));
 }
 
+// Gives one string, or plain numbers, the form that they have from other formats, so that the
+// attributes of different files compare by value.
+static void recognise(Arena *arena, hid_t type, HostArray *value) {
+    SCOPED_HANDLES Handles handles = {0};
+    H5T_class_t class = H5Tget_class(type);
+    if (class == H5T_STRING && value->shape.rank == 0 && H5Tget_strpad(type) != H5T_STR_SPACEPAD) {
+        const char *chars = value->elements;
+        size_t length = (size_t)value->encoded_size;
+        while (length > 0 && chars[length - 1] == '\0')
+            length--;
+        if (!memchr(chars, '\0', length))
+            *value = host_array_chars(arena, arena_substring(arena, chars, length));
+    } else if (class == H5T_INTEGER || class == H5T_FLOAT) {
+        for (DType dtype = 0; dtype < DTYPE_END; dtype++)
+            if (dtype != DTYPE_COUNT && dtype_size(dtype) == value->encoded_size &&
+                H5Tequal(type, hdf5_element_type(&handles, dtype)) > 0)
+                value->dtype = dtype;
+    }
+}
+
 static bool read_attribute(Arena *arena, Arena *scratch, hid_t object, const char *name,
                            Attributes *attributes) {
     Handles *handles = hdf5_handles_in(scratch);
@@ -99,6 +119,8 @@ static bool read_attribute(Arena *arena, Arena *scratch, hid_t object, const cha
     else if (!(is_variable ? read_strings(arena, scratch, stored.id, type, &value)
                            : read_as_stored(arena, stored.id, type, &value)))
         return false;
+    if (value.encoded_type)
+        recognise(arena, type, &value);
     if (host_array_header_bytes(&value) <= ATTRIBUTE_MAX_BYTES)
         LIST_PUSH(arena, *attributes, ((Attribute){arena_format(arena, "%s", name), value}));
     return true;

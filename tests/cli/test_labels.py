@@ -230,10 +230,27 @@ def test_joined_files_give_the_attributes_on_which_they_agree(lapipe, kind):
     np.testing.assert_array_equal(data.lat.actual_range, LAT[::2], strict=True)
 
 
+@pytest.mark.parametrize("step", [1, -1])
+def test_attributes_agree_by_value_however_they_are_stored(lapipe, step):
+    write_input(lapipe.folder / "a.nc", kind="NETCDF3_CLASSIC")
+    write_input(lapipe.folder / "b.nc")
+    kept = {"units": "days since 2000-01-01", "calendar": "standard", "first": DAYS[0]}
+    with h5py.File(lapipe.folder / "c.h5", "w") as file:
+        file["time"] = DAYS
+        file["time"].attrs.update(kept)
+    files = ["a.nc", "c.h5", "b.nc"][::step]
+    inputs = {"time": {"files": files, "dataset": "time", "concatenate": 0}}
+    lapipe.run(job({"time": {"expr": "time", "dims": ["time"]}}, inputs=inputs))
+    with pytest.importorskip("netCDF4").Dataset(lapipe.folder / "out.nc") as file:
+        assert file["time"].__dict__ == kept
+
+
 def test_attributes_of_any_plain_type_are_copied(lapipe):
     kept = {
         "text": "π",
         "texts": np.array(["a", "bc"], h5py.string_dtype()),
+        "padded": np.bytes_(b"caf\xe9"),
+        "binary": np.bytes_(b"a\0b"),
         "flag": True,
         "z": 1 + 2j,
         "table": np.arange(6, dtype=">u8").reshape(2, 3),
