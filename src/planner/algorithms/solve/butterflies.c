@@ -22,6 +22,7 @@ enum {
     MATRIX_PASSES = 8, // through memory, to transform the matrix and to judge the solution
     SMALL_TASKS = 60,  // around those
     MEMORY_SHARE = 6,  // that the matrix may take in double precision
+    ALIGNMENT = 16,    // of the order that is factored; the libraries are slower at an odd one
     SEED = 0xb077,
 };
 
@@ -97,9 +98,9 @@ static const Value *random_diagonal(Graph *graph, const Shape *shape, int side) 
 }
 
 // H is symmetric and orthogonal. It combines the four quarters of the rows, with one sign in four
-// negative, and leaves alone the last rows that fit in no quarter.
+// negative, and leaves alone the last rows that fit in no quarter. Rows after those are padding.
 static Mixing hadamard(Graph *graph, int64_t order) {
-    Shape shape = {3, {MIXED, order, 1}};
+    Shape shape = {3, {MIXED, round_up(order, ALIGNMENT), 1}};
     const Value *term = build_positions(graph, &shape, 0);
     const Value *row = build_positions(graph, &shape, 1);
     const Value *length = build_integer(graph, order / MIXED);
@@ -107,11 +108,17 @@ static Mixing hadamard(Graph *graph, int64_t order) {
     const Value *is_mixed = build_less(graph, quarter, build_integer(graph, MIXED));
     const Value *rows = build_add(graph, build_multiply(graph, term, length),
                                   build_binary(graph, SCALAR_REMAINDER, row, length));
-    rows = build_cast(graph, build_where(graph, is_mixed, rows, row), (Type){DTYPE_INT32, false});
+    const Value *own = build_binary(graph, SCALAR_REMAINDER, row, build_integer(graph, order));
+    rows = build_cast(graph, build_where(graph, is_mixed, rows, own), (Type){DTYPE_INT32, false});
     const Value *factors = build_where(
         graph, build_equal(graph, quarter, term), build_real(graph, -0.5),
         build_where(graph, is_mixed, build_real(graph, 0.5), build_real(graph, 1.0 / MIXED)));
     return (Mixing){stored(graph, rows), stored(graph, factors)};
+}
+
+static Mixing unpadded(Graph *graph, Mixing mixing, int64_t order) {
+    return (Mixing){value_slice(graph, mixing.rows, 1, 0, order),
+                    value_slice(graph, mixing.factors, 1, 0, order)};
 }
 
 // mixing @ diag(weights)
@@ -132,13 +139,22 @@ static const Value *mix(Graph *graph, Mixing mixing, const Value *matrix) {
     return sum;
 }
 
-static const Value *factor_unpivoted(Graph *graph, const Value *matrix) {
-    return build_primitive(
+// Without pivoting, the factors of the leading part do not depend on the padding. That becomes the
+// identity's, so that it holds no zero pivot.
+static const Value *factor_unpivoted(Graph *graph, const Value *matrix, int64_t order) {
+    const Value *row = build_positions(graph, matrix->shape, 0);
+    const Value *column = build_positions(graph, matrix->shape, 1);
+    const Value *end = build_integer(graph, order);
+    matrix = build_where(
+        graph, build_and(graph, build_less(graph, row, end), build_less(graph, column, end)),
+        matrix, build_cast(graph, build_equal(graph, row, column), value_type(matrix)));
+    const Value *factors = build_primitive(
         graph, &(PrimitiveCall){PRIMITIVE_GETRF,
                                 {.unpivoted = true},
                                 .operands = {matrix},
                                 .specs = {{value_dtype(matrix), *matrix->shape}, {DTYPE_INT32}},
                                 .result_count = 2});
+    return value_slice(graph, value_slice(graph, factors, 0, 0, order), 1, 0, order);
 }
 
 static void transform_and_factor(Transformed *self, const Value *matrix) {
@@ -154,12 +170,15 @@ static void transform_and_factor(Transformed *self, const Value *matrix) {
         self->weights[side] =
             stored(graph, build_multiply(graph, self->scales[side],
                                          random_diagonal(graph, self->scales[side]->shape, side)));
-    self->hadamard = hadamard(graph, shape_rows(matrix->shape));
-    self->left = weighted(graph, self->hadamard, self->weights[ROWS]);
-    matrix = value_transpose(graph, mix(graph, self->left, matrix));
-    matrix = mix(graph, weighted(graph, self->hadamard, self->weights[COLUMNS]), matrix);
+    int64_t order = shape_rows(matrix->shape);
+    Mixing padded = hadamard(graph, order);
+    Mixing left = weighted(graph, padded, self->weights[ROWS]);
+    self->hadamard = unpadded(graph, padded, order);
+    self->left = unpadded(graph, left, order);
+    matrix = value_transpose(graph, mix(graph, left, matrix));
+    matrix = mix(graph, weighted(graph, padded, self->weights[COLUMNS]), matrix);
     self->factors =
-        factor_unpivoted(graph, self->transposed ? matrix : value_transpose(graph, matrix));
+        factor_unpivoted(graph, self->transposed ? matrix : value_transpose(graph, matrix), order);
     if (self->transposed)
         self->factors = value_transpose(graph, self->factors);
 }
