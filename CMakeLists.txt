@@ -8,6 +8,7 @@ set(LAPIPE_FORMATS AUTO CACHE STRING
 set(LAPIPE_SANITIZE "" CACHE STRING "Sanitizers for host code, such as address,undefined")
 set(LAPIPE_NCCL AUTO CACHE STRING "Build the module for NCCL, between the GPUs of ranks: AUTO, ON or OFF")
 set(LAPIPE_SCALAPACK AUTO CACHE STRING "Build the module for ScaLAPACK: AUTO, ON or OFF")
+set(LAPIPE_CUSOLVERMP AUTO CACHE STRING "Build the module for cuSOLVERMp: AUTO, ON or OFF")
 option(LAPIPE_WERROR "Treat warnings as errors" OFF)
 option(LAPIPE_TESTS "Build the unit tests if cmocka is found" ON)
 
@@ -153,6 +154,15 @@ if(LAPIPE_HAS_NCCL)
   # As a RUNPATH, so that LD_LIBRARY_PATH can choose the NCCL that is set up for a site's network.
   get_filename_component(folder ${NCCL_LIBRARY} DIRECTORY)
   set_target_properties(lapipe-nccl PROPERTIES INSTALL_RPATH "${folder};$<TARGET_FILE_DIR:CUDA::cudart>")
+endif()
+if(LAPIPE_HAS_CUSOLVERMP)
+  lapipe_module(cusolvermp FILES src/exec/cuda/cusolvermp/*.c
+    USES ${CUSOLVERMP_LIBRARY} lapipe_nccl CUDA::cudart)
+  target_include_directories(lapipe-cusolvermp SYSTEM PRIVATE ${CUSOLVERMP_INCLUDE_DIR})
+  # As an RPATH, by which the library finds the toolkit too. lapipe-nccl has chosen NCCL by then.
+  get_filename_component(folder ${CUSOLVERMP_LIBRARY} DIRECTORY)
+  set_target_properties(lapipe-cusolvermp PROPERTIES INSTALL_RPATH "${folder};${folders}")
+  target_link_options(lapipe-cusolvermp PRIVATE LINKER:--disable-new-dtags,--allow-shlib-undefined)
 endif()
 
 add_subdirectory(packaging)

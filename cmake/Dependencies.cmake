@@ -126,3 +126,21 @@ if(LAPIPE_SCALAPACK AND NOT LAPIPE_HAS_SCALAPACK AND NOT LAPIPE_SCALAPACK STREQU
   message(FATAL_ERROR "ScaLAPACK was not found (Debian: libscalapack-openmpi-dev), or MPI was not")
 endif()
 message(STATUS "lapipe --mpi with ScaLAPACK: ${LAPIPE_HAS_SCALAPACK}")
+
+set(LAPIPE_HAS_CUSOLVERMP OFF)
+if(LAPIPE_CUSOLVERMP AND LAPIPE_HAS_NCCL)
+  find_path(CUSOLVERMP_INCLUDE_DIR cusolverMp.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
+  find_library(CUSOLVERMP_LIBRARY NAMES cusolverMp libcusolverMp.so.0
+    HINTS ${CUDAToolkit_LIBRARY_DIR})
+  if(CUSOLVERMP_INCLUDE_DIR AND CUSOLVERMP_LIBRARY)
+    # Older versions lack it, or take another kind of communicator than NCCL's.
+    file(STRINGS ${CUSOLVERMP_INCLUDE_DIR}/cusolverMp.h orgqr REGEX cusolverMpOrgqr)
+    if(orgqr)
+      set(LAPIPE_HAS_CUSOLVERMP ON)
+    endif()
+  endif()
+endif()
+if(LAPIPE_CUSOLVERMP AND NOT LAPIPE_HAS_CUSOLVERMP AND NOT LAPIPE_CUSOLVERMP STREQUAL "AUTO")
+  message(FATAL_ERROR "cuSOLVERMp 0.8 or later was not found, or NCCL was not")
+endif()
+message(STATUS "lapipe --mpi with cuSOLVERMp: ${LAPIPE_HAS_CUSOLVERMP}")

@@ -19,7 +19,7 @@ static void describe_shortfall(const Graph *graph, const PlanAttempt *attempt, E
                      "not enough memory: step '%s' (%s) cannot be split further; it needs %s on "
                      "the device, and may use %s",
                      lack->step, lack->op, needed.chars, allowed.chars);
-    if (lack->ranks == 0 || machine->multiprocessors > 0)
+    if (lack->ranks == 0)
         return;
     Error refusal = *error;
     bool on_gpus = machine->multiprocessors > 0;

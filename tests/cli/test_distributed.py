@@ -70,8 +70,8 @@ def test_random_factorisations_by_scalapack(lapipe, seed):
     ],
 )
 def test_factorisations_by_cusolvermp(gpu, count, dtype, groups, routines):
-    job = random_factorisations(gpu, count, groups, 10, (21, 10), dtype)
-    compare_with_one_device(distributed(gpu, count), gpu, job, 10)
+    job = random_factorisations(gpu, count, groups, 18, (37, 18), dtype)
+    compare_with_one_device(distributed(gpu, count), gpu, job, 18)
     assert routines_run(gpu) == routines
 
 
@@ -89,8 +89,8 @@ def test_faults_are_found_as_on_one_device(device):
     if device.backend == "cpu":
         formulas += ["eigvalsh(N + N.T, {})", "lstsq(N, Z[0], {})", "lstsq(Z, Z[0], {})"]
     steps = {f"x{i}": formula.format("on_fail=nan") for i, formula in enumerate(formulas)}
-    job = device.formulas(steps, **faulty_matrices(11))
-    compare_with_one_device(distributed(device, 2), device, job, 11)
+    job = device.formulas(steps, **faulty_matrices(18))
+    compare_with_one_device(distributed(device, 2), device, job, 18)
     assert np.isnan(device.results()["x2"]).all() and device.results()["x3"] == 0
 
 
@@ -147,6 +147,14 @@ def test_each_rank_reads_its_own_tiles(lapipe):
     ]
     assert sum(task["bytes"] for task in tasks[:first] if task["op"] == "transfer") < 100 * n
     assert sum(task["bytes"] for task in tasks if task["op"] == "read") < 8.01 * n * n
+
+
+def test_a_refused_eigh_names_the_command_that_would_run_it(lapipe):
+    job = large_job({"w, V": "eigh(H)"}, ["w", "V"], H=[66_000, 66_000])
+    refusal = lapipe("plan", lapipe.job(job), "--machine", "h100x8", status=3).stderr
+    found = re.search(r"cuSOLVERMp.*: mpirun -np (\d+) .*lapipe run job.yaml --mpi$", refusal, re.M)
+    tasks = plan_for_cluster(lapipe, job, int(found[1]))
+    assert any(task["op"] == "syevd" and "distributed" in task["algorithm"] for task in tasks)
 
 
 def test_least_squares_may_have_more_columns_than_one_card_could_take(lapipe):

@@ -107,6 +107,7 @@ static void close_device(const Reservation *reservation, Device *device) {
 }
 
 static void close_session(Session *session) {
+    free(session->solver_grid);
     network_release(session);
     segments_release(session);
     for (int device = 0; session->devices && device < session->reservation->device_count; device++)
@@ -157,7 +158,7 @@ static bool needs_libraries(const Plan *plan, int device) {
     return LIST_ANY(task, plan->tasks,
                     task->kind == TASK_COMPUTE && task->device == device && !task->bundle &&
                         !primitive_is_scalar(task->primitive) && !task_is_boundary(task) &&
-                        !leaf_is_generated(task->leaf));
+                        !leaf_is_generated(task->leaf) && task->leaf != LEAF_DISTRIBUTED);
 }
 
 static Status load_libraries(Session *session, Error *error) {
@@ -244,6 +245,8 @@ static void report(const Session *session, SessionReport *summary) {
         label_append(&summary->libraries, ", %s", libraries->versions().chars);
     if (session->has_nccl)
         label_append(&summary->libraries, ", %s", network_describe().chars);
+    if (session->solver_grid)
+        label_append(&summary->libraries, ", %s", distributed_describe(session).chars);
 }
 
 MODULE_EXPORT const Backend lapipe_backend = {
@@ -271,5 +274,6 @@ MODULE_EXPORT const Backend lapipe_backend = {
     .connect = connect_devices,
     .copy_directly = peers_copy,
     .network = &network_by_nccl,
+    .load_distributed = distributed_load,
     .report = report,
 };

@@ -8,6 +8,8 @@
 static Status enqueue_work(Session *session, Device *device, int id, cudaStream_t stream,
                            Error *error) {
     Bound bound = {session->plan, &session->plan->tasks.items[id], device->memory};
+    if (bound.task->leaf == LEAF_DISTRIBUTED)
+        return distributed_run(session, &bound, stream, error);
     if (session->kernel_of[id])
         return programs_enqueue(session, &bound, session->kernel_of[id], stream, error);
     return device->libraries->enqueue(device->handles, &bound, stream, error);

@@ -4,6 +4,7 @@
 #include "base/table.h"
 #include "exec/backend.h"
 #include "exec/cuda/compiler/compiler.h"
+#include "exec/cuda/cusolvermp/module.h"
 #include "exec/cuda/libraries/module.h"
 #include "exec/cuda/nccl/module.h"
 
@@ -58,8 +59,9 @@ struct Session {
     int architecture;
     Device *devices;
     bool has_nccl;
-    LIST(Kernel *) kernels; // of all plans so far
-    int earlier_kernels;    // how many of them the earlier plans have compiled
+    SolverGrid *solver_grid; // once a distributed call has run
+    LIST(Kernel *) kernels;  // of all plans so far
+    int earlier_kernels;     // how many of them the earlier plans have compiled
     Table kernels_by_source;
     Text *source;             // for generating one
     const Compiler *compiler; // once a kernel has needed it
@@ -87,6 +89,11 @@ Status cards_describe(int ordinal, Machine *machine, Error *error);
 Status cards_identify(int ordinal, Card *card, Error *error);
 Status cards_can_reach(int from, int to, bool *reaches, Error *error);
 Status cards_make_context(int ordinal, Error *error);
+
+// distributed.c
+Status distributed_load(Error *error);
+Status distributed_run(Session *session, const Bound *bound, cudaStream_t stream, Error *error);
+Label distributed_describe(const Session *session);
 
 // gpu_lock.c: the second gives `status` back.
 typedef enum GpuLock { GPU_LOCK_NONE, GPU_LOCK_SHARED, GPU_LOCK_EXCLUSIVE } GpuLock;

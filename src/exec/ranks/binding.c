@@ -180,8 +180,8 @@ static Status load_distributed(const Target *target, Error *error) {
     if (target->ranks->count == 1 || target->machine.device_count != target->ranks->count)
         return error_set(error, STATUS_MACHINE,
                          "there must be several ranks, with one device each");
-    if (!target->backend->load_distributed)
-        return error_set(error, STATUS_MACHINE, "only the CPU backend has a library for it");
+    if (!target->copies_between_ranks)
+        return error_set(error, STATUS_MACHINE, "cuSOLVERMp needs NCCL, and a GPU for each rank");
     return target->backend->load_distributed(error);
 }
 

@@ -29,7 +29,8 @@ static bool lay_out(const Shape *shape, int ranks, bool on_gpus, BlockCyclic *la
     int64_t rows = shape_rows(shape);
     int64_t columns = shape_columns(shape);
     int grid_rows = process_grid_rows(ranks);
-    // Every rank gets a whole tile, which ScaLAPACK's eigensolver needs.
+    // Every rank gets a whole tile, which ScaLAPACK's eigensolver needs. That of cuSOLVERMp has
+    // divided by zero where a rank had fewer than two along an axis.
     int64_t most = smaller(rows / grid_rows, columns / (ranks / grid_rows));
     int64_t efficient = on_gpus ? GPU_BLOCK : CPU_BLOCK;
     int64_t block = LEAST_BLOCK;
@@ -38,7 +39,7 @@ static bool lay_out(const Shape *shape, int ranks, bool on_gpus, BlockCyclic *la
                (block < BLOCK_RANGE * efficient ? FEW_TILES : MOST_TILES))
         block *= 2;
     *layout = (BlockCyclic){{rows, block, grid_rows}, {columns, block, ranks / grid_rows}, on_gpus};
-    return block <= most;
+    return (on_gpus ? 2 : 1) * block <= most;
 }
 
 bool distributed_applies(const Operation *call, const Machine *machine, BlockCyclic *layout) {

@@ -32,7 +32,9 @@ static Price price(const Operation *operation, const Conditions *conditions) {
 }
 
 static bool is_small(const Operation *operation, const Conditions *conditions) {
-    return conditions->forced != &eigh_perturbed &&
+    bool is_distributed =
+        conditions->machine->distributed == DISTRIBUTED_ALWAYS && operation->operands[0]->rank == 2;
+    return conditions->forced != &eigh_perturbed && !is_distributed &&
            spectrum_has_small_leaf(PRIMITIVE_SYEVD, operation, operation->operands[0], conditions);
 }
 
