@@ -151,7 +151,7 @@ typedef struct Matches {
     Names paths;          // from the working directory, in no order
     const char *located;  // the pattern, likewise
     size_t folder_length; // of the job's folder, with which each starts
-    bool has_results;     // which were left out
+    Names results;        // which were left out
 } Matches;
 
 static bool match(Schema *schema, const char *pattern, const YamlNode *node, Matches *matches) {
@@ -172,14 +172,14 @@ static bool match(Schema *schema, const char *pattern, const YamlNode *node, Mat
     *matches = (Matches){.located = located, .folder_length = from_home ? 0 : folder_length};
     for (size_t i = 0; i < found->gl_pathc; i++) {
         if (is_result(found->gl_pathv[i], &results))
-            matches->has_results = true;
+            LIST_PUSH(schema->arena, matches->results, found->gl_pathv[i]);
         else
             LIST_PUSH(schema->arena, matches->paths, found->gl_pathv[i]);
     }
     return true;
 }
 
-bool schema_match_files(Schema *schema, const char *pattern, const YamlNode *node, Names *files) {
+bool schema_match_files(Schema *schema, const char *pattern, const YamlNode *node, Input *input) {
     Matches matches;
     if (!match(schema, pattern, node, &matches))
         return false;
@@ -191,7 +191,8 @@ bool schema_match_files(Schema *schema, const char *pattern, const YamlNode *nod
                                "the order of %s and %s depends on whether their numbers are "
                                "whole or real; list the files in the order that you mean",
                                paths[i - 1], paths[i]);
-    *files = matches.paths;
+    input->files = matches.paths;
+    input->skipped = matches.results;
     return true;
 }
 
@@ -218,5 +219,5 @@ void schema_read_glob(Schema *schema, SweepKey *key, const Expr *call) {
     key->count = (int)smaller(matches.paths.count, SWEEP_MAX_POINTS + 1);
     if (key->count == 0)
         schema_error(schema, call->span, "nothing matches %s%s", matches.located,
-                     matches.has_results ? " but the job's own output" : "");
+                     matches.results.count ? " but the job's own output" : "");
 }

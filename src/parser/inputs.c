@@ -20,8 +20,7 @@ static const char *from_root(Schema *schema, const char *dataset) {
 // The input's file, or the pattern of its files.
 static bool locate(Schema *schema, Input *input, const char *expanded, const YamlNode *node) {
     input->file = schema_locate(schema, expanded, node);
-    return input->file &&
-           (!input->joining || schema_match_files(schema, expanded, node, &input->files));
+    return input->file && (!input->joining || schema_match_files(schema, expanded, node, input));
 }
 
 const char *job_find_colon(const char *text) {
@@ -63,7 +62,7 @@ static const char *read_path(Schema *schema, const YamlNode *node, const char *w
 }
 
 static bool read_file_list(Schema *schema, Input *input, const YamlNode *list) {
-    input->files = (Names){0};
+    input->files = input->skipped = (Names){0};
     LIST_EACH(entry, list->entries) {
         const YamlNode *node = entry->value;
         input->file = schema_locate(schema, read_path(schema, node, "each of 'files'"), node);

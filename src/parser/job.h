@@ -62,8 +62,9 @@ typedef struct Input {
         *dataset;          // NULL if the job gives `values`; the latter is empty if it names none
     const char *attribute; // or NULL
     Joining joining;
-    int axis;    // of the joining
-    Names files; // to be joined; `file` is then their pattern, or the first of their list
+    int axis;      // of the joining
+    Names files;   // to be joined; `file` is then their pattern, or the first of their list
+    Names skipped; // matches of that pattern that have the name of a result
     Span file_span, dataset_span, shape_span;
     const void *values; // row-major elements of `dtype`, in `values_shape`
     Shape values_shape;

@@ -69,9 +69,9 @@ bool schema_check_expansion(Schema *schema, const YamlNode *functions,
 // output.c: the path in `node`, or else that of --output, for that shard; or NULL.
 const char *schema_output_path(Schema *schema, const YamlNode *node, int shard);
 
-// glob.c: the files that an expanded pattern matches, as seen from the working directory and in
-// natural order. `node` is NULL for text from the command line.
-bool schema_match_files(Schema *schema, const char *pattern, const YamlNode *node, Names *files);
+// glob.c: gives the input the files that an expanded pattern matches, as seen from the working
+// directory and in natural order. `node` is NULL for text from the command line.
+bool schema_match_files(Schema *schema, const char *pattern, const YamlNode *node, Input *input);
 
 // output.c: once the inputs are read, notes which of them are saved as they are.
 void schema_note_saved_inputs(Schema *schema);

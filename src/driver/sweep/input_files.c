@@ -1,9 +1,11 @@
 #include "driver/sweep/analysis.h"
 
+#include "base/system.h"
 #include "driver/sweep/diagnostics.h"
 #include "io/input/changes.h"
 #include "io/input/join.h"
 #include "io/input/metadata.h"
+#include "io/output/record.h"
 
 typedef struct InputScan {
     Arena *arena;
@@ -36,6 +38,24 @@ static void report_ambiguities(const Input *input, const Dataset *dataset,
         diagnostics_warning(diagnostics, input->dataset_span,
                             "input '%s' is stored in extended precision, and is rounded to %s",
                             input->name.text, dtype_names[dataset->dtype]);
+}
+
+// A pattern skips the output. If that is no result, it is one of the user's data files, which
+// --force would destroy.
+static void refuse_data_as_output(const Input *input, const char *path, Diagnostics *diagnostics) {
+    struct stat output;
+    struct stat match;
+    Ownership ownership = OWNERSHIP_OURS;
+    if (input->skipped.count == 0 || !path || stat(path, &output) != 0 ||
+        !S_ISREG(output.st_mode) || output.st_size == 0 ||
+        !LIST_ANY(name, input->skipped, stat(*name, &match) == 0 && same_file(&output, &match)) ||
+        record_ownership(path, &ownership, &(Error){0}) != STATUS_OK ||
+        ownership != OWNERSHIP_FOREIGN)
+        return;
+    diagnostics_error(diagnostics, input->file_span,
+                      "input '%s': the output %s is one of its files, and not a lapipe result",
+                      input->name.text, path);
+    diagnostics_hint(diagnostics, "choose another output, or remove that file");
 }
 
 // Text is saved once, as it is.
@@ -87,6 +107,7 @@ static const Dataset *describe(InputScan *scan, const Input *input, Diagnostics 
         }
         table_put(scan->arena, &scan->known, arena_format(scan->arena, "%s", key), (void *)dataset);
         changes_list_files(scan->arena, dataset, &scan->files->needed);
+        refuse_data_as_output(input, scan->files->points->job->output_file, diagnostics);
     }
     report_ambiguities(input, dataset, diagnostics);
     return dataset;
