@@ -25,7 +25,7 @@ import numpy as np
 from floors import Rates, measure_rates
 from machine import describe_hardware, describe_libraries
 from processes import BENCH, ProcessError
-from surveys import batches, data, dense, elementwise, loops
+from surveys import batches, data, dense, elementwise, formulas, loops
 from surveys.case import SCALES, TYPES, Instance, draw_type_and_scale, instantiate
 from surveys.own import Lapipe
 from surveys.peer import Peer
@@ -35,6 +35,7 @@ FAMILIES = {
     "elementwise": elementwise.CASES,
     "loops": loops.CASES,
     "dense": dense.CASES,
+    "formulas": formulas.CASES,
 }
 PEERS = {"cuda": "cupy,torch,jax", "cpu": "numpy"}
 SCALE_OF_RATES = {"cuda": 0.5, "cpu": 0.08}

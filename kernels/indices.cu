@@ -30,3 +30,11 @@ cudaError_t launch_permutation(int32_t *rows, const int32_t *pivots, int64_t siz
             row_before_swaps<8>(int(index % size), int(size), [&](int swap) { return own[swap]; });
     });
 }
+
+cudaError_t launch_choose_branch(const int32_t *index, cudaGraphConditionalHandle first,
+                                 cudaGraphConditionalHandle second, cudaStream_t stream) {
+    return grid_each(1, stream, [=] __device__(int64_t) {
+        cudaGraphSetConditional(first, *index == 0);
+        cudaGraphSetConditional(second, *index != 0);
+    });
+}

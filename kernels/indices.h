@@ -29,6 +29,10 @@ cudaError_t launch_narrow_pivots(int32_t *narrow, const int64_t *wide, int64_t c
 cudaError_t launch_permutation(int32_t *rows, const int32_t *pivots, int64_t size, int64_t members,
                                cudaStream_t stream);
 
+// Within a graph: sets the condition of the first node if `*index` is 0, and else of the second.
+cudaError_t launch_choose_branch(const int32_t *index, cudaGraphConditionalHandle first,
+                                 cudaGraphConditionalHandle second, cudaStream_t stream);
+
 #ifdef __cplusplus
 }
 #endif

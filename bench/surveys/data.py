@@ -36,7 +36,7 @@ def matrices(x: Array, kind: str) -> Array:
         return np.asarray(x + 4 * identity[::-1])
     if kind == "lower":
         return np.asarray(np.tril(x + 8 * identity))
-    shift = {"hermitian": 0, "spd": 5}[kind]
+    shift = {"hermitian": 0, "spd": 5, "covariance": 5}[kind]
     return np.asarray((x + x.conj().swapaxes(-1, -2)) / 2 + shift * identity)
 
 

@@ -7,6 +7,7 @@ from surveys.case import Case, Steps
 ALL = "dscz"
 ORDER = {"n": (3000, 150)}
 SPECTRAL_ORDER = {"n": (1000, 80)}
+NEAR_SQUARE = {"m": (8000, 240), "n": (5000, 150)}
 TALL = {"m": (100_000, 2000), "n": (100, 20)}
 
 
@@ -32,6 +33,14 @@ def partial(name: str, inputs: str, steps: str | Steps) -> Case:
 
 CASES = [
     square("gemm", "A[n,n] B[n,n] C[n,n]", "gemm(A, B, C, 2, 3)", 2),
+    Case(
+        "single_product",
+        "A[m,k] B[k,n]",
+        "A @ B",
+        dict.fromkeys("mnk", (5200, 150)),
+        "sc",
+        "2 * m * n * k",
+    ),
     square("symm", "A[n,n] B[n,n]", "symm(A, B)", 2),
     square("hemm", "A[n,n]:hermitian B[n,n]", "hemm(A, B)", 2),
     square("syrk", "A[n,n]", "syrk(A)", 1),
@@ -54,6 +63,25 @@ CASES = [
     square("slogdet", "A[n,n]:spd", {"s, l": "slogdet(A)"}, 2 / 3),
     Case("expm", "A[n,n]:scaled", "expm(A)", {"n": (2000, 100)}, ALL, "10 * n**3"),
     Case("gram", "X[m,n]", "X.H @ X", TALL, ALL, "m * n * n"),
+    Case(
+        "square_qr",
+        "A[m,n]",
+        {"Q, R": "qr(A)"},
+        NEAR_SQUARE,
+        "dsz",
+        "4 * n * n * (m - n / 3)",
+        "magnitudes",
+        10,
+    ),
+    Case(
+        "square_lstsq",
+        "A[m,n] B[m,1]",
+        "lstsq(A, B)",
+        NEAR_SQUARE,
+        "dsz",
+        "2 * n * n * (m - n / 3)",
+        amplification=10,
+    ),
     Case("tall_qr", "A[m,n]", {"Q, R": "qr(A)"}, TALL, ALL, "4 * m * n * n", "magnitudes"),
     Case("tall_lstsq", "A[m,n] B[m,1]", "lstsq(A, B)", TALL, ALL, "2 * m * n * n"),
     Case(

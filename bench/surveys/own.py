@@ -23,7 +23,11 @@ class Lapipe:
 
     def run(self, instance: Instance, *options: str) -> Path:
         job, output = (self.folder / f"{instance.name}.{end}" for end in ("yaml", "out.h5"))
-        inputs = {source.name: f"{instance.name}.h5:/{source.name}" for source in instance.inputs}
+        inputs = {
+            source.name: {"file": f"{instance.name}.h5", "dataset": source.name}
+            | ({"is": "spd"} if source.kind == "covariance" else {})
+            for source in instance.inputs
+        }
         sections = {"params": instance.sizes, "inputs": inputs, "steps": instance.steps}
         text = {name: section for name, section in sections.items() if section}
         text["output"] = {"file": output.name, "save": instance.results}

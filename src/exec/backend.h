@@ -42,6 +42,7 @@ typedef enum Direction { TO_DEVICE, TO_HOST } Direction;
 typedef struct RunControl {
     const atomic_bool *stop;          // once it is set, loops end after their current iteration
     atomic_int_least64_t *iterations; // by body: the backend adds those that it runs, as it goes
+    struct TaskFallbacks *fallbacks;  // the backend sets it if the segment had any
 } RunControl;
 
 typedef struct SessionReport {

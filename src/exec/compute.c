@@ -67,12 +67,18 @@ static Status run_segment(void *context, const ActionPiece *piece, Error *error)
     Interval whole = {run_begin_work(run, TASK_COMPUTE)};
     if (begins_outermost_loop(first))
         compute->loop = first->body;
-    Status status = run->resources->backend->run(run->resources->session, piece->subject,
-                                                 (RunControl){piece->failed, compute->iterations},
-                                                 &whole, compute->task_times, error);
+    TaskFallbacks fallbacks = {0};
+    Status status =
+        run->resources->backend->run(run->resources->session, piece->subject,
+                                     (RunControl){piece->failed, compute->iterations, &fallbacks},
+                                     &whole, compute->task_times, error);
     run_end_work(run, TASK_COMPUTE, whole);
     TRY(status);
     record_times(compute, piece->subject, whole);
+    if (fallbacks.count > 0) {
+        SCOPED_LOCK(&run->lock);
+        task_fallbacks_add(&run->outcome->fallbacks, fallbacks);
+    }
     if (slice)
         TRY(time_slice_end(run, slice, first->body, whole.seconds, piece->enters, error));
     if (*piece->enters)

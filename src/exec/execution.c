@@ -77,6 +77,7 @@ static Status begin_run(Execution *execution, const RunRequest *request, Outcome
     memset(outcome->tasks, 0, (size_t)run->plan->tasks.count * sizeof(Interval));
     memset(outcome->segments, 0, (size_t)run->plan->segments.count * sizeof(Interval));
     memset(outcome->seconds, 0, sizeof outcome->seconds);
+    outcome->fallbacks = (TaskFallbacks){0};
     run->resume = hook ? hook->resume(hook->context) : NULL;
     if (run->resume)
         run->resume->restore_checks(run);

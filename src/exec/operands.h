@@ -65,6 +65,24 @@ static inline void *matrix_member(const Matrix *matrix, int64_t member) {
     return (char *)matrix->data + member * matrix->stride * dtype_size(matrix->dtype);
 }
 
+// The same storage with rows and columns swapped, which the form must agree with.
+static inline Matrix matrix_turned(const Matrix *matrix, Form form) {
+    return (Matrix){matrix->data, matrix->dtype,   form,          matrix->columns,
+                    matrix->rows, matrix->leading, matrix->stride};
+}
+
+// The block that begins there, cut off at the matrix's edges.
+static inline Matrix matrix_block(const Matrix *matrix, int64_t row, int64_t column, int64_t rows,
+                                  int64_t columns) {
+    Matrix block = *matrix;
+    int64_t offset = matrix->form == FORM_PLAIN ? row + column * matrix->leading
+                                                : column + row * matrix->leading;
+    block.data = (char *)matrix->data + offset * dtype_size(matrix->dtype);
+    block.rows = smaller(rows, matrix->rows - row);
+    block.columns = smaller(columns, matrix->columns - column);
+    return block;
+}
+
 // Whether the triangle that a task reads is the upper one of the matrix as it is stored.
 static inline bool matrix_stores_upper(const Matrix *matrix, const Task *task) {
     return task->settings.upper == (matrix->form == FORM_PLAIN);

@@ -26,11 +26,22 @@ typedef struct CheckValues {
 
 enum { NO_CHECK = -1, NO_FAILED_LEVEL = INT_MAX };
 
+// How often a guard within a task failed, and the first such task.
+typedef struct TaskFallbacks {
+    int64_t count;
+    int task;
+} TaskFallbacks;
+
+static inline void task_fallbacks_add(TaskFallbacks *total, TaskFallbacks more) {
+    *total = (TaskFallbacks){total->count + more.count, total->count > 0 ? total->task : more.task};
+}
+
 typedef struct Outcome {
     // What runs in several iterations has the start of the first and the seconds of all.
-    Interval *tasks;                // by task: of reads, transfers, writes and timed tasks
-    Interval *segments;             // by segment; all zeros for one that did not run
-    int64_t *iterations;            // by body
+    Interval *tasks;     // by task: of reads, transfers, writes and timed tasks
+    Interval *segments;  // by segment; all zeros for one that did not run
+    int64_t *iterations; // by body
+    TaskFallbacks fallbacks;
     CheckValues *checks;            // by check
     int fatal_check;                // the one that stopped the run, or NO_CHECK
     double seconds[TASK_WRITE + 1]; // by kind of task: the time during which any of them ran

@@ -13,6 +13,9 @@ typedef enum __attribute__((packed)) Leaf {
     LEAF_SUBSTITUTION, // kernels/substitution.cu, for a trsm
     LEAF_PANELS,       // a trsm, potrf or getrf with lapipe's kernels between cuBLAS's products
     LEAF_GRAM,         // a syrk as a batch of block products, cut as a GramCut says
+    LEAF_MODULAR,      // a single-precision product as int8 products; see modular.h
+    LEAF_UNALIGNED,    // kernels/double_product.cu, for a gemm or a syrk
+    LEAF_COPIED,       // a trmm from a copy of its operand
     LEAF_ATOMIC,       // a scatter by atomic operations on integers
     LEAF_PRIVATISED,   // a scatter in which each warp adds into its own copy of the base
     LEAF_PARTITIONED,  // the same for a part of the base, once the values are grouped by part
@@ -28,6 +31,13 @@ static inline bool leaf_is_generated(Leaf leaf) {
 }
 
 enum { SMALL_MAX_ORDER = 32 }; // the lanes of a member are within one warp
+
+// For LEAF_UNALIGNED. Each thread block may leave two tiles of partial sums.
+enum {
+    UNALIGNED_TILE = 128,
+    UNALIGNED_MAX_BLOCKS = 132,
+    UNALIGNED_WORKSPACE_BYTES = 2 * UNALIGNED_MAX_BLOCKS * UNALIGNED_TILE * UNALIGNED_TILE * 8,
+};
 
 // How a matrix is stored, for a call whose result is column-major, as BLAS and LAPACK want it.
 typedef enum Form {

@@ -19,6 +19,8 @@ const PrimitiveInfo primitives[PRIMITIVE_COUNT] = {
     [PRIMITIVE_GELS] = {"gels", .core_rank = 2},
     [PRIMITIVE_GEQRF] = {"geqrf", .core_rank = 2, .overwritten = 1},
     [PRIMITIVE_ORGQR] = {"orgqr", .core_rank = 2, .overwritten = 1},
+    [PRIMITIVE_GEQRT] = {"geqrt", .core_rank = 2},
+    [PRIMITIVE_ORGQRT] = {"orgqrt", .core_rank = 2, .overwritten = 1},
     [PRIMITIVE_GESVD] = {"gesvd", .core_rank = 2, .overwritten = 1},
     [PRIMITIVE_SYEVD] = {"syevd", .core_rank = 2, .overwritten = 1},
     [PRIMITIVE_GEEV] = {"geev", .core_rank = 2, .overwritten = 1},

@@ -34,6 +34,8 @@ typedef enum Primitive {
     PRIMITIVE_GELS,        // see geqr.h
     PRIMITIVE_GEQRF,       // A -> R and the reflectors over A, their scales tau, info
     PRIMITIVE_ORGQR,       // a reflector in each column, tau -> Q over the reflectors
+    PRIMITIVE_GEQRT,       // see geqrt.h
+    PRIMITIVE_ORGQRT,      // see geqrt.h
     // A, not wide -> A destroyed, s descending, info; with `vectors` also the reduced U and Vh.
     PRIMITIVE_GESVD,
     // Hermitian A, in both triangles -> the vectors over A, or else A destroyed; w ascending, info.
@@ -106,6 +108,7 @@ typedef struct Settings {
     Scalar alpha, beta;  // in the types that the routine takes
     bool hermitian;      // a complex symm, syrk or syr2k is hemm, herk or her2k
     bool listed;         // a gemm's operands are separate matrices: each A, then each B
+    bool symmetric;      // so is a gemm's product, and a leaf may compute just one triangle
     bool right;          // the triangular operand is on the right
     bool upper;          // the triangle that is read, of the operand as its view shows it
     bool unit;           // its diagonal counts as ones

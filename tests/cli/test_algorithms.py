@@ -162,6 +162,8 @@ SAME_CASE = {
     "gels": "lstsq",
     "geqrf": "qr",
     "orgqr": "qr",
+    "geqrt": "qr",
+    "orgqrt": "qr",
     "gesvd": "svd",
     "syevd": "eigh",
     "geev": "eig",
@@ -171,7 +173,11 @@ OPS = {"elementwise", "rows", "gemm", "syrk", "trsm", "potrf", "getrf", "permuta
 # The CPU backend has no routine for these. Their own tests run them on the emulator.
 GPU_ONLY = (
     r"(factor|gedet|geqr|gels)\.|(qr|svd|eigh|gesvd|syevd|geev)\..*small|.*\.blocked|.*diagonal"
-    r"|(?!getrs|potrs).*\.fused"
+    r"|(?!getrs|potrs).*\.fused|.*\.(modular|unaligned|copied|reconstructed)"
+)
+# These leaves are there only if the algorithm that leads to them is chosen.
+FORCED = {"gesv.small": "getrs.fused"} | dict.fromkeys(
+    ("geqrt.reconstructed", "orgqrt.reconstructed"), "qr.reconstructed"
 )
 
 
@@ -196,11 +202,10 @@ def test_each_algorithm(device, row):
     names, formula, make, pairs = CASES.get(row) or CASES[SAME_CASE.get(primitive, primitive)]
     is_batch = name in ("small", "batched", "fused", "blocked")
     batch, n = (5,) if is_batch else (), LEAST_ORDERS.get(name, 6)
-    # On the CPU a gesv is there only if the solve is made to be fused.
-    device.environment["LAPIPE_ALGORITHM"] = "getrs.fused" if row == "gesv.small" else row
+    device.environment["LAPIPE_ALGORITHM"] = FORCED.get(row, row)
     options = ["--memory", "1MiB"] if name == "tiled" else []
     rng = np.random.default_rng(3)
-    for dtype in (np.float64, np.complex64):
+    for dtype in (np.float64,) if name == "unaligned" else (np.float64, np.complex64):
         a = make(rng, batch, n, dtype)
         b = random_array(rng, (*a.shape[:-1], 3), dtype)
         job = device.formulas(steps_of(name, names, formula), A=a, B=b)

@@ -150,7 +150,9 @@ def test_each_type_has_its_own_rate(lapipe, keys, teraflops):
         "steps": {f"{t}_square": f"{t} @ {t}" for t in types},
         "output": {"file": "out.h5", "save": [f"{t}_square" for t in types]},
     }
-    tasks = lapipe.plan(job, *machine(lapipe, f"devices: {{latency: 0, {keys}}}"))["tasks"]
+    tasks = lapipe.plan(job, *machine(lapipe, f"devices: {{latency: 0, {keys}}}"), "--no-rewrite")[
+        "tasks"
+    ]
     rates = {t["step"]: t["flops"] / t["predicted_seconds"] for t in tasks if t["op"] == "gemm"}
     assert [rates[f"{t}_square"] / 1e12 for t in types] == pytest.approx(teraflops, rel=1e-4)
 

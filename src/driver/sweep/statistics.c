@@ -59,6 +59,9 @@ void statistics_add(RunStatistics *statistics, const SweepExecutor *executor, Ar
     LIST_EACH(body, plan->bodies)
         if (plan_body_is_fallback(body) && plan->tasks.items[body->begin].level >= executor->level)
             add_fallbacks(statistics, body->step, executor->outcome.iterations[body->index]);
+    TaskFallbacks within = executor->outcome.fallbacks;
+    if (within.count > 0)
+        add_fallbacks(statistics, plan->tasks.items[within.task].step, within.count);
     for (int kind = 0; kind <= TASK_WRITE; kind++)
         statistics->traffic[kind].seconds += executor->outcome.seconds[kind];
 }

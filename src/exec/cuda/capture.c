@@ -110,17 +110,8 @@ static Status capture_body(Capture *capture, const PlanBody *body, cudaStream_t 
     CUDA_TRY(capture_get_tail(stream, &graph, &earlier, &count));
     CUDA_TRY(cudaGraphConditionalHandleCreate(&inside.handle, graph, 0, 0));
     TRY(enqueue_boundary(capture, body->begin, inside.handle, stream, error));
-    CUDA_TRY(capture_get_tail(stream, &graph, &earlier, &count));
-    struct cudaGraphNodeParams parameters;
-    memset(&parameters, 0, sizeof parameters);
-    parameters.type = cudaGraphNodeTypeConditional;
-    parameters.conditional.handle = inside.handle;
-    parameters.conditional.type = body->repeats ? cudaGraphCondTypeWhile : cudaGraphCondTypeIf;
-    parameters.conditional.size = 1;
-    cudaGraphNode_t node = NULL;
-    CUDA_TRY(graph_add_after(&node, graph, earlier, count, &parameters));
-    CUDA_TRY(capture_set_tail(stream, &node, 1));
-    return capture_into(capture, inside, parameters.conditional.phGraph_out[0], error);
+    TRY(capture_add_conditional(stream, inside.handle, body->repeats, &graph, error));
+    return capture_into(capture, inside, graph, error);
 }
 
 static bool shares_state(const Capture *capture, int first, int last) {

@@ -2,6 +2,7 @@
 #include "base/system.h"
 #include "exec/cuda/ranges.h"
 #include "exec/cuda/session.h"
+#include "exec/outcome.h"
 
 #include <stdlib.h>
 
@@ -57,6 +58,13 @@ static bool is_body(const Session *session, const Segment *segment) {
     return task_is_boundary(&session->plan->tasks.items[segment->first]);
 }
 
+static bool has_conditional_nodes(const Session *session, const Segment *segment) {
+    for (int id = segment->first; id < segment->first + segment->count; id++)
+        if (session->plan->tasks.items[id].leaf == LEAF_MODULAR)
+            return true;
+    return is_body(session, segment);
+}
+
 // After a segment has been enqueued anew. What was enqueued for it before has ended, and will not
 // be launched again as it was.
 static void renew_host_workspaces(Device *device, SegmentState *state) {
@@ -92,7 +100,7 @@ static Status instantiate(Session *session, int index, cudaGraph_t graph, Error 
     cudaError_t made = cudaGraphInstantiate(&session->segments[index].graph, graph, 0);
     // A library may have used a kind of node that no body can hold.
     if ((made == cudaErrorNotSupported || made == cudaErrorInvalidValue) &&
-        is_body(session, &session->plan->segments.items[index])) {
+        has_conditional_nodes(session, &session->plan->segments.items[index])) {
         session->segments[index].graph = NULL;
         give_up_graph(session, &session->plan->segments.items[index]);
         return STATUS_OK;
@@ -214,6 +222,9 @@ Status segments_run(Session *session, int index, RunControl control, Interval *w
     // taken for a fault.
     if (*control.stop)
         return error_set(error, STATUS_MACHINE, "stopped by a failure elsewhere");
+    if (device->handles)
+        control.fallbacks->count =
+            device->libraries->take_fallbacks(device->handles, &control.fallbacks->task);
     for (int id = segment->first; id < end; id++) {
         EventPair events = events_of(device, segment, id);
         if (!task_is_timed(&session->plan->tasks.items[id]))

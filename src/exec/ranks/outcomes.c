@@ -7,6 +7,7 @@
 typedef struct OutcomeHeader {
     ServerRequest request;
     SessionReport session;
+    TaskFallbacks fallbacks;
     double seconds[TASK_WRITE + 1];
 } OutcomeHeader;
 
@@ -32,7 +33,8 @@ Status outcome_send(const DistributedRun *self, Error *error) {
     Message *message = message_new(self->server.envelope, (int64_t)message_bytes(plan));
     if (!message)
         return error_out_of_memory(error);
-    OutcomeHeader header = {{REQUEST_OUTCOME}, resources_report(self->run->resources)};
+    OutcomeHeader header = {
+        {REQUEST_OUTCOME}, resources_report(self->run->resources), outcome->fallbacks};
     memcpy(header.seconds, outcome->seconds, sizeof header.seconds);
     memcpy(message->bytes, &header, sizeof header);
     Outcome sent = arrays_in(plan, message);
@@ -76,5 +78,6 @@ SessionReport outcome_merge(const DistributedRun *self, Message *message) {
     LIST_EACH(body, plan->bodies)
         if (owner[body->begin] == message->rank)
             outcome->iterations[body->index] = received.iterations[body->index];
+    task_fallbacks_add(&outcome->fallbacks, header->fallbacks);
     return header->session;
 }

@@ -109,9 +109,12 @@ static const Value *multiply_in_full(Blas blas, const Value *square) {
     return blas_gemm(&blas);
 }
 
+const Value *blas_symm_by_gemm(const Blas *blas) {
+    return multiply_in_full(*blas, complete(blas, blas->a));
+}
+
 const Value *blas_symm(const Blas *blas) {
-    return is_single(blas) ? accumulate(*blas, PRIMITIVE_SYMM)
-                           : multiply_in_full(*blas, complete(blas, blas->a));
+    return is_single(blas) ? accumulate(*blas, PRIMITIVE_SYMM) : blas_symm_by_gemm(blas);
 }
 
 static const Value *update_single(Blas blas) {
@@ -129,9 +132,11 @@ static const Value *update_single(Blas blas) {
 }
 
 const Value *blas_update(const Blas *blas) {
+    return is_single(blas) ? update_single(*blas) : blas_update_by_gemm(blas);
+}
+
+const Value *blas_update_by_gemm(const Blas *blas) {
     Graph *graph = blas->graph;
-    if (is_single(blas))
-        return update_single(*blas);
     Type type = value_type(blas->a);
     Blas product = *blas;
     product.b = value_reflect(blas->graph, blas->b ? blas->b : blas->a, blas->settings.hermitian);

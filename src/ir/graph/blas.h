@@ -20,6 +20,10 @@ const Value *blas_symm(const Blas *blas);
 // Of rank k without `b`, and of rank 2k with it.
 const Value *blas_update(const Blas *blas);
 
+// The same two as a gemm and masks, which is how a batch is done.
+const Value *blas_symm_by_gemm(const Blas *blas);
+const Value *blas_update_by_gemm(const Blas *blas);
+
 const Value *blas_trmm(const Blas *blas);
 
 // Without the checks of its triangle.

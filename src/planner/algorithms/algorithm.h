@@ -48,6 +48,7 @@ typedef struct Algorithm {
     Leaf leaf;
     const Layouts *layouts; // NULL takes any views
     bool needs_host;
+    const char *rewrite; // what `plan` lists among the rewrites, unless it is the plain call
     GramCut (*gram_cut)(const Operation *operation);
 
     // An expansion; expansion.h has the contract of each function.

@@ -3,6 +3,9 @@
 const Layouts layouts_of_factorisation = {{PLAIN_MATRIX},
                                           {LAYOUT_MATRIX, LAYOUT_DENSE, LAYOUT_DENSE}};
 const Layouts layouts_of_reflectors = {{PLAIN_MATRIX, DENSE_ARRAY}, {LAYOUT_MATRIX}};
+const Layouts layouts_of_gemm = {{ANY_MATRIX, ANY_MATRIX, PLAIN_MATRIX}, {LAYOUT_MATRIX}};
+
+const Layouts layouts_of_syrk = {{SYMMETRIC_MATRIX, PLAIN_MATRIX}, {LAYOUT_MATRIX}};
 
 const Layouts layouts_dense = {{DENSE_ARRAY, DENSE_ARRAY, DENSE_ARRAY, DENSE_ARRAY},
                                {LAYOUT_DENSE}};

@@ -36,6 +36,9 @@ extern const Layouts layouts_of_factorisation;
 // A plain matrix and a dense array -> a plain matrix.
 extern const Layouts layouts_of_reflectors;
 
+// Those of cuBLAS.
+extern const Layouts layouts_of_gemm, layouts_of_syrk;
+
 // Dense arrays throughout.
 extern const Layouts layouts_dense;
 

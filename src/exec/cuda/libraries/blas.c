@@ -1,6 +1,7 @@
 // Level-3 BLAS on cuBLAS's 64-bit interface.
 #include "exec/cuda/libraries/calls.h"
 
+#include "double_product.h"
 #include "indices.h"
 
 #include <stdalign.h>
@@ -94,22 +95,89 @@ static Status multiply_listed(Enqueue *call, Error *error) {
     return STATUS_OK;
 }
 
+Status cuda_multiply(Enqueue *call, const BlasProduct *product, Error *error) {
+    const Matrix *a = &product->a;
+    const Matrix *b = &product->b;
+    const Matrix *c = &product->c;
+    TRY(calls_set_scalar_mode(call, &product->scalars, error));
+    const void *alpha = product->scalars.alpha;
+    const void *beta = product->scalars.beta;
+    cublasFillMode_t triangle =
+        product->part == PRODUCT_UPPER ? CUBLAS_FILL_MODE_UPPER : CUBLAS_FILL_MODE_LOWER;
+    if (product->part == PRODUCT_WHOLE)
+        BLAS_TRY(c->dtype, gemm_64, operation(a), operation(b), c->rows, c->columns, a->columns,
+                 alpha, a->data, a->leading, b->data, b->leading, beta, c->data, c->leading);
+    else if (product->hermitian)
+        COMPLEX_BLAS_TRY(c->dtype, herk_64, triangle, operation(a), c->rows, a->columns, alpha,
+                         a->data, a->leading, beta, c->data, c->leading);
+    else
+        BLAS_TRY(c->dtype, syrk_64, triangle, operation(a), c->rows, a->columns, alpha, a->data,
+                 a->leading, beta, c->data, c->leading);
+    return STATUS_OK;
+}
+
+static Status multiply_unaligned(Enqueue *call, const BlasProduct *product, Error *error) {
+    const Matrix *a = &product->a;
+    const Matrix *b = &product->b;
+    DoubleProduct launch = {
+        .left = {a->data, a->rows, a->leading, a->form != FORM_PLAIN},
+        .right = {b->data, b->columns, b->leading, b->form == FORM_PLAIN},
+        .inner = a->columns,
+        .result = product->c.data,
+        .leading = product->c.leading,
+        .part = product->part,
+        .is_symmetric = call->task->settings.symmetric,
+        .blocks = (int)smaller(call->bound->plan->machine.multiprocessors, UNALIGNED_MAX_BLOCKS)};
+    const double *scalars[] = {product->scalars.alpha, product->scalars.beta};
+    for (int i = 0; i < 2; i++)
+        if (product->scalars.on_device)
+            launch.computed[i] = scalars[i];
+        else
+            launch.scalars[i] = *scalars[i];
+    TRY(calls_take(call, UNALIGNED_WORKSPACE_BYTES, (void **)&launch.partials, error));
+    CUDA_TRY(launch_double_product(&launch, call->stream));
+    return STATUS_OK;
+}
+
+// By the task's leaf.
+static Status multiply(Enqueue *call, BlasProduct product, Error *error) {
+    ScalarPointers scalars = {0};
+    TRY(begin(call, &scalars, error));
+    product.scalars = (BlasScalars){scalars.alpha, scalars.beta,
+                                    call->task->settings.scaling == SCALING_COMPUTED};
+    if (call->task->leaf == LEAF_MODULAR)
+        return cuda_multiply_modular(call, &product, error);
+    if (call->task->leaf == LEAF_UNALIGNED)
+        return multiply_unaligned(call, &product, error);
+    return cuda_multiply(call, &product, error);
+}
+
+// The members take turns in the workspace.
+static Status multiply_each(const Enqueue *call, BlasProduct all, Error *error) {
+    for (int64_t member = 0; member < call->members; member++) {
+        Enqueue own = *call;
+        BlasProduct product = all;
+        product.a.data = matrix_member(&all.a, member);
+        product.b.data = matrix_member(&all.b, member);
+        product.c.data = matrix_member(&all.c, member);
+        TRY(multiply(&own, product, error));
+    }
+    return STATUS_OK;
+}
+
 Status cuda_gemm(Enqueue *call, Error *error) {
     if (call->task->settings.listed)
         return multiply_listed(call, error);
     Matrix a = operand(call, 0);
     Matrix b = operand(call, 1);
     Matrix c = result(call);
+    if (call->members == 1 || call->task->leaf == LEAF_MODULAR)
+        return multiply_each(call, (BlasProduct){a, b, c}, error);
     ScalarPointers scalars = {0};
     TRY(begin(call, &scalars, error));
-    if (call->members == 1)
-        BLAS_TRY(c.dtype, gemm_64, operation(&a), operation(&b), c.rows, c.columns, a.columns,
-                 scalars.alpha, a.data, a.leading, b.data, b.leading, scalars.beta, c.data,
-                 c.leading);
-    else
-        BLAS_TRY(c.dtype, gemmStridedBatched_64, operation(&a), operation(&b), c.rows, c.columns,
-                 a.columns, scalars.alpha, a.data, a.leading, a.stride, b.data, b.leading, b.stride,
-                 scalars.beta, c.data, c.leading, c.stride, call->members);
+    BLAS_TRY(c.dtype, gemmStridedBatched_64, operation(&a), operation(&b), c.rows, c.columns,
+             a.columns, scalars.alpha, a.data, a.leading, a.stride, b.data, b.leading, b.stride,
+             scalars.beta, c.data, c.leading, c.stride, call->members);
     return STATUS_OK;
 }
 
@@ -129,23 +197,24 @@ Status cuda_symm(Enqueue *call, Error *error) {
     return STATUS_OK;
 }
 
+Status cuda_syrk(Enqueue *call, Error *error) {
+    const Task *task = call->task;
+    if (task->leaf == LEAF_GRAM)
+        return cuda_gram(call, *task->gram, error);
+    Matrix a = operand(call, 0);
+    Matrix stored = a.form == FORM_PLAIN ? a : matrix_turned(&a, FORM_PLAIN);
+    Matrix turned =
+        matrix_turned(&stored, task->settings.hermitian ? FORM_ADJOINT : FORM_TRANSPOSED);
+    bool is_turned_first = matrix_updates_transposed(&a, task);
+    BlasProduct product = {is_turned_first ? turned : stored, is_turned_first ? stored : turned,
+                           result(call), .hermitian = task->settings.hermitian};
+    product.part = matrix_stores_upper(&product.c, task) ? PRODUCT_UPPER : PRODUCT_LOWER;
+    return multiply(call, product, error);
+}
+
 #define UPDATE                                                                                     \
     fill(call, &c), update_operation(call, &a), c.rows,                                            \
         call->task->settings.right ? a.rows : a.columns, scalars.alpha, a.data, a.leading
-
-Status cuda_syrk(Enqueue *call, Error *error) {
-    if (call->task->leaf == LEAF_GRAM)
-        return cuda_gram(call, *call->task->gram, error);
-    Matrix a = operand(call, 0);
-    Matrix c = result(call);
-    ScalarPointers scalars = {0};
-    TRY(begin(call, &scalars, error));
-    if (call->task->settings.hermitian)
-        COMPLEX_BLAS_TRY(c.dtype, herk_64, UPDATE, scalars.beta, c.data, c.leading);
-    else
-        BLAS_TRY(c.dtype, syrk_64, UPDATE, scalars.beta, c.data, c.leading);
-    return STATUS_OK;
-}
 
 Status cuda_syr2k(Enqueue *call, Error *error) {
     Matrix a = operand(call, 0);
@@ -187,6 +256,11 @@ static Status multiply_row(Enqueue *call, const Matrix *a, const Matrix *row, co
 Status cuda_trmm(Enqueue *call, Error *error) {
     Matrix a = operand(call, 0);
     Matrix b = result(call);
+    Matrix source = b;
+    if (call->task->leaf == LEAF_COPIED) {
+        TRY(calls_take_matrix(call, b.dtype, b.rows, b.columns, &source, error));
+        TRY(calls_copy(call, &b, &source, error));
+    }
     ScalarPointers scalars = {0};
     TRY(begin(call, &scalars, error));
     const Settings *settings = &call->task->settings;
@@ -195,7 +269,8 @@ Status cuda_trmm(Enqueue *call, Error *error) {
         !(settings->scaling == SCALING_CONSTANT && scalar_is(settings->alpha, 0)))
         return multiply_row(call, &a, &b, scalars.alpha, error);
     BLAS_TRY(b.dtype, trmm_64, side(call), fill(call, &a), operation(&a), diagonal(call), b.rows,
-             b.columns, scalars.alpha, a.data, a.leading, b.data, b.leading, b.data, b.leading);
+             b.columns, scalars.alpha, a.data, a.leading, source.data, source.leading, b.data,
+             b.leading);
     return STATUS_OK;
 }
 

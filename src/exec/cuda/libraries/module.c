@@ -3,6 +3,7 @@
 #include "exec/cuda/libraries/calls.h"
 
 #include "indices.h"
+#include "matrix_copy.h"
 
 #include <stdlib.h>
 
@@ -21,6 +22,8 @@ static const struct {
     [PRIMITIVE_SCATTER] = {cuda_scatter, false},
     [PRIMITIVE_GEQRF] = {cuda_geqrf, true},
     [PRIMITIVE_ORGQR] = {cuda_orgqr, true},
+    [PRIMITIVE_GEQRT] = {cuda_geqrt, false},
+    [PRIMITIVE_ORGQRT] = {cuda_orgqrt, false},
     [PRIMITIVE_GESVD] = {cuda_gesvd, true},
     [PRIMITIVE_SYEVD] = {cuda_syevd, true},
     [PRIMITIVE_GEEV] = {cuda_geev, true},
@@ -57,6 +60,26 @@ Status calls_take(Enqueue *call, int64_t bytes, void **memory, Error *error) {
     return STATUS_OK;
 }
 
+Status calls_take_matrix(Enqueue *call, DType dtype, int64_t rows, int64_t columns, Matrix *matrix,
+                         Error *error) {
+    *matrix = (Matrix){NULL, dtype, FORM_PLAIN, rows, columns, rows};
+    return calls_take(call, rows * columns * dtype_size(dtype), &matrix->data, error);
+}
+
+Status calls_copy(Enqueue *call, const Matrix *source, const Matrix *target, Error *error) {
+    MatrixCopy copy = {element_type(source->dtype),
+                       source->data,
+                       source->rows,
+                       source->columns,
+                       source->leading,
+                       target->data,
+                       target->rows,
+                       target->columns,
+                       target->leading};
+    CUDA_TRY(launch_matrix_copy(&copy, call->stream));
+    return STATUS_OK;
+}
+
 Status calls_take_host(Enqueue *call, size_t bytes, void **memory, Error *error) {
     *memory = NULL;
     if (bytes == 0)
@@ -74,6 +97,20 @@ Status calls_set_blas_workspace(Enqueue *call, Error *error) {
     return blas_status(
         cublasSetWorkspace(call->handles->blas, call->free.data, (size_t)call->free.bytes),
         "SetWorkspace", error);
+}
+
+Status calls_set_scalar_mode(Enqueue *call, const BlasScalars *scalars, Error *error) {
+    return blas_status(cublasSetPointerMode(call->handles->blas, scalars->on_device
+                                                                     ? CUBLAS_POINTER_MODE_DEVICE
+                                                                     : CUBLAS_POINTER_MODE_HOST),
+                       "SetPointerMode", error);
+}
+
+const void *calls_integer(DType dtype, int value) {
+    static const cuFloatComplex singles[] = {{-1, 0}, {0, 0}, {1, 0}};
+    static const cuDoubleComplex doubles[] = {{-1, 0}, {0, 0}, {1, 0}};
+    return dtype_real_part(dtype) == DTYPE_FLOAT32 ? (const void *)&singles[value + 1]
+                                                   : &doubles[value + 1];
 }
 
 Status calls_member_pointers(Enqueue *call, const Matrix *matrix, void **pointers, Error *error) {
@@ -100,6 +137,8 @@ static void close_handles(LibraryHandles *handles) {
         cusolverDnDestroy(handles->solver);
     if (handles->blas)
         cublasDestroy(handles->blas);
+    if (handles->fallbacks)
+        cudaFreeHost(handles->fallbacks);
     host_workspaces_free(handles->host_workspaces);
     free(handles);
 }
@@ -124,6 +163,15 @@ static HostWorkspace *take_host_workspaces(LibraryHandles *handles) {
     HostWorkspace *list = handles->host_workspaces;
     handles->host_workspaces = NULL;
     return list;
+}
+
+static int64_t take_fallbacks(LibraryHandles *handles, int *task) {
+    if (!handles->fallbacks)
+        return 0;
+    FallbackCount taken = *handles->fallbacks;
+    *handles->fallbacks = (FallbackCount){0};
+    *task = taken.first_task;
+    return (int64_t)taken.count;
 }
 
 // cuSOLVER keeps a cuBLAS handle of its own, with a workspace that cannot be set.
@@ -152,6 +200,7 @@ MODULE_EXPORT const Libraries lapipe_libraries = {
     .close = close_handles,
     .enqueue = enqueue,
     .take_host_workspaces = take_host_workspaces,
+    .take_fallbacks = take_fallbacks,
     .shares_state = shares_state,
     .versions = versions,
 };

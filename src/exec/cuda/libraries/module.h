@@ -38,6 +38,9 @@ typedef struct Libraries {
                       Error *error);
     // Hands over those of the tasks enqueued since the last call.
     HostWorkspace *(*take_host_workspaces)(LibraryHandles *handles);
+    // While nothing runs: how often a guard within a task has failed since the last call, and the
+    // first such task.
+    int64_t (*take_fallbacks)(LibraryHandles *handles, int *task);
     // Whether the task may use device memory of the handles, so that no two such may overlap.
     bool (*shares_state)(const Task *task);
     Label (*versions)(void);

@@ -30,10 +30,6 @@ typedef struct Steps {
 #define MINUS_ONE(steps) ((const void *)(steps)->constants[0])
 #define ONE(steps) ((const void *)(steps)->constants[1])
 
-static InexactType element_type(DType dtype) {
-    return (InexactType){dtype_size(dtype), dtype_is_complex(dtype)};
-}
-
 // `length` is the most right-hand sides, or rows to be factored, that one kernel gets.
 static Status start_steps(Steps *steps, Enqueue *call, int64_t length, Error *error) {
     DType dtype = call->task->results[0].view.dtype;

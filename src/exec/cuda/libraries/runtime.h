@@ -4,6 +4,7 @@
 #include "base/error.h"
 
 #include <cuda_runtime_api.h>
+#include <stdbool.h>
 #include <string.h>
 
 // `call` is the text of the call, of which the message keeps the function's name.
@@ -52,4 +53,23 @@ static inline cudaError_t capture_get_tail(cudaStream_t stream, cudaGraph_t *gra
     return result == cudaSuccess && status != cudaStreamCaptureStatusActive
                ? cudaErrorStreamCaptureInvalidated
                : result;
+}
+
+// Adds a conditional node after what the stream has captured, and gives the graph of its body.
+static inline Status capture_add_conditional(cudaStream_t stream, cudaGraphConditionalHandle handle,
+                                             bool repeats, cudaGraph_t *body, Error *error) {
+    cudaGraph_t graph = NULL;
+    const cudaGraphNode_t *earlier = NULL;
+    size_t count = 0;
+    CUDA_TRY(capture_get_tail(stream, &graph, &earlier, &count));
+    struct cudaGraphNodeParams parameters;
+    memset(&parameters, 0, sizeof parameters);
+    parameters.type = cudaGraphNodeTypeConditional;
+    parameters.conditional.handle = handle;
+    parameters.conditional.type = repeats ? cudaGraphCondTypeWhile : cudaGraphCondTypeIf;
+    parameters.conditional.size = 1;
+    cudaGraphNode_t node = NULL;
+    CUDA_TRY(graph_add_after(&node, graph, earlier, count, &parameters));
+    *body = parameters.conditional.phGraph_out[0];
+    return cuda_status(capture_set_tail(stream, &node, 1), "capture_set_tail", error);
 }

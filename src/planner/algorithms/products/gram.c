@@ -49,14 +49,13 @@ static int64_t workspace(const Operation *operation) {
            (cut.blocks == 1 ? blas_workspace(operation) : 3 * gram_pointer_bytes(cut) + 16 * KIB);
 }
 
-const Algorithm syrk_gram = {
-    .name = "gram",
-    .primitive = PRIMITIVE_SYRK,
-    .applies = applies,
-    .is_fastest = is_fastest,
-    .flops = syrk_flops,
-    .efficiency_of = efficiency,
-    .workspace = workspace,
-    .leaf = LEAF_GRAM,
-    .layouts = &(const Layouts){{SYMMETRIC_MATRIX, PLAIN_MATRIX}, {LAYOUT_MATRIX}},
-    .gram_cut = cut_of};
+const Algorithm syrk_gram = {.name = "gram",
+                             .primitive = PRIMITIVE_SYRK,
+                             .applies = applies,
+                             .is_fastest = is_fastest,
+                             .flops = syrk_flops,
+                             .efficiency_of = efficiency,
+                             .workspace = workspace,
+                             .leaf = LEAF_GRAM,
+                             .layouts = &layouts_of_syrk,
+                             .gram_cut = cut_of};

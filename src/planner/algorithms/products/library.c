@@ -9,13 +9,12 @@ static double syr2k_flops(const Operation *operation) {
     return 2 * syrk_flops(operation);
 }
 
-const Algorithm gemm_library = {
-    .name = "library",
-    .primitive = PRIMITIVE_GEMM,
-    .flops = gemm_flops,
-    .efficiency = 1,
-    .workspace = blas_workspace,
-    .layouts = &(const Layouts){{ANY_MATRIX, ANY_MATRIX, PLAIN_MATRIX}, {LAYOUT_MATRIX}}};
+const Algorithm gemm_library = {.name = "library",
+                                .primitive = PRIMITIVE_GEMM,
+                                .flops = gemm_flops,
+                                .efficiency = 1,
+                                .workspace = blas_workspace,
+                                .layouts = &layouts_of_gemm};
 
 const Algorithm symm_library = {
     .name = "library",
@@ -25,13 +24,12 @@ const Algorithm symm_library = {
     .workspace = blas_workspace,
     .layouts = &(const Layouts){{SYMMETRIC_MATRIX, PLAIN_MATRIX, PLAIN_MATRIX}, {LAYOUT_MATRIX}}};
 
-const Algorithm syrk_library = {
-    .name = "library",
-    .primitive = PRIMITIVE_SYRK,
-    .flops = syrk_flops,
-    .efficiency = 0.8,
-    .workspace = blas_workspace,
-    .layouts = &(const Layouts){{SYMMETRIC_MATRIX, PLAIN_MATRIX}, {LAYOUT_MATRIX}}};
+const Algorithm syrk_library = {.name = "library",
+                                .primitive = PRIMITIVE_SYRK,
+                                .flops = syrk_flops,
+                                .efficiency = 0.8,
+                                .workspace = blas_workspace,
+                                .layouts = &layouts_of_syrk};
 
 const Algorithm syr2k_library = {
     .name = "library",
@@ -42,10 +40,42 @@ const Algorithm syr2k_library = {
     .layouts = &(const Layouts){
         {SYMMETRIC_MATRIX, SYMMETRIC_MATRIX, PLAIN_MATRIX}, {LAYOUT_MATRIX}, .one_form = true}};
 
+static const Layouts trmm_layouts = {{ANY_MATRIX, PLAIN_MATRIX}, {LAYOUT_MATRIX}};
+
 const Algorithm trmm_library = {.name = "library",
                                 .primitive = PRIMITIVE_TRMM,
                                 .flops = triangle_flops,
                                 .efficiency = 0.8,
                                 .workspace = blas_workspace,
-                                .layouts =
-                                    &(const Layouts){{ANY_MATRIX, PLAIN_MATRIX}, {LAYOUT_MATRIX}}};
+                                .layouts = &trmm_layouts};
+
+// In place, cuBLAS's trmm takes longer than a whole gemm.
+static int64_t operand_bytes(const Operation *operation) {
+    return shape_count(operation->result) * dtype_size(operation->dtype);
+}
+
+static bool can_copy(const Operation *operation, const Conditions *conditions) {
+    enum { MEMORY_SHARE = 8 };
+    return has_generated_kernels(conditions) && !conditions->as_written &&
+           operand_bytes(operation) <= conditions->machine->memory_bytes / MEMORY_SHARE;
+}
+
+static bool is_worth_copying(const Operation *operation) {
+    enum { MIN_ORDER = 256, MIN_SIDES = 32 };
+    return operation_order(operation) >= MIN_ORDER && operation_sides(operation) >= MIN_SIDES;
+}
+
+static int64_t copy_workspace(const Operation *operation) {
+    return round_up(operand_bytes(operation), PRIMITIVE_ALIGNMENT) + blas_workspace(operation);
+}
+
+const Algorithm trmm_copied = {.name = "copied",
+                               .primitive = PRIMITIVE_TRMM,
+                               .applies = can_copy,
+                               .is_fastest = is_worth_copying,
+                               .flops = triangle_flops,
+                               .efficiency = 0.6,
+                               .workspace = copy_workspace,
+                               .leaf = LEAF_COPIED,
+                               .rewrite = "multiplied a copy, which is faster than in place",
+                               .layouts = &trmm_layouts};

@@ -1,9 +1,10 @@
 // Householder reflections by the library, with a call and one workspace for each member in turn.
 #include "planner/algorithms/counts.h"
+#include "planner/algorithms/qr/householder.h"
 
 #include <math.h>
 
-static double householder_flops(const Operation *operation) {
+double householder_flops(const Operation *operation) {
     double shorter =
         (double)smaller(shape_rows(operation->operands[0]), shape_columns(operation->operands[0]));
     double longer =

@@ -1,5 +1,6 @@
 // Builds the nodes of a formula, with its constants and additions in the BLAS calls.
 #include "ir/graph/blas.h"
+#include "planner/algorithms/algorithm.h"
 #include "planner/passes/rewrite/formula.h"
 
 #include <complex.h>
@@ -107,8 +108,26 @@ static const Value *emit_constant_product(Algebra *algebra, const Value *left, c
     return value_add_axes(graph, build_reduce(graph, REDUCTION_SUM, terms, inner), inner);
 }
 
+// Marks a gemm whose product is symmetric, if the machine would then compute only one triangle.
+static const Value *marked(Algebra *algebra, const Value *product, bool is_symmetric) {
+    Node *node = product->source->node;
+    if (!is_symmetric || !node_is_primitive(node, PRIMITIVE_GEMM))
+        return product;
+    Settings *settings = &node->call->settings;
+    settings->symmetric = true;
+    Operation operation = operation_of_node(node);
+    settings->symmetric =
+        algorithm_choose_leaf(&operation, &(Conditions){algebra->rewriter->machine}) ==
+        &gemm_unaligned;
+    if (settings->symmetric) {
+        formula_note(algebra, CHANGE_GRAM);
+        algebra->formula->is_mandatory = true;
+    }
+    return product;
+}
+
 static const Value *emit_gemm(Algebra *algebra, const Value *left, const Value *right,
-                              const Shape *shape, Epilogue epilogue) {
+                              const Shape *shape, bool is_symmetric, Epilogue epilogue) {
     Graph *graph = algebra->graph;
     bool is_dot = shape_rows(shape) == 1 && shape_columns(shape) == 1;
     bool is_cut = may_be_cut(algebra, left, shape);
@@ -123,7 +142,7 @@ static const Value *emit_gemm(Algebra *algebra, const Value *left, const Value *
         return finished(graph, sums, epilogue);
     if (is_dot || (!adds && epilogue.coefficient == 1) ||
         (is_cut && !is_exact_scale(epilogue.coefficient))) {
-        const Value *product = build_matmul(graph, left, right);
+        const Value *product = marked(algebra, build_matmul(graph, left, right), is_symmetric);
         ordering_remember(algebra, left, right, product);
         return finished(graph, product, epilogue);
     }
@@ -131,11 +150,11 @@ static const Value *emit_gemm(Algebra *algebra, const Value *left, const Value *
     blas.a = left;
     blas.b = right;
     if (!adds)
-        return finished(graph, blas_gemm(&blas), epilogue);
+        return finished(graph, marked(algebra, blas_gemm(&blas), is_symmetric), epilogue);
     formula_note(algebra, CHANGE_FOLD);
     blas.c = epilogue.addend;
     blas.beta = number(graph, algebra->formula->dtype, epilogue.addend_coefficient);
-    return blas_gemm(&blas);
+    return marked(algebra, blas_gemm(&blas), is_symmetric);
 }
 
 static const Value *emit_gram(Algebra *algebra, const Value *half, const Subchain *run,
@@ -262,13 +281,70 @@ static const Value *emit_factor(const Chain *chain, const Factor *factor, Epilog
     return emit_term(algebra, &only, epilogue, 0);
 }
 
+// Some of a chain's factors, as structure_is_symmetric_chain takes them.
+typedef struct FactorValues {
+    const Value *values[CHAIN_MAX_FACTORS + 1];
+    int count;
+} FactorValues;
+
+// False if one is a sum, which has no value yet.
+static bool add_factors(const Chain *chain, int first, int last, FactorValues *list) {
+    for (int i = first; i <= last; i++) {
+        const Factor *factor = &chain->ordering->runs[i][i].product;
+        if (factor->kind == FACTOR_SUM)
+            return false;
+        list->values[list->count++] = factor->kind == FACTOR_DIAGONAL ? NULL : factor->value;
+    }
+    return true;
+}
+
+static bool is_symmetric_run(const Chain *chain, int first, int last) {
+    FactorValues list = {0};
+    return !chain->reordering && !chain->algebra->formula->keeps_order &&
+           add_factors(chain, first, last, &list) &&
+           structure_is_symmetric_chain(chain->algebra->rewriter, list.values, list.count);
+}
+
+// Whether a subchain is the transpose of an earlier one. Then X D Y is symmetric for any diagonal.
+static bool is_transpose_of(const Chain *chain, int first, int last, int start, int end) {
+    FactorValues list = {0};
+    if (!add_factors(chain, start, end, &list))
+        return false;
+    list.count++;
+    return add_factors(chain, first, last, &list) &&
+           structure_is_symmetric_chain(chain->algebra->rewriter, list.values, list.count);
+}
+
+// The subchain as the transpose of one that has been built, or NULL. It must hold no written
+// product that may be exact, since its order may change.
+static const Value *find_transposed(const Chain *chain, int first, int last) {
+    Subchain(*runs)[CHAIN_MAX_FACTORS] = chain->ordering->runs;
+    for (int i = first; i <= last; i++) {
+        const Factor *factor = &runs[i][i].product;
+        if (first == last || (i > first && factor->precedence > 0) || !factor->value ||
+            node_is_product(factor->value->source->node))
+            return NULL;
+    }
+    for (int start = 0; start < first; start++)
+        for (int end = start; end < first; end++)
+            if (runs[start][end].built && !runs[start][end].cuts_product &&
+                is_transpose_of(chain, first, last, start, end))
+                return value_transpose(chain->algebra->graph, runs[start][end].built);
+    return NULL;
+}
+
 // A subchain that cuts no product is one factor to the guard, and has a guard of its own if need
 // be.
 static const Value *emit_part(const Chain *chain, int first, int last) {
     Subchain *run = &chain->ordering->runs[first][last];
     Chain own = *chain;
     own.reordering = run->cuts_product ? chain->reordering : NULL;
-    run->built = matrix_unbroadcast(chain->algebra->graph, emit_run(&own, first, last, as_it_is));
+    run->built = find_transposed(chain, first, last);
+    if (run->built)
+        formula_note(chain->algebra, CHANGE_SHARE);
+    else
+        run->built =
+            matrix_unbroadcast(chain->algebra->graph, emit_run(&own, first, last, as_it_is));
     return run->built;
 }
 
@@ -298,7 +374,8 @@ static const Value *emit_product(const Chain *chain, int first, int last, Epilog
     if (run->split < last - 1)
         formula_note(algebra, CHANGE_ORDER);
     if (run->method == CHAIN_MULTIPLY)
-        return emit_gemm(algebra, left, right, &run->product.shape, epilogue);
+        return emit_gemm(algebra, left, right, &run->product.shape,
+                         is_symmetric_run(chain, first, last), epilogue);
     Traits zeros = ordering_triangle(algebra, head);
     return emit_triangle(algebra, left, right, !zeros,
                          zeros ? zeros : ordering_triangle(algebra, tail), &run->product.shape,

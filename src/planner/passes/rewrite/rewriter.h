@@ -154,6 +154,9 @@ void structure_learn(Rewriter *rewriter, const Value *matrix, Traits traits);
 // Whether `a`, under the trans, is `b`, if need be because they are symmetric.
 bool structure_matches(Rewriter *rewriter, const Value *a, Trans trans, const Value *b);
 
+// Whether the product of the factors is symmetric. NULL stands for any diagonal matrix.
+bool structure_is_symmetric_chain(Rewriter *rewriter, const Value *const *factors, int count);
+
 // Which operand of a multiplication or division is the larger one that the other scales, or -1.
 int structure_scaled_operand(const Node *node);
 

@@ -188,6 +188,7 @@ typedef struct Congruence {
     CongruenceFactor layers[MAX_CONGRUENCE_FACTORS];
     int count, budget;
     Traits possible;
+    bool keeps_scales; // a scaled matrix is a factor of its own
 } Congruence;
 
 // Lists the factors of the transposed or conjugated value. False if there are too many.
@@ -208,7 +209,8 @@ static bool peel(Congruence *congruence, const Value *value, Trans trans) {
         congruence->layers[congruence->count++] = (CongruenceFactor){solution->matrix, own, true};
         return peel(congruence, solution->right, own);
     }
-    if (opens && scaled >= 0 && matrix_is_line(node->operands.items[1 - scaled])) {
+    if (opens && scaled >= 0 && !congruence->keeps_scales &&
+        matrix_is_line(node->operands.items[1 - scaled])) {
         const Value *scale = node->operands.items[1 - scaled];
         congruence->possible &= uniform_traits(scale) & (is_uniform(scale) ? ~0U : TRAIT_DEFINITE);
         return peel(congruence, node->operands.items[scaled], own);
@@ -217,25 +219,44 @@ static bool peel(Congruence *congruence, const Value *value, Trans trans) {
     return true;
 }
 
-static Traits sandwich_traits(Rewriter *rewriter, const Node *node) {
-    Congruence congruence = {.budget = 3 * MAX_CONGRUENCE_FACTORS,
-                             .possible = MIRRORED | TRAIT_DEFINITE};
-    if (!peel(&congruence, node->operands.items[0], TRANS_NONE) ||
-        !peel(&congruence, node->operands.items[1], TRANS_NONE))
-        return 0;
-    Traits traits = congruence.possible;
-    const CongruenceFactor *left = congruence.layers;
-    const CongruenceFactor *right = left + congruence.count - 1;
+// A layer without a value is a diagonal matrix, which matches no other.
+static Traits congruence_traits(Rewriter *rewriter, const Congruence *congruence) {
+    Traits traits = congruence->possible;
+    const CongruenceFactor *left = congruence->layers;
+    const CongruenceFactor *right = left + congruence->count - 1;
     for (; left < right && traits; left++, right--) {
         Trans between = left->trans ^ right->trans;
-        if (left->inverted != right->inverted)
+        if (left->inverted != right->inverted || !left->value || !right->value)
             return 0;
         if (!structure_matches(rewriter, left->value, between ^ TRANS_TRANSPOSE, right->value))
             traits &= ~(Traits)TRAIT_SYMMETRIC;
         if (!structure_matches(rewriter, left->value, between ^ TRANS_ADJOINT, right->value))
             traits &= TRAIT_SYMMETRIC;
     }
-    return left == right ? traits & structure_of(rewriter, left->value) : traits;
+    if (left != right)
+        return traits;
+    return traits & (left->value ? structure_of(rewriter, left->value) : TRAIT_SYMMETRIC);
+}
+
+static Traits sandwich_traits(Rewriter *rewriter, const Node *node) {
+    Congruence congruence = {.budget = 3 * MAX_CONGRUENCE_FACTORS,
+                             .possible = MIRRORED | TRAIT_DEFINITE};
+    if (!peel(&congruence, node->operands.items[0], TRANS_NONE) ||
+        !peel(&congruence, node->operands.items[1], TRANS_NONE))
+        return 0;
+    return congruence_traits(rewriter, &congruence);
+}
+
+bool structure_is_symmetric_chain(Rewriter *rewriter, const Value *const *factors, int count) {
+    Congruence congruence = {
+        .budget = 3 * MAX_CONGRUENCE_FACTORS, .possible = TRAIT_SYMMETRIC, .keeps_scales = true};
+    for (int i = 0; i < count; i++) {
+        if (congruence.count == MAX_CONGRUENCE_FACTORS ||
+            (factors[i] && !peel(&congruence, factors[i], TRANS_NONE)))
+            return false;
+        congruence.count += !factors[i];
+    }
+    return congruence_traits(rewriter, &congruence) != 0;
 }
 
 static Traits infer(Rewriter *rewriter, const Node *node) {

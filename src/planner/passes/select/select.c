@@ -93,7 +93,13 @@ Status pass_select_leaves(Planning *planning) {
         if ((*node)->kind != NODE_PRIMITIVE || (*node)->primitive == PRIMITIVE_PROGRAM)
             continue;
         Operation operation = operation_of_node(*node);
-        (*node)->call->leaf = algorithm_choose_leaf(&operation, &selector.conditions)->leaf;
+        const Algorithm *algorithm = algorithm_choose_leaf(&operation, &selector.conditions);
+        (*node)->call->leaf = algorithm->leaf;
+        // If its workspace leaves the job too little memory, it is then planned as written.
+        if (algorithm->rewrite) {
+            planning->graph->origin = (*node)->origin;
+            rewriter_note(&selector.rewriter, algorithm->name, algorithm->rewrite, (Cost){0});
+        }
     }
     return STATUS_OK;
 }

@@ -1,6 +1,6 @@
-// Expands the solves and the factorisations, once the rewrites have settled which there are and
-// what else needs their factors. An algorithm that checks the matrix itself leaves the checks of
-// the pivots as they are, but gives them what they took from the factors.
+// Expands the solves, the factorisations and the symmetric products, once the rewrites have settled
+// which there are and what else needs their factors. An algorithm that checks the matrix itself
+// leaves the checks of the pivots as they are, but gives them what they took from the factors.
 #include "ir/gesv.h"
 #include "ir/graph/walk.h"
 #include "planner/passes/select/select.h"
@@ -143,12 +143,16 @@ static const Value *summarise(Graph *graph, const Value *codes, const Meaning *m
     return build_reduce(graph, REDUCTION_MIN, codes, axes_all(codes->shape->rank));
 }
 
+static bool is_symmetric_product(const Node *node) {
+    return node_is_primitive(node, PRIMITIVE_SYMM) || node_is_primitive(node, PRIMITIVE_SYR2K);
+}
+
 // The factors of a solve that makes its own are never computed.
 static bool is_due(const SolveSelector *self, const Node *node) {
     if (node_is_primitive(node, PRIMITIVE_TRSM))
         return node->call->settings.owns_factors;
     if (!is_factorisation(node))
-        return is_solve(node);
+        return is_solve(node) || is_symmetric_product(node);
     const Node *solve = self->uses ? self->uses[node->id].solve : NULL;
     const Algorithm *algorithm = solve ? selector_choose(&self->selector, solve) : NULL;
     return algorithm != &getrs_fused && algorithm != &potrs_fused;
@@ -199,7 +203,7 @@ static void leave(void *context, Node *node) {
 
 static bool has_work(const Graph *graph) {
     NODES_EACH(node, graph->nodes)
-        if (is_solve(*node) || is_factorisation(*node) ||
+        if (is_solve(*node) || is_factorisation(*node) || is_symmetric_product(*node) ||
             ((*node)->kind == NODE_PRIMITIVE && (*node)->call->solve))
             return true;
     return false;
