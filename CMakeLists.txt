@@ -9,6 +9,7 @@ set(LAPIPE_SANITIZE "" CACHE STRING "Sanitizers for host code, such as address,u
 set(LAPIPE_NCCL AUTO CACHE STRING "Build the module for NCCL, between the GPUs of ranks: AUTO, ON or OFF")
 set(LAPIPE_SCALAPACK AUTO CACHE STRING "Build the module for ScaLAPACK: AUTO, ON or OFF")
 set(LAPIPE_CUSOLVERMP AUTO CACHE STRING "Build the module for cuSOLVERMp: AUTO, ON or OFF")
+set(LAPIPE_FFTW AUTO CACHE STRING "Build the module for Fourier transforms on the CPU: AUTO, ON or OFF")
 option(LAPIPE_WERROR "Treat warnings as errors" OFF)
 option(LAPIPE_TESTS "Build the unit tests if cmocka is found" ON)
 
@@ -119,6 +120,9 @@ endforeach()
 file(GLOB vectorised_sources src/base/scalar_*.c src/exec/cpu/*.c)
 set_source_files_properties(${vectorised_sources} PROPERTIES
   COMPILE_OPTIONS $<$<CONFIG:RelWithDebInfo>:-O3>)
+if(LAPIPE_HAS_FFTW)
+  lapipe_module(fftw FILES src/exec/cpu/fftw/*.c USES PkgConfig::FFTW)
+endif()
 foreach(format ${LAPIPE_FORMAT_MODULES})
   lapipe_module(${format} FILES src/io/formats/modules/${format}.c USES PkgConfig::FORMAT_${format})
 endforeach()
@@ -140,11 +144,13 @@ if(LAPIPE_HAS_CUDA)
     USES lapipe_kernels CUDA::cudart CUDA::cublas CUDA::cusolver)
   # For huge_statics.c.
   target_link_options(lapipe-cublas PRIVATE LINKER:-z,initfirst)
+  lapipe_module(cufft FILES src/exec/cuda/cufft/*.c USES CUDA::cudart CUDA::cufft)
   # The toolkit is often where the loader does not look. CMake leaves out the folders that nvcc
   # knows, and NVRTC opens a library of its own, for which RPATH counts and RUNPATH does not.
   set(folders $<TARGET_FILE_DIR:CUDA::cudart> $<TARGET_FILE_DIR:CUDA::nvrtc>
-    $<TARGET_FILE_DIR:CUDA::cublas> $<TARGET_FILE_DIR:CUDA::cusolver>)
-  foreach(module lapipe-cuda lapipe-nvrtc lapipe-cublas)
+    $<TARGET_FILE_DIR:CUDA::cublas> $<TARGET_FILE_DIR:CUDA::cusolver>
+    $<TARGET_FILE_DIR:CUDA::cufft>)
+  foreach(module lapipe-cuda lapipe-nvrtc lapipe-cublas lapipe-cufft)
     set_target_properties(${module} PROPERTIES INSTALL_RPATH "${folders}")
     target_link_options(${module} PRIVATE LINKER:--disable-new-dtags)
   endforeach()

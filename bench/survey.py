@@ -25,7 +25,7 @@ import numpy as np
 from floors import Rates, measure_rates
 from machine import describe_hardware, describe_libraries
 from processes import BENCH, ProcessError
-from surveys import batches, data, dense, elementwise, formulas, loops
+from surveys import batches, data, dense, elementwise, formulas, fourier, loops
 from surveys.case import SCALES, TYPES, Instance, draw_type_and_scale, instantiate
 from surveys.own import Lapipe
 from surveys.peer import Peer
@@ -33,6 +33,7 @@ from surveys.peer import Peer
 FAMILIES = {
     "batches": batches.CASES,
     "elementwise": elementwise.CASES,
+    "fourier": fourier.CASES,
     "loops": loops.CASES,
     "dense": dense.CASES,
     "formulas": formulas.CASES,

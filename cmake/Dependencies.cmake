@@ -53,6 +53,17 @@ if(LAPIPE_FORMATS)
 endif()
 message(STATUS "lapipe's optional input formats: ${LAPIPE_FORMAT_MODULES}")
 
+set(LAPIPE_HAS_FFTW OFF)
+if(LAPIPE_FFTW)
+  pkg_check_modules(FFTW QUIET IMPORTED_TARGET fftw3 fftw3f)
+  if(FFTW_FOUND)
+    set(LAPIPE_HAS_FFTW ON)
+  elseif(NOT LAPIPE_FFTW STREQUAL "AUTO")
+    message(FATAL_ERROR "FFTW 3 was not found (on Debian and Ubuntu it is libfftw3-dev)")
+  endif()
+endif()
+message(STATUS "lapipe's Fourier transforms on the CPU: ${LAPIPE_HAS_FFTW}")
+
 set(LAPIPE_HAS_MPI OFF)
 if(LAPIPE_MPI)
   find_package(MPI 3 QUIET COMPONENTS C)
@@ -67,10 +78,12 @@ set(LAPIPE_HAS_CUDA OFF)
 if(LAPIPE_CUDA)
   # 12.8 is the first whose runtime loads kernels that belong to no one context.
   find_package(CUDAToolkit 12.8 QUIET)
-  if(CUDAToolkit_FOUND AND TARGET CUDA::cublas AND TARGET CUDA::cusolver AND TARGET CUDA::nvrtc)
+  if(CUDAToolkit_FOUND AND TARGET CUDA::cublas AND TARGET CUDA::cusolver AND TARGET CUDA::cufft
+      AND TARGET CUDA::nvrtc)
     set(LAPIPE_HAS_CUDA ON)
   elseif(NOT LAPIPE_CUDA STREQUAL "AUTO")
-    message(FATAL_ERROR "No CUDA Toolkit from 12.8 on, with cuBLAS, cuSOLVER and NVRTC, was found")
+    message(FATAL_ERROR
+      "No CUDA Toolkit from 12.8 on, with cuBLAS, cuSOLVER, cuFFT and NVRTC, was found")
   endif()
 endif()
 

@@ -4,7 +4,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 BUILD_PACKAGES=(build-essential cmake pkg-config libyaml-dev libhdf5-dev libopenblas-dev
     liblapacke-dev libdeflate-dev liblzf-dev libzip-dev libnetcdf-dev libmatio-dev
-    libzstd-dev liblz4-dev libblosc-dev)
+    libzstd-dev liblz4-dev libblosc-dev libfftw3-dev)
 
 # Installs those of the named Debian packages that are missing, and says which.
 install_packages() {

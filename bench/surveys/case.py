@@ -38,6 +38,7 @@ class Case:
     flops: str = "0"  # of real arithmetic, as an expression of the sizes
     compare: str = "values"  # or "magnitudes" where signs are arbitrary, or "sorted magnitudes"
     amplification: float = 1  # of rounding errors, beyond that of a well-conditioned problem
+    powers_of_two: bool = False  # the sizes are rounded to these, and are otherwise odd
 
 
 @dataclass(frozen=True)
@@ -111,6 +112,8 @@ def instantiate(
     draws = random.Random(f"{seed} {case.name} {dtype} {scale}")
     position = LARGE_ON[backend] if scale == "large" else 0
     sizes = {name: draw_size(size, position, draws) for name, size in case.sizes.items()}
+    if case.powers_of_two:
+        sizes = {name: 2 ** round(math.log2(size)) for name, size in sizes.items()}
     return Instance(family, case, dtype, scale, sizes)
 
 

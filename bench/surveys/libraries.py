@@ -102,7 +102,7 @@ def like_numpy(xp: ModuleType, linalg: ModuleType, special: ModuleType) -> Names
         return xp.linalg.solve(r, adjoint(q) @ b)
 
     return with_level3(
-        public(xp.linalg, xp)
+        public(xp.linalg, xp, xp.fft)
         | {name: getattr(special, name) for name in ("erf", "erfc")}
         | {
             "_T": transposed,
@@ -203,10 +203,15 @@ def torch_library() -> Library:
     constructors = "zeros", "ones", "full", "eye", "arange", "linspace", "logspace", "rand", "randn"
     names = with_level3(
         public(torch)
+        | {name: getattr(torch.fft, name) for name in torch.fft.__all__}
         | {name: getattr(linalg, name) for name in linalg.__dict__ if name.startswith("eig")}
         | {name: getattr(linalg, name) for name in ("qr", "svdvals", "pinv", "det", "slogdet")}
         | {name: on_device(getattr(torch, name)) for name in constructors}
         | {
+            "hanning": on_device(functools.partial(torch.hann_window, periodic=False)),
+            "hamming": on_device(functools.partial(torch.hamming_window, periodic=False)),
+            "fftfreq": on_device(torch.fft.fftfreq),
+            "rfftfreq": on_device(torch.fft.rfftfreq),
             "_T": lambda a: a.mT,
             "_H": lambda a: a.mH,
             "_at": lambda x: Updater(x.clone(), lambda x, rows, v: x.index_add_(0, rows, v)),

@@ -30,9 +30,10 @@ static bool is_observed(void) {
     return false;
 }
 
-// cuBLAS's exit handlers take as long as a small job, and only free memory.
+// The CUDA libraries' exit handlers take as long as a small job, and only free memory.
 int process_end(Status status) {
-    if (module_is_loaded("cublas") && !is_observed() && fflush(NULL) == 0)
+    bool has_libraries = module_is_loaded("cublas") || module_is_loaded("cufft");
+    if (has_libraries && !is_observed() && fflush(NULL) == 0)
         _exit((int)status);
     return (int)status;
 }

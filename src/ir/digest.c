@@ -13,7 +13,7 @@
 // The fields of a struct as plain numbers, from which both its digest and its equality follow.
 typedef struct Fields {
     size_t count;
-    int64_t numbers[32];
+    int64_t numbers[40];
 } Fields;
 
 #define FIELDS(...) ((Fields){COUNT_OF(((int64_t[]){__VA_ARGS__})), {__VA_ARGS__}})
@@ -57,7 +57,7 @@ static Fields settings_fields(const Settings *s) {
     s->hermitian, s->listed, s->symmetric, s->right, s->upper, s->unit, s->transposed,             \
         s->owns_factors, s->definite, s->unpivoted, s->any_triangle, s->triangular,                \
         s->error_growth, s->robust, s->verifies, s->vectors, s->reduction, s->reduced,             \
-        s->exclusive, s->descending, s->gives_keys, s->axis
+        s->exclusive, s->descending, s->gives_keys, s->inverse, s->odd, s->axis
     EVERY_FIELD(Settings, s->program, s->rows, s->block_cyclic, s->scaling, s->alpha, s->beta,
                 PLAIN);
     Fields fields = FIELDS(s->scaling, PLAIN);

@@ -28,6 +28,8 @@ const PrimitiveInfo primitives[PRIMITIVE_COUNT] = {
     [PRIMITIVE_SORT] = {"sort", .core_rank = 1},
     [PRIMITIVE_MERGE] = {"merge", .core_rank = 1},
     [PRIMITIVE_SCATTER] = {"scatter", .core_rank = 1, .overwritten = 1},
+    [PRIMITIVE_FFT] = {"fft", .core_rank = 1},
+    [PRIMITIVE_IRFFT] = {"irfft", .core_rank = 1, .overwritten = 1},
     [PRIMITIVE_BEGIN] = {"begin"},
     [PRIMITIVE_END] = {"end"},
     [PRIMITIVE_GETRS] = {"getrs", .is_whole = true},

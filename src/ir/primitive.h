@@ -56,6 +56,9 @@ typedef enum Primitive {
     // and sums are in double precision or better. A second result counts those that are skipped.
     PRIMITIVE_SCATTER,
 
+    PRIMITIVE_FFT,   // see fourier.h
+    PRIMITIVE_IRFFT, // see fourier.h
+
     // The boundaries of a body, which write nothing.
     PRIMITIVE_BEGIN, // the condition; the body is skipped unless it holds
     PRIMITIVE_END,   // every carry, the condition first; a loop runs again if that holds
@@ -123,10 +126,12 @@ typedef struct Settings {
     bool verifies;       // a gesvd or syevd scales and verifies each member; see spectra.h
     bool vectors;        // a decomposition gives its vectors too
     Reduction reduction; // what a scan or a scatter combines with; none for a scatter that sets
-    Axes reduced;        // of a variance
+    Axes reduced;        // of a variance or a Fourier transform
     bool exclusive;      // a scan leaves out each element's own
     bool descending;     // of a sort
     bool gives_keys;     // a sort gives the keys in their order, and not the indices
+    bool inverse;        // of an fft
+    bool odd;            // the length of the last axis that an irfft transforms
     int axis;            // of a scan
 } Settings;
 

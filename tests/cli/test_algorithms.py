@@ -120,6 +120,8 @@ CASES = {
     "eigsh": ("wv", "eigh(A, subset_by_index=(4, 5))", definite, eigsh),
     "svds": ("usv", "svd(A, k=2)", tall, svds),
     "expm": ("x", "expm(A)", general, lambda a, _, x: [(x, scipy.linalg.expm(a))]),
+    "fft": ("x", "fft(A)", general, lambda a, _, x: [(x, np.fft.fft(a))]),
+    "irfft": ("x", "irfft(A)", general, lambda a, _, x: [(x, np.fft.irfft(a))]),
     "scan": ("x", "cumsum(A, axis=-1)", general, lambda a, _, x: [(x, a.cumsum(-1))]),
     "sort": ("x", "sort(real(A))", general, lambda a, _, x: [(x, np.sort(a.real))]),
     "scatter": (

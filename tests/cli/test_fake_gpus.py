@@ -30,8 +30,8 @@ HARMLESS = r"""
     | cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags
     | cudaOccupancyMaxPotentialClusterSize
     | __cuda(Push|Pop)CallConfiguration | __cuda(Register|Unregister)\w+
-    | (cublas|cusolver)GetProperty | cublasGetStatusString | cusolverGetVersion
-    | cusolverDn(Create|Destroy)Params
+    | (cublas|cusolver|cufft)GetProperty | cublasGetStatusString | cusolverGetVersion
+    | cusolverDn(Create|Destroy)Params | cufftSetAutoAllocation
 """
 
 

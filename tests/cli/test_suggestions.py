@@ -49,7 +49,7 @@ def test_no_function_of_numpy_or_scipy_is_taken_for_a_typo(lapipe):
     found = hints_of_calls(lapipe, sorted(filter(str.islower, names - own_functions(lapipe))))
     assert len(found) > 700
     assert suggestions(found) == {}
-    assert found["fft"] == "NumPy has fft, but lapipe does not"
+    assert found["hfft"] == "NumPy has hfft, but lapipe does not"
     assert found["schur"] == "SciPy has schur, but lapipe does not"
 
 

@@ -10,7 +10,7 @@ BENCH = Path(__file__).parents[2] / "bench"
 
 def test_every_function_has_a_case(lapipe):
     functions = set(re.findall(r"^  (\w+)\(", lapipe("ops").stdout, re.MULTILINE))
-    families = "batches", "elementwise", "loops", "dense"
+    families = "batches", "elementwise", "fourier", "loops", "dense"
     cases = "".join((BENCH / "surveys" / f"{family}.py").read_text() for family in families)
     assert len(functions) > 90
     assert functions - set(re.findall(r"(\w+)\(", cases)) == set()

@@ -7,10 +7,12 @@ foreach(name fake-gpus mock-cuda mock-profiler mock-cray-mpich)
   target_include_directories(${name} SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
 endforeach()
 
-target_sources(fake-gpus PRIVATE layer.c devices.c memory.c streams.c launches.c libraries.c)
+target_sources(fake-gpus PRIVATE layer.c devices.c memory.c streams.c launches.c libraries.c
+  cufft.c)
 # It finds what it forwards to by name, so the linker sees no use of these.
 target_link_options(fake-gpus PRIVATE LINKER:--no-as-needed)
-target_link_libraries(fake-gpus PRIVATE CUDA::cudart CUDA::cublas CUDA::cusolver ${CMAKE_DL_LIBS})
+target_link_libraries(fake-gpus PRIVATE CUDA::cudart CUDA::cublas CUDA::cusolver CUDA::cufft
+  ${CMAKE_DL_LIBS})
 
 target_sources(mock-cuda PRIVATE mock.c)
 target_compile_options(mock-cuda PRIVATE -Wno-unused-parameter)

@@ -101,7 +101,8 @@ static pthread_mutex_t objects_lock = PTHREAD_MUTEX_INITIALIZER;
 static const char *const kind_names[KIND_COUNT] = {
     [KIND_STREAM] = "stream",      [KIND_EVENT] = "event",
     [KIND_GRAPH] = "graph",        [KIND_EXECUTABLE] = "executable graph",
-    [KIND_BLAS] = "cuBLAS handle", [KIND_SOLVER] = "cuSOLVER handle"};
+    [KIND_BLAS] = "cuBLAS handle", [KIND_SOLVER] = "cuSOLVER handle",
+    [KIND_FFT] = "cuFFT plan"};
 
 // Under the lock.
 static Object *find(Kind kind, const void *address) {

@@ -48,6 +48,7 @@ typedef enum Kind {
     KIND_EXECUTABLE,
     KIND_BLAS,
     KIND_SOLVER,
+    KIND_FFT,
     KIND_COUNT
 } Kind;
 

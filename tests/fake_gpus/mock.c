@@ -31,6 +31,13 @@ static int make_handle(void *handle) {
     return 0;
 }
 
+int mock_cufft_create(int *plan) __asm__("cufftCreate");
+int mock_cufft_create(int *plan) {
+    static atomic_int made = 1;
+    *plan = made++;
+    return 0;
+}
+
 // For a call whose first argument receives the handle.
 #define MAKES(symbol)                                                                              \
     int mock_##symbol(void *handle) __asm__(TEXT_OF(symbol));                                      \
@@ -56,6 +63,8 @@ SUCCEEDS(cudaLibraryUnload) SUCCEEDS(cudaFuncSetAttribute)
 SUCCEEDS(cudaLaunchKernel) SUCCEEDS(cudaLaunchKernelExC) SUCCEEDS(__cudaLaunchKernel)
 SUCCEEDS(cublasDestroy_v2) SUCCEEDS(cublasSetStream_v2)
 SUCCEEDS(cusolverDnDestroy) SUCCEEDS(cusolverDnDestroyParams) SUCCEEDS(cusolverDnSetStream)
+SUCCEEDS(cufftDestroy) SUCCEEDS(cufftSetAutoAllocation) SUCCEEDS(cufftXtMakePlanMany)
+SUCCEEDS(cufftSetStream) SUCCEEDS(cufftSetWorkArea) SUCCEEDS(cufftXtExec)
 // clang-format on
 
 #define ROUTINE(kind, name, ...) SUCCEEDS(name)

@@ -6,8 +6,8 @@
 
 #include <stdlib.h>
 
-static const Case *const tables[] = {product_cases, solver_cases, elementwise_cases, array_cases,
-                                     NULL};
+static const Case *const tables[] = {product_cases, solver_cases,  elementwise_cases,
+                                     array_cases,   fourier_cases, NULL};
 
 // That of the group of tests being run.
 static BackendChoice backend;

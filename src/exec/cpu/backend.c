@@ -236,6 +236,9 @@ static Status wait_for_staging_buffer(StagingBuffer *buffer, Error *error) {
 static void report(const Session *session, SessionReport *summary) {
     (void)session;
     summary->libraries = label_format("%s", openblas_get_config());
+    Label fftw = cpu_fourier_version();
+    if (fftw.chars[0])
+        label_append(&summary->libraries, ", %s", fftw.chars);
 }
 
 MODULE_EXPORT const Backend lapipe_backend = {

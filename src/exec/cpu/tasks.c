@@ -1,6 +1,7 @@
 #include "exec/cpu/tasks.h"
 
 #include "base/system.h"
+#include "ir/fourier.h"
 
 static const CpuTask task_functions[PRIMITIVE_COUNT] = {
     [PRIMITIVE_PROGRAM] = cpu_program,   [PRIMITIVE_GEMM] = cpu_gemm,
@@ -13,13 +14,14 @@ static const CpuTask task_functions[PRIMITIVE_COUNT] = {
     [PRIMITIVE_SYMM] = cpu_symm,         [PRIMITIVE_SYRK] = cpu_rank_update,
     [PRIMITIVE_SYR2K] = cpu_rank_update, [PRIMITIVE_TRMM] = cpu_trmm,
     [PRIMITIVE_GESV] = cpu_gesv,         [PRIMITIVE_MERGE] = cpu_merge,
-    [PRIMITIVE_ROWS] = cpu_rows,
+    [PRIMITIVE_ROWS] = cpu_rows, [PRIMITIVE_FFT] = cpu_fourier,
+    [PRIMITIVE_IRFFT] = cpu_fourier,
 };
 
 static bool may_call_openblas(Primitive primitive) {
     return !primitive_is_scalar(primitive) && primitive != PRIMITIVE_SCAN &&
            primitive != PRIMITIVE_SORT && primitive != PRIMITIVE_MERGE &&
-           primitive != PRIMITIVE_SCATTER;
+           primitive != PRIMITIVE_SCATTER && !primitive_is_fourier(primitive);
 }
 
 // Logical devices share OpenBLAS's number of threads, and under `ulimit -v` its one buffer.

@@ -40,6 +40,10 @@ Status cpu_spectrum(const Bound *bound, Error *error);    // gesvd, syevd and ge
 Status cpu_load_scalapack(Error *error);
 Status cpu_distributed(const Bound *bound, Error *error);
 
+// fourier.c
+Status cpu_fourier(const Bound *bound, Error *error); // fft and irfft
+Label cpu_fourier_version(void);                      // empty unless FFTW has been loaded
+
 Status cpu_scan(const Bound *bound, Error *error);    // scan.c
 Status cpu_sort(const Bound *bound, Error *error);    // sort.c
 Status cpu_merge(const Bound *bound, Error *error);   // merge.c

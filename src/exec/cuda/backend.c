@@ -80,8 +80,9 @@ static void close_device(const Reservation *reservation, Device *device) {
         return;
     cudaSetDevice(device->ordinal);
     cudaStreamSynchronize(device->running);
-    if (device->handles)
-        device->libraries->close(device->handles);
+    for (int module = 0; module < LIBRARY_COUNT; module++)
+        if (device->libraries[module].handles)
+            device->libraries[module].calls->close(device->libraries[module].handles);
     cudaFree(device->memory);
     cudaFree(device->loop_words);
     cudaFree(device->probe);
@@ -154,21 +155,22 @@ static Status start_device(Session *session, int index, Error *error) {
     return allocate(device, session->reservation->bytes[index], error);
 }
 
-static bool needs_libraries(const Plan *plan, int device) {
-    return LIST_ANY(task, plan->tasks,
-                    task->kind == TASK_COMPUTE && task->device == device && !task->bundle &&
-                        !primitive_is_scalar(task->primitive) && !task_is_boundary(task) &&
-                        !leaf_is_generated(task->leaf) && task->leaf != LEAF_DISTRIBUTED);
+static bool calls_library(const Task *task) {
+    return task->kind == TASK_COMPUTE && !task->bundle && !primitive_is_scalar(task->primitive) &&
+           !task_is_boundary(task) && !leaf_is_generated(task->leaf) &&
+           task->leaf != LEAF_DISTRIBUTED;
 }
 
 static Status load_libraries(Session *session, Error *error) {
-    for (int index = 0; index < session->reservation->device_count; index++) {
-        Device *device = &session->devices[index];
-        if (!session->reservation->is_used[index] || device->libraries ||
-            !needs_libraries(session->plan, index))
+    static const char *const names[LIBRARY_COUNT] = {"cublas", "cufft"};
+    LIST_EACH(task, session->plan->tasks) {
+        if (!calls_library(task) || !session->reservation->is_used[task->device])
+            continue;
+        Library *library = &session->devices[task->device].libraries[library_of(task)];
+        if (library->calls)
             continue;
         huge_pages_for_heap();
-        TRY(module_load(LIBRARIES_MODULE, LIBRARIES_SYMBOL, (const void **)&device->libraries,
+        TRY(module_load(names[library_of(task)], LIBRARIES_SYMBOL, (const void **)&library->calls,
                         error));
     }
     return STATUS_OK;
@@ -176,13 +178,17 @@ static Status load_libraries(Session *session, Error *error) {
 
 static Status start_libraries(Session *session, int index, Error *error) {
     Device *device = &session->devices[index];
-    if (!device->libraries || device->handles)
-        return STATUS_OK;
-    // This thread will also make the first calls, in which the libraries unpack their kernels.
-    huge_pages_for_heap();
-    CUDA_TRY(cudaSetDevice(device->ordinal));
-    TRY(gpu_lock(device, GPU_LOCK_EXCLUSIVE, error));
-    return gpu_unlock(device, GPU_LOCK_EXCLUSIVE, device->libraries->open(&device->handles, error));
+    for (int module = 0; module < LIBRARY_COUNT; module++) {
+        Library *library = &device->libraries[module];
+        if (!library->calls || library->handles)
+            continue;
+        // This thread will also make the first calls, in which the libraries unpack their kernels.
+        huge_pages_for_heap();
+        CUDA_TRY(cudaSetDevice(device->ordinal));
+        TRY(gpu_lock(device, GPU_LOCK_EXCLUSIVE, error));
+        TRY(gpu_unlock(device, GPU_LOCK_EXCLUSIVE, library->calls->open(&library->handles, error)));
+    }
+    return STATUS_OK;
 }
 
 static const char *first_step(const Session *session, int segment) {
@@ -238,11 +244,13 @@ static void report(const Session *session, SessionReport *summary) {
                      runtime % 1000 / 10, driver / 1000, driver % 1000 / 10);
     if (session->compiler)
         label_append(&summary->libraries, ", %s", session->compiler->describe().chars);
-    const Libraries *libraries = NULL;
-    for (int device = 0; !libraries && device < session->reservation->device_count; device++)
-        libraries = session->devices[device].libraries;
-    if (libraries)
-        label_append(&summary->libraries, ", %s", libraries->versions().chars);
+    for (int module = 0; module < LIBRARY_COUNT; module++) {
+        const Libraries *calls = NULL;
+        for (int device = 0; !calls && device < session->reservation->device_count; device++)
+            calls = session->devices[device].libraries[module].calls;
+        if (calls)
+            label_append(&summary->libraries, ", %s", calls->versions().chars);
+    }
     if (session->has_nccl)
         label_append(&summary->libraries, ", %s", network_describe().chars);
     if (session->solver_grid)

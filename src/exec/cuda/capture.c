@@ -115,10 +115,12 @@ static Status capture_body(Capture *capture, const PlanBody *body, cudaStream_t 
 }
 
 static bool shares_state(const Capture *capture, int first, int last) {
-    for (int id = first; id <= last; id++)
-        if (!capture->session->kernel_of[id] &&
-            capture->device->libraries->shares_state(&capture->session->plan->tasks.items[id]))
+    for (int id = first; id <= last; id++) {
+        const Task *task = &capture->session->plan->tasks.items[id];
+        if (!capture->session->kernel_of[id] && library_of(task) == LIBRARY_BLAS &&
+            capture->device->libraries[LIBRARY_BLAS].calls->shares_state(task))
             return true;
+    }
     return false;
 }
 

@@ -13,7 +13,19 @@ static Status enqueue_work(Session *session, Device *device, int id, cudaStream_
         return distributed_run(session, &bound, stream, error);
     if (session->kernel_of[id])
         return programs_enqueue(session, &bound, session->kernel_of[id], stream, error);
-    return device->libraries->enqueue(device->handles, &bound, stream, error);
+    const Library *library = &device->libraries[library_of(bound.task)];
+    return library->calls->enqueue(library->handles, &bound, stream, error);
+}
+
+static Status prepare_library(const Session *session, const Device *device, int id, Error *error) {
+    Bound bound = {session->plan, &session->plan->tasks.items[id], device->memory};
+    const Library *library = &device->libraries[library_of(bound.task)];
+    if (session->kernel_of[id] || !library->handles || !library->calls->prepare)
+        return STATUS_OK;
+    Status status = library->calls->prepare(library->handles, &bound, error);
+    if (status != STATUS_OK)
+        error_add_context(error, "step '%s'", bound.task->step);
+    return status;
 }
 
 // An event in a graph holds the device up for over a microsecond, so a task shares those of its
@@ -69,8 +81,9 @@ static bool has_conditional_nodes(const Session *session, const Segment *segment
 // be launched again as it was.
 static void renew_host_workspaces(Device *device, SegmentState *state) {
     host_workspaces_free(state->host_workspaces);
+    const Library *blas = &device->libraries[LIBRARY_BLAS];
     state->host_workspaces =
-        device->handles ? device->libraries->take_host_workspaces(device->handles) : NULL;
+        blas->handles ? blas->calls->take_host_workspaces(blas->handles) : NULL;
 }
 
 static Status drop_graph(SegmentState *state, Error *error) {
@@ -112,7 +125,7 @@ static Status instantiate(Session *session, int index, cudaGraph_t graph, Error 
     return STATUS_OK;
 }
 
-// What cuBLAS and cuSOLVER launch is not known, so their calls count too.
+// What the libraries launch is not known, so their calls count too.
 static bool may_launch_cooperatively(const Session *session, int id) {
     const Task *task = &session->plan->tasks.items[id];
     return task->bundle ? bundle_is_cooperative(task->bundle) : !session->kernel_of[id];
@@ -140,6 +153,7 @@ Status segments_prepare(Session *session, int index, Error *error) {
     SegmentState *state = &session->segments[index];
     CUDA_TRY(cudaSetDevice(device->ordinal));
     for (int id = segment->first; id < segment->first + segment->count; id++) {
+        TRY(prepare_library(session, device, id, error));
         EventPair *events = &device->events[id];
         if (task_is_timed(&session->plan->tasks.items[id]) && !events->began) {
             CUDA_TRY(cudaEventCreate(&events->began));

@@ -7,6 +7,7 @@
 #include "exec/cuda/cusolvermp/module.h"
 #include "exec/cuda/libraries/module.h"
 #include "exec/cuda/nccl/module.h"
+#include "ir/fourier.h"
 
 #include "program_launch.h"
 
@@ -19,6 +20,18 @@ typedef struct EventPair {
     cudaEvent_t began, ended;
 } EventPair;
 
+typedef enum LibraryModule { LIBRARY_BLAS, LIBRARY_FFT, LIBRARY_COUNT } LibraryModule;
+
+typedef struct Library {
+    const Libraries *calls; // once a plan has needed them
+    LibraryHandles *handles;
+} Library;
+
+// The module that has the task's routine, if no generated kernel does its work.
+static inline LibraryModule library_of(const Task *task) {
+    return primitive_is_fourier(task->primitive) ? LIBRARY_FFT : LIBRARY_BLAS;
+}
+
 typedef struct Device {
     int ordinal;
     bool uses_mps; // NVIDIA's Multi-Process Service
@@ -27,8 +40,7 @@ typedef struct Device {
     cudaEvent_t began, ended; // around a segment
     cudaStream_t polling;     // for the loop words, while a loop runs
     long long *loop_words;    // on the device: the stop flag, then the iterations of each body
-    const Libraries *libraries;
-    LibraryHandles *handles;
+    Library libraries[LIBRARY_COUNT];
     cudaStream_t receiving[MACHINE_MAX_DEVICES]; // by the sending device, which may be itself
     char *probe;                                 // for testing a connection
     NcclMember nccl;                             // of another rank's device, only the index

@@ -127,6 +127,9 @@ ALGORITHM(expm_taylor)
 ALGORITHM(variance_two_pass)
 ALGORITHM(variance_shifted)
 
+ALGORITHM(fft_library)
+ALGORITHM(irfft_library)
+
 ALGORITHM(scan_kernel)
 ALGORITHM(sort_kernel)
 ALGORITHM(merge_kernel)

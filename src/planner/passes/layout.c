@@ -155,6 +155,8 @@ static bool fits(const Node *node, int index, Order order) {
         return can_overwrite(node, index, rule_order(rule, order));
     if (rule.layout == LAYOUT_MATRIX)
         return layouts_form(&view, order, rule.forms) != 0;
+    if (rule.has_even_offset && !dtype_is_complex(view.dtype) && view.offset % 2 != 0)
+        return false;
     return !view.conjugated && (rule.layout == LAYOUT_STRIDED || view_is_dense(&view, ORDER_ROW));
 }
 

@@ -106,7 +106,8 @@ typedef struct Case {
 } Case;
 
 // Each ends with one that has no formula.
-extern const Case product_cases[], solver_cases[], elementwise_cases[], array_cases[];
+extern const Case product_cases[], solver_cases[], elementwise_cases[], array_cases[],
+    fourier_cases[];
 
 static inline bool chosen(const Sample *sample, const char *text) {
     return strstr(sample->formula, text) != NULL;

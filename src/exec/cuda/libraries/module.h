@@ -1,5 +1,5 @@
-// The primitives that cuBLAS and cuSOLVER compute. They are a module of their own because loading
-// those libraries takes a tenth of a second, which can then pass while the devices start.
+// The primitives that cuBLAS and cuSOLVER compute, and those of cuFFT. Each set is a module of its
+// own because loading it takes a tenth of a second, which can then pass while the devices start.
 #pragma once
 
 #include "exec/cuda/libraries/runtime.h"
@@ -8,7 +8,6 @@
 #include <stdalign.h>
 #include <stdlib.h>
 
-#define LIBRARIES_MODULE "cublas"
 #define LIBRARIES_SYMBOL "lapipe_libraries"
 
 // One device's. That device is current in every call, and calls do not overlap.
@@ -33,10 +32,12 @@ typedef struct Libraries {
     // Close handles that are not NULL even on failure, and after the graphs that they made.
     Status (*open)(LibraryHandles **handles, Error *error);
     void (*close)(LibraryHandles *handles);
+    // Does what a task needs first and no graph can capture. May be NULL.
+    Status (*prepare)(LibraryHandles *handles, const Bound *bound, Error *error);
     // Also confirms that the task's workspace is enough.
     Status (*enqueue)(LibraryHandles *handles, const Bound *bound, cudaStream_t stream,
                       Error *error);
-    // Hands over those of the tasks enqueued since the last call.
+    // The next two are NULL for cuFFT. This hands over those of the tasks enqueued since the last call.
     HostWorkspace *(*take_host_workspaces)(LibraryHandles *handles);
     // While nothing runs: how often a guard within a task has failed since the last call, and the
     // first such task.

@@ -15,6 +15,7 @@ const Family function_families[] = {
     {"elementwise", math_functions},
     {"reductions", reduction_functions},
     {"scans and order", order_functions},
+    {"Fourier", fourier_functions},
     {"shape", shape_functions},
     {"constructors", constructor_functions},
     {"random numbers", random_functions},

@@ -14,6 +14,7 @@ extern const Function norm_functions[];
 extern const Function math_functions[];
 extern const Function reduction_functions[];
 extern const Function order_functions[];
+extern const Function fourier_functions[];
 extern const Function shape_functions[];
 extern const Function constructor_functions[];
 extern const Function random_functions[];
@@ -44,6 +45,10 @@ static inline const Value *ops_summable(Graph *graph, const Value *x) {
     return dtype_is_inexact(value_dtype(x)) ? x : build_converted(graph, x, DTYPE_INT64);
 }
 
+// The value with its axes in the order in which they are stored, where that spares a copy.
+// `places` gets the new place of each axis.
+const Value *ops_in_stored_order(Graph *graph, const Value *x, int *places);
+
 // Puts reduced axes back with size 1 if the call says `keepdims=true`.
 const Value *ops_keep_axes(const Call *call, const Value *reduced, Axes axes);
 
@@ -64,6 +69,9 @@ const Value *products_build_einsum(Call *call); // in einsum.c
 // shapes.c
 
 const Value *ops_flatten(Graph *graph, const Value *value);
+
+// The value is not empty, and `shift` is a weak integer.
+const Value *ops_roll(Graph *graph, const Value *value, const Value *shift, int axis);
 
 // constructors.c
 

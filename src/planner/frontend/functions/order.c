@@ -12,20 +12,6 @@ static const Value *read_along_axis(const Call *call, int *axis) {
     return ops_flatten(call->graph, x);
 }
 
-// The value with its axes in the order in which they are stored, where that spares a copy.
-// `places` gets the new place of each axis.
-static const Value *in_stored_order(Graph *graph, const Value *x, int *places) {
-    int rank = x->shape->rank;
-    int axes[SHAPE_MAX_RANK] = {0};
-    bool is_permuted = value_is_whole(x) && x->source->shape->rank == rank && !value_is_empty(x) &&
-                       shape_long_axes(x->shape) == axes_all(rank);
-    for (int place = 0; place < rank; place++) {
-        axes[place] = is_permuted ? x->map[place].axis : place;
-        places[axes[place]] = place;
-    }
-    return value_permute(graph, x, axes);
-}
-
 static const Value *build_scan(Call *call) {
     Graph *graph = call->graph;
     int axis = 0;
@@ -33,7 +19,7 @@ static const Value *build_scan(Call *call) {
     if (!x)
         return NULL;
     int places[SHAPE_MAX_RANK] = {0};
-    const Value *terms = ops_summable(graph, in_stored_order(graph, x, places));
+    const Value *terms = ops_summable(graph, ops_in_stored_order(graph, x, places));
     PrimitiveCall scan = {.primitive = PRIMITIVE_SCAN,
                           .settings = {.reduction = (Reduction)call->function->variant,
                                        .exclusive = call_argument(call, "exclusive")->integer,

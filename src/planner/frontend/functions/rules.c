@@ -84,6 +84,18 @@ bool ops_axes(const Call *call, const Shape *shape, Axes *axes) {
     return true;
 }
 
+const Value *ops_in_stored_order(Graph *graph, const Value *x, int *places) {
+    int rank = x->shape->rank;
+    int axes[SHAPE_MAX_RANK] = {0};
+    bool is_permuted = value_is_whole(x) && x->source->shape->rank == rank && !value_is_empty(x) &&
+                       shape_long_axes(x->shape) == axes_all(rank);
+    for (int place = 0; place < rank; place++) {
+        axes[place] = is_permuted ? x->map[place].axis : place;
+        places[axes[place]] = place;
+    }
+    return value_permute(graph, x, axes);
+}
+
 const Value *ops_keep_axes(const Call *call, const Value *reduced, Axes axes) {
     if (!reduced || !call_argument(call, "keepdims")->integer)
         return reduced;

@@ -156,7 +156,7 @@ static const Value *build_stack(Call *call) {
     return stack;
 }
 
-static const Value *roll_axis(Graph *graph, const Value *value, const Value *shift, int axis) {
+const Value *ops_roll(Graph *graph, const Value *value, const Value *shift, int axis) {
     const Value *size = build_integer(graph, value->shape->sizes[axis]);
     // The shift is reduced first, so that no shift overflows the subtraction.
     shift = build_binary(graph, SCALAR_REMAINDER, shift, size);
@@ -192,7 +192,7 @@ static const Value *build_roll(Call *call) {
         const Value *shift = shifts->values.items[shifts->values.count == 1 ? 0 : i];
         if (!value_is_empty(value))
             rolled =
-                roll_axis(graph, rolled, build_cast(graph, shift, (Type){DTYPE_INT64, true}), axis);
+                ops_roll(graph, rolled, build_cast(graph, shift, (Type){DTYPE_INT64, true}), axis);
     }
     return value_inherit_column(graph, build_reshaped(graph, rolled, value->shape), value);
 }

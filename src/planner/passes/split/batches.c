@@ -39,6 +39,22 @@ static void describe_scan(Splitter *splitter, Node *node, Space *space) {
 
 const SplitMethod method_scan = {describe_scan, batches_emit};
 
+// The transformed axes are no part of the space, since a half spectrum is shorter than its signal.
+static void describe_fourier(Splitter *splitter, Node *node, Space *space) {
+    const Shape *shape = node->results[0].shape;
+    Axes transformed = node->call->settings.reduced;
+    Shape batch = shape_select(shape, ~transformed);
+    int axes[SHAPE_MAX_RANK] = {0};
+    for (int axis = 0, next = 0; axis < shape->rank; axis++)
+        axes[axis] = axes_have(transformed, axis) ? NO_AXIS : next++;
+    space_begin(splitter, space, &batch);
+    for (int i = 0; i < node->result_count; i++)
+        space_add_array(space, graph_result(splitter->graph, &node->results[i], false), axes, true);
+    space_add_array(space, node->operands.items[0], axes, false);
+}
+
+const SplitMethod method_fourier = {describe_fourier, batches_emit};
+
 // The indices pick along the first axes, so the axes after those are a batch.
 static void describe_scatter(Splitter *splitter, Node *node, Space *space) {
     const Value *result = node_value(splitter->graph, node);

@@ -15,7 +15,7 @@ typedef struct SplitMethod {
 } SplitMethod;
 
 extern const SplitMethod method_program, method_window, method_reshape;
-extern const SplitMethod method_batch, method_scan, method_scatter;
+extern const SplitMethod method_batch, method_scan, method_scatter, method_fourier;
 extern const SplitMethod method_product, method_listed_product, method_tiles, method_panels;
 extern const SplitMethod method_input, method_carry, method_final;
 

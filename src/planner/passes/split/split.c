@@ -34,6 +34,11 @@ static const SplitMethod *method_of(const Splitter *splitter, const Node *node) 
                        node->results[0].shape->sizes[node->call->settings.axis]
                    ? &method_scan
                    : NULL;
+    case PRIMITIVE_FFT:
+    case PRIMITIVE_IRFFT:
+        return shape_long_axes(node->results[0].shape) & ~node->call->settings.reduced
+                   ? &method_fourier
+                   : NULL;
     case PRIMITIVE_SCATTER:
         return node->results[0].shape->rank > 1 ? &method_scatter : NULL;
     default: {

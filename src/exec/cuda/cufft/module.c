@@ -1,0 +1,199 @@
+// The Fourier transforms, by cuFFT. A plan of cuFFT's serves all tasks of its shape. Each task gives
+// it a workspace of its own, so they may overlap.
+#include "exec/cuda/libraries/module.h"
+
+#include "exec/backend.h"
+#include "ir/fourier.h"
+
+#include <cufftXt.h>
+
+// What one call of cuFFT transforms. It has no padding, so that it can be compared as bytes.
+typedef struct Geometry {
+    long long lengths[FOURIER_MAX_RANK], rank;
+    long long members;
+    long long stride; // between the elements of a signal; if it is 1, signals follow one another
+    long long operand_dtype, result_dtype;
+} Geometry;
+
+typedef struct FftPlan {
+    struct FftPlan *next;
+    Geometry geometry;
+    cufftHandle handle;
+    size_t workspace_bytes;
+} FftPlan;
+
+struct LibraryHandles {
+    FftPlan *plans;
+};
+
+// A task as calls of cuFFT: `most` for each full group of members, and then `rest` if any are left.
+typedef struct Calls {
+    const FftPlan *most, *rest;
+    int64_t members;
+} Calls;
+
+static Status fft_status(cufftResult result, const char *call, Error *error) {
+    if (result == CUFFT_SUCCESS)
+        return STATUS_OK;
+    return error_set(error, STATUS_MACHINE, "%.*s failed with status %d%s", (int)strcspn(call, "("),
+                     call, (int)result, result == CUFFT_ALLOC_FAILED ? ": not enough memory" : "");
+}
+
+#define FFT_TRY(call) TRY(fft_status(call, #call, error))
+
+static cudaDataType data_type(DType dtype) {
+    if (dtype_is_complex(dtype))
+        return dtype_is_single(dtype) ? CUDA_C_32F : CUDA_C_64F;
+    return dtype_is_single(dtype) ? CUDA_R_32F : CUDA_R_64F;
+}
+
+// How the signals or the spectra lie, in the terms of cuFFT's advanced layout.
+typedef struct Side {
+    long long sizes[FOURIER_MAX_RANK];
+    long long distance; // from one member to the next
+    DType dtype;
+} Side;
+
+static Side side_of(const Geometry *geometry, bool is_result) {
+    Side side = {.distance = 1,
+                 .dtype = (DType)(is_result ? geometry->result_dtype : geometry->operand_dtype)};
+    bool is_half = geometry->operand_dtype != geometry->result_dtype && dtype_is_complex(side.dtype);
+    for (int axis = 0; axis < geometry->rank; axis++) {
+        long long length = geometry->lengths[axis];
+        side.sizes[axis] = is_half && axis == geometry->rank - 1 ? length / 2 + 1 : length;
+        side.distance *= geometry->stride == 1 ? side.sizes[axis] : 1;
+    }
+    return side;
+}
+
+static Status make_plan(FftPlan *plan, Error *error) {
+    Geometry geometry = plan->geometry;
+    Side in = side_of(&geometry, false);
+    Side out = side_of(&geometry, true);
+    bool is_dense = geometry.stride == 1;
+    FFT_TRY(cufftSetAutoAllocation(plan->handle, 0));
+    FFT_TRY(cufftXtMakePlanMany(plan->handle, (int)geometry.rank, geometry.lengths,
+                                is_dense ? NULL : in.sizes, geometry.stride, in.distance,
+                                data_type(in.dtype), is_dense ? NULL : out.sizes, geometry.stride,
+                                out.distance, data_type(out.dtype), geometry.members,
+                                &plan->workspace_bytes,
+                                data_type(dtype_promote(in.dtype, out.dtype))));
+    // It fills its tables on the default stream, for which lapipe's streams do not wait.
+    CUDA_TRY(cudaStreamSynchronize(NULL));
+    return STATUS_OK;
+}
+
+static Status find_plan(LibraryHandles *handles, const Geometry *geometry, const FftPlan **found,
+                        Error *error) {
+    for (*found = handles->plans; *found; *found = (*found)->next)
+        if (memcmp(&(*found)->geometry, geometry, sizeof *geometry) == 0)
+            return STATUS_OK;
+    FftPlan plan = {.next = handles->plans, .geometry = *geometry};
+    FFT_TRY(cufftCreate(&plan.handle));
+    Status status = make_plan(&plan, error);
+    FftPlan *kept = status == STATUS_OK ? malloc(sizeof *kept) : NULL;
+    if (!kept) {
+        cufftDestroy(plan.handle);
+        return status == STATUS_OK ? error_out_of_memory(error) : status;
+    }
+    *kept = plan;
+    *found = handles->plans = kept;
+    return STATUS_OK;
+}
+
+static const Operand *transformed(const Task *task) {
+    return &task->results[task->result_count - 1];
+}
+
+// Takes as many members at a time as the workspace allows. Their number is even, so that each call's
+// real numbers are aligned as complex ones are.
+static Status find_calls(LibraryHandles *handles, const Bound *bound, Calls *calls, Error *error) {
+    const Task *task = bound->task;
+    Operation operation = operation_of_task(task);
+    FourierBatch batch = fourier_batch(&operation);
+    size_t room = (size_t)bound_workspace(bound).bytes;
+    *calls = (Calls){.members = batch.outer * batch.inner};
+    Geometry geometry = {.rank = batch.rank,
+                         .members = calls->members,
+                         .stride = batch.inner,
+                         .operand_dtype = task->operands[0].view.dtype,
+                         .result_dtype = transformed(task)->view.dtype};
+    for (int axis = 0; axis < batch.rank; axis++)
+        geometry.lengths[axis] = batch.lengths[axis];
+    for (;; geometry.members = round_up((geometry.members + 1) / 2, 2)) {
+        TRY(find_plan(handles, &geometry, &calls->most, error));
+        size_t needed = calls->most->workspace_bytes;
+        Geometry rest = geometry;
+        rest.members = calls->members % geometry.members;
+        calls->rest = NULL;
+        if (needed <= room && rest.members > 0) {
+            TRY(find_plan(handles, &rest, &calls->rest, error));
+            needed = calls->rest->workspace_bytes;
+        }
+        if (needed <= room)
+            return STATUS_OK;
+        if (geometry.members <= 2)
+            return error_set(error, STATUS_MACHINE,
+                             "cuFFT asks for %s of workspace, and the plan has %s for it",
+                             bytes_text((double)needed).chars, bytes_text((double)room).chars);
+    }
+}
+
+static Status prepare(LibraryHandles *handles, const Bound *bound, Error *error) {
+    return find_calls(handles, bound, &(Calls){0}, error);
+}
+
+static void *member_address(const Bound *bound, const Operand *array, Side side, int64_t member) {
+    return (char *)bound_address(bound, array) + member * side.distance * dtype_size(side.dtype);
+}
+
+static Status enqueue(LibraryHandles *handles, const Bound *bound, cudaStream_t stream,
+                      Error *error) {
+    const Task *task = bound->task;
+    Calls calls;
+    TRY(find_calls(handles, bound, &calls, error));
+    const Geometry *geometry = &calls.most->geometry;
+    bool is_inverse = task->primitive == PRIMITIVE_IRFFT || task->settings.inverse;
+    for (int64_t first = 0; first < calls.members; first += geometry->members) {
+        const FftPlan *plan = first + geometry->members <= calls.members ? calls.most : calls.rest;
+        FFT_TRY(cufftSetStream(plan->handle, stream));
+        FFT_TRY(cufftSetWorkArea(plan->handle, bound_workspace(bound).data));
+        FFT_TRY(cufftXtExec(
+            plan->handle, member_address(bound, task->operands, side_of(geometry, false), first),
+            member_address(bound, transformed(task), side_of(geometry, true), first),
+            is_inverse ? CUFFT_INVERSE : CUFFT_FORWARD));
+    }
+    return STATUS_OK;
+}
+
+static Status open_handles(LibraryHandles **handles, Error *error) {
+    *handles = calloc(1, sizeof **handles);
+    return *handles ? STATUS_OK : error_out_of_memory(error);
+}
+
+static void close_handles(LibraryHandles *handles) {
+    while (handles->plans) {
+        FftPlan *plan = handles->plans;
+        handles->plans = plan->next;
+        cufftDestroy(plan->handle);
+        free(plan);
+    }
+    free(handles);
+}
+
+static Label versions(void) {
+    int parts[3] = {0};
+    for (int part = 0; part < 3; part++)
+        if (cufftGetProperty((libraryPropertyType)part, &parts[part]) != CUFFT_SUCCESS)
+            return (Label){"cuFFT"};
+    return label_format("cuFFT %d.%d.%d", parts[0], parts[1], parts[2]);
+}
+
+MODULE_EXPORT const Libraries lapipe_libraries = {
+    .version = LAPIPE_VERSION,
+    .open = open_handles,
+    .close = close_handles,
+    .prepare = prepare,
+    .enqueue = enqueue,
+    .versions = versions,
+};
