@@ -7,19 +7,29 @@
 #include "exec/cpu/threads.h"
 
 #include <math.h>
+#include <stdlib.h>
+#include <string.h>
 
-// A group has about so many elements. Strided lines go so many at least, to use whole cache lines.
-enum { GROUP_ELEMENTS = 16384, STRIDED_LINES = 16 };
+enum {
+    GROUP_ELEMENTS = 16384,
+    STRIDED_LINES = 16,           // in a group, so that it uses whole cache lines
+    MAX_BUFFER_ELEMENTS = 1 << 20 // unless one line has more
+};
 
 static pthread_mutex_t loading = PTHREAD_MUTEX_INITIALIZER;
 static const FftwCalls *fftw;
 
+// The operand or the result of a pass.
+typedef struct Side {
+    char *data;
+    int64_t element_bytes, length;
+} Side;
+
 // The transforms along the middle axis of (outer, length, inner).
 typedef struct Pass {
     FourierLines group;
-    int64_t lines, groups; // in each slab
-    char *arrays[2];       // the operand and the result
-    int64_t element_bytes[2], slab_elements[2];
+    int64_t outer, inner;
+    Side sides[2];
 } Pass;
 
 static Status load_fftw(Error *error) {
@@ -41,49 +51,98 @@ Label cpu_fourier_version(void) {
     return fftw ? fftw->describe() : (Label){0};
 }
 
-static Status transform_groups(void *context, int64_t first, int64_t end, Error *error) {
+static Status transform_rows(void *context, int64_t first, int64_t end, Error *error) {
     const Pass *pass = context;
+    const Side *from = &pass->sides[0];
+    const Side *to = &pass->sides[1];
     for (int64_t index = first; index < end; index++) {
-        int64_t slab = index / pass->groups;
-        int64_t line = index % pass->groups * pass->group.count;
         FourierLines group = pass->group;
-        group.count = smaller(group.count, pass->lines - line);
-        char *starts[2];
-        for (int side = 0; side < 2; side++)
-            starts[side] = pass->arrays[side] +
-                           pass->element_bytes[side] *
-                               (slab * pass->slab_elements[side] + line * group.distances[side]);
-        TRY(fftw->transform(&group, starts[0], starts[1], error));
+        int64_t row = index * group.count;
+        group.count = smaller(group.count, pass->outer - row);
+        TRY(fftw->transform(&group, from->data + row * from->length * from->element_bytes,
+                            to->data + row * to->length * to->element_bytes, error));
     }
     return STATUS_OK;
+}
+
+// Inlined, so that the size of each copy is a constant.
+static inline void copy_elements(char *to, int64_t to_step, const char *from, int64_t from_step,
+                                 int64_t count, int64_t bytes) {
+    for (int64_t i = 0; i < count; i++)
+        memcpy(to + i * to_step * bytes, from + i * from_step * bytes, (size_t)bytes);
+}
+
+// From some columns of the operand to the rows of a buffer, or from those to the result's columns.
+static void transpose(const Pass *pass, bool is_result, int64_t slab, int64_t column, int64_t count,
+                      char *buffer) {
+    const Side *side = &pass->sides[is_result];
+    int64_t bytes = side->element_bytes;
+    int64_t steps[] = {1, pass->group.distances[is_result]};
+    for (int64_t i = 0; i < side->length; i++) {
+        char *places[] = {side->data + ((slab * side->length + i) * pass->inner + column) * bytes,
+                          buffer + i * bytes};
+        int to = !is_result;
+        if (bytes == 4)
+            copy_elements(places[to], steps[to], places[!to], steps[!to], count, 4);
+        else if (bytes == 8)
+            copy_elements(places[to], steps[to], places[!to], steps[!to], count, 8);
+        else
+            copy_elements(places[to], steps[to], places[!to], steps[!to], count, 16);
+    }
+}
+
+// The plans that FFTW estimates for strided lines take up to ten times as long as these copies.
+static Status transform_columns(void *context, int64_t first, int64_t end, Error *error) {
+    const Pass *pass = context;
+    int64_t bytes[2];
+    for (int side = 0; side < 2; side++)
+        bytes[side] = round_up(pass->group.count * pass->group.distances[side] *
+                                   pass->sides[side].element_bytes,
+                               PRIMITIVE_ALIGNMENT);
+    char *buffer = aligned_alloc(PRIMITIVE_ALIGNMENT, (size_t)(bytes[0] + bytes[1]));
+    if (!buffer)
+        return error_out_of_memory(error);
+    int64_t groups = divide_up(pass->inner, pass->group.count);
+    Status status = STATUS_OK;
+    for (int64_t index = first; index < end && status == STATUS_OK; index++) {
+        FourierLines group = pass->group;
+        int64_t column = index % groups * group.count;
+        group.count = smaller(group.count, pass->inner - column);
+        transpose(pass, false, index / groups, column, group.count, buffer);
+        status = fftw->transform(&group, buffer, buffer + bytes[0], error);
+        if (status == STATUS_OK)
+            transpose(pass, true, index / groups, column, group.count, buffer + bytes[0]);
+    }
+    free(buffer);
+    return status;
 }
 
 // `stored` is the batch with its last length as the complex array has it.
 static Status transform_axis(const Bound *bound, const FourierBatch *stored, int axis,
                              FourierLines lines, const Operand *from, const Operand *to,
                              Error *error) {
-    int64_t outer = stored->outer;
-    lines.stride = stored->inner;
+    Pass pass = {lines, stored->outer, stored->inner};
     for (int other = 0; other < stored->rank; other++)
         if (other != axis)
-            *(other < axis ? &outer : &lines.stride) *= stored->lengths[other];
-    bool is_strided = lines.stride > 1;
-    lines.count = larger(GROUP_ELEMENTS / lines.length, 1);
-    lines.count = is_strided ? round_up(lines.count, STRIDED_LINES) : lines.count;
-    Pass pass = {lines, .lines = is_strided ? lines.stride : outer};
-    pass.groups = round_up(pass.lines, lines.count) / lines.count;
+            *(other < axis ? &pass.outer : &pass.inner) *= stored->lengths[other];
+    bool is_strided = pass.inner > 1;
     for (int side = 0; side < 2; side++) {
         const Operand *array = side == 0 ? from : to;
         int64_t length = fourier_stored_length(lines.kind, lines.length, side == 1);
-        pass.arrays[side] = bound_address(bound, array);
-        pass.element_bytes[side] = dtype_size(array->view.dtype);
-        pass.slab_elements[side] = length * lines.stride;
-        pass.group.distances[side] = is_strided ? 1 : length;
+        pass.sides[side] =
+            (Side){bound_address(bound, array), dtype_size(array->view.dtype), length};
+        // A buffer's rows are aligned, and do not all fall in the same sets of the cache.
+        pass.group.distances[side] = is_strided ? round_up(length, 16) + 4 : length;
     }
-    double nanoseconds = 0.4 * (double)(smaller(lines.count, pass.lines) * lines.length) *
-                         log2((double)lines.length);
-    return cpu_parallel(pass.groups * (is_strided ? outer : 1), nanoseconds, transform_groups,
-                        &pass, error);
+    int64_t count = GROUP_ELEMENTS / lines.length;
+    if (is_strided)
+        count = smaller(larger(count / 8, STRIDED_LINES), MAX_BUFFER_ELEMENTS / lines.length);
+    count = pass.group.count = clamp(count, 1, is_strided ? pass.inner : pass.outer);
+    double nanoseconds = 0.4 * (double)(count * lines.length) * log2((double)lines.length);
+    if (is_strided)
+        return cpu_parallel(pass.outer * divide_up(pass.inner, count), nanoseconds,
+                            transform_columns, &pass, error);
+    return cpu_parallel(divide_up(pass.outer, count), nanoseconds, transform_rows, &pass, error);
 }
 
 // The last axis takes the data from the operand to the result. The others are transformed in place:

@@ -9,9 +9,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-// A plan serves any arrays that overlap and are aligned as its own were.
+// A plan serves any arrays that are aligned as its own were.
 typedef struct PlanKey {
-    int64_t numbers[10];
+    int64_t numbers[8];
 } PlanKey;
 
 typedef struct KeptPlan {
@@ -30,7 +30,7 @@ static KeptPlan *kept_plans;
                         : fftw_execute_##routine(__VA_ARGS__))
 
 static void *make_plan(const FourierLines *lines, void *from, void *to) {
-    fftw_iodim64 along = {lines->length, lines->stride, lines->stride};
+    fftw_iodim64 along = {lines->length, 1, 1};
     fftw_iodim64 across = {lines->count, lines->distances[0], lines->distances[1]};
     if (lines->kind == FOURIER_FROM_REAL)
         return MAKE_PLAN(lines, dft_r2c, 1, &along, 1, &across, from, to);
@@ -44,9 +44,8 @@ static void *make_plan(const FourierLines *lines, void *from, void *to) {
 static Status find_plan(const FourierLines *lines, void *from, void *to, void **plan,
                         Error *error) {
     static pthread_mutex_t planner = PTHREAD_MUTEX_INITIALIZER;
-    PlanKey key = {{lines->kind, lines->is_single, lines->length, lines->count, lines->stride,
-                    lines->distances[0], lines->distances[1], from == to, fftwf_alignment_of(from),
-                    fftwf_alignment_of(to)}};
+    PlanKey key = {{lines->kind, lines->is_single, lines->length, lines->count, lines->distances[0],
+                    lines->distances[1], fftwf_alignment_of(from), fftwf_alignment_of(to)}};
     SCOPED_LOCK(&planner);
     KeptPlan *kept = kept_plans;
     while (kept && memcmp(&kept->key, &key, sizeof key) != 0)

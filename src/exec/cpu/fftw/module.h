@@ -8,18 +8,17 @@
 #define FFTW_MODULE "fftw"
 #define FFTW_SYMBOL "lapipe_fftw"
 
-// Signals of one length. Strides and distances are in elements, of the operand and then the result.
+// Signals of one length, each without gaps.
 typedef struct FourierLines {
     FourierKind kind;
     bool is_single;
     int64_t length, count;
-    int64_t stride;       // between the elements of a line
-    int64_t distances[2]; // between lines
+    int64_t distances[2]; // from line to line, in elements of the operand and of the result
 } FourierLines;
 
 typedef struct FftwCalls {
     const char *version;
-    // From any thread. `from` may be `to` if both are complex, and is destroyed by FOURIER_TO_REAL.
+    // From any thread. The arrays do not overlap, and FOURIER_TO_REAL destroys `from`.
     Status (*transform)(const FourierLines *lines, void *from, void *to, Error *error);
     Label (*describe)(void);
 } FftwCalls;
