@@ -74,7 +74,7 @@ def test_over_several_axes(device, dtype):
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_long_and_prime_lengths(device, dtype):
     formulas = ["fft(x)", "irfft(rfft(x), 20011)", "irfft(rfft(x, 32768))", "irfft2(rfft2(A))"]
-    formulas += ["rfft(B)", "irfft(B.T, 2 * 4099, 0)", "rfft(B, 3**9)"]
+    formulas += ["rfft(B)", "irfft(B.T, 2 * 4099, 0)", "rfft(B, 3**9)", "irfft(x, 3**10)"]
     arrays = {"x": noise(dtype, 20011), "A": noise(dtype, 257, 262), "B": noise(dtype, 5, 9001)}
     compare(device, formulas, **arrays)
 

@@ -20,17 +20,17 @@ static pthread_mutex_t loading = PTHREAD_MUTEX_INITIALIZER;
 static const FftwCalls *fftw;
 
 // The operand or the result of a pass.
-typedef struct Side {
+typedef struct PassArray {
     char *data;
     int64_t element_bytes, length;
-} Side;
+} PassArray;
 
 // The transforms along the middle axis of (outer, length, inner).
-typedef struct Pass {
+typedef struct AxisPass {
     FourierLines group;
     int64_t outer, inner;
-    Side sides[2];
-} Pass;
+    PassArray sides[2];
+} AxisPass;
 
 static Status load_fftw(Error *error) {
     SCOPED_LOCK(&loading);
@@ -52,9 +52,9 @@ Label cpu_fourier_version(void) {
 }
 
 static Status transform_rows(void *context, int64_t first, int64_t end, Error *error) {
-    const Pass *pass = context;
-    const Side *from = &pass->sides[0];
-    const Side *to = &pass->sides[1];
+    const AxisPass *pass = context;
+    const PassArray *from = &pass->sides[0];
+    const PassArray *to = &pass->sides[1];
     for (int64_t index = first; index < end; index++) {
         FourierLines group = pass->group;
         int64_t row = index * group.count;
@@ -73,9 +73,9 @@ static inline void copy_elements(char *to, int64_t to_step, const char *from, in
 }
 
 // From some columns of the operand to the rows of a buffer, or from those to the result's columns.
-static void transpose(const Pass *pass, bool is_result, int64_t slab, int64_t column, int64_t count,
-                      char *buffer) {
-    const Side *side = &pass->sides[is_result];
+static void transpose(const AxisPass *pass, bool is_result, int64_t slab, int64_t column,
+                      int64_t count, char *buffer) {
+    const PassArray *side = &pass->sides[is_result];
     int64_t bytes = side->element_bytes;
     int64_t steps[] = {1, pass->group.distances[is_result]};
     for (int64_t i = 0; i < side->length; i++) {
@@ -93,7 +93,7 @@ static void transpose(const Pass *pass, bool is_result, int64_t slab, int64_t co
 
 // The plans that FFTW estimates for strided lines take up to ten times as long as these copies.
 static Status transform_columns(void *context, int64_t first, int64_t end, Error *error) {
-    const Pass *pass = context;
+    const AxisPass *pass = context;
     int64_t bytes[2];
     for (int side = 0; side < 2; side++)
         bytes[side] = round_up(pass->group.count * pass->group.distances[side] *
@@ -121,7 +121,7 @@ static Status transform_columns(void *context, int64_t first, int64_t end, Error
 static Status transform_axis(const Bound *bound, const FourierBatch *stored, int axis,
                              FourierLines lines, const Operand *from, const Operand *to,
                              Error *error) {
-    Pass pass = {lines, stored->outer, stored->inner};
+    AxisPass pass = {lines, stored->outer, stored->inner};
     for (int other = 0; other < stored->rank; other++)
         if (other != axis)
             *(other < axis ? &pass.outer : &pass.inner) *= stored->lengths[other];
@@ -130,7 +130,7 @@ static Status transform_axis(const Bound *bound, const FourierBatch *stored, int
         const Operand *array = side == 0 ? from : to;
         int64_t length = fourier_stored_length(lines.kind, lines.length, side == 1);
         pass.sides[side] =
-            (Side){bound_address(bound, array), dtype_size(array->view.dtype), length};
+            (PassArray){bound_address(bound, array), dtype_size(array->view.dtype), length};
         // A buffer's rows are aligned, and do not all fall in the same sets of the cache.
         pass.group.distances[side] = is_strided ? round_up(length, 16) + 4 : length;
     }

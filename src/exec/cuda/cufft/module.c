@@ -1,5 +1,5 @@
-// The Fourier transforms, by cuFFT. A plan of cuFFT's serves all tasks of its shape. Each task gives
-// it a workspace of its own, so they may overlap.
+// The Fourier transforms, by cuFFT. A plan of cuFFT's serves all tasks of its shape. Each task
+// gives it a workspace of its own, so they may overlap.
 #include "exec/cuda/libraries/module.h"
 
 #include "exec/backend.h"
@@ -22,9 +22,10 @@ typedef struct FftPlan {
     size_t workspace_bytes;
 } FftPlan;
 
-struct LibraryHandles {
+// This module's LibraryHandles.
+typedef struct FftHandles {
     FftPlan *plans;
-};
+} FftHandles;
 
 // A task as calls of cuFFT: `most` for each full group of members, and then `rest` if any are left.
 typedef struct Calls {
@@ -48,42 +49,43 @@ static cudaDataType data_type(DType dtype) {
 }
 
 // How the signals or the spectra lie, in the terms of cuFFT's advanced layout.
-typedef struct Side {
+typedef struct DataLayout {
     long long sizes[FOURIER_MAX_RANK];
     long long distance; // from one member to the next
     DType dtype;
-} Side;
+} DataLayout;
 
-static Side side_of(const Geometry *geometry, bool is_result) {
-    Side side = {.distance = 1,
-                 .dtype = (DType)(is_result ? geometry->result_dtype : geometry->operand_dtype)};
-    bool is_half = geometry->operand_dtype != geometry->result_dtype && dtype_is_complex(side.dtype);
+static DataLayout layout_of(const Geometry *geometry, bool is_result) {
+    DataLayout layout = {.distance = 1,
+                         .dtype =
+                             (DType)(is_result ? geometry->result_dtype : geometry->operand_dtype)};
+    bool is_half =
+        geometry->operand_dtype != geometry->result_dtype && dtype_is_complex(layout.dtype);
     for (int axis = 0; axis < geometry->rank; axis++) {
         long long length = geometry->lengths[axis];
-        side.sizes[axis] = is_half && axis == geometry->rank - 1 ? length / 2 + 1 : length;
-        side.distance *= geometry->stride == 1 ? side.sizes[axis] : 1;
+        layout.sizes[axis] = is_half && axis == geometry->rank - 1 ? length / 2 + 1 : length;
+        layout.distance *= geometry->stride == 1 ? layout.sizes[axis] : 1;
     }
-    return side;
+    return layout;
 }
 
 static Status make_plan(FftPlan *plan, Error *error) {
     Geometry geometry = plan->geometry;
-    Side in = side_of(&geometry, false);
-    Side out = side_of(&geometry, true);
+    DataLayout in = layout_of(&geometry, false);
+    DataLayout out = layout_of(&geometry, true);
     bool is_dense = geometry.stride == 1;
     FFT_TRY(cufftSetAutoAllocation(plan->handle, 0));
-    FFT_TRY(cufftXtMakePlanMany(plan->handle, (int)geometry.rank, geometry.lengths,
-                                is_dense ? NULL : in.sizes, geometry.stride, in.distance,
-                                data_type(in.dtype), is_dense ? NULL : out.sizes, geometry.stride,
-                                out.distance, data_type(out.dtype), geometry.members,
-                                &plan->workspace_bytes,
-                                data_type(dtype_promote(in.dtype, out.dtype))));
+    FFT_TRY(cufftXtMakePlanMany(
+        plan->handle, (int)geometry.rank, geometry.lengths, is_dense ? NULL : in.sizes,
+        geometry.stride, in.distance, data_type(in.dtype), is_dense ? NULL : out.sizes,
+        geometry.stride, out.distance, data_type(out.dtype), geometry.members,
+        &plan->workspace_bytes, data_type(dtype_promote(in.dtype, out.dtype))));
     // It fills its tables on the default stream, for which lapipe's streams do not wait.
     CUDA_TRY(cudaStreamSynchronize(NULL));
     return STATUS_OK;
 }
 
-static Status find_plan(LibraryHandles *handles, const Geometry *geometry, const FftPlan **found,
+static Status find_plan(FftHandles *handles, const Geometry *geometry, const FftPlan **found,
                         Error *error) {
     for (*found = handles->plans; *found; *found = (*found)->next)
         if (memcmp(&(*found)->geometry, geometry, sizeof *geometry) == 0)
@@ -105,9 +107,9 @@ static const Operand *transformed(const Task *task) {
     return &task->results[task->result_count - 1];
 }
 
-// Takes as many members at a time as the workspace allows. Their number is even, so that each call's
-// real numbers are aligned as complex ones are.
-static Status find_calls(LibraryHandles *handles, const Bound *bound, Calls *calls, Error *error) {
+// Takes as many members at a time as the workspace allows. Their number is even, so that each
+// call's real numbers are aligned as complex ones are.
+static Status find_calls(FftHandles *handles, const Bound *bound, Calls *calls, Error *error) {
     const Task *task = bound->task;
     Operation operation = operation_of_task(task);
     FourierBatch batch = fourier_batch(&operation);
@@ -140,18 +142,20 @@ static Status find_calls(LibraryHandles *handles, const Bound *bound, Calls *cal
 }
 
 static Status prepare(LibraryHandles *handles, const Bound *bound, Error *error) {
-    return find_calls(handles, bound, &(Calls){0}, error);
+    return find_calls((FftHandles *)handles, bound, &(Calls){0}, error);
 }
 
-static void *member_address(const Bound *bound, const Operand *array, Side side, int64_t member) {
-    return (char *)bound_address(bound, array) + member * side.distance * dtype_size(side.dtype);
+static void *member_address(const Bound *bound, const Operand *array, DataLayout layout,
+                            int64_t member) {
+    return (char *)bound_address(bound, array) +
+           member * layout.distance * dtype_size(layout.dtype);
 }
 
 static Status enqueue(LibraryHandles *handles, const Bound *bound, cudaStream_t stream,
                       Error *error) {
     const Task *task = bound->task;
     Calls calls;
-    TRY(find_calls(handles, bound, &calls, error));
+    TRY(find_calls((FftHandles *)handles, bound, &calls, error));
     const Geometry *geometry = &calls.most->geometry;
     bool is_inverse = task->primitive == PRIMITIVE_IRFFT || task->settings.inverse;
     for (int64_t first = 0; first < calls.members; first += geometry->members) {
@@ -159,19 +163,20 @@ static Status enqueue(LibraryHandles *handles, const Bound *bound, cudaStream_t 
         FFT_TRY(cufftSetStream(plan->handle, stream));
         FFT_TRY(cufftSetWorkArea(plan->handle, bound_workspace(bound).data));
         FFT_TRY(cufftXtExec(
-            plan->handle, member_address(bound, task->operands, side_of(geometry, false), first),
-            member_address(bound, transformed(task), side_of(geometry, true), first),
+            plan->handle, member_address(bound, task->operands, layout_of(geometry, false), first),
+            member_address(bound, transformed(task), layout_of(geometry, true), first),
             is_inverse ? CUFFT_INVERSE : CUFFT_FORWARD));
     }
     return STATUS_OK;
 }
 
 static Status open_handles(LibraryHandles **handles, Error *error) {
-    *handles = calloc(1, sizeof **handles);
+    *handles = calloc(1, sizeof(FftHandles));
     return *handles ? STATUS_OK : error_out_of_memory(error);
 }
 
-static void close_handles(LibraryHandles *handles) {
+static void close_handles(LibraryHandles *opened) {
+    FftHandles *handles = (FftHandles *)opened;
     while (handles->plans) {
         FftPlan *plan = handles->plans;
         handles->plans = plan->next;

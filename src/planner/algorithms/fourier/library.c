@@ -17,11 +17,12 @@ static bool has_small_factors(int64_t length) {
     return length == 1;
 }
 
-// cuFFT takes up to a complex copy of the signals, and up to eight where Bluestein's algorithm pads
-// them. The backend transforms as many at a time as there is room for, which must be two.
+// cuFFT takes up to a complex copy of the signals, two of real ones of odd length, which it pairs,
+// and up to eight where Bluestein's algorithm pads them. The backend transforms as many at a time
+// as there is room for, which must be two.
 static int64_t fourier_workspace(const Operation *operation) {
     FourierBatch batch = fourier_batch(operation);
-    int64_t copies = 1;
+    int64_t copies = 1 + batch.lengths[batch.rank - 1] % 2;
     for (int axis = 0; axis < batch.rank; axis++)
         copies = has_small_factors(batch.lengths[axis]) ? copies : 8;
     int64_t each = copies * fourier_points(&batch) * dtype_size(operation->dtype);
