@@ -170,9 +170,10 @@ static Status enqueue(LibraryHandles *handles, const Bound *bound, cudaStream_t 
     return STATUS_OK;
 }
 
-static Status open_handles(LibraryHandles **handles, Error *error) {
-    *handles = calloc(1, sizeof(FftHandles));
-    return *handles ? STATUS_OK : error_out_of_memory(error);
+static Status open_handles(LibraryHandles **opened, Error *error) {
+    FftHandles *handles = calloc(1, sizeof *handles);
+    *opened = (LibraryHandles *)handles;
+    return handles ? STATUS_OK : error_out_of_memory(error);
 }
 
 static void close_handles(LibraryHandles *opened) {
