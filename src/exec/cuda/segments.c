@@ -236,9 +236,10 @@ Status segments_run(Session *session, int index, RunControl control, Interval *w
     // taken for a fault.
     if (*control.stop)
         return error_set(error, STATUS_MACHINE, "stopped by a failure elsewhere");
-    if (device->handles)
+    const Library *blas = &device->libraries[LIBRARY_BLAS];
+    if (blas->handles)
         control.fallbacks->count =
-            device->libraries->take_fallbacks(device->handles, &control.fallbacks->task);
+            blas->calls->take_fallbacks(blas->handles, &control.fallbacks->task);
     for (int id = segment->first; id < end; id++) {
         EventPair events = events_of(device, segment, id);
         if (!task_is_timed(&session->plan->tasks.items[id]))
