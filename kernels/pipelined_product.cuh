@@ -126,7 +126,7 @@ template <class S>
 __device__ __forceinline__ void join_parts(const SmallLaunch &launch) {
     using T = typename S::T;
     constexpr bool by_rows = is_by_rows(typename S::C{});
-    join_partials<S::finishing_threads, S::finishing_side>(
+    join_partials<S::finishing_threads, S::finishing_side, 0>(
         static_cast<const Dot<T> *>(launch.workspace), S::parts, S::rows * S::columns, 0,
         [&](int at, T sum) {
             store_entry<S>(launch, 0, by_rows ? at / S::columns : at % S::rows,
