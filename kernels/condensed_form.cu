@@ -23,7 +23,7 @@ constexpr int THREADS = 512, WARPS = THREADS / WARP, TERMS = CONDENSED_TERMS;
 constexpr int TEAM = THREADS / TERMS;
 // A warp takes so many columns of a tile at once, and so many loads from each.
 constexpr int CHUNK = 4, DEPTH = 2;
-constexpr int SIDE_MULTIPLE = 8, LEAST_SIDE = 32, MOST_SIDE_BYTES = 4096;
+constexpr int SIDE_MULTIPLE = 8, LEAST_SIDE = 32;
 
 // The consecutive rows that a lane loads.
 template <class T>
@@ -526,7 +526,7 @@ int most_sums(const CondensedForm *form) {
 }
 
 // The smallest tiles that take no more turns of the blocks than the largest would.
-PanelTiling choose_tiling(const CondensedForm *form, int origin, int blocks) {
+PanelTiling choose_tiling(const CondensedForm *form, int origin, int blocks, int shared_bytes) {
     auto with_side = [&](int side) {
         int down = int(pieces_of(form->rows - origin, side));
         int across = int(pieces_of(form->columns - origin, side));
@@ -534,7 +534,9 @@ PanelTiling choose_tiling(const CondensedForm *form, int origin, int blocks) {
             origin, side, down, across, form->hermitian ? down * (down + 1) / 2 : down * across, 0};
     };
     auto turns = [&](const PanelTiling &tiling) { return pieces_of(tiling.count + TEAM, blocks); };
-    PanelTiling best = with_side(MOST_SIDE_BYTES / int(form->type.bytes));
+    // A block needs 18 columns of its tile in shared memory, beside those that it keeps.
+    int most_side_bytes = shared_bytes >= 160 * 1024 ? 8192 : 4096;
+    PanelTiling best = with_side(most_side_bytes / int(form->type.bytes));
     while (best.side > LEAST_SIDE) {
         PanelTiling finer = with_side(best.side - SIDE_MULTIPLE);
         if (turns(finer) > turns(best) || finer.down >= most_sums(form))
@@ -555,7 +557,7 @@ cudaError_t launch_panel(const CondensedForm *form, int origin, cudaStream_t str
     auto kernel = form->hermitian ? reduce_panel<T, true> : reduce_panel<T, false>;
     GRID_TRY(
         cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes));
-    PanelTiling tiling = choose_tiling(form, origin, blocks);
+    PanelTiling tiling = choose_tiling(form, origin, blocks, shared_bytes);
     int column_bytes = tiling.side * int(sizeof(T));
     int needed = int(sizeof(Common<T>)) + (2 + WARPS) * column_bytes;
     tiling.kept =

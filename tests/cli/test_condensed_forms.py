@@ -62,9 +62,9 @@ def test_the_small_values_of_a_diagonal_keep_their_digits(gpu, function):
 def test_more_tiles_than_blocks_and_the_same_bits_twice(gpu):
     """The matrix is a reflection of a diagonal one, so its spectrum is known."""
     steps = {
-        "d": "linspace(-1, 2, 4500)",
-        "u": "randn((4500, 1), seed=1) + 1j * randn((4500, 1), seed=2)",
-        "Q": "eye(4500) - 2 * (u @ u.H) / sum(abs(u) ** 2)",
+        "d": "linspace(-1, 2, 5900)",
+        "u": "randn((5900, 1), seed=1) + 1j * randn((5900, 1), seed=2)",
+        "Q": "eye(5900) - 2 * (u @ u.H) / sum(abs(u) ** 2)",
         "A": "(Q * d) @ Q",
         "w, V": "eigh(A, uplo=lower)",
         "s": "svdvals(A)",
@@ -78,12 +78,13 @@ def test_more_tiles_than_blocks_and_the_same_bits_twice(gpu):
     found = runs[0]
     assert all(np.array_equal(found[name], runs[1][name]) for name in found)
     errors = [found["w"] - found["d"], found["s"][::-1] - np.sort(abs(found["d"]))]
-    assert max(abs(np.array(errors)).max(), found["residual"]) < 4500 * np.finfo(float).eps
+    assert max(abs(np.array(errors)).max(), found["residual"]) < 5900 * np.finfo(float).eps
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.complex64])
 def test_a_single_precision_svd_through_the_gram_matrix(device, dtype):
-    n = 40 if device.backend == "cpu" else 260
+    # On a GPU the fallback of a smaller matrix needs no host, and its timing shows even if skipped.
+    n = 40 if device.backend == "cpu" else 300
     matrices = hard_matrices(np.random.default_rng(22), n + 9, n, dtype, False)
     inner = {"u, s, v": "svd(A[k])" if dtype == np.float32 else "svd(A[k].T)"}
     collect = {f"all_{part}": part for part in "suv"}

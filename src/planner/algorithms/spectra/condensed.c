@@ -6,7 +6,7 @@
 
 #include <math.h>
 
-// The kernel's largest tiles need this much, and it adds up the sums of at most 511 of them.
+// The kernel's tiles need this much, and it adds up the sums of at most 511 of them for a row.
 enum { LEAST_SHARED_BYTES = 96 * KIB, MAX_ROWS = 100000 };
 
 static bool is_hermitian(const Operation *operation) {
