@@ -129,6 +129,13 @@ const Value *accuracy_of_solution(Graph *graph, const Value *matrix, Settings se
                                          1U << (matrix->shape->rank - 2));
     heaviest =
         build_multiply(graph, heaviest, build_real(graph, dtype_epsilon(value_dtype(matrix))));
+    if (is_lu || !last.unit) {
+        // A pivot that is zero or NaN has a check of its own.
+        const Value *pivots = build_abs(graph, value_diagonal(graph, matrix));
+        const Value *least = build_reduce_last(graph, REDUCTION_MIN, pivots, 1);
+        const Value *is_regular = build_less(graph, build_integer(graph, 0), least);
+        heaviest = build_zero_unless(graph, value_append_axes(graph, is_regular, 1), heaviest);
+    }
     const Value *size = norms(graph, build_abs(graph, solution), 1);
     // NaN, which is no failure, for a solution that is zero.
     return build_where(graph, build_is_finite(graph, size),
