@@ -217,6 +217,7 @@ void schema_read_glob(Schema *schema, SweepKey *key, const Expr *call) {
     key->is_matched = true;
     key->texts = matches.paths.items;
     key->count = (int)smaller(matches.paths.count, SWEEP_MAX_POINTS + 1);
+    key->skipped = matches.results;
     if (key->count == 0)
         schema_error(schema, call->span, "nothing matches %s%s", matches.located,
                      matches.results.count ? " but the job's own output" : "");

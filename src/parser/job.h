@@ -36,6 +36,7 @@ typedef struct SweepKey {
     Wide *numbers;       // NULL unless every value is a number
     DType dtype;
     bool is_matched; // by `glob`, so the values are paths from the job's folder
+    Names skipped;   // matches that have the name of a result
     bool is_named;   // in some expression, and not in paths alone
 } SweepKey;
 

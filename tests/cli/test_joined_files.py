@@ -130,10 +130,12 @@ def test_the_output_is_never_one_of_them(lapipe):
     job = {"inputs": {"x": listed}, "output": {"file": "p_7.h5", "save": ["x"]}}
     assert "p_7.h5" in lapipe.run(job, status=1).stderr
     job["inputs"]["x"]["files"] = "p_*.h5"
-    assert "is one of its files" in lapipe.run(job, "--force", status=1).stderr
+    assert "is one of the files" in lapipe.run(job, "--force", status=1).stderr
     job["sweep"] = {"series": ["p"]}
     job["inputs"]["x"]["files"] = "${series}_*.h5"
-    assert "is one of its files" in lapipe.run(job, "--force", status=1).stderr
+    assert "is one of the files" in lapipe.run(job, "--force", status=1).stderr
+    job |= {"sweep": {"f": "glob('p_*.h5')"}, "inputs": {"x": "${f}:/x"}}
+    assert "is one of the files" in lapipe.run(job, "--force", status=1).stderr
     assert_array_equal(lapipe.results("p_7.h5")["u"], MATRIX)
 
 

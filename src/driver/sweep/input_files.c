@@ -42,19 +42,20 @@ static void report_ambiguities(const Input *input, const Dataset *dataset,
 
 // A pattern skips the output. If that is no result, it is one of the user's data files, which
 // --force would destroy.
-static void refuse_data_as_output(const Input *input, const char *path, Diagnostics *diagnostics) {
+static void refuse_data_as_output(Names skipped, Span pattern, const char *path,
+                                  Diagnostics *diagnostics) {
     struct stat output;
     struct stat match;
     Ownership ownership = OWNERSHIP_OURS;
-    if (input->skipped.count == 0 || !path || stat(path, &output) != 0 ||
-        !S_ISREG(output.st_mode) || output.st_size == 0 ||
-        !LIST_ANY(name, input->skipped, stat(*name, &match) == 0 && same_file(&output, &match)) ||
+    if (skipped.count == 0 || !path || stat(path, &output) != 0 || !S_ISREG(output.st_mode) ||
+        output.st_size == 0 ||
+        !LIST_ANY(name, skipped, stat(*name, &match) == 0 && same_file(&output, &match)) ||
         record_ownership(path, &ownership, &(Error){0}) != STATUS_OK ||
         ownership != OWNERSHIP_FOREIGN)
         return;
-    diagnostics_error(diagnostics, input->file_span,
-                      "input '%s': the output %s is one of its files, and not a lapipe result",
-                      input->name.text, path);
+    diagnostics_error(
+        diagnostics, pattern,
+        "the output %s is one of the files that this pattern names, and not a lapipe result", path);
     diagnostics_hint(diagnostics, "choose another output, or remove that file");
 }
 
@@ -107,7 +108,8 @@ static const Dataset *describe(InputScan *scan, const Input *input, Diagnostics 
         }
         table_put(scan->arena, &scan->known, arena_format(scan->arena, "%s", key), (void *)dataset);
         changes_list_files(scan->arena, dataset, &scan->files->needed);
-        refuse_data_as_output(input, scan->files->points->job->output_file, diagnostics);
+        refuse_data_as_output(input->skipped, input->file_span,
+                              scan->files->points->job->output_file, diagnostics);
     }
     report_ambiguities(input, dataset, diagnostics);
     return dataset;
@@ -138,6 +140,8 @@ InputFiles input_files_describe(const Points *points, bool may_be_missing,
     const Job *job = points->job;
     InputFiles files = {points, ARENA_NEW(arena, const Dataset **, job->inputs.count)};
     InputScan scan = {arena, &files, may_be_missing, .diagnostics = {arena, points}};
+    LIST_EACH(key, job->sweep)
+        refuse_data_as_output(key->skipped, key->span, job->output_file, diagnostics);
     for (int i = 0; i < job->inputs.count; i++) {
         const Input *input = &job->inputs.items[i];
         files.datasets[i] =
