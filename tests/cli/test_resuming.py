@@ -197,7 +197,7 @@ def test_another_plan_takes_up_the_state_of_a_loop(lapipe, first, second):
     lapipe.run(job, "--no-sync")
     expected = outcome(lapipe)
     with striker(lapipe, "--no-sync", *ALWAYS, *PLANS[first]) as faulty:
-        most = faulty.count("backend") * 2 // 3
+        most = faulty.count("backend") // 3
         assert faulty.run("backend", most, signal.SIGUSR2).status == STOPPED
     done = lapipe.run(job, "--no-sync", "--checkpoint", "ck", *PLANS[second])
     assert "the checkpoint is of another plan" in done.stderr

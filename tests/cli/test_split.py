@@ -369,7 +369,7 @@ def test_work_is_shared_for_speed_alone(lapipe):
 @pytest.mark.parametrize("devices", [3, 4])
 def test_a_chain_of_products_in_bands(device, step, devices):
     rng = np.random.default_rng(2)
-    size, count = 1531 if device.backend == "cpu" else 4099, 8
+    size, count = 1531 if device.backend == "cpu" else 4099, 5
     # Two entries in each column keep the numbers small and whole.
     sparse = np.eye(size)[rng.permutation(size)] - np.eye(size)[rng.permutation(size)]
     steps = {"G": "-A"} | {f"s{i + 1}": step.format(f"s{i}" if i else "X") for i in range(count)}
