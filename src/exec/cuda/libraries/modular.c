@@ -127,9 +127,11 @@ static Status begin(Enqueue *call, const BlasProduct *whole, GemmSizes most, Mod
     TRY(calls_take(call, modular_products(dtype_is_complex(dtype)) * 4 * most.rows * most.columns,
                    (void **)&residues->products, error));
     TRY(calls_take(call, sizeof(ResidueVerdict), (void **)&residues->verdict, error));
-    tile->product = (BlasProduct){
-        .scalars = {residues->verdict->scalars[0], residues->verdict->scalars[1], true},
-        .hermitian = whole->hermitian};
+    // With scalars on the device, herk copies from the host, which no conditional node can hold.
+    bool on_device = whole->scalars.on_device;
+    float(*scalars)[2] = on_device ? residues->verdict->scalars : residues->scalars;
+    tile->product = (BlasProduct){.scalars = {scalars[0], scalars[1], on_device},
+                                  .hermitian = whole->hermitian};
     return STATUS_OK;
 }
 

@@ -6,8 +6,6 @@
 #include "substitution.h"
 #include "tile_solves.h"
 
-#include <stdalign.h>
-
 // Measured on an H100.
 enum {
     SOLVE_ORDER = 3072,     // up to which a solve is one kernel
@@ -24,23 +22,15 @@ typedef struct Steps {
     Enqueue *call;
     DType dtype;
     unsigned *counters;
-    alignas(cuDoubleComplex) char constants[2][sizeof(cuDoubleComplex)];
 } Steps;
 
-#define MINUS_ONE(steps) ((const void *)(steps)->constants[0])
-#define ONE(steps) ((const void *)(steps)->constants[1])
+#define MINUS_ONE(steps) calls_integer((steps)->dtype, -1)
+#define ONE(steps) calls_integer((steps)->dtype, 1)
 
 // `length` is the most right-hand sides, or rows to be factored, that one kernel gets.
 static Status start_steps(Steps *steps, Enqueue *call, int64_t length, Error *error) {
     DType dtype = call->task->results[0].view.dtype;
     *steps = (Steps){call, dtype};
-    for (int i = 0; i < 2; i++) {
-        double value = i == 0 ? -1 : 1;
-        if (dtype_real_part(dtype) == DTYPE_FLOAT32)
-            memcpy(steps->constants[i], &(float){(float)value}, sizeof(float));
-        else
-            memcpy(steps->constants[i], &value, sizeof value);
-    }
     TRY(calls_take(call, tile_counter_bytes(length), (void **)&steps->counters, error));
     return calls_set_blas_workspace(call, error);
 }

@@ -4,6 +4,7 @@
 
 #include "ir/geqrt.h"
 #include "reflectors.h"
+#include "tile_solves.h"
 
 enum { SMALL_LEADING = 2 * GEQRT_WIDTH };
 
@@ -14,6 +15,7 @@ typedef struct PanelQr {
     Matrix v, bands[2];
     Matrix small[GEQRT_SMALL_MATRICES];
     int8_t *signs;
+    void *counters;
     int32_t *info;
 } PanelQr;
 
@@ -29,6 +31,7 @@ static Status begin(PanelQr *qr, const Operand *t, Error *error) {
     for (size_t i = 0; i < COUNT_OF(qr->small); i++)
         TRY(calls_take_matrix(call, dtype, SMALL_LEADING, SMALL_LEADING, &qr->small[i], error));
     TRY(calls_take(call, GEQRT_WIDTH, (void **)&qr->signs, error));
+    TRY(calls_take(call, tile_counter_bytes(qr->matrix.rows), &qr->counters, error));
     return calls_set_blas_workspace(call, error);
 }
 
@@ -105,9 +108,14 @@ static Status factor_panel(const PanelQr *qr, const ReflectorPanel *panel, Error
     // P.H P = R1.H R1, and Q1 = P inv(R1) by a solve, which is stable whatever R1 is.
     TRY(multiply(qr, adjoint(q), q, work, error));
     CUDA_TRY(launch_factor_gram(panel, false, one.factors, call->stream));
-    BLAS_TRY(q.dtype, trsm_64, CUBLAS_SIDE_RIGHT, CUBLAS_FILL_MODE_UPPER, CUBLAS_OP_N,
-             CUBLAS_DIAG_NON_UNIT, q.rows, width, calls_integer(q.dtype, 1), one.upper.data,
-             SMALL_LEADING, q.data, q.leading);
+    LowerSystems transposed = {panel->type,
+                               {one.upper.data, 0, SMALL_LEADING, 1},
+                               {q.data, 0, q.leading, 1},
+                               .members = 1,
+                               .order = width,
+                               .columns = q.rows,
+                               .workspace = qr->counters};
+    CUDA_TRY(launch_tile_solve(&transposed, call->stream));
     // Q1.H Q1 = R2.H R2, and Q1 - S R2 = V U. All these triangles are well conditioned.
     TRY(multiply(qr, adjoint(q), q, work, error));
     CUDA_TRY(launch_factor_gram(panel, true, two.factors, call->stream));

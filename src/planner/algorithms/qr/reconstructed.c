@@ -105,7 +105,7 @@ static double geqrt_flops(const Operation *operation) {
 }
 
 static double geqrt_waits(const Operation *operation) {
-    return 27 * count_panels(operation) + 0.6 * (double)shorter_side(operation->operands[0]);
+    return 27 * count_panels(operation) + 0.5 * (double)shorter_side(operation->operands[0]);
 }
 
 static double orgqrt_waits(const Operation *operation) {
@@ -114,7 +114,7 @@ static double orgqrt_waits(const Operation *operation) {
 
 static int64_t workspace(const Operation *operation) {
     const Shape *factored = operation->result;
-    return blas_workspace(operation) + 16 * KIB +
+    return blas_workspace(operation) + 16 * KIB + shape_rows(factored) +
            dtype_size(operation->dtype) *
                geqrt_workspace_elements(shape_rows(factored), shape_columns(factored));
 }
