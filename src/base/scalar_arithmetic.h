@@ -214,12 +214,6 @@ static inline double complex complex_log1p(double complex a) {
     return clog(complex_of(1 + x, y));
 }
 
-// lgamma itself writes the sign to a global, and programs run on several threads.
-static inline double real_lgamma(double a) {
-    int sign = 0;
-    return lgamma_r(a, &sign);
-}
-
 ALWAYS_INLINE int64_t integer_uniform(int64_t seed, int64_t stream, int64_t position) {
     return philox_uniform(philox_bits((uint64_t)seed, (uint64_t)stream, (uint64_t)position));
 }

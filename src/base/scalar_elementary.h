@@ -273,3 +273,46 @@ ALWAYS_INLINE double quick_atan2(double y, double x, bool single) {
     double angle = (eighths * M_PI_4 + sign * (high + u)) + (eighths * QUARTER_PI_LOW + sign * low);
     return ((most > 0x1p-900) & (most < 0x1p900)) ? copysign(angle, y) : NAN;
 }
+
+// The functions below are those above of an argument in which nothing cancels.
+
+ALWAYS_INLINE double quick_asin(double x, bool single) {
+    return quick_atan2(x, sqrt((1 - x) * (1 + x)), single);
+}
+
+ALWAYS_INLINE double quick_acos(double x, bool single) {
+    return quick_atan2(sqrt((1 - x) * (1 + x)), x, single);
+}
+
+ALWAYS_INLINE double quick_atan(double x, bool single) {
+    return quick_atan2(x, 1, single);
+}
+
+ALWAYS_INLINE double quick_sinh(double x, bool single) {
+    double grown = quick_expm1(fabs(x), single);
+    return copysign((grown + grown / (grown + 1)) / 2, x);
+}
+
+ALWAYS_INLINE double quick_cosh(double x, bool single) {
+    double grown = quick_exp(fabs(x), single);
+    return fabs(x) < (single ? 88 : 700) ? (grown + 1 / grown) / 2 : NAN;
+}
+
+ALWAYS_INLINE double quick_asinh(double x, bool single) {
+    return copysign(quick_log1p(fabs(x) + x * x / (1 + sqrt(1 + x * x)), single), x);
+}
+
+ALWAYS_INLINE double quick_acosh(double x, bool single) {
+    return quick_log1p(x >= 1 ? (x - 1) + sqrt((x - 1) * (x + 1)) : NAN, single);
+}
+
+ALWAYS_INLINE double quick_atanh(double x, bool single) {
+    return copysign(quick_log1p(2 * fabs(x) / (1 - fabs(x)), single) / 2, x);
+}
+
+// Exact for powers of two.
+ALWAYS_INLINE double quick_log2(double x, bool single) {
+    double k = 0;
+    double rest = quick_log(reduced_for_log(x, &k), single);
+    return is_positive_normal(x) ? k + rest * M_LOG2E : NAN;
+}

@@ -1,5 +1,7 @@
 #include "base/scalar_ops.h"
 
+#include "base/bessel.h"
+#include "base/incomplete_beta.h"
 #include "base/numbers.h"
 #include "base/scalar_arithmetic.h"
 
@@ -134,7 +136,7 @@ ON_REALS(QUICK, tanh, SAME, 1, quick_tanh(a, SINGLE), tanh(a))
 ON_REALS(QUICK, arctan2, SAME, 2, quick_atan2(a, b, SINGLE), atan2(a, b))
 ON_REALS(SERIAL, erf, SAME, 1, erf(a))
 ON_REALS(SERIAL, erfc, SAME, 1, erfc(a))
-ON_REALS(SERIAL, lgamma, SAME, 1, real_lgamma(a))
+ON_REALS(SERIAL, lgamma, SAME, 1, log_gamma(a))
 ON_REALS(VECTOR, floor, SAME, 1, floor(a))
 ON_REALS(VECTOR, ceil, SAME, 1, ceil(a))
 ON_REALS(VECTOR, round, SAME, 1, rint(a))
@@ -143,6 +145,31 @@ ON_REALS(VECTOR, maximum, SAME, 2, REAL_MAXIMUM(a, b))
 ON_REALS(QUICK, logb, SAME, 1, quick_logb(a), logb(a))
 ON_REALS(QUICK, ldexp, SAME, 2, quick_ldexp(a, b), real_ldexp(a, b))
 ON_REALS(VECTOR, below_one, SAME, 1, ((a < 1) & (a > 0x1.fffffep-1)) ? 0x1.fffffep-1 : a)
+ON_REALS(QUICK, arcsin, SAME, 1, quick_asin(a, SINGLE), asin(a))
+ON_REALS(QUICK, arccos, SAME, 1, quick_acos(a, SINGLE), acos(a))
+ON_REALS(QUICK, arctan, SAME, 1, quick_atan(a, SINGLE), atan(a))
+ON_REALS(QUICK, sinh, SAME, 1, quick_sinh(a, SINGLE), sinh(a))
+ON_REALS(QUICK, cosh, SAME, 1, quick_cosh(a, SINGLE), cosh(a))
+ON_REALS(QUICK, arcsinh, SAME, 1, quick_asinh(a, SINGLE), asinh(a))
+ON_REALS(QUICK, arccosh, SAME, 1, quick_acosh(a, SINGLE), acosh(a))
+ON_REALS(QUICK, arctanh, SAME, 1, quick_atanh(a, SINGLE), atanh(a))
+ON_REALS(QUICK, log2, SAME, 1, quick_log2(a, SINGLE), log2(a))
+ON_REALS(QUICK, hypot, SAME, 2, quick_cabs(complex_of(a, b)), hypot(a, b))
+ON_REALS(SERIAL, gamma, SAME, 1, tgamma(a))
+ON_REALS(SERIAL, gammainc, SAME, 2, incomplete_gamma(a, b, false))
+ON_REALS(SERIAL, gammaincc, SAME, 2, incomplete_gamma(a, b, true))
+ON_REALS(SERIAL, betainc, SAME, 3, incomplete_beta(a, b, c))
+ON_REALS(SERIAL, ndtr, SAME, 1, normcdf(a))
+ON_REALS(SERIAL, ndtri, SAME, 1, normcdfinv(a))
+ON_REALS(SERIAL, log_ndtr, SAME, 1, log_normcdf(a))
+ON_REALS(SERIAL, stdtr, SAME, 2, student_cdf(a, b))
+ON_REALS(SERIAL, j0, SAME, 1, j0(a))
+ON_REALS(SERIAL, j1, SAME, 1, j1(a))
+ON_REALS(SERIAL, y0, SAME, 1, y0(a))
+ON_REALS(SERIAL, y1, SAME, 1, y1(a))
+ON_REALS(SERIAL, i0, SAME, 1, cyl_bessel_i0(a))
+ON_REALS(SERIAL, i1, SAME, 1, cyl_bessel_i1(a))
+ON_REALS(SERIAL, kv, SAME, 2, bessel_k(a, b))
 // NOLINTEND(performance-type-promotion-in-math-fn)
 
 ON_PAIRS(QUICK, multiply, SAME, 2, quick_multiply(a, b), ((Complex128)a * b))
@@ -171,6 +198,15 @@ ON_PAIRS(SERIAL, minimum, SAME, 2, complex_has_nan(a) || complex_before(a, b) ? 
 ON_PAIRS(SERIAL, maximum, SAME, 2, complex_has_nan(a) || complex_before(b, a) ? a : b)
 ON_PAIRS(QUICK, logb, PART, 1, quick_logb(larger_part(a)), logb(larger_part(a)))
 ON_PAIRS(QUICK, ldexp, SAME, 2, complex_of(quick_ldexp(creal(a), creal(b)), quick_ldexp(cimag(a), creal(b))), complex_ldexp(a, b))
+ON_PAIRS(SERIAL, arcsin, SAME, 1, casin(a))
+ON_PAIRS(SERIAL, arccos, SAME, 1, cacos(a))
+ON_PAIRS(SERIAL, arctan, SAME, 1, catan(a))
+ON_PAIRS(SERIAL, sinh, SAME, 1, csinh(a))
+ON_PAIRS(SERIAL, cosh, SAME, 1, ccosh(a))
+ON_PAIRS(SERIAL, arcsinh, SAME, 1, casinh(a))
+ON_PAIRS(SERIAL, arccosh, SAME, 1, cacosh(a))
+ON_PAIRS(SERIAL, arctanh, SAME, 1, catanh(a))
+ON_PAIRS(SERIAL, log2, SAME, 1, clog(a) / M_LN2)
 
 #define INTEGERS(name) [DTYPE_BOOL] = name##_bool, [DTYPE_INT32] = name##_int32, [DTYPE_INT64] = name##_int64
 #define REALS(name) [DTYPE_FLOAT32] = name##_float32, [DTYPE_FLOAT64] = name##_float64
@@ -225,6 +261,31 @@ const ScalarOpInfo scalar_ops[SCALAR_OP_COUNT] = {
     [SCALAR_BELOW_ONE]    = {"below_one", 1, YIELD_SAME, {REALS(below_one)}},
     [SCALAR_UNIFORM]      = {"uniform", 3, YIELD_SAME, {[DTYPE_INT64] = uniform_int64}},
     [SCALAR_NORMAL]       = {"normal", 3, YIELD_SAME, {[DTYPE_INT64] = normal_int64}},
+    [SCALAR_ARCSIN]       = {"arcsin", 1, YIELD_SAME, {REALS(arcsin), PAIRS(arcsin)}},
+    [SCALAR_ARCCOS]       = {"arccos", 1, YIELD_SAME, {REALS(arccos), PAIRS(arccos)}},
+    [SCALAR_ARCTAN]       = {"arctan", 1, YIELD_SAME, {REALS(arctan), PAIRS(arctan)}},
+    [SCALAR_SINH]         = {"sinh", 1, YIELD_SAME, {REALS(sinh), PAIRS(sinh)}},
+    [SCALAR_COSH]         = {"cosh", 1, YIELD_SAME, {REALS(cosh), PAIRS(cosh)}},
+    [SCALAR_ARCSINH]      = {"arcsinh", 1, YIELD_SAME, {REALS(arcsinh), PAIRS(arcsinh)}},
+    [SCALAR_ARCCOSH]      = {"arccosh", 1, YIELD_SAME, {REALS(arccosh), PAIRS(arccosh)}},
+    [SCALAR_ARCTANH]      = {"arctanh", 1, YIELD_SAME, {REALS(arctanh), PAIRS(arctanh)}},
+    [SCALAR_LOG2]         = {"log2", 1, YIELD_SAME, {REALS(log2), PAIRS(log2)}},
+    [SCALAR_HYPOT]        = {"hypot", 2, YIELD_SAME, {REALS(hypot)}},
+    [SCALAR_GAMMA]        = {"gamma", 1, YIELD_SAME, {REALS(gamma)}},
+    [SCALAR_GAMMAINC]     = {"gammainc", 2, YIELD_SAME, {REALS(gammainc)}},
+    [SCALAR_GAMMAINCC]    = {"gammaincc", 2, YIELD_SAME, {REALS(gammaincc)}},
+    [SCALAR_BETAINC]      = {"betainc", 3, YIELD_SAME, {REALS(betainc)}},
+    [SCALAR_NDTR]         = {"ndtr", 1, YIELD_SAME, {REALS(ndtr)}},
+    [SCALAR_NDTRI]        = {"ndtri", 1, YIELD_SAME, {REALS(ndtri)}},
+    [SCALAR_LOG_NDTR]     = {"log_ndtr", 1, YIELD_SAME, {REALS(log_ndtr)}},
+    [SCALAR_STDTR]        = {"stdtr", 2, YIELD_SAME, {REALS(stdtr)}},
+    [SCALAR_J0]           = {"j0", 1, YIELD_SAME, {REALS(j0)}},
+    [SCALAR_J1]           = {"j1", 1, YIELD_SAME, {REALS(j1)}},
+    [SCALAR_Y0]           = {"y0", 1, YIELD_SAME, {REALS(y0)}},
+    [SCALAR_Y1]           = {"y1", 1, YIELD_SAME, {REALS(y1)}},
+    [SCALAR_I0]           = {"i0", 1, YIELD_SAME, {REALS(i0)}},
+    [SCALAR_I1]           = {"i1", 1, YIELD_SAME, {REALS(i1)}},
+    [SCALAR_KV]           = {"kv", 2, YIELD_SAME, {REALS(kv)}},
 };
 // clang-format on
 

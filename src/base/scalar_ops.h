@@ -57,8 +57,38 @@ typedef enum ScalarOp {
     // Of a seed, a stream and a position, all int64, in the units that base/philox.h gives.
     SCALAR_UNIFORM,
     SCALAR_NORMAL,
+    // The device has the rest in kernels/special_ops.cuh.
+    SCALAR_ARCSIN,
+    SCALAR_ARCCOS,
+    SCALAR_ARCTAN,
+    SCALAR_SINH,
+    SCALAR_COSH,
+    SCALAR_ARCSINH,
+    SCALAR_ARCCOSH,
+    SCALAR_ARCTANH,
+    SCALAR_LOG2,
+    SCALAR_HYPOT,
+    SCALAR_GAMMA,
+    SCALAR_GAMMAINC,
+    SCALAR_GAMMAINCC,
+    SCALAR_BETAINC,
+    SCALAR_NDTR,
+    SCALAR_NDTRI,
+    SCALAR_LOG_NDTR,
+    SCALAR_STDTR,
+    SCALAR_J0,
+    SCALAR_J1,
+    SCALAR_Y0,
+    SCALAR_Y1,
+    SCALAR_I0,
+    SCALAR_I1,
+    SCALAR_KV,
     SCALAR_OP_COUNT,
 } ScalarOp;
+
+static inline bool scalar_op_is_special(ScalarOp op) {
+    return op >= SCALAR_ARCSIN;
+}
 
 // The type of a result, given the one type that the arguments have.
 typedef enum Yield { YIELD_SAME, YIELD_BOOL, YIELD_REAL_PART } Yield;

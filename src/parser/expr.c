@@ -177,7 +177,10 @@ static Expr *parse_items(Parser *parser, Expr *parent, Expr *(*parse_item)(Parse
 
 static Expr *parse_argument(Parser *parser) {
     Expr *expr = parse_expression(parser);
-    if (expr->kind != EXPR_NAME || !accept(parser, "="))
+    // nan_to_num has an option that is spelt as a literal.
+    bool is_word =
+        expr->kind == EXPR_NAME || (expr->kind == EXPR_NUMBER && is_same(expr->text, "nan"));
+    if (!is_word || !accept(parser, "="))
         return expr;
     expr->kind = EXPR_KEYWORD;
     return adopt(parser, expr, parse_expression(parser));

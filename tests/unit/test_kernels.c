@@ -41,7 +41,7 @@ static void test_every_scalar_op_in_every_type(void **state) {
             text_append(source, "((%s_ *)out)[%d] = op_cast<%s_>(in[0]);\n", dtype_names[to],
                         99 * to, dtype_names[to]);
         for (ScalarOp op = SCALAR_WHERE; op < SCALAR_OP_COUNT; op++) {
-            static const char *const arguments[] = {"in[0]", "in[0], in[1]", "*out, in[0], in[1]"};
+            static const char *const arguments[] = {"in[0]", "in[0], in[1]", "in[0], in[1], in[2]"};
             Yield yield = scalar_ops[op].yield;
             DType result = yield == YIELD_SAME   ? from
                            : yield == YIELD_BOOL ? DTYPE_BOOL
@@ -49,8 +49,10 @@ static void test_every_scalar_op_in_every_type(void **state) {
             // The planner widens bools for arithmetic that has no meaning on them.
             bool widened = from == DTYPE_BOOL && op >= SCALAR_FLOOR_DIVIDE && op <= SCALAR_NEGATE;
             if (scalar_op_takes(op, dtype_kind(from)) && !widened)
-                text_append(source, "((%s_ *)out)[%d] = op_%s(%s);\n", dtype_names[result], op,
-                            scalar_ops[op].name, arguments[scalar_ops[op].arity - 1]);
+                text_append(source, "((%s_ *)out)[%d] = %sop_%s(%s);\n", dtype_names[result], op,
+                            scalar_op_is_special(op) ? "special::" : "", scalar_ops[op].name,
+                            op == SCALAR_WHERE ? "*out, in[0], in[1]"
+                                               : arguments[scalar_ops[op].arity - 1]);
         }
         text_append(source, "}\n");
     }

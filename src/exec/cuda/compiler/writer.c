@@ -140,7 +140,8 @@ static void write_access(Writer *writer, const Nest *nest, const Instruction *in
 
 void writer_application(Writer *writer, const Instruction *instruction) {
     const ScalarOpInfo *info = &scalar_ops[instruction->op];
-    text_append(writer->source, "op_%s", info->name);
+    text_append(writer->source, "%sop_%s", scalar_op_is_special(instruction->op) ? "special::" : "",
+                info->name);
     if (instruction->op == SCALAR_CAST)
         text_append(writer->source, "<%s_>", dtype_names[instruction->dtype]);
     for (int i = 0; i < info->arity; i++)

@@ -13,6 +13,7 @@ const Family function_families[] = {
     {"parts", part_functions},
     {"norms", norm_functions},
     {"elementwise", math_functions},
+    {"special functions", special_functions},
     {"reductions", reduction_functions},
     {"scans and order", order_functions},
     {"Fourier", fourier_functions},

@@ -2,11 +2,11 @@
 #include "planner/frontend/functions/conversion.h"
 #include "planner/frontend/functions/ops.h"
 
+#include <complex.h>
 #include <float.h>
 #include <math.h>
 
-// The variant is the scalar operation, and the parameters are its arguments.
-static const Value *build_operation(Call *call) {
+const Value *ops_build_operation(Call *call) {
     const Value *arguments[SCALAR_MAX_ARITY] = {0};
     for (int i = 0; i < SCALAR_MAX_ARITY; i++)
         arguments[i] = call->arguments[i].value;
@@ -16,7 +16,7 @@ static const Value *build_operation(Call *call) {
 
 static const Value *build_real_function(Call *call) {
     const Value *x = call->arguments[0].value;
-    return value_kind(x) == KIND_COMPLEX ? build_operation(call) : x;
+    return value_kind(x) == KIND_COMPLEX ? ops_build_operation(call) : x;
 }
 
 static const Value *build_conj(Call *call) {
@@ -63,7 +63,7 @@ static const Value *build_round(Call *call) {
     int64_t decimals = argument->integer;
     bool inexact = dtype_is_inexact(value_dtype(x));
     if (decimals == 0 || (decimals > 0 && !inexact))
-        return build_operation(call);
+        return ops_build_operation(call);
     int most = largest_exponents[dtype_real_part(value_dtype(x))];
     if (decimals < -most || decimals > most)
         return graph_fail_at(graph, argument->span,
@@ -91,12 +91,79 @@ static const Value *build_astype(Call *call) {
     return conversion_apply(call, call->arguments[0].value);
 }
 
-#define OPERATION(function_name, op, text, ...)                                                    \
-    {                                                                                              \
-        .name = (function_name), .help = (text), .parameters = {__VA_ARGS__}, .variant = (op),     \
-        .build = build_operation                                                                   \
+static const Value *build_logaddexp(Call *call) {
+    Graph *graph = call->graph;
+    const Value *given[] = {call->arguments[0].value, call->arguments[1].value};
+    Type type = build_inexact_type(given, 2);
+    const Value *a = value_inherit_column(graph, build_cast(graph, given[0], type), given[0]);
+    const Value *b = value_inherit_column(graph, build_cast(graph, given[1], type), given[1]);
+    const Value *most =
+        ops_elementwise(graph, "logaddexp", SCALAR_MAXIMUM, (const Value *[]){a, b});
+    if (!most || !ops_require_real(call, most))
+        return NULL;
+    // Equal infinities have no difference.
+    const Value *gap = build_zero_where(graph, build_equal(graph, a, b),
+                                        build_subtract(graph, build_minimum(graph, a, b), most));
+    const Value *rest = build_unary(graph, SCALAR_LOG1P, build_unary(graph, SCALAR_EXP, gap));
+    return value_inherit_column(graph, build_add(graph, most, rest), most);
+}
+
+enum { TO_RADIANS, TO_DEGREES };
+
+static const Value *build_angle_unit(Call *call) {
+    Graph *graph = call->graph;
+    const Value *x = call->arguments[0].value;
+    if (!ops_require_real(call, x))
+        return NULL;
+    double factor = call->function->variant == TO_RADIANS ? M_PI / 180 : 180 / M_PI;
+    return value_inherit_column(graph, build_multiply(graph, x, build_real(graph, factor)), x);
+}
+
+static const Value *part_is_infinite(Graph *graph, const Value *part) {
+    return build_equal(graph, build_abs(graph, part), build_real(graph, INFINITY));
+}
+
+static const Value *build_isinf(Call *call) {
+    Graph *graph = call->graph;
+    const Value *x = call->arguments[0].value;
+    const Value *found = part_is_infinite(graph, build_real_part(graph, x));
+    if (value_kind(x) == KIND_COMPLEX)
+        found = build_or(graph, found, part_is_infinite(graph, build_imaginary_part(graph, x)));
+    return value_inherit_column(graph, found, x);
+}
+
+static const Value *replace_in_part(const Call *call, const Value *part) {
+    static const char *const names[] = {"nan", "posinf", "neginf"};
+    Graph *graph = call->graph;
+    double largest = value_dtype(part) == DTYPE_FLOAT32 ? FLT_MAX : DBL_MAX;
+    const double defaults[] = {0, largest, -largest};
+    const Value *found[] = {build_is_nan(graph, part),
+                            build_equal(graph, part, build_real(graph, INFINITY)),
+                            build_equal(graph, part, build_real(graph, -INFINITY))};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        const Argument *given = call_argument(call, names[i]);
+        if (!ops_require_scalar(call, names[i]) ||
+            (given->present && !ops_require_real(call, given->value)))
+            return NULL;
+        const Value *number = given->present ? given->value : build_real(graph, defaults[i]);
+        part = build_where(graph, found[i], build_cast(graph, number, value_type(part)), part);
     }
-#define UNARY(function_name, op, text) OPERATION(function_name, op, text, ARRAY("x"))
+    return part;
+}
+
+static const Value *build_nan_to_num(Call *call) {
+    Graph *graph = call->graph;
+    const Value *x = call->arguments[0].value;
+    if (!dtype_is_inexact(value_dtype(x)))
+        return x;
+    const Value *result = replace_in_part(call, build_real_part(graph, x));
+    if (result && value_kind(x) == KIND_COMPLEX) {
+        const Value *unit = build_constant(graph, (Scalar){DTYPE_COMPLEX128, {.pair = I}});
+        const Value *imaginary = replace_in_part(call, build_imaginary_part(graph, x));
+        result = build_add(graph, result, build_multiply(graph, imaginary, unit));
+    }
+    return result ? value_inherit_column(graph, result, x) : NULL;
+}
 
 const Function math_functions[] = {
     UNARY("abs", SCALAR_ABS, "The absolute value; real for complex numbers."),
@@ -107,10 +174,36 @@ const Function math_functions[] = {
     UNARY("log", SCALAR_LOG, "The natural logarithm; NaN for a negative real."),
     UNARY("log1p", SCALAR_LOG1P, "log(1 + x), accurate near 0."),
     UNARY("log10", SCALAR_LOG10, "The logarithm to base 10."),
+    UNARY("log2", SCALAR_LOG2, "The logarithm to base 2."),
+    {.name = "logaddexp",
+     .help = "log(exp(a) + exp(b)), without overflow.",
+     .parameters = {ARRAY("a"), ARRAY("b")},
+     .build = build_logaddexp},
     UNARY("sin", SCALAR_SIN, "The sine, with x in radians."),
     UNARY("cos", SCALAR_COS, "The cosine, with x in radians."),
     UNARY("tan", SCALAR_TAN, "The tangent, with x in radians."),
+    UNARY("arcsin", SCALAR_ARCSIN, "The inverse sine; NaN for a real beyond -1 and 1."),
+    UNARY("arccos", SCALAR_ARCCOS, "The inverse cosine; NaN for a real beyond -1 and 1."),
+    UNARY("arctan", SCALAR_ARCTAN, "The inverse tangent."),
+    UNARY("sinh", SCALAR_SINH, "The hyperbolic sine."),
+    UNARY("cosh", SCALAR_COSH, "The hyperbolic cosine."),
     UNARY("tanh", SCALAR_TANH, "The hyperbolic tangent."),
+    UNARY("arcsinh", SCALAR_ARCSINH, "The inverse hyperbolic sine."),
+    UNARY("arccosh", SCALAR_ARCCOSH, "The inverse hyperbolic cosine; NaN for a real below 1."),
+    UNARY("arctanh", SCALAR_ARCTANH,
+          "The inverse hyperbolic tangent; NaN for a real beyond -1 and 1."),
+    OPERATION("hypot", SCALAR_HYPOT, "sqrt(a**2 + b**2), without overflow or underflow.",
+              ARRAY("a"), ARRAY("b")),
+    {.name = "deg2rad",
+     .help = "An angle in degrees, in radians.",
+     .parameters = {ARRAY("x")},
+     .variant = TO_RADIANS,
+     .build = build_angle_unit},
+    {.name = "rad2deg",
+     .help = "An angle in radians, in degrees.",
+     .parameters = {ARRAY("x")},
+     .variant = TO_DEGREES,
+     .build = build_angle_unit},
     OPERATION("arctan2", SCALAR_ARCTAN2, "The angle of the point (x, y), from -pi to pi.",
               ARRAY("y"), ARRAY("x")),
     UNARY("erf", SCALAR_ERF, "The error function of real numbers."),
@@ -140,6 +233,18 @@ const Function math_functions[] = {
      .build = build_angle},
     UNARY("isnan", SCALAR_ISNAN, "True where x is NaN, in either part if it is complex."),
     UNARY("isfinite", SCALAR_ISFINITE, "True where x is neither infinite nor NaN."),
+    {.name = "isinf",
+     .help = "True where x is infinite, in either part if it is complex.",
+     .parameters = {ARRAY("x")},
+     .build = build_isinf},
+    {.name = "nan_to_num",
+     .help =
+         "x with numbers in place of NaN and the infinities; by default 0 and the type's largest.",
+     .parameters = {ARRAY("x"),
+                    {"nan", .default_text = "0", .keyword_only = true, .is_scalar = true},
+                    {"posinf", .default_text = "None", .is_scalar = true},
+                    {"neginf", .default_text = "None", .is_scalar = true}},
+     .build = build_nan_to_num},
     OPERATION("minimum", SCALAR_MINIMUM, "The smaller of each pair; NaN if either is.", ARRAY("a"),
               ARRAY("b")),
     OPERATION("maximum", SCALAR_MAXIMUM, "The larger of each pair; NaN if either is.", ARRAY("a"),

@@ -12,6 +12,7 @@ extern const Function product_functions[];
 extern const Function part_functions[];
 extern const Function norm_functions[];
 extern const Function math_functions[];
+extern const Function special_functions[];
 extern const Function reduction_functions[];
 extern const Function order_functions[];
 extern const Function fourier_functions[];
@@ -23,6 +24,7 @@ extern const Function random_functions[];
 
 bool ops_check_size(Graph *graph, const Shape *shape);
 bool ops_require_scalar(const Call *call, const char *parameter);
+bool ops_require_real(const Call *call, const Value *value); // integers and bools too
 bool ops_require_vector(const Call *call, const Argument *argument);
 bool ops_require_matrix(const Call *call, const Argument *argument);
 bool ops_require_square(const Call *call, const Argument *argument);
@@ -60,6 +62,18 @@ const Value *ops_operator(Graph *graph, const char *symbol, const Value *a, cons
 // `name` stands for the operation in messages.
 const Value *ops_elementwise(Graph *graph, const char *name, ScalarOp op,
                              const Value *const *arguments);
+
+// math.c
+
+// The variant is the scalar operation, and the parameters are its arguments.
+const Value *ops_build_operation(Call *call);
+
+#define OPERATION(function_name, op, text, ...)                                                    \
+    {                                                                                              \
+        .name = (function_name), .help = (text), .parameters = {__VA_ARGS__}, .variant = (op),     \
+        .build = ops_build_operation                                                               \
+    }
+#define UNARY(function_name, op, text) OPERATION(function_name, op, text, ARRAY("x"))
 
 // products.c
 

@@ -21,6 +21,12 @@ bool ops_require_scalar(const Call *call, const char *parameter) {
                          parameter, shape_text(argument->value->shape).chars);
 }
 
+bool ops_require_real(const Call *call, const Value *value) {
+    return value_kind(value) != KIND_COMPLEX ||
+           graph_fail(call->graph, "%s does not take %s values", call->function->name,
+                      dtype_names[value_dtype(value)]);
+}
+
 static bool require(const Call *call, const Argument *argument, bool fits, const char *wanted) {
     return fits ||
            graph_fail_at(call->graph, argument->span, "%s needs a %s here, not shape %s",

@@ -73,9 +73,9 @@ static int instruction_count(const Program *program) {
     int count = program->length;
     for (const Instruction *at = program->code; at < program->code + program->length; at++) {
         ScalarOp op = at->op;
-        if (at->kind == INSTRUCTION_APPLY && ((op >= SCALAR_FLOOR_DIVIDE && op <= SCALAR_POWER) ||
-                                              (op >= SCALAR_EXP && op <= SCALAR_LGAMMA) ||
-                                              op == SCALAR_UNIFORM || op == SCALAR_NORMAL))
+        if (at->kind == INSTRUCTION_APPLY &&
+            ((op >= SCALAR_FLOOR_DIVIDE && op <= SCALAR_POWER) ||
+             (op >= SCALAR_EXP && op <= SCALAR_LGAMMA) || op >= SCALAR_UNIFORM))
             count += ROUTINE_INSTRUCTIONS * (dtype_is_complex(at->dtype) ? 4 : 1);
     }
     return count;

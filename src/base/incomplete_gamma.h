@@ -1,0 +1,168 @@
+// The regularised incomplete gamma functions, for the host and the device. The smaller of the two
+// is computed directly, so that both keep their relative accuracy in the tails.
+#pragma once
+
+#include "normal_distribution.h"
+
+#define SPECIAL_EPSILON 0x1p-53
+
+// A continued fraction that takes more terms gives NaN.
+enum { SPECIAL_MOST_TERMS = 1 << 20, STIRLING_FROM = 10, STIRLING_TERMS = 6 };
+
+HOST_DEVICE double log_gamma(double a) {
+#ifdef __CUDACC__
+    return lgamma(a);
+#else
+    int sign = 0; // lgamma would write it to a global
+    return lgamma_r(a, &sign);
+#endif
+}
+
+// log(gamma(1 + a)), with what rounding 1 + a loses put back by the slope at 0.
+HOST_DEVICE double log_gamma_1p(double a) {
+    return log_gamma(1 + a) - 0.5772156649015329 * (a - ((1 + a) - 1));
+}
+
+// That of a^-(2k + 1) in Stirling's series.
+HOST_DEVICE double stirling_coefficient(int k) {
+    const double series[STIRLING_TERMS] = {1. / 12,    -1. / 360, 1. / 1260,
+                                           -1. / 1680, 1. / 1188, -691. / 360360};
+    return series[k];
+}
+
+// log(gamma(a) / (sqrt(2 pi / a) (a / e)^a))
+HOST_DEVICE double stirling_error(double a) {
+    if (a < STIRLING_FROM)
+        return log_gamma(a) - (a - 0.5) * log(a) + a - SPECIAL_LOG_ROOT_TWO_PI;
+    double inverse = 1 / a;
+    double sum = 0;
+    for (int k = STIRLING_TERMS - 1; k >= 0; k--)
+        sum = sum * (inverse * inverse) + stirling_coefficient(k);
+    return sum * inverse;
+}
+
+// a log(a / mean) - excess, where `excess` is a - mean, without cancellation (Loader, 2000).
+HOST_DEVICE double deviance(double a, double mean, double excess) {
+    double v = excess / 2 / (a / 2 + mean / 2);
+    if (!(fabs(v) < 0.5)) {
+        double ratio = a / mean;
+        return a * (ratio > 1e-300 && ratio < 1e300 ? log(ratio) : log(a) - log(mean)) - excess;
+    }
+    double sum = 0;
+    double power = v * v;
+    for (int k = 3; power > SPECIAL_EPSILON * fabs(v); k += 2, power *= v * v)
+        sum += power / k;
+    return excess * v + 2 * v * sum * a;
+}
+
+// x^a exp(-x) / gamma(a + 1)
+HOST_DEVICE double gamma_prefactor(double a, double x) {
+    if (a < STIRLING_FROM)
+        return exp(a * log(x) - x - log_gamma(a + 1));
+    return exp(-deviance(a, x, a - x) - stirling_error(a)) / sqrt(2 * SPECIAL_PI * a);
+}
+
+HOST_DEVICE double lower_gamma_series(double a, double x) {
+    double sum = 1;
+    double term = 1;
+    for (int k = 1; term > SPECIAL_EPSILON * sum; k++) {
+        term *= x / (a + k);
+        sum += term;
+    }
+    return gamma_prefactor(a, x) * sum;
+}
+
+// For a small a and x, where the lower function is near 1.
+HOST_DEVICE double upper_gamma_series(double a, double x) {
+    double sum = 0;
+    double power = 1;
+    for (int k = 1; fabs(power) > SPECIAL_EPSILON; k++) {
+        power *= -x / k;
+        sum += power / (a + k);
+    }
+    double leading = expm1(a * log(x) - log_gamma_1p(a));
+    return -leading - (1 + leading) * a * sum;
+}
+
+// A continued fraction as the sum of the differences of its convergents (Steed's method).
+typedef struct Fraction {
+    double value, change, ratio;
+} Fraction;
+
+// first + above / (below + ...)
+HOST_DEVICE Fraction fraction_start(double first, double above, double below) {
+    Fraction fraction = {first + above / below, above / below, 1 / below};
+    return fraction;
+}
+
+HOST_DEVICE void fraction_extend(Fraction *fraction, double above, double below) {
+    double ratio = 1 / (below + above * fraction->ratio);
+    fraction->change *= -above * fraction->ratio * ratio;
+    fraction->value += fraction->change;
+    fraction->ratio = ratio;
+}
+
+HOST_DEVICE bool fraction_is_changing(const Fraction *fraction) {
+    return fabs(fraction->change) > SPECIAL_EPSILON * fabs(fraction->value);
+}
+
+// Legendre's continued fraction.
+HOST_DEVICE double upper_gamma_fraction(double a, double x) {
+    double prefactor = a * gamma_prefactor(a, x);
+    if (prefactor == 0)
+        return 0;
+    Fraction fraction = fraction_start(0, 1, x - a + 1);
+    for (int k = 1; fraction_is_changing(&fraction); k++)
+        fraction_extend(&fraction, k * (a - k), x - a + (2 * k + 1));
+    return prefactor * fraction.value;
+}
+
+// Temme's uniform expansion (DLMF 8.12), for a large a with x near it. Row k has the Taylor
+// coefficients of c_k(eta).
+HOST_DEVICE double gamma_expansion(double a, double x, bool upper) {
+    const double series[5][14] = {
+        {-0.3333333333333333, 0.08333333333333333, -0.014814814814814815, 0.0011574074074074073,
+         0.0003527336860670194, -0.0001787551440329218, 3.919263178522438e-05,
+         -2.185448510679992e-06, -1.85406221071516e-06, 8.296711340953087e-07,
+         -1.7665952736826078e-07, 6.707853543401498e-09, 1.0261809784240309e-08,
+         -4.382036018453353e-09},
+        {-0.001851851851851852, -0.003472222222222222, 0.0026455026455026454,
+         -0.0009902263374485596, 0.00020576131687242798, -4.018775720164609e-07,
+         -1.8098550334489977e-05, 7.64916091608111e-06, -1.6120900894563446e-06,
+         4.647127802807434e-09, 1.378633446915721e-07, -5.752545603517705e-08},
+        {0.004133597883597883, -0.0026813271604938273, 0.0007716049382716049,
+         2.0093878600823047e-06, -0.0001073665322636516, 5.2923448829120125e-05,
+         -1.2760635188618728e-05, 3.423578734096138e-08, 1.3721957309062934e-06,
+         -6.298992138380055e-07},
+        {0.0006494341563786008, 0.00022947209362139917, -0.0004691894943952557,
+         0.00026772063206283885, -7.561801671883977e-05, -2.396505113867297e-07,
+         1.1082654115347302e-05, -5.6749528269915965e-06},
+        {-0.0008618882909167117, 0.0007840392217200666, -0.0002990724803031902,
+         -1.4638452578843418e-06, 6.641498215465122e-05, -3.968365047179435e-05}};
+    double exponent = deviance(a, x, a - x);
+    double eta = copysign(sqrt(2 * exponent / a), x - a);
+    double sum = 0;
+    for (int k = 4; k >= 0; k--)
+        sum = sum / a + horner(eta, series[k], 14 - 2 * k);
+    double sign = upper ? 1 : -1;
+    return erfc(sign * copysign(sqrt(exponent), eta)) / 2 +
+           sign * sum * exp(-exponent) / sqrt(2 * SPECIAL_PI * a);
+}
+
+// P(a, x), or Q(a, x) = 1 - P(a, x) if `upper`.
+HOST_DEVICE double incomplete_gamma(double a, double x, bool upper) {
+    if (!(a >= 0 && x >= 0) || (a == x && (a == 0 || isinf(a))))
+        return SPECIAL_NAN;
+    if (x == 0 || isinf(a))
+        return upper;
+    if (a == 0 || isinf(x))
+        return !upper;
+    if (a > 200 && fabs(x - a) < 0.35 * a)
+        return gamma_expansion(a, x, upper);
+    if (upper && a < 1 && x < a + 2)
+        return upper_gamma_series(a, x);
+    // The series is the quicker a little beyond the mean too, while 1 - P loses few digits.
+    bool is_lower = x < a + 2;
+    double direct = is_lower ? lower_gamma_series(a, x) : upper_gamma_fraction(a, x);
+    return is_lower == upper ? 1 - direct : fmin(direct, 1.0);
+}
