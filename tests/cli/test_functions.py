@@ -112,7 +112,6 @@ def test_an_argument_is_computed_once(lapipe):
         ({"f(x)": "f(x)"}, "f(1)", "functions form a cycle: f -> f"),
         ({"f(x)": "g(x)", "g(x)": "1 + f(x)"}, "1", "functions form a cycle: f -> g -> f"),
         ({"f(x)": "x + y"}, "f(1)", "steps form a cycle: y -> y"),
-        ({"sum(x)": "x"}, "1", "'sum' is already a built-in function"),
         ({"f(x)": "x", "f(a, b)": "a"}, "1", "'f' is already a function, on line 3"),
         ({"f(x, x)": "x"}, "f(1, 2)", "parameter 'x' is named twice"),
         ({"f(x=1)": "x"}, "f(1)", "with no default"),

@@ -122,8 +122,8 @@ def test_indices_far_out_of_range_fail_the_job(device, formula):
 @pytest.mark.parametrize(
     ("formula", "status", "message"),
     [
-        ("A[A > 0]", 1, "multiply by the mask"),
-        ("A[rows, rows]", 1, "an index may have one array"),
+        ("A[A > mean(A)]", 1, "multiply by the mask"),
+        ("A[rows, rows[1:]]", 1, "shapes (6,) and (5,) do not broadcast in an index"),
         ("A[A[0]]", 1, "an index must be an integer, not float64"),
         ("A[rows:]", 1, "a slice's bound must be a scalar, not shape (6,)"),
         ("A[k:]", 1, "the length of this slice depends on a value computed"),

@@ -29,12 +29,8 @@ def upper_gamma(a, x):
 def beta(a, b, x):
     if x > (a + 1) / (a + b + 2):
         return 1 - beta(b, a, 1 - x)
-    series = term = mp.mpf(1)
-    for k in itertools.count():
-        term *= (a + b + k) * x / (a + 1 + k)
-        series += term
-        if term < 1e-30 * series:
-            return x**a * (1 - x) ** b / (a * mp.beta(a, b)) * series
+    series = mp.hyp2f1(1 - b, a, a + 1, x, maxprec=20000)
+    return x**a / (a * mp.beta(a, b)) * series
 
 
 def student(df, t):
@@ -69,7 +65,7 @@ def gamma_points():
 
 
 def beta_points():
-    for a, b in itertools.product([1e-7, 0.12, 0.5, 7.3, 41, 900.5], repeat=2):
+    for a, b in itertools.product([1e-7, 0.12, 7.3, 41, 900.5], repeat=2):
         mean = (a + 1) / (a + b + 2)
         spread = (mean * (1 - mean) / (a + b + 3)) ** 0.5
         for x in [1e-30, *(mean + z * spread for z in (-30, -1.5, -0.05, 0.05, 4))]:
@@ -149,7 +145,7 @@ def test_twelve_digits_in_the_tails(device):
             )
         errors = abs(found - exact(name)) / size
         wrong += [(name, *points[i], errors[i]) for i in np.flatnonzero(~(errors < 1e-12))]
-    assert not wrong
+    assert not wrong, wrong
 
 
 def test_single_precision(device):

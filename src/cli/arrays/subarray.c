@@ -1,5 +1,6 @@
 #include "cli/arrays/subarray.h"
 
+#include "io/input/memory_sink.h"
 #include "parser/number.h"
 
 #include <inttypes.h>
@@ -151,18 +152,12 @@ Status subarray_stream(Arena *arena, const Subarray *subarray, RegionSink sink, 
     return sink(context, picked, region_contiguous(0, bytes), error);
 }
 
-static Status scatter(void *elements, const void *bytes, Region region, Error *error) {
-    (void)error;
-    region_scatter(region, elements, bytes);
-    return STATUS_OK;
-}
-
 Status subarray_read(Arena *arena, const Subarray *subarray, const char **elements, Error *error) {
     Shape shape = subarray_shape(subarray);
     char *room = arena_allocate(arena, (size_t)shape_count(&shape),
                                 (size_t)subarray_element_bytes(subarray));
     *elements = room;
-    return subarray_stream(arena, subarray, scatter, room, error);
+    return subarray_stream(arena, subarray, memory_sink, room, error);
 }
 
 int64_t subarray_position(const Subarray *subarray, const int64_t *index) {

@@ -4,6 +4,7 @@
 #include "driver/sweep/diagnostics.h"
 #include "io/input/changes.h"
 #include "io/input/join.h"
+#include "io/input/memory_sink.h"
 #include "io/input/metadata.h"
 #include "io/output/record.h"
 
@@ -162,6 +163,10 @@ const Dataset *input_files_at(const InputFiles *files, int point, int input) {
     return files->datasets[input][points_combination_at(files->points, keys, point)];
 }
 
+static Status read_box(const void *dataset, const Box *box, void *elements, Error *error) {
+    return dataset_read_regions(dataset, box, memory_sink, elements, error);
+}
+
 InputHeader *input_files_headers(Arena *arena, const InputFiles *files, int point) {
     int count = files->points->job->inputs.count;
     InputHeader *headers = ARENA_NEW(arena, InputHeader, count);
@@ -174,7 +179,9 @@ InputHeader *input_files_headers(Arena *arena, const InputFiles *files, int poin
                                        dataset_order(dataset),
                                        dataset_stored_type(dataset),
                                        dataset_decoded_chunk(dataset),
-                                       .is_text = dataset->is_text};
+                                       .is_text = dataset->is_text,
+                                       .read = read_box,
+                                       .dataset = dataset};
     }
     return headers;
 }

@@ -103,7 +103,8 @@ static bool bind(Scope *scope, const Parameter *parameter, const Expr *expr, Arg
     case PARAMETER_FLAG:
         return evaluate_flag(scope, expr, what, &argument->integer);
     default:
-        argument->value = evaluate(scope, expr);
+        argument->value = parameter->takes_list ? evaluate_list(scope, expr, &argument->values)
+                                                : evaluate(scope, expr);
         return argument->value != NULL;
     }
 }
@@ -226,7 +227,7 @@ void keep_folded_checks(Scope *scope, int first, const Value *result) {
 
 bool evaluate_call(Scope *scope, const Expr *expr, const Value **results, int count) {
     Graph *graph = scope->graph;
-    if (inlining_function(scope, expr->text))
+    if (expr->kind == EXPR_CALL && inlining_function(scope, expr->text))
         return inlining_evaluate(scope, expr, results, count);
     Call call = {.graph = graph, .function = function_find(expr->text)};
     if (!call.function || !bind_all(scope, expr, &call))

@@ -1,6 +1,7 @@
 // Expressions to values of the graph.
 #include "parser/typos.h"
 #include "planner/frontend/functions/ops.h"
+#include "planner/frontend/inlining.h"
 #include "planner/frontend/scope.h"
 
 #include <string.h>
@@ -109,7 +110,8 @@ static bool is_attribute(const Expr *expr, const char *name) {
 }
 
 static const Value *evaluate_attribute(Scope *scope, const Expr *expr) {
-    static const char *const attributes[] = {"T", "H", "shape", "at", NULL};
+    static const char *const attributes[] = {"T",    "H",    "real", "imag", "shape",
+                                             "size", "ndim", "at",   NULL};
     Graph *graph = scope->graph;
     const Symbol *owner = scope_named_by(scope, expr_child(expr, 0));
     if (scope_is_next(scope, expr))
@@ -120,9 +122,17 @@ static const Value *evaluate_attribute(Scope *scope, const Expr *expr) {
         hint_members(scope, owner->loop, expr->text);
         return NULL;
     }
-    const Value *value = evaluate(scope, expr_child(expr, 0));
+    const Value *value = NULL;
+    if (is_attribute(expr, "real") || is_attribute(expr, "imag"))
+        return evaluate_call(scope, expr, &value, 1) ? value : NULL;
+    value = evaluate(scope, expr_child(expr, 0));
     if (!value)
         return NULL;
+    if (is_attribute(expr, "size") || is_attribute(expr, "ndim")) {
+        graph_use_level(graph, value->source->node->level);
+        return build_integer(graph, is_attribute(expr, "size") ? shape_count(value->shape)
+                                                               : value->shape->rank);
+    }
     if (is_attribute(expr, "T") || is_attribute(expr, "H"))
         return (is_attribute(expr, "T") ? value_transpose : value_adjoint)(graph, value);
     if (is_attribute(expr, "shape"))
@@ -139,10 +149,39 @@ static const Value *evaluate_attribute(Scope *scope, const Expr *expr) {
     return NULL;
 }
 
+bool expr_is_function_method(const Expr *expr) {
+    static const char *const methods[] = {
+        "reshape", "ravel", "squeeze", "conj",   "astype", "round",   "clip",
+        "sum",     "prod",  "min",     "max",    "mean",   "var",     "std",
+        "any",     "all",   "argmin",  "argmax", "cumsum", "cumprod", NULL};
+    return expr->kind == EXPR_METHOD && word_index(methods, expr->text) >= 0;
+}
+
+// `x.reshape(m, n)` as `x.reshape((m, n))`; any other method as it is.
+static const Expr *with_sizes_in_tuple(Arena *arena, const Expr *expr) {
+    if (strcmp(expr->text, "reshape") != 0 || expr->children.count <= 2 ||
+        expr_child(expr, expr->children.count - 1)->kind == EXPR_KEYWORD)
+        return expr;
+    Expr *sizes =
+        ARENA_MAKE(arena, Expr, .kind = EXPR_TUPLE, .span = expr->span, .focus = expr->focus);
+    for (int i = 1; i < expr->children.count; i++)
+        LIST_PUSH(arena, sizes->children, expr_child(expr, i));
+    Expr *method = ARENA_MAKE(arena, Expr, .kind = EXPR_METHOD, .span = expr->span,
+                              .focus = expr->focus, .text = expr->text);
+    LIST_PUSH(arena, method->children, expr_child(expr, 0));
+    LIST_PUSH(arena, method->children, sizes);
+    return method;
+}
+
 static const Value *evaluate_method(Scope *scope, const Expr *expr) {
     const Expr *receiver = expr_child(expr, 0);
     if (receiver->kind == EXPR_INDEX && is_attribute(expr_child(receiver, 0), "at"))
         return evaluate_update(scope, expr);
+    const Value *result = NULL;
+    if (expr_is_function_method(expr))
+        return evaluate_call(scope, with_sizes_in_tuple(scope->graph->arena, expr), &result, 1)
+                   ? result
+                   : NULL;
     if (!evaluate(scope, receiver))
         return NULL;
     graph_error(scope->graph, expr->focus, "an array has no method '%s'", expr->text);
@@ -171,6 +210,27 @@ static const Value *evaluate_size(Scope *scope, const Expr *expr) {
     return build_integer(scope->graph, shape.sizes[axis]);
 }
 
+// The number of results of the call that is indexed in `slogdet(A)[1]`, or else 1.
+static int indexed_result_count(const Scope *scope, const Expr *expr) {
+    const Expr *call = expr_child(expr, 0);
+    bool is_built_in = call->kind == EXPR_CALL && !inlining_function(scope, call->text);
+    const Function *function = is_built_in ? function_find(call->text) : NULL;
+    return function && expr->children.count == 2 ? function_result_count(function) : 1;
+}
+
+static const Value *evaluate_result(Scope *scope, const Expr *expr) {
+    const Value *results[FUNCTION_MAX_RESULTS];
+    int count = indexed_result_count(scope, expr);
+    int64_t index = 0;
+    if (!evaluate_call(scope, expr_child(expr, 0), results, count) ||
+        !evaluate_integer(scope, expr_child(expr, 1), "the number of a result", &index))
+        return NULL;
+    if (index < -count || index >= count)
+        return graph_fail_at(scope->graph, expr_child(expr, 1)->span, "%s gives results 0 to %d",
+                             expr_child(expr, 0)->text, count - 1);
+    return results[(index + count) % count];
+}
+
 static const Value *evaluate_by_kind(Scope *scope, const Expr *expr) {
     Graph *graph = scope->graph;
     const Value *result = NULL;
@@ -193,6 +253,8 @@ static const Value *evaluate_by_kind(Scope *scope, const Expr *expr) {
     case EXPR_ATTRIBUTE:
         return evaluate_attribute(scope, expr);
     case EXPR_INDEX:
+        if (indexed_result_count(scope, expr) > 1)
+            return evaluate_result(scope, expr);
         return indexes_shape(expr) ? evaluate_size(scope, expr) : evaluate_index(scope, expr);
     case EXPR_TUPLE:
         graph_error(graph, expr->span, "expected a value, found a list");

@@ -13,6 +13,9 @@ typedef struct InputHeader {
     DType stored_dtype; // counts only if it is narrow
     Shape chunk;        // if its chunks can only be read whole; otherwise of rank 0
     bool is_text;
+    // Reads a box of the stored array, in row-major order. Only the count of a mask needs this.
+    Status (*read)(const void *dataset, const Box *box, void *elements, Error *error);
+    const void *dataset;
 } InputHeader;
 
 // Resolves names and infers every shape and type, reporting all errors that it finds. There is one

@@ -1,4 +1,4 @@
-// Subscripts: integers, slices, None, `...` and one array of integers.
+// Subscripts: integers, slices, None, `...` arrays of integers and masks.
 #include "planner/frontend/scope.h"
 #include "planner/frontend/selection.h"
 
@@ -72,16 +72,27 @@ bool evaluate_range(Scope *scope, const Expr *slice, int64_t size, SliceRange *r
         "this slice must be known before the run, from numbers, params and shapes");
 }
 
+// What an index, as opposed to a slice, evaluates to.
+typedef struct Subscript {
+    const Value *value;
+    Values items; // see evaluate_list
+} Subscript;
+
+static bool is_mask(const Value *value) {
+    return value && value->shape->rank > 0 && value_kind(value) == KIND_BOOL;
+}
+
 // Builds a selection from left to right.
 typedef struct SelectionBuilder {
     Scope *scope;
     const Shape *from;
     Selection *selection;
-    int consumed;    // axes of `from`
-    int kept;        // those of them that neither an integer nor a computed scalar removes
-    int final_rank;  // but for the array's axes
-    AxisPick array;  // its indices are NULL until there is one
-    Axes array_axes; // in the selection's shape
+    int consumed;      // axes of `from`
+    int kept;          // those of them that neither an integer nor a computed scalar removes
+    int final_rank;    // but for the array's axes
+    AxisPick array;    // its indices are NULL until there is one
+    Axes array_axes;   // in the selection's shape
+    IndexGroup *group; // takes the arrays, if there are several or one is a mask; else NULL
 } SelectionBuilder;
 
 static void append_size(Shape *shape, int64_t size) {
@@ -157,11 +168,6 @@ static bool apply_slice(SelectionBuilder *builder, const Expr *expr) {
 static bool apply_array(SelectionBuilder *builder, Pick pick) {
     Graph *graph = builder->scope->graph;
     int rank = pick.indices->shape->rank;
-    if (builder->array.pick.indices) {
-        graph_error(graph, pick.span, "an index may have one array");
-        return graph_fail_with_hint(graph, "write A[rows][:, columns] for a block, or "
-                                           "take(A, rows * A.shape[1] + columns) for pairs");
-    }
     if (builder->final_rank + rank > SHAPE_MAX_USER_RANK)
         return ops_check_size(graph, &(Shape){.rank = builder->final_rank + rank});
     builder->array_axes = axes_all(rank) << builder->selection->shape.rank;
@@ -169,19 +175,52 @@ static bool apply_array(SelectionBuilder *builder, Pick pick) {
     return true;
 }
 
-static bool apply_indices(SelectionBuilder *builder, const Expr *expr) {
-    const Value *indices = evaluate(builder->scope, expr);
+static void add_to_group(SelectionBuilder *builder, GroupMember member) {
+    int count = member.mask ? member.mask->shape->rank : 1;
+    member.axis = builder->selection->shape.rank;
+    builder->group->members[builder->group->count++] = member;
+    builder->group->axes |= axes_all(count) << member.axis;
+    keep_whole_axes(builder, count);
+}
+
+static bool apply_mask(SelectionBuilder *builder, const Value *mask, Span span) {
+    Shape axes = shape_select(builder->from, axes_all(mask->shape->rank) << builder->consumed);
+    if (!shape_equal(&axes, mask->shape))
+        return graph_fail_at(builder->scope->graph, span, "this mask needs shape %s, not %s",
+                             shape_text(&axes).chars, shape_text(mask->shape).chars);
+    add_to_group(builder, (GroupMember){.mask = mask, .span = span});
+    return true;
+}
+
+// Reports the items of a list that are known to be out of range.
+static bool check_items(const SelectionBuilder *builder, const Expr *expr, const Values *items) {
+    Pick unused;
+    LIST_EACH(item, *items)
+        if (expr->kind == EXPR_TUPLE && value_is_constant(*item) &&
+            !pick_from_indices(builder->scope->graph, expr->span, *item, builder->from,
+                               builder->consumed, &unused))
+            return false;
+    return true;
+}
+
+static bool apply_indices(SelectionBuilder *builder, const Expr *expr, const Subscript *subscript) {
+    const Value *indices = subscript->value;
+    if (is_mask(indices))
+        return apply_mask(builder, indices, expr->span);
     const Value *folded =
         unrolling_known_index(builder->scope, indices, whole_axis(builder).length - 1);
     indices = folded ? folded : indices;
     Pick pick;
     Scalar known;
-    if (!indices || !pick_from_indices(builder->scope->graph, expr->span, indices, builder->from,
-                                       builder->consumed, &pick))
+    if (!check_items(builder, expr, &subscript->items) ||
+        !pick_from_indices(builder->scope->graph, expr->span, indices, builder->from,
+                           builder->consumed, &pick))
         return false;
-    if (indices->shape->rank > 0)
+    if (indices->shape->rank > 0 && !builder->group)
         return apply_array(builder, pick);
-    if (value_constant(pick.indices, &known))
+    if (indices->shape->rank > 0)
+        add_to_group(builder, (GroupMember){.pick = pick});
+    else if (value_constant(pick.indices, &known))
         builder->selection->map[builder->consumed++] =
             (AxisSource){.axis = NO_AXIS, .start = known.value.integer};
     else
@@ -191,14 +230,16 @@ static bool apply_indices(SelectionBuilder *builder, const Expr *expr) {
 
 // Gives the number of axes that `...` stands for, or -1 after an error. `final_rank` leaves out the
 // axes of an array of indices.
-static int count_unnamed_axes(Graph *graph, const Expr *expr, const Shape *shape, int *final_rank) {
+static int count_unnamed_axes(Graph *graph, const Expr *expr, const Subscript *subscripts,
+                              const Shape *shape, int *final_rank) {
     int named = 0;
     int ellipses = 0;
     int rank = shape->rank;
     for (int i = 1; i < expr->children.count; i++) {
         ExprKind kind = expr_child(expr, i)->kind;
         ellipses += kind == EXPR_ELLIPSIS;
-        named += kind != EXPR_ELLIPSIS && kind != EXPR_NONE;
+        named += is_mask(subscripts[i].value) ? subscripts[i].value->shape->rank
+                                              : kind != EXPR_ELLIPSIS && kind != EXPR_NONE;
         rank += kind == EXPR_NONE ? 1 : kind == EXPR_SLICE || kind == EXPR_ELLIPSIS ? 0 : -1;
     }
     *final_rank = rank;
@@ -229,11 +270,35 @@ static bool indices_are_apart(const Expr *expr) {
     return groups > 1;
 }
 
+// One for each child of the expression, or NULL after an error. `group` is made if it is needed.
+static const Subscript *evaluate_indices(Scope *scope, const Expr *expr, IndexGroup **group) {
+    Subscript *subscripts = ARENA_NEW(scope->graph->arena, Subscript, expr->children.count);
+    int arrays = 0;
+    for (int i = 1; i < expr->children.count; i++) {
+        if (!is_indices(expr_child(expr, i)))
+            continue;
+        const Value *value = evaluate_list(scope, expr_child(expr, i), &subscripts[i].items);
+        if (!value)
+            return NULL;
+        subscripts[i].value = value;
+        arrays += value->shape->rank > 0;
+        if (!*group && (arrays > 1 || is_mask(value)))
+            *group =
+                ARENA_MAKE(scope->graph->arena, IndexGroup, .is_apart = indices_are_apart(expr));
+    }
+    return subscripts;
+}
+
 // In the arena, since it is large and evaluation is recursive.
-static const Selection *evaluate_subscripts(Scope *scope, const Expr *expr, const Shape *from) {
+static const Selection *evaluate_subscripts(Scope *scope, const Expr *expr, const Shape *from,
+                                            IndexGroup **group) {
+    const Subscript *subscripts = evaluate_indices(scope, expr, group);
+    if (!subscripts)
+        return NULL;
     Selection *selection = ARENA_NEW(scope->graph->arena, Selection, 1);
-    SelectionBuilder builder = {.scope = scope, .from = from, .selection = selection};
-    int unnamed = count_unnamed_axes(scope->graph, expr, from, &builder.final_rank);
+    SelectionBuilder builder = {
+        .scope = scope, .from = from, .selection = selection, .group = *group};
+    int unnamed = count_unnamed_axes(scope->graph, expr, subscripts, from, &builder.final_rank);
     if (unnamed < 0)
         return NULL;
     for (int i = 1; i < expr->children.count; i++) {
@@ -243,7 +308,8 @@ static const Selection *evaluate_subscripts(Scope *scope, const Expr *expr, cons
         } else if (subscript->kind == EXPR_NONE) {
             selection->added |= 1U << selection->shape.rank;
             append_size(&selection->shape, 1);
-        } else if (!(is_indices(subscript) ? apply_indices : apply_slice)(&builder, subscript)) {
+        } else if (is_indices(subscript) ? !apply_indices(&builder, subscript, &subscripts[i])
+                                         : !apply_slice(&builder, subscript)) {
             return NULL;
         }
     }
@@ -257,8 +323,11 @@ static const Selection *evaluate_subscripts(Scope *scope, const Expr *expr, cons
 
 const Value *evaluate_index(Scope *scope, const Expr *expr) {
     const Value *value = evaluate(scope, expr_child(expr, 0));
-    const Selection *selection = value ? evaluate_subscripts(scope, expr, value->shape) : NULL;
+    IndexGroup *group = NULL;
+    const Selection *selection =
+        value ? evaluate_subscripts(scope, expr, value->shape, &group) : NULL;
     const Value *selected = selection ? selection_read(scope, selection, value) : NULL;
+    selected = selected && group ? group_read(scope, group, selected) : selected;
     // Rows of a column are still that column; `y[:, 0][:, None]` is the user's own.
     return selected && value->shape->rank == 2 && selection->map[1].axis != NO_AXIS &&
                    !axes_have(selection->added, 1)
@@ -277,11 +346,18 @@ const Value *evaluate_update(Scope *scope, const Expr *expr) {
         return graph_fail_at(graph, expr->focus, ".%s takes one value, as in A.at[0].%s(B)",
                              expr->text, expr->text);
     const Value *base = evaluate(scope, expr_child(expr_child(place, 0), 0));
-    const Value *values = evaluate(scope, expr_child(expr, 1));
-    const Selection *selection = base ? evaluate_subscripts(scope, place, base->shape) : NULL;
+    const Value *values = evaluate_list(scope, expr_child(expr, 1), &(Values){0});
+    IndexGroup *group = NULL;
+    const Selection *selection =
+        base ? evaluate_subscripts(scope, place, base->shape, &group) : NULL;
     if (!selection || !values)
         return NULL;
+    Span span = expr_child(expr, 1)->span;
+    if (group) {
+        const Value *part = selection_read(scope, selection, base);
+        values = part ? group_write(scope, group, part, values, span, adds) : NULL;
+    }
     const Value *updated =
-        selection_write(scope, selection, base, values, expr_child(expr, 1)->span, adds);
+        values ? selection_write(scope, selection, base, values, span, adds && !group) : NULL;
     return updated ? value_inherit_column(graph, updated, base) : NULL;
 }

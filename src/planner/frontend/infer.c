@@ -142,6 +142,7 @@ static const Value *infer_param(Graph *graph, const Param *param, int source) {
 void infer_values(Scope *scope, const InputHeader *headers) {
     Graph *graph = scope->graph;
     const Job *job = scope->job;
+    scope->headers = headers;
     graph->level_count = 1;
     for (int i = 0; i < job->params.count; i++) {
         const Param *param = &job->params.items[i];

@@ -24,9 +24,7 @@ void inlining_define(Scope *scope) {
     LIST_EACH(definition, scope->job->functions) {
         Name name = definition->name;
         const UserFunction *first = inlining_function(scope, name.text);
-        if (function_find(name.text)) {
-            graph_error(graph, name.span, "'%s' is already a built-in function", name.text);
-        } else if (first) {
+        if (first) {
             graph_error(graph, name.span, "'%s' is already a function, on line %d", name.text,
                         line_of(scope, first->definition->name.span));
         } else {

@@ -26,7 +26,8 @@ typedef struct InlinedCall {
     int earlier_diagnostics;
 } InlinedCall;
 
-// Fills `scope->functions`, and reports names that are taken.
+// Fills `scope->functions`, and reports names that repeat. They hide the built-in functions, so
+// that a new one of those breaks no job.
 void inlining_define(Scope *scope);
 
 // NULL if the job defines no such function.

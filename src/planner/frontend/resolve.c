@@ -175,6 +175,8 @@ static void collect(Scope *scope, const Expr *expr) {
     } else if ((expr->kind == EXPR_METHOD || expr->kind == EXPR_ATTRIBUTE) &&
                is_python_module(scope, expr_child(expr, 0))) {
         report_module(scope, expr);
+    } else if (expr_is_function_method(expr)) {
+        collect_call(scope, expr);
     } else if (expr->kind == EXPR_CONDITIONAL) {
         for (int i = 0; i < expr->children.count; i++) {
             scope->sides += i != 1;

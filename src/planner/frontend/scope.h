@@ -59,6 +59,7 @@ typedef struct Frame {
 typedef struct Scope {
     Graph *graph;
     const Job *job;
+    const InputHeader *headers;
     Frame top, *frame;
     bool is_dry_run; // only types and shapes are wanted of the loops that are met
     bool is_testing; // what is being evaluated decides whether a loop ends
@@ -141,6 +142,13 @@ bool evaluate_integer(Scope *scope, const Expr *expr, const char *what, int64_t 
 // An integer, a tuple of them, `A.shape` or a slice of that.
 bool evaluate_integers(Scope *scope, const Expr *expr, const char *what, Shape *integers);
 
+// Whether it is a method that stands for the function of its name, such as `x.sum()`.
+bool expr_is_function_method(const Expr *expr);
+
+// lists.c: as evaluate, but nested lists of scalars are an array. `items` gets those scalars in
+// row-major order, or else the one value.
+const Value *evaluate_list(Scope *scope, const Expr *expr, Values *items);
+
 // call.c: fills `count` results, which must be as many as the function has.
 bool evaluate_call(Scope *scope, const Expr *expr, const Value **results, int count);
 
@@ -172,6 +180,9 @@ const Value *conditional_close(Graph *graph, Conditional *conditional, const Val
 
 // After an error, in place of conditional_close.
 void conditional_abandon(Graph *graph, const Conditional *conditional);
+
+// masks.c: the number of true elements, or a report of why only the run could tell.
+bool mask_count(Scope *scope, const Value *mask, Span span, int64_t *count);
 
 // indexing.c
 const Value *evaluate_index(Scope *scope, const Expr *expr);

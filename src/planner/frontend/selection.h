@@ -30,6 +30,28 @@ const Value *selection_read(Scope *scope, const Selection *selection, const Valu
 const Value *selection_write(Scope *scope, const Selection *selection, const Value *base,
                              const Value *values, Span span, bool adds);
 
+// index_groups.c: several arrays of indices, or a mask. They apply to what a selection has picked
+// with a whole slice in the place of each.
+
+typedef struct GroupMember {
+    int axis;          // the first of a mask's
+    const Value *mask; // or NULL
+    Pick pick;         // unless it is a mask
+    Span span;
+} GroupMember;
+
+typedef struct IndexGroup {
+    GroupMember members[SHAPE_MAX_USER_RANK];
+    int count;
+    Axes axes;
+    bool is_apart; // so the axes of the indices come first
+} IndexGroup;
+
+// As selection_read and selection_write.
+const Value *group_read(Scope *scope, const IndexGroup *group, const Value *source);
+const Value *group_write(Scope *scope, const IndexGroup *group, const Value *base,
+                         const Value *values, Span span, bool adds);
+
 // distance.c: whether `to - from` is the same whatever the run computes, as far as expanding sums
 // and constant multiples can show. Both are integer scalars.
 bool distance_is_constant(Graph *graph, const Value *from, const Value *to, int64_t *distance);

@@ -68,6 +68,10 @@ static const Value *build_svd(Call *call) {
     const Value *matrix = ops_matrix_argument(call);
     if (!matrix)
         return NULL;
+    const Argument *full = call_argument(call, "full_matrices");
+    if (full->integer && shape_rows(matrix->shape) != shape_columns(matrix->shape))
+        return graph_fail_at(graph, full->span,
+                             "lapipe has only the reduced SVD, which is full_matrices=false");
     const Argument *k = call_argument(call, "k");
     int64_t size = smaller(shape_rows(matrix->shape), shape_columns(matrix->shape));
     if (k->present && (k->integer < 1 || k->integer > size))
@@ -272,7 +276,7 @@ const Function decomposition_functions[] = {
     {.name = "svd",
      .help = "The reduced singular value decomposition (U * s) @ Vh = A, with s descending. With "
              "k, only the k largest values and their vectors.",
-     .parameters = {ARRAY("A"), LARGEST_K, ON_FAIL},
+     .parameters = {ARRAY("A"), FLAG("full_matrices"), LARGEST_K, ON_FAIL},
      .results = {"U", "s", "Vh"},
      .build = build_svd},
     {.name = "svdvals",

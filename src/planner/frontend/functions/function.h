@@ -29,6 +29,7 @@ typedef struct Parameter {
     bool keyword_only; // so is every parameter after it
     bool may_be_none;  // even if that is not its default
     bool is_scalar;    // so a 1 x 1 matrix is taken for one
+    bool takes_list;   // of scalars, as an array; they are then the argument's `values`
     const char *const *words;
     const char *letters; // BLAS's letter for each word, or NULL
 } Parameter;
@@ -91,6 +92,8 @@ const Argument *call_argument(const Call *call, const char *name);
 // Parameters that many functions have.
 #define ARRAY(parameter_name)                                                                      \
     { .name = (parameter_name) }
+#define ARRAY_OR_LIST(parameter_name)                                                              \
+    { .name = (parameter_name), .takes_list = true }
 #define FLAG(parameter_name)                                                                       \
     { (parameter_name), PARAMETER_FLAG, .default_text = "false" }
 #define LETTERED(parameter_name, choices, first, initials)                                         \

@@ -115,6 +115,68 @@ static const Value *build_norm(Call *call) {
     return ops_keep_axes(call, norm, axes);
 }
 
+// From the differences themselves: |a|^2 + |b|^2 - 2 a.b would lose the digits of near points.
+static const Value *build_cdist(Call *call) {
+    Graph *graph = call->graph;
+    const Value *given[] = {call->arguments[0].value, call->arguments[1].value};
+    Shape batch;
+    if (!ops_require_matrix(call, &call->arguments[0]) ||
+        !ops_require_matrix(call, &call->arguments[1]) ||
+        !ops_broadcast_batches(graph, "cdist", given[0], given[1], &batch))
+        return NULL;
+    if (shape_columns(given[0]->shape) != shape_columns(given[1]->shape))
+        return graph_fail(graph,
+                          "shapes %s and %s do not fit in cdist: they need equally many columns",
+                          shape_text(given[0]->shape).chars, shape_text(given[1]->shape).chars);
+    Type type = build_inexact_type(given, 2);
+    const Value *points[2];
+    for (int i = 0; i < 2; i++)
+        points[i] = value_add_axes(graph, build_cast(graph, given[i], type),
+                                   1U << (given[i]->shape->rank - 1 - i));
+    const Value *gaps = ops_elementwise(graph, "cdist", SCALAR_SUBTRACT, points);
+    return gaps ? vector_norm(graph, 2, gaps, 1U << (gaps->shape->rank - 1)) : NULL;
+}
+
+// The inverse comes from the SVD, which a singular matrix does not fail.
+static const Value *norm_times_that_of_inverse(const Call *call, const Argument *p, double order,
+                                               const Value *matrix, Svd svd) {
+    Graph *graph = call->graph;
+    const Value *scaled = build_divide(graph, svd.vh, value_append_axes(graph, svd.values, 1));
+    const Value *inverse =
+        ops_matmul(graph, value_adjoint(graph, scaled), value_adjoint(graph, svd.u));
+    const Value *norm = inverse ? matrix_norm(call, p, order, matrix) : NULL;
+    return norm ? build_multiply(graph, norm, matrix_norm(call, p, order, inverse)) : NULL;
+}
+
+static const Value *build_cond(Call *call) {
+    Graph *graph = call->graph;
+    const Argument *p = call_argument(call, "p");
+    double order = !p->present ? 2 : p->word < 0 ? scalar_as_real(p->number) : NAN;
+    const Value *matrix = fabs(order) == 2 ? ops_matrix_argument(call) : ops_square_argument(call);
+    if (!matrix)
+        return NULL;
+    if (shape_rows(matrix->shape) == 0 || shape_columns(matrix->shape) == 0)
+        return graph_fail(graph, "an empty matrix has no condition number");
+    Svd svd = ops_factor_svd(call, matrix, fabs(order) != 2 && p->word < 0);
+    Axes last = 1U << (svd.values->shape->rank - 1);
+    const Value *cond = NULL;
+    if (svd.u) {
+        cond = norm_times_that_of_inverse(call, p, order, matrix, svd);
+    } else if (p->word < 0) {
+        cond = build_divide(graph, extreme(graph, order, svd.values, last),
+                            extreme(graph, -order, svd.values, last));
+    } else {
+        double power = p->word == NORM_NUCLEAR ? 1 : 2;
+        const Value *inverses = build_divide(graph, build_integer(graph, 1), svd.values);
+        cond = build_multiply(graph, vector_norm(graph, power, svd.values, last),
+                              vector_norm(graph, power, inverses, last));
+    }
+    if (!cond)
+        return NULL;
+    cond = build_where(graph, build_is_nan(graph, cond), build_real(graph, INFINITY), cond);
+    return faults_blank(graph, cond, svd.failed, 0);
+}
+
 const Function norm_functions[] = {
     {.name = "norm",
      .help =
@@ -124,5 +186,16 @@ const Function norm_functions[] = {
                     AXES,
                     FLAG("keepdims")},
      .build = build_norm},
+    {.name = "cond",
+     .help = "The condition number in a matrix norm, by default the 2-norm, from the SVD.",
+     .parameters = {ARRAY("A"),
+                    {"p", PARAMETER_NUMBER, .default_text = "None", .words = norm_words},
+                    ON_FAIL},
+     .build = build_cond},
+    {.name = "cdist",
+     .help =
+         "The Euclidean distance from each row of XA to each row of XB, accurate for near points.",
+     .parameters = {ARRAY("XA"), ARRAY("XB")},
+     .build = build_cdist},
     {0},
 };

@@ -14,9 +14,11 @@ extern const Function norm_functions[];
 extern const Function math_functions[];
 extern const Function special_functions[];
 extern const Function reduction_functions[];
+extern const Function statistics_functions[];
 extern const Function order_functions[];
 extern const Function fourier_functions[];
 extern const Function shape_functions[];
+extern const Function rearrangement_functions[];
 extern const Function constructor_functions[];
 extern const Function random_functions[];
 
@@ -41,6 +43,13 @@ bool ops_axis(Graph *graph, Span span, int64_t given, const Shape *shape, int *a
 
 // The axes that `axis=` names; all of them if it is absent.
 bool ops_axes(const Call *call, const Shape *shape, Axes *axes);
+
+// The first argument and the axis that `axis=` names; without one, the argument as a vector.
+const Value *ops_read_along_axis(const Call *call, int *axis);
+
+// An item, in row-major order, of a list that must be of integers known before the run. The index
+// wraps, so that a shorter list is repeated.
+bool ops_listed_integer(const Call *call, const char *parameter, int index, int64_t *integer);
 
 // Integers and bools add up and multiply as int64.
 static inline const Value *ops_summable(Graph *graph, const Value *x) {
@@ -86,6 +95,9 @@ const Value *ops_flatten(Graph *graph, const Value *value);
 
 // The value is not empty, and `shift` is a weak integer.
 const Value *ops_roll(Graph *graph, const Value *value, const Value *shift, int axis);
+
+// The parts have one type and, but for `axis`, one shape. `label` is not copied.
+const Value *ops_join(Graph *graph, const char *label, const Values *parts, int axis);
 
 // constructors.c
 

@@ -2,20 +2,10 @@
 #include "planner/frontend/functions/conversion.h"
 #include "planner/frontend/functions/picks.h"
 
-// The first argument and the axis that `axis=` names; without one, the argument as a vector.
-static const Value *read_along_axis(const Call *call, int *axis) {
-    const Value *x = call->arguments[0].value;
-    const Argument *given = call_argument(call, "axis");
-    *axis = 0;
-    if (given->present)
-        return ops_axis(call->graph, given->span, given->integer, x->shape, axis) ? x : NULL;
-    return ops_flatten(call->graph, x);
-}
-
 static const Value *build_scan(Call *call) {
     Graph *graph = call->graph;
     int axis = 0;
-    const Value *x = read_along_axis(call, &axis);
+    const Value *x = ops_read_along_axis(call, &axis);
     if (!x)
         return NULL;
     int places[SHAPE_MAX_RANK] = {0};
@@ -36,7 +26,7 @@ enum { GIVES_VALUES, GIVES_INDICES };
 static const Value *build_sort(Call *call) {
     Graph *graph = call->graph;
     int axis = 0;
-    const Value *x = read_along_axis(call, &axis);
+    const Value *x = ops_read_along_axis(call, &axis);
     if (!x)
         return NULL;
     int last = x->shape->rank - 1;
@@ -53,7 +43,7 @@ static const Value *build_take(Call *call) {
     const Argument *indices = &call->arguments[1];
     int axis = 0;
     Pick pick;
-    const Value *x = read_along_axis(call, &axis);
+    const Value *x = ops_read_along_axis(call, &axis);
     if (!x || !pick_from_indices(graph, indices->span, indices->value, x->shape, axis, &pick))
         return NULL;
     int rank = x->shape->rank - 1 + indices->value->shape->rank;
@@ -72,7 +62,7 @@ static const Value *build_take_along_axis(Call *call) {
     const Shape *given = indices->value->shape;
     int axis = 0;
     Pick pick;
-    const Value *x = read_along_axis(call, &axis);
+    const Value *x = ops_read_along_axis(call, &axis);
     if (!x || !pick_from_indices(graph, indices->span, indices->value, x->shape, axis, &pick))
         return NULL;
     Shape shape = *x->shape;
@@ -159,6 +149,41 @@ static const Value *build_find(Call *call) {
                                mask->weak);
 }
 
+enum { SIDE_LEFT, SIDE_RIGHT };
+
+static const char *const side_words[] = {"left", "right", NULL};
+
+// Whether a key goes after an element, with NaN last.
+static const Value *goes_after(Graph *graph, const Value *key, const Value *element, int side) {
+    if (side == SIDE_RIGHT)
+        return build_or(graph, build_less_equal(graph, element, key), build_is_nan(graph, key));
+    return build_and(graph, build_not(graph, build_less_equal(graph, key, element)),
+                     build_equal(graph, element, element));
+}
+
+// A bisection whose steps have the same lengths for every key, so it is one scalar program.
+static const Value *build_searchsorted(Call *call) {
+    Graph *graph = call->graph;
+    const Value *given[] = {call->arguments[0].value, call->arguments[1].value};
+    if (!ops_require_vector(call, &call->arguments[0]))
+        return NULL;
+    Type type = build_common_type(given, 2);
+    const Value *sorted = conversion_promote(graph, call->arguments[0].span, given[0], type);
+    const Value *keys = conversion_promote(graph, call->arguments[1].span, given[1], type);
+    if (!sorted || !keys)
+        return NULL;
+    const Value *first = build_zeros(graph, keys->shape, (Type){DTYPE_INT64, false});
+    // The answer is one of `choices` places from `first` on.
+    for (int64_t choices = sorted->shape->sizes[0] + 1; choices > 1; choices -= choices / 2) {
+        Pick probe = {.indices = build_add(graph, first, build_integer(graph, choices / 2 - 1))};
+        const Value *is_after = goes_after(graph, keys, pick_read(graph, &probe, sorted, 0),
+                                           call_argument(call, "side")->word);
+        first = build_where(graph, is_after,
+                            build_add(graph, first, build_integer(graph, choices / 2)), first);
+    }
+    return value_inherit_column(graph, first, given[1]);
+}
+
 const Function order_functions[] = {
     {.name = "cumsum",
      .help =
@@ -184,7 +209,7 @@ const Function order_functions[] = {
      .build = build_sort},
     {.name = "take",
      .help = "The elements at the indices along an axis; without axis, in the flattened array.",
-     .parameters = {ARRAY("x"), ARRAY("indices"), AXIS("None")},
+     .parameters = {ARRAY("x"), ARRAY_OR_LIST("indices"), AXIS("None")},
      .build = build_take},
     {.name = "take_along_axis",
      .help =
@@ -195,6 +220,10 @@ const Function order_functions[] = {
      .help = "Merges two sorted vectors into one; among equal elements, those of a come first.",
      .parameters = {ARRAY("a"), ARRAY("b")},
      .build = build_merge},
+    {.name = "searchsorted",
+     .help = "Where each of v would go in the sorted vector a: before its equals, or after them.",
+     .parameters = {ARRAY_OR_LIST("a"), ARRAY_OR_LIST("v"), WORD("side", side_words, "left")},
+     .build = build_searchsorted},
     {.name = "find",
      .help = "The index of the first true element of a vector, or its length if there is none.",
      .parameters = {ARRAY("mask")},

@@ -130,6 +130,109 @@ static const Value *build_kron(Call *call) {
     return build_reshaped(graph, blocks, &shape);
 }
 
+// The axes of a and b that are summed in pairs. Gives how many pairs, or -1 after an error.
+static int read_paired_axes(const Call *call, int paired[2][SHAPE_MAX_USER_RANK]) {
+    const Argument *axes = call_argument(call, "axes");
+    const Shape *given = axes->value->shape;
+    const Shape *shapes[] = {call->arguments[0].value->shape, call->arguments[1].value->shape};
+    int64_t count = given->rank == 2 ? given->sizes[1] : 1;
+    if (given->rank == 0 && !ops_listed_integer(call, "axes", 0, &count))
+        return -1;
+    if (given->rank > 2 || (given->rank > 0 && given->sizes[0] != 2) || count < 0 ||
+        count > smaller(shapes[0]->rank, shapes[1]->rank)) {
+        graph_error(call->graph, axes->span,
+                    "'axes' must be a count or a pair of lists, of axes that shapes %s and %s have",
+                    shape_text(shapes[0]).chars, shape_text(shapes[1]).chars);
+        return -1;
+    }
+    for (int side = 0; side < 2; side++) {
+        for (int i = 0; i < count; i++) {
+            int64_t axis = side == 0 ? i - count : i;
+            if ((given->rank > 0 &&
+                 !ops_listed_integer(call, "axes", side * (int)count + i, &axis)) ||
+                !ops_axis(call->graph, axes->span, axis, shapes[side], &paired[side][i]))
+                return -1;
+        }
+    }
+    return (int)count;
+}
+
+// As the einsum in which the axes of a have the first letters, and those of b the next.
+static const Value *build_tensordot(Call *call) {
+    Graph *graph = call->graph;
+    const Value *a = call->arguments[0].value;
+    const Value *b = call->arguments[1].value;
+    int paired[2][SHAPE_MAX_USER_RANK] = {0};
+    int count = read_paired_axes(call, paired);
+    if (count < 0)
+        return NULL;
+    Label subscripts = {0};
+    for (int i = 0; i <= a->shape->rank + b->shape->rank; i++)
+        subscripts.chars[i] = (char)(i == a->shape->rank ? ',' : 'a' + i);
+    Axes named[2] = {0};
+    for (int i = 0; i < count; i++) {
+        int left = paired[0][i];
+        int right = paired[1][i];
+        if (axes_have(named[0], left) || axes_have(named[1], right))
+            return graph_fail_at(graph, call_argument(call, "axes")->span,
+                                 "an axis is named twice");
+        if (a->shape->sizes[left] != b->shape->sizes[right])
+            return graph_fail(graph,
+                              "shapes %s and %s do not fit in tensordot: axes %d and %d differ",
+                              shape_text(a->shape).chars, shape_text(b->shape).chars, left, right);
+        named[0] |= 1U << left;
+        named[1] |= 1U << right;
+        subscripts.chars[a->shape->rank + 1 + right] = subscripts.chars[left];
+    }
+    Call einsum = {.graph = graph,
+                   .arguments = {{.span = graph->span, .text = subscripts.chars},
+                                 {.values = {(const Value *[]){a, b}, 2}}}};
+    return products_build_einsum(&einsum);
+}
+
+// Component i is component i + turn of the vectors along the last axis.
+static const Value *turn_components(Graph *graph, const Value *vectors, int turn) {
+    int last = vectors->shape->rank - 1;
+    const Value *later =
+        build_add(graph, build_positions(graph, vectors->shape, last), build_integer(graph, turn));
+    const Value *three = build_integer(graph, 3);
+    return build_gather(graph, vectors,
+                        value_add_axes(graph,
+                                       build_where(graph, build_less(graph, later, three), later,
+                                                   build_subtract(graph, later, three)),
+                                       axes_all(last)),
+                        last);
+}
+
+static const Value *build_cross(Call *call) {
+    Graph *graph = call->graph;
+    const Argument *given = call_argument(call, "axis");
+    const Value *vectors[2];
+    int axis = 0;
+    for (int i = 0; i < 2; i++) {
+        const Value *x = call->arguments[i].value;
+        if (!ops_axis(graph, given->span, given->integer, x->shape, &axis))
+            return NULL;
+        if (x->shape->sizes[axis] != 3)
+            return graph_fail_at(graph, call->arguments[i].span,
+                                 "cross needs 3 components along axis %d, not shape %s", axis,
+                                 shape_text(x->shape).chars);
+        vectors[i] = value_move_axis(graph, x, axis, x->shape->rank - 1);
+    }
+    const Value *terms[2];
+    for (int i = 0; i < 2; i++) {
+        terms[i] = ops_elementwise(graph, "cross", SCALAR_MULTIPLY,
+                                   (const Value *[]){turn_components(graph, vectors[0], 1 + i),
+                                                     turn_components(graph, vectors[1], 2 - i)});
+        if (!terms[i])
+            return NULL;
+    }
+    const Value *product = ops_elementwise(graph, "cross", SCALAR_SUBTRACT, terms);
+    if (!product || !ops_axis(graph, given->span, given->integer, product->shape, &axis))
+        return NULL;
+    return value_move_axis(graph, product, product->shape->rank - 1, axis);
+}
+
 const Function product_functions[] = {
     {.name = "dot",
      .help = "The inner product sum(a * b) of two vectors.",
@@ -148,6 +251,15 @@ const Function product_functions[] = {
      .help = "The Kronecker product: the matrix of blocks A[i, j] * B.",
      .parameters = {ARRAY("A"), ARRAY("B")},
      .build = build_kron},
+    {.name = "cross",
+     .help = "The cross product of vectors with 3 components.",
+     .parameters = {ARRAY_OR_LIST("a"), ARRAY_OR_LIST("b"), AXIS("-1")},
+     .build = build_cross},
+    {.name = "tensordot",
+     .help = "Sums of products over that many last axes of a and first of b, or over a pair of "
+             "lists of axes.",
+     .parameters = {ARRAY("a"), ARRAY("b"), {"axes", .default_text = "2", .takes_list = true}},
+     .build = build_tensordot},
     {.name = "einsum",
      .help = "Sums of products in Einstein's notation, such as 'ij,jk->ik', as matrix products.",
      .parameters = {{"subscripts", PARAMETER_TEXT}, {"operands", PARAMETER_REST}},

@@ -81,6 +81,69 @@ static const Value *reduce_extreme(const Call *call, const Value *x, Axes axes) 
     return build_reduce(call->graph, (Reduction)call->function->variant, x, axes);
 }
 
+// The variant is the reduction. NaN counts as the infinity that loses.
+static const Value *reduce_nan_extreme(const Call *call, const Value *x, Axes axes) {
+    Graph *graph = call->graph;
+    if (!dtype_is_inexact(value_dtype(x)))
+        return reduce_extreme(call, x, axes);
+    Reduction reduction = (Reduction)call->function->variant;
+    bool is_least = reduction == REDUCTION_MIN || reduction == REDUCTION_ARGMIN;
+    const Value *loser = build_real(graph, is_least ? INFINITY : -INFINITY);
+    const Value *extreme =
+        reduce_extreme(call, build_where(graph, build_is_nan(graph, x), loser, x), axes);
+    if (!extreme)
+        return NULL;
+    const Value *has_number = reduce_any(call, build_equal(graph, x, x), axes);
+    if (!reduction_gives_position(reduction))
+        return build_where(graph, has_number, extreme, build_real(graph, NAN));
+    Check check = {.status = STATUS_NUMERICAL,
+                   .message =
+                       graph_message(graph, "%s has only NaN to choose from", call->function->name),
+                   .unit = "result"};
+    build_check_none(graph, build_not(graph, has_number), check, extreme);
+    return extreme;
+}
+
+// The deviations are in double precision, so that a large mean leaves them their digits.
+static const Value *nan_spread(const Call *call, Reduction reduction, const Value *x, Axes axes) {
+    Graph *graph = call->graph;
+    if (!dtype_is_inexact(value_dtype(x)))
+        return spread(call, reduction, x, axes);
+    const Value *count = reduce_sum(call, build_equal(graph, x, x), axes);
+    const Value *mean = build_scaled_quotient(
+        graph, REDUCTION_SCALED_SUM, build_widened(graph, without_nan(graph, x)), axes, count);
+    const Value *deviations =
+        build_zero_where(graph, build_is_nan(graph, x),
+                         build_abs(graph, build_subtract(graph, build_widened(graph, x),
+                                                         value_add_axes(graph, mean, axes))));
+    const Value *freedom = build_subtract(
+        graph, count, build_real(graph, (double)call_argument(call, "ddof")->integer));
+    freedom = build_where(graph, build_less(graph, build_integer(graph, 0), freedom), freedom,
+                          build_real(graph, NAN));
+    const Value *divisor = reduction_is_norm(reduction) ? build_sqrt(graph, freedom) : freedom;
+    return build_cast(graph, build_scaled_quotient(graph, reduction, deviations, axes, divisor),
+                      (Type){dtype_real_part(value_dtype(x)), x->weak});
+}
+
+static const Value *reduce_nanvar(const Call *call, const Value *x, Axes axes) {
+    return nan_spread(call, REDUCTION_SCALED_SQUARES, x, axes);
+}
+
+static const Value *reduce_nanstd(const Call *call, const Value *x, Axes axes) {
+    return nan_spread(call, REDUCTION_SCALED_NORM, x, axes);
+}
+
+static const Value *reduce_logsumexp(const Call *call, const Value *x, Axes axes) {
+    Graph *graph = call->graph;
+    x = build_inexact(graph, x);
+    const Value *real = value_kind(x) == KIND_COMPLEX ? build_real_part(graph, x) : x;
+    const Value *shift = build_reduce(graph, REDUCTION_MAX, real, axes);
+    shift = build_zero_unless(graph, build_is_finite(graph, shift), shift);
+    const Value *terms = build_unary(graph, SCALAR_EXP,
+                                     build_subtract(graph, x, value_add_axes(graph, shift, axes)));
+    return build_add(graph, build_unary(graph, SCALAR_LOG, reduce_sum(call, terms, axes)), shift);
+}
+
 static const Value *build_with(Call *call, Reducer *reducer) {
     const Value *x = call->arguments[0].value;
     Axes axes = 0;
@@ -93,13 +156,20 @@ static const Value *build_extreme(Call *call) {
     return build_with(call, reduce_extreme);
 }
 
-enum { SUM, PRODUCT, MEAN, VAR, STD, NANSUM, NANMEAN, ANY, ALL };
+static const Value *build_nan_extreme(Call *call) {
+    return build_with(call, reduce_nan_extreme);
+}
+
+enum { SUM, PRODUCT, MEAN, VAR, STD, NANSUM, NANMEAN, NANVAR, NANSTD, LOGSUMEXP, ANY, ALL };
 
 static const Value *build_summary(Call *call) {
     static Reducer *const reducers[] = {
-        [SUM] = reduce_sum,         [PRODUCT] = reduce_product, [MEAN] = reduce_mean,
-        [VAR] = reduce_var,         [STD] = reduce_std,         [NANSUM] = reduce_nansum,
-        [NANMEAN] = reduce_nanmean, [ANY] = reduce_any,         [ALL] = reduce_all,
+        [SUM] = reduce_sum,         [PRODUCT] = reduce_product,
+        [MEAN] = reduce_mean,       [VAR] = reduce_var,
+        [STD] = reduce_std,         [NANSUM] = reduce_nansum,
+        [NANMEAN] = reduce_nanmean, [NANVAR] = reduce_nanvar,
+        [NANSTD] = reduce_nanstd,   [LOGSUMEXP] = reduce_logsumexp,
+        [ANY] = reduce_any,         [ALL] = reduce_all,
     };
     return build_with(call, reducers[call->function->variant]);
 }
@@ -109,6 +179,7 @@ static const Value *build_summary(Call *call) {
     { name, help, {ARRAY("x"), __VA_ARGS__, FLAG("keepdims")}, {0}, variant, builder }
 #define SUMMARY(...) REDUCES(build_summary, __VA_ARGS__)
 #define EXTREME(...) REDUCES(build_extreme, __VA_ARGS__)
+#define NAN_EXTREME(...) REDUCES(build_nan_extreme, __VA_ARGS__)
 
 const Function reduction_functions[] = {
     SUMMARY("sum", SUM, "The sum. Integers and bools add up as int64.", AXES),
@@ -124,6 +195,14 @@ const Function reduction_functions[] = {
     SUMMARY("nansum", NANSUM, "The sum of the elements that are not NaN.", AXES),
     SUMMARY("nanmean", NANMEAN, "The mean of the elements that are not NaN; NaN if there are none.",
             AXES),
+    SUMMARY("nanvar", NANVAR, "The variance of the elements that are not NaN.", AXES,
+            INTEGER("ddof", "0")),
+    SUMMARY("nanstd", NANSTD, "The square root of nanvar.", AXES, INTEGER("ddof", "0")),
+    NAN_EXTREME("nanmin", REDUCTION_MIN,
+                "The smallest element that is not NaN; NaN if there is none.", AXES),
+    NAN_EXTREME("nanmax", REDUCTION_MAX,
+                "The largest element that is not NaN; NaN if there is none.", AXES),
+    SUMMARY("logsumexp", LOGSUMEXP, "log(sum(exp(x))), without overflow.", AXES),
     SUMMARY("any", ANY, "Whether some element is true, or not 0.", AXES),
     SUMMARY("all", ALL, "Whether every element is true, or not 0.", AXES),
     EXTREME("argmin", REDUCTION_ARGMIN,
@@ -132,5 +211,9 @@ const Function reduction_functions[] = {
     EXTREME("argmax", REDUCTION_ARGMAX,
             "The index of the first maximum or first NaN; without axis, in the flattened array.",
             AXIS("None")),
+    NAN_EXTREME("nanargmin", REDUCTION_ARGMIN,
+                "As argmin, with NaN as inf. The run fails if all are NaN.", AXIS("None")),
+    NAN_EXTREME("nanargmax", REDUCTION_ARGMAX,
+                "As argmax, with NaN as -inf. The run fails if all are NaN.", AXIS("None")),
     {0},
 };

@@ -102,6 +102,28 @@ const Value *ops_in_stored_order(Graph *graph, const Value *x, int *places) {
     return value_permute(graph, x, axes);
 }
 
+const Value *ops_read_along_axis(const Call *call, int *axis) {
+    const Value *x = call->arguments[0].value;
+    const Argument *given = call_argument(call, "axis");
+    *axis = 0;
+    if (given->present)
+        return ops_axis(call->graph, given->span, given->integer, x->shape, axis) ? x : NULL;
+    return ops_flatten(call->graph, x);
+}
+
+bool ops_listed_integer(const Call *call, const char *parameter, int index, int64_t *integer) {
+    const Argument *argument = call_argument(call, parameter);
+    const Value *item = argument->values.count > 0
+                            ? argument->values.items[index % argument->values.count]
+                            : argument->value;
+    Scalar known;
+    if (item->shape->rank > 0 || value_kind(item) != KIND_INTEGER || !value_constant(item, &known))
+        return graph_fail_at(call->graph, argument->span,
+                             "'%s' must be integers that are known before the run", parameter);
+    *integer = known.value.integer;
+    return true;
+}
+
 const Value *ops_keep_axes(const Call *call, const Value *reduced, Axes axes) {
     if (!reduced || !call_argument(call, "keepdims")->integer)
         return reduced;

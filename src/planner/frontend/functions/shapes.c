@@ -57,9 +57,7 @@ static const Value *build_transpose(Call *call) {
     return value_permute(graph, value, axes);
 }
 
-// The parts have one type and, but for `axis`, one shape.
-static const Value *join(const Call *call, const Values *parts, int axis) {
-    Graph *graph = call->graph;
+const Value *ops_join(Graph *graph, const char *label, const Values *parts, int axis) {
     Shape shape = *parts->items[0]->shape;
     shape.sizes[axis] = 0;
     LIST_EACH(part, *parts) {
@@ -76,7 +74,7 @@ static const Value *join(const Call *call, const Values *parts, int axis) {
         if (shape_equal((*part)->shape, &shape))
             return *part;
         if (!value_is_empty(*part))
-            joined = build_window(graph, joined, &shape, map, *part, call->function->name);
+            joined = build_window(graph, joined, &shape, map, *part, label);
         map[axis].start += (*part)->shape->sizes[axis];
     }
     return joined;
@@ -128,7 +126,7 @@ static const Value *build_concatenate(Call *call) {
                   call->arguments[0].values.items[0]->shape, &axis) ||
         !read_parts(call, 1U << axis, &parts))
         return NULL;
-    const Value *joined = join(call, &parts, axis);
+    const Value *joined = ops_join(call->graph, call->function->name, &parts, axis);
     const Values *given_parts = &call->arguments[0].values;
     for (int i = 0; joined && i < given_parts->count; i++)
         joined = value_inherit_column(call->graph, joined, given_parts->items[i]);
@@ -150,7 +148,7 @@ static const Value *build_stack(Call *call) {
     Values parts = {0};
     LIST_EACH(member, members)
         LIST_PUSH(graph->arena, parts, value_add_axes(graph, *member, 1U << axis));
-    const Value *stack = join(call, &parts, axis);
+    const Value *stack = ops_join(call->graph, call->function->name, &parts, axis);
     if (stack && axis == 0 && members.count > 1 && !value_is_empty(stack))
         stack->source->node->call->stacked = members;
     return stack;

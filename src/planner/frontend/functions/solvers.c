@@ -53,6 +53,30 @@ static const Value *finish_system(Graph *graph, const System *system, const Valu
     return value_inherit_column(graph, solution, system->given_right);
 }
 
+static const Value *solve_with_triangle(const Call *call, const System *system, bool upper) {
+    Graph *graph = call->graph;
+    const Value *solution =
+        build_triangle_solve(graph, system->matrix, system->right, (Settings){.upper = upper});
+    solve_mark(graph, solution, (Solve){call_site_of(call), FACTORISATION_TRIANGLE});
+    return finish_system(
+        graph, system, solution,
+        faults_check_triangle(graph, call_site_of(call), system->matrix, upper, solution));
+}
+
+static const Value *build_solve_triangular(Call *call) {
+    Graph *graph = call->graph;
+    System system;
+    if (!read_system(call, &system))
+        return NULL;
+    Transposition trans = (Transposition)call_argument(call, "trans")->word;
+    if (call_argument(call, "unit_diagonal")->integer)
+        system.matrix = build_where(graph, build_diagonal_mask(graph, system.matrix->shape, 0),
+                                    build_integer(graph, 1), system.matrix);
+    system.matrix = build_transposed(graph, system.matrix, trans);
+    bool is_lower = call_argument(call, "lower")->integer;
+    return solve_with_triangle(call, &system, is_lower == (trans != TRANSPOSE_NONE));
+}
+
 static const Value *build_solve(Call *call) {
     Graph *graph = call->graph;
     Assume assume = (Assume)call_argument(call, "assume")->word;
@@ -74,11 +98,7 @@ static const Value *build_solve(Call *call) {
         factors = ops_factor_cholesky(call, system.matrix);
         solution = build_potrs(graph, &factors, system.right);
     } else {
-        Settings settings = {.upper = assume == ASSUME_UPPER};
-        solution = build_triangle_solve(graph, system.matrix, system.right, settings);
-        solve_mark(graph, solution, (Solve){call_site_of(call), FACTORISATION_TRIANGLE});
-        factors.failed = faults_check_triangle(graph, call_site_of(call), system.matrix,
-                                               settings.upper, solution);
+        return solve_with_triangle(call, &system, assume == ASSUME_UPPER);
     }
     return finish_system(graph, &system, solution, factors.failed);
 }
@@ -185,18 +205,37 @@ static const Value *build_lu_solve(Call *call) {
                          faults_check_lu(graph, call_site_of(call), system.matrix, solution));
 }
 
+static const Value *identity_like(Graph *graph, const Value *matrix) {
+    const Value *identity = build_identity(graph, shape_rows(matrix->shape));
+    return value_broadcast(graph, build_cast(graph, identity, value_type(matrix)), matrix->shape);
+}
+
 static const Value *build_inv(Call *call) {
     Graph *graph = call->graph;
     const Value *matrix = ops_square_argument(call);
     if (!matrix)
         return NULL;
     Solver solver = {ops_factor_lu(call, matrix)};
-    const Value *identity =
-        build_cast(graph, build_identity(graph, shape_rows(matrix->shape)), value_type(matrix));
-    const Value *inverse =
-        solver_apply(graph, &solver, value_broadcast(graph, identity, matrix->shape));
+    const Value *inverse = solver_apply(graph, &solver, identity_like(graph, matrix));
     meaning_record_solved(graph, inverse, matrix, NULL, &solver.factors);
     return inverse;
+}
+
+// By repeated squaring.
+static const Value *build_matrix_power(Call *call) {
+    Graph *graph = call->graph;
+    int64_t exponent = call_argument(call, "n")->integer;
+    const Value *square = exponent < 0 ? build_inv(call) : ops_square_argument(call);
+    if (!square)
+        return NULL;
+    const Value *power = NULL;
+    for (; exponent != 0; exponent /= 2) {
+        if (exponent % 2 != 0)
+            power = power ? build_matmul(graph, power, square) : square;
+        if (exponent / 2 != 0)
+            square = build_matmul(graph, square, square);
+    }
+    return power ? power : identity_like(graph, square);
 }
 
 static void warn_of_rank(const Call *call, const Value *rank, int64_t full, const Value *subject) {
@@ -282,12 +321,34 @@ static const Value *build_pinv(Call *call) {
     return faults_blank(graph, inverse, svd.failed, 2);
 }
 
+static const Value *build_matrix_rank(Call *call) {
+    Graph *graph = call->graph;
+    const Argument *tol = call_argument(call, "tol");
+    const Value *matrix = ops_matrix_argument(call);
+    const Value *relative = matrix ? read_tolerance(call, matrix) : NULL;
+    if (!relative || !ops_require_scalar(call, "tol") ||
+        (tol->present && !ops_require_real(call, tol->value)))
+        return NULL;
+    if (tol->present && call_argument(call, "rtol")->present)
+        return graph_fail_at(graph, tol->span, "give 'tol' or 'rtol', not both");
+    const Value *values = ops_factor_svd(call, matrix, false).values;
+    const Value *largest = build_reduce_last(graph, REDUCTION_MAX, values, 1);
+    const Value *cutoff = tol->present ? tol->value : build_multiply(graph, largest, relative);
+    const Value *kept = build_less(graph, value_append_axes(graph, cutoff, 1), values);
+    return build_reduce_last(graph, REDUCTION_SUM, ops_summable(graph, kept), 1);
+}
+
 const Function solver_functions[] = {
     {.name = "solve",
      .help = "Solves A @ X = B by LU or Cholesky factorisation, or as a triangular system.",
      .parameters = {ARRAY("A"), ARRAY("B"), WORD("assume", assume_words, "general"), OPTIONAL_UPLO,
                     ON_FAIL},
      .build = build_solve},
+    {.name = "solve_triangular",
+     .help = "Solves A @ X = B, or with A.T or A.H in place of A, from one triangle of A.",
+     .parameters = {ARRAY("A"), ARRAY("B"), LETTERED("trans", ops_trans_words, "N", "012"),
+                    FLAG("lower"), FLAG("unit_diagonal"), ON_FAIL},
+     .build = build_solve_triangular},
     {.name = "inv",
      .help = "The inverse of A, by LU factorisation.",
      .parameters = {ARRAY("A"), ON_FAIL},
@@ -302,6 +363,17 @@ const Function solver_functions[] = {
              "is max(m, n) * epsilon by default.",
      .parameters = {ARRAY("A"), {"rtol", .default_text = "None", .is_scalar = true}, ON_FAIL},
      .build = build_pinv},
+    {.name = "matrix_rank",
+     .help =
+         "The number of singular values above tol, or above rtol times the largest, as in pinv.",
+     .parameters = {ARRAY("A"),
+                    {"tol", .default_text = "None", .is_scalar = true},
+                    {"rtol", .default_text = "None", .keyword_only = true, .is_scalar = true}},
+     .build = build_matrix_rank},
+    {.name = "matrix_power",
+     .help = "The product of n copies of A, or of -n of its inverse. Integers become float64.",
+     .parameters = {ARRAY("A"), INTEGER("n", NULL), ON_FAIL},
+     .build = build_matrix_power},
     {.name = "cholesky",
      .help = "The lower Cholesky factor L, with L @ L.H = A; or L.H if upper is true.",
      .parameters = {ARRAY("A"), FLAG("upper"), OPTIONAL_UPLO, ON_FAIL},

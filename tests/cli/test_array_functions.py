@@ -1,0 +1,136 @@
+"""Statistics, rearrangements, methods and indices: each formula is also run as Python."""
+
+import re
+
+import numpy as np
+import pytest
+from numerics import assert_close, random_array
+from scipy import linalg, spatial, special
+
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+
+PYTHON = (
+    {name: getattr(np, name) for name in np.__all__ if name not in ("bool", "int", "object", "str")}
+    | vars(np.linalg)
+    | {"solve_triangular": linalg.solve_triangular, "logsumexp": special.logsumexp}
+    | {"cdist": spatial.distance.cdist, "true": True, "false": False}
+    | {"cross": np.cross, "tensordot": np.tensordot}
+)
+
+
+def arrays():
+    rng = np.random.default_rng(3)
+    holes = rng.standard_normal((5, 8))
+    holes[rng.random((5, 8)) < 0.3] = holes[3] = np.nan
+    holes[0] = np.arange(8) % 3
+    return {
+        "A": random_array(rng, (6, 6)) + 4 * np.eye(6),
+        "Z": random_array(rng, (6, 6), np.complex128) + 4 * np.eye(6),
+        "X": random_array(rng, (5, 8)),
+        "F": random_array(rng, (5, 8), np.float32),
+        "T": random_array(rng, (5, 3, 8, 2)),
+        "H": holes,
+        "v": random_array(rng, 6),
+        "e": np.zeros((0, 3)),
+        "i": np.array([4, 0, -1, 0]),
+        "j": np.array([1, 2, 0, 2], np.int32),
+        "m": np.array([1, 0, 0, 1, 1, 0, 1, 0], bool),
+    }
+
+
+def as_python(formula, given):
+    update = re.fullmatch(r"(\w)\.at\[(.*)\]\.(set|add)\((.*)\)", formula)
+    if not update:
+        return eval(formula, PYTHON, given)
+    result = given[update[1]].copy()
+    index, values = eval(f"s_[{update[2]}], {update[4]}", PYTHON, given)
+    if update[3] == "add":
+        np.add.at(result, index, values)
+    else:
+        result[index] = values
+    return result
+
+
+FAMILIES = {
+    "statistics": """
+        nanmin(H, axis=1); nanmax(H); nanmax(i); nanvar(H, axis=1, ddof=1); nanstd(H, axis=0)
+        nanvar(Z); nanstd(F, axis=1, keepdims=true); nanstd(i); nanargmin(H, axis=0); nanargmax(H)
+        median(X); median(H, axis=1); median(T, axis=(0, 2), keepdims=true); median(i)
+        median(F, axis=0); median(e, axis=0); median(X[0, 0]); quantile(X, 0.3)
+        quantile(H, [0, 0.25, 1], axis=1); quantile(T, abs(v) / 9, axis=2, keepdims=true)
+        cov(X); cov(F, rowvar=false, bias=true); cov(Z, v, ddof=2); cov(v); corrcoef(X.T)
+        corrcoef(v, A[0]); corrcoef(Z); logsumexp(X * 900, axis=1); logsumexp(X - inf)
+        bincount(j, minlength=5); bincount(j, v[:4], minlength=3); bincount(m, minlength=2)""",
+    "arrays": """
+        diff(X); diff(X, 2, axis=0); diff(m); diff(i, 7); pad(X, 2); pad(i, (1, 0), constant_values=7)
+        pad(X, ((0, 1), (3, 2)), 'edge'); pad(X, (11, 2), 'reflect'); pad(i, 9, 'symmetric')
+        pad(X, [[1], [9]], mode='wrap'); pad(e, 1); repeat(X, 2); repeat(X, 3, axis=0); repeat(v, 0)
+        tile(v, (2, 3)); tile(Z, 2); flip(T); flip(X, 1); flip(e); squeeze(T[:1, :, 2:3])
+        squeeze(X[:1, :1], 0); searchsorted(sort(ravel(H)), H); searchsorted(e[:, 0], 3)
+        searchsorted(sort(ravel(H)), H, side='right'); searchsorted([-1, 0.5, 2], X)
+        tensordot(X, X, 2); tensordot(T, X, ([0, 2], [0, 1])); tensordot(T, X, (2, 1))
+        tensordot(v, X, 0); cross(X[:, :3], v[:3]); cross(X[:3], F[:3], axis=0)
+        cross(j[:3], [0, 0, 1]); cdist(X, X[::2] + 1e-9); cdist(e, X[:, :3])""",
+    "linear algebra": """
+        solve_triangular(A, v); solve_triangular(Z, A, lower=true, trans='C')
+        solve_triangular(A / 4, v, trans=1, unit_diagonal=true); cond(X); cond(Z); cond(A, 1); cond(A, inf)
+        cond(A, 'fro'); cond(A, -2); cond(A * 0); cond(A * 0, 1); matrix_rank(X.T @ X)
+        matrix_rank(T); matrix_rank(X, 2.5); matrix_power(A / 4, 5); matrix_power(Z, -2)
+        matrix_power(A, 0); matrix_power(A, 1); svd(X, full_matrices=false)[1]; slogdet(A)[-1]""",
+    "methods": """
+        X.reshape(2, -1); X.reshape((8, 5)); X.T.ravel(); Z.conj(); X.astype(float32); Z.real
+        Z.imag; X.imag; X.size; T.ndim; X.sum(axis=0); (X > 0).any(); X.std(axis=1, ddof=1).max()
+        X.argmin(); v.cumsum(); X.clip(0, 1)""",
+    "indices": """
+        A[[0, 2]]; A[[[0, -1], [2, 2]], 1:]; v[[0, 1, 2] * 7]; A[[i[0], 1]]; A[i, j]; A[i[:, None], j]
+        T[i, :, j]; T[:, j, i, 1]; T[1, j, :, [0]]; T[None, i, j, ::2]; X[:, m]; X[~m[:5]]; X[X > 0]
+        X[:, isfinite(H[1])]; X[m[:5], [1, 2, 3]]; T[:, 0, m & (arange(8) < 5)]; X[X > 9]
+        T[:, :, T[0, 0] > 0]; ravel(T[0])[T.reshape(5, -1)[3] > 0]; X.T[X.T[::-1] > 0]
+        X[[true, false, true, false, false]]; A.at[i, j].add(v[:4]); A.at[i[:2], j[:2]].set(0)
+        T.at[i, :, j].add(2); X.at[X > mean(X)].set(0); X.at[1:, m].add(1); X.at[:, m].set(v[:4])
+        X.at[X > 0].set(X[X > 0] ** 2); v.at[[0, 5]].set([7, 8]); take(v, [1, 0])""".replace(
+        "[0, 1, 2] * 7", str([0, 1, 2] * 7)
+    ),
+}
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_as_in_numpy(device, family):
+    formulas = re.split(r"\s*[;\n]\s*", FAMILIES[family].strip())
+    given = arrays()
+    results = device.compute({f"r{n}": text for n, text in enumerate(formulas)}, **given)
+    for n, text in enumerate(formulas):
+        assert_close(results[f"r{n}"], as_python(text, given), text, 0 if "cdist" in text else 4)
+
+
+@pytest.mark.parametrize(
+    ("formula", "status", "message"),
+    [
+        ("quantile(X, [0.5, 50])", 1, "q must be from 0 to 1"),
+        ("quantile(X, A[0, 0])", 4, "q must be from 0 to 1"),
+        ("nanargmax(H, axis=1)", 4, "nanargmax has only NaN to choose from"),
+        ("bincount(i, minlength=5)", 4, "a value is out of the range 0 to 4"),
+        ("median(Z)", 1, "median does not take complex128 values"),
+        ("pad(X, i[0])", 1, "must be integers that are known before the run"),
+        ("svd(X, full_matrices=true)[1]", 1, "only the reduced SVD"),
+        ("qr(X)[2]", 1, "qr gives results 0 to 1"),
+        ("A[[0, 6]]", 1, "index 6 is out of range"),
+        ("A[[[0], [1, 2]]]", 1, "need equal lengths"),
+        ("T[j, i]", 4, "an index is out of range for axis 1"),
+        ("A[m]", 1, "this mask needs shape (6,), not (8,)"),
+    ],
+)
+def test_refusals(lapipe, formula, status, message):
+    assert message in lapipe.run(lapipe.formulas({"r": formula}, **arrays()), status=status).stderr
+
+
+def test_a_job_keeps_its_own_function_of_a_built_in_name(lapipe):
+    job = lapipe.formulas({"r": "mean(v) + v.mean()"}, v=np.arange(3.0))
+    lapipe.run(job | {"functions": {"mean(x)": "x * 10"}})
+    assert lapipe.results()["r"].tolist() == [1, 11, 21]
+
+
+def test_a_mask_follows_a_swept_param(lapipe):
+    job = lapipe.formulas({"r": "sum(v[v > cut])"}, v=np.arange(5.0))
+    lapipe.run(job | {"params": {"cut": 0}, "sweep": {"cut": [0.5, 2.5, 9]}})
+    assert lapipe.results()["r"].tolist() == [10, 7, 0]
