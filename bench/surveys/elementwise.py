@@ -159,4 +159,75 @@ ORDER = [
     Case("set_block", "X[m,n]", "X.at[1:-1, 1:-1].set(2 * X[2:, 2:])", SQUARE),
 ]
 
-CASES = MAPS + REDUCTIONS + COMPOSITIONS + ORDER
+FEWER: Sizes = {"n": (4_000_000, 20_000)}
+
+FUNCTIONS = [
+    pair(
+        "inverse_functions",
+        {
+            "u": "x / hypot(x, 2)",
+            "angles": "rad2deg(arcsin(u)) + arccos(u) * arctan(deg2rad(y)) + arctanh(u)",
+            "r": "angles + arcsinh(sinh(y)) + arccosh(cosh(x) + 1) + log2(logaddexp(x, y + 9))",
+        },
+    ),
+    vector("normal", "ndtr(x) + log_ndtr(x) + ndtri(expit(x)) + gamma(2 + sin(x))"),
+    Case(
+        "p_values",
+        "x[n]:positive",
+        "gammainc(3.5, x) * gammaincc(x, 2.0) + chdtrc(4.0, 5 * x) + stdtr(12.0, -x)"
+        " + betainc(2.5, 7.0, x / (x + 3))",
+        FEWER,
+        "d",
+    ),
+    Case(
+        "bessel",
+        "x[n]:positive",
+        "j0(9 * x) + j1(x) + y0(x) + y1(9 * x) + i0(x) + i1(x) + kv(1.3, x)",
+        FEWER,
+        "d",
+    ),
+    Case(
+        "missing_spread",
+        "X[m,n]:gaps",
+        {
+            "spread": "nanmax(X, axis=1) - nanmin(X, axis=1) + nanstd(X, axis=1) + nanvar(X)",
+            "r": "spread + nanargmax(X, axis=1) - nanargmin(X, axis=1) + sum(isinf(nan_to_num(X)))",
+        },
+        ROWS,
+        "d",
+    ),
+    Case(
+        "quantiles",
+        "X[m,n]",
+        "median(X, axis=1) + quantile(X, 0.9, axis=1) + logsumexp(X, axis=1)",
+        ROWS,
+    ),
+    Case("covariance", "X[m,n]", "cov(X.T) + corrcoef(X.T)", ROWS, "d"),
+    Case(
+        "binning",
+        "edges[k]:sorted x[n]",
+        "bincount(searchsorted(edges, x), minlength=k + 1)",
+        {**LONG, "k": 1000},
+    ),
+    Case(
+        "rearrange",
+        "X[m,n]",
+        "ravel(squeeze(repeat(diff(pad(X, 1)), 2, axis=0) + tile(pad(X, 1)[:, 1:], (2, 1))))"
+        " + flip(X, 0)[0, 0]",
+        SQUARE,
+    ),
+    Case("cross", "P[m,3] Q[m,3]", "cross(P, Q)", {"m": (7_000_000, 20_000)}),
+    Case("cdist", "P[m,8] Q[n,8]", "cdist(P, Q)", SQUARE, "d"),
+    Case(
+        "matrix_functions",
+        "A[n,n]:scaled",
+        {
+            "B": "matrix_power(A / 4, 3) + tensordot(A, A, 1) / 16 + 2 * eye(n)",
+            "r": "solve_triangular(B, A) * cond(B) / matrix_rank(B)",
+        },
+        {"n": (1000, 100)},
+        "d",
+    ),
+]
+
+CASES = MAPS + REDUCTIONS + COMPOSITIONS + ORDER + FUNCTIONS

@@ -76,6 +76,12 @@ def with_level3(names: Names) -> Names:
     }
 
 
+SPECIAL = (
+    *("erf", "erfc", "gamma", "gammainc", "gammaincc", "betainc", "ndtr", "ndtri", "log_ndtr"),
+    *("stdtr", "chdtrc", "expit", "logsumexp", "j0", "j1", "y0", "y1", "i0", "i1", "kv"),
+)
+
+
 def like_numpy(xp: ModuleType, linalg: ModuleType, special: ModuleType) -> Names:
     def transposed(a: Array) -> Array:
         return xp.swapaxes(a, -1, -2)
@@ -103,7 +109,7 @@ def like_numpy(xp: ModuleType, linalg: ModuleType, special: ModuleType) -> Names
 
     return with_level3(
         public(xp.linalg, xp, xp.fft)
-        | {name: getattr(special, name) for name in ("erf", "erfc")}
+        | {name: getattr(special, name) for name in SPECIAL if hasattr(special, name)}
         | {
             "_T": transposed,
             "_H": adjoint,
@@ -115,6 +121,7 @@ def like_numpy(xp: ModuleType, linalg: ModuleType, special: ModuleType) -> Names
             "trace": functools.partial(xp.trace, axis1=-2, axis2=-1),
             "diagonal": functools.partial(xp.diagonal, axis1=-2, axis2=-1),
             "trsm": trsm,
+            "solve_triangular": linalg.solve_triangular,
             "cho_solve": cho_solve,
             "solve": solve,
             "lstsq": lstsq,
@@ -129,6 +136,7 @@ def like_numpy(xp: ModuleType, linalg: ModuleType, special: ModuleType) -> Names
 
 def numpy_library() -> Library:
     names = like_numpy(np, import_module("scipy.linalg"), import_module("scipy.special"))
+    names["cdist"] = import_module("scipy.spatial.distance").cdist
     draws = np.random.default_rng(0)
     names["rand"] = lambda shape, seed: draws.random(shape)
     names["randn"] = lambda shape, seed: draws.standard_normal(shape)
@@ -224,6 +232,8 @@ def torch_library() -> Library:
             "var": functools.partial(torch.var, correction=0),
             "std": functools.partial(torch.std, correction=0),
             "norm": linalg.norm,
+            "cdist": functools.partial(torch.cdist, compute_mode="donot_use_mm_for_euclid_dist"),
+            "cross": linalg.cross,
             "cumsum": scan(torch.cumsum),
             "cumprod": scan(torch.cumprod),
             "sort": lambda x, axis=-1: torch.sort(x, dim=axis, stable=True).values,

@@ -7,7 +7,8 @@
 #include <stdlib.h>
 
 static const Case *const tables[] = {product_cases, solver_cases,  elementwise_cases,
-                                     array_cases,   fourier_cases, NULL};
+                                     array_cases,   fourier_cases, function_cases,
+                                     NULL};
 
 // That of the group of tests being run.
 static BackendChoice backend;

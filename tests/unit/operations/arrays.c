@@ -101,12 +101,6 @@ static Real moments(const Sample *s) {
 }
 
 // clang-format off
-// Defines a function that gives the entry at (i, j) of the result.
-#define ENTRY(name, value) \
-    static Number name(const Sample *s, int64_t i, int64_t j) { \
-        return (void)s, (void)i, (void)j, (value); \
-    }
-
 ENTRY(take,        AT(s->a, row_at(s, s->b.entries[i]), j))
 ENTRY(take_along,  AT(s->a, row_at(s, AT(s->b, i, j)), j))
 ENTRY(reversed,    AT(s->a, s->m - 1 - i, j))

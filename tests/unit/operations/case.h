@@ -18,6 +18,7 @@ enum {
     INTEGERS = 1 << DTYPE_INT32 | 1 << DTYPE_INT64,
     REALS = 1 << DTYPE_FLOAT32 | 1 << DTYPE_FLOAT64,
     COMPLEXES = 1 << DTYPE_COMPLEX64 | 1 << DTYPE_COMPLEX128,
+    DOUBLES = 1 << DTYPE_FLOAT64 | 1 << DTYPE_COMPLEX128,
     INEXACT = REALS | COMPLEXES,
     NUMBERS = INTEGERS | INEXACT,
     ORDERED = BOOLS | INTEGERS | REALS,
@@ -105,9 +106,23 @@ typedef struct Case {
     unsigned flags;
 } Case;
 
+// clang-format off
+// Common operands and results.
+#define ONE(fill, type) {{"mn", fill}}, {{"mn", type}}
+#define TWO(first, second, type) {{"mn", first}, {"mn", second}}, {{"mn", type}}
+#define LINES(fill, type) {{"*mn", fill}}, {{"*?", type}}
+#define WHOLE(fill, type) {{"mn", fill}}, {{"", type}}
+
+// Defines a function that gives the entry at (i, j) of the result.
+#define ENTRY(name, value) \
+    static Number name(const Sample *s, int64_t i, int64_t j) { \
+        return (void)s, (void)i, (void)j, (value); \
+    }
+// clang-format on
+
 // Each ends with one that has no formula.
 extern const Case product_cases[], solver_cases[], elementwise_cases[], array_cases[],
-    fourier_cases[];
+    fourier_cases[], function_cases[];
 
 static inline bool chosen(const Sample *sample, const char *text) {
     return strstr(sample->formula, text) != NULL;

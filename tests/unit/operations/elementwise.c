@@ -127,11 +127,6 @@ static Number argmin(Matrix line)  { return position_of_largest(matrix_scale(-1,
 static Number max(Matrix line)     { return line.entries[position_of_largest(line)]; }
 static Number min(Matrix line)     { return -max(matrix_scale(-1, line)); }
 
-#define ONE(fill, type) {{"mn", fill}}, {{"mn", type}}
-#define TWO(first, second, type) {{"mn", first}, {"mn", second}}, {{"mn", type}}
-#define LINES(fill, type) {{"*mn", fill}}, {{"*?", type}}
-#define WHOLE(fill, type) {{"mn", fill}}, {{"", type}}
-
 const Case elementwise_cases[] = {
     {"abs(a)",      NUMBERS, ONE(RANDOM, REAL_PART),    .map = magnitude},
     {"sign(a)",     NUMBERS, ONE(HOLES, SAME),          .map = sign},

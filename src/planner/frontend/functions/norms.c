@@ -163,8 +163,9 @@ static const Value *build_cond(Call *call) {
     if (svd.u) {
         cond = norm_times_that_of_inverse(call, p, order, matrix, svd);
     } else if (p->word < 0) {
-        cond = build_divide(graph, extreme(graph, order, svd.values, last),
-                            extreme(graph, -order, svd.values, last));
+        const Value *ends[] = {build_reduce(graph, REDUCTION_MAX, svd.values, last),
+                               build_reduce(graph, REDUCTION_MIN, svd.values, last)};
+        cond = build_divide(graph, ends[order < 0], ends[order > 0]);
     } else {
         double power = p->word == NORM_NUCLEAR ? 1 : 2;
         const Value *inverses = build_divide(graph, build_integer(graph, 1), svd.values);
