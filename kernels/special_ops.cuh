@@ -3,6 +3,7 @@
 #pragma once
 
 #include "bessel.h"
+#include "bessel_waves.cuh"
 #include "incomplete_beta.h"
 #include "scalar_ops.cuh"
 
@@ -83,24 +84,14 @@ ELEMENTARY(arctanh, atanh)
 ELEMENTARY(log2, log2)
 BINARY(hypot, hypot(a, b))
 
-// Hankel's expansion (DLMF 10.17) of J, or of Y if `second`, for x > HANKEL_FROM. CUDA bounds only
-// the absolute error of its own, which is large beside these small values.
-constexpr float HANKEL_FROM = 256;
+// Up to here CUDA's Bessel functions have the digits of their type.
+template <class T>
+constexpr T WAVES_FROM = sizeof(T) == 4 ? 256 : 7;
 
-__device__ __noinline__ inline double bessel_far(int order, bool second, double x) {
-    Pair sum = {1, 0}, term = sum;
-    for (int k = 1; k < 8; k++) {
-        term = term * Pair{0, (4 * order - (2 * k - 1) * (2 * k - 1)) / (8 * k * x)};
-        sum = sum + term;
-    }
-    Pair wave = sum * Pair{cos(x), sin(x)} * Pair{order ? -1.0 : 1.0, -1};
-    return isinf(x) ? 0 : (second ? wave.im : wave.re) / (sqrt(SPECIAL_PI) * sqrt(x));
-}
-
-UNARY(j0, fabs(a) > HANKEL_FROM ? T(bessel_far(0, false, fabs(a))) : T(j0(a)))
-UNARY(j1, fabs(a) > HANKEL_FROM ? T(bessel_far(1, false, fabs(a))) * copysign(T(1), a) : T(j1(a)))
-UNARY(y0, a > HANKEL_FROM ? T(bessel_far(0, true, a)) : T(y0(a)))
-UNARY(y1, a > HANKEL_FROM ? T(bessel_far(1, true, a)) : T(y1(a)))
+UNARY(j0, fabs(a) > WAVES_FROM<T> ? T(bessel_wave<0>(fabs(a)).re) : T(j0(a)))
+UNARY(j1, fabs(a) > WAVES_FROM<T> ? T(bessel_wave<1>(fabs(a)).re) * copysign(T(1), a) : T(j1(a)))
+UNARY(y0, a > WAVES_FROM<T> ? T(bessel_wave<0>(a).im) : T(y0(a)))
+UNARY(y1, a > WAVES_FROM<T> ? T(bessel_wave<1>(a).im) : T(y1(a)))
 UNARY(i0, T(cyl_bessel_i0(a)))
 UNARY(i1, T(cyl_bessel_i1(a)))
 UNARY(gamma, tgamma(a))

@@ -20,7 +20,7 @@ HOST_DEVICE double log_gamma(double a) {
 
 // log(gamma(1 + a)), with what rounding 1 + a loses put back by the slope at 0.
 HOST_DEVICE double log_gamma_1p(double a) {
-    return log_gamma(1 + a) - 0.5772156649015329 * (a - ((1 + a) - 1));
+    return log_gamma(1 + a) - EULER_GAMMA * (a - ((1 + a) - 1));
 }
 
 // That of a^-(2k + 1) in Stirling's series.

@@ -4,6 +4,7 @@
 #include "host_device.h"
 
 #define SPECIAL_PI 3.141592653589793
+#define EULER_GAMMA 0.5772156649015329
 #define SPECIAL_LOG_ROOT_TWO_PI 0.9189385332046728
 #ifdef __CUDACC__
 #define SPECIAL_INFINITY __longlong_as_double(0x7ff0000000000000)

@@ -62,7 +62,7 @@ static const Recipe recipes[] = {
     {"rint(x)", "round(x)"},
     {"sinc(x)", "where(x == 0, 1, sin(pi * x) / (pi * x))"},
     {"sinm(S)", "(V * sin(w)) @ V.H", HERMITIAN, "w, V: eigh(S)"},
-    {"size(A)", "A.size"},
+    {"size(A)", "A.shape[0] * A.shape[1]", "for a matrix"},
     {"softmax(x)", "e / sum(e)", NULL, "e: exp(x - max(x))"},
     {"sqr(x)", "x * x"},
     {"sqrtm(S)", "(V * sqrt(w)) @ V.H", DEFINITE, "w, V: eigh(S)"},

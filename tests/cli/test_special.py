@@ -77,7 +77,7 @@ def singles(*parts):
     return [(x,) for part in parts for x in part]
 
 
-WAVES = singles(np.geomspace(1e-8, 300, 25), np.linspace(8, 260, 19), [1e3, 1e6, 1e11, 1e20])
+WAVES = singles(np.geomspace(1e-8, 300, 25), np.linspace(0.8, 23, 30), [1e3, 1e6, 1e11, 1e20])
 GROWTH = singles([-712, -3, 1e-200, 19.9, 20.1], np.geomspace(1e-3, 712, 12))
 NORMAL = singles(np.linspace(-37, 37, 31), [-30.1, -29.9, -1e-9, 0.4])
 CASES = {
