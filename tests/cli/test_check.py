@@ -193,7 +193,7 @@ HABITS = [
     ("(v > 0) §&& (v < 1)", ["(a) & (b)"]),
     ("§2v", ["2 * x"]),
     ("§np.linalg.solve(S, v)", ["write just solve"]),
-    ("A.§sum()", ["sum(x, ...)"]),
+    ("A.§sort()", ["sort(x, ...)"]),
     ("v > 0 §and v < 1", ["&, | and ~"]),
     ("zeros(3, §4)", ["zeros((m, n))"]),
     ("§[1, 2]", ["values: [1, 2]"]),

@@ -74,10 +74,8 @@ def test_a_typo_gets_the_function_that_was_meant(lapipe):
 
 
 def test_what_lapipe_lacks_is_named_however_it_is_reached(lapipe):
-    found = hints(lapipe, ["medain(A)", "Median(A)", "np.median(A)"])
-    assert all(
-        hint.startswith("NumPy has median(x), but lapipe does not") for hint in found.values()
-    )
+    found = hints(lapipe, ["avreage(A)", "Average(A)", "np.average(A)"])
+    assert all(hint.startswith("NumPy has average(x, weights=y), but") for hint in found.values())
     assert "SciPy has sqrtm(S), but" in lapipe("ops", "sqrtm", status=2).stderr
 
 
@@ -106,11 +104,8 @@ ARRAYS = {
 }
 # Where the usual vector would show too little.
 VECTORS = {
-    "median": [np.array([5.0, 1, 4, 2, 9]), ARRAYS["x"]],
-    "isinf": [np.array([1, np.inf, -np.inf, np.nan])],
-    **dict.fromkeys(["nanmin", "nanmax", "nanvar", "nanstd"], (np.array([2, np.nan, 7, 3]),)),
-    **dict.fromkeys(["logsumexp", "softmax", "logaddexp"], (1000 * ARRAYS["x"] + 900,)),
-    **dict.fromkeys(["ln", "log2"], (ARRAYS["y"],)),
+    "softmax": [1000 * ARRAYS["x"] + 900],
+    "ln": [ARRAYS["y"]],
     **dict.fromkeys(["rint", "trunc"], (np.array([-2.5, -1.7, 0.5, 1.5, 3.9]),)),
 }
 # MATLAB's, and those that came with NumPy 2.
@@ -126,7 +121,7 @@ RECIPE = r"has (?:no )?(\w+\(.*?\))[,;].*?(?:add the step '(.*): (.*)' and )?wri
 def test_every_recipe_gives_what_numpy_or_scipy_does(lapipe):
     source = (ROOT / "src/parser/foreign.c").read_text()
     names = re.findall(r'^    \{"(\w+)\(', source, re.MULTILINE)
-    assert {"sqrtm", "median", "cov"} <= set(names)
+    assert {"sqrtm", "average", "softmax"} <= set(names)
     known = vars(scipy.special) | vars(scipy.linalg) | vars(np.linalg) | vars(np) | ALIASES
     arrays, steps, expected = dict(ARRAYS), {}, {}
     for name, hint in hints_of_calls(lapipe, names).items():
