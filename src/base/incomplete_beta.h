@@ -54,9 +54,11 @@ HOST_DEVICE double log_rising_factorial(double b, double a) {
         b += 1;
     }
     double growth = log1p(a / b);
-    double power = 1 / b;
-    for (int k = 0; k < STIRLING_TERMS; k++, power /= b * b)
+    double power = b;
+    for (int k = 0; k < STIRLING_TERMS; k++) {
+        power /= b * b;
         sum += stirling_coefficient(k) * power * expm1(-(2 * k + 1) * growth);
+    }
     return sum + ((b - 0.5) * growth - a) + a * log(a + b);
 }
 

@@ -50,8 +50,10 @@ HOST_DEVICE double deviance(double a, double mean, double excess) {
     }
     double sum = 0;
     double power = v * v;
-    for (int k = 3; power > SPECIAL_EPSILON * fabs(v); k += 2, power *= v * v)
+    for (int k = 3; power > SPECIAL_EPSILON * fabs(v); k += 2) {
         sum += power / k;
+        power *= v * v;
+    }
     return excess * v + 2 * v * sum * a;
 }
 

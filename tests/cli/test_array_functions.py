@@ -62,7 +62,8 @@ FAMILIES = {
         corrcoef(v, A[0]); corrcoef(Z); logsumexp(X * 900, axis=1); logsumexp(X - inf)
         bincount(j, minlength=5); bincount(j, v[:4], minlength=3); bincount(m, minlength=2)""",
     "arrays": """
-        diff(X); diff(X, 2, axis=0); diff(m); diff(i, 7); pad(X, 2); pad(i, (1, 0), constant_values=7)
+        diff(X); diff(X, 2, axis=0); diff(m); diff(i, 7)
+        pad(X, 2); pad(i, (1, 0), constant_values=7)
         pad(X, ((0, 1), (3, 2)), 'edge'); pad(X, (11, 2), 'reflect'); pad(i, 9, 'symmetric')
         pad(X, [[1], [9]], mode='wrap'); pad(e, 1); repeat(X, 2); repeat(X, 3, axis=0); repeat(v, 0)
         tile(v, (2, 3)); tile(Z, 2); flip(T); flip(X, 1); flip(e); squeeze(T[:1, :, 2:3])
@@ -73,7 +74,8 @@ FAMILIES = {
         cross(j[:3], [0, 0, 1]); cdist(X, X[::2] + 1e-9); cdist(e, X[:, :3])""",
     "linear algebra": """
         solve_triangular(A, v); solve_triangular(Z, A, lower=true, trans='C')
-        solve_triangular(A / 4, v, trans=1, unit_diagonal=true); cond(X); cond(Z); cond(A, 1); cond(A, inf)
+        solve_triangular(A / 4, v, trans=1, unit_diagonal=true); cond(X); cond(Z)
+        cond(A, 1); cond(A, inf)
         cond(A, 'fro'); cond(A, -2); cond(A * 0); cond(A * 0, 1); matrix_rank(X.T @ X)
         matrix_rank(T); matrix_rank(X, 2.5); matrix_power(A / 4, 5); matrix_power(Z, -2)
         matrix_power(A, 0); matrix_power(A, 1); svd(X, full_matrices=false)[1]; slogdet(A)[-1]""",
@@ -82,15 +84,14 @@ FAMILIES = {
         Z.imag; X.imag; X.size; T.ndim; X.sum(axis=0); (X > 0).any(); X.std(axis=1, ddof=1).max()
         X.argmin(); v.cumsum(); X.clip(0, 1)""",
     "indices": """
-        A[[0, 2]]; A[[[0, -1], [2, 2]], 1:]; v[[0, 1, 2] * 7]; A[[i[0], 1]]; A[i, j]; A[i[:, None], j]
+        A[[0, 2]]; A[[[0, -1], [2, 2]], 1:]; v[[0, 1, 2, 3, 4, 5, 5, 4, 3, 2, 1, 0, 1, 3, 5, 0, 2, 4]]
+        A[[i[0], 1]]; A[i, j]; A[i[:, None], j]
         T[i, :, j]; T[:, j, i, 1]; T[1, j, :, [0]]; T[None, i, j, ::2]; X[:, m]; X[~m[:5]]; X[X > 0]
         X[:, isfinite(H[1])]; X[m[:5], [1, 2, 3]]; T[:, 0, m & (arange(8) < 5)]; X[X > 9]
         T[:, :, T[0, 0] > 0]; ravel(T[0])[T.reshape(5, -1)[3] > 0]; X.T[X.T[::-1] > 0]
         X[[true, false, true, false, false]]; A.at[i, j].add(v[:4]); A.at[i[:2], j[:2]].set(0)
         T.at[i, :, j].add(2); X.at[X > mean(X)].set(0); X.at[1:, m].add(1); X.at[:, m].set(v[:4])
-        X.at[X > 0].set(X[X > 0] ** 2); v.at[[0, 5]].set([7, 8]); take(v, [1, 0])""".replace(
-        "[0, 1, 2] * 7", str([0, 1, 2] * 7)
-    ),
+        X.at[X > 0].set(X[X > 0] ** 2); v.at[[0, 5]].set([7, 8]); take(v, [1, 0])""",
 }
 
 
@@ -134,3 +135,12 @@ def test_a_mask_follows_a_swept_param(lapipe):
     job = lapipe.formulas({"r": "sum(v[v > cut])"}, v=np.arange(5.0))
     lapipe.run(job | {"params": {"cut": 0}, "sweep": {"cut": [0.5, 2.5, 9]}})
     assert lapipe.results()["r"].tolist() == [10, 7, 0]
+
+
+def test_a_mask_is_read_as_its_input_is(lapipe):
+    flags = np.array([[0, 3, 0], [200, 0, 9]], np.uint8)
+    job = lapipe.formulas({"r": "v[(L > 5).ravel()] + v[N[::-1] > 1]"}, v=np.arange(6.0), L=flags)
+    np.save(lapipe.folder / "n.npy", np.array([2, 0, 0, 0, 1, 7], np.float16))
+    job["inputs"] |= {"L": {"file": "in.h5", "dataset": "L", "order": "column"}, "N": "n.npy"}
+    lapipe.run(job)
+    assert lapipe.results()["r"].tolist() == [1, 10]

@@ -27,9 +27,10 @@ static char *take_view(const HostEvaluation *host, const Value *value, const Box
     int64_t stride = 1;
     for (int axis = box->shape.rank - 1; axis >= 0; stride *= box->shape.sizes[axis--]) {
         AxisSource from = value->map[axis];
-        offset += (from.start - box->corner[axis]) / box->step[axis] * stride;
+        int64_t step = larger(box->step[axis], 1);
+        offset += (from.start - box->corner[axis]) / step * stride;
         if (from.axis != NO_AXIS)
-            strides[from.axis] += from.step / box->step[axis] * stride;
+            strides[from.axis] += from.step / step * stride;
     }
     int64_t size = dtype_size(value_dtype(value));
     int64_t count = shape_count(shape);

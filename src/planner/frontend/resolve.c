@@ -170,12 +170,10 @@ static void collect(Scope *scope, const Expr *expr) {
         refer_to_next(scope, expr);
     } else if (expr->kind == EXPR_CALL && inlining_function(scope, expr->text)) {
         collect_inlined(scope, inlining_function(scope, expr->text), expr);
-    } else if (expr->kind == EXPR_CALL) {
-        collect_call(scope, expr);
     } else if ((expr->kind == EXPR_METHOD || expr->kind == EXPR_ATTRIBUTE) &&
                is_python_module(scope, expr_child(expr, 0))) {
         report_module(scope, expr);
-    } else if (expr_is_function_method(expr)) {
+    } else if (expr->kind == EXPR_CALL || expr_is_function_method(expr)) {
         collect_call(scope, expr);
     } else if (expr->kind == EXPR_CONDITIONAL) {
         for (int i = 0; i < expr->children.count; i++) {
