@@ -75,7 +75,7 @@ FAMILIES = {
     "linear algebra": """
         solve_triangular(A, v); solve_triangular(Z, A, lower=true, trans='C')
         solve_triangular(A / 4, v, trans=1, unit_diagonal=true); cond(X); cond(Z)
-        cond(A, 1); cond(A, inf)
+        cond(A, 1); cond(Z, 1).real; cond(A, inf)
         cond(A, 'fro'); cond(A, -2); cond(A * 0); cond(A * 0, 1); matrix_rank(X.T @ X)
         matrix_rank(T); matrix_rank(X, 2.5); matrix_power(A / 4, 5); matrix_power(Z, -2)
         matrix_power(A, 0); matrix_power(A, 1); svd(X, full_matrices=false)[1]; slogdet(A)[-1]""",
@@ -84,7 +84,8 @@ FAMILIES = {
         Z.imag; X.imag; X.size; T.ndim; X.sum(axis=0); (X > 0).any(); X.std(axis=1, ddof=1).max()
         X.argmin(); v.cumsum(); X.clip(0, 1)""",
     "indices": """
-        A[[0, 2]]; A[[[0, -1], [2, 2]], 1:]; v[[0, 1, 2, 3, 4, 5, 5, 4, 3, 2, 1, 0, 1, 3, 5, 0, 2, 4]]
+        A[[0, 2]]
+        A[[[0, -1], [2, 2]], 1:]; v[[0, 1, 2, 3, 4, 5, 5, 4, 3, 2, 1, 0, 1, 3, 5, 0, 2, 4]]
         A[[i[0], 1]]; A[i, j]; A[i[:, None], j]
         T[i, :, j]; T[:, j, i, 1]; T[1, j, :, [0]]; T[None, i, j, ::2]; X[:, m]; X[~m[:5]]; X[X > 0]
         X[:, isfinite(H[1])]; X[m[:5], [1, 2, 3]]; T[:, 0, m & (arange(8) < 5)]; X[X > 9]
