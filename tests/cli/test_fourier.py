@@ -117,7 +117,7 @@ def test_in_a_loop(device):
 
 @pytest.mark.parametrize("options", [("--memory", "2M"), ("--devices", "0,0,0")])
 def test_batches_are_cut_into_blocks(device, options):
-    formulas = ["irfft(rfft(X) * h, 255)", "fft(X, axis=0)"]
+    formulas = ["irfft(rfft(X) * h, 255)", "fft(X, axis=0)", "rfft(reshape(X, (50, -1)), axis=0)"]
     arrays = {"X": noise("float64", 2000, 255), "h": noise("complex128", 128)}
     compare(device, formulas, *options, **arrays)
     if options[0] == "--memory":

@@ -37,12 +37,14 @@ typedef struct Libraries {
     // Also confirms that the task's workspace is enough.
     Status (*enqueue)(LibraryHandles *handles, const Bound *bound, cudaStream_t stream,
                       Error *error);
-    // The next two are NULL for cuFFT. This hands over those of the tasks enqueued since the last call.
+    Label (*versions)(void);
+
+    // cuFFT has none of the rest.
+    // Hands over those of the tasks enqueued since the last call.
     HostWorkspace *(*take_host_workspaces)(LibraryHandles *handles);
     // While nothing runs: how often a guard within a task has failed since the last call, and the
     // first such task.
     int64_t (*take_fallbacks)(LibraryHandles *handles, int *task);
     // Whether the task may use device memory of the handles, so that no two such may overlap.
     bool (*shares_state)(const Task *task);
-    Label (*versions)(void);
 } Libraries;

@@ -57,9 +57,22 @@ static const Value *made_hermitian(Graph *graph, const Value *x, Axes axes, int 
     return build_update(graph, x, window, mean);
 }
 
+// On an H100 cuFFT takes strided signals of these lengths nearly as fast as contiguous ones. Longer
+// ones take up to eight times as long, which is more than two transpositions do.
+static bool suits_strides(const Shape *shape, Axes axes, bool is_real) {
+    for (int axis = 0; axis < shape->rank; axis++) {
+        int64_t length = shape->sizes[axis];
+        bool is_power_of_two = (length & (length - 1)) == 0;
+        if (axes_have(axes, axis) && length > (!is_power_of_two ? 256 : is_real ? 512 : 4096))
+            return false;
+    }
+    return true;
+}
+
 // An order of the axes with the transformed ones first or last, and a half spectrum's last among
 // them. If x is stored in such an order, it needs no copy.
-static void choose_order(Graph *graph, const Value *x, Axes axes, int half_axis, int *order) {
+static void choose_order(Graph *graph, const Value *x, Axes axes, int half_axis,
+                         bool may_come_first, int *order) {
     int rank = x->shape->rank;
     int places[SHAPE_MAX_RANK] = {0};
     int stored[SHAPE_MAX_RANK] = {0};
@@ -71,7 +84,7 @@ static void choose_order(Graph *graph, const Value *x, Axes axes, int half_axis,
     for (int place = 0; place < rank && !axes_have(batch, stored[place]); place++)
         before_batch |= 1U << stored[place];
     Axes half = half_axis == NO_AXIS ? 0 : 1U << half_axis;
-    bool come_first = (axes & ~before_batch) == 0;
+    bool come_first = may_come_first && (axes & ~before_batch) == 0;
     Axes groups[] = {come_first ? 0 : ~axes, axes & ~half, half, come_first ? ~axes : 0};
     for (size_t group = 0; group < COUNT_OF(groups); group++)
         for (int place = 0; place < rank; place++)
@@ -87,7 +100,8 @@ static const Value *call_primitive(Graph *graph, const Transform *transform, Fou
     int64_t length = transform->shape.sizes[half_axis];
     int order[SHAPE_MAX_RANK] = {0};
     int places[SHAPE_MAX_RANK] = {0};
-    choose_order(graph, x, axes, is_real ? half_axis : NO_AXIS, order);
+    choose_order(graph, x, axes, is_real ? half_axis : NO_AXIS,
+                 suits_strides(&transform->shape, axes, is_real), order);
     Settings settings = {.inverse = kind == FOURIER_INVERSE,
                          .odd = kind == FOURIER_TO_REAL && length % 2 == 1};
     for (int place = 0; place < x->shape->rank; place++) {
@@ -101,7 +115,8 @@ static const Value *call_primitive(Graph *graph, const Transform *transform, Fou
                           .result_count = 1};
     if (kind == FOURIER_TO_REAL) {
         call.primitive = PRIMITIVE_IRFFT;
-        call.operands[0] = made_hermitian(graph, x, settings.reduced, places[half_axis], length, transform->scale);
+        call.operands[0] =
+            made_hermitian(graph, x, settings.reduced, places[half_axis], length, transform->scale);
         call.result_count = 2;
     }
     int last = call.result_count - 1;
