@@ -163,7 +163,7 @@ if(LAPIPE_HAS_NCCL)
 endif()
 if(LAPIPE_HAS_CUSOLVERMP)
   lapipe_module(cusolvermp FILES src/exec/cuda/cusolvermp/*.c
-    USES ${CUSOLVERMP_LIBRARY} lapipe_nccl CUDA::cudart)
+    USES lapipe_kernels ${CUSOLVERMP_LIBRARY} lapipe_nccl CUDA::cudart)
   target_include_directories(lapipe-cusolvermp SYSTEM PRIVATE ${CUSOLVERMP_INCLUDE_DIR})
   # As an RPATH, by which the library finds the toolkit too. lapipe-nccl has chosen NCCL by then.
   get_filename_component(folder ${CUSOLVERMP_LIBRARY} DIRECTORY)
