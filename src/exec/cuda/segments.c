@@ -147,6 +147,18 @@ static bool is_barred_by_mps(const Session *session, const Segment *segment) {
     return false;
 }
 
+// Each graph takes some of the device's memory, outside the plan's allocation. A thousand would use
+// up the reserve, which the libraries also need. The segments of such a plan are long, and lose
+// little without a graph.
+static Status has_room_for_graph(const Session *session, int index, bool *has_room, Error *error) {
+    enum { FEW_SEGMENTS = 32, LEAST_FREE_BYTES = 256 << 20 };
+    size_t free_bytes = SIZE_MAX;
+    if (index >= FEW_SEGMENTS && !is_body(session, &session->plan->segments.items[index]))
+        CUDA_TRY(cudaMemGetInfo(&free_bytes, &(size_t){0}));
+    *has_room = free_bytes >= LEAST_FREE_BYTES;
+    return STATUS_OK;
+}
+
 Status segments_prepare(Session *session, int index, Error *error) {
     const Segment *segment = &session->plan->segments.items[index];
     Device *device = &session->devices[segment->device];
@@ -162,7 +174,10 @@ Status segments_prepare(Session *session, int index, Error *error) {
     }
     state->device = segment->device;
     const Task *first = &session->plan->tasks.items[segment->first];
-    if (first->needs_host || getenv("LAPIPE_NO_GRAPHS") || is_barred_by_mps(session, segment))
+    bool has_room = true;
+    TRY(has_room_for_graph(session, index, &has_room, error));
+    if (!has_room || first->needs_host || getenv("LAPIPE_NO_GRAPHS") ||
+        is_barred_by_mps(session, segment))
         return drop_graph(state, error);
     cudaGraph_t graph = NULL;
     Status status = capture_segment(session, segment, &graph, error);
