@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Time the read of one float32 array in each layout, from the page cache, beside h5py or NumPy.
 
-lapipe's time is the `read_seconds` of a run that sums the array's frames, and includes the upload to
-a GPU; the peer only reads into the host's memory.
+lapipe's time is the `read_seconds` of a run that sums the array's frames, and includes the upload
+to a GPU; the peer only reads into the host's memory.
 The exit status is 1 if a sum is wrong.
 """
 

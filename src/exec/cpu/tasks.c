@@ -14,7 +14,7 @@ static const CpuTask task_functions[PRIMITIVE_COUNT] = {
     [PRIMITIVE_SYMM] = cpu_symm,         [PRIMITIVE_SYRK] = cpu_rank_update,
     [PRIMITIVE_SYR2K] = cpu_rank_update, [PRIMITIVE_TRMM] = cpu_trmm,
     [PRIMITIVE_GESV] = cpu_gesv,         [PRIMITIVE_MERGE] = cpu_merge,
-    [PRIMITIVE_ROWS] = cpu_rows, [PRIMITIVE_FFT] = cpu_fourier,
+    [PRIMITIVE_ROWS] = cpu_rows,         [PRIMITIVE_FFT] = cpu_fourier,
     [PRIMITIVE_IRFFT] = cpu_fourier,
 };
 

@@ -11,7 +11,7 @@ typedef enum Layout {
 
 typedef struct OperandRule {
     Layout layout;
-    unsigned forms; // those accepted, for LAYOUT_MATRIX
+    unsigned forms;       // those accepted, for LAYOUT_MATRIX
     bool has_even_offset; // if it is real
 } OperandRule;
 
