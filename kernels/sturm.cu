@@ -26,7 +26,8 @@ __device__ __forceinline__ int count_up_to(const TridiagonalMatrix &matrix, doub
 #pragma unroll 8
     for (int i = 1; i < matrix.order; i++) {
         double beside = matrix.beside[i - 1];
-        pivot = take(fma(-beside * beside, reciprocal_of_ordinary(pivot), matrix.diagonal[i] - x));
+        // The square of a small singular value would underflow.
+        pivot = take(fma(-beside, beside * reciprocal_of_ordinary(pivot), matrix.diagonal[i] - x));
     }
     return count;
 }

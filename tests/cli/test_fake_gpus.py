@@ -28,7 +28,7 @@ HARMLESS = r"""
     | cuda(Stream|Event)Synchronize | cudaEventQuery | cudaStreamUpdateCaptureDependencies
     | cudaLibrary(LoadData|GetKernel|Unload) | cudaFuncGetAttributes | cudaMemGetInfo
     | cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags
-    | cudaOccupancyMaxPotentialClusterSize
+    | cudaOccupancyMaxPotentialClusterSize | cudaStreamIsCapturing
     | __cuda(Push|Pop)CallConfiguration | __cuda(Register|Unregister)\w+
     | (cublas|cusolver|cufft)GetProperty | cublasGetStatusString | cusolverGetVersion
     | cusolverDn(Create|Destroy)Params | cufftSetAutoAllocation
@@ -306,6 +306,7 @@ def test_a_leader_without_work_starts_no_gpu(fake):
 def test_each_rank_on_a_card_has_a_reserve_for_its_context(fake):
     job = fake.formulas({"x": "1"})
     one_context = fake.plan(job, "--devices", 0)["memory_bytes"]
+    fake.environment["LAPIPE_DISTRIBUTED"] = "never"  # cuSOLVERMp has a reserve of its own
     ranks = Ranks(fake, 3, dict.fromkeys(range(3), layer_for_ranks(fake)))
     for devices, count in [("0", 3), ("0,0,0,0,0,0", 6)]:
         plan = ranks.plan(job, "--devices", devices)

@@ -49,7 +49,7 @@ def test_the_bands_make_up_the_product(device, order):
     rng = np.random.default_rng(1)
     # Large enough for bands to be worth while.
     cores = len(os.sched_getaffinity(0))
-    size, inner = (4133, 48 * cores) if device.backend == "cpu" else (8229, 8192)
+    size, inner = (4133, 48 * cores) if device.backend == "cpu" else (8228, 8192)
     a, b = random_array(rng, (size, inner)), random_array(rng, (inner, size - 32))
     job = device.formulas({"C": "abs(A @ B) + B[0]"}, A=a, B=b)
     job["output"]["order"] = order

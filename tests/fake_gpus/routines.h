@@ -15,6 +15,8 @@ ALL_TYPES(KIND_BLAS, cublas, gemm_v2_64, N, N, N, N, N, P, P, N, P, N, P, P, N)
 ALL_TYPES(KIND_BLAS, cublas, gemmBatched_64, N, N, N, N, N, P, P, N, P, N, P, P, N, N)
 ALL_TYPES(KIND_BLAS, cublas, gemmStridedBatched_64, N, N, N, N, N, P, P, N, N, P, N, N, P, P, N, N,
           N)
+ROUTINE(KIND_BLAS, cublasGemmStridedBatchedEx_64, N, N, N, N, N, P, P, N, N, N, P, N, N, N, P, P, N,
+        N, N, N, N, N)
 ALL_TYPES(KIND_BLAS, cublas, geam_64, N, N, N, N, P, P, N, P, P, N, P, N)
 ALL_TYPES(KIND_BLAS, cublas, dgmm_64, N, N, N, P, N, P, N, P, N)
 ALL_TYPES(KIND_BLAS, cublas, symm_v2_64, N, N, N, N, P, P, N, P, N, P, P, N)
