@@ -215,6 +215,7 @@ ARRAYS = {"x": np.array([3.0, 1, 2]), "A": np.ones((2, 3)), "i": np.array([0, 3,
         ("take(x, i)", 4, "step 'r': an index is out of range for axis 0 of shape (3,) (2 el"),
         ("take_along_axis(x, i)", 4, "step 'r': an index is out of range"),
         ("merge(x, x[1:])", 4, "step 'r': the first vector of merge is not sorted"),
+        ("searchsorted(x, 1.5)", 4, "the vector of searchsorted is not sorted"),
         ("merge(x[1:], (x[1:] - 2) ** 0.5)", 4, "the second vector of merge is not sorted"),
     ],
 )

@@ -79,7 +79,7 @@ static const Value *build_take_along_axis(Call *call) {
     return axis == 0 ? value_inherit_column(graph, taken, x) : taken;
 }
 
-static void check_sorted(const Call *call, int argument, const Value *subject) {
+static void check_sorted(const Call *call, int argument, const char *name, const Value *subject) {
     Graph *graph = call->graph;
     const Value *x = call->arguments[argument].value;
     int64_t pairs = x->shape->sizes[0] - 1;
@@ -90,8 +90,7 @@ static void check_sorted(const Call *call, int argument, const Value *subject) {
     const Value *falls =
         build_or(graph, build_less(graph, later, earlier), build_is_nan(graph, earlier));
     Check check = {.status = STATUS_NUMERICAL,
-                   .message = graph_message(graph, "the %s vector of merge is not sorted",
-                                            argument == 0 ? "first" : "second"),
+                   .message = graph_message(graph, "the %s is not sorted", name),
                    .hint = "it must rise, with any NaN last, as sort(x) does"};
     build_check_none(graph, build_and(graph, falls, build_equal(graph, later, later)), check,
                      subject);
@@ -128,8 +127,8 @@ static const Value *build_merge(Call *call) {
                            .specs = {{type.dtype, shape}}, .result_count = 1};
     const Value *merged =
         has_keys ? build_primitive(graph, &merge) : merge_by_sorting(graph, parts, &shape);
-    check_sorted(call, 0, merged);
-    check_sorted(call, 1, merged);
+    check_sorted(call, 0, "first vector of merge", merged);
+    check_sorted(call, 1, "second vector of merge", merged);
     return merged;
 }
 
@@ -181,6 +180,7 @@ static const Value *build_searchsorted(Call *call) {
         first = build_where(graph, is_after,
                             build_add(graph, first, build_integer(graph, choices / 2)), first);
     }
+    check_sorted(call, 0, "vector of searchsorted", first);
     return value_inherit_column(graph, first, given[1]);
 }
 
