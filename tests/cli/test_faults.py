@@ -269,8 +269,11 @@ def test_a_heap_in_which_hdf5_goes_round_in_circles_is_an_error(lapipe):
     first = data.index(b"GCOL") + 16
     data[first : first + 16] = bytes(16)
     (lapipe.folder / "in.h5").write_bytes(data)
-    job = {"inputs": {"A": "in.h5:/A"}, "output": {"file": "out.h5", "save": ["A"]}}
-    assert "in.h5" in lapipe.run(job, status=1).stderr
+    lapipe.job({"inputs": {"A": "in.h5:/A"}, "output": {"file": "out.h5", "save": ["A"]}})
+    # Nothing is struck, but the deadlines of lapipe-faulty are shorter.
+    with striker(lapipe) as faulty:
+        strike = faulty.run("file", 0, "once")
+    assert strike.status == 1 and "in.h5" in strike.output, strike
 
 
 def test_a_shape_beyond_its_own_limit_is_damage(lapipe):
