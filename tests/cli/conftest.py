@@ -15,6 +15,9 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 BINARY = Path(os.environ.get("LAPIPE", ROOT / "build" / "lapipe")).resolve()
 
+# OpenBLAS's idle threads would spin, here and in each run, on cores that other tests need.
+os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+
 
 def pytest_collection_modifyitems(items):
     """With $LAPIPE_SAMPLE, as under the sanitizers of CI, a test runs every fourth of its cases."""
