@@ -8,15 +8,18 @@ import os
 import subprocess
 import textwrap
 from pathlib import Path
+from unittest import mock
 
-import h5py
 import pytest
+
+# OpenBLAS's threads spin while they wait, on cores that other tests need. So lapipe's go to sleep
+# sooner, and NumPy, which h5py loads, gets only one.
+os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+with mock.patch.dict(os.environ, OPENBLAS_NUM_THREADS="1"):
+    import h5py
 
 ROOT = Path(__file__).resolve().parents[2]
 BINARY = Path(os.environ.get("LAPIPE", ROOT / "build" / "lapipe")).resolve()
-
-# OpenBLAS's idle threads would spin, here and in each run, on cores that other tests need.
-os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
 
 
 def pytest_collection_modifyitems(items):

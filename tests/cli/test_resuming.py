@@ -9,12 +9,12 @@ import signal
 import h5py
 import numpy as np
 import pytest
-from striking import striker
+from striking import EVERY_CALL, striker
 from test_random_jobs import RandomJob
 from test_random_loops import random_loops
 from test_random_machines import pin_some, tightest
 
-JOBS = int(os.environ.get("LAPIPE_RANDOM_JOBS", "12"))
+JOBS = int(os.environ.get("LAPIPE_RANDOM_JOBS", "12" if EVERY_CALL else "6"))
 ALWAYS = ["--checkpoint", "ck", "--checkpoint-every", "0s"]
 STOPPED = 75
 
@@ -177,7 +177,7 @@ def iteration(runner):
         "until": "total < 0",
         "must_converge": False,
         "index": "k",
-        "count": 12,
+        "count": 12 if EVERY_CALL else 6,
     }
     saved = ["it.P", "it.Z", "it.flags", "it.row", "it.iterations"]
     job = {"inputs": {"A": "in.h5:/A"}, "steps": {"it": {"loop": loop_keys}}}
@@ -191,18 +191,20 @@ PLANS = {
 }
 
 
-@pytest.mark.parametrize(("first", "second"), [(a, b) for a in PLANS for b in PLANS if a != b])
-def test_another_plan_takes_up_the_state_of_a_loop(lapipe, first, second):
+@pytest.mark.parametrize("first", PLANS)
+def test_another_plan_takes_up_the_state_of_a_loop(lapipe, first):
     job = iteration(lapipe)
     lapipe.run(job, "--no-sync")
     expected = outcome(lapipe)
     with striker(lapipe, "--no-sync", *ALWAYS, *PLANS[first]) as faulty:
         most = faulty.count("backend") // 3
         assert faulty.run("backend", most, signal.SIGUSR2).status == STOPPED
-    done = lapipe.run(job, "--no-sync", "--checkpoint", "ck", *PLANS[second])
-    assert "the checkpoint is of another plan" in done.stderr
-    assert "skipping the first" in done.stderr
-    assert outcome(lapipe) == expected
+    for second in sorted(PLANS.keys() - {first}):
+        shutil.copytree(lapipe.folder / "ck", lapipe.folder / second)
+        done = lapipe.run(job, "--no-sync", "--checkpoint", second, *PLANS[second])
+        assert "the checkpoint is of another plan" in done.stderr, second
+        assert "skipping the first" in done.stderr, second
+        assert outcome(lapipe) == expected, second
 
 
 def test_another_plan_restarts_a_loop_on_eigenvectors(lapipe):

@@ -366,8 +366,7 @@ def test_work_is_shared_for_speed_alone(lapipe):
 
 
 @pytest.mark.parametrize("step", ["abs({} @ G) - 1", "abs(G.T @ {}) - 1"])
-@pytest.mark.parametrize("devices", [3, 4])
-def test_a_chain_of_products_in_bands(device, step, devices):
+def test_a_chain_of_products_in_bands(device, step):
     rng = np.random.default_rng(2)
     size, count = 1531 if device.backend == "cpu" else 4099, 5
     # Two entries in each column keep the numbers small and whole.
@@ -375,12 +374,13 @@ def test_a_chain_of_products_in_bands(device, step, devices):
     steps = {"G": "-A"} | {f"s{i + 1}": step.format(f"s{i}" if i else "X") for i in range(count)}
     job = device.formulas(steps, A=sparse, X=whole_numbers(rng, (size, size)))
     job["output"]["save"] = [f"s{count}"]
-    several = ["--devices", ",".join("0" * devices), "--no-rewrite"]
-    assert count_tasks(device, job, several)[f"s{count}", "gemm"] == devices
     device.run(job, "--no-sync", "--devices", "0")
     expected = device.results()
-    device.run(job, "--no-sync", *several)
-    assert_array_equal(device.results()[f"s{count}"], expected[f"s{count}"])
+    for devices in (3, 4):
+        several = ["--devices", ",".join("0" * devices), "--no-rewrite"]
+        assert count_tasks(device, job, several)[f"s{count}", "gemm"] == devices
+        device.run(job, "--no-sync", *several)
+        assert_array_equal(device.results()[f"s{count}"], expected[f"s{count}"])
 
 
 @pytest.mark.parametrize("machine", ["one", "four"])
