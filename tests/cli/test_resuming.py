@@ -177,7 +177,7 @@ def iteration(runner):
         "until": "total < 0",
         "must_converge": False,
         "index": "k",
-        "count": 12 if EVERY_CALL else 6,
+        "count": 12,
     }
     saved = ["it.P", "it.Z", "it.flags", "it.row", "it.iterations"]
     job = {"inputs": {"A": "in.h5:/A"}, "steps": {"it": {"loop": loop_keys}}}
@@ -196,7 +196,9 @@ def test_another_plan_takes_up_the_state_of_a_loop(lapipe, first):
     job = iteration(lapipe)
     lapipe.run(job, "--no-sync")
     expected = outcome(lapipe)
-    with striker(lapipe, "--no-sync", *ALWAYS, *PLANS[first]) as faulty:
+    # A loop that fits in memory would otherwise run too many iterations at a time to be struck.
+    saving = ALWAYS if first == "whole" else ["--checkpoint", "ck"]
+    with striker(lapipe, "--no-sync", *saving, *PLANS[first]) as faulty:
         most = faulty.count("backend") // 3
         assert faulty.run("backend", most, signal.SIGUSR2).status == STOPPED
     for second in sorted(PLANS.keys() - {first}):
