@@ -134,6 +134,11 @@ cudaError_t cudaGetDeviceProperties(struct cudaDeviceProp *properties, int gpu) 
     return cudaSuccess;
 }
 
+cudaError_t cudaMemGetInfo(size_t *free, size_t *total) {
+    *free = *total = (size_t)80 << 30;
+    return cudaSuccess;
+}
+
 cudaError_t cudaDeviceGetAttribute(int *value, enum cudaDeviceAttr attribute, int gpu) {
     const MockCard *card = mock_card();
     *value = attribute == cudaDevAttrComputeCapabilityMajor             ? card->major
