@@ -4,6 +4,7 @@
 #include "double_product.h"
 
 #include "grid.h"
+#include "tiles.cuh"
 
 #include <cuda_pipeline_primitives.h>
 
@@ -122,27 +123,6 @@ struct Fragments {
     double left[BLOCKS][2], right[BLOCKS];
 };
 
-// The planner chooses this kernel only on Hopper, which may be running code for an earlier card.
-static __device__ __forceinline__ void multiply_fragments(double (&sums)[4], const double (&a)[2],
-                                                          double b) {
-#if __CUDA_ARCH__ >= 900
-    asm volatile("mma.sync.aligned.m16n8k4.row.col.f64.f64.f64.f64 {%0, %1, %2, %3}, {%4, %5}, "
-                 "{%6}, {%0, %1, %2, %3};"
-                 : "+d"(sums[0]), "+d"(sums[1]), "+d"(sums[2]), "+d"(sums[3])
-                 : "d"(a[0]), "d"(a[1]), "d"(b));
-#elif __CUDA_ARCH__ >= 800
-#pragma unroll
-    for (int i = 0; i < 2; i++)
-        asm volatile(
-            "mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0, %1}, {%2}, {%3}, {%0, %1};"
-            : "+d"(sums[2 * i]), "+d"(sums[2 * i + 1])
-            : "d"(a[i]), "d"(b));
-#else
-    (void)sums, (void)a, (void)b;
-    __trap();
-#endif
-}
-
 // Where a thread's sums are in the tile.
 static __device__ int own_row(int down, int element) {
     return down * BLOCK + threadIdx.x / 32 % 2 * 16 + element / 2 * 8 + threadIdx.x % 32 / 4;
@@ -209,7 +189,8 @@ static __device__ __forceinline__ void sum_steps(const DoubleProduct &product, C
             for (int down = 0; down < used; down++) {
 #pragma unroll
                 for (int across = 0; across <= (triangle > 0 ? down : BLOCKS - 1); across++)
-                    multiply_fragments(sums[down][across], now.left[down], now.right[across]);
+                    multiply_fragments(sums[down][across], now.left[down][0], now.left[down][1],
+                                       now.right[across]);
                 if (down == 0) {
                     fetch(step + STAGES - 1, piece);
                     next = load(step + (piece + 1) / PIECES, (piece + 1) % PIECES);
