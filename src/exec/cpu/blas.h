@@ -49,11 +49,7 @@ static inline Matrix member_of(Matrix batch, int64_t member) {
 // At most so many rows and columns of it, from this element on.
 static inline Matrix block_at(Matrix matrix, int64_t row, int64_t column, int64_t rows,
                               int64_t columns) {
-    int64_t offset = row * matrix_row_stride(&matrix) + column * matrix_column_stride(&matrix);
-    matrix.data = (char *)matrix.data + offset * dtype_size(matrix.dtype);
-    matrix.rows = smaller(rows, matrix.rows - row);
-    matrix.columns = smaller(columns, matrix.columns - column);
-    return matrix;
+    return matrix_block(&matrix, row, column, rows, columns);
 }
 
 Scalars cpu_scalars(const Bound *bound);

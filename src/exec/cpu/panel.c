@@ -57,8 +57,7 @@ VECTORISED static double largest_of(const void *numbers, int count, bool is_sing
 }
 
 double largest_part(DType dtype, const void *elements, int count) {
-    return largest_of(elements, count * (dtype_is_complex(dtype) ? 2 : 1),
-                      dtype_real_part(dtype) == DTYPE_FLOAT32);
+    return largest_of(elements, count * (dtype_is_complex(dtype) ? 2 : 1), dtype_is_single(dtype));
 }
 
 // A quarter of a probe cannot overflow.

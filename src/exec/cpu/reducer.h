@@ -60,8 +60,8 @@ typedef struct ReducerMethods {
     Scalar (*join)(Reducer reducer, const PartialResult *parts, int64_t count);
 } ReducerMethods;
 
-// Gives the bits of reduce_sums.add of the complex products, in one pass over the factors. False if
-// it has left them to that.
+// As reduce_sums.add of the complex products, in one pass over the factors; those of complex64 are
+// not rounded first. False if it has left them to that.
 bool reduce_sums_add_products(Accumulators *all, BlockFactors factors, int terms);
 
 extern const ReducerMethods reduce_sums;     // of real and complex numbers, and of squares

@@ -4,6 +4,7 @@
 #include "io/input/chunk_tree.h"
 
 #include "base/numbers.h"
+#include "base/sort.h"
 #include "base/system.h"
 
 #include <string.h>
@@ -48,14 +49,8 @@ static const unsigned char *read_node(const ChunkTree *tree, TreePath *path, int
 // The last whose key is not past the corner, or NULL.
 static const unsigned char *find_entry(const unsigned char *node, int64_t entry_bytes,
                                        const int64_t *corner, int rank) {
-    int64_t low = 0;
-    for (int64_t high = little_endian(node + COUNT_AT, 2); low < high;) {
-        int64_t middle = (low + high) / 2;
-        if (compare_key(node + ENTRIES_AT + middle * entry_bytes, corner, rank) <= 0)
-            low = middle + 1;
-        else
-            high = middle;
-    }
+    int low = COUNT_LEADING(i, (int)little_endian(node + COUNT_AT, 2),
+                            compare_key(node + ENTRIES_AT + i * entry_bytes, corner, rank) <= 0);
     return low > 0 ? node + ENTRIES_AT + (low - 1) * entry_bytes : NULL;
 }
 
