@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-DistributedMember member_of(const Bound *bound) {
+DistributedMember distributed_member_of(const Bound *bound) {
     const Task *task = bound->task;
     const BlockCyclic *layout = task->settings.block_cyclic;
     DistributedMember member = {task,

@@ -14,7 +14,7 @@ typedef struct DistributedMember {
     Workspace unused;
 } DistributedMember;
 
-DistributedMember member_of(const Bound *bound);
+DistributedMember distributed_member_of(const Bound *bound);
 
 // The bytes of the local matrix, which has no gaps.
 static inline int64_t member_matrix_bytes(const DistributedMember *member) {

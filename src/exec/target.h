@@ -31,8 +31,8 @@ typedef struct Target {
     bool fell_back_to_cpu;            // `auto` chose the CPU
     Ranks *ranks;                     // or NULL
     int rank_of[MACHINE_MAX_DEVICES]; // by device, whose ordinal is as that rank sees it
-    bool copies_between_ranks;        // they go straight from device to device
-    Error detour;                     // if not, why; empty if that is no news
+    bool has_direct_rank_copies;      // they go straight from device to device
+    Error staging_reason;             // if not, why; empty if that is no news
     int channel; // tells apart executions that run side by side on the same ranks
 } Target;
 

@@ -137,10 +137,10 @@ Status load_and_plan(Arena *arena, const char *path, const DriverOptions *option
     if (target->fell_back_to_cpu)
         events_message(&options->events, MESSAGE_NOTE,
                        "this machine shows no GPU, so the CPU backend is used");
-    if (target->detour.message[0])
+    if (target->staging_reason.message[0])
         events_message(&options->events, MESSAGE_NOTE,
                        "data between the ranks' GPUs go through the host: %s",
-                       target->detour.message);
+                       target->staging_reason.message);
     Diagnostics misplaced = {.arena = arena, .source = &loaded->source};
     load_check_devices(&loaded->job->steps, target->machine.device_count, &misplaced);
     TRY(report(&options->events, &misplaced, error));

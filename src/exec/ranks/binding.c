@@ -136,16 +136,16 @@ typedef struct RankMachine {
     Machine machine;
     int ordinals[MACHINE_MAX_DEVICES];
     bool copies_directly;
-    Error detour; // as in Target
+    Error staging_reason; // as in Target
 } RankMachine;
 
 static RankMachine describe_rank(const Ranks *ranks, const Target *target,
                                  const Neighbours *neighbours) {
     const DeviceNetwork *network = target->backend->network;
     RankMachine own = {target->machine};
-    own.copies_directly =
-        !network || (ranks->count > 1 && !getenv("LAPIPE_NO_NCCL") &&
-                     !shares_a_gpu(target, neighbours) && network->load(&own.detour) == STATUS_OK);
+    own.copies_directly = !network || (ranks->count > 1 && !getenv("LAPIPE_NO_NCCL") &&
+                                       !shares_a_gpu(target, neighbours) &&
+                                       network->load(&own.staging_reason) == STATUS_OK);
     memcpy(own.ordinals, target->ordinals, sizeof own.ordinals);
     return own;
 }
@@ -159,15 +159,15 @@ static void reserve_for_network(const TargetRequest *request, Target *target) {
 
 static void choose_transport(const RankMachine *machines, const TargetRequest *request,
                              Target *target) {
-    target->copies_between_ranks = true;
+    target->has_direct_rank_copies = true;
     for (int rank = request->ranks->count - 1; rank >= 0; rank--) {
-        target->copies_between_ranks &= machines[rank].copies_directly;
-        if (machines[rank].detour.message[0])
-            error_format(&target->detour, "%s: %s", ranks_name(request->ranks, rank).chars,
-                         machines[rank].detour.message);
+        target->has_direct_rank_copies &= machines[rank].copies_directly;
+        if (machines[rank].staging_reason.message[0])
+            error_format(&target->staging_reason, "%s: %s", ranks_name(request->ranks, rank).chars,
+                         machines[rank].staging_reason.message);
     }
     Machine *machine = &target->machine;
-    bool uses_network = target->backend->network && target->copies_between_ranks;
+    bool uses_network = target->backend->network && target->has_direct_rank_copies;
     machine->network = machine_of_h100s(1).network;
     if (!uses_network)
         machine->network.bytes_per_second = MPI_BYTES_PER_SECOND;
@@ -180,7 +180,7 @@ static Status load_distributed(const Target *target, Error *error) {
     if (target->ranks->count == 1 || target->machine.device_count != target->ranks->count)
         return error_set(error, STATUS_MACHINE,
                          "there must be several ranks, with one device each");
-    if (!target->copies_between_ranks)
+    if (!target->has_direct_rank_copies)
         return error_set(error, STATUS_MACHINE, "cuSOLVERMp needs NCCL, and a GPU for each rank");
     return target->backend->load_distributed(error);
 }

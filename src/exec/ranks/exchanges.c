@@ -13,7 +13,7 @@ static RankCopy copy_of(const Plan *plan, const Task *transfer) {
 }
 
 static bool is_direct(const DistributedRun *self, const Task *task) {
-    if (task->kind != TASK_TRANSFER || !self->target->copies_between_ranks)
+    if (task->kind != TASK_TRANSFER || !self->target->has_direct_rank_copies)
         return false;
     RankCopy copy = copy_of(self->run->plan, task);
     const int *rank_of = self->target->rank_of;

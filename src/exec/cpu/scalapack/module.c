@@ -175,7 +175,7 @@ static void reset_topologies(int context) {
 }
 
 static Status run(const Bound *bound, Error *error) {
-    DistributedMember member = member_of(bound);
+    DistributedMember member = distributed_member_of(bound);
     const BlockCyclic *layout = member.layout;
     if (block_cyclic_elements(layout) > INT_MAX)
         return error_set(error, STATUS_MACHINE,

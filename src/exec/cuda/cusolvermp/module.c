@@ -234,7 +234,7 @@ static Status call_routine(MpCall *call, Error *error) {
 
 static Status run(SolverGrid **grid, const NcclMember *nccl, const Bound *bound,
                   cudaStream_t stream, Error *error) {
-    DistributedMember member = member_of(bound);
+    DistributedMember member = distributed_member_of(bound);
     const BlockCyclic *layout = member.layout;
     if (!*grid)
         TRY(make_grid(grid, nccl, layout, stream, error));
