@@ -93,6 +93,12 @@ def test_an_index_of_three_levels_and_damage_to_it(lapipe):
     path = lapipe.folder / "in.h5"
     whole = path.read_bytes()
     leaf = whole.rindex(b"TREE\1\0")
-    for at, damage in [(0, b"TRUE"), (5, b"\1"), (6, b"\xff\xff"), (56, b"\x7f" * 8)]:
+    for at, damage in [
+        (0, b"TRUE"),
+        (5, b"\1"),
+        (6, b"\xff\xff"),
+        (56, b"\x7f" * 8),
+        (24, bytes(4)),
+    ]:
         path.write_bytes(whole[: leaf + at] + damage + whole[leaf + at + len(damage) :])
         assert_refused(lapipe, "in.h5")

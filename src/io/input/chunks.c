@@ -286,7 +286,7 @@ static Status open_once(ChunkFile *file, ChunkDecoder *decoder, const Box *tile,
 }
 
 // False if any chunk is not found, or would not fit the buffers. The place of such a one has no
-// length.
+// offset.
 static bool locate_all(const ChunkFile *file, ChunkDecoder *decoder, const Box *tile,
                        bool in_tree) {
     ChunkIterator it = {tile, &file->dataset->chunk};
@@ -299,7 +299,7 @@ static bool locate_all(const ChunkFile *file, ChunkDecoder *decoder, const Box *
         bool found = in_tree ? chunk_tree_find(&file->tree, &decoder->path, corner, place)
                              : file->object >= 0 && ask_library(file, corner, decoder->stored.bytes,
                                                                 place, &(int64_t){0});
-        if (!found || place->length <= 0 || place->length > capacity) {
+        if (!found || place->length > capacity) {
             *place = (ChunkPlace){0};
             found_all = false;
         }
@@ -385,7 +385,7 @@ static Status decode_found(const ChunkFile *file, ChunkDecoder *decoder, const B
     ChunkPlace batch = {0};
     for (const ChunkPlace *end = place + decoder->place_count; place < end;
          place++, next_chunk(&it)) {
-        if (place->length == 0)
+        if (place->offset == 0)
             continue;
         if (!read_stored(file->descriptor, decoder, place, end, &batch))
             return dataset_read_failure(file->dataset, error);
