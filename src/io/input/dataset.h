@@ -3,6 +3,7 @@
 
 #include "base/numbers.h"
 #include "base/runs.h"
+#include "base/sparse_array.h"
 #include "base/table.h"
 #include "base/view.h"
 #include "io/input/encoding.h"
@@ -19,10 +20,11 @@ enum { DATASET_MAX_READERS = 16 };
 
 // The fastest way to read a dataset.
 typedef enum Access {
-    ACCESS_LIBRARY, // on one thread; it serves any dataset
-    ACCESS_RAW,     // the elements lie in `holder` one after another
-    ACCESS_CHUNKS,  // see chunks.h
-    ACCESS_PARTS,   // see parts.h
+    ACCESS_LIBRARY,    // on one thread; it serves any dataset
+    ACCESS_RAW,        // the elements lie in `holder` one after another
+    ACCESS_CHUNKS,     // see chunks.h
+    ACCESS_PARTS,      // see parts.h
+    ACCESS_COMPRESSED, // see sparse.h
 } Access;
 
 // The writer whose attributes say that a dataset is in column order.
@@ -82,6 +84,10 @@ typedef struct Dataset {
     const void *elements;
     const struct FormatReader *reader;
     const char *library; // that the reader uses, or NULL
+    // It is a sparse matrix, or with ACCESS_COMPRESSED one of the arrays of that.
+    struct SparseMatrix *sparse;
+    int sparse_axis;
+    SparseArray sparse_array;
 } Dataset;
 
 typedef enum Fault {
