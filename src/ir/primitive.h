@@ -59,6 +59,8 @@ typedef enum Primitive {
     PRIMITIVE_FFT,   // see fourier.h
     PRIMITIVE_IRFFT, // see fourier.h
 
+    PRIMITIVE_SPMM, // see sparse.h
+
     // The boundaries of a body, which write nothing.
     PRIMITIVE_BEGIN, // the condition; the body is skipped unless it holds
     PRIMITIVE_END,   // every carry, the condition first; a loop runs again if that holds
@@ -133,6 +135,7 @@ typedef struct Settings {
     bool inverse;        // of an fft
     bool odd;            // the length of the last axis that an irfft transforms
     int axis;            // of a scan
+    int64_t longest_row; // no row of a sparse matrix has more entries
 } Settings;
 
 typedef struct PrimitiveInfo {

@@ -15,13 +15,14 @@ static const CpuTask task_functions[PRIMITIVE_COUNT] = {
     [PRIMITIVE_SYR2K] = cpu_rank_update, [PRIMITIVE_TRMM] = cpu_trmm,
     [PRIMITIVE_GESV] = cpu_gesv,         [PRIMITIVE_MERGE] = cpu_merge,
     [PRIMITIVE_ROWS] = cpu_rows,         [PRIMITIVE_FFT] = cpu_fourier,
-    [PRIMITIVE_IRFFT] = cpu_fourier,
+    [PRIMITIVE_IRFFT] = cpu_fourier,     [PRIMITIVE_SPMM] = cpu_spmm,
 };
 
 static bool may_call_openblas(Primitive primitive) {
     return !primitive_is_scalar(primitive) && primitive != PRIMITIVE_SCAN &&
            primitive != PRIMITIVE_SORT && primitive != PRIMITIVE_MERGE &&
-           primitive != PRIMITIVE_SCATTER && !primitive_is_fourier(primitive);
+           primitive != PRIMITIVE_SCATTER && primitive != PRIMITIVE_SPMM &&
+           !primitive_is_fourier(primitive);
 }
 
 // Logical devices share OpenBLAS's number of threads, and under `ulimit -v` its one buffer.

@@ -130,6 +130,8 @@ ALGORITHM(variance_shifted)
 ALGORITHM(fft_library)
 ALGORITHM(irfft_library)
 
+ALGORITHM(spmm_kernel)
+
 ALGORITHM(scan_kernel)
 ALGORITHM(sort_kernel)
 ALGORITHM(merge_kernel)

@@ -1,0 +1,13 @@
+// Making the nodes of ir/sparse.h.
+#pragma once
+
+#include "ir/graph/graph.h"
+
+// A matrix, or a block of its rows, as ir/sparse.h describes it.
+typedef struct CsrMatrix {
+    const Value *starts, *indices, *values;
+    int64_t longest_row; // an upper bound on the entries of a row, which guides the algorithm
+} CsrMatrix;
+
+// A x, for a vector or a matrix x. The two may have any types, and the product has the common one.
+const Value *build_sparse_product(Graph *graph, const CsrMatrix *a, const Value *x);
