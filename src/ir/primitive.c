@@ -31,6 +31,7 @@ const PrimitiveInfo primitives[PRIMITIVE_COUNT] = {
     [PRIMITIVE_FFT] = {"fft", .core_rank = 1},
     [PRIMITIVE_IRFFT] = {"irfft", .core_rank = 1, .overwritten = 1},
     [PRIMITIVE_SPMM] = {"spmm", .core_rank = 1},
+    [PRIMITIVE_SPREDUCE] = {"spreduce", .core_rank = 1},
     [PRIMITIVE_BEGIN] = {"begin"},
     [PRIMITIVE_END] = {"end"},
     [PRIMITIVE_GETRS] = {"getrs", .is_whole = true},

@@ -59,7 +59,8 @@ typedef enum Primitive {
     PRIMITIVE_FFT,   // see fourier.h
     PRIMITIVE_IRFFT, // see fourier.h
 
-    PRIMITIVE_SPMM, // see sparse.h
+    PRIMITIVE_SPMM,     // see sparse.h
+    PRIMITIVE_SPREDUCE, // see sparse.h
 
     // The boundaries of a body, which write nothing.
     PRIMITIVE_BEGIN, // the condition; the body is skipped unless it holds
@@ -127,7 +128,7 @@ typedef struct Settings {
     bool robust;         // a decomposition takes the backend's slower and safer method
     bool verifies;       // a gesvd or syevd scales and verifies each member; see spectra.h
     bool vectors;        // a decomposition gives its vectors too
-    Reduction reduction; // what a scan or a scatter combines with; none for a scatter that sets
+    Reduction reduction; // of a scan, a spreduce or a scatter; none for a scatter that sets
     Axes reduced;        // of a variance or a Fourier transform
     bool exclusive;      // a scan leaves out each element's own
     bool descending;     // of a sort
@@ -152,6 +153,10 @@ extern const PrimitiveInfo primitives[PRIMITIVE_COUNT];
 // Whether it is made of scalar programs, which load narrow types and count positions.
 static inline bool primitive_is_scalar(Primitive primitive) {
     return primitive == PRIMITIVE_PROGRAM || primitive == PRIMITIVE_ROWS;
+}
+
+static inline bool primitive_is_sparse(Primitive primitive) {
+    return primitive == PRIMITIVE_SPMM || primitive == PRIMITIVE_SPREDUCE;
 }
 
 // Whether that one of `count` operands is an alpha or a beta.

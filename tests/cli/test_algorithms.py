@@ -17,7 +17,7 @@ ROWS = [
     row.replace("_", ".", 1)
     for row in re.findall(r"^ALGORITHM\((\w+)\)", TABLE.read_text(), re.M)
     if not row.endswith("_distributed")  # test_distributed.py has them
-    and not row.startswith("spmm_")  # and test_sparse_products.py these
+    and not row.startswith(("spmm_", "spreduce_"))  # and test_sparse_products.py these
 ]
 
 

@@ -16,12 +16,13 @@ static const CpuTask task_functions[PRIMITIVE_COUNT] = {
     [PRIMITIVE_GESV] = cpu_gesv,         [PRIMITIVE_MERGE] = cpu_merge,
     [PRIMITIVE_ROWS] = cpu_rows,         [PRIMITIVE_FFT] = cpu_fourier,
     [PRIMITIVE_IRFFT] = cpu_fourier,     [PRIMITIVE_SPMM] = cpu_spmm,
+    [PRIMITIVE_SPREDUCE] = cpu_spreduce,
 };
 
 static bool may_call_openblas(Primitive primitive) {
     return !primitive_is_scalar(primitive) && primitive != PRIMITIVE_SCAN &&
            primitive != PRIMITIVE_SORT && primitive != PRIMITIVE_MERGE &&
-           primitive != PRIMITIVE_SCATTER && primitive != PRIMITIVE_SPMM &&
+           primitive != PRIMITIVE_SCATTER && !primitive_is_sparse(primitive) &&
            !primitive_is_fourier(primitive);
 }
 

@@ -44,7 +44,9 @@ Status cpu_distributed(const Bound *bound, Error *error);
 Status cpu_fourier(const Bound *bound, Error *error); // fft and irfft
 Label cpu_fourier_version(void);                      // empty unless FFTW has been loaded
 
-Status cpu_spmm(const Bound *bound, Error *error); // spmm.c
+// sparse.c
+Status cpu_spmm(const Bound *bound, Error *error);
+Status cpu_spreduce(const Bound *bound, Error *error);
 
 Status cpu_scan(const Bound *bound, Error *error);    // scan.c
 Status cpu_sort(const Bound *bound, Error *error);    // sort.c

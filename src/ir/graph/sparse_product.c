@@ -3,15 +3,23 @@
 #include "ir/graph/build.h"
 #include "ir/graph/value.h"
 
+static DType working_type(DType dtype) {
+    return dtype_is_inexact(dtype) ? dtype : DTYPE_INT64;
+}
+
+static int64_t row_count(const CsrMatrix *a) {
+    return shape_count(a->starts->shape) - 1;
+}
+
 const Value *build_sparse_product(Graph *graph, const CsrMatrix *a, const Value *x) {
     if (x->shape->rank == 1) {
         const Value *column = build_sparse_product(graph, a, value_append_axes(graph, x, 1));
         return value_select(graph, column, 1, 0);
     }
     Type type = build_common_type((const Value *[]){a->values, x}, 2);
-    DType dtype = dtype_is_inexact(type.dtype) ? type.dtype : DTYPE_INT64;
+    DType dtype = working_type(type.dtype);
     DType of_values = value_kind(a->values) == KIND_COMPLEX ? dtype : dtype_real_part(dtype);
-    Shape shape = shape_matrix(a->starts->shape->sizes[0] - 1, shape_columns(x->shape));
+    Shape shape = shape_matrix(row_count(a), shape_columns(x->shape));
     PrimitiveCall call = {PRIMITIVE_SPMM,
                           {.longest_row = a->longest_row},
                           .operands = {build_converted(graph, a->values, of_values),
@@ -20,4 +28,15 @@ const Value *build_sparse_product(Graph *graph, const CsrMatrix *a, const Value 
                           .specs = {{dtype, shape}},
                           .result_count = 1};
     return build_cast(graph, build_primitive(graph, &call), type);
+}
+
+const Value *build_sparse_reduction(Graph *graph, const CsrMatrix *a, Reduction reduction) {
+    DType dtype = working_type(value_dtype(a->values));
+    PrimitiveCall call = {PRIMITIVE_SPREDUCE,
+                          {.reduction = reduction, .longest_row = a->longest_row},
+                          .operands = {build_converted(graph, a->values, dtype), a->starts},
+                          .specs = {{dtype, shape_vector(row_count(a))}},
+                          .result_count = 1};
+    const Value *reduced = build_primitive(graph, &call);
+    return reduction == REDUCTION_SUM ? reduced : build_cast(graph, reduced, value_type(a->values));
 }

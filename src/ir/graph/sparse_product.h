@@ -11,3 +11,7 @@ typedef struct CsrMatrix {
 
 // A x, for a vector or a matrix x. The two may have any types, and the product has the common one.
 const Value *build_sparse_product(Graph *graph, const CsrMatrix *a, const Value *x);
+
+// The sum, the least or the greatest of the entries in each row, which needs no indices. A sum of
+// integers or bools is int64.
+const Value *build_sparse_reduction(Graph *graph, const CsrMatrix *a, Reduction reduction);

@@ -131,6 +131,7 @@ ALGORITHM(fft_library)
 ALGORITHM(irfft_library)
 
 ALGORITHM(spmm_kernel)
+ALGORITHM(spreduce_kernel)
 
 ALGORITHM(scan_kernel)
 ALGORITHM(sort_kernel)

@@ -13,3 +13,6 @@ const Algorithm spmm_kernel = {.name = "kernel",
                                .flops = spmm_flops,
                                .efficiency = 0.03,
                                .layouts = &layouts_dense};
+
+const Algorithm spreduce_kernel = {
+    .name = "kernel", .primitive = PRIMITIVE_SPREDUCE, .efficiency = 1, .layouts = &layouts_dense};
