@@ -95,7 +95,7 @@ lapipe_layer(frontend FILES src/planner/frontend/*.c src/planner/frontend/*/*.c
 lapipe_layer(passes FILES src/planner/passes/*.c src/planner/passes/*/*.c USES lapipe_algorithms)
 lapipe_layer(planner FILES src/planner/*.c src/planner/print/*.c USES lapipe_frontend lapipe_passes)
 lapipe_layer(io FILES src/io/*.c src/io/*/*.c USES lapipe_base
-  HIDES HDF5::HDF5 lapipe_deflate PkgConfig::LZF rt)
+  HIDES HDF5::HDF5 lapipe_deflate PkgConfig::LZF PkgConfig::ZLIB rt)
 lapipe_layer(exec FILES src/exec/*.c USES lapipe_ir lapipe_io HIDES ${CMAKE_DL_LIBS})
 lapipe_layer(checkpoint FILES src/exec/checkpoint/*.c USES lapipe_exec)
 lapipe_layer(ranks FILES src/exec/ranks/*.c USES lapipe_exec)

@@ -3,7 +3,7 @@ set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 BUILD_PACKAGES=(build-essential cmake pkg-config libyaml-dev libhdf5-dev libopenblas-dev
-    liblapacke-dev libdeflate-dev liblzf-dev libzip-dev libnetcdf-dev libmatio-dev
+    liblapacke-dev libdeflate-dev liblzf-dev zlib1g-dev libzip-dev libnetcdf-dev libmatio-dev
     libzstd-dev liblz4-dev libblosc-dev libfftw3-dev)
 
 # Installs those of the named Debian packages that are missing, and says which.

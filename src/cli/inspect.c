@@ -2,6 +2,7 @@
 #include "cli/commands.h"
 #include "cli/terminal/console.h"
 #include "io/input/contents.h"
+#include "io/input/sparse.h"
 
 #include <limits.h>
 #include <string.h>
@@ -45,7 +46,8 @@ static Label packing_text(const Dataset *dataset) {
 
 static const char *storage_text(Arena *arena, const Dataset *dataset, const Label *storage) {
     bool is_elsewhere = strcmp(dataset->file, dataset->holder) != 0;
-    return arena_format(arena, "%s%s%s%s%s", storage->chars, is_elsewhere ? ", in " : "",
+    return arena_format(arena, "%s%s%s%s%s%s%s", dataset->sparse ? sparse_text(dataset).chars : "",
+                        dataset->sparse ? "; " : "", storage->chars, is_elsewhere ? ", in " : "",
                         is_elsewhere ? dataset->holder : "", packing_text(dataset).chars,
                         dataset->narrowed ? "; rounded from extended precision" : "");
 }

@@ -6,6 +6,7 @@
 #include "exec/network.h"
 #include "exec/ranks/ranks.h"
 #include "io/input/parts.h"
+#include "io/input/sparse.h"
 
 #include <string.h>
 
@@ -54,6 +55,8 @@ static Label input_text(const Input *input, const Dataset *dataset) {
     label_append(&label, ", %s order", order_names[order]);
     if (marker != MARKER_NONE)
         label_append(&label, " (%s)", marker_names[marker]);
+    if (dataset && dataset->sparse)
+        label_append(&label, ", %s", sparse_text(dataset).chars);
     return label;
 }
 

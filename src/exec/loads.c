@@ -3,6 +3,7 @@
 #include "base/system.h"
 #include "io/file_box.h"
 #include "io/input/parts.h"
+#include "io/input/sparse.h"
 
 #include <math.h>
 
@@ -31,6 +32,10 @@ static bool has_parts(const Load *load) {
 
 static bool needs_library(const Load *load) {
     return load->source.dataset && load->source.dataset->access == ACCESS_LIBRARY;
+}
+
+static bool is_sparse(const Load *load) {
+    return load->source.dataset && load->source.dataset->sparse;
 }
 
 static Runs runs_of(const Load *load) {
@@ -93,6 +98,14 @@ static Status fill_from_file(void *context, int64_t offset, void *bytes, int64_t
                             piece->start + offset, length, bytes, error);
 }
 
+static Status fill_from_sparse(void *context, int64_t offset, void *bytes, int64_t length,
+                               Error *error) {
+    const LoadPiece *piece = context;
+    const Load *load = piece->load;
+    return sparse_read_array(load->source.dataset, load->box, piece->start + offset, length, bytes,
+                             error);
+}
+
 typedef struct Upload {
     const Load *load;
     ByteHandler fill;
@@ -139,6 +152,8 @@ static Status load_piece(Load *load, const ActionPiece *given, Error *error) {
     Region region = region_contiguous(piece.start, smaller(size, load->bytes - piece.start));
     if (load->source.values)
         return upload(load, region, fill_from_values, &piece, error);
+    if (load->source.dataset->access == ACCESS_COMPRESSED)
+        return upload(load, region, fill_from_sparse, &piece, error);
     // Opened this late so that a job of many files has few open at once.
     pthread_mutex_lock(&load->loader->lock);
     Status status = load->descriptor < 0
@@ -302,6 +317,8 @@ const Load *loader_add(Loader *loader, Schedule *schedule, Load given, double se
                                                    .weight = seconds, .reruns = fmax(runs, 1) - 1});
     schedule_order(schedule, load->early_action, load->action);
     LIST_PUSH(arena, loader->loads, load);
+    if (is_sparse(load))
+        sparse_hold(load->source.dataset);
     return load;
 }
 
@@ -318,6 +335,8 @@ void loader_add_times(const Loader *loader, const Schedule *schedule) {
 void loader_end_run(Loader *loader) {
     LIST_EACH(load, loader->loads) {
         close_file(*load);
+        if (is_sparse(*load))
+            sparse_release((*load)->source.dataset);
         if ((*load)->chunks)
             chunk_load_free((*load)->chunks);
     }

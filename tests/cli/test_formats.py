@@ -7,7 +7,6 @@ import h5py
 import numpy as np
 import pytest
 import scipy.io
-import scipy.sparse
 from conftest import BINARY
 from numpy.testing import assert_array_equal
 from reading import MATRIX, assert_input_refused, assert_inputs_read, create, needs
@@ -237,11 +236,8 @@ def test_a_shape_is_checked_against_a_mat_file(lapipe, name):
 @needs("npz")
 @needs("mat")
 def test_what_cannot_be_read_is_refused_by_cause(lapipe):
-    sparse = scipy.sparse.eye(3, format="csr")
     np.savez(lapipe.folder / "a.npz", s=["a"], o=[None], r=np.zeros(1, "f4,f4"), big=[2**63])
-    scipy.sparse.save_npz(lapipe.folder / "k.npz", sparse)
-    scipy.io.mmwrite(lapipe.folder / "k.mtx", sparse)
-    scipy.io.savemat(lapipe.folder / "a.mat", {"k": sparse, "s": {"f": 1}, "t": "text"})
+    scipy.io.savemat(lapipe.folder / "a.mat", {"s": {"f": 1}, "t": "text"})
     np.save(lapipe.folder / "a.npy", MATRIX)
     np.savetxt(lapipe.folder / "a.csv", MATRIX, delimiter=",")
     h5py.File(lapipe.folder / "a.h5", "w").close()
@@ -254,9 +250,6 @@ def test_what_cannot_be_read_is_refused_by_cause(lapipe):
         "a.npz": "a.npz may hold several arrays",
         "a.h5": "a.h5 may hold several arrays",
         "a.npy:/x": "name the file alone",
-        "k.npz": "k.npz is a sparse matrix",
-        "k.mtx": "k.mtx is a sparse matrix",
-        "a.mat:/k": "a.mat:/k is a sparse matrix",
         "a.mat:/s": "name a field, such as /s/f",
         "a.mat:/t": "MATLAB text",
         "a.csv": "numpy.loadtxt",

@@ -266,8 +266,6 @@ def test_what_is_no_array_of_numbers_is_refused_by_name(lapipe, content, phrase)
     ("attributes", "members", "phrase"),
     [
         ({}, "a b", "is a group, not a dataset"),
-        ({}, "data indices indptr", "is a group with a sparse matrix, not a dataset"),
-        ({"encoding-type": "csr_matrix"}, "data indices indptr", "a sparse matrix of anndata"),
         ({"encoding-type": "dataframe"}, "_index age", "a group of anndata (dataframe)"),
         ({"pandas_type": np.bytes_("frame")}, "axis0 block0_values", "a group of pandas (frame)"),
     ],

@@ -75,13 +75,12 @@ def test_the_job_may_overrule_a_mark_and_the_summary_names_it(lapipe):
         ({"MATLAB_class": "cell"}, "is a cell array"),
         ({"MATLAB_class": "double", "MATLAB_empty": 1}, "is an empty matrix"),
         ({"MATLAB_class": "datetime"}, "MATLAB class 'datetime'"),
-        ({"MATLAB_class": "double", "MATLAB_sparse": 4}, "is a sparse matrix"),
         ({"MATLAB_class": "struct"}, "is a MATLAB struct"),
     ],
 )
 def test_what_matlab_keeps_in_numbers_that_are_no_matrix_is_refused(lapipe, attributes, phrase):
     with create(lapipe) as file:
-        file["x/data" if "sparse" in phrase or "struct" in phrase else "x"] = np.uint64([0, 3])
+        file["x/data" if "struct" in phrase else "x"] = np.uint64([0, 3])
         file["x"].attrs.update(attributes)
     assert_refused(lapipe, phrase)
 
@@ -212,7 +211,6 @@ def test_an_octave_variable_by_any_name(lapipe):
     [
         ("matrix", np.int64([0, 3]), "is an empty matrix"),
         ("double_range", np.zeros((), [("base", "f8"), ("limit", "f8")]), "is an Octave range"),
-        ("sparse complex matrix", None, "is a sparse matrix"),
         ("sq_string", np.int8([[104, 105]]), "holds Octave text"),
         ("cell", None, "is a cell array"),
         ("permutation matrix", np.int64([1, 0]), "Octave type 'permutation matrix'"),

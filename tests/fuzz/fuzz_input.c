@@ -12,6 +12,23 @@ typedef struct InputTrial {
     StoredFile file;
 } InputTrial;
 
+static Status try_entries(const InputTrial *trial, const StoredArray *array, Error *error) {
+    const Shape *shape = &array->shape;
+    if (shape_rows(shape) > INT32_MAX || shape_columns(shape) > INT32_MAX)
+        return STATUS_OK;
+    __attribute__((cleanup(sparse_entries_free)))
+    SparseEntries entries = {shape_rows(shape), shape_columns(shape)};
+    StoredRead read = {trial->file.path, "/", box_whole(shape), array->type.size};
+    TRY(trial->reader->read_entries(&read, &entries, error));
+    if (entries.count < array->listed_entries || entries.count > array->most_entries)
+        abort();
+    for (int64_t i = 0; i < entries.count; i++)
+        if (entries.lines[i] < 0 || entries.lines[i] >= entries.line_count ||
+            entries.indices[i] < 0 || entries.indices[i] >= entries.line_length)
+            abort();
+    return STATUS_OK;
+}
+
 static Status try_file(void *context, Error *error) {
     InputTrial *trial = context;
     TRY(trial->reader->scan(&trial->arena, &trial->file, "/", error));
@@ -20,6 +37,8 @@ static Status try_file(void *context, Error *error) {
         return STATUS_OK;
     if (!shape_is_countable(&array->shape))
         abort();
+    if (array->layout)
+        return try_entries(trial, array, error);
     int64_t bytes = shape_count(&array->shape) * array->type.size;
     // Two characters may stand for a complex number and its mirror image.
     if (bytes >

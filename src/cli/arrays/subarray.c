@@ -125,7 +125,7 @@ int64_t subarray_element_bytes(const Subarray *subarray) {
     return subarray->texts ? (int64_t)sizeof(char *) : dtype_size(subarray->dataset->dtype);
 }
 
-static Box box_of(const Subarray *subarray) {
+Box subarray_box(const Subarray *subarray) {
     Box box = box_whole(&subarray->dataset->shape);
     for (int axis = 0; axis < subarray->rank; axis++) {
         const AxisRange *range = &subarray->ranges[axis];
@@ -139,7 +139,7 @@ static Box box_of(const Subarray *subarray) {
 
 Status subarray_stream(Arena *arena, const Subarray *subarray, RegionSink sink, void *context,
                        Error *error) {
-    Box box = box_of(subarray);
+    Box box = subarray_box(subarray);
     int64_t size = subarray_element_bytes(subarray);
     int64_t bytes = shape_count(&box.shape) * size;
     if (bytes == 0)

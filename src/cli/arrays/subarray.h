@@ -28,6 +28,9 @@ Shape subarray_shape(const Subarray *subarray);
 // An element is a number of the dataset's type, or a pointer to a text.
 int64_t subarray_element_bytes(const Subarray *subarray);
 
+// Its elements in the dataset, in their stored order.
+Box subarray_box(const Subarray *subarray);
+
 // Hands over all elements in bounded memory. They are numbered in the order of the file.
 Status subarray_stream(Arena *arena, const Subarray *subarray, RegionSink sink, void *context,
                        Error *error);

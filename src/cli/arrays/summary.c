@@ -1,5 +1,7 @@
 #include "cli/arrays/summary.h"
+
 #include "base/sort.h"
+#include "io/input/sparse.h"
 
 #include <complex.h>
 #include <inttypes.h>
@@ -94,6 +96,23 @@ static Status add_region(void *context, const void *bytes, Region region, Error 
     return STATUS_OK;
 }
 
+static void add_entry(void *context, int64_t position, const void *value) {
+    int64_t size = subarray_element_bytes(((Summary *)context)->subarray);
+    (void)add_region(context, value, region_contiguous(position * size, size), NULL);
+}
+
+// Its zeros are only counted, since they may be far too many to read.
+static Status add_sparse(Summary *summary, Error *error) {
+    const Dataset *dataset = summary->subarray->dataset;
+    Box box = subarray_box(summary->subarray);
+    TRY(sparse_visit_box(dataset, &box, add_entry, summary, error));
+    int64_t numbers = shape_count(&box.shape) - summary->nan_count;
+    if (summary->count < numbers)
+        add_numbers(summary, &(Wide){.pair = 0}, 1, dtype_kind(dataset->dtype));
+    summary->count = numbers;
+    return STATUS_OK;
+}
+
 Status summary_read(Arena *arena, const Subarray *subarray, Summary *summary, Error *error) {
     Shape shape = subarray_shape(subarray);
     Scalar none = {dtype_real_part(subarray->dataset->dtype)};
@@ -102,7 +121,8 @@ Status summary_read(Arena *arena, const Subarray *subarray, Summary *summary, Er
         return STATUS_OK;
     list_cells(arena, summary, &shape, 0, (int64_t[SHAPE_MAX_RANK]){0});
     LIST_SORT(summary->cells, compare_cells);
-    return subarray_stream(arena, subarray, add_region, summary, error);
+    return subarray->dataset->sparse ? add_sparse(summary, error)
+                                     : subarray_stream(arena, subarray, add_region, summary, error);
 }
 
 typedef struct Printer {

@@ -72,6 +72,10 @@ static const char *signature(const SweepAnalysis *analysis, int point, Text *tex
         if (job->inputs.items[i].keys && dataset)
             text_append(text, " %d %d %d %s", i, dataset_stored_type(dataset),
                         dataset_order(dataset), shape_text(&dataset->shape).chars);
+        // The plan follows from where the entries are.
+        if (job->inputs.items[i].keys && dataset && dataset->sparse)
+            text_append(text, " sparse %d",
+                        points_combination_at(&analysis->points, job->inputs.items[i].keys, point));
     }
     return text->failed ? NULL : text->chars;
 }

@@ -6,6 +6,7 @@
 #include "io/input/join.h"
 #include "io/input/memory_sink.h"
 #include "io/input/metadata.h"
+#include "io/input/sparse.h"
 #include "io/output/record.h"
 
 typedef struct InputScan {
@@ -167,6 +168,22 @@ static Status read_box(const void *dataset, const Box *box, void *elements, Erro
     return dataset_read_regions(dataset, box, memory_sink, elements, error);
 }
 
+static Status count_entries(const void *dataset, int64_t *entries, Error *error) {
+    return sparse_count(dataset, entries, error);
+}
+
+static Status read_starts(const void *dataset, int axis, int64_t *starts, Error *error) {
+    return sparse_read_starts(dataset, axis, starts, error);
+}
+
+static const SparseHeader *sparse_header(Arena *arena, const Dataset *dataset) {
+    if (!dataset->sparse)
+        return NULL;
+    SparseSummary summary = sparse_summary(dataset);
+    return ARENA_MAKE(arena, SparseHeader, summary.axis, summary.most_entries, count_entries,
+                      read_starts);
+}
+
 InputHeader *input_files_headers(Arena *arena, const InputFiles *files, int point) {
     int count = files->points->job->inputs.count;
     InputHeader *headers = ARENA_NEW(arena, InputHeader, count);
@@ -181,7 +198,8 @@ InputHeader *input_files_headers(Arena *arena, const InputFiles *files, int poin
                                        dataset_decoded_chunk(dataset),
                                        .is_text = dataset->is_text,
                                        .read = read_box,
-                                       .dataset = dataset};
+                                       .dataset = dataset,
+                                       .sparse = sparse_header(arena, dataset)};
     }
     return headers;
 }

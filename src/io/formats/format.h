@@ -4,6 +4,7 @@
 
 #include "base/arena.h"
 #include "base/box.h"
+#include "io/formats/sparse_entries.h"
 
 // By NumPy's letters.
 typedef enum StoredKind {
@@ -39,6 +40,10 @@ typedef struct StoredArray {
     int64_t raw_offset;  // if not 0, the elements lie there one after another
     const char *storage; // in words
     StoredAttributes attributes;
+    // Of a sparse matrix, whose shape the file need not hold. If the reader has no `read_entries`,
+    // only the layout counts, and the file has the arrays that SciPy saves for that.
+    SparseLayout layout;
+    int64_t listed_entries, most_entries; // the latter with those that a symmetry implies
 } StoredArray;
 
 typedef struct StoredFile {
@@ -65,6 +70,9 @@ typedef struct FormatReader {
     Status (*scan)(Arena *arena, StoredFile *file, const char *wanted, Error *error);
     Status (*read)(const StoredRead *read, Error *error); // NULL if every array is raw
     bool reads_boxes, is_thread_safe;
+    // Fills in the count and the arrays, by axis 0. The caller checks starts and their indices,
+    // and frees the arrays whatever happens.
+    Status (*read_entries)(const StoredRead *read, SparseEntries *entries, Error *error);
 } FormatReader;
 
 extern const FormatReader npy_reader, matrix_market_reader;
@@ -74,8 +82,6 @@ extern __attribute__((visibility("default"))) const FormatReader lapipe_format_r
 
 // No deflated stream grows by more.
 enum { DEFLATE_MAX_RATIO = 1032 };
-
-#define SPARSE_HINT "lapipe's arrays are dense, so save "
 
 // Bools and text count as unsigned bytes. DTYPE_COUNT stands for uint64, which has no DType.
 static inline DType stored_type_dtype(StoredType type) {

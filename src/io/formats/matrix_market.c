@@ -1,42 +1,37 @@
-// Matrix Market's dense form: a banner, comments, the two sizes, and then the elements as text, by
-// columns. A matrix with a symmetry has only its lower triangle.
-#include "io/formats/format.h"
+// Matrix Market, plain or compressed with gzip: a banner, comments, the sizes, and then the numbers
+// as text. The dense form lists the elements by columns. A matrix with a symmetry has only one
+// triangle.
+#include "io/formats/matrix_market.h"
 
 #include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
+#include <strings.h>
 
-typedef enum MarketSymmetry {
-    MARKET_GENERAL,
-    MARKET_SYMMETRIC,
-    MARKET_SKEW, // it has no diagonal either
-    MARKET_HERMITIAN,
-} MarketSymmetry;
-
-typedef struct MarketFile {
-    FILE *stream;
-    Label word;        // the latest, in lower case; empty at the end of the file
-    bool is_cut;       // the file ends within that word
-    StoredArray array; // in row order, as it is read
-    MarketSymmetry symmetry;
-} MarketFile;
+enum { STREAM_BUFFER_BYTES = 64 << 10 };
 
 static void close_market(const MarketFile *file) {
     if (file->stream)
-        fclose(file->stream);
+        gzclose_r(file->stream);
+}
+
+static int read_character(MarketFile *file) {
+    int c = gzgetc(file->stream);
+    file->line += c == '\n';
+    return c;
 }
 
 // A word that is too long, or has a NUL, is made one that means nothing.
 static const char *read_word(MarketFile *file, bool skips_comments) {
-    int c = getc_unlocked(file->stream);
-    for (bool in_comment = false; c != EOF; c = getc_unlocked(file->stream)) {
+    int c = read_character(file);
+    for (bool in_comment = false; c != EOF; c = read_character(file)) {
         in_comment = c != '\n' && (in_comment || (skips_comments && c == '%'));
         if (!in_comment && !isspace(c))
             break;
     }
     char *word = file->word.chars;
     size_t length = 0;
-    for (; c != EOF && !isspace(c); c = getc_unlocked(file->stream)) {
+    for (; c != EOF && !isspace(c); c = read_character(file)) {
         if (length + 1 < sizeof file->word.chars)
             word[length++] = (char)(c ? tolower(c) : '?');
         else
@@ -48,63 +43,84 @@ static const char *read_word(MarketFile *file, bool skips_comments) {
 }
 
 static bool read_integer(MarketFile *file, int64_t *integer) {
-    const char *word = read_word(file, true);
-    char *end = NULL;
-    errno = 0;
-    *integer = strtoll(word, &end, 10);
-    return end > word && !*end && errno == 0;
+    return market_take_integer(&(const char *){read_word(file, true)}, integer);
 }
 
 static bool read_real(MarketFile *file, double *real) {
-    const char *word = read_word(file, true);
-    char *end = NULL;
-    *real = strtod(word, &end);
-    // Fortran's exponent.
-    if (*end == 'd') {
-        *end = 'e';
-        *real = strtod(word, &end);
-    }
-    return end > word && !*end;
+    return market_take_real(&(const char *){read_word(file, true)}, real);
 }
 
-static Status explain(const MarketFile *file, const char *sign, Error *error) {
-    if (!ferror(file->stream))
-        return format_damaged(error, sign);
-    return error_set(error, STATUS_MACHINE, "a read failed");
+static bool has_failed(const MarketFile *file) {
+    int code = Z_OK;
+    (void)gzerror(file->stream, &code);
+    return code != Z_OK;
+}
+
+Status market_explain(const MarketFile *file, const char *sign, Error *error) {
+    int code = Z_OK;
+    (void)gzerror(file->stream, &code);
+    if (code == Z_MEM_ERROR)
+        return error_out_of_memory(error);
+    if (code == Z_ERRNO)
+        return error_set(error, STATUS_MACHINE, "a read failed");
+    return format_damaged(error, code == Z_OK ? sign : "its gzip stream is cut or wrong");
+}
+
+bool market_has_banner(const char *start) {
+    static const char mark[] = "\xef\xbb\xbf";
+    static const char word[] = "%MatrixMarket";
+    start += starts_with(start, mark) ? strlen(mark) : 0;
+    return strncasecmp(start + starts_with(start, "%%"), word, strlen(word)) == 0;
+}
+
+static Status read_banner(MarketFile *file, Error *error) {
+    static const char *const forms[] = {"array", "coordinate", NULL};
+    static const char *const fields[] = {"integer", "unsigned-integer", "complex", "real",
+                                         "double",  "pattern",          NULL};
+    static const StoredKind kinds[] = {STORED_SIGNED, STORED_SIGNED, STORED_COMPLEX,
+                                       STORED_REAL,   STORED_REAL,   STORED_REAL};
+    static const char *const symmetries[] = {"general", "symmetric", "skew-symmetric", "hermitian",
+                                             NULL};
+    if (!market_has_banner(read_word(file, false)) && !has_failed(file))
+        return error_set(error, STATUS_INVALID,
+                         "it is a gzip archive with no Matrix Market file in it; unpack it with "
+                         "gunzip, or with tar -xf");
+    bool is_matrix = strcmp(read_word(file, false), "matrix") == 0;
+    int form = word_index(forms, read_word(file, false));
+    int field = word_index(fields, read_word(file, false));
+    file->is_pattern = strcmp(file->word.chars, "pattern") == 0;
+    int symmetry = word_index(symmetries, read_word(file, false));
+    if (!is_matrix || form < 0 || field < 0 || symmetry < 0 || (file->is_pattern && form == 0))
+        return market_explain(file, "its first line names no known kind of matrix", error);
+    file->symmetry = (MarketSymmetry)symmetry;
+    file->array =
+        (StoredArray){"/", .type = {kinds[field], kinds[field] == STORED_COMPLEX ? 16 : 8},
+                      .storage = gzdirect(file->stream) ? "text" : "text, gzip",
+                      .layout = form == 0 ? LAYOUT_DENSE : LAYOUT_COO};
+    return STATUS_OK;
 }
 
 static Status read_header(MarketFile *file, const char *path, Error *error) {
-    static const char *const fields[] = {"integer", "complex", "real", "double", NULL};
-    static const char *const symmetries[] = {"general", "symmetric", "skew-symmetric", "hermitian",
-                                             NULL};
-    file->stream = fopen(path, "re");
-    if (!file->stream) {
+    errno = 0;
+    file->stream = gzopen(path, "rbe");
+    file->line = 1;
+    if (!file->stream && errno != 0 && errno != ENOMEM) {
         error_take_errno(error);
         return STATUS_INVALID;
     }
+    if (!file->stream || gzbuffer(file->stream, STREAM_BUFFER_BYTES) != 0)
+        return error_out_of_memory(error);
+    TRY(read_banner(file, error));
     StoredArray *array = &file->array;
-    *array = (StoredArray){"/", .storage = "text"};
-    read_word(file, false);
-    bool is_matrix = strcmp(read_word(file, false), "matrix") == 0;
-    if (strcmp(read_word(file, false), "coordinate") == 0) {
-        array->refusal = "is a sparse matrix";
-        array->hint = SPARSE_HINT "scipy.io.mmread('x.mtx').toarray() with numpy.save";
-        return STATUS_OK;
-    }
-    bool is_array = strcmp(file->word.chars, "array") == 0;
-    int field = word_index(fields, read_word(file, false));
-    int symmetry = word_index(symmetries, read_word(file, false));
-    if (!is_matrix || !is_array || field < 0 || symmetry < 0)
-        return explain(file, "its first line names no known kind of matrix", error);
-    file->symmetry = (MarketSymmetry)symmetry;
-    array->type = field == 0   ? (StoredType){STORED_SIGNED, 8}
-                  : field == 1 ? (StoredType){STORED_COMPLEX, 16}
-                               : (StoredType){STORED_REAL, 8};
     int64_t rows = 0;
     int64_t columns = 0;
+    int64_t *listed = &array->listed_entries;
     if (!read_integer(file, &rows) || !read_integer(file, &columns) || rows < 0 || columns < 0 ||
-        (file->symmetry != MARKET_GENERAL && rows != columns))
-        return explain(file, "its sizes are wrong", error);
+        (file->symmetry != MARKET_GENERAL && rows != columns) ||
+        (array->layout &&
+         (!read_integer(file, listed) || *listed < 0 || *listed > SHAPE_MAX_ELEMENTS)))
+        return market_explain(file, "its sizes are wrong", error);
+    array->most_entries = *listed * (file->symmetry == MARKET_GENERAL ? 1 : 2);
     stored_array_add_axis(array, (uint64_t)rows);
     stored_array_add_axis(array, (uint64_t)columns);
     return STATUS_OK;
@@ -117,10 +133,13 @@ static Status describe(const StoredFile *stored, StoredArray *array, Error *erro
     if (array->refusal)
         return STATUS_OK;
     int64_t count = shape_count(&array->shape);
-    int64_t listed = file.symmetry == MARKET_GENERAL ? count : (count - array->shape.sizes[0]) / 2;
+    int64_t words = array->layout                     ? 2 * array->listed_entries
+                    : file.symmetry == MARKET_GENERAL ? count
+                                                      : (count - array->shape.sizes[0]) / 2;
     // A digit and a space for each.
-    return 2 * listed <= stored->bytes ? STATUS_OK
-                                       : format_damaged(error, "it is too short for its shape");
+    return 2 * words / (gzdirect(file.stream) ? 1 : DEFLATE_MAX_RATIO) <= stored->bytes
+               ? STATUS_OK
+               : format_damaged(error, "it is too short for its shape");
 }
 
 static Status scan(Arena *arena, StoredFile *file, const char *wanted, Error *error) {
@@ -156,12 +175,24 @@ static bool read_element(MarketFile *file, void *elements, int64_t index, int64_
     return true;
 }
 
+static Status reopen(MarketFile *file, const StoredRead *read, bool is_sparse, Error *error) {
+    TRY(read_header(file, read->path, error));
+    return shape_equal(&file->array.shape, &read->box.shape) &&
+                   file->array.type.size == read->element_bytes &&
+                   (file->array.layout != LAYOUT_DENSE) == is_sparse
+               ? STATUS_OK
+               : format_changed(error);
+}
+
+static Status read_entries(const StoredRead *read, SparseEntries *entries, Error *error) {
+    __attribute__((cleanup(close_market))) MarketFile file = {0};
+    TRY(reopen(&file, read, true, error));
+    return market_read_entries(&file, entries, error);
+}
+
 static Status read_matrix(const StoredRead *read, Error *error) {
     __attribute__((cleanup(close_market))) MarketFile file = {0};
-    TRY(read_header(&file, read->path, error));
-    if (!shape_equal(&file.array.shape, &read->box.shape) ||
-        file.array.type.size != read->element_bytes)
-        return format_changed(error);
+    TRY(reopen(&file, read, false, error));
     int64_t rows = shape_rows(&file.array.shape);
     int64_t columns = shape_columns(&file.array.shape);
     memset(read->elements, 0, (size_t)stored_read_bytes(read));
@@ -169,20 +200,19 @@ static Status read_matrix(const StoredRead *read, Error *error) {
         int64_t top = file.symmetry == MARKET_GENERAL ? 0 : column + (file.symmetry == MARKET_SKEW);
         for (int64_t row = top; row < rows; row++)
             if (!read_element(&file, read->elements, row * columns + column, column * rows + row))
-                return explain(&file,
-                               label_format("it has no number for row %" PRId64
-                                            " of column %" PRId64,
-                                            row + 1, column + 1)
-                                   .chars,
-                               error);
+                return market_explain(&file,
+                                      label_format("it has no number for row %" PRId64
+                                                   " of column %" PRId64,
+                                                   row + 1, column + 1)
+                                          .chars,
+                                      error);
     }
     if (file.is_cut)
-        return explain(&file, "it does not end with a newline, so its last number may be cut",
-                       error);
-    if (read_word(&file, true)[0] || ferror(file.stream))
-        return explain(&file, "it has more numbers than its shape", error);
+        return market_explain(&file, MARKET_CUT_SIGN, error);
+    if (read_word(&file, true)[0] || has_failed(&file))
+        return market_explain(&file, "it has more numbers than its shape", error);
     return STATUS_OK;
 }
 
 const FormatReader matrix_market_reader = {LAPIPE_VERSION, scan, read_matrix,
-                                           .is_thread_safe = true};
+                                           .is_thread_safe = true, .read_entries = read_entries};

@@ -8,8 +8,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#define OCTAVE_MARK "OCTAVE_NEW_FORMAT"
-
 const char *const marker_names[] = {[MARKER_LAPIPE] = "lapipe",
                                     [MARKER_MATLAB] = "MATLAB",
                                     [MARKER_OCTAVE] = "Octave",
@@ -49,11 +47,6 @@ static bool refuse_group(HeaderProbe *probe, const char *what) {
     return probe_refuse(probe, "is %s, not a dataset", what);
 }
 
-static bool refuse_sparse(HeaderProbe *probe) {
-    probe_hint(probe, SPARSE_HINT "full(A) instead");
-    return probe_refuse(probe, "is a sparse matrix of %s", marker_names[probe->dataset->marker]);
-}
-
 // What these writers store for an empty array is its sizes, or one arbitrary number.
 static const struct {
     const char *attribute, *companion, *writer;
@@ -88,8 +81,6 @@ static bool check_matlab(HeaderProbe *probe) {
     Label class = hdf5_text_attribute(probe->object, "MATLAB_class");
     probe->dataset->marker = MARKER_MATLAB;
     probe->is_logical = strcmp(class.chars, "logical") == 0;
-    if (hdf5_has_attribute(probe->object, "MATLAB_sparse"))
-        return refuse_sparse(probe);
     if (strcmp(class.chars, "char") == 0 || strcmp(class.chars, "string") == 0)
         return probe_refuse(probe, "holds MATLAB text, not numbers");
     if (strcmp(class.chars, "cell") == 0)
@@ -117,8 +108,6 @@ static bool check_octave(HeaderProbe *probe, hid_t variable, const char *path) {
     Label type = hdf5_text_dataset(variable, "type");
     probe->dataset->marker = MARKER_OCTAVE;
     probe->is_logical = starts_with(type.chars, "bool");
-    if (strstr(type.chars, "sparse"))
-        return refuse_sparse(probe);
     if (strstr(type.chars, "string"))
         return probe_refuse(probe, "holds Octave text, not numbers");
     if (strstr(type.chars, "range")) {
@@ -188,19 +177,10 @@ static bool check_writer(HeaderProbe *probe) {
     return true;
 }
 
-static bool has_link(hid_t group, const char *name) {
-    return H5Lexists(group, name, H5P_DEFAULT) > 0;
-}
-
 static bool explain_group(HeaderProbe *probe) {
     hid_t group = probe->object;
     Label pandas = hdf5_text_attribute(group, "pandas_type");
     Label anndata = hdf5_text_attribute(group, "encoding-type");
-    if (has_link(group, "data") && has_link(group, "indices") && has_link(group, "indptr")) {
-        probe_hint(probe, SPARSE_HINT "SciPy's A.toarray() instead; ");
-        return refuse_group(probe, anndata.chars[0] ? "a group with a sparse matrix of anndata"
-                                                    : "a group with a sparse matrix");
-    }
     if (pandas.chars[0] || anndata.chars[0])
         return refuse_group(probe, arena_format(probe->arena, "a group of %s (%s)",
                                                 pandas.chars[0] ? "pandas" : "anndata",

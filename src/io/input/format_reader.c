@@ -5,6 +5,7 @@
 #include "io/crashes.h"
 #include "io/file_box.h"
 #include "io/input/formats.h"
+#include "io/input/sparse_matrix.h"
 
 // Arrays that nobody is reading may fill this part of the memory.
 enum { KEPT_MEMORY_DIVISOR = 4 };
@@ -22,14 +23,17 @@ typedef struct KeptArray {
 static KeptArray *kept; // the newest first
 static pthread_mutex_t kept_lock = PTHREAD_MUTEX_INITIALIZER;
 
-static Status call_reader(const Dataset *dataset, const Box *box, void *elements, Error *error) {
+// For `elements`, or else for `entries`.
+static Status call_reader(const Dataset *dataset, const Box *box, void *elements,
+                          SparseEntries *entries, Error *error) {
     static pthread_mutex_t library_lock = PTHREAD_MUTEX_INITIALIZER;
     const FormatReader *reader = dataset->reader;
     StoredRead read = {dataset->file, dataset->place, *box, dataset->encoding.size, elements};
     if (!reader->is_thread_safe)
         pthread_mutex_lock(&library_lock);
     crashes_blame_library(dataset->library ? dataset->file : NULL, dataset->library);
-    Status status = reader->read(&read, error);
+    Status status =
+        entries ? reader->read_entries(&read, entries, error) : reader->read(&read, error);
     crashes_blame(NULL);
     if (!reader->is_thread_safe)
         pthread_mutex_unlock(&library_lock);
@@ -80,7 +84,7 @@ static Status fill(KeptArray *array, const Dataset *dataset, const Shape *shape,
     void *elements = malloc((size_t)array->bytes);
     Box whole = box_whole(shape);
     Status status =
-        elements ? call_reader(dataset, &whole, elements, error) : error_out_of_memory(error);
+        elements ? call_reader(dataset, &whole, elements, NULL, error) : error_out_of_memory(error);
     if (status == STATUS_OK)
         array->elements = elements;
     else
@@ -88,7 +92,14 @@ static Status fill(KeptArray *array, const Dataset *dataset, const Shape *shape,
     return status;
 }
 
+Status format_read_entries(const Dataset *values, SparseEntries *entries, Error *error) {
+    Box whole = box_whole(&values->shape);
+    return call_reader(values, &whole, NULL, entries, error);
+}
+
 Status format_read(const Dataset *dataset, const Box *box, void *elements, Error *error) {
+    if (dataset->sparse)
+        return sparse_read_box(dataset, box, elements, error);
     Runs runs = runs_of_box(box, dataset->encoding.size);
     int64_t bytes = shape_count(&box->shape) * dataset->encoding.size;
     if (dataset->elements) {
@@ -103,7 +114,7 @@ Status format_read(const Dataset *dataset, const Box *box, void *elements, Error
                    : dataset_read_failure(dataset, error);
     }
     if (dataset->reader->reads_boxes || shape_equal(&box->shape, &box->whole))
-        return call_reader(dataset, box, elements, error);
+        return call_reader(dataset, box, elements, NULL, error);
     KeptArray *array = acquire(dataset);
     if (!array)
         return error_out_of_memory(error);

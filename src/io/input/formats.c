@@ -3,6 +3,7 @@
 #include "base/module.h"
 #include "base/system.h"
 #include "io/crashes.h"
+#include "io/formats/matrix_market.h"
 #include "io/formats/npy.h"
 
 #include <strings.h>
@@ -13,7 +14,8 @@ static const FileFormat formats[] = {
     {NPY_MAGIC, "a NumPy .npy file", .reader = &npy_reader, .marker = MARKER_NUMPY},
     {"PK\x03\x04", "a zip archive (such as .npz)", "unpack it with unzip", .module = "npz",
      .library = "libzip", .marker = MARKER_NUMPY},
-    {"%%MatrixMarket", "a Matrix Market file", .reader = &matrix_market_reader},
+    {MARKET_MAGIC, "a Matrix Market file", .reader = &matrix_market_reader},
+    {"\x1f\x8b", "a gzip archive", .reader = &matrix_market_reader},
     {"CDF", "a classic netCDF file", "convert it with nccopy -k nc4", .module = "netcdf",
      .library = "netCDF", .is_netcdf = true},
     {"MATLAB 5.0", "a MATLAB file older than -v7.3", "save it again with save -v7.3",
@@ -22,7 +24,6 @@ static const FileFormat formats[] = {
     {"MATLAB", "a truncated or damaged MATLAB file"},
     {OCTAVE_GREETING, "an Octave text file", "save it again with save -v7 or save -hdf5"},
     {"Octave-1-", "an Octave binary file", "save it again with save -v7 or save -hdf5"},
-    {"\x1f\x8b", "a gzip archive", "unpack it with gunzip"},
     {"\x0e\x03\x13\x01", "an HDF4 file", "convert it with h4toh5"},
     {"GRIB", "a GRIB file", "convert it with cdo -f nc4 copy, or with grib_to_netcdf"},
     {"SIMPLE  =", "a FITS file", WITH_NUMPY "astropy.io.fits.getdata('x.fits'))"},
@@ -45,6 +46,7 @@ static const struct {
 };
 
 void formats_identify(HeaderProbe *probe, const char *path, const char *start) {
+    start = market_has_banner(start) ? MARKET_MAGIC : start;
     for (const FileFormat *format = formats; format < formats + COUNT_OF(formats); format++) {
         if (!starts_with(start, format->start))
             continue;

@@ -34,3 +34,6 @@ bool stand_in_finish(HeaderProbe *probe);
 
 // Reads a box of such a dataset as it is stored. Any thread may, without the HDF5 library's lock.
 Status format_read(const Dataset *dataset, const Box *box, void *elements, Error *error);
+
+// The same for a sparse matrix whose reader has `read_entries`, and whose values that describes.
+Status format_read_entries(const Dataset *values, SparseEntries *entries, Error *error);

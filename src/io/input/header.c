@@ -1,6 +1,7 @@
 // Describing a dataset from its header.
 #include "io/input/formats.h"
 #include "io/input/parts.h"
+#include "io/input/sparse_matrix.h"
 
 #include <sys/resource.h>
 
@@ -81,15 +82,16 @@ static bool check_request(HeaderProbe *probe, DatasetRequest request) {
         return probe->format && probe->dataset->holder == request.file && stand_in_for_array(probe);
     if (request.attribute)
         return stand_in_for_attribute(probe);
+    if (sparse_is_group(probe))
+        return sparse_describe_group(probe);
     if (request.name[0])
         return check_dataset(probe);
     links_hint_contents(probe, probe->file, NULL);
     return problem_set(probe->problem, NEEDS_DATASET, request.file);
 }
 
-static bool describe(HeaderProbe *probe, DatasetRequest request) {
-    probe->is_of_sweep = request.is_of_sweep;
-    if (!check_request(probe, request) || !records_extend(probe))
+static bool describe_elements(HeaderProbe *probe, DatasetRequest request) {
+    if (!records_extend(probe))
         return false;
     if (request.units)
         *request.units = hdf5_text_attribute(probe->object, "units");
@@ -101,12 +103,23 @@ static bool describe(HeaderProbe *probe, DatasetRequest request) {
         return false;
     if (probe->dataset->is_virtual)
         virtual_choose_parts(probe);
-    if (request.storage)
-        *request.storage =
-            probe->array ? label_format("%s", probe->array->storage) : storage_text(probe);
     NeededFiles files = probe->scope->files;
     probe->dataset->named = files.items[0].status;
     probe->dataset->others = (NeededFiles){files.items + 1, files.count - 1, files.count - 1};
+    return !probe->array || !probe->array->layout || sparse_describe_array(probe);
+}
+
+static bool describe(HeaderProbe *probe, DatasetRequest request) {
+    probe->is_of_sweep = request.is_of_sweep;
+    if (request.units)
+        *request.units = (Label){0};
+    if (!check_request(probe, request) ||
+        (!probe->dataset->sparse && !describe_elements(probe, request)))
+        return false;
+    // Of a sparse group, it is that of the values.
+    if (request.storage && (probe->array || !probe->dataset->sparse))
+        *request.storage =
+            probe->array ? label_format("%s", probe->array->storage) : storage_text(probe);
     return true;
 }
 
@@ -148,5 +161,12 @@ Dataset *dataset_copy(Arena *arena, const Dataset *dataset) {
     if (dataset->elements)
         copy->elements = arena_copy(arena, dataset->elements, (size_t)shape_count(&dataset->shape),
                                     (size_t)dataset->encoding.size);
+    if (dataset->sparse) {
+        SparseSource source = dataset->sparse->source;
+        const Dataset **members[] = {&source.lines, &source.indices, &source.values};
+        for (size_t i = 0; i < COUNT_OF(members); i++)
+            *members[i] = *members[i] ? dataset_copy(arena, *members[i]) : NULL;
+        sparse_attach(arena, copy, source);
+    }
     return copy;
 }

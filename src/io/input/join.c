@@ -2,7 +2,7 @@
 
 #include "io/input/changes.h"
 #include "io/input/parts.h"
-#include "io/input/probe.h"
+#include "io/input/sparse_matrix.h"
 
 typedef struct Joiner {
     Arena *arena, *scratch;
@@ -184,7 +184,7 @@ static bool finish(const Joiner *joiner) {
             return problem_set(joiner->problem, "%s changed during the run", part->source->file);
     }
     whole->others = (NeededFiles){files.items + 1, files.count - 1, files.count - 1};
-    return true;
+    return sparse_describe_joined(joiner->arena, whole, joiner->axis, joiner->problem);
 }
 
 const Dataset *join_describe(Arena *arena, const JoinRequest *request, Problem *problem) {

@@ -80,8 +80,9 @@ static Status read_foreign(Arena *arena, Arena *scratch, const Dataset *dataset,
 static Status read_own(Arena *arena, Arena *scratch, const Dataset *dataset, Attributes *attributes,
                        Error *error) {
     if (dataset->is_foreign)
-        return dataset->elements ? STATUS_OK
-                                 : read_foreign(arena, scratch, dataset, attributes, error);
+        return dataset->elements || dataset->sparse
+                   ? STATUS_OK
+                   : read_foreign(arena, scratch, dataset, attributes, error);
     hid_t object = open_object(scratch, dataset);
     if (object >= 0 &&
         host_array_read_attributes(arena, object, metadata_is_of_storage, attributes))

@@ -103,6 +103,7 @@ bool conventions_check_object(HeaderProbe *probe);
 bool conventions_object_info(hid_t object, H5O_info_t *info);
 
 #define OCTAVE_GREETING "# Created by Octave"
+#define OCTAVE_MARK "OCTAVE_NEW_FORMAT"
 #define RHDF5_MARK "rhdf5-NA.OK"
 
 // Sets `order_doubt` for a square matrix from R.

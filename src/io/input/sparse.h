@@ -10,13 +10,14 @@
 
 // What the header says.
 typedef struct SparseSummary {
-    const char *layout;   // such as "CSR"
     int axis;             // along which it is cheapest to have it compressed
-    int64_t listed;       // the entries in the file
     int64_t most_entries; // a bound on the count
 } SparseSummary;
 
 SparseSummary sparse_summary(const Dataset *matrix);
+
+// "sparse CSR, 12 stored entries".
+Label sparse_text(const Dataset *matrix);
 
 // The exact number of entries, which is the same along both axes.
 Status sparse_count(const Dataset *matrix, int64_t *entries, Error *error);
@@ -27,3 +28,18 @@ Status sparse_read_starts(const Dataset *matrix, int axis, int64_t *starts, Erro
 // One of the arrays as a dataset of one axis, for loads. sparse_count must have succeeded. `dtype`
 // matters only for the starts, and is int64, or int32 if the count fits. It points into `matrix`.
 Dataset sparse_array(const Dataset *matrix, int axis, SparseArray array, DType dtype);
+
+// For such an array of ACCESS_COMPRESSED, as dataset_read_raw.
+Status sparse_read_array(const Dataset *array, const Box *box, int64_t offset, int64_t length,
+                         void *bytes, Error *error);
+
+// Between these two, whatever has been read of a matrix, or of that of an array, stays in memory.
+void sparse_hold(const Dataset *dataset);
+void sparse_release(const Dataset *dataset);
+
+// Receives an entry, and its position among the row-major elements of a box.
+typedef void (*EntryVisitor)(void *context, int64_t position, const void *value);
+
+// Visits the entries within a box that is not empty, in any order.
+Status sparse_visit_box(const Dataset *matrix, const Box *box, EntryVisitor visit, void *context,
+                        Error *error);

@@ -4,6 +4,7 @@
 #include "base/nearest.h"
 #include "io/host_arrays.h"
 #include "io/input/formats.h"
+#include "io/input/sparse_matrix.h"
 
 enum { NAMES_LISTED = 8, CORE_INCREMENT = 4096 };
 
@@ -142,6 +143,8 @@ bool stand_in_for_array(HeaderProbe *probe) {
         return probe_refuse(probe, "%s", array->refusal);
     }
     probe->array = array;
+    if (array->layout && !dataset->reader->read_entries)
+        return sparse_describe_array(probe);
     dataset->marker = array->is_by_columns ? probe->format->marker : MARKER_NONE;
     return create_as(probe, array->type, &array->shape) &&
            (!probe->format->is_netcdf || describe_variable(probe, &file, array));

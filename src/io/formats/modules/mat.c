@@ -99,7 +99,8 @@ static double count_elements(const MatFile *mat, MatElement sizes) {
 }
 
 // An array's element holds others: its flags, its sizes, its name, and then its numbers, or for a
-// struct the names of the fields and their arrays. Other classes are not read, so not checked.
+// struct the names of the fields and their arrays. A sparse one has its rows and the starts of its
+// columns before its numbers. Other classes are not read, so not checked.
 static bool is_consistent(const MatFile *mat, MatElement array, int depth) {
     if (array.type != MAT_T_MATRIX || array.length == 0 || depth > MAX_NESTING)
         return true;
@@ -110,7 +111,7 @@ static bool is_consistent(const MatFile *mat, MatElement array, int depth) {
     if (!next_element(mat, &at, end, &part) || !read_words(mat, part.start, &flags, 1))
         return false;
     uint32_t class = flags & UINT8_MAX;
-    if (class != MAT_C_STRUCT && (class < MAT_C_DOUBLE || class > MAT_C_UINT64))
+    if (class != MAT_C_STRUCT && (class < MAT_C_SPARSE || class > MAT_C_UINT64))
         return true;
     double count = next_element(mat, &at, end, &part) ? count_elements(mat, part) : -1;
     if (count < 0 || !next_element(mat, &at, end, &part))
@@ -122,12 +123,12 @@ static bool is_consistent(const MatFile *mat, MatElement array, int depth) {
         double size =
             part.type <= MAT_T_UINT64 ? (double)Mat_SizeOf((enum matio_types)part.type) : 0;
         if (class == MAT_C_STRUCT ? !is_consistent(mat, part, depth + 1)
-                                  : (double)part.length != count * size)
+                                  : class != MAT_C_SPARSE && (double)part.length != count * size)
             return false;
     }
     if (class == MAT_C_STRUCT)
         return parts == 2 || count < parts;
-    return count == 0 || parts == (flags & MAT_F_COMPLEX ? 2 : 1);
+    return count == 0 || parts == (flags & MAT_F_COMPLEX ? 2 : 1) + (class == MAT_C_SPARSE ? 2 : 0);
 }
 
 // Leaves `variable` NULL at the end of the file.
@@ -180,6 +181,8 @@ static StoredType stored_type(const matvar_t *variable) {
         [MAT_C_INT32] = STORED_SIGNED, [MAT_C_UINT32] = STORED_UNSIGNED,
         [MAT_C_INT64] = STORED_SIGNED, [MAT_C_UINT64] = STORED_UNSIGNED};
     size_t class = variable->class_type;
+    if (class == MAT_C_SPARSE)
+        class = variable->isLogical && !variable->isComplex ? MAT_C_UINT8 : MAT_C_DOUBLE;
     if (class >= COUNT_OF(kinds) || !kinds[class])
         return (StoredType){0};
     int size = (int)Mat_SizeOfClass((int)class);
@@ -196,18 +199,21 @@ static StoredArray describe(const MatFile *mat, const matvar_t *variable, const 
         stored_array_add_axis(&array, variable->dims[axis]);
     enum matio_classes class = variable->class_type;
     if (array.type.size == 0)
-        array.refusal = class == MAT_C_SPARSE   ? "is a sparse matrix of MATLAB"
-                        : class == MAT_C_CHAR   ? "holds MATLAB text, not numbers"
+        array.refusal = class == MAT_C_CHAR     ? "holds MATLAB text, not numbers"
                         : class == MAT_C_CELL   ? "is a cell array of MATLAB, not a matrix"
                         : class == MAT_C_STRUCT ? "is a MATLAB struct, not a matrix"
                         : class == MAT_C_EMPTY  ? "is empty"
                         : variable->isComplex   ? "holds complex integers"
                                                 : "is a MATLAB object, not a matrix";
-    array.hint = class == MAT_C_SPARSE ? SPARSE_HINT "full(A) instead" : NULL;
-    // MATLAB may store a double in one byte.
-    if (!array.refusal && (array.shape.rank < 2 ||
-                           shape_count(&array.shape) >
-                               mat->element.length * (is_deflated(mat) ? DEFLATE_MAX_RATIO : 1)))
+    // MATLAB may store a double in one byte. A sparse matrix has a start for each column.
+    int64_t most = mat->element.length * (is_deflated(mat) ? DEFLATE_MAX_RATIO : 1);
+    if (class == MAT_C_SPARSE) {
+        array.layout = LAYOUT_CSR;
+        // Until the numbers are read, matio keeps MATLAB's nzmax there.
+        array.listed_entries = array.most_entries = smaller((int64_t)variable->nbytes, most);
+    }
+    if (!array.refusal && (array.layout ? array.shape.rank != 2 || array.shape.sizes[0] > most
+                                        : array.shape.rank < 2 || shape_count(&array.shape) > most))
         array.refusal = "is damaged: the file cannot hold its shape";
     return array;
 }
@@ -274,30 +280,102 @@ static void copy_elements(const matvar_t *variable, const StoredRead *read) {
     }
 }
 
-static Status read_variable(const StoredRead *read, Error *error) {
-    __attribute__((cleanup(close_mat))) MatFile mat = {.descriptor = -1};
-    TRY(open_mat(&mat, read->path, error));
+// Reads the variable that holds the array, and finds that within it.
+static Status load(MatFile *mat, const StoredRead *read, bool is_sparse, const matvar_t **found,
+                   Error *error) {
+    TRY(open_mat(mat, read->path, error));
     const char *rest = read->name;
     Label name = take_name(&rest);
     do {
-        TRY(next_variable(&mat, error));
-        if (!mat.variable)
+        TRY(next_variable(mat, error));
+        if (!mat->variable)
             return format_changed(error);
-    } while (!mat.variable->name || strcmp(mat.variable->name, name.chars) != 0);
-    if (is_deflated(&mat) && !has_right_checksum(&mat))
+    } while (!mat->variable->name || strcmp(mat->variable->name, name.chars) != 0);
+    if (is_deflated(mat) && !has_right_checksum(mat))
         return format_damaged(error, "a variable has the wrong checksum");
-    TRY(check(Mat_VarReadDataAll(mat.library, mat.variable) == 0, error));
-    matvar_t *variable = mat.variable;
+    TRY(check(Mat_VarReadDataAll(mat->library, mat->variable) == 0, error));
+    matvar_t *variable = mat->variable;
     while (variable && *rest)
         variable = Mat_VarGetStructFieldByName(variable, take_name(&rest).chars, 0);
-    StoredArray array = variable ? describe(&mat, variable, read->name) : (StoredArray){0};
+    StoredArray array = variable ? describe(mat, variable, read->name) : (StoredArray){0};
     if (!variable || array.refusal || array.type.size != read->element_bytes ||
-        !shape_equal(&array.shape, &read->box.shape))
+        !shape_equal(&array.shape, &read->box.shape) || (array.layout != LAYOUT_DENSE) != is_sparse)
         return format_changed(error);
+    *found = variable;
+    return check(variable->data != NULL, error);
+}
+
+static Status read_variable(const StoredRead *read, Error *error) {
+    __attribute__((cleanup(close_mat))) MatFile mat = {.descriptor = -1};
+    const matvar_t *variable = NULL;
+    TRY(load(&mat, read, false, &variable, error));
     int64_t held = (int64_t)variable->nbytes * (variable->isComplex ? 2 : 1);
-    TRY(check(variable->data && held == stored_read_bytes(read), error));
+    TRY(check(held == stored_read_bytes(read), error));
     copy_elements(variable, read);
     return STATUS_OK;
 }
 
-const FormatReader lapipe_format_reader = {LAPIPE_VERSION, scan, read_variable};
+// matio leaves the numbers of a sparse matrix in the type in which they are stored.
+static double number_at(const void *numbers, enum matio_types type, int64_t index) {
+    switch (type) {
+    case MAT_T_INT8:
+        return ((const int8_t *)numbers)[index];
+    case MAT_T_INT16:
+        return ((const int16_t *)numbers)[index];
+    case MAT_T_UINT16:
+        return ((const uint16_t *)numbers)[index];
+    case MAT_T_INT32:
+        return ((const int32_t *)numbers)[index];
+    case MAT_T_UINT32:
+        return ((const uint32_t *)numbers)[index];
+    case MAT_T_INT64:
+        return (double)((const int64_t *)numbers)[index];
+    case MAT_T_UINT64:
+        return (double)((const uint64_t *)numbers)[index];
+    case MAT_T_SINGLE:
+        return ((const float *)numbers)[index];
+    case MAT_T_DOUBLE:
+        return ((const double *)numbers)[index];
+    default:
+        return ((const uint8_t *)numbers)[index];
+    }
+}
+
+static void copy_values(const matvar_t *variable, int64_t element_bytes, SparseEntries *entries) {
+    const void *numbers = ((const mat_sparse_t *)variable->data)->data;
+    const mat_complex_split_t *parts = numbers;
+    double *reals = entries->values;
+    for (int64_t i = 0; i < entries->count; i++)
+        if (variable->isComplex) {
+            reals[2 * i] = number_at(parts->Re, variable->data_type, i);
+            reals[2 * i + 1] = number_at(parts->Im, variable->data_type, i);
+        } else if (element_bytes == 1) {
+            ((bool *)entries->values)[i] = number_at(numbers, variable->data_type, i) != 0;
+        } else {
+            reals[i] = number_at(numbers, variable->data_type, i);
+        }
+}
+
+static Status read_entries(const StoredRead *read, SparseEntries *entries, Error *error) {
+    __attribute__((cleanup(close_mat))) MatFile mat = {.descriptor = -1};
+    const matvar_t *variable = NULL;
+    TRY(load(&mat, read, true, &variable, error));
+    const mat_sparse_t *sparse = variable->data;
+    if (!sparse->jc || sparse->njc != entries->line_count + 1)
+        return format_damaged(error, "a sparse matrix does not have a start for each column");
+    entries->count = sparse->ir && sparse->data ? smaller(sparse->nir, sparse->ndata) : 0;
+    entries->starts = sparse_allocate(sparse->njc, sizeof *entries->starts);
+    entries->indices = sparse_allocate(entries->count, sizeof *entries->indices);
+    entries->values = sparse_allocate(entries->count, read->element_bytes);
+    if (!entries->starts || !entries->indices || !entries->values)
+        return error_out_of_memory(error);
+    for (int64_t column = 0; column <= entries->line_count; column++)
+        entries->starts[column] = sparse->jc[column];
+    for (int64_t i = 0; i < entries->count; i++)
+        entries->indices[i] = (int32_t)sparse->ir[i];
+    copy_values(variable, read->element_bytes, entries);
+    return STATUS_OK;
+}
+
+const FormatReader lapipe_format_reader = {LAPIPE_VERSION, scan, read_variable,
+                                           .read_entries = read_entries};

@@ -83,14 +83,40 @@ static bool has_member(const NpzFile *npz, const char *name) {
     return zip_name_locate(npz->archive, name, 0) >= 0;
 }
 
+// scipy.sparse.save_npz names the layout in a member, as bytes or as Unicode.
+static Status describe_sparse(const StoredFile *file, StoredArray *matrix, Error *error) {
+    static const char *const layouts[] = {[LAYOUT_DENSE] = "",
+                                          [LAYOUT_CSR] = "csr",
+                                          [LAYOUT_CSC] = "csc",
+                                          [LAYOUT_COO] = "coo",
+                                          [LAYOUT_BSR] = "bsr",
+                                          [LAYOUT_DIA] = "dia",
+                                          NULL};
+    __attribute__((cleanup(close_npz))) NpzFile npz = {0};
+    char start[NPY_HEADER_BYTES + 1] = {0};
+    StoredArray text = {0};
+    TRY(open_archive(&npz, file->path, error));
+    TRY(open_member(&npz, "/format", start, &text, error));
+    Label name = {0};
+    for (int64_t i = text.raw_offset; i < smaller((int64_t)npz.status.size, NPY_HEADER_BYTES); i++)
+        label_append(&name, "%.1s", start + i);
+    matrix->layout = (SparseLayout)larger(word_index(layouts, name.chars), LAYOUT_DENSE);
+    matrix->storage = npz.status.comp_method != ZIP_CM_STORE ? "compressed" : "contiguous";
+    if (matrix->layout == LAYOUT_DENSE)
+        matrix->refusal = "is a sparse matrix in a format that SciPy does not save";
+    return STATUS_OK;
+}
+
 static Status scan(Arena *arena, StoredFile *file, const char *wanted, Error *error) {
     NpzFile *npz = arena_defer(file->scratch, sizeof *npz, close_npz);
     TRY(open_archive(npz, file->path, error));
     if (has_member(npz, "format.npy") && has_member(npz, "shape.npy") &&
-        has_member(npz, "data.npy"))
-        LIST_PUSH(arena, file->arrays,
-                  ((StoredArray){"/", "is a sparse matrix of SciPy",
-                                 SPARSE_HINT "A.toarray() with numpy.save"}));
+        has_member(npz, "data.npy")) {
+        StoredArray matrix = {"/"};
+        if (strcmp(wanted, "/") == 0)
+            TRY(describe_sparse(file, &matrix, error));
+        LIST_PUSH(arena, file->arrays, matrix);
+    }
     zip_int64_t count = zip_get_num_entries(npz->archive, 0);
     for (zip_int64_t i = 0; i < count; i++) {
         const char *name = zip_get_name(npz->archive, (zip_uint64_t)i, 0);
