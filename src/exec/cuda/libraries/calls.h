@@ -67,7 +67,7 @@ Status calls_set_blas_workspace(Enqueue *call, Error *error);
 // Tells cuBLAS where the scalars are.
 Status calls_set_scalar_mode(Enqueue *call, const BlasScalars *scalars, Error *error);
 
-// The constant -1, 0 or 1 on the host.
+// The constant -1, 0 or 1 on the host. It serves as its real part too.
 const void *calls_integer(DType dtype, int value);
 
 // An array on the device of the members' addresses.
@@ -93,13 +93,6 @@ Status calls_member_pointers(Enqueue *call, const Matrix *matrix, void **pointer
                         ? cublasC##routine(call->handles->blas, __VA_ARGS__)                       \
                         : cublasZ##routine(call->handles->blas, __VA_ARGS__),                      \
                     #routine, error))
-
-// The address of -1, 0 or 1 in that type, or in its real part: a complex number begins with that.
-static inline const void *blas_unit(DType dtype, int value) {
-    static const cuDoubleComplex doubles[] = {{-1, 0}, {0, 0}, {1, 0}};
-    static const cuComplex floats[] = {{-1, 0}, {0, 0}, {1, 0}};
-    return dtype_is_single(dtype) ? (const void *)&floats[value + 1] : &doubles[value + 1];
-}
 
 // blas.c
 Status cuda_multiply(Enqueue *call, const BlasProduct *product, Error *error);

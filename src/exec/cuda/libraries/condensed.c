@@ -20,9 +20,9 @@ static Status update_trailing(Enqueue *call, DType dtype, const CondensedForm *f
     int width = form->hermitian ? UPDATE_COLUMNS : form->columns;
     for (int at = first; at < form->columns; at += width)
         BLAS_TRY(dtype, gemm_64, CUBLAS_OP_N, CUBLAS_OP_C, form->rows - at,
-                 smaller(width, form->columns - at), CONDENSED_TERMS, blas_unit(dtype, -1),
+                 smaller(width, form->columns - at), CONDENSED_TERMS, calls_integer(dtype, -1),
                  element_at(form->left, dtype, leading, at, 0), leading,
-                 element_at(form->right, dtype, leading, at, 0), leading, blas_unit(dtype, 1),
+                 element_at(form->right, dtype, leading, at, 0), leading, calls_integer(dtype, 1),
                  element_at(form->matrix, dtype, leading, at, at), leading);
     return STATUS_OK;
 }
@@ -49,9 +49,9 @@ static Status multiply_pairs(Enqueue *call, DType dtype, const DivideAndConquer 
     for (int64_t top = first; pairs > 0 && top < first + size; top += half) {
         int64_t rows = smaller(half, first + size - top);
         BLAS_TRY(dtype, gemmStridedBatched_64, CUBLAS_OP_N, CUBLAS_OP_N, rows, size, rows,
-                 blas_unit(dtype, 1), element_at(problem->vectors, dtype, leading, top, top),
+                 calls_integer(dtype, 1), element_at(problem->vectors, dtype, leading, top, top),
                  leading, stride, element_at(problem->factors, dtype, leading, top, first), leading,
-                 stride, blas_unit(dtype, 0), element_at(products, dtype, leading, top, first),
+                 stride, calls_integer(dtype, 0), element_at(products, dtype, leading, top, first),
                  leading, stride, pairs);
     }
     return STATUS_OK;
@@ -97,8 +97,8 @@ static Status transform_back(Enqueue *call, const Decomposition *a, const Conden
     TRY(calls_set_blas_workspace(call, error));
     CUDA_TRY(launch_condensed_clear(form, call->stream));
     void *y = element_at(u, dtype, block, 0, block);
-    const void *one = blas_unit(dtype, 1);
-    const void *zero = blas_unit(dtype, 0);
+    const void *one = calls_integer(dtype, 1);
+    const void *zero = calls_integer(dtype, 0);
     for (int64_t first = round_up(n - 1, block) - block; first >= 0; first -= block) {
         int64_t count = smaller(block, n - 1 - first);
         void *v = element_at(form->matrix, dtype, form->leading, first, first);
@@ -113,7 +113,7 @@ static Status transform_back(Enqueue *call, const Decomposition *a, const Conden
         BLAS_TRY(dtype, trsm_64, CUBLAS_SIDE_LEFT, CUBLAS_FILL_MODE_UPPER, CUBLAS_OP_N,
                  CUBLAS_DIAG_UNIT, count, n, one, u, block, y, block);
         BLAS_TRY(dtype, gemm_64, CUBLAS_OP_N, CUBLAS_OP_N, n - first, n, count,
-                 blas_unit(dtype, -1), v, form->leading, y, block, one, z, a->leading);
+                 calls_integer(dtype, -1), v, form->leading, y, block, one, z, a->leading);
     }
     return STATUS_OK;
 }

@@ -196,7 +196,7 @@ static Status run_gesvdp(const SolverCall *solver_call, Error *error) {
     if (!call->task->settings.vectors)
         return STATUS_OK;
     BLAS_TRY(a->dtype, geam_64, CUBLAS_OP_C, CUBLAS_OP_C, a->columns, a->columns,
-             blas_unit(a->dtype, 1), v, a->columns, blas_unit(a->dtype, 0), v, a->columns,
+             calls_integer(a->dtype, 1), v, a->columns, calls_integer(a->dtype, 0), v, a->columns,
              a->vectors[1], a->columns);
     return STATUS_OK;
 }
