@@ -36,3 +36,10 @@ typedef struct TreePath {
 // `corner` is the chunk's first element.
 bool chunk_tree_find(const ChunkTree *tree, TreePath *path, const int64_t *corner,
                      ChunkPlace *place);
+
+typedef bool (*ChunkTest)(const void *context, ChunkPlace place);
+
+// Whether the chunks whose corners lie from `first` to `last` on axis 0 all pass a test. If not,
+// `failed` is the first that does not.
+bool chunk_tree_all(const ChunkTree *tree, int64_t first, int64_t last, ChunkTest test,
+                    const void *context, ChunkPlace *failed);

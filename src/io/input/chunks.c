@@ -4,7 +4,6 @@
 #include "base/numbers.h"
 #include "base/system.h"
 #include "io/crashes.h"
-#include "io/input/chunk_tree.h"
 #include "io/input/driver.h"
 
 #include <inttypes.h>
@@ -222,47 +221,18 @@ static void chunk_corner(const ChunkIterator *it, int64_t *corner) {
         corner[axis] = chunk_position(it, axis) - chunk_within(it, axis);
 }
 
-// False for a chunk that was never written, or that the library cannot find.
-//
-// The library's calls for a chunk's address walk the whole index each time, and whether the address
-// includes the user block depends on its version. H5Dread_chunk has neither fault. So the file is
-// opened with a driver that, asked for the chunk's bytes, only notes where they are.
-static bool ask_library(const ChunkFile *file, const int64_t *corner, void *buffer,
-                        ChunkPlace *place, int64_t *first_node) {
-    hsize_t offsets[SHAPE_MAX_RANK] = {0};
-    for (int axis = 0; axis < file->dataset->chunk.rank; axis++)
-        offsets[axis] = (hsize_t)corner[axis];
-    Interception noted = {buffer};
-    driver_intercept(&noted);
-#if H5_VERS_MAJOR >= 2
-    herr_t asked = H5Dread_chunk2(file->object, H5P_DEFAULT, offsets, &place->skipped, buffer,
-                                  &(size_t){(size_t)filtered_capacity(file->dataset)});
-#else
-    herr_t asked = H5Dread_chunk(file->object, H5P_DEFAULT, offsets, &place->skipped, buffer);
-#endif
-    driver_intercept(NULL);
-    place->offset = noted.offset;
-    place->length = noted.length;
-    *first_node = noted.first_node;
-    return asked >= 0 && noted.reads == 1;
-}
-
 // In a file that has just been opened, the first node that the library reads in search of a chunk
 // is the root. The tree is used only if it gives the same answer.
 static void find_tree(ChunkFile *file, hid_t opened, ChunkDecoder *decoder, const Box *tile) {
     ChunkTree tree = {file->descriptor, file->dataset->chunk.rank};
     int64_t corner[SHAPE_MAX_RANK] = {0};
     chunk_corner(&(ChunkIterator){tile, &file->dataset->chunk}, corner);
-    hsize_t user_block = 0;
-    hsize_t size = 0;
     ChunkPlace expected = {0};
     ChunkPlace found = {0};
-    if (H5Pget_userblock(hdf5_keep(&file->handles, H5Fget_create_plist(opened)), &user_block) < 0 ||
-        H5Fget_filesize(opened, &size) < 0 ||
-        !ask_library(file, corner, decoder->stored.bytes, &expected, &tree.root) || tree.root == 0)
+    if (!driver_measure_file(&file->handles, opened, &tree) ||
+        !driver_find_chunk(file->object, tree.rank, corner, &expected, &tree.root) ||
+        tree.root == 0)
         return;
-    tree.base = (int64_t)user_block;
-    tree.end = (int64_t)size;
     if (chunk_tree_find(&tree, &decoder->path, corner, &found) && found.offset == expected.offset &&
         found.length == expected.length && found.skipped == expected.skipped)
         file->tree = tree;
@@ -273,9 +243,7 @@ static Status open_once(ChunkFile *file, ChunkDecoder *decoder, const Box *tile,
         return STATUS_OK;
     TRY(dataset_check_unchanged(file->dataset, error));
     TRY(dataset_open_raw(file->dataset, &file->descriptor, error));
-    driver_intercept(&(Interception){0});
-    hid_t opened = driver_open(&file->handles, file->dataset->holder);
-    driver_intercept(NULL);
+    hid_t opened = driver_open_apart(&file->handles, file->dataset->holder);
     file->object =
         opened < 0 ? opened
                    : hdf5_keep(&file->handles, H5Dopen2(opened, file->dataset->place, H5P_DEFAULT));
@@ -297,8 +265,8 @@ static bool locate_all(const ChunkFile *file, ChunkDecoder *decoder, const Box *
         int64_t corner[SHAPE_MAX_RANK] = {0};
         chunk_corner(&it, corner);
         bool found = in_tree ? chunk_tree_find(&file->tree, &decoder->path, corner, place)
-                             : file->object >= 0 && ask_library(file, corner, decoder->stored.bytes,
-                                                                place, &(int64_t){0});
+                             : file->object >= 0 && driver_find_chunk(file->object, it.chunk->rank,
+                                                                      corner, place, &(int64_t){0});
         if (!found || place->length > capacity) {
             *place = (ChunkPlace){0};
             found_all = false;

@@ -19,6 +19,12 @@ static int64_t decompress_lzf(const unsigned char *from, int64_t length, unsigne
 
 static const Codec lzf_codec = {LAPIPE_VERSION, decompress_lzf};
 
+static atomic_bool may_be_short;
+
+void codec_allow_short_chunks(void) {
+    may_be_short = true;
+}
+
 // The library does not say how large a chunk is. h5py notes it in the third parameter of lzf, but
 // a filter before that one may have added to it.
 static size_t run_as_filter(int filter, unsigned flags, size_t count, const unsigned parameters[],
@@ -32,6 +38,9 @@ static size_t run_as_filter(int filter, unsigned flags, size_t count, const unsi
         if (!buffer)
             return 0;
         int64_t found = codec_of(filter)->decompress(*bytes, (int64_t)length, buffer, size);
+        // lzf has no mark at its end, and the library overlooks a chunk that is too short.
+        if (found > 0 && found < noted && !may_be_short)
+            found = CODEC_DAMAGED;
         H5free_memory(found > 0 ? *bytes : buffer);
         if (found > 0) {
             *bytes = buffer;

@@ -18,3 +18,7 @@ bool codec_load(int filter);
 
 // NULL unless it has been loaded.
 const Codec *codec_of(int filter);
+
+// For when a filter before lzf may shrink a chunk. Otherwise the library's reads refuse one that
+// lzf decodes to too few bytes.
+void codec_allow_short_chunks(void);

@@ -49,6 +49,14 @@ typedef struct NeededFile {
 typedef LIST(NeededFile) NeededFiles;
 typedef LIST(struct DatasetPart) DatasetParts;
 
+// A chunked dataset from which a virtual one is read; see chunk_lengths.h.
+typedef struct ChunkedSource {
+    const char *holder, *place;
+    bool is_checked;
+} ChunkedSource;
+
+typedef LIST(ChunkedSource) ChunkedSources;
+
 typedef struct Dataset {
     const char *file, *name;    // as they were given; the name is empty if none was
     const char *holder, *place; // the file and the path in it at which all links end
@@ -68,7 +76,8 @@ typedef struct Dataset {
     OrderMarker marker;
     const char *order_doubt; // why it has no marker and yet may be in column order, or NULL
     bool is_text;            // see metadata.h
-    bool is_virtual;
+    bool is_chunked, is_virtual;
+    ChunkedSources chunked_sources;
     bool may_have_gaps;     // elements that it maps to no source, which are missing
     Shape source_shape;     // the mean part that a source fills; no axes if all are opened at once
     bool storage_is_beside; // its external files are found from `holder`'s folder

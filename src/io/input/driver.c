@@ -18,6 +18,14 @@ typedef struct DriverFile {
     bool is_private;
 } DriverFile;
 
+// Reads into `buffer` are recorded here and not done.
+typedef struct Interception {
+    const void *buffer;
+    int reads;
+    int64_t offset, length; // of the last
+    int64_t first_node;     // the offset of the first B-tree node that was read, or 0
+} Interception;
+
 static Interception *noted;
 static int failure;
 
@@ -157,6 +165,46 @@ int driver_take_failure(void) {
     return cause;
 }
 
-void driver_intercept(Interception *interception) {
-    noted = interception;
+hid_t driver_open_apart(Handles *handles, const char *path) {
+    noted = &(Interception){0};
+    hid_t file = driver_open(handles, path);
+    noted = NULL;
+    return file;
+}
+
+bool driver_measure_file(Handles *handles, hid_t file, ChunkTree *tree) {
+    hid_t creation = hdf5_keep(handles, H5Fget_create_plist(file));
+    size_t address_bytes = 0;
+    hsize_t user_block = 0;
+    hsize_t size = 0;
+    if (H5Pget_userblock(creation, &user_block) < 0 || H5Fget_filesize(file, &size) < 0 ||
+        H5Pget_sizes(creation, &address_bytes, NULL) < 0)
+        return false;
+    tree->base = (int64_t)user_block;
+    tree->end = (int64_t)size;
+    return address_bytes == sizeof(int64_t);
+}
+
+// The library's calls for a chunk's address walk the whole index each time, and whether the address
+// includes the user block depends on its version. H5Dread_chunk has neither fault. So the driver,
+// asked for the chunk's bytes, only notes where they are.
+bool driver_find_chunk(hid_t dataset, int rank, const int64_t *corner, ChunkPlace *place,
+                       int64_t *first_node) {
+    hsize_t offsets[SHAPE_MAX_RANK] = {0};
+    for (int axis = 0; axis < rank; axis++)
+        offsets[axis] = (hsize_t)corner[axis];
+    char untouched = 0;
+    Interception interception = {&untouched};
+    noted = &interception;
+#if H5_VERS_MAJOR >= 2
+    herr_t asked = H5Dread_chunk2(dataset, H5P_DEFAULT, offsets, &place->skipped, &untouched,
+                                  &(size_t){SIZE_MAX});
+#else
+    herr_t asked = H5Dread_chunk(dataset, H5P_DEFAULT, offsets, &place->skipped, &untouched);
+#endif
+    noted = NULL;
+    place->offset = interception.offset;
+    place->length = interception.length;
+    *first_node = interception.first_node;
+    return asked >= 0 && interception.reads == 1;
 }

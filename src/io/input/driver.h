@@ -3,6 +3,7 @@
 #pragma once
 
 #include "io/hdf5_support.h"
+#include "io/input/chunk_tree.h"
 
 // As hdf5_open_to_read. The files that this one leads to are opened with the driver too.
 hid_t driver_open(Handles *handles, const char *path);
@@ -11,13 +12,14 @@ hid_t driver_open(Handles *handles, const char *path);
 // library tries several places.
 int driver_take_failure(void);
 
-// Reads into `buffer` are recorded here and not done.
-typedef struct Interception {
-    const void *buffer;
-    int reads;
-    int64_t offset, length; // of the last
-    int64_t first_node;     // the offset of the first B-tree node that was read, or 0
-} Interception;
+// As driver_open, but the file shares no cache with other opens.
+hid_t driver_open_apart(Handles *handles, const char *path);
 
-// Until it is called with NULL. A file that is opened meanwhile shares no cache with other opens.
-void driver_intercept(Interception *interception);
+// Sets a tree's base and end. False if that fails, or the file's addresses do not have 8 bytes.
+bool driver_measure_file(Handles *handles, hid_t file, ChunkTree *tree);
+
+// Of a dataset in a file that was opened apart. False for a chunk that was never written, or that
+// the library cannot find. The first search in a file reads the index's root first, and
+// `first_node` gets the offset of that, or 0.
+bool driver_find_chunk(hid_t dataset, int rank, const int64_t *corner, ChunkPlace *place,
+                       int64_t *first_node);

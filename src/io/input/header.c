@@ -55,6 +55,7 @@ static bool open_header(HeaderProbe *probe) {
     probe->creation = hdf5_keep(&probe->handles, H5Dget_create_plist(probe->object));
     if (probe->creation < 0)
         return probe_fail(probe);
+    probe->dataset->is_chunked = H5Pget_layout(probe->creation) == H5D_CHUNKED;
     probe->dataset->is_virtual = H5Pget_layout(probe->creation) == H5D_VIRTUAL;
     if (probe->dataset->is_virtual)
         allow_many_files();
@@ -101,6 +102,7 @@ static bool describe_elements(HeaderProbe *probe, DatasetRequest request) {
     unpacking_finish(probe, request.substitute);
     if (!storage_describe(probe) || (probe->dataset->is_foreign && !stand_in_finish(probe)))
         return false;
+    probe->dataset->chunked_sources = probe->scope->chunked;
     if (probe->dataset->is_virtual)
         virtual_choose_parts(probe);
     NeededFiles files = probe->scope->files;
@@ -151,6 +153,11 @@ Dataset *dataset_copy(Arena *arena, const Dataset *dataset) {
     LIST_EACH(other, dataset->others)
         LIST_PUSH(arena, copy->others,
                   ((NeededFile){arena_format(arena, "%s", other->path), other->status}));
+    copy->chunked_sources = (ChunkedSources){0};
+    LIST_EACH(source, dataset->chunked_sources)
+        LIST_PUSH(arena, copy->chunked_sources,
+                  ((ChunkedSource){arena_format(arena, "%s", source->holder),
+                                   arena_format(arena, "%s", source->place)}));
     copy->parts = (DatasetParts){0};
     LIST_EACH(part, dataset->parts)
         LIST_PUSH(

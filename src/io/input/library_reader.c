@@ -2,6 +2,7 @@
 // not fit, which every way of reading shares.
 #include "base/numbers.h"
 #include "base/system.h"
+#include "io/input/chunk_lengths.h"
 #include "io/input/coverage.h"
 #include "io/input/driver.h"
 #include "io/input/formats.h"
@@ -248,14 +249,16 @@ static Status read_band(LibraryReader *reader, Tile band, Error *error) {
 // that has more sources than memory allows is read in bands.
 static Status read_box(LibraryReader *reader, const Box *box, Error *error) {
     const Dataset *dataset = reader->dataset;
-    if (!dataset->is_foreign) {
-        hdf5_start();
-        driver_take_failure();
-    }
     TRY(dataset_check_unchanged(dataset, error));
     Shape shape = dataset->shape.rank ? dataset->shape : shape_vector(1);
     Box whole = box_whole(&shape);
     box = box && box->shape.rank ? box : &whole;
+    if (!dataset->is_foreign) {
+        hdf5_start();
+        driver_take_failure();
+        TRY(chunk_lengths_check(dataset, box, error));
+        TRY(check_driver(dataset, error));
+    }
     int64_t most_sources = system_cache_bytes() / HDF5_FILE_BYTES;
     if (dataset->source_shape.rank == 0 || dataset->others.count <= most_sources)
         return read_band(reader, (Tile){box_whole(&box->shape), *box}, error);

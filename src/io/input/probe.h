@@ -9,11 +9,12 @@
 // What a dataset shares with those that it is made of.
 typedef struct ProbeScope {
     DatasetRequest request;
-    NeededFiles files;    // the first is the one that was named
-    Table noted;          // the paths of those
-    Table sources;        // the datasets that virtual ones map, by file and name
-    int depth;            // of virtual datasets within each other
-    size_t swapped_sizes; // of the sources that are unsigned and in the other byte order, or-ed
+    NeededFiles files;      // the first is the one that was named
+    Table noted;            // the paths of those
+    Table sources;          // the datasets that virtual ones map, by file and name
+    ChunkedSources chunked; // among those
+    int depth;              // of virtual datasets within each other
+    size_t swapped_sizes;   // of the sources that are unsigned and in the other byte order, or-ed
 } ProbeScope;
 
 typedef struct HeaderProbe {

@@ -78,9 +78,15 @@ static bool check_filter(HeaderProbe *probe, int index) {
 
 bool storage_check_filters(HeaderProbe *probe) {
     int count = H5Pget_nfilters(probe->creation);
-    for (int i = 0; i < count; i++)
+    bool may_shrink = false;
+    for (int i = 0; i < count; i++) {
         if (!check_filter(probe, i))
             return false;
+        H5Z_filter_t filter = filter_at(probe->creation, i);
+        if (may_shrink && filter == LZF_FILTER_NUMBER)
+            codec_allow_short_chunks();
+        may_shrink |= filter != H5Z_FILTER_SHUFFLE && filter != H5Z_FILTER_FLETCHER32;
+    }
     return count >= 0 || probe_fail(probe);
 }
 

@@ -88,6 +88,9 @@ static const VirtualSource *describe_source(HeaderProbe *probe, const char *file
         source->is_logical = inner.is_logical;
         scope->swapped_sizes |= is_swapped_unsigned(inner.type) ? H5Tget_size(inner.type) : 0;
         table_put(probe->arena, &scope->sources, key, source);
+        if (source->dataset.is_chunked)
+            LIST_PUSH(probe->arena, scope->chunked,
+                      ((ChunkedSource){source->dataset.holder, source->dataset.place}));
     }
     hdf5_close_all(&inner.handles);
     probe->problem->fault = FAULT_IN_DATASET;
