@@ -252,12 +252,33 @@ static void end_body(MovePass *pass, int id) {
     repetition_end(mover, repetition);
 }
 
+// By position. The rest of a device's memory is for blocks that are on their way in or out, so it
+// follows the size of the tasks, and is cleared little by little before a large one.
+static int64_t *choose_budgets(const Mover *mover) {
+    enum { TASKS_IN_FLIGHT = 8, LEAST_SHARE = 32, MOST_SHARE = 4 };
+    const Machine *machine = &mover->plan->machine;
+    int64_t memory = machine->memory_bytes;
+    int64_t *budgets = ARENA_NEW(mover->arena, int64_t, mover->order.count);
+    int64_t reserve = 0;
+    for (int position = mover->order.count - 1; position >= 0; position--) {
+        const Task *task = &mover->tasks[mover->order.items[position]];
+        int64_t bytes = task_is_boundary(task) ? 0 : smaller(mover_footprint(mover, task), memory);
+        reserve -= bytes / TASKS_IN_FLIGHT / machine->device_count;
+        reserve = clamp(larger(reserve, TASKS_IN_FLIGHT * bytes), memory / LEAST_SHARE,
+                        memory / MOST_SHARE);
+        budgets[position] = memory - reserve;
+    }
+    return budgets;
+}
+
 static Status move_tasks(MovePass *pass) {
     Mover *mover = &pass->mover;
+    const int64_t *budgets = mover->is_short ? choose_budgets(mover) : NULL;
     for (int position = 0; position < mover->order.count; position++) {
         int id = mover->order.items[position];
         const Task *task = &mover->tasks[id];
         mover->position = position;
+        mover->budget = budgets ? budgets[position] : mover->plan->machine.memory_bytes;
         for (; mover->level < task->level; mover->level++)
             repetition_begin(mover, position, mover->order.count - 1, NULL);
         if (task->primitive == PRIMITIVE_END)
@@ -332,7 +353,6 @@ Status pass_move(Planning *planning) {
                                .tasks = old.tasks.items,
                                .order = sequence_tasks(planning),
                                .is_short = planning->strategy.block_bytes > 0,
-                               .budget = plan->machine.memory_bytes / 4 * 3,
                                .small_bytes = planning->strategy.block_bytes / 8},
                      .new_id = ARENA_NEW(planning->scratch, int, old.tasks.count),
                      .position = ARENA_NEW(planning->scratch, int, old.tasks.count)};

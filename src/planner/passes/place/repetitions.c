@@ -87,7 +87,10 @@ static void choose_resident(Mover *mover, RepetitionUses *uses, int device) {
         wanted += (*copy)->device == device ? missing_bytes(*copy) : 0;
     int64_t reserve =
         smaller(uses->own_bytes[device], larger(limit / 2, uses->largest_task[device]));
-    if (fixed + wanted + reserve > mover->budget)
+    // Nothing is spilled beforehand merely to speed up a fallback.
+    if (uses->is_fallback)
+        reserve = smaller(reserve, uses->largest_task[device]);
+    else if (fixed + wanted + reserve > mover->budget)
         reserve = larger(reserve, larger(2 * uses->largest_task[device], limit / 4));
     uses->gap_bytes[device] = smaller(reserve, uses->largest_task[device]);
     int64_t left = mover->budget - fixed - reserve;

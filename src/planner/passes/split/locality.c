@@ -18,7 +18,7 @@ typedef struct NodeVisit {
     VisitState state;
     int depth;     // the longest chain of operands that leads to it
     bool is_light; // it is small, and so is all that it needs
-    bool is_root;
+    bool is_root, is_tile;
     double needed_bytes; // of its result and all that it needs, each as often as it is used
     Nodes users;         // in the order so far
     int first_unlisted, unlisted_users;
@@ -44,7 +44,8 @@ static NodeVisit *visit_of(const LocalityOrder *order, const Node *node) {
 }
 
 static bool is_large(const LocalityOrder *order, const Node *node) {
-    return splitter_is_large(order->splitter, result_bytes(node->results));
+    return visit_of(order, node)->is_tile ||
+           splitter_is_large(order->splitter, result_bytes(node->results));
 }
 
 static bool is_last(const Nodes *users, const Node *node) {
@@ -126,8 +127,9 @@ static bool is_movable(const LocalityOrder *order, const Node *node, const Node 
            !(taken && visit_of(order, taken)->unlisted_users > 1);
 }
 
+// A tile is worth fetching if that lets the users of others follow them.
 static bool is_recent(const LocalityOrder *order, const Node *node) {
-    return !is_large(order, node) ||
+    return !is_large(order, node) || visit_of(order, node)->is_tile ||
            order->clock - visit_of(order, node)->touched_at < RECENT_TASKS;
 }
 
@@ -245,6 +247,8 @@ void locality_order(Splitter *splitter) {
     Graph *graph = splitter->graph;
     LocalityOrder order = {splitter, ARENA_NEW(splitter->scratch, NodeVisit, graph->nodes_made)};
     link_runs(&order);
+    LIST_EACH(node, splitter->tiles)
+        visit_of(&order, *node)->is_tile = true;
     LIST_EACH(node, graph->nodes)
         analyse(&order, *node);
     LIST_EACH(output, graph->outputs)

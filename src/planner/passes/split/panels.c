@@ -93,6 +93,8 @@ static const Value *rest_of(Panels *panels, int column) {
 static void put(const Panels *panels, int result, int row, int column, const Value *block) {
     Splitter *splitter = panels->splitter;
     Cell cell = cell_of(panels, row, column);
+    if (result == FACTORS)
+        LIST_PUSH(splitter->scratch, splitter->tiles, block->source->node);
     blocks_put(tiling_of(splitter, &splitter->node->results[result]), &cell,
                value_add_axes(splitter->graph, block, axes_all(panels->batch)),
                node_device(block->source->node));
@@ -235,7 +237,8 @@ static const Value *compose(const Panels *panels, int column, const Value *later
     return nodes_add_map(panels->splitter, site_of(panels, column), &draft, rows->shape);
 }
 
-// Cuts L into tiles, with the swaps of all later panels. The last panels are still in memory.
+// Cuts L into tiles, with the swaps of all later panels. The last panels are still in memory, and
+// the check's solve with the adjoint of L can use each tile as it is made.
 static void finish_lower(const Panels *panels) {
     const int64_t *bounds = panels->cuts->bounds;
     int side = panels->matrix.side;
@@ -243,7 +246,7 @@ static void finish_lower(const Panels *panels) {
     for (int column = side - 2; column >= 0 && !splitter_is_exhausted(panels->splitter); column--) {
         const Value *lower =
             below(panels, panels->panels[column].rest, cuts_length(panels->cuts, column));
-        for (int row = column + 1; row < side; row++) {
+        for (int row = side - 1; row > column; row--) {
             const Value *rows =
                 value_slice(panels->splitter->graph, later, 0, bounds[row] - bounds[column + 1],
                             cuts_length(panels->cuts, row));

@@ -64,6 +64,7 @@ typedef struct Splitter {
     const Node *node;   // the old one that is being replaced
     Table copies;       // boxes of inputs, assemblies and extracts, so that each is made once
     Nodes prescheduled; // new nodes that locality_order leaves in the order of their making
+    Nodes tiles;        // new nodes that it takes as large, since together they are
     // Sequences of new nodes, each of which locality_order takes as a whole and in order, when it
     // first needs any of its nodes.
     LIST(Nodes) sequences;
