@@ -23,9 +23,9 @@ typedef struct GraphBuilder {
 // For `count` tasks from `id` on, or else a proxy if another rank does them.
 static int add_for_tasks(GraphBuilder *builder, int id, int count, Action action) {
     const Plan *plan = builder->run->plan;
-    Distribution *distribution = builder->run->resources->distribution;
-    if (distribution)
-        action = distribution->action_for(distribution, id, action);
+    RankHook *rank_hook = builder->run->resources->rank_hook;
+    if (rank_hook)
+        action = rank_hook->action_for(rank_hook, id, action);
     double runs = fmax(task_most_runs(&plan->tasks.items[id]), 1);
     action.weight = predicted_seconds(plan, id, count) / runs;
     action.reruns = runs - 1;
@@ -104,7 +104,7 @@ static bool is_replayed_read(const GraphBuilder *builder, const Task *task) {
 // In a replay, overwritten inputs are read before any segment starts where the plan allows it, so
 // that the arithmetic is timed alone. Another rank would not wait for them.
 static bool is_read_first(const GraphBuilder *builder, const Task *task) {
-    return !builder->run->resources->distribution && is_replayed_read(builder, task) &&
+    return !builder->run->resources->rank_hook && is_replayed_read(builder, task) &&
            !task->input_survives && task->after.count == 0;
 }
 
@@ -193,7 +193,7 @@ static Schedule *new_schedule(Arena *arena, int devices, int cores) {
 // thread that serves other ranks.
 static int count_staging_users(const Schedule *schedule, const Resources *resources) {
     static const int shared[] = {QUEUE_READ, QUEUE_WRITE, QUEUE_HDF5, QUEUE_SPILL, QUEUE_RESTORE};
-    int users = resources->distribution != NULL;
+    int users = resources->rank_hook != NULL;
     for (size_t i = 0; i < COUNT_OF(shared); i++)
         users += schedule_concurrency(schedule, shared[i]);
     for (int device = 0; device < resources->reservation->device_count; device++)

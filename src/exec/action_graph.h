@@ -49,7 +49,7 @@ StartUp *start_up_add(const RunState *run, const Readiness *readiness, Schedule 
 struct ActionGraph {
     Schedule *schedule;
     int *action_of; // by task; NO_ACTION for one whose result an earlier run has left
-    int connection; // the action for Distribution's, or NO_ACTION
+    int connection; // the action for RankHook's, or NO_ACTION
     bool is_brief;  // threads would cost more than they could save
 };
 

@@ -25,7 +25,7 @@ static void close_execution(void *object) {
 }
 
 Status execution_open_in(Arena *arena, const Target *target, const Reservation *reservation,
-                         Distribution *distribution, const Plan *plan, const InputSource *inputs,
+                         RankHook *rank_hook, const Plan *plan, const InputSource *inputs,
                          Execution **execution, Error *error) {
     Arena *run_arena = arena_nested(arena);
     PrefetchSlot *slots = ARENA_NEW(arena, PrefetchSlot, reservation->prefetch_buffers);
@@ -37,7 +37,7 @@ Status execution_open_in(Arena *arena, const Target *target, const Reservation *
         .compute = {&own->run, {&own->run}},
         .shuffles = shuffle_seed() != 0,
         .shuffle_state = shuffle_seed()};
-    return resources_open(arena, target, reservation, distribution, plan, &own->resources, error);
+    return resources_open(arena, target, reservation, rank_hook, plan, &own->resources, error);
 }
 
 Status execution_open(Arena *arena, const Target *target, const Plan *plan,
@@ -81,9 +81,9 @@ static Status begin_run(Execution *execution, const RunRequest *request, Outcome
     run->resume = hook ? hook->resume(hook->context) : NULL;
     if (run->resume)
         run->resume->restore_checks(run);
-    Distribution *distribution = execution->resources.distribution;
-    if (distribution)
-        TRY(distribution->assign(distribution, &execution->compute, error));
+    RankHook *rank_hook = execution->resources.rank_hook;
+    if (rank_hook)
+        TRY(rank_hook->assign(rank_hook, &execution->compute, error));
     loader_begin_run(&execution->loader, !execution->readiness.has_started);
     prefetch_begin_run(&execution->prefetcher, request->prefetches, request->prefetch_count);
     execution->compute.failures.are_survived = request->survives_failures;
@@ -135,18 +135,23 @@ static Status save(Execution *execution, const ActionGraph *graph, const Checkpo
     return hook->save(hook->context, &(SuspendedRun){&execution->run, flags, has_begun}, error);
 }
 
+static bool is_not_due(void *context, int action) {
+    (void)action;
+    const CheckpointHook *hook = *(const CheckpointHook **)context;
+    return !hook->is_due(hook->context);
+}
+
 static Status run_graph(Execution *execution, const ActionGraph *graph, const RunRequest *request,
                         Error *error) {
     Schedule *schedule = graph->schedule;
     ProgressRelay relay = {&execution->compute, schedule, request->progress};
     Progress relayed = {relay.progress.show ? relay_progress : NULL, &relay, relay.progress.stop};
-    const CheckpointHook *hook =
-        execution->resources.distribution ? NULL : request->checkpoint_hook;
+    const CheckpointHook *hook = execution->resources.rank_hook ? NULL : request->checkpoint_hook;
     const Plan *plan = execution->run.plan;
     bool *flags =
         hook ? ARENA_NEW(execution->run.arena, bool, plan->tasks.count + plan->bodies.count) : NULL;
     if (hook)
-        schedule_allow_suspension(schedule, hook->is_due, hook->context);
+        schedule_gate(schedule, (Gate){is_not_due, &hook, .suspends = true});
     for (;;) {
         // Threads would start each action as soon as it is ready, whatever its shuffled priority.
         TRY(graph->is_brief || execution->shuffles ? schedule_run_serially(schedule, error)
@@ -159,21 +164,21 @@ static Status run_graph(Execution *execution, const ActionGraph *graph, const Ru
 
 Status execution_run(Execution *execution, const RunRequest *request, Outcome *outcome,
                      Error *error) {
-    Distribution *distribution = execution->resources.distribution;
+    RankHook *rank_hook = execution->resources.rank_hook;
     TRY(begin_run(execution, request, outcome, error));
     ActionGraph graph =
         action_graph_build(&execution->compute, &execution->prefetcher, &execution->readiness);
     if (execution->shuffles)
         schedule_shuffle(graph.schedule, shuffle_next(&execution->shuffle_state));
-    if (distribution)
-        distribution->begin_run(distribution, &graph, request->checkpoint_hook);
+    if (rank_hook)
+        rank_hook->begin_run(rank_hook, &graph, request->checkpoint_hook);
     Status status = run_graph(execution, &graph, request, error);
     if (status == STATUS_OK)
         record_success(execution, &graph);
     loader_end_run(&execution->loader);
     prefetch_end_run(&execution->prefetcher, graph.schedule, status == STATUS_OK);
-    if (distribution)
-        return distribution->end_run(distribution, status, error);
+    if (rank_hook)
+        return rank_hook->end_run(rank_hook, status, error);
     if (status == STATUS_OK)
         failures_conclude(&execution->compute.failures);
     return status;

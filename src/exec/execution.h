@@ -14,9 +14,9 @@ Status execution_open(Arena *arena, const Target *target, const Plan *plan,
                       const InputSource *inputs, Execution **execution, Error *error);
 
 // For several plans in turn, all of which fit the reservation. What `inputs` points to may change
-// between runs. `distribution` is NULL unless other ranks take part.
+// between runs. `rank_hook` is NULL unless other ranks take part.
 Status execution_open_in(Arena *arena, const Target *target, const Reservation *reservation,
-                         Distribution *distribution, const Plan *plan, const InputSource *inputs,
+                         RankHook *rank_hook, const Plan *plan, const InputSource *inputs,
                          Execution **execution, Error *error);
 
 // After a run that succeeded. The devices, their memory and the kernels stay, and so do the values
@@ -42,7 +42,7 @@ Outcome outcome_new(Arena *arena, const Plan *plan);
 
 // The first call starts the devices and builds the segments. Later ones replay those segments,
 // after reading again just the inputs that were overwritten or are swept.
-// With a distribution, the other ranks make the same calls. Only rank 0 has a checkpoint hook, and
+// With a rank hook, the other ranks make the same calls. Only rank 0 has a checkpoint hook, and
 // only it gets the whole outcome.
 Status execution_run(Execution *execution, const RunRequest *request, Outcome *outcome,
                      Error *error);

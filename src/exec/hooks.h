@@ -56,8 +56,8 @@ typedef struct CheckpointHook {
 
 // Runs one plan on several processes. Each has the whole action graph, with a proxy for each task
 // that another one does. An implementation's own state begins with this.
-typedef struct Distribution Distribution;
-struct Distribution {
+typedef struct RankHook RankHook;
+struct RankHook {
     Reservation local; // in which only this process's devices are used
     int rank;          // this process
     // The rank of each, for the current run.
@@ -65,25 +65,24 @@ struct Distribution {
 
     // Before the action graph is built: sets the owners, and gives every rank what rank 0 resumes
     // from. `compute` lasts as long as the execution.
-    Status (*assign)(Distribution *distribution, Compute *compute, Error *error);
+    Status (*assign)(RankHook *rank_hook, Compute *compute, Error *error);
     // For a task, or the tasks that begin with it. `local` is what one process would do, and does
     // not count if another rank has the task.
-    Action (*action_for)(Distribution *distribution, int task, Action local);
+    Action (*action_for)(RankHook *rank_hook, int task, Action local);
     // In a plan's first run: what the ranks do together once their devices have started. It has no
     // pieces if there is nothing to do.
-    Action (*connection)(Distribution *distribution);
+    Action (*connection)(RankHook *rank_hook);
     // May add actions, and `end_run` must follow. Only rank 0 has a hook, which is then called from
     // here for all ranks.
-    void (*begin_run)(Distribution *distribution, const ActionGraph *graph,
-                      const CheckpointHook *hook);
+    void (*begin_run)(RankHook *rank_hook, const ActionGraph *graph, const CheckpointHook *hook);
     // As resources_read and resources_write, for another rank's memory.
-    Status (*read)(Distribution *distribution, int rank, Place from, int64_t length,
-                   ByteHandler drain, void *context, Error *error);
-    Status (*write)(Distribution *distribution, int rank, Place to, int64_t length,
-                    ByteHandler fill, void *context, Error *error);
+    Status (*read)(RankHook *rank_hook, int rank, Place from, int64_t length, ByteHandler drain,
+                   void *context, Error *error);
+    Status (*write)(RankHook *rank_hook, int rank, Place to, int64_t length, ByteHandler fill,
+                    void *context, Error *error);
     // Takes this rank's status, and returns when all ranks have ended the run. Rank 0 then has the
     // outcome of them all, with the failures concluded, and the first error of any.
-    Status (*end_run)(Distribution *distribution, Status status, Error *error);
+    Status (*end_run)(RankHook *rank_hook, Status status, Error *error);
     // On rank 0, adds the other ranks' reports.
-    void (*join_reports)(const Distribution *distribution, SessionReport *total);
+    void (*join_reports)(const RankHook *rank_hook, SessionReport *total);
 };

@@ -26,11 +26,10 @@ static Status allocate_host_memory(Resources *resources, Error *error) {
 }
 
 Status resources_open(Arena *arena, const Target *target, const Reservation *reservation,
-                      Distribution *distribution, const Plan *plan, Resources *resources,
-                      Error *error) {
-    reservation = distribution ? &distribution->local : reservation;
+                      RankHook *rank_hook, const Plan *plan, Resources *resources, Error *error) {
+    reservation = rank_hook ? &rank_hook->local : reservation;
     *resources =
-        (Resources){target, target->backend, reservation, distribution, .scratch_descriptor = -1};
+        (Resources){target, target->backend, reservation, rank_hook, .scratch_descriptor = -1};
     resources->cores = (int)divide_up(system_core_count(), larger(reservation->sharers, 1));
     size_t devices = (size_t)reservation->device_count;
     resources->routes = ARENA_NEW(arena, Route, devices * devices);
@@ -126,8 +125,8 @@ Status resources_connect(Resources *resources, int link, Error *error) {
 SessionReport resources_report(const Resources *resources) {
     SessionReport report = {0};
     resources->backend->report(resources->session, &report);
-    if (resources->distribution)
-        resources->distribution->join_reports(resources->distribution, &report);
+    if (resources->rank_hook)
+        resources->rank_hook->join_reports(resources->rank_hook, &report);
     if (resources->notice.chars[0])
         label_append(&report.notice, "%s%s", report.notice.chars[0] ? "; " : "",
                      resources->notice.chars);

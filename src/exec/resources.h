@@ -9,7 +9,7 @@ typedef struct Resources {
     const Target *target;
     const Backend *backend; // the target's
     const Reservation *reservation;
-    Distribution *distribution; // NULL unless other ranks take part
+    RankHook *rank_hook; // NULL unless other ranks take part
     Session *session;
     int cores;              // this execution's share of them
     atomic_bool has_device; // some device has started
@@ -22,8 +22,7 @@ typedef struct Resources {
 
 // Starts no device. Close them even on failure.
 Status resources_open(Arena *arena, const Target *target, const Reservation *reservation,
-                      Distribution *distribution, const Plan *plan, Resources *resources,
-                      Error *error);
+                      RankHook *rank_hook, const Plan *plan, Resources *resources, Error *error);
 void resources_close(Resources *resources);
 
 // Does nothing if none is needed, or if it is open.
@@ -49,8 +48,8 @@ static inline int resources_link(const Resources *resources, int to, int from) {
 Status resources_connect(Resources *resources, int link, Error *error);
 
 static inline bool resources_own_device(const Resources *resources, int device) {
-    return !resources->distribution ||
-           resources->target->rank_of[device] == resources->distribution->rank;
+    return !resources->rank_hook ||
+           resources->target->rank_of[device] == resources->rank_hook->rank;
 }
 
 SessionReport resources_report(const Resources *resources);

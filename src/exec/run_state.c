@@ -23,23 +23,23 @@ void run_end_work(RunState *run, TaskKind kind, Interval worked) {
 
 Status run_read(RunState *run, const View *view, int64_t offset, int64_t length, ByteHandler drain,
                 void *context, Error *error) {
-    Distribution *distribution = run->resources->distribution;
+    RankHook *rank_hook = run->resources->rank_hook;
     Place from = place_of_view(run->plan, view);
     from.offset += offset;
     if (run_owns_buffer(run, view->buffer))
         return resources_read(run->resources, from, length, drain, context, error);
-    return distribution->read(distribution, distribution->buffer_owner[view->buffer], from, length,
-                              drain, context, error);
+    return rank_hook->read(rank_hook, rank_hook->buffer_owner[view->buffer], from, length, drain,
+                           context, error);
 }
 
 Status run_write(RunState *run, int buffer, int64_t length, ByteHandler fill, void *context,
                  Error *error) {
-    Distribution *distribution = run->resources->distribution;
+    RankHook *rank_hook = run->resources->rank_hook;
     Place to = place_of_buffer(run->plan, buffer);
     if (run_owns_buffer(run, buffer))
         return resources_write(run->resources, to, length, fill, context, error);
-    return distribution->write(distribution, distribution->buffer_owner[buffer], to, length, fill,
-                               context, error);
+    return rank_hook->write(rank_hook, rank_hook->buffer_owner[buffer], to, length, fill, context,
+                            error);
 }
 
 Status run_read_scalar(RunState *run, const View *view, Scalar *value, Error *error) {

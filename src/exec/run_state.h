@@ -30,13 +30,13 @@ void run_end_work(RunState *run, TaskKind kind, Interval worked);
 
 // Both are true unless another rank does the task, or holds the buffer.
 static inline bool run_owns_task(const RunState *run, int task) {
-    const Distribution *distribution = run->resources->distribution;
-    return !distribution || distribution->task_owner[task] == distribution->rank;
+    const RankHook *rank_hook = run->resources->rank_hook;
+    return !rank_hook || rank_hook->task_owner[task] == rank_hook->rank;
 }
 
 static inline bool run_owns_buffer(const RunState *run, int buffer) {
-    const Distribution *distribution = run->resources->distribution;
-    return !distribution || distribution->buffer_owner[buffer] == distribution->rank;
+    const RankHook *rank_hook = run->resources->rank_hook;
+    return !rank_hook || rank_hook->buffer_owner[buffer] == rank_hook->rank;
 }
 
 // As resources_read, for bytes from `offset` on in a view of any rank's buffer.

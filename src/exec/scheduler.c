@@ -45,9 +45,7 @@ struct Schedule {
     double total_weight;
     ActionObserver observer;
     void *observer_context;
-    bool (*should_suspend)(void *context);
-    bool (*admits)(void *context, int action);
-    void *suspend_context; // for either
+    Gate gate;
     // The state of a run, under `lock`.
     pthread_mutex_t lock;
     pthread_cond_t ended, unblocked;
@@ -111,14 +109,8 @@ void schedule_enclose(Schedule *schedule, int first, int last) {
         schedule->nodes.items[inner].is_enclosed = true;
 }
 
-void schedule_allow_suspension(Schedule *schedule, bool (*is_due)(void *context), void *context) {
-    schedule->should_suspend = is_due;
-    schedule->suspend_context = context;
-}
-
-void schedule_gate(Schedule *schedule, bool (*admits)(void *context, int action), void *context) {
-    schedule->admits = admits;
-    schedule->suspend_context = context;
+void schedule_gate(Schedule *schedule, Gate gate) {
+    schedule->gate = gate;
 }
 
 bool schedule_is_suspended(const Schedule *schedule) {
@@ -204,16 +196,17 @@ static bool is_over(const Schedule *schedule) {
            (schedule->is_suspending && schedule->active == 0);
 }
 
-// Something gets done between two suspensions, however often they are due.
 static bool must_defer(Schedule *schedule, const ActionNode *node) {
-    if (!node->is_enclosed && schedule->admits)
-        return node->pieces_begun == 0 &&
-               !schedule->admits(schedule->suspend_context, (int)(node - schedule->nodes.items));
-    if (node->is_enclosed || !schedule->should_suspend)
+    const Gate *gate = &schedule->gate;
+    int id = (int)(node - schedule->nodes.items);
+    if (node->is_enclosed || !gate->admits)
         return false;
-    return schedule->is_suspending =
-               schedule->is_suspending ||
-               (schedule->has_advanced && schedule->should_suspend(schedule->suspend_context));
+    if (!gate->suspends)
+        return node->pieces_begun == 0 && !gate->admits(gate->context, id);
+    // Something gets done between two suspensions, however often they are due.
+    if (!schedule->is_suspending && schedule->has_advanced)
+        schedule->is_suspending = !gate->admits(gate->context, id);
+    return schedule->is_suspending;
 }
 
 static void wake_all(Schedule *schedule) {
@@ -232,11 +225,9 @@ static void fail(Schedule *schedule, Status status, const Error *error) {
     wake_all(schedule);
 }
 
-bool schedule_interrupt(Schedule *schedule) {
+void schedule_interrupt(Schedule *schedule) {
     SCOPED_LOCK(&schedule->lock);
-    bool is_first = !schedule->failed;
     fail(schedule, STATUS_MACHINE, &stopped);
-    return is_first;
 }
 
 static void arm(ActionNode *node) {
@@ -257,8 +248,7 @@ static void complete(Schedule *schedule, int id, bool enters) {
             arm(&nodes[inner]);
         schedule->unfinished += id - other;
         bool starts_over =
-            other == id || (enters && (schedule->admits ? !nodes[other].is_enclosed
-                                                        : must_defer(schedule, &nodes[other])));
+            other == id || (enters && schedule->gate.admits && !nodes[other].is_enclosed);
         id = other;
         if (starts_over) {
             push_ready(schedule, id);

@@ -68,16 +68,20 @@ void schedule_enclose(Schedule *schedule, int first, int last);
 // Once all actions are added: gives them priorities at random, in place of the order of adding.
 void schedule_shuffle(Schedule *schedule, uint64_t seed);
 
-// `is_due` is asked before each piece outside a body. Once it is true no more of those start,
-// outermost bodies begin no further iteration, and the run returns when the rest has ended.
-void schedule_allow_suspension(Schedule *schedule, bool (*is_due)(void *context), void *context);
-bool schedule_is_suspended(const Schedule *schedule);
+// Holds actions back, for a checkpoint.
+typedef struct Gate {
+    // Is asked, under the schedule's lock, before each action outside a body, and so before each
+    // iteration of an outermost one.
+    bool (*admits)(void *context, int action);
+    void *context;
+    // After a refusal no further piece starts outside a body, and the run returns when the rest has
+    // ended. Otherwise the run goes on, and what is refused waits for schedule_reopen.
+    bool suspends;
+} Gate;
 
-// In place of suspension, for a schedule that others keep waiting for. `admits` is asked, under the
-// schedule's lock, before each action outside a body, and so before each iteration of an outermost
-// one. What it refuses waits for schedule_reopen, which any thread may call, and the run goes on.
-void schedule_gate(Schedule *schedule, bool (*admits)(void *context, int action), void *context);
-void schedule_reopen(Schedule *schedule);
+void schedule_gate(Schedule *schedule, Gate gate);
+bool schedule_is_suspended(const Schedule *schedule);
+void schedule_reopen(Schedule *schedule); // from any thread
 
 // For the last boundary of a body, whether all its iterations are.
 bool schedule_is_done(const Schedule *schedule, int action);
@@ -89,10 +93,9 @@ int schedule_concurrency(const Schedule *schedule, int queue);
 typedef Status (*ActionObserver)(void *context, int action, bool enters, Error *error);
 void schedule_observe(Schedule *schedule, ActionObserver observer, void *context);
 
-// Any thread may call these, whether or not the schedule is running. The second fails the run,
-// and gives false if something else has failed first.
+// Any thread may call these, whether or not the schedule is running. The second fails the run.
 void schedule_recheck(Schedule *schedule, int action);
-bool schedule_interrupt(Schedule *schedule);
+void schedule_interrupt(Schedule *schedule);
 const atomic_bool *schedule_failed(const Schedule *schedule); // what each piece is given
 Error schedule_error(Schedule *schedule);                     // once it has failed
 

@@ -93,8 +93,8 @@ static void add_connections(StartUpBuilder *builder) {
 
 static void add_joining(StartUpBuilder *builder) {
     const Resources *resources = builder->run->resources;
-    Distribution *distribution = resources->distribution;
-    Action connection = distribution ? distribution->connection(distribution) : (Action){0};
+    RankHook *rank_hook = resources->rank_hook;
+    Action connection = rank_hook ? rank_hook->connection(rank_hook) : (Action){0};
     if (connection.pieces == 0)
         return;
     StartUp *actions = builder->actions;

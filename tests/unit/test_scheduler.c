@@ -92,8 +92,9 @@ static void test_a_failure_anywhere_stops_what_depends_on_it(void **state) {
     }
 }
 
-static bool every_seventh_time(void *asked) {
-    return ++*(int *)asked % 7 == 0;
+static bool all_but_every_seventh(void *asked, int action) {
+    (void)action;
+    return ++*(int *)asked % 7 != 0;
 }
 
 static void test_a_suspension_leaves_nothing_running_and_the_run_goes_on_from_it(void **state) {
@@ -102,7 +103,7 @@ static void test_a_suspension_leaves_nothing_running_and_the_run_goes_on_from_it
         Schedule *schedule = random_schedule(*state, &test);
         int asked = 0;
         int runs = 0;
-        schedule_allow_suspension(schedule, every_seventh_time, &asked);
+        schedule_gate(schedule, (Gate){all_but_every_seventh, &asked, .suspends = true});
         do {
             Error error;
             assert_int_equal(seed % 2 ? schedule_run(schedule, (Progress){0}, &error)

@@ -1,6 +1,6 @@
 #include "driver/sweep/executor.h"
 
-#include "exec/ranks/distributed.h"
+#include "exec/ranks/rank_run.h"
 
 SweepExecutor *executor_new(Arena *arena, const PlanSet *plans, const Target *target) {
     const Job *job = plans->analysis->points.job;
@@ -76,7 +76,7 @@ static Status change_plan(SweepExecutor *executor, int variant, Error *error) {
     else
         TRY(execution_open_in(
             executor->arena, executor->target, &executor->plans->reservation,
-            distributed_new(executor->arena, executor->target, &executor->plans->reservation), plan,
+            rank_run_new(executor->arena, executor->target, &executor->plans->reservation), plan,
             executor->sources, &executor->execution, error));
     executor->spare_arena = executor->plan_arena;
     executor->plan_arena = arena;

@@ -1,5 +1,5 @@
 // Finds the exchanges of a run, and makes their actions.
-#include "exec/ranks/distributed_run.h"
+#include "exec/ranks/rank_run_state.h"
 
 #include "exec/queues.h"
 
@@ -12,7 +12,7 @@ static RankCopy copy_of(const Plan *plan, const Task *transfer) {
                       task_moved_bytes(plan, transfer)};
 }
 
-static bool is_direct(const DistributedRun *self, const Task *task) {
+static bool is_direct(const RankRun *self, const Task *task) {
     if (task->kind != TASK_TRANSFER || !self->target->has_direct_rank_copies)
         return false;
     RankCopy copy = copy_of(self->run->plan, task);
@@ -22,7 +22,7 @@ static bool is_direct(const DistributedRun *self, const Task *task) {
 }
 
 // A broadcast is a call of the whole communicator.
-static bool can_broadcast(const DistributedRun *self) {
+static bool can_broadcast(const RankRun *self) {
     uint64_t ranks = 0;
     int devices = 0;
     for (int device = 0; device < self->reservation->device_count; device++) {
@@ -42,14 +42,14 @@ static bool may_join(const Plan *plan, int first, int later) {
            task_moved_bytes(plan, task) == task_moved_bytes(plan, head);
 }
 
-static int add_exchange(DistributedRun *self, RankExchange exchange) {
+static int add_exchange(RankRun *self, RankExchange exchange) {
     Exchanges *exchanges = &self->exchanges;
     exchange.task = NO_TASK;
     LIST_PUSH(self->run->arena, exchanges->list, exchange);
     return exchanges->list.count - 1;
 }
 
-static void add_party(DistributedRun *self, int index, int task) {
+static void add_party(RankRun *self, int index, int task) {
     RankExchange *exchange = &self->exchanges.list.items[index];
     self->exchanges.of_task[task] = index;
     exchange->ranks |= rank_bit(self->base.task_owner[task]);
@@ -59,7 +59,7 @@ static void add_party(DistributedRun *self, int index, int task) {
 }
 
 // `next` goes by task, and gives the next direct transfer from the same buffer.
-static void add_transfer(DistributedRun *self, int first, const int *next, bool may_broadcast) {
+static void add_transfer(RankRun *self, int first, const int *next, bool may_broadcast) {
     const Plan *plan = self->run->plan;
     RankCopy copy = copy_of(plan, &plan->tasks.items[first]);
     uint64_t sender = rank_bit(self->target->rank_of[copy.from.device]);
@@ -84,17 +84,17 @@ static void add_transfer(DistributedRun *self, int first, const int *next, bool 
         exchange->copy.to = copy_of(plan, &plan->tasks.items[exchange->task]).to;
 }
 
-static bool is_in_this_run(const DistributedRun *self, int id) {
+static bool is_in_this_run(const RankRun *self, int id) {
     return self->run->plan->tasks.items[id].level >= self->run->level &&
            !resume_skips(self->run->resume, id);
 }
 
-static bool is_exchanged(const DistributedRun *self, int id) {
+static bool is_exchanged(const RankRun *self, int id) {
     return is_direct(self, &self->run->plan->tasks.items[id]) && is_in_this_run(self, id);
 }
 
 // `first` is its first member.
-static void add_distributed_call(DistributedRun *self, int first) {
+static void add_distributed_call(RankRun *self, int first) {
     const Plan *plan = self->run->plan;
     int index = add_exchange(
         self, (RankExchange){.is_collective = true, .may_be_held = !plan->tasks.items[first].body});
@@ -102,7 +102,7 @@ static void add_distributed_call(DistributedRun *self, int first) {
         add_party(self, index, first + device);
 }
 
-static const int *next_from_same_buffer(const DistributedRun *self) {
+static const int *next_from_same_buffer(const RankRun *self) {
     const Plan *plan = self->run->plan;
     int *next = ARENA_NEW(self->run->arena, int, plan->tasks.count);
     int *latest = ARENA_NEW(self->run->arena, int, plan->buffers.count); // plus one
@@ -116,7 +116,7 @@ static const int *next_from_same_buffer(const DistributedRun *self) {
     return next;
 }
 
-void exchanges_find(DistributedRun *self) {
+void exchanges_find(RankRun *self) {
     const Plan *plan = self->run->plan;
     Exchanges *exchanges = &self->exchanges;
     *exchanges = (Exchanges){.of_task = ARENA_NEW(self->run->arena, int, plan->tasks.count)};
@@ -135,13 +135,13 @@ void exchanges_find(DistributedRun *self) {
 }
 
 static bool is_due(void *context, int subject) {
-    const DistributedRun *self = context;
+    const RankRun *self = context;
     return self->exchanges.list.items[subject].state != EXCHANGE_WAITING;
 }
 
 // It runs twice: to say that it is ready, and when the round has come.
 static Status take_part(void *context, const ActionPiece *piece, Error *error) {
-    DistributedRun *self = context;
+    RankRun *self = context;
     RankExchange *exchange = &self->exchanges.list.items[piece->subject];
     int granted = EXCHANGE_GRANTED;
     if (!atomic_compare_exchange_strong(&exchange->state, &granted, EXCHANGE_RUNNING)) {
@@ -157,12 +157,12 @@ static Status take_part(void *context, const ActionPiece *piece, Error *error) {
     return status;
 }
 
-Action exchanges_action(DistributedRun *self, int exchange, Action work) {
+Action exchanges_action(RankRun *self, int exchange, Action work) {
     self->exchanges.list.items[exchange].work = work;
     return (Action){work.queue, exchange, 1, take_part, .context = self, .is_due = is_due};
 }
 
-void exchanges_add_times(DistributedRun *self) {
+void exchanges_add_times(RankRun *self) {
     SessionReport *report = &self->reports[self->base.rank];
     LIST_EACH(exchange, self->exchanges.list) {
         if (exchange->task == NO_TASK || exchange->is_collective)
@@ -173,16 +173,16 @@ void exchanges_add_times(DistributedRun *self) {
     }
 }
 
-static bool needs_network(const DistributedRun *self) {
+static bool needs_network(const RankRun *self) {
     return self->target->backend->network &&
            LIST_ANY(task, self->run->plan->tasks,
                     is_direct(self, task) || task->leaf == LEAF_DISTRIBUTED);
 }
 
-static Status join_network(DistributedRun *self, const DeviceNetwork *network, Error *error) {
-    Envelope envelope = distributed_envelope(self, TAG_NETWORK_ID);
+static Status join_network(RankRun *self, const DeviceNetwork *network, Error *error) {
+    Envelope envelope = rank_run_envelope(self, TAG_NETWORK_ID);
     NetworkId id;
-    if (distributed_leads(self)) {
+    if (rank_run_leads(self)) {
         TRY(network->make_id(&id, error));
         TRY(ranks_send_to_each(self->ranks, self->members, envelope, &id, sizeof id, error));
     }
@@ -195,7 +195,7 @@ static Status join_network(DistributedRun *self, const DeviceNetwork *network, E
 }
 
 static Status connect_ranks(void *context, const ActionPiece *piece, Error *error) {
-    DistributedRun *self = context;
+    RankRun *self = context;
     if (!needs_network(self))
         return STATUS_OK;
     const DeviceNetwork *network = self->target->backend->network;
@@ -208,7 +208,7 @@ static Status connect_ranks(void *context, const ActionPiece *piece, Error *erro
 }
 
 // One copy for each pair of devices between which this rank copies in any run of the plan.
-static RankCopies list_links(const DistributedRun *self) {
+static RankCopies list_links(const RankRun *self) {
     const RunState *run = self->run;
     const bool *is_own = self->base.local.is_used;
     int devices = self->reservation->device_count;
@@ -232,8 +232,8 @@ static RankCopies list_links(const DistributedRun *self) {
 }
 
 // A resumed run needs it too, since the leader then writes into the memories of all.
-Action exchanges_connection(Distribution *distribution) {
-    DistributedRun *self = (DistributedRun *)distribution;
+Action exchanges_connection(RankHook *rank_hook) {
+    RankRun *self = (RankRun *)rank_hook;
     if (!needs_network(self) && !self->run->resume)
         return (Action){0};
     self->exchanges.links = list_links(self);

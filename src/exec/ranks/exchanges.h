@@ -12,7 +12,7 @@
 #include "exec/ranks/ranks.h"
 #include "exec/scheduler.h"
 
-typedef struct DistributedRun DistributedRun;
+typedef struct RankRun RankRun;
 
 enum { NO_EXCHANGE = -1 };
 
@@ -61,26 +61,26 @@ typedef struct Exchanges {
 // exchanges.c
 
 // Once the run's tasks have their owners.
-void exchanges_find(DistributedRun *self);
+void exchanges_find(RankRun *self);
 
 // This rank's action in an exchange. A collective one runs `work`, which has one piece, when all
 // its ranks are ready for theirs and in no other exchange. It may then block on them.
-Action exchanges_action(DistributedRun *self, int exchange, Action work);
+Action exchanges_action(RankRun *self, int exchange, Action work);
 
-// For Distribution's `connection`.
-Action exchanges_connection(Distribution *distribution);
+// For RankHook's `connection`.
+Action exchanges_connection(RankHook *rank_hook);
 
 // After a run that succeeded: gives the outcome and this rank's report what it has received.
-void exchanges_add_times(DistributedRun *self);
+void exchanges_add_times(RankRun *self);
 
 // sequencer.c
 
-Status sequencer_note_ready(DistributedRun *self, int exchange, Error *error);
-Status sequencer_note_idle(DistributedRun *self, int rank, Error *error);
-Status sequencer_grant(DistributedRun *self, Error *error);
+Status sequencer_note_ready(RankRun *self, int exchange, Error *error);
+Status sequencer_note_idle(RankRun *self, int rank, Error *error);
+Status sequencer_grant(RankRun *self, Error *error);
 
 // rounds.c: both do nothing in a run without exchanges. The first comes before the server starts,
 // and the second after it has stopped. A follower's thread ends only when the leader's does.
 
-Status rounds_start(DistributedRun *self, Error *error);
-void rounds_stop(DistributedRun *self);
+Status rounds_start(RankRun *self, Error *error);
+void rounds_stop(RankRun *self);

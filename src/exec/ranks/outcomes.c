@@ -1,4 +1,4 @@
-#include "exec/ranks/distributed_run.h"
+#include "exec/ranks/rank_run_state.h"
 
 #include <math.h>
 #include <string.h>
@@ -27,7 +27,7 @@ static Outcome arrays_in(const Plan *plan, Message *message) {
     return arrays;
 }
 
-Status outcome_send(const DistributedRun *self, Error *error) {
+Status outcome_send(const RankRun *self, Error *error) {
     const Outcome *outcome = self->run->outcome;
     const Plan *plan = self->run->plan;
     Message *message = message_new(self->server.envelope, (int64_t)message_bytes(plan));
@@ -53,14 +53,14 @@ static Interval on_own_clock(const Ranks *ranks, const Message *message, Interva
     return interval;
 }
 
-void outcome_merge_checks(const DistributedRun *self, int rank, const CheckValues *checks) {
+void outcome_merge_checks(const RankRun *self, int rank, const CheckValues *checks) {
     LIST_EACH(segment, self->run->plan->segments)
         if (self->base.task_owner[segment->first] == rank)
             LIST_EACH(check, segment->checks)
                 self->run->outcome->checks[*check] = checks[*check];
 }
 
-SessionReport outcome_merge(const DistributedRun *self, Message *message) {
+SessionReport outcome_merge(const RankRun *self, Message *message) {
     const Plan *plan = self->run->plan;
     Outcome *outcome = self->run->outcome;
     const OutcomeHeader *header = (const void *)message->bytes;

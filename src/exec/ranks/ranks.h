@@ -30,7 +30,7 @@ typedef enum MessageTag {
     TAG_SIGNAL,
     TAG_STOP_SIGNAL,
     TAG_LAST,
-    // Used by a distributed execution.
+    // Used by a run on several ranks.
     TAG_REQUEST,
     TAG_REPLY,
     TAG_ROUND,

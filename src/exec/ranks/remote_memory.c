@@ -1,6 +1,6 @@
 // Reads and writes another rank's memories through the host. This serves what no exchange does:
 // spilled data, checkpoints, results that the leader writes, and GPUs that cannot use NCCL.
-#include "exec/ranks/distributed_run.h"
+#include "exec/ranks/rank_run_state.h"
 
 #include <stdlib.h>
 
@@ -18,7 +18,7 @@ typedef struct RemoteAccess {
     void *context;
 } RemoteAccess;
 
-static Status ask(DistributedRun *self, const RemoteAccess *access, int64_t start, int64_t serial,
+static Status ask(RankRun *self, const RemoteAccess *access, int64_t start, int64_t serial,
                   Error *error) {
     int64_t length = smaller(PART_BYTES, access->length - start);
     bool writes = access->kind == REQUEST_WRITE;
@@ -34,8 +34,8 @@ static Status ask(DistributedRun *self, const RemoteAccess *access, int64_t star
     return ranks_post_or_drop(self->ranks, access->rank, message, status);
 }
 
-static Status access_in_parts(Distribution *distribution, RemoteAccess access, Error *error) {
-    DistributedRun *self = (DistributedRun *)distribution;
+static Status access_in_parts(RankHook *rank_hook, RemoteAccess access, Error *error) {
+    RankRun *self = (RankRun *)rank_hook;
     int64_t parts = divide_up(access.length, PART_BYTES);
     int64_t first = atomic_fetch_add(&self->server.reply_serial, parts);
     for (int64_t part = 0, asked = 0; part < parts; part++) {
@@ -53,19 +53,19 @@ static Status access_in_parts(Distribution *distribution, RemoteAccess access, E
     return STATUS_OK;
 }
 
-Status remote_read(Distribution *distribution, int rank, Place from, int64_t length,
-                   ByteHandler drain, void *context, Error *error) {
-    return access_in_parts(distribution,
+Status remote_read(RankHook *rank_hook, int rank, Place from, int64_t length, ByteHandler drain,
+                   void *context, Error *error) {
+    return access_in_parts(rank_hook,
                            (RemoteAccess){REQUEST_READ, rank, from, length, drain, context}, error);
 }
 
-Status remote_write(Distribution *distribution, int rank, Place to, int64_t length,
-                    ByteHandler fill, void *context, Error *error) {
-    return access_in_parts(distribution,
+Status remote_write(RankHook *rank_hook, int rank, Place to, int64_t length, ByteHandler fill,
+                    void *context, Error *error) {
+    return access_in_parts(rank_hook,
                            (RemoteAccess){REQUEST_WRITE, rank, to, length, fill, context}, error);
 }
 
-Status remote_answer_read(DistributedRun *self, Message *message, Error *error) {
+Status remote_answer_read(RankRun *self, Message *message, Error *error) {
     const ServerRequest *request = request_of(message);
     Message *reply = message_new(server_reply_envelope(self, request->serial), request->length);
     if (!reply)
@@ -75,7 +75,7 @@ Status remote_answer_read(DistributedRun *self, Message *message, Error *error) 
                                              drain_to_memory, reply->bytes, error));
 }
 
-Status remote_answer_write(DistributedRun *self, Message *message, Error *error) {
+Status remote_answer_write(RankRun *self, Message *message, Error *error) {
     const ServerRequest *request = request_of(message);
     TRY(resources_write(self->run->resources, request->place, request->length, fill_from_memory,
                         payload_of(message), error));

@@ -1,11 +1,11 @@
 // Only the leader reads a checkpoint. It tells the others what a run skips, and writes the saved
 // values into their memories.
-#include "exec/ranks/distributed_run.h"
+#include "exec/ranks/rank_run_state.h"
 
 #include <stdlib.h>
 
 static Status restore_loop(RunState *run, const PlanBody *loop, Error *error) {
-    DistributedRun *self = distributed_run_of(run);
+    RankRun *self = rank_run_of(run);
     int64_t serial = atomic_fetch_add(&self->server.reply_serial, 1);
     TRY(server_send(self, rank_bit(RANK_LEADER),
                     (ServerRequest){REQUEST_RESTORE_LOOP, loop->index, .serial = serial}, error));
@@ -15,7 +15,7 @@ static Status restore_loop(RunState *run, const PlanBody *loop, Error *error) {
     return STATUS_OK;
 }
 
-Status resuming_answer_loop(DistributedRun *self, Message *message, Error *error) {
+Status resuming_answer_loop(RankRun *self, Message *message, Error *error) {
     RunState *run = self->run;
     TRY(run->resume->restore_loop(run, &run->plan->bodies.items[request_of(message)->subject],
                                   error));
@@ -23,15 +23,15 @@ Status resuming_answer_loop(DistributedRun *self, Message *message, Error *error
 }
 
 // From the leader's bytes to the same place on each follower.
-static Status share(const DistributedRun *self, void *bytes, size_t length, Error *error) {
-    Envelope envelope = distributed_envelope(self, TAG_RESUME);
-    if (distributed_leads(self))
-        return ranks_send_to_each(self->ranks, distributed_followers(self), envelope, bytes,
+static Status share(const RankRun *self, void *bytes, size_t length, Error *error) {
+    Envelope envelope = rank_run_envelope(self, TAG_RESUME);
+    if (rank_run_leads(self))
+        return ranks_send_to_each(self->ranks, rank_run_followers(self), envelope, bytes,
                                   (int64_t)length, error);
     return ranks_receive_into(self->ranks, envelope, bytes, length, error);
 }
 
-Status resuming_share(DistributedRun *self, Error *error) {
+Status resuming_share(RankRun *self, Error *error) {
     RunState *run = self->run;
     const Plan *plan = run->plan;
     bool resumes = run->resume != NULL;

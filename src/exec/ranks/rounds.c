@@ -1,5 +1,5 @@
 // The thread that carries out a rank's part of each round. See exchanges.h.
-#include "exec/ranks/distributed_run.h"
+#include "exec/ranks/rank_run_state.h"
 
 #include "base/system.h"
 
@@ -13,7 +13,7 @@
 // MPI counts in an int.
 #define MPI_PART_BYTES GIB
 
-typedef Status (*RoundTest)(DistributedRun *self, void *context, bool *has_ended, Error *error);
+typedef Status (*RoundTest)(RankRun *self, void *context, bool *has_ended, Error *error);
 
 // What a round's thread waits for.
 typedef enum RoundWork { WORK_COLLECTIVE, WORK_NETWORK, WORK_MPI } RoundWork;
@@ -27,15 +27,14 @@ static void pause_between_polls(RoundWork work, double waited) {
         (void)nanosleep(&(struct timespec){.tv_nsec = (long)(1e9 * seconds)}, NULL);
 }
 
-static _Noreturn void give_up(DistributedRun *self) {
+static _Noreturn void give_up(RankRun *self) {
     RunFailure failure = server_failure(&self->server);
     Error cause = failure.status != STATUS_OK ? failure.error : schedule_error(self->schedule);
     error_add_context(&cause, "another rank does not answer after this failure");
     ranks_abort(self->ranks, &cause);
 }
 
-static Status await(DistributedRun *self, RoundTest test, void *context, RoundWork work,
-                    Error *error) {
+static Status await(RankRun *self, RoundTest test, void *context, RoundWork work, Error *error) {
     double began = system_seconds();
     for (double healthy = began;;) {
         bool has_ended = false;
@@ -51,7 +50,7 @@ static Status await(DistributedRun *self, RoundTest test, void *context, RoundWo
 }
 
 // After a failure, an action that has not begun never will.
-static Status test_collective(DistributedRun *self, void *context, bool *has_ended, Error *error) {
+static Status test_collective(RankRun *self, void *context, bool *has_ended, Error *error) {
     (void)error;
     RankExchange *exchange = context;
     int granted = EXCHANGE_GRANTED;
@@ -62,7 +61,7 @@ static Status test_collective(DistributedRun *self, void *context, bool *has_end
     return STATUS_OK;
 }
 
-static Status test_network(DistributedRun *self, void *context, bool *has_ended, Error *error) {
+static Status test_network(RankRun *self, void *context, bool *has_ended, Error *error) {
     (void)context;
     return self->target->backend->network->test(self->run->resources->session, has_ended, error);
 }
@@ -72,15 +71,14 @@ typedef struct MpiRound {
     int count, ended;
 } MpiRound;
 
-static Status test_mpi(DistributedRun *self, void *context, bool *has_ended, Error *error) {
+static Status test_mpi(RankRun *self, void *context, bool *has_ended, Error *error) {
     MpiRound *round = context;
     for (*has_ended = true; *has_ended && round->ended < round->count; round->ended += *has_ended)
         TRY(self->ranks->mpi->test(&round->requests[round->ended], has_ended, error));
     return STATUS_OK;
 }
 
-static Status start_by_mpi(const DistributedRun *self, RankCopy copy, MpiRound *round,
-                           Error *error) {
+static Status start_by_mpi(const RankRun *self, RankCopy copy, MpiRound *round, Error *error) {
     const MpiCalls *mpi = self->ranks->mpi;
     const int *rank_of = self->target->rank_of;
     bool receives = rank_of[copy.to.device] == self->base.rank;
@@ -98,7 +96,7 @@ static Status start_by_mpi(const DistributedRun *self, RankCopy copy, MpiRound *
 }
 
 // MPI cannot be told to let go of the memory, so a failure ends all ranks at once.
-static void copy_by_mpi(DistributedRun *self, RankCopies copies) {
+static void copy_by_mpi(RankRun *self, RankCopies copies) {
     size_t parts = 1;
     for (int i = 0; i < copies.count; i++)
         parts += (size_t)divide_up(copies.items[i].bytes, MPI_PART_BYTES);
@@ -112,7 +110,7 @@ static void copy_by_mpi(DistributedRun *self, RankCopies copies) {
     free(round.requests);
 }
 
-static Status copy_all(DistributedRun *self, RankCopies copies, Error *error) {
+static Status copy_all(RankRun *self, RankCopies copies, Error *error) {
     const DeviceNetwork *network = self->target->backend->network;
     if (!network) {
         copy_by_mpi(self, copies);
@@ -122,12 +120,12 @@ static Status copy_all(DistributedRun *self, RankCopies copies, Error *error) {
     return await(self, test_network, NULL, WORK_NETWORK, error);
 }
 
-static void grant(DistributedRun *self, RankExchange *exchange) {
+static void grant(RankRun *self, RankExchange *exchange) {
     exchange->state = EXCHANGE_GRANTED;
     schedule_recheck(self->schedule, exchange->action);
 }
 
-static Status run_round(DistributedRun *self, const int *indices, int count, Error *error) {
+static Status run_round(RankRun *self, const int *indices, int count, Error *error) {
     RankExchange *exchanges = self->exchanges.list.items;
     if (exchanges[indices[0]].is_collective) {
         grant(self, &exchanges[indices[0]]);
@@ -160,8 +158,8 @@ static Status run_round(DistributedRun *self, const int *indices, int count, Err
 
 // An empty round is the last.
 static void *carry_out(void *argument) {
-    DistributedRun *self = argument;
-    Envelope envelope = distributed_envelope(self, TAG_ROUND);
+    RankRun *self = argument;
+    Envelope envelope = rank_run_envelope(self, TAG_ROUND);
     polling_keep_sleeps_short();
     for (int count = 1; count > 0;) {
         Error error;
@@ -181,7 +179,7 @@ static void *carry_out(void *argument) {
     return NULL;
 }
 
-Status rounds_start(DistributedRun *self, Error *error) {
+Status rounds_start(RankRun *self, Error *error) {
     Exchanges *exchanges = &self->exchanges;
     if (exchanges->list.count == 0)
         return STATUS_OK;
@@ -192,10 +190,10 @@ Status rounds_start(DistributedRun *self, Error *error) {
     return system_start_thread(&exchanges->thread, carry_out, self, error);
 }
 
-void rounds_stop(DistributedRun *self) {
+void rounds_stop(RankRun *self) {
     if (self->exchanges.list.count == 0)
         return;
-    RANKS_EACH(rank, distributed_leads(self) ? self->members : 0)
-        ranks_send_or_abort(self->ranks, rank, distributed_envelope(self, TAG_ROUND), NULL, 0);
+    RANKS_EACH(rank, rank_run_leads(self) ? self->members : 0)
+        ranks_send_or_abort(self->ranks, rank, rank_run_envelope(self, TAG_ROUND), NULL, 0);
     pthread_join(self->exchanges.thread, NULL);
 }

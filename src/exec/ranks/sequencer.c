@@ -1,20 +1,20 @@
 // The leader puts the exchanges that are ready into rounds. See exchanges.h.
-#include "exec/ranks/distributed_run.h"
+#include "exec/ranks/rank_run_state.h"
 
 // A round's bytes all arrive at its end. So a rank that has this many in it gets no more, and can
 // compute on these while the next arrive.
 #define ROUND_BYTES (32 * MIB)
 
-static Status send_round(DistributedRun *self, uint64_t ranks, const int *exchanges, int count,
+static Status send_round(RankRun *self, uint64_t ranks, const int *exchanges, int count,
                          Error *error) {
     self->exchanges.sequencer.busy |= ranks;
-    return ranks_send_to_each(self->ranks, ranks, distributed_envelope(self, TAG_ROUND), exchanges,
+    return ranks_send_to_each(self->ranks, ranks, rank_run_envelope(self, TAG_ROUND), exchanges,
                               count * (int64_t)sizeof *exchanges, error);
 }
 
 // An exchange that must wait keeps its ranks from later ones, which could otherwise starve it. A
 // collective action is a round by itself.
-Status sequencer_grant(DistributedRun *self, Error *error) {
+Status sequencer_grant(RankRun *self, Error *error) {
     Sequencer *sequencer = &self->exchanges.sequencer;
     if (self->server.is_stopping || *schedule_failed(self->schedule))
         return STATUS_OK;
@@ -44,7 +44,7 @@ Status sequencer_grant(DistributedRun *self, Error *error) {
     return send_round(self, taken, sequencer->round, count, error);
 }
 
-Status sequencer_note_ready(DistributedRun *self, int exchange, Error *error) {
+Status sequencer_note_ready(RankRun *self, int exchange, Error *error) {
     RankExchange *noted = &self->exchanges.list.items[exchange];
     if (++noted->ready_parties < noted->parties)
         return STATUS_OK;
@@ -57,7 +57,7 @@ Status sequencer_note_ready(DistributedRun *self, int exchange, Error *error) {
     return sequencer_grant(self, error);
 }
 
-Status sequencer_note_idle(DistributedRun *self, int rank, Error *error) {
+Status sequencer_note_idle(RankRun *self, int rank, Error *error) {
     Sequencer *sequencer = &self->exchanges.sequencer;
     sequencer->busy &= ~rank_bit(rank);
     sequencer->in_collective &= ~rank_bit(rank);

@@ -1,36 +1,36 @@
-#include "exec/ranks/distributed_run.h"
+#include "exec/ranks/rank_run_state.h"
 
 #include "base/system.h"
 
 #include <stdlib.h>
 
-Status server_send(const DistributedRun *self, uint64_t to, ServerRequest request, Error *error) {
+Status server_send(const RankRun *self, uint64_t to, ServerRequest request, Error *error) {
     return ranks_send_to_each(self->ranks, to, self->server.envelope, &request, sizeof request,
                               error);
 }
 
-Message *server_message(const DistributedRun *self, ServerRequest request, int64_t bytes) {
+Message *server_message(const RankRun *self, ServerRequest request, int64_t bytes) {
     Message *message = message_new(self->server.envelope, (int64_t)sizeof request + bytes);
     if (message)
         *request_of(message) = request;
     return message;
 }
 
-Envelope server_reply_envelope(const DistributedRun *self, int64_t serial) {
+Envelope server_reply_envelope(const RankRun *self, int64_t serial) {
     return (Envelope){TAG_REPLY, self->server.envelope.channel, serial};
 }
 
-Status server_await(const DistributedRun *self, int64_t serial, Message **reply, Error *error) {
+Status server_await(const RankRun *self, int64_t serial, Message **reply, Error *error) {
     return ranks_receive(self->ranks, server_reply_envelope(self, serial),
                          schedule_failed(self->schedule), reply, error);
 }
 
-Status server_acknowledge(const DistributedRun *self, Message *request, Error *error) {
+Status server_acknowledge(const RankRun *self, Message *request, Error *error) {
     return ranks_send(self->ranks, request->rank,
                       server_reply_envelope(self, request_of(request)->serial), NULL, 0, error);
 }
 
-static void add_notice(DistributedRun *self, int slot, Message *message) {
+static void add_notice(RankRun *self, int slot, Message *message) {
     Server *server = &self->server;
     pthread_mutex_lock(&server->lock);
     messages_push(&server->notices[slot], message);
@@ -49,7 +49,7 @@ Message *server_take_notice(Server *server, int slot) {
 }
 
 // The failure is in place before the schedule's end can be seen.
-static void stop_run(DistributedRun *self, const RunFailure *failure) {
+static void stop_run(RankRun *self, const RunFailure *failure) {
     Server *server = &self->server;
     pthread_mutex_lock(&server->lock);
     if (server->failure.status == STATUS_OK && !*schedule_failed(self->schedule))
@@ -63,7 +63,7 @@ RunFailure server_failure(Server *server) {
     return server->failure;
 }
 
-static Status answer(DistributedRun *self, Message *message, Error *error) {
+static Status answer(RankRun *self, Message *message, Error *error) {
     const ServerRequest *request = request_of(message);
     switch (request->kind) {
     case REQUEST_READ:
@@ -95,7 +95,7 @@ static Status answer(DistributedRun *self, Message *message, Error *error) {
 }
 
 // Takes the message over.
-static void accept_message(DistributedRun *self, Message *message) {
+static void accept_message(RankRun *self, Message *message) {
     ServerRequest request = *request_of(message);
     if (request.kind == REQUEST_DONE || request.kind == REQUEST_OUTCOME) {
         int rank_slot = self->run->plan->tasks.count + message->rank;
@@ -109,19 +109,19 @@ static void accept_message(DistributedRun *self, Message *message) {
         server_fail(self, status, &error);
 }
 
-void server_fail(DistributedRun *self, Status status, const Error *error) {
+void server_fail(RankRun *self, Status status, const Error *error) {
     stop_run(self, &(RunFailure){.status = status, NO_CHECK, .error = *error});
-    if (!distributed_leads(self))
+    if (!rank_run_leads(self))
         ranks_fail(self->ranks, status, error);
 }
 
 // The last reports of a round may follow the outcomes, and none must be left in the inbox.
-static bool has_ended(const DistributedRun *self) {
+static bool has_ended(const RankRun *self) {
     return self->server.is_stopping && !self->exchanges.sequencer.busy;
 }
 
 static void *serve(void *argument) {
-    DistributedRun *self = argument;
+    RankRun *self = argument;
     RunFailure failure = {.fatal_check = NO_CHECK};
     while (failure.status == STATUS_OK && !has_ended(self)) {
         Message *message = NULL;
@@ -136,12 +136,12 @@ static void *serve(void *argument) {
     return NULL;
 }
 
-Status server_start(DistributedRun *self, Error *error) {
+Status server_start(RankRun *self, Error *error) {
     self->server.is_stopping = false;
     return system_start_thread(&self->server.thread, serve, self, error);
 }
 
-void server_stop(DistributedRun *self) {
+void server_stop(RankRun *self) {
     Server *server = &self->server;
     Error error;
     Status status =

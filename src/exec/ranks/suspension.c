@@ -5,7 +5,7 @@
 // ended, it reports which are done. When all have reported, nothing computes anywhere, and all that
 // is done has its predecessors done. A transfer may still be under way, but its action is not done,
 // and nothing else uses the memory that it fills.
-#include "exec/ranks/distributed_run.h"
+#include "exec/ranks/rank_run_state.h"
 
 #include "base/system.h"
 #include "exec/action_graph.h"
@@ -31,7 +31,7 @@ static RankState state_in(const Plan *plan, Message *message) {
 }
 
 // With the lock held.
-static Status report_if_at_rest(DistributedRun *self, Error *error) {
+static Status report_if_at_rest(RankRun *self, Error *error) {
     Suspension *suspension = &self->suspension;
     if (!suspension->is_held || suspension->running > 0 || suspension->has_reported)
         return STATUS_OK;
@@ -44,7 +44,7 @@ static Status report_if_at_rest(DistributedRun *self, Error *error) {
         return error_out_of_memory(error);
     RankState state = state_in(plan, message);
     // The leader's outcome has its own already, and may be taking in the others'.
-    if (!distributed_leads(self))
+    if (!rank_run_leads(self))
         memcpy(state.checks, self->run->outcome->checks, check_bytes);
     for (int id = 0; id < plan->tasks.count; id++) {
         int action = self->server.action_of[id];
@@ -66,7 +66,7 @@ static bool admits(void *context, int action) {
     return !suspension->is_held;
 }
 
-Status suspension_observe(DistributedRun *self, int action, bool enters, Error *error) {
+Status suspension_observe(RankRun *self, int action, bool enters, Error *error) {
     Suspension *suspension = &self->suspension;
     int last = suspension->last_of[action];
     if (last == NO_ACTION || (last != action && enters))
@@ -77,7 +77,7 @@ Status suspension_observe(DistributedRun *self, int action, bool enters, Error *
     return report_if_at_rest(self, error);
 }
 
-void suspension_prepare(DistributedRun *self, const ActionGraph *graph) {
+void suspension_prepare(RankRun *self, const ActionGraph *graph) {
     const RunState *run = self->run;
     const Plan *plan = run->plan;
     int actions = schedule_action_count(self->schedule);
@@ -97,11 +97,11 @@ void suspension_prepare(DistributedRun *self, const ActionGraph *graph) {
         if (end != NO_ACTION && run_owns_task(run, id))
             suspension->last_of[graph->action_of[id]] = suspension->last_of[end] = end;
     }
-    schedule_gate(self->schedule, admits, suspension);
+    schedule_gate(self->schedule, (Gate){admits, suspension});
 }
 
 // A rank that was held just before a collective action would keep the others waiting in it.
-Status suspension_announce(DistributedRun *self, Error *error) {
+Status suspension_announce(RankRun *self, Error *error) {
     Suspension *suspension = &self->suspension;
     if (!suspension->is_wanted || suspension->was_announced ||
         self->exchanges.sequencer.in_collective)
@@ -110,7 +110,7 @@ Status suspension_announce(DistributedRun *self, Error *error) {
     return server_send(self, self->members, (ServerRequest){REQUEST_HOLD}, error);
 }
 
-static Status set_held(DistributedRun *self, bool is_held, Error *error) {
+static Status set_held(RankRun *self, bool is_held, Error *error) {
     Suspension *suspension = &self->suspension;
     SCOPED_LOCK(&suspension->lock);
     suspension->is_held = is_held;
@@ -119,7 +119,7 @@ static Status set_held(DistributedRun *self, bool is_held, Error *error) {
 }
 
 // The server takes it, so that what a rank has sent of its writes comes first.
-static Status take_report(DistributedRun *self, Message *message, Error *error) {
+static Status take_report(RankRun *self, Message *message, Error *error) {
     const Plan *plan = self->run->plan;
     RankState state = state_in(plan, message);
     if (message->rank != RANK_LEADER)
@@ -128,11 +128,10 @@ static Status take_report(DistributedRun *self, Message *message, Error *error) 
         self->suspension.all_done[id] |= state.is_done[id];
     for (int body = 0; body < plan->bodies.count; body++)
         self->suspension.all_begun[body] |= state.has_begun[body];
-    return ranks_send(self->ranks, RANK_LEADER, distributed_envelope(self, TAG_HELD), NULL, 0,
-                      error);
+    return ranks_send(self->ranks, RANK_LEADER, rank_run_envelope(self, TAG_HELD), NULL, 0, error);
 }
 
-Status suspension_answer(DistributedRun *self, Message *message, Error *error) {
+Status suspension_answer(RankRun *self, Message *message, Error *error) {
     Suspension *suspension = &self->suspension;
     switch (request_of(message)->kind) {
     case REQUEST_SUSPEND:
@@ -153,12 +152,12 @@ Status suspension_answer(DistributedRun *self, Message *message, Error *error) {
     }
 }
 
-static Status save(DistributedRun *self, Error *error) {
+static Status save(RankRun *self, Error *error) {
     Suspension *suspension = &self->suspension;
     TRY(server_send(self, rank_bit(RANK_LEADER), (ServerRequest){REQUEST_SUSPEND}, error));
     RANKS_EACH(rank, self->members) {
         Message *message = NULL;
-        TRY(ranks_receive(self->ranks, distributed_envelope(self, TAG_HELD),
+        TRY(ranks_receive(self->ranks, rank_run_envelope(self, TAG_HELD),
                           schedule_failed(self->schedule), &message, error));
         free(message);
     }
@@ -177,7 +176,7 @@ static bool wait_for_end(Suspension *suspension) {
 }
 
 static void *save_when_due(void *argument) {
-    DistributedRun *self = argument;
+    RankRun *self = argument;
     const CheckpointHook *hook = self->suspension.hook;
     Error error;
     Status status = STATUS_OK;
@@ -189,12 +188,12 @@ static void *save_when_due(void *argument) {
     return NULL;
 }
 
-Status suspension_start(DistributedRun *self, const CheckpointHook *hook, Error *error) {
+Status suspension_start(RankRun *self, const CheckpointHook *hook, Error *error) {
     self->suspension.hook = hook;
     return system_start_thread(&self->suspension.thread, save_when_due, self, error);
 }
 
-void suspension_stop(DistributedRun *self) {
+void suspension_stop(RankRun *self) {
     Suspension *suspension = &self->suspension;
     if (!suspension->hook)
         return;

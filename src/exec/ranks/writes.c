@@ -1,10 +1,10 @@
 // A follower that sees the result's file writes its own large blocks, and sends the leader what
 // io/output/shared_result.h leaves to it. The leader fetches and writes all other blocks.
-#include "exec/ranks/distributed_run.h"
+#include "exec/ranks/rank_run_state.h"
 
 #include "exec/sinks.h"
 
-int writes_owner(const DistributedRun *self, const Task *write) {
+int writes_owner(const RankRun *self, const Task *write) {
     const Collector *collector = self->run->sink->collector;
     int rank = self->base.buffer_owner[write->operands[0].view.buffer];
     return collector && collector->shared && rank >= 0 &&
@@ -15,7 +15,7 @@ int writes_owner(const DistributedRun *self, const Task *write) {
 
 static Status write_own(void *context, const Task *write, int64_t offset, const void *bytes,
                         int64_t length, Error *error) {
-    const DistributedRun *self = context;
+    const RankRun *self = context;
     const Collector *collector = self->sink.collector;
     ServerRequest request = {
         REQUEST_REMAINDER, write->dataset,
@@ -32,17 +32,17 @@ static Status write_own(void *context, const Task *write, int64_t offset, const 
     return ranks_post_or_drop(self->ranks, RANK_LEADER, message, status);
 }
 
-Sink writes_sink(DistributedRun *self) {
+Sink writes_sink(RankRun *self) {
     return (Sink){.accept = write_own, .context = self, .collector = self->run->sink->collector};
 }
 
 Status writes_flush(void *run, int task, Error *error) {
-    const DistributedRun *self = distributed_run_of(run);
+    const RankRun *self = rank_run_of(run);
     TRY(shared_result_flush(self->sink.collector->shared, error));
     return server_send(self, rank_bit(RANK_LEADER), (ServerRequest){REQUEST_FLUSHED, task}, error);
 }
 
-Status writes_answer_remainder(DistributedRun *self, Message *message, Error *error) {
+Status writes_answer_remainder(RankRun *self, Message *message, Error *error) {
     const ServerRequest *request = request_of(message);
     Collector *collector = self->run->sink->collector;
     collector_add_not_finite(collector, request->subject, request->not_finite);
@@ -51,7 +51,7 @@ Status writes_answer_remainder(DistributedRun *self, Message *message, Error *er
 }
 
 // Ranks on one host have one cache of the file.
-void writes_answer_flushed(DistributedRun *self, Message *message) {
+void writes_answer_flushed(RankRun *self, Message *message) {
     const Collector *collector = self->run->sink->collector;
     const Task *write = &self->run->plan->tasks.items[request_of(message)->subject];
     if (!ranks_share_host(self->ranks, message->rank, RANK_LEADER))

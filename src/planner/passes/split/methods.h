@@ -34,12 +34,12 @@ const Value *tiles_join_info(Splitter *splitter, const Value *earlier, const Val
 // In panels.c: whether an LU is too large for a block, or large enough for devices to share.
 bool panels_are_needed(const Splitter *splitter, const Node *node);
 
-// In collectives.c: the first finds the factorisations that become distributed calls, once the
-// nodes have their shares of the devices, and tells whether there are any. The others are for those
-// nodes, which have no space.
-bool collectives_choose(Splitter *splitter);
-void collectives_record_preference(Splitter *splitter, const Node *node);
-void collectives_emit(Splitter *splitter, const Node *node);
+// In distributed_calls.c: the first finds the factorisations that become distributed calls, once
+// the nodes have their shares of the devices, and tells whether there are any. The others are for
+// those nodes, which have no space.
+bool distributed_calls_choose(Splitter *splitter);
+void distributed_calls_record_preference(Splitter *splitter, const Node *node);
+void distributed_calls_emit(Splitter *splitter, const Node *node);
 
 // In least_memory.c: once the distributed calls are chosen, the largest call of a streamed job that
 // would not fit however the job were cut. Its kind is SHORTFALL_NONE if there is none.

@@ -103,7 +103,7 @@ static void gather_preferences(Splitter *splitter) {
             continue;
         splitter->node = node;
         if (facts->block_cyclic) {
-            collectives_record_preference(splitter, node);
+            distributed_calls_record_preference(splitter, node);
             continue;
         }
         if (facts->is_divisible) {
@@ -166,7 +166,7 @@ static bool replace(Splitter *splitter, Node *node) {
     if (facts->is_deferred)
         return true;
     if (facts->block_cyclic) {
-        collectives_emit(splitter, node);
+        distributed_calls_emit(splitter, node);
         return !splitter_is_exhausted(splitter);
     }
     bool follows_carry =
@@ -223,7 +223,7 @@ Status pass_split(Planning *planning) {
     if (!cuts && machine->distributed == DISTRIBUTED_NEVER)
         return STATUS_OK;
     workload_share_devices(&splitter);
-    if (!collectives_choose(&splitter) && !cuts)
+    if (!distributed_calls_choose(&splitter) && !cuts)
         return STATUS_OK;
     Shortfall shortfall = planning->strategy.block_bytes > 0
                               ? least_memory_shortfall(&splitter, planning->as_written)

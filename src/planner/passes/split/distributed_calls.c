@@ -9,7 +9,7 @@
 
 #include <math.h>
 
-bool collectives_choose(Splitter *splitter) {
+bool distributed_calls_choose(Splitter *splitter) {
     bool has_any = false;
     NODES_EACH(node, splitter->graph->nodes) {
         if ((*node)->kind != NODE_PRIMITIVE || (*node)->origin->device >= 0)
@@ -38,7 +38,7 @@ static Grid tiles_of(Splitter *splitter, const BlockCyclic *layout) {
     return (Grid){2, {cuts_of(splitter, layout->rows), cuts_of(splitter, layout->columns)}};
 }
 
-void collectives_record_preference(Splitter *splitter, const Node *node) {
+void distributed_calls_record_preference(Splitter *splitter, const Node *node) {
     const SplitFacts *facts = facts_of(splitter, node);
     preferences_record(splitter, node->operands.items[0],
                        (ShardingPreference){.grid = tiles_of(splitter, facts->block_cyclic),
@@ -157,7 +157,7 @@ static void put_matrix(const Collective *call) {
     } while (grid_next(&call->tiles, axes_all(2), &cell));
 }
 
-void collectives_emit(Splitter *splitter, const Node *node) {
+void distributed_calls_emit(Splitter *splitter, const Node *node) {
     const BlockCyclic *layout = facts_of(splitter, node)->block_cyclic;
     Collective call = {splitter, node, layout, tiles_of(splitter, layout)};
     const Value *locals[MACHINE_MAX_DEVICES] = {0};

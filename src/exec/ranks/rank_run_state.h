@@ -1,9 +1,9 @@
-// What the files of a distributed execution share.
+// What the files of a run on several ranks share.
 #pragma once
 
 #include "exec/compute.h"
-#include "exec/ranks/distributed.h"
 #include "exec/ranks/exchanges.h"
+#include "exec/ranks/rank_run.h"
 
 typedef enum RequestKind {
     REQUEST_DONE, // a notice
@@ -83,8 +83,8 @@ typedef struct Suspension {
     bool *all_done, *all_begun; // as in SuspendedRun
 } Suspension;
 
-struct DistributedRun {
-    Distribution base;
+struct RankRun {
+    RankHook base;
     const Target *target;
     const Reservation *reservation; // with the used devices of all ranks
     Ranks *ranks;
@@ -104,84 +104,84 @@ struct DistributedRun {
     int *task_of;      // by action: that task, if it is this rank's and has waiters, or NO_TASK
 };
 
-static inline DistributedRun *distributed_run_of(const RunState *run) {
-    return (DistributedRun *)run->resources->distribution;
+static inline RankRun *rank_run_of(const RunState *run) {
+    return (RankRun *)run->resources->rank_hook;
 }
 
-static inline bool distributed_leads(const DistributedRun *self) {
+static inline bool rank_run_leads(const RankRun *self) {
     return self->base.rank == RANK_LEADER;
 }
 
-static inline uint64_t distributed_followers(const DistributedRun *self) {
+static inline uint64_t rank_run_followers(const RankRun *self) {
     return self->members & ~rank_bit(RANK_LEADER);
 }
 
 // For the current run's messages of another kind than requests.
-static inline Envelope distributed_envelope(const DistributedRun *self, MessageTag tag) {
+static inline Envelope rank_run_envelope(const RankRun *self, MessageTag tag) {
     return (Envelope){tag, self->server.envelope.channel, self->server.envelope.serial};
 }
 
 // server.c
 
-Status server_start(DistributedRun *self, Error *error);
-void server_stop(DistributedRun *self); // also frees the notices that are left
+Status server_start(RankRun *self, Error *error);
+void server_stop(RankRun *self); // also frees the notices that are left
 
 // Fails the run from outside its schedule, and lets the leader know.
-void server_fail(DistributedRun *self, Status status, const Error *error);
+void server_fail(RankRun *self, Status status, const Error *error);
 RunFailure server_failure(Server *server); // its status is STATUS_OK if nothing has stopped the run
 
 bool server_has_notice(Server *server, int slot);
 Message *server_take_notice(Server *server, int slot); // the caller frees it
 
 // To the servers of a set of ranks.
-Status server_send(const DistributedRun *self, uint64_t to, ServerRequest request, Error *error);
+Status server_send(const RankRun *self, uint64_t to, ServerRequest request, Error *error);
 // A request with room for a payload, or NULL if there is no memory.
-Message *server_message(const DistributedRun *self, ServerRequest request, int64_t bytes);
-Envelope server_reply_envelope(const DistributedRun *self, int64_t serial);
+Message *server_message(const RankRun *self, ServerRequest request, int64_t bytes);
+Envelope server_reply_envelope(const RankRun *self, int64_t serial);
 // Waits until the request with that serial has been answered. The caller frees the reply.
-Status server_await(const DistributedRun *self, int64_t serial, Message **reply, Error *error);
-Status server_acknowledge(const DistributedRun *self, Message *request, Error *error);
+Status server_await(const RankRun *self, int64_t serial, Message **reply, Error *error);
+Status server_acknowledge(const RankRun *self, Message *request, Error *error);
 
-// remote_memory.c: Distribution's `read` and `write`, and the server's answers to them.
+// remote_memory.c: RankHook's `read` and `write`, and the server's answers to them.
 
-Status remote_read(Distribution *distribution, int rank, Place from, int64_t length,
-                   ByteHandler drain, void *context, Error *error);
-Status remote_write(Distribution *distribution, int rank, Place to, int64_t length,
-                    ByteHandler fill, void *context, Error *error);
-Status remote_answer_read(DistributedRun *self, Message *message, Error *error);
-Status remote_answer_write(DistributedRun *self, Message *message, Error *error);
+Status remote_read(RankHook *rank_hook, int rank, Place from, int64_t length, ByteHandler drain,
+                   void *context, Error *error);
+Status remote_write(RankHook *rank_hook, int rank, Place to, int64_t length, ByteHandler fill,
+                    void *context, Error *error);
+Status remote_answer_read(RankRun *self, Message *message, Error *error);
+Status remote_answer_write(RankRun *self, Message *message, Error *error);
 
 // outcomes.c
 
 // A follower sends its outcome, and the leader takes from that what the follower did.
-Status outcome_send(const DistributedRun *self, Error *error);
-SessionReport outcome_merge(const DistributedRun *self, Message *message);
-void outcome_merge_checks(const DistributedRun *self, int rank, const CheckValues *checks);
+Status outcome_send(const RankRun *self, Error *error);
+SessionReport outcome_merge(const RankRun *self, Message *message);
+void outcome_merge_checks(const RankRun *self, int rank, const CheckValues *checks);
 
 // writes.c
 
 // The rank that does a write, once the buffers have their owners.
-int writes_owner(const DistributedRun *self, const Task *write);
+int writes_owner(const RankRun *self, const Task *write);
 // On a follower: the sink for those that it does, and the `finish` of their actions.
-Sink writes_sink(DistributedRun *self);
+Sink writes_sink(RankRun *self);
 Status writes_flush(void *run, int task, Error *error);
-Status writes_answer_remainder(DistributedRun *self, Message *message, Error *error);
-void writes_answer_flushed(DistributedRun *self, Message *message);
+Status writes_answer_remainder(RankRun *self, Message *message, Error *error);
+void writes_answer_flushed(RankRun *self, Message *message);
 
 // suspension.c: these are for a checkpointed plan.
 
 // Once the schedule has all its actions.
-void suspension_prepare(DistributedRun *self, const ActionGraph *graph);
-Status suspension_observe(DistributedRun *self, int action, bool enters, Error *error);
+void suspension_prepare(RankRun *self, const ActionGraph *graph);
+Status suspension_observe(RankRun *self, int action, bool enters, Error *error);
 // On the leader. The second returns once any checkpoint that has been begun is saved.
-Status suspension_start(DistributedRun *self, const CheckpointHook *hook, Error *error);
-void suspension_stop(DistributedRun *self);
+Status suspension_start(RankRun *self, const CheckpointHook *hook, Error *error);
+void suspension_stop(RankRun *self);
 // For the sequencer, whenever a collective action may have ended.
-Status suspension_announce(DistributedRun *self, Error *error);
-Status suspension_answer(DistributedRun *self, Message *message, Error *error);
+Status suspension_announce(RankRun *self, Error *error);
+Status suspension_answer(RankRun *self, Message *message, Error *error);
 
 // resuming.c
 
 // Gives a follower's run a ResumeHook if the leader's has one.
-Status resuming_share(DistributedRun *self, Error *error);
-Status resuming_answer_loop(DistributedRun *self, Message *message, Error *error);
+Status resuming_share(RankRun *self, Error *error);
+Status resuming_answer_loop(RankRun *self, Message *message, Error *error);

@@ -13,4 +13,4 @@
 #include "exec/target.h"
 
 // For execution_open_in. NULL if the leader has all the devices that the reservation uses.
-Distribution *distributed_new(Arena *arena, const Target *target, const Reservation *reservation);
+RankHook *rank_run_new(Arena *arena, const Target *target, const Reservation *reservation);

@@ -1,4 +1,4 @@
-#include "exec/ranks/distributed_run.h"
+#include "exec/ranks/rank_run_state.h"
 
 #include "exec/action_graph.h"
 #include "exec/execution.h"
@@ -13,7 +13,7 @@ enum { NO_RANK = -1 };
 
 // What is spilled stays with the rank that first spills it. The leader has the checkpoint, and so
 // restores all that a resumed run skips.
-static void find_owners(DistributedRun *self, const Plan *plan) {
+static void find_owners(RankRun *self, const Plan *plan) {
     const int *rank_of = self->target->rank_of;
     int *owner = self->base.buffer_owner;
     for (int buffer = 0; buffer < plan->buffers.count; buffer++) {
@@ -51,7 +51,7 @@ static const int *first_tasks(const RunState *run) {
 }
 
 // All members wait for every boundary on the host, so that their schedules repeat and skip alike.
-static void find_waiters(DistributedRun *self, const Plan *plan) {
+static void find_waiters(RankRun *self, const Plan *plan) {
     const int *first = first_tasks(self->run);
     for (int id = 0; id < plan->tasks.count; id++) {
         const Task *task = &plan->tasks.items[id];
@@ -66,22 +66,22 @@ static void find_waiters(DistributedRun *self, const Plan *plan) {
         self->waiters[id] &= ~rank_bit(self->base.task_owner[id]);
 }
 
-static Status assign(Distribution *distribution, Compute *compute, Error *error) {
-    DistributedRun *self = (DistributedRun *)distribution;
+static Status assign(RankHook *rank_hook, Compute *compute, Error *error) {
+    RankRun *self = (RankRun *)rank_hook;
     RunState *run = self->run = compute->run;
     size_t tasks = (size_t)run->plan->tasks.count;
     self->compute = compute;
     if (run->plan->is_checkpointed)
         TRY(resuming_share(self, error));
-    distribution->buffer_owner = ARENA_NEW(run->arena, int, run->plan->buffers.count);
-    distribution->task_owner = ARENA_NEW(run->arena, int, tasks);
+    rank_hook->buffer_owner = ARENA_NEW(run->arena, int, run->plan->buffers.count);
+    rank_hook->task_owner = ARENA_NEW(run->arena, int, tasks);
     self->waiters = ARENA_NEW(run->arena, uint64_t, tasks);
     self->server.notices = ARENA_NEW(run->arena, MessageQueue, tasks + RANKS_MAX);
     self->server.action_of = ARENA_NEW(run->arena, int, tasks + RANKS_MAX);
     find_owners(self, run->plan);
     find_waiters(self, run->plan);
     exchanges_find(self);
-    if (!distributed_leads(self)) {
+    if (!rank_run_leads(self)) {
         self->sink = writes_sink(self);
         run->sink = &self->sink;
     }
@@ -89,12 +89,12 @@ static Status assign(Distribution *distribution, Compute *compute, Error *error)
 }
 
 static bool has_notice(void *context, int slot) {
-    return server_has_notice(&((DistributedRun *)context)->server, slot);
+    return server_has_notice(&((RankRun *)context)->server, slot);
 }
 
 static Status take_notice(void *context, const ActionPiece *piece, Error *error) {
     (void)error;
-    DistributedRun *self = context;
+    RankRun *self = context;
     Message *message = server_take_notice(&self->server, piece->subject);
     const ServerRequest *notice = request_of(message);
     failures_note_level(&self->compute->failures, notice->failed_level);
@@ -106,25 +106,25 @@ static Status take_notice(void *context, const ActionPiece *piece, Error *error)
 }
 
 // Where nothing on this rank follows it directly, a proxy only passes the order on.
-static Action proxy(DistributedRun *self, int task) {
+static Action proxy(RankRun *self, int task) {
     if (self->waiters[task] & rank_bit(self->base.rank))
         return (Action){QUEUE_PROXY, task, 1, take_notice, .context = self, .is_due = has_notice};
     return (Action){QUEUE_PROXY, task, 1};
 }
 
-static Action action_for(Distribution *distribution, int task, Action local) {
-    DistributedRun *self = (DistributedRun *)distribution;
+static Action action_for(RankHook *rank_hook, int task, Action local) {
+    RankRun *self = (RankRun *)rank_hook;
     if (!run_owns_task(self->run, task))
         return proxy(self, task);
     if (self->exchanges.of_task[task] != NO_EXCHANGE)
         return exchanges_action(self, self->exchanges.of_task[task], local);
-    if (self->run->plan->tasks.items[task].kind == TASK_WRITE && !distributed_leads(self))
+    if (self->run->plan->tasks.items[task].kind == TASK_WRITE && !rank_run_leads(self))
         local.finish = writes_flush;
     return local;
 }
 
 static Status observe(void *context, int action, bool enters, Error *error) {
-    DistributedRun *self = context;
+    RankRun *self = context;
     int task = self->task_of[action];
     if (self->run->plan->is_checkpointed)
         TRY(suspension_observe(self, action, enters, error));
@@ -136,11 +136,11 @@ static Status observe(void *context, int action, bool enters, Error *error) {
                        error);
 }
 
-static void index_actions(DistributedRun *self, const ActionGraph *graph) {
+static void index_actions(RankRun *self, const ActionGraph *graph) {
     Server *server = &self->server;
     int tasks = self->run->plan->tasks.count;
     // The leader's run ends only when it has the others' outcomes.
-    RANKS_EACH(rank, distributed_leads(self) ? distributed_followers(self) : 0)
+    RANKS_EACH(rank, rank_run_leads(self) ? rank_run_followers(self) : 0)
         server->action_of[tasks + rank] =
             schedule_add(self->schedule, (Action){QUEUE_PROXY, tasks + rank, 1, .context = self,
                                                   .is_due = has_notice});
@@ -160,9 +160,8 @@ static void index_actions(DistributedRun *self, const ActionGraph *graph) {
 }
 
 // The other ranks count on this one's threads, so without them only MPI can end the job.
-static void begin_run(Distribution *distribution, const ActionGraph *graph,
-                      const CheckpointHook *hook) {
-    DistributedRun *self = (DistributedRun *)distribution;
+static void begin_run(RankHook *rank_hook, const ActionGraph *graph, const CheckpointHook *hook) {
+    RankRun *self = (RankRun *)rank_hook;
     self->schedule = graph->schedule;
     index_actions(self, graph);
     if (self->run->plan->is_checkpointed)
@@ -175,7 +174,7 @@ static void begin_run(Distribution *distribution, const ActionGraph *graph,
 }
 
 // The schedule's own error says only that it was stopped, if the cause lay outside it.
-static Status explain(DistributedRun *self, Status status, Error *error) {
+static Status explain(RankRun *self, Status status, Error *error) {
     RunFailure cause = server_failure(&self->server);
     if (cause.status == STATUS_OK)
         return status;
@@ -188,31 +187,31 @@ static Status explain(DistributedRun *self, Status status, Error *error) {
 }
 
 // No member may go on before the others have read all that they want of its memory.
-static Status conclude(DistributedRun *self, Error *error) {
+static Status conclude(RankRun *self, Error *error) {
     const RunState *run = self->run;
-    RANKS_EACH(rank, distributed_followers(self))
+    RANKS_EACH(rank, rank_run_followers(self))
         self->reports[rank] =
             outcome_merge(self, self->server.notices[run->plan->tasks.count + rank].first);
     failures_conclude(&self->compute->failures);
-    return ranks_send_to_each(self->ranks, distributed_followers(self),
-                              distributed_envelope(self, TAG_NEXT_RUN), &run->outcome->failed_level,
+    return ranks_send_to_each(self->ranks, rank_run_followers(self),
+                              rank_run_envelope(self, TAG_NEXT_RUN), &run->outcome->failed_level,
                               sizeof(int), error);
 }
 
 // After a failure the followers are stopped at once: a round that has begun must end, and an
 // endless loop on its GPU could keep it waiting.
-static Status end_as_leader(DistributedRun *self, Status status, Error *error) {
+static Status end_as_leader(RankRun *self, Status status, Error *error) {
     suspension_stop(self);
     status = explain(self, status, error);
     status = status == STATUS_OK ? conclude(self, error) : status;
     RunFailure stop = {
         {REQUEST_FAILED}, STATUS_MACHINE, NO_CHECK, .error = {"the run was stopped"}};
-    RANKS_EACH(rank, status == STATUS_OK ? 0 : distributed_followers(self))
+    RANKS_EACH(rank, status == STATUS_OK ? 0 : rank_run_followers(self))
         ranks_send_or_abort(self->ranks, rank, self->server.envelope, &stop, sizeof stop);
     return status;
 }
 
-static Status report_to_leader(const DistributedRun *self, Status status, Error *error) {
+static Status report_to_leader(const RankRun *self, Status status, Error *error) {
     if (status == STATUS_OK)
         return outcome_send(self, error);
     const Outcome *outcome = self->run->outcome;
@@ -225,10 +224,10 @@ static Status report_to_leader(const DistributedRun *self, Status status, Error 
 
 // The leader decides whether a failure ends the job at once, since another partition of a sweep may
 // yet fail at an earlier point. So a follower that has failed returns only when the leader ends it.
-static Status end_as_follower(DistributedRun *self, Status status, Error *error) {
+static Status end_as_follower(RankRun *self, Status status, Error *error) {
     status = report_to_leader(self, status, error);
     if (status == STATUS_OK)
-        status = ranks_receive_into(self->ranks, distributed_envelope(self, TAG_NEXT_RUN),
+        status = ranks_receive_into(self->ranks, rank_run_envelope(self, TAG_NEXT_RUN),
                                     &self->run->outcome->failed_level, sizeof(int), error);
     // The thread of the rounds ends only with the leader's run, so that must know by now.
     if (status != STATUS_OK)
@@ -236,41 +235,41 @@ static Status end_as_follower(DistributedRun *self, Status status, Error *error)
     return status;
 }
 
-static Status end_run(Distribution *distribution, Status status, Error *error) {
-    DistributedRun *self = (DistributedRun *)distribution;
+static Status end_run(RankHook *rank_hook, Status status, Error *error) {
+    RankRun *self = (RankRun *)rank_hook;
     if (status == STATUS_OK)
         exchanges_add_times(self);
-    status = distributed_leads(self) ? end_as_leader(self, status, error)
-                                     : end_as_follower(self, status, error);
+    status = rank_run_leads(self) ? end_as_leader(self, status, error)
+                                  : end_as_follower(self, status, error);
     server_stop(self);
     rounds_stop(self);
     self->server.envelope.serial++;
     return status;
 }
 
-static void join_reports(const Distribution *distribution, SessionReport *total) {
+static void join_reports(const RankHook *rank_hook, SessionReport *total) {
     for (int rank = 0; rank < RANKS_MAX; rank++)
-        execution_join_reports(total, &((const DistributedRun *)distribution)->reports[rank]);
+        execution_join_reports(total, &((const RankRun *)rank_hook)->reports[rank]);
 }
 
-Distribution *distributed_new(Arena *arena, const Target *target, const Reservation *reservation) {
+RankHook *rank_run_new(Arena *arena, const Target *target, const Reservation *reservation) {
     uint64_t members = rank_bit(RANK_LEADER);
     for (int device = 0; target->ranks && device < reservation->device_count; device++)
         members |= reservation->is_used[device] ? rank_bit(target->rank_of[device]) : 0;
     if (members == rank_bit(RANK_LEADER))
         return NULL;
-    Distribution hooks = {*reservation,
-                          target->ranks->own,
-                          .assign = assign,
-                          .action_for = action_for,
-                          .connection = exchanges_connection,
-                          .begin_run = begin_run,
-                          .read = remote_read,
-                          .write = remote_write,
-                          .end_run = end_run,
-                          .join_reports = join_reports};
-    DistributedRun *self =
-        ARENA_MAKE(arena, DistributedRun, hooks, target, reservation, target->ranks, members,
+    RankHook hooks = {*reservation,
+                      target->ranks->own,
+                      .assign = assign,
+                      .action_for = action_for,
+                      .connection = exchanges_connection,
+                      .begin_run = begin_run,
+                      .read = remote_read,
+                      .write = remote_write,
+                      .end_run = end_run,
+                      .join_reports = join_reports};
+    RankRun *self =
+        ARENA_MAKE(arena, RankRun, hooks, target, reservation, target->ranks, members,
                    .server = {{TAG_REQUEST, target->channel}, .lock = PTHREAD_MUTEX_INITIALIZER});
     for (int device = 0; device < reservation->device_count; device++)
         self->base.local.is_used[device] &= target->rank_of[device] == self->base.rank;
