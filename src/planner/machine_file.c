@@ -195,20 +195,34 @@ static void read_section(Schema *schema, const char *section, const YamlNode *no
     schema_check_keys(schema, node, keys, what);
 }
 
-Machine machine_file_parse(Diagnostics *diagnostics) {
-    Schema schema = {.diagnostics = diagnostics, .arena = diagnostics->arena};
-    Machine machine = machine_of_h100s(1);
-    const YamlNode *root = yaml_tree_parse(diagnostics);
-    if (!schema_expect(&schema, root, YAML_MAPPING, "a machine"))
-        return machine;
-    schema_check_keys(&schema, root, sections, "the machine");
+static void read_machine(Schema *schema, const YamlNode *root, Machine *machine) {
+    *machine = machine_of_h100s(1);
+    if (!schema_expect(schema, root, YAML_MAPPING, "a machine"))
+        return;
+    schema_check_keys(schema, root, sections, "the machine");
     for (const char *const *section = sections; *section; section++)
-        read_section(&schema, *section, yaml_find(root, *section), &machine);
-    if (machine.multiprocessors > 0 && machine.shared_bytes < LEAST_SHARED_BYTES)
-        diagnostics_error(diagnostics, yaml_find(yaml_find(root, "devices"), "shared_memory")->span,
-                          "a GPU has at least %s of shared memory",
-                          bytes_text(LEAST_SHARED_BYTES).chars);
-    return machine;
+        read_section(schema, *section, yaml_find(root, *section), machine);
+    if (machine->multiprocessors > 0 && machine->shared_bytes < LEAST_SHARED_BYTES)
+        diagnostics_error(
+            schema->diagnostics, yaml_find(yaml_find(root, "devices"), "shared_memory")->span,
+            "a GPU has at least %s of shared memory", bytes_text(LEAST_SHARED_BYTES).chars);
+}
+
+void machine_file_parse(Diagnostics *diagnostics, Machine *machine) {
+    Schema schema = {.diagnostics = diagnostics, .arena = diagnostics->arena};
+    read_machine(&schema, yaml_tree_parse(diagnostics), machine);
+}
+
+void machine_file_take_rates(Diagnostics *diagnostics, Machine *machine) {
+    Schema schema = {.diagnostics = diagnostics, .arena = diagnostics->arena};
+    const YamlNode *root = yaml_tree_parse(diagnostics);
+    read_machine(&schema, root, &(Machine){0});
+    if (diagnostics_error_count(diagnostics) > 0)
+        return;
+    for (const MachineKey *entry = machine_keys; entry->key; entry++)
+        if (entry->quantity != QUANTITY_BYTES)
+            read_amount(&schema, entry, yaml_find(yaml_find(root, entry->section), entry->key),
+                        machine);
 }
 
 Label machine_take_measured(Machine *machine, const Machine *measured) {

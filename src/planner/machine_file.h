@@ -11,7 +11,10 @@ extern const char *const machine_names[];
 bool machine_find(const char *name, Machine *machine);
 
 // Reads the diagnostics' source. The machine is of use only if they then hold no error.
-Machine machine_file_parse(Diagnostics *diagnostics);
+void machine_file_parse(Diagnostics *diagnostics, Machine *machine);
+
+// The same, but takes only the rates and times that the file gives, and leaves the rest as it is.
+void machine_file_take_rates(Diagnostics *diagnostics, Machine *machine);
 
 // Takes over the rates and times of `measured` that are above 0, and lists their keys.
 Label machine_take_measured(Machine *machine, const Machine *measured);

@@ -331,3 +331,16 @@ def test_the_text_of_a_long_plan_is_short_and_keeps_the_costliest_step(lapipe):
     assert text.splitlines()[-1].startswith("predicted time")
     counts = re.findall(r"^ +(\d+) ", text.split("\n\n")[1], re.MULTILINE)
     assert f"\n{sum(map(int, counts))} tasks in" in text
+
+
+def test_measured_rates_replace_only_those_that_their_file_gives(lapipe):
+    def plan(rates, status=0):
+        env = {"LAPIPE_RATES": str(lapipe.job(rates, "rates.yaml"))}
+        options = ("--backend", "cpu", "--format", "json")
+        return lapipe("plan", lapipe.job(SMALL), *options, env=env, status=status)
+
+    own = json.loads(plan("devices: {start_first: 1 s}").stdout)
+    slow = json.loads(plan("devices: {start_first: 3 s, count: 8, memory: 1 KiB}").stdout)
+    assert slow.pop("predicted_seconds") == pytest.approx(own.pop("predicted_seconds") + 2)
+    assert slow == own and own["machine"].startswith("CPU")
+    assert "rates.yaml:1:15" in plan("files: {read: fast}", status=1).stderr

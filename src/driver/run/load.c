@@ -5,9 +5,11 @@
 #include "driver/sweep/plan_set.h"
 #include "exec/ranks/binding.h"
 #include "io/input/changes.h"
+#include "planner/algorithms/distributed.h"
 #include "planner/machine_file.h"
 
 #include <errno.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 static void check_output(LoadedJob *loaded, const DriverOptions *options) {
@@ -98,27 +100,47 @@ static Status report(const Events *events, Diagnostics *diagnostics, Error *erro
     return STATUS_OK;
 }
 
-static Status read_machine_file(Arena *arena, const DriverOptions *options, Machine *machine,
-                                Error *error) {
-    const char *path = options->machine;
-    if (access(path, F_OK) != 0 && errno == ENOENT)
-        return error_set(error, STATUS_USAGE, "--machine: '%s' is neither a file nor one of %s",
-                         path, words_text(machine_names).chars);
+// `origin` is the option or the variable that names the file.
+static Status read_machine_file(Arena *arena, const Events *events, const char *origin,
+                                const char *path, void (*parse)(Diagnostics *, Machine *),
+                                Machine *machine, Error *error) {
     Source source;
     Diagnostics diagnostics = {.arena = arena, .source = &source};
     if (source_read(arena, path, &source, error) != STATUS_OK) {
-        error_add_context(error, "--machine %s", path);
+        error_add_context(error, "%s %s", origin, path);
         return STATUS_INVALID;
     }
-    *machine = machine_file_parse(&diagnostics);
-    return report(&options->events, &diagnostics, error);
+    parse(&diagnostics, machine);
+    return report(events, &diagnostics, error);
 }
 
 Status load_machine(Arena *arena, const DriverOptions *options, Target *target, Error *error) {
+    const char *name = options->machine;
     Machine described;
-    if (!machine_find(options->machine, &described))
-        TRY(read_machine_file(arena, options, &described, error));
+    if (!machine_find(name, &described)) {
+        if (access(name, F_OK) != 0 && errno == ENOENT)
+            return error_set(error, STATUS_USAGE, "--machine: '%s' is neither a file nor one of %s",
+                             name, words_text(machine_names).chars);
+        TRY(read_machine_file(arena, &options->events, "--machine", name, machine_file_parse,
+                              &described, error));
+    }
     return target_from_description(&options->target, &described, target, error);
+}
+
+static Status choose_target(Arena *arena, const DriverOptions *options,
+                            const SweepAnalysis *analysis, Target *target, Error *error) {
+    const TargetRequest *request = &options->target;
+    if (request->ranks) {
+        bool may_factor =
+            analysis->variants.count > 1 || distributed_may_apply(analysis->first_graph);
+        TRY(binding_choose_target(request, may_factor, target, error));
+    } else {
+        TRY(target_choose(request, target, error));
+    }
+    const char *rates = getenv("LAPIPE_RATES");
+    return rates && *rates ? read_machine_file(arena, &options->events, "LAPIPE_RATES", rates,
+                                               machine_file_take_rates, &target->machine, error)
+                           : STATUS_OK;
 }
 
 Status load_and_plan(Arena *arena, const char *path, const DriverOptions *options, LoadedJob **made,
@@ -131,9 +153,8 @@ Status load_and_plan(Arena *arena, const char *path, const DriverOptions *option
     if (options->is_run)
         TRY(changes_begin(arena, loaded->analysis->files.needed, error));
     TRY(mpi_require_same_job(arena, options, loaded, error));
-    TRY(options->machine        ? load_machine(arena, options, target, error)
-        : options->target.ranks ? binding_choose_target(&options->target, target, error)
-                                : target_choose(&options->target, target, error));
+    TRY(options->machine ? load_machine(arena, options, target, error)
+                         : choose_target(arena, options, loaded->analysis, target, error));
     if (target->fell_back_to_cpu)
         events_message(&options->events, MESSAGE_NOTE,
                        "this machine shows no GPU, so the CPU backend is used");

@@ -185,7 +185,8 @@ static Status load_distributed(const Target *target, Error *error) {
     return target->backend->load_distributed(error);
 }
 
-static Status choose_distributed(const TargetRequest *request, Target *target, Error *error) {
+static Status choose_distributed(const TargetRequest *request, bool may_factor, Target *target,
+                                 Error *error) {
     static const char *const words[] = {[DISTRIBUTED_NEVER] = "never",
                                         [DISTRIBUTED_IF_BETTER] = "auto",
                                         [DISTRIBUTED_ALWAYS] = "always",
@@ -195,6 +196,8 @@ static Status choose_distributed(const TargetRequest *request, Target *target, E
     if (own < 0)
         return error_set(error, STATUS_USAGE, "LAPIPE_DISTRIBUTED must be one of %s, not '%s'",
                          words_text(words).chars, word);
+    if (own == DISTRIBUTED_IF_BETTER && !may_factor)
+        own = DISTRIBUTED_NEVER;
     if (own != DISTRIBUTED_NEVER && load_distributed(target, error) != STATUS_OK) {
         if (own == DISTRIBUTED_ALWAYS) {
             error_add_context(error, "LAPIPE_DISTRIBUTED=always");
@@ -236,7 +239,8 @@ static Status unite(const RankMachine *machines, Ranks *ranks, Target *target, E
     return STATUS_OK;
 }
 
-Status binding_choose_target(const TargetRequest *request, Target *target, Error *error) {
+Status binding_choose_target(const TargetRequest *request, bool may_factor, Target *target,
+                             Error *error) {
     Neighbours neighbours;
     TRY(target_select_devices(request, target, error));
     TRY(share_devices(request->ranks, target, &neighbours, error));
@@ -246,5 +250,5 @@ Status binding_choose_target(const TargetRequest *request, Target *target, Error
     TRY(ranks_gather(request->ranks, &own, sizeof own, machines, error));
     TRY(unite(machines, request->ranks, target, error));
     choose_transport(machines, request, target);
-    return choose_distributed(request, target, error);
+    return choose_distributed(request, may_factor, target, error);
 }

@@ -11,4 +11,6 @@ Status binding_share_cores(Ranks *ranks, Error *error);
 
 // As target_choose, for the machine of all the request's ranks. Ranks that have chosen the very
 // same devices each keep a part of them, and one at least.
-Status binding_choose_target(const TargetRequest *request, Target *target, Error *error);
+// The library for distributed calls is loaded only if the job `may_factor` a matrix.
+Status binding_choose_target(const TargetRequest *request, bool may_factor, Target *target,
+                             Error *error);

@@ -42,6 +42,18 @@ static bool lay_out(const Shape *shape, int ranks, bool on_gpus, BlockCyclic *la
     return (on_gpus ? 2 : 1) * block <= most;
 }
 
+bool distributed_may_apply(const Graph *graph) {
+    LIST_EACH(node, graph->nodes) {
+        Primitive primitive = (*node)->primitive;
+        if ((*node)->kind == NODE_PRIMITIVE &&
+            (primitives[primitive].is_whole
+                 ? primitive != PRIMITIVE_VARIANCE
+                 : algorithm_of_leaf(primitive, LEAF_DISTRIBUTED) != NULL))
+            return true;
+    }
+    return false;
+}
+
 bool distributed_applies(const Operation *call, const Machine *machine, BlockCyclic *layout) {
     return machine->distributed != DISTRIBUTED_NEVER && machine->device_count > 1 &&
            algorithm_of_leaf(call->primitive, LEAF_DISTRIBUTED) && call->operands[0]->rank == 2 &&

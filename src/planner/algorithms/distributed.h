@@ -2,7 +2,11 @@
 #pragma once
 
 #include "ir/block_cyclic.h"
+#include "ir/graph/graph.h"
 #include "planner/algorithms/algorithm.h"
+
+// Whether the front end's graph has a factorisation, or an operation that may expand to one.
+bool distributed_may_apply(const Graph *graph);
 
 // Whether the machine's ranks can make that call of a whole matrix together, and in which layout.
 bool distributed_applies(const Operation *call, const Machine *machine, BlockCyclic *layout);
