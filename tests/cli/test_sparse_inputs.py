@@ -75,11 +75,12 @@ def test_matrix_market(device):
         path = device.folder / f"{name}.mtx"
         scipy.io.mmwrite(path, scipy.sparse.coo_matrix(matrix), **options)
         cases[f"m_{name}"] = (path.name, scipy.io.mmread(path).toarray())
-    text = (device.folder / "symmetric.mtx").read_bytes()
+    text = (device.folder / "symmetric.mtx").read_bytes().rstrip()
     (device.folder / "a.mtx.gz").write_bytes(gzip.compress(text[:99]) + gzip.compress(text[99:]))
     cases["zipped"] = ("a.mtx.gz", cases["m_symmetric"][1])
     (device.folder / "typed.mtx").write_bytes(
-        b"\xef\xbb\xbf%%matrixmarket MATRIX Coordinate Real General\r\n% a note\r\n\r\n 2 100000 4\r\n"
+        b"\xef\xbb\xbf%%matrixmarket MATRIX Coordinate Real General\r\n% a note\r\n\r\n"
+        b" 2 100000 4\r\n"
         b"  1\t1e+05  +.5D1 \r\n\r\n% another\r\n2 1 -2. % why\r\n2 02 1e0\r\n1.0 3 7\r\n\r\n "
     )
     typed = np.zeros((2, 100000))

@@ -134,8 +134,8 @@ static void parse_block(const EntryReader *reader, MarketBlock *block) {
         block->where = at;
         if (*at != '\n' && *at != '%' && (block->fault = take_entry(reader, block, &at)))
             return;
-        if (at == end && !market_is_blank(at[-1]))
-            block->status = format_damaged(&block->error, MARKET_CUT_SIGN);
+        if (at == end && !market_is_blank(at[-1]) && !reader->file->is_zipped)
+            block->status = market_refuse_cut(&block->error);
         at = *at == '\n' ? at : memchr(at, '\n', (size_t)(end - at));
         at = at ? at + 1 : NULL;
     }

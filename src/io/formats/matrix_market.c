@@ -66,6 +66,12 @@ Status market_explain(const MarketFile *file, const char *sign, Error *error) {
     return format_damaged(error, code == Z_OK ? sign : "its gzip stream is cut or wrong");
 }
 
+Status market_refuse_cut(Error *error) {
+    return error_set(error, STATUS_INVALID,
+                     "it does not end with a newline, so its last number may be cut; if it is "
+                     "not truncated, add one with 'echo >> FILE'");
+}
+
 bool market_has_banner(const char *start) {
     static const char mark[] = "\xef\xbb\xbf";
     static const char word[] = "%MatrixMarket";
@@ -95,7 +101,7 @@ static Status read_banner(MarketFile *file, Error *error) {
     file->symmetry = (MarketSymmetry)symmetry;
     file->array =
         (StoredArray){"/", .type = {kinds[field], kinds[field] == STORED_COMPLEX ? 16 : 8},
-                      .storage = gzdirect(file->stream) ? "text" : "text, gzip",
+                      .storage = file->is_zipped ? "text, gzip" : "text",
                       .layout = form == 0 ? LAYOUT_DENSE : LAYOUT_COO};
     return STATUS_OK;
 }
@@ -110,6 +116,7 @@ static Status read_header(MarketFile *file, const char *path, Error *error) {
     }
     if (!file->stream || gzbuffer(file->stream, STREAM_BUFFER_BYTES) != 0)
         return error_out_of_memory(error);
+    file->is_zipped = !gzdirect(file->stream);
     TRY(read_banner(file, error));
     StoredArray *array = &file->array;
     int64_t rows = 0;
@@ -137,7 +144,7 @@ static Status describe(const StoredFile *stored, StoredArray *array, Error *erro
                     : file.symmetry == MARKET_GENERAL ? count
                                                       : (count - array->shape.sizes[0]) / 2;
     // A digit and a space for each.
-    return 2 * words / (gzdirect(file.stream) ? 1 : DEFLATE_MAX_RATIO) <= stored->bytes
+    return 2 * words / (file.is_zipped ? DEFLATE_MAX_RATIO : 1) <= stored->bytes
                ? STATUS_OK
                : format_damaged(error, "it is too short for its shape");
 }
@@ -207,8 +214,8 @@ static Status read_matrix(const StoredRead *read, Error *error) {
                                           .chars,
                                       error);
     }
-    if (file.is_cut)
-        return market_explain(&file, MARKET_CUT_SIGN, error);
+    if (file.is_cut && !file.is_zipped)
+        return market_refuse_cut(error);
     if (read_word(&file, true)[0] || has_failed(&file))
         return market_explain(&file, "it has more numbers than its shape", error);
     return STATUS_OK;

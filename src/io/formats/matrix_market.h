@@ -14,6 +14,7 @@ typedef enum MarketSymmetry {
 
 typedef struct MarketFile {
     gzFile stream;     // which reads plain text too
+    bool is_zipped;    // so its checksum shows whether it is complete
     Label word;        // the latest, in lower case; empty at the end of the file
     bool is_cut;       // the file ends within that word
     int64_t line;      // of the next character, from 1
@@ -23,7 +24,6 @@ typedef struct MarketFile {
 } MarketFile;
 
 #define MARKET_MAGIC "%%MatrixMarket"
-#define MARKET_CUT_SIGN "it does not end with a newline, so its last number may be cut"
 
 // matrix_market.c
 
@@ -33,6 +33,9 @@ bool market_has_banner(const char *start);
 
 // The failure of the stream if there has been one, or else that sign of damage.
 Status market_explain(const MarketFile *file, const char *sign, Error *error);
+
+// For a file that ends within a number.
+Status market_refuse_cut(Error *error);
 
 // market_numbers.c: each reads the number that starts at `*at`, and moves past it. It must end at
 // white space or a NUL.
