@@ -145,12 +145,13 @@ if(LAPIPE_HAS_CUDA)
   # For huge_statics.c.
   target_link_options(lapipe-cublas PRIVATE LINKER:-z,initfirst)
   lapipe_module(cufft FILES src/exec/cuda/cufft/*.c USES CUDA::cudart CUDA::cufft)
+  lapipe_module(cusparse FILES src/exec/cuda/cusparse/*.c USES CUDA::cudart CUDA::cusparse)
   # The toolkit is often where the loader does not look. CMake leaves out the folders that nvcc
   # knows, and NVRTC opens a library of its own, for which RPATH counts and RUNPATH does not.
   set(folders $<TARGET_FILE_DIR:CUDA::cudart> $<TARGET_FILE_DIR:CUDA::nvrtc>
     $<TARGET_FILE_DIR:CUDA::cublas> $<TARGET_FILE_DIR:CUDA::cusolver>
-    $<TARGET_FILE_DIR:CUDA::cufft>)
-  foreach(module lapipe-cuda lapipe-nvrtc lapipe-cublas lapipe-cufft)
+    $<TARGET_FILE_DIR:CUDA::cufft> $<TARGET_FILE_DIR:CUDA::cusparse>)
+  foreach(module lapipe-cuda lapipe-nvrtc lapipe-cublas lapipe-cufft lapipe-cusparse)
     set_target_properties(${module} PROPERTIES INSTALL_RPATH "${folders}")
     target_link_options(${module} PRIVATE LINKER:--disable-new-dtags)
   endforeach()

@@ -80,11 +80,11 @@ if(LAPIPE_CUDA)
   # 12.8 is the first whose runtime loads kernels that belong to no one context.
   find_package(CUDAToolkit 12.8 QUIET)
   if(CUDAToolkit_FOUND AND TARGET CUDA::cublas AND TARGET CUDA::cusolver AND TARGET CUDA::cufft
-      AND TARGET CUDA::nvrtc)
+      AND TARGET CUDA::cusparse AND TARGET CUDA::nvrtc)
     set(LAPIPE_HAS_CUDA ON)
   elseif(NOT LAPIPE_CUDA STREQUAL "AUTO")
     message(FATAL_ERROR
-      "No CUDA Toolkit from 12.8 on, with cuBLAS, cuSOLVER, cuFFT and NVRTC, was found")
+      "No CUDA Toolkit from 12.8 on, with cuBLAS, cuSOLVER, cuFFT, cuSPARSE and NVRTC, was found")
   endif()
 endif()
 

@@ -7,6 +7,7 @@ enum {
     PROGRAM_MAX_AXES = 11,
     BUNDLE_MAX_WORDS = 500,
     SMALL_THREADS = 64,
+    CSR_WARPS = 8, // in a block
 };
 
 // Divides a number under 2**31 by a multiplication, as in Granlund and Montgomery, "Division by
@@ -48,3 +49,13 @@ typedef struct SmallLaunch {
     double constants[2][2];
     long long members;
 } SmallLaunch;
+
+// The one argument of the kernels of csr.cuh.
+typedef struct CsrLaunch {
+    void *result;
+    const void *values, *starts, *x;
+    const int *indices;
+    long long rows, pieces, piece_length;
+    unsigned *open_rows; // of each balanced piece, the row that it leaves unfinished
+    void *open_sums;     // and its sums for that row
+} CsrLaunch;

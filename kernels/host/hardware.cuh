@@ -62,6 +62,9 @@ R rsqrt(R value) {
     return 1 / sqrt(value);
 }
 
+inline int __popc(unsigned bits) {
+    return __builtin_popcount(bits);
+}
 inline int __ffs(unsigned bits) {
     return __builtin_ffs(int(bits));
 }

@@ -32,7 +32,8 @@ static bool is_observed(void) {
 
 // The CUDA libraries' exit handlers take as long as a small job, and only free memory.
 int process_end(Status status) {
-    bool has_libraries = module_is_loaded("cublas") || module_is_loaded("cufft");
+    bool has_libraries =
+        module_is_loaded("cublas") || module_is_loaded("cufft") || module_is_loaded("cusparse");
     if (has_libraries && !is_observed() && fflush(NULL) == 0)
         _exit((int)status);
     return (int)status;

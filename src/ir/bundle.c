@@ -37,10 +37,12 @@ bool resident_view(const Resident *resident, const View *given, View *padded) {
 bool resident_suits_views(const Plan *plan, const Bundle *bundle, const Resident *resident) {
     for (int id = bundle->first; id < bundle->first + bundle->count; id++) {
         const Task *task = &plan->tasks.items[id];
+        bool needs_dense =
+            task->primitive == PRIMITIVE_SCATTER || primitive_is_sparse(task->primitive);
         for (int n = 0; n < bundle_view_count(task); n++) {
             const View *view = &task_use(task, n)->view;
-            if (view->buffer == resident->buffer && (task->primitive == PRIMITIVE_SCATTER ||
-                                                     !resident_view(resident, view, &(View){0})))
+            if (view->buffer == resident->buffer &&
+                (needs_dense || !resident_view(resident, view, &(View){0})))
                 return false;
         }
     }

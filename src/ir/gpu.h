@@ -13,3 +13,11 @@ enum {
 static inline bool scalar_op_is_function(ScalarOp op) {
     return (op >= SCALAR_EXP && op <= SCALAR_LGAMMA) || op == SCALAR_POWER || op >= SCALAR_UNIFORM;
 }
+
+// The least power of two that is not below `wanted`, or else `most`, which is one.
+static inline int power_of_two(int64_t wanted, int most) {
+    int power = 1;
+    while (power < wanted && power < most)
+        power *= 2;
+    return power;
+}

@@ -21,7 +21,7 @@ typedef enum __attribute__((packed)) Leaf {
     LEAF_PARTITIONED,  // the same for a part of the base, once the values are grouped by part
     LEAF_POLAR,        // a gesvd by cuSOLVER's polar decomposition
     LEAF_CONDENSED,    // a syevd or gesvd by kernels/condensed_form.cu
-    LEAF_CSR,          // generated kernels for a spmm
+    LEAF_CSR,          // kernels/csr.cuh, for a spmm or a spreduce
     LEAF_DISTRIBUTED,  // a rank's part in a call of ScaLAPACK or cuSOLVERMp; see block_cyclic.h
     LEAF_BUNDLED,      // a stage of the task's bundle
 } Leaf;

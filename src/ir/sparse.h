@@ -11,5 +11,30 @@
 // stored adds nothing, even where X is not finite.
 #pragma once
 
+#include "ir/operation.h"
+
 enum { SPMM_VALUES, SPMM_DENSE, SPMM_STARTS, SPMM_INDICES };
 enum { SPREDUCE_VALUES, SPREDUCE_STARTS };
+
+// How a GPU divides the work. It follows from the operation alone, and so do the bits of the sums.
+// A warp takes one panel of the result's columns, for one piece of the matrix.
+typedef struct CsrTiling {
+    int across, along; // the lanes that share a row: over the panel's columns, and over the entries
+    int unroll;        // the entries that a lane loads at once
+    int long_row;      // the whole warp takes a row with more entries; 0 if it never does
+    int64_t panels, pieces;
+    // The length of a piece counts rows, or if it is balanced rows and entries together. A second
+    // kernel then finishes the rows that are cut.
+    int64_t piece_length;
+    bool is_balanced;
+} CsrTiling;
+
+CsrTiling csr_tiling(const Operation *operation);
+
+// In bytes. Each balanced piece has there the row that it leaves open, and after all those its
+// sums.
+int64_t csr_workspace(const Operation *operation);
+
+static inline int64_t csr_open_sums_offset(const CsrTiling *tiling) {
+    return round_up(tiling->pieces * (int64_t)sizeof(uint32_t), PRIMITIVE_ALIGNMENT);
+}

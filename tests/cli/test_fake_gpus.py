@@ -30,8 +30,9 @@ HARMLESS = r"""
     | cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags
     | cudaOccupancyMaxPotentialClusterSize | cudaStreamIsCapturing
     | __cuda(Push|Pop)CallConfiguration | __cuda(Register|Unregister)\w+
-    | (cublas|cusolver|cufft)GetProperty | cublasGetStatusString | cusolverGetVersion
+    | (cublas|cusolver|cufft|cusparse)GetProperty | cublasGetStatusString | cusolverGetVersion
     | cusolverDn(Create|Destroy)Params | cufftSetAutoAllocation
+    | cusparse(GetErrorString|DestroySpMat|DestroyDnVec|SpMV_bufferSize)
 """
 
 

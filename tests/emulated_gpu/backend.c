@@ -17,8 +17,8 @@ MODULE_EXPORT Backend lapipe_backend;
 
 Status run_or_emulate(const Bound *bound, Error *error) {
     static pthread_mutex_t one_at_a_time = PTHREAD_MUTEX_INITIALIZER;
-    bool is_rows =
-        bound->task->primitive == PRIMITIVE_ROWS && bound->plan->machine.multiprocessors > 0;
+    bool is_rows = (bound->task->primitive == PRIMITIVE_ROWS || bound->task->leaf == LEAF_CSR) &&
+                   bound->plan->machine.multiprocessors > 0;
     // Each takes a while to compile, so they are emulated only on request.
     bool is_program =
         bound->task->primitive == PRIMITIVE_PROGRAM && getenv("LAPIPE_EMULATE_PROGRAMS");

@@ -8,11 +8,11 @@ foreach(name fake-gpus mock-cuda mock-profiler mock-cray-mpich)
 endforeach()
 
 target_sources(fake-gpus PRIVATE layer.c devices.c memory.c streams.c launches.c libraries.c
-  cufft.c)
+  cufft.c cusparse.c)
 # It finds what it forwards to by name, so the linker sees no use of these.
 target_link_options(fake-gpus PRIVATE LINKER:--no-as-needed)
 target_link_libraries(fake-gpus PRIVATE CUDA::cudart CUDA::cublas CUDA::cusolver CUDA::cufft
-  ${CMAKE_DL_LIBS})
+  CUDA::cusparse ${CMAKE_DL_LIBS})
 
 target_sources(mock-cuda PRIVATE mock.c)
 target_compile_options(mock-cuda PRIVATE -Wno-unused-parameter)

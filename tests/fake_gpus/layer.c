@@ -102,7 +102,7 @@ static const char *const kind_names[KIND_COUNT] = {
     [KIND_STREAM] = "stream",      [KIND_EVENT] = "event",
     [KIND_GRAPH] = "graph",        [KIND_EXECUTABLE] = "executable graph",
     [KIND_BLAS] = "cuBLAS handle", [KIND_SOLVER] = "cuSOLVER handle",
-    [KIND_FFT] = "cuFFT plan"};
+    [KIND_FFT] = "cuFFT plan",     [KIND_SPARSE] = "cuSPARSE handle"};
 
 // Under the lock.
 static Object *find(Kind kind, const void *address) {

@@ -49,6 +49,7 @@ typedef enum Kind {
     KIND_BLAS,
     KIND_SOLVER,
     KIND_FFT,
+    KIND_SPARSE,
     KIND_COUNT
 } Kind;
 

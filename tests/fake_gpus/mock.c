@@ -50,6 +50,7 @@ MAKES(cudaStreamCreateWithFlags) MAKES(cudaEventCreate) MAKES(cudaEventCreateWit
 MAKES(cudaGraphInstantiate) MAKES(cudaGraphConditionalHandleCreate)
 MAKES(cudaLibraryLoadData) MAKES(cudaLibraryGetKernel) MAKES(cudaGetKernel) MAKES(__cudaGetKernel)
 MAKES(cublasCreate_v2) MAKES(cusolverDnCreate) MAKES(cusolverDnCreateParams)
+MAKES(cusparseCreate)
 
 SUCCEEDS(cudaSetDevice) SUCCEEDS(cudaGetLastError) SUCCEEDS(cudaPeekAtLastError)
 SUCCEEDS(cudaStreamDestroy) SUCCEEDS(cudaStreamSynchronize) SUCCEEDS(cudaStreamWaitEvent)
@@ -65,6 +66,8 @@ SUCCEEDS(cublasDestroy_v2) SUCCEEDS(cublasSetStream_v2)
 SUCCEEDS(cusolverDnDestroy) SUCCEEDS(cusolverDnDestroyParams) SUCCEEDS(cusolverDnSetStream)
 SUCCEEDS(cufftDestroy) SUCCEEDS(cufftSetAutoAllocation) SUCCEEDS(cufftXtMakePlanMany)
 SUCCEEDS(cufftSetStream) SUCCEEDS(cufftSetWorkArea) SUCCEEDS(cufftXtExec)
+SUCCEEDS(cusparseDestroy) SUCCEEDS(cusparseSetStream) SUCCEEDS(cusparseSpMV_bufferSize)
+SUCCEEDS(cusparseSpMV)
 // clang-format on
 
 #define ROUTINE(kind, name, ...) SUCCEEDS(name)

@@ -250,12 +250,12 @@ Status emulator_run_small(const Bound *bound, bool downwards, Error *error) {
 Status emulator_run_rows(const Bound *bound, bool downwards, Error *error) {
     Text source = {0};
     RowCall call;
-    codegen_rows(bound, &source, &call);
+    codegen_by_rows(bound->task)(bound, &source, &call);
     TRY(run_source(source, call.words, (Grid){(int)call.blocks, call.threads}, downwards, error));
     if (call.finishing_blocks == 0)
         return STATUS_OK;
     source = (Text){0};
-    codegen_rows(bound, &source, &call);
+    codegen_by_rows(bound->task)(bound, &source, &call);
     Grid grid = {(int)call.finishing_blocks, ROW_FINISHING_THREADS, .finishes = true};
     return run_source(source, call.words, grid, downwards, error);
 }

@@ -14,7 +14,7 @@ Status emulator_run(const Plan *plan, const Bundle *bundle, BundleLaunch launch,
 // The same for a task of LEAF_SMALL, whose memory is the host's.
 Status emulator_run_small(const Bound *bound, bool downwards, Error *error);
 
-// And for a row program.
+// And for a row program, or a task of LEAF_CSR.
 Status emulator_run_rows(const Bound *bound, bool downwards, Error *error);
 
 // And for a scalar program.

@@ -157,12 +157,12 @@ static Status start_device(Session *session, int index, Error *error) {
 
 static bool calls_library(const Task *task) {
     return task->kind == TASK_COMPUTE && !task->bundle && !primitive_is_scalar(task->primitive) &&
-           !task_is_boundary(task) && !leaf_is_generated(task->leaf) &&
+           !task_is_boundary(task) && !leaf_is_generated(task->leaf) && task->leaf != LEAF_CSR &&
            task->leaf != LEAF_DISTRIBUTED;
 }
 
 static Status load_libraries(Session *session, Error *error) {
-    static const char *const names[LIBRARY_COUNT] = {"cublas", "cufft"};
+    static const char *const names[LIBRARY_COUNT] = {"cublas", "cufft", "cusparse"};
     LIST_EACH(task, session->plan->tasks) {
         if (!calls_library(task) || !session->reservation->is_used[task->device])
             continue;

@@ -23,8 +23,8 @@ void programs_collect(Session *session) {
             codegen_boundary(source);
         else if (task->kind == TASK_COMPUTE && task->primitive == PRIMITIVE_PROGRAM)
             codegen_program(&(Bound){session->plan, task, NULL}, source, &(KernelCall){0});
-        else if (task->primitive == PRIMITIVE_ROWS)
-            codegen_rows(&(Bound){session->plan, task, NULL}, source, &(RowCall){0});
+        else if (codegen_by_rows(task))
+            codegen_by_rows(task)(&(Bound){session->plan, task, NULL}, source, &(RowCall){0});
         else if (leaf_is_generated(task->leaf))
             codegen_small(&(Bound){session->plan, task, NULL}, source, &(SmallCall){0});
         else
@@ -113,9 +113,9 @@ Status programs_enqueue(Session *session, const Bound *bound, Kernel *kernel, cu
         return launch_join(session, kernel, small.finishing_blocks, ROW_FINISHING_THREADS,
                            (void *[]){&small.launch}, stream, error);
     }
-    if (bound->task->primitive == PRIMITIVE_ROWS) {
+    if (codegen_by_rows(bound->task)) {
         RowCall rows;
-        codegen_rows(bound, &unwanted, &rows);
+        codegen_by_rows(bound->task)(bound, &unwanted, &rows);
         void *arguments[] = {rows.words};
         TRY(launch(session, kernel->run, rows.blocks, rows.threads, arguments, stream, error));
         return launch_join(session, kernel, rows.finishing_blocks, ROW_FINISHING_THREADS, arguments,

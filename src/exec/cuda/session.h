@@ -20,7 +20,12 @@ typedef struct EventPair {
     cudaEvent_t began, ended;
 } EventPair;
 
-typedef enum LibraryModule { LIBRARY_BLAS, LIBRARY_FFT, LIBRARY_COUNT } LibraryModule;
+typedef enum LibraryModule {
+    LIBRARY_BLAS,
+    LIBRARY_FFT,
+    LIBRARY_SPARSE,
+    LIBRARY_COUNT
+} LibraryModule;
 
 typedef struct Library {
     const Libraries *calls; // once a plan has needed them
@@ -29,7 +34,9 @@ typedef struct Library {
 
 // The module that has the task's routine, if no generated kernel does its work.
 static inline LibraryModule library_of(const Task *task) {
-    return primitive_is_fourier(task->primitive) ? LIBRARY_FFT : LIBRARY_BLAS;
+    return primitive_is_fourier(task->primitive)  ? LIBRARY_FFT
+           : primitive_is_sparse(task->primitive) ? LIBRARY_SPARSE
+                                                  : LIBRARY_BLAS;
 }
 
 typedef struct Device {

@@ -7,6 +7,7 @@
 typedef struct CsrMatrix {
     const Value *starts, *indices, *values;
     int64_t longest_row; // an upper bound on the entries of a row, which guides the algorithm
+    int64_t entries;     // of the whole matrix, whose starts begin at 0; or 0 if unknown
 } CsrMatrix;
 
 // A x, for a vector or a matrix x. The two may have any types, and the product has the common one.

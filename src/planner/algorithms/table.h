@@ -130,8 +130,11 @@ ALGORITHM(variance_shifted)
 ALGORITHM(fft_library)
 ALGORITHM(irfft_library)
 
+ALGORITHM(spmm_library)
 ALGORITHM(spmm_kernel)
+ALGORITHM(spmm_bundled)
 ALGORITHM(spreduce_kernel)
+ALGORITHM(spreduce_bundled)
 
 ALGORITHM(scan_kernel)
 ALGORITHM(sort_kernel)

@@ -208,6 +208,8 @@ static void write_stage(Writer *writer, const Stage *stage, ResidentTask *local)
         write_program(writer, stage);
     else if (task->primitive == PRIMITIVE_SCATTER)
         write_scatter(writer, stage);
+    else if (primitive_is_sparse(task->primitive))
+        sparse_write_stage(writer, stage);
     else
         matrices_write_stage(writer, stage);
 }
@@ -254,9 +256,13 @@ void codegen_bundle(const Plan *plan, const Bundle *bundle, Text *source, Bundle
                     bundle->closes ? "#include \"boundary.cuh\"\n" : "");
     if (bundle_is_cooperative(bundle))
         text_append(source, "// Bundle %d, which has a grid barrier of its own.\n", bundle->index);
-    for (int id = bundle->first; id < bundle->first + bundle->count; id++)
-        if (select_task(&writer, id, &local)->primitive == PRIMITIVE_PROGRAM)
+    for (int id = bundle->first; id < bundle->first + bundle->count; id++) {
+        const Task *task = select_task(&writer, id, &local);
+        if (task->primitive == PRIMITIVE_PROGRAM)
             write_struct(&writer, id);
+        else if (primitive_is_sparse(task->primitive))
+            sparse_write_struct(source, task, bundle_program_name(&writer, id).chars);
+    }
     if (bundle->points > 0) {
         pointwise_write_loop(&writer);
         text_append(source, DO_STAGES "    run_pointwise_loop<Loop>(w, %d);\n",

@@ -3,6 +3,7 @@
 
 #include "exec/nest.h"
 #include "exec/operands.h"
+#include "ir/gpu.h"
 
 #include "program_launch.h"
 
@@ -36,6 +37,18 @@ typedef struct RowCall {
 // is held in registers.
 void codegen_rows(const Bound *bound, Text *source, RowCall *call);
 
+// The same for LEAF_CSR. Its source has the number of dense columns built in.
+void codegen_sparse(const Bound *bound, Text *source, RowCall *call);
+
+typedef void RowCodegen(const Bound *bound, Text *source, RowCall *call);
+
+// Which of those two writes the task's kernels, or NULL.
+static inline RowCodegen *codegen_by_rows(const Task *task) {
+    return task->primitive == PRIMITIVE_ROWS ? codegen_rows
+           : task->leaf == LEAF_CSR          ? codegen_sparse
+                                             : NULL;
+}
+
 // Appends the source of the kernel for all boundaries of bodies. Its argument is a BoundaryLaunch.
 void codegen_boundary(Text *source);
 
@@ -63,11 +76,3 @@ typedef struct SmallCall {
 // Appends the source, and fills in how to call it. The source has the sizes and strides of a member
 // built in, but not the number of members or the places in memory.
 void codegen_small(const Bound *bound, Text *source, SmallCall *call);
-
-// The least power of two that is not below `wanted`, or else `most`, which is one.
-static inline int power_of_two(int64_t wanted, int most) {
-    int power = 1;
-    while (power < wanted && power < most)
-        power *= 2;
-    return power;
-}

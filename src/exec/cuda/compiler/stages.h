@@ -31,7 +31,11 @@ void matrices_write_stage(Writer *writer, const Stage *stage);
 // The statement that fills the stage's `cached_rows`.
 void matrices_write_caching(Writer *writer, const Stage *stage);
 
-// bundle.c: of the struct for a task's program.
+// sparse.c: the struct that kernels/csr.cuh takes, and the statement that uses it.
+void sparse_write_struct(Text *source, const Task *task, const char *name);
+void sparse_write_stage(Writer *writer, const Stage *stage);
+
+// bundle.c: of the struct for a task's program, or its sparse matrix.
 Label bundle_program_name(const Writer *writer, int id);
 
 // pointwise.c: the struct Loop, for a bundle that has `points`.

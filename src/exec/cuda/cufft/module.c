@@ -42,12 +42,6 @@ static Status fft_status(cufftResult result, const char *call, Error *error) {
 
 #define FFT_TRY(call) TRY(fft_status(call, #call, error))
 
-static cudaDataType data_type(DType dtype) {
-    if (dtype_is_complex(dtype))
-        return dtype_is_single(dtype) ? CUDA_C_32F : CUDA_C_64F;
-    return dtype_is_single(dtype) ? CUDA_R_32F : CUDA_R_64F;
-}
-
 // How the signals or the spectra lie, in the terms of cuFFT's advanced layout.
 typedef struct DataLayout {
     long long sizes[FOURIER_MAX_RANK];
@@ -77,9 +71,9 @@ static Status make_plan(FftPlan *plan, Error *error) {
     FFT_TRY(cufftSetAutoAllocation(plan->handle, 0));
     FFT_TRY(cufftXtMakePlanMany(
         plan->handle, (int)geometry.rank, geometry.lengths, is_dense ? NULL : in.sizes,
-        geometry.stride, in.distance, data_type(in.dtype), is_dense ? NULL : out.sizes,
-        geometry.stride, out.distance, data_type(out.dtype), geometry.members,
-        &plan->workspace_bytes, data_type(dtype_promote(in.dtype, out.dtype))));
+        geometry.stride, in.distance, cuda_data_type(in.dtype), is_dense ? NULL : out.sizes,
+        geometry.stride, out.distance, cuda_data_type(out.dtype), geometry.members,
+        &plan->workspace_bytes, cuda_data_type(dtype_promote(in.dtype, out.dtype))));
     // It fills its tables on the default stream, for which lapipe's streams do not wait.
     CUDA_TRY(cudaStreamSynchronize(NULL));
     return STATUS_OK;
@@ -135,9 +129,7 @@ static Status find_calls(FftHandles *handles, const Bound *bound, Calls *calls, 
         if (needed <= room)
             return STATUS_OK;
         if (geometry.members <= 2)
-            return error_set(error, STATUS_MACHINE,
-                             "cuFFT asks for %s of workspace, and the plan has %s for it",
-                             bytes_text((double)needed).chars, bytes_text((double)room).chars);
+            return workspace_shortfall("cuFFT", needed, (int64_t)room, error);
     }
 }
 

@@ -1,10 +1,12 @@
-// The primitives that cuBLAS and cuSOLVER compute, and those of cuFFT. Each set is a module of its
-// own because loading it takes a tenth of a second, which can then pass while the devices start.
+// The primitives that cuBLAS and cuSOLVER compute, those of cuFFT and of cuSPARSE. Each set is a
+// module of its own because loading it takes a tenth of a second, which can then pass while the
+// devices start.
 #pragma once
 
 #include "exec/cuda/libraries/runtime.h"
 #include "exec/operands.h"
 
+#include <library_types.h>
 #include <stdalign.h>
 #include <stdlib.h>
 
@@ -27,6 +29,19 @@ static inline void host_workspaces_free(HostWorkspace *list) {
     }
 }
 
+static inline cudaDataType cuda_data_type(DType dtype) {
+    if (dtype_is_complex(dtype))
+        return dtype_is_single(dtype) ? CUDA_C_32F : CUDA_C_64F;
+    return dtype_is_single(dtype) ? CUDA_R_32F : CUDA_R_64F;
+}
+
+static inline Status workspace_shortfall(const char *library, size_t needed, int64_t planned,
+                                         Error *error) {
+    return error_set(error, STATUS_MACHINE,
+                     "%s asks for %s of workspace, and the plan has %s for it", library,
+                     bytes_text((double)needed).chars, bytes_text((double)planned).chars);
+}
+
 typedef struct Libraries {
     const char *version;
     // Close handles that are not NULL even on failure, and after the graphs that they made.
@@ -39,7 +54,7 @@ typedef struct Libraries {
                       Error *error);
     Label (*versions)(void);
 
-    // cuFFT has none of the rest.
+    // cuFFT and cuSPARSE have none of the rest.
     // Hands over those of the tasks enqueued since the last call.
     HostWorkspace *(*take_host_workspaces)(LibraryHandles *handles);
     // While nothing runs: how often a guard within a task has failed since the last call, and the

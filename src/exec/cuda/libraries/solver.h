@@ -4,10 +4,7 @@
 #include "exec/cuda/libraries/calls.h"
 
 static inline cudaDataType solver_type(DType dtype) {
-    return dtype == DTYPE_FLOAT32     ? CUDA_R_32F
-           : dtype == DTYPE_FLOAT64   ? CUDA_R_64F
-           : dtype == DTYPE_COMPLEX64 ? CUDA_C_32F
-                                      : CUDA_C_64F;
+    return cuda_data_type(dtype);
 }
 
 // The two workspaces of a call of the 64-bit interface.

@@ -1,6 +1,7 @@
 // The operations that a bundle does as well as a launch of their own. pass_make_bundles chooses
 // these, since only it knows a task's neighbours, and it prices them as part of the whole kernel.
 #include "ir/bundle.h"
+#include "ir/sparse.h"
 #include "planner/algorithms/counts.h"
 
 // Beyond these, a launch is nothing beside the work, and a library or a full GPU does it better.
@@ -56,6 +57,13 @@ static bool is_small_scatter(const Operation *operation) {
            targets <= MAX_TARGETS && warps * larger(targets, MAX_TARGETS / 64) <= MAX_ARRAY_POINTS;
 }
 
+static bool is_small_sparse(const Operation *operation) {
+    int64_t columns = shape_count(operation->result) / operation->result->sizes[0];
+    int64_t terms = shape_count(operation->operands[SPMM_VALUES]) * columns;
+    return terms + shape_count(operation->result) <= MAX_ARRAY_POINTS &&
+           !csr_tiling(operation).is_balanced;
+}
+
 #define BUNDLED(of, test)                                                                          \
     { "bundled", (of), .is_fastest = (test), .leaf = LEAF_BUNDLED }
 
@@ -67,3 +75,5 @@ const Algorithm potrf_bundled = BUNDLED(PRIMITIVE_POTRF, is_small_factorisation)
 const Algorithm getrf_bundled = BUNDLED(PRIMITIVE_GETRF, is_small_factorisation);
 const Algorithm permutation_bundled = BUNDLED(PRIMITIVE_PERMUTATION, is_small_permutation);
 const Algorithm scatter_bundled = BUNDLED(PRIMITIVE_SCATTER, is_small_scatter);
+const Algorithm spmm_bundled = BUNDLED(PRIMITIVE_SPMM, is_small_sparse);
+const Algorithm spreduce_bundled = BUNDLED(PRIMITIVE_SPREDUCE, is_small_sparse);

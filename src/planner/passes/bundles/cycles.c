@@ -1,5 +1,6 @@
 // The cycles of one multiprocessor that a task takes within a bundle, as measured on an H100, and
 // the number of threads that it is therefore given. The cost model turns the cycles into seconds.
+#include "ir/sparse.h"
 #include "planner/algorithms/cost.h"
 #include "planner/passes/bundles/bundling.h"
 
@@ -23,6 +24,7 @@ enum {
     REDUCTION_CYCLES = 250,
     LEAST_TILE_CYCLES = 300,
     SCATTER_CYCLES = 1500,
+    SPARSE_PIECE_CYCLES = 1500, // for three dependent loads
     BLOCK_BARRIER_CYCLES = 70,
     GRID_BARRIER_CYCLES = 2000,
 };
@@ -109,6 +111,9 @@ static double serial_cycles(const Task *task) {
         return order * ((in_registers ? 150 : 850) + 10 * order);
     case PRIMITIVE_SCATTER:
         return SCATTER_CYCLES;
+    case PRIMITIVE_SPMM:
+    case PRIMITIVE_SPREDUCE:
+        return SPARSE_PIECE_CYCLES / 2.0;
     case PRIMITIVE_TRSM:
         return order * (in_registers ? 45 : 70);
     default:
@@ -122,6 +127,11 @@ static double parallel_cycles(const Task *task) {
     if (task->primitive == PRIMITIVE_PROGRAM) {
         const Program *program = task->settings.program;
         return (double)shape_count(&program->space) * (instruction_count(program) + 4) / 64;
+    }
+    if (primitive_is_sparse(task->primitive)) {
+        Operation operation = operation_of_task(task);
+        CsrTiling tiling = csr_tiling(&operation);
+        return (double)(tiling.pieces * tiling.panels) * SPARSE_PIECE_CYCLES / BUNDLE_WARPS;
     }
     // Each bin looks at every target.
     if (task->primitive == PRIMITIVE_SCATTER) {
