@@ -203,6 +203,7 @@ def test_matlab_and_octave(device):
         for name, matrix in matrices.items()
         for i, place in enumerate(places)
     }
+    cases["flags"] = ({"file": "v73.mat", "dataset": "b1", "missing": "nan"}, cases["b1_2"][1])
     assert_matrices_read(device, cases)
 
 

@@ -35,31 +35,32 @@ bool sparse_is_group(const HeaderProbe *probe) {
             (has_link(group, "data") && has_link(group, "indices") && has_link(group, "indptr")));
 }
 
-// `holds_values`, or else integers, which are taken as they are stored.
+// The input's options apply to the member that holds its values, and the others are integers.
 static const Dataset *describe_member(HeaderProbe *probe, const char *name, bool holds_values) {
     const Dataset *dataset = probe->dataset;
-    DatasetRequest request = probe->scope->request;
+    const DatasetRequest *given = &probe->scope->request;
+    if (!probe->array && hdf5_is_group(probe->object, name)) {
+        (void)probe_refuse(probe, INVALID "its '%s' is a group", name);
+        return NULL;
+    }
     bool ends_in_slash = dataset->name[0] && !*path_name(dataset->name);
     name = arena_format(probe->arena, "%s%s%s", dataset->name, ends_in_slash ? "" : "/", name);
-    request = holds_values ? (DatasetRequest){dataset->file,
-                                              name,
-                                              request.substitute,
-                                              request.storage,
-                                              .keeps_missing = request.keeps_missing,
-                                              .promote_with = request.promote_with}
-                           : (DatasetRequest){dataset->file, name, .keeps_missing = true};
+    DatasetRequest request = {dataset->file, name, .storage = holds_values ? given->storage : NULL,
+                              .keeps_missing = true};
+    if (holds_values && !probe->is_logical) {
+        request.substitute = given->substitute;
+        request.keeps_missing = given->keeps_missing;
+        request.promote_with = given->promote_with;
+    }
     Dataset *member = ARENA_NEW(probe->arena, Dataset, 1);
     if (!dataset_describe(probe->arena, request, member, probe->problem))
         return NULL;
     probe->problem->fault = FAULT_IN_DATASET;
-    LIST_EACH(other, member->others)
-        if (!links_note_file(probe, other->path, &(struct stat){0}))
-            return NULL;
-    if (member->sparse || (!holds_values && dtype_kind(member->dtype) != KIND_INTEGER))
-        return (void)probe_refuse(probe, INVALID "%s holds %s", name,
-                                  member->sparse ? "another" : dtype_names[member->dtype]),
-               NULL;
-    return member;
+    bool is_fit =
+        (holds_values || dtype_kind(member->dtype) == KIND_INTEGER ||
+         probe_refuse(probe, INVALID "%s holds %s", name, dtype_names[member->dtype])) &&
+        LIST_ALL(other, member->others, links_note_file(probe, other->path, &(struct stat){0}));
+    return is_fit ? member : NULL;
 }
 
 static bool read_sizes(HeaderProbe *probe, const char *name, int count, int64_t *sizes) {
@@ -154,19 +155,16 @@ static bool finish(HeaderProbe *probe, SparseSource source) {
 
 // A writer that has no entries to save may leave their members out.
 static const Dataset *empty_member(HeaderProbe *probe, DType dtype) {
-    const DatasetRequest *request = &probe->scope->request;
-    if (dtype != DTYPE_INT32)
-        dtype = dtype_promote(dtype, request->promote_with);
-    if (dtype != DTYPE_INT32 && request->storage)
-        *request->storage = label_format("empty");
-    return ARENA_MAKE(probe->arena, Dataset, probe->dataset->file, probe->dataset->name,
-                      probe->dataset->holder, probe->dataset->place, .widened = dtype,
-                      .dtype = dtype, .shape = shape_vector(0));
+    const Dataset *dataset = probe->dataset;
+    return ARENA_MAKE(probe->arena, Dataset, dataset->file, dataset->name, dataset->holder,
+                      dataset->place, .widened = dtype, .dtype = dtype, .shape = shape_vector(0));
 }
 
 // Without the name of its values it has no entries.
 static bool describe_members(HeaderProbe *probe, SparseLayout layout, MemberNames names) {
     SparseSource source = {layout};
+    if (!names.values && probe->scope->request.storage)
+        *probe->scope->request.storage = label_format("empty");
     if (!check_shape(probe->dataset, probe->problem) ||
         !(source.lines = describe_member(probe, names.lines, false)) ||
         !(source.values =
