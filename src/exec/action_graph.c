@@ -74,11 +74,11 @@ static int add_read(GraphBuilder *builder, int id) {
     Loader *loader = builder->prefetcher->loader;
     const Task *task = &builder->run->plan->tasks.items[id];
     const View *view = &task->results[0].view;
-    const Load *load =
-        loader_add(loader, builder->schedule,
-                   (Load){loader->inputs[task->dataset], task->box, view->dtype,
-                          place_of_view(builder->run->plan, view), (int64_t)task->bytes, id},
-                   task->seconds, task_most_runs(task));
+    const Load *load = loader_add(loader, builder->schedule,
+                                  (Load){loader->inputs[task->dataset], task->box, view->dtype,
+                                         place_of_view(builder->run->plan, view),
+                                         (int64_t)task->bytes, id, task->array},
+                                  task->seconds, task_most_runs(task));
     await(builder, task, builder->start_up->started[task->device], load->action);
     builder->moved_bytes += load_effort(load);
     return load->action;

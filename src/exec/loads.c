@@ -4,6 +4,7 @@
 #include "io/file_box.h"
 #include "io/input/parts.h"
 #include "io/input/sparse.h"
+#include "ir/pattern.h"
 
 #include <math.h>
 
@@ -106,6 +107,16 @@ static Status fill_from_sparse(void *context, int64_t offset, void *bytes, int64
                              error);
 }
 
+static Status fill_from_pattern(void *context, int64_t offset, void *bytes, int64_t length,
+                                Error *error) {
+    const LoadPiece *piece = context;
+    const Load *load = piece->load;
+    int64_t size = dtype_size(load->dtype);
+    return pattern_read(load->array,
+                        (load->box ? load->box->corner[0] : 0) + (piece->start + offset) / size,
+                        length / size, bytes, error);
+}
+
 typedef struct Upload {
     const Load *load;
     ByteHandler fill;
@@ -150,6 +161,8 @@ static Status load_piece(Load *load, const ActionPiece *given, Error *error) {
     if (needs_library(load))
         return dataset_read_regions(load->source.dataset, load->box, upload_decoded, &piece, error);
     Region region = region_contiguous(piece.start, smaller(size, load->bytes - piece.start));
+    if (load->array)
+        return upload(load, region, fill_from_pattern, &piece, error);
     if (load->source.values)
         return upload(load, region, fill_from_values, &piece, error);
     if (load->source.dataset->access == ACCESS_COMPRESSED)
@@ -177,8 +190,14 @@ static bool begin_part(const Load *whole, const DatasetPart *part, PartLoad *own
         return false;
     const Dataset *source = part->source;
     const Box *box = source->shape.rank > 0 ? &own->read.in_source : NULL;
-    own->load = (Load){{source},        box,         whole->dtype,  whole->place,
-                       own->read.bytes, whole->task, whole->loader, .target = &own->read.target,
+    own->load = (Load){{source},
+                       box,
+                       whole->dtype,
+                       whole->place,
+                       own->read.bytes,
+                       whole->task,
+                       .loader = whole->loader,
+                       .target = &own->read.target,
                        .descriptor = -1};
     if (source->access == ACCESS_CHUNKS) {
         own->chunks = chunk_load_of(&own->load);
@@ -237,6 +256,9 @@ static Status run_piece(void *context, const ActionPiece *piece, Error *error) {
 
 // Of joined files, only those that have been read.
 static Status check_unchanged(const Load *load, Error *error) {
+    if (load->array)
+        LIST_EACH(view, load->array->pattern->views)
+            TRY(view->input ? dataset_check_unchanged(view->input->dataset, error) : STATUS_OK);
     if (!has_parts(load) || load->source.dataset->is_virtual)
         return dataset_check_unchanged(load->source.dataset, error);
     LIST_EACH(needed, load->parts)
@@ -296,6 +318,19 @@ static void add_chunks(Loader *loader, Schedule *schedule, Load *load) {
                                             finish_early, .context = load});
 }
 
+// An array that an input stores as it is needs no merge.
+static void choose_array_source(Arena *arena, Load *load) {
+    const PatternArray *array = load->array;
+    const SparseView *stored = pattern_array_stored(array);
+    Dataset *source = ARENA_COPY(arena, load->source.dataset, 1);
+    source->access = ACCESS_COMPRESSED;
+    if (stored)
+        *source = sparse_array(stored->input->dataset, stored->axis, (SparseArray)array->part,
+                               load->dtype);
+    load->source.dataset = source;
+    load->array = stored ? NULL : array;
+}
+
 const Load *loader_add(Loader *loader, Schedule *schedule, Load given, double seconds,
                        double runs) {
     Arena *arena = loader->run->arena;
@@ -303,6 +338,8 @@ const Load *loader_add(Loader *loader, Schedule *schedule, Load given, double se
     load->loader = loader;
     load->descriptor = -1;
     load->early_action = NO_ACTION;
+    if (load->array)
+        choose_array_source(arena, load);
     if (dtype_is_narrow(load->dtype)) {
         Dataset *stored = ARENA_NEW(arena, Dataset, 1);
         *stored = dataset_as_stored(load->source.dataset);

@@ -50,7 +50,8 @@ typedef struct Load {
     DType dtype;
     Place place;
     int64_t bytes;
-    int task; // the read, or NO_TASK for a prefetch
+    int task;                         // the read, or NO_TASK for a prefetch
+    const struct PatternArray *array; // as in Task
     // The rest is set by loads.c.
     struct Loader *loader;
     ChunkLoad *chunks; // NULL unless the dataset is read by chunks

@@ -35,7 +35,8 @@ void prefetch_begin_run(Prefetcher *prefetcher, const PrefetchRequest *requests,
             continue;
         const PrefetchBuffer *buffer = slot->held.prefetch_buffer;
         const Task *task = &plan->tasks.items[buffer->task];
-        if (task->kind == TASK_READ && !task->body && task->device == buffer->device &&
+        if (task->kind == TASK_READ && !task->body && !task->array &&
+            task->device == buffer->device &&
             loader->inputs[task->dataset].dataset == slot->held.dataset &&
             task->results[0].view.dtype == buffer->dtype && same_part(task->box, buffer->box))
             prefetcher->slot_of[buffer->task] = slot;

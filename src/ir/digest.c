@@ -2,6 +2,7 @@
 
 #include "base/hash.h"
 #include "ir/block_cyclic.h"
+#include "ir/pattern.h"
 #include "ir/row_program.h"
 
 // A field that was left out here would let different work pass as the same. So each struct is
@@ -168,6 +169,27 @@ static uint64_t digest_box(uint64_t digest, const Box *box) {
     return digest_axes(digest, box->step, box->shape.rank);
 }
 
+static uint64_t digest_picks(uint64_t digest, const LinePicks *p) {
+    EVERY_FIELD(LinePicks, p->count, p->start, p->step, p->list);
+    digest = digest_fields(digest, FIELDS(p->count, p->start, p->step));
+    return p->list ? digest_axes(digest, p->list, (int)p->count) : digest;
+}
+
+static uint64_t digest_sparse_view(uint64_t digest, const SparseView *v) {
+    EVERY_FIELD(SparseView, v->input, v->axis, v->rows, v->columns);
+    digest = digest_fields(digest, FIELDS(v->input ? v->input->index : -1, v->axis));
+    return digest_picks(digest_picks(digest, &v->rows), &v->columns);
+}
+
+// The rest of a pattern follows from these.
+static uint64_t digest_pattern_array(uint64_t digest, const PatternArray *a) {
+    EVERY_FIELD(PatternArray, a->pattern, a->part, a->view);
+    LIST_EACH(view, a->pattern->views)
+        digest = digest_sparse_view(digest, view);
+    return digest_fields(digest_sparse_view(digest, &a->view),
+                         FIELDS(a->part, a->pattern->filled_axis));
+}
+
 static Fields body_fields(const PlanBody *b) {
     EVERY_FIELD(PlanBody, b->step, b->index, b->parent, b->begin, b->end, b->repeats, b->iterations,
                 b->host_task, b->is_ping_pong);
@@ -177,7 +199,7 @@ static Fields body_fields(const PlanBody *b) {
 uint64_t digest_task(uint64_t digest, const Plan *plan, const Task *t) {
     EVERY_FIELD(Task, t->kind, t->device, t->level, t->body, t->bundle, t->step, t->op,
                 t->fused_steps, t->primitive, t->settings, t->leaf, t->needs_host, t->gram,
-                t->algorithm, t->expansion, t->dataset, t->box, t->operands, t->results,
+                t->algorithm, t->expansion, t->dataset, t->box, t->array, t->operands, t->results,
                 t->operand_count, t->result_count, t->workspace, t->after, t->input_survives,
                 t->flops, t->bytes, t->seconds);
     digest = digest_fields(digest, FIELDS(t->kind, t->device, t->primitive, t->leaf, t->dataset,
@@ -187,6 +209,8 @@ uint64_t digest_task(uint64_t digest, const Plan *plan, const Task *t) {
         digest = digest_fields(digest, body_fields(t->body));
     if (t->box)
         digest = digest_box(digest, t->box);
+    if (t->array)
+        digest = digest_pattern_array(digest, t->array);
     LIST_EACH(earlier, t->after)
         digest = digest_number(digest, *earlier);
     digest = digest_buffer(digest_settings(digest, &t->settings), plan, t->workspace);

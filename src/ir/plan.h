@@ -93,6 +93,7 @@ typedef struct Task {
     const char *expansion; // as in NodeCall
     int dataset; // which output a write writes, or which input a read reads; see plan_param_source
     const Box *box; // the part of that dataset, which is dense in the buffer; NULL for all of it
+    const struct PatternArray *array; // what a read reads in place of the dataset, or NULL
     Operand *operands, *results;
     int operand_count, result_count;
     int workspace; // a buffer, or NO_BUFFER
@@ -130,6 +131,9 @@ typedef struct Rewrite {
 } Rewrite;
 
 typedef LIST(Rewrite) Rewrites;
+
+// The rule of a note that a sparse matrix is made dense.
+#define REWRITE_DENSE_BLOCKS "dense-blocks"
 
 typedef struct Plan {
     Machine machine;

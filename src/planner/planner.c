@@ -15,8 +15,10 @@ static const struct {
     Status (*run)(Planning *planning);
 } passes[] = {
     {"prune", pass_prune},
+    {"sparse", pass_sparse},
     {"select", pass_select},
     {"rewrite", pass_rewrite},
+    {"sparse-again", pass_sparse_again},
     {"select-solves", pass_select_solves},
     {"nest", pass_nest},
     {"fuse", pass_fuse},

@@ -5,6 +5,21 @@
 #include <math.h>
 #include <string.h>
 
+static void add_sparse_recipe(const Graph *graph, const char *step, Error *error) {
+    const Rewrite *dense = NULL;
+    LIST_EACH(note, graph->rewrites)
+        if (strcmp(note->rule, REWRITE_DENSE_BLOCKS) == 0 &&
+            (!dense || strcmp(note->step, step) == 0))
+            dense = note;
+    Error refusal = *error;
+    if (dense)
+        error_format(error,
+                     "%s. Step '%s' %s. To keep it sparse, solve by conjugate gradients, ask for "
+                     "part of a spectrum with k= or subset_by_index=, and save only products, sums "
+                     "or slices; see docs/sparse.md",
+                     refusal.message, dense->step, dense->description);
+}
+
 static void describe_shortfall(const Graph *graph, const PlanAttempt *attempt, Error *error) {
     const Machine *machine = &attempt->plan->machine;
     const Shortfall *lack = &attempt->shortfall;
@@ -19,6 +34,7 @@ static void describe_shortfall(const Graph *graph, const PlanAttempt *attempt, E
                      "not enough memory: step '%s' (%s) cannot be split further; it needs %s on "
                      "the device, and may use %s",
                      lack->step, lack->op, needed.chars, allowed.chars);
+    add_sparse_recipe(graph, lack->step, error);
     if (lack->ranks == 0)
         return;
     Error refusal = *error;
@@ -116,8 +132,8 @@ static PlanAttempt try_less_memory(const Graph *graph, const Machine *machine, P
         Strategy strategy =
             blocks ? (Strategy){.block_bytes = larger(limited.memory_bytes / blocks, 1)} : whole;
         arena_release(arena);
-        attempt =
-            attempt_plan(frontend_rebuild_graph(arena, graph), &limited, tried, strategy, error);
+        Graph *rebuilt = frontend_rebuild_graph(arena, graph);
+        attempt = attempt_plan(rebuilt, &limited, tried, strategy, error);
         if (attempt.status == STATUS_OK && attempt.has_groups)
             return try_without_groups(graph, &limited, tried, attempt);
         is_stuck = i > 0 && attempt.shortfall.kind == SHORTFALL_TASK &&
@@ -128,7 +144,7 @@ static PlanAttempt try_less_memory(const Graph *graph, const Machine *machine, P
         // Smaller blocks may fail merely by being too many, which tells the user less.
         if (attempt.shortfall.kind && !retries[i].as_written &&
             (!is_described || attempt.shortfall.kind != SHORTFALL_BLOCK_COUNT)) {
-            describe_shortfall(graph, &attempt, error);
+            describe_shortfall(rebuilt, &attempt, error);
             is_described = true;
         }
     }

@@ -168,8 +168,9 @@ static Status read_box(const void *dataset, const Box *box, void *elements, Erro
     return dataset_read_regions(dataset, box, memory_sink, elements, error);
 }
 
-static Status count_entries(const void *dataset, int64_t *entries, Error *error) {
-    return sparse_count(dataset, entries, error);
+static Status read_entries(const void *dataset, int axis, SparseArray array, int64_t first,
+                           int64_t count, void *elements, Error *error) {
+    return sparse_read_entries(dataset, axis, array, first, count, elements, error);
 }
 
 static Status read_starts(const void *dataset, int axis, int64_t *starts, Error *error) {
@@ -180,8 +181,8 @@ static const SparseHeader *sparse_header(Arena *arena, const Dataset *dataset) {
     if (!dataset->sparse)
         return NULL;
     SparseSummary summary = sparse_summary(dataset);
-    return ARENA_MAKE(arena, SparseHeader, summary.axis, summary.most_entries, count_entries,
-                      read_starts);
+    return ARENA_MAKE(arena, SparseHeader, summary.axis, summary.most_entries, read_starts,
+                      read_entries);
 }
 
 InputHeader *input_files_headers(Arena *arena, const InputFiles *files, int point) {

@@ -13,8 +13,8 @@ static PrefetchBuffers list_prefetch_buffers(Arena *arena, const SweepAnalysis *
     PrefetchBuffers buffers = {0};
     for (int id = 0; id < plan->tasks.count && analysis->points.count > 1; id++) {
         const Task *task = &plan->tasks.items[id];
-        if (task->kind != TASK_READ || task->body || task->dataset >= job->inputs.count ||
-            !job->inputs.items[task->dataset].keys)
+        if (task->kind != TASK_READ || task->body || task->array ||
+            task->dataset >= job->inputs.count || !job->inputs.items[task->dataset].keys)
             continue;
         const Box *box = task->box ? ARENA_COPY(arena, task->box, 1) : NULL;
         LIST_PUSH(

@@ -108,6 +108,14 @@ static Status read_entries(const SparseMatrix *matrix, const SparseEntries *form
     return STATUS_OK;
 }
 
+Status sparse_read_entries(const Dataset *matrix, int axis, SparseArray array, int64_t first,
+                           int64_t count, void *elements, Error *error) {
+    SCOPED_HOLD(matrix);
+    const SparseEntries *form = NULL;
+    TRY(sparse_form(matrix->sparse, axis, &form, error));
+    return read_entries(matrix->sparse, form, array, first, count, elements, error);
+}
+
 Status sparse_read_array(const Dataset *array, const Box *box, int64_t offset, int64_t length,
                          void *bytes, Error *error) {
     SCOPED_HOLD(array);

@@ -25,6 +25,10 @@ Status sparse_count(const Dataset *matrix, int64_t *entries, Error *error);
 // `starts` has room for one more than the length of the axis.
 Status sparse_read_starts(const Dataset *matrix, int axis, int64_t *starts, Error *error);
 
+// Consecutive indices or values.
+Status sparse_read_entries(const Dataset *matrix, int axis, SparseArray array, int64_t first,
+                           int64_t count, void *elements, Error *error);
+
 // One of the arrays as a dataset of one axis, for loads. sparse_count must have succeeded. `dtype`
 // matters only for the starts, and is int64, or int32 if the count fits. It points into `matrix`.
 Dataset sparse_array(const Dataset *matrix, int axis, SparseArray array, DType dtype);

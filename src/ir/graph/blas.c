@@ -15,8 +15,7 @@ static const Value *is_zero(Graph *graph, const Value *scalar) {
     return build_equal(graph, scalar, build_integer(graph, 0));
 }
 
-// A scalar of zero gives zeros, whatever the matrix holds.
-static const Value *scale(Graph *graph, const Value *scalar, const Value *matrix) {
+const Value *blas_scale(Graph *graph, const Value *scalar, const Value *matrix) {
     if (is_constant(scalar, 1))
         return matrix;
     return build_zero_where(graph, is_zero(graph, scalar), build_multiply(graph, scalar, matrix));
@@ -91,7 +90,7 @@ static const Value *accumulate(Blas blas, Primitive primitive) {
 const Value *blas_gemm(const Blas *blas) {
     Graph *graph = blas->graph;
     if (blas->c && shape_columns(blas->a->shape) == 0)
-        return value_broadcast(graph, scale(graph, blas->beta, blas->c), &blas->shape);
+        return value_broadcast(graph, blas_scale(graph, blas->beta, blas->c), &blas->shape);
     Blas general = *blas;
     general.settings = (Settings){0};
     return accumulate(general, PRIMITIVE_GEMM);
@@ -99,7 +98,8 @@ const Value *blas_gemm(const Blas *blas) {
 
 const Value *blas_geam(const Blas *blas) {
     Graph *graph = blas->graph;
-    return build_add(graph, scale(graph, blas->alpha, blas->a), scale(graph, blas->beta, blas->b));
+    return build_add(graph, blas_scale(graph, blas->alpha, blas->a),
+                     blas_scale(graph, blas->beta, blas->b));
 }
 
 // With the full matrix `square` in place of A, on its side.
@@ -148,7 +148,7 @@ const Value *blas_update_by_gemm(const Blas *blas) {
         sum = build_add(graph, sum, value_reflect(blas->graph, sum, blas->settings.hermitian));
     if (!blas->c)
         return blas->b ? sum : complete(blas, sum);
-    const Value *scaled = scale(graph, blas->beta, settle_diagonal(blas, blas->c));
+    const Value *scaled = blas_scale(graph, blas->beta, settle_diagonal(blas, blas->c));
     sum = settle_diagonal(blas, build_add(graph, sum, scaled));
     return build_where(graph, used_triangle(blas, sum), sum, blas->c);
 }
@@ -157,7 +157,7 @@ const Value *blas_update_by_gemm(const Blas *blas) {
 static const Value *call_triangular(Blas blas, Primitive primitive) {
     Scalar alpha;
     if (!value_constant(blas.alpha, &alpha)) {
-        blas.b = scale(blas.graph, blas.alpha, blas.b);
+        blas.b = blas_scale(blas.graph, blas.alpha, blas.b);
         blas.alpha = number_like(blas.graph, blas.alpha, 1);
     }
     return call_routine(&blas, primitive);

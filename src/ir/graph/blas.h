@@ -13,6 +13,9 @@ typedef struct Blas {
     Settings settings;
 } Blas;
 
+// A scalar of zero gives zeros, whatever the matrix holds.
+const Value *blas_scale(Graph *graph, const Value *scalar, const Value *matrix);
+
 const Value *blas_gemm(const Blas *blas);
 const Value *blas_geam(const Blas *blas);
 const Value *blas_symm(const Blas *blas);

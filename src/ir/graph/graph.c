@@ -36,6 +36,8 @@ Node *graph_add_node(Graph *graph, NodeKind kind, const Value *const *operands, 
         graph_add_operand(graph, node, operands[i]);
         weak &= operands[i]->weak || !dtype_is_inexact(value_dtype(operands[i]));
         from_rand |= operands[i]->source->from_rand;
+        if (kind == NODE_SCALAR)
+            node->results->is_sparse |= value_is_sparse(operands[i]);
     }
     for (int i = 0; i < result_count; i++)
         node->results[i].from_rand = weak && from_rand;

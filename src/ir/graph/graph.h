@@ -41,6 +41,7 @@ typedef struct Result {
     DType dtype;
     bool bracketed; // a product or a scaling that the job put in brackets
     bool from_rand; // it is from `rand` and weak values alone, and may not round up to 1
+    bool is_sparse; // it is a sparse input, or elementwise in one; see pass_sparse
     // Set by pass_choose_layouts.
     bool kept; // read after the last node, so never overwritten
     bool has_preference;
@@ -124,10 +125,12 @@ typedef struct Node {
     union {
         struct {
             int input;
-            DType stored_dtype; // as in its InputHeader
-            const Box *box;     // the part of it that the result is; NULL for all
-            const Shape *chunk; // as in its InputHeader, or NULL
+            DType stored_dtype;               // as in its InputHeader
+            const Box *box;                   // the part of it that the result is; NULL for all
+            const Shape *chunk;               // as in its InputHeader, or NULL
+            const struct PatternArray *array; // as in Task
         };
+        const int64_t *known_indices; // of a gather along one axis of a sparse matrix, or NULL
         Scalar constant;
         ScalarOp op;
         struct {
@@ -202,6 +205,8 @@ typedef struct Graph {
     LIST(SpreadStep) spread; // pass_split pins them
     Rewrites rewrites;
     ShapePool shapes;
+    Nodes sparse_inputs; // even if they have been pruned
+    struct Patterns *patterns;
     int level_count;         // one more than the highest level of any param
     bool needs_fixed_params; // a variable param is used where a constant would act differently
     bool has_narrow_inputs;  // set by pass_widen

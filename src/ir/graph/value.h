@@ -67,6 +67,11 @@ bool value_is_whole(const Value *value);
 // The axes along which its elements differ; it is broadcast along the others.
 Axes value_varying_axes(const Value *value);
 
+// Whether it is a matrix that may be computed on the entries of sparse inputs alone.
+static inline bool value_is_sparse(const Value *value) {
+    return value->source->is_sparse && __builtin_popcount(value_varying_axes(value)) == 2;
+}
+
 // The number of its elements, and their bytes, which broadcasting does not raise.
 int64_t value_distinct_count(const Value *value);
 double value_distinct_bytes(const Value *value);

@@ -18,9 +18,9 @@ static GraphSource *keep_source(Arena *arena, const Job *job, const InputHeader 
 }
 
 static Graph *build_graph(const Job *job, const InputHeader *headers, UnrollableLoops unrolled,
-                          Diagnostics *diagnostics) {
+                          Patterns *patterns, Diagnostics *diagnostics) {
     Graph *graph = ARENA_MAKE(diagnostics->arena, Graph, .arena = diagnostics->arena,
-                              .diagnostics = diagnostics);
+                              .diagnostics = diagnostics, .patterns = patterns);
     GraphSource *source = keep_source(graph->arena, job, headers);
     source->unrolled = unrolled;
     graph->source = source;
@@ -37,13 +37,15 @@ static Graph *build_graph(const Job *job, const InputHeader *headers, Unrollable
 }
 
 Graph *frontend_build_graph(const Job *job, const InputHeader *headers, Diagnostics *diagnostics) {
-    return build_graph(job, headers, (UnrollableLoops){0}, diagnostics);
+    Patterns *patterns = ARENA_MAKE(diagnostics->arena, Patterns, diagnostics->arena);
+    return build_graph(job, headers, (UnrollableLoops){0}, patterns, diagnostics);
 }
 
 static Graph *rebuild_graph(Arena *arena, const Graph *graph, UnrollableLoops unrolled) {
     Diagnostics *repeated =
         ARENA_MAKE(arena, Diagnostics, .arena = arena, .source = graph->diagnostics->source);
-    return build_graph(&graph->source->job, graph->source->headers, unrolled, repeated);
+    return build_graph(&graph->source->job, graph->source->headers, unrolled, graph->patterns,
+                       repeated);
 }
 
 Graph *frontend_rebuild_graph(Arena *arena, const Graph *graph) {

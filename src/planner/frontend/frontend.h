@@ -2,16 +2,8 @@
 #pragma once
 
 #include "ir/graph/graph.h"
+#include "ir/pattern.h"
 #include "parser/job.h"
-
-// Of an input that is stored as a sparse matrix. Axes are those of the stored shape. The functions
-// take the header's `dataset`, and the first call reads the whole file.
-typedef struct SparseHeader {
-    int axis;             // along which it is cheapest to have it compressed
-    int64_t most_entries; // a bound that is known without reading
-    Status (*count)(const void *dataset, int64_t *entries, Error *error);
-    Status (*read_starts)(const void *dataset, int axis, int64_t *starts, Error *error);
-} SparseHeader;
 
 // What an input's file says of it.
 typedef struct InputHeader {
@@ -25,7 +17,7 @@ typedef struct InputHeader {
     // Reads a box of the stored array, in row-major order. Only the count of a mask needs this.
     Status (*read)(const void *dataset, const Box *box, void *elements, Error *error);
     const void *dataset;
-    const struct SparseHeader *sparse; // or NULL
+    const SparseHeader *sparse; // or NULL
 } InputHeader;
 
 // Resolves names and infers every shape and type, reporting all errors that it finds. There is one

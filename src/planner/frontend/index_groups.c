@@ -71,8 +71,12 @@ static const Selection *flat_selection(Scope *scope, const IndexGroup *group, co
     int rank = merged->shape->rank - 1 + flat->shape->rank;
     if (!ops_check_size(graph, &(Shape){.rank = rank}))
         return NULL;
-    Pick pick = {flat, merged->shape->sizes[axis], flat, .may_repeat = true,
-                 .offending = build_bool(graph, false)};
+    Pick pick = {flat,
+                 merged->shape->sizes[axis],
+                 flat,
+                 .may_repeat = true,
+                 .offending = build_bool(graph, false),
+                 .mask = group->count == 1 ? group->members[0].mask : NULL};
     Selection *selection =
         ARENA_MAKE(graph->arena, Selection, *merged->shape, .picks = {{pick, axis}},
                    .pick_count = 1, .shape = pick_shape(&pick, merged->shape, axis),

@@ -7,6 +7,17 @@
 // How far from symmetric, in epsilons of the largest element, rounding may leave a matrix.
 enum { SYMMETRY_EPSILONS = 100 };
 
+static void mark_sparse(Graph *graph, Node *node, const InputHeader *header) {
+    Patterns *patterns = graph->patterns;
+    node->results->is_sparse = true;
+    LIST_PUSH(graph->arena, graph->sparse_inputs, node);
+    if (!patterns_input(patterns, node->input))
+        LIST_PUSH(patterns->arena, patterns->inputs,
+                  ARENA_MAKE(patterns->arena, SparseInput, node->input, *header->sparse,
+                             header->dataset, header->dtype,
+                             {shape_rows(&header->shape), shape_columns(&header->shape)}));
+}
+
 static const Value *stored_value(Graph *graph, int index, const InputHeader *header) {
     const Shape *shape = &header->shape;
     if (shape_count(shape) == 0)
@@ -16,6 +27,8 @@ static const Value *stored_value(Graph *graph, int index, const InputHeader *hea
     stored->source->node->stored_dtype = header->stored_dtype;
     if (header->chunk.rank > 0)
         stored->source->node->chunk = graph_shape(graph, &header->chunk);
+    if (header->sparse)
+        mark_sparse(graph, stored->source->node, header);
     return stored;
 }
 
@@ -100,7 +113,11 @@ static const Value *asymmetric(Graph *graph, const Value *matrix) {
     const Value *gap = build_abs(graph, build_subtract(graph, matrix, mirrored));
     const Value *one_finite =
         build_not_equal(graph, build_is_finite(graph, matrix), build_is_finite(graph, mirrored));
-    return build_or(graph, build_less(graph, allowed, gap), one_finite);
+    const Value *is_wide = build_less(graph, allowed, gap);
+    // This shows that only the entries of a sparse matrix can offend.
+    if (value_is_sparse(matrix))
+        is_wide = build_and(graph, is_wide, build_less(graph, build_integer(graph, 0), gap));
+    return build_or(graph, is_wide, one_finite);
 }
 
 static const Value *misplaced(Graph *graph, const Value *matrix, Structure structure) {

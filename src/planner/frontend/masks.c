@@ -146,3 +146,20 @@ bool mask_count(Scope *scope, const Value *mask, Span span, int64_t *count) {
     return graph_fail_with_hint(graph, "it must be elementwise in params and in inputs that exist "
                                        "and are not swept; or multiply by the mask instead");
 }
+
+const int64_t *indices_on_host(Scope *scope, const Value *given, int64_t count, int64_t size) {
+    HostEvaluation host = {scope, arena_nested(scope->graph->arena)};
+    const char *elements = host_elements(&host, given);
+    int64_t *indices = elements ? ARENA_NEW(scope->graph->arena, int64_t, count) : NULL;
+    if (indices && value_dtype(given) != DTYPE_BOOL)
+        memcpy(indices, elements, (size_t)count * sizeof *indices);
+    else if (indices)
+        for (int64_t place = 0, found = 0; place < size && found < count; place++)
+            if (elements[place])
+                indices[found++] = place;
+    arena_release(host.arena);
+    for (int64_t i = 0; indices && i < count; i++)
+        if (indices[i] <= (i > 0 ? indices[i - 1] : -1) || indices[i] >= size)
+            return NULL;
+    return indices;
+}

@@ -39,6 +39,20 @@ static const Value *checked(Scope *scope, const Selection *selection, const Valu
     return value_with_weakness(scope->graph, result, weak);
 }
 
+// Lines of a sparse matrix stay sparse, if it is known before the run which they are.
+static const Value *read_pick(Scope *scope, const AxisPick *along, const Value *source) {
+    const Pick *pick = &along->pick;
+    const Value *picked = pick_read(scope->graph, pick, source, along->axis);
+    Node *gather = picked->source->node;
+    if (source->shape->rank == 2 && value_is_sparse(source) && pick->indices->shape->rank == 1 &&
+        gather->kind == NODE_GATHER) {
+        gather->known_indices = indices_on_host(scope, pick->mask ? pick->mask : pick->indices,
+                                                pick->indices->shape->sizes[0], pick->size);
+        picked->source->is_sparse = gather->known_indices != NULL;
+    }
+    return picked;
+}
+
 const Value *selection_read(Scope *scope, const Selection *selection, const Value *source) {
     Graph *graph = scope->graph;
     Shape shape = final_shape(selection);
@@ -49,7 +63,7 @@ const Value *selection_read(Scope *scope, const Selection *selection, const Valu
         return checked(scope, selection, build_zeros(graph, &shape, type));
     const Value *value = value_remap(graph, source, &selection->window, selection->map);
     for (int i = 0; i < selection->pick_count; i++)
-        value = pick_read(graph, &selection->picks[i].pick, value, selection->picks[i].axis);
+        value = read_pick(scope, &selection->picks[i], value);
     return checked(scope, selection, arrange(graph, selection, value));
 }
 

@@ -63,6 +63,12 @@ Status pass_prune(Planning *planning);
 // check, since its subject may be computed within another node now.
 Status pass_prune_replaced(Planning *planning);
 
+// Has the products, reductions and diagonals of sparse matrices work on their entries alone.
+Status pass_sparse(Planning *planning);
+
+// The same for those that pass_select and pass_rewrite have made. It lists what is left dense.
+Status pass_sparse_again(Planning *planning);
+
 // Expands each whole operation but the solves by the algorithm that is best for it. The rewrites
 // then work on those nodes as on the job's own.
 Status pass_select(Planning *planning);

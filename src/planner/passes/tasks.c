@@ -4,6 +4,7 @@
 #include "ir/graph/body.h"
 #include "ir/graph/value.h"
 #include "ir/graph/walk.h"
+#include "ir/pattern.h"
 #include "planner/algorithms/cost.h"
 #include "planner/passes/appender.h"
 #include "planner/passes/passes.h"
@@ -70,9 +71,10 @@ static void add_read(TaskBuilder *builder, Node *node) {
     Task task = {.kind = TASK_READ,
                  .device = node->device,
                  .step = node->origin->step,
-                 .op = "read",
+                 .op = node->array ? pattern_read_names[node->array->part] : "read",
                  .dataset = node->input,
                  .box = node->box,
+                 .array = node->array,
                  .results = appender_single(&builder->appender, *result->view),
                  .result_count = 1,
                  .workspace = NO_BUFFER};

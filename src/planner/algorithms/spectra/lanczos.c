@@ -14,10 +14,12 @@ static const Value *normalise(Graph *graph, const Value *column, const Value *no
 }
 
 // Without reorthogonalisation, which would only remove copies of Ritz values.
-static Tridiagonal tridiagonalise(Graph *graph, const Value *matrix) {
+static Tridiagonal tridiagonalise(Graph *graph, const Operator *op) {
+    const Value *matrix = op->matrix;
     Shape steps = shape_vector(LANCZOS_STEPS);
     const Value *none = build_zeros(graph, &steps, (Type){DTYPE_FLOAT64, true});
-    const Value *start = value_transpose(graph, probes_rows(graph, 1, shape_rows(matrix->shape)));
+    const Value *start =
+        value_transpose(graph, probes_rows(graph, 1, shape_columns(matrix->shape)));
     start = build_cast(graph, start, value_type(matrix));
     start = normalise(graph, start, build_member_norms(graph, start));
 
@@ -28,7 +30,7 @@ static Tridiagonal tridiagonalise(Graph *graph, const Value *matrix) {
     Tridiagonal t = {body_add_named_carry(graph, loop.body, none, "Lanczos diagonal"),
                      body_add_named_carry(graph, loop.body, none, "Lanczos subdiagonal")};
     // beta v' = A v - alpha v - previous
-    const Value *w = build_subtract(graph, build_matmul(graph, matrix, v), previous);
+    const Value *w = build_subtract(graph, operator_apply(graph, op, v), previous);
     const Value *terms = build_multiply(graph, value_conjugate(graph, v), w);
     const Value *alpha = build_reduce_last(graph, REDUCTION_SUM, build_real_part(graph, terms), 2);
     w = build_subtract(graph, w, build_multiply(graph, alpha, v));
@@ -67,10 +69,10 @@ static const Value *quantile(Graph *graph, const Value *nodes, const Value *weig
                              1);
 }
 
-SpectrumBounds lanczos_bounds(const Expansion *expansion, const Value *matrix, int64_t count) {
+SpectrumBounds lanczos_bounds(const Expansion *expansion, const Operator *op, int64_t count) {
     enum { LAST = LANCZOS_STEPS - 1 };
     Graph *graph = expansion->graph;
-    Tridiagonal t = tridiagonalise(graph, matrix);
+    Tridiagonal t = tridiagonalise(graph, op);
     PrimitiveCall eigh = eigh_call(as_matrix(graph, t), true);
     expansion_build(expansion, &eigh);
     const Value *nodes = as_weak_double(graph, eigh.results[SPECTRUM_VALUES]);
@@ -85,5 +87,5 @@ SpectrumBounds lanczos_bounds(const Expansion *expansion, const Value *matrix, i
         .least = value_select(graph, nodes, 0, 0),
         .greatest = value_select(graph, nodes, 0, LAST),
         .cutoff = quantile(graph, nodes, build_multiply(graph, firsts, firsts),
-                           (double)count / (double)shape_rows(matrix->shape))};
+                           (double)count / (double)shape_columns(op->matrix->shape))};
 }

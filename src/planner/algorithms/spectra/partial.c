@@ -1,5 +1,6 @@
 // One end of a spectrum by subspace iteration, with a proof that no pair was missed. The fallback
-// is the full decomposition, or a failure where that would not fit.
+// is the full decomposition, or a failure where that would not fit. The proof needs a dense
+// matrix, so a sparse one has only the tests of its residuals and its vectors.
 //
 // Until `finish`, the values are those of the largest pairs of the PartialProblem's matrix: their
 // values, the faults, and their left and right vectors as columns.
@@ -101,8 +102,9 @@ static const Value *guard(Expansion *expansion) {
     const Value *are_small =
         build_less_equal(graph, pairs->residuals, subspace_tolerance(problem, pairs->norm));
     const Value *have_converged = build_reduce_last(graph, REDUCTION_MIN, are_small, 1);
-    const Value *holds = build_and(graph, is_orthonormal(problem, pairs->right),
-                                   misses_none(problem, pairs, have_converged));
+    const Value *holds = is_orthonormal(problem, pairs->right);
+    if (!problem_is_sparse(problem))
+        holds = build_and(graph, holds, misses_none(problem, pairs, have_converged));
     return wants_eigenvalues_alone(problem) ? holds : build_and(graph, holds, have_converged);
 }
 

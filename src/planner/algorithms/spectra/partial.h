@@ -33,6 +33,14 @@ typedef struct PartialProblem {
     SubspaceSchedule schedule;
 } PartialProblem;
 
+// matrix + left @ right.H, or the Gram matrix of that. Only a sparse matrix is left in these parts;
+// for a dense one the operator is formed, and is `matrix` alone.
+typedef struct Operator {
+    const Value *matrix;
+    const Value *left, *right; // or NULL
+    bool is_gram;
+} Operator;
+
 // matrix @ right = left * values, but for the residuals. The values descend.
 typedef struct RitzPairs {
     const Value *values, *residuals, *right;
@@ -56,9 +64,15 @@ static inline const Value *build_shifted(Graph *graph, const Value *matrix, cons
         build_zero_unless(graph, build_diagonal_mask(graph, matrix->shape, 0), shift));
 }
 
+// Then nothing of the matrix's size is formed, so there are no squares and there is no proof.
+static inline bool problem_is_sparse(const PartialProblem *problem) {
+    return problem->expansion->call->settings.entries > 0;
+}
+
 // Whether larger residuals may do, since the values converge twice as fast as the vectors.
 static inline bool wants_eigenvalues_alone(const PartialProblem *problem) {
-    return !problem->is_svd && !problem->expansion->call->settings.vectors;
+    return !problem->is_svd && !problem->expansion->call->settings.vectors &&
+           !problem_is_sparse(problem);
 }
 
 // partial.c
@@ -77,7 +91,8 @@ bool projection_pays(const Operation *svd, int64_t vectors, const Conditions *co
 SubspaceSchedule partial_schedule(const Operation *operation, const Conditions *conditions);
 Price partial_price(const Operation *operation, const Conditions *conditions);
 
-// Whether a device can hold the full decomposition, without which there is no fallback.
+// Whether a device can hold the full decomposition, without which there is no fallback. A sparse
+// matrix must also be small.
 bool partial_has_fallback(const Operation *operation, const Conditions *conditions);
 
 // Whether that call is to take the place of the full decomposition.
@@ -87,6 +102,9 @@ bool partial_spectrum_pays(const Operation *operation, const Conditions *conditi
 
 // The wanted pairs, as far as they have converged within the budget.
 RitzPairs subspace_iterate(const PartialProblem *problem);
+
+// The operator times some columns.
+const Value *operator_apply(Graph *graph, const Operator *op, const Value *block);
 
 // The operator, with the values of the pairs that `is_deflated` marks moved to `target`.
 const Value *subspace_deflate(const PartialProblem *problem, const RitzPairs *pairs,
@@ -130,4 +148,4 @@ typedef struct SpectrumBounds {
     const Value *cutoff;           // about `count` eigenvalues or more lie above it
 } SpectrumBounds;
 
-SpectrumBounds lanczos_bounds(const Expansion *expansion, const Value *matrix, int64_t count);
+SpectrumBounds lanczos_bounds(const Expansion *expansion, const Operator *op, int64_t count);

@@ -12,7 +12,16 @@ enum {
     LANCZOS_STEP_TASKS = 6,
     MOST_SQUARES = 2,
     LEAST_ORDER_PER_VECTOR = 16, // a wider block is too far from the end for squares to be made
+    // The products that a sparse matrix usually needs, and the most that it gets without a
+    // fallback.
+    SPARSE_DEGREES = 200,
+    SPARSE_ITERATIONS = 5,
+    SPARSE_BUDGET = 200000,
+    SPARSE_DEGREE_TASKS = 4,
 };
+
+// A larger sparse matrix is not made dense even for a fallback, which would take its memory.
+#define MOST_DENSIFIED_BYTES (32 * MIB)
 
 // The iteration gives up when it and its fallback would take this much of the time of the library's
 // full decomposition. It must be expected to end within a share of that budget, and of the time of
@@ -90,18 +99,23 @@ static double semicircle_distance(const Sizes *sizes, int64_t index) {
     return pow(3 * M_PI / 16 * (double)index / (double)sizes->order, 2.0 / 3);
 }
 
+// Without its products with the matrix.
+static double rayleigh_ritz_seconds(const Sizes *sizes, int64_t block) {
+    return price_of_call(sizes, PRIMITIVE_QR, false, sizes->order, block).seconds +
+           price_of_decomposition(sizes, true, sizes->is_svd ? sizes->rows : block, block).seconds +
+           ITERATION_TASKS * sizes->conditions->machine->task_seconds;
+}
+
 static SubspaceSchedule schedule_of(const Sizes *sizes, int64_t block, int squares) {
     double task = sizes->conditions->machine->task_seconds;
     double product = product_seconds(sizes, sizes->order, block);
     double gap = semicircle_distance(sizes, block) - semicircle_distance(sizes, sizes->wanted);
-    Price small = price_of_decomposition(sizes, true, sizes->is_svd ? sizes->rows : block, block);
     double pass = product_seconds(sizes, sizes->order, 0);
     double squaring =
         2 * pass + squares * (product_seconds(sizes, sizes->order, sizes->order / 2) + 2 * pass);
     double iteration = (squares > 0 ? 4 * pass : operator_seconds(sizes, block)) +
-                       price_of_call(sizes, PRIMITIVE_QR, false, sizes->order, block).seconds +
                        (1 + sizes->is_svd) * product_seconds(sizes, sizes->rows, block) +
-                       small.seconds + ITERATION_TASKS * task;
+                       rayleigh_ritz_seconds(sizes, block);
     double lanczos =
         LANCZOS_STEPS * (product_seconds(sizes, sizes->order, 1) + LANCZOS_STEP_TASKS * task) +
         price_of_call(sizes, PRIMITIVE_EIGH, true, LANCZOS_STEPS, LANCZOS_STEPS).seconds;
@@ -149,13 +163,41 @@ static bool is_forced(const Operation *operation, const Conditions *conditions) 
 
 bool partial_has_fallback(const Operation *operation, const Conditions *conditions) {
     Sizes sizes = sizes_of(operation, conditions);
+    if (operation->settings->entries > 0 &&
+        shape_bytes(operation->operands[0], sizes.dtype) > MOST_DENSIFIED_BYTES)
+        return false;
     return conditions->block_bytes == 0 ||
            price_of_full(&sizes, operation->settings->vectors).bytes <=
                (double)conditions->machine->memory_bytes;
 }
 
+// A product costs in proportion to its columns, so the block is narrow. Nothing is known of the
+// gaps, which in a discretised operator shrink with its size.
+static SubspaceSchedule sparse_schedule(const Operation *operation, const Sizes *sizes) {
+    const Machine *machine = sizes->conditions->machine;
+    int64_t block = smaller(round_up(sizes->wanted * 3 / 2 + SPARE_VECTORS, 8), sizes->order);
+    double elements = (double)block * (double)(operation->settings->entries + 4 * sizes->rows);
+    double product = (1 + sizes->is_svd) * elements * (double)dtype_size(sizes->dtype) /
+                         machine->bytes_per_second +
+                     SPARSE_DEGREE_TASKS * machine->task_seconds;
+    SubspaceSchedule schedule = {
+        block,
+        .product_seconds = product,
+        .iterations = SPARSE_ITERATIONS,
+        .degrees = SPARSE_DEGREES,
+        .iteration = fmin(rayleigh_ritz_seconds(sizes, block) / product, SPARSE_DEGREES),
+        .lanczos = LANCZOS_STEPS,
+        .budget = SPARSE_BUDGET};
+    if (partial_has_fallback(operation, sizes->conditions) &&
+        !is_forced(operation, sizes->conditions))
+        schedule.budget = price_of_full(sizes, operation->settings->vectors).seconds / 2 / product;
+    return schedule;
+}
+
 SubspaceSchedule partial_schedule(const Operation *operation, const Conditions *conditions) {
     Sizes sizes = sizes_of(operation, conditions);
+    if (operation->settings->entries > 0)
+        return sparse_schedule(operation, &sizes);
     // A product with a narrower block takes as long, since it leaves tiles partly empty.
     int64_t multiple = has_generated_kernels(conditions) ? 64 : 16;
     int64_t least = round_up(sizes.wanted * 3 / 2 + SPARE_VECTORS, multiple);

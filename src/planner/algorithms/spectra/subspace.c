@@ -8,12 +8,18 @@
 //
 // While the spectrum looks flat, the filters work on the polynomial of squaring.c instead, and
 // nothing is deflated.
+//
+// The operator of a sparse matrix is never formed, but applied a factor and a term at a time.
 #include "ir/graph/blas.h"
 #include "planner/algorithms/fallback.h"
 #include "planner/algorithms/probes.h"
 #include "planner/algorithms/spectra/partial.h"
 
 #include <math.h>
+
+// The share of the spectrum's width by which a sparse matrix's lower bound is widened. Its filters
+// are long, and would blow up an eigenvalue that Lanczos has only just missed.
+#define SPARSE_MARGIN 0.1
 
 // What the filter is made from, in eigenvalues of the deflated operator. It damps those from
 // `lower` to `cutoff`. The others are as in SpectrumBounds, and the last is of the matrix.
@@ -86,12 +92,34 @@ static const Value *operator_of(const PartialProblem *problem, const Value *matr
     return problem->is_svd ? build_matmul(graph, value_adjoint(graph, matrix), matrix) : matrix;
 }
 
+// (matrix + left @ right.H) @ block
+static const Value *apply_terms(Graph *graph, const Value *matrix, const Value *left,
+                                const Value *right, const Value *block) {
+    return gemm(graph, 1, left, product(graph, value_adjoint(graph, right), block), 1,
+                product(graph, matrix, block));
+}
+
+const Value *operator_apply(Graph *graph, const Operator *op, const Value *block) {
+    if (!op->left)
+        return build_matmul(graph, op->matrix, block);
+    block = apply_terms(graph, op->matrix, op->left, op->right, block);
+    return op->is_gram
+               ? apply_terms(graph, value_adjoint(graph, op->matrix), op->right, op->left, block)
+               : block;
+}
+
+// The left vectors, each times the distance by which its value is to move.
+static const Value *deflating_vectors(Graph *graph, const RitzPairs *pairs,
+                                      const Value *is_deflated, const Value *target) {
+    const Value *shifts =
+        build_zero_unless(graph, is_deflated, build_subtract(graph, target, pairs->values));
+    return build_multiply(graph, pairs->left, shifts);
+}
+
 const Value *subspace_deflate(const PartialProblem *problem, const RitzPairs *pairs,
                               const Value *is_deflated, const Value *target) {
     Graph *graph = problem->expansion->graph;
-    const Value *shifts =
-        build_zero_unless(graph, is_deflated, build_subtract(graph, target, pairs->values));
-    return operator_of(problem, gemm(graph, 1, build_multiply(graph, pairs->left, shifts),
+    return operator_of(problem, gemm(graph, 1, deflating_vectors(graph, pairs, is_deflated, target),
                                      value_adjoint(graph, pairs->right), 1, problem->matrix));
 }
 
@@ -103,7 +131,7 @@ static const Value *ritz_values(const PartialProblem *problem, const SubspaceSta
 }
 
 static void measure_bounds(const PartialProblem *problem, const Value **bounds,
-                           const Value *deflated) {
+                           const Operator *deflated) {
     Graph *graph = problem->expansion->graph;
     const Value *zero = build_real(graph, 0);
     SpectrumBounds found = lanczos_bounds(problem->expansion, deflated, problem->schedule.block);
@@ -112,6 +140,10 @@ static void measure_bounds(const PartialProblem *problem, const Value **bounds,
     const Value *noise = subspace_tolerance(problem, size);
     // A matrix that shows no negative eigenvalue is taken to have none, until the block finds one.
     const Value *lower = build_subtract(graph, found.lower, noise);
+    if (problem_is_sparse(problem))
+        lower = build_subtract(
+            graph, lower,
+            times(graph, SPARSE_MARGIN, build_subtract(graph, found.greatest, found.least)));
     const Value *looks_semidefinite =
         build_less_equal(graph, build_negate(graph, noise), found.least);
     bounds[LOWER] =
@@ -126,7 +158,7 @@ static void measure_bounds(const PartialProblem *problem, const Value **bounds,
 // Lanczos runs in the first iteration, and again while its lower bound is too coarse for the wanted
 // eigenvalues, as in a graded matrix; deflation then lets it see further.
 static void update_bounds(const PartialProblem *problem, SubspaceState *state,
-                          const Value *deflated) {
+                          const Operator *deflated) {
     Graph *graph = problem->expansion->graph;
     const Value **bounds = state->bounds;
     const Value *last = value_select(graph, ritz_values(problem, state), 0, problem->wanted - 1);
@@ -144,11 +176,18 @@ static void update_bounds(const PartialProblem *problem, SubspaceState *state,
     fallback_close(graph, &again, bounds);
 }
 
-static const Value *deflate_locked(const PartialProblem *problem, const SubspaceState *state) {
+static Operator deflate_locked(const PartialProblem *problem, const SubspaceState *state) {
     Graph *graph = problem->expansion->graph;
-    return subspace_deflate(
-        problem, &state->pairs, is_among_first(graph, &state->pairs, state->locked),
-        value_select(graph, state->pairs.values, 0, problem->schedule.block - 1));
+    const RitzPairs *pairs = &state->pairs;
+    const Value *is_locked = is_among_first(graph, pairs, state->locked);
+    const Value *target = value_select(graph, pairs->values, 0, problem->schedule.block - 1);
+    if (!problem_is_sparse(problem))
+        return (Operator){subspace_deflate(problem, pairs, is_locked, target)};
+    // While the loop runs, no others are locked.
+    return (Operator){problem->matrix,
+                      value_slice(graph, deflating_vectors(graph, pairs, is_locked, target), 1, 0,
+                                  problem->wanted),
+                      value_slice(graph, pairs->right, 1, 0, problem->wanted), problem->is_svd};
 }
 
 // Until the block shows that the bounds from which the polynomial was made are wrong.
@@ -165,8 +204,8 @@ static const Value *looks_flat(const PartialProblem *problem, const SubspaceStat
     return build_and(graph, polynomial->is_made, build_and(graph, suits, covers));
 }
 
-// The matrix that the filter works on.
-static const Value *choose_matrix(const PartialProblem *problem, const SubspaceState *state) {
+// What the filter works on.
+static Operator choose_operator(const PartialProblem *problem, const SubspaceState *state) {
     Graph *graph = problem->expansion->graph;
     if (problem->schedule.squares == 0)
         return deflate_locked(problem, state);
@@ -174,9 +213,9 @@ static const Value *choose_matrix(const PartialProblem *problem, const SubspaceS
     const Value *stands = build_where(graph, state->polynomial.is_made, state->is_flat,
                                       build_equal(graph, state->locked, build_integer(graph, 0)));
     Fallback deflation = fallback_open(graph, stands, &matrix, 1);
-    matrix = deflate_locked(problem, state);
+    matrix = deflate_locked(problem, state).matrix;
     fallback_close(graph, &deflation, &matrix);
-    return matrix;
+    return (Operator){matrix};
 }
 
 // The eigenvalues of that matrix, from those of the operator.
@@ -291,21 +330,37 @@ static Filter choose_filter(const PartialProblem *problem, const SubspaceState *
     return filter;
 }
 
+// 2 x block - earlier, or without `earlier` x block, where x is the operator as the filter maps it.
+// `twice` is 2 x, or NULL if the operator is not formed.
+static const Value *filter_step(Graph *graph, const Filter *filter, const Operator *op,
+                                const Value *twice, const Value *block, const Value *earlier) {
+    double share = earlier ? 1 : 0.5;
+    if (twice)
+        return gemm(graph, share, twice, block, earlier ? -1 : 0, earlier);
+    const Value *shifted = build_subtract(graph, operator_apply(graph, op, block),
+                                          build_multiply(graph, filter->centre, block));
+    const Value *next = build_multiply(
+        graph, shifted, build_divide(graph, build_real(graph, 2 * share), filter->radius));
+    return earlier ? build_subtract(graph, next, earlier) : next;
+}
+
 // T[j + 1] = 2 x T[j] - T[j - 1], two degrees to a step so that each product is in place.
 static const Value *apply_filter(const PartialProblem *problem, const Filter *filter,
-                                 const Value *matrix, const Value *block) {
+                                 const Operator *op, const Value *block) {
     Graph *graph = problem->expansion->graph;
-    const Value *twice = build_multiply(graph, build_shifted(graph, matrix, filter->centre),
-                                        build_divide(graph, build_real(graph, 2), filter->radius));
-    const Value *first = gemm(graph, 0.5, twice, block, 0, NULL);
+    const Value *twice =
+        op->left ? NULL
+                 : build_multiply(graph, build_shifted(graph, op->matrix, filter->centre),
+                                  build_divide(graph, build_real(graph, 2), filter->radius));
+    const Value *first = filter_step(graph, filter, op, twice, block, NULL);
     WhileLoop loop = while_loop_open(
         graph, build_less(graph, build_real(graph, 0), filter->steps),
         (int64_t)ceil(problem->schedule.degrees / 2 / problem->schedule.iterations));
     const Value *even = body_add_named_carry(graph, loop.body, block, "filter of even degree");
     const Value *odd = body_add_named_carry(graph, loop.body, first, "filter of odd degree");
-    const Value *next = gemm(graph, 1, twice, odd, -1, even);
+    const Value *next = filter_step(graph, filter, op, twice, odd, even);
     body_set_next(graph, even, next);
-    odd = body_set_next(graph, odd, gemm(graph, 1, twice, next, -1, odd));
+    odd = body_set_next(graph, odd, filter_step(graph, filter, op, twice, next, odd));
     while_loop_close(graph, &loop, build_less(graph, loop.next_iteration, filter->steps));
     return odd;
 }
@@ -384,10 +439,10 @@ static SubspaceState iterate(const PartialProblem *problem, SubspaceState state)
     int64_t last = problem->schedule.block - 1;
     const Value *is_locked = is_among_first(graph, &state.pairs, state.locked);
     state.is_flat = looks_flat(problem, &state);
-    const Value *matrix = choose_matrix(problem, &state);
-    update_bounds(problem, &state, matrix);
+    Operator op = choose_operator(problem, &state);
+    update_bounds(problem, &state, &op);
     Filter filter = choose_filter(problem, &state);
-    const Value *filtered = apply_filter(problem, &filter, matrix, state.pairs.right);
+    const Value *filtered = apply_filter(problem, &filter, &op, state.pairs.right);
     RitzPairs found =
         rayleigh_ritz(problem, build_where(graph, is_locked, state.pairs.right, filtered));
     const Value *degree = build_add(graph, times(graph, 2, filter.steps), build_real(graph, 1));
@@ -434,7 +489,7 @@ static void add_polynomial(const PartialProblem *problem, SubspaceState *state) 
     Graph *graph = problem->expansion->graph;
     const Value **bounds = state->bounds;
     const Value *undeflated = operator_of(problem, problem->matrix);
-    measure_bounds(problem, bounds, undeflated);
+    measure_bounds(problem, bounds, &(Operator){undeflated});
     state->polynomial =
         polynomial_build(problem, undeflated, bounds[LOWER], bounds[CUTOFF], bounds[UPPER]);
     state->spent = build_add(graph, build_real(graph, problem->schedule.lanczos),

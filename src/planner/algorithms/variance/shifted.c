@@ -97,5 +97,14 @@ static Price price(const Operation *operation, const Conditions *conditions) {
     return variance_price(operation, conditions, passes + 1.0 / SAMPLED_SHARE, 2);
 }
 
-const Algorithm variance_shifted = {
-    .name = "shifted", .primitive = PRIMITIVE_VARIANCE, .price = price, .expand = expand};
+// Its sample would be another pattern to read.
+static bool is_dense(const Operation *operation, const Conditions *conditions) {
+    (void)conditions;
+    return operation->settings->entries == 0;
+}
+
+const Algorithm variance_shifted = {.name = "shifted",
+                                    .primitive = PRIMITIVE_VARIANCE,
+                                    .applies = is_dense,
+                                    .price = price,
+                                    .expand = expand};

@@ -90,21 +90,6 @@ static const Value *build_svd(Call *call) {
     return faults_blank(graph, take_subset(graph, svd.u, subset), svd.failed, 2);
 }
 
-// The whole matrix that the filled triangle stands for.
-static const Value *hermitian(Graph *graph, const Value *matrix, const FilledTriangle *filled) {
-    const Value *numbers = build_diagonal_numbers(graph, matrix->shape);
-    const Value *zero = build_integer(graph, 0);
-    const Value *is_above = build_less(graph, zero, numbers);
-    const Value *mirror = value_adjoint(graph, matrix);
-    const Value *whole =
-        ops_take_filled(graph, filled, build_where(graph, is_above, mirror, matrix),
-                        build_where(graph, is_above, matrix, mirror));
-    if (value_kind(matrix) != KIND_COMPLEX)
-        return whole;
-    return build_where(graph, build_equal(graph, numbers, zero), build_real_part(graph, matrix),
-                       whole);
-}
-
 // With B = L L^H, the pencil has the eigenvalues of inv(L) A inv(L^H), which this gives.
 static const Value *reduce_pencil(const Call *call, Factors *factors, FilledTriangle *filled) {
     Graph *graph = call->graph;
@@ -122,14 +107,14 @@ static const Value *reduce_pencil(const Call *call, Factors *factors, FilledTria
     Type type = build_inexact_type((const Value *[]){a, b}, 2);
     a = build_cast(graph, a, type);
     *filled = ops_find_filled_triangle(call, a, false);
-    a = value_broadcast_batch(graph, hermitian(graph, a, filled), &batch);
+    a = value_broadcast_batch(graph, ops_hermitian(graph, a, filled), &batch);
     if (!ops_check_size(graph, a->shape))
         return NULL;
     *factors = ops_factor_cholesky(call, build_cast(graph, b, type));
     a = build_triangle_solve(graph, factors->matrix, a, (Settings){0});
     solve_mark(graph, a, (Solve){factors->site, FACTORISATION_CHOLESKY});
     a = build_triangle_solve(graph, factors->matrix, value_adjoint(graph, a), (Settings){0});
-    a = hermitian(graph, a, &(FilledTriangle){TRIANGLE_LOWER});
+    a = ops_hermitian(graph, a, &(FilledTriangle){TRIANGLE_LOWER});
     // So that a member whose B failed is not counted again.
     return factors->failed ? build_members_or_zero(graph, build_not(graph, factors->failed), a) : a;
 }
@@ -160,7 +145,7 @@ static const Value *build_eigh(Call *call) {
         return NULL;
     if (!is_pencil) {
         filled = ops_find_filled_triangle(call, matrix, false);
-        matrix = hermitian(graph, matrix, &filled);
+        matrix = ops_hermitian(graph, matrix, &filled);
     }
     PrimitiveCall eigh = eigh_call(matrix, wants_several(call));
     build_primitive(graph, &eigh);

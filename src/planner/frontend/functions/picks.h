@@ -13,6 +13,7 @@ typedef struct Pick {
     const char *message;    // for when one is
     const char *hint;
     Span span;
+    const Value *mask; // whose true places the indices are, or NULL
 } Pick;
 
 // From a user's integers, which count from the end if negative, for `axis` of `shape`. Reports

@@ -1,6 +1,8 @@
 // Matrix products.
 #include "planner/frontend/functions/ops.h"
 
+#include "ir/graph/meaning.h"
+#include "ir/graph/trans.h"
 #include "planner/frontend/functions/conversion.h"
 
 #include <inttypes.h>
@@ -34,6 +36,36 @@ static const Value *multiply_listed(Graph *graph, const Values *lefts, const Val
     return graph_result(graph, node->results, type.weak);
 }
 
+// The vector of a matrix that `diag` or `eye` has made, or NULL.
+static const Value *diagonal_given(Graph *graph, const Value *matrix) {
+    const Node *node = matrix->source->node;
+    Scalar outside = scalar_integer(0);
+    if (node->kind != NODE_SCALAR || matrix->shape->rank != 2 || !matrix_is_square(matrix) ||
+        !value_is_whole(matrix) || matrix->conjugated ||
+        !(node->op == SCALAR_CAST ||
+          (node->op == SCALAR_WHERE && value_constant(node->operands.items[2], &outside))))
+        return NULL;
+    const Meaning *mask = meaning_of_whole(node->operands.items[0], MEANING_DECLARED);
+    if (!mask || mask->traits != TRAIT_IDENTITY || !scalar_is(outside, 0))
+        return NULL;
+    return node->op == SCALAR_WHERE ? value_diagonal(graph, node->operands.items[1])
+                                    : value_broadcast(graph, build_integer(graph, 1),
+                                                      &(Shape){1, {shape_rows(matrix->shape)}});
+}
+
+// A product with a diagonal matrix is elementwise, and so stays sparse. NULL for any other.
+static const Value *scale_sparse(Graph *graph, const Value *a, const Value *b, Type type) {
+    bool scales_rows = b->shape->rank == 2 && value_is_sparse(b);
+    const Value *sparse = scales_rows ? b : a;
+    const Value *scales = sparse->shape->rank == 2 && value_is_sparse(sparse)
+                              ? diagonal_given(graph, scales_rows ? a : b)
+                              : NULL;
+    return scales ? build_multiply(
+                        graph, build_cast(graph, sparse, type),
+                        value_append_axes(graph, build_cast(graph, scales, type), scales_rows))
+                  : NULL;
+}
+
 const Value *ops_matmul(Graph *graph, const Value *a, const Value *b) {
     if (a->shape->rank == 0 || b->shape->rank == 0) {
         graph_error(graph, graph->span, "shapes %s and %s do not fit in '@', which takes no scalar",
@@ -51,6 +83,9 @@ const Value *ops_matmul(Graph *graph, const Value *a, const Value *b) {
                           " and %" PRId64,
                           shape_text(a->shape).chars, shape_text(b->shape).chars,
                           shape_columns(left->shape), shape_rows(right->shape));
+    const Value *scaled = scale_sparse(graph, a, b, type);
+    if (scaled)
+        return scaled;
     const Values *lefts = stacked_matrices(a);
     const Values *rights = stacked_matrices(b);
     if (lefts && rights && lefts->count == rights->count)

@@ -56,6 +56,18 @@ static const Value *classify(Graph *graph, const Value *matrix) {
     return pick(graph, with_integer(graph, SCALAR_EQUAL, matrix, 0), ELEMENT_ZERO, class);
 }
 
+// Zero for a pair of elements that are both zero or NaN. The result is then known to be sparse,
+// whatever the formula of the values and however the matrix has been scaled.
+static const Value *at_nonzero_pairs(Graph *graph, const Value *matrix, const Value *values) {
+    const Value *is_nonzero = build_less(graph, build_integer(graph, 0), build_abs(graph, matrix));
+    return build_zero_unless(graph, build_or(graph, is_nonzero, value_transpose(graph, is_nonzero)),
+                             values);
+}
+
+static bool may_stay_sparse(const Value *matrix, bool definite) {
+    return !definite && matrix->shape->rank == 2 && value_is_sparse(matrix);
+}
+
 // As base/triangles.h describes it. Each pair is judged in the lower triangle, so that in a matrix
 // that is split, a block of the upper one is needed only where its mirror image is.
 static const Value *summarise(Graph *graph, const Value *matrix, bool definite) {
@@ -73,6 +85,8 @@ static const Value *summarise(Graph *graph, const Value *matrix, bool definite) 
     const Value *bits =
         build_or(graph, classes, pick(graph, agrees, 0, build_integer(graph, TRIANGLES_DIFFER)));
     bits = build_zero_unless(graph, build_triangle_mask(graph, matrix->shape, false, 0), bits);
+    if (may_stay_sparse(matrix, definite))
+        return build_reduce_last(graph, REDUCTION_OR, at_nonzero_pairs(graph, matrix, bits), 2);
     if (shape_rows(matrix->shape) <= MAX_ROWS_AT_ONCE)
         return build_reduce_last(graph, REDUCTION_OR, bits, 2);
     return build_reduce_last(graph, REDUCTION_OR, build_reduce_last(graph, REDUCTION_OR, bits, 1),
@@ -102,6 +116,13 @@ static const Value *find_faults(Graph *graph, const Value *matrix, bool definite
 FilledTriangle ops_find_filled_triangle(const Call *call, const Value *matrix, bool definite) {
     const Argument *uplo = call_argument(call, "uplo");
     Triangle known = uplo->present ? (Triangle)uplo->word : symmetry_updated_triangle(matrix);
+    // NaN does not mark a triangle of a sparse matrix as blank.
+    if (known == TRIANGLE_UNKNOWN && may_stay_sparse(matrix, definite))
+        return (FilledTriangle){
+            known,
+            faults_unless(call->graph, build_members_finite(call->graph, matrix),
+                          PIVOT_MATRIX_NOT_FINITE, find_faults(call->graph, matrix, definite)),
+            .is_sparse = true};
     if (known == TRIANGLE_UNKNOWN && shape_rows(matrix->shape) > 1 && !value_is_empty(matrix) &&
         !symmetry_is_evident(matrix))
         return (FilledTriangle){known, find_faults(call->graph, matrix, definite),
@@ -117,4 +138,18 @@ const Value *ops_take_filled(Graph *graph, const FilledTriangle *filled, const V
         build_where(graph, with_integer(graph, SCALAR_EQUAL, lower, 0),
                     build_is_finite(graph, upper), build_unary(graph, SCALAR_ISNAN, lower));
     return build_where(graph, is_blank, upper, lower);
+}
+
+const Value *ops_hermitian(Graph *graph, const Value *matrix, const FilledTriangle *filled) {
+    const Value *numbers = build_diagonal_numbers(graph, matrix->shape);
+    const Value *zero = build_integer(graph, 0);
+    const Value *is_above = build_less(graph, zero, numbers);
+    const Value *mirror = value_adjoint(graph, matrix);
+    const Value *whole =
+        ops_take_filled(graph, filled, build_where(graph, is_above, mirror, matrix),
+                        build_where(graph, is_above, matrix, mirror));
+    if (value_kind(matrix) == KIND_COMPLEX)
+        whole = build_where(graph, build_equal(graph, numbers, zero),
+                            build_real_part(graph, matrix), whole);
+    return filled->is_sparse ? at_nonzero_pairs(graph, matrix, whole) : whole;
 }

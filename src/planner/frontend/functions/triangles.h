@@ -14,6 +14,7 @@ typedef struct FilledTriangle {
     // before the run; whether it is finite is then yet to be checked.
     const Value *faults;
     bool is_own_precision; // the triangles are compared to half the digits of the matrix's type
+    bool is_sparse;        // and its faults include any element that is not finite
 } FilledTriangle;
 
 // By the call's `uplo`, by the matrix's formula, or else by its elements. Those of a `definite`
@@ -24,3 +25,6 @@ FilledTriangle ops_find_filled_triangle(const Call *call, const Value *matrix, b
 // does not wait for the faults, and means nothing in a member that has one.
 const Value *ops_take_filled(Graph *graph, const FilledTriangle *filled, const Value *lower,
                              const Value *upper);
+
+// The whole matrix that the filled triangle stands for.
+const Value *ops_hermitian(Graph *graph, const Value *matrix, const FilledTriangle *filled);

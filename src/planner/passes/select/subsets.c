@@ -24,9 +24,11 @@ typedef struct SubsetSearch {
     Derived *derived; // by node
 } SubsetSearch;
 
-static bool is_decomposition(const Node *node) {
+// Even as written, part of a sparse matrix's spectrum need not make it dense.
+static bool is_decomposition(const Selector *selector, const Node *node) {
     return (node_is_primitive(node, PRIMITIVE_EIGH) || node_is_primitive(node, PRIMITIVE_SVD)) &&
-           node->operands.items[0]->shape->rank == 2;
+           node->operands.items[0]->shape->rank == 2 &&
+           (!selector->conditions.as_written || node->call->settings.entries > 0);
 }
 
 static int64_t pair_count(const Subset *subset) {
@@ -133,7 +135,7 @@ static bool choose_call(Subset *subset, const Conditions *conditions, PrimitiveC
     bool projects = whole.primitive == PRIMITIVE_SVD && subset->long_end > 0 &&
                     projection_pays(&operation, subset->long_end, conditions);
     // The iteration would read a streamed matrix many times.
-    if (!projects || conditions->block_bytes == 0) {
+    if (!projects || conditions->block_bytes == 0 || whole.settings.entries > 0) {
         *call = partial_call(subset);
         operation = operation_of_call(call);
         subset->narrows =
@@ -194,8 +196,8 @@ void select_subsets(Selector *selector) {
     Graph *graph = rewriter->graph;
     bool has_any = false;
     NODES_EACH(node, graph->nodes)
-        has_any |= is_decomposition(*node);
-    if (!has_any || selector->conditions.as_written)
+        has_any |= is_decomposition(selector, *node);
+    if (!has_any)
         return;
     SubsetSearch search = {selector, ARENA_NEW(rewriter->scratch, Derived, graph->nodes_made)};
     NODES_EACH(node, graph->nodes) {
@@ -203,7 +205,7 @@ void select_subsets(Selector *selector) {
             note_operand(&search, *node, i);
         LIST_EACH(earlier, (*node)->origin->after)
             note_use(&search, earlier);
-        if (is_decomposition(*node))
+        if (is_decomposition(selector, *node))
             search.derived[(*node)->id].subset =
                 ARENA_MAKE(rewriter->scratch, Subset, *node, .first = INT64_MAX);
     }

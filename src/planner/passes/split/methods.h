@@ -17,6 +17,7 @@ typedef struct SplitMethod {
 extern const SplitMethod method_program, method_window, method_reshape;
 extern const SplitMethod method_batch, method_scan, method_scatter, method_fourier;
 extern const SplitMethod method_product, method_listed_product, method_tiles, method_panels;
+extern const SplitMethod method_sparse;
 extern const SplitMethod method_input, method_carry, method_final;
 
 // In batches.c: a node like the old one for each cell. The space lists the results and then the

@@ -39,6 +39,9 @@ static const SplitMethod *method_of(const Splitter *splitter, const Node *node) 
         return shape_long_axes(node->results[0].shape) & ~node->call->settings.reduced
                    ? &method_fourier
                    : NULL;
+    case PRIMITIVE_SPMM:
+    case PRIMITIVE_SPREDUCE:
+        return &method_sparse;
     case PRIMITIVE_SCATTER:
         return node->results[0].shape->rank > 1 ? &method_scatter : NULL;
     default: {

@@ -1,0 +1,236 @@
+// Products with a sparse formula on either side.
+//
+// A background that is not zero, such as that of X - mean(X, axis=0), is an offset of rank one. It
+// is taken off the entries and multiplied by itself. That would cancel in a line with few gaps, so
+// the pattern fills such a line and its offset is zero. Any other has the offset in half of its
+// elements, so the terms are at most a few times the norm of the line.
+#include "ir/graph/blas.h"
+#include "planner/passes/sparse/lowering.h"
+
+#include <math.h>
+
+enum {
+    MAX_DEPTH = 8,       // of the products and sums that are multiplied piece by piece
+    DENSE_SPEED_UP = 50, // how many more multiplications a dense product makes in the same time
+};
+
+// A formula that is ready to be multiplied.
+typedef struct SparseFactor {
+    const Pattern *pattern;
+    CsrMatrix matrix;
+    const Value *offset; // a line, or NULL
+    const Value *is_nan; // a line that marks the rows with NaN in a gap, or NULL
+} SparseFactor;
+
+static Background background_to_multiply(Graph *graph, const SparseFormula *formula) {
+    Background background = formula->background;
+    return background_is_nan_in_regions(&background) ? background
+                                                     : background_flattened(graph, background);
+}
+
+bool sparse_can_multiply(Lowering *lowering, const SparseFormula *formula) {
+    const Value *usual = formula ? background_to_multiply(lowering->graph, formula).usual : NULL;
+    return usual && !value_is_zero(build_is_finite(lowering->graph, usual));
+}
+
+// The product takes real entries beside a complex matrix.
+static const Value *without_complex_cast(const Value *entries) {
+    const Node *node = entries->source->node;
+    return node->kind == NODE_SCALAR && node->op == SCALAR_CAST && value_is_identity(entries) &&
+                   value_kind(entries) == KIND_COMPLEX &&
+                   value_dtype(node->operands.items[0]) == dtype_real_part(value_dtype(entries))
+               ? node->operands.items[0]
+               : entries;
+}
+
+static SparseFactor *prepare_factor(Lowering *lowering, SparseFormula *formula) {
+    Graph *graph = lowering->graph;
+    Background background = background_to_multiply(graph, formula);
+    const Value *offset = value_is_zero(background.usual) ? NULL : background.usual;
+    int axis = !line_runs_along(background.usual, 0);
+    const Pattern *pattern =
+        sparse_pattern(lowering, formula, formula->views, offset ? axis : PATTERN_UNFILLED);
+    if (!pattern)
+        return NULL;
+    const Value *entries = sparse_entries(lowering, formula, pattern);
+    if (offset && !value_is_constant(offset) && dtype_is_inexact(value_dtype(offset))) {
+        const Value *is_finite = build_is_finite(graph, offset);
+        background_add_region(graph, &background, build_not(graph, is_finite));
+        offset = build_zero_unless(graph, is_finite, offset);
+    }
+    if (offset && pattern->is_filled)
+        offset = build_zero_where(
+            graph,
+            value_add_axes(graph, sparse_read(lowering, pattern, PATTERN_FILLED), 1U << !axis),
+            offset);
+    if (offset)
+        entries = build_subtract(graph, entries, sparse_line_entries(lowering, offset, pattern));
+    return ARENA_MAKE(lowering->scratch, SparseFactor, pattern,
+                      sparse_matrix(lowering, pattern, without_complex_cast(entries)), offset,
+                      sparse_has_gaps_in(lowering, pattern, background.regions));
+}
+
+static const Value *column_sums(Graph *graph, const Value *matrix) {
+    return value_add_axes(graph, build_reduce(graph, REDUCTION_SUM, matrix, 1), 1);
+}
+
+// True where the dense product would multiply a zero by an element of x that is not finite.
+static const Value *meets_non_finite(Graph *graph, CsrMatrix matrix, const Value *x) {
+    Type type = {DTYPE_FLOAT64};
+    const Value *flags = build_cast(graph, build_not(graph, build_is_finite(graph, x)), type);
+    matrix.values = build_full(graph, matrix.values->shape, type, scalar_integer(1));
+    return build_less(graph, build_sparse_product(graph, &matrix, flags),
+                      column_sums(graph, flags));
+}
+
+const Value *sparse_multiply(Lowering *lowering, SparseFormula *formula, const Value *x) {
+    Graph *graph = lowering->graph;
+    formula->factor = formula->factor ? formula->factor : prepare_factor(lowering, formula);
+    const SparseFactor *factor = formula->factor;
+    if (!factor)
+        return NULL;
+    x = value_with_weakness(graph, x, false);
+    const Value *product = build_sparse_product(graph, &factor->matrix, x);
+    const Value *offset = factor->offset;
+    if (offset)
+        product = build_add(
+            graph, product,
+            line_runs_along(offset, 1)
+                ? column_sums(graph, build_multiply(graph, value_transpose(graph, offset), x))
+                : build_multiply(graph, offset, column_sums(graph, x)));
+    product = faults_blank(graph, product, factor->is_nan, 0);
+    if (lowering->rewriter->planning->as_written && !offset && dtype_is_inexact(value_dtype(x)))
+        product = faults_blank(graph, product, meets_non_finite(graph, factor->matrix, x), 0);
+    sparse_note(lowering, "multiplies by", factor->pattern, 2 * (double)shape_columns(x->shape));
+    return product;
+}
+
+// The two factors or terms of a matrix that is all of a product or a sum, or a multiple of a
+// matrix. A scalar comes first. False for any other matrix.
+static bool take_apart(Graph *graph, const Value *matrix, const Value **parts) {
+    const Node *node = matrix->source->node;
+    Trans trans = TRANS_NONE;
+    bool is_product = node_is_product(node) && !matrix->source->bracketed;
+    bool scales = node->kind == NODE_SCALAR && node->op == SCALAR_MULTIPLY;
+    if (!(is_product || scales || (node->kind == NODE_SCALAR && node->op == SCALAR_ADD)) ||
+        matrix->source->shape->rank != 2 || node_is_fixed(node) || !trans_of(matrix, &trans))
+        return false;
+    bool swaps = is_product ? trans & TRANS_TRANSPOSE
+                            : scales && value_varying_axes(node->operands.items[0]);
+    for (int i = 0; i < 2; i++)
+        parts[i] = trans_apply(graph, node->operands.items[i ^ swaps], trans);
+    return !scales || !value_varying_axes(parts[0]);
+}
+
+// How many formulas a matrix is made of, by products, sums and scalar multiples; 0 if it has
+// anything else.
+static int count_formulas(Lowering *lowering, const Value *matrix, int depth) {
+    if (sparse_can_multiply(lowering, sparse_formula(lowering, matrix)))
+        return 1;
+    const Value *parts[2];
+    if (depth == MAX_DEPTH || !take_apart(lowering->graph, matrix, parts))
+        return 0;
+    int second = count_formulas(lowering, parts[1], depth + 1);
+    if (second == 0 || !value_varying_axes(parts[0]))
+        return node_is_product(matrix->source->node) || matrix->source->node->op == SCALAR_ADD
+                   ? 0
+                   : second;
+    int first = count_formulas(lowering, parts[0], depth + 1);
+    return first > 0 ? first + second : 0;
+}
+
+// For a matrix that count_formulas accepts. A product of sparse matrices is never formed.
+static const Value *multiply_by_parts(Lowering *lowering, const Value *matrix, const Value *x) {
+    Graph *graph = lowering->graph;
+    SparseFormula *formula = sparse_formula(lowering, matrix);
+    const Value *parts[2];
+    if (sparse_can_multiply(lowering, formula) || !take_apart(graph, matrix, parts))
+        return sparse_multiply(lowering, formula, x);
+    const Node *node = matrix->source->node;
+    const Value *second = multiply_by_parts(lowering, parts[1], x);
+    if (!second || node_is_product(node))
+        return second ? multiply_by_parts(lowering, parts[0], second) : NULL;
+    const Value *first = node->op == SCALAR_ADD
+                             ? multiply_by_parts(lowering, parts[0], x)
+                             : value_select(graph, value_select(graph, parts[0], 0, 0), 0, 0);
+    return first ? build_binary(graph, node->op, first, second) : NULL;
+}
+
+// Whether a sparse input is a factor or a term of it, or of those.
+static bool has_sparse_part(Graph *graph, const Value *matrix, int depth) {
+    const Value *parts[2];
+    return value_is_sparse(matrix) || (depth < MAX_DEPTH && take_apart(graph, matrix, parts) &&
+                                       (has_sparse_part(graph, parts[0], depth + 1) ||
+                                        has_sparse_part(graph, parts[1], depth + 1)));
+}
+
+// The one matrix that all the members are, or NULL.
+static const Value *shared_member(Graph *graph, const Value *batch) {
+    if (value_varying_axes(batch) & axes_all(batch->shape->rank - 2))
+        return NULL;
+    while (batch->shape->rank > 2)
+        batch = value_select(graph, batch, 0, 0);
+    return batch;
+}
+
+static int count_sparse_formulas(Lowering *lowering, const Value *matrix) {
+    return matrix && has_sparse_part(lowering->graph, matrix, 0)
+               ? count_formulas(lowering, matrix, 0)
+               : 0;
+}
+
+// Two sparse factors wait for a later product that takes them one by one. If there is none, the
+// second is made dense. An inverse waits to become a solve or a scaling.
+static bool pays(Lowering *lowering, const Value *a, const Value *b) {
+    int formulas = count_sparse_formulas(lowering, a);
+    if (formulas == 0 || (formulas > 1 && lowering->rewriter->planning->as_written))
+        return false;
+    if (count_sparse_formulas(lowering, shared_member(lowering->graph, b)) == 0)
+        return lowering->is_last || !meaning_of(b->source, MEANING_INVERSE);
+    return lowering->is_last && formulas == 1 && sparse_formula(lowering, a) &&
+           sparse_most_entries(sparse_formula(lowering, a)) <
+               shape_count(a->shape) / DENSE_SPEED_UP;
+}
+
+// The members of a batch are multiplied side by side.
+static const Value *multiply_on_left(Lowering *lowering, const Value *a, const Value *b) {
+    Graph *graph = lowering->graph;
+    a = shared_member(graph, a);
+    if (!pays(lowering, a, b))
+        return NULL;
+    int inner = b->shape->rank - 2;
+    b = value_move_axis(graph, b, inner, 0);
+    Shape shape = *b->shape;
+    Shape wide = shape_matrix(shape.sizes[0], shape_count(&shape) / shape.sizes[0]);
+    const Value *product = multiply_by_parts(lowering, a, build_reshaped(graph, b, &wide));
+    shape.sizes[0] = shape_rows(a->shape);
+    return product ? value_move_axis(graph, build_reshaped(graph, product, &shape), 0, inner)
+                   : NULL;
+}
+
+// alpha or beta.
+static const Value *coefficient(Graph *graph, const Node *node, int index) {
+    const Settings *settings = &node->call->settings;
+    return settings->scaling == SCALING_COMPUTED
+               ? node->operands.items[node->operands.count - 2 + index]
+               : build_constant(graph, index == 0 ? settings->alpha : settings->beta);
+}
+
+const Value *sparse_lower_gemm(Lowering *lowering, const Node *node) {
+    Graph *graph = lowering->graph;
+    const Value *const *operands = node->operands.items;
+    const Value *product = multiply_on_left(lowering, operands[0], operands[1]);
+    if (!product) {
+        product = multiply_on_left(lowering, value_transpose(graph, operands[1]),
+                                   value_transpose(graph, operands[0]));
+        product = product ? value_transpose(graph, product) : NULL;
+    }
+    Scaling scaling = node->call->settings.scaling;
+    if (!product || scaling == SCALING_NONE)
+        return product;
+    bool adds = node->operands.count > (scaling == SCALING_COMPUTED ? 4 : 2);
+    product = blas_scale(graph, coefficient(graph, node, 0), product);
+    return adds ? build_add(graph, product,
+                            blas_scale(graph, coefficient(graph, node, 1), operands[2]))
+                : product;
+}

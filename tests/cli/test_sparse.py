@@ -1,0 +1,257 @@
+"""Formulas of sparse inputs against NumPy on the dense arrays, and what their plans keep sparse."""
+
+import os
+
+import numpy as np
+import pytest
+import scipy.sparse
+from numerics import INEXACT, random_array
+from numpy.testing import assert_allclose, assert_array_equal
+
+M, N = 150, 110
+TIGHT = ["--memory", "64KiB"]
+MACHINES = {
+    "whole": [],
+    "tight": TIGHT,
+    "three": [*TIGHT, "--devices", "0,0,0"],
+    "eight": [*TIGHT, "--devices", "0,0,0,0,0,0,0,0"],
+}
+NUMPY = {**vars(np), "norm": np.linalg.norm, "true": True, "inv": np.linalg.inv}
+
+
+def random_sparse(rng, shape, dtype=np.float64, density=0.08):
+    """With some empty rows and columns, at the ends too, and some that are nearly full."""
+    is_entry = rng.random(shape) < density
+    is_entry[5] = is_entry[:, 7] = True
+    is_entry[[0, 40, 41, -1]] = is_entry[:, [0, 30, -1]] = False
+    return scipy.sparse.csr_array(np.where(is_entry, random_array(rng, shape, dtype), 0))
+
+
+def operands(dtype=np.float64, seed=1):
+    rng = np.random.default_rng(seed)
+    shapes = {"x": (N,), "y": (M,), "X": (N, 5), "Y": (M, 3), "batch": (2, N, 3), "D": (M, N)}
+    arrays = {name: random_array(rng, shape, dtype) for name, shape in shapes.items()}
+    arrays |= {"keep": rng.random(M) < 0.6, "some": np.sort(rng.permutation(N)[:40])}
+    arrays |= {"A": random_sparse(rng, (M, N), dtype), "S": random_sparse(rng, (N, N), dtype)}
+    return arrays | {"B": random_sparse(rng, (M, N), dtype).tocsc()}
+
+
+def job_of(runner, steps, arrays, saved=None):
+    sparse = {name: a for name, a in arrays.items() if scipy.sparse.issparse(a)}
+    for name, matrix in sparse.items():
+        scipy.sparse.save_npz(runner.folder / f"{name}.npz", matrix, compressed=False)
+    job = runner.formulas(steps, **{name: arrays[name] for name in arrays.keys() - sparse.keys()})
+    job["output"]["save"] = saved or list(steps)
+    return job | {"inputs": job.get("inputs", {}) | {name: f"{name}.npz" for name in sparse}}
+
+
+def numbered(formulas):
+    return {f"s{i}": text for i, text in enumerate(formulas)}
+
+
+def dense_steps(runner, job, *options):
+    notes = runner.plan(job, *options)["rewrites"]
+    return {note["step"] for note in notes if note["rule"] == "dense-blocks"}
+
+
+def compare(runner, formulas, arrays, *options, stay_sparse=True):
+    steps = numbered(formulas)
+    job = job_of(runner, steps, arrays)
+    if stay_sparse:
+        assert not [steps[name] for name in dense_steps(runner, job, *options)]
+    runner.run(job, "--no-sync", *options)
+    dense = {name: a.toarray() if scipy.sparse.issparse(a) else a for name, a in arrays.items()}
+    results = runner.results()
+    for name, text in steps.items():
+        with np.errstate(all="ignore"):
+            expected = np.asarray(eval(text, NUMPY, dense))
+        found = results[name]
+        assert found.shape == expected.shape, text
+        if expected.dtype.kind not in "fc":
+            assert_array_equal(found, expected, text)
+            continue
+        finite = np.isfinite(expected)
+        assert_array_equal(np.isfinite(found), finite, text)
+        scale = np.abs(expected[finite]).max(initial=0)
+        epsilon = max(np.finfo(a).eps for a in (found.dtype, expected.dtype))
+        assert_allclose(found[finite], expected[finite], 0, 300 * epsilon * scale, err_msg=text)
+
+
+PRODUCTS = [
+    *["A @ x", "A @ X", "y @ A", "Y.T @ B", "A.T @ y", "conj(A).T @ Y", "B @ x", "A @ batch"],
+    *["(2 * A - B) @ X", "(S + S.T) @ x", "(diag(x) - S) @ X", "(S - 0.5 * eye(110)) @ x"],
+    *["(y[:, None] * A * x) @ X", "y @ (diag(y) @ A @ diag(x))", "(abs(A) ** 2) @ x"],
+    *["A.T @ A @ x", "S @ S @ X", "(A.T @ B + 0.1 * eye(110)) @ x", "tril(S) @ x"],
+    *["A[20:90] @ x", "A[::-3, 10:60:2] @ x[:25]", "y[:9] @ B[3:12, ::-1]", "A[40:42] @ x"],
+    *["A[keep] @ x", "(A * x)[keep][:, some] @ X[:40]", "S[some][:, some].T @ x[:40]"],
+    *["(A - mean(A, axis=0)) @ X", "Y.T @ (A - mean(A, axis=0))", "(A + 1) @ x", "exp(B).T @ y"],
+]
+REDUCTIONS = [
+    *["sum(A)", "sum(A, axis=0)", "sum(B, axis=1)", "mean(A, axis=1)", "mean(B)", "var(A, axis=0)"],
+    *["std(A, axis=1)", "std(B)", "norm(A)", "norm(A - B, axis=0)", "norm(A, 1)", "norm(B, inf)"],
+    *["max(real(A), axis=1)", "min(abs(A) + 1, axis=0)", "max(-abs(B))", "sum(A != 0, axis=1)"],
+    *["any(real(A) > 1, axis=0)", "all(isfinite(A))", "sum(exp(A), axis=1)", "sum(A * x, axis=1)"],
+    *["sum(A - x, axis=1)", "norm(A - x)", "sum(A * B)", "sum(A[keep][:, some], axis=0)"],
+    *["diag(S)", "diagonal(A, 3)", "trace(B * x)", "diagonal(S.T - 1, -2)[::2] * 2"],
+]
+
+
+@pytest.mark.parametrize(("dtype", "machine"), list(zip(INEXACT, MACHINES, strict=True)))
+def test_products_and_reductions(device, dtype, machine):
+    compare(device, PRODUCTS + REDUCTIONS, operands(dtype), *MACHINES[machine])
+
+
+def test_a_scaling_that_is_not_finite_reaches_the_zeros(device):
+    """The sums of the empty rows and columns are zero."""
+    by_rows, by_columns = "(A / sum(A, axis=1)[:, None])", "(A / sum(abs(A), axis=0))"
+    guarded = f"where(any(A != 0, axis=1)[:, None], {by_rows}, 0)"
+    scaled = f"(({guarded} - mean({guarded}, axis=0)) / std({guarded}, axis=0))"
+    matrices = [by_rows, by_columns, guarded, f"nan_to_num({by_columns})", scaled, "(A * w)"]
+    matrices += [f"where(std({guarded}, axis=0) > 0, {scaled}, 0)", f"({by_rows} * x)"]
+    uses = ["{} @ x", "y @ {}", "sum(abs({}), axis=0)", "max({})", "all(isfinite({}), axis=0)"]
+    arrays = operands()
+    # Row 5 stores the column, so it alone has no NaN.
+    arrays["w"] = np.where(np.arange(N) == 3, np.inf, 1)
+    formulas = [use.format(matrix) for matrix in matrices for use in uses]
+    formulas += ["isnan((A * w) @ x)", f"sum(isnan({by_rows}))", f"nansum({by_columns}, axis=1)"]
+    compare(device, formulas, arrays)
+
+
+def test_only_as_written_does_nan_in_a_dense_factor_meet_the_zeros(lapipe):
+    arrays = operands()
+    arrays["X"][3, 0], arrays["X"][9, 1] = np.inf, np.nan
+    compare(lapipe, ["A @ X", "isnan(A @ X)"], arrays, "--no-rewrite")
+    lapipe.run(job_of(lapipe, {"Z": "A @ X"}, arrays))
+    assert_allclose(lapipe.results()["Z"], arrays["A"] @ arrays["X"], atol=1e-13)
+
+
+def test_range_types_and_cancellation(lapipe):
+    arrays = operands()
+    a = arrays["A"]
+    offset = a.toarray()
+    offset[:, 3] = 1e9 + arrays["y"]
+    arrays |= {"H": a * 1e307, "T": a * 1e-300, "I": (a * 1e3).astype(np.int32), "P": a != 0}
+    arrays |= {"O": scipy.sparse.csr_array(offset), "Z": scipy.sparse.csr_array((M, N))}
+    arrays["centre"] = np.where(np.arange(N) == 3, 1e9, 0.01)
+    formulas = ["(O - centre) @ x", "y @ (O - centre)", "I @ x", "sum(I, axis=0)", "min(I, axis=1)"]
+    formulas += ["sum(P)", "P @ x", "Z @ x", "max(Z - 1, axis=0)", "diag(Z)", "norm(Z)"]
+    compare(lapipe, formulas, arrays)
+    steps = {"high": "mean(abs(H), axis=1) / 1e307", "low": "norm(T, axis=0) / 1e-300"}
+    lapipe.run(job_of(lapipe, steps, arrays))
+    assert_allclose(lapipe.results()["high"], abs(a.toarray()).mean(axis=1))
+    assert_allclose(lapipe.results()["low"], np.linalg.norm(a.toarray(), axis=0))
+
+
+def test_the_rest_is_made_dense_in_blocks(lapipe):
+    formulas = ["A + 1", "A.T @ A", "(A * D) @ x", "argmax(A, axis=1)", "A[some[::-1]] @ x", "A[5]"]
+    arrays = operands()
+    compare(lapipe, formulas, arrays, *MACHINES["three"], stay_sparse=False)
+    job = job_of(lapipe, numbered([*formulas, "A @ x"]), arrays)
+    assert dense_steps(lapipe, job) == set(numbered(formulas))
+
+
+def random_matrix(rng, depth):
+    """A formula of shape (N, N) that is often sparse, and may be NaN in some lines."""
+    if depth == 0:
+        return rng.choice(["S", "S.T", "A[20:130]", "B[:110].T", "A[-1:39:-1]", "diag(x)"])
+    inner, other = random_matrix(rng, depth - 1), random_matrix(rng, rng.integers(depth))
+    line = rng.choice(["x", "z", "2", "x[4]"]) + rng.choice(["", " * z[:, None]", ""])
+    line = rng.choice([line, "z[:, None]", "x[:, None]"])
+    forms = ["({a} + {b})", "({a} * {b})", "({a} * ({v}))", "({a} / ({v}))", "({a} - {v})", "{a}.T"]
+    forms += ["tanh({a})", "maximum({a}, {b})", "where({v} > 0, {a}, 0)", "where({a} > 0, {b}, 0)"]
+    forms += ["(1.0 * ({a} != 0))", "where(isnan({a}), 0, {a})", "triu({a})", "cos({a})"]
+    return rng.choice(forms).format(a=inner, b=other, v=line)
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("LAPIPE_RANDOM_JOBS", "2"))))
+def test_random_formulas(lapipe, seed):
+    rng = np.random.default_rng(seed)
+    arrays = operands(seed=seed)
+    arrays["z"] = np.where(rng.random(N) < 0.03, 0, arrays["y"][:N])
+    uses = ["{} @ x", "X.T @ {}", "sum({}, axis=0)", "mean({}, axis=1)", "max({}, axis=1)"]
+    uses += ["min({})", "norm({}, axis=0)", "var({}, axis=1)", "diag({})", "sum({} > 0, axis=1)"]
+    formulas = [rng.choice(uses).format(random_matrix(rng, rng.integers(5))) for _ in range(25)]
+    machine = [*TIGHT, "--devices", ",".join("0" * rng.integers(1, 9))] if seed % 2 else []
+    compare(lapipe, formulas, arrays, *machine, stay_sparse=False)
+
+
+def laplacian(side):
+    line = scipy.sparse.diags([-1.0, 2, -1], [-1, 0, 1], (side, side))
+    return scipy.sparse.csr_array(scipy.sparse.kronsum(line, 1.3 * line))
+
+
+CG = {
+    "loop": {
+        "start": {"u": "0 * b", "r": "b", "p": "b"},
+        "steps": {"q": "K @ p + shift * p", "rr": "r @ r", "a": "rr / (p @ q)"},
+        "next": {"u": "u + a * p", "r": "r - a * q", "p": "next.r + next.r @ next.r / rr * p"},
+        "until": "norm(r) <= 1e-11 * norm(b)",
+        "count": 500,
+    }
+}
+
+
+def cg_job(runner, side):
+    arrays = {"K": laplacian(side), "b": np.cos(np.arange(side * side))}
+    job = job_of(runner, {"cg": CG}, arrays, ["cg.u"]) | {"params": {"shift": 2.0}}
+    job["inputs"]["K"] = {"file": "K.npz", "is": "spd"}
+    return job, arrays
+
+
+@pytest.mark.parametrize("machine", ["whole", "three"])
+def test_a_loop_in_a_sweep(device, machine):
+    job, arrays = cg_job(device, 30)
+    job["sweep"] = {"shift": [2.0, 5.0]}
+    device.run(job, *MACHINES[machine])
+    for shift, u in zip([2, 5], device.results()["cg/u"], strict=True):
+        assert_allclose(arrays["K"] @ u + shift * u, arrays["b"], atol=1e-9)
+
+
+def test_a_declared_structure_is_checked_on_the_entries(lapipe):
+    job = job_of(lapipe, {"z": "S @ x"}, operands())
+    for structure in ("symmetric", "lower"):
+        job["inputs"]["S"] = {"file": "S.npz", "is": structure}
+        assert f"is declared {structure}" in lapipe.run(job, status=1).stderr
+
+
+def test_memory_follows_the_entries_and_the_rest_is_refused(lapipe):
+    job, arrays = cg_job(lapipe, 300)
+    plan = lapipe.plan(job)
+    assert max(plan["peak_bytes"]) < 60 * arrays["K"].nnz
+    assert [body["captured"] for body in plan["bodies"]] == [True]
+    job["steps"], job["output"]["save"] = {"w": "eigvalsh(K)"}, ["w"]
+    refusal = lapipe.run(job, "--memory", "1GiB", status=3).stderr
+    assert "Step 'w' makes dense blocks" in refusal
+    assert "subset_by_index=" in refusal
+
+
+def test_bands_are_equal_in_entries(lapipe):
+    rng = np.random.default_rng(2)
+    skewed = scipy.sparse.csr_array(rng.random((600, 400)) < np.linspace(1, 0, 600)[:, None] ** 4)
+    job = job_of(lapipe, {"y": "A @ x"}, {"A": skewed * 1.0, "x": np.ones(400)})
+    read = np.zeros(4)
+    for task in lapipe.plan(job, "--memory", "256KiB", "--devices", "0,0,0,0")["tasks"]:
+        read[task["device"]] += task["bytes"] if task["op"] == "read_entries" else 0
+    assert_allclose(read, 2 * skewed.nnz, rtol=0.1)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "options"), [(np.float64, []), (np.complex64, ["--devices=0,0"])]
+)
+def test_part_of_a_spectrum(device, dtype, options):
+    rng = np.random.default_rng(3)
+    k, counts = laplacian(20).astype(dtype), random_sparse(rng, (900, 300), dtype, 0.05)
+    arrays = {"K": k, "C": counts, "d": 1 + rng.random(400).astype(k.real.dtype)}
+    steps = {"w, V": "eigh(d[:, None] * K * d - 0.5 * eye(400), subset_by_index=(0, 3))"}
+    steps |= {"top": "eigvalsh(tril(K))[-3:]", "U, s, Vh": "svd(C - mean(C, axis=0), k=4)"}
+    job = job_of(device, steps, arrays, ["w", "V", "top", "U", "s", "Vh"])
+    for forced in ("eigsh.filtered", "svds.filtered")[: 2 - len(options)]:
+        device.run(job, *options, env={"LAPIPE_ALGORITHM": forced})
+    found, limit = device.results(), 200 * np.finfo(dtype).eps
+    scaled = arrays["d"][:, None] * k.toarray() * arrays["d"] - 0.5 * np.eye(400)
+    assert_allclose(found["w"], np.linalg.eigvalsh(scaled)[:4], atol=30 * limit)
+    assert_allclose(scaled @ found["V"], found["V"] * found["w"], atol=30 * limit)
+    assert_allclose(found["top"], np.linalg.eigvalsh(k.toarray())[-3:], atol=9 * limit)
+    centred = counts.toarray() - counts.toarray().mean(axis=0)
+    assert_allclose(found["s"], np.linalg.svd(centred, compute_uv=False)[:4], limit)
+    assert_allclose(centred @ found["Vh"].conj().T, found["U"] * found["s"], atol=30 * limit)
