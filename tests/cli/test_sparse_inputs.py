@@ -8,6 +8,7 @@ import pytest
 import scipy.io
 import scipy.sparse
 from numpy.testing import assert_array_equal
+from ranks import Ranks, needs_mpi
 from reading import assert_input_refused, assert_inputs_read, create, needs, write_user_block
 
 ROWS = np.array([3, 0, 3, 0, 1, 3, 0, 3])
@@ -282,6 +283,34 @@ def test_a_sweep_over_matrices_with_other_entries(device):
     output = {"file": "out.h5", "save": {"y": "K @ arange(5)"}}
     device.run({"sweep": {"i": [0, 1, 2]}, "inputs": {"K": "k${i}.mtx"}, "output": output})
     assert_array_equal(device.results()["y"], [matrix @ np.arange(5) for matrix in matrices])
+
+
+def test_a_sweep_over_more_than_the_memory_holds(lapipe):
+    """The first two are read from their files in bands, and the others are dropped and reread."""
+    rng = np.random.default_rng(2)
+    dense = rng.integers(0, 4, (5, 700, 700)).astype("f4")
+    dense[2:] *= dense[2:] > 2
+    for i, matrix in enumerate(map(scipy.sparse.csr_matrix, dense)):
+        with create(lapipe, f"k{i}.h5") as file:
+            if i < 2:
+                add_anndata(file, "X", matrix, "i8", chunks=i == 1 or None)
+            else:
+                flipped = scipy.sparse.csr_matrix(dense[i, :, ::-1])
+                add_anndata(file, "X", flipped)["indices"][:] = 699 - flipped.indices
+    output = {"file": "out.h5", "save": {"y": "K @ arange(700)"}}
+    job = {"sweep": {"i": list(range(5))}, "inputs": {"K": "k${i}.h5:/X"}, "output": output}
+    lapipe.run(job, "--no-sync", env={"SLURM_MEM_PER_NODE": "16"})
+    assert_array_equal(lapipe.results()["y"], dense @ np.arange(700))
+
+
+@needs_mpi
+def test_several_ranks(lapipe):
+    matrix = scipy.sparse.random(900, 800, 0.05, random_state=0).ceil()
+    scipy.io.mmwrite(lapipe.folder / "a.mtx", matrix, field="integer")
+    output = {"file": "out.h5", "save": {"y": "A @ arange(800)", "z": "A.T @ arange(900)"}}
+    Ranks(lapipe, 2).run({"inputs": {"A": "a.mtx"}, "output": output}, "--memory", "256KiB")
+    assert_array_equal(lapipe.results()["y"], matrix @ np.arange(800))
+    assert_array_equal(lapipe.results()["z"], matrix.T @ np.arange(900))
 
 
 @pytest.mark.parametrize("index", ["", "[::3, 1::2]"])

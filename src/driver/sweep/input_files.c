@@ -109,6 +109,8 @@ static const Dataset *describe(InputScan *scan, const Input *input, Diagnostics 
             return NULL;
         }
         table_put(scan->arena, &scan->known, arena_format(scan->arena, "%s", key), (void *)dataset);
+        if (dataset->sparse)
+            sparse_set_series(dataset, input->name.text);
         changes_list_files(scan->arena, dataset, &scan->files->needed);
         refuse_data_as_output(input->skipped, input->file_span,
                               scan->files->points->job->output_file, diagnostics);

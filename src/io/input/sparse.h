@@ -37,6 +37,10 @@ Dataset sparse_array(const Dataset *matrix, int axis, SparseArray array, DType d
 Status sparse_read_array(const Dataset *array, const Box *box, int64_t offset, int64_t length,
                          void *bytes, Error *error);
 
+// The matrices of a series are never needed together, so one may take another's place in memory.
+// `series` is any address that they alone share.
+void sparse_set_series(const Dataset *matrix, const void *series);
+
 // Between these two, whatever has been read of a matrix, or of that of an array, stays in memory.
 void sparse_hold(const Dataset *dataset);
 void sparse_release(const Dataset *dataset);

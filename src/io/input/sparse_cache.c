@@ -1,6 +1,6 @@
 // The entries of sparse inputs in host memory. They are read once for planning, and stay for the
-// loads. Those of matrices that nobody holds are dropped when they fill too much of the memory, as
-// in a sweep over many files, and are read again if they are needed.
+// loads. In a sweep over many files, those of the other points are dropped when they fill too much
+// of the memory, and are read again if they are needed.
 #include "base/system.h"
 #include "io/input/sparse.h"
 #include "io/input/sparse_forms.h"
@@ -34,7 +34,11 @@ static void destroy(void *matrix) {
 
 void sparse_attach(Arena *arena, Dataset *dataset, SparseSource source) {
     dataset->sparse = arena_defer(arena, sizeof(SparseMatrix), destroy);
-    *dataset->sparse = (SparseMatrix){*dataset, source, PTHREAD_MUTEX_INITIALIZER};
+    *dataset->sparse = (SparseMatrix){*dataset, source, .lock = PTHREAD_MUTEX_INITIALIZER};
+}
+
+void sparse_set_series(const Dataset *matrix, const void *series) {
+    matrix->sparse->series = series;
 }
 
 void sparse_hold(const Dataset *dataset) {
@@ -59,15 +63,16 @@ static int64_t form_bytes(const SparseEntries *form) {
                           (form->values ? dtype_size(form->dtype) : 0));
 }
 
-static void drop_idle(void) {
-    int64_t room = system_memory_bytes() / IDLE_MEMORY_DIVISOR;
+// Other inputs stay, since they may be read by turns with this one.
+static void drop_idle(const SparseMatrix *wanted) {
+    int64_t room = sparse_host_bytes() / IDLE_MEMORY_DIVISOR;
     SCOPED_LOCK(&list_lock);
     for (SparseMatrix *matrix = newest, *older = NULL; matrix; matrix = older) {
         older = matrix->older;
         if (matrix->users > 0)
             continue;
         room -= form_bytes(&matrix->forms[0]) + form_bytes(&matrix->forms[1]);
-        if (room < 0)
+        if (room < 0 && matrix->series == wanted->series)
             drop(matrix);
     }
 }
@@ -107,7 +112,7 @@ Status sparse_form(SparseMatrix *matrix, int axis, const SparseEntries **form, E
     *form = &matrix->forms[axis];
     if ((*form)->starts)
         return STATUS_OK;
-    drop_idle();
+    drop_idle(matrix);
     SparseEntries *stored = &matrix->forms[sparse_source_axis(&matrix->source)];
     Status status = stored->starts ? STATUS_OK : read_source(matrix, stored, error);
     if (status != STATUS_OK)

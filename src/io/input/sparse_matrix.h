@@ -1,6 +1,8 @@
 // What lies behind a sparse input. For src/io alone.
 #pragma once
 
+#include "base/rlimits.h"
+#include "base/system.h"
 #include "io/formats/sparse_entries.h"
 #include "io/input/probe.h"
 
@@ -19,6 +21,7 @@ typedef struct SparseSource {
 typedef struct SparseMatrix {
     Dataset whole;
     SparseSource source;
+    const void *series; // NULL for the parts of joined ones
     // The rest is learnt by reading, under this lock.
     pthread_mutex_t lock;
     bool is_read;
@@ -34,6 +37,10 @@ typedef struct SparseMatrix {
 // The axis along which the source's entries are grouped.
 static inline int sparse_source_axis(const SparseSource *source) {
     return source->layout == LAYOUT_CSC;
+}
+
+static inline int64_t sparse_host_bytes(void) {
+    return smaller(system_memory_bytes(), rlimits_bytes());
 }
 
 // sparse_cache.c

@@ -139,7 +139,7 @@ static Status read_compressed(const SparseMatrix *matrix, SparseEntries *entries
     *is_canonical = !source->lines->is_foreign;
     bool keeps_indices =
         (source->indices->access != ACCESS_RAW || source->indices->dtype != DTYPE_INT32) &&
-        entries->count * (int64_t)sizeof(int32_t) <= system_memory_bytes() / KEPT_INDICES_DIVISOR;
+        entries->count * (int64_t)sizeof(int32_t) <= sparse_host_bytes() / KEPT_INDICES_DIVISOR;
     if (*is_canonical && keeps_indices) {
         TRY(read_member(source->indices, entries->count, DTYPE_INT32, (void *)&entries->indices,
                         error));
