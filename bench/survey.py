@@ -21,11 +21,10 @@ from dataclasses import dataclass, field
 from itertools import product, repeat
 from pathlib import Path
 
-import numpy as np
 from floors import Rates, measure_rates
 from machine import describe_hardware, describe_libraries
 from processes import BENCH, ProcessError
-from surveys import batches, data, dense, elementwise, formulas, fourier, loops
+from surveys import batches, data, dense, elementwise, formulas, fourier, loops, sparse
 from surveys.case import SCALES, TYPES, Instance, draw_type_and_scale, instantiate
 from surveys.own import Lapipe
 from surveys.peer import Peer
@@ -36,6 +35,7 @@ FAMILIES = {
     "fourier": fourier.CASES,
     "loops": loops.CASES,
     "dense": dense.CASES,
+    "sparse": sparse.CASES,
     "formulas": formulas.CASES,
 }
 PEERS = {"cuda": "cupy,torch,jax", "cpu": "numpy"}
@@ -68,10 +68,7 @@ class Row:
     def floor(self, rates: Rates) -> float:
         """One pass over the inputs and results for each iteration, or the flops."""
         instance = self.instance
-        read = sum(
-            math.prod(source.shape) * np.dtype(data.input_type(instance, source)).itemsize
-            for source in instance.inputs
-        )
+        read = sum(data.input_bytes(instance, source) for source in instance.inputs)
         traffic = max(read + self.result_bytes, read * instance.iterations)
         return max(traffic / rates.copy, instance.flops / rates.product)
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+import re
 import zlib
 from collections.abc import Iterable
 from pathlib import Path
@@ -11,6 +13,7 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
+from surveys import sparse_matrices
 from surveys.case import Input, Instance
 
 Array = NDArray[Any]
@@ -60,18 +63,39 @@ def make(source: Input, dtype: str, generator: np.random.Generator) -> Array:
 
 def write_inputs(instance: Instance, folder: Path, seed: int) -> None:
     generator = np.random.default_rng([seed, zlib.crc32(instance.name.encode())])
+
+    def draw(count: int) -> Array:
+        return normal(generator, (count,), instance.dtype)
+
     with h5py.File(folder / f"{instance.name}.h5", "w") as file:
         for source in instance.inputs:
-            file[source.name] = make(source, instance.dtype, generator)
+            if source.kind in sparse_matrices.KINDS:
+                matrix = sparse_matrices.make(source, instance.dtype, generator, draw)
+                sparse_matrices.write(file.create_group(source.name), matrix)
+            else:
+                file[source.name] = make(source, instance.dtype, generator)
 
 
-def read_inputs(instance: Instance, folder: Path) -> list[Array]:
+def read_inputs(instance: Instance, folder: Path) -> list[Any]:
+    def read(name: str, stored: Any) -> Any:
+        if isinstance(stored, h5py.Dataset):
+            return stored[()]
+        is_transposed = re.search(rf"\b{name}\.T\b|@ {name}\b", str(instance.steps))
+        return sparse_matrices.read(stored, bool(is_transposed))
+
     with h5py.File(folder / f"{instance.name}.h5", "r") as file:
-        return [file[source.name][()] for source in instance.inputs]
+        return [read(source.name, file[source.name]) for source in instance.inputs]
 
 
 def input_type(instance: Instance, source: Input) -> str:
     return "int64" if source.kind == "index" else instance.dtype
+
+
+def input_bytes(instance: Instance, source: Input) -> int:
+    size = np.dtype(input_type(instance, source)).itemsize
+    if source.kind in sparse_matrices.KINDS:
+        return source.shape[0] * (source.bound * (size + 4) + 4)
+    return math.prod(source.shape) * size
 
 
 def sample(instance: Instance, results: Iterable[Array]) -> list[Array]:

@@ -7,12 +7,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from importlib import import_module
 from types import ModuleType
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from surveys.case import Instance
 from surveys.data import input_type
+from surveys.sparse_matrices import KINDS, SparseOperand
 from surveys.translate import Names, as_function
 
 Array = Any
@@ -26,6 +27,10 @@ class Library:
     download: Callable[[Array], Array]
     wait: Callable[[list[Array]], object]
     free_memory: Callable[[], object] = lambda: None
+    upload_csr: Callable[[Any], Any] = lambda matrix: matrix  # from SciPy's
+
+    def upload_any(self, x: Array | SparseOperand) -> Array:
+        return x.converted(self.upload_csr) if isinstance(x, SparseOperand) else self.upload(x)
 
 
 @dataclass(frozen=True)
@@ -161,6 +166,7 @@ def cupy_library() -> Library:
         cupy.asnumpy,
         lambda _: cupy.cuda.runtime.deviceSynchronize(),
         cupy.get_default_memory_pool().free_all_blocks,
+        import_module("cupyx.scipy.sparse").csr_matrix,
     )
 
 
@@ -175,12 +181,24 @@ def jax_library() -> Library:
     names["rand"] = lambda shape, seed: jax.random.uniform(jax.random.key(seed), shape)
     names["randn"] = lambda shape, seed: jax.random.normal(jax.random.key(seed), shape)
 
-    def prepare(instance: Instance) -> Function:
-        shapes = [jax.ShapeDtypeStruct(x.shape, input_type(instance, x)) for x in instance.inputs]
-        function: Function = jax.jit(as_function(instance, names)).lower(*shapes).compile()
-        return function
+    jax.tree_util.register_dataclass(SparseOperand, ["matrix", "transpose"], [])
 
-    return Library(prepare, jax.device_put, np.asarray, jax.block_until_ready)
+    # Of its sparse formats, this is the one that calls cuSPARSE by default.
+    def upload_csr(a: Any) -> Any:
+        arrays = jax.device_put((a.data, a.indices, a.indptr))
+        return import_module("jax.experimental.sparse").CSR(arrays, shape=a.shape)
+
+    def prepare(instance: Instance) -> Function:
+        jitted = jax.jit(as_function(instance, names))
+        # The first call compiles it, once the number of entries is known.
+        if any(source.kind in KINDS for source in instance.inputs):
+            return cast(Function, jitted)
+        shapes = [jax.ShapeDtypeStruct(x.shape, input_type(instance, x)) for x in instance.inputs]
+        return cast(Function, jitted.lower(*shapes).compile())
+
+    return Library(
+        prepare, jax.device_put, np.asarray, jax.block_until_ready, upload_csr=upload_csr
+    )
 
 
 def torch_library() -> Library:
@@ -262,6 +280,7 @@ def torch_library() -> Library:
         lambda tensor: tensor.resolve_conj().cpu().numpy(),
         lambda _: torch.cuda.synchronize() if device == "cuda" else None,
         torch.cuda.empty_cache,
+        lambda a: torch.sparse_csr_tensor(a.indptr, a.indices, a.data, a.shape, device=device),
     )
 
 

@@ -47,7 +47,7 @@ class Worker:
             function = cls.functions[instance.name]
             if isinstance(function, str):
                 return function
-            inputs = [cls.library.upload(x) for x in data.read_inputs(instance, folder)]
+            inputs = [cls.library.upload_any(x) for x in data.read_inputs(instance, folder)]
             return work(instance, function, inputs)
 
         outcomes: Outcomes[Result] = {}

@@ -9,6 +9,7 @@ from types import CodeType, SimpleNamespace
 from typing import Any
 
 from surveys.case import Instance, Steps
+from surveys.sparse_matrices import SparseOperand
 
 Names = dict[str, Any]
 
@@ -58,6 +59,8 @@ def as_function(instance: Instance, functions: Names) -> Callable[..., list[Any]
     """From the inputs to the results."""
     input_names = [source.name for source in instance.inputs]
     constants = {**functions, **instance.sizes, "true": True, "false": False}
+    dense = functions["_T"]
+    constants["_T"] = lambda a: a.transposed() if isinstance(a, SparseOperand) else dense(a)
     steps, results = instance.steps, [compiled(name) for name in instance.results]
 
     def function(*inputs: Any) -> list[Any]:
