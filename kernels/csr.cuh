@@ -10,10 +10,6 @@
 #include "matrices.cuh"
 #include "program_launch.h"
 
-__device__ __forceinline__ int64_ plus_product(int64_ sum, int64_ a, int64_ b) {
-    return op_add(sum, op_multiply(a, b));
-}
-
 // This and RowReduction give the Sums that a lane keeps for a row, with `start` and `join`.
 template <class M>
 struct RowProduct {

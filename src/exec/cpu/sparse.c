@@ -9,8 +9,10 @@
 #include <math.h>
 
 enum {
-    WIDEST = 32,     // real columns whose sums are in registers at once
-    RUN_TERMS = 512, // summed apart, so that rounding errors grow slowly along a long row
+    VECTOR_BYTES = 32,
+    PANEL_VECTORS = 4, // whose sums are in registers at once
+    RUN_TERMS = 512,   // summed apart, so that rounding errors grow slowly along a long row
+    VECTOR_RUN_TERMS = 16,
 };
 
 // A complex array counts as a real one with twice the columns.
@@ -21,88 +23,102 @@ typedef struct SparseRun {
     bool has_wide_starts, has_complex_values;
     DType real;
     Reduction reduction;
-    int64_t rows, columns;
+    int64_t rows, columns, first_start;
     void (*do_rows)(const struct SparseRun *p, int64_t first, int64_t end);
 } SparseRun;
 
 ALWAYS_INLINE int64_t row_start(const SparseRun *p, int64_t row) {
     const int64_t *wide = p->starts;
     const int32_t *narrow = p->starts;
-    return p->has_wide_starts ? wide[row] - wide[0] : narrow[row] - narrow[0];
+    return (p->has_wide_starts ? wide[row] : narrow[row]) - p->first_start;
 }
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the argument is a type
-#define SPMM(name, Real)                                                                           \
-    /* The sums over some entries, for `width` columns. A value has one or two `parts`. */         \
-    ALWAYS_INLINE void name##_run(const SparseRun *p, int64_t first, int64_t end, int64_t column,  \
-                                  int width, int parts, bool adds, Real *restrict result) {        \
+
+// The sums of a row for `count` vectors of columns, where a value has one or two `parts`. A vector
+// that would pass the last column moves back, and repeats some work.
+#define MULTIPLY_ROWS(name, Real, lanes)                                                           \
+    ALWAYS_INLINE void name##_panel(const SparseRun *p, int64_t row, int64_t column, int count,    \
+                                    int parts) {                                                   \
+        typedef Real Vector __attribute__((vector_size((lanes) * sizeof(Real)),                    \
+                                           aligned(sizeof(Real)), may_alias));                     \
         const Real *values = p->values;                                                            \
-        Real sums[2][WIDEST];                                                                      \
-        for (int j = 0; j < width; j++)                                                            \
-            sums[0][j] = sums[1][j] = 0;                                                           \
-        for (int64_t k = first; k < end; k++) {                                                    \
-            const Real *x = (const Real *)p->x + p->indices[k] * p->columns + column;              \
-            for (int part = 0; part < parts; part++)                                               \
-                for (int j = 0; j < width; j++)                                                    \
-                    sums[part][j] += values[k * parts + part] * x[j];                              \
-        }                                                                                          \
-        for (int j = 0; parts == 2 && j + 1 < width; j += 2) {                                     \
-            sums[0][j] -= sums[1][j + 1];                                                          \
-            sums[0][j + 1] += sums[1][j];                                                          \
-        }                                                                                          \
-        for (int j = 0; j < width; j++)                                                            \
-            result[column + j] = adds ? result[column + j] + sums[0][j] : sums[0][j];              \
-    }                                                                                              \
-    /* With `columns` a constant, the tests of the widths are made at compile time. */             \
-    ALWAYS_INLINE void name##_rows(SparseRun p, int64_t first, int64_t end, int64_t columns,       \
-                                   int parts) {                                                    \
-        p.columns = columns;                                                                       \
-        int64_t k = row_start(&p, first);                                                          \
-        for (int64_t row = first; row < end; row++) {                                              \
-            Real *result = (Real *)p.result + row * columns;                                       \
-            int64_t row_end = row_start(&p, row + 1);                                              \
-            for (bool adds = false; !adds || k < row_end; adds = true) {                           \
-                int64_t stop = smaller(k + RUN_TERMS, row_end);                                    \
-                int64_t j = 0;                                                                     \
-                for (; j + WIDEST <= columns; j += WIDEST)                                         \
-                    name##_run(&p, k, stop, j, WIDEST, parts, adds, result);                       \
-                _Pragma("GCC unroll 5") for (int power = 4; power >= 0; power--) {                 \
-                    int width = 1 << power;                                                        \
-                    if (width >= parts && (columns & width))                                       \
-                        name##_run(&p, k, stop, columns & -2 * (int64_t)width, width, parts, adds, \
-                                   result);                                                        \
-                }                                                                                  \
-                k = stop;                                                                          \
+        int64_t columns[PANEL_VECTORS];                                                            \
+        Vector totals[PANEL_VECTORS] = {0};                                                        \
+        for (int j = 0; j < count; j++)                                                            \
+            columns[j] = smaller(column + (int64_t)j * (lanes), p->columns - (lanes));             \
+        for (int64_t k = row_start(p, row), end = row_start(p, row + 1); k < end;) {               \
+            Vector sums[2][PANEL_VECTORS] = {0};                                                   \
+            for (int64_t stop = smaller(k + RUN_TERMS, end); k < stop; k++) {                      \
+                const Real *x = (const Real *)p->x + p->indices[k] * p->columns;                   \
+                for (int part = 0; part < parts; part++)                                           \
+                    for (int j = 0; j < count; j++)                                                \
+                        sums[part][j] +=                                                           \
+                            values[k * parts + part] * *(const Vector *)(x + columns[j]);          \
             }                                                                                      \
+            for (int j = 0; j < count; j++) {                                                      \
+                Vector turned = {0};                                                               \
+                for (int i = 0; parts == 2 && i < (lanes); i++)                                    \
+                    turned[i] = i % 2 ? sums[1][j][i - 1] : -sums[1][j][i + 1];                    \
+                totals[j] += sums[0][j] + turned;                                                  \
+            }                                                                                      \
+        }                                                                                          \
+        for (int j = 0; j < count; j++)                                                            \
+            *(Vector *)((Real *)p->result + row * p->columns + columns[j]) = totals[j];            \
+    }                                                                                              \
+    ALWAYS_INLINE void name##_in_parts(SparseRun p, int64_t first, int64_t end, int parts) {       \
+        for (int64_t row = first; row < end; row++) {                                              \
+            int64_t column = 0;                                                                    \
+            for (; p.columns - column > INT64_C(2) * (lanes);                                      \
+                 column += (int64_t)PANEL_VECTORS * (lanes))                                       \
+                name##_panel(&p, row, column, PANEL_VECTORS, parts);                               \
+            if (p.columns - column > (lanes))                                                      \
+                name##_panel(&p, row, column, 2, parts);                                           \
+            else if (p.columns > column)                                                           \
+                name##_panel(&p, row, column, 1, parts);                                           \
         }                                                                                          \
     }                                                                                              \
     VECTORISED static void name(const SparseRun *p, int64_t first, int64_t end) {                  \
-        if (p->has_complex_values && p->columns == 2)                                              \
-            name##_rows(*p, first, end, 2, 2);                                                     \
-        else if (p->has_complex_values)                                                            \
-            name##_rows(*p, first, end, p->columns, 2);                                            \
-        else if (p->columns == 1)                                                                  \
-            name##_rows(*p, first, end, 1, 1);                                                     \
+        if (p->has_complex_values)                                                                 \
+            name##_in_parts(*p, first, end, 2);                                                    \
         else                                                                                       \
-            name##_rows(*p, first, end, p->columns, 1);                                            \
+            name##_in_parts(*p, first, end, 1);                                                    \
     }
+
+// For one real column. A long row has four chains of additions, which the processor overlaps.
+#define MULTIPLY_VECTOR(name, Real)                                                                \
+    static void name(const SparseRun *shared, int64_t first, int64_t end) {                        \
+        const SparseRun p = *shared;                                                               \
+        const Real *values = p.values;                                                             \
+        const Real *x = p.x;                                                                       \
+        Real *restrict result = p.result;                                                          \
+        for (int64_t row = first, k = row_start(&p, first); row < end; row++) {                    \
+            int64_t row_end = row_start(&p, row + 1);                                              \
+            Real sum = 0;                                                                          \
+            if (row_end - k >= VECTOR_RUN_TERMS) {                                                 \
+                double total = 0;                                                                  \
+                while (row_end - k >= VECTOR_RUN_TERMS) {                                          \
+                    Real sums[4] = {0};                                                            \
+                    for (int i = 0; i < VECTOR_RUN_TERMS; i++, k++)                                \
+                        sums[i % 4] += values[k] * x[p.indices[k]];                                \
+                    total += (sums[0] + sums[1]) + (sums[2] + sums[3]);                            \
+                }                                                                                  \
+                sum = (Real)total;                                                                 \
+            }                                                                                      \
+            for (; k < row_end; k++)                                                               \
+                sum += values[k] * x[p.indices[k]];                                                \
+            result[row] = sum;                                                                     \
+        }                                                                                          \
+    }
+
 // NOLINTEND(bugprone-macro-parentheses)
 
-SPMM(multiply_float32, float)
-SPMM(multiply_float64, double)
-
-// Unsigned, so that it wraps round.
-static void multiply_int64(const SparseRun *p, int64_t first, int64_t end) {
-    const uint64_t *values = p->values;
-    const uint64_t *x = p->x;
-    for (int64_t row = first; row < end; row++)
-        for (int64_t j = 0; j < p->columns; j++) {
-            uint64_t sum = 0;
-            for (int64_t k = row_start(p, row); k < row_start(p, row + 1); k++)
-                sum += values[k] * x[p->indices[k] * p->columns + j];
-            ((uint64_t *)p->result)[row * p->columns + j] = sum;
-        }
-}
+MULTIPLY_VECTOR(float32_vector, float)
+MULTIPLY_VECTOR(float64_vector, double)
+MULTIPLY_ROWS(float32_narrow, float, 2)
+MULTIPLY_ROWS(float64_narrow, double, 2)
+MULTIPLY_ROWS(float32_wide, float, VECTOR_BYTES / 4)
+MULTIPLY_ROWS(float64_wide, double, VECTOR_BYTES / 8)
 
 static int64_t reduce_integers(const SparseRun *p, int64_t first, int64_t end) {
     const int64_t *values = p->values;
@@ -171,16 +187,17 @@ static SparseRun describe(const Bound *bound, const Operand *values, const Opera
     const View *result = &bound->task->results[0].view;
     DType real = dtype_real_part(result->dtype);
     int64_t rows = result->shape.sizes[0];
-    return (SparseRun){.starts = bound_address(bound, starts),
-                       .values = bound_address(bound, values),
-                       .result = bound_address(bound, bound->task->results),
-                       .has_wide_starts = starts->view.dtype == DTYPE_INT64,
-                       .has_complex_values = dtype_is_complex(values->view.dtype),
-                       .real = real,
-                       .reduction = bound->task->settings.reduction,
-                       .rows = rows,
-                       .columns =
-                           shape_count(&result->shape) / rows * (real == result->dtype ? 1 : 2)};
+    SparseRun p = {.starts = bound_address(bound, starts),
+                   .values = bound_address(bound, values),
+                   .result = bound_address(bound, bound->task->results),
+                   .has_wide_starts = starts->view.dtype == DTYPE_INT64,
+                   .has_complex_values = dtype_is_complex(values->view.dtype),
+                   .real = real,
+                   .reduction = bound->task->settings.reduction,
+                   .rows = rows,
+                   .columns = shape_count(&result->shape) / rows * (real == result->dtype ? 1 : 2)};
+    p.first_start = row_start(&p, 0);
+    return p;
 }
 
 static Status share_rows(SparseRun *p, Error *error) {
@@ -193,9 +210,13 @@ Status cpu_spmm(const Bound *bound, Error *error) {
     SparseRun p = describe(bound, &operands[SPMM_VALUES], &operands[SPMM_STARTS]);
     p.x = bound_address(bound, &operands[SPMM_DENSE]);
     p.indices = bound_address(bound, &operands[SPMM_INDICES]);
-    p.do_rows = p.real == DTYPE_FLOAT32   ? multiply_float32
-                : p.real == DTYPE_FLOAT64 ? multiply_float64
-                                          : multiply_int64;
+    bool is_single = p.real == DTYPE_FLOAT32;
+    if (p.columns == 1)
+        p.do_rows = is_single ? float32_vector : float64_vector;
+    else if (p.columns * dtype_size(p.real) < VECTOR_BYTES)
+        p.do_rows = is_single ? float32_narrow : float64_narrow;
+    else
+        p.do_rows = is_single ? float32_wide : float64_wide;
     return share_rows(&p, error);
 }
 

@@ -3,10 +3,6 @@
 #include "ir/graph/build.h"
 #include "ir/graph/value.h"
 
-static DType working_type(DType dtype) {
-    return dtype_is_inexact(dtype) ? dtype : DTYPE_INT64;
-}
-
 static int64_t row_count(const CsrMatrix *a) {
     return shape_count(a->starts->shape) - 1;
 }
@@ -16,8 +12,7 @@ const Value *build_sparse_product(Graph *graph, const CsrMatrix *a, const Value 
         const Value *column = build_sparse_product(graph, a, value_append_axes(graph, x, 1));
         return value_select(graph, column, 1, 0);
     }
-    Type type = build_common_type((const Value *[]){a->values, x}, 2);
-    DType dtype = working_type(type.dtype);
+    DType dtype = build_inexact_type((const Value *[]){a->values, x}, 2).dtype;
     DType of_values = value_kind(a->values) == KIND_COMPLEX ? dtype : dtype_real_part(dtype);
     Shape shape = shape_matrix(row_count(a), shape_columns(x->shape));
     // cuSPARSE needs the starts in the type of the indices.
@@ -30,11 +25,11 @@ const Value *build_sparse_product(Graph *graph, const CsrMatrix *a, const Value 
                                        build_converted(graph, a->indices, DTYPE_INT32)},
                           .specs = {{dtype, shape}},
                           .result_count = 1};
-    return build_cast(graph, build_primitive(graph, &call), type);
+    return build_primitive(graph, &call);
 }
 
 const Value *build_sparse_reduction(Graph *graph, const CsrMatrix *a, Reduction reduction) {
-    DType dtype = working_type(value_dtype(a->values));
+    DType dtype = value_kind(a->values) >= KIND_REAL ? value_dtype(a->values) : DTYPE_INT64;
     PrimitiveCall call = {PRIMITIVE_SPREDUCE,
                           {.reduction = reduction, .longest_row = a->longest_row},
                           .operands = {build_converted(graph, a->values, dtype), a->starts},

@@ -10,7 +10,7 @@ typedef struct CsrMatrix {
     int64_t entries;     // of the whole matrix, whose starts begin at 0; or 0 if unknown
 } CsrMatrix;
 
-// A x, for a vector or a matrix x. The two may have any types, and the product has the common one.
+// A x, for a vector or a matrix x. The product has their common inexact type.
 const Value *build_sparse_product(Graph *graph, const CsrMatrix *a, const Value *x);
 
 // The sum, the least or the greatest of the entries in each row, which needs no indices. A sum of

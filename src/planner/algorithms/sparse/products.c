@@ -21,8 +21,8 @@ static Estimate spmm_cost(const Operation *operation, const Machine *machine) {
 }
 
 static bool cusparse_applies(const Operation *operation, const Conditions *conditions) {
-    return conditions->machine->multiprocessors > 0 && dtype_is_inexact(operation->dtype) &&
-           shape_columns(operation->result) == 1 && count_entries(operation) < INT32_MAX / 2 &&
+    return conditions->machine->multiprocessors > 0 && shape_columns(operation->result) == 1 &&
+           count_entries(operation) < INT32_MAX / 2 &&
            count_entries(operation) == operation->settings->entries;
 }
 
