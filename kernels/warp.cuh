@@ -13,11 +13,13 @@ __device__ __forceinline__ unsigned warp_number() {
 
 template <class T, class Move>
 __device__ __forceinline__ T shuffle_words(T value, Move move) {
-    unsigned words[(sizeof(T) + 3) / 4] = {};
+    constexpr int count = (sizeof(T) + 3) / 4;
+    unsigned words[count] = {};
     memcpy(words, &value, sizeof value);
+    // Under a range-based loop nvcc leaves the words of a complex128 in local memory.
 #pragma unroll
-    for (unsigned &word : words)
-        word = move(word);
+    for (int i = 0; i < count; i++)
+        words[i] = move(words[i]);
     memcpy(&value, words, sizeof value);
     return value;
 }
