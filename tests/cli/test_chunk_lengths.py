@@ -13,7 +13,7 @@ VALUES = np.arange(4000) * 7919 % 1000 + 1
 def add_chunked(file, name, dtype="i4", **filters):
     if filters.pop("nbit", False):
         stored = h5py.h5t.STD_I32LE.copy()
-        stored.set_precision(12)
+        stored.set_precision(20)
         creation = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
         creation.set_chunk((50,))
         creation.set_filter(h5py.h5z.FILTER_NBIT)

@@ -58,6 +58,7 @@ def assert_matrices_read(runner, cases, *arguments):
         assert_array_equal(results[f"left_{name}"], dense.T @ np.arange(dense.shape[0]), name)
 
 
+@pytest.mark.filterwarnings("ignore:The default value for `spmatrix`")
 def test_matrix_market(device):
     square = untidy("c16", "coo").toarray()[:, :6]
     lower = np.tril(square, -1)
@@ -90,6 +91,7 @@ def test_matrix_market(device):
     assert_matrices_read(device, cases)
 
 
+@pytest.mark.threads
 def test_matrix_market_numbers_are_rounded_correctly(lapipe):
     rng = np.random.default_rng(0)
     reals = rng.standard_normal(30000) * 10.0 ** rng.integers(-15, 30, 30000)
@@ -134,7 +136,7 @@ def test_damage_to_matrix_market_is_named(lapipe):
 
 
 @needs("npz")
-def test_scipy_archives(device):
+def test_scipy_archives(lapipe):
     bands = scipy.sparse.dia_matrix((np.arange(1.0, 22).reshape(3, 7), [2, -1, -9]), (5, 8))
     matrices = {
         **{layout: untidy("f4", layout) for layout in ("csr", "csc", "coo")},
@@ -145,9 +147,9 @@ def test_scipy_archives(device):
         "zero": scipy.sparse.csc_matrix((3, 2)),
     }
     for i, (name, matrix) in enumerate(matrices.items()):
-        scipy.sparse.save_npz(device.folder / f"{name}.npz", matrix, compressed=i % 2)
+        scipy.sparse.save_npz(lapipe.folder / f"{name}.npz", matrix, compressed=i % 2)
     cases = {name: (f"{name}.npz", matrix.toarray()) for name, matrix in matrices.items()}
-    assert_matrices_read(device, cases)
+    assert_matrices_read(lapipe, cases)
 
 
 def test_groups_of_anndata_and_10x(device):
@@ -171,12 +173,12 @@ def test_groups_of_anndata_and_10x(device):
 
 
 @needs("mat")
-def test_matlab_and_octave(device):
+def test_matlab_and_octave(lapipe):
     matrices = {code: untidy(code).tocoo().tocsc() for code in ("f8", "c16", "b1")}
     matrices["zero"] = scipy.sparse.csc_matrix((3, 2))
-    scipy.io.savemat(device.folder / "v6.mat", matrices)
-    scipy.io.savemat(device.folder / "v7.mat", {"Problem": matrices}, do_compression=True)
-    with create(device, "v73.mat", userblock_size=512) as matlab, create(device) as octave:
+    scipy.io.savemat(lapipe.folder / "v6.mat", matrices)
+    scipy.io.savemat(lapipe.folder / "v7.mat", {"Problem": matrices}, do_compression=True)
+    with create(lapipe, "v73.mat", userblock_size=512) as matlab, create(lapipe) as octave:
         for name, matrix in matrices.items():
             # With room for one more entry.
             rows, values = np.append(matrix.indices, 0), np.append(matrix.data, True)
@@ -197,7 +199,7 @@ def test_matlab_and_octave(device):
                 ridx=rows[:, None],
                 data=values[:, None],
             )
-    write_user_block(device.folder / "v73.mat", b"MATLAB 7.3 MAT-file")
+    write_user_block(lapipe.folder / "v73.mat", b"MATLAB 7.3 MAT-file")
     places = ["v6.mat:", "v7.mat:/Problem", "v73.mat:", "in.h5:"]
     cases = {
         f"{name}_{i}": (f"{place}/{name}", matrix.toarray())
@@ -205,7 +207,7 @@ def test_matlab_and_octave(device):
         for i, place in enumerate(places)
     }
     cases["flags"] = ({"file": "v73.mat", "dataset": "b1", "missing": "nan"}, cases["b1_2"][1])
-    assert_matrices_read(device, cases)
+    assert_matrices_read(lapipe, cases)
 
 
 def test_damage_to_a_group_is_named(lapipe):
@@ -235,6 +237,7 @@ def test_damage_to_a_group_is_named(lapipe):
             assert_input_refused(lapipe, "in.h5:/x", cause)
 
 
+@pytest.mark.threads
 def test_many_entries_are_shared_among_threads(lapipe):
     rng = np.random.default_rng(1)
     count, shape = 700_000, (700, 900)

@@ -1,6 +1,7 @@
 // NumPy's .npz, through libzip: a zip archive of .npy files. A member is read whole, even if it is
 // not compressed, since only then can its checksum be verified.
 #include "base/numbers.h"
+#include "base/system.h"
 #include "io/formats/npy.h"
 
 #include <zip.h>
@@ -31,6 +32,9 @@ static Status explain(zip_error_t *cause, Error *error) {
 }
 
 static Status open_archive(NpzFile *npz, const char *path, Error *error) {
+    // libzip converts each member's time, for which the C library resets its time zone.
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    SCOPED_LOCK(&lock);
     int code = 0;
     npz->archive = zip_open(path, ZIP_RDONLY, &code);
     if (npz->archive)
