@@ -10,7 +10,7 @@ set_target_properties(lapipe_kernels PROPERTIES
 # Headers that NVRTC compiles during a run, with the source that lapipe generates.
 file(GLOB headers CONFIGURE_DEPENDS *.cuh program_launch.h
   ${PROJECT_SOURCE_DIR}/src/base/host_device.h
-  ${PROJECT_SOURCE_DIR}/src/base/bessel.h ${PROJECT_SOURCE_DIR}/src/base/incomplete_*.h
+  ${PROJECT_SOURCE_DIR}/src/base/bessel*.h ${PROJECT_SOURCE_DIR}/src/base/incomplete_*.h
   ${PROJECT_SOURCE_DIR}/src/base/normal_distribution.h
   ${PROJECT_SOURCE_DIR}/src/base/float16.h ${PROJECT_SOURCE_DIR}/src/base/philox.h
   ${PROJECT_SOURCE_DIR}/src/base/scaled_sum.h ${PROJECT_SOURCE_DIR}/src/base/triangles.h)

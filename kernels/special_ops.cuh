@@ -3,7 +3,7 @@
 #pragma once
 
 #include "bessel.h"
-#include "bessel_waves.cuh"
+#include "bessel_waves.h"
 #include "incomplete_beta.h"
 #include "scalar_ops.cuh"
 
@@ -84,14 +84,29 @@ ELEMENTARY(arctanh, atanh)
 ELEMENTARY(log2, log2)
 BINARY(hypot, hypot(a, b))
 
-// Up to here CUDA's Bessel functions have the digits of their type.
-template <class T>
-constexpr T WAVES_FROM = sizeof(T) == 4 ? 256 : 7;
+// In single precision CUDA's Bessel functions have their digits up to 256.
+#define WAVE(name, function, order)                                                                \
+    __device__ __noinline__ inline double far_##name(double a) {                                   \
+        return function(order, a);                                                                 \
+    }                                                                                              \
+    UNARY(name, sizeof(T) == 8  ? T(function(order, a))                                            \
+                : fabs(a) > 256 ? T(far_##name(a))                                                 \
+                                : T(name(a)))
 
-UNARY(j0, fabs(a) > WAVES_FROM<T> ? T(bessel_wave<0>(fabs(a)).re) : T(j0(a)))
-UNARY(j1, fabs(a) > WAVES_FROM<T> ? T(bessel_wave<1>(fabs(a)).re) * copysign(T(1), a) : T(j1(a)))
-UNARY(y0, a > WAVES_FROM<T> ? T(bessel_wave<0>(a).im) : T(y0(a)))
-UNARY(y1, a > WAVES_FROM<T> ? T(bessel_wave<1>(a).im) : T(y1(a)))
+WAVE(j0, bessel_j, 0)
+WAVE(j1, bessel_j, 1)
+WAVE(y0, bessel_y, 0)
+WAVE(y1, bessel_y, 1)
+
+// Single precision serves as far as the tail is in its range.
+__device__ inline float log_normcdf(float x) {
+    if (!(fabs(x) < 12))
+        return float(::log_normcdf(double(x)));
+    float tail = normcdff(-fabs(x));
+    return x > 0 ? log1pf(-tail) : logf(tail);
+}
+using ::log_normcdf;
+
 UNARY(i0, T(cyl_bessel_i0(a)))
 UNARY(i1, T(cyl_bessel_i1(a)))
 UNARY(gamma, tgamma(a))

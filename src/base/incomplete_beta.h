@@ -46,6 +46,33 @@ HOST_DEVICE double beta_fraction(BetaPoint at, double excess) {
     return prefactor * fraction.value;
 }
 
+// For a large a and b, within a few standard deviations of the mean, where the fraction is slow.
+// In the variable z with the exponent -z^2 / 2, the density is the normal one times a power series
+// (Temme, 1987), which is integrated term by term.
+HOST_DEVICE double beta_expansion(BetaPoint at, double excess) {
+    double sum = at.a + at.b;
+    double exponent = deviance(at.a, sum * at.x, excess) + deviance(at.b, sum * at.y, -excess);
+    double z = copysign(sqrt(2 * exponent), -excess);
+    double r = 1 / sum;
+    double s = sqrt(at.b / sum) / sqrt(at.a) - sqrt(at.a / sum) / sqrt(at.b);
+    const double series[] = {-s / 3, s * s / 12 + r / 4, -s * (s * s * (2. / 135) + r / 15),
+                             (s * s + 3 * r) * (s * s + 3 * r) / 864,
+                             s * (s * s * (s * s / 2835 + r / 378) + r * r / 210)};
+    // The integrals of z^k and of z^(k - 1) times the normal density.
+    double boundary = exp(-exponent - SPECIAL_LOG_ROOT_TWO_PI);
+    double moment = normcdf(z);
+    double earlier = 0;
+    double total = moment;
+    for (int k = 0; k < 5; k++) {
+        double next = k * earlier - boundary;
+        total += series[k] * next;
+        earlier = moment;
+        moment = next;
+        boundary *= z;
+    }
+    return total * exp(stirling_error(sum) - stirling_error(at.a) - stirling_error(at.b));
+}
+
 // log(gamma(b + a) / gamma(b)), to an accuracy relative to a small a.
 HOST_DEVICE double log_rising_factorial(double b, double a) {
     double sum = 0;
@@ -80,6 +107,8 @@ HOST_DEVICE double beta_at(BetaPoint at) {
     if (at.x == 0 || at.y == 0)
         return at.y == 0;
     double excess = beta_excess(at);
+    if (fmin(at.a, at.b) > 5e4 && fabs(excess) < 4 * sqrt(at.a / (at.a + at.b) * at.b))
+        return beta_expansion(at, excess);
     bool is_mirrored = excess < at.x - at.y; // x > (a + 1) / (a + b + 2)
     BetaPoint mirror = {at.b, at.a, at.y, at.x};
     if (is_mirrored && at.b < 0.1)
@@ -96,7 +125,9 @@ HOST_DEVICE double incomplete_beta(double a, double b, double x) {
         return x > 0;
     if (b == 0 || isinf(a))
         return x == 1;
-    BetaPoint at = {a, b, x, 1 - x};
+    // Where their sum overflows, only their ratio counts.
+    double scale = isinf(a + b) ? 0.5 : 1;
+    BetaPoint at = {scale * a, scale * b, x, 1 - x};
     return beta_at(at);
 }
 

@@ -41,6 +41,46 @@ HOST_DEVICE double stirling_error(double a) {
     return sum * inverse;
 }
 
+// 1 / gamma(1 + mu) = even + mu odd for |mu| <= 1/2, by Taylor's series. Gives `even`.
+HOST_DEVICE double reciprocal_gamma_parts(double mu, double *odd) {
+    const double evens[] = {1.0,
+                            -0.6558780715202539,
+                            0.16653861138229148,
+                            -0.009621971527876973,
+                            -0.0011651675918590652,
+                            0.0001280502823881162,
+                            -1.2504934821426706e-06,
+                            -2.056338416977607e-07,
+                            5.002007644469223e-09,
+                            1.0434267116911005e-10,
+                            -3.696805618642206e-12};
+    const double odds[] = {0.5772156649015329,    -0.04200263503409524,    -0.04219773455554433,
+                           0.0072189432466631,    -0.00021524167411495098, -2.013485478078824e-05,
+                           1.133027231981696e-06, 6.116095104481416e-09,   -1.18127457048702e-09,
+                           7.782263439905071e-12, 5.100370287454476e-13};
+    *odd = horner(mu * mu, odds, 11);
+    return horner(mu * mu, evens, 11);
+}
+
+#ifndef __CUDACC__
+// glibc's takes three times as long. Factorials up to 22! are exact.
+static inline double gamma_function(double x) {
+    if (!(x > 0 && x < 172))
+        return tgamma(x);
+    if (x > 30) {
+        double half = pow(x, x / 2 - 0.25);
+        return half * (exp(-x) * exp(stirling_error(x) + SPECIAL_LOG_ROOT_TWO_PI)) * half;
+    }
+    int whole = (int)(x + 0.5);
+    double product = 1;
+    for (int k = 1; k < whole; k++)
+        product *= x - k;
+    double odd = 0;
+    double even = reciprocal_gamma_parts(x - whole, &odd);
+    return product / ((even + (x - whole) * odd) * (whole > 0 ? 1 : x));
+}
+#endif
+
 // a log(a / mean) - excess, where `excess` is a - mean, without cancellation (Loader, 2000).
 HOST_DEVICE double deviance(double a, double mean, double excess) {
     double v = excess / 2 / (a / 2 + mean / 2);

@@ -18,7 +18,11 @@
 HOST_DEVICE double horner(double x, const double *coefficients, int count) {
     double sum = coefficients[count - 1];
     for (int i = count - 2; i >= 0; i--)
+#ifdef __CUDACC__
+        sum = fma(sum, x, coefficients[i]);
+#else
         sum = sum * x + coefficients[i];
+#endif
     return sum;
 }
 
@@ -65,7 +69,9 @@ static inline double normcdfinv(double p) {
 HOST_DEVICE double log_normcdf(double x) {
     if (!(x < -30)) {
         double tail = normcdf(-fabs(x));
-        return x > 0 ? log1p(-tail) : log(tail);
+        // One logarithm serves both signs, with what rounding 1 - tail loses put back.
+        double rest = 1 - tail;
+        return log(x > 0 ? rest : tail) + (x > 0 ? ((1 - rest) - tail) * (1 + tail) : 0);
     }
     const double series[] = {1, -1, 3, -15, 105, -945, 10395};
     return log(horner(1 / (x * x), series, 7) / -x) - SPECIAL_LOG_ROOT_TWO_PI - x / 2 * x;

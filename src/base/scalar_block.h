@@ -4,15 +4,20 @@
 
 #include "base/dtype.h"
 
-// Compiles a function for AVX2 and AVX-512 too, and the loader picks. No product is fused with a
-// sum, so the bits are the same. ThreadSanitizer is not ready when the loader picks.
+// Compiles a function for AVX2 and AVX-512 too, and the loader picks. A product is fused with a sum
+// only by MULTIPLY_ADD, in all three, so the bits are the same. ThreadSanitizer is not ready when
+// the loader picks.
 #if !defined(__x86_64__) || defined(__clang__) || defined(__SANITIZE_THREAD__) ||                  \
     defined(__SANITIZE_ADDRESS__)
 #define VECTORISED
 #elif __GNUC__ >= 12
-#define VECTORISED __attribute__((target_clones("arch=x86-64-v4", "avx2", "default")))
+#define VECTORISED __attribute__((target_clones("arch=x86-64-v4", "arch=x86-64-v3", "default")))
+#define MULTIPLY_ADD __builtin_fma
 #else
 #define VECTORISED __attribute__((target_clones("avx2", "default")))
+#endif
+#ifndef MULTIPLY_ADD
+#define MULTIPLY_ADD(a, b, c) ((a) * (b) + (c))
 #endif
 
 // For what a VECTORISED function calls: a call that remained would keep its loop scalar.

@@ -1,7 +1,8 @@
 // Elementary functions without branches or tables, so that loops over them are vectorised. Each
-// reduces its argument and sums a Taylor series. One that does not cover its argument gives NaN,
-// and the caller then asks the C library. With `single`, the series is only as long as a result in
-// float32 needs. tests/unit/test_elementary.c measures the errors.
+// reduces its argument and sums a Taylor series, or a fit at Chebyshev's points. One that does not
+// cover its argument gives NaN, and the caller then asks the C library. With `single`, the argument
+// is a float32, and the result has only the nine digits that are needed to round it to one.
+// tests/unit/test_elementary.c measures the errors.
 //
 // glibc's own vector functions allow four units in the last place, differ between processors, and
 // are mostly newer than the oldest glibc that lapipe builds on.
@@ -68,14 +69,34 @@ ALWAYS_INLINE double polynomial(double x, const double *coefficients, int terms)
     double odd = coefficients[terms - 1];
 #pragma GCC unroll 8
     for (int i = terms - 4; i >= 0; i -= 2) {
-        even = even * (x * x) + coefficients[i];
-        odd = odd * (x * x) + coefficients[i + 1];
+        even = MULTIPLY_ADD(even, x * x, coefficients[i]);
+        odd = MULTIPLY_ADD(odd, x * x, coefficients[i + 1]);
     }
-    return even + odd * x;
+    return MULTIPLY_ADD(odd, x, even);
+}
+
+#define POLYNOMIAL(x, coefficients)                                                                \
+    polynomial(x, coefficients, sizeof(coefficients) / sizeof(double))
+
+// Gives r to nine digits, with exp(x) = scale (1 + r), for x within 700 of 0.
+ALWAYS_INLINE double single_expm1(double x, double *scale) {
+    static const double fit[] = {0.500000001346581,  0.16666666681623232,   0.041666464925285904,
+                                 0.0083333109254809, 0.0013933649996309251, 0.00019890990824673654};
+    double shifted = MULTIPLY_ADD(x, M_LOG2E, ROUNDER + 1023);
+    double r = MULTIPLY_ADD(shifted - (ROUNDER + 1023), -M_LN2, x);
+    *scale = real_of_bits(real_bits(shifted) << 52);
+    return MULTIPLY_ADD(r * r, POLYNOMIAL(r, fit), r);
+}
+
+// Covers every argument.
+ALWAYS_INLINE double single_exp(double x) {
+    double scale = 0;
+    double r = single_expm1(x < -120 ? -120 : x > 120 ? 120 : x, &scale);
+    return MULTIPLY_ADD(scale, r, scale);
 }
 
 // Gives r, with exp(x.high + x.low) = 2^k (1 + r).
-ALWAYS_INLINE DoubleDouble reduced_expm1(DoubleDouble x, bool single, double *k) {
+ALWAYS_INLINE DoubleDouble reduced_expm1(DoubleDouble x, double *k) {
     static const double series[] = {1. / 2,       1. / 6,        1. / 24,        1. / 120,
                                     1. / 720,     1. / 5040,     1. / 40320,     1. / 362880,
                                     1. / 3628800, 1. / 39916800, 1. / 479001600, 1. / 6227020800};
@@ -83,40 +104,59 @@ ALWAYS_INLINE DoubleDouble reduced_expm1(DoubleDouble x, bool single, double *k)
     double high = x.high - *k * LN2_HIGH;
     double low = x.low - *k * LN2_LOW;
     double r = high + low;
-    return (DoubleDouble){high, low + r * r * polynomial(r, series, single ? 8 : 12)};
+    return (DoubleDouble){high, low + r * r * POLYNOMIAL(r, series)};
 }
 
 // Covers every argument.
-ALWAYS_INLINE double exp_of_sum(DoubleDouble x, bool single) {
+ALWAYS_INLINE double exp_of_sum(DoubleDouble x) {
     // Results that are 0 are not computed, since an underflow takes a processor a hundred cycles.
-    bool vanishes = x.high < (single ? -104 : -746);
-    x.high = vanishes ? 0 : x.high > (single ? 89 : 710) ? (single ? 89 : 710) : x.high;
+    bool vanishes = x.high < -746;
+    x.high = vanishes ? 0 : x.high > 710 ? 710 : x.high;
     double k = 0;
-    DoubleDouble r = reduced_expm1(x, single, &k);
+    DoubleDouble r = reduced_expm1(x, &k);
     DoubleDouble sum = fast_two_sum(1, r.high);
     double half = (k / 2 + ROUNDER) - ROUNDER;
-    double result =
-        single ? (sum.high + r.low) * power_of_two(k)
-               : (sum.high + (sum.low + r.low)) * power_of_two(half) * power_of_two(k - half);
+    double result = (sum.high + (sum.low + r.low)) * power_of_two(half) * power_of_two(k - half);
     return vanishes ? 0 : result;
 }
 
 ALWAYS_INLINE double quick_exp(double x, bool single) {
-    return exp_of_sum((DoubleDouble){x, 0}, single);
+    return !single ? exp_of_sum((DoubleDouble){x, 0}) : x < -104 ? 0 : single_exp(x);
 }
 
 ALWAYS_INLINE double quick_expm1(double x, bool single) {
-    double k = 0;
-    DoubleDouble r = reduced_expm1((DoubleDouble){x < -40 ? -40 : x, 0}, single, &k);
-    double scale = power_of_two(k);
-    DoubleDouble sum = fast_two_sum(scale - 1, scale * r.high);
-    double lost = (scale - (scale - 1)) - 1; // where the scale is too large to take 1 from
-    double result = sum.high + ((sum.low + lost) + scale * r.low);
+    double result = 0;
+    if (single) {
+        double scale = 0;
+        double r = single_expm1(x < -40 ? -40 : x, &scale);
+        result = MULTIPLY_ADD(scale, r, scale - 1);
+    } else {
+        double k = 0;
+        DoubleDouble r = reduced_expm1((DoubleDouble){x < -40 ? -40 : x, 0}, &k);
+        double scale = power_of_two(k);
+        DoubleDouble sum = fast_two_sum(scale - 1, scale * r.high);
+        double lost = (scale - (scale - 1)) - 1; // where the scale is too large to take 1 from
+        result = sum.high + ((sum.low + lost) + scale * r.low);
+    }
     return x < 700 ? copysign(result, x) : NAN;
 }
 
 ALWAYS_INLINE double quick_tanh(double x, bool single) {
-    double grown = quick_expm1(fabs(x) > 20 ? 40 : 2 * fabs(x), single);
+    // A rational function, which takes the same one division as the exponential would.
+    static const double above[] = {0.9999999999999645,     0.14092408857829505,
+                                   0.004416803120199746,   4.20310763689215e-05,
+                                   1.0970883473763648e-07, 3.5768647370795106e-11};
+    static const double below[] = {1.0,
+                                   0.4742574218935169,
+                                   0.029169277216646264,
+                                   0.0004990543423201115,
+                                   2.5807743904810046e-06,
+                                   2.8950564614929093e-09};
+    if (single) {
+        x = x < -9.1 ? -9.1 : x > 9.1 ? 9.1 : x;
+        return x * POLYNOMIAL(x * x, above) / POLYNOMIAL(x * x, below);
+    }
+    double grown = quick_expm1(fabs(x) > 20 ? 40 : 2 * fabs(x), false);
     return copysign(grown / (grown + 2), x);
 }
 
@@ -128,34 +168,47 @@ ALWAYS_INLINE double reduced_for_log(double x, double *k) {
 }
 
 // log((1 + s) / (1 - s)) / s - 2.
-ALWAYS_INLINE double log_series(double s, bool single) {
+ALWAYS_INLINE double log_series(double s) {
     static const double series[] = {2. / 3,  2. / 5,  2. / 7,  2. / 9,  2. / 11,
                                     2. / 13, 2. / 15, 2. / 17, 2. / 19, 2. / 21};
-    return s * s * polynomial(s * s, series, single ? 6 : 10);
+    return s * s * POLYNOMIAL(s * s, series);
 }
 
 // log(x) + small. The leading terms f - f^2 / 2 are kept clear of the division's rounding.
-ALWAYS_INLINE double log_plus(double x, double small, bool single) {
+ALWAYS_INLINE double log_plus(double x, double small) {
     double k = 0;
     double f = reduced_for_log(x, &k) - 1;
     double s = f / (2 + f);
     double second = f * f / 2;
-    double rest = s * (second + log_series(s, single)) + (k * LN2_LOW + small);
+    double rest = s * (second + log_series(s)) + (k * LN2_LOW + small);
     double result = k * LN2_HIGH + (f - (second - rest));
     return is_positive_normal(x) ? result : NAN;
 }
 
+// log(2^k (1 + f)), with 1 + f as reduced_for_log gives it.
+ALWAYS_INLINE double single_log(double k, double f) {
+    static const double fit[] = {-0.5000000000445634, 0.33333333619653827,  -0.24999997692993609,
+                                 0.19999941130866822, -0.16666823826926574, 0.14289164800185855,
+                                 -0.1249823881958088, 0.11028403306854524,  -0.0993614137651327,
+                                 0.09923879802924102, -0.09771449356382762, 0.053931296078182256};
+    return MULTIPLY_ADD(k, M_LN2, MULTIPLY_ADD(f * f, POLYNOMIAL(f, fit), f));
+}
+
 ALWAYS_INLINE double quick_log(double x, bool single) {
-    return log_plus(x, 0, single);
+    double k = 0;
+    double f = reduced_for_log(x, &k) - 1;
+    return !single ? log_plus(x, 0) : is_positive_normal(x) ? single_log(k, f) : NAN;
 }
 
 ALWAYS_INLINE double quick_log1p(double x, bool single) {
     double sum = 1 + x;
-    return copysign(log_plus(sum, (x - (sum - 1)) / sum, single), x);
+    if (single)
+        return fabs(x) < 0x1p-20 ? MULTIPLY_ADD(x * x, -0.5, x) : quick_log(sum, true);
+    return copysign(log_plus(sum, (x - (sum - 1)) / sum), x);
 }
 
 // Of a positive normal number, to about 60 bits, with 26 of them in the high part.
-ALWAYS_INLINE DoubleDouble precise_log(double x, bool single) {
+ALWAYS_INLINE DoubleDouble precise_log(double x) {
     double k = 0;
     double m = reduced_for_log(x, &k);
     // s = (m - 1) / (m + 1)
@@ -165,7 +218,7 @@ ALWAYS_INLINE DoubleDouble precise_log(double x, bool single) {
     double s_low = ((m - 1 - s_high * divisor) - s_high * (m - (divisor - 1))) * reciprocal;
     double s = s_high + s_low;
     DoubleDouble sum = fast_two_sum(k * LN2_HIGH, 2 * s_high);
-    double low = (sum.low + k * LN2_LOW + 2 * s_low) + s * log_series(s, single);
+    double low = (sum.low + k * LN2_LOW + 2 * s_low) + s * log_series(s);
     double high = leading_26_bits(sum.high + low);
     return (DoubleDouble){high, (sum.high - high) + low};
 }
@@ -173,7 +226,9 @@ ALWAYS_INLINE DoubleDouble precise_log(double x, bool single) {
 ALWAYS_INLINE double quick_log10(double x, bool single) {
     const double high = 0x1.bcb7b1p-2; // of 1 / log(10)
     const double low = 0x1.49b9438ca9aaep-28;
-    DoubleDouble natural = precise_log(x, single);
+    if (single)
+        return quick_log(x, true) * M_LOG10E;
+    DoubleDouble natural = precise_log(x);
     double result = natural.high * high + (natural.high * low + natural.low * M_LOG10E);
     return is_positive_normal(x) ? result : NAN;
 }
@@ -181,11 +236,10 @@ ALWAYS_INLINE double quick_log10(double x, bool single) {
 // A large exponent would magnify the error of the logarithm. Whole powers of ten are left to the
 // library too, whose rounding makes them equal to the numbers that people write, such as 0.001.
 ALWAYS_INLINE double quick_pow(double x, double y, bool single) {
-    DoubleDouble natural = precise_log(fabs(x), single);
+    DoubleDouble natural = precise_log(fabs(x));
     double y_high = leading_26_bits(y);
-    double size = exp_of_sum(
-        (DoubleDouble){y_high * natural.high, (y - y_high) * natural.high + y * natural.low},
-        single);
+    DoubleDouble exponent = {y_high * natural.high, (y - y_high) * natural.high + y * natural.low};
+    double size = single ? single_exp(y * log_plus(fabs(x), 0)) : exp_of_sum(exponent);
     double shifted = y + ROUNDER;
     uint64_t sign = real_bits(x) & real_bits(shifted) << 63;
     bool is_whole = shifted - ROUNDER == y;
@@ -254,11 +308,30 @@ ALWAYS_INLINE double quick_tan(double x, bool single) {
     return x == 0 ? x : angle.is_accurate ? result : NAN;
 }
 
+// For t from 0 to 1.
+ALWAYS_INLINE double single_atan(double t) {
+    static const double fit[] = {
+        -0.3333333332694414,  0.19999998154086215,  -0.14285624891483525,   0.11109392308322223,
+        -0.09073553118976409, 0.0758665283364667,   -0.06246315194128317,   0.047294798621813336,
+        -0.02991311194551696, 0.014072923344697239, -0.0042216579909296476, 0.0005930437556365282};
+    return MULTIPLY_ADD(t * (t * t), POLYNOMIAL(t * t, fit), t);
+}
+
+ALWAYS_INLINE double single_atan2(double y, double x) {
+    double least = fabs(x) < fabs(y) ? fabs(x) : fabs(y);
+    double most = fabs(y) > fabs(x) ? fabs(y) : fabs(x);
+    double angle = single_atan(least / most);
+    angle = fabs(y) > fabs(x) ? M_PI_2 - angle : angle;
+    return copysign(x < 0 ? M_PI - angle : angle, y);
+}
+
 // With t the smaller size over the larger, atan(t) = atan(c) + atan((t - c) / (1 + c t)), where c
 // is the nearest of 0, 1/2 and 1.
 ALWAYS_INLINE double quick_atan2(double y, double x, bool single) {
     static const double series[] = {-1. / 3,  1. / 5,  -1. / 7,  1. / 9,  -1. / 11, 1. / 13,
                                     -1. / 15, 1. / 17, -1. / 19, 1. / 21, -1. / 23, 1. / 25};
+    if (single)
+        return single_atan2(y, x);
     bool is_steep = fabs(y) > fabs(x);
     double least = is_steep ? fabs(x) : fabs(y);
     double most = is_steep ? fabs(y) : fabs(x);
@@ -266,7 +339,7 @@ ALWAYS_INLINE double quick_atan2(double y, double x, bool single) {
     double u = (least - c * most) / (most + c * least);
     double high = c == 1 ? M_PI_4 : c == 0 ? 0 : 0x1.dac670561bb4fp-2;
     double low = c == 1 ? QUARTER_PI_LOW : c == 0 ? 0 : 0x1.a2b7f222f65e2p-56;
-    low += u * (u * u) * polynomial(u * u, series, single ? 8 : 12);
+    low += u * (u * u) * POLYNOMIAL(u * u, series);
     // The angle is so many eighths of a turn, plus or minus atan(t).
     double eighths = is_steep ? 2 : x < 0 ? 4 : 0;
     double sign = (is_steep ? -1.0 : 1.0) * (x < 0 ? -1.0 : 1.0);
@@ -274,18 +347,38 @@ ALWAYS_INLINE double quick_atan2(double y, double x, bool single) {
     return ((most > 0x1p-900) & (most < 0x1p900)) ? copysign(angle, y) : NAN;
 }
 
-// The functions below are those above of an argument in which nothing cancels.
+// asin(|x|) up to 1/2, and beyond that acos(|x|) / 2, which is asin(sqrt((1 - |x|) / 2)).
+ALWAYS_INLINE double reduced_asin(double x, bool single) {
+    static const double short_fit[] = {
+        0.16666666665495086,  0.07500000598829049,  0.044642358484883196,  0.030397634130580702,
+        0.022132443623426794, 0.019306260869368045, 0.0054431851027481075, 0.02930523970533579};
+    static const double fit[] = {0.16666666666666666,  0.07500000000000118,   0.044642857142551895,
+                                 0.03038194447553234,  0.02237215744350722,   0.017352816540325496,
+                                 0.01396378001220357,  0.011566459612121669,  0.009621842970100282,
+                                 0.009319560794767446, 0.0030448799094556773, 0.019554513336123378,
+                                 -0.01924167174674304, 0.02961201126495512};
+    double square = fabs(x) > 0.5 ? (1 - fabs(x)) / 2 : x * x;
+    double sine = fabs(x) > 0.5 ? sqrt(square) : fabs(x);
+    return MULTIPLY_ADD(sine * square,
+                        single ? POLYNOMIAL(square, short_fit) : POLYNOMIAL(square, fit), sine);
+}
 
 ALWAYS_INLINE double quick_asin(double x, bool single) {
-    return quick_atan2(x, sqrt((1 - x) * (1 + x)), single);
+    double angle = reduced_asin(x, single);
+    return copysign(fabs(x) > 0.5 ? 2 * ((M_PI_4 - angle) + QUARTER_PI_LOW) : angle, x);
 }
 
 ALWAYS_INLINE double quick_acos(double x, bool single) {
-    return quick_atan2(sqrt((1 - x) * (1 + x)), x, single);
+    double angle = copysign(reduced_asin(x, single), x);
+    double middle = M_PI_2 - (angle - 2 * QUARTER_PI_LOW);
+    return fabs(x) > 0.5 ? 2 * angle + (x < 0 ? M_PI : 0) : middle;
 }
 
+// The functions below are those above of an argument in which nothing cancels.
+
+// With a constant 1, the compiler would make branches that it cannot vectorise.
 ALWAYS_INLINE double quick_atan(double x, bool single) {
-    return quick_atan2(x, 1, single);
+    return quick_atan2(x, 1 + 0 * x, single);
 }
 
 ALWAYS_INLINE double quick_sinh(double x, bool single) {
@@ -299,11 +392,14 @@ ALWAYS_INLINE double quick_cosh(double x, bool single) {
 }
 
 ALWAYS_INLINE double quick_asinh(double x, bool single) {
-    return copysign(quick_log1p(fabs(x) + x * x / (1 + sqrt(1 + x * x)), single), x);
+    if (single)
+        return fabs(x) < 0x1p-16 ? x : copysign(quick_log(fabs(x) + sqrt(1 + x * x), true), x);
+    return copysign(quick_log1p(fabs(x) + x * x / (1 + sqrt(1 + x * x)), false), x);
 }
 
 ALWAYS_INLINE double quick_acosh(double x, bool single) {
-    return quick_log1p(x >= 1 ? (x - 1) + sqrt((x - 1) * (x + 1)) : NAN, single);
+    double root = sqrt((x - 1) * (fabs(x) + 1));
+    return single ? quick_log(x + root, true) : quick_log1p((x - 1) + root, false);
 }
 
 ALWAYS_INLINE double quick_atanh(double x, bool single) {

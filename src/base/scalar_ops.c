@@ -1,6 +1,7 @@
 #include "base/scalar_ops.h"
 
 #include "base/bessel.h"
+#include "base/bessel_waves.h"
 #include "base/incomplete_beta.h"
 #include "base/numbers.h"
 #include "base/scalar_arithmetic.h"
@@ -18,10 +19,12 @@
 #define RESULT(To) ((To *)results)[i]
 // Bools are uint8_t here, which compilers vectorise better.
 #define AS(To, value) ((To) _Generic((To)0, uint8_t : (value) != 0, default : (value)))
+#define IS_SINGLE(Type) _Generic((Type)0, float : 1, Complex64 : 1, default : 0)
 
 // The kinds of ScalarLoop. A SERIAL one calls a function that cannot be vectorised.
 #define SERIAL(name, From, To, arity, expression)                                                  \
     LOOP(name) {                                                                                   \
+        enum { SINGLE = IS_SINGLE(From) };                                                         \
         EACH_POINT(arity, From, From, RESULT(To) = AS(To, expression))                             \
     }
 #define VECTOR(...) VECTORISED SERIAL(__VA_ARGS__)
@@ -35,7 +38,7 @@
     __attribute__((noinline)) LOOP(name##_again){EACH_POINT(                                       \
         arity, From, From, RESULT(To) = (declined) ? AS(To, general) : RESULT(To))} VECTORISED     \
     LOOP(name) {                                                                                   \
-        enum { SINGLE = _Generic((From)0, float : 1, Complex64 : 1, default : 0) };                \
+        enum { SINGLE = IS_SINGLE(From) };                                                         \
         EACH_POINT(arity, From, From, RESULT(To) = AS(To, quick))                                  \
         int64_t found = 0;                                                                         \
         search;                                                                                    \
@@ -124,7 +127,7 @@ ON_REALS(VECTOR, abs, SAME, 1, fabs(a))
 ON_REALS(VECTOR, sqrt, SAME, 1, sqrt(a))
 ON_REALS(VECTOR, isfinite, BOOL, 1, fabs(a) < INFINITY)
 ON_REALS(VECTOR, sign, SAME, 1, a > 0 ? 1 : a < 0 ? -1 : a == 0 ? 0 : a)
-ON_REALS(VECTOR, exp, SAME, 1, quick_exp(a, sizeof a == sizeof(float)))
+ON_REALS(VECTOR, exp, SAME, 1, quick_exp(a, SINGLE))
 ON_REALS(QUICK, expm1, SAME, 1, quick_expm1(a, SINGLE), expm1(a))
 ON_REALS(QUICK, log, SAME, 1, quick_log(a, SINGLE), log(a))
 ON_REALS(QUICK, log1p, SAME, 1, quick_log1p(a, SINGLE), log1p(a))
@@ -132,7 +135,7 @@ ON_REALS(QUICK, log10, SAME, 1, quick_log10(a, SINGLE), log10(a))
 ON_REALS(QUICK, sin, SAME, 1, quick_sin(a, SINGLE), sin(a))
 ON_REALS(QUICK, cos, SAME, 1, quick_cos(a, SINGLE), cos(a))
 ON_REALS(QUICK, tan, SAME, 1, quick_tan(a, SINGLE), tan(a))
-ON_REALS(QUICK, tanh, SAME, 1, quick_tanh(a, SINGLE), tanh(a))
+ON_REALS(VECTOR, tanh, SAME, 1, quick_tanh(a, SINGLE))
 ON_REALS(QUICK, arctan2, SAME, 2, quick_atan2(a, b, SINGLE), atan2(a, b))
 ON_REALS(SERIAL, erf, SAME, 1, erf(a))
 ON_REALS(SERIAL, erfc, SAME, 1, erfc(a))
@@ -145,8 +148,8 @@ ON_REALS(VECTOR, maximum, SAME, 2, REAL_MAXIMUM(a, b))
 ON_REALS(QUICK, logb, SAME, 1, quick_logb(a), logb(a))
 ON_REALS(QUICK, ldexp, SAME, 2, quick_ldexp(a, b), real_ldexp(a, b))
 ON_REALS(VECTOR, below_one, SAME, 1, ((a < 1) & (a > 0x1.fffffep-1)) ? 0x1.fffffep-1 : a)
-ON_REALS(QUICK, arcsin, SAME, 1, quick_asin(a, SINGLE), asin(a))
-ON_REALS(QUICK, arccos, SAME, 1, quick_acos(a, SINGLE), acos(a))
+ON_REALS(VECTOR, arcsin, SAME, 1, quick_asin(a, SINGLE))
+ON_REALS(VECTOR, arccos, SAME, 1, quick_acos(a, SINGLE))
 ON_REALS(QUICK, arctan, SAME, 1, quick_atan(a, SINGLE), atan(a))
 ON_REALS(QUICK, sinh, SAME, 1, quick_sinh(a, SINGLE), sinh(a))
 ON_REALS(QUICK, cosh, SAME, 1, quick_cosh(a, SINGLE), cosh(a))
@@ -155,7 +158,7 @@ ON_REALS(QUICK, arccosh, SAME, 1, quick_acosh(a, SINGLE), acosh(a))
 ON_REALS(QUICK, arctanh, SAME, 1, quick_atanh(a, SINGLE), atanh(a))
 ON_REALS(QUICK, log2, SAME, 1, quick_log2(a, SINGLE), log2(a))
 ON_REALS(QUICK, hypot, SAME, 2, quick_cabs(complex_of(a, b)), hypot(a, b))
-ON_REALS(SERIAL, gamma, SAME, 1, tgamma(a))
+ON_REALS(SERIAL, gamma, SAME, 1, gamma_function(a))
 ON_REALS(SERIAL, gammainc, SAME, 2, incomplete_gamma(a, b, false))
 ON_REALS(SERIAL, gammaincc, SAME, 2, incomplete_gamma(a, b, true))
 ON_REALS(SERIAL, betainc, SAME, 3, incomplete_beta(a, b, c))
@@ -163,10 +166,10 @@ ON_REALS(SERIAL, ndtr, SAME, 1, normcdf(a))
 ON_REALS(SERIAL, ndtri, SAME, 1, normcdfinv(a))
 ON_REALS(SERIAL, log_ndtr, SAME, 1, log_normcdf(a))
 ON_REALS(SERIAL, stdtr, SAME, 2, student_cdf(a, b))
-ON_REALS(SERIAL, j0, SAME, 1, j0(a))
-ON_REALS(SERIAL, j1, SAME, 1, j1(a))
-ON_REALS(SERIAL, y0, SAME, 1, y0(a))
-ON_REALS(SERIAL, y1, SAME, 1, y1(a))
+ON_REALS(SERIAL, j0, SAME, 1, bessel_j(0, a))
+ON_REALS(SERIAL, j1, SAME, 1, bessel_j(1, a))
+ON_REALS(SERIAL, y0, SAME, 1, bessel_y(0, a))
+ON_REALS(SERIAL, y1, SAME, 1, bessel_y(1, a))
 ON_REALS(SERIAL, i0, SAME, 1, cyl_bessel_i0(a))
 ON_REALS(SERIAL, i1, SAME, 1, cyl_bessel_i1(a))
 ON_REALS(SERIAL, kv, SAME, 2, bessel_k(a, b))

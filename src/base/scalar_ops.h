@@ -86,6 +86,11 @@ typedef enum ScalarOp {
     SCALAR_OP_COUNT,
 } ScalarOp;
 
+// Whether it takes dozens of instructions, as exp does.
+static inline bool scalar_op_is_function(ScalarOp op) {
+    return (op >= SCALAR_EXP && op <= SCALAR_LGAMMA) || op == SCALAR_POWER || op >= SCALAR_UNIFORM;
+}
+
 static inline bool scalar_op_is_special(ScalarOp op) {
     return op >= SCALAR_ARCSIN;
 }

@@ -26,9 +26,28 @@ def upper_gamma(a, x):
         return 1 - lower_gamma(a, x)
 
 
+def beta_by_quadrature(a, b, x):
+    """For a large a and b, whose density falls away from x towards the nearer end."""
+    scale = mp.loggamma(a + b) - mp.loggamma(a) - mp.loggamma(b)
+    width = min(mp.sqrt(a * b / (a + b) ** 3) / 4, x * (1 - x) / abs(a - (a + b) * x + 1))
+
+    def density(t):
+        return (a - 1) * mp.log(t) + (b - 1) * mp.log1p(-t)
+
+    peak = density(x)
+    nodes, weights = np.polynomial.legendre.leggauss(40)
+    shape = 20 * sum(
+        w * mp.exp(density(x - 20 * (1 + s) * width) - peak)
+        for s, w in zip(nodes, weights, strict=True)
+    )
+    return shape * width * mp.exp(scale + peak)
+
+
 def beta(a, b, x):
     if x > (a + 1) / (a + b + 2):
         return 1 - beta(b, a, 1 - x)
+    if min(a, b) > 1e4:
+        return beta_by_quadrature(a, b, x)
     series = mp.hyp2f1(1 - b, a, a + 1, x, maxprec=20000)
     return x**a / (a * mp.beta(a, b)) * series
 
@@ -71,6 +90,9 @@ def beta_points():
         for x in [1e-30, *(mean + z * spread for z in (-30, -1.5, -0.05, 0.05, 4))]:
             if 0 < x < 1:
                 yield a, b, x
+    for a, b in [(6e4, 9e9), (1e12, 1e12), (3e20, 1e17)]:
+        for z in (-30, -3.9, 0.1):
+            yield a, b, a / (a + b) + z * (a * b / (a + b) ** 3) ** 0.5
 
 
 def singles(*parts):
@@ -109,8 +131,20 @@ CASES = {
     "kv": (
         bessel_k,
         [
-            *itertools.product([1e-9, 0.3, 0.5, -1.7, 20.2], [1e-9, 0.4, 2, 2.01, 9, 690]),
-            *[(0, 1), (1, 3), (0.1, 1e-300), (700.3, 800), (1900.5, 1500), (2100.5, 1500)],
+            *itertools.product([1e-9, 0.3, 0.5, -1.7, 5.5, 20.2], [1e-9, 0.4, 2, 2.01, 9, 690]),
+            *[
+                (0, 1),
+                (0, 2.1),
+                (1, 1.9),
+                (1, 3),
+                (4, 0.1),
+                (3, 600),
+                (0.1, 1e-300),
+                (700.3, 800),
+                (1900.5, 1500),
+                (2100.5, 1500),
+            ],
+            *[(v, 0.6627434193491816 * v + gap) for v in (1e5, 1e16) for gap in (-300, 0, 300)],
         ],
     ),
 }

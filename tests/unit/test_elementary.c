@@ -24,6 +24,11 @@ static const Elementary elementaries[] = {
     {SCALAR_COS, cosl, .allowed = 1},         {SCALAR_TAN, tanl, .allowed = 2},
     {SCALAR_TANH, tanhl, .allowed = 2.5},     {SCALAR_LOGB, logbl, .allowed = 0},
     {SCALAR_POWER, NULL, powl, .allowed = 1}, {SCALAR_ARCTAN2, NULL, atan2l, .allowed = 2},
+    {SCALAR_ARCSIN, asinl, .allowed = 2.5},   {SCALAR_ARCCOS, acosl, .allowed = 1.5},
+    {SCALAR_ARCTAN, atanl, .allowed = 2},     {SCALAR_SINH, sinhl, .allowed = 2},
+    {SCALAR_COSH, coshl, .allowed = 2},       {SCALAR_ARCSINH, asinhl, .allowed = 2},
+    {SCALAR_ARCCOSH, acoshl, .allowed = 2},   {SCALAR_ARCTANH, atanhl, .allowed = 2},
+    {SCALAR_LOG2, log2l, .allowed = 2},
 };
 
 static const double specials[] = {0,   1,       2,       3,      0.5,   10,    INFINITY,

@@ -218,9 +218,7 @@ static const ReducerMethods *choose_methods(Reduction reduction, DType dtype) {
 static double point_nanoseconds(const Program *program) {
     double total = 0.1;
     for (const Instruction *step = program->code; step < program->code + program->length; step++) {
-        bool is_elementary = step->kind == INSTRUCTION_APPLY &&
-                             ((step->op >= SCALAR_EXP && step->op <= SCALAR_LGAMMA) ||
-                              step->op == SCALAR_POWER || step->op >= SCALAR_UNIFORM);
+        bool is_elementary = step->kind == INSTRUCTION_APPLY && scalar_op_is_function(step->op);
         total += is_elementary || step->kind == INSTRUCTION_GATHER ? 1
                  : step->kind == INSTRUCTION_CONSTANT              ? 0
                                                                    : 0.1;

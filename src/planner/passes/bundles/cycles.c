@@ -76,8 +76,7 @@ static int instruction_count(const Program *program) {
     for (const Instruction *at = program->code; at < program->code + program->length; at++) {
         ScalarOp op = at->op;
         if (at->kind == INSTRUCTION_APPLY &&
-            ((op >= SCALAR_FLOOR_DIVIDE && op <= SCALAR_POWER) ||
-             (op >= SCALAR_EXP && op <= SCALAR_LGAMMA) || op >= SCALAR_UNIFORM))
+            (scalar_op_is_function(op) || op == SCALAR_FLOOR_DIVIDE || op == SCALAR_REMAINDER))
             count += ROUTINE_INSTRUCTIONS * (dtype_is_complex(at->dtype) ? 4 : 1);
     }
     return count;
