@@ -24,7 +24,7 @@ from pathlib import Path
 from floors import Rates, measure_rates
 from machine import describe_hardware, describe_libraries
 from processes import BENCH, ProcessError
-from surveys import batches, data, dense, elementwise, formulas, fourier, loops, sparse
+from surveys import batches, data, dense, elementwise, formulas, fourier, functions, loops, sparse
 from surveys.case import SCALES, TYPES, Instance, draw_type_and_scale, instantiate
 from surveys.own import Lapipe
 from surveys.peer import Peer
@@ -37,7 +37,9 @@ FAMILIES = {
     "dense": dense.CASES,
     "sparse": sparse.CASES,
     "formulas": formulas.CASES,
+    "functions": functions.CASES,
 }
+USUAL_FAMILIES = [family for family in FAMILIES if family != "functions"]
 PEERS = {"cuda": "cupy,torch,jax", "cpu": "numpy"}
 SCALE_OF_RATES = {"cuda": 0.5, "cpu": 0.08}
 MOST_PROCESSES = 10  # each has its own context on the card
@@ -77,7 +79,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("--device", choices=PEERS, default="cuda")
-    add("--only", nargs="+", default=["*"], metavar="PATTERN", help="of cases or families")
+    add("--only", nargs="+", default=USUAL_FAMILIES, metavar="PATTERN", help="of cases or families")
     add("--seed", type=int, default=0)
     add("--types", nargs="+", choices=TYPES.values(), help="run each of these that a case has")
     add("--scales", nargs="+", choices=SCALES, help="run each of these")

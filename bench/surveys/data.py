@@ -52,6 +52,10 @@ def make(source: Input, dtype: str, generator: np.random.Generator) -> Array:
             return x
         case "positive":
             return np.asarray(abs(x) + 0.1, dtype)
+        case "fraction":
+            return np.asarray(generator.uniform(0.001, 0.999, source.shape), dtype)
+        case "spread":  # from 1 to about 30
+            return np.asarray(1 + 5 * abs(x), dtype)
         case "sorted":
             return np.sort(x)
         case "gaps":

@@ -182,7 +182,7 @@ FUNCTIONS = [
     Case(
         "bessel",
         "x[n]:positive",
-        "j0(9 * x) + j1(x) + y0(x) + y1(9 * x) + i0(x) + i1(x) + kv(1.3, x)",
+        "j0(9 * x) + j1(x) + y0(x) + y1(9 * x) + i0(x) + i1(x) + kv(1, x)",
         FEWER,
         "d",
     ),
@@ -215,6 +215,20 @@ FUNCTIONS = [
         "ravel(squeeze(repeat(diff(pad(X, 1)), 2, axis=0) + tile(pad(X, 1)[:, 1:], (2, 1))))"
         " + flip(X, 0)[0, 0]",
         SQUARE,
+    ),
+    Case(
+        "samples",
+        "x[m]:sorted f[m] y[n]",
+        {
+            "G, V": "meshgrid(y, array([1.0, 2.0]))",
+            "Y": "interp(swapaxes(G * V, 0, 1), x, gradient(f))",
+            "areas": "trapezoid(column_stack([Y, y]), axis=0) / len(y)",
+            "counts": "histogram(y, 3)[0] + sum(isclose(y, 0)) + allclose(y, 0)",
+            "ends": "hstack([triu_indices(2, 1)[1], tril_indices(2, -1)[0], percentile(y, 9)])",
+            "r": "vstack([areas, counts / len(y), ends])",
+        },
+        {**FEWER, "m": 1000},
+        "d",
     ),
     Case("cross", "P[m,3] Q[m,3]", "cross(P, Q)", {"m": (7_000_000, 20_000)}),
     Case("cdist", "P[m,8] Q[n,8]", "cdist(P, Q)", SQUARE, "d"),

@@ -10,6 +10,14 @@ CASES = [
     Case("fft_rows", "X[m,n]", "fft(X)", SIGNALS, "zc", powers_of_two=True),
     Case("fft_filter", "X[m,n] h[n]", "ifft(fft(X) * h)", SIGNALS, "zc", powers_of_two=True),
     Case(
+        "fft_long_columns",
+        "X[n,m]",
+        "fft(X, n, 0)",
+        {"m": (256, 16), "n": (65_536, 1024)},
+        "zc",
+        powers_of_two=True,
+    ),
+    Case(
         "fft_columns",
         "X[n,m]",
         "irfft(rfft(X * hanning(n)[:, None], n, 0) * rfftfreq(n)[:, None], n, 0)",

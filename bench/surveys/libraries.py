@@ -81,9 +81,29 @@ def with_level3(names: Names) -> Names:
     }
 
 
+def with_compositions(names: Names) -> Names:
+    """Adds the special functions and distances that the peer lacks, from those that it has."""
+
+    def stdtr(df: float, t: Array) -> Array:
+        tail = names["betainc"](df / 2, 0.5, df / (df + t * t)) / 2
+        return names["where"](t < 0, tail, 1 - tail)
+
+    def cdist(p: Array, q: Array) -> Array:
+        return names["sqrt"](((p[:, None, :] - q[None, :, :]) ** 2).sum(2))
+
+    return {
+        "stdtr": stdtr,
+        "chdtrc": lambda df, x: names["gammaincc"](df / 2, x / 2),
+        "gamma": lambda x: names["exp"](names["lgamma"](x)),  # of positive numbers
+        "kv": lambda order, x: names[f"k{order}"](x),
+        "cdist": cdist,
+    } | names
+
+
 SPECIAL = (
     *("erf", "erfc", "gamma", "gammainc", "gammaincc", "betainc", "ndtr", "ndtri", "log_ndtr"),
     *("stdtr", "chdtrc", "expit", "logsumexp", "j0", "j1", "y0", "y1", "i0", "i1", "kv"),
+    *("k0", "k1"),
 )
 
 
@@ -112,7 +132,7 @@ def like_numpy(xp: ModuleType, linalg: ModuleType, special: ModuleType) -> Names
         q, r = xp.linalg.qr(a)
         return xp.linalg.solve(r, adjoint(q) @ b)
 
-    return with_level3(
+    names = with_level3(
         public(xp.linalg, xp, xp.fft)
         | {name: getattr(special, name) for name in SPECIAL if hasattr(special, name)}
         | {
@@ -137,11 +157,13 @@ def like_numpy(xp: ModuleType, linalg: ModuleType, special: ModuleType) -> Names
             "lu_solve": lambda lu, pivots, b: linalg.lu_solve((lu, pivots), b),
         }
     )
+    return with_compositions(names)
 
 
 def numpy_library() -> Library:
     names = like_numpy(np, import_module("scipy.linalg"), import_module("scipy.special"))
     names["cdist"] = import_module("scipy.spatial.distance").cdist
+    names["trapezoid"] = import_module("scipy.integrate").trapezoid  # NumPy's is from version 2
     draws = np.random.default_rng(0)
     names["rand"] = lambda shape, seed: draws.random(shape)
     names["randn"] = lambda shape, seed: draws.standard_normal(shape)
@@ -177,6 +199,7 @@ def jax_library() -> Library:
     jax.config.update("jax_default_matmul_precision", "highest")
     names = like_numpy(*map(import_module, ("jax.numpy", "jax.scipy.linalg", "jax.scipy.special")))
     names["_at"] = lambda x: x.at
+    names["bincount"] = lambda x, minlength: jax.numpy.bincount(x, length=minlength)
     names["_repeat"] = functools.partial(jax.lax.fori_loop, 0)
     names["rand"] = lambda shape, seed: jax.random.uniform(jax.random.key(seed), shape)
     names["randn"] = lambda shape, seed: jax.random.normal(jax.random.key(seed), shape)
@@ -226,12 +249,38 @@ def torch_library() -> Library:
     def scan(function: Callable[..., Array]) -> Callable[..., Array]:
         return lambda x, axis=0: function(x, axis)
 
+    def of_tensors(function: Callable[..., Array]) -> Callable[..., Array]:
+        def call(*given: Array) -> Array:
+            like = next(filter(torch.is_tensor, given))
+            return function(*(x if torch.is_tensor(x) else like.new_full((), x) for x in given))
+
+        return call
+
+    def without_nan(function: Callable[..., Array], stand_in: float) -> Callable[..., Array]:
+        return lambda x, axis: function(torch.where(x.isnan(), stand_in, x), axis)
+
+    def nanvar(x: Array, axis: int | None = None) -> Array:
+        return ((x - x.nanmean(axis, keepdim=True)) ** 2).nanmean(axis)
+
+    def median(x: Array, axis: int = 0) -> Array:
+        # Its own median is the lower of the middle two.
+        return x.median(axis).values if x.shape[axis] % 2 else x.quantile(0.5, axis)
+
+    def solve_triangular(a: Array, b: Array, lower: bool = False) -> Array:
+        return linalg.solve_triangular(a, b, upper=not lower)
+
+    special = torch.special
     constructors = "zeros", "ones", "full", "eye", "arange", "linspace", "logspace", "rand", "randn"
     names = with_level3(
         public(torch)
         | {name: getattr(torch.fft, name) for name in torch.fft.__all__}
         | {name: getattr(linalg, name) for name in linalg.__dict__ if name.startswith("eig")}
         | {name: getattr(linalg, name) for name in ("qr", "svdvals", "pinv", "det", "slogdet")}
+        | {name: getattr(linalg, name) for name in ("cond", "matrix_rank", "matrix_power")}
+        | {name: getattr(special, name) for name in SPECIAL if hasattr(special, name)}
+        | {name: getattr(special, f"bessel_{name}") for name in ("j0", "j1", "y0", "y1")}
+        | {name: getattr(special, f"modified_bessel_{name}") for name in ("k0", "k1")}
+        | {name: of_tensors(getattr(special, name)) for name in ("gammainc", "gammaincc")}
         | {name: on_device(getattr(torch, name)) for name in constructors}
         | {
             "hanning": on_device(functools.partial(torch.hann_window, periodic=False)),
@@ -252,6 +301,23 @@ def torch_library() -> Library:
             "norm": linalg.norm,
             "cdist": functools.partial(torch.cdist, compute_mode="donot_use_mm_for_euclid_dist"),
             "cross": linalg.cross,
+            "hypot": of_tensors(torch.hypot),
+            "logsumexp": lambda x, axis: x.logsumexp(axis),
+            "nanmin": without_nan(torch.amin, torch.inf),
+            "nanmax": without_nan(torch.amax, -torch.inf),
+            "nanargmin": without_nan(torch.argmin, torch.inf),
+            "nanargmax": without_nan(torch.argmax, -torch.inf),
+            "nanvar": nanvar,
+            "nanstd": lambda x, axis: nanvar(x, axis).sqrt(),
+            "median": median,
+            "percentile": lambda x, q: x.quantile(q / 100),
+            "gradient": lambda x, axis: torch.gradient(x, dim=axis)[0],
+            "histogram": lambda x, bins: (x.histc(bins),),
+            "quantile": lambda x, q, axis: x.quantile(q, axis),
+            "repeat": lambda x, count, axis: x.repeat_interleave(count, axis),
+            "pad": lambda x, width: torch.nn.functional.pad(x, (width,) * (2 * x.ndim)),
+            "flip": lambda x, axis: x.flip(axis),
+            "solve_triangular": solve_triangular,
             "cumsum": scan(torch.cumsum),
             "cumprod": scan(torch.cumprod),
             "sort": lambda x, axis=-1: torch.sort(x, dim=axis, stable=True).values,
@@ -274,6 +340,7 @@ def torch_library() -> Library:
             "lu_solve": linalg.lu_solve,
         }
     )
+    names = with_compositions(names)
     return Library(
         lambda case: as_function(case, names),
         lambda host: torch.from_numpy(host).to(device),

@@ -23,28 +23,38 @@ static const Recipe recipes[] = {
     {"add(x, y)", "x + y"},
     {"amax(x)", "max(x)"},
     {"amin(x)", "min(x)"},
+    {"asarray(x)", "array(x)"},
     {"asin(x)", "arcsin(x)"},
     {"atan(x)", "arctan(x)"},
     {"atan2(y, x)", "arctan2(y, x)"},
     {"average(x, weights=y)", "sum(x * y) / sum(y)", VECTOR},
     {"cbrt(x)", "sign(x) * abs(x) ** (1 / 3)"},
+    {"chdtri(1, x)", "ndtri(x / 2) ** 2"},
     {"chol(S)", "cholesky(S, upper=true)", "for MATLAB's factor"},
-    {"column_stack([x, y])", "stack([x, y], axis=1)", "for vectors"},
     {"concat([A, B])", "concatenate([A, B])"},
     {"conjugate(x)", "conj(x)"},
+    {"convolve(x, y)", "irfft(rfft(x, s) * rfft(y, s), s)", REAL, "s: len(x) + len(y) - 1"},
+    {"correlate(x, y, 'full')", "irfft(rfft(x, s) * rfft(y[::-1], s), s)", REAL,
+     "s: len(x) + len(y) - 1"},
     {"cosm(S)", "(V * cos(w)) @ V.H", HERMITIAN, "w, V: eigh(S)"},
     {"count_nonzero(x)", "sum(x != 0)"},
+    {"digitize(x, y)", "searchsorted(y, x, side=right)", "for a rising y"},
     {"divide(x, y)", "x / y"},
     {"exp2(x)", "2.0 ** x"},
+    {"expand_dims(x, 1)", "x[:, None]"},
     {"fabs(x)", "abs(x)"},
     {"fliplr(X)", "X[:, ::-1]"},
     {"flipud(X)", "X[::-1]"},
+    {"float(n)", "astype(n, float64)"},
+    {"full_like(x, n)", "n * ones_like(x)"},
     {"gammaln(x)", "lgamma(x)"},
-    {"hstack([A, B])", "concatenate([A, B], axis=1)", MATRICES},
+    {"geomspace(2, 5, n)", "exp(linspace(log(2), log(5), n))"},
     {"identity(n)", "eye(n)"},
     {"inner(x, y)", "dot(x, y)", "for vectors"},
+    {"int(n)", "astype(n, int64)"},
     {"inverse(A)", "inv(A)"},
-    {"len(X)", "X.shape[0]"},
+    {"k0(x)", "kv(0, x)"},
+    {"k1(x)", "kv(1, x)"},
     {"length(x)", "x.shape[0]", VECTOR},
     {"linsolve(A, y)", "solve(A, y)", "for a square A"},
     {"ln(x)", "log(x)"},
@@ -56,6 +66,8 @@ static const Recipe recipes[] = {
     {"mldivide(A, y)", "solve(A, y)", "for a square A"},
     {"mod(x, y)", "x % y"},
     {"multiply(x, y)", "x * y"},
+    {"polyfit(x, y, n)", "lstsq(x[:, None] ** arange(n, -1, -1), y)"},
+    {"polyval(y, x)", "x[:, None] ** arange(len(y))[::-1] @ y", "for vectors"},
     {"pow(x, y)", "x ** y"},
     {"power(x, y)", "x ** y"},
     {"ptp(x)", "max(x) - min(x)"},
@@ -69,22 +81,44 @@ static const Recipe recipes[] = {
     {"square(x)", "x * x"},
     {"subtract(x, y)", "x - y"},
     {"trunc(x)", "sign(x) * floor(abs(x))"},
-    {"vstack([A, B])", "concatenate([A, B], axis=0)", MATRICES},
 };
 
-#define LITERAL_ARRAY "an array of numbers goes under inputs, as NAME: {values: [1, 2]}"
+#define FIXED_SIZES "sizes are fixed before the run: write argsort(~mask)[:k] for the first k"
 
 typedef struct Remark {
     const char *name, *text;
 } Remark;
 
 static const Remark function_remarks[] = {
-    {"array", LITERAL_ARRAY}, {"asarray", LITERAL_ARRAY}, {0}};
+    {"argwhere", FIXED_SIZES},
+    {"diag_indices", "add the step 'i: arange(n)' and write A[i, i]"},
+    {"empty", "write zeros(shape)"},
+    {"empty_like", "write zeros_like(x)"},
+    {"flatnonzero", FIXED_SIZES},
+    {"nonzero", FIXED_SIZES},
+    {0},
+};
+
+static const Remark method_remarks[] = {
+    {"dot", "write x @ y"},
+    {"item", "a scalar needs no conversion"},
+    {0},
+};
+
+static const Remark ufunc_remarks[] = {
+    {"accumulate", "there are cumsum and cumprod; for a running minimum, loop over k with "
+                   "x: minimum(x, x[maximum(arange(len(x)) - 2 ** k, 0)])"},
+    {"at", "write x.at[i].add(y)"},
+    {"outer", "broadcast, as in x[:, None] + y"},
+    {"reduce", "write sum, prod, min, max, any, all or logsumexp"},
+    {0},
+};
 
 static const Remark constant_remarks[] = {
     {"Inf", "write inf"},
     {"NaN", "write nan"},
     {"end", "the last index is -1, and a slice to the end is x[i:]"},
+    {"newaxis", "write None, as in x[:, None]"},
     {0},
 };
 
@@ -167,4 +201,12 @@ Label foreign_nearer_function(Nearest nearest) {
 
 const char *foreign_constant_hint(const char *name) {
     return find_remark(constant_remarks, name);
+}
+
+const char *foreign_method_hint(const char *name) {
+    return find_remark(method_remarks, name);
+}
+
+const char *foreign_ufunc_hint(const char *name) {
+    return find_remark(ufunc_remarks, name);
 }

@@ -14,6 +14,10 @@ Label foreign_nearer_function(Nearest nearest);
 // For a constant such as NaN, or NULL.
 const char *foreign_constant_hint(const char *name);
 
+// For a method of NumPy's arrays, and for one of its ufuncs, such as `outer`; or NULL.
+const char *foreign_method_hint(const char *name);
+const char *foreign_ufunc_hint(const char *name);
+
 // For foreign.c: lines of names with spaces between them, then NULL.
 extern const char *const foreign_numpy_names[];
 extern const char *const foreign_scipy_names[];

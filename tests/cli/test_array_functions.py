@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 from numerics import assert_close, random_array
-from scipy import linalg, spatial, special
+from scipy import integrate, linalg, spatial, special
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
@@ -15,6 +15,7 @@ PYTHON = (
     | {"solve_triangular": linalg.solve_triangular, "logsumexp": special.logsumexp}
     | {"cdist": spatial.distance.cdist, "true": True, "false": False}
     | {"cross": np.cross, "tensordot": np.tensordot}
+    | {"trapezoid": integrate.trapezoid, "int": int, "float": float}
 )
 
 
@@ -72,6 +73,20 @@ FAMILIES = {
         tensordot(X, X, 2); tensordot(T, X, ([0, 2], [0, 1])); tensordot(T, X, (2, 1))
         tensordot(v, X, 0); cross(X[:, :3], v[:3]); cross(X[:3], F[:3], axis=0)
         cross(j[:3], [0, 0, 1]); cdist(X, X[::2] + 1e-9); cdist(e, X[:, :3])""",
+    "grids and samples": """
+        array([[1, 2.5], [v[0], 4]]); array([1, 2], dtype=float); F / len(F); swapaxes(T, 0, -2)
+        hstack([v, 1, i]); hstack([X, F]); vstack([v, A]); column_stack([v, A, v > 0])
+        meshgrid(v, i)[0]; meshgrid(v, i, X)[1]; meshgrid(v, i, indexing='ij')[1]
+        triu_indices(70)[1]; triu_indices(9, 2)[0]; tril_indices(70, -1)[0]; tril_indices(5)[1]
+        triu_indices(3, 7)[0]; isclose(H, X * 0 + H + 1e-9); isclose(1 / (i * v[0]), inf)
+        allclose(Z, Z * 1.01); allclose(Z, Z * 1.01, 0.02); allclose(e, 1); percentile(X, [5, 100])
+        interp(H, sort(v), A[0]); interp(sort(v), sort(v), Z[0]); interp(X, [0], [2], -1, 7)
+        interp(X, [-1, 0, 0, 1], [1, 2, 3, 4], right=9); interp(X, [-1, 0, 1], [-inf, 1, inf])
+        gradient(v); gradient(i, 0.5); gradient(Z, cumsum(v * v), axis=0); gradient(F[:2], axis=0)
+        gradient(v[:2], A[0, :2]); trapezoid(Z); trapezoid(X, v[:5], axis=0); trapezoid(X, X * X)
+        trapezoid(i, dx=0.1); trapezoid(X[:, :1]); histogram(T)[0]; histogram(T, 7)[1]
+        histogram(H, 4, (0, 2))[0]; histogram(linspace(0, 1, 71), 70)[0]; histogram(i * 0, 3)[1]
+        histogram(e, 2)[1]; histogram(H, [-1, 0, 1, 2], weights=X)[0]; histogram(i, [0, 4])[0]""",
     "linear algebra": """
         solve_triangular(A, v); solve_triangular(Z, A, lower=true, trans='C')
         solve_triangular(A / 4, v, trans=1, unit_diagonal=true); cond(X); cond(Z)
@@ -82,7 +97,9 @@ FAMILIES = {
     "methods": """
         X.reshape(2, -1); X.reshape((8, 5)); X.T.ravel(); Z.conj(); X.astype(float32); Z.real
         Z.imag; X.imag; X.size; T.ndim; X.sum(axis=0); (X > 0).any(); X.std(axis=1, ddof=1).max()
-        X.argmin(); v.cumsum(); X.clip(0, 1)""",
+        X.argmin(); v.cumsum(); X.clip(0, 1); T.sum(-1).mean(0); T.max((0, 2)); X.argsort(0)
+        X.T.flatten(); Z.copy().conjugate(); T.transpose(2, 0, 3, 1); T.swapaxes(1, 2); A.trace()
+        A.diagonal(1); X.repeat(2, 1); X.take(j, 1); (9 * X).astype(int)""",
     "indices": """
         A[[0, 2]]
         A[[[0, -1], [2, 2]], 1:]; v[[0, 1, 2, 3, 4, 5, 5, 4, 3, 2, 1, 0, 1, 3, 5, 0, 2, 4]]
@@ -112,6 +129,14 @@ def test_as_in_numpy(device, family):
         ("quantile(X, A[0, 0])", 4, "q must be from 0 to 1"),
         ("nanargmax(H, axis=1)", 4, "nanargmax has only NaN to choose from"),
         ("bincount(i, minlength=5)", 4, "a value is out of the range 0 to 4"),
+        ("percentile(X, 101)", 1, "q must be from 0 to 100"),
+        ("histogram(H)[0]", 4, "the edges of the bins are not finite and rising"),
+        ("histogram(X, v)[0]", 4, "edges is not sorted"),
+        ("interp(X, v, v)", 4, "xp of interp is not sorted"),
+        ("gradient(X)", 1, "needs a vector or an axis"),
+        ("meshgrid(v, v, v, v)[0]", 1, "takes at most 3 arrays"),
+        ("max(v, 1)", 1, "write maximum(a, b)"),
+        ("add.outer(v, v)", 1, "broadcast, as in"),
         ("median(Z)", 1, "median does not take complex128 values"),
         ("pad(X, i[0])", 1, "must be integers that are known before the run"),
         ("svd(X, full_matrices=true)[1]", 1, "only the reduced SVD"),
@@ -136,6 +161,16 @@ def test_a_mask_follows_a_swept_param(lapipe):
     job = lapipe.formulas({"r": "sum(v[v > cut])"}, v=np.arange(5.0))
     lapipe.run(job | {"params": {"cut": 0}, "sweep": {"cut": [0.5, 2.5, 9]}})
     assert lapipe.results()["r"].tolist() == [10, 7, 0]
+
+
+def test_a_large_mask_is_counted_in_blocks(lapipe):
+    flags = np.random.default_rng(0).integers(0, 200, (3, 700, 1001), np.uint8)
+    masks = ["L > 198", "L.T.ravel()[5:] > 198", "L.reshape(1001, -1).T < 1", "L > 198", "L > 197"]
+    steps = {f"r{n}": f"ones_like({mask})[{mask}].size" for n, mask in enumerate(masks)}
+    results = lapipe.compute(
+        {key: text.replace("L.T", "transpose(L)") for key, text in steps.items()}, L=flags
+    )
+    assert [results[key] for key in steps] == [eval(mask, {"L": flags}).sum() for mask in masks]
 
 
 def test_a_mask_is_read_as_its_input_is(lapipe):

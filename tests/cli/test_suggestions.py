@@ -105,15 +105,19 @@ ARRAYS = {
 # Where the usual vector would show too little.
 VECTORS = {
     "softmax": [1000 * ARRAYS["x"] + 900],
-    "ln": [ARRAYS["y"]],
+    **dict.fromkeys(["ln", "k0", "k1"], (ARRAYS["y"],)),
+    **dict.fromkeys(
+        ["chdtri", "convolve", "correlate", "polyfit"], (1 / ARRAYS["y"] ** 0.5 - 0.1,)
+    ),
+    "digitize": [np.array([0.5, 2, 3.5, 6])],
     **dict.fromkeys(["rint", "trunc"], (np.array([-2.5, -1.7, 0.5, 1.5, 3.9]),)),
 }
 # MATLAB's, and those that came with NumPy 2.
 ALIASES = {
     **{"chol": scipy.linalg.cholesky, "linsolve": np.linalg.solve, "mldivide": np.linalg.solve},
-    **{"inverse": np.linalg.inv, "len": len, "length": len, "ln": np.log, "sqr": np.square},
+    **{"inverse": np.linalg.inv, "length": len, "ln": np.log, "sqr": np.square},
     **{"acos": np.arccos, "asin": np.arcsin, "atan": np.arctan, "atan2": np.arctan2},
-    **{"concat": np.concatenate, "pow": np.power},
+    **{"concat": np.concatenate, "pow": np.power, "int": int, "float": float},
 }
 RECIPE = r"has (?:no )?(\w+\(.*?\))[,;].*?(?:add the step '(.*): (.*)' and )?write (.*)"
 

@@ -6,12 +6,41 @@
 
 #include <string.h>
 
+const Function *call_function(const Expr *call) {
+    static const char *const methods[] = {
+        "reshape", "ravel",   "squeeze", "transpose", "swapaxes", "repeat",   "take",
+        "conj",    "astype",  "round",   "clip",      "sum",      "prod",     "min",
+        "max",     "mean",    "var",     "std",       "any",      "all",      "argmin",
+        "argmax",  "argsort", "cumsum",  "cumprod",   "trace",    "diagonal", NULL};
+    static const char *const renamed[][2] = {
+        {"flatten", "ravel"}, {"conjugate", "conj"}, {"copy", "array"}};
+    if (call->kind != EXPR_METHOD || word_index(methods, call->text) >= 0)
+        return function_find(call->text);
+    for (size_t i = 0; i < COUNT_OF(renamed); i++)
+        if (strcmp(call->text, renamed[i][0]) == 0)
+            return function_find(renamed[i][1]);
+    return NULL;
+}
+
+int call_result_count(const Function *function, const Expr *call) {
+    if (function->parameters[0].kind != PARAMETER_REST)
+        return function_result_count(function);
+    int count = 0;
+    LIST_EACH(argument, call->children)
+        count += (*argument)->kind != EXPR_KEYWORD;
+    return count;
+}
+
 const Parameter *call_parameter(const Function *function, const Expr *call, int argument) {
     const Expr *expr = expr_child(call, argument);
     int positional = function_positional_count(function);
     int index = argument < positional ? argument : -1;
     if (index < 0 && positional > 0 && function->parameters[positional - 1].kind == PARAMETER_REST)
         index = positional - 1;
+    // sum(A, 1) may be MATLAB's, whose axes count from 1, but A.sum(1) can only be NumPy's.
+    if (call->kind == EXPR_METHOD && argument == positional &&
+        function_parameter_index(function, "axis") == positional)
+        index = positional;
     if (expr->kind == EXPR_KEYWORD)
         index = function_parameter_index(function, expr->text);
     return index < 0 ? NULL : &function->parameters[index];
@@ -39,6 +68,10 @@ bool call_takes_as_word(const Scope *scope, const Parameter *parameter, const Ex
 }
 
 static int find_word(const Parameter *parameter, const char *word) {
+    static const char *const python_types[] = {"int", "float", "complex", NULL};
+    static const DType meant[] = {DTYPE_INT64, DTYPE_FLOAT64, DTYPE_COMPLEX128};
+    if (parameter->words == dtype_names && word_index(python_types, word) >= 0)
+        return (int)meant[word_index(python_types, word)];
     const char *letter =
         parameter->letters && strlen(word) == 1 ? strchr(parameter->letters, word[0]) : NULL;
     return letter ? (int)(letter - parameter->letters) : word_index(parameter->words, word);
@@ -144,6 +177,9 @@ static void report_unexpected(Graph *graph, const Function *function, const Expr
                 plural(count));
     if (names[0] && strcmp(names[0], "shape") == 0)
         graph_hint(graph, "a shape has brackets of its own: %s((m, n))", function->name);
+    else if (strcmp(function->name, "min") == 0 || strcmp(function->name, "max") == 0)
+        graph_hint(graph, "to compare two values, write %simum(a, b); give an axis as axis=...",
+                   function->name);
     else if (names[count])
         graph_hint(graph, "give the others by keyword, as in %s=...", names[count]);
 }
@@ -186,8 +222,10 @@ static bool bind_all(Scope *scope, const Expr *expr, Call *call) {
     return valid;
 }
 
-static bool check_result_count(Graph *graph, const Function *function, int wanted) {
-    int count = function_result_count(function);
+static bool check_result_count(Graph *graph, const Function *function, int count, int wanted) {
+    if (count > FUNCTION_MAX_RESULTS)
+        return graph_fail(graph, "%s takes at most %d arrays", function->name,
+                          FUNCTION_MAX_RESULTS);
     if (wanted == count)
         return true;
     graph_error(graph, graph->span, "%s gives %d result%s, not %d", function->name, count,
@@ -213,7 +251,7 @@ static bool stays_weak(const Call *call, const Value *result) {
         LIST_EACH(value, argument->values)
             weak &= (*value)->weak && !(is_integer && (*value)->shape->rank > 0);
     }
-    return weak;
+    return weak || call->function->gives_size;
 }
 
 void keep_folded_checks(Scope *scope, int first, const Value *result) {
@@ -229,11 +267,11 @@ bool evaluate_call(Scope *scope, const Expr *expr, const Value **results, int co
     Graph *graph = scope->graph;
     if (expr->kind == EXPR_CALL && inlining_function(scope, expr->text))
         return inlining_evaluate(scope, expr, results, count);
-    Call call = {.graph = graph, .function = function_find(expr->text)};
+    Call call = {.graph = graph, .function = call_function(expr)};
     if (!call.function || !bind_all(scope, expr, &call))
         return false;
     graph->span = expr->focus;
-    if (!check_result_count(graph, call.function, count))
+    if (!check_result_count(graph, call.function, call_result_count(call.function, expr), count))
         return false;
     int first_check = graph->checks.count;
     call.results[0] = call.function->build(&call);

@@ -1,4 +1,5 @@
 // Expressions to values of the graph.
+#include "parser/foreign.h"
 #include "parser/typos.h"
 #include "planner/frontend/functions/ops.h"
 #include "planner/frontend/inlining.h"
@@ -150,16 +151,13 @@ static const Value *evaluate_attribute(Scope *scope, const Expr *expr) {
 }
 
 bool expr_is_function_method(const Expr *expr) {
-    static const char *const methods[] = {
-        "reshape", "ravel", "squeeze", "conj",   "astype", "round",   "clip",
-        "sum",     "prod",  "min",     "max",    "mean",   "var",     "std",
-        "any",     "all",   "argmin",  "argmax", "cumsum", "cumprod", NULL};
-    return expr->kind == EXPR_METHOD && word_index(methods, expr->text) >= 0;
+    return expr->kind == EXPR_METHOD && call_function(expr);
 }
 
-// `x.reshape(m, n)` as `x.reshape((m, n))`; any other method as it is.
+// `x.reshape(m, n)` as `x.reshape((m, n))`, and so for transpose; any other method as it is.
 static const Expr *with_sizes_in_tuple(Arena *arena, const Expr *expr) {
-    if (strcmp(expr->text, "reshape") != 0 || expr->children.count <= 2 ||
+    if ((strcmp(expr->text, "reshape") != 0 && strcmp(expr->text, "transpose") != 0) ||
+        expr->children.count <= 2 ||
         expr_child(expr, expr->children.count - 1)->kind == EXPR_KEYWORD)
         return expr;
     Expr *sizes =
@@ -185,6 +183,8 @@ static const Value *evaluate_method(Scope *scope, const Expr *expr) {
     if (!evaluate(scope, receiver))
         return NULL;
     graph_error(scope->graph, expr->focus, "an array has no method '%s'", expr->text);
+    if (diagnostics_hint_if(scope->graph->diagnostics, foreign_method_hint(expr->text)))
+        return NULL;
     if (function_find(expr->text))
         graph_hint(scope->graph, "write %s(x, ...)", expr->text);
     else if (strcmp(expr->text, "set") == 0 || strcmp(expr->text, "add") == 0)
@@ -215,7 +215,7 @@ static int indexed_result_count(const Scope *scope, const Expr *expr) {
     const Expr *call = expr_child(expr, 0);
     bool is_built_in = call->kind == EXPR_CALL && !inlining_function(scope, call->text);
     const Function *function = is_built_in ? function_find(call->text) : NULL;
-    return function && expr->children.count == 2 ? function_result_count(function) : 1;
+    return function && expr->children.count == 2 ? call_result_count(function, call) : 1;
 }
 
 static const Value *evaluate_result(Scope *scope, const Expr *expr) {
@@ -258,8 +258,7 @@ static const Value *evaluate_by_kind(Scope *scope, const Expr *expr) {
         return indexes_shape(expr) ? evaluate_size(scope, expr) : evaluate_index(scope, expr);
     case EXPR_TUPLE:
         graph_error(graph, expr->span, "expected a value, found a list");
-        return graph_fail_with_hint(
-            graph, "an array of numbers goes under inputs, as NAME: {values: [1, 2]}");
+        return graph_fail_with_hint(graph, "write array([1, 2]) for an array of numbers");
     default:
         return graph_fail_at(graph, expr->span, "expected a value, found %s",
                              expr->kind == EXPR_STRING  ? "text"

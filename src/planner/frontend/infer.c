@@ -2,6 +2,8 @@
 #include "planner/frontend/functions/ops.h"
 #include "planner/frontend/scope.h"
 
+#include <string.h>
+
 static Origin *begin(Graph *graph, const char *step, Span span) {
     Origin *origin = ARENA_MAKE(graph->arena, Origin, .step = step, .device = ANY_DEVICE);
     graph->origin = origin;
@@ -44,6 +46,27 @@ static const Value *give_own_task(Graph *graph, const Value *value) {
     return value;
 }
 
+// For `m, n: A.shape`.
+static void bind_sizes(Scope *scope, const Step *step) {
+    Graph *graph = scope->graph;
+    Shape shape;
+    if (step->expr->kind != EXPR_ATTRIBUTE || strcmp(step->expr->text, "shape") != 0) {
+        graph_error(
+            graph, step->key.span,
+            "only a shape, or a call of a function with several results, can bind several names");
+        return;
+    }
+    if (!evaluate_integers(scope, step->expr, "a shape", &shape))
+        return;
+    if (shape.rank != step->names.count) {
+        graph_error(graph, step->key.span, "shape %s does not have %d sizes",
+                    shape_text(&shape).chars, step->names.count);
+        return;
+    }
+    for (int axis = 0; axis < shape.rank; axis++)
+        bind(scope, step->names.items[axis], build_integer(graph, shape.sizes[axis]));
+}
+
 void infer_step(Scope *scope, int index) {
     Graph *graph = scope->graph;
     const Frame *frame = scope->frame;
@@ -68,8 +91,7 @@ void infer_step(Scope *scope, int index) {
         if (!evaluate_call(scope, step->expr, results, step->names.count))
             return;
     } else if (step->names.count > 1) {
-        graph_error(graph, step->key.span,
-                    "only a call of a function with several results can bind several names");
+        bind_sizes(scope, step);
         return;
     } else {
         results[0] = evaluate(scope, step->expr);

@@ -1,18 +1,22 @@
 // The count of a mask, which is a size and so must be known before the run. The mask is computed
-// on the host from the parts of the inputs that it needs.
+// on the host, a block at a time, from the parts of the inputs that it needs.
+#include "base/hash.h"
 #include "base/scalar_block.h"
 #include "planner/frontend/scope.h"
 
 #include <string.h>
 
-enum { MOST_NODES = 1000, MOST_ELEMENTS = 1 << 28 };
+enum { MOST_NODES = 1000, BLOCK_ELEMENTS = 1 << 20, MOST_ELEMENTS = 1 << 28 };
 
 typedef struct HostEvaluation {
     Scope *scope;
     Arena *arena;
-    int nodes;
     Error error; // empty unless a read failed
 } HostEvaluation;
+
+static bool is_reshape(const Node *node) {
+    return node->kind == NODE_PRIMITIVE && node->destination == DESTINATION_RESHAPED;
+}
 
 static char *new_elements(const HostEvaluation *host, const Shape *shape, DType dtype) {
     return arena_allocate(host->arena, (size_t)shape_count(shape), (size_t)dtype_size(dtype));
@@ -68,21 +72,45 @@ static const char *input_elements(HostEvaluation *host, const Value *value) {
     return take_view(host, value, &box, stored, 0);
 }
 
-// Only the rows of the operand that hold the value are computed.
+// Copies the elements from position `first` up to `end`, as whole rows and parts of rows.
+static bool copy_range(HostEvaluation *host, const Value *value, int64_t first, int64_t end,
+                       char *to) {
+    Graph *graph = host->scope->graph;
+    int64_t size = dtype_size(value_dtype(value));
+    int64_t row = shape_count(value->shape) / value->shape->sizes[0];
+    for (int64_t count = 0; first < end; first += count, to += count * size) {
+        int64_t rows = first % row == 0 ? (end - first) / row : 0;
+        count = rows > 0 ? rows * row : smaller(end - first, row - first % row);
+        if (rows == 0) {
+            if (!copy_range(host, value_select(graph, value, 0, first / row), first % row,
+                            first % row + count, to))
+                return false;
+            continue;
+        }
+        const char *elements = host_elements(host, value_slice(graph, value, 0, first / row, rows));
+        if (!elements)
+            return false;
+        memcpy(to, elements, (size_t)(count * size));
+    }
+    return true;
+}
+
+// Only the range of the operand that holds the value is computed.
 static const char *reshaped_elements(HostEvaluation *host, const Value *value) {
-    const Value *operand = value->source->node->operands.items[0];
     Box used = value_box(value);
     int64_t ends[2] = {0};
     for (int axis = 0; axis < used.whole.rank; axis++)
         for (int end = 0; end < 2; end++)
             ends[end] = ends[end] * used.whole.sizes[axis] + used.corner[axis] +
                         end * (used.shape.sizes[axis] - 1) * used.step[axis];
-    int64_t row = shape_count(operand->shape) / operand->shape->sizes[0];
-    const char *rows =
-        host_elements(host, value_slice(host->scope->graph, operand, 0, ends[0] / row,
-                                        ends[1] / row - ends[0] / row + 1));
+    Shape range = shape_vector(ends[1] - ends[0] + 1);
+    if (range.sizes[0] > MOST_ELEMENTS)
+        return NULL;
+    char *stored = new_elements(host, &range, value_dtype(value));
     Box whole = box_whole(&used.whole);
-    return rows ? take_view(host, value, &whole, rows, ends[0] / row * row) : NULL;
+    return copy_range(host, value->source->node->operands.items[0], ends[0], ends[1] + 1, stored)
+               ? take_view(host, value, &whole, stored, ends[0])
+               : NULL;
 }
 
 static const char *scalar_elements(HostEvaluation *host, const Value *value) {
@@ -103,8 +131,7 @@ static const char *scalar_elements(HostEvaluation *host, const Value *value) {
 // In row-major order, or NULL if only the run can compute them.
 static const char *host_elements(HostEvaluation *host, const Value *value) {
     const Node *node = value->source->node;
-    if (++host->nodes > MOST_NODES || shape_count(value->shape) > MOST_ELEMENTS ||
-        (value->conjugated && value_kind(value) == KIND_COMPLEX))
+    if (value->conjugated && value_kind(value) == KIND_COMPLEX)
         return NULL;
     if (node->kind == NODE_CONSTANT) {
         Wide element;
@@ -121,11 +148,67 @@ static const char *host_elements(HostEvaluation *host, const Value *value) {
             positions[i] = box.corner[0] + i * box.step[0];
         return take_view(host, value, &box, (const char *)positions, 0);
     }
-    if (node->kind == NODE_PRIMITIVE && node->destination == DESTINATION_RESHAPED)
+    if (is_reshape(node))
         return reshaped_elements(host, value);
     return node->kind == NODE_INPUT    ? input_elements(host, value)
            : node->kind == NODE_SCALAR ? scalar_elements(host, value)
                                        : NULL;
+}
+
+// The axis that runs slowest through the largest array from which the value is computed.
+static int slowest_axis(Graph *graph, const Value *value) {
+    while (value->source->node->kind == NODE_SCALAR) {
+        const Value *largest = NULL;
+        LIST_EACH(operand, value->source->node->operands) {
+            const Value *seen = value_seen_through(graph, value, *operand);
+            if (!largest || value_distinct_count(seen) > value_distinct_count(largest))
+                largest = seen;
+        }
+        value = largest;
+    }
+    for (int stored = 0; stored < value->source->shape->rank; stored++) {
+        int axis = value->map[stored].axis;
+        if (axis != NO_AXIS && value->shape->sizes[axis] > 1)
+            return axis;
+    }
+    return __builtin_ctz(shape_long_axes(value->shape));
+}
+
+static bool count_by_blocks(HostEvaluation *host, const Value *mask, int64_t *count) {
+    Graph *graph = host->scope->graph;
+    int64_t elements = shape_count(mask->shape);
+    if (elements > BLOCK_ELEMENTS) {
+        int axis = slowest_axis(graph, mask);
+        int64_t size = mask->shape->sizes[axis];
+        return count_by_blocks(host, value_slice(graph, mask, axis, 0, size / 2), count) &&
+               count_by_blocks(host, value_slice(graph, mask, axis, size / 2, size - size / 2),
+                               count);
+    }
+    arena_reset(host->arena);
+    const char *flags = host_elements(host, mask);
+    for (int64_t i = 0; flags && i < elements; i++)
+        *count += flags[i] != 0;
+    return flags != NULL;
+}
+
+// The same wherever the same mask is written. `nodes` counts those that are visited.
+static uint64_t hash_of_value(uint64_t hash, const Value *value, int *nodes) {
+    const Node *node = value->source->node;
+    hash = hash_word(hash_word(hash, node->kind), value_dtype(value));
+    hash = hash_word(hash, node->kind == NODE_SCALAR  ? (int)node->op
+                           : node->kind == NODE_INPUT ? node->input
+                                                      : -1);
+    hash = hash_string(hash_word(hash, value->conjugated), shape_text(value->shape).chars);
+    if (node->kind == NODE_CONSTANT)
+        return hash_string(hash, scalar_text(node->constant).chars);
+    for (int axis = 0; axis < value->source->shape->rank; axis++) {
+        AxisSource from = value->map[axis];
+        hash = hash_word(hash_word(hash, value->source->shape->sizes[axis]), from.axis);
+        hash = hash_word(hash_word(hash, from.start), from.step);
+    }
+    for (int i = 0; i < node->operands.count && ++*nodes <= MOST_NODES; i++)
+        hash = hash_of_value(hash, node->operands.items[i], nodes);
+    return hash;
 }
 
 bool mask_count(Scope *scope, const Value *mask, Span span, int64_t *count) {
@@ -133,13 +216,23 @@ bool mask_count(Scope *scope, const Value *mask, Span span, int64_t *count) {
     *count = 0;
     if (value_is_empty(mask))
         return true;
+    if (shape_count(mask->shape) > MOST_ELEMENTS)
+        return graph_fail_at(graph, span, "a mask that is an index may have at most %d elements",
+                             MOST_ELEMENTS);
+    int nodes = 0;
+    uint64_t hash = hash_of_value(HASH_START, mask, &nodes);
+    LIST_EACH(known, scope->mask_counts)
+        if (known->hash == hash) {
+            *count = known->count;
+            return true;
+        }
     HostEvaluation host = {scope, arena_nested(graph->arena)};
-    const char *flags = host_elements(&host, mask);
-    for (int64_t i = flags ? shape_count(mask->shape) : 0; i > 0; i--)
-        *count += flags[i - 1] != 0;
+    bool is_counted = nodes <= MOST_NODES && count_by_blocks(&host, mask, count);
     arena_release(host.arena);
-    if (flags)
+    if (is_counted) {
+        LIST_PUSH(graph->arena, scope->mask_counts, ((MaskCount){hash, *count}));
         return true;
+    }
     if (host.error.message[0])
         return graph_fail_at(graph, span, "cannot count this mask: %s", host.error.message);
     graph_error(graph, span, "the count of this mask is not known before the run");

@@ -139,7 +139,7 @@ static void collect_inlined(Scope *scope, UserFunction *function, const Expr *ca
 }
 
 static void collect_call(Scope *scope, const Expr *call) {
-    const Function *function = function_find(call->text);
+    const Function *function = call_function(call);
     if (!function)
         report_unknown_function(scope, call);
     for (int i = 0; i < call->children.count; i++) {
@@ -163,6 +163,12 @@ static bool is_python_module(const Scope *scope, const Expr *expr) {
            !scope_named_by(scope, expr);
 }
 
+// For `add.outer(a, b)` and the like.
+static bool is_ufunc_method(const Scope *scope, const Expr *expr) {
+    return expr->kind == EXPR_METHOD && expr_child(expr, 0)->kind == EXPR_NAME &&
+           !scope_named_by(scope, expr_child(expr, 0)) && foreign_ufunc_hint(expr->text);
+}
+
 static void collect(Scope *scope, const Expr *expr) {
     if (expr->kind == EXPR_NAME) {
         refer(scope, scope_named_by(scope, expr), (Name){expr->text, expr->focus});
@@ -173,6 +179,10 @@ static void collect(Scope *scope, const Expr *expr) {
     } else if ((expr->kind == EXPR_METHOD || expr->kind == EXPR_ATTRIBUTE) &&
                is_python_module(scope, expr_child(expr, 0))) {
         report_module(scope, expr);
+    } else if (is_ufunc_method(scope, expr)) {
+        graph_error(scope->graph, expr->focus, "lapipe has no %s.%s", expr_child(expr, 0)->text,
+                    expr->text);
+        graph_hint(scope->graph, "%s", foreign_ufunc_hint(expr->text));
     } else if (expr->kind == EXPR_CALL || expr_is_function_method(expr)) {
         collect_call(scope, expr);
     } else if (expr->kind == EXPR_CONDITIONAL) {

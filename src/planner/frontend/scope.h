@@ -56,6 +56,14 @@ typedef struct Frame {
     struct References *references; // where resolve.c notes the steps that are named
 } Frame;
 
+// A mask that has been counted, so that its inputs are read once. The run checks each count.
+typedef struct MaskCount {
+    uint64_t hash;
+    int64_t count;
+} MaskCount;
+
+typedef LIST(MaskCount) MaskCounts;
+
 typedef struct Scope {
     Graph *graph;
     const Job *job;
@@ -64,6 +72,7 @@ typedef struct Scope {
     bool is_dry_run; // only types and shapes are wanted of the loops that are met
     bool is_testing; // what is being evaluated decides whether a loop ends
     int sides;       // of conditionals, around what resolve.c is walking
+    MaskCounts mask_counts;
     // For unrolling.c.
     UnrollableLoops unrolled;
     const char *iterations; // as Check.unrolled, within any of those; otherwise NULL
@@ -142,7 +151,7 @@ bool evaluate_integer(Scope *scope, const Expr *expr, const char *what, int64_t 
 // An integer, a tuple of them, `A.shape` or a slice of that.
 bool evaluate_integers(Scope *scope, const Expr *expr, const char *what, Shape *integers);
 
-// Whether it is a method that stands for the function of its name, such as `x.sum()`.
+// Whether it is a method that stands for a function, such as `x.sum()`.
 bool expr_is_function_method(const Expr *expr);
 
 // lists.c: as evaluate, but nested lists of scalars are an array. `items` gets those scalars in
@@ -151,6 +160,12 @@ const Value *evaluate_list(Scope *scope, const Expr *expr, Values *items);
 
 // call.c: fills `count` results, which must be as many as the function has.
 bool evaluate_call(Scope *scope, const Expr *expr, const Value **results, int count);
+
+// The built-in function that a call, a method or an attribute stands for, or NULL.
+const Function *call_function(const Expr *call);
+
+// A function that has only a PARAMETER_REST to take arrays gives a result for each.
+int call_result_count(const Function *function, const Expr *call);
 
 // The parameter that an argument of a call is for, or NULL if there is none.
 const Parameter *call_parameter(const Function *function, const Expr *call, int argument);

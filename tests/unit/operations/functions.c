@@ -125,6 +125,22 @@ static Number count_less(const Sample *s, int64_t i, int64_t j) {
     return count;
 }
 
+static Number trapezoid(Matrix line) {
+    Number total = 0;
+    for (int64_t i = 1; i < line.rows; i++)
+        total += (line.entries[i - 1] + line.entries[i]) / 2;
+    return total;
+}
+
+static Number count_in_bin(const Sample *s, int64_t i, int64_t j) {
+    int64_t count = 0;
+    for (int64_t at = 0; at < s->k; at++) {
+        Real x = creall(s->a.entries[at]);
+        count += i + j == 0 ? x >= -1 && x < 0 : x >= 0 && x <= 1;
+    }
+    return count;
+}
+
 // clang-format off
 #define MAP(name, value) static Real name(Real a) { return (value); }
 #define FOLD(name, value) static Number name(Matrix line) { return (value); }
@@ -145,6 +161,7 @@ MAP(logistic,    1 / (1 + expl(-a)))
 MAP(i0,          bessel_i(0, a))
 MAP(i1,          bessel_i(1, a))
 MAP(half_k,      sqrtl(M_PIl / 2 / a) * expl(-a))
+MAP(tent,        fmaxl(0, 2 - fabsl(a)))
 static Number log_two(Number a) { return clogl(a) / M_LN2l; }
 
 FOLD(median,    quantile(line, 0.5L))
@@ -162,6 +179,16 @@ ENTRY(repeat,   AT(s->a, i, j / 2))
 ENTRY(tile,     AT(s->a, i, j % 3))
 ENTRY(pad,      i >= 1 && i < 4 && j >= 1 && j < 3 ? AT(s->a, i - 1, j - 1) : 0)
 ENTRY(diff,     AT(s->a, i, j + 1) - AT(s->a, i, j))
+ENTRY(slope,    (AT(s->a, i, j + (j < 4)) - AT(s->a, i, j - (j > 0))) / (j % 4 ? 2 : 1))
+ENTRY(equal,    AT(s->a, i, j) == AT(s->b, i, j))
+ENTRY(no_nan,   !number_is_nan(AT(s->a, 0, 0)))
+ENTRY(swapped,  AT(s->a, j, i))
+ENTRY(length,   s->m)
+ENTRY(rows,     s->b.entries[i])
+ENTRY(upper,    i + j == 2)
+ENTRY(lower,    i + j == 0 ? 1 : 2)
+ENTRY(below,    i < s->m ? AT(s->a, i, j) : AT(s->b, i - s->m, j))
+ENTRY(beside,   j < 2 ? AT(s->a, i, j) : s->b.entries[i])
 ENTRY(rank,     s->m < s->n ? s->m : s->n)
 ENTRY(cross,    AT(s->a, i, (j + 1) % 3) * AT(s->b, i, (j + 2) % 3) -
                 AT(s->a, i, (j + 2) % 3) * AT(s->b, i, (j + 1) % 3))
@@ -211,6 +238,7 @@ const Case function_cases[] = {
      .flags = NOT_EMPTY},
     {"median(a, axis={-1|-2})", INTEGERS | REALS, LINES(RANDOM, AS_INEXACT), .fold = median},
     {"quantile(a, 0.25, axis={-1|-2})", REALS, LINES(RANDOM, SAME), .fold = quartile},
+    {"percentile(a, 25, axis={-1|-2})", REALS, LINES(RANDOM, SAME), .fold = quartile},
     {"cov(a)",      DOUBLES, {{"37"}}, {{"33"}}, covariance},
     {"corrcoef(a)", DOUBLES, {{"37"}}, {{"33"}}, covariance},
     {"bincount(a % m, minlength=m)", BOOLS, {{"k", INDICES}}, {{"m", AS_INT64}},
@@ -218,6 +246,23 @@ const Case function_cases[] = {
     {"searchsorted(a, b)", INTEGERS | REALS, {{"k", SORTED}, {"mn", HOLES}}, {{"mn", AS_INT64}},
      .entry = count_less},
 
+    {"interp(a, [-2, 0, 2], [0, 2, 0])", 1 << DTYPE_FLOAT64, ONE(RANDOM, SAME), .real_map = tent},
+    {"gradient(a, axis=-1)",       REALS, {{"*m5", TIES}}, {{"*m5"}}, .entry = slope},
+    {"trapezoid(a, axis={-1|-2})", REALS, LINES(POSITIVE, SAME), .fold = trapezoid},
+    {"histogram(a, 2, (-1, 1))[0]", INTEGERS | REALS, {{"k", HOLES}}, {{"2", AS_INT64}},
+     .entry = count_in_bin},
+    {"isclose(a, b)",  NUMBERS, TWO(HOLES, TIES, AS_BOOL), .entry = equal},
+    {"allclose(a, a)", NUMBERS, {{"11", HOLES}}, {{"", AS_BOOL}}, .entry = no_nan},
+
+    {"array(a)",              ALL_TYPES, {{"mn"}},        {{"mn"}},  .entry = same},
+    {"len(a)",                ALL_TYPES, {{"mn"}},  {{"", AS_INT64}}, .entry = length},
+    {"swapaxes(a, 0, -1)",    ALL_TYPES, {{"mn"}},        {{"nm"}},  .entry = swapped},
+    {"meshgrid(a, b)[1]",     ALL_TYPES, {{"m"}, {"m"}},  {{"mm"}},  .entry = rows},
+    {"triu_indices(3, 1)[0]", BOOLS,     {{0}},    {{"3", AS_INT64}}, .entry = upper},
+    {"tril_indices(3, -1)[0]", BOOLS,    {{0}},    {{"3", AS_INT64}}, .entry = lower},
+    {"vstack([a, b])",        ALL_TYPES, {{"mn"}, {"kn"}}, {{"tn"}}, .entry = below},
+    {"hstack([a, b])",        ALL_TYPES, {{"m2"}, {"m1"}}, {{"m3"}}, .entry = beside},
+    {"column_stack([a, b])",  ALL_TYPES, {{"m2"}, {"m"}},  {{"m3"}}, .entry = beside},
     {"ravel(a)",              ALL_TYPES, {{"mn"}},        {{"l"}},   .entry = flat},
     {"squeeze(a[None], 0)",   ALL_TYPES, {{"mn"}},        {{"mn"}},  .entry = same},
     {"flip(a, -1)",           ALL_TYPES, {{"*mn"}},       {{"*mn"}}, .entry = flip},

@@ -110,8 +110,8 @@ static const Value *build_arange(Call *call) {
 }
 
 // Always in 64 bits, where every position is exact. The ends are copied, so they are exact too.
-static const Value *space_evenly(Graph *graph, const Value *start, const Value *stop,
-                                 const Shape *shape, bool endpoint) {
+const Value *constructors_space_evenly(Graph *graph, const Value *start, const Value *stop,
+                                       const Shape *shape, bool endpoint) {
     Type wide = build_inexact_type((const Value *[]){start, stop}, 2);
     wide.dtype = dtype_promote(wide.dtype, DTYPE_FLOAT64);
     start = build_cast(graph, start, wide);
@@ -136,8 +136,8 @@ static const Value *build_spaced(Call *call) {
     if (!ops_require_scalar(call, "start") || !ops_require_scalar(call, "stop") ||
         !ops_require_scalar(call, "base") || !constructors_check_shape(call, &shape))
         return NULL;
-    const Value *points =
-        space_evenly(graph, given[0], given[1], &shape, call_argument(call, "endpoint")->integer);
+    const Value *points = constructors_space_evenly(graph, given[0], given[1], &shape,
+                                                    call_argument(call, "endpoint")->integer);
     Type natural = build_inexact_type(given, 2 + exponents);
     DType chosen = conversion_chosen_type(call, natural).dtype;
     if (exponents)
@@ -148,11 +148,81 @@ static const Value *build_spaced(Call *call) {
                                                  : build_cast(graph, points, natural);
 }
 
+static const Value *build_array(Call *call) {
+    return conversion_apply(call, call->arguments[0].value);
+}
+
+static const char *const indexing_words[] = {"xy", "ij", NULL};
+
+static const Value *build_meshgrid(Call *call) {
+    const Values *given = &call->arguments[0].values;
+    bool swaps = call_argument(call, "indexing")->word == 0 && given->count > 1;
+    int axes[] = {swaps, !swaps, 2};
+    Shape shape = {.rank = given->count};
+    for (int i = 0; i < given->count; i++)
+        shape.sizes[axes[i]] = shape_count(given->items[i]->shape);
+    if (!ops_check_size(call->graph, &shape))
+        return NULL;
+    for (int i = 0; i < given->count; i++)
+        call->results[i] = value_broadcast(
+            call->graph,
+            value_append_axes(call->graph, ops_flatten(call->graph, given->items[i]),
+                              shape.rank - 1 - axes[i]),
+            &shape);
+    return call->results[0];
+}
+
+// r (r + 1) / 2
+static const Value *triangular_number(Graph *graph, const Value *r) {
+    const Value *twice = build_multiply(graph, r, build_add(graph, r, build_integer(graph, 1)));
+    return build_binary(graph, SCALAR_FLOOR_DIVIDE, twice, build_integer(graph, 2));
+}
+
+// The row of each position in a triangle whose rows have 1, 2, 3, ... elements. A root gives it but
+// for its rounding.
+static const Value *triangle_row(Graph *graph, const Value *position) {
+    const Value *root = build_sqrt(graph, build_multiply(graph, position, build_real(graph, 2)));
+    const Value *row = build_converted(graph, root, DTYPE_INT64);
+    return build_subtract(graph, row, build_less(graph, position, triangular_number(graph, row)));
+}
+
+// The variant is whether the triangle is the upper, which is the lower one backwards.
+static const Value *build_triangle_indices(Call *call) {
+    Graph *graph = call->graph;
+    bool upper = call->function->variant;
+    const Argument *k = call_argument(call, "k");
+    int64_t n = call->arguments[0].integer;
+    Shape square = shape_matrix(n, n);
+    if (!constructors_check_shape(call, &square))
+        return NULL;
+    int64_t gap = (upper ? 1 : -1) * clamp(k->integer, -n - 1, n + 1); // from the diagonal
+    if (gap < 0)
+        return graph_fail_at(graph, k->span, "k must be 0 or %s, since this takes a triangle",
+                             upper ? "more" : "less");
+    int64_t rows = larger(n - gap, 0);
+    Shape shape = shape_vector(rows * (rows + 1) / 2);
+    const Value *position = build_positions(graph, &shape, 0);
+    if (upper)
+        position = build_subtract(graph, build_integer(graph, shape.sizes[0] - 1), position);
+    const Value *row = triangle_row(graph, position);
+    call->results[1] = build_subtract(graph, position, triangular_number(graph, row));
+    call->results[0] = build_add(graph, row, build_integer(graph, gap));
+    for (int i = 0; upper && i < 2; i++)
+        call->results[i] = build_subtract(graph, build_integer(graph, n - 1), call->results[i]);
+    for (int i = 0; i < 2; i++)
+        call->results[i] = value_with_weakness(graph, call->results[i], false);
+    return call->results[0];
+}
+
 #define ENDPOINT                                                                                   \
     { "endpoint", PARAMETER_FLAG, .default_text = "true" }
 #define SPACING SCALAR("start"), SCALAR("stop"), INTEGER("num", "50"), ENDPOINT
 
 const Function constructor_functions[] = {
+    {.name = "array",
+     .help = "Nested lists of scalars, which may be computed, as an array.",
+     .parameters = {ARRAY_OR_LIST("items"), DTYPE},
+     .build = build_array},
     {.name = "zeros",
      .help = "An array of zeros.",
      .parameters = {SHAPE, DTYPE},
@@ -202,5 +272,23 @@ const Function constructor_functions[] = {
                     DTYPE},
      .variant = true,
      .build = build_spaced},
+    {.name = "meshgrid",
+     .help = "A grid for each of up to three vectors, without a copy. With xy the first two axes "
+             "are swapped.",
+     .parameters = {{"vectors", PARAMETER_REST}, WORD("indexing", indexing_words, "xy")},
+     .results = {"X", "Y", "Z"},
+     .build = build_meshgrid},
+    {.name = "triu_indices",
+     .help = "The rows and columns of an n x n matrix on and above diagonal k, for k >= 0.",
+     .parameters = {{"n", PARAMETER_INTEGER}, INTEGER("k", "0")},
+     .results = {"i", "j"},
+     .variant = true,
+     .build = build_triangle_indices},
+    {.name = "tril_indices",
+     .help = "The same on and below diagonal k, for k <= 0.",
+     .parameters = {{"n", PARAMETER_INTEGER}, INTEGER("k", "0")},
+     .results = {"i", "j"},
+     .variant = false,
+     .build = build_triangle_indices},
     {0},
 };

@@ -16,6 +16,7 @@ const Family function_families[] = {
     {"special functions", special_functions},
     {"reductions", reduction_functions},
     {"statistics", statistics_functions},
+    {"sampled functions", sample_functions},
     {"scans and order", order_functions},
     {"Fourier", fourier_functions},
     {"shape", shape_functions},

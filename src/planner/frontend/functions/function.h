@@ -63,6 +63,7 @@ typedef struct Function {
     // Checks types and shapes and makes the nodes. Gives the first result and puts any others in
     // `call->results`, or reports an error and gives NULL.
     const Value *(*build)(Call *call);
+    bool gives_size; // which is weak, like a literal
 } Function;
 
 typedef struct Family {

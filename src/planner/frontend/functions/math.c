@@ -108,6 +108,33 @@ static const Value *build_logaddexp(Call *call) {
     return value_inherit_column(graph, build_add(graph, most, rest), most);
 }
 
+// The variant is whether it asks this of all the elements.
+static const Value *build_isclose(Call *call) {
+    Graph *graph = call->graph;
+    const Argument *given = call->arguments;
+    if (!ops_require_scalar(call, "rtol") || !ops_require_scalar(call, "atol"))
+        return NULL;
+    const Value *pair[2];
+    for (int i = 0; i < 2; i++)
+        pair[i] = value_inherit_column(graph, build_inexact(graph, given[i].value), given[i].value);
+    const Value *gap = ops_elementwise(graph, call->function->name, SCALAR_SUBTRACT, pair);
+    if (!gap)
+        return NULL;
+    const Value *allowed = build_add(
+        graph, given[3].value, build_multiply(graph, given[2].value, build_abs(graph, pair[1])));
+    const Value *is_near = build_and(graph, build_less_equal(graph, build_abs(graph, gap), allowed),
+                                     build_is_finite(graph, pair[1]));
+    is_near = build_or(graph, is_near, build_equal(graph, pair[0], pair[1]));
+    if (!call->function->variant)
+        return value_inherit_column(graph, is_near, gap);
+    return value_is_empty(is_near) ? build_bool(graph, true) : build_all(graph, is_near);
+}
+
+#define CLOSE_PAIR                                                                                 \
+    ARRAY("a"), ARRAY("b"), {"rtol", .default_text = "1e-5", .is_scalar = true}, {                 \
+        "atol", .default_text = "1e-8", .is_scalar = true                                          \
+    }
+
 enum { TO_RADIANS, TO_DEGREES };
 
 static const Value *build_angle_unit(Call *call) {
@@ -237,6 +264,15 @@ const Function math_functions[] = {
      .help = "True where x is infinite, in either part if it is complex.",
      .parameters = {ARRAY("x")},
      .build = build_isinf},
+    {.name = "isclose",
+     .help = "True where a equals b, or is within atol + rtol * abs(b) of a finite b.",
+     .parameters = {CLOSE_PAIR},
+     .build = build_isclose},
+    {.name = "allclose",
+     .help = "all(isclose(a, b, rtol, atol)).",
+     .parameters = {CLOSE_PAIR},
+     .variant = true,
+     .build = build_isclose},
     {.name = "nan_to_num",
      .help =
          "x with numbers in place of NaN and the infinities; by default 0 and the type's largest.",

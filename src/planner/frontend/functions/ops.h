@@ -15,6 +15,7 @@ extern const Function math_functions[];
 extern const Function special_functions[];
 extern const Function reduction_functions[];
 extern const Function statistics_functions[];
+extern const Function sample_functions[];
 extern const Function order_functions[];
 extern const Function fourier_functions[];
 extern const Function shape_functions[];
@@ -30,6 +31,8 @@ bool ops_require_real(const Call *call, const Value *value); // integers and boo
 bool ops_require_vector(const Call *call, const Argument *argument);
 bool ops_require_matrix(const Call *call, const Argument *argument);
 bool ops_require_square(const Call *call, const Argument *argument);
+
+bool ops_require_weights(const Call *call, const Shape *shape); // if the call has any
 
 // Refuses a batch of matrices against a right-hand side of two axes.
 bool ops_require_unambiguous(const Call *call, const Value *matrix, const Value *right);
@@ -89,6 +92,19 @@ const Value *ops_build_operation(Call *call);
 const Value *ops_matmul(Graph *graph, const Value *a, const Value *b);
 const Value *products_build_einsum(Call *call); // in einsum.c
 
+// order.c
+
+// How many elements of the vector come before each key, with those that equal it if `right`.
+const Value *ops_bisect(Graph *graph, const Value *sorted, const Value *keys, bool right);
+
+// Fails the job unless the vector is sorted, if `subject` is computed.
+void ops_check_sorted(Graph *graph, const Value *x, const char *name, const Value *subject);
+
+// rearrangements.c
+
+// op(x[i + 1], x[i]) along an axis.
+const Value *ops_of_neighbours(Graph *graph, ScalarOp op, const Value *x, int axis);
+
 // shapes.c
 
 const Value *ops_flatten(Graph *graph, const Value *value);
@@ -106,3 +122,7 @@ const Value *ops_join(Graph *graph, const char *label, const Values *parts, int 
 
 // Reports a negative size, or too many elements.
 bool constructors_check_shape(const Call *call, const Shape *shape);
+
+// As linspace, for a vector's shape, and in 64 bits.
+const Value *constructors_space_evenly(Graph *graph, const Value *start, const Value *stop,
+                                       const Shape *shape, bool endpoint);

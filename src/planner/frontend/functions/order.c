@@ -79,9 +79,7 @@ static const Value *build_take_along_axis(Call *call) {
     return axis == 0 ? value_inherit_column(graph, taken, x) : taken;
 }
 
-static void check_sorted(const Call *call, int argument, const char *name, const Value *subject) {
-    Graph *graph = call->graph;
-    const Value *x = call->arguments[argument].value;
+void ops_check_sorted(Graph *graph, const Value *x, const char *name, const Value *subject) {
     int64_t pairs = x->shape->sizes[0] - 1;
     if (pairs < 1)
         return;
@@ -127,8 +125,8 @@ static const Value *build_merge(Call *call) {
                            .specs = {{type.dtype, shape}}, .result_count = 1};
     const Value *merged =
         has_keys ? build_primitive(graph, &merge) : merge_by_sorting(graph, parts, &shape);
-    check_sorted(call, 0, "first vector of merge", merged);
-    check_sorted(call, 1, "second vector of merge", merged);
+    ops_check_sorted(graph, call->arguments[0].value, "first vector of merge", merged);
+    ops_check_sorted(graph, call->arguments[1].value, "second vector of merge", merged);
     return merged;
 }
 
@@ -153,14 +151,26 @@ enum { SIDE_LEFT, SIDE_RIGHT };
 static const char *const side_words[] = {"left", "right", NULL};
 
 // Whether a key goes after an element, with NaN last.
-static const Value *goes_after(Graph *graph, const Value *key, const Value *element, int side) {
-    if (side == SIDE_RIGHT)
+static const Value *goes_after(Graph *graph, const Value *key, const Value *element, bool right) {
+    if (right)
         return build_or(graph, build_less_equal(graph, element, key), build_is_nan(graph, key));
     return build_and(graph, build_not(graph, build_less_equal(graph, key, element)),
                      build_equal(graph, element, element));
 }
 
-// A bisection whose steps have the same lengths for every key, so it is one scalar program.
+// The steps have the same lengths for every key, so it is one scalar program.
+const Value *ops_bisect(Graph *graph, const Value *sorted, const Value *keys, bool right) {
+    const Value *first = build_zeros(graph, keys->shape, (Type){DTYPE_INT64, false});
+    // The answer is one of `choices` places from `first` on.
+    for (int64_t choices = sorted->shape->sizes[0] + 1; choices > 1; choices -= choices / 2) {
+        Pick probe = {.indices = build_add(graph, first, build_integer(graph, choices / 2 - 1))};
+        const Value *is_after = goes_after(graph, keys, pick_read(graph, &probe, sorted, 0), right);
+        first = build_where(graph, is_after,
+                            build_add(graph, first, build_integer(graph, choices / 2)), first);
+    }
+    return first;
+}
+
 static const Value *build_searchsorted(Call *call) {
     Graph *graph = call->graph;
     const Value *given[] = {call->arguments[0].value, call->arguments[1].value};
@@ -171,16 +181,9 @@ static const Value *build_searchsorted(Call *call) {
     const Value *keys = conversion_promote(graph, call->arguments[1].span, given[1], type);
     if (!sorted || !keys)
         return NULL;
-    const Value *first = build_zeros(graph, keys->shape, (Type){DTYPE_INT64, false});
-    // The answer is one of `choices` places from `first` on.
-    for (int64_t choices = sorted->shape->sizes[0] + 1; choices > 1; choices -= choices / 2) {
-        Pick probe = {.indices = build_add(graph, first, build_integer(graph, choices / 2 - 1))};
-        const Value *is_after = goes_after(graph, keys, pick_read(graph, &probe, sorted, 0),
-                                           call_argument(call, "side")->word);
-        first = build_where(graph, is_after,
-                            build_add(graph, first, build_integer(graph, choices / 2)), first);
-    }
-    check_sorted(call, 0, "vector of searchsorted", first);
+    const Value *first =
+        ops_bisect(graph, sorted, keys, call_argument(call, "side")->word == SIDE_RIGHT);
+    ops_check_sorted(graph, given[0], "vector of searchsorted", first);
     return value_inherit_column(graph, first, given[1]);
 }
 

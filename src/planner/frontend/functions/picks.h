@@ -50,3 +50,6 @@ const Value *pick_place(Graph *graph, const Pick *pick, const Value *base, const
 // For an array of indices. Where one repeats, the last value stays, or all are added.
 const Value *pick_write(Graph *graph, const Pick *pick, const Value *base, int axis,
                         const Value *values, bool adds);
+
+// statistics.c: how often a vector of indices picks each place, or the sums of their `weights`.
+const Value *ops_count_in_bins(Graph *graph, const Pick *pick, const Value *weights);

@@ -296,8 +296,11 @@ const Function product_functions[] = {
      .parameters = {ARRAY("a"), ARRAY("b"), {"axes", .default_text = "2", .takes_list = true}},
      .build = build_tensordot},
     {.name = "einsum",
-     .help = "Sums of products in Einstein's notation, such as 'ij,jk->ik', as matrix products.",
-     .parameters = {{"subscripts", PARAMETER_TEXT}, {"operands", PARAMETER_REST}},
+     .help = "Sums of products in Einstein's notation, such as 'ij,jk->ik', as matrix products. It "
+             "chooses their order whatever optimize says.",
+     .parameters = {{"subscripts", PARAMETER_TEXT},
+                    {"operands", PARAMETER_REST},
+                    {"optimize", PARAMETER_FLAG, .default_text = "true", .keyword_only = true}},
      .build = products_build_einsum},
     {0},
 };

@@ -87,6 +87,12 @@ static const Value *build_tile(Call *call) {
     return x;
 }
 
+const Value *ops_of_neighbours(Graph *graph, ScalarOp op, const Value *x, int axis) {
+    int64_t length = larger(x->shape->sizes[axis] - 1, 0);
+    return build_binary(graph, op, value_slice(graph, x, axis, length > 0, length),
+                        value_slice(graph, x, axis, 0, length));
+}
+
 static const Value *build_diff(Call *call) {
     enum { MOST_DIFFERENCES = 100 };
     Graph *graph = call->graph;
@@ -97,11 +103,8 @@ static const Value *build_diff(Call *call) {
         return NULL;
     ScalarOp op = value_kind(given) == KIND_BOOL ? SCALAR_NOT_EQUAL : SCALAR_SUBTRACT;
     const Value *x = given;
-    for (int i = 0; i < order->integer && x->shape->sizes[axis] > 0; i++) {
-        int64_t length = x->shape->sizes[axis] - 1;
-        x = build_binary(graph, op, value_slice(graph, x, axis, length > 0, length),
-                         value_slice(graph, x, axis, 0, length));
-    }
+    for (int i = 0; i < order->integer; i++)
+        x = ops_of_neighbours(graph, op, x, axis);
     return value_inherit_column(graph, x, given);
 }
 

@@ -45,6 +45,13 @@ bool ops_require_vector(const Call *call, const Argument *argument) {
     return require(call, argument, argument->value->shape->rank == 1, "vector");
 }
 
+bool ops_require_weights(const Call *call, const Shape *shape) {
+    const Argument *weights = call_argument(call, "weights");
+    return !weights->present || shape_equal(weights->value->shape, shape) ||
+           graph_fail_at(call->graph, weights->span, "the weights need shape %s, not %s",
+                         shape_text(shape).chars, shape_text(weights->value->shape).chars);
+}
+
 bool ops_require_unambiguous(const Call *call, const Value *matrix, const Value *right) {
     Graph *graph = call->graph;
     if (matrix->shape->rank <= 2 || right->shape->rank != 2)

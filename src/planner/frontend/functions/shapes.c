@@ -57,6 +57,27 @@ static const Value *build_transpose(Call *call) {
     return value_permute(graph, value, axes);
 }
 
+static const Value *build_swapaxes(Call *call) {
+    const Value *value = call->arguments[0].value;
+    int swapped[2] = {0};
+    for (int i = 0; i < 2; i++)
+        if (!ops_axis(call->graph, call->arguments[i + 1].span, call->arguments[i + 1].integer,
+                      value->shape, &swapped[i]))
+            return NULL;
+    int axes[SHAPE_MAX_RANK] = {0};
+    for (int axis = 0; axis < value->shape->rank; axis++)
+        axes[axis] = axis == swapped[0] ? swapped[1] : axis == swapped[1] ? swapped[0] : axis;
+    return value_permute(call->graph, value, axes);
+}
+
+static const Value *build_len(Call *call) {
+    const Value *value = call->arguments[0].value;
+    if (value->shape->rank == 0)
+        return graph_fail_at(call->graph, call->arguments[0].span, "a scalar has no length");
+    graph_use_level(call->graph, value->source->node->level);
+    return build_integer(call->graph, value->shape->sizes[0]);
+}
+
 const Value *ops_join(Graph *graph, const char *label, const Values *parts, int axis) {
     Shape shape = *parts->items[0]->shape;
     shape.sizes[axis] = 0;
@@ -114,23 +135,43 @@ static bool require_list(const Call *call) {
                          call->function->name);
 }
 
-static const Value *build_concatenate(Call *call) {
-    const Argument *given = &call->arguments[1];
+static const Value *concatenated(const Call *call, int axis) {
     Values parts = {0};
-    int axis = 0;
-    if (!require_list(call))
-        return NULL;
-    LIST_EACH(part, call->arguments[0].values)
-        *part = given->present ? *part : ops_flatten(call->graph, *part);
-    if (!ops_axis(call->graph, given->span, given->integer,
-                  call->arguments[0].values.items[0]->shape, &axis) ||
-        !read_parts(call, 1U << axis, &parts))
+    if (!read_parts(call, 1U << axis, &parts))
         return NULL;
     const Value *joined = ops_join(call->graph, call->function->name, &parts, axis);
     const Values *given_parts = &call->arguments[0].values;
     for (int i = 0; joined && i < given_parts->count; i++)
         joined = value_inherit_column(call->graph, joined, given_parts->items[i]);
     return joined;
+}
+
+static const Value *build_concatenate(Call *call) {
+    const Argument *given = &call->arguments[1];
+    int axis = 0;
+    if (!require_list(call))
+        return NULL;
+    LIST_EACH(part, call->arguments[0].values)
+        *part = given->present ? *part : ops_flatten(call->graph, *part);
+    return ops_axis(call->graph, given->span, given->integer,
+                    call->arguments[0].values.items[0]->shape, &axis)
+               ? concatenated(call, axis)
+               : NULL;
+}
+
+enum { HSTACK, VSTACK, COLUMN_STACK };
+
+static const Value *build_stack_variant(Call *call) {
+    int variant = call->function->variant;
+    const Values *parts = &call->arguments[0].values;
+    if (!require_list(call))
+        return NULL;
+    LIST_EACH(part, *parts) {
+        int missing = (int)larger((variant == HSTACK ? 1 : 2) - (*part)->shape->rank, 0);
+        *part = variant == VSTACK ? value_add_axes(call->graph, *part, axes_all(missing))
+                                  : value_append_axes(call->graph, *part, missing);
+    }
+    return concatenated(call, variant != VSTACK && parts->items[0]->shape->rank > 1);
 }
 
 static const Value *build_stack(Call *call) {
@@ -204,6 +245,15 @@ const Function shape_functions[] = {
      .help = "Axis i of the result is axis axes[i] of x; without axes, all are reversed. No copy.",
      .parameters = {ARRAY("x"), {"axes", PARAMETER_INTEGERS, .default_text = "None"}},
      .build = build_transpose},
+    {.name = "swapaxes",
+     .help = "x with two axes exchanged. No copy.",
+     .parameters = {ARRAY("x"), INTEGER("axis1", NULL), INTEGER("axis2", NULL)},
+     .build = build_swapaxes},
+    {.name = "len",
+     .help = "x.shape[0].",
+     .parameters = {ARRAY("x")},
+     .gives_size = true,
+     .build = build_len},
     {.name = "concatenate",
      .help = "A list of arrays joined along an existing axis.",
      .parameters = {{"arrays", PARAMETER_ARRAYS}, AXIS_OR_NONE("0")},
@@ -212,6 +262,21 @@ const Function shape_functions[] = {
      .help = "A list of arrays of one shape joined along a new axis.",
      .parameters = {{"arrays", PARAMETER_ARRAYS}, AXIS("0")},
      .build = build_stack},
+    {.name = "hstack",
+     .help = "Vectors joined end to end, or matrices side by side.",
+     .parameters = {{"arrays", PARAMETER_ARRAYS}},
+     .variant = HSTACK,
+     .build = build_stack_variant},
+    {.name = "vstack",
+     .help = "Matrices one below another. A vector is a row.",
+     .parameters = {{"arrays", PARAMETER_ARRAYS}},
+     .variant = VSTACK,
+     .build = build_stack_variant},
+    {.name = "column_stack",
+     .help = "Matrices side by side. A vector is a column.",
+     .parameters = {{"arrays", PARAMETER_ARRAYS}},
+     .variant = COLUMN_STACK,
+     .build = build_stack_variant},
     {.name = "roll",
      .help = "x shifted cyclically along an axis, or as if flattened. The shift may be computed.",
      .parameters = {ARRAY("x"), {"shift", PARAMETER_ARRAYS, .is_scalar = true}, AXES},

@@ -62,9 +62,12 @@ static const Value *build_median(Call *call) {
     return ops_keep_axes(call, unless_nan(graph, sorted, middle), axes);
 }
 
+// The variant is the largest q.
 static const Value *build_quantile(Call *call) {
-    static const char message[] = "quantile: q must be from 0 to 1";
     Graph *graph = call->graph;
+    int most = call->function->variant;
+    const char *message =
+        graph_message(graph, "%s: q must be from 0 to %d", call->function->name, most);
     const Argument *given = call_argument(call, "q");
     Axes axes = 0;
     const Value *sorted = sorted_lines(call, &axes);
@@ -78,9 +81,10 @@ static const Value *build_quantile(Call *call) {
     Scalar known;
     LIST_EACH(item, given->values)
         if (value_constant(*item, &known) &&
-            !(scalar_as_real(known) >= 0 && scalar_as_real(known) <= 1))
+            !(scalar_as_real(known) >= 0 && scalar_as_real(known) <= most))
             return graph_fail_at(graph, given->span, "%s", message);
     const Value *q = build_cast(graph, given->value, (Type){DTYPE_FLOAT64, given->value->weak});
+    q = most == 1 ? q : build_divide(graph, q, build_integer(graph, most));
     const Value *place =
         build_multiply(graph, q, build_integer(graph, sorted->shape->sizes[last] - 1));
     const Value *whole = build_unary(graph, SCALAR_FLOOR, place);
@@ -175,29 +179,29 @@ static const Value *build_corrcoef(Call *call) {
     return finish_covariance(graph, matrix);
 }
 
+const Value *ops_count_in_bins(Graph *graph, const Pick *pick, const Value *weights) {
+    Shape bins = shape_vector(pick->size);
+    const Value *terms = weights
+                             ? build_widened(graph, build_inexact(graph, weights))
+                             : value_broadcast(graph, build_integer(graph, 1), pick->given->shape);
+    const Value *counts = build_zeros(graph, &bins, (Type){value_dtype(terms), false});
+    return value_is_empty(terms) ? counts : pick_write(graph, pick, counts, 0, terms, true);
+}
+
 static const Value *build_bincount(Call *call) {
     Graph *graph = call->graph;
     const Argument *x = &call->arguments[0];
     const Argument *weights = call_argument(call, "weights");
     Shape bins = shape_vector(call_argument(call, "minlength")->integer);
-    if (!ops_require_vector(call, x) || !constructors_check_shape(call, &bins))
+    if (!ops_require_vector(call, x) || !constructors_check_shape(call, &bins) ||
+        !ops_require_weights(call, x->value->shape))
         return NULL;
-    if (weights->present && !shape_equal(weights->value->shape, x->value->shape))
-        return graph_fail_at(graph, weights->span, "the weights need shape %s, not %s",
-                             shape_text(x->value->shape).chars,
-                             shape_text(weights->value->shape).chars);
     const Value *places =
         value_kind(x->value) == KIND_BOOL ? ops_summable(graph, x->value) : x->value;
-    const Value *terms = weights->present
-                             ? build_widened(graph, build_inexact(graph, weights->value))
-                             : value_broadcast(graph, build_integer(graph, 1), places->shape);
     Pick pick;
     if (!pick_from_indices(graph, x->span, places, &bins, 0, &pick))
         return NULL;
-    const Value *counts = build_zeros(graph, &bins, (Type){value_dtype(terms), false});
-    if (value_is_empty(places))
-        return counts;
-    counts = pick_write(graph, &pick, counts, 0, terms, true);
+    const Value *counts = ops_count_in_bins(graph, &pick, weights->value);
     pick.offending =
         build_or(graph, pick.offending, build_less(graph, places, build_integer(graph, 0)));
     pick.message = graph_message(graph, "bincount: a value is out of the range 0 to %" PRId64,
@@ -220,6 +224,12 @@ const Function statistics_functions[] = {
     {.name = "quantile",
      .help = "The quantiles q, from 0 to 1, by linear interpolation. Several make the first axis.",
      .parameters = {ARRAY("x"), ARRAY_OR_LIST("q"), AXES, FLAG("keepdims")},
+     .variant = 1,
+     .build = build_quantile},
+    {.name = "percentile",
+     .help = "As quantile, with q from 0 to 100.",
+     .parameters = {ARRAY("x"), ARRAY_OR_LIST("q"), AXES, FLAG("keepdims")},
+     .variant = 100,
      .build = build_quantile},
     {.name = "cov",
      .help = "The covariance matrix of the rows of x and y, or of their columns, in double "
