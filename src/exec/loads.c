@@ -321,7 +321,7 @@ static void add_chunks(Loader *loader, Schedule *schedule, Load *load) {
 // An array that an input stores as it is needs no merge.
 static void choose_array_source(Arena *arena, Load *load) {
     const PatternArray *array = load->array;
-    const SparseView *stored = pattern_array_stored(array);
+    const SparseView *stored = array->first_column == 0 ? pattern_array_stored(array) : NULL;
     Dataset *source = ARENA_COPY(arena, load->source.dataset, 1);
     source->access = ACCESS_COMPRESSED;
     if (stored)

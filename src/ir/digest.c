@@ -183,11 +183,11 @@ static uint64_t digest_sparse_view(uint64_t digest, const SparseView *v) {
 
 // The rest of a pattern follows from these.
 static uint64_t digest_pattern_array(uint64_t digest, const PatternArray *a) {
-    EVERY_FIELD(PatternArray, a->pattern, a->part, a->view);
+    EVERY_FIELD(PatternArray, a->pattern, a->part, a->view, a->first_column);
     LIST_EACH(view, a->pattern->views)
         digest = digest_sparse_view(digest, view);
     return digest_fields(digest_sparse_view(digest, &a->view),
-                         FIELDS(a->part, a->pattern->filled_axis));
+                         FIELDS(a->part, a->first_column, a->pattern->filled_axis));
 }
 
 static Fields body_fields(const PlanBody *b) {

@@ -3,6 +3,8 @@
 #include "base/numbers.h"
 #include "base/sort.h"
 
+enum { SPAN_ENTRIES = 128, SPANS_PER_READ = 1 << 13 };
+
 const char *const pattern_read_names[] = {[PATTERN_STARTS] = "read_starts",
                                           [PATTERN_INDICES] = "read_columns",
                                           [PATTERN_VALUES] = "read_entries",
@@ -123,6 +125,7 @@ static Status find_or_make(Patterns *patterns, SparseViews views, int filled_axi
         TRY(find_or_make(patterns, views, PATTERN_UNFILLED, found, error));
         *pattern = **found;
         pattern->filled_axis = filled_axis;
+        pattern->spans = NULL;
         TRY(fill_lines(patterns->arena, pattern, error));
     }
     LIST_PUSH(patterns->arena, patterns->made, pattern);
@@ -151,6 +154,42 @@ int64_t pattern_longest_row(const Pattern *pattern, int64_t first, int64_t end) 
     for (int64_t row = first; row < end; row++)
         longest = larger(longest, pattern->starts[row + 1] - pattern->starts[row]);
     return longest;
+}
+
+static ColumnSpan span_joined(ColumnSpan a, ColumnSpan b) {
+    return (ColumnSpan){(int32_t)smaller(a.first, b.first), (int32_t)larger(a.end, b.end)};
+}
+
+static ColumnSpan *measure_spans(Arena *arena, const Pattern *pattern) {
+    int64_t entries = pattern_entries(pattern);
+    int64_t most = (int64_t)SPAN_ENTRIES * SPANS_PER_READ;
+    ColumnSpan *spans = ARENA_NEW(arena, ColumnSpan, divide_up(entries, SPAN_ENTRIES));
+    Arena *scratch = arena_nested(arena);
+    int32_t *indices = ARENA_NEW(scratch, int32_t, smaller(most, entries));
+    for (int64_t first = 0; first < entries; first += most) {
+        int64_t count = smaller(most, entries - first);
+        bool is_read = pattern_read(&(PatternArray){pattern, PATTERN_INDICES}, first, count,
+                                    indices, &(Error){0}) == STATUS_OK;
+        for (int64_t run = 0; run < count; run += SPAN_ENTRIES) {
+            ColumnSpan span = {(int32_t)pattern->columns, 0};
+            for (int64_t i = run; i < smaller(run + SPAN_ENTRIES, count); i++)
+                span = span_joined(span, (ColumnSpan){indices[i], indices[i] + 1});
+            spans[(first + run) / SPAN_ENTRIES] =
+                is_read ? span : (ColumnSpan){0, (int32_t)pattern->columns};
+        }
+    }
+    arena_release(scratch);
+    return spans;
+}
+
+ColumnSpan patterns_span(Patterns *patterns, const Pattern *pattern, int64_t first, int64_t end) {
+    LIST_EACH(made, patterns->made)
+        if (*made == pattern && !pattern->spans)
+            (*made)->spans = measure_spans(patterns->arena, pattern);
+    ColumnSpan span = pattern->spans[first / SPAN_ENTRIES];
+    for (int64_t run = first / SPAN_ENTRIES; run * SPAN_ENTRIES < end; run++)
+        span = span_joined(span, pattern->spans[run]);
+    return span;
 }
 
 DType pattern_array_dtype(const PatternArray *array) {

@@ -45,6 +45,10 @@ typedef struct SparseView {
 // Distinct, and of one shape.
 typedef LIST(SparseView) SparseViews;
 
+typedef struct ColumnSpan {
+    int32_t first, end;
+} ColumnSpan;
+
 typedef struct Pattern {
     SparseViews views;
     int64_t rows, columns;
@@ -54,13 +58,14 @@ typedef struct Pattern {
     LIST(int32_t) filled_columns;
     const int64_t *starts;
     int64_t longest_row;
+    ColumnSpan *spans; // of each run of some entries, once they are needed
 } Pattern;
 
 // A job's sparse inputs and their patterns, which all the attempts to plan it share.
 typedef struct Patterns {
     Arena *arena;
     LIST(SparseInput *) inputs;
-    LIST(const Pattern *) made;
+    LIST(Pattern *) made;
 } Patterns;
 
 typedef enum PatternPart {
@@ -77,7 +82,8 @@ extern const char *const pattern_read_names[];
 typedef struct PatternArray {
     const Pattern *pattern;
     PatternPart part;
-    SparseView view; // whose values it is; that need not be one of the pattern's
+    SparseView view;      // whose values it is; that need not be one of the pattern's
+    int32_t first_column; // from which its indices count
 } PatternArray;
 
 // By its index, or NULL.
@@ -98,10 +104,14 @@ int64_t pattern_row_from(const Pattern *pattern, int64_t entry);
 // The most entries that one of the rows from `first` to before `end` has.
 int64_t pattern_longest_row(const Pattern *pattern, int64_t first, int64_t end);
 
+// Some columns that hold the entries from `first` to before `end`, and few others. The first call
+// reads all the indices; if that fails it gives all the columns.
+ColumnSpan patterns_span(Patterns *patterns, const Pattern *pattern, int64_t first, int64_t end);
+
 DType pattern_array_dtype(const PatternArray *array);
 int64_t pattern_array_length(const PatternArray *array);
 
-// The view of which the array is just what its input stores, or NULL.
+// The view whose input stores the array just so, but for its `first_column`; or NULL.
 const SparseView *pattern_array_stored(const PatternArray *array);
 
 // pattern_merge.c

@@ -193,9 +193,17 @@ Status pattern_read(const PatternArray *array, int64_t first, int64_t count, voi
                     Error *error) {
     const Pattern *pattern = array->pattern;
     int32_t *integers = elements;
-    if (array->part == PATTERN_INDICES || array->part == PATTERN_VALUES)
+    if (array->part == PATTERN_VALUES)
         return read_merged(array, first, count, elements, error);
-    if (array->part == PATTERN_FILLED) {
+    if (array->part == PATTERN_INDICES) {
+        const SparseView *stored = pattern_array_stored(array);
+        TRY(stored
+                ? stored->input->header.read_entries(stored->input->dataset, stored->axis,
+                                                     SPARSE_INDICES, first, count, elements, error)
+                : read_merged(array, first, count, elements, error));
+        for (int64_t i = 0; i < count; i++)
+            integers[i] -= array->first_column;
+    } else if (array->part == PATTERN_FILLED) {
         memcpy(elements, pattern->is_filled + first, (size_t)count);
     } else if (array->part == PATTERN_ROWS) {
         for (int64_t i = 0, row = pattern_row_from(pattern, first + 1) - 1; i < count; row++)

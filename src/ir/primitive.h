@@ -137,7 +137,9 @@ typedef struct Settings {
     bool odd;            // the length of the last axis that an irfft transforms
     int axis;            // of a scan
     int64_t longest_row; // no row of a sparse matrix has more entries
-    int64_t entries;     // of the whole sparse matrix, of which a call may have a block; or 0
+    // Of the whole sparse matrix, of which a call may have a block; or 0. For a whole operation it
+    // is an estimate, and says that the matrix can stay sparse.
+    int64_t entries;
 } Settings;
 
 typedef struct PrimitiveInfo {

@@ -5,6 +5,7 @@ import os
 import numpy as np
 import pytest
 import scipy.sparse
+import scipy.sparse.linalg
 from numerics import INEXACT, random_array
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -81,8 +82,10 @@ PRODUCTS = [
     *["A @ x", "A @ X", "y @ A", "Y.T @ B", "A.T @ y", "conj(A).T @ Y", "B @ x", "A @ batch"],
     *["(2 * A - B) @ X", "(S + S.T) @ x", "(diag(x) - S) @ X", "(S - 0.5 * eye(110)) @ x"],
     *["(y[:, None] * A * x) @ X", "y @ (diag(y) @ A @ diag(x))", "(abs(A) ** 2) @ x"],
-    *["A.T @ A @ x", "S @ S @ X", "(A.T @ B + 0.1 * eye(110)) @ x", "tril(S) @ x"],
+    *["A.T @ A @ x", "S @ S @ X", "(A.T @ B + 0.1 * eye(110)) @ x", "tril(S) @ x"]
+    ,*["(S - 2 * S.T @ S).T @ x", "Y @ Y.T @ A @ x"],
     *["A[20:90] @ x", "A[::-3, 10:60:2] @ x[:25]", "y[:9] @ B[3:12, ::-1]", "A[40:42] @ x"],
+    *["(A / sqrt(outer(abs(y), abs(x)))) @ x", "y @ (real(y)[:, None] * real(x) * A)"],
     *["A[keep] @ x", "(A * x)[keep][:, some] @ X[:40]", "S[some][:, some].T @ x[:40]"],
     *["(A - mean(A, axis=0)) @ X", "Y.T @ (A - mean(A, axis=0))", "(A + 1) @ x", "exp(B).T @ y"],
 ]
@@ -107,6 +110,7 @@ def test_a_scaling_that_is_not_finite_reaches_the_zeros(device):
     guarded = f"where(any(A != 0, axis=1)[:, None], {by_rows}, 0)"
     scaled = f"(({guarded} - mean({guarded}, axis=0)) / std({guarded}, axis=0))"
     matrices = [by_rows, by_columns, guarded, f"nan_to_num({by_columns})", scaled, "(A * w)"]
+    matrices += ["(A / sqrt(outer(y, x)))", "(A * outer(sum(B != 0, axis=1), w) ** -2.0)"]
     matrices += [f"where(std({guarded}, axis=0) > 0, {scaled}, 0)", f"({by_rows} * x)"]
     uses = ["{} @ x", "y @ {}", "sum(abs({}), axis=0)", "max({})", "all(isfinite({}), axis=0)"]
     arrays = operands()
@@ -160,6 +164,7 @@ def random_matrix(rng, depth):
     forms = ["({a} + {b})", "({a} * {b})", "({a} * ({v}))", "({a} / ({v}))", "({a} - {v})", "{a}.T"]
     forms += ["tanh({a})", "maximum({a}, {b})", "where({v} > 0, {a}, 0)", "where({a} > 0, {b}, 0)"]
     forms += ["(1.0 * ({a} != 0))", "where(isnan({a}), 0, {a})", "triu({a})", "cos({a})"]
+    forms += ["({a} / outer(z, x))", "({a} * outer(-abs(x), -z ** 2) ** 0.5)"]
     return rng.choice(forms).format(a=inner, b=other, v=line)
 
 
@@ -255,3 +260,28 @@ def test_part_of_a_spectrum(device, dtype, options):
     centred = counts.toarray() - counts.toarray().mean(axis=0)
     assert_allclose(found["s"], np.linalg.svd(centred, compute_uv=False)[:4], limit)
     assert_allclose(centred @ found["Vh"].conj().T, found["U"] * found["s"], atol=30 * limit)
+
+
+def test_a_lumped_mass_keeps_a_pencil_sparse(lapipe):
+    k, masses = laplacian(46), 1 + np.arange(46 * 46) % 3.0
+    arrays = {"K": k, "M": scipy.sparse.diags(masses, format="csr"), "m": masses}
+    steps = {"w, V": "eigh(K, M, subset_by_index=(0, 1))", "top": "eigvalsh(K, diag(m))[-1]"}
+    job = job_of(lapipe, steps, arrays, ["w", "V", "top"])
+    assert not dense_steps(lapipe, job)
+    lapipe.run(job)
+    found = lapipe.results()
+    lowest = scipy.sparse.linalg.eigsh(k.tocsc(), 2, arrays["M"], sigma=0)[0]
+    assert_allclose(found["w"], lowest, 1e-11)
+    assert_allclose(k @ found["V"], masses[:, None] * found["V"] * found["w"], atol=1e-12)
+    assert_allclose(found["V"].T @ (masses[:, None] * found["V"]), np.eye(2), atol=1e-12)
+    arrays["M"].data[7] = -1
+    refusal = lapipe.run(job_of(lapipe, steps, arrays, ["w"]), status=4).stderr
+    assert "not positive definite" in refusal
+
+
+def test_a_band_of_a_mesh_gets_only_its_part_of_the_vector(lapipe):
+    job, arrays = cg_job(lapipe, 70)
+    job["inputs"]["K"] = "K.npz"
+    lapipe.run(job, "--memory", "48KiB", "--devices", "0,0")
+    u = lapipe.results()["cg/u"]
+    assert_allclose(arrays["K"] @ u + 2 * u, arrays["b"], atol=1e-9)

@@ -1,6 +1,8 @@
 // Decompositions, determinants and the exponential. Each is one whole operation and its checks;
 // planner/algorithms has the ways to compute it.
 #include "planner/frontend/functions/decompositions.h"
+#include "ir/graph/meaning.h"
+#include "ir/pattern.h"
 #include "planner/frontend/functions/triangles.h"
 
 #include <inttypes.h>
@@ -90,6 +92,46 @@ static const Value *build_svd(Call *call) {
     return faults_blank(graph, take_subset(graph, svd.u, subset), svd.failed, 2);
 }
 
+// Whether it is a sparse input with too few entries to be positive definite unless it is diagonal.
+// A file that lists a triangle may have twice as many by its header.
+static bool has_only_room_for_diagonal(Graph *graph, const Value *matrix) {
+    const Node *node = matrix->source->node;
+    SparseInput *input = node->kind == NODE_INPUT && value_is_whole(matrix)
+                             ? patterns_input(graph->patterns, node->input)
+                             : NULL;
+    int64_t order = shape_rows(matrix->shape);
+    return input && input->header.most_entries <= 2 * order &&
+           patterns_prepare(graph->patterns, &(SparseView){input, input->header.axis},
+                            &(Error){0}) == STATUS_OK &&
+           input->starts[input->header.axis][order] <= order;
+}
+
+// The diagonal of a real B that has no other elements, as a lumped mass matrix has; or NULL.
+static const Value *lumped_masses(Graph *graph, const Value *b) {
+    if (b->shape->rank != 2 || value_kind(b) == KIND_COMPLEX)
+        return NULL;
+    const Meaning *declared = meaning_of(b->source, MEANING_DECLARED);
+    bool is_declared = declared && value_is_whole(b) && b->source->shape->rank == 2 &&
+                       traits_have(declared->traits, TRAIT_DIAGONAL);
+    return b->source->is_sparse && (is_declared || has_only_room_for_diagonal(graph, b))
+               ? value_diagonal(graph, b)
+               : ops_diagonal_given(graph, b);
+}
+
+// What reduce_pencil gives for a diagonal B, by which a sparse A stays sparse. Each row of the
+// factor repeats its diagonal element, and it has no `info`.
+static const Value *scale_pencil(const Call *call, const Value *a, const Value *masses,
+                                 Factors *factors) {
+    Graph *graph = call->graph;
+    masses = build_cast(graph, masses, (Type){dtype_real_part(value_dtype(a))});
+    const Value *roots = value_append_axes(
+        graph, build_sqrt(graph, build_maximum(graph, masses, build_real(graph, 0))), 1);
+    *factors = (Factors){value_broadcast(graph, roots, a->shape), .site = call_site_of(call)};
+    factors->failed = faults_check_factors(
+        graph, factors, faults_unless_finite(graph, value_append_axes(graph, masses, 1), NULL));
+    return build_divide(graph, build_divide(graph, a, roots), value_transpose(graph, roots));
+}
+
 // With B = L L^H, the pencil has the eigenvalues of inv(L) A inv(L^H), which this gives.
 static const Value *reduce_pencil(const Call *call, Factors *factors, FilledTriangle *filled) {
     Graph *graph = call->graph;
@@ -110,11 +152,17 @@ static const Value *reduce_pencil(const Call *call, Factors *factors, FilledTria
     a = value_broadcast_batch(graph, ops_hermitian(graph, a, filled), &batch);
     if (!ops_check_size(graph, a->shape))
         return NULL;
-    *factors = ops_factor_cholesky(call, build_cast(graph, b, type));
-    a = build_triangle_solve(graph, factors->matrix, a, (Settings){0});
-    solve_mark(graph, a, (Solve){factors->site, FACTORISATION_CHOLESKY});
-    a = build_triangle_solve(graph, factors->matrix, value_adjoint(graph, a), (Settings){0});
-    a = ops_hermitian(graph, a, &(FilledTriangle){TRIANGLE_LOWER});
+    const Value *masses =
+        a->shape->rank == 2 && value_is_sparse(a) ? lumped_masses(graph, b) : NULL;
+    if (masses) {
+        a = scale_pencil(call, a, masses, factors);
+    } else {
+        *factors = ops_factor_cholesky(call, build_cast(graph, b, type));
+        a = build_triangle_solve(graph, factors->matrix, a, (Settings){0});
+        solve_mark(graph, a, (Solve){factors->site, FACTORISATION_CHOLESKY});
+        a = build_triangle_solve(graph, factors->matrix, value_adjoint(graph, a), (Settings){0});
+        a = ops_hermitian(graph, a, &(FilledTriangle){TRIANGLE_LOWER});
+    }
     // So that a member whose B failed is not counted again.
     return factors->failed ? build_members_or_zero(graph, build_not(graph, factors->failed), a) : a;
 }
@@ -157,7 +205,9 @@ static const Value *build_eigh(Call *call) {
         failed = build_or(graph, failed, factors.failed);
     if (eigh.settings.vectors) {
         const Value *vectors = take_subset(graph, eigh.results[SPECTRUM_VECTORS], subset);
-        if (factors.matrix)
+        if (factors.matrix && !factors.info)
+            vectors = build_divide(graph, vectors, value_slice(graph, factors.matrix, 1, 0, 1));
+        else if (factors.matrix)
             vectors = build_triangle_solve(graph, value_adjoint(graph, factors.matrix), vectors,
                                            (Settings){.upper = true});
         call->results[1] = faults_blank(graph, vectors, failed, 2);

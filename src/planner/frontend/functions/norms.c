@@ -64,6 +64,9 @@ static const Value *matrix_norm(const Call *call, const Argument *ord, double or
     int rows = matrices->shape->rank - 2;
     if (ord->word == NORM_NUCLEAR || fabs(order) == 2) {
         const Value *values = ops_factor_svd(call, matrices, false).values;
+        // The first alone is part of a spectrum, for which a matrix can stay sparse.
+        if (order == 2 && rows == 0 && value_is_sparse(matrices))
+            return value_select(graph, values, 0, 0);
         return ord->word == NORM_NUCLEAR ? build_reduce(graph, REDUCTION_SUM, values, 1U << rows)
                                          : extreme(graph, order, values, 1U << rows);
     }

@@ -92,6 +92,9 @@ const Value *ops_build_operation(Call *call);
 const Value *ops_matmul(Graph *graph, const Value *a, const Value *b);
 const Value *products_build_einsum(Call *call); // in einsum.c
 
+// The vector of a matrix that `diag` or `eye` has made, or NULL.
+const Value *ops_diagonal_given(Graph *graph, const Value *matrix);
+
 // order.c
 
 // How many elements of the vector come before each key, with those that equal it if `right`.

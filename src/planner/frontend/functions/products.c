@@ -36,8 +36,7 @@ static const Value *multiply_listed(Graph *graph, const Values *lefts, const Val
     return graph_result(graph, node->results, type.weak);
 }
 
-// The vector of a matrix that `diag` or `eye` has made, or NULL.
-static const Value *diagonal_given(Graph *graph, const Value *matrix) {
+const Value *ops_diagonal_given(Graph *graph, const Value *matrix) {
     const Node *node = matrix->source->node;
     Scalar outside = scalar_integer(0);
     if (node->kind != NODE_SCALAR || matrix->shape->rank != 2 || !matrix_is_square(matrix) ||
@@ -58,7 +57,7 @@ static const Value *scale_sparse(Graph *graph, const Value *a, const Value *b, T
     bool scales_rows = b->shape->rank == 2 && value_is_sparse(b);
     const Value *sparse = scales_rows ? b : a;
     const Value *scales = sparse->shape->rank == 2 && value_is_sparse(sparse)
-                              ? diagonal_given(graph, scales_rows ? a : b)
+                              ? ops_diagonal_given(graph, scales_rows ? a : b)
                               : NULL;
     return scales ? build_multiply(
                         graph, build_cast(graph, sparse, type),

@@ -132,6 +132,18 @@ static bool try_choice(Graph *graph, DType dtype, const Background *operands, Ba
     return true;
 }
 
+// Of two operands.
+static GapRegions joined_regions(Graph *graph, const Background *operands) {
+    GapRegions regions = operands[0].regions;
+    LIST_EACH(region, operands[1].regions)
+        regions = with_region(graph, regions, *region);
+    return regions;
+}
+
+static Scalar nan_of(DType dtype) {
+    return scalar_convert(scalar_complex(NAN, NAN), dtype);
+}
+
 // Arithmetic gives NaN wherever an operand has it.
 static bool try_arithmetic(Graph *graph, ScalarOp op, DType dtype, const Background *operands,
                            Background *result) {
@@ -141,10 +153,8 @@ static bool try_arithmetic(Graph *graph, ScalarOp op, DType dtype, const Backgro
         return false;
     if (!background_is_nan_in_regions(&operands[0]) || !background_is_nan_in_regions(&operands[1]))
         return false;
-    *result = (Background){usual_of(graph, op, dtype, operands), operands[0].regions,
-                           scalar_convert(scalar_complex(NAN, NAN), dtype)};
-    LIST_EACH(region, operands[1].regions)
-        result->regions = with_region(graph, result->regions, *region);
+    *result = (Background){usual_of(graph, op, dtype, operands), joined_regions(graph, operands),
+                           nan_of(dtype)};
     for (int i = 0; scales && result->usual && !value_is_constant(result->usual) && i < 2; i++)
         if (value_is_zero(operands[i].usual)) {
             background_add_region(graph, result, build_is_nan(graph, result->usual));
@@ -174,11 +184,80 @@ static bool try_same_regions(Graph *graph, ScalarOp op, DType dtype, const Backg
     return true;
 }
 
+// A background that is NaN in its regions, as a product of two lines. Either may be NULL for 1.
+static bool find_factors(const Background *background, const Value **factors) {
+    const Value *usual = background->usual;
+    int axis = usual && line_runs_along(usual, 1);
+    factors[axis] = usual ? usual : background->factors[axis];
+    factors[!axis] = usual ? NULL : background->factors[!axis];
+    return factors[axis] && background_is_nan_in_regions(background);
+}
+
+// Products and quotients of lines along both axes, such as outer(d, d). Zero takes their factors
+// one after the other.
+static bool try_factors(Graph *graph, ScalarOp op, DType dtype, const Background *operands,
+                        Background *result) {
+    const Value *factors[2][2];
+    bool multiplies = op == SCALAR_MULTIPLY || (op == SCALAR_AND && dtype == DTYPE_BOOL);
+    if (!(multiplies || op == SCALAR_DIVIDE) || !find_factors(&operands[0], factors[0]) ||
+        !find_factors(&operands[1], factors[1]) || !(factors[0][0] || factors[1][0]) ||
+        !(factors[0][1] || factors[1][1]) ||
+        (operands[0].usual && operands[1].usual &&
+         !(value_varying_axes(operands[0].usual) && value_varying_axes(operands[1].usual))))
+        return false;
+    *result = (Background){.regions = joined_regions(graph, operands), .unusual = nan_of(dtype)};
+    for (int zero = 0; zero < 1 + multiplies; zero++) {
+        if (!operands[zero].usual || !value_is_zero(operands[zero].usual))
+            continue;
+        result->usual = operands[zero].usual;
+        for (int axis = 0; axis < 2; axis++)
+            if (factors[!zero][axis])
+                *result = background_of(graph, op, dtype,
+                                        (Background[]){*result, {factors[!zero][axis]}});
+        return true;
+    }
+    const Value *one = as_line(graph, scalar_convert(scalar_integer(1), dtype));
+    for (int axis = 0; axis < 2; axis++)
+        result->factors[axis] = build_binary(graph, op, factors[0][axis] ? factors[0][axis] : one,
+                                             factors[1][axis] ? factors[1][axis] : one);
+    return true;
+}
+
+// A function that takes a product factor by factor. A root is NaN where their signs differ.
+static bool try_each_factor(Graph *graph, ScalarOp op, DType dtype, const Background *operands,
+                            Background *result) {
+    Scalar exponent = scalar_real(0.5);
+    const Value *const *factors = operands->factors;
+    bool is_power =
+        op == SCALAR_SQRT || (op == SCALAR_POWER && is_constant(&operands[1], &exponent));
+    double power = scalar_as_real(exponent);
+    if (!factors[0] || !dtype_is_inexact(dtype) ||
+        !(op == SCALAR_CAST ||
+          (is_power && !dtype_is_complex(dtype) && isfinite(power) && power != 0)))
+        return false;
+    bool is_root = is_power && power != floor(power);
+    *result = (Background){.regions = operands->regions, .unusual = nan_of(dtype)};
+    const Value *zero = build_integer(graph, 0);
+    for (int axis = 0; axis < 2; axis++) {
+        const Value *factor = is_root ? build_abs(graph, factors[axis]) : factors[axis];
+        result->factors[axis] = sparse_apply(
+            graph, op, dtype, (const Value *[SCALAR_MAX_ARITY]){factor, operands[1].usual});
+        GapRegion opposite = {0};
+        opposite.lines[axis] = build_less(graph, factors[axis], zero);
+        opposite.lines[!axis] = build_less(graph, zero, factors[!axis]);
+        result->regions = is_root ? with_region(graph, result->regions, opposite) : result->regions;
+    }
+    return true;
+}
+
 Background background_of(Graph *graph, ScalarOp op, DType dtype, const Background *operands) {
     const Background *deciding = deciding_operand(op, dtype, operands);
     if (deciding)
         return *deciding;
     Background result;
+    if (try_factors(graph, op, dtype, operands, &result) ||
+        try_each_factor(graph, op, dtype, operands, &result))
+        return result;
     if ((op == SCALAR_WHERE && try_choice(graph, dtype, operands, &result)) ||
         try_same_regions(graph, op, dtype, operands, &result) ||
         try_arithmetic(graph, op, dtype, operands, &result))

@@ -147,8 +147,15 @@ void sparse_note(Lowering *lowering, const char *does, const Pattern *pattern, d
     Graph *graph = lowering->graph;
     Shape shape = shape_matrix(pattern->rows, pattern->columns);
     int64_t entries = pattern_entries(pattern);
-    rewriter_note(lowering->rewriter, "sparse",
-                  arena_format(graph->arena, "%s only %" PRId64 " entr%s of a sparse %s matrix",
-                               does, entries, entries == 1 ? "y" : "ies", shape_text(&shape).chars),
-                  (Cost){flops_each * (double)(shape_count(&shape) - entries)});
+    const char *description =
+        arena_format(graph->arena, "%s only %" PRId64 " entr%s of a sparse %s matrix", does,
+                     entries, entries == 1 ? "y" : "ies", shape_text(&shape).chars);
+    double saved = flops_each * (double)(shape_count(&shape) - entries);
+    Rewrite *same =
+        LIST_FIND(note, graph->rewrites,
+                  note->step == graph->origin->step && strcmp(note->description, description) == 0);
+    if (same)
+        same->flops_saved += saved;
+    else
+        rewriter_note(lowering->rewriter, "sparse", description, (Cost){saved});
 }

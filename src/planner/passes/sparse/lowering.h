@@ -26,6 +26,8 @@ typedef struct Background {
     const Value *usual; // a line, or NULL if the background has no such form
     GapRegions regions;
     Scalar unusual;
+    // In place of `usual`, a line along each axis, whose product it is but for rounding and range.
+    const Value *factors[2];
 } Background;
 
 // Some rows or columns that a gather takes.

@@ -105,63 +105,64 @@ const Value *sparse_multiply(Lowering *lowering, SparseFormula *formula, const V
     return product;
 }
 
-// The two factors or terms of a matrix that is all of a product or a sum, or a multiple of a
-// matrix. A scalar comes first. False for any other matrix.
-static bool take_apart(Graph *graph, const Value *matrix, const Value **parts) {
+// A matrix that is all of a product, a sum or a difference of two others, or a multiple of one.
+typedef struct MatrixParts {
+    enum { PARTS_NONE, PARTS_FACTORS, PARTS_TERMS, PARTS_MULTIPLE } kind;
+    const Value *first, *second; // the first of a multiple is its scalar
+} MatrixParts;
+
+static MatrixParts parts_of(Graph *graph, const Value *matrix) {
     const Node *node = matrix->source->node;
     Trans trans = TRANS_NONE;
     bool is_product = node_is_product(node) && !matrix->source->bracketed;
-    bool scales = node->kind == NODE_SCALAR && node->op == SCALAR_MULTIPLY;
-    if (!(is_product || scales || (node->kind == NODE_SCALAR && node->op == SCALAR_ADD)) ||
+    ScalarOp op = node->kind == NODE_SCALAR ? node->op : SCALAR_OP_COUNT;
+    if (!(is_product || op == SCALAR_MULTIPLY || op == SCALAR_ADD || op == SCALAR_SUBTRACT) ||
         matrix->source->shape->rank != 2 || node_is_fixed(node) || !trans_of(matrix, &trans))
-        return false;
+        return (MatrixParts){PARTS_NONE};
     bool swaps = is_product ? trans & TRANS_TRANSPOSE
-                            : scales && value_varying_axes(node->operands.items[0]);
-    for (int i = 0; i < 2; i++)
-        parts[i] = trans_apply(graph, node->operands.items[i ^ swaps], trans);
-    return !scales || !value_varying_axes(parts[0]);
+                            : op == SCALAR_MULTIPLY && value_varying_axes(node->operands.items[0]);
+    const Value *first = trans_apply(graph, node->operands.items[swaps], trans);
+    const Value *second = trans_apply(graph, node->operands.items[!swaps], trans);
+    if (op != SCALAR_MULTIPLY)
+        return (MatrixParts){is_product ? PARTS_FACTORS : PARTS_TERMS, first, second};
+    return (MatrixParts){value_varying_axes(first) ? PARTS_NONE : PARTS_MULTIPLE,
+                         value_select(graph, value_select(graph, first, 0, 0), 0, 0), second};
 }
 
-// How many formulas a matrix is made of, by products, sums and scalar multiples; 0 if it has
-// anything else.
+// Whether the matrix or one of its parts comes from a sparse input. Most products of most jobs fail
+// this, and are spared the analysis.
+static bool has_sparse_part(Graph *graph, const Value *matrix, int depth) {
+    if (value_is_sparse(matrix))
+        return true;
+    MatrixParts parts = depth < MAX_DEPTH ? parts_of(graph, matrix) : (MatrixParts){PARTS_NONE};
+    return parts.kind && (has_sparse_part(graph, parts.first, depth + 1) ||
+                          has_sparse_part(graph, parts.second, depth + 1));
+}
+
+// How many formulas the matrix comes apart into; 0 if it has any other part.
 static int count_formulas(Lowering *lowering, const Value *matrix, int depth) {
     if (sparse_can_multiply(lowering, sparse_formula(lowering, matrix)))
         return 1;
-    const Value *parts[2];
-    if (depth == MAX_DEPTH || !take_apart(lowering->graph, matrix, parts))
-        return 0;
-    int second = count_formulas(lowering, parts[1], depth + 1);
-    if (second == 0 || !value_varying_axes(parts[0]))
-        return node_is_product(matrix->source->node) || matrix->source->node->op == SCALAR_ADD
-                   ? 0
-                   : second;
-    int first = count_formulas(lowering, parts[0], depth + 1);
+    MatrixParts parts = parts_of(lowering->graph, matrix);
+    int second = parts.kind && depth < MAX_DEPTH ? count_formulas(lowering, parts.second, depth + 1) : 0;
+    if (second == 0 || parts.kind == PARTS_MULTIPLE)
+        return second;
+    int first = count_formulas(lowering, parts.first, depth + 1);
     return first > 0 ? first + second : 0;
 }
 
 // For a matrix that count_formulas accepts. A product of sparse matrices is never formed.
 static const Value *multiply_by_parts(Lowering *lowering, const Value *matrix, const Value *x) {
-    Graph *graph = lowering->graph;
     SparseFormula *formula = sparse_formula(lowering, matrix);
-    const Value *parts[2];
-    if (sparse_can_multiply(lowering, formula) || !take_apart(graph, matrix, parts))
+    if (sparse_can_multiply(lowering, formula))
         return sparse_multiply(lowering, formula, x);
-    const Node *node = matrix->source->node;
-    const Value *second = multiply_by_parts(lowering, parts[1], x);
-    if (!second || node_is_product(node))
-        return second ? multiply_by_parts(lowering, parts[0], second) : NULL;
-    const Value *first = node->op == SCALAR_ADD
-                             ? multiply_by_parts(lowering, parts[0], x)
-                             : value_select(graph, value_select(graph, parts[0], 0, 0), 0, 0);
-    return first ? build_binary(graph, node->op, first, second) : NULL;
-}
-
-// Whether a sparse input is a factor or a term of it, or of those.
-static bool has_sparse_part(Graph *graph, const Value *matrix, int depth) {
-    const Value *parts[2];
-    return value_is_sparse(matrix) || (depth < MAX_DEPTH && take_apart(graph, matrix, parts) &&
-                                       (has_sparse_part(graph, parts[0], depth + 1) ||
-                                        has_sparse_part(graph, parts[1], depth + 1)));
+    MatrixParts parts = parts_of(lowering->graph, matrix);
+    const Value *second = multiply_by_parts(lowering, parts.second, x);
+    if (!second || parts.kind == PARTS_FACTORS)
+        return second ? multiply_by_parts(lowering, parts.first, second) : NULL;
+    const Value *first =
+        parts.kind == PARTS_TERMS ? multiply_by_parts(lowering, parts.first, x) : parts.first;
+    return first ? build_binary(lowering->graph, matrix->source->node->op, first, second) : NULL;
 }
 
 // The one matrix that all the members are, or NULL.
@@ -179,14 +180,23 @@ static int count_sparse_formulas(Lowering *lowering, const Value *matrix) {
                : 0;
 }
 
+// An inverse, or a product that is larger than its factors, as Q @ Q.T is.
+static bool is_best_not_formed(const Value *matrix) {
+    const Node *node = matrix->source->node;
+    const Shape *shape = matrix->source->shape;
+    return meaning_of(matrix->source, MEANING_INVERSE) ||
+           (node_is_product(node) && shape_columns(node->operands.items[0]->shape) <
+                                         smaller(shape_rows(shape), shape_columns(shape)));
+}
+
 // Two sparse factors wait for a later product that takes them one by one. If there is none, the
-// second is made dense. An inverse waits to become a solve or a scaling.
+// second is made dense. Some dense factors wait for pass_rewrite to take them apart.
 static bool pays(Lowering *lowering, const Value *a, const Value *b) {
     int formulas = count_sparse_formulas(lowering, a);
     if (formulas == 0 || (formulas > 1 && lowering->rewriter->planning->as_written))
         return false;
     if (count_sparse_formulas(lowering, shared_member(lowering->graph, b)) == 0)
-        return lowering->is_last || !meaning_of(b->source, MEANING_INVERSE);
+        return lowering->is_last || !is_best_not_formed(b);
     return lowering->is_last && formulas == 1 && sparse_formula(lowering, a) &&
            sparse_most_entries(sparse_formula(lowering, a)) <
                shape_count(a->shape) / DENSE_SPEED_UP;

@@ -1,5 +1,6 @@
 // Finds the products, reductions and diagonals of sparse formulas. Any other user keeps its
 // operand, and so has the sparse input read as a dense array, in whatever blocks it needs.
+#include "ir/graph/body.h"
 #include "ir/graph/walk.h"
 #include "planner/passes/sparse/lowering.h"
 
@@ -20,15 +21,12 @@ static const Value *matrix_around(Graph *graph, const Value *value, int *axis) {
 }
 
 // A diagonal is the entries of a formula on the pattern of the identity.
-static void lower_diagonal(void *context, const Value **use) {
-    Lowering *lowering = context;
+static void lower_diagonal(Lowering *lowering, const Value **use) {
     Graph *graph = lowering->graph;
     int axis = 0;
     const Value *matrix = value_is_empty(*use) ? NULL : matrix_around(graph, *use, &axis);
     if (!matrix)
         return;
-    const Origin *outer = graph->origin;
-    graph->origin = matrix->source->node->origin;
     SparseFormula *formula = sparse_formula(lowering, matrix);
     if (formula && !sparse_follows_storage(formula))
         formula = sparse_formula(lowering, value_transpose(graph, matrix));
@@ -44,7 +42,15 @@ static void lower_diagonal(void *context, const Value **use) {
         *use = entries;
         sparse_note(lowering, "takes", pattern, 0);
     }
-    graph->origin = outer;
+}
+
+// To come after a sparse matrix is to come after its entries.
+static void lower_ordering(Lowering *lowering, const Value **earlier) {
+    SparseFormula *formula = value_is_sparse(*earlier) ? sparse_formula(lowering, *earlier) : NULL;
+    const Pattern *pattern =
+        formula ? sparse_pattern(lowering, formula, formula->views, PATTERN_UNFILLED) : NULL;
+    if (pattern)
+        *earlier = sparse_entries(lowering, formula, pattern);
 }
 
 // pass_select then chooses an algorithm that only multiplies and reduces the matrix.
@@ -61,6 +67,8 @@ static void lower_node(void *context, Node *node) {
     lowering->graph->level = 0;
     LIST_EACH(operand, node->operands)
         lower_diagonal(lowering, operand);
+    LIST_EACH(earlier, node->origin->after)
+        lower_ordering(lowering, earlier);
     if (node_is_primitive(node, PRIMITIVE_EIGH) || node_is_primitive(node, PRIMITIVE_SVD) ||
         node_is_primitive(node, PRIMITIVE_VARIANCE))
         mark_if_sparse(lowering, node);
@@ -88,31 +96,38 @@ static Status lower(Planning *planning, Rewriter *rewriter, bool is_last) {
             check->subject = NULL;
     graph->body = NULL;
     rewriter_sweep(rewriter, lower_node, &lowering);
-    LIST_EACH(output, graph->outputs)
+    LIST_EACH(output, graph->outputs) {
+        graph->origin = output->origin;
         lower_diagonal(&lowering, &output->value);
+    }
     TRY(lowering.status);
     graph_sort(graph, planning->scratch);
     return pass_prune(planning);
 }
 
+// One note for each step.
 static void note_dense(Rewriter *rewriter, const Origin *origin, const Value *use,
                        const char *purpose) {
     Graph *graph = rewriter->graph;
-    if (!use->source->is_sparse || value_is_empty(use))
+    if (!use->source->is_sparse || value_is_empty(use) ||
+        LIST_ANY(note, graph->rewrites,
+                 strcmp(note->step, origin->step) == 0 &&
+                     strcmp(note->rule, REWRITE_DENSE_BLOCKS) == 0))
         return;
-    Shape shape = shape_select(use->shape, value_varying_axes(use));
-    const char *description =
-        arena_format(graph->arena, "makes dense blocks of a sparse matrix, %s in all, %s",
-                     bytes_text((double)shape_bytes(&shape, value_dtype(use))).chars, purpose);
     graph->origin = origin;
-    if (!LIST_ANY(note, graph->rewrites,
-                  note->step == origin->step && strcmp(note->description, description) == 0))
-        rewriter_note(rewriter, REWRITE_DENSE_BLOCKS, description, (Cost){0});
+    rewriter_note(rewriter, REWRITE_DENSE_BLOCKS,
+                  arena_format(graph->arena, "makes dense blocks of a sparse matrix, %s in all, %s",
+                               bytes_text(value_distinct_bytes(use)).chars, purpose),
+                  (Cost){0});
 }
 
 static const char *purpose_of(Arena *arena, const Node *node) {
     if (node_is_carried(node))
         return "to carry it through a loop or a conditional";
+    for (const Body *body = node->kind == NODE_PRIMITIVE ? node->call->written_in : NULL; body;
+         body = body->written_in)
+        if (body_is_fallback(body))
+            return arena_format(arena, "for %s, but only in a fallback", node->call->label);
     return arena_format(arena, "for %s",
                         node->kind == NODE_PRIMITIVE ? node->call->label
                         : node->kind == NODE_REDUCE  ? reduction_name(node->reduction)
