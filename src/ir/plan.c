@@ -55,3 +55,18 @@ Label task_algorithm_text(const Task *task, bool in_full) {
         label_append(&text, "%s%s", task->expansion ? "/" : "", task->algorithm);
     return text;
 }
+
+void rewrites_add_sparse_recipe(const Rewrites *rewrites, const char *step, Error *error) {
+    const Rewrite *dense = NULL;
+    LIST_EACH(note, *rewrites)
+        if (strcmp(note->rule, REWRITE_DENSE_BLOCKS) == 0 &&
+            (!dense || (step && strcmp(note->step, step) == 0)))
+            dense = note;
+    Error refusal = *error;
+    if (dense)
+        error_format(error,
+                     "%s. Step '%s' %s. To keep it sparse, solve by conjugate gradients, ask for "
+                     "part of a spectrum with k= or subset_by_index= and with no B but a diagonal "
+                     "one, and save only products, sums or slices; see docs/sparse.md",
+                     refusal.message, dense->step, dense->description);
+}

@@ -135,6 +135,10 @@ typedef LIST(Rewrite) Rewrites;
 // The rule of a note that a sparse matrix is made dense.
 #define REWRITE_DENSE_BLOCKS "dense-blocks"
 
+// If there is such a note, adds it to a lack of room, with the ways to avoid it. That of `step` is
+// preferred, unless that is NULL.
+void rewrites_add_sparse_recipe(const Rewrites *rewrites, const char *step, Error *error);
+
 typedef struct Plan {
     Machine machine;
     bool is_checkpointed; // its segments are short, and outermost loops have iteration budgets

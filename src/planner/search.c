@@ -5,21 +5,6 @@
 #include <math.h>
 #include <string.h>
 
-static void add_sparse_recipe(const Graph *graph, const char *step, Error *error) {
-    const Rewrite *dense = NULL;
-    LIST_EACH(note, graph->rewrites)
-        if (strcmp(note->rule, REWRITE_DENSE_BLOCKS) == 0 &&
-            (!dense || strcmp(note->step, step) == 0))
-            dense = note;
-    Error refusal = *error;
-    if (dense)
-        error_format(error,
-                     "%s. Step '%s' %s. To keep it sparse, solve by conjugate gradients, ask for "
-                     "part of a spectrum with k= or subset_by_index=, and save only products, sums "
-                     "or slices; see docs/sparse.md",
-                     refusal.message, dense->step, dense->description);
-}
-
 static void describe_shortfall(const Graph *graph, const PlanAttempt *attempt, Error *error) {
     const Machine *machine = &attempt->plan->machine;
     const Shortfall *lack = &attempt->shortfall;
@@ -34,7 +19,7 @@ static void describe_shortfall(const Graph *graph, const PlanAttempt *attempt, E
                      "not enough memory: step '%s' (%s) cannot be split further; it needs %s on "
                      "the device, and may use %s",
                      lack->step, lack->op, needed.chars, allowed.chars);
-    add_sparse_recipe(graph, lack->step, error);
+    rewrites_add_sparse_recipe(&graph->rewrites, lack->step, error);
     if (lack->ranks == 0)
         return;
     Error refusal = *error;

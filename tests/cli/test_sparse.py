@@ -1,6 +1,9 @@
 """Formulas of sparse inputs against NumPy on the dense arrays, and what their plans keep sparse."""
 
+import functools
+import itertools
 import os
+import resource
 
 import numpy as np
 import pytest
@@ -8,6 +11,7 @@ import scipy.sparse
 import scipy.sparse.linalg
 from numerics import INEXACT, random_array
 from numpy.testing import assert_allclose, assert_array_equal
+from ranks import Ranks, needs_mpi
 
 M, N = 150, 110
 TIGHT = ["--memory", "64KiB"]
@@ -228,6 +232,10 @@ def test_memory_follows_the_entries_and_the_rest_is_refused(lapipe):
     refusal = lapipe.run(job, "--memory", "1GiB", status=3).stderr
     assert "Step 'w' makes dense blocks" in refusal
     assert "subset_by_index=" in refusal
+    job["steps"] = {"w": "K + 1"}
+    limit = functools.partial(resource.setrlimit, resource.RLIMIT_FSIZE, (2**24, 2**24))
+    refusal = lapipe.run(job, "--memory", "1GiB", status=3, preexec_fn=limit).stderr
+    assert "in all, to save it. To keep it sparse" in refusal
 
 
 def test_bands_are_equal_in_entries(lapipe):
@@ -283,5 +291,25 @@ def test_a_band_of_a_mesh_gets_only_its_part_of_the_vector(lapipe):
     job, arrays = cg_job(lapipe, 70)
     job["inputs"]["K"] = "K.npz"
     lapipe.run(job, "--memory", "48KiB", "--devices", "0,0")
+    u = lapipe.results()["cg/u"]
+    assert_allclose(arrays["K"] @ u + 2 * u, arrays["b"], atol=1e-9)
+
+
+def test_a_sweep_over_files_and_slices_with_ordered_steps(lapipe):
+    arrays = operands()
+    steps = {"L": "tanh(A * scale)[first : first + 60]", "z": {"expr": "L @ x", "after": ["L"]}}
+    job = job_of(lapipe, steps, arrays, ["z"])
+    job["inputs"]["A"] = "${name}.npz"
+    job["sweep"] = {"name": ["A", "B"], "first": [0, 1, 70], "scale": [1.0, 3.0]}
+    lapipe.run(job)
+    points = itertools.product(*job["sweep"].values())
+    expected = [np.tanh(arrays[a].toarray() * s)[i : i + 60] @ arrays["x"] for a, i, s in points]
+    assert_allclose(lapipe.results()["z"], expected, atol=1e-13)
+
+
+@needs_mpi
+def test_ranks(lapipe):
+    job, arrays = cg_job(lapipe, 30)
+    Ranks(lapipe, 2).run(job, *TIGHT)
     u = lapipe.results()["cg/u"]
     assert_allclose(arrays["K"] @ u + 2 * u, arrays["b"], atol=1e-9)

@@ -138,6 +138,13 @@ static Status lead(JobRun *run, Error *error) {
     return STATUS_OK;
 }
 
+// Whether it puts more on the disk than memory could hold.
+static bool needs_much_disk(const Plan *plan) {
+    return plan->scratch_bytes > 0 ||
+           LIST_ANY(output, plan->outputs,
+                    shape_bytes(&output->shape, output->dtype) > plan->machine.memory_bytes);
+}
+
 Status run_compute(Arena *arena, const char *path, const DriverOptions *options, JobRun *run,
                    Error *error) {
     *run = (JobRun){arena, options, .statistics = {arena, options->started}};
@@ -149,6 +156,8 @@ Status run_compute(Arena *arena, const char *path, const DriverOptions *options,
         error_format(error,
                      "stopped by a signal; the same command goes on from the checkpoint in %s",
                      run->checkpoint->folder);
+    if (status == STATUS_MACHINE && needs_much_disk(run->plans->first))
+        rewrites_add_sparse_recipe(&run->plans->first->rewrites, NULL, error);
     return status;
 }
 

@@ -130,7 +130,7 @@ static const char *purpose_of(Arena *arena, const Node *node) {
             return arena_format(arena, "for %s, but only in a fallback", node->call->label);
     return arena_format(arena, "for %s",
                         node->kind == NODE_PRIMITIVE ? node->call->label
-                        : node->kind == NODE_REDUCE  ? reduction_name(node->reduction)
+                        : node->kind == NODE_REDUCE  ? "a reduction"
                         : node->kind == NODE_GATHER  ? "indexing"
                                                      : "elementwise work");
 }
