@@ -144,7 +144,8 @@ static int count_formulas(Lowering *lowering, const Value *matrix, int depth) {
     if (sparse_can_multiply(lowering, sparse_formula(lowering, matrix)))
         return 1;
     MatrixParts parts = parts_of(lowering->graph, matrix);
-    int second = parts.kind && depth < MAX_DEPTH ? count_formulas(lowering, parts.second, depth + 1) : 0;
+    int second =
+        parts.kind && depth < MAX_DEPTH ? count_formulas(lowering, parts.second, depth + 1) : 0;
     if (second == 0 || parts.kind == PARTS_MULTIPLE)
         return second;
     int first = count_formulas(lowering, parts.first, depth + 1);
@@ -180,23 +181,14 @@ static int count_sparse_formulas(Lowering *lowering, const Value *matrix) {
                : 0;
 }
 
-// An inverse, or a product that is larger than its factors, as Q @ Q.T is.
-static bool is_best_not_formed(const Value *matrix) {
-    const Node *node = matrix->source->node;
-    const Shape *shape = matrix->source->shape;
-    return meaning_of(matrix->source, MEANING_INVERSE) ||
-           (node_is_product(node) && shape_columns(node->operands.items[0]->shape) <
-                                         smaller(shape_rows(shape), shape_columns(shape)));
-}
-
 // Two sparse factors wait for a later product that takes them one by one. If there is none, the
-// second is made dense. Some dense factors wait for pass_rewrite to take them apart.
+// second is made dense. An inverse waits to become a solve or a scaling.
 static bool pays(Lowering *lowering, const Value *a, const Value *b) {
     int formulas = count_sparse_formulas(lowering, a);
     if (formulas == 0 || (formulas > 1 && lowering->rewriter->planning->as_written))
         return false;
     if (count_sparse_formulas(lowering, shared_member(lowering->graph, b)) == 0)
-        return lowering->is_last || !is_best_not_formed(b);
+        return lowering->is_last || !meaning_of(b->source, MEANING_INVERSE);
     return lowering->is_last && formulas == 1 && sparse_formula(lowering, a) &&
            sparse_most_entries(sparse_formula(lowering, a)) <
                shape_count(a->shape) / DENSE_SPEED_UP;
@@ -208,6 +200,14 @@ static const Value *multiply_on_left(Lowering *lowering, const Value *a, const V
     a = shared_member(graph, a);
     if (!pays(lowering, a, b))
         return NULL;
+    // A dense product that is larger than its factors, as Q @ Q.T is, is not formed either.
+    MatrixParts parts = b->shape->rank == 2 ? parts_of(graph, b) : (MatrixParts){PARTS_NONE};
+    if (parts.kind == PARTS_FACTORS && !lowering->rewriter->planning->as_written &&
+        shape_columns(parts.first->shape) <
+            smaller(shape_rows(b->shape), shape_columns(b->shape))) {
+        const Value *narrow = multiply_on_left(lowering, a, parts.first);
+        return narrow ? build_matmul(graph, narrow, parts.second) : NULL;
+    }
     int inner = b->shape->rank - 2;
     b = value_move_axis(graph, b, inner, 0);
     Shape shape = *b->shape;
