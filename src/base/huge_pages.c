@@ -25,6 +25,14 @@ void huge_pages_for_heap(void) {
     free(block);
 }
 
+// Linux has it from 5.14. Each call holds up the process's other mappings, so it is short.
+void huge_pages_populate(void *start, size_t bytes) {
+    enum { POPULATE_WRITE = 23 };
+    for (size_t at = -(uintptr_t)start % HUGE_PAGE_BYTES; at + HUGE_PAGE_BYTES <= bytes;
+         at += HUGE_PAGE_BYTES)
+        (void)madvise((char *)start + at, HUGE_PAGE_BYTES, POPULATE_WRITE);
+}
+
 void *huge_pages_allocate(size_t bytes) {
     size_t whole = (size_t)round_up((int64_t)bytes, HUGE_PAGE_BYTES);
     void *memory = aligned_alloc(HUGE_PAGE_BYTES, whole);

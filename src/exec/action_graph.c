@@ -97,6 +97,15 @@ static void add_prefetches(GraphBuilder *builder) {
     }
 }
 
+// It is added last, so spills go first, and it waits until start-up has mapped its libraries. A
+// rank uses only some of the host's memory.
+static void add_population(GraphBuilder *builder) {
+    Action action = populate_action(builder->run);
+    if (action.pieces > 0 && !builder->run->resources->rank_hook)
+        schedule_order(builder->schedule, builder->start_up->prepared[0],
+                       schedule_add(builder->schedule, action));
+}
+
 static bool is_replayed_read(const GraphBuilder *builder, const Task *task) {
     return builder->is_replay && task->kind == TASK_READ && task->level == 0 && !task->body;
 }
@@ -217,6 +226,8 @@ ActionGraph action_graph_build(Compute *compute, Prefetcher *prefetcher,
     add_file_opening(&builder);
     add_tasks(&builder);
     add_prefetches(&builder);
+    if (!readiness->has_started)
+        add_population(&builder);
     builder.start_up->staging_users = count_staging_users(schedule, run->resources);
     bool is_brief = readiness->has_started && builder.start_up->compiled == NO_ACTION &&
                     builder.moved_bytes <= BRIEF_BYTES &&

@@ -17,6 +17,10 @@ int transfer_link(const RunState *run, const Task *task);
 // For a transfer or a write.
 Action transfer_action(RunState *run, int id);
 
+// Faults in the host's memory for the spills that are sure to run, which would otherwise go at a
+// third of their rate. It may have no pieces.
+Action populate_action(const RunState *run);
+
 // start_up.c: the actions that make the devices ready for a plan.
 
 // What earlier runs have done.
@@ -29,7 +33,7 @@ typedef struct Readiness {
 
 // Each is an action, or NO_ACTION where an earlier run has done its work.
 typedef struct StartUp {
-    int compiled;
+    int compiled;   // the last kernels
     int *started;   // by device
     int *connected; // by link
     int *prepared;  // by segment

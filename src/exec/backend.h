@@ -89,7 +89,8 @@ typedef struct Backend {
     // first needs no device, and is NULL for a backend that has nothing to load.
     Status (*load_libraries)(Session *session, Error *error);
     Status (*start_libraries)(Session *session, int device, Error *error);
-    int (*kernel_count)(const Session *session);
+    // Of the kernels for the first so many tasks. They are numbered in the order of first use.
+    int (*kernel_count)(const Session *session, int tasks);
     Status (*compile)(Session *session, int kernel, Error *error);
     Status (*prepare)(Session *session, int segment, Error *error);
 

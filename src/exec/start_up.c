@@ -23,7 +23,8 @@ static Status start_libraries(void *context, const ActionPiece *piece, Error *er
 
 static Status compile(void *context, const ActionPiece *piece, Error *error) {
     const Resources *resources = context;
-    return resources->backend->compile(resources->session, (int)piece->index, error);
+    return resources->backend->compile(resources->session, piece->subject + (int)piece->index,
+                                       error);
 }
 
 static Status connect_link(void *resources, const ActionPiece *piece, Error *error) {
@@ -46,6 +47,7 @@ typedef struct StartUpBuilder {
     Schedule *schedule;
     StartUp *actions;
     int *libraries_started; // by device
+    int kernels;            // that `compiled` waits for so far
     Indices all;
 } StartUpBuilder;
 
@@ -103,11 +105,27 @@ static void add_joining(StartUpBuilder *builder) {
         schedule_order(builder->schedule, actions->started[device], actions->joined);
 }
 
+// A long job starts when its first kernels are compiled, and the others are compiled meanwhile.
+static void add_compilation(StartUpBuilder *builder, const Segment *segment) {
+    const Resources *resources = builder->run->resources;
+    int first = builder->kernels;
+    builder->kernels =
+        resources->backend->kernel_count(resources->session, segment->first + segment->count);
+    if (builder->kernels == first)
+        return;
+    int *compiled = &builder->actions->compiled;
+    int added = add(builder, (Action){QUEUE_COMPILE, first, builder->kernels - first, compile},
+                    NO_ACTION, NO_ACTION);
+    *compiled =
+        *compiled == NO_ACTION ? added : add(builder, (Action){QUEUE_COMPILE}, *compiled, added);
+}
+
 static void add_preparations(StartUpBuilder *builder, int kept_levels) {
     const Plan *plan = builder->run->plan;
     for (int index = 0; index < plan->segments.count; index++) {
         int device = plan->segments.items[index].device;
         const Task *first = &plan->tasks.items[plan->segments.items[index].first];
+        add_compilation(builder, &plan->segments.items[index]);
         if (first->level >= kept_levels && !task_is_host_boundary(first) &&
             resources_own_device(builder->run->resources, device))
             builder->actions->prepared[index] =
@@ -155,20 +173,16 @@ StartUp *start_up_add(const RunState *run, const Readiness *readiness, Schedule 
     if (readiness->is_prepared)
         return actions;
     StartUpBuilder builder = {run, schedule, actions, no_actions(run->arena, devices)};
-    int kernels = resources->backend->kernel_count(resources->session);
     int device = first_used_device(resources->reservation);
     int libraries_loaded = NO_ACTION;
     if (device >= 0 && resources->backend->load_libraries)
         libraries_loaded =
             add(&builder, (Action){QUEUE_COMPILE, .run = load_libraries}, NO_ACTION, NO_ACTION);
-    if (device >= 0 && kernels > 0)
-        actions->compiled =
-            add(&builder, (Action){QUEUE_COMPILE, .pieces = kernels, .run = compile}, NO_ACTION,
-                NO_ACTION);
     add_devices(&builder, readiness->has_started, libraries_loaded);
     add_connections(&builder);
     add_joining(&builder);
-    add_preparations(&builder, readiness->kept_levels);
+    if (device >= 0)
+        add_preparations(&builder, readiness->kept_levels);
     if (run->plan->bodies.count > 0)
         add_completion(&builder, device);
     return actions;

@@ -180,7 +180,9 @@ Status target_describe_devices(const TargetRequest *request, const Neighbours *n
     bool on_cpu = !target->backend->identify;
     TRY(take_weakest(target, neighbours, error));
     TRY(check_pairs(target, error));
-    machine->host_bytes = system_memory_bytes() / 2 / (1 + neighbours->on_host);
+    // The rest is for the page cache, through which the inputs come.
+    int64_t spilled = on_cpu ? system_memory_bytes() / 2 : system_memory_bytes() / 3 * 2;
+    machine->host_bytes = spilled / (1 + neighbours->on_host);
     TRY(memory_budget_apply(target, error));
     machine->memory_is_hosts = on_cpu && request->memory_limit == 0;
     apply_limits(request, target);

@@ -56,7 +56,8 @@ static Status faulty_open_staging_buffer(Session *session, int device, int64_t b
 }
 
 // The CPU has none, and would never be asked to compile.
-static int some_kernels(const Session *session) {
+static int some_kernels(const Session *session, int tasks) {
+    (void)tasks;
     (void)session;
     return 2;
 }

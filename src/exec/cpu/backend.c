@@ -98,7 +98,8 @@ static Status nothing_to_do(Session *session, int index, Error *error) {
     return STATUS_OK;
 }
 
-static int kernel_count(const Session *session) {
+static int kernel_count(const Session *session, int tasks) {
+    (void)tasks;
     (void)session;
     return 0;
 }

@@ -228,8 +228,11 @@ static Status connect_devices(Session *session, int to, int from, Route *route, 
     return gpu_unlock(low, GPU_LOCK_EXCLUSIVE, status);
 }
 
-static int kernel_count(const Session *session) {
-    return session->kernels.count - session->earlier_kernels;
+static int kernel_count(const Session *session, int tasks) {
+    int end = session->kernels.count;
+    while (end > session->earlier_kernels && session->kernels.items[end - 1]->first_task >= tasks)
+        end--;
+    return end - session->earlier_kernels;
 }
 
 static void report(const Session *session, SessionReport *summary) {

@@ -35,6 +35,7 @@ void programs_collect(Session *session) {
         if (!kernel) {
             kernel = ARENA_NEW(arena, Kernel, 1);
             kernel->source = arena_substring(arena, source->chars, source->length);
+            kernel->first_task = id;
             kernel->has_finish = strstr(kernel->source, "\n" CODEGEN_FINISHING_KERNEL "(") != NULL;
             table_put(arena, &session->kernels_by_source, kernel->source, kernel);
             LIST_PUSH(arena, session->kernels, kernel);

@@ -59,6 +59,7 @@ typedef struct Device {
 
 typedef struct Kernel {
     const char *source;
+    int first_task; // to use it, in the first plan that does
     bool has_finish;
     Binary binary;
     cudaLibrary_t library; // belongs to no one context, so all devices share it
