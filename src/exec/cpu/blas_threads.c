@@ -128,10 +128,14 @@ enum {
 // On OpenMP each caller would start a team of its own, and under `ulimit -v` there is a buffer for
 // one caller.
 static bool can_share_calls(void) {
-    static int can = -1;
+    static atomic_int can = -1;
     if (can < 0)
         can = openblas_get_parallel() == OPENBLAS_THREAD && !rlimits_are_set();
     return can;
+}
+
+bool cpu_calls_are_independent(void) {
+    return can_share_calls() && most_threads() == 1;
 }
 
 int cpu_most_callers(void) {

@@ -1,5 +1,6 @@
 // Who keeps the cores busy in a task that calls OpenBLAS: its own threads within each call, or the
-// backend's with a call each. One such task runs at a time.
+// backend's with a call each. One such task runs at a time, unless OpenBLAS may have only one
+// thread.
 #pragma once
 
 #include "exec/cpu/threads.h"
@@ -7,6 +8,9 @@
 
 // After this, OpenBLAS maps no more as long as one thread at a time calls it.
 Status cpu_reserve_buffers(int ordinal, Error *error);
+
+// Whether each call stays on its caller's thread, so that the tasks of several devices may overlap.
+bool cpu_calls_are_independent(void);
 
 // What the work on a member asks of OpenBLAS. Most of its routines take a buffer under one lock.
 typedef enum BlasCalls { CALLS_NONE, CALLS_UNLOCKED, CALLS_LOCKED } BlasCalls;

@@ -1,6 +1,7 @@
 #include "exec/cpu/tasks.h"
 
 #include "base/system.h"
+#include "exec/cpu/blas_threads.h"
 #include "ir/fourier.h"
 
 static const CpuTask task_functions[PRIMITIVE_COUNT] = {
@@ -26,14 +27,21 @@ static bool may_call_openblas(Primitive primitive) {
            !primitive_is_fourier(primitive);
 }
 
-// Logical devices share OpenBLAS's number of threads, and under `ulimit -v` its one buffer.
-Status cpu_run_task(const Bound *bound, Error *error) {
-    static pthread_mutex_t openblas = PTHREAD_MUTEX_INITIALIZER;
+static Status run_counted(const Bound *bound, Error *error) {
     CpuTask function = bound->task->leaf == LEAF_DISTRIBUTED
                            ? cpu_distributed
                            : task_functions[bound->task->primitive];
-    if (!may_call_openblas(bound->task->primitive))
-        return function(bound, error);
+    cpu_threads_count_tasks(1);
+    Status status = function(bound, error);
+    cpu_threads_count_tasks(-1);
+    return status;
+}
+
+// Logical devices share OpenBLAS's number of threads, and under `ulimit -v` its one buffer.
+Status cpu_run_task(const Bound *bound, Error *error) {
+    static pthread_mutex_t openblas = PTHREAD_MUTEX_INITIALIZER;
+    if (!may_call_openblas(bound->task->primitive) || cpu_calls_are_independent())
+        return run_counted(bound, error);
     SCOPED_LOCK(&openblas);
-    return function(bound, error);
+    return run_counted(bound, error);
 }

@@ -47,6 +47,12 @@ static struct {
 } pool = {PTHREAD_MUTEX_INITIALIZER, .lock = PTHREAD_MUTEX_INITIALIZER,
           .wake = PTHREAD_COND_INITIALIZER};
 
+static atomic_int running_tasks;
+
+void cpu_threads_count_tasks(int change) {
+    running_tasks += change;
+}
+
 static void run_range(PoolJob *job, int range) {
     int ranges = job->threads * job->ranges_each;
     Error error;
@@ -155,6 +161,7 @@ Status cpu_parallel_within(int threads, int64_t count, double item_nanoseconds, 
                            void *context, Error *error) {
     int64_t ranges =
         smaller(count, (int64_t)((double)count * item_nanoseconds / CPU_RANGE_NANOSECONDS));
+    threads = (int)smaller(threads, cpu_thread_count() + 1 - running_tasks);
     if (ranges < 2 || threads < 2 || pthread_mutex_trylock(&pool.in_use) != 0)
         return work(context, 0, count, error);
     if (!find_helpers((double)count * item_nanoseconds)) {

@@ -30,3 +30,6 @@ void cpu_threads_rest(void);
 
 // Ends the threads. They start again when they are next needed.
 void cpu_threads_stop(void);
+
+// With 1 before a task and -1 after it. The pool leaves a core to each other device's task.
+void cpu_threads_count_tasks(int change);

@@ -39,7 +39,8 @@ typedef struct Algorithm {
     double (*waits)(const Operation *operation);
     double efficiency;
     double (*efficiency_of)(const Operation *operation); // if that depends on the shape
-    // In place of those four, if it depends on the network.
+    double cpu_efficiency; // of LAPACK's routine, which has no waits; 0 if it is priced alike
+    // In place of those five, if it depends on the network.
     struct Estimate (*cost)(const Operation *operation, const Machine *machine);
     // An upper bound in bytes, which the backend confirms with its libraries before it computes.
     int64_t (*workspace)(const Operation *operation);

@@ -48,6 +48,10 @@ Estimate cost_of_operation(const Machine *machine, const Algorithm *algorithm,
                      .efficiency = algorithm->efficiency_of ? algorithm->efficiency_of(operation)
                                                             : algorithm->efficiency,
                      .waits = algorithm->waits ? algorithm->waits(operation) : 0};
+    if (machine->multiprocessors == 0 && algorithm->cpu_efficiency > 0) {
+        effort.efficiency = algorithm->cpu_efficiency;
+        effort.waits = 0;
+    }
     return cost_of_effort(machine, effort);
 }
 

@@ -8,6 +8,9 @@
 // Launching a segment and timing it take as long as this many of the shortest tasks.
 enum { LAUNCH_TASKS = 4 };
 
+// A run plans and schedules each task before its first can start.
+#define PLANNING_TASK_SECONDS 10e-6
+
 Timeline timeline_make(Arena *arena, int count) {
     return (Timeline){ARENA_NEW(arena, double, count), ARENA_NEW(arena, double, count)};
 }
@@ -70,7 +73,7 @@ Status pass_predict(Planning *planning) {
             computing[count++] =
                 (Interval){timeline.start[id], timeline.finish[id] - timeline.start[id]};
     plan->predicted_compute_seconds = intervals_cover(planning->scratch, computing, count);
-    plan->predicted_seconds =
-        machine_start_seconds(&plan->machine, plan->machine.device_count) + timeline.end;
+    plan->predicted_seconds = machine_start_seconds(&plan->machine, plan->machine.device_count) +
+                              PLANNING_TASK_SECONDS * plan->tasks.count + timeline.end;
     return STATUS_OK;
 }

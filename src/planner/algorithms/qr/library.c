@@ -28,6 +28,7 @@ const Algorithm geqrf_library = {.name = "library",
                                  .flops = householder_flops,
                                  .waits = geqrf_waits,
                                  .efficiency = 0.42,
+                                 .cpu_efficiency = 0.6,
                                  .workspace = householder_workspace,
                                  .layouts = &layouts_of_factorisation};
 
@@ -35,5 +36,6 @@ const Algorithm orgqr_library = {.name = "library",
                                  .primitive = PRIMITIVE_ORGQR,
                                  .flops = householder_flops,
                                  .efficiency = 0.3,
+                                 .cpu_efficiency = 0.6,
                                  .workspace = householder_workspace,
                                  .layouts = &layouts_of_reflectors};

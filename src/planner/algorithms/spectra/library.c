@@ -71,6 +71,7 @@ const Algorithm gesvd_library = {.name = "library",
                                  .flops = gesvd_flops,
                                  .waits = gesvd_waits,
                                  .efficiency = 0.012,
+                                 .cpu_efficiency = 0.6,
                                  .workspace = gesvd_workspace,
                                  .layouts = &with_vectors,
                                  .needs_host = true};
