@@ -68,25 +68,59 @@ static PlanAttempt try_pipelining(const Graph *graph, PlanOptions options, Strat
 // as the planning takes.
 #define WORTHWHILE_TASK_SECONDS 50e-6
 
-// The blocks of a group are finished together, and the device may then wait while they are written.
-static PlanAttempt try_without_groups(const Graph *graph, const Machine *machine,
-                                      PlanOptions options, PlanAttempt grouped) {
-    const Plan *plan = grouped.plan;
+// Whether the devices wait for long enough to make another plan worth trying.
+static bool is_often_idle(const Plan *plan) {
     double busy = 0;
     LIST_EACH(task, plan->tasks)
         busy += task->kind == TASK_COMPUTE ? task->seconds * task_most_runs(task) : 0;
-    if ((1 - NOTICEABLE) * plan->predicted_seconds - busy / plan->machine.device_count <
-        WORTHWHILE_TASK_SECONDS * plan->tasks.count)
-        return grouped;
+    return (1 - NOTICEABLE) * plan->predicted_seconds - busy / plan->machine.device_count >=
+           WORTHWHILE_TASK_SECONDS * plan->tasks.count;
+}
+
+// Tells whether the strategy has given a faster plan than `*best`, which it then replaces.
+static bool try_strategy(const Graph *graph, const Machine *machine, PlanOptions options,
+                         Strategy strategy, PlanAttempt *best) {
+    if (!is_often_idle(best->plan))
+        return false;
     Arena *arena = arena_nested(graph->arena);
     Error refusal;
     PlanAttempt attempt =
-        attempt_plan(frontend_rebuild_graph(arena, graph), machine, options,
-                     (Strategy){grouped.block_bytes, .has_no_groups = true}, &refusal);
-    if (attempt.status == STATUS_OK && attempt.plan->predicted_seconds < plan->predicted_seconds)
-        return attempt;
-    arena_release(arena);
-    return grouped;
+        attempt_plan(frontend_rebuild_graph(arena, graph), machine, options, strategy, &refusal);
+    bool is_faster = attempt.status == STATUS_OK &&
+                     attempt.plan->predicted_seconds < best->plan->predicted_seconds;
+    if (is_faster)
+        *best = attempt;
+    else
+        arena_release(arena);
+    return is_faster;
+}
+
+static bool spills_maps(Arena *arena, const Plan *plan, int64_t least_bytes) {
+    bool *is_map = ARENA_NEW(arena, bool, plan->buffers.count);
+    double bytes = 0;
+    LIST_EACH(task, plan->tasks) {
+        if (task->result_count == 0)
+            continue;
+        int buffer = task->results[0].view.buffer;
+        is_map[buffer] = task->kind == TASK_COMPUTE && primitive_is_scalar(task->primitive) &&
+                         strcmp(task->op, primitives[task->primitive].name) == 0;
+        if (plan->buffers.items[buffer].device < 0 && is_map[task->operands[0].view.buffer])
+            bytes += task->bytes;
+    }
+    return bytes > (double)least_bytes;
+}
+
+static PlanAttempt improve_streaming(const Graph *graph, const Machine *machine,
+                                     PlanOptions options, PlanAttempt best) {
+    Strategy strategy = {best.block_bytes, .recomputes = true};
+    strategy.recomputes = spills_maps(graph->arena, best.plan, best.block_bytes) &&
+                          try_strategy(graph, machine, options, strategy, &best);
+    // The blocks of a group are finished together, and the device may then wait while they are
+    // written.
+    strategy.has_no_groups = true;
+    if (best.has_groups)
+        try_strategy(graph, machine, options, strategy, &best);
+    return best;
 }
 
 // Tried in turn for a job that does not fit. A block of an eighth of a device's memory leaves room
@@ -119,8 +153,8 @@ static PlanAttempt try_less_memory(const Graph *graph, const Machine *machine, P
         arena_release(arena);
         Graph *rebuilt = frontend_rebuild_graph(arena, graph);
         attempt = attempt_plan(rebuilt, &limited, tried, strategy, error);
-        if (attempt.status == STATUS_OK && attempt.has_groups)
-            return try_without_groups(graph, &limited, tried, attempt);
+        if (attempt.status == STATUS_OK && blocks)
+            return improve_streaming(graph, &limited, tried, attempt);
         is_stuck = i > 0 && attempt.shortfall.kind == SHORTFALL_TASK &&
                    before.kind == SHORTFALL_TASK &&
                    attempt.shortfall.needed_bytes == before.needed_bytes &&
@@ -173,9 +207,13 @@ static PlanAttempt try_device_counts(const Graph *graph, const Machine *machine,
     Arena *best_arena = NULL;
     options.dump = NULL;
     double least_working = 0;
+    // If the plan beats its own estimate, the other numbers may beat theirs as much.
+    double estimate = first.least_seconds[first.plan->machine.device_count];
+    double share =
+        first.plan->predicted_seconds < estimate ? first.plan->predicted_seconds / estimate : 1;
     for (int devices = machine->device_count; devices > 0; devices--) {
         double starting = machine_start_seconds(machine, devices);
-        double least = first.least_seconds[devices];
+        double least = share * first.least_seconds[devices];
         double bar = seconds_to_beat(best.plan, devices);
         if (least == 0 || devices == first.plan->machine.device_count ||
             (devices > NODE_DEVICES && devices % NODE_DEVICES != 0) ||

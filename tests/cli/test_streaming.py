@@ -59,6 +59,7 @@ def test_the_default_number_of_devices_is_the_fastest(lapipe, shape):
     [
         ("einsum('Qik,kl,Qlj->ij', X, D, X)", {"X": [5000, 1800, 1800], "D": [1800, 1800]}),
         ("X.T @ (tanh(X @ v) - y)", {"X": [200000, 100000], "v": [100000], "y": [200000]}),
+        ("X.T @ (X @ V)", {"X": [150000, 150000], "V": [150000, 4]}),
         ("solve(X, b)", {"X": [30000, 1000, 1000], "b": [30000, 1000, 1]}),
     ],
 )
@@ -77,6 +78,44 @@ def test_a_saved_product_is_written_while_it_is_computed(lapipe):
 def test_an_lu_that_nearly_fills_a_card_spills_nothing(lapipe):
     job = declared({"x": "solve(A, b)"}, {"A": [84000, 84000], "b": [84000]})
     assert not tasks_of(plan_of(lapipe, job, *ONE), "spill")
+
+
+def test_a_streamed_solve_and_its_check_fetch_the_factors_once(lapipe):
+    job = declared({"x": "solve(A, b)"}, {"A": [120000, 120000], "b": [120000]})
+    assert bytes_of(plan_of(lapipe, job, *ONE), "fetch") < 8 * 120000**2
+
+
+PRINCIPAL_COMPONENTS = {"C": "X - mean(X, axis=0)", "_, s, V": "svd(C)", "r": "(C @ V[:3].T) ** 2"}
+
+
+def test_a_map_of_a_streamed_input_is_computed_again_and_not_spilled(lapipe):
+    job = declared(PRINCIPAL_COMPONENTS, {"X": [20_000_000, 1500]})
+    job["output"]["save"] = ["r"]
+    plan = plan_of(lapipe, job, *ONE)
+    assert bytes_of(plan, "read") < 3 * 8 * 20_000_000 * 1500
+    assert bytes_of(plan, "spill") < 2**30
+
+
+@pytest.mark.parametrize("devices", ["0", "0,0,0"])
+def test_each_user_of_a_recomputed_map_gets_the_same_values(device, devices):
+    x = np.random.default_rng(1).standard_normal((6000, 64)) + 3
+    steps = {"C": "X - mean(X, axis=0)", "D": "C / max(C)", "v": "D.T @ D[:, 0]"}
+    job = device.formulas(steps | {"u": "D @ v", "r": "C.T @ (u / norm(u))"}, X=x)
+    job["output"]["save"] = ["r"]
+    device.environment["LAPIPE_RATES"] = str(device.job("files: {write: 1 MB/s}", "rates.yaml"))
+    options = ["--memory", "512KiB", "--host-memory", "0", "--devices", devices]
+    assert bytes_of(device.plan(job, *options), "spill") < x.nbytes
+    device.run(job, "--no-sync", *options)
+    c = x - x.mean(axis=0)
+    u = c @ (c.T @ c[:, 0])
+    assert_allclose(device.results()["r"], c.T @ u / np.linalg.norm(u), atol=1e-11)
+
+
+def test_a_loop_keeps_most_of_a_card_for_the_matrix_that_it_streams(lapipe):
+    loop = {"count": 50, "start": {"v": "ones(130000)"}, "next": {"v": "tanh(A @ v)"}}
+    job = declared({"L": {"loop": loop}, "r": "L.v"}, {"A": [130000, 130000]})
+    plan = plan_of(lapipe, job, *ONE)
+    assert bytes_read(plan) / 50 < 8 * 130000**2 - 0.55 * plan["memory_bytes"]
 
 
 def test_check_says_whether_a_job_fits(lapipe):

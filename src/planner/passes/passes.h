@@ -10,6 +10,7 @@ typedef struct Strategy {
     bool is_pipelined;  // large saved products are made in bands; see split/pipelines.c
     bool readers_widen; // the host widens every narrow input, so pass_widen does nothing
     bool has_no_groups; // a streamed product makes one block at a time; see split/groups.c
+    bool recomputes;    // large maps are computed again, not spilled; see split/recompute.c
 } Strategy;
 
 typedef enum ShortfallKind {

@@ -219,22 +219,28 @@ static double eviction_gain(const Mover *mover, const Copy *copy) {
 
 void memory_make_room(Mover *mover, int device, int64_t bytes) {
     MemoryPool *memory = &mover->devices[device];
-    // Evicting a small one costs a transfer and gains next to nothing.
+    // Evicting a small one costs a transfer and gains next to nothing, unless there are many.
     const Machine *machine = &mover->plan->machine;
     double least_bytes = fmin((double)mover->small_bytes / 8,
                               machine->transfer_seconds * machine->host_bytes_per_second);
     while (mover->is_short && memory->bytes + bytes > mover->budget) {
-        Copy *victim = NULL;
-        double most = 0;
+        Copy *victims[2] = {NULL, NULL}; // of all, and of the large ones
+        double most[2] = {0, 0};
+        int64_t small_bytes = 0;
         LIST_EACH(copy, memory->residents) {
-            if (!may_evict(*copy) || (double)(*copy)->datum->bytes < least_bytes)
+            if (!may_evict(*copy))
                 continue;
+            bool is_large = (double)(*copy)->datum->bytes >= least_bytes;
+            small_bytes += is_large ? 0 : (*copy)->datum->aligned_bytes;
             double gain = eviction_gain(mover, *copy);
-            if (!victim || gain > most) {
-                victim = *copy;
-                most = gain;
+            for (int large = 0; large <= is_large; large++) {
+                if (!victims[large] || gain > most[large]) {
+                    victims[large] = *copy;
+                    most[large] = gain;
+                }
             }
         }
+        Copy *victim = victims[small_bytes <= mover->budget / 8];
         if (!victim)
             return;
         copy_evict(mover, victim);

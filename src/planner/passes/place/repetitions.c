@@ -87,12 +87,14 @@ static void choose_resident(Mover *mover, RepetitionUses *uses, int device) {
         wanted += (*copy)->device == device ? missing_bytes(*copy) : 0;
     int64_t reserve =
         smaller(uses->own_bytes[device], larger(limit / 2, uses->largest_task[device]));
-    // Nothing is spilled beforehand merely to speed up a fallback.
+    // What is streamed needs room too, while the next block arrives beyond the budget. Nothing is
+    // spilled beforehand merely to speed up a fallback.
+    int64_t largest = uses->largest_task[device];
     if (uses->is_fallback)
-        reserve = smaller(reserve, uses->largest_task[device]);
+        reserve = smaller(reserve, largest);
     else if (fixed + wanted + reserve > mover->budget)
-        reserve = larger(reserve, larger(2 * uses->largest_task[device], limit / 4));
-    uses->gap_bytes[device] = smaller(reserve, uses->largest_task[device]);
+        reserve = larger(reserve, smaller(reserve + largest, larger(2 * largest, limit / 4)));
+    uses->gap_bytes[device] = smaller(reserve, largest);
     int64_t left = mover->budget - fixed - reserve;
     int64_t to_fetch = 0;
     LIST_EACH(entry, uses->wanted) {

@@ -132,10 +132,13 @@ static void replace_by_part(const SubsetSearch *search, const Result *result, co
 static bool choose_call(Subset *subset, const Conditions *conditions, PrimitiveCall *call) {
     PrimitiveCall whole = selector_call_of(subset->decomposition);
     Operation operation = operation_of_call(&whole);
-    bool projects = whole.primitive == PRIMITIVE_SVD && subset->long_end > 0 &&
-                    projection_pays(&operation, subset->long_end, conditions);
-    // The iteration would read a streamed matrix many times.
-    if (!projects || conditions->block_bytes == 0 || whole.settings.entries > 0) {
+    bool has_qr = whole.primitive == PRIMITIVE_SVD &&
+                  projection_pays(&operation, subset->long_end, conditions);
+    bool projects = has_qr && subset->long_end > 0;
+    // The iteration would read a streamed matrix many times, but it needs no SVD of R.
+    double r_bytes = (double)pair_count(subset) * (double)pair_count(subset) *
+                     (double)dtype_size(operation.dtype);
+    if (!has_qr || r_bytes > (double)conditions->block_bytes || whole.settings.entries > 0) {
         *call = partial_call(subset);
         operation = operation_of_call(call);
         subset->narrows =

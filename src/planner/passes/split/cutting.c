@@ -28,11 +28,13 @@ static double traffic(const Space *space, const double *parts, double run_bytes)
             if (array->chunk[axis] > 1)
                 bytes *= fmax(1, fmin(array->chunk[axis] / (double)space->shape.sizes[axis], 1) *
                                      parts[axis]);
+        // Whole rows follow one another, however short they are, and each cut breaks them all.
         int along = array->run_axis;
-        double run = along == NO_AXIS
-                         ? INFINITY
-                         : array->point_bytes * (double)space->shape.sizes[along] / parts[along];
-        total += bytes * (1 + run_bytes / run);
+        double breaks =
+            along == NO_AXIS
+                ? 0
+                : (parts[along] - 1) / (array->point_bytes * (double)space->shape.sizes[along]);
+        total += bytes * (1 + run_bytes * breaks);
     }
     return total;
 }

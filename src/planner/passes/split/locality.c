@@ -106,6 +106,10 @@ static void push_needs(LocalityOrder *order, const Node *node) {
         bool enters_run =
             needed && needed->state == UNSEEN && needed->last && needed->last != visit->last;
         add_need(order, enters_run ? needed->last : source);
+        // A body runs in one piece, so what came between its finals would be made too early.
+        if (needed && needed->state == UNSEEN && source->kind == NODE_FINAL)
+            LIST_EACH(carry, source->owner->carries)
+                add_need(order, (*carry)->partner);
     }
     LIST_EACH(earlier, node->origin->after)
         add_need(order, (*earlier)->source->node);
@@ -168,7 +172,9 @@ static bool may_follow(const LocalityOrder *order, const Node *node, const Node 
             continue;
         if (!is_within_reach(order, source, lead, &nodes_left))
             return false;
-        adds_little |= is_large(order, source) && visit->unlisted_users == 1;
+        // Made early, a map would be spilled where its input could have been read again.
+        bool can_wait = order->splitter->recomputes && source->kind == NODE_INPUT;
+        adds_little |= is_large(order, source) && visit->unlisted_users == 1 && !can_wait;
     }
     return adds_little;
 }

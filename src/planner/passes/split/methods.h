@@ -50,6 +50,10 @@ Shortfall least_memory_shortfall(const Splitter *splitter, bool as_written);
 // are too many for a block.
 void scatters_slice_targets(Splitter *splitter);
 
+// In recompute.c: before the analysis of a streamed job, gives each user of a large map of an input
+// its own copy of the map. False if there is none to copy.
+bool recompute_maps(Splitter *splitter);
+
 // In windows.c: the window that this one writes over, if the two are split as one; else NULL.
 Node *windows_earlier_link(const Splitter *splitter, const Node *node);
 

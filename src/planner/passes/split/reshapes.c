@@ -64,12 +64,16 @@ static void describe(Splitter *splitter, Node *node, Space *space) {
     }
 }
 
-// An input is then read in these blocks by its other users too, and so perhaps only once.
+// An input is then read in these blocks by its other users too, and so perhaps only once. A
+// streamed map is made in them, so that none of its blocks has to wait for a second user.
 static void pass_preference_on(Splitter *splitter, Node *node, Space *space) {
     const Value *operand = node->operands.items[0];
     const ShardingPreference *own = preferences_for_node(splitter, space);
-    if (!own || operand->source->node->kind != NODE_INPUT || grid_count(&space->grid) == 1 ||
-        space->anchor || facts_of(splitter, operand->source->node)->uses < 2)
+    const Node *source = operand->source->node;
+    bool gains = source->kind == NODE_INPUT
+                     ? facts_of(splitter, source)->uses > 1
+                     : node_is_map(source) && result_bytes(operand->source) > splitter->block_bytes;
+    if (!own || !gains || grid_count(&space->grid) == 1 || space->anchor)
         return;
     Grid grid = grid_whole(splitter->scratch, operand->shape);
     AxisRuns runs = runs_of(node);

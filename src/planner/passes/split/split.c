@@ -210,7 +210,10 @@ Status pass_split(Planning *planning) {
         .machine = machine,
         .block_bytes =
             planning->strategy.block_bytes > 0 ? (double)planning->strategy.block_bytes : INFINITY,
-        .may_group = planning->strategy.block_bytes > 0 && !planning->strategy.has_no_groups};
+        .may_group = planning->strategy.block_bytes > 0 && !planning->strategy.has_no_groups,
+        .recomputes = planning->strategy.recomputes};
+    if (splitter.recomputes && !recompute_maps(&splitter))
+        return error_set(planning->error, STATUS_MACHINE, "nothing can be recomputed");
     if (planning->strategy.block_bytes > 0)
         scatters_slice_targets(&splitter);
     splitter.old_count = graph->nodes_made;

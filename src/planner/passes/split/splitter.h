@@ -58,7 +58,7 @@ typedef struct Splitter {
     Graph *graph;
     const Machine *machine;
     double block_bytes; // infinite if memory sets no limit
-    bool may_group;
+    bool may_group, recomputes;
     int old_count;
     SplitFacts *facts;
     const Node *node;   // the old one that is being replaced
