@@ -112,9 +112,9 @@ static Status fill_from_pattern(void *context, int64_t offset, void *bytes, int6
     const LoadPiece *piece = context;
     const Load *load = piece->load;
     int64_t size = dtype_size(load->dtype);
-    return pattern_read(load->array,
-                        (load->box ? load->box->corner[0] : 0) + (piece->start + offset) / size,
-                        length / size, bytes, error);
+    int64_t step = load->box ? load->box->step[0] : 1;
+    int64_t first = (load->box ? load->box->corner[0] : 0) + (piece->start + offset) / size * step;
+    return pattern_read(load->array, first, step, length / size, bytes, error);
 }
 
 typedef struct Upload {

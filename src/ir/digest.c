@@ -170,9 +170,8 @@ static uint64_t digest_box(uint64_t digest, const Box *box) {
 }
 
 static uint64_t digest_picks(uint64_t digest, const LinePicks *p) {
-    EVERY_FIELD(LinePicks, p->count, p->start, p->step, p->list);
-    digest = digest_fields(digest, FIELDS(p->count, p->start, p->step));
-    return p->list ? digest_axes(digest, p->list, (int)p->count) : digest;
+    EVERY_FIELD(LinePicks, p->count, p->start, p->step, p->list, p->positions, p->digest);
+    return digest_fields(digest, FIELDS(p->count, p->start, p->step, (int64_t)p->digest));
 }
 
 static uint64_t digest_sparse_view(uint64_t digest, const SparseView *v) {

@@ -1,5 +1,6 @@
 #include "ir/pattern.h"
 
+#include "base/hash.h"
 #include "base/numbers.h"
 #include "base/sort.h"
 
@@ -10,6 +11,16 @@ const char *const pattern_read_names[] = {[PATTERN_STARTS] = "read_starts",
                                           [PATTERN_VALUES] = "read_entries",
                                           [PATTERN_ROWS] = "read_rows",
                                           [PATTERN_FILLED] = "read_filled"};
+
+LinePicks line_picks_listed(Arena *arena, const int64_t *list, int64_t count) {
+    int32_t *positions = ARENA_NEW(arena, int32_t, list[count - 1] + 1);
+    uint64_t digest = HASH_START;
+    for (int64_t i = 0; i < count; i++) {
+        positions[list[i]] = (int32_t)i;
+        digest = hash_word(digest, list[i]);
+    }
+    return (LinePicks){count, .list = ARENA_COPY(arena, list, count), positions, digest};
+}
 
 static bool picks_equal(const LinePicks *a, const LinePicks *b) {
     if (a->count != b->count || !a->list != !b->list)
@@ -42,13 +53,15 @@ static bool picks_all(const LinePicks *picks, int64_t size) {
     return picks_equal(picks, &(LinePicks){size, 0, 1});
 }
 
+static bool is_whole_input(const SparseView *view) {
+    return view->input && picks_all(&view->rows, view->input->sizes[view->axis]) &&
+           picks_all(&view->columns, view->input->sizes[!view->axis]);
+}
+
 // The view, if the pattern is just that of an input.
 static const SparseView *only_whole_view(const Pattern *pattern) {
-    const SparseView *view = pattern->views.items;
-    return pattern->views.count == 1 && !pattern->is_filled && view->input &&
-                   picks_all(&view->rows, view->input->sizes[view->axis]) &&
-                   picks_all(&view->columns, view->input->sizes[!view->axis])
-               ? view
+    return pattern->views.count == 1 && !pattern->is_filled && is_whole_input(pattern->views.items)
+               ? pattern->views.items
                : NULL;
 }
 
@@ -66,7 +79,7 @@ static Status find_starts(Arena *arena, Pattern *pattern, Error *error) {
 }
 
 static void keep_list(Arena *arena, LinePicks *picks) {
-    picks->list = picks->list ? ARENA_COPY(arena, picks->list, picks->count) : NULL;
+    *picks = picks->list ? line_picks_listed(arena, picks->list, picks->count) : *picks;
 }
 
 // The pattern outlives the graph in which its views were made.
@@ -141,8 +154,15 @@ Status patterns_find(Patterns *patterns, SparseViews views, int filled_axis, con
         SparseView diagonal = sparse_view_of_diagonal((*found)->rows, (*found)->columns);
         return find_or_make(patterns, (SparseViews){&diagonal, 1}, PATTERN_UNFILLED, found, error);
     }
-    return (*found)->is_filled ? STATUS_OK
-                               : find_or_make(patterns, views, PATTERN_UNFILLED, found, error);
+    if ((*found)->is_filled)
+        return STATUS_OK;
+    // An input may have all the entries itself, as K has those of K.T, and its arrays then serve.
+    SparseView *all =
+        LIST_FIND(view, views,
+                  is_whole_input(view) &&
+                      view->input->starts[view->axis][view->rows.count] == pattern_entries(*found));
+    return find_or_make(patterns, all ? (SparseViews){all, 1} : views, PATTERN_UNFILLED, found,
+                        error);
 }
 
 int64_t pattern_row_from(const Pattern *pattern, int64_t entry) {
@@ -168,7 +188,7 @@ static ColumnSpan *measure_spans(Arena *arena, const Pattern *pattern) {
     int32_t *indices = ARENA_NEW(scratch, int32_t, smaller(most, entries));
     for (int64_t first = 0; first < entries; first += most) {
         int64_t count = smaller(most, entries - first);
-        bool is_read = pattern_read(&(PatternArray){pattern, PATTERN_INDICES}, first, count,
+        bool is_read = pattern_read(&(PatternArray){pattern, PATTERN_INDICES}, first, 1, count,
                                     indices, &(Error){0}) == STATUS_OK;
         for (int64_t run = 0; run < count; run += SPAN_ENTRIES) {
             ColumnSpan span = {(int32_t)pattern->columns, 0};

@@ -34,6 +34,9 @@ typedef struct SparseInput {
 typedef struct LinePicks {
     int64_t count, start, step;
     const int64_t *list;
+    // With a list: the number of each line up to its last, or 0 if it is not picked; and a hash.
+    const int32_t *positions;
+    uint64_t digest;
 } LinePicks;
 
 typedef struct SparseView {
@@ -86,6 +89,9 @@ typedef struct PatternArray {
     int32_t first_column; // from which its indices count
 } PatternArray;
 
+// With a copy of the list.
+LinePicks line_picks_listed(Arena *arena, const int64_t *list, int64_t count);
+
 // By its index, or NULL.
 SparseInput *patterns_input(const Patterns *patterns, int index);
 
@@ -116,9 +122,9 @@ const SparseView *pattern_array_stored(const PatternArray *array);
 
 // pattern_merge.c
 
-// Consecutive elements of an array. Any thread may call.
-Status pattern_read(const PatternArray *array, int64_t first, int64_t count, void *elements,
-                    Error *error);
+// Elements of an array, `step` apart. Any thread may call.
+Status pattern_read(const PatternArray *array, int64_t first, int64_t step, int64_t count,
+                    void *elements, Error *error);
 
 // Fills `starts`, which the pattern does not have yet, and `column_counts` unless that is NULL.
 Status pattern_count(const Pattern *pattern, int64_t *starts, int64_t *column_counts, Error *error);

@@ -1,10 +1,12 @@
 // Merges the views of a pattern, a row at a time.
 #include "base/numbers.h"
-#include "base/sort.h"
+#include "base/scalar.h"
 #include "ir/pattern.h"
 
-// The entries of an input that are read at once, unless a line has more.
-enum { WINDOW_ENTRIES = 1 << 14 };
+enum {
+    WINDOW_ENTRIES = 1 << 14, // of an input that are read at once, unless a line has more
+    RUN_ELEMENTS = 1 << 11,   // that are read at once to take some of them
+};
 
 #define END_OF_ROW INT64_MAX
 
@@ -31,7 +33,7 @@ typedef struct RowMerge {
 static int64_t position_of_line(const LinePicks *picks, int64_t line) {
     int64_t position = line - picks->start;
     if (picks->list)
-        position = COUNT_LEADING(i, (int)picks->count, picks->list[i] < line);
+        position = line >= 0 && line <= picks->list[picks->count - 1] ? picks->positions[line] : 0;
     else if (picks->step != 1)
         position /= picks->step;
     return position >= 0 && position < picks->count && line_picked(picks, position) == line
@@ -189,8 +191,8 @@ static Status read_merged(const PatternArray *array, int64_t first, int64_t coun
     return STATUS_OK;
 }
 
-Status pattern_read(const PatternArray *array, int64_t first, int64_t count, void *elements,
-                    Error *error) {
+static Status read_run(const PatternArray *array, int64_t first, int64_t count, void *elements,
+                       Error *error) {
     const Pattern *pattern = array->pattern;
     int32_t *integers = elements;
     if (array->part == PATTERN_VALUES)
@@ -214,6 +216,23 @@ Status pattern_read(const PatternArray *array, int64_t first, int64_t count, voi
     } else {
         for (int64_t i = 0; i < count; i++)
             integers[i] = (int32_t)pattern->starts[first + i];
+    }
+    return STATUS_OK;
+}
+
+Status pattern_read(const PatternArray *array, int64_t first, int64_t step, int64_t count,
+                    void *elements, Error *error) {
+    if (step == 1)
+        return read_run(array, first, count, elements, error);
+    Wide run[RUN_ELEMENTS];
+    int64_t size = dtype_size(pattern_array_dtype(array));
+    int64_t most = divide_up(RUN_ELEMENTS, step);
+    for (int64_t done = 0; done < count; done += most) {
+        int64_t taken = smaller(most, count - done);
+        TRY(read_run(array, first + done * step, (taken - 1) * step + 1, run, error));
+        for (int64_t i = 0; i < taken; i++)
+            memcpy((char *)elements + (done + i) * size, (char *)run + i * step * size,
+                   (size_t)size);
     }
     return STATUS_OK;
 }

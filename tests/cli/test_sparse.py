@@ -86,8 +86,8 @@ PRODUCTS = [
     *["A @ x", "A @ X", "y @ A", "Y.T @ B", "A.T @ y", "conj(A).T @ Y", "B @ x", "A @ batch"],
     *["(2 * A - B) @ X", "(S + S.T) @ x", "(diag(x) - S) @ X", "(S - 0.5 * eye(110)) @ x"],
     *["(y[:, None] * A * x) @ X", "y @ (diag(y) @ A @ diag(x))", "(abs(A) ** 2) @ x"],
-    *["A.T @ A @ x", "S @ S @ X", "(A.T @ B + 0.1 * eye(110)) @ x", "tril(S) @ x"]
-    ,*["(S - 2 * S.T @ S).T @ x", "Y @ Y.T @ A @ x"],
+    *["A.T @ A @ x", "S @ S @ X", "(A.T @ B + 0.1 * eye(110)) @ x", "tril(S) @ x"],
+    *["(S - 2 * S.T @ S).T @ x", "Y @ Y.T @ A @ x"],
     *["A[20:90] @ x", "A[::-3, 10:60:2] @ x[:25]", "y[:9] @ B[3:12, ::-1]", "A[40:42] @ x"],
     *["(A / sqrt(outer(abs(y), abs(x)))) @ x", "y @ (real(y)[:, None] * real(x) * A)"],
     *["A[keep] @ x", "(A * x)[keep][:, some] @ X[:40]", "S[some][:, some].T @ x[:40]"],
@@ -99,7 +99,13 @@ REDUCTIONS = [
     *["max(real(A), axis=1)", "min(abs(A) + 1, axis=0)", "max(-abs(B))", "sum(A != 0, axis=1)"],
     *["any(real(A) > 1, axis=0)", "all(isfinite(A))", "sum(exp(A), axis=1)", "sum(A * x, axis=1)"],
     *["sum(A - x, axis=1)", "norm(A - x)", "sum(A * B)", "sum(A[keep][:, some], axis=0)"],
-    *["diag(S)", "diagonal(A, 3)", "trace(B * x)", "diagonal(S.T - 1, -2)[::2] * 2"],
+    *[
+        "diag(S)",
+        "diagonal(A, 3)",
+        "trace(B * x)",
+        "diag(S[some][:, some])",
+        "diagonal(S.T - 1, -2)[::2] * 2",
+    ],
 ]
 
 
@@ -223,6 +229,10 @@ def test_a_declared_structure_is_checked_on_the_entries(lapipe):
         assert f"is declared {structure}" in lapipe.run(job, status=1).stderr
 
 
+def test_shapes_that_would_fit_in_the_other_order(lapipe):
+    assert "order" in lapipe.check(job_of(lapipe, {"z": "A @ y"}, operands()), status=1).stderr
+
+
 def test_memory_follows_the_entries_and_the_rest_is_refused(lapipe):
     job, arrays = cg_job(lapipe, 300)
     plan = lapipe.plan(job)
@@ -313,3 +323,9 @@ def test_ranks(lapipe):
     Ranks(lapipe, 2).run(job, *TIGHT)
     u = lapipe.results()["cg/u"]
     assert_allclose(arrays["K"] @ u + 2 * u, arrays["b"], atol=1e-9)
+
+
+def test_only_some_of_a_long_diagonal_is_read(lapipe):
+    k = scipy.sparse.diags([1.0, np.arange(7000), 2], [-1, 0, 1], (7000, 7000), format="csr")
+    lapipe.run(job_of(lapipe, {"d": "(2 * diag(K))[5::3]"}, {"K": k}))
+    assert_array_equal(lapipe.results()["d"], 2 * k.diagonal()[5::3])

@@ -40,7 +40,8 @@ static bool fits(OrderSearch *search) {
         }
     }
     Diagnostics found = {.arena = arena, .source = search->source};
-    Scope scope = {.graph = &(Graph){.arena = arena, .diagnostics = &found}, .job = &job};
+    Graph graph = {.arena = arena, .diagnostics = &found, .patterns = &(Patterns){arena}};
+    Scope scope = {.graph = &graph, .job = &job};
     resolve_names(&scope);
     infer_values(&scope, search->headers);
     return diagnostics_error_count(&found) == 0;

@@ -19,10 +19,12 @@ static LinePicks picks_of(Arena *arena, const SparseFormula *formula, AxisSource
     return (LinePicks){gathered->picks.count, .list = list};
 }
 
-static bool ascends(const LinePicks *picks) {
+// False if they are a list that does not ascend, as after a reversing slice.
+static bool finish_picks(Arena *arena, LinePicks *picks) {
     for (int64_t i = 1; picks->list && i < picks->count; i++)
         if (picks->list[i] <= picks->list[i - 1])
             return false;
+    *picks = picks->list ? line_picks_listed(arena, picks->list, picks->count) : *picks;
     return true;
 }
 
@@ -30,9 +32,9 @@ static void make_view(Lowering *lowering, SparseFormula *formula, SparseInput *i
     Graph *graph = lowering->graph;
     const AxisSource *map = formula->matrix->map;
     int axis = map[1].axis == 0;
-    SparseView view = {input, input ? axis : 0, picks_of(graph->arena, formula, map[axis]),
-                       picks_of(graph->arena, formula, map[!axis])};
-    if (!ascends(&view.rows) || !ascends(&view.columns))
+    SparseView view = {input, input ? axis : 0, picks_of(lowering->scratch, formula, map[axis]),
+                       picks_of(lowering->scratch, formula, map[!axis])};
+    if (!finish_picks(graph->arena, &view.rows) || !finish_picks(graph->arena, &view.columns))
         return;
     formula->kind = FORMULA_VIEW;
     LIST_PUSH(lowering->scratch, formula->views, view);

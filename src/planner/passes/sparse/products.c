@@ -12,6 +12,7 @@
 enum {
     MAX_DEPTH = 8,       // of the products and sums that are multiplied piece by piece
     DENSE_SPEED_UP = 50, // how many more multiplications a dense product makes in the same time
+    DENSE_READ_COLUMNS = 500, // a product with so many takes as long as reading the dense matrix
 };
 
 // A formula that is ready to be multiplied.
@@ -181,17 +182,24 @@ static int count_sparse_formulas(Lowering *lowering, const Value *matrix) {
                : 0;
 }
 
-// Two sparse factors wait for a later product that takes them one by one. If there is none, the
-// second is made dense. An inverse waits to become a solve or a scaling.
+// Whether `a` is to stay sparse while `b`, which is sparse too, is made dense.
+static bool beats_dense_product(Lowering *lowering, const Value *a, const Value *b) {
+    const SparseFormula *formula = sparse_formula(lowering, a);
+    double columns = (double)shape_columns(b->shape);
+    return formula && shape_count(a->shape) >= shape_count(b->shape) &&
+           (double)sparse_most_entries(formula) * DENSE_SPEED_UP * columns <
+               (double)shape_count(a->shape) * (columns + DENSE_READ_COLUMNS);
+}
+
+// Two sparse factors wait for a later product that takes them one by one, and an inverse waits to
+// become a solve or a scaling.
 static bool pays(Lowering *lowering, const Value *a, const Value *b) {
     int formulas = count_sparse_formulas(lowering, a);
     if (formulas == 0 || (formulas > 1 && lowering->rewriter->planning->as_written))
         return false;
     if (count_sparse_formulas(lowering, shared_member(lowering->graph, b)) == 0)
         return lowering->is_last || !meaning_of(b->source, MEANING_INVERSE);
-    return lowering->is_last && formulas == 1 && sparse_formula(lowering, a) &&
-           sparse_most_entries(sparse_formula(lowering, a)) <
-               shape_count(a->shape) / DENSE_SPEED_UP;
+    return lowering->is_last && formulas == 1 && beats_dense_product(lowering, a, b);
 }
 
 // The members of a batch are multiplied side by side.
