@@ -224,7 +224,7 @@ Status pattern_read(const PatternArray *array, int64_t first, int64_t step, int6
                     void *elements, Error *error) {
     if (step == 1)
         return read_run(array, first, count, elements, error);
-    Wide run[RUN_ELEMENTS];
+    Wide run[RUN_ELEMENTS] = {0};
     int64_t size = dtype_size(pattern_array_dtype(array));
     int64_t most = divide_up(RUN_ELEMENTS, step);
     for (int64_t done = 0; done < count; done += most) {

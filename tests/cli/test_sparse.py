@@ -86,7 +86,7 @@ PRODUCTS = [
     *["A @ x", "A @ X", "y @ A", "Y.T @ B", "A.T @ y", "conj(A).T @ Y", "B @ x", "A @ batch"],
     *["(2 * A - B) @ X", "(S + S.T) @ x", "(diag(x) - S) @ X", "(S - 0.5 * eye(110)) @ x"],
     *["(y[:, None] * A * x) @ X", "y @ (diag(y) @ A @ diag(x))", "(abs(A) ** 2) @ x"],
-    *["A.T @ A @ x", "S @ S @ X", "(A.T @ B + 0.1 * eye(110)) @ x", "tril(S) @ x"],
+    *["A.T @ A @ x", "S @ S @ X", "(A.T @ B + 0.1 * eye(110)) @ x", "tril(-S) @ x"],
     *["(S - 2 * S.T @ S).T @ x", "Y @ Y.T @ A @ x"],
     *["A[20:90] @ x", "A[::-3, 10:60:2] @ x[:25]", "y[:9] @ B[3:12, ::-1]", "A[40:42] @ x"],
     *["(A / sqrt(outer(abs(y), abs(x)))) @ x", "y @ (real(y)[:, None] * real(x) * A)"],
@@ -227,6 +227,15 @@ def test_a_declared_structure_is_checked_on_the_entries(lapipe):
     for structure in ("symmetric", "lower"):
         job["inputs"]["S"] = {"file": "S.npz", "is": structure}
         assert f"is declared {structure}" in lapipe.run(job, status=1).stderr
+
+
+def test_eigh_looks_at_both_triangles_and_at_the_zeros(lapipe):
+    arrays = operands()
+    arrays["z"] = np.arange(N) - 3.0
+    faults = {"S": "symmetric", "(S + S.T) / z[:, None] / z": "NaN"}
+    for matrix, fault in faults.items():
+        job = job_of(lapipe, {"w": f"eigvalsh({matrix})[0]"}, arrays)
+        assert fault in lapipe.run(job, "--force", status=4).stderr
 
 
 def test_shapes_that_would_fit_in_the_other_order(lapipe):

@@ -20,7 +20,7 @@ static bool is_constant(const Background *background, Scalar *constant) {
 static bool are_same_constant(const Value *a, const Value *b) {
     Scalar constants[2];
     return a && b && value_constant(a, &constants[0]) && value_constant(b, &constants[1]) &&
-           scalar_identical(constants[0], constants[1]);
+           (scalar_identical(constants[0], constants[1]) || (value_is_zero(a) && value_is_zero(b)));
 }
 
 static const Value *as_line(Graph *graph, Scalar constant) {

@@ -1,6 +1,7 @@
 // The arrays of a pattern as nodes, and what is computed for each of its entries or rows.
 #include "planner/passes/sparse/lowering.h"
 
+#include <float.h>
 #include <inttypes.h>
 
 const Pattern *sparse_pattern(Lowering *lowering, const SparseFormula *formula, SparseViews views,
@@ -123,7 +124,9 @@ static const Value *has_gaps_among(Lowering *lowering, const Pattern *pattern,
     Graph *graph = lowering->graph;
     if (!line_runs_along(columns, 1))
         return build_and(graph, columns, sparse_has_gaps(lowering, pattern));
-    columns = build_cast(graph, columns, (Type){DTYPE_INT64});
+    // Of the types that rows are summed in, the smallest that counts them exactly.
+    bool are_few = pattern->columns <= 1 << FLT_MANT_DIG;
+    columns = build_cast(graph, columns, (Type){are_few ? DTYPE_FLOAT32 : DTYPE_INT64});
     CsrMatrix flags =
         sparse_matrix(lowering, pattern, sparse_line_entries(lowering, columns, pattern));
     return build_less(

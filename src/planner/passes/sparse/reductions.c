@@ -171,8 +171,9 @@ const Value *sparse_lower_reduction(Lowering *lowering, const Node *node) {
         (reduced != axes && node->reduction == REDUCTION_OR) ||
         (value_kind(matrix) == KIND_COMPLEX && joining_op(node->reduction) != SCALAR_ADD))
         return NULL;
-    for (int axis = matrix->shape->rank - 1; axis >= 0; axis--)
-        matrix = axes_have(axes, axis) ? matrix : value_select(graph, matrix, axis, 0);
+    Shape shape = shape_select(matrix->shape, axes);
+    matrix = build_reshaped(graph, matrix, &shape);
+    // Of the two axes, the first alone.
     if (reduced < axes - reduced)
         matrix = value_transpose(graph, matrix);
     const Value *line = reduced == axes ? reduce_whole(lowering, matrix, node->reduction)
