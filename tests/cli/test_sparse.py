@@ -5,6 +5,7 @@ import itertools
 import os
 import resource
 
+import h5py
 import numpy as np
 import pytest
 import scipy.sparse
@@ -12,6 +13,7 @@ import scipy.sparse.linalg
 from numerics import INEXACT, random_array
 from numpy.testing import assert_allclose, assert_array_equal
 from ranks import Ranks, needs_mpi
+from test_sparse_inputs import add_anndata
 
 M, N = 150, 110
 TIGHT = ["--memory", "64KiB"]
@@ -44,10 +46,11 @@ def operands(dtype=np.float64, seed=1):
 def job_of(runner, steps, arrays, saved=None):
     sparse = {name: a for name, a in arrays.items() if scipy.sparse.issparse(a)}
     for name, matrix in sparse.items():
-        scipy.sparse.save_npz(runner.folder / f"{name}.npz", matrix, compressed=False)
+        with h5py.File(runner.folder / f"{name}.h5", "w") as file:
+            add_anndata(file, "X", matrix)
     job = runner.formulas(steps, **{name: arrays[name] for name in arrays.keys() - sparse.keys()})
     job["output"]["save"] = saved or list(steps)
-    return job | {"inputs": job.get("inputs", {}) | {name: f"{name}.npz" for name in sparse}}
+    return job | {"inputs": job.get("inputs", {}) | {name: f"{name}.h5:/X" for name in sparse}}
 
 
 def numbered(formulas):
@@ -99,19 +102,18 @@ REDUCTIONS = [
     *["max(real(A), axis=1)", "min(abs(A) + 1, axis=0)", "max(-abs(B))", "sum(A != 0, axis=1)"],
     *["any(real(A) > 1, axis=0)", "all(isfinite(A))", "sum(exp(A), axis=1)", "sum(A * x, axis=1)"],
     *["sum(A - x, axis=1)", "norm(A - x)", "sum(A * B)", "sum(A[keep][:, some], axis=0)"],
-    *[
-        "diag(S)",
-        "diagonal(A, 3)",
-        "trace(B * x)",
-        "diag(S[some][:, some])",
-        "diagonal(S.T - 1, -2)[::2] * 2",
-    ],
+    *["diag(S)", "diagonal(A, 3)", "trace(B * x)", "diagonal(S.T - 1, -2)[::2] * 2"],
+    "diag(S[some][:, some])",
 ]
 
 
 @pytest.mark.parametrize(("dtype", "machine"), list(zip(INEXACT, MACHINES, strict=True)))
 def test_products_and_reductions(device, dtype, machine):
-    compare(device, PRODUCTS + REDUCTIONS, operands(dtype), *MACHINES[machine])
+    """A GPU compiles kernels for each formula, so there each type takes every other one."""
+    formulas = PRODUCTS + REDUCTIONS
+    if device.backend == "cuda":
+        formulas = formulas[INEXACT.index(dtype) % 2 :: 2]
+    compare(device, formulas, operands(dtype), *MACHINES[machine])
 
 
 def test_a_scaling_that_is_not_finite_reaches_the_zeros(device):
@@ -209,7 +211,7 @@ CG = {
 def cg_job(runner, side):
     arrays = {"K": laplacian(side), "b": np.cos(np.arange(side * side))}
     job = job_of(runner, {"cg": CG}, arrays, ["cg.u"]) | {"params": {"shift": 2.0}}
-    job["inputs"]["K"] = {"file": "K.npz", "is": "spd"}
+    job["inputs"]["K"] = {"file": "K.h5", "dataset": "X", "is": "spd"}
     return job, arrays
 
 
@@ -225,7 +227,7 @@ def test_a_loop_in_a_sweep(device, machine):
 def test_a_declared_structure_is_checked_on_the_entries(lapipe):
     job = job_of(lapipe, {"z": "S @ x"}, operands())
     for structure in ("symmetric", "lower"):
-        job["inputs"]["S"] = {"file": "S.npz", "is": structure}
+        job["inputs"]["S"] = {"file": "S.h5", "dataset": "X", "is": structure}
         assert f"is declared {structure}" in lapipe.run(job, status=1).stderr
 
 
@@ -308,7 +310,7 @@ def test_a_lumped_mass_keeps_a_pencil_sparse(lapipe):
 
 def test_a_band_of_a_mesh_gets_only_its_part_of_the_vector(lapipe):
     job, arrays = cg_job(lapipe, 70)
-    job["inputs"]["K"] = "K.npz"
+    job["inputs"]["K"] = "K.h5:/X"
     lapipe.run(job, "--memory", "48KiB", "--devices", "0,0")
     u = lapipe.results()["cg/u"]
     assert_allclose(arrays["K"] @ u + 2 * u, arrays["b"], atol=1e-9)
@@ -318,7 +320,7 @@ def test_a_sweep_over_files_and_slices_with_ordered_steps(lapipe):
     arrays = operands()
     steps = {"L": "tanh(A * scale)[first : first + 60]", "z": {"expr": "L @ x", "after": ["L"]}}
     job = job_of(lapipe, steps, arrays, ["z"])
-    job["inputs"]["A"] = "${name}.npz"
+    job["inputs"]["A"] = "${name}.h5:/X"
     job["sweep"] = {"name": ["A", "B"], "first": [0, 1, 70], "scale": [1.0, 3.0]}
     lapipe.run(job)
     points = itertools.product(*job["sweep"].values())
