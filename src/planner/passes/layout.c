@@ -160,20 +160,26 @@ static bool fits(const Node *node, int index, Order order) {
     return !view.conjugated && (rule.layout == LAYOUT_STRIDED || view_is_dense(&view, ORDER_ROW));
 }
 
-static int count_copies(const Node *node, Order order) {
+// In units of a launch, in which a GPU moves about half a million elements.
+static int64_t copy_cost(const Shape *shape) {
+    return 1 + shape_count(shape) / (512 * KIB);
+}
+
+static int64_t cost_of_copies(const Node *node, Order order) {
     const Result *result = &node->results[0];
-    int copies =
-        result->has_preference && result->preference != order && has_two_orders(result->shape);
+    int64_t cost = 0;
+    if (result->has_preference && result->preference != order && has_two_orders(result->shape))
+        cost = copy_cost(result->shape);
     for (int i = 0; i < node->operands.count; i++)
-        copies += !fits(node, i, order);
-    return copies;
+        cost += fits(node, i, order) ? 0 : copy_cost(node->operands.items[i]->shape);
+    return cost;
 }
 
 static Order choose_call_order(const Node *node) {
     if (!primitives[node->primitive].mirror)
         return ORDER_COLUMN;
-    int by_rows = count_copies(node, ORDER_ROW);
-    int by_columns = count_copies(node, ORDER_COLUMN);
+    int64_t by_rows = cost_of_copies(node, ORDER_ROW);
+    int64_t by_columns = cost_of_copies(node, ORDER_COLUMN);
     if (by_rows != by_columns)
         return by_rows < by_columns ? ORDER_ROW : ORDER_COLUMN;
     // The libraries are at their best on one column, not on one row.
