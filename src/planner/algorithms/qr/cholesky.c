@@ -4,8 +4,9 @@
 // the results are right if only Q1.H Q1 is near the identity. That is the guard.
 //
 // As in tsqr.c, the first rows head a small stack whose Householder QR gives the usual signs.
+#include "planner/algorithms/qr/cholesky.h"
+
 #include "planner/algorithms/counts.h"
-#include "planner/algorithms/expansion.h"
 #include "planner/algorithms/fallback.h"
 
 enum {
@@ -40,9 +41,12 @@ static const Value *divided(Graph *graph, const Value *matrix, const Value *r) {
     return build_triangle_solve(graph, r, matrix, (Settings){.right = true, .upper = true});
 }
 
+static const Value *identity_like(Graph *graph, const Value *r) {
+    return build_cast(graph, build_identity(graph, shape_rows(r->shape)), value_type(r));
+}
+
 static const Value *inverse_of(Graph *graph, const Value *r) {
-    return divided(
-        graph, build_cast(graph, build_identity(graph, shape_rows(r->shape)), value_type(r)), r);
+    return divided(graph, identity_like(graph, r), r);
 }
 
 static const Value *column_norms(Graph *graph, const Value *matrix) {
@@ -81,10 +85,9 @@ static const Value *project(Graph *graph, const Value *q, const Value *right) {
 }
 
 // The R of a matrix that should be near orthonormal. Whether it is joins `holds`.
-static const Value *second_factor(const Expansion *expansion, const Value *q, const Value **holds) {
+static const Value *second_factor(const Expansion *expansion, const Value *q, bool needs_signs,
+                                  const Value **holds) {
     Graph *graph = expansion->graph;
-    // Q.H B is for least squares, to which the signs mean nothing.
-    bool needs_signs = !expansion->call->operands[1];
     int64_t kept = needs_signs ? shape_columns(q->shape) : 0;
     const Value *square = gram(graph, value_slice(graph, q, 0, kept, shape_rows(q->shape) - kept));
     const Value *r = upper_factor(graph, square, holds);
@@ -101,24 +104,33 @@ static const Value *second_factor(const Expansion *expansion, const Value *q, co
     return r;
 }
 
-static void expand(Expansion *expansion) {
+// Sets all the values, with Q1 in the place of Q. Gives inv(R2), by which that is to be multiplied.
+static const Value *factor_twice(Expansion *expansion, bool needs_signs) {
     Graph *graph = expansion->graph;
     const Value *matrix = value_with_weakness(graph, expansion->call->operands[0], false);
-    const Value *right = expansion->call->operands[1];
     const Value *holds = build_bool(graph, true);
     const Value *first = upper_factor(graph, gram(graph, matrix), &holds);
     const Value *q = expansion->subject = first_pass(graph, matrix, first);
-    const Value *second = second_factor(expansion, q, &holds);
-    const Value *inverse = inverse_of(graph, second);
-    expansion->values[QR_Q] =
-        right ? build_matmul(graph, value_adjoint(graph, inverse), project(graph, q, right))
-              : build_matmul(graph, q, inverse);
+    const Value *second = second_factor(expansion, q, needs_signs, &holds);
+    expansion->values[QR_Q] = q;
     expansion->values[QR_R] = upper_triangle(graph, build_matmul(graph, second, first));
     expansion->values[QR_FAULTS] = build_full(graph, &(Shape){0}, (Type){DTYPE_INT64, false},
                                               scalar_integer(PIVOT_FAULT_COUNT));
     expansion->state = (void *)holds;
     expansion->rewrite = (Rewrite){.rule = "cholesky",
                                    "factored by CholeskyQR, and by reflections only if that fails"};
+    return inverse_of(graph, second);
+}
+
+// Q.H B is for least squares, to which the signs mean nothing.
+static void expand(Expansion *expansion) {
+    Graph *graph = expansion->graph;
+    const Value *right = expansion->call->operands[1];
+    const Value *inverse = factor_twice(expansion, !right);
+    const Value *q = expansion->values[QR_Q];
+    expansion->values[QR_Q] =
+        right ? build_matmul(graph, value_adjoint(graph, inverse), project(graph, q, right))
+              : build_matmul(graph, q, inverse);
 }
 
 static bool pays(const Shape *shape, const Conditions *conditions) {
@@ -152,3 +164,33 @@ const Algorithm qr_cholesky = {.name = "cholesky",
                                .expand = expand,
                                .guard = expansion_guard_of_state,
                                .fallback = &qr_householder};
+
+// The value that follows those of a QR factorisation.
+enum { Q_FACTOR = QR_FAULTS + 1 };
+
+static void expand_factored(Expansion *expansion) {
+    expansion->values[Q_FACTOR] = factor_twice(expansion, false);
+}
+
+static void reflect_factored(Expansion *expansion) {
+    qr_householder.expand(expansion);
+    expansion->values[Q_FACTOR] = identity_like(expansion->graph, expansion->values[QR_R]);
+}
+
+const Value *qr_build_factored(const Expansion *outer, PrimitiveCall *call) {
+    Operation operation = operation_of_call(call);
+    if (algorithm_choose(&operation, outer->conditions) != &qr_cholesky) {
+        expansion_build(outer, call);
+        return NULL;
+    }
+    Algorithm safe = qr_householder;
+    safe.expand = reflect_factored;
+    Algorithm fast = qr_cholesky;
+    fast.expand = expand_factored;
+    fast.fallback = &safe;
+    Expansion inner = {outer->graph, outer->conditions, call};
+    expansion_run(&fast, &inner);
+    for (int i = 0; i < call->result_count; i++)
+        call->results[i] = inner.values[i];
+    return inner.values[Q_FACTOR];
+}

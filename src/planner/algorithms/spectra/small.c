@@ -33,7 +33,11 @@ static double waits(const Operation *operation) {
     double more_rows = (double)shape_rows(operation->operands[0]) - n;
     if (operation->primitive == PRIMITIVE_GEEV)
         return 3 * n + 0.2 * n * n;
-    return (operation->primitive == PRIMITIVE_GESVD ? 2 : 1) * (1 + 0.3 * n + 0.009 * n * n) +
+    // The arithmetic on one multiprocessor, beside that of float64.
+    double weight =
+        (double)dtype_size(operation->dtype) / (dtype_is_complex(operation->dtype) ? 4 : 8);
+    return (operation->primitive == PRIMITIVE_GESVD ? 2 : 1) *
+               (1 + 0.3 * n + (0.006 + 5e-5 * weight * n) * n * n) +
            3e-4 * more_rows * n * n;
 }
 

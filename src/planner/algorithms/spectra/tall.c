@@ -3,6 +3,7 @@
 //
 // Where only the first columns of U are used, Q is not made: they are A V, orthonormalised. That
 // keeps the backward error, since a column's error lies mostly along those before it.
+#include "planner/algorithms/qr/cholesky.h"
 #include "planner/algorithms/spectra/partial.h"
 
 #include <math.h>
@@ -60,6 +61,9 @@ static Price price(const Operation *operation, const Conditions *conditions) {
         algorithm_price_call(PRIMITIVE_QR, &(Settings){0}, operation->dtype, &tall, conditions);
     Price svd = algorithm_price_call(PRIMITIVE_SVD, operation->settings, operation->dtype, &square,
                                      conditions);
+    // A forced algorithm is to run wherever it can, whatever it costs.
+    if (conditions->forced == &qr_cholesky)
+        qr.seconds = 0;
     return (Price){qr.seconds + svd.seconds, fmax(qr.bytes, svd.bytes)};
 }
 
@@ -80,7 +84,7 @@ static void expand(Expansion *expansion) {
     bool wide = shape_is_wide(call->operands[0]->shape);
     const Value *matrix = wide ? value_transpose(graph, call->operands[0]) : call->operands[0];
     PrimitiveCall qr = qr_call(matrix, NULL);
-    expansion_build(expansion, &qr);
+    const Value *factor = qr_build_factored(expansion, &qr);
     PrimitiveCall svd = svd_call(qr.results[QR_R], call->settings.vectors);
     expansion->subject = expansion_build(expansion, &svd);
     expansion->values[SPECTRUM_VALUES] = svd.results[SPECTRUM_VALUES];
@@ -93,7 +97,8 @@ static void expand(Expansion *expansion) {
     const Value *vh = svd.results[SVD_VH];
     const Value *u = NULL;
     if (call->primitive == PRIMITIVE_SVD) {
-        u = build_matmul(graph, qr.results[QR_Q], svd.results[SVD_U]);
+        u = factor ? build_matmul(graph, factor, svd.results[SVD_U]) : svd.results[SVD_U];
+        u = build_matmul(graph, qr.results[QR_Q], u);
     } else {
         int64_t count = call->specs[wide ? SVD_VH : SVD_U].shape.sizes[!wide];
         u = svd_left_vectors(expansion, matrix,
