@@ -13,7 +13,7 @@
 // The time goes on reading the matrix, so each block keeps what it can in its shared memory.
 #include "condensed_form.h"
 
-#include "grid.h"
+#include "condensing.h"
 #include "spectra_reflectors.cuh"
 
 namespace {
@@ -53,20 +53,6 @@ struct alignas(16) Common {
     T head_of_w;
     RealOf<T> correction; // w = tau M v - correction * v
 };
-
-template <int lanes, class T>
-__device__ __forceinline__ T sum_of_lanes(T value) {
-    return across_team<lanes>(value, [](T a, T b) { return a + b; });
-}
-
-// Each quarter of the warp gets the sum over all lanes of one of the four values.
-template <class T>
-__device__ __forceinline__ T sum_by_quarters(const T (&values)[CHUNK], int lane) {
-    auto fold = [lane](T low, T high, int bit) {
-        return (lane & bit ? high : low) + from_lane(lane & bit ? low : high, lane ^ bit);
-    };
-    return sum_of_lanes<8>(fold(fold(values[0], values[2], 16), fold(values[1], values[3], 16), 8));
-}
 
 template <class T>
 __device__ __forceinline__ Packet<T> &packet_at(T *address) {
@@ -476,18 +462,6 @@ struct PanelReduction {
                 input == step.head ? op_cast<T>(1) : common().reflector.scale * of_input;
     }
 
-    // The count runs on from panel to panel.
-    __device__ __forceinline__ void wait_for_grid(int barriers_of_step) const {
-        __syncthreads();
-        if (thread == 0) {
-            unsigned all = (2 * unsigned(step.number) + barriers_of_step) * gridDim.x;
-            add_and_release(form.arrivals, 1);
-            while (int(load_and_acquire(form.arrivals) - all) < 0) {
-            }
-        }
-        __syncthreads();
-    }
-
     // A Hermitian matrix has a step for each head from 1 on. A general one has two, but for head 0.
     __device__ __forceinline__ void reduce() {
         constexpr int STEPS_PER_HEAD = hermitian ? 1 : 2;
@@ -505,9 +479,9 @@ struct PanelReduction {
                     is_adjoint ? form.columns : form.rows,
                     is_adjoint};
             multiply();
-            wait_for_grid(1);
+            wait_for_grid(form.arrivals, 2 * number + 1);
             finish();
-            wait_for_grid(2);
+            wait_for_grid(form.arrivals, 2 * number + 2);
         }
     }
 };
@@ -548,28 +522,17 @@ PanelTiling choose_tiling(const CondensedForm *form, int origin, int blocks, int
 
 template <class T>
 cudaError_t launch_panel(const CondensedForm *form, int origin, cudaStream_t stream) {
-    int device = 0, blocks = 0, shared_bytes = 0;
-    GRID_TRY(cudaGetDevice(&device));
-    GRID_TRY(cudaDeviceGetAttribute(&blocks, cudaDevAttrMultiProcessorCount, device));
-    GRID_TRY(
-        cudaDeviceGetAttribute(&shared_bytes, cudaDevAttrMaxSharedMemoryPerBlockOptin, device));
-    blocks = std::min(blocks, THREADS);
-    auto kernel = form->hermitian ? reduce_panel<T, true> : reduce_panel<T, false>;
-    GRID_TRY(
-        cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes));
+    CooperativeLimits limits = {};
+    GRID_TRY(cooperative_limits(&limits));
+    int blocks = std::min(limits.blocks, THREADS), shared_bytes = limits.shared_bytes;
     PanelTiling tiling = choose_tiling(form, origin, blocks, shared_bytes);
     int column_bytes = tiling.side * int(sizeof(T));
     int needed = int(sizeof(Common<T>)) + (2 + WARPS) * column_bytes;
     tiling.kept =
         std::clamp((shared_bytes - needed) / column_bytes / CHUNK * CHUNK, 0, tiling.side);
-    // The driver starts all the blocks together, whatever else runs on the card.
-    cudaLaunchAttribute cooperative = {};
-    cooperative.id = cudaLaunchAttributeCooperative;
-    cooperative.val.cooperative = 1;
-    cudaLaunchConfig_t launch = {
-        dim3(blocks), dim3(THREADS), size_t(needed + tiling.kept * column_bytes),
-        stream,       &cooperative,  1};
-    return cudaLaunchKernelEx(&launch, kernel, *form, tiling);
+    return launch_cooperative(form->hermitian ? reduce_panel<T, true> : reduce_panel<T, false>,
+                              limits, blocks, THREADS, needed + tiling.kept * column_bytes, stream,
+                              *form, tiling);
 }
 
 template <class T>

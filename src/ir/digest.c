@@ -55,8 +55,8 @@ static Fields program_fields(const Program *p) {
 // Without its programs.
 static Fields settings_fields(const Settings *s) {
 #define PLAIN                                                                                      \
-    s->hermitian, s->listed, s->symmetric, s->right, s->upper, s->unit, s->transposed,             \
-        s->owns_factors, s->definite, s->unpivoted, s->any_triangle, s->triangular,                \
+    s->hermitian, s->listed, s->symmetric, s->normwise, s->right, s->upper, s->unit,               \
+        s->transposed, s->owns_factors, s->definite, s->unpivoted, s->any_triangle, s->triangular, \
         s->error_growth, s->robust, s->verifies, s->vectors, s->reduction, s->reduced,             \
         s->exclusive, s->descending, s->gives_keys, s->inverse, s->odd, s->axis, s->longest_row,   \
         s->entries
@@ -191,7 +191,7 @@ static uint64_t digest_pattern_array(uint64_t digest, const PatternArray *a) {
 
 static Fields body_fields(const PlanBody *b) {
     EVERY_FIELD(PlanBody, b->step, b->index, b->parent, b->begin, b->end, b->repeats, b->iterations,
-                b->host_task, b->is_ping_pong);
+                b->host_task, b->is_ping_pong, b->is_ordinary);
     return FIELDS(b->index, b->begin, b->end, b->repeats, b->iterations, b->host_task);
 }
 

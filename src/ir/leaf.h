@@ -15,6 +15,7 @@ typedef enum __attribute__((packed)) Leaf {
     LEAF_GRAM,         // a syrk as a batch of block products, cut as a GramCut says
     LEAF_MODULAR,      // a single-precision product as int8 products; see modular.h
     LEAF_UNALIGNED,    // kernels/double_product.cu, for a gemm or a syrk
+    LEAF_GAUSS,        // a complex gemm as three real ones, by cuBLAS's gemm3m
     LEAF_COPIED,       // a trmm from a copy of its operand
     LEAF_ATOMIC,       // a scatter by atomic operations on integers
     LEAF_PRIVATISED,   // a scatter in which each warp adds into its own copy of the base
@@ -22,6 +23,7 @@ typedef enum __attribute__((packed)) Leaf {
     LEAF_POLAR,        // a gesvd by cuSOLVER's polar decomposition
     LEAF_CONDENSED,    // a syevd or gesvd by kernels/condensed_form.cu
     LEAF_CSR,          // kernels/csr.cuh, for a spmm or a spreduce
+    LEAF_TWO_STAGE, // a syevd without vectors by kernels/band_form.cu
     LEAF_DISTRIBUTED,  // a rank's part in a call of ScaLAPACK or cuSOLVERMp; see block_cyclic.h
     LEAF_BUNDLED,      // a stage of the task's bundle
 } Leaf;

@@ -27,6 +27,7 @@ typedef struct PlanBody {
     // A task in it that needs the host, so that the scheduler runs each iteration; else NO_TASK.
     int host_task;
     bool is_ping_pong; // each of its iterations is two of the job's
+    bool is_ordinary;  // a fallback that is a usual step of its method, and is not reported
 } PlanBody;
 
 static inline bool plan_body_is_fallback(const PlanBody *body) {

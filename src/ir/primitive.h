@@ -115,6 +115,7 @@ typedef struct Settings {
     bool hermitian;      // a complex symm, syrk or syr2k is hemm, herk or her2k
     bool listed;         // a gemm's operands are separate matrices: each A, then each B
     bool symmetric;      // so is a gemm's product, and a leaf may compute just one triangle
+    bool normwise;       // each part of a complex gemm may err by a rounding of both
     bool right;          // the triangular operand is on the right
     bool upper;          // the triangle that is read, of the operand as its view shows it
     bool unit;           // its diagonal counts as ones

@@ -151,11 +151,14 @@ CASES = {
         general,
         lambda a, _, x: [(x, scipy.linalg.svdvals(a))],
     ),
+    "syevd.band": ("x", "eigvalsh(A)", definite, lambda a, _, x: [(x, np.linalg.eigvalsh(a))]),
     "qr.tsqr_small": ("qr", "qr(A)", very_tall, qr),
     "qr.wide": ("qr", "qr(A)", wide, qr),
     "lstsq.svd": ("x", "lstsq(A, B)", dependent, least_squares),
+    "lstsq.deflated": ("x", "lstsq(A, B)", dependent, least_squares),
 }
 LEAST_ORDERS = {"tiled": 300, "butterflies": 100, "pivoted": 100}
+DTYPES = {"unaligned": [np.float64], "gauss": [np.complex128]}
 SAME_CASE = {
     "permutation": "getrf",
     "gesv": "getrs",
@@ -175,8 +178,8 @@ SAME_CASE = {
 OPS = {"elementwise", "rows", "gemm", "syrk", "trsm", "potrf", "getrf", "permutation"}
 # The CPU backend has no routine for these. Their own tests run them on the emulator.
 GPU_ONLY = (
-    r"(factor|gedet|geqr|gels)\.|(qr|svd|eigh|gesvd|syevd|geev)\..*small|.*\.blocked|.*diagonal"
-    r"|(?!getrs|potrs).*\.fused|.*\.(modular|unaligned|copied|reconstructed)"
+    r"(factor|gedet|geqr|gels)\.|(qr|svd|eigh|gesvd|syevd|geev)\..*small|.*\.blocked|.*diagonal|.*band"
+    r"|(?!getrs|potrs).*\.fused|.*\.(modular|gauss|unaligned|copied|reconstructed)"
 )
 # These leaves are there only if the algorithm that leads to them is chosen.
 FORCED = {"gesv.small": "getrs.fused"} | dict.fromkeys(
@@ -208,7 +211,7 @@ def test_each_algorithm(device, row):
     device.environment["LAPIPE_ALGORITHM"] = FORCED.get(row, row)
     options = ["--memory", "1MiB"] if name == "tiled" else []
     rng = np.random.default_rng(3)
-    for dtype in (np.float64,) if name == "unaligned" else (np.float64, np.complex64):
+    for dtype in DTYPES.get(name, (np.float64, np.complex64)):
         a = make(rng, batch, n, dtype)
         b = random_array(rng, (*a.shape[:-1], 3), dtype)
         job = device.formulas(steps_of(name, names, formula), A=a, B=b)

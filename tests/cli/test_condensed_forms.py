@@ -7,10 +7,15 @@ from hard_matrices import hard_matrices
 from numerics import INEXACT, THRESHOLD
 from test_hard_matrices import FUNCTIONS, ratio
 
-ROWS = {"eigh": "syevd.tridiagonal", "eigvalsh": "syevd.tridiagonal", "svdvals": "gesvd.bidiagonal"}
+ROWS = [
+    ("eigh", "syevd.tridiagonal"),
+    ("eigvalsh", "syevd.tridiagonal"),
+    ("eigvalsh", "syevd.band"),
+    ("svdvals", "gesvd.bidiagonal"),
+]
 
 
-def first_attempt(gpu, function, *arrays):
+def first_attempt(gpu, function, row, *arrays):
     """The results for each array, none of which may have needed the library."""
     parts = FUNCTIONS[function][0]
     steps = {
@@ -18,23 +23,23 @@ def first_attempt(gpu, function, *arrays):
     }
     job = gpu.formulas(steps, **{f"A{k}": a for k, a in enumerate(arrays)})
     job["output"]["save"] = [name for names in steps for name in names.split(", ")]
-    gpu.run(job, "--force", "--no-sync", env={"LAPIPE_ALGORITHM": ROWS[function]})
-    primitive, name = ROWS[function].split(".")
+    gpu.run(job, "--force", "--no-sync", env={"LAPIPE_ALGORITHM": row})
+    primitive, name = row.split(".")
     with h5py.File(gpu.folder / "out.h5") as file:
         rows = file["lapipe/timing"][()]
-    ran = {row["algorithm"].decode() for row in rows if row["op"].decode() == primitive}
+    ran = {task["algorithm"].decode() for task in rows if task["op"].decode() == primitive}
     assert ran == {f"verified/{name}"}
     found = gpu.results()
     return [[found[f"{part}{k}"] for part in parts] for k in range(len(arrays))]
 
 
 @pytest.mark.parametrize("dtype", INEXACT)
-@pytest.mark.parametrize("function", ROWS)
-def test_hard_matrices(gpu, function, dtype):
+@pytest.mark.parametrize(("function", "row"), ROWS)
+def test_hard_matrices(gpu, function, row, dtype):
     rng = np.random.default_rng(20)
     hermitian = function != "svdvals"
     matrices = hard_matrices(rng, 267 if hermitian else 301, 267, dtype, hermitian)
-    (results,) = first_attempt(gpu, function, np.stack(list(matrices.values())))
+    (results,) = first_attempt(gpu, function, row, np.stack(list(matrices.values())))
     ratios = {
         name: ratio(FUNCTIONS[function][2], a, [part[k] for part in results])
         for k, (name, a) in enumerate(matrices.items())
@@ -42,20 +47,20 @@ def test_hard_matrices(gpu, function, dtype):
     assert not {name: value for name, value in ratios.items() if not value < THRESHOLD}
 
 
-@pytest.mark.parametrize("function", ROWS)
-def test_orders_at_the_edges_of_panels_and_blocks(gpu, function):
+@pytest.mark.parametrize(("function", "row"), ROWS)
+def test_orders_at_the_edges_of_panels_and_blocks(gpu, function, row):
     rng = np.random.default_rng(21)
     matrices = [
         hard_matrices(rng, n, n, np.complex128, True)["random"] for n in (2, 32, 33, 257, 258)
     ]
-    for a, results in zip(matrices, first_attempt(gpu, function, *matrices), strict=True):
+    for a, results in zip(matrices, first_attempt(gpu, function, row, *matrices), strict=True):
         assert ratio(FUNCTIONS[function][2], a, results) < THRESHOLD, len(a)
 
 
-@pytest.mark.parametrize("function", ROWS)
-def test_the_small_values_of_a_diagonal_keep_their_digits(gpu, function):
+@pytest.mark.parametrize(("function", "row"), ROWS)
+def test_the_small_values_of_a_diagonal_keep_their_digits(gpu, function, row):
     values = np.array([0, 1e-200, 1e-40, 1, 3])
-    ((found, *_),) = first_attempt(gpu, function, np.diag(values))
+    ((found, *_),) = first_attempt(gpu, function, row, np.diag(values))
     np.testing.assert_allclose(np.sort(found), values, rtol=1e-15)
 
 
@@ -68,9 +73,10 @@ def test_more_tiles_than_blocks_and_the_same_bits_twice(gpu):
         "A": "(Q * d) @ Q",
         "w, V": "eigh(A, uplo=lower)",
         "s": "svdvals(A)",
+        "e": "eigvalsh(-A, uplo=lower)",
         "residual": "max(abs(A @ V - V * w))",
     }
-    job = {"steps": steps, "output": {"file": "out.h5", "save": ["d", "w", "s", "residual"]}}
+    job = {"steps": steps, "output": {"file": "out.h5", "save": ["d", "w", "s", "e", "residual"]}}
     runs = []
     for _ in range(2):
         gpu.run(job, "--force", "--no-sync")
@@ -78,6 +84,7 @@ def test_more_tiles_than_blocks_and_the_same_bits_twice(gpu):
     found = runs[0]
     assert all(np.array_equal(found[name], runs[1][name]) for name in found)
     errors = [found["w"] - found["d"], found["s"][::-1] - np.sort(abs(found["d"]))]
+    errors.append(found["e"][::-1] + found["d"])
     assert max(abs(np.array(errors)).max(), found["residual"]) < 5900 * np.finfo(float).eps
 
 
@@ -108,6 +115,7 @@ def test_a_single_precision_svd_through_the_gram_matrix(device, dtype):
     [
         ("w, V: eigh(A)", [4000, 4000], [], "verified/tridiagonal"),
         ("w: eigvalsh(A)", [400, 400], [], "verified/tridiagonal"),
+        ("w: eigvalsh(A)", [8000, 8000], [], "verified/band"),
         ("w: eigvalsh(A)", [4000, 4000], ["--no-rewrite"], "verified/library"),
         ("w: eigvalsh(A)", [40, 40], [], "small"),
         ("w: svdvals(A)", [2000, 2100], [], "verified/bidiagonal"),

@@ -163,13 +163,6 @@ def test_least_squares_may_have_more_columns_than_one_card_could_take(lapipe):
     assert {"geqrf", "orgqr"} == {t["op"] for t in tasks if "distributed" in t.get("algorithm", "")}
 
 
-def test_a_doubtful_rank_fails_where_its_svd_would_not_fit(lapipe):
-    a = np.random.default_rng(2).standard_normal((30, 8))[:, [0, *range(7)]]
-    job = lapipe.formulas({"x": "lstsq(A, A[:, 1])"}, A=a)
-    done = lapipe.run(job, status=4, env={"LAPIPE_ALGORITHM": "lstsq.full_rank"})
-    assert "no method that fits in memory" in done.stderr
-
-
 def test_a_call_that_cannot_fit_is_named_however_large_it_is(lapipe):
     job = large_job({"w": "eigvals(A)"}, ["w"], A=[10**6, 10**6])
     refusal = lapipe("plan", lapipe.job(job), "--machine", "h100x1", status=3).stderr

@@ -4,6 +4,12 @@ import numpy as np
 import pytest
 from numerics import INEXACT, random_array, widen
 
+LARGE = {"LAPIPE_ALGORITHM": "lstsq.large"}
+
+
+def kahan(n):
+    return (np.eye(n) - 0.4 * np.triu(np.ones((n, n)), 1)) * np.sqrt(0.84) ** np.arange(n)[:, None]
+
 
 def shortest(a, b, rank):
     u, s, vh = np.linalg.svd(widen(a), full_matrices=False)
@@ -98,13 +104,34 @@ def test_a_polynomial_of_degree_ten_keeps_its_digits(device):
 
 
 def test_a_short_rank_without_a_small_pivot(device):
-    """Kahan's matrix."""
     n = 120
-    a = (np.eye(n) - 0.4 * np.triu(np.ones((n, n)), 1)) * np.sqrt(0.84) ** np.arange(n)[:, None]
+    a = kahan(n)
     done = device.run(device.formulas({"x": "lstsq(A, ones(120))"}, A=a))
     assert "has rank 119 of 120" in done.stderr
     expected = shortest(a, np.ones(n), 119)
     np.testing.assert_allclose(device.results()["x"], expected, atol=1e-8 * abs(expected).max())
+
+
+@pytest.mark.parametrize("dtype", INEXACT[1:3])
+@pytest.mark.parametrize("is_wide", [False, True])
+def test_dependent_columns_where_the_svd_would_not_fit(lapipe, is_wide, dtype):
+    rng = np.random.default_rng(13)
+    a = random_array(rng, (4, 60, 12), dtype)
+    a[1, :, 3], a[1, :, 7] = 0, 30 * a[1, :, 1] - a[1, :, 2]
+    a[2] = a[2, :, :5] @ random_array(rng, (5, 12), dtype)
+    a[3] = 0
+    a = a.swapaxes(1, 2) if is_wide else a
+    b = random_array(rng, (*a.shape[:2], 2), dtype)
+    done = lapipe.run(lapipe.formulas({"x": "lstsq(A, B)"}, A=a, B=b), env=LARGE)
+    assert "batch member [1] has rank 10 of 12" in done.stderr
+    for k, (x, rank) in enumerate(zip(lapipe.results()["x"], (12, 10, 5, 0), strict=True)):
+        expected = shortest(a[k], b[k], rank)
+        assert abs(x - expected).max() <= 2000 * np.finfo(dtype).eps * abs(expected).max(), k
+
+
+def test_without_the_svd_a_short_rank_needs_a_small_pivot(lapipe):
+    job = lapipe.formulas({"x": "lstsq(A, ones(120))"}, A=kahan(120))
+    assert "no method that fits in memory" in lapipe.run(job, status=4, env=LARGE).stderr
 
 
 def test_the_summary_counts_fallbacks(lapipe):

@@ -51,11 +51,12 @@ def run(device, algorithm, steps, *options, **arrays):
     """Gives the results, and the steps whose fallback ran."""
     job = device.formulas(steps, **arrays)
     job["output"]["save"] = [name for names in steps for name in names.split(", ")]
-    device.run(job, "--force", "--no-sync", *options, env={"LAPIPE_ALGORITHM": algorithm})
+    done = device.run(job, "--force", "--no-sync", *options, env={"LAPIPE_ALGORITHM": algorithm})
     with h5py.File(device.folder / "out.h5") as file:
         rows = file["lapipe/timing"][()]
     assert any(b"filtered" in row["algorithm"] for row in rows)
     fell_back = {row["step"].decode() for row in rows if b"filtered/full" in row["algorithm"]}
+    assert ("fallback" in done.stderr) == bool(fell_back), done.stderr
     return device.results(), fell_back
 
 

@@ -57,5 +57,14 @@ def test_hard_matrices_keep_their_ratios_and_signs(gpu, dtype):
         assert ratio(judge_qr, a, [r, q]) < THRESHOLD, name
         if name in ("random", "graded", "upper", 0.2, 0.4):
             assert np.allclose(np.diag(r) / np.diag(np.linalg.qr(a)[1]), 1, atol=0.01), name
-    print(printed)
     assert "fallback" in printed
+
+
+def test_a_loop_with_a_large_factorisation_keeps_its_graphs(gpu):
+    matrices = random_array(np.random.default_rng(8), (3, 700, 600), np.float64)
+    matrices[1, :, 5] = 0
+    factors, printed = factor_each(gpu, matrices)
+    assert "could not be captured" not in printed
+    assert " 1 time," in printed
+    for a, (q, r) in zip(matrices, factors, strict=True):
+        assert ratio(judge_qr, a, [r, q]) < THRESHOLD

@@ -57,7 +57,8 @@ void statistics_add(RunStatistics *statistics, const SweepExecutor *executor, Ar
             statistics->traffic[task->kind].bytes +=
                 (double)task_moved_bytes(plan, task) * outcome_runs(&executor->outcome, task);
     LIST_EACH(body, plan->bodies)
-        if (plan_body_is_fallback(body) && plan->tasks.items[body->begin].level >= executor->level)
+        if (plan_body_is_fallback(body) && !body->is_ordinary &&
+            plan->tasks.items[body->begin].level >= executor->level)
             add_fallbacks(statistics, body->step, executor->outcome.iterations[body->index]);
     TaskFallbacks within = executor->outcome.fallbacks;
     if (within.count > 0)

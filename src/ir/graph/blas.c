@@ -92,7 +92,7 @@ const Value *blas_gemm(const Blas *blas) {
     if (blas->c && shape_columns(blas->a->shape) == 0)
         return value_broadcast(graph, blas_scale(graph, blas->beta, blas->c), &blas->shape);
     Blas general = *blas;
-    general.settings = (Settings){0};
+    general.settings = (Settings){.normwise = blas->settings.normwise};
     return accumulate(general, PRIMITIVE_GEMM);
 }
 

@@ -22,6 +22,7 @@ typedef struct Body {
                         // has none; for a branch 1, or 0 if it is a fallback
     bool is_counted;    // a loop that nothing ends before its maximum
     bool is_ping_pong;  // each of its iterations is two of the job's
+    bool is_ordinary;   // a fallback that is a usual step of its method, and is not reported
     Nodes carries;
     struct Body *other_side; // for the second side of a conditional, the first
     // Set by pass_nest.

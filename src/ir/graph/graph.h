@@ -95,7 +95,6 @@ typedef struct NodeCall {
     struct Body *written_in; // Graph.body when it was built, for the nodes of its expansion
     int written_level;       // and Graph.level
     Leaf leaf;               // set by pass_select_leaves
-    bool is_uncaptured;      // it needs the host whatever its leaf, and so does a loop around it
     const char *expansion;   // the algorithms that it is part of, as "outer/inner"; or NULL
     Names fused_steps;
     Order order;               // of its matrix results

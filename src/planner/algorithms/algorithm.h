@@ -49,6 +49,8 @@ typedef struct Algorithm {
     Leaf leaf;
     const Layouts *layouts; // NULL takes any views
     bool needs_host;
+    // Whether the library may take memory as it is captured, which CUDA allows in no body.
+    bool (*allocates)(const Operation *operation);
     const char *rewrite; // what `plan` lists among the rewrites, unless it is the plain call
     GramCut (*gram_cut)(const Operation *operation);
 

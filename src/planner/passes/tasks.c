@@ -148,6 +148,13 @@ static void add_alias(TaskBuilder *builder, Node *node) {
     finish_node(builder, node, producer);
 }
 
+static bool needs_host(const Node *node, const Algorithm *algorithm) {
+    if (!node->body || !algorithm->allocates)
+        return algorithm->needs_host;
+    Operation operation = operation_of_node(node);
+    return algorithm->allocates(&operation);
+}
+
 static void add_compute(TaskBuilder *builder, Node *node) {
     const Algorithm *algorithm = algorithm_of_leaf(node->primitive, node->call->leaf);
     Task task = {.kind = TASK_COMPUTE,
@@ -158,7 +165,7 @@ static void add_compute(TaskBuilder *builder, Node *node) {
                  .primitive = node->primitive,
                  .settings = node->call->settings,
                  .leaf = algorithm->leaf,
-                 .needs_host = algorithm->needs_host || node->call->is_uncaptured,
+                 .needs_host = needs_host(node, algorithm),
                  .algorithm = algorithm->name,
                  .expansion = node->call->expansion,
                  .operands = ARENA_NEW(builder->arena, Operand, node->operands.count),
@@ -233,6 +240,7 @@ static void begin_bodies(TaskBuilder *builder, const Body *body) {
     begin_bodies(builder, body->parent);
     PlanBody *planned = &builder->plan->bodies.items[builder->plan->bodies.count];
     *planned = (PlanBody){.step = body->origin->step,
+                          .is_ordinary = body->is_ordinary,
                           .index = builder->plan->bodies.count++,
                           .parent = builder->planned,
                           .repeats = body_repeats(body),

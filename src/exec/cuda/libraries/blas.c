@@ -139,6 +139,17 @@ static Status multiply_unaligned(Enqueue *call, const BlasProduct *product, Erro
     return STATUS_OK;
 }
 
+static Status multiply_by_gauss(const Enqueue *call, const BlasProduct *product, Error *error) {
+    const Matrix *a = &product->a;
+    const Matrix *b = &product->b;
+    const Matrix *c = &product->c;
+    return blas_status(cublasZgemm3m_64(call->handles->blas, operation(a), operation(b), c->rows,
+                                        c->columns, a->columns, product->scalars.alpha, a->data,
+                                        a->leading, b->data, b->leading, product->scalars.beta,
+                                        c->data, c->leading),
+                       "gemm3m", error);
+}
+
 // By the task's leaf.
 static Status multiply(Enqueue *call, BlasProduct product, Error *error) {
     ScalarPointers scalars = {0};
@@ -147,6 +158,8 @@ static Status multiply(Enqueue *call, BlasProduct product, Error *error) {
                                     call->task->settings.scaling == SCALING_COMPUTED};
     if (call->task->leaf == LEAF_MODULAR)
         return cuda_multiply_modular(call, &product, error);
+    if (call->task->leaf == LEAF_GAUSS)
+        return multiply_by_gauss(call, &product, error);
     if (call->task->leaf == LEAF_UNALIGNED)
         return multiply_unaligned(call, &product, error);
     return cuda_multiply(call, &product, error);

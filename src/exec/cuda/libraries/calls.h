@@ -143,6 +143,9 @@ Status cuda_geev(Enqueue *call, Error *error);
 // condensed.c
 Status cuda_condensed(Enqueue *call, Error *error);
 
+// two_stage.c
+Status cuda_two_stage(Enqueue *call, Error *error);
+
 // order.c
 Status cuda_scan(Enqueue *call, Error *error);
 Status cuda_sort(Enqueue *call, Error *error);

@@ -236,6 +236,8 @@ static Status run_syevd(const SolverCall *solver_call, Error *error) {
 Status cuda_syevd(Enqueue *call, Error *error) {
     if (call->task->leaf == LEAF_CONDENSED)
         return cuda_condensed(call, error);
+    if (call->task->leaf == LEAF_TWO_STAGE)
+        return cuda_two_stage(call, error);
     int64_t size = shape_rows(&call->task->results[0].view.shape);
     int version = 0;
     TRY(solver_version(&version, error));

@@ -25,8 +25,20 @@ const LeastSquares *lstsq_factor(Expansion *expansion);
 // Sets the expansion's rank to the most that the matrix can have.
 void lstsq_assume_full_rank(Expansion *expansion);
 
+// An estimate of the Frobenius norm of an upper triangle's inverse.
+const Value *lstsq_inverse_norm(Graph *graph, const Value *triangle);
+
+// The weight of each unknown in the shortest solution, which is the length of its column. The
+// columns of `null_space` are orthonormal or zero, and may be wrong by `uncertainty`.
+const Value *lstsq_weigh_unknowns(Graph *graph, const UnitColumns *scaled, const Value *null_space,
+                                  const Value *uncertainty);
+
 Price lstsq_price(const Operation *operation, const Conditions *conditions);
 
 static inline const Value *as_row(Graph *graph, const Value *vector) {
     return value_add_axes(graph, vector, 1U << (vector->shape->rank - 1));
+}
+
+static inline const Value *as_column(Graph *graph, const Value *vector) {
+    return value_append_axes(graph, vector, 1);
 }

@@ -13,13 +13,17 @@ static UnitColumns scale_columns(Graph *graph, const Value *r, int64_t rows) {
                          rank_noise(value_dtype(r), rows, shape_rows(r->shape))};
 }
 
+const Value *lstsq_inverse_norm(Graph *graph, const Value *triangle) {
+    const Value *solved = build_triangle_solve(graph, triangle, probes_build(graph, triangle, NULL),
+                                               (Settings){.upper = true});
+    probes_label_calls(graph, graph->nodes.count - 1);
+    return build_member_norms(graph, solved);
+}
+
 // True for a member whose smallest singular value is well above the noise; false for NaN.
 static const Value *has_full_rank(Graph *graph, const UnitColumns *scaled) {
-    const Value *solved = build_triangle_solve(
-        graph, scaled->r, probes_build(graph, scaled->r, NULL), (Settings){.upper = true});
-    probes_label_calls(graph, graph->nodes.count - 1);
-    double limit = rank_inverse_limit(scaled->noise, shape_rows(solved->shape));
-    return build_less(graph, build_member_norms(graph, solved), build_real(graph, limit));
+    double limit = rank_inverse_limit(scaled->noise, shape_rows(scaled->r->shape));
+    return build_less(graph, lstsq_inverse_norm(graph, scaled->r), build_real(graph, limit));
 }
 
 const LeastSquares *lstsq_factor(Expansion *expansion) {
@@ -84,10 +88,11 @@ const Algorithm lstsq_qr = {.name = "qr",
                             .guards_members = true,
                             .finish = finish};
 
-// The SVD of R is neither split nor streamed. Where it cannot fit, a doubtful rank is a fault.
+// The SVD of R is neither split nor streamed.
 static bool svd_is_too_large(const Operation *operation, const Conditions *conditions) {
-    if (conditions->block_bytes == 0 || conditions->forced == &lstsq_full_rank)
-        return conditions->forced == &lstsq_full_rank;
+    bool is_forced = conditions->forced == &lstsq_large || conditions->forced == &lstsq_deflated;
+    if (conditions->block_bytes == 0 || is_forced)
+        return is_forced;
     int64_t n = smaller(shape_rows(operation->operands[0]), shape_columns(operation->operands[0]));
     Shape r = shape_matrix(n, n);
     Price svd = algorithm_price_call(PRIMITIVE_SVD, &(Settings){.vectors = true}, operation->dtype,
@@ -96,16 +101,13 @@ static bool svd_is_too_large(const Operation *operation, const Conditions *condi
     return svd.bytes + vector_bytes > (double)conditions->machine->memory_bytes;
 }
 
-static void finish_full_rank(Expansion *expansion) {
-    const Value **faults = &expansion->values[LSTSQ_FAULTS];
-    *faults = faults_unless(expansion->graph, guard(expansion), PIVOT_NOT_CONVERGED, *faults);
-    finish(expansion);
-}
-
-const Algorithm lstsq_full_rank = {.name = "full_rank",
-                                   .primitive = PRIMITIVE_LSTSQ,
-                                   .applies = svd_is_too_large,
-                                   .is_fastest = always_fastest,
-                                   .price = lstsq_price,
-                                   .expand = expand,
-                                   .finish = finish_full_rank};
+const Algorithm lstsq_large = {.name = "large",
+                               .primitive = PRIMITIVE_LSTSQ,
+                               .applies = svd_is_too_large,
+                               .is_fastest = always_fastest,
+                               .price = lstsq_price,
+                               .expand = expand,
+                               .guard = guard,
+                               .fallback = &lstsq_deflated,
+                               .guards_members = true,
+                               .finish = finish};

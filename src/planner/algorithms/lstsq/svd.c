@@ -4,15 +4,11 @@
 
 #include <math.h>
 
-static const Value *as_column(Graph *graph, const Value *vector) {
-    return value_append_axes(graph, vector, 1);
-}
-
-// The weight of each unknown in the shortest solution, which is the length of its column. An
-// unknown that no dependence involves has one value whatever its weight. It gets the largest, or
+// An unknown that no dependence involves has one value whatever its weight. It gets the largest, or
 // the rounding errors in the null space would tie it to the others.
-static const Value *weigh_unknowns(Graph *graph, const UnitColumns *scaled, const Value *null_space,
-                                   const Value *uncertainty) {
+const Value *lstsq_weigh_unknowns(Graph *graph, const UnitColumns *scaled, const Value *null_space,
+                                  const Value *uncertainty) {
+    uncertainty = build_minimum(graph, uncertainty, build_real(graph, cbrt(scaled->epsilon)));
     const Value *shares = build_reduce_last(graph, REDUCTION_NORM, build_abs(graph, null_space), 1);
     const Value *is_involved = build_less(graph, as_column(graph, uncertainty), shares);
     const Value *largest = build_reduce_last(
@@ -66,13 +62,11 @@ static void expand(Expansion *expansion) {
         build_zero_unless(graph, kept, build_divide(graph, build_integer(graph, 1), values));
     const Value *v = value_adjoint(graph, svd.results[SVD_VH]);
     const Value *null_space = build_zero_where(graph, as_row(graph, kept), v);
-    const Value *uncertainty = build_minimum(
-        graph,
-        build_multiply(graph, cutoff, build_reduce_last(graph, REDUCTION_MAX, reciprocals, 1)),
-        build_real(graph, cbrt(scaled->epsilon)));
-    const Value *y =
-        weighted_inverse(expansion, v, as_row(graph, kept),
-                         weigh_unknowns(graph, scaled, null_space, uncertainty), scaled->epsilon);
+    const Value *uncertainty =
+        build_multiply(graph, cutoff, build_reduce_last(graph, REDUCTION_MAX, reciprocals, 1));
+    const Value *y = weighted_inverse(expansion, v, as_row(graph, kept),
+                                      lstsq_weigh_unknowns(graph, scaled, null_space, uncertainty),
+                                      scaled->epsilon);
     y = build_divide(graph, build_multiply(graph, y, as_row(graph, reciprocals)),
                      as_column(graph, scaled->lengths));
     const Value *rank = build_reduce_last(graph, REDUCTION_SUM,

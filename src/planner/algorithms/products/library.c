@@ -16,6 +16,31 @@ const Algorithm gemm_library = {.name = "library",
                                 .workspace = blas_workspace,
                                 .layouts = &layouts_of_gemm};
 
+// Three real products in place of four (Gauss). The smaller part of an element then has the errors
+// of the larger, so a job's own products do without. In complex64 cuBLAS gains nothing by it.
+static bool gauss_applies(const Operation *operation, const Conditions *conditions) {
+    return (operation->settings->normwise || conditions->forced == &gemm_gauss) &&
+           operation->dtype == DTYPE_COMPLEX128 && operation_members(operation) == 1 &&
+           has_generated_kernels(conditions);
+}
+
+static bool gauss_is_fastest(const Operation *operation) {
+    enum { MIN_TERMS = 1024, MIN_SIDE = 64, MIN_ELEMENTS = 64 * KIB };
+    return operation_order(operation) >= MIN_TERMS &&
+           smaller(shape_rows(operation->result), shape_columns(operation->result)) >= MIN_SIDE &&
+           shape_count(operation->result) >= MIN_ELEMENTS;
+}
+
+const Algorithm gemm_gauss = {.name = "gauss",
+                              .primitive = PRIMITIVE_GEMM,
+                              .applies = gauss_applies,
+                              .is_fastest = gauss_is_fastest,
+                              .flops = gemm_flops,
+                              .efficiency = 1.05,
+                              .workspace = blas_workspace,
+                              .leaf = LEAF_GAUSS,
+                              .layouts = &layouts_of_gemm};
+
 const Algorithm symm_library = {
     .name = "library",
     .primitive = PRIMITIVE_SYMM,

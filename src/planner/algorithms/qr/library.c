@@ -23,6 +23,12 @@ static int64_t householder_workspace(const Operation *operation) {
     return dtype_size(operation->dtype) * panel_elements(operation);
 }
 
+// cuSOLVER's own cuBLAS handle has no workspace, and its long sums need one.
+static bool allocates(const Operation *operation) {
+    enum { LEAST_ROWS = 384 };
+    return shape_rows(operation->operands[0]) >= LEAST_ROWS;
+}
+
 const Algorithm geqrf_library = {.name = "library",
                                  .primitive = PRIMITIVE_GEQRF,
                                  .flops = householder_flops,
@@ -30,7 +36,8 @@ const Algorithm geqrf_library = {.name = "library",
                                  .efficiency = 0.42,
                                  .cpu_efficiency = 0.6,
                                  .workspace = householder_workspace,
-                                 .layouts = &layouts_of_factorisation};
+                                 .layouts = &layouts_of_factorisation,
+                                 .allocates = allocates};
 
 const Algorithm orgqr_library = {.name = "library",
                                  .primitive = PRIMITIVE_ORGQR,
@@ -38,4 +45,5 @@ const Algorithm orgqr_library = {.name = "library",
                                  .efficiency = 0.3,
                                  .cpu_efficiency = 0.6,
                                  .workspace = householder_workspace,
-                                 .layouts = &layouts_of_reflectors};
+                                 .layouts = &layouts_of_reflectors,
+                                 .allocates = allocates};

@@ -68,3 +68,50 @@ static int64_t workspace(const Operation *operation) {
 
 const Algorithm syevd_tridiagonal = CONDENSED_LEAF("tridiagonal", PRIMITIVE_SYEVD);
 const Algorithm gesvd_bidiagonal = CONDENSED_LEAF("bidiagonal", PRIMITIVE_GESVD);
+
+// Eigenvalues alone in two stages (kernels/band_form.cu), which read the matrix once for each panel
+// and not for each column. The vectors would have to pass back through both.
+enum { BAND_WIDTH = 32, PANEL_OWN_BYTES = 28 * KIB, PANEL_MOST_BLOCKS = 256 };
+
+// A panel is spread over the shared memory of all the multiprocessors.
+static bool band_applies(const Operation *operation, const Conditions *conditions) {
+    const Machine *machine = conditions->machine;
+    int64_t rows_of_block = (machine->shared_bytes - PANEL_OWN_BYTES) /
+                            ((BAND_WIDTH + 1) * dtype_size(operation->dtype));
+    return applies(operation, conditions) && !operation->settings->vectors &&
+           operation_order(operation) <=
+               rows_of_block * smaller(machine->multiprocessors, PANEL_MOST_BLOCKS);
+}
+
+static double band_flops(const Operation *operation) {
+    return 4.0 / 3 * weighted_elements(operation) * (double)operation_order(operation);
+}
+
+// Products with so few columns are bound by memory, and a complex element has twice the work for
+// each byte.
+static double band_efficiency(const Operation *operation) {
+    return dtype_is_complex(operation->dtype) ? 0.44 : 0.22;
+}
+
+// A barrier in a panel, two steps of a sweep and the bisection, for each column.
+static double band_waits(const Operation *operation) {
+    return (2.3 + 0.09 * (double)dtype_size(operation->dtype)) * all_columns(operation) +
+           40 * (double)operation_members(operation);
+}
+
+static int64_t band_workspace(const Operation *operation) {
+    int64_t n = round_up(operation_order(operation), BAND_WIDTH);
+    return n * (n + INT64_C(7) * BAND_WIDTH) * dtype_size(operation->dtype) + 512 * KIB +
+           blas_workspace(operation);
+}
+
+const Algorithm syevd_band = {.name = "band",
+                              .primitive = PRIMITIVE_SYEVD,
+                              .applies = band_applies,
+                              .flops = band_flops,
+                              .waits = band_waits,
+                              .efficiency_of = band_efficiency,
+                              .workspace = band_workspace,
+                              .leaf = LEAF_TWO_STAGE,
+                              .layouts = &layouts_of_factorisation,
+                              .needs_host = true};

@@ -61,9 +61,15 @@ static const Value *is_among_first(Graph *graph, const RitzPairs *pairs, const V
 // alpha A B + beta C, in one call that the rewriter leaves alone. C may be NULL.
 static const Value *gemm(Graph *graph, double alpha, const Value *a, const Value *b, double beta,
                          const Value *c) {
-    return blas_gemm(&(Blas){
-        graph, "gemm", a, b, c, build_cast(graph, build_real(graph, alpha), value_type(a)),
-        build_cast(graph, build_real(graph, beta), value_type(a)), matrix_product_shape(a, b)});
+    return blas_gemm(&(Blas){graph,
+                             "gemm",
+                             a,
+                             b,
+                             c,
+                             build_cast(graph, build_real(graph, alpha), value_type(a)),
+                             build_cast(graph, build_real(graph, beta), value_type(a)),
+                             matrix_product_shape(a, b),
+                             {.normwise = true}});
 }
 
 static const Value *product(Graph *graph, const Value *a, const Value *b) {
@@ -171,6 +177,7 @@ static void update_bounds(const PartialProblem *problem, SubspaceState *state,
                   build_zero_where(graph, is_tight, build_real(graph, problem->schedule.lanczos)));
 
     Fallback again = fallback_open(graph, is_tight, bounds, BOUND_COUNT);
+    again.body->is_ordinary = true;
     measure_bounds(problem, bounds, deflated);
     fallback_close(graph, &again, bounds);
 }
@@ -212,6 +219,7 @@ static Operator choose_operator(const PartialProblem *problem, const SubspaceSta
     const Value *stands = build_where(graph, state->polynomial.is_made, state->is_flat,
                                       build_equal(graph, state->locked, build_integer(graph, 0)));
     Fallback deflation = fallback_open(graph, stands, &matrix, 1);
+    deflation.body->is_ordinary = true;
     matrix = deflate_locked(problem, state).matrix;
     fallback_close(graph, &deflation, &matrix);
     return (Operator){matrix};
@@ -364,23 +372,12 @@ static const Value *apply_filter(const PartialProblem *problem, const Filter *fi
     return odd;
 }
 
-// At some sizes CUDA refuses a conditional node that holds the libraries' calls of an iteration. So
-// the host drives the loop, which costs little beside its products.
-static const Value *orthonormalise(const Expansion *expansion, const Value *block) {
-    const Nodes *nodes = &expansion->graph->nodes;
-    int first = nodes->count;
-    PrimitiveCall qr = qr_call(block, NULL);
-    expansion_build(expansion, &qr);
-    for (int i = first; i < nodes->count; i++)
-        if (node_is_primitive(nodes->items[i], PRIMITIVE_GEQRF))
-            nodes->items[i]->call->is_uncaptured = true;
-    return qr.results[QR_Q];
-}
-
 // The residuals are NaN if the small decomposition failed.
 static RitzPairs rayleigh_ritz(const PartialProblem *problem, const Value *block) {
     Graph *graph = problem->expansion->graph;
-    const Value *basis = orthonormalise(problem->expansion, block);
+    PrimitiveCall qr = qr_call(block, NULL);
+    expansion_build(problem->expansion, &qr);
+    const Value *basis = qr.results[QR_Q];
     const Value *image = product(graph, problem->matrix, basis);
     PrimitiveCall small = svd_call(image, true);
     if (!problem->is_svd) {

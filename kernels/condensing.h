@@ -1,0 +1,63 @@
+// What the reductions to condensed forms share: sums over lanes, and waits for other blocks.
+#pragma once
+
+#include "grid.h"
+#include "warp.cuh"
+
+template <int lanes, class T>
+__device__ __forceinline__ T sum_of_lanes(T value) {
+    return across_team<lanes>(value, [](T a, T b) { return a + b; });
+}
+
+// Each quarter of the warp gets the sum over all lanes of one of the four values.
+template <class T>
+__device__ __forceinline__ T sum_by_quarters(const T (&values)[4], int lane) {
+    auto fold = [lane](T low, T high, int bit) {
+        return (lane & bit ? high : low) + from_lane(lane & bit ? low : high, lane ^ bit);
+    };
+    return sum_of_lanes<8>(fold(fold(values[0], values[2], 16), fold(values[1], values[3], 16), 8));
+}
+
+// One thread's wait until a count, which may wrap around, has reached `goal`.
+__device__ __forceinline__ void await_count(const unsigned *count, unsigned goal) {
+    while (int(load_and_acquire(count) - goal) < 0) {
+    }
+}
+
+// The barrier of that number, from 1 on, among those that `arrivals` counts.
+__device__ __forceinline__ void wait_for_grid(unsigned *arrivals, unsigned number) {
+    __syncthreads();
+    if (threadIdx.x == 0) {
+        add_and_release(arrivals, 1);
+        await_count(arrivals, number * gridDim.x);
+    }
+    __syncthreads();
+}
+
+// The most blocks that the current device runs at once, if each has all that shared memory.
+struct CooperativeLimits {
+    int blocks, shared_bytes;
+};
+
+inline cudaError_t cooperative_limits(CooperativeLimits *limits) {
+    int device = 0;
+    GRID_TRY(cudaGetDevice(&device));
+    GRID_TRY(cudaDeviceGetAttribute(&limits->blocks, cudaDevAttrMultiProcessorCount, device));
+    return cudaDeviceGetAttribute(&limits->shared_bytes, cudaDevAttrMaxSharedMemoryPerBlockOptin,
+                                  device);
+}
+
+// The driver starts all the blocks together, whatever else runs on the card.
+template <class... Arguments>
+cudaError_t launch_cooperative(void (*kernel)(Arguments...), const CooperativeLimits &limits,
+                               int blocks, int threads, size_t shared_bytes, cudaStream_t stream,
+                               const Arguments &...arguments) {
+    GRID_TRY(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                  limits.shared_bytes));
+    cudaLaunchAttribute cooperative = {};
+    cooperative.id = cudaLaunchAttributeCooperative;
+    cooperative.val.cooperative = 1;
+    cudaLaunchConfig_t launch = {dim3(blocks), dim3(threads), shared_bytes,
+                                 stream,       &cooperative,  1};
+    return cudaLaunchKernelEx(&launch, kernel, arguments...);
+}
