@@ -107,6 +107,16 @@ static Status fill_from_sparse(void *context, int64_t offset, void *bytes, int64
                              error);
 }
 
+static Status check_view_unchanged(const SparseView *view, Error *error) {
+    return view->input ? dataset_check_unchanged(view->input->dataset, error) : STATUS_OK;
+}
+
+static Status check_views_unchanged(const PatternArray *array, Error *error) {
+    LIST_EACH(view, array->pattern->views)
+        TRY(check_view_unchanged(view, error));
+    return check_view_unchanged(&array->view, error);
+}
+
 static Status fill_from_pattern(void *context, int64_t offset, void *bytes, int64_t length,
                                 Error *error) {
     const LoadPiece *piece = context;
@@ -114,7 +124,11 @@ static Status fill_from_pattern(void *context, int64_t offset, void *bytes, int6
     int64_t size = dtype_size(load->dtype);
     int64_t step = load->box ? load->box->step[0] : 1;
     int64_t first = (load->box ? load->box->corner[0] : 0) + (piece->start + offset) / size * step;
-    return pattern_read(load->array, first, step, length / size, bytes, error);
+    Status status = pattern_read(load->array, first, step, length / size, bytes, error);
+    // A merge that runs out of entries cannot name the file that has changed.
+    if (status != STATUS_OK)
+        TRY(check_views_unchanged(load->array, error));
+    return status;
 }
 
 typedef struct Upload {
@@ -257,8 +271,7 @@ static Status run_piece(void *context, const ActionPiece *piece, Error *error) {
 // Of joined files, only those that have been read.
 static Status check_unchanged(const Load *load, Error *error) {
     if (load->array)
-        LIST_EACH(view, load->array->pattern->views)
-            TRY(view->input ? dataset_check_unchanged(view->input->dataset, error) : STATUS_OK);
+        return check_views_unchanged(load->array, error);
     if (!has_parts(load) || load->source.dataset->is_virtual)
         return dataset_check_unchanged(load->source.dataset, error);
     LIST_EACH(needed, load->parts)

@@ -8,10 +8,13 @@ import signal
 import h5py
 import numpy as np
 import pytest
+import scipy.io
+import scipy.sparse
 from striking import striker
 
 RANDOM = np.random.default_rng(5)
 A, B = RANDOM.standard_normal((2, 48, 48))
+S = np.where(B > 0.5, A, 0)
 
 
 def plain(runner):
@@ -72,6 +75,35 @@ def virtual(runner):
     return job, ("--no-sync",), 2 * np.stack([A, B])
 
 
+def add_sparse_group(path, matrix, **storage):
+    with h5py.File(path, "w") as file:
+        group = file.create_group("S")
+        group.attrs.update({"encoding-type": f"{matrix.format}_matrix", "shape": matrix.shape})
+        for name in ("data", "indices", "indptr"):
+            group.create_dataset(name, data=getattr(matrix, name), **storage)
+
+
+def sparse(runner):
+    """Its entries stay in the file, and are read as they are, merged, transposed and as dense."""
+    add_sparse_group(runner.folder / "in.h5", scipy.sparse.csr_array(S))
+    steps = {"v": "S @ S[0]", "x": "v @ S + (S[::-1] - mean(S, axis=0)) @ v"}
+    v = S @ S[0]
+    options = ("--no-sync", "--memory", "16KiB")
+    return {"inputs": {"S": "in.h5:/S"}, "steps": steps}, options, v @ S + (S[::-1] - S.mean(0)) @ v
+
+
+def sparse_parts(runner):
+    """Entries that are parsed, sorted, decompressed, transposed and joined."""
+    rows, columns = np.nonzero(S)
+    backwards = scipy.sparse.coo_matrix((S[S != 0][::-1], (rows[::-1], columns[::-1])), S.shape)
+    scipy.io.mmwrite(runner.folder / "in.mtx", backwards)
+    add_sparse_group(runner.folder / "in.h5", scipy.sparse.csc_array(S), compression="gzip")
+    add_sparse_group(runner.folder / "in2.h5", scipy.sparse.csr_array(S.T))
+    joined = {"files": ["in.h5", "in2.h5"], "dataset": "S", "concatenate": 0}
+    job = {"inputs": {"S": "in.mtx", "J": joined}, "steps": {"x": "J @ sum(S, axis=0)"}}
+    return job, ("--no-sync",), np.vstack([S, S.T]) @ S.sum(0)
+
+
 JOBS = {
     "plain": plain,
     "gzip": gzip,
@@ -80,6 +112,8 @@ JOBS = {
     "sweep": sweep,
     "partitioned": lambda runner: sweep(runner, "--devices", "0,0"),
     "streamed": streamed,
+    "sparse": sparse,
+    "sparse_parts": sparse_parts,
 }
 
 
@@ -225,7 +259,7 @@ def exchange(path):
 
 
 @pytest.mark.parametrize("change", [overwrite, truncate, exchange, os.unlink])
-@pytest.mark.parametrize("name", ["gzip", "sweep", "streamed"])
+@pytest.mark.parametrize("name", ["gzip", "sweep", "streamed", "sparse"])
 def test_an_input_that_changes_is_named_and_never_mixed(lapipe, name, change):
     scene = Scene(lapipe, name)
     path = lapipe.folder / ("in2.h5" if name == "sweep" else "in.h5")

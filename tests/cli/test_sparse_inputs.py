@@ -253,6 +253,29 @@ def test_many_entries_are_shared_among_threads(lapipe):
     assert_matrices_read(lapipe, cases, "--memory", "4MiB")
 
 
+def test_parts_of_a_matrix_in_long_chunks(lapipe):
+    """Its values are decoded once and kept, whether its indices need decoding or not."""
+    dense = np.random.default_rng(4).integers(0, 3, (300, 400)).astype("f4")
+    matrix = scipy.sparse.csr_matrix(dense)
+    storage = {"chunks": (matrix.nnz // 2,), "compression": "gzip"}
+    with h5py.File(lapipe.folder / "in.h5", "w") as file:
+        add_anndata(file, "A", matrix, **storage)
+        mixed = add_anndata(file, "B", matrix, **storage)
+        del mixed["indices"]
+        mixed["indices"] = matrix.indices
+    save = {
+        "sums": "sum(A[1:] + B[:-1], axis=1)",
+        "part": "A[::2] * B[1::2]",
+        "left": "sum(B, axis=0)",
+    }
+    job = {"inputs": {"A": "in.h5:/A", "B": "in.h5:/B"}, "output": {"file": "out.h5", "save": save}}
+    lapipe.run(job, "--no-sync", "--memory", "256KiB")
+    results = lapipe.results()
+    assert_array_equal(results["sums"], (dense[1:] + dense[:-1]).sum(axis=1))
+    assert_array_equal(results["part"], dense[::2] * dense[1::2])
+    assert_array_equal(results["left"], dense.sum(axis=0))
+
+
 def test_the_options_of_an_input(lapipe):
     first, second = untidy("i4"), untidy("f8", "csc")
     for name, matrix in {"a1.h5": first, "a2.h5": second}.items():

@@ -96,24 +96,27 @@ Dataset sparse_array(const Dataset *matrix, int axis, SparseArray array, DType d
 }
 
 // Consecutive indices or values, from memory or from the file.
-static Status read_entries(const SparseMatrix *matrix, const SparseEntries *form, SparseArray array,
-                           int64_t first, int64_t count, void *elements, Error *error) {
+static Status read_entries(SparseMatrix *matrix, int axis, SparseArray array, int64_t first,
+                           int64_t count, void *elements, Error *error) {
+    const SparseEntries *form = NULL;
+    TRY(sparse_form(matrix, axis, &form, error));
     bool is_values = array == SPARSE_VALUES;
     DType dtype = is_values ? form->dtype : DTYPE_INT32;
-    const char *kept = is_values ? form->values : (const void *)form->indices;
+    const void *kept = form->indices;
+    if (is_values)
+        TRY(sparse_form_values(matrix, axis, &kept, error));
     if (!kept)
         return dataset_read_range(is_values ? matrix->source.values : matrix->source.indices, first,
                                   count, dtype, elements, error);
-    memcpy(elements, kept + first * dtype_size(dtype), (size_t)(count * dtype_size(dtype)));
+    memcpy(elements, (const char *)kept + first * dtype_size(dtype),
+           (size_t)(count * dtype_size(dtype)));
     return STATUS_OK;
 }
 
 Status sparse_read_entries(const Dataset *matrix, int axis, SparseArray array, int64_t first,
                            int64_t count, void *elements, Error *error) {
     SCOPED_HOLD(matrix);
-    const SparseEntries *form = NULL;
-    TRY(sparse_form(matrix->sparse, axis, &form, error));
-    return read_entries(matrix->sparse, form, array, first, count, elements, error);
+    return read_entries(matrix->sparse, axis, array, first, count, elements, error);
 }
 
 Status sparse_read_array(const Dataset *array, const Box *box, int64_t offset, int64_t length,
@@ -127,8 +130,8 @@ Status sparse_read_array(const Dataset *array, const Box *box, int64_t offset, i
     int64_t count = length / size;
     for (int64_t i = 0, run = step == 1 ? count : 1;
          array->sparse_array != SPARSE_STARTS && i < count; i += run)
-        TRY(read_entries(array->sparse, form, array->sparse_array, first + i * step, run,
-                         (char *)bytes + i * size, error));
+        TRY(read_entries(array->sparse, array->sparse_axis, array->sparse_array, first + i * step,
+                         run, (char *)bytes + i * size, error));
     for (int64_t i = 0; array->sparse_array == SPARSE_STARTS && i < count; i++)
         if (array->dtype == DTYPE_INT32)
             ((int32_t *)bytes)[i] = (int32_t)form->starts[first + i * step];
@@ -176,8 +179,10 @@ static Status visit_along(const Dataset *matrix, int axis, const Box *box, Entry
     SCOPED_HOLD(matrix);
     const SparseEntries *form = NULL;
     TRY(sparse_form(matrix->sparse, axis, &form, error));
-    if (form->values) {
-        visit_band(form, axis, box, (EntryBand){0, form->count, form->indices, form->values}, visit,
+    const void *values = NULL;
+    TRY(sparse_form_values(matrix->sparse, axis, &values, error));
+    if (values && form->indices) {
+        visit_band(form, axis, box, (EntryBand){0, form->count, form->indices, values}, visit,
                    context);
         return STATUS_OK;
     }
@@ -192,8 +197,8 @@ static Status visit_along(const Dataset *matrix, int axis, const Box *box, Entry
         return error_out_of_memory(error);
     for (; first < end; first += most) {
         int64_t count = smaller(most, end - first);
-        TRY(read_entries(matrix->sparse, form, SPARSE_INDICES, first, count, room.indices, error));
-        TRY(read_entries(matrix->sparse, form, SPARSE_VALUES, first, count, room.values, error));
+        TRY(read_entries(matrix->sparse, axis, SPARSE_INDICES, first, count, room.indices, error));
+        TRY(read_entries(matrix->sparse, axis, SPARSE_VALUES, first, count, room.values, error));
         visit_band(form, axis, box, (EntryBand){first, first + count, room.indices, room.values},
                    visit, context);
     }

@@ -2,11 +2,15 @@
 // loads. In a sweep over many files, those of the other points are dropped when they fill too much
 // of the memory, and are read again if they are needed.
 #include "base/system.h"
+#include "io/input/parallel_read.h"
 #include "io/input/sparse.h"
 #include "io/input/sparse_forms.h"
 #include "io/input/sparse_matrix.h"
 
-enum { IDLE_MEMORY_DIVISOR = 4 };
+enum {
+    IDLE_MEMORY_DIVISOR = 4,
+    LONG_CHUNK_ENTRIES = 1 << 15, // a chunk of more would be decoded again by read after read
+};
 
 static SparseMatrix *newest; // of those that have been held
 static pthread_mutex_t list_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -98,7 +102,7 @@ static Status transpose(const SparseMatrix *matrix, const SparseEntries *stored,
                         Error *error) {
     SparseEntries complete = *stored;
     Status status = sparse_read_members(&matrix->source, &complete, error);
-    if (status == STATUS_OK && !stored->values)
+    if (status == STATUS_OK && !(stored->indices && stored->values))
         status = dataset_check_unchanged(&matrix->whole, error);
     if (status == STATUS_OK && !sparse_transpose(&complete, to))
         status = error_out_of_memory(error);
@@ -120,4 +124,30 @@ Status sparse_form(SparseMatrix *matrix, int axis, const SparseEntries **form, E
     else if (*form != stored)
         status = transpose(matrix, stored, &matrix->forms[axis], error);
     return status;
+}
+
+static Status keep_values(const SparseMatrix *matrix, SparseEntries *form, Error *error) {
+    void *values = sparse_allocate(form->count, dtype_size(form->dtype));
+    Status status = values ? dataset_read_range(matrix->source.values, 0, form->count, form->dtype,
+                                                values, error)
+                           : error_out_of_memory(error);
+    if (status == STATUS_OK)
+        status = dataset_check_unchanged(&matrix->whole, error);
+    if (status == STATUS_OK)
+        form->values = values;
+    else
+        free(values);
+    return status;
+}
+
+Status sparse_form_values(SparseMatrix *matrix, int axis, const void **values, Error *error) {
+    SCOPED_LOCK(&matrix->lock);
+    SparseEntries *form = &matrix->forms[axis];
+    const Dataset *member = matrix->source.values;
+    if (!form->values && member && member->access != ACCESS_RAW &&
+        shape_count(&member->chunk) > LONG_CHUNK_ENTRIES &&
+        sparse_may_keep(form->count, form->dtype))
+        TRY(keep_values(matrix, form, error));
+    *values = form->values;
+    return STATUS_OK;
 }

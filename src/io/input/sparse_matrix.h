@@ -43,6 +43,12 @@ static inline int64_t sparse_host_bytes(void) {
     return smaller(system_memory_bytes(), rlimits_bytes());
 }
 
+// Whether that many elements of a member are few enough to be decoded just once, and kept.
+static inline bool sparse_may_keep(int64_t count, DType dtype) {
+    enum { KEPT_DIVISOR = 8 };
+    return count * dtype_size(dtype) <= sparse_host_bytes() / KEPT_DIVISOR;
+}
+
 // sparse_cache.c
 
 // Makes the dataset, which is otherwise complete, a sparse one.
@@ -50,6 +56,9 @@ void sparse_attach(Arena *arena, Dataset *dataset, SparseSource source);
 
 // Gives the entries along an axis, which last until sparse_release. The matrix must be held.
 Status sparse_form(SparseMatrix *matrix, int axis, const SparseEntries **form, Error *error);
+
+// The values of such a form, for reads of a few at a time. They are NULL if they stay in the file.
+Status sparse_form_values(SparseMatrix *matrix, int axis, const void **values, Error *error);
 
 // sparse_sources.c
 

@@ -9,9 +9,8 @@
 
 #include <inttypes.h>
 
-// Indices that need decoding are kept if they fill no more than this part of the memory. Others are
-// checked a band at a time.
-enum { KEPT_INDICES_DIVISOR = 8, BAND_ENTRIES = 1 << 23 };
+// Indices that stay in the file are checked so many at a time.
+enum { BAND_ENTRIES = 1 << 23 };
 
 #define SCOPED_ENTRIES __attribute__((cleanup(sparse_entries_free)))
 
@@ -139,7 +138,7 @@ static Status read_compressed(const SparseMatrix *matrix, SparseEntries *entries
     *is_canonical = !source->lines->is_foreign;
     bool keeps_indices =
         (source->indices->access != ACCESS_RAW || source->indices->dtype != DTYPE_INT32) &&
-        entries->count * (int64_t)sizeof(int32_t) <= sparse_host_bytes() / KEPT_INDICES_DIVISOR;
+        sparse_may_keep(entries->count, DTYPE_INT32);
     if (*is_canonical && keeps_indices) {
         TRY(read_member(source->indices, entries->count, DTYPE_INT32, (void *)&entries->indices,
                         error));
