@@ -257,12 +257,12 @@ def test_parts_of_a_matrix_in_long_chunks(lapipe):
     """Its values are decoded once and kept, whether its indices need decoding or not."""
     dense = np.random.default_rng(4).integers(0, 3, (300, 400)).astype("f4")
     matrix = scipy.sparse.csr_matrix(dense)
-    storage = {"chunks": (matrix.nnz // 2,), "compression": "gzip"}
-    with h5py.File(lapipe.folder / "in.h5", "w") as file:
-        add_anndata(file, "A", matrix, **storage)
-        mixed = add_anndata(file, "B", matrix, **storage)
-        del mixed["indices"]
-        mixed["indices"] = matrix.indices
+    with create(lapipe) as file:
+        for name, members in {"A": ["data", "indices"], "B": ["data"]}.items():
+            group = add_anndata(file, name, matrix)
+            for member in members:
+                elements = group.pop(member)[()]
+                group.create_dataset(member, data=elements, chunks=(39_000,), compression="gzip")
     save = {
         "sums": "sum(A[1:] + B[:-1], axis=1)",
         "part": "A[::2] * B[1::2]",
