@@ -85,6 +85,11 @@ def compare(runner, formulas, arrays, *options, stay_sparse=True):
         assert_allclose(found[finite], expected[finite], 0, 300 * epsilon * scale, err_msg=text)
 
 
+def share_of(runner, formulas, index, shares):
+    """All on the CPU. A GPU compiles several kernels for each, and so takes only some."""
+    return formulas[index::shares] if runner.backend == "cuda" else formulas
+
+
 PRODUCTS = [
     *["A @ x", "A @ X", "y @ A", "Y.T @ B", "A.T @ y", "conj(A).T @ Y", "B @ x", "A @ batch"],
     *["(2 * A - B) @ X", "(S + S.T) @ x", "(diag(x) - S) @ X", "(S - 0.5 * eye(110)) @ x"],
@@ -109,10 +114,7 @@ REDUCTIONS = [
 
 @pytest.mark.parametrize(("dtype", "machine"), list(zip(INEXACT, MACHINES, strict=True)))
 def test_products_and_reductions(device, dtype, machine):
-    """A GPU compiles kernels for each formula, so there each type takes every other one."""
-    formulas = PRODUCTS + REDUCTIONS
-    if device.backend == "cuda":
-        formulas = formulas[INEXACT.index(dtype) % 2 :: 2]
+    formulas = share_of(device, PRODUCTS + REDUCTIONS, INEXACT.index(dtype), 4)
     compare(device, formulas, operands(dtype), *MACHINES[machine])
 
 
@@ -130,7 +132,7 @@ def test_a_scaling_that_is_not_finite_reaches_the_zeros(device):
     arrays["w"] = np.where(np.arange(N) == 3, np.inf, 1)
     formulas = [use.format(matrix) for matrix in matrices for use in uses]
     formulas += ["isnan((A * w) @ x)", f"sum(isnan({by_rows}))", f"nansum({by_columns}, axis=1)"]
-    compare(device, formulas, arrays)
+    compare(device, share_of(device, formulas, 0, 8), arrays)
 
 
 def test_only_as_written_does_nan_in_a_dense_factor_meet_the_zeros(lapipe):
@@ -272,16 +274,16 @@ def test_bands_are_equal_in_entries(lapipe):
 @pytest.mark.parametrize(
     ("dtype", "options"), [(np.float64, []), (np.complex64, ["--devices=0,0"])]
 )
-def test_part_of_a_spectrum(device, dtype, options):
+def test_part_of_a_spectrum(lapipe, dtype, options):
     rng = np.random.default_rng(3)
     k, counts = laplacian(20).astype(dtype), random_sparse(rng, (900, 300), dtype, 0.05)
     arrays = {"K": k, "C": counts, "d": 1 + rng.random(400).astype(k.real.dtype)}
     steps = {"w, V": "eigh(d[:, None] * K * d - 0.5 * eye(400), subset_by_index=(0, 3))"}
     steps |= {"top": "eigvalsh(tril(K))[-3:]", "U, s, Vh": "svd(C - mean(C, axis=0), k=4)"}
-    job = job_of(device, steps, arrays, ["w", "V", "top", "U", "s", "Vh"])
+    job = job_of(lapipe, steps, arrays, ["w", "V", "top", "U", "s", "Vh"])
     for forced in ("eigsh.filtered", "svds.filtered")[: 2 - len(options)]:
-        device.run(job, *options, env={"LAPIPE_ALGORITHM": forced})
-    found, limit = device.results(), 200 * np.finfo(dtype).eps
+        lapipe.run(job, *options, env={"LAPIPE_ALGORITHM": forced})
+    found, limit = lapipe.results(), 200 * np.finfo(dtype).eps
     scaled = arrays["d"][:, None] * k.toarray() * arrays["d"] - 0.5 * np.eye(400)
     assert_allclose(found["w"], np.linalg.eigvalsh(scaled)[:4], atol=30 * limit)
     assert_allclose(scaled @ found["V"], found["V"] * found["w"], atol=30 * limit)
@@ -289,6 +291,19 @@ def test_part_of_a_spectrum(device, dtype, options):
     centred = counts.toarray() - counts.toarray().mean(axis=0)
     assert_allclose(found["s"], np.linalg.svd(centred, compute_uv=False)[:4], limit)
     assert_allclose(centred @ found["Vh"].conj().T, found["U"] * found["s"], atol=30 * limit)
+
+
+def test_the_components_of_a_large_matrix_make_nothing_dense(device):
+    rng = np.random.default_rng(4)
+    places = rng.integers(6000, size=40000), rng.integers(800, size=40000)
+    counts = scipy.sparse.csr_array((rng.random(40000) * (1 + 9 * (places[1] < 3)), places))
+    job = job_of(device, {"s": "svdvals(C - mean(C, axis=0), k=3)"}, {"C": counts})
+    assert not dense_steps(device, job)
+    assert "dense blocks" not in device("plan", device.job(job), "--machine", "h100x1").stdout
+    device.run(job)
+    mean = counts.mean(axis=0)
+    squares = np.linalg.eigvalsh((counts.T @ counts).toarray() - 6000 * np.outer(mean, mean))
+    assert_allclose(device.results()["s"] ** 2, squares[:-4:-1], 1e-12)
 
 
 def test_a_lumped_mass_keeps_a_pencil_sparse(lapipe):

@@ -101,12 +101,14 @@ static const Value *operator_of(const PartialProblem *problem, const Value *matr
 // (matrix + left @ right.H) @ block, where those two may be NULL.
 static const Value *apply_terms(Graph *graph, const Value *matrix, const Value *left,
                                 const Value *right, const Value *block) {
-    const Value *image = build_matmul(graph, matrix, block);
+    const Value *image = product(graph, matrix, block);
     return left ? gemm(graph, 1, left, product(graph, value_adjoint(graph, right), block), 1, image)
                 : image;
 }
 
 const Value *operator_apply(Graph *graph, const Operator *op, const Value *block) {
+    if (!op->left && !op->is_gram)
+        return build_matmul(graph, op->matrix, block);
     block = apply_terms(graph, op->matrix, op->left, op->right, block);
     return op->is_gram
                ? apply_terms(graph, value_adjoint(graph, op->matrix), op->right, op->left, block)
@@ -518,7 +520,8 @@ RitzPairs subspace_iterate(const PartialProblem *problem) {
     if (problem->schedule.squares > 0)
         add_polynomial(problem, &state);
     else if (problem_is_sparse(problem))
-        measure_bounds(problem, state.bounds, &(Operator){problem->matrix, .is_gram = problem->is_svd});
+        measure_bounds(problem, state.bounds,
+                       &(Operator){problem->matrix, .is_gram = problem->is_svd});
     WhileLoop loop =
         while_loop_open(graph, build_bool(graph, true), llround(problem->schedule.iterations));
     for (int i = 0; i < count; i++) {
