@@ -1,6 +1,7 @@
 // Products and reductions of a sparse matrix, cut as the CsrTiling of src/ir/sparse.h says. M has
 // that tiling's constants, the type T, the unsigned type Position of the starts, and:
 //
+//   Row     a RowProduct or a RowReduction
 //   each    the elements in a pack, which is what a lane loads of X at once
 //   packs   in a row of X
 //   depth   the packs that a lane has of a panel
@@ -172,12 +173,16 @@ __device__ __forceinline__ void do_piece(const CsrLaunch &a, Piece<Position> pie
     typename M::Row work(panel);
     unsigned lane = threadIdx.x % WARP;
     unsigned end_row = min(piece.end_row + M::is_balanced, unsigned(a.rows));
+    typename M::T weight = {};
+    double weighted_sum = 0;
 #pragma unroll 1
     for (unsigned top = piece.first_row; top < end_row; top += teams) {
         unsigned row = top + lane / team;
         Position first = row_start<M>(a, min(row, end_row));
         Position end = row_start<M>(a, min(row + 1, end_row));
-        bool is_empty = first == end;
+        bool is_empty = first == end, stores = row < end_row && lane % team < M::across;
+        if (M::has_weights && stores)
+            weight = static_cast<const typename M::T *>(a.weights)[row];
         if constexpr (M::is_balanced) {
             first = min(max(first, piece.first), piece.end);
             end = min(end, piece.end);
@@ -194,9 +199,16 @@ __device__ __forceinline__ void do_piece(const CsrLaunch &a, Piece<Position> pie
             }
         }
         bool is_open = M::is_balanced && row == piece.end_row;
-        if (row < end_row && lane % team < M::across)
+        if (stores)
             work.store(is_open ? a.open_sums : a.result, is_open ? piece.number : row, sums,
                        is_empty);
+        if constexpr (M::has_weights)
+            weighted_sum += stores ? weight * sums.packs[0].at[0] : 0;
+    }
+    if constexpr (M::has_weights) {
+        weighted_sum = across_team<WARP>(weighted_sum, [](double x, double y) { return x + y; });
+        if (lane == 0)
+            static_cast<typename M::T *>(a.weighted_sums)[piece.number] = weighted_sum;
     }
 }
 

@@ -58,4 +58,6 @@ typedef struct CsrLaunch {
     long long rows, pieces, piece_length;
     unsigned *open_rows; // of each balanced piece, the row that it leaves unfinished
     void *open_sums;     // and its sums for that row
+    const void *weights;
+    void *weighted_sums;
 } CsrLaunch;

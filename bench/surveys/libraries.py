@@ -269,6 +269,10 @@ def torch_library() -> Library:
     def solve_triangular(a: Array, b: Array, lower: bool = False) -> Array:
         return linalg.solve_triangular(a, b, upper=not lower)
 
+    def upload_csr(a: Any) -> Array:
+        arrays = a.indptr, a.indices, a.data
+        return torch.sparse_csr_tensor(*arrays, a.shape, device=device, check_invariants=False)
+
     special = torch.special
     constructors = "zeros", "ones", "full", "eye", "arange", "linspace", "logspace", "rand", "randn"
     names = with_level3(
@@ -347,7 +351,7 @@ def torch_library() -> Library:
         lambda tensor: tensor.resolve_conj().cpu().numpy(),
         lambda _: torch.cuda.synchronize() if device == "cuda" else None,
         torch.cuda.empty_cache,
-        lambda a: torch.sparse_csr_tensor(a.indptr, a.indices, a.data, a.shape, device=device),
+        upload_csr,
     )
 
 

@@ -13,7 +13,10 @@
 
 #include "ir/operation.h"
 
-enum { SPMM_VALUES, SPMM_DENSE, SPMM_STARTS, SPMM_INDICES };
+enum { SPMM_VALUES, SPMM_DENSE, SPMM_STARTS, SPMM_INDICES, SPMM_WEIGHTS };
+// On a GPU, a product with one real column and a tiling that is not balanced may take a vector of
+// weights. Its second result then has, for each piece, the weighted sum of those rows of the first.
+enum { SPMM_WEIGHTED_SUMS = 1 };
 enum { SPREDUCE_VALUES, SPREDUCE_STARTS };
 
 // How a GPU divides the work. It follows from the operation alone, and so do the bits of the sums.

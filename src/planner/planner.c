@@ -31,6 +31,7 @@ static const struct {
     {"fuse-rows", pass_fuse_rows},
     {"select-leaves", pass_select_leaves},
     {"fuse-range-checks", pass_fuse_range_checks},
+    {"fuse-dots", pass_fuse_dots},
     {"order", pass_order},
     {"layout", pass_choose_layouts},
     {"tasks", pass_make_tasks},

@@ -1,11 +1,13 @@
 """The routines for sparse products and reductions, on rows of every kind. The entries are small
 integers, so every order of summing gives SciPy's result exactly."""
 
+import re
+
 import h5py
 import numpy as np
 import pytest
 import scipy.sparse
-from numerics import INEXACT, random_array
+from numerics import FLOATS, INEXACT, random_array, widen
 from numpy.testing import assert_array_equal
 from test_sparse_inputs import add_anndata
 
@@ -162,3 +164,29 @@ def test_the_same_bits_twice_and_on_any_number_of_threads(device):
     second = compute(device, job)
     for name in steps:
         assert first[name].tobytes() == second[name].tobytes()
+
+
+def assert_dots_are_fused(runner, dtype):
+    n = 600_001
+    rng = np.random.default_rng(7)
+    bands = integers(rng, (7, n), dtype)
+    a = scipy.sparse.dia_matrix((bands, [-900, -30, -1, 0, 1, 30, 900]), (n, n)).tocsr()
+    x, w = integers(rng, (2, n), dtype)
+    steps = {"y": "A @ x", "d": "dot(w[::-1], y)"}
+    job = job_of(runner, steps, {"A": a}, x=x, w=w)
+    dump = runner("plan", runner.job(job), "--backend", runner.backend, "--dump", "tasks").stderr
+    assert re.search(r": spmm for .*\n(    reads .*\n){5}(    writes .*\n){2}", dump)
+    found = compute(runner, job)
+    y = widen(a @ x)
+    for name, expected in {"y": y, "d": w[::-1] @ y}.items():
+        assert_array_equal(found[name], expected.astype(dtype), name)
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_a_dot_product_within_the_product(gpu, dtype):
+    assert_dots_are_fused(gpu, dtype)
+
+
+def test_emu(emulator):
+    emulator.environment["LAPIPE_EMULATE_MULTIPROCESSORS"] = "132"
+    assert_dots_are_fused(emulator, "f8")

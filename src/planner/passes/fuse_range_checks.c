@@ -1,5 +1,6 @@
 // The check that a scatter's targets are in range reads them all again, which costs a GPU up to a
 // third as much as the scatter. Its kernels test each target anyway, so they count for the check.
+#include "ir/graph/results.h"
 #include "ir/graph/value.h"
 #include "ir/graph/walk.h"
 #include "planner/passes/passes.h"
@@ -55,22 +56,9 @@ static bool counts_strays(const Node *node, const Node *scatter) {
 }
 
 static const Value *give_count(Graph *graph, Node *scatter, const Result *model) {
-    if (scatter->result_count == 1) {
-        Result both[] = {scatter->results[0],
-                         {.node = scatter, .shape = model->shape, .dtype = DTYPE_INT64}};
-        scatter->results = ARENA_COPY(graph->arena, both, COUNT_OF(both));
-        scatter->result_count = COUNT_OF(both);
-    }
+    if (scatter->result_count == 1)
+        graph_add_second_result(graph, scatter, DTYPE_INT64, model->shape);
     return graph_result(graph, &scatter->results[SCATTER_STRAYS], false);
-}
-
-// A scatter that was given a second result has its first in a new place.
-static void follow_result(void *graph, const Value **use) {
-    const Result *source = (*use)->source;
-    const Node *node = source->node;
-    if (node && node_is_primitive(node, PRIMITIVE_SCATTER) && source != node->results &&
-        source != node->results + node->result_count - 1)
-        *use = value_with_source(graph, *use, node->results);
 }
 
 Status pass_fuse_range_checks(Planning *planning) {
@@ -89,6 +77,6 @@ Status pass_fuse_range_checks(Planning *planning) {
     }
     if (!has_fused)
         return STATUS_OK;
-    graph_each_use(graph, follow_result, graph);
+    graph_follow_first_results(graph, PRIMITIVE_SCATTER);
     return pass_prune_replaced(planning);
 }

@@ -115,6 +115,9 @@ Status pass_select_leaves(Planning *planning);
 // Has a large scatter on a GPU count the targets that are out of range, for their check.
 Status pass_fuse_range_checks(Planning *planning);
 
+// Has a large sparse product on a GPU sum the parts of a dot product with its result.
+Status pass_fuse_dots(Planning *planning);
+
 // Orders the nodes by level and by body, and so that carries can be updated in place.
 Status pass_order(Planning *planning);
 

@@ -18,6 +18,10 @@ static const Operand *starts_of(const Task *task) {
     return &task->operands[task->primitive == PRIMITIVE_SPMM ? SPMM_STARTS : SPREDUCE_STARTS];
 }
 
+static bool has_weights(const Task *task) {
+    return task->operand_count > SPMM_WEIGHTS;
+}
+
 // The widest load to which all rows of X and of the result are aligned.
 static int64_t pack_bytes(const Task *task, int64_t row_bytes) {
     const View *x = &task->operands[SPMM_DENSE].view;
@@ -32,12 +36,13 @@ void sparse_write_struct(Text *source, const Task *task, const char *name) {
     text_append(source,
                 "#include \"csr.cuh\"\n\nstruct %s {\n    using T = %s_;\n    using Position = "
                 "unsigned%s;\n"
-                "    static constexpr bool is_balanced = %d;\n"
+                "    static constexpr bool is_balanced = %d, has_weights = %d;\n"
                 "    static constexpr unsigned across = %d, along = %d, unroll = %d, "
                 "long_row = %d, panels = %" PRId64 ";\n",
                 name, dtype_names[dtype],
                 starts_of(task)->view.dtype == DTYPE_INT64 ? " long long" : "", tiling.is_balanced,
-                tiling.across, tiling.along, tiling.unroll, tiling.long_row, tiling.panels);
+                has_weights(task), tiling.across, tiling.along, tiling.unroll, tiling.long_row,
+                tiling.panels);
     if (task->primitive == PRIMITIVE_SPREDUCE) {
         text_append(source, "    using Row = RowReduction<%s, %s>;\n};\n", name,
                     writer_accumulator(task->settings.reduction, dtype, true).chars);
@@ -87,6 +92,10 @@ static CsrLaunch launch_of(const Bound *bound, const CsrTiling *tiling) {
     if (task->primitive == PRIMITIVE_SPMM) {
         launch.x = bound_address(bound, &task->operands[SPMM_DENSE]);
         launch.indices = bound_address(bound, &task->operands[SPMM_INDICES]);
+    }
+    if (has_weights(task)) {
+        launch.weights = bound_address(bound, &task->operands[SPMM_WEIGHTS]);
+        launch.weighted_sums = bound_address(bound, &task->results[SPMM_WEIGHTED_SUMS]);
     }
     if (tiling->is_balanced) {
         char *workspace = bound_workspace(bound).data;

@@ -2,19 +2,23 @@
 #include "ir/sparse.h"
 #include "planner/algorithms/cost.h"
 
+#include <math.h>
+
 static int64_t count_entries(const Operation *operation) {
     return shape_count(operation->operands[SPMM_VALUES]);
 }
 
 // Each entry fetches a row of X, at best from the first cache and at worst from memory. Nothing is
-// known of the indices, so this lies between a mesh and random ones.
+// known of the indices, so the traffic lies between that of a mesh and of random ones: an H100
+// takes from 0.6 to 2.4 times as long. A processor's vectors fill only with several columns.
 static Estimate spmm_cost(const Operation *operation, const Machine *machine) {
-    double elements = (double)count_entries(operation) * (double)shape_columns(operation->result);
-    Effort effort = {.dtype = operation->dtype,
-                     .flops = (dtype_is_complex(operation->dtype) ? 8 : 2) * elements,
-                     .bytes =
-                         operation->bytes + elements * (double)dtype_size(operation->dtype) / 4,
-                     .efficiency = machine->multiprocessors > 0 ? 0.05 : 0.04};
+    double columns = (double)shape_columns(operation->result);
+    double elements = (double)count_entries(operation) * columns;
+    Effort effort = {
+        .dtype = operation->dtype,
+        .flops = (dtype_is_complex(operation->dtype) ? 8 : 2) * elements,
+        .bytes = operation->bytes + elements * (double)dtype_size(operation->dtype) / 4,
+        .efficiency = machine->multiprocessors > 0 ? 0.2 : fmin(0.04 * (1 + columns), 0.3)};
     Estimate estimate = cost_of_effort(machine, effort);
     estimate.bytes = operation->bytes;
     return estimate;
