@@ -9,9 +9,11 @@ import pytest
 import scipy.sparse
 from numerics import FLOATS, INEXACT, random_array, widen
 from numpy.testing import assert_array_equal
+from test_fake_gpus import LAYER, counts, fake  # noqa: F401
 from test_sparse_inputs import add_anndata
 
 COLUMNS = 3000
+needs_layer = pytest.mark.skipif(not LAYER.exists(), reason="built without CUDA")
 
 
 def row_lengths(kind, rng):
@@ -166,27 +168,33 @@ def test_the_same_bits_twice_and_on_any_number_of_threads(device):
         assert first[name].tobytes() == second[name].tobytes()
 
 
-def assert_dots_are_fused(runner, dtype):
+@needs_layer
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_a_dot_product_within_the_product(fake, dtype):  # noqa: F811
+    fake.environment["FAKE_GPUS_COUNT"] = "1"
     n = 600_001
     rng = np.random.default_rng(7)
     bands = integers(rng, (7, n), dtype)
     a = scipy.sparse.dia_matrix((bands, [-900, -30, -1, 0, 1, 30, 900]), (n, n)).tocsr()
     x, w = integers(rng, (2, n), dtype)
     steps = {"y": "A @ x", "d": "dot(w[::-1], y)"}
-    job = job_of(runner, steps, {"A": a}, x=x, w=w)
-    dump = runner("plan", runner.job(job), "--backend", runner.backend, "--dump", "tasks").stderr
+    job = job_of(fake, steps, {"A": a}, x=x, w=w)
+    dump = fake("plan", fake.job(job), "--backend", fake.backend, "--dump", "tasks").stderr
     assert re.search(r": spmm for .*\n(    reads .*\n){5}(    writes .*\n){2}", dump)
-    found = compute(runner, job)
-    y = widen(a @ x)
-    for name, expected in {"y": y, "d": w[::-1] @ y}.items():
-        assert_array_equal(found[name], expected.astype(dtype), name)
+    if fake.computes:
+        found = compute(fake, job)
+        assert_array_equal(found["y"], a @ x)
+        assert found["d"] == dtype(w[::-1] @ widen(a @ x))
 
 
-@pytest.mark.parametrize("dtype", FLOATS)
-def test_a_dot_product_within_the_product(gpu, dtype):
-    assert_dots_are_fused(gpu, dtype)
-
-
-def test_emu(emulator):
-    emulator.environment["LAPIPE_EMULATE_MULTIPROCESSORS"] = "132"
-    assert_dots_are_fused(emulator, "f8")
+@needs_layer
+def test_each_gpu_has_its_own_cusparse_handle(fake):  # noqa: F811
+    fake.environment["LAPIPE_ALGORITHM"] = "spmm.library"
+    rng = np.random.default_rng(8)
+    a, x = matrix("skewed", "f8", rng), integers(rng, (2, COLUMNS), "f8")
+    steps = {f"y{i}": {"expr": f"A @ x[{i}]", "device": i} for i in range(2)}
+    job = job_of(fake, steps, {"A": a}, x=x)
+    assert algorithms(fake, job) == ["library"] * 2
+    assert counts(fake.run(job, "--no-sync"))[0] == 2
+    if fake.computes:
+        assert_array_equal(list(fake.results().values()), x @ a.T)
