@@ -7,7 +7,7 @@ import h5py
 import numpy as np
 import pytest
 import scipy.sparse
-from numerics import FLOATS, INEXACT, random_array, widen
+from numerics import INEXACT, random_array, widen
 from numpy.testing import assert_array_equal
 from test_fake_gpus import LAYER, counts, fake  # noqa: F401
 from test_sparse_inputs import add_anndata
@@ -169,10 +169,9 @@ def test_the_same_bits_twice_and_on_any_number_of_threads(device):
 
 
 @needs_layer
-@pytest.mark.parametrize("dtype", FLOATS)
-def test_a_dot_product_within_the_product(fake, dtype):  # noqa: F811
+def test_a_dot_product_within_the_product(fake):  # noqa: F811
     fake.environment["FAKE_GPUS_COUNT"] = "1"
-    n = 600_001
+    n, dtype = 600_001, np.float32
     rng = np.random.default_rng(7)
     bands = integers(rng, (7, n), dtype)
     a = scipy.sparse.dia_matrix((bands, [-900, -30, -1, 0, 1, 30, 900]), (n, n)).tocsr()

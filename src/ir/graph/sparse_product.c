@@ -15,14 +15,10 @@ const Value *build_sparse_product(Graph *graph, const CsrMatrix *a, const Value 
     DType dtype = build_inexact_type((const Value *[]){a->values, x}, 2).dtype;
     DType of_values = value_kind(a->values) == KIND_COMPLEX ? dtype : dtype_real_part(dtype);
     Shape shape = shape_matrix(row_count(a), shape_columns(x->shape));
-    // cuSPARSE needs the starts in the type of the indices.
-    bool is_narrow = a->entries > 0 && a->entries <= INT32_MAX;
-    const Value *starts = is_narrow ? build_converted(graph, a->starts, DTYPE_INT32) : a->starts;
     PrimitiveCall call = {PRIMITIVE_SPMM,
                           {.longest_row = a->longest_row, .entries = a->entries},
                           .operands = {build_converted(graph, a->values, of_values),
-                                       build_converted(graph, x, dtype), starts,
-                                       build_converted(graph, a->indices, DTYPE_INT32)},
+                                       build_converted(graph, x, dtype), a->starts, a->indices},
                           .specs = {{dtype, shape}},
                           .result_count = 1};
     return build_primitive(graph, &call);

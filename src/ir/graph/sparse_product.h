@@ -3,7 +3,8 @@
 
 #include "ir/graph/graph.h"
 
-// A matrix, or a block of its rows, as ir/sparse.h describes it.
+// A matrix, or a block of its rows, as ir/sparse.h describes it. The starts are int64 only if the
+// whole matrix needs that, since cuSPARSE takes them in the type of the indices.
 typedef struct CsrMatrix {
     const Value *starts, *indices, *values;
     int64_t longest_row; // an upper bound on the entries of a row, which guides the algorithm
