@@ -5,6 +5,7 @@
 //   each    the elements in a pack, which is what a lane loads of X at once
 //   packs   in a row of X
 //   depth   the packs that a lane has of a panel
+//   column_parts  0 if the result is stored by rows; else the T's in one of its elements
 #pragma once
 
 #include "accumulators.cuh"
@@ -47,7 +48,21 @@ struct RowProduct {
             sums.packs[n] = has(n) ? own[n * M::across] : Pack{};
         return sums;
     }
-    __device__ void store(void *matrix, unsigned long long row, const Sums &sums, bool) const {
+    __device__ void store_by_columns(T *matrix, unsigned long long row, long long rows,
+                                     const Sums &sums) const {
+        constexpr unsigned parts = M::column_parts;
+#pragma unroll
+        for (int i = 0; i < M::depth * M::each; i++) {
+            unsigned at = (first_pack + i / M::each * M::across) * M::each + i % M::each;
+            if (has(i / M::each))
+                matrix[(at / parts * rows + row) * parts + at % parts] =
+                    sums.packs[i / M::each].at[i % M::each];
+        }
+    }
+    __device__ void store(void *matrix, unsigned long long row, long long rows, const Sums &sums,
+                          bool) const {
+        if constexpr (M::column_parts > 0)
+            return store_by_columns(static_cast<T *>(matrix), row, rows, sums);
         Pack *own = static_cast<Pack *>(matrix) + row * M::packs + first_pack;
 #pragma unroll
         for (int n = 0; n < M::depth; n++)
@@ -93,7 +108,8 @@ struct RowReduction {
         sums.add(static_cast<const T *>(vector)[row], 0);
         return sums;
     }
-    __device__ void store(void *vector, unsigned row, const Sums &sums, bool is_empty) const {
+    __device__ void store(void *vector, unsigned row, long long, const Sums &sums,
+                          bool is_empty) const {
         static_cast<T *>(vector)[row] = is_empty ? T{} : sums.result(0);
     }
 
@@ -200,7 +216,7 @@ __device__ __forceinline__ void do_piece(const CsrLaunch &a, Piece<Position> pie
         }
         bool is_open = M::is_balanced && row == piece.end_row;
         if (stores)
-            work.store(is_open ? a.open_sums : a.result, is_open ? piece.number : row, sums,
+            work.store(is_open ? a.open_sums : a.result, is_open ? piece.number : row, a.rows, sums,
                        is_empty);
         if constexpr (M::has_weights)
             weighted_sum += stores ? weight * sums.packs[0].at[0] : 0;
@@ -276,7 +292,7 @@ __device__ __forceinline__ void csr_finish(const CsrLaunch &a) {
     sums = join_along<M::across, along>(sums);
     if (lane < M::across) {
         sums.join(work.load(a.result, row));
-        work.store(a.result, row, sums, false);
+        work.store(a.result, row, a.rows, sums, false);
     }
 }
 

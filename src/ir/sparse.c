@@ -7,6 +7,7 @@ enum {
     LANE_BYTES = 24, // of a row of X, at most but for rounding up to packs
     RESIDENT_WARPS = 132 * 64,
     MAX_BALANCED_PIECES = 32768, // which bounds the workspace, and the pieces of one row
+    MAX_STORED_COLUMNS = 15,     // more are transposed well in tiles
     STEPS_OF_SHORT_ROW = 4,
 };
 
@@ -26,11 +27,13 @@ CsrTiling csr_tiling(const Operation *operation) {
     tiling.across = power_of_two(divide_up(row_bytes, tiling.panels * LANE_BYTES), WARP);
     // Where a few rows have many of the entries, most are far shorter than the mean.
     int64_t usual = longest > 8 * mean ? mean / 4 : mean;
-    int64_t lanes = usual <= 8 ? 1 : divide_up(2 * usual, INT64_C(7) * tiling.across);
-    tiling.along = power_of_two(lanes, WARP / tiling.across);
-    // Wide rows take registers, and so would leave fewer warps to hide the waits for memory.
+    // Wide rows of X take registers, and so would leave fewer warps to hide the waits for memory.
     bool is_wide = tiling.across == WARP && row_bytes > tiling.panels * WARP * PACK_BYTES;
-    tiling.unroll = is_wide ? 2 : row_bytes <= 8 && tiling.along == 1 ? 8 : 4;
+    // With the widest values, fewer lanes than this read too many lines of the cache at once.
+    bool has_wide_values = dtype_size(operation->dtype) == PACK_BYTES && row_bytes == PACK_BYTES;
+    int64_t lanes = divide_up(2 * usual << has_wide_values, INT64_C(7) * tiling.across);
+    tiling.along = usual <= 8 && !has_wide_values ? 1 : power_of_two(lanes, WARP / tiling.across);
+    tiling.unroll = is_wide || has_wide_values ? 2 : row_bytes <= 8 && tiling.along == 1 ? 8 : 4;
     int teams = WARP / tiling.across / tiling.along;
     int long_row = STEPS_OF_SHORT_ROW * tiling.along * tiling.unroll;
     tiling.long_row = teams > 1 && longest > long_row ? long_row : 0;
@@ -51,6 +54,11 @@ CsrTiling csr_tiling(const Operation *operation) {
         tiling.pieces = divide_up(rows, tiling.piece_length);
     }
     return tiling;
+}
+
+bool csr_can_store_columns(const Operation *operation) {
+    return shape_columns(operation->result) <= MAX_STORED_COLUMNS &&
+           !csr_tiling(operation).is_balanced;
 }
 
 int64_t csr_workspace(const Operation *operation) {

@@ -34,6 +34,9 @@ typedef struct CsrTiling {
 
 CsrTiling csr_tiling(const Operation *operation);
 
+// Whether a product may store its result by columns. It does so where that is faster than a copy.
+bool csr_can_store_columns(const Operation *operation);
+
 // In bytes. Each balanced piece has there the row that it leaves open, and after all those its
 // sums.
 int64_t csr_workspace(const Operation *operation);

@@ -92,6 +92,24 @@ def test_the_kernels_on_the_emulator(emulator):
     assert_products(emulator, [("skewed", "f8", "f8", 1), ("long", "c8", "c8", 99)])
 
 
+def test_a_narrow_result_is_stored_by_columns(device):
+    rng = np.random.default_rng(9)
+    cases = {
+        "a": ("f4", "f4", 9),
+        "b": ("f8", "c16", 3),
+        "c": ("c8", "c8", 2),
+        "d": ("f8", "f8", 14),
+    }
+    matrices = {f"A{name}": matrix("short", case[0], rng) for name, case in cases.items()}
+    arrays = {f"X{name}": integers(rng, (COLUMNS, c), x) for name, (_, x, c) in cases.items()}
+    steps = {name: f"X{name}.T @ A{name}.T" for name in cases}
+    job = job_of(device, steps, matrices, **arrays)
+    assert "copy" not in [task["op"] for task in device.plan(job)["tasks"]]
+    found = compute(device, job)
+    for name in cases:
+        assert_array_equal(found[name], (matrices[f"A{name}"] @ arrays[f"X{name}"]).T, name)
+
+
 def test_reductions(device):
     rng = np.random.default_rng(2)
     matrices = {

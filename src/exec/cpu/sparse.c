@@ -20,7 +20,7 @@ typedef struct SparseRun {
     const void *starts, *values, *x;
     const int32_t *indices;
     void *result;
-    bool has_wide_starts, has_complex_values;
+    bool has_wide_starts, has_complex_values, has_complex_result, is_by_columns;
     DType real;
     Reduction reduction;
     int64_t rows, columns, first_start;
@@ -31,6 +31,11 @@ ALWAYS_INLINE int64_t row_start(const SparseRun *p, int64_t row) {
     const int64_t *wide = p->starts;
     const int32_t *narrow = p->starts;
     return (p->has_wide_starts ? wide[row] : narrow[row]) - p->first_start;
+}
+
+ALWAYS_INLINE int64_t place_in_columns(const SparseRun *p, int64_t row, int64_t column) {
+    return p->has_complex_result ? (column & ~1) * p->rows + 2 * row + (column & 1)
+                                 : column * p->rows + row;
 }
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the argument is a type
@@ -63,8 +68,12 @@ ALWAYS_INLINE int64_t row_start(const SparseRun *p, int64_t row) {
                 totals[j] += sums[0][j] + turned;                                                  \
             }                                                                                      \
         }                                                                                          \
-        for (int j = 0; j < count; j++)                                                            \
-            *(Vector *)((Real *)p->result + row * p->columns + columns[j]) = totals[j];            \
+        Real *result = p->result;                                                                  \
+        for (int j = 0; j < count && !p->is_by_columns; j++)                                       \
+            *(Vector *)(result + row * p->columns + columns[j]) = totals[j];                       \
+        for (int j = 0; j < count && p->is_by_columns; j++)                                        \
+            for (int i = 0; i < (lanes); i++)                                                      \
+                result[place_in_columns(p, row, columns[j] + i)] = totals[j][i];                   \
     }                                                                                              \
     ALWAYS_INLINE void name##_in_parts(SparseRun p, int64_t first, int64_t end, int parts) {       \
         for (int64_t row = first; row < end; row++) {                                              \
@@ -192,6 +201,8 @@ static SparseRun describe(const Bound *bound, const Operand *values, const Opera
                    .result = bound_address(bound, bound->task->results),
                    .has_wide_starts = starts->view.dtype == DTYPE_INT64,
                    .has_complex_values = dtype_is_complex(values->view.dtype),
+                   .has_complex_result = real != result->dtype,
+                   .is_by_columns = !view_is_dense(result, ORDER_ROW),
                    .real = real,
                    .reduction = bound->task->settings.reduction,
                    .rows = rows,

@@ -7,7 +7,7 @@ const Layouts layouts_of_gemm = {{ANY_MATRIX, ANY_MATRIX, PLAIN_MATRIX}, {LAYOUT
 
 const Layouts layouts_of_syrk = {{SYMMETRIC_MATRIX, PLAIN_MATRIX}, {LAYOUT_MATRIX}};
 
-const Layouts layouts_dense = {{DENSE_ARRAY, DENSE_ARRAY, DENSE_ARRAY, DENSE_ARRAY, DENSE_ARRAY},
+const Layouts layouts_dense = {{DENSE_ARRAY, DENSE_ARRAY, DENSE_ARRAY, DENSE_ARRAY},
                                {LAYOUT_DENSE}};
 
 OperandRule layouts_rule(const Layouts *layouts, const Settings *settings, int index, int count) {

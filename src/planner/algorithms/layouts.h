@@ -7,6 +7,7 @@ typedef enum Layout {
     LAYOUT_STRIDED, // any view
     LAYOUT_DENSE,   // row-major without gaps
     LAYOUT_MATRIX,  // a leading dimension and one batch stride
+    LAYOUT_EITHER,  // a result without gaps, whose order the backend finds from its strides
 } Layout;
 
 typedef struct OperandRule {

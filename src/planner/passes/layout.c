@@ -4,6 +4,7 @@
 #include "ir/graph/value.h"
 #include "ir/graph/walk.h"
 #include "ir/row_program.h"
+#include "ir/sparse.h"
 #include "planner/algorithms/algorithm.h"
 #include "planner/passes/carry_buffers.h"
 #include "planner/passes/passes.h"
@@ -175,7 +176,18 @@ static int64_t cost_of_copies(const Node *node, Order order) {
     return cost;
 }
 
+static Order choose_sparse_order(const Node *node) {
+    const Result *result = &node->results[0];
+    Operation operation = operation_of_node(node);
+    return result->has_preference && has_two_orders(result->shape) &&
+                   csr_can_store_columns(&operation)
+               ? result->preference
+               : ORDER_ROW;
+}
+
 static Order choose_call_order(const Node *node) {
+    if (node->primitive == PRIMITIVE_SPMM)
+        return choose_sparse_order(node);
     if (!primitives[node->primitive].mirror)
         return ORDER_COLUMN;
     int64_t by_rows = cost_of_copies(node, ORDER_ROW);
@@ -233,9 +245,10 @@ static void lay_out_call(const CarryBuffers *buffers, Node *node) {
     for (int side = 0, half = node->operands.count / 2; node->call->settings.listed && side < 2;
          side++)
         store_alike(graph, node, side * half, half);
-    for (int i = 0; i < node->result_count; i++)
-        graph_lay_out(graph, &node->results[i],
-                      layouts->results[i] == LAYOUT_MATRIX ? node->call->order : ORDER_ROW);
+    for (int i = 0; i < node->result_count; i++) {
+        bool follows = layouts->results[i] == LAYOUT_MATRIX || layouts->results[i] == LAYOUT_EITHER;
+        graph_lay_out(graph, &node->results[i], follows ? node->call->order : ORDER_ROW);
+    }
     if (overwrites_copy && carry_buffers_can_take(buffers, node->results))
         node->operands.items[node->overwritten]->source->in_carry = node->results[0].in_carry;
 }

@@ -51,11 +51,13 @@ void sparse_write_struct(Text *source, const Task *task, const char *name) {
     const View *result = &task->results[0].view;
     int64_t row_bytes = shape_columns(&result->shape) * dtype_size(result->dtype);
     int64_t pack = pack_bytes(task, row_bytes);
-    text_append(source,
-                "    static constexpr unsigned each = %" PRId64 ", packs = %" PRId64
-                ", depth = %" PRId64 ";\n    using Row = RowProduct<%s>;\n};\n",
-                pack / dtype_size(dtype), row_bytes / pack,
-                divide_up(row_bytes / pack, tiling.panels * tiling.across), name);
+    text_append(
+        source,
+        "    static constexpr unsigned each = %" PRId64 ", packs = %" PRId64 ", depth = %" PRId64
+        ", column_parts = %" PRId64 ";\n    using Row = RowProduct<%s>;\n};\n",
+        pack / dtype_size(dtype), row_bytes / pack,
+        divide_up(row_bytes / pack, tiling.panels * tiling.across),
+        view_is_dense(result, ORDER_ROW) ? 0 : dtype_size(result->dtype) / dtype_size(dtype), name);
 }
 
 void sparse_write_stage(Writer *writer, const Stage *stage) {

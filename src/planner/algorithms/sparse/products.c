@@ -42,20 +42,23 @@ static int64_t cusparse_workspace(const Operation *operation) {
     return (count_entries(operation) + operation->result->sizes[0]) / 8 + 64 * KIB;
 }
 
+static const Layouts layouts = {{DENSE_ARRAY, DENSE_ARRAY, DENSE_ARRAY, DENSE_ARRAY, DENSE_ARRAY},
+                                {LAYOUT_EITHER, LAYOUT_DENSE}};
+
 const Algorithm spmm_library = {.name = "library",
                                 .primitive = PRIMITIVE_SPMM,
                                 .applies = cusparse_applies,
                                 .is_fastest = cusparse_is_fastest,
                                 .cost = spmm_cost,
                                 .workspace = cusparse_workspace,
-                                .layouts = &layouts_dense};
+                                .layouts = &layouts};
 
 const Algorithm spmm_kernel = {.name = "kernel",
                                .primitive = PRIMITIVE_SPMM,
                                .cost = spmm_cost,
                                .workspace = csr_workspace,
                                .leaf = LEAF_CSR,
-                               .layouts = &layouts_dense};
+                               .layouts = &layouts};
 
 const Algorithm spreduce_kernel = {.name = "kernel",
                                    .primitive = PRIMITIVE_SPREDUCE,
