@@ -1,11 +1,12 @@
 // Products and reductions of a sparse matrix, cut as the CsrTiling of src/ir/sparse.h says. M has
 // that tiling's constants, the type T, the unsigned type Position of the starts, and:
 //
-//   Row     a RowProduct or a RowReduction
-//   each    the elements in a pack, which is what a lane loads of X at once
-//   packs   in a row of X
-//   depth   the packs that a lane has of a panel
-//   column_parts  0 if the result is stored by rows; else the T's in one of its elements
+//   Row            a RowProduct or a RowReduction
+//   has_weights    whether it also gives the weighted sums
+//   each           the elements in a pack, which is what a lane loads of X at once
+//   packs          in a row of X
+//   depth          the packs that a lane has of a panel
+//   column_parts   0 if the result is stored by rows; else how many T make one of its elements
 #pragma once
 
 #include "accumulators.cuh"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from importlib import import_module
@@ -271,7 +272,9 @@ def torch_library() -> Library:
 
     def upload_csr(a: Any) -> Array:
         arrays = a.indptr, a.indices, a.data
-        return torch.sparse_csr_tensor(*arrays, a.shape, device=device, check_invariants=False)
+        with warnings.catch_warnings():  # that sparse tensors are in beta
+            warnings.simplefilter("ignore", UserWarning)
+            return torch.sparse_csr_tensor(*arrays, a.shape, device=device)
 
     special = torch.special
     constructors = "zeros", "ones", "full", "eye", "arange", "linspace", "logspace", "rand", "randn"

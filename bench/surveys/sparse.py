@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from surveys.case import Case
+from surveys.case import Case, Sizes
 from surveys.loops import loop
 
 CG = {
@@ -20,9 +20,9 @@ CG = {
     ),
     "solution": "run.x",
 }
-MESH = {"n": (2_000_000, 20_000)}
-GRAPH = {"n": (1_000_000, 10_000), "k": 16}
-CELLS = {"m": (50_000, 2000), "n": (4000, 500), "k": (300, 40)}
+MESH: Sizes = {"n": (2_000_000, 20_000)}
+GRAPH: Sizes = {"n": (1_000_000, 10_000), "k": 16}
+CELLS: Sizes = {"m": (50_000, 2000), "n": (4000, 500), "k": (300, 40)}
 
 CASES = [
     Case("sparse_cg", "A[n,n]:laplacian<7 b[n]", CG, {"n": (100_000, 8000)}, "d"),

@@ -62,7 +62,8 @@ def row_lengths(source: Input, generator: np.random.Generator) -> NDArray[np.int
         "skewed": (1 - draws) ** -0.9,  # a power law
         "hollow": 1.0 * (draws < 0.05),  # most rows are empty
     }[source.kind]
-    return np.minimum(weights * (source.bound / weights.mean()) + 0.5, columns).astype(np.int64)
+    lengths = np.minimum(weights * (source.bound / weights.mean()) + 0.5, columns)
+    return np.asarray(lengths, np.int64)
 
 
 def make(

@@ -9,50 +9,67 @@ enum {
     MAX_BALANCED_PIECES = 32768, // which bounds the workspace, and the pieces of one row
     MAX_STORED_COLUMNS = 15,     // more are transposed well in tiles
     STEPS_OF_SHORT_ROW = 4,
+    LEAST_WARP_LOADS = 96, // blocks with less work end faster than new ones start
+    BYTES_PER_MICROSECOND = 3000000,
 };
 
 static int64_t result_row_bytes(const Operation *operation) {
     return shape_bytes(operation->result, operation->dtype) / operation->result->sizes[0];
 }
 
-CsrTiling csr_tiling(const Operation *operation) {
-    int64_t rows = operation->result->sizes[0];
-    int64_t entries = shape_count(operation->operands[SPMM_VALUES]);
-    int64_t given = operation->settings->longest_row;
-    int64_t longest = given > 0 ? smaller(given, entries) : entries;
-    int64_t mean = divide_up(entries, rows);
-    int64_t row_bytes = result_row_bytes(operation);
+// The sizes on which a tiling depends.
+typedef struct CsrSizes {
+    int64_t rows, entries, mean, longest;
+    int64_t row_bytes; // of the result
+    bool has_wide_values;
+} CsrSizes;
 
-    CsrTiling tiling = {.panels = divide_up(row_bytes, (int64_t)WARP * LANE_BYTES)};
-    tiling.across = power_of_two(divide_up(row_bytes, tiling.panels * LANE_BYTES), WARP);
+static CsrTiling choose_teams(const CsrSizes *a) {
+    CsrTiling tiling = {.panels = divide_up(a->row_bytes, (int64_t)WARP * LANE_BYTES)};
+    tiling.across = power_of_two(divide_up(a->row_bytes, tiling.panels * LANE_BYTES), WARP);
     // Where a few rows have many of the entries, most are far shorter than the mean.
-    int64_t usual = longest > 8 * mean ? mean / 4 : mean;
-    // Wide rows of X take registers, and so would leave fewer warps to hide the waits for memory.
-    bool is_wide = tiling.across == WARP && row_bytes > tiling.panels * WARP * PACK_BYTES;
-    // With the widest values, fewer lanes than this read too many lines of the cache at once.
-    bool has_wide_values = dtype_size(operation->dtype) == PACK_BYTES && row_bytes == PACK_BYTES;
-    int64_t lanes = divide_up(2 * usual << has_wide_values, INT64_C(7) * tiling.across);
-    tiling.along = usual <= 8 && !has_wide_values ? 1 : power_of_two(lanes, WARP / tiling.across);
-    tiling.unroll = is_wide || has_wide_values ? 2 : row_bytes <= 8 && tiling.along == 1 ? 8 : 4;
-    int teams = WARP / tiling.across / tiling.along;
+    int64_t usual = a->longest > 8 * a->mean ? a->mean / 4 : a->mean;
+    // A lane that went along wide values alone would need too many lines of the cache at once.
+    int64_t lanes = a->has_wide_values ? usual
+                    : usual <= 8       ? 1
+                                       : divide_up(2 * usual, INT64_C(7) * tiling.across);
+    tiling.along = power_of_two(lanes, WARP / tiling.across);
+    // Wide loads take registers, and so would leave fewer warps to hide the waits for memory.
+    bool is_wide = a->has_wide_values || a->row_bytes > tiling.panels * WARP * PACK_BYTES;
+    tiling.unroll = is_wide ? 2 : a->row_bytes <= 8 && tiling.along == 1 ? 8 : 4;
     int long_row = STEPS_OF_SHORT_ROW * tiling.along * tiling.unroll;
-    tiling.long_row = teams > 1 && longest > long_row ? long_row : 0;
+    tiling.long_row = tiling.across * tiling.along < WARP && a->longest > long_row ? long_row : 0;
+    return tiling;
+}
 
-    // A warp takes about a microsecond for each step, in which its lanes load four entries.
-    int64_t most_steps = teams * longest * tiling.across / (INT64_C(4) * WARP);
-    int64_t microseconds = (entries * (12 + row_bytes / 4) + rows * row_bytes) / 3000000;
-    tiling.is_balanced = most_steps > larger(8, microseconds / 2);
-    if (tiling.is_balanced) {
-        int64_t steps = rows + entries;
-        int64_t length = clamp(steps / RESIDENT_WARPS, 128, row_bytes <= PACK_BYTES ? 512 : 256);
-        tiling.piece_length = larger(length, divide_up(steps, MAX_BALANCED_PIECES));
-        tiling.pieces = divide_up(steps, tiling.piece_length);
+static void choose_pieces(const CsrSizes *a, CsrTiling *tiling) {
+    int teams = WARP / tiling->across / tiling->along;
+    // A warp takes about a microsecond for a step, in which each lane loads four entries.
+    int64_t most_steps = teams * a->longest * tiling->across / (INT64_C(4) * WARP);
+    int64_t bytes = a->entries * (12 + a->row_bytes / 4) + a->rows * a->row_bytes;
+    tiling->is_balanced = most_steps > larger(8, bytes / BYTES_PER_MICROSECOND / 2);
+    if (tiling->is_balanced) {
+        int64_t path = a->rows + a->entries;
+        int64_t length = clamp(path / RESIDENT_WARPS, 128, a->row_bytes <= PACK_BYTES ? 512 : 256);
+        tiling->piece_length = larger(length, divide_up(path, MAX_BALANCED_PIECES));
+        tiling->pieces = divide_up(path, tiling->piece_length);
     } else {
-        // Blocks with less work than this end faster than new ones start.
-        int64_t rounds = divide_up(96, (mean + 1) * teams * tiling.across);
-        tiling.piece_length = teams * clamp(rows / teams / 2 / RESIDENT_WARPS, 1, rounds);
-        tiling.pieces = divide_up(rows, tiling.piece_length);
+        int64_t rounds = divide_up(LEAST_WARP_LOADS, (a->mean + 1) * teams * tiling->across);
+        tiling->piece_length = teams * clamp(a->rows / teams / 2 / RESIDENT_WARPS, 1, rounds);
+        tiling->pieces = divide_up(a->rows, tiling->piece_length);
     }
+}
+
+CsrTiling csr_tiling(const Operation *operation) {
+    CsrSizes a = {.rows = operation->result->sizes[0],
+                  .entries = shape_count(operation->operands[SPMM_VALUES]),
+                  .row_bytes = result_row_bytes(operation)};
+    int64_t longest = operation->settings->longest_row;
+    a.longest = longest > 0 ? smaller(longest, a.entries) : a.entries;
+    a.mean = divide_up(a.entries, a.rows);
+    a.has_wide_values = dtype_size(operation->dtype) == PACK_BYTES && a.row_bytes == PACK_BYTES;
+    CsrTiling tiling = choose_teams(&a);
+    choose_pieces(&a, &tiling);
     return tiling;
 }
 

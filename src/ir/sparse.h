@@ -8,7 +8,8 @@
 // block of rows is a slice of each array, and any later entries are ignored. The starts are int32
 // or int64, and the indices int32 and within the rows of X. X and the result have one type, which
 // is inexact, or in a spreduce may be int64. The values have that type, or in a spmm that of its
-// real part. What is not stored adds nothing, even where X is not finite.
+// real part. What is not stored adds nothing, even where X is not finite. X is stored by rows, and
+// so is the result unless csr_can_store_columns holds.
 #pragma once
 
 #include "ir/operation.h"
