@@ -242,7 +242,7 @@ static Status run(SolverGrid **grid, const NcclMember *nccl, const Bound *bound,
                    (*grid)->handle,
                    .communicator = nccl->communicator,
                    .stream = stream,
-                   .type = solver_type(member.local.dtype),
+                   .type = cuda_data_type(member.local.dtype),
                    .rows = layout->rows.length,
                    .columns = layout->columns.length};
     MP_TRY(cusolverMpCreateMatrixDesc, &call.descriptor, (*grid)->ranks, call.type, call.rows,

@@ -26,7 +26,7 @@ static Status solver_version(int *version, Error *error) {
 
 Status cuda_geqrf(Enqueue *call, Error *error) {
     Decomposition a = bound_decomposition(call->bound, 0);
-    cudaDataType type = solver_type(a.dtype);
+    cudaDataType type = cuda_data_type(a.dtype);
     Scratch scratch = {0};
     SOLVER_TRY(Xgeqrf_bufferSize, call->handles->params, a.rows, a.columns, type, a.matrix,
                a.leading, type, a.values, type, SCRATCH_SIZES(scratch));
@@ -128,23 +128,23 @@ static signed char svd_job(const Enqueue *call) {
 }
 
 // What a routine and its _bufferSize have in common, for `call` and a Decomposition.
-#define MATRIX(a) solver_type((a).dtype), (a).matrix, (a).leading
-#define VALUES(a) solver_type((a).value_dtype), (a).values
+#define MATRIX(a) cuda_data_type((a).dtype), (a).matrix, (a).leading
+#define VALUES(a) cuda_data_type((a).value_dtype), (a).values
 #define GESVD_ARGUMENTS(a)                                                                         \
     call->handles->params, svd_job(call), svd_job(call), (a).rows, (a).columns, MATRIX(a),         \
-        VALUES(a), solver_type((a).dtype), (a).vectors[0], (a).rows, solver_type((a).dtype),       \
-        (a).vectors[1], (a).columns, solver_type((a).dtype)
+        VALUES(a), cuda_data_type((a).dtype), (a).vectors[0], (a).rows, cuda_data_type((a).dtype), \
+        (a).vectors[1], (a).columns, cuda_data_type((a).dtype)
 #define GESVDP_ARGUMENTS(a, u, v)                                                                  \
     call->handles->params, vector_mode(call), true, (a).rows, (a).columns, MATRIX(a), VALUES(a),   \
-        solver_type((a).dtype), u, (a).rows, solver_type((a).dtype), v, (a).columns,               \
-        solver_type((a).dtype)
+        cuda_data_type((a).dtype), u, (a).rows, cuda_data_type((a).dtype), v, (a).columns,         \
+        cuda_data_type((a).dtype)
 #define SYEVD_ARGUMENTS(a, triangle)                                                               \
     call->handles->params, vector_mode(call), CUBLAS_FILL_MODE_##triangle, (a).rows, MATRIX(a),    \
-        VALUES(a), solver_type((a).dtype)
+        VALUES(a), cuda_data_type((a).dtype)
 #define GEEV_ARGUMENTS(a)                                                                          \
     call->handles->params, CUSOLVER_EIG_MODE_NOVECTOR, vector_mode(call), (a).rows, MATRIX(a),     \
-        VALUES(a), solver_type((a).dtype), NULL, (a).rows, solver_type((a).dtype), (a).vectors[0], \
-        (a).rows, solver_type((a).dtype)
+        VALUES(a), cuda_data_type((a).dtype), NULL, (a).rows, cuda_data_type((a).dtype),           \
+        (a).vectors[0], (a).rows, cuda_data_type((a).dtype)
 
 static Status measure_gesvd(SolverCall *solver_call, Error *error) {
     const Enqueue *call = solver_call->call;

@@ -30,7 +30,7 @@ Status cuda_potrf(Enqueue *call, Error *error) {
         return potrf_batched(call, &a, info, error);
     if (call->task->leaf == LEAF_PANELS)
         return cuda_potrf_by_panels(call, error);
-    cudaDataType type = solver_type(a.dtype);
+    cudaDataType type = cuda_data_type(a.dtype);
     Scratch scratch = {0};
     SOLVER_TRY(Xpotrf_bufferSize, call->handles->params, CUBLAS_FILL_MODE_LOWER, a.rows, type,
                a.data, a.leading, type, SCRATCH_SIZES(scratch));
@@ -76,7 +76,7 @@ Status cuda_getrf(Enqueue *call, Error *error) {
         TRY(cuda_getrf_by_panels(call, &done, error));
     if (done)
         return STATUS_OK;
-    cudaDataType type = solver_type(a.dtype);
+    cudaDataType type = cuda_data_type(a.dtype);
     Scratch scratch = {0};
     void *wide_pivots = NULL;
     SOLVER_TRY(Xgetrf_bufferSize, call->handles->params, a.rows, a.columns, type, a.data, a.leading,

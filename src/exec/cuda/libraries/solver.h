@@ -3,10 +3,6 @@
 
 #include "exec/cuda/libraries/calls.h"
 
-static inline cudaDataType solver_type(DType dtype) {
-    return cuda_data_type(dtype);
-}
-
 // The two workspaces of a call of the 64-bit interface.
 typedef struct Scratch {
     void *device, *host;
