@@ -75,7 +75,9 @@ ALWAYS_INLINE int64_t place_in_columns(const SparseRun *p, int64_t row, int64_t 
             for (int i = 0; i < (lanes); i++)                                                      \
                 result[place_in_columns(p, row, columns[j] + i)] = totals[j][i];                   \
     }                                                                                              \
-    ALWAYS_INLINE void name##_in_parts(SparseRun p, int64_t first, int64_t end, int parts) {       \
+    ALWAYS_INLINE void name##_in_parts(SparseRun p, int64_t first, int64_t end, int64_t columns,   \
+                                       int parts) {                                                \
+        p.columns = columns; /* which may be a constant */                                         \
         for (int64_t row = first; row < end; row++) {                                              \
             int64_t column = 0;                                                                    \
             for (; p.columns - column > INT64_C(2) * (lanes);                                      \
@@ -88,10 +90,12 @@ ALWAYS_INLINE int64_t place_in_columns(const SparseRun *p, int64_t row, int64_t 
         }                                                                                          \
     }                                                                                              \
     VECTORISED static void name(const SparseRun *p, int64_t first, int64_t end) {                  \
-        if (p->has_complex_values)                                                                 \
-            name##_in_parts(*p, first, end, 2);                                                    \
+        if ((lanes) == 2 && p->has_complex_values && p->columns == 2)                              \
+            name##_in_parts(*p, first, end, 2, 2);                                                 \
+        else if (p->has_complex_values)                                                            \
+            name##_in_parts(*p, first, end, p->columns, 2);                                        \
         else                                                                                       \
-            name##_in_parts(*p, first, end, 1);                                                    \
+            name##_in_parts(*p, first, end, p->columns, 1);                                        \
     }
 
 // For one real column. A long row has four chains of additions, which the processor overlaps.
