@@ -180,3 +180,16 @@ def test_a_mask_is_read_as_its_input_is(lapipe):
     job["inputs"] |= {"L": {"file": "in.h5", "dataset": "L", "order": "column"}, "N": "n.npy"}
     lapipe.run(job)
     assert lapipe.results()["r"].tolist() == [1, 10]
+
+
+def test_cov_and_corrcoef_share_a_product_at_any_scale(lapipe):
+    x = np.random.default_rng(0).normal(size=(6, 50))
+    x[4], x[5, 3] = 0, np.inf
+    scales = 2.0 ** np.array([[1020], [-1000], [0], [-30], [0], [0]])
+    steps = {"c": "cov(X)", "r": "corrcoef(X)"}
+    results = lapipe.compute(steps, X=x * scales)
+    with np.errstate(all="ignore"):
+        np.testing.assert_allclose(results["c"], np.cov(x) * (scales * scales.T), 1e-13)
+        np.testing.assert_allclose(results["r"], np.corrcoef(x), 1e-13)
+    tasks = lapipe.plan(lapipe.formulas(steps, X=x))["tasks"]
+    assert sum(task["op"] in ("gemm", "syrk") for task in tasks) == 1

@@ -1,7 +1,9 @@
 // Quantiles, covariances and counts.
+#include "ir/graph/meaning.h"
 #include "ir/graph/means.h"
 #include "planner/frontend/functions/picks.h"
 
+#include <float.h>
 #include <inttypes.h>
 #include <math.h>
 
@@ -117,8 +119,8 @@ static const Value *read_variables(const Call *call, const Argument *argument, T
     return call_argument(call, "rowvar")->integer ? x : value_transpose(graph, x);
 }
 
-// The variables of both arguments less their means, in double precision as NumPy has them.
-static const Value *centred_variables(const Call *call) {
+// The variables of both arguments, in double precision as NumPy has them.
+static const Value *joined_variables(const Call *call) {
     Graph *graph = call->graph;
     const Argument *given = call->arguments;
     Type type = build_inexact_type((const Value *[]){given[0].value, given[1].value},
@@ -136,9 +138,37 @@ static const Value *centred_variables(const Call *call) {
                 call->function->name);
         x = ops_join(graph, call->function->name, &(Values){(const Value *[]){x, y}, 2}, 0);
     }
+    return x;
+}
+
+// The sums of products of the centred variables, each over a power of two, so that none overflows
+// or underflows. cov and corrcoef of the same data share them.
+typedef struct Comoments {
+    const Value *sums;
+    const Value *exponents; // of those powers, as a column
+    int64_t observations;
+} Comoments;
+
+static bool find_comoments(const Call *call, Comoments *found) {
+    Graph *graph = call->graph;
+    const Value *x = joined_variables(call);
     if (!x)
-        return NULL;
-    return build_subtract(graph, x, value_append_axes(graph, build_mean(graph, x, 1U << 1), 1));
+        return false;
+    Shape column = shape_matrix(shape_rows(x->shape), 1);
+    const Value *exponents = build_zeros(graph, &column, (Type){DTYPE_FLOAT64, true});
+    if (!value_is_empty(x)) {
+        exponents = build_unary(graph, SCALAR_LOGB, build_largest_part(graph, x, 1U << 1));
+        exponents = build_maximum(graph, exponents, build_real(graph, DBL_MIN_EXP));
+        exponents = value_append_axes(graph, exponents, 1);
+    }
+    const Value *factors =
+        build_binary(graph, SCALAR_LDEXP, build_real(graph, 1), build_negate(graph, exponents));
+    const Value *means = value_append_axes(graph, build_mean(graph, x, 1U << 1), 1);
+    x = build_subtract(graph, build_multiply(graph, x, factors),
+                       build_multiply(graph, means, factors));
+    *found = (Comoments){ops_matmul(graph, x, value_adjoint(graph, x)), exponents,
+                         shape_columns(x->shape)};
+    return found->sums;
 }
 
 // That of a single variable is a scalar.
@@ -150,29 +180,30 @@ static const Value *finish_covariance(Graph *graph, const Value *matrix) {
 
 static const Value *build_cov(Call *call) {
     Graph *graph = call->graph;
-    const Value *x = centred_variables(call);
-    const Value *sums = x ? ops_matmul(graph, x, value_adjoint(graph, x)) : NULL;
-    if (!sums)
+    Comoments moments;
+    if (!find_comoments(call, &moments))
         return NULL;
     const Argument *ddof = call_argument(call, "ddof");
     double lost = ddof->present ? (double)ddof->integer : !call_argument(call, "bias")->integer;
-    const Value *freedom = build_real(graph, fmax((double)shape_columns(x->shape) - lost, 0));
-    return finish_covariance(graph, build_divide(graph, sums, freedom));
+    const Value *freedom = build_real(graph, fmax((double)moments.observations - lost, 0));
+    const Value *matrix = build_binary(
+        graph, SCALAR_LDEXP, build_divide(graph, moments.sums, freedom),
+        build_add(graph, moments.exponents, value_transpose(graph, moments.exponents)));
+    meaning_declare(graph, matrix,
+                    TRAIT_HERMITIAN | TRAIT_DEFINITE |
+                        (value_kind(matrix) == KIND_REAL ? TRAIT_SYMMETRIC : 0));
+    return finish_covariance(graph, matrix);
 }
 
-// The variables are scaled before their products, which then cannot overflow.
 static const Value *build_corrcoef(Call *call) {
     Graph *graph = call->graph;
-    const Value *x = centred_variables(call);
-    if (!x)
+    Comoments moments;
+    if (!find_comoments(call, &moments))
         return NULL;
-    const Value *norms = build_reduce_last(graph, REDUCTION_NORM, build_abs(graph, x), 1);
-    x = build_divide(graph, x, value_append_axes(graph, norms, 1));
-    const Value *matrix = ops_matmul(graph, x, value_adjoint(graph, x));
-    if (!matrix)
-        return NULL;
-    if (value_is_empty(x))
-        matrix = build_full(graph, matrix->shape, value_type(matrix), scalar_real(NAN));
+    const Value *norms =
+        build_sqrt(graph, build_real_part(graph, value_diagonal(graph, moments.sums)));
+    const Value *matrix = build_divide(
+        graph, moments.sums, build_multiply(graph, value_append_axes(graph, norms, 1), norms));
     if (value_kind(matrix) == KIND_REAL)
         matrix = build_minimum(graph, build_maximum(graph, matrix, build_integer(graph, -1)),
                                build_integer(graph, 1));
@@ -202,8 +233,9 @@ static const Value *build_bincount(Call *call) {
     if (!pick_from_indices(graph, x->span, places, &bins, 0, &pick))
         return NULL;
     const Value *counts = ops_count_in_bins(graph, &pick, weights->value);
-    pick.offending =
-        build_or(graph, pick.offending, build_less(graph, places, build_integer(graph, 0)));
+    places = build_converted(graph, places, DTYPE_INT64);
+    pick.offending = build_or(graph, build_less(graph, places, build_integer(graph, 0)),
+                              build_less_equal(graph, build_integer(graph, pick.size), places));
     pick.message = graph_message(graph, "bincount: a value is out of the range 0 to %" PRId64,
                                  bins.sizes[0] - 1);
     pick.hint = "sizes are fixed before the run, so minlength is the number of bins";
