@@ -68,7 +68,8 @@ typedef struct Scatter {
     const void *values;
     int64_t value_step; // from the values of one target to those of the next, in elements
     bool adds;
-    // Or NULL. The methods by copies and by buckets add the number of targets out of range to it.
+    bool from_start; // negative targets are out of range, and do not count from the end
+    // Or NULL. A sum by any method but sorting adds the number of targets out of range to it.
     unsigned long long *strays;
     void *scratch;
     int64_t scratch_bytes;

@@ -13,7 +13,7 @@ constexpr int64_t shared_bytes = 48 << 10; // what any block may have
 struct Targets {
     void *data;
     bool is_wide;
-    int64_t count, bins;
+    int64_t count, bins, wrap; // the last is added to negative targets
     unsigned long long *strays;
 
     __device__ int64_t given(int64_t i) const {
@@ -21,7 +21,7 @@ struct Targets {
                        : static_cast<const int32_t *>(data)[i];
     }
     __device__ int64_t bin_of(int64_t target) const {
-        return int64_t(min(uint64_t(target < 0 ? target + bins : target), uint64_t(bins)));
+        return int64_t(min(uint64_t(target < 0 ? target + wrap : target), uint64_t(bins)));
     }
     __device__ int64_t operator[](int64_t i) const { return bin_of(given(i)); }
     // The same, for the one thread that counts this target if it is out of range.
@@ -45,7 +45,9 @@ struct Arrays {
           values(static_cast<const Element *>(scatter.values)), columns(scatter.base.length),
           step(scatter.value_step), targets{scatter.targets.data,
                                             scatter.targets.type == ELEMENT_INT64,
-                                            scatter.targets.length, scatter.base.count,
+                                            scatter.targets.length,
+                                            scatter.base.count,
+                                            scatter.from_start ? 0 : scatter.base.count,
                                             scatter.strays} {}
 
     __device__ Element value(int64_t row, int64_t column) const {

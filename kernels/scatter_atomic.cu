@@ -51,8 +51,9 @@ __global__ void __launch_bounds__(histogram_threads) add_histogram(Arrays<Elemen
         for (int i = 0; i < histogram_batch; i++)
             given[i] = first + i * stride < targets.count ? targets.given(first + i * stride)
                                                           : targets.bins;
-        for (int64_t target : given)
-            atomicAdd(&counts[targets.bin_of(target)], 1);
+#pragma unroll
+        for (int i = 0; i < histogram_batch; i++)
+            atomicAdd(&counts[targets.bin_of(given[i], first + i * stride < targets.count)], 1);
     }
     __syncthreads();
     for (int bin = threadIdx.x; bin < targets.bins; bin += histogram_threads)
@@ -73,7 +74,7 @@ cudaError_t add_by_atomics(Arrays<Element> arrays, cudaStream_t stream) {
     return grid_each(targets.count * arrays.columns, stream, [=] __device__(int64_t index) {
         int64_t row = index / arrays.columns, column = index % arrays.columns;
         Element value = arrays.value(row, column);
-        if (int64_t bin = targets[row]; bin < targets.bins)
+        if (int64_t bin = targets.bin_of(targets.given(row), column == 0); bin < targets.bins)
             atomicAdd(&arrays.cell(bin, column), value);
     });
 }

@@ -180,8 +180,8 @@ __device__ void load_plain_tile(const Arrays<Real> &arrays, int64_t start,
     int64_t given[per_thread];
 #pragma unroll
     for (int i = 0; i < per_thread; i++) {
-        given[i] = targets[i * grouping_threads];
-        values[i] = from[i * grouping_threads];
+        given[i] = __ldcs(targets + i * grouping_threads);
+        values[i] = __ldcs(from + i * grouping_threads);
     }
 #pragma unroll
     for (int i = 0; i < per_thread; i++)

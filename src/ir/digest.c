@@ -55,11 +55,11 @@ static Fields program_fields(const Program *p) {
 // Without its programs.
 static Fields settings_fields(const Settings *s) {
 #define PLAIN                                                                                      \
-    s->hermitian, s->listed, s->symmetric, s->normwise, s->right, s->upper, s->unit,               \
-        s->transposed, s->owns_factors, s->definite, s->unpivoted, s->any_triangle, s->triangular, \
-        s->error_growth, s->robust, s->verifies, s->vectors, s->reduction, s->reduced,             \
-        s->exclusive, s->descending, s->gives_keys, s->inverse, s->odd, s->axis, s->longest_row,   \
-        s->entries
+    s->hermitian, s->listed, s->from_start, s->symmetric, s->normwise, s->right, s->upper,         \
+        s->unit, s->transposed, s->owns_factors, s->definite, s->unpivoted, s->any_triangle,       \
+        s->triangular, s->error_growth, s->robust, s->verifies, s->vectors, s->reduction,          \
+        s->reduced, s->exclusive, s->descending, s->gives_keys, s->inverse, s->odd, s->axis,       \
+        s->longest_row, s->entries
     EVERY_FIELD(Settings, s->program, s->rows, s->block_cyclic, s->scaling, s->alpha, s->beta,
                 PLAIN);
     Fields fields = FIELDS(s->scaling, PLAIN);

@@ -131,6 +131,7 @@ typedef struct Settings {
     bool vectors;        // a decomposition gives its vectors too
     Reduction reduction; // of a scan, a spreduce or a scatter; none for a scatter that sets
     Axes reduced;        // of a variance or a Fourier transform
+    bool from_start;     // a scatter's negative targets are out of range
     bool exclusive;      // a scan leaves out each element's own
     bool descending;     // of a sort
     bool gives_keys;     // a sort gives the keys in their order, and not the indices

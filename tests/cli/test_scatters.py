@@ -112,3 +112,18 @@ def test_more_targets_than_fit_in_memory(device, shape):
     }
     for name, result in device.results().items():
         np.testing.assert_array_equal(result, expected[name], name)
+
+
+def test_a_large_bincount_checks_its_own_input(lapipe):
+    job = lapipe.job(lapipe.formulas({"r": "bincount(i, minlength=9)"}, i=np.ones(1 << 18, int)))
+    plan = json.loads(lapipe("plan", job, "--machine", "h100x1", "--format", "json").stdout)
+    large = [task for task in plan["tasks"] if task["kind"] == "compute" and task["bytes"] > 1e6]
+    assert [task["op"] for task in large] == ["scatter"]
+
+
+@pytest.mark.parametrize("bins", [9, 100_000])
+def test_a_large_bincount_refuses_a_negative_value(gpu, bins):
+    i = np.ones(1 << 18, int)
+    i[5] = -1
+    job = gpu.formulas({"r": f"bincount(i, minlength={bins})"}, i=i)
+    assert "out of the range" in gpu.run(job, status=4).stderr

@@ -8,14 +8,13 @@
 // Under this, the check runs beside the scatter and adds nothing to its time.
 enum { LEAST_TARGETS = 1 << 18 };
 
-// Of the methods that can, and with a row of values for each target.
 static bool can_count(const Node *node) {
     if (!node_is_primitive(node, PRIMITIVE_SCATTER) || node->body || origin_is_pinned(node->origin))
         return false;
     int64_t count = shape_count(node->operands.items[SCATTER_TARGETS]->shape);
-    return (node->call->leaf == LEAF_PRIVATISED || node->call->leaf == LEAF_PARTITIONED) &&
-           count >= LEAST_TARGETS &&
-           node->operands.items[SCATTER_VALUES]->shape->rank >= node->results[0].shape->rank;
+    Leaf leaf = node->call->leaf;
+    return (leaf == LEAF_PRIVATISED || leaf == LEAF_PARTITIONED || leaf == LEAF_ATOMIC) &&
+           node->call->settings.reduction == REDUCTION_SUM && count >= LEAST_TARGETS;
 }
 
 static const Instruction *argument(const Program *program, const Instruction *user, int which) {
@@ -41,8 +40,9 @@ static bool compares(const Program *program, const Instruction *at, ScalarOp op,
            before_widening(program, argument(program, at, !place))->kind == INSTRUCTION_LOAD;
 }
 
-// Whether the node is sum((targets < -bins) | (bins <= targets)) for that scatter.
-static bool counts_strays(const Node *node, const Node *scatter) {
+// Whether the node is sum((targets < -bins) | (bins <= targets)) for that scatter, or the same
+// with 0 for -bins.
+static bool counts_strays(const Node *node, const Node *scatter, bool from_start) {
     if (!node_is_plain_program(node) || node->operands.count != 1 || node->body ||
         node->level != scatter->level || node->results[0].shape->rank > 0 ||
         !value_equal(node->operands.items[0], scatter->operands.items[SCATTER_TARGETS]))
@@ -51,7 +51,8 @@ static bool counts_strays(const Node *node, const Node *scatter) {
     const Instruction *either = before_widening(program, &program->code[program->length - 1]);
     int64_t bins = scatter->results[0].shape->sizes[0];
     return program->reduction == REDUCTION_SUM && applies(either, SCALAR_OR) &&
-           compares(program, argument(program, either, 0), SCALAR_LESS, 1, -bins) &&
+           compares(program, argument(program, either, 0), SCALAR_LESS, 1,
+                    from_start ? 0 : -bins) &&
            compares(program, argument(program, either, 1), SCALAR_LESS_EQUAL, 0, bins);
 }
 
@@ -69,7 +70,12 @@ Status pass_fuse_range_checks(Planning *planning) {
             continue;
         LIST_EACH(check, graph->checks) {
             const Result *count = check->values[0]->source;
-            if (check->check.kind == CHECK_COUNT && counts_strays(count->node, *node)) {
+            Settings *settings = &(*node)->call->settings;
+            if (check->check.kind != CHECK_COUNT)
+                continue;
+            if ((*node)->result_count == 1)
+                settings->from_start = counts_strays(count->node, *node, true);
+            if (counts_strays(count->node, *node, settings->from_start)) {
                 check->values[0] = give_count(graph, *node, count);
                 has_fused = true;
             }

@@ -86,6 +86,7 @@ Status cuda_scatter(Enqueue *call, Error *error) {
                        .values = bound_address(call->bound, &task->operands[SCATTER_VALUES]),
                        .value_step = task_scatters_one_row(task) ? 0 : columns,
                        .adds = task->settings.reduction == REDUCTION_SUM,
+                       .from_start = task->settings.from_start,
                        .scratch_bytes = call->free.bytes};
     TRY(require_indexable(scatter.targets.length, error));
     TRY(calls_take(call, method->scratch_bytes(&scatter), &scatter.scratch, error));
