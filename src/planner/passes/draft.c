@@ -86,6 +86,10 @@ int draft_binary(Draft *draft, ScalarOp op, int left, int right) {
                         (Instruction){INSTRUCTION_APPLY, dtype, op, .arguments = {left, right}});
 }
 
+int draft_with_integer(Draft *draft, ScalarOp op, int left, int64_t right) {
+    return draft_binary(draft, op, left, draft_constant(draft, scalar_integer(right)));
+}
+
 int draft_where(Draft *draft, int condition, int chosen, int otherwise) {
     return draft_append(draft,
                         (Instruction){INSTRUCTION_APPLY, draft->code[chosen].dtype, SCALAR_WHERE,
@@ -123,6 +127,12 @@ void draft_give(const Draft *draft, Graph *graph, Node *node) {
         LIST_PUSH(graph->arena, node->operands, draft->operands[i]);
 }
 
+Instruction draft_renumbered(Instruction instruction, const int *numbers) {
+    for (int i = 0; i < SCALAR_MAX_ARITY; i++)
+        instruction.arguments[i] = numbers[instruction.arguments[i]];
+    return instruction;
+}
+
 // An access of the map, as the draft would make it.
 typedef struct InlinedAccess {
     const Value *operand;
@@ -147,29 +157,52 @@ static InlinedAccess inline_access(Graph *graph, const DraftInlining *inlining,
     return inlined;
 }
 
+static int with_integer_once(Draft *draft, ScalarOp op, int left, int64_t integer) {
+    Instruction constant = {INSTRUCTION_CONSTANT, DTYPE_INT64, .constant.integer = integer};
+    int right = draft_append_once(draft, constant);
+    return draft_append_once(
+        draft, (Instruction){INSTRUCTION_APPLY, DTYPE_INT64, op, .arguments = {left, right}});
+}
+
+// A position along gathered axes follows from their indices.
+static int inline_position(Draft *draft, Graph *graph, const InlinedAccess *inlined, int rank) {
+    View view = value_view(inlined->operand);
+    const Value *first = inlined->operand;
+    int sum = -1;
+    for (int i = 0; i < inlined->count; i++) {
+        int64_t stride = view.strides[rank + i];
+        int term = inlined->indices[i];
+        term = stride == 1 ? term : with_integer_once(draft, SCALAR_MULTIPLY, term, stride);
+        sum = i == 0 ? term : draft_binary(draft, SCALAR_ADD, sum, term);
+        first = value_select(graph, first, rank, 0);
+    }
+    if (value_varying_axes(first))
+        return draft_binary(
+            draft, SCALAR_ADD, sum,
+            draft_access_once(draft, (Instruction){.kind = INSTRUCTION_POSITION}, first));
+    return view.offset == 0 ? sum : with_integer_once(draft, SCALAR_ADD, sum, view.offset);
+}
+
 bool draft_can_inline(const Draft *draft, Graph *graph, const DraftInlining *inlining,
                       int instructions, int operands) {
     const Program *program = inlining->map->call->settings.program;
-    bool can =
-        draft->length + program->length + instructions <= PROGRAM_MAX_INSTRUCTIONS &&
-        draft->operand_count + inlining->map->operands.count + operands <= PROGRAM_MAX_OPERANDS &&
-        inlining->seen->shape->rank + SCALAR_MAX_ARITY <= SHAPE_MAX_RANK;
-    for (int i = 0; can && i < program->length; i++) {
-        const Instruction *at = &program->code[i];
-        can = !instruction_has_operand(at) ||
-              inline_access(graph, inlining, at).count <=
-                  (at->kind == INSTRUCTION_POSITION ? 0 : SCALAR_MAX_ARITY);
+    if (inlining->seen->shape->rank + SCALAR_MAX_ARITY > SHAPE_MAX_RANK)
+        return false;
+    for (const Instruction *at = program->code; at < program->code + program->length; at++) {
+        int indices = instruction_has_operand(at) ? inline_access(graph, inlining, at).count : 0;
+        if (indices > SCALAR_MAX_ARITY)
+            return false;
+        instructions += at->kind == INSTRUCTION_POSITION && indices > 0 ? 3 * indices + 3 : 1;
     }
-    return can;
+    return draft->length + instructions <= PROGRAM_MAX_INSTRUCTIONS &&
+           draft->operand_count + inlining->map->operands.count + operands <= PROGRAM_MAX_OPERANDS;
 }
 
 int draft_inline(Draft *draft, Graph *graph, const DraftInlining *inlining) {
     const Program *program = inlining->map->call->settings.program;
     int numbers[PROGRAM_MAX_INSTRUCTIONS] = {0};
     for (int i = 0; i < program->length; i++) {
-        Instruction instruction = program->code[i];
-        for (int j = 0; j < SCALAR_MAX_ARITY; j++)
-            instruction.arguments[j] = numbers[instruction.arguments[j]];
+        Instruction instruction = draft_renumbered(program->code[i], numbers);
         // The value of a program is that of its last instruction, so that one is always new.
         bool is_last = i == program->length - 1;
         if (!instruction_has_operand(&instruction)) {
@@ -177,6 +210,12 @@ int draft_inline(Draft *draft, Graph *graph, const DraftInlining *inlining) {
             continue;
         }
         InlinedAccess inlined = inline_access(graph, inlining, &instruction);
+        if (instruction.kind == INSTRUCTION_POSITION && inlined.count > 0) {
+            numbers[i] = inline_position(draft, graph, &inlined, inlining->rank);
+            if (is_last)
+                numbers[i] = draft_with_integer(draft, SCALAR_ADD, numbers[i], 0);
+            continue;
+        }
         instruction.kind = inlined.count > 0 ? INSTRUCTION_GATHER : instruction.kind;
         memcpy(instruction.arguments, inlined.indices, sizeof instruction.arguments);
         numbers[i] =

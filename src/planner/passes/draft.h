@@ -32,6 +32,7 @@ int draft_constant(Draft *draft, Scalar constant);
 int draft_cast(Draft *draft, int argument, DType dtype);
 int draft_conjugate_if(Draft *draft, bool conjugated, int argument);
 int draft_binary(Draft *draft, ScalarOp op, int left, int right);
+int draft_with_integer(Draft *draft, ScalarOp op, int left, int64_t right);
 int draft_where(Draft *draft, int condition, int chosen, int otherwise);
 
 // The index along one axis of the space.
@@ -46,6 +47,9 @@ Program *draft_finish(Arena *arena, const Draft *draft, const Shape *space, Redu
 
 // Makes it the program of a node, in the space and with the reduction that the node has.
 void draft_give(const Draft *draft, Graph *graph, Node *node);
+
+// An instruction of another program, with the draft's `numbers` for the earlier ones.
+Instruction draft_renumbered(Instruction instruction, const int *numbers);
 
 // A map that is to be computed where its result would have been read.
 typedef struct DraftInlining {

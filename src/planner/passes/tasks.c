@@ -59,10 +59,14 @@ static bool is_overlapped(const Value *value) {
     return shape_bytes(value->shape, value_dtype(value)) >= OVERLAPPED_BYTES;
 }
 
-static void finish_node(TaskBuilder *builder, const Node *node, int task) {
-    builder->task_of[node->id] = task + 1;
+static void add_writes(TaskBuilder *builder, const Node *node) {
     LIST_EACH(output, builder->outputs_of[node->id])
         add_write(builder, *output);
+}
+
+static void finish_node(TaskBuilder *builder, const Node *node, int task) {
+    builder->task_of[node->id] = task + 1;
+    add_writes(builder, node);
 }
 
 static void add_read(TaskBuilder *builder, Node *node) {
@@ -200,7 +204,7 @@ static void add_compute(TaskBuilder *builder, Node *node) {
     }
     int64_t workspace = algorithm->workspace ? algorithm->workspace(&operation) : 0;
     task.workspace = workspace > 0 ? add_buffer(builder, workspace) : NO_BUFFER;
-    finish_node(builder, node, add_task(builder, task));
+    builder->task_of[node->id] = add_task(builder, task) + 1;
 }
 
 static void add_carry(TaskBuilder *builder, Node *node) {
@@ -279,9 +283,31 @@ static void read_for_body(TaskBuilder *builder, Node *const *first) {
     }
 }
 
+// A short reduction to a scalar, such as the check of some indices, which a write between the two
+// would leave in a segment by itself.
+static bool precedes_write(const TaskBuilder *builder, const Node *next, const Node *node) {
+    if (!node_is_plain_program(next) || next->results[0].shape->rank > 0 || next->body ||
+        node->body || next->level != node->level || origin_is_pinned(next->origin))
+        return false;
+    return !LIST_ANY(operand, next->operands,
+                     !(*operand)->source->node || !builder->task_of[(*operand)->source->node->id] ||
+                         value_distinct_bytes(*operand) > result_bytes(node->results) / 4);
+}
+
+static void add_call(TaskBuilder *builder, Node *const *entry) {
+    const Nodes *nodes = &builder->graph->nodes;
+    add_compute(builder, *entry);
+    if (entry + 1 < nodes->items + nodes->count && builder->outputs_of[(*entry)->id].count > 0 &&
+        precedes_write(builder, entry[1], *entry)) {
+        add_compute(builder, entry[1]);
+        add_writes(builder, entry[1]);
+    }
+    add_writes(builder, *entry);
+}
+
 static void add_node(TaskBuilder *builder, Node *const *entry) {
     Node *node = *entry;
-    if (node->kind == NODE_INPUT || (node->kind == NODE_FINAL && builder->task_of[node->id]))
+    if (node->kind == NODE_INPUT || builder->task_of[node->id])
         return;
     if (node->body && !builder->body)
         read_for_body(builder, entry);
@@ -290,8 +316,10 @@ static void add_node(TaskBuilder *builder, Node *const *entry) {
         end_body(builder);
     else if (node->kind == NODE_CARRY)
         add_carry(builder, node);
+    else if (node->aliases)
+        add_alias(builder, node);
     else
-        (node->aliases ? add_alias : add_compute)(builder, node);
+        add_call(builder, entry);
 }
 
 static void add_level(TaskBuilder *builder) {
