@@ -134,6 +134,13 @@ static Status copy_tail(Capture *capture, cudaStream_t stream, GraphNodes *tail,
     return STATUS_OK;
 }
 
+// The graph waits for the whole of an iteration anyway, so a bundle that works out whether another
+// follows need not wait for the other kernels.
+static bool decides_alone(const Plan *plan, const Bundle *bundle) {
+    const Task *end = &plan->tasks.items[bundle->first + bundle->count - 1];
+    return bundle->closes && bundle_writes(plan, bundle, end->operands[0].view.buffer);
+}
+
 static Status capture_range(Capture *capture, TaskRange range, Error *error) {
     int last_sharing = NO_TASK;
     for (int id = range.first; id < range.end; id++) {
@@ -143,7 +150,9 @@ static Status capture_range(Capture *capture, TaskRange range, Error *error) {
                                                                        : id + together - 1;
         GraphNodes before = {0};
         // The tasks of the same bundle have no tails yet.
-        for (int i = 0; i < together; i++)
+        int waiting =
+            together - (task->bundle && decides_alone(capture->session->plan, task->bundle));
+        for (int i = 0; i < waiting; i++)
             LIST_EACH(earlier, task[i].after)
                 add_tail(capture, &range, &before, *earlier);
         if (shares_state(capture, id, last)) {

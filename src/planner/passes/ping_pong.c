@@ -15,7 +15,7 @@
 enum { LEAST_COUNTED = 4, LEAST_UNCOUNTED = 16, MOST_NODES = 64 };
 
 // Of an iteration's time, which the copies must take.
-#define LEAST_SHARE (1.0 / 16)
+#define LEAST_SHARE (1.0 / 40)
 
 typedef struct PingPong {
     Graph *graph;

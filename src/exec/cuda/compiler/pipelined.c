@@ -10,6 +10,7 @@ enum {
     MOST_SIDE = 96,    // of a block's tile, in real numbers
     THIN_ROWS = 128,   // of the tile of a single product that has more
     SLICE_BYTES = 128, // of the terms of one line
+    LONG_SLICE_TERMS = 32,
     STAGES = 3,
     LEAST_PART_SLICES = 4,
     PARTS_PER_LANE = 8,   // of the second kernel
@@ -58,7 +59,12 @@ static int64_t write_block(const SmallWriter *writer, const SlicedFactor *a,
     SmallCall *call = writer->call;
     int64_t room = writer->bound->plan->machine.shared_bytes;
     int64_t inner = shape_columns(&a->view.shape);
-    int64_t depth = tile_side(inner, SLICE_BYTES / dtype_size(a->view.dtype), FRAGMENT_TERMS);
+    // The long rows of a single product are far apart, and each slice wastes a sector of each.
+    bool has_long_rows = call->launch.members == 1 && a->along_terms;
+    int64_t most_terms = has_long_rows && !dtype_is_complex(a->view.dtype)
+                             ? LONG_SLICE_TERMS
+                             : SLICE_BYTES / dtype_size(a->view.dtype);
+    int64_t depth = tile_side(inner, most_terms, FRAGMENT_TERMS);
     while (depth > FRAGMENT_TERMS &&
            STAGES * (slice_bytes(a, depth) + slice_bytes(b, depth)) > room)
         depth -= FRAGMENT_TERMS;

@@ -160,7 +160,10 @@ static bool small_applies(const Operation *operation, const Conditions *conditio
 static bool small_is_fastest(const Operation *operation) {
     enum { MOST_COLUMNS = 64, MANY_MEMBERS = 8 };
     const Shape *shape = operation->operands[0];
-    return shape_rows(shape) > geqr_max_rows(operation->dtype) &&
+    int64_t most = geqr_max_rows(operation->dtype);
+    // One thread block takes several turns over a single matrix that is nearly so tall.
+    bool is_tall = shape_rows(shape) > (matrix_members(shape) > 1 ? most : most / 2);
+    return is_tall &&
            (shape_columns(shape) <= MOST_COLUMNS || matrix_members(shape) >= MANY_MEMBERS);
 }
 

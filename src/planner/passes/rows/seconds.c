@@ -18,9 +18,12 @@
 #define LATE_LOAD_PENALTY 2.0
 // With fewer on a multiprocessor, its units wait for results.
 #define BUSY_WARPS 16.0
+// Of the multiprocessors. Fewer cannot keep the memory busy.
+#define SATURATING_SHARE 0.9
 #define ARITHMETIC_EFFICIENCY 0.25
 // cuBLAS does not reach the bandwidth with a short side, unless that is 1.
 #define THIN_GEMM_PENALTY 1.3
+#define DOUBLY_THIN_GEMM_PENALTY 1.6
 // Of the time of a multiplication and an addition. The loads take the rest of what fusing saves.
 #define SINGLE_PRODUCT_SHARE 0.75
 
@@ -76,9 +79,14 @@ double seconds_alone(const Machine *machine, const Node *node) {
     double seconds = estimate.seconds;
     const Program *program = node->call->settings.program;
     const Shape *shape = node->results[0].shape;
-    if (!program)
-        return seconds *
-               (smaller(shape_rows(shape), shape_columns(shape)) > 1 ? THIN_GEMM_PENALTY : 1);
+    if (!program && smaller(shape_rows(shape), shape_columns(shape)) == 1)
+        return seconds;
+    if (!program) {
+        bool is_doubly_thin =
+            smaller(shape_rows(shape), shape_columns(shape)) <= ROW_MAX_UNROLLED &&
+            shape_columns(node->operands.items[0]->shape) <= ROW_MAX_UNROLLED;
+        return seconds * (is_doubly_thin ? DOUBLY_THIN_GEMM_PENALTY : THIN_GEMM_PENALTY);
+    }
     double points = (double)shape_count(&program->space);
     double bytes = 0;
     LIST_EACH(operand, node->operands) {
@@ -209,6 +217,15 @@ static bool loads_late(const Tiler *tiler) {
     return false;
 }
 
+static bool has_long_product(const RowProgram *program) {
+    enum { LEAST_TERMS = 16 };
+    for (const RowStage *at = program->stages; at < program->stages + program->stage_count; at++)
+        if (at->is_product &&
+            row_points(&at->program.space, at->program.reduced & INNER_AXES) >= LEAST_TERMS)
+            return true;
+    return false;
+}
+
 double seconds_of_tiling(const Tiler *tiler) {
     const Machine *machine = tiler->machine;
     const RowProgram *program = tiler->program;
@@ -241,10 +258,14 @@ double seconds_of_tiling(const Tiler *tiler) {
     int64_t waves = divide_up(tiles, smaller(tiling->blocks, (int64_t)machine->multiprocessors *
                                                                  tiling->resident_blocks));
     int64_t resident = smaller(tiling->resident_blocks, divide_up(tiles, machine->multiprocessors));
-    double warps = fmin((double)(resident * tiling->threads) / WARP, BUSY_WARPS);
+    // The sums of a product's tile are independent, which makes up for a second warp.
+    bool has_tile = has_long_product(program) && tiling->rows * tiling->columns >= 8;
+    double warps = fmin((double)(resident * tiling->threads << has_tile) / WARP, BUSY_WARPS);
     double computing = overlapped(arithmetic, cycle_seconds(machine, cycles)) / busy_share *
                        (2 - warps / BUSY_WARPS);
-    double moving = fmax((traffic_bytes(tiler) + 2 * partials) / machine->bytes_per_second,
+    double bandwidth = machine->bytes_per_second *
+                       fmin(1, (double)tiles / machine->multiprocessors / SATURATING_SHARE);
+    double moving = fmax((traffic_bytes(tiler) + 2 * partials) / bandwidth,
                          (double)(waves * trips) * MEMORY_LATENCY_SECONDS);
     return machine->task_seconds * (1 + tiler->reduces_rows) +
            overlapped(computing, moving) * (loads_late(tiler) ? LATE_LOAD_PENALTY : 1);
