@@ -171,7 +171,7 @@ struct BulgeChase {
 
     // From the lanes' elements of a column. Gives what is left of the first.
     __device__ __forceinline__ RealOf<T> take_reflector(T x) {
-        auto rest = sum_of_lanes<WARP>(lane > 0 ? squared_size(x) : 0);
+        auto rest = sum_in_team<WARP>(lane > 0 ? squared_size(x) : 0);
         Reflector<T> reflector = reflector_of(from_lane(x, 0), rest);
         v = lane > 0 ? x * reflector.scale : op_cast<T>(1);
         tau = reflector.tau;
@@ -204,7 +204,7 @@ struct BulgeChase {
         __syncthreads();
         w = tau * sum_of_warps(sums[0], CHASE_WARPS, lane);
         y = tau * sum_of_warps(sums[1], CHASE_WARPS, lane);
-        w = w - times_real(v, sum_of_lanes<WARP>(op_real(op_conj(tau * v) * w)) / 2);
+        w = w - times_real(v, sum_in_team<WARP>(op_real(op_conj(tau * v) * w)) / 2);
 #pragma unroll
         for (int j = 0; j < COLUMNS; j++) {
             d[j] = plus_product(d[j], -w, op_conj(v_across[j]));
@@ -218,7 +218,7 @@ struct BulgeChase {
 #pragma unroll
         for (int j = 0; j < COLUMNS; j++)
             products[j] = op_conj(v) * b[j];
-        T factor = -(op_conj(tau) * sum_by_quarters(products, lane));
+        T factor = -(op_conj(tau) * sums_in_warp(products));
 #pragma unroll
         for (int j = 0; j < COLUMNS; j++) {
             b[j] = plus_product(b[j], v, from_lane(factor, 8 * j));

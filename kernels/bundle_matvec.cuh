@@ -35,22 +35,6 @@ __device__ __forceinline__ void cache_band(A a) {
     end_copy_group();
 }
 
-// Adds up each of the sums over the warp. The lanes exchange halves, so that sum i takes few
-// shuffles to reach the lanes from 32 i / count on.
-template <int count, class T>
-__device__ __forceinline__ T add_across_warp(T (&sums)[count]) {
-#pragma unroll
-    for (int half = count / 2; half > 0; half /= 2) {
-        unsigned distance = half * WARP / count;
-        bool is_upper = threadIdx.x & distance;
-#pragma unroll
-        for (int i = 0; i < half; i++)
-            sums[i] = (is_upper ? sums[i + half] : sums[i]) +
-                      from_lane(is_upper ? sums[i] : sums[i + half], threadIdx.x % WARP ^ distance);
-    }
-    return across_team<WARP / count>(sums[0], [](T a, T b) { return a + b; });
-}
-
 // Gives `give` the sum over this warp's columns of each row from `begin` to `end`. A thread loads
 // `height` rows at a time.
 template <int height, bool conjugates, class B, class T, class Entry, class Give>
@@ -70,7 +54,7 @@ __device__ __forceinline__ void multiply_rows(const B &band, const T (&vector)[B
             sums[i] = plus_product(sums[i], conjugates ? op_conj(entries[i][n]) : entries[i][n],
                                    vector[n]);
         }
-        T sum = add_across_warp(sums);
+        T sum = sums_in_warp(sums);
         int own = row + band.thread % WARP / (WARP / height);
         if (band.thread % (WARP / height) == 0 && own < end)
             give(own, sum);
@@ -113,7 +97,7 @@ __device__ __forceinline__ void multiply_by_bands(const Work &work, char *worksp
         __syncthreads();
 #pragma unroll 1
         for (int at = band.thread; at / WARP * (WARP / warps) < end - top; at += BLOCK) {
-            T sum = across_team<warps>(by_warp[at], [](T a, T b) { return a + b; });
+            T sum = sum_in_team<warps>(by_warp[at]);
             int row = band.first + top + at / warps;
             if (at % warps != 0 || row >= band.first + end)
                 continue;

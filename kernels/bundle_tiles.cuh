@@ -1,28 +1,11 @@
-// Products of matrices in double precision on the tensor cores, a tile to a warp. With sums of its
+// Products of matrices, summed in double precision on the tensor cores, in tiles. With sums of its
 // own, each thread would load the factors so often that shared memory could not keep up.
 #pragma once
 
 #include "bundle_products.cuh"
+#include "tiles.cuh"
 
 constexpr int TILE_HEIGHT = 16, TILE_WIDTH = 8, TILE_DEPTH = 4, HALF_TILE = TILE_HEIGHT / 2;
-
-// Adds the product of an 8 x 4 and a 4 x 8 matrix. Lane 4 i + j gives a(i, j) and b(j, i), and has
-// the sums at (i, 2 j) and (i, 2 j + 1).
-__device__ __forceinline__ void add_half_tile(double &even, double &odd, double a, double b) {
-#if __CUDA_ARCH__ >= 800
-    asm("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0, %1}, {%2}, {%3}, {%0, %1};"
-        : "+d"(even), "+d"(odd)
-        : "d"(a), "d"(b));
-#else
-    unsigned column = thread_number() % TILE_DEPTH * 2;
-#pragma unroll 1
-    for (unsigned term = 0; term < TILE_DEPTH; term++) {
-        double left = from_lane(a, term, TILE_DEPTH);
-        even = fma(left, from_lane(b, column * TILE_DEPTH + term), even);
-        odd = fma(left, from_lane(b, (column + 1) * TILE_DEPTH + term), odd);
-    }
-#endif
-}
 
 // A lane's share of a tile: two sums in the upper half, then two in the lower.
 template <class T>
@@ -30,19 +13,9 @@ struct TileSums {
     double sums[4];
 
     __device__ __forceinline__ void add(double upper, double lower, double b) {
-#if __CUDA_ARCH__ >= 900
-        asm("mma.sync.aligned.m16n8k4.row.col.f64.f64.f64.f64 {%0, %1, %2, %3}, {%4, %5}, {%6}, "
-            "{%0, %1, %2, %3};"
-            : "+d"(sums[0]), "+d"(sums[1]), "+d"(sums[2]), "+d"(sums[3])
-            : "d"(upper), "d"(lower), "d"(b));
-#else
-        add_half_tile(sums[0], sums[1], upper, b);
-        add_half_tile(sums[2], sums[3], lower, b);
-#endif
+        multiply_fragments(sums, upper, lower, b);
     }
-    __device__ double operator[](int n) const {
-        return sums[n];
-    }
+    __device__ double operator[](int n) const { return sums[n]; }
 };
 
 template <>
@@ -64,20 +37,26 @@ __device__ __forceinline__ int line_within(int line) {
     return lines % tile_lines == 0 ? line : min(line, lines - 1);
 }
 
-// A warp takes S::tile_columns tiles at a time, side by side.
-template <class C, class S, class A, class B, class R>
-__device__ __forceinline__ void multiply_in_tiles(C group, const ProductWork<S, A, B, R> &work) {
-    using T = typename R::Value;
-    constexpr int tiles = S::tile_columns, width = tiles * TILE_WIDTH;
-    constexpr unsigned down = (S::rows + TILE_HEIGHT - 1) / TILE_HEIGHT;
-    constexpr unsigned across = (S::columns + width - 1) / width;
-    constexpr int whole = S::inner / TILE_DEPTH * TILE_DEPTH;
-    unsigned line = group.rank / TILE_DEPTH, place = group.rank % TILE_DEPTH;
-#pragma unroll 1
-    for (unsigned unit = group.index; unit < S::members * down * across; unit += C::count) {
-        int member = S::members > 1 ? unit / (down * across) : 0;
-        unsigned row = unit % down * TILE_HEIGHT + line, left = unit / down % across * width;
-        TileSums<T> sums[tiles] = {};
+// A lane's place in a unit of work, which is S::tile_columns tiles side by side.
+template <class S>
+struct TileUnit {
+    static constexpr int tiles = S::tile_columns, width = tiles * TILE_WIDTH;
+    static constexpr unsigned down = (S::rows + TILE_HEIGHT - 1) / TILE_HEIGHT;
+    static constexpr unsigned across = (S::columns + width - 1) / width;
+    static constexpr unsigned count = S::members * down * across;
+    int member;
+    unsigned line, place, row, left;
+
+    __device__ __forceinline__ TileUnit(unsigned unit, unsigned lane)
+        : member(S::members > 1 ? unit / (down * across) : 0), line(lane / TILE_DEPTH),
+          place(lane % TILE_DEPTH), row(unit % down * TILE_HEIGHT + line),
+          left(unit / down % across * width) {}
+
+    // Of `parts` that take turns with the terms.
+    template <int parts, class Work, class T>
+    __device__ __forceinline__ void sum_part(const Work &work, int part,
+                                             TileSums<T> (&sums)[tiles]) const {
+        constexpr int turn = parts * TILE_DEPTH, whole = S::inner / turn * turn;
         auto add_term = [&](int term, bool exists) {
             auto a = [&](int at) {
                 return exists ? work.a(member, line_within<S::rows, TILE_HEIGHT>(at), term) : T{};
@@ -89,14 +68,61 @@ __device__ __forceinline__ void multiply_in_tiles(C group, const ProductWork<S, 
             for (int n = 0; n < tiles; n++)
                 sums[n].add(a(row), a(row + HALF_TILE), b(left + n * TILE_WIDTH + line));
         };
+        int own = part * TILE_DEPTH + place;
 #pragma unroll(sizeof sums <= 64 ? 8 : 4)
-        for (int first = 0; first < whole; first += TILE_DEPTH)
-            add_term(first + place, true);
+        for (int first = 0; first < whole; first += turn)
+            add_term(first + own, true);
         if (whole < S::inner)
-            add_term(whole + place, whole + place < S::inner);
+            add_term(whole + own, whole + own < S::inner);
+    }
+
+    // The lane's nth sum.
+    template <class Work>
+    __device__ __forceinline__ void put(const Work &work, int n, typename Work::T sum) const {
+        work.put(member, row + n / 2 % 2 * HALF_TILE, left + n / 4 * TILE_WIDTH + 2 * place + n % 2,
+                 sum);
+    }
+};
+
+// A warp takes a unit.
+template <class C, class S, class A, class B, class R>
+__device__ __forceinline__ void multiply_in_tiles(C warps, const ProductWork<S, A, B, R> &work) {
+    using Unit = TileUnit<S>;
+#pragma unroll 1
+    for (unsigned number = warps.index; number < Unit::count; number += C::count) {
+        Unit unit(number, warps.rank);
+        TileSums<typename R::Value> sums[Unit::tiles] = {};
+        unit.template sum_part<1>(work, 0, sums);
 #pragma unroll
-        for (int n = 0; n < 4 * tiles; n++)
-            work.put(member, row + n / 2 % 2 * HALF_TILE,
-                     left + n / 4 * TILE_WIDTH + 2 * place + n % 2, sums[n / 4][n % 4]);
+        for (int n = 0; n < 4 * Unit::tiles; n++)
+            unit.put(work, n, sums[n / 4][n % 4]);
+    }
+}
+
+// `parts` warps of a block share the terms of one real tile.
+template <int parts, class C, class S, class A, class B, class R>
+__device__ __forceinline__ void multiply_in_shared_tiles(C blocks, unsigned warp,
+                                                         const ProductWork<S, A, B, R> &work) {
+    using Unit = TileUnit<S>;
+    using T = typename R::Value;
+    constexpr unsigned teams = BLOCK / WARP / parts;
+    double *scratch = shared_at<double>(0) + blocks.rank;
+    int part = warp % parts;
+#pragma unroll 1
+    for (unsigned first = blocks.index * teams; first < Unit::count; first += C::count * teams) {
+        bool has_unit = first + warp / parts < Unit::count;
+        Unit unit(first + warp / parts, blocks.rank % WARP);
+        TileSums<T> sums[1] = {};
+        if (has_unit)
+            unit.template sum_part<parts>(work, part, sums);
+        EACH(n, 4) scratch[n * BLOCK] = sums[0][n];
+        __syncthreads();
+#pragma unroll 1
+        for (int n = part; has_unit && n < 4; n += parts) {
+            double sum = 0;
+            EACH(other, parts) sum += scratch[n * int(BLOCK) + (other - part) * int(WARP)];
+            unit.put(work, n, T(sum));
+        }
+        __syncthreads();
     }
 }

@@ -195,7 +195,7 @@ struct PanelReduction {
                     packet_at(row_sums(warp) + row) = sums;
             }
         }
-        return by_columns ? sum_by_quarters(column_sums, lane) : T{};
+        return by_columns ? sums_in_warp(column_sums) : T{};
     }
 
     // Gives the thread's share of tail.H @ matrix @ tail.
@@ -268,8 +268,8 @@ struct PanelReduction {
                     dots[j] = plus_product(dots[j], op_conj(terms[j].at[i]), factor);
             }
         }
-        T dot = sum_by_quarters(dots, lane);
-        square = sum_of_lanes<WARP>(square);
+        T dot = sums_in_warp(dots);
+        square = sum_in_team<WARP>(square);
         if (lane % 8 == 0)
             *dot_part(warp + lane / 8 * WARPS, part) = dot;
         if (thread == 0)
@@ -297,7 +297,7 @@ struct PanelReduction {
                 common().quadratic_forms[warp] = quadratic_form;
             __syncthreads();
             if (warp == 0) {
-                R sum = sum_of_lanes<WARPS>(common().quadratic_forms[lane % WARPS]);
+                R sum = sum_in_team<WARPS>(common().quadratic_forms[lane % WARPS]);
                 if (lane == 0)
                     static_cast<R *>(form.quadratic_forms)[blockIdx.x] = sum;
             }
@@ -338,11 +338,11 @@ struct PanelReduction {
                                ? static_cast<R *>(form.quadratic_forms)[thread]
                                : 0;
         R square = op_real(*dot_part(TERMS, member));
-        dot = sum_of_lanes<TEAM>(dot);
-        square = sum_of_lanes<TEAM>(square);
+        dot = sum_in_team<TEAM>(dot);
+        square = sum_in_team<TEAM>(square);
         if constexpr (hermitian) {
-            head_sum = sum_of_lanes<TEAM>(head_sum);
-            quadratic_form = sum_of_lanes<TEAM>(quadratic_form);
+            head_sum = sum_in_team<TEAM>(head_sum);
+            quadratic_form = sum_in_team<TEAM>(quadratic_form);
         }
         if (member == 0) {
             common().dots[j] = dot;
@@ -367,10 +367,10 @@ struct PanelReduction {
                 of_head -= op_real(all.heads[j ^ 1] * op_conj(all.heads[j]));
                 of_tail += all.quadratic_forms[j] - op_real(op_conj(all.dots[j ^ 1]) * all.dots[j]);
             }
-            mixed = reflector.scale * sum_of_lanes<WARP>(mixed);
-            corner += sum_of_lanes<WARP>(of_head);
+            mixed = reflector.scale * sum_in_team<WARP>(mixed);
+            corner += sum_in_team<WARP>(of_head);
             R whole = corner + 2 * op_real(mixed) +
-                      squared_size(reflector.scale) * sum_of_lanes<WARP>(of_tail);
+                      squared_size(reflector.scale) * sum_in_team<WARP>(of_tail);
             R correction = squared_size(reflector.tau) * whole / 2;
             T head_of_w = reflector.tau * (op_cast<T>(corner) + mixed) - op_cast<T>(correction);
             if (lane == 0) {
@@ -402,7 +402,7 @@ struct PanelReduction {
             }
         }
         T of_matrix = step.is_adjoint ? op_conj(loaded.of_matrix) : loaded.of_matrix;
-        return {of_matrix + sum_of_lanes<TEAM>(of_head), sum_of_lanes<TEAM>(of_tail)};
+        return {of_matrix + sum_in_team<TEAM>(of_head), sum_in_team<TEAM>(of_tail)};
     }
 
     __device__ __forceinline__ void store_row(int row, Pair<T, T> products, T of_x) const {

@@ -1,22 +1,8 @@
-// What the reductions to condensed forms share: sums over lanes, and waits for other blocks.
+// What the reductions to condensed forms share: waits for other blocks.
 #pragma once
 
 #include "grid.h"
 #include "warp.cuh"
-
-template <int lanes, class T>
-__device__ __forceinline__ T sum_of_lanes(T value) {
-    return across_team<lanes>(value, [](T a, T b) { return a + b; });
-}
-
-// Each quarter of the warp gets the sum over all lanes of one of the four values.
-template <class T>
-__device__ __forceinline__ T sum_by_quarters(const T (&values)[4], int lane) {
-    auto fold = [lane](T low, T high, int bit) {
-        return (lane & bit ? high : low) + from_lane(lane & bit ? low : high, lane ^ bit);
-    };
-    return sum_of_lanes<8>(fold(fold(values[0], values[2], 16), fold(values[1], values[3], 16), 8));
-}
 
 // One thread's wait until a count, which may wrap around, has reached `goal`.
 __device__ __forceinline__ void await_count(const unsigned *count, unsigned goal) {

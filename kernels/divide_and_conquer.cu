@@ -67,10 +67,6 @@ struct MergeArrays {
     }
 };
 
-__device__ __forceinline__ double sum_of_warp(double value) {
-    return across_team<WARP>(value, [](double a, double b) { return a + b; });
-}
-
 // Of values[index] in a stable sort, by a warp.
 __device__ __forceinline__ int rank_among(const double *values, int count, int index) {
     double own = values[index];
@@ -78,7 +74,7 @@ __device__ __forceinline__ int rank_among(const double *values, int count, int i
 #pragma unroll 4
     for (int i = threadIdx.x % WARP; i < count; i += WARP)
         rank += values[i] < own || (values[i] == own && i < index);
-    return across_team<WARP>(rank, [](int a, int b) { return a + b; });
+    return sum_in_team<WARP>(rank);
 }
 
 // Of two numbers that are not negative: halfway in the order of all doubles.
@@ -178,7 +174,7 @@ struct BlockPair {
             double ratio = term.z * reciprocal_of_ordinary(-x.above(term.pole));
             sum = {fma(ratio, term.z, sum.value), fma(ratio, ratio, sum.slope)};
         }
-        return {sum_of_warp(sum.value), sum_of_warp(sum.slope)};
+        return {sum_in_team<WARP>(sum.value), sum_in_team<WARP>(sum.slope)};
     }
 
     // The root of 1 / rho + sum(z^2 / (pole - x)) above the column's pole. A step puts one pole for
@@ -261,7 +257,7 @@ struct BlockPair {
 #pragma unroll 4
         for (int i = lane; i < (is_root ? counts.terms : 0); i += WARP)
             square = plus_square(square, element(i));
-        double scale = 1 / sqrt(sum_of_warp(square));
+        double scale = 1 / sqrt(sum_in_team<WARP>(square));
         R *factor = factors + first + (first + column) * leading;
 #pragma unroll 4
         for (int row = lane; row < size; row += WARP) {

@@ -164,7 +164,7 @@ static cudaError_t compare_with_identity(ReflectorPanel panel, cudaStream_t stre
         RealOf<T> sum = 0;
         for (int64_t row = thread % WARP; row < panel.width; row += WARP)
             sum += pivot_size(gram[row] - op_cast<T>(row == column));
-        if (!(across_team<WARP>(sum, [](RealOf<T> a, RealOf<T> b) { return a + b; }) < 0.5F))
+        if (!(sum_in_team<WARP>(sum) < 0.5F))
             *panel.info = 1;
     });
 }

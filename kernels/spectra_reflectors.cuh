@@ -108,8 +108,7 @@ __device__ __forceinline__ void apply_product(const SpectrumTeam<S> &team, M q, 
                 v[i] = row >= k && row < rows ? q(row, k) : T{};
                 sums[i % 2] = plus_product(sums[i % 2], op_conj(v[i]), own[i]);
             }
-            T factor =
-                -taus[k] * across_team<lanes>(sums[0] + sums[1], [](T a, T b) { return a + b; });
+            T factor = -taus[k] * sum_in_team<lanes>(sums[0] + sums[1]);
 #pragma unroll
             for (int i = 0; i < depth; i++)
                 own[i] = plus_product(own[i], v[i], factor);

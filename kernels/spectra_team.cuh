@@ -214,7 +214,7 @@ struct SpectrumTeam : Team<S> {
                     [&](int, Pair<V, V> pair) {
                         sum = plus_product(sum, pair.first, pair.second);
                     });
-            sum = across_team<split>(sum, [](V a, V b) { return a + b; });
+            sum = sum_in_team<split>(sum);
             if (j < columns.end)
                 use(j, sum, own);
         }

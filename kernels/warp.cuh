@@ -53,6 +53,27 @@ __device__ __forceinline__ T across_team(T value, Join join) {
 }
 
 template <int lanes, class T>
+__device__ __forceinline__ T sum_in_team(T value) {
+    return across_team<lanes>(value, [](T a, T b) { return a + b; });
+}
+
+// Adds up each of the sums over the warp, and overwrites them. The lanes exchange halves, so that
+// sum i takes few shuffles to reach the lanes from 32 i / count on.
+template <int count, class T>
+__device__ __forceinline__ T sums_in_warp(T (&sums)[count]) {
+#pragma unroll
+    for (int half = count / 2; half > 0; half /= 2) {
+        unsigned distance = half * WARP / count;
+        bool is_upper = threadIdx.x & distance;
+#pragma unroll
+        for (int i = 0; i < half; i++)
+            sums[i] = (is_upper ? sums[i + half] : sums[i]) +
+                      from_lane(is_upper ? sums[i] : sums[i + half], threadIdx.x % WARP ^ distance);
+    }
+    return sum_in_team<WARP / count>(sums[0]);
+}
+
+template <int lanes, class T>
 __device__ __forceinline__ T largest_in_team(T value) {
     return across_team<lanes>(value, [](T a, T b) { return a > b ? a : b; });
 }

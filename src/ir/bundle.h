@@ -15,9 +15,8 @@
 #include <stdint.h>
 
 enum {
-    BUNDLE_WARP = 32,
     BUNDLE_WARPS = 16, // in a block
-    BUNDLE_THREADS = BUNDLE_WARP * BUNDLE_WARPS,
+    BUNDLE_THREADS = 512,
     BUNDLE_ALIGNMENT = 16, // of residents
     BUNDLE_LEAST_SCRATCH_BYTES = BUNDLE_THREADS * PROGRAM_PARTIAL_BYTES,
     ALL_WARPS = -1,
@@ -39,7 +38,7 @@ typedef struct Stage {
     int buffer; // if it does
     int parts;
     bool spread;
-    bool uses_tensor_cores;
+    int tile_warps; // that share the terms of each tile of a product on the tensor cores; else 0
     // A matrix times a vector in which each block has a band of the rows, and keeps so many of them
     // in shared memory, from that offset on.
     bool uses_bands;

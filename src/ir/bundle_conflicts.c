@@ -1,6 +1,7 @@
 // Finds the stages of a bundle that use the same memory. The plan's edges would be too strict: they
 // also protect the device addresses of residents and unused workspaces, which the kernel never
 // touches.
+#include "ir/gpu.h"
 #include "ir/pointwise.h"
 
 typedef struct MemoryAccess {
@@ -24,7 +25,7 @@ static MemoryAccess access_of(const Plan *plan, const Bundle *bundle, int index,
 static MemoryAccess access_by_task(const Plan *plan, const Bundle *bundle, const Task *task,
                                    const View *view, bool writes) {
     MemoryAccess access = access_of(plan, bundle, view->buffer, writes);
-    bool is_shared_out = task->result_count > 0 && shape_count(&view->shape) > BUNDLE_WARP &&
+    bool is_shared_out = task->result_count > 0 && shape_count(&view->shape) > WARP &&
                          !bundle_resident(bundle, task->results[0].view.buffer);
     if (is_shared_out && pointwise_view(task, view)) {
         access.element_bytes = dtype_size(view->dtype);

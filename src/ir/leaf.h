@@ -14,7 +14,7 @@ typedef enum __attribute__((packed)) Leaf {
     LEAF_PANELS,       // a trsm, potrf or getrf with lapipe's kernels between cuBLAS's products
     LEAF_GRAM,         // a syrk as a batch of block products, cut as a GramCut says
     LEAF_MODULAR,      // a single-precision product as int8 products; see modular.h
-    LEAF_UNALIGNED,    // kernels/double_product.cu, for a gemm or a syrk
+    LEAF_STREAM_K,     // kernels/stream_k_product.cu, for a gemm or a syrk
     LEAF_GAUSS,        // a complex gemm as three real ones, by cuBLAS's gemm3m
     LEAF_COPIED,       // a trmm from a copy of its operand
     LEAF_ATOMIC,       // a scatter by atomic operations on integers
@@ -23,7 +23,7 @@ typedef enum __attribute__((packed)) Leaf {
     LEAF_POLAR,        // a gesvd by cuSOLVER's polar decomposition
     LEAF_CONDENSED,    // a syevd or gesvd by kernels/condensed_form.cu
     LEAF_CSR,          // kernels/csr.cuh, for a spmm or a spreduce
-    LEAF_TWO_STAGE, // a syevd without vectors by kernels/band_form.cu
+    LEAF_TWO_STAGE,    // a syevd without vectors by kernels/band_form.cu
     LEAF_DISTRIBUTED,  // a rank's part in a call of ScaLAPACK or cuSOLVERMp; see block_cyclic.h
     LEAF_BUNDLED,      // a stage of the task's bundle
 } Leaf;
@@ -35,11 +35,12 @@ static inline bool leaf_is_generated(Leaf leaf) {
 
 enum { SMALL_MAX_ORDER = 32 }; // the lanes of a member are within one warp
 
-// For LEAF_UNALIGNED. Each thread block may leave two tiles of partial sums.
+// For LEAF_STREAM_K. Each thread block may leave two tiles of partial sums.
 enum {
-    UNALIGNED_TILE = 128,
-    UNALIGNED_MAX_BLOCKS = 132,
-    UNALIGNED_WORKSPACE_BYTES = 2 * UNALIGNED_MAX_BLOCKS * UNALIGNED_TILE * UNALIGNED_TILE * 8,
+    STREAM_K_TILE = 128,
+    STREAM_K_MAX_BLOCKS = 132,
+    STREAM_K_SHARED_BYTES = 216 * 1024,
+    STREAM_K_WORKSPACE_BYTES = 2 * STREAM_K_MAX_BLOCKS * STREAM_K_TILE * STREAM_K_TILE * 8,
 };
 
 // How a matrix is stored, for a call whose result is column-major, as BLAS and LAPACK want it.

@@ -21,6 +21,7 @@ Machine machine_of_h100s(int count) {
                        .host_bytes_per_second = 20e9,
                        .transfer_seconds = 30e-6,
                        .multiprocessors = 132,
+                       .architecture = ARCHITECTURE_HOPPER,
                        .shared_bytes = 227 * KIB,
                        .network = {20e9, 300e-6}};
     machine_set_flop_rates(&machine, 50e12, 57e12);
@@ -50,5 +51,6 @@ void machine_take_weaker(Machine *machine, const Machine *other) {
     machine->link_bytes_per_second =
         fmin(machine->link_bytes_per_second, other->link_bytes_per_second);
     machine->multiprocessors = (int)smaller(machine->multiprocessors, other->multiprocessors);
+    machine->architecture = (int)smaller(machine->architecture, other->architecture);
     machine->shared_bytes = smaller(machine->shared_bytes, other->shared_bytes);
 }

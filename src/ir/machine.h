@@ -36,11 +36,14 @@ typedef struct Machine {
     double host_bytes_per_second;                         // between a device and the host's memory
     double transfer_seconds;                              // the least that any transfer takes
     int multiprocessors;                                  // 0 if the device runs no bundles
-    int64_t shared_bytes;                                 // the most that one block may have
-    int node_of[MACHINE_MAX_DEVICES];                     // by device
-    Link network;                                         // between devices of different nodes
+    int architecture;                 // 90 for compute capability 9.0, or 0 if it is no GPU
+    int64_t shared_bytes;             // the most that one block may have
+    int node_of[MACHINE_MAX_DEVICES]; // by device
+    Link network;                     // between devices of different nodes
     Distributed distributed;
 } Machine;
+
+enum { ARCHITECTURE_AMPERE = 80, ARCHITECTURE_HOPPER = 90 };
 
 // A node of H100s. Its figures also stand for whatever is not known of another GPU.
 Machine machine_of_h100s(int count);
@@ -50,6 +53,12 @@ void machine_set_flop_rates(Machine *machine, double float32, double float64);
 
 // For any type. Integers and booleans count as the fastest type.
 double machine_flop_rate(const Machine *machine, DType dtype);
+
+// Whether sums of that type may as well be in double precision, which some cards do far more
+// slowly.
+static inline bool machine_has_fast_doubles(const Machine *machine, DType dtype) {
+    return machine_flop_rate(machine, dtype) <= 4 * machine_flop_rate(machine, DTYPE_FLOAT64);
+}
 
 // Lowers each of the machine's capacities and rates that the other's is below.
 void machine_take_weaker(Machine *machine, const Machine *other);

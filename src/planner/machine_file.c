@@ -28,7 +28,7 @@ typedef struct MachineKey {
     bool may_be_zero;
 } MachineKey;
 
-enum { MAX_MULTIPROCESSORS = 4096, LEAST_SHARED_BYTES = 48 * 1024 };
+enum { MAX_MULTIPROCESSORS = 4096, MAX_ARCHITECTURE = 999, LEAST_SHARED_BYTES = 48 * 1024 };
 
 #define AT(member) offsetof(Machine, member)
 #define RATE(type) AT(flops_per_second[DTYPE_##type])
@@ -126,6 +126,7 @@ static void read_plain_keys(Schema *schema, const YamlNode *devices, Machine *ma
     *machine = machine_of_h100s(count);
     read_count(schema, devices, "multiprocessors", 0, MAX_MULTIPROCESSORS,
                &machine->multiprocessors);
+    read_count(schema, devices, "architecture", 0, MAX_ARCHITECTURE, &machine->architecture);
     const YamlNode *node = yaml_find(devices, "model");
     if (!schema_expect(schema, node, YAML_SCALAR, "'model'"))
         return;
@@ -173,12 +174,13 @@ static void read_section(Schema *schema, const char *section, const YamlNode *no
             diagnostics_hint(schema->diagnostics, "write %s: {count: 8}", section);
         return;
     }
-    const char *keys[COUNT_OF(machine_keys) + 4] = {0};
+    const char *keys[COUNT_OF(machine_keys) + 5] = {0};
     int count = 0;
     if (is_devices) {
         keys[count++] = "count";
         keys[count++] = "model";
         keys[count++] = "multiprocessors";
+        keys[count++] = "architecture";
         read_plain_keys(schema, node, machine);
     } else if (is_nodes) {
         keys[count++] = "count";
@@ -266,6 +268,7 @@ void machine_file_print(const Machine *machine, FILE *stream) {
     fprintf(stream, "%s:\n  count: %d\n  model: ", section, machine->device_count);
     print_json_string(stream, machine->model);
     fprintf(stream, "\n  multiprocessors: %d\n", machine->multiprocessors);
+    fprintf(stream, "  architecture: %d\n", machine->architecture);
     for (const MachineKey *entry = machine_keys; entry->key; entry++) {
         if (strcmp(entry->section, "nodes") == 0)
             continue;

@@ -158,7 +158,7 @@ CASES = {
     "lstsq.deflated": ("x", "lstsq(A, B)", dependent, least_squares),
 }
 LEAST_ORDERS = {"tiled": 300, "butterflies": 100, "pivoted": 100}
-DTYPES = {"unaligned": [np.float64], "gauss": [np.complex128]}
+DTYPES = {"stream_k": [np.float64], "gauss": [np.complex128]}
 SAME_CASE = {
     "permutation": "getrf",
     "gesv": "getrs",
@@ -179,7 +179,7 @@ OPS = {"elementwise", "rows", "gemm", "syrk", "trsm", "potrf", "getrf", "permuta
 # The CPU backend has no routine for these. Their own tests run them on the emulator.
 GPU_ONLY = (
     r"(factor|gedet|geqr|gels)\.|(qr|svd|eigh|gesvd|syevd|geev)\..*small|.*\.blocked|.*diagonal|.*band"
-    r"|(?!getrs|potrs).*\.fused|.*\.(modular|gauss|unaligned|copied|reconstructed)"
+    r"|(?!getrs|potrs).*\.fused|.*\.(modular|gauss|stream_k|copied|reconstructed)"
 )
 # These leaves are there only if the algorithm that leads to them is chosen.
 FORCED = {"gesv.small": "getrs.fused"} | dict.fromkeys(

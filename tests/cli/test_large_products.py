@@ -39,7 +39,7 @@ def test_gemm_in_every_layout(gpu):
         "spread": ("N @ B", with_nan @ b),
         "hidden": ("gemm(N, B, C[:200], 0 * C[0, 0], 2)", 2 * c[:200]),
     }
-    assert_exact(gpu, "gemm.unaligned", cases, A=a, B=b, C=c, N=with_nan)
+    assert_exact(gpu, "gemm.stream_k", cases, A=a, B=b, C=c, N=with_nan)
 
 
 def test_a_symmetric_product_fills_both_triangles(gpu):
@@ -77,7 +77,7 @@ def test_the_products_of_a_riccati_step(lapipe, structure, triangles, products):
 
 @pytest.mark.parametrize(
     ("algorithm", "dtype"),
-    [("unaligned", np.float64), ("modular", np.float32), ("modular", np.complex64)],
+    [("stream_k", np.float64), ("modular", np.float32), ("modular", np.complex64)],
 )
 def test_syrk_writes_one_triangle(gpu, algorithm, dtype):
     rng = np.random.default_rng(2)

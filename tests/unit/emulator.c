@@ -5,6 +5,7 @@
 
 #include "base/hash.h"
 #include "exec/cuda/compiler/codegen.h"
+#include "ir/gpu.h"
 
 #include "host/emulator.h"
 
@@ -99,20 +100,20 @@ static int in_turn(int turn, int count, bool downwards) {
 }
 
 static void run_warp(Thread *threads, int warp, bool downwards) {
-    Thread *lanes = &threads[(ptrdiff_t)warp * BUNDLE_WARP];
+    Thread *lanes = &threads[(ptrdiff_t)warp * WARP];
     for (;;) {
-        for (int turn = 0; turn < BUNDLE_WARP; turn++) {
-            int lane = in_turn(turn, BUNDLE_WARP, downwards);
-            host.view.thread = (unsigned)(warp * BUNDLE_WARP + lane);
+        for (int turn = 0; turn < WARP; turn++) {
+            int lane = in_turn(turn, WARP, downwards);
+            host.view.thread = (unsigned)(warp * WARP + lane);
             if (lanes[lane].state == STATE_READY || lanes[lane].state == STATE_POLLING)
                 resume(&lanes[lane]);
         }
-        if (!are_all(lanes, BUNDLE_WARP, STATE_AT_WARP))
+        if (!are_all(lanes, WARP, STATE_AT_WARP))
             return;
-        unsigned words[BUNDLE_WARP];
-        for (int lane = 0; lane < BUNDLE_WARP; lane++)
+        unsigned words[WARP];
+        for (int lane = 0; lane < WARP; lane++)
             words[lane] = lanes[lanes[lane].lane].word;
-        for (int lane = 0; lane < BUNDLE_WARP; lane++) {
+        for (int lane = 0; lane < WARP; lane++) {
             lanes[lane].word = words[lane];
             lanes[lane].state = STATE_READY;
         }
@@ -122,8 +123,8 @@ static void run_warp(Thread *threads, int warp, bool downwards) {
 // Whether it got past a barrier.
 static bool run_block(Thread *threads, int count, bool downwards) {
     for (bool moved = false;; moved = true) {
-        for (int turn = 0; turn < count / BUNDLE_WARP; turn++)
-            run_warp(threads, in_turn(turn, count / BUNDLE_WARP, downwards), downwards);
+        for (int turn = 0; turn < count / WARP; turn++)
+            run_warp(threads, in_turn(turn, count / WARP, downwards), downwards);
         if (!are_all(threads, count, STATE_AT_BLOCK))
             return moved;
         unsigned any = 0;

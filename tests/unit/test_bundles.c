@@ -43,6 +43,16 @@ static const char tiled_job[] = "steps:\n"
                                 "      next: {P: 'G.at[k].set(P[0, ::-1]) / 9'}\n"
                                 "output: {file: out.h5, save: [it.P]}\n";
 
+// Products with few tiles and many terms.
+static const char deep_job[] = "steps:\n"
+                               "  A: randn((203, 19), seed=8) / 14\n"
+                               "  it:\n"
+                               "    loop:\n"
+                               "      count: 2\n"
+                               "      start: {W: 'A[:, :9]'}\n"
+                               "      next: {W: 'A @ (A.T @ W) - W @ (W.T @ W)'}\n"
+                               "output: {file: out.h5, save: [it.W]}\n";
+
 static const char wide_job[] =
     "steps:\n"
     "  A: randn((1501, 21), seed=3) / 40\n"
@@ -267,6 +277,12 @@ static void test_tiles_of_matrices_with_gaps_between_their_rows(void **state) {
     assert_agrees_with_the_cpu(*state, tiled_job);
 }
 
+static void test_warps_share_the_terms_of_a_tile(void **state) {
+    Planned planned = plan_job(*state, deep_job);
+    assert_true(LIST_ANY(stage, planned.plan->bundles.items[0]->stages, stage->tile_warps > 1));
+    assert_plan_agrees_with_the_cpu(*state, planned);
+}
+
 static void test_products_and_reductions_across_blocks(void **state) {
     assert_agrees_with_the_cpu(*state, wide_job);
 }
@@ -474,6 +490,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         ARENA_TEST(test_small_matrices_in_one_block),
         ARENA_TEST(test_tiles_of_matrices_with_gaps_between_their_rows),
+        ARENA_TEST(test_warps_share_the_terms_of_a_tile),
         ARENA_TEST(test_products_and_reductions_across_blocks),
         ARENA_TEST(test_bodies_within_a_body),
         ARENA_TEST(test_numbers_near_the_ends_of_the_range),

@@ -106,8 +106,8 @@ ALWAYS_INLINE void prefetch_lanes(const void *block, int64_t first, int variant)
 }
 
 // As sum_row, for at least LANES reals.
-VECTORISED static void sum_double_products(double *sum, double *error, BlockFactors factors,
-                                           int64_t end) {
+VECTORISED static void sum_stream_k_products(double *sum, double *error, BlockFactors factors,
+                                             int64_t end) {
     double terms[LANES];
     double sums[LANES];
     double errors[LANES];
@@ -166,7 +166,7 @@ bool reduce_sums_add_products(Accumulators *all, BlockFactors factors, int terms
     if (sums_singles(all->reducer))
         sum_single_products(sums, factors, INT64_C(2) * terms);
     else
-        sum_double_products(sums, errors, factors, INT64_C(2) * terms);
+        sum_stream_k_products(sums, errors, factors, INT64_C(2) * terms);
     if (isnan(sums[0]) || isnan(sums[1]))
         return false;
     memcpy(all->sums, sums, sizeof sums);

@@ -73,6 +73,7 @@ Status cards_describe(int ordinal, Machine *machine, Error *error) {
     *machine = machine_of_h100s(1);
     machine->memory_bytes = total - smaller(RESERVED_BYTES, total / 4);
     machine->multiprocessors = properties.multiProcessorCount;
+    machine->architecture = 10 * properties.major + properties.minor;
     machine->shared_bytes = (int64_t)properties.sharedMemPerBlockOptin;
     snprintf(machine->model, sizeof machine->model, "%.100s", properties.name);
     CardAttributes card = {properties.major, properties.minor, properties.multiProcessorCount};

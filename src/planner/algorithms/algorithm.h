@@ -51,6 +51,7 @@ typedef struct Algorithm {
     bool needs_host;
     // Whether the library may take memory as it is captured, which CUDA allows in no body.
     bool (*allocates)(const Operation *operation);
+    bool uses_symmetry;  // it computes one triangle of a gemm that is marked `symmetric`
     const char *rewrite; // what `plan` lists among the rewrites, unless it is the plain call
     GramCut (*gram_cut)(const Operation *operation);
 

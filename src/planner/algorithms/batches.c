@@ -16,11 +16,10 @@ bool batch_fits_small(const Operation *operation, const Conditions *conditions) 
     return !has_generated_kernels(conditions) || operation_order(operation) <= SMALL_MAX_ORDER;
 }
 
-// Their sums are in double precision, which some cards do far more slowly than single.
+// Their sums are in double precision.
 bool batch_has_tiles(const Operation *operation, const Conditions *conditions) {
-    const Machine *machine = conditions->machine;
-    return has_generated_kernels(conditions) && machine_flop_rate(machine, operation->dtype) <=
-                                                    4 * machine_flop_rate(machine, DTYPE_FLOAT64);
+    return has_generated_kernels(conditions) &&
+           machine_has_fast_doubles(conditions->machine, operation->dtype);
 }
 
 bool batch_fits_blocked(const Operation *operation, const Conditions *conditions) {

@@ -4,7 +4,8 @@
 
 #include <inttypes.h>
 
-_Static_assert(BUNDLE_THREADS == 512 && BUNDLE_WARP == 32, "as in kernels/bundle.cuh");
+_Static_assert(BUNDLE_THREADS == 512 && BUNDLE_THREADS == BUNDLE_WARPS * WARP,
+               "as in kernels/bundle.cuh");
 _Static_assert(sizeof(BundleCall) <= 4096, "every GPU takes arguments of this size");
 
 enum { UNROLLED_INSTRUCTIONS = 48, MAX_UNROLL = 4 };
@@ -126,7 +127,7 @@ static void write_scatter(Writer *writer, const Stage *stage) {
     int64_t bins = base->shape.sizes[0];
     int64_t columns = shape_count(&base->shape) / bins;
     // A team has as many warps as let all the teams work at once.
-    int64_t teams = divide_up(bins * divide_up(columns, BUNDLE_WARP), stage_blocks(writer, stage));
+    int64_t teams = divide_up(bins * divide_up(columns, WARP), stage_blocks(writer, stage));
     Label addresses[SCATTER_VALUES + 1];
     for (int i = 0; i <= SCATTER_VALUES; i++)
         addresses[i] = writer_address(writer, i == SCATTER_BASE ? base : &task->operands[i].view);

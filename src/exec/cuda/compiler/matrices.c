@@ -96,11 +96,11 @@ static ProductViews oriented(ProductViews given) {
     bool rows_adjoin = row_stride(&given.a) == 1;
     bool columns_adjoin = column_stride(&given.b) == 1;
     // A large result of few terms takes longer to write than to work out.
-    if (rows >= BUNDLE_WARP && shape_columns(&given.a.shape) <= MAX_SHORT_SUM &&
+    if (rows >= WARP && shape_columns(&given.a.shape) <= MAX_SHORT_SUM &&
         shape_count(&given.c.shape) > LEAST_LARGE_RESULT)
         return given;
     bool transposes = rows == 1 || columns == 1 || rows_adjoin == columns_adjoin
-                          ? columns > rows && rows < BUNDLE_WARP
+                          ? columns > rows && rows < WARP
                           : columns_adjoin;
     return transposes ? transposed(given) : given;
 }
@@ -128,6 +128,13 @@ static void write_tiled_product(Writer *writer, const Stage *stage) {
     ProductViews factors = factors_of(task);
     if (shape_columns(&factors.c.shape) > shape_rows(&factors.c.shape))
         factors = transposed(factors);
+    if (stage->tile_warps > 1) {
+        text_append(writer->source, "multiply_in_shared_tiles<%d>(%s, warp, ", stage->tile_warps,
+                    stage_group(writer, stage).chars);
+        write_work(writer, &factors, 1, 1, false);
+        text_append(writer->source, ");\n");
+        return;
+    }
     int64_t down = divide_up(shape_rows(&factors.c.shape), TILE_HEIGHT);
     int64_t across = divide_up(shape_columns(&factors.c.shape), TILE_WIDTH);
     int64_t tiles = divide_up(task_members(task) * down * across, stage_blocks(writer, stage));
@@ -153,7 +160,7 @@ static void write_product(Writer *writer, const Stage *stage) {
     bool resident = bundle_resident(writer->bundle, factors.a.buffer);
     bool along = llabs(column_stride(&factors.a)) == 1 && inner > 1 &&
                  (rows == 1 || row_stride(&factors.a) != 1);
-    bool skewed = along && resident && rows >= BUNDLE_WARP / 2 && row_stride(&factors.a) % 2 == 0;
+    bool skewed = along && resident && rows >= WARP / 2 && row_stride(&factors.a) % 2 == 0;
     Sums sums = {task_members(task) * divide_up(rows, tile_rows) * divide_up(columns, tile_columns),
                  inner,
                  along && !skewed,
@@ -204,8 +211,8 @@ static void write_solve(Writer *writer, const Stage *stage) {
     task_as_lower_solve(task, &a, &b);
     int64_t order = shape_rows(&b.shape);
     int64_t columns = shape_columns(&b.shape);
-    int lanes = power_of_two(order, BUNDLE_WARP);
-    int64_t teams = (int64_t)stage_blocks(writer, stage) * SOLVING_WARPS * (BUNDLE_WARP / lanes);
+    int lanes = power_of_two(order, WARP);
+    int64_t teams = (int64_t)stage_blocks(writer, stage) * SOLVING_WARPS * (WARP / lanes);
     int64_t most = MAX_SOLVED_WIDTH / (dtype_is_complex(b.dtype) ? 2 : 1);
     int64_t width = clamp(task_members(task) * columns / teams, 1, smaller(columns, most));
     text_append(writer->source,
@@ -221,7 +228,7 @@ static void write_solve(Writer *writer, const Stage *stage) {
 static void write_factorisation(Writer *writer, const Stage *stage) {
     const Task *task = writer->bound.task;
     int64_t order = shape_rows(&task->results[0].view.shape);
-    bool by_warps = task_members(task) > 1 && order <= BUNDLE_WARP;
+    bool by_warps = task_members(task) > 1 && order <= WARP;
     const View *matrix = &task->results[0].view;
     bool staged = !by_warps && stage->warp == ALL_WARPS && stage->spread &&
                   order * order * dtype_size(matrix->dtype) <= writer->bundle->scratch_bytes;
@@ -248,7 +255,7 @@ void matrices_write_stage(Writer *writer, const Stage *stage) {
     Primitive primitive = writer->bound.task->primitive;
     if (stage->uses_bands)
         write_banded_product(writer, stage);
-    else if (stage->uses_tensor_cores)
+    else if (stage->tile_warps > 0)
         write_tiled_product(writer, stage);
     else if (primitive == PRIMITIVE_GEMM || primitive == PRIMITIVE_SYRK)
         write_product(writer, stage);

@@ -2,9 +2,10 @@
 #pragma once
 
 #include "exec/cuda/compiler/writer.h"
+#include "ir/gpu.h"
 
 static inline int stage_threads(const Stage *stage) {
-    return stage->warp == ALL_WARPS ? BUNDLE_THREADS : BUNDLE_WARP;
+    return stage->warp == ALL_WARPS ? BUNDLE_THREADS : WARP;
 }
 
 static inline int stage_blocks(const Writer *writer, const Stage *stage) {

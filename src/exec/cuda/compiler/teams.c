@@ -29,16 +29,15 @@ static double cycles_with(const Sums *sums, int lanes, int threads, int blocks, 
     int teams = threads / lanes;
     int64_t rounds = divide_up(divide_up(sums->results, teams) * parts, blocks);
     int64_t terms = divide_up(divide_up(sums->length, parts), lanes);
-    double warps = (double)divide_up(smaller(teams, sums->results) * lanes, BUNDLE_WARP);
+    double warps = (double)divide_up(smaller(teams, sums->results) * lanes, WARP);
     // A warp's load is served in as many transactions as it has separate runs of memory.
     int64_t run = sums->along_memory ? lanes : teams;
-    int64_t runs = smaller(BUNDLE_WARP / smaller(run, BUNDLE_WARP),
-                           sums->along_memory ? sums->results : lanes);
+    int64_t runs = smaller(WARP / smaller(run, WARP), sums->along_memory ? sums->results : lanes);
     double issuing = fmax(sums->loads * (double)larger(runs, 2), sums->instructions / 2.0);
     double waiting = (sums->resident ? SHARED_LATENCY : DEVICE_LATENCY) *
                          (double)divide_up(terms, unroll_of(sums)) +
                      (ADDITION_LATENCY + INSTRUCTION_LATENCY * sums->instructions) * (double)terms;
-    int64_t in_warp = smaller(lanes, sums->along_memory ? BUNDLE_WARP : BUNDLE_WARP / teams);
+    int64_t in_warp = smaller(lanes, sums->along_memory ? WARP : WARP / teams);
     in_warp = larger(in_warp, 1);
     double joining =
         log2((double)in_warp) * fmax(SHUFFLE_LATENCY, warps * sums->accumulator_bytes / 2);

@@ -1,8 +1,8 @@
 // Level-3 BLAS on cuBLAS's 64-bit interface.
 #include "exec/cuda/libraries/calls.h"
 
-#include "double_product.h"
 #include "indices.h"
+#include "stream_k_product.h"
 
 #include <stdalign.h>
 
@@ -116,10 +116,10 @@ Status cuda_multiply(Enqueue *call, const BlasProduct *product, Error *error) {
     return STATUS_OK;
 }
 
-static Status multiply_unaligned(Enqueue *call, const BlasProduct *product, Error *error) {
+static Status multiply_by_stream_k(Enqueue *call, const BlasProduct *product, Error *error) {
     const Matrix *a = &product->a;
     const Matrix *b = &product->b;
-    DoubleProduct launch = {
+    StreamKProduct launch = {
         .left = {a->data, a->rows, a->leading, a->form != FORM_PLAIN},
         .right = {b->data, b->columns, b->leading, b->form == FORM_PLAIN},
         .inner = a->columns,
@@ -127,15 +127,15 @@ static Status multiply_unaligned(Enqueue *call, const BlasProduct *product, Erro
         .leading = product->c.leading,
         .part = product->part,
         .is_symmetric = call->task->settings.symmetric,
-        .blocks = (int)smaller(call->bound->plan->machine.multiprocessors, UNALIGNED_MAX_BLOCKS)};
+        .blocks = (int)smaller(call->bound->plan->machine.multiprocessors, STREAM_K_MAX_BLOCKS)};
     const double *scalars[] = {product->scalars.alpha, product->scalars.beta};
     for (int i = 0; i < 2; i++)
         if (product->scalars.on_device)
             launch.computed[i] = scalars[i];
         else
             launch.scalars[i] = *scalars[i];
-    TRY(calls_take(call, UNALIGNED_WORKSPACE_BYTES, (void **)&launch.partials, error));
-    CUDA_TRY(launch_double_product(&launch, call->stream));
+    TRY(calls_take(call, STREAM_K_WORKSPACE_BYTES, (void **)&launch.partials, error));
+    CUDA_TRY(launch_stream_k_product(&launch, call->stream));
     return STATUS_OK;
 }
 
@@ -160,8 +160,8 @@ static Status multiply(Enqueue *call, BlasProduct product, Error *error) {
         return cuda_multiply_modular(call, &product, error);
     if (call->task->leaf == LEAF_GAUSS)
         return multiply_by_gauss(call, &product, error);
-    if (call->task->leaf == LEAF_UNALIGNED)
-        return multiply_unaligned(call, &product, error);
+    if (call->task->leaf == LEAF_STREAM_K)
+        return multiply_by_stream_k(call, &product, error);
     return cuda_multiply(call, &product, error);
 }
 

@@ -3,7 +3,7 @@
 #include "exec/cuda/libraries/calls.h"
 
 #include "ir/modular.h"
-#include "residues.h"
+#include "modular_product.h"
 
 #include <string.h>
 

@@ -4,14 +4,17 @@
 
 enum { MIN_ORDER = 128, MAX_ROWS = 32768 };
 
-// The GPUs with so much shared memory are those that have large clusters.
-enum { LEAST_SHARED_BYTES = 200 * KIB };
+// Of the GPUs that have clusters, those for workstations have smaller ones.
+static bool has_large_clusters(const Machine *machine) {
+    enum { FIRST_FOR_WORKSTATIONS = 110 };
+    return machine->architecture >= ARCHITECTURE_HOPPER &&
+           machine->architecture < FIRST_FOR_WORKSTATIONS;
+}
 
 static bool applies(const Operation *operation, const Conditions *conditions) {
     return !operation->settings->unpivoted && shape_rows(operation->result) <= MAX_ROWS &&
            panels_apply(&getrf_panels, conditions) &&
-           (conditions->forced == &getrf_panels ||
-            conditions->machine->shared_bytes >= LEAST_SHARED_BYTES);
+           (conditions->forced == &getrf_panels || has_large_clusters(conditions->machine));
 }
 
 static bool is_fastest(const Operation *operation) {

@@ -1,7 +1,7 @@
 // A syrk with a small result and a long inner axis gives cuBLAS too few tiles to fill a GPU. It is
 // done instead as one batch of products: each block of the triangle, over each band of that axis.
 // A single block is one plain product, whose inner axis cuBLAS cuts by itself, with tiles to suit.
-#include "planner/algorithms/counts.h"
+#include "planner/algorithms/products/sizes.h"
 
 enum {
     BLOCK = 128,
@@ -46,7 +46,8 @@ static double efficiency(const Operation *operation) {
 static int64_t workspace(const Operation *operation) {
     GramCut cut = cut_of(operation);
     return gram_partial_bytes(cut, operation->dtype) +
-           (cut.blocks == 1 ? blas_workspace(operation) : 3 * gram_pointer_bytes(cut) + 16 * KIB);
+           (cut.blocks == 1 ? product_workspace(operation)
+                            : 3 * gram_pointer_bytes(cut) + 16 * KIB);
 }
 
 const Algorithm syrk_gram = {.name = "gram",

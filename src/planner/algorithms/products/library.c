@@ -1,5 +1,5 @@
 // The products of level-3 BLAS, each as one call.
-#include "planner/algorithms/counts.h"
+#include "planner/algorithms/products/sizes.h"
 
 static double symm_flops(const Operation *operation) {
     return 2 * triangle_flops(operation);
@@ -13,7 +13,7 @@ const Algorithm gemm_library = {.name = "library",
                                 .primitive = PRIMITIVE_GEMM,
                                 .flops = gemm_flops,
                                 .efficiency = 1,
-                                .workspace = blas_workspace,
+                                .workspace = product_workspace,
                                 .layouts = &layouts_of_gemm};
 
 // Three real products in place of four (Gauss). The smaller part of an element then has the errors

@@ -53,9 +53,10 @@ static bool pays(const Operation *operation) {
 }
 
 // The int8 rate is over 20 times that of float32 on the cards that have fast float64, from the A100
-// on, which is the first with so much shared memory.
+// on.
 static bool has_fast_integers(const Operation *operation, const Conditions *conditions) {
-    return batch_has_tiles(operation, conditions) && conditions->machine->shared_bytes >= 160 * KIB;
+    return batch_has_tiles(operation, conditions) &&
+           conditions->machine->architecture >= ARCHITECTURE_AMPERE;
 }
 
 static bool applies(const Operation *operation, const Conditions *conditions) {

@@ -14,6 +14,15 @@ static inline GemmSizes product_sizes(const Operation *operation) {
                                                       : operation_order(operation)};
 }
 
+// cuBLAS cuts the inner axis well only if it has all the workspace that it recommends.
+static inline int64_t product_workspace(const Operation *operation) {
+    enum { LEAST_BYTES = 16 << 20, RECOMMENDED_BYTES = 32 << 20, LEAST_TERMS = 1024 };
+    bool may_be_cut = operation->bytes >= LEAST_BYTES && operation_members(operation) == 1 &&
+                      product_sizes(operation).inner >= LEAST_TERMS;
+    return may_be_cut ? RECOMMENDED_BYTES + operation_pointer_bytes(operation) + 16 * KIB
+                      : blas_workspace(operation);
+}
+
 // Whether its members have some terms, and the job has not asked for the library's call.
 static inline bool product_may_be_replaced(const Operation *operation,
                                            const Conditions *conditions) {

@@ -1,6 +1,7 @@
 // The operations that a bundle does as well as a launch of their own. pass_make_bundles chooses
 // these, since only it knows a task's neighbours, and it prices them as part of the whole kernel.
 #include "ir/bundle.h"
+#include "ir/gpu.h"
 #include "ir/sparse.h"
 #include "planner/algorithms/counts.h"
 
@@ -52,7 +53,7 @@ static bool is_small_permutation(const Operation *operation) {
 static bool is_small_scatter(const Operation *operation) {
     int64_t targets = shape_count(operation->operands[SCATTER_TARGETS]);
     int64_t bins = operation->result->sizes[0];
-    int64_t warps = bins * divide_up(shape_count(operation->result) / bins, BUNDLE_WARP);
+    int64_t warps = bins * divide_up(shape_count(operation->result) / bins, WARP);
     return operation->settings->reduction == REDUCTION_SUM && operation->dtype != DTYPE_BOOL &&
            targets <= MAX_TARGETS && warps * larger(targets, MAX_TARGETS / 64) <= MAX_ARRAY_POINTS;
 }

@@ -94,7 +94,7 @@ static int64_t register_points(const Plan *plan, const Task *task) {
     if (task->primitive != PRIMITIVE_BEGIN || body_is_on_host(task->body))
         return 0;
     int64_t points = pointwise_loop_points(plan, task->body);
-    return points > BUNDLE_WARP && points <= MAX_POINTS &&
+    return points > WARP && points <= MAX_POINTS &&
                    code_weight(plan, task->body->begin, task->body->end) <= MAX_BUNDLE_WEIGHT
                ? points
                : 0;
@@ -116,9 +116,7 @@ static void add_bundle(Bundling *bundling, int first, int end, int64_t points) {
         bundle_schedule(bundling->arena, plan, bundle);
     }
     LIST_EACH(stage, bundle->stages)
-        stage->uses_tensor_cores = stage->kind == STAGE_TASK &&
-                                   bundle_suits_tensor_cores(&plan->tasks.items[stage->task],
-                                                             stage->spread ? bundle->blocks : 1);
+        stage->tile_warps = bundle_tile_warps(plan, bundle, stage);
     if (plan->machine.multiprocessors > 0)
         bundle_predict(plan, bundle);
     for (int id = first; id < end; id++) {

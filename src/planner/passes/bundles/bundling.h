@@ -1,6 +1,7 @@
 // What the files that make bundles share.
 #pragma once
 
+#include "ir/gpu.h"
 #include "ir/plan.h"
 
 // The first and the last task that use a buffer. A buffer that a check reads outlives every task.
@@ -20,8 +21,10 @@ int bundle_parts_wanted(const Plan *plan, const Task *task, int blocks);
 // Whether it is a product with so short a result that each block had better fetch all of it, as the
 // join of a single part. What follows can then stay within the blocks.
 bool bundle_can_gather(const Plan *plan, const Task *task);
-// Whether it is a product that so many blocks compute fastest on tensor cores, a warp to a tile.
+// Whether it is a product that so many blocks of any GPU compute fastest with a warp to a tile.
 bool bundle_suits_tensor_cores(const Task *task, int blocks);
+// The stage's `tile_warps`, once it is scheduled.
+int bundle_tile_warps(const Plan *plan, const Bundle *bundle, const Stage *stage);
 // Whether the stage is small enough for a single warp.
 bool bundle_fits_warp(const Plan *plan, const Stage *stage);
 
@@ -38,7 +41,7 @@ void bundle_map_to_blocks(Arena *arena, const Plan *plan, const Lifetime *lifeti
 void bundle_map_to_registers(Arena *arena, const Plan *plan, const Lifetime *lifetimes,
                              Bundle *bundle);
 
-// bands.c
+// matvec.c
 
 // Whether it is a matrix times a vector that is fastest with a band of the rows for each block.
 bool bundle_suits_bands(const Task *task);

@@ -55,19 +55,55 @@ static int64_t term_count(const Task *task) {
                                                                      : shape_columns(factor);
 }
 
-// One warp sums all the terms of a tile, so a few tiles with many terms are faster as plain dot
-// products. A vector leaves most of each tile empty, which matters only if it is long.
+static int64_t count_tiles(const Task *task) {
+    return task_members(task) * divide_up(shape_rows(result_shape(task)), TILE_SIDE) *
+           divide_up(shape_columns(result_shape(task)), TILE_SIDE);
+}
+
+static bool fills_tiles(const Task *task) {
+    return smaller(shape_rows(result_shape(task)), shape_columns(result_shape(task))) >
+           TILE_SIDE / 2;
+}
+
+static bool suits_a_warp_per_tile(const Task *task, int blocks) {
+    int64_t each = count_tiles(task) / blocks;
+    return each >= BUNDLE_WARPS || term_count(task) <= TERMS_PER_TILE * larger(each, 1);
+}
+
+// A vector leaves most of each tile empty, which matters only if it is long.
 bool bundle_suits_tensor_cores(const Task *task, int blocks) {
-    if (!is_product(task) || dtype_real_part(task->results[0].view.dtype) != DTYPE_FLOAT64)
+    DType dtype = task->results[0].view.dtype;
+    if (!is_product(task) || dtype_real_part(dtype) != DTYPE_FLOAT64)
         return false;
+    int64_t longer = larger(shape_rows(result_shape(task)), shape_columns(result_shape(task)));
+    if (!fills_tiles(task) && (longer < TILE_SIDE || count_tiles(task) > MAX_THIN_TILES))
+        return false;
+    return suits_a_warp_per_tile(task, blocks);
+}
+
+int bundle_tile_warps(const Plan *plan, const Bundle *bundle, const Stage *stage) {
+    if (stage->kind != STAGE_TASK || stage->warp != ALL_WARPS)
+        return 0;
+    const Task *task = &plan->tasks.items[stage->task];
+    if (!is_product(task))
+        return 0;
+    int blocks = stage->spread ? bundle->blocks : 1;
+    DType dtype = task->results[0].view.dtype;
+    bool suits = bundle_suits_tensor_cores(task, blocks);
+    if (dtype_is_complex(dtype) || !fills_tiles(task) ||
+        !machine_has_fast_doubles(&plan->machine, dtype))
+        return suits;
     int64_t rows = shape_rows(result_shape(task));
     int64_t columns = shape_columns(result_shape(task));
-    int64_t tiles = task_members(task) * divide_up(rows, TILE_SIDE) * divide_up(columns, TILE_SIDE);
-    bool fills_tiles = smaller(rows, columns) > TILE_SIDE / 2;
-    if (!fills_tiles && (larger(rows, columns) < TILE_SIDE || tiles > MAX_THIN_TILES))
-        return false;
-    return tiles / blocks >= BUNDLE_WARPS ||
-           term_count(task) <= TERMS_PER_TILE * larger(tiles / blocks, 1);
+    int64_t each = divide_up(task_members(task) * divide_up(larger(rows, columns), 2L * TILE_SIDE) *
+                                 divide_up(smaller(rows, columns), TILE_SIDE),
+                             blocks);
+    // Joining the warps' sums takes about as long as so many terms.
+    int warps = 1;
+    while (term_count(task) > 2L * TERMS_PER_TILE && 2 * each * warps <= BUNDLE_WARPS &&
+           term_count(task) >= (int64_t)warps * TERMS_PER_TILE)
+        warps *= 2;
+    return warps;
 }
 
 // An operation that is a subroutine on a GPU counts as many instructions.
@@ -93,7 +129,7 @@ static double product_cycles(const Task *task, int blocks) {
 }
 
 static bool fits_registers(const Task *task) {
-    return order_of(task) <= BUNDLE_WARP &&
+    return order_of(task) <= WARP &&
            order_of(task) * dtype_size(task->operands[0].view.dtype) <= MAX_WARP_BYTES;
 }
 
@@ -135,13 +171,13 @@ static double parallel_cycles(const Task *task) {
     // Each bin looks at every target.
     if (task->primitive == PRIMITIVE_SCATTER) {
         int64_t bins = result_shape(task)->sizes[0];
-        return (double)(bins * divide_up(shape_count(result_shape(task)) / bins, BUNDLE_WARP) *
+        return (double)(bins * divide_up(shape_count(result_shape(task)) / bins, WARP) *
                         shape_count(&task->operands[SCATTER_TARGETS].view.shape)) /
                8;
     }
     if (task->primitive == PRIMITIVE_POTRF || task->primitive == PRIMITIVE_GETRF)
         return serial_cycles(task) * (double)(task_members(task) - 1) /
-               (order_of(task) <= BUNDLE_WARP ? BUNDLE_WARPS / 2 : 1);
+               (order_of(task) <= WARP ? BUNDLE_WARPS / 2 : 1);
     return is_product(task) ? product_cycles(task, 1) : task->flops / 8;
 }
 
@@ -185,20 +221,20 @@ bool bundle_fits_warp(const Plan *plan, const Stage *stage) {
     switch (task->primitive) {
     case PRIMITIVE_PROGRAM:
         return shape_count(&task->settings.program->space) <=
-               (int64_t)BUNDLE_WARP * (is_reduction(task) ? 4 : 1);
+               (int64_t)WARP * (is_reduction(task) ? 4 : 1);
     case PRIMITIVE_GEMM:
     case PRIMITIVE_SYRK:
-        return shape_count(result_shape(task)) <= BUNDLE_WARP && term_count(task) <= BUNDLE_WARP &&
+        return shape_count(result_shape(task)) <= WARP && term_count(task) <= WARP &&
                !bundle_suits_tensor_cores(task, 1);
     case PRIMITIVE_POTRF:
     case PRIMITIVE_GETRF:
-        return task_members(task) == 1 && order_of(task) <= BUNDLE_WARP / 4;
+        return task_members(task) == 1 && order_of(task) <= WARP / 4;
     case PRIMITIVE_TRSM:
         // In registers each lane takes a right-hand side.
         return shape_count(result_shape(task)) <=
-               BUNDLE_WARP * (task_members(task) == 1 && fits_registers(task) ? order_of(task) : 1);
+               WARP * (task_members(task) == 1 && fits_registers(task) ? order_of(task) : 1);
     case PRIMITIVE_PERMUTATION:
-        return shape_count(result_shape(task)) <= BUNDLE_WARP;
+        return shape_count(result_shape(task)) <= WARP;
     default:
         return false;
     }
@@ -208,8 +244,7 @@ bool bundle_is_short_sum(const Plan *plan, const Stage *stage) {
     enum { MOST_TERMS_PER_LANE = 12 };
     const Task *task = stage->kind == STAGE_TASK ? &plan->tasks.items[stage->task] : NULL;
     return task && !stage->spread && is_reduction(task) &&
-           shape_count(&task->settings.program->space) <=
-               (int64_t)BUNDLE_WARP * MOST_TERMS_PER_LANE;
+           shape_count(&task->settings.program->space) <= (int64_t)WARP * MOST_TERMS_PER_LANE;
 }
 
 static double stage_seconds(const Machine *machine, const Bundle *bundle, const Stage *stage,

@@ -196,7 +196,7 @@ void bundle_map_to_blocks(Arena *arena, const Plan *plan, const Lifetime *lifeti
 
 void bundle_map_to_registers(Arena *arena, const Plan *plan, const Lifetime *lifetimes,
                              Bundle *bundle) {
-    enum { LEAST_BLOCK_POINTS = 4 * BUNDLE_WARP }; // a warp for each scheduler
+    enum { LEAST_BLOCK_POINTS = 4 * WARP }; // a warp for each scheduler
     BlockMapping mapping = {arena, plan, bundle, &plan->tasks.items[bundle->first]};
     // Every task is listed as one block would do it.
     bundle->blocks = 1;

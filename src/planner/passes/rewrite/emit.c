@@ -70,6 +70,14 @@ static bool is_as_steady(const Value *addend, const Value *left, const Value *ri
     return !(c->varies & ~(a->varies | b->varies)) && c->level <= larger(a->level, b->level);
 }
 
+// An addend that is a factor too would be copied. On a GPU the copy runs beside an earlier product,
+// whose thread blocks then crowd onto fewer multiprocessors.
+static bool is_better_added_after(const Algebra *algebra, const Value *addend, const Value *left,
+                                  const Value *right) {
+    return algebra->rewriter->machine->multiprocessors > 0 && value_distinct_bytes(addend) >= MIB &&
+           (addend->source == left->source || addend->source == right->source);
+}
+
 // Whether the product may be cut along its inner axis, by pass_split or within a library. Each
 // piece would then be scaled and added by itself, before the pieces have cancelled. A separate pass
 // over the result costs little there.
@@ -117,8 +125,7 @@ static const Value *marked(Algebra *algebra, const Value *product, bool is_symme
     settings->symmetric = true;
     Operation operation = operation_of_node(node);
     settings->symmetric =
-        algorithm_choose_leaf(&operation, &(Conditions){algebra->rewriter->machine}) ==
-        &gemm_unaligned;
+        algorithm_choose_leaf(&operation, &(Conditions){algebra->rewriter->machine})->uses_symmetry;
     if (settings->symmetric) {
         formula_note(algebra, CHANGE_GRAM);
         algebra->formula->is_mandatory = true;
@@ -132,7 +139,8 @@ static const Value *emit_gemm(Algebra *algebra, const Value *left, const Value *
     bool is_dot = shape_rows(shape) == 1 && shape_columns(shape) == 1;
     bool is_cut = may_be_cut(algebra, left, shape);
     bool adds = epilogue.addend && epilogue.folds && is_as_steady(epilogue.addend, left, right) &&
-                !is_cut && shape_equal(epilogue.addend->shape, shape) &&
+                !is_cut && !is_better_added_after(algebra, epilogue.addend, left, right) &&
+                shape_equal(epilogue.addend->shape, shape) &&
                 value_distinct_count(epilogue.addend) == shape_count(shape) &&
                 !structure_is_diagonal(algebra->rewriter, epilogue.addend);
     if (shape_columns(left->shape) == 1)

@@ -1,7 +1,7 @@
 // Each thread block takes whole tiles of the result while there are enough for all. The inner axes
 // of the remaining tiles are then laid end to end and shared out evenly (Stream-K, Osama and others
 // 2023), and a second kernel adds their parts in a fixed order.
-#include "double_product.h"
+#include "stream_k_product.h"
 
 #include "grid.h"
 #include "tiles.cuh"
@@ -29,11 +29,11 @@ struct Corner {
     int64_t row, column;
 };
 
-static __host__ __device__ bool has_lower_tiles(const DoubleProduct &product) {
+static __host__ __device__ bool has_lower_tiles(const StreamKProduct &product) {
     return product.part != PRODUCT_WHOLE || product.is_symmetric;
 }
 
-static __device__ Corner corner_of(const DoubleProduct &product, const TileSchedule &schedule,
+static __device__ Corner corner_of(const StreamKProduct &product, const TileSchedule &schedule,
                                    int tile) {
     if (has_lower_tiles(product)) {
         auto row = int64_t((sqrt(8.0 * tile + 1) - 1) / 2);
@@ -51,7 +51,7 @@ struct ResultTile {
     int rows, columns;
     int least_gap; // by which the row of an element exceeds its column
 
-    __device__ ResultTile(const DoubleProduct &product, Corner at, bool is_upper)
+    __device__ ResultTile(const StreamKProduct &product, Corner at, bool is_upper)
         : row_stride(is_upper ? product.leading : 1), column_stride(is_upper ? 1 : product.leading),
           rows(int(min(product.left.count - at.row, int64_t(TILE)))),
           columns(int(min(product.right.count - at.column, int64_t(TILE)))),
@@ -76,7 +76,7 @@ struct Coefficients {
     }
 };
 
-static __device__ Coefficients scalars_of(const DoubleProduct &product) {
+static __device__ Coefficients scalars_of(const StreamKProduct &product) {
     return {product.computed[0] ? *product.computed[0] : product.scalars[0],
             product.computed[1] ? *product.computed[1] : product.scalars[1]};
 }
@@ -137,7 +137,7 @@ using Sums = double[BLOCKS][BLOCKS][4];
 // Of the whole tile, or of the lower triangle of so many blocks. Skipping an instruction by a
 // condition would take as long as running it.
 template <bool left_along, bool right_along, int triangle>
-static __device__ __forceinline__ void sum_steps(const DoubleProduct &product, Corner corner,
+static __device__ __forceinline__ void sum_steps(const StreamKProduct &product, Corner corner,
                                                  int first, int steps, Sums &sums) {
     extern __shared__ double stages[];
     constexpr int used = triangle > 0 ? triangle : BLOCKS;
@@ -221,7 +221,7 @@ static __device__ __forceinline__ void store(const ResultTile &target, Coefficie
 }
 
 // A block's share begins in one tile, and may end in the next.
-static __device__ double *partial_tile(const DoubleProduct &product, const TileSchedule &schedule,
+static __device__ double *partial_tile(const StreamKProduct &product, const TileSchedule &schedule,
                                        int block, int tile) {
     int slot = 2 * block + (tile > int64_t(block) * schedule.share / schedule.steps);
     return product.partials + int64_t(slot) * TILE * TILE;
@@ -229,7 +229,7 @@ static __device__ double *partial_tile(const DoubleProduct &product, const TileS
 
 template <bool left_along, bool right_along>
 static __global__ void __launch_bounds__(THREADS, 1)
-    multiply(DoubleProduct product, TileSchedule schedule) {
+    multiply(StreamKProduct product, TileSchedule schedule) {
     int64_t position = int64_t(blockIdx.x) * schedule.share;
     int64_t end = min(position + schedule.share, int64_t(schedule.shared) * schedule.steps);
     for (int next = blockIdx.x; next < schedule.whole || position < end; next += gridDim.x) {
@@ -265,7 +265,7 @@ static __global__ void __launch_bounds__(THREADS, 1)
 }
 
 static __global__ void __launch_bounds__(TILE)
-    add_partials(DoubleProduct product, TileSchedule schedule) {
+    add_partials(StreamKProduct product, TileSchedule schedule) {
     int tile = blockIdx.y;
     ResultTile target(product, corner_of(product, schedule, schedule.whole + tile),
                       blockIdx.z || product.part == PRODUCT_UPPER);
@@ -284,7 +284,7 @@ static __global__ void __launch_bounds__(TILE)
     result = scalars.combine(sum, scalars.beta == 0 ? 0 : result);
 }
 
-static TileSchedule schedule_of(const DoubleProduct &product) {
+static TileSchedule schedule_of(const StreamKProduct &product) {
     // Sharing costs about as much as so many steps.
     constexpr int SHARING_STEPS = 96 / DEPTH;
     TileSchedule schedule = {};
@@ -300,7 +300,7 @@ static TileSchedule schedule_of(const DoubleProduct &product) {
     return schedule;
 }
 
-cudaError_t launch_double_product(const DoubleProduct *product, cudaStream_t stream) {
+cudaError_t launch_stream_k_product(const StreamKProduct *product, cudaStream_t stream) {
     auto kernel = product->left.is_along
                       ? (product->right.is_along ? multiply<true, true> : multiply<true, false>)
                       : (product->right.is_along ? multiply<false, true> : multiply<false, false>);

@@ -1,4 +1,4 @@
-#include "residues.h"
+#include "modular_product.h"
 
 #include "../src/ir/modular.h"
 #include "grid.h"
@@ -92,11 +92,6 @@ static __device__ __forceinline__ void each_run(const ResidueLines &lines, Work 
     }
 }
 
-template <class T>
-static __device__ T sum_in_team(T value) {
-    return across_team<TEAM>(value, [](T a, T b) { return a + b; });
-}
-
 template <int parts>
 static __global__ void __launch_bounds__(THREADS, 4 / parts) sum_squares(ResidueLines lines) {
     double sum = 0;
@@ -106,7 +101,7 @@ static __global__ void __launch_bounds__(THREADS, 4 / parts) sum_squares(Residue
             for (double part : number.part)
                 sum += part * part;
     });
-    sum = sum_in_team(sum);
+    sum = sum_in_team<TEAM>(sum);
     if (threadIdx.x % TEAM == 0)
         LineStatistics(lines).squares[blockIdx.y * lines.padded_count + own_line()] = sum;
 }
@@ -125,7 +120,7 @@ static __global__ void __launch_bounds__(THREADS, 4 - parts) convert(ResidueLine
     double squares = 0;
     for (int span = threadIdx.x % TEAM; span < SPANS; span += TEAM)
         squares += statistics.squares[span * lines.padded_count + own_line()];
-    squares = sum_in_team(squares);
+    squares = sum_in_team<TEAM>(squares);
     bool is_usable = squares > 0 && isfinite(squares);
     int exponent = is_usable ? ilogb(0.499 * double(system.range) / squares) >> 1 : 0;
     // The whole scale may be too large for a float.
@@ -162,7 +157,7 @@ static __global__ void __launch_bounds__(THREADS, 4 - parts) convert(ResidueLine
                                                                             words[2], words[3]};
         }
     });
-    clipped = sum_in_team(clipped);
+    clipped = sum_in_team<TEAM>(clipped);
     if (threadIdx.x % TEAM == 0)
         statistics.clipped[blockIdx.y * lines.padded_count + own_line()] = clipped;
     if (threadIdx.x % TEAM == 0 && blockIdx.y == 0)

@@ -1,5 +1,5 @@
 // A float64 product on Hopper's tensor cores that needs no alignment; see
-// src/planner/algorithms/products/unaligned.c.
+// src/planner/algorithms/products/stream_k.c.
 #pragma once
 
 #include "products.h"
@@ -18,7 +18,7 @@ typedef struct DoubleLines {
 } DoubleLines;
 
 // C = alpha A B + beta C. A beta of 0 reads no C, and an alpha of 0 hides what A and B hold.
-typedef struct DoubleProduct {
+typedef struct StreamKProduct {
     DoubleLines left, right;
     int64_t inner;
     double *result; // column-major
@@ -29,9 +29,9 @@ typedef struct DoubleProduct {
     const double *computed[2]; // or where each is on the device
     int blocks;                // the most that share the work
     double *partials;          // two tiles for each of them
-} DoubleProduct;
+} StreamKProduct;
 
-cudaError_t launch_double_product(const DoubleProduct *product, cudaStream_t stream);
+cudaError_t launch_stream_k_product(const StreamKProduct *product, cudaStream_t stream);
 
 #ifdef __cplusplus
 }
