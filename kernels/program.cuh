@@ -45,11 +45,25 @@ __device__ inline long long clamp_index(long long index, int size) {
     return unsigned(max(0, min(int(index), size - 1)));
 }
 
+__device__ inline int divide_natural(int number, SizeDivisor by) {
+    return (unsigned(1ULL * unsigned(number) * by.multiplier >> 32) + number) >> by.shift;
+}
+
+// `word` is the SizeDivisor of the positive divisor. The complement of a negative number has the
+// complement of its quotient.
+__device__ inline int floor_divide_by(int number, int, long long word) {
+    int sign = number >> 31;
+    return divide_natural(number ^ sign, {unsigned(word), unsigned(word >> 32)}) ^ sign;
+}
+
+__device__ inline int remainder_by(int number, int divisor, long long word) {
+    return int(unsigned(number) - unsigned(floor_divide_by(number, divisor, word)) * divisor);
+}
+
 template <class Index>
 __device__ Index divide_by_size(const ProgramLaunch &launch, int axis, Index position) {
-    SizeDivisor by = launch.divisors[axis];
     if constexpr (sizeof(Index) == 4)
-        return (unsigned(1ULL * unsigned(position) * by.multiplier >> 32) + position) >> by.shift;
+        return divide_natural(position, launch.divisors[axis]);
     else
         return position / Index(launch.sizes[axis]);
 }
@@ -80,13 +94,17 @@ __device__ __forceinline__ void evaluate_points(const W &words, Locate locate,
     EACH(n, P::unroll) values[n] = P::evaluate(words, at[n], loaded[n], {});
 }
 
+__device__ inline int block_of_map(const ProgramLaunch &launch) {
+    return abs(int(launch.first_block) - int(blockIdx.x));
+}
+
 // In the first `launch.unrolled_blocks` blocks a thread takes several points, in runs of `pack`
 // that the compiler loads and stores as one. The other blocks take what is left, a point to a
 // thread.
 template <class P, int pack, class W>
 __device__ void map(const ProgramLaunch &launch, const W &words) {
     using Index = typename P::Index;
-    Index block = Index(blockIdx.x), thread = Index(threadIdx.x), at[P::kept];
+    Index block = Index(block_of_map(launch)), thread = Index(threadIdx.x), at[P::kept];
     if (P::unroll == 1 || block >= Index(launch.unrolled_blocks)) {
         Index position =
             (block + Index(launch.unrolled_blocks) * (P::unroll - 1)) * PROGRAM_THREADS + thread;
@@ -105,6 +123,31 @@ __device__ void map(const ProgramLaunch &launch, const W &words) {
     EACH(n, P::unroll) {
         locate(n, at);
         *P::target(words, at) = values[n];
+    }
+}
+
+// A warp takes a run of points, and goes through the one or two rows that it has a part of. A
+// thread's points are then in one row, so what depends on the row alone is worked out once.
+template <class P, class W>
+__device__ void map_rows(const ProgramLaunch &launch, const W &words) {
+    constexpr int run = P::unroll * WARP, last = P::kept - 1;
+    int first = (block_of_map(launch) * (PROGRAM_THREADS / WARP) + warp_number()) * run;
+    int columns = int(launch.sizes[last]), end = min(first + run, int(launch.results));
+#pragma unroll 1
+    for (int row = divide_by_size(launch, last, first); row * columns < end; row++) {
+        auto column = [&](int n) { return first - row * columns + threadIdx.x % WARP + n * WARP; };
+        auto locate = [&](int n, int *at) {
+            unravel<0, last>(launch, row, at);
+            at[last] = int(min(column(n), unsigned(columns - 1)));
+        };
+        typename P::Value values[P::unroll];
+        evaluate_points<P>(words, locate, values);
+        EACH(n, P::unroll) {
+            int at[P::kept];
+            locate(n, at);
+            if (column(n) < unsigned(columns))
+                *P::target(words, at) = values[n];
+        }
     }
 }
 

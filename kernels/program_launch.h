@@ -23,6 +23,7 @@ typedef struct ProgramLaunch {
     long long results, length;              // the points of each group
     long long parts;                        // of each reduction
     long long unrolled_blocks;              // of a map
+    long long first_block;                  // of a map: 0, or the last if it runs backwards
     void *partials;
 } ProgramLaunch;
 

@@ -1,5 +1,5 @@
 // The scalar operations that few jobs use. Generated code names them as special::op_NAME, and only
-// a kernel that does so is compiled with this header.
+// a kernel that does so includes this header.
 #pragma once
 
 #include "bessel.h"

@@ -33,7 +33,7 @@ static const char *source_of(Arena *arena, const Plan *plan, const Task *task) {
 // Instantiates the device's version of every operation for every type that the host's takes.
 static void test_every_scalar_op_in_every_type(void **state) {
     Text *source = text_in_arena(*state);
-    text_append(source, "#include \"program.cuh\"\n");
+    text_append(source, "#include \"program.cuh\"\n#include \"special_ops.cuh\"\n");
     for (DType from = 0; from < DTYPE_COUNT; from++) {
         const char *type = dtype_names[from];
         text_append(source, "__global__ void on_%s(const %s_ *in, char *out) {\n", type, type);

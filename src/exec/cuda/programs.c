@@ -3,7 +3,38 @@
 #include "exec/cuda/session.h"
 
 #include <stdlib.h>
-#include <string.h>
+
+// Gives whether the source has a second kernel.
+static bool write_source(const Bound *bound, Text *source) {
+    const Task *task = bound->task;
+    if (task->bundle) {
+        codegen_bundle(bound->plan, task->bundle, source, &(BundleCall){0});
+        return false;
+    }
+    if (task_is_boundary(task)) {
+        codegen_boundary(source);
+        return false;
+    }
+    if (leaf_is_generated(task->leaf)) {
+        SmallCall small;
+        codegen_small(bound, source, &small);
+        return small.finishing_blocks > 0;
+    }
+    if (codegen_by_rows(task)) {
+        RowCall rows;
+        codegen_by_rows(task)(bound, source, &rows);
+        return rows.finishing_blocks > 0;
+    }
+    KernelCall call;
+    codegen_program(bound, source, &call);
+    return call.finishing_blocks > 0;
+}
+
+static bool is_generated(const Task *task) {
+    return task->bundle || task_is_boundary(task) || leaf_is_generated(task->leaf) ||
+           codegen_by_rows(task) ||
+           (task->kind == TASK_COMPUTE && task->primitive == PRIMITIVE_PROGRAM);
+}
 
 void programs_collect(Session *session) {
     Arena *arena = &session->arena;
@@ -17,18 +48,9 @@ void programs_collect(Session *session) {
             session->kernel_of[id] = session->kernel_of[task->bundle->first];
             continue;
         }
-        if (task->bundle)
-            codegen_bundle(session->plan, task->bundle, source, &(BundleCall){0});
-        else if (task_is_boundary(task))
-            codegen_boundary(source);
-        else if (task->kind == TASK_COMPUTE && task->primitive == PRIMITIVE_PROGRAM)
-            codegen_program(&(Bound){session->plan, task, NULL}, source, &(KernelCall){0});
-        else if (codegen_by_rows(task))
-            codegen_by_rows(task)(&(Bound){session->plan, task, NULL}, source, &(RowCall){0});
-        else if (leaf_is_generated(task->leaf))
-            codegen_small(&(Bound){session->plan, task, NULL}, source, &(SmallCall){0});
-        else
+        if (!is_generated(task))
             continue;
+        bool has_finish = write_source(&(Bound){session->plan, task, NULL}, source);
         if (source->failed)
             arena_exhausted(arena);
         Kernel *kernel = table_get(&session->kernels_by_source, source->chars);
@@ -36,7 +58,7 @@ void programs_collect(Session *session) {
             kernel = ARENA_NEW(arena, Kernel, 1);
             kernel->source = arena_substring(arena, source->chars, source->length);
             kernel->first_task = id;
-            kernel->has_finish = strstr(kernel->source, "\n" CODEGEN_FINISHING_KERNEL "(") != NULL;
+            kernel->has_finish = has_finish;
             table_put(arena, &session->kernels_by_source, kernel->source, kernel);
             LIST_PUSH(arena, session->kernels, kernel);
         }
@@ -65,7 +87,6 @@ Status programs_load(Session *session, Kernel *kernel, Error *error) {
 // These kernels begin with await_earlier_kernels, so their launch may overlap the end of those.
 static Status launch(const Session *session, cudaKernel_t kernel, int64_t blocks, int threads,
                      void **arguments, cudaStream_t stream, Error *error) {
-    enum { FIRST_WITH_OVERLAP = 90 };
     if (blocks > INT32_MAX)
         return error_set(error, STATUS_MACHINE, "it has too many elements for one kernel");
     cudaLaunchAttribute overlaps = {.id = cudaLaunchAttributeProgrammaticStreamSerialization,
@@ -74,7 +95,7 @@ static Status launch(const Session *session, cudaKernel_t kernel, int64_t blocks
                                         .blockDim = {(unsigned)threads, 1, 1},
                                         .stream = stream,
                                         .attrs = &overlaps,
-                                        .numAttrs = session->architecture >= FIRST_WITH_OVERLAP};
+                                        .numAttrs = session->architecture >= ARCHITECTURE_HOPPER};
     CUDA_TRY(cudaLaunchKernelExC(&configuration, (const void *)kernel, arguments));
     return STATUS_OK;
 }

@@ -24,3 +24,22 @@ int caching_share(const Bound *bound, const View *operand, int64_t bytes) {
     int64_t kept = each / 2 < MOST_KEPT_BYTES ? MOST_KEPT_BYTES : KEPT_BYTES;
     return (int)larger(CACHING_WHOLE * kept / each, 1);
 }
+
+// Other tasks run forwards, and large maps that follow each other take turns.
+bool caching_runs_backwards(const Bound *bound) {
+    enum { LEAST_BYTES = 16 << 20, MOST_TASKS_SEEN = 32 };
+    const Task *first = bound->plan->tasks.items;
+    if (bound->task->bytes < LEAST_BYTES)
+        return false;
+    bool backwards = true;
+    for (int back = 1; back <= smaller(bound->task - first, MOST_TASKS_SEEN); back++) {
+        const Task *earlier = bound->task - back;
+        if (earlier->bytes < LEAST_BYTES)
+            continue;
+        if (earlier->kind != TASK_COMPUTE || earlier->primitive != PRIMITIVE_PROGRAM ||
+            earlier->settings.program->reduction != REDUCTION_NONE)
+            break;
+        backwards = !backwards;
+    }
+    return backwards;
+}

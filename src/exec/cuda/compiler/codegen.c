@@ -2,6 +2,7 @@
 // to threads. That follows from the plan alone, and so do the bits of a sum.
 #include "exec/cuda/compiler/codegen.h"
 
+#include "exec/cuda/compiler/caching.h"
 #include "exec/cuda/compiler/writer.h"
 #include "ir/gpu.h"
 
@@ -13,6 +14,7 @@ enum {
     THREADS_TO_FILL = 200000,
     BYTES_IN_FLIGHT = 64, // for each thread
     MAX_UNROLL = 16,
+    LEAST_LONG_ROW = 1024,
     UNROLLED_INSTRUCTIONS = 128,
     FUNCTION_INSTRUCTIONS = 8, // what one such as exp counts for
     MAX_TILE_BYTES = 32 * 1024,
@@ -29,15 +31,6 @@ typedef struct Loops {
     int unroll;
     Operands transposed;
 } Loops;
-
-// Kernels with 64-bit coordinates do not use it.
-static SizeDivisor divisor_of(int64_t size) {
-    uint64_t narrow = (uint64_t)smaller(size, INT32_MAX);
-    unsigned shift = 0;
-    while (1ULL << shift < narrow)
-        shift++;
-    return (SizeDivisor){(unsigned)((((1ULL << shift) - narrow) << 32) / narrow + 1), shift};
-}
 
 // In instructions. Working out an index only delays a load, so it does not count.
 static int count_work(const Program *program) {
@@ -98,10 +91,38 @@ static int choose_pack(const Task *task, const Nest *nest) {
     return (int)(PACK_BYTES / widest);
 }
 
+static bool has_gathers(const Program *program) {
+    for (const Instruction *at = program->code; at < program->code + program->length; at++)
+        if (at->kind == INSTRUCTION_GATHER)
+            return true;
+    return false;
+}
+
+// Whether divisions that depend on the row alone would be much of a point's work.
+static bool suits_map_rows(const Program *program, const Nest *nest) {
+    bool divides = nest->kept > 2;
+    for (const Instruction *at = program->code; at < program->code + program->length; at++)
+        divides |= at->kind == INSTRUCTION_APPLY && at->dtype == DTYPE_INT64 &&
+                   (at->op == SCALAR_FLOOR_DIVIDE || at->op == SCALAR_REMAINDER);
+    return divides && nest->kept > 1 && nest->axes[nest->kept - 1].size >= LEAST_LONG_ROW &&
+           nest->results >= THREADS_TO_FILL && has_narrow_indices(nest);
+}
+
 static Loops plan_map(const Task *task, const Nest *nest, KernelCall *call) {
-    // With one axis there are no coordinates to work out, and more threads do better.
-    int unroll =
-        choose_unroll(task->settings.program, nest, BYTES_IN_FLIGHT / (nest->kept > 1 ? 1 : 2));
+    const Program *program = task->settings.program;
+    int64_t columns = nest->axes[nest->kept - 1].size;
+    // With one axis there are no coordinates to work out, and more threads do better. The gathers
+    // of a stencil find most of their elements in the cache.
+    int64_t bytes = nest->kept == 1                                     ? BYTES_IN_FLIGHT / 2
+                    : has_gathers(program) && columns >= LEAST_LONG_ROW ? 2 * BYTES_IN_FLIGHT
+                                                                        : BYTES_IN_FLIGHT;
+    int unroll = choose_unroll(program, nest, bytes);
+    if (unroll > 1 && suits_map_rows(program, nest)) {
+        // More points share that work, as long as few warps have parts of two rows.
+        unroll = power_of_two(columns / WARP / 8, (int)smaller(2L * unroll, MAX_UNROLL));
+        call->blocks = divide_up(nest->results, (int64_t)PROGRAM_THREADS * unroll);
+        return (Loops){{"map_rows<P>"}, .unroll = unroll};
+    }
     int64_t unrolled =
         nest->results < THREADS_TO_FILL ? 0 : nest->results / PROGRAM_THREADS / unroll;
     call->launch.unrolled_blocks = unrolled;
@@ -175,10 +196,16 @@ static Loops plan_reduction(const Program *program, const Nest *nest, KernelCall
     int64_t parts =
         is_short ? 1 : smaller(program->parts, (int64_t)PROGRAM_THREADS * PROGRAM_PARTS_PER_LANE);
     int lanes = choose_lanes(nest, parts);
+    int64_t terms = divide_up(nest->length, parts * lanes);
+    int unroll = power_of_two(terms, choose_unroll(program, nest, BYTES_IN_FLIGHT));
+    // A few terms are loaded all at once, and none twice.
+    if (parts == 1 && terms > unroll &&
+        terms * loaded_bytes(program, nest) <= 2L * BYTES_IN_FLIGHT && terms <= 2L * unroll &&
+        nest->results >= THREADS_TO_FILL)
+        unroll = (int)terms;
     Loops loops = {label_format("reduce<P, %s, %d, %s>", accumulator.chars, lanes,
                                 parts > 1 ? "true" : "false"),
-                   .unroll = power_of_two(divide_up(nest->length, parts * lanes),
-                                          choose_unroll(program, nest, BYTES_IN_FLIGHT))};
+                   .unroll = unroll};
     call->launch.parts = parts;
     call->blocks = divide_up(nest->results, PROGRAM_THREADS / lanes) * parts;
     if (parts == 1)
@@ -212,12 +239,13 @@ void codegen_program(const Bound *bound, Text *source, KernelCall *call) {
     *call = (KernelCall){.launch = {.results = nest.results, .length = nest.length}};
     for (int axis = 0; axis < nest.kept + nest.reduced; axis++) {
         call->launch.sizes[axis] = nest.axes[axis].size;
-        call->launch.divisors[axis] = divisor_of(nest.axes[axis].size);
+        call->launch.divisors[axis] = writer_divisor(nest.axes[axis].size);
     }
     if (bound->memory)
         call->launch.partials = bound_workspace(bound).data;
 
     Loops loops = plan_loops(bound->task, &nest, call);
+    call->launch.first_block = caching_runs_backwards(bound) ? call->blocks - 1 : 0;
     text_append(source, "#include \"program.cuh\"\n");
     writer_program(&writer, &nest, "P", loops.unroll, loops.transposed);
     text_append(source, "};\n");

@@ -2,7 +2,6 @@
 
 #include <nvrtc.h>
 #include <stdlib.h>
-#include <string.h>
 
 Label compiler_version(void) {
     int major = 0;
@@ -43,15 +42,13 @@ Status compiler_build(const char *source, int architecture, Binary *binary, Erro
     int known = known_architecture(architecture);
     bool to_ptx = known != architecture;
     Label target = label_format("--gpu-architecture=%s_%d", to_ptx ? "compute" : "sm", known);
-    const char *const options[] = {target.chars, COMPILER_OPTIONS, "--pre-include=special_ops.cuh"};
-    // Other kernels are spared the time to read that header.
-    int option_count = (int)COUNT_OF(options) - !strstr(source, "special::");
+    const char *const options[] = {target.chars, COMPILER_OPTIONS};
     *binary = (Binary){0};
     nvrtcProgram program = NULL;
     nvrtcResult result = nvrtcCreateProgram(&program, source, "lapipe.cu", embedded_header_count,
                                             embedded_header_texts, embedded_header_names);
     if (result == NVRTC_SUCCESS)
-        result = nvrtcCompileProgram(program, option_count, options);
+        result = nvrtcCompileProgram(program, (int)COUNT_OF(options), options);
     if (result == NVRTC_SUCCESS)
         result = (to_ptx ? nvrtcGetPTXSize : nvrtcGetCUBINSize)(program, &binary->size);
     if (result == NVRTC_SUCCESS) {

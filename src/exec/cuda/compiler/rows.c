@@ -466,6 +466,8 @@ void codegen_rows(const Bound *bound, Text *source, RowCall *call) {
                       ? label_format("%" PRId64, columns)
                       : label_format("int(%s)", writer_word(&out.writer, columns).chars);
     emit(&out, "#include \"rows.cuh\"\n");
+    STAGES_EACH(stage, program)
+    writer_include_functions(source, &stage->program);
     write_kernel(&out, &bases);
     if (bound->task->workspace == NO_BUFFER)
         return;

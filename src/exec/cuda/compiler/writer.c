@@ -1,5 +1,6 @@
 #include "exec/cuda/compiler/writer.h"
 
+#include "exec/cuda/compiler/index_ranges.h"
 #include "ir/gpu.h"
 
 #include <complex.h>
@@ -138,6 +139,22 @@ static void write_access(Writer *writer, const Nest *nest, const Instruction *in
     text_append(writer->source, ")");
 }
 
+SizeDivisor writer_divisor(int64_t size) {
+    uint64_t narrow = (uint64_t)smaller(size, INT32_MAX);
+    unsigned shift = 0;
+    while (1ULL << shift < narrow)
+        shift++;
+    return (SizeDivisor){(unsigned)((((1ULL << shift) - narrow) << 32) / narrow + 1), shift};
+}
+
+void writer_include_functions(Text *source, const Program *program) {
+    bool has_special = false;
+    for (const Instruction *at = program->code; at < program->code + program->length; at++)
+        has_special |= at->kind == INSTRUCTION_APPLY && scalar_op_is_special(at->op);
+    if (has_special)
+        text_append(source, "#include \"special_ops.cuh\"\n");
+}
+
 void writer_application(Writer *writer, const Instruction *instruction) {
     const ScalarOpInfo *info = &scalar_ops[instruction->op];
     text_append(writer->source, "%sop_%s", scalar_op_is_special(instruction->op) ? "special::" : "",
@@ -147,6 +164,26 @@ void writer_application(Writer *writer, const Instruction *instruction) {
     for (int i = 0; i < info->arity; i++)
         text_append(writer->source, "%sv%d", i ? ", " : "(", instruction->arguments[i]);
     text_append(writer->source, ")");
+}
+
+// The same in 32 bits. Dividing by a constant is a multiplication.
+static void write_narrow_application(Writer *writer, const Instruction *instruction,
+                                     const IntegerRange *ranges) {
+    const int *arguments = instruction->arguments;
+    const char *name = scalar_ops[instruction->op].name;
+    IntegerRange divisor = ranges[arguments[1]];
+    if (instruction->op == SCALAR_WHERE) {
+        text_append(writer->source, "v%d ? int(v%d) : int(v%d)", arguments[0], arguments[1],
+                    arguments[2]);
+    } else if ((instruction->op == SCALAR_FLOOR_DIVIDE || instruction->op == SCALAR_REMAINDER) &&
+               divisor.least == divisor.most) {
+        SizeDivisor by = writer_divisor(divisor.most);
+        Label word = writer_word(writer, (int64_t)by.shift << 32 | by.multiplier);
+        text_append(writer->source, "%s_by(int(v%d), int(v%d), %s)", name, arguments[0],
+                    arguments[1], word.chars);
+    } else {
+        text_append(writer->source, "op_%s(int(v%d), int(v%d))", name, arguments[0], arguments[1]);
+    }
 }
 
 // The function of P that does an instruction.
@@ -187,6 +224,8 @@ static void choose_phases(const Task *task, Operands transposed, ProgramPhases *
 static void write_instructions(Writer *writer, const Nest *nest, const ProgramPhases *phases,
                                ProgramPhase phase) {
     const Program *program = writer->bound.task->settings.program;
+    IntegerRange ranges[PROGRAM_MAX_INSTRUCTIONS];
+    index_ranges(writer->bound.task, ranges);
     for (int i = 0; i < program->length; i++) {
         const Instruction *instruction = &program->code[i];
         if (phases->of[i] != phase && !(phase == PHASE_EVALUATE && phases->is_passed[i]))
@@ -198,6 +237,8 @@ static void write_instructions(Writer *writer, const Nest *nest, const ProgramPh
         else if (instruction->kind == INSTRUCTION_CONSTANT)
             text_append(writer->source, "%s",
                         writer_constant(writer, instruction->dtype, instruction->constant).chars);
+        else if (applies_to_narrow(program, ranges, i))
+            write_narrow_application(writer, instruction, ranges);
         else if (instruction->kind == INSTRUCTION_APPLY)
             writer_application(writer, instruction);
         else if (instruction->kind == INSTRUCTION_GATHER)
@@ -270,6 +311,7 @@ void writer_program(Writer *writer, const Nest *nest, const char *name, int unro
                     Operands transposed) {
     const Program *program = writer->bound.task->settings.program;
     const char *index = writer->bundle || has_narrow_indices(nest) ? "int" : "long long";
+    writer_include_functions(writer->source, program);
     text_append(writer->source,
                 "\nstruct %s {\n    using Index = %s;\n    using Value = %s_;\n"
                 "    static constexpr int kept = %d, reduced = %d, unroll = %d;\n"

@@ -4,6 +4,8 @@
 #include "exec/nest.h"
 #include "exec/operands.h"
 
+#include "program_launch.h"
+
 typedef struct Writer {
     Bound bound; // its task is the one being written
     // NULL for a kernel of one task, which takes its sizes as arguments. A bundle has them built
@@ -27,6 +29,13 @@ Label writer_accumulator(Reduction reduction, DType dtype, bool is_short);
 
 // Writes the address of a view in device memory, with what is known of its alignment.
 void writer_aligned_address(Writer *writer, const View *view, Label address);
+
+// For a size under 2**31.
+SizeDivisor writer_divisor(int64_t size);
+
+// Includes the special functions if the program has any. Other kernels are spared the time to read
+// them.
+void writer_include_functions(Text *source, const Program *program);
 
 // Writes an INSTRUCTION_APPLY, whose arguments are called v0, v1 and so on.
 void writer_application(Writer *writer, const Instruction *instruction);
