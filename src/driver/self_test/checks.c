@@ -76,24 +76,47 @@ static void note_start(SelfTest *test, int device, const BuiltinJob *job, double
             fmax(test->measured.device_start_seconds, ready - began);
 }
 
-// Frees the jobs that came before it.
-static Status measure_product(SelfTest *test, const Target *target, DType dtype, Error *error) {
+// The best rate of the job's step `timed`. Frees the jobs that came before it.
+static Status measure(SelfTest *test, const Target *target, Label text, bool of_flops, double *best,
+                      Error *error) {
     arena_reset(test->scratch);
-    const char *text = arena_format(test->scratch,
-                                    "steps:\n"
-                                    "  A: astype(rand([%" PRId64 ", %" PRId64 "], seed=1), '%s')\n"
-                                    "  product: A @ A\n"
-                                    "  total: astype(norm(product), 'float64')\n"
-                                    "output: {save: [total]}\n",
-                                    test->side, test->side, dtype_names[dtype]);
     BuiltinJob *job = NULL;
-    TRY(builtin_job_plan(test->scratch, target, text, &job, error));
-    double best = 0;
+    TRY(builtin_job_plan(test->scratch, target, arena_format(test->scratch, "%s", text.chars), &job,
+                         error));
+    *best = 0;
     for (int run = 0; run < RUNS; run++) {
         TRY(builtin_job_run(job, error));
-        best = fmax(best, step_rate(job, "product", true));
+        *best = fmax(*best, step_rate(job, "timed", of_flops));
     }
+    return STATUS_OK;
+}
+
+static Status measure_product(SelfTest *test, const Target *target, DType dtype, Error *error) {
+    Label text = label_format("steps:\n"
+                              "  A: astype(rand([%" PRId64 ", %" PRId64 "], seed=1), '%s')\n"
+                              "  timed: A @ A\n"
+                              "  total: astype(norm(timed), 'float64')\n"
+                              "output: {save: [total]}\n",
+                              test->side, test->side, dtype_names[dtype]);
+    double best = 0;
+    TRY(measure(test, target, text, true, &best, error));
     note_rate(&test->measured.flops_per_second[dtype], best);
+    return STATUS_OK;
+}
+
+// A CPU's test matrices would stay in its caches.
+static Status measure_bandwidth(SelfTest *test, const Target *target, double *best, Error *error) {
+    enum { UNCACHED_ELEMENTS = 1 << 23, MEMORY_SHARE = 64 };
+    int64_t count = larger(test->side * test->side,
+                           smaller(UNCACHED_ELEMENTS, target->machine.memory_bytes / MEMORY_SHARE));
+    Label text = label_format("steps:\n"
+                              "  v: {expr: arange(%" PRId64 ") + 0.5, device: 0}\n"
+                              "  timed: {expr: 2 * v, device: 0}\n"
+                              "  total: {expr: sum(v + timed), device: 0}\n"
+                              "output: {save: [total]}\n",
+                              count);
+    TRY(measure(test, target, text, false, best, error));
+    note_rate(&test->measured.bytes_per_second, *best);
     return STATUS_OK;
 }
 
@@ -125,12 +148,11 @@ Status self_test_device(SelfTest *test, int device, Label *report, Error *error)
             note_start(test, device, job, began);
         TRY(verify_doubled_product(test, job->results[0], error));
         flops = fmax(flops, step_rate(job, "product", true));
-        memory = fmax(memory, step_rate(job, "doubled", false));
         host = fmax(host, rate_of(bytes, job->outcome.seconds[TASK_WRITE]));
     }
     note_rate(&test->measured.flops_per_second[DTYPE_FLOAT64], flops);
-    note_rate(&test->measured.bytes_per_second, memory);
     note_rate(&test->measured.host_bytes_per_second, host);
+    TRY(measure_bandwidth(test, &target, &memory, error));
     TRY(measure_product(test, &target, DTYPE_FLOAT32, error));
     TRY(measure_product(test, &target, DTYPE_COMPLEX64, error));
     TRY(measure_product(test, &target, DTYPE_COMPLEX128, error));
