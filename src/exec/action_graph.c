@@ -192,7 +192,8 @@ static Schedule *new_schedule(Arena *arena, int devices, int cores) {
     widths[QUEUE_READ] = (int)clamp(cores - 1, 2, MAX_READERS);
     widths[QUEUE_WRITE] = (int)smaller(cores, MAX_WRITERS);
     widths[QUEUE_COMPILE] = (int)smaller(cores, MAX_COMPILERS);
-    widths[QUEUE_SPILL] = widths[QUEUE_RESTORE] = (int)clamp(cores / 2, 2, MAX_SPILLERS);
+    widths[QUEUE_SPILL] = (int)clamp(cores / 2, 2, MAX_SPILLERS);
+    widths[QUEUE_RESTORE] = (int)clamp(3 * cores / 4, 2, MAX_RESTORERS);
     for (int device = 0; device < devices; device++)
         widths[device_queue(device, QUEUE_RECEIVE)] = RECEIVERS;
     return schedule_new(arena, widths, queues);

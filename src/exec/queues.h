@@ -14,7 +14,14 @@ enum {
 };
 
 // The most workers of a queue. Two receivers let one copy start while the other ends.
-enum { MAX_READERS = 16, MAX_WRITERS = 4, MAX_COMPILERS = 8, MAX_SPILLERS = 8, RECEIVERS = 2 };
+enum {
+    MAX_READERS = 16,
+    MAX_WRITERS = 4,
+    MAX_COMPILERS = 8,
+    MAX_SPILLERS = 8,
+    MAX_RESTORERS = 12,
+    RECEIVERS = 2
+};
 
 // Each device has its own of these, after the shared ones.
 typedef enum DeviceQueue { QUEUE_SET_UP, QUEUE_RUN, QUEUE_RECEIVE, DEVICE_QUEUES } DeviceQueue;

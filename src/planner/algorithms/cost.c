@@ -8,6 +8,9 @@
 // How much of the lesser of arithmetic and traffic counts towards a score.
 #define HIDDEN_WORK_WEIGHT (1.0 / 16)
 
+// How much of it adds to the time on a CPU, whose products pack their operands between the sums.
+#define CPU_UNHIDDEN_SHARE 0.5
+
 // An H100's clock under load, and the traffic up to which a task in a loop stays in its L2 cache.
 #define CYCLE_SECONDS (1 / 1.75e9)
 enum { L2_BYTES = 32 << 20, L2_SPEEDUP = 2 };
@@ -21,7 +24,8 @@ Estimate cost_of_effort(const Machine *machine, Effort effort) {
     double slower = computing > moving ? computing : moving;
     double faster = computing > moving ? moving : computing;
     double seconds = machine->task_seconds + slower;
-    return (Estimate){effort.flops, effort.bytes, seconds, serial,
+    double unhidden = machine->multiprocessors == 0 ? CPU_UNHIDDEN_SHARE * faster : 0;
+    return (Estimate){effort.flops, effort.bytes, seconds + unhidden, serial,
                       seconds + HIDDEN_WORK_WEIGHT * faster};
 }
 

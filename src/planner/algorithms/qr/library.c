@@ -12,11 +12,19 @@ double householder_flops(const Operation *operation) {
     return 2 * weighted_elements(operation) * shorter * (1 - shorter / longer / 3);
 }
 
+// These two are fitted to cuSOLVER on 3,000 to 2,400,000 rows.
 static double geqrf_waits(const Operation *operation) {
-    return 0.133 * log2((double)larger(shape_rows(operation->operands[0]), 2)) *
+    double rows = (double)larger(shape_rows(operation->operands[0]), 2);
+    return (0.133 * log2(rows) + fmin(rows / 8500, 4)) *
            (double)smaller(shape_rows(operation->operands[0]),
                            shape_columns(operation->operands[0])) *
            (double)operation_members(operation);
+}
+
+// Within a panel each column passes over the others, which is most of the time of a thin matrix.
+static double geqrf_efficiency(const Operation *operation) {
+    double columns = (double)larger(shape_columns(operation->operands[0]), 1);
+    return 1 / (2.38 + (dtype_is_complex(operation->dtype) ? 1780 : 3560) / columns);
 }
 
 static int64_t householder_workspace(const Operation *operation) {
@@ -33,7 +41,7 @@ const Algorithm geqrf_library = {.name = "library",
                                  .primitive = PRIMITIVE_GEQRF,
                                  .flops = householder_flops,
                                  .waits = geqrf_waits,
-                                 .efficiency = 0.42,
+                                 .efficiency_of = geqrf_efficiency,
                                  .cpu_efficiency = 0.6,
                                  .workspace = householder_workspace,
                                  .layouts = &layouts_of_factorisation,
