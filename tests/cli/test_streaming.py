@@ -163,7 +163,7 @@ def candidates(count, formula):
 
 
 def test_independent_iterations_are_spread(lapipe):
-    job = declared(candidates(64, "eigvalsh(A + k * B)"), {"A": [9000, 9000], "B": [9000, 9000]})
+    job = declared(candidates(96, "eigvalsh(A + k * B)"), {"A": [9000, 9000], "B": [9000, 9000]})
     plan = plan_of(lapipe, job)
     assert_balanced(plan)
     assert plan["predicted_seconds"] < plan_of(lapipe, job, *ONE)["predicted_seconds"] / 4
