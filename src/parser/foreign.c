@@ -83,6 +83,7 @@ static const Recipe recipes[] = {
     {"trunc(x)", "sign(x) * floor(abs(x))"},
 };
 
+#define NO_CONVERSION "leave it out: lapipe chooses between sparse and dense itself"
 #define FIXED_SIZES "sizes are fixed before the run: write argsort(~mask)[:k] for the first k"
 
 typedef struct Remark {
@@ -91,17 +92,34 @@ typedef struct Remark {
 
 static const Remark function_remarks[] = {
     {"argwhere", FIXED_SIZES},
+    {"coo_matrix", NO_CONVERSION},
+    {"csc_matrix", NO_CONVERSION},
+    {"csr_matrix", NO_CONVERSION},
     {"diag_indices", "add the step 'i: arange(n)' and write A[i, i]"},
+    {"diags", "for one diagonal, write diag(x)"},
+    {"eigsh", "write eigh(A, subset_by_index=(0, k - 1)) for the k lowest pairs"},
     {"empty", "write zeros(shape)"},
     {"empty_like", "write zeros_like(x)"},
+    {"expm_multiply", "write expm(A) @ x, or for a large sparse A sum the series in a loop"},
     {"flatnonzero", FIXED_SIZES},
     {"nonzero", FIXED_SIZES},
+    {"spsolve",
+     "write solve(A, b), or for a large sparse A an iteration such as conjugate gradients"},
+    {"svds", "write svd(A, k=k)"},
     {0},
 };
 
 static const Remark method_remarks[] = {
+    {"A1", "a sum along an axis is a vector already"},
     {"dot", "write x @ y"},
     {"item", "a scalar needs no conversion"},
+    {"multiply", "write x * y, which is elementwise for a sparse matrix too"},
+    {"nnz", "write sum(x != 0)"},
+    {"power", "write x ** y"},
+    {"toarray", NO_CONVERSION},
+    {"tocsc", NO_CONVERSION},
+    {"tocsr", NO_CONVERSION},
+    {"todense", NO_CONVERSION},
     {0},
 };
 

@@ -14,7 +14,8 @@ Label foreign_nearer_function(Nearest nearest);
 // For a constant such as NaN, or NULL.
 const char *foreign_constant_hint(const char *name);
 
-// For a method of NumPy's arrays, and for one of its ufuncs, such as `outer`; or NULL.
+// For a method or attribute of NumPy's or SciPy's arrays, and for a method of a ufunc, such as
+// `outer`; or NULL.
 const char *foreign_method_hint(const char *name);
 const char *foreign_ufunc_hint(const char *name);
 

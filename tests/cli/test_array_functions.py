@@ -137,6 +137,8 @@ def test_as_in_numpy(device, family):
         ("meshgrid(v, v, v, v)[0]", 1, "takes at most 3 arrays"),
         ("max(v, 1)", 1, "write maximum(a, b)"),
         ("add.outer(v, v)", 1, "broadcast, as in"),
+        ("A.toarray()", 1, "leave it out"),
+        ("A.nnz", 1, "write sum(x != 0)"),
         ("median(Z)", 1, "median does not take complex128 values"),
         ("pad(X, i[0])", 1, "must be integers that are known before the run"),
         ("svd(X, full_matrices=true)[1]", 1, "only the reduced SVD"),

@@ -3,7 +3,7 @@
 import numpy as np
 from conftest import ROOT
 from numpy.testing import assert_allclose
-from scipy import integrate, linalg, stats
+from scipy import integrate, io, linalg, stats
 
 
 def results_of(lapipe, name, *options):
@@ -67,3 +67,15 @@ def test_molecular_dynamics(lapipe):
     assert_allclose(
         found["speeds"], np.percentile(np.linalg.norm(v, axis=1), [10, 50, 90]), rtol=1e-8
     )
+
+
+def test_pagerank(lapipe):
+    found = results_of(lapipe, "pagerank")
+    A = io.mmread(ROOT / "examples" / "data" / "citations.mtx").toarray()
+    moves = np.where(A.any(1, keepdims=True), A, 1.0)
+    moves /= moves.sum(1, keepdims=True)
+    rank = np.linalg.solve(np.eye(200) - 0.85 * moves.T, np.full(200, 0.15 / 200))
+    assert_allclose(found["rank"], rank, rtol=1e-9)
+    W = A + A.T
+    heat = linalg.expm(2 * (W / W.sum(0) - np.eye(200)))[:, rank.argmax()]
+    assert_allclose(found["heat"], heat, rtol=1e-11)

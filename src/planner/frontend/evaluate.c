@@ -145,7 +145,7 @@ static const Value *evaluate_attribute(Scope *scope, const Expr *expr) {
     graph_error(graph, expr->focus, "an array has no '.%s'", expr->text);
     if (function_find(expr->text))
         graph_hint(graph, "write %s(x)", expr->text);
-    else
+    else if (!diagnostics_hint_if(graph->diagnostics, foreign_method_hint(expr->text)))
         diagnostics_hint_words(graph->diagnostics, expr->text, attributes);
     return NULL;
 }
