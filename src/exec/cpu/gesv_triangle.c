@@ -1,4 +1,4 @@
-// The gesv of one large triangle and a few vectors. Reading the triangle takes most of the time, so
+// The gesv of one large triangle and some vectors. Reading the triangle takes most of the time, so
 // each tile is searched for its largest element, and multiplied by every vector and probe, while it
 // is in the cache.
 #include "exec/cpu/blas.h"
@@ -9,6 +9,9 @@
 
 // A tile has so many lines along memory, of this length.
 enum { TILE_LINES = 8, TILE_LENGTH = 512 };
+
+// More vectors than this are multiplied together, by tiles of more lines.
+enum { MOST_SINGLE_VECTORS = 8, PRODUCT_TILE_LINES = 64 };
 
 // Unknowns that are found by substitution, and those that are eliminated from the other equations
 // together.
@@ -33,11 +36,12 @@ static void note_line(const TriangleSolve *solve, int64_t row, const void *line,
 }
 
 static void update_tile(const TriangleSolve *solve, Matrix tile, int64_t row, int64_t column) {
-    for (int64_t vector = 0; vector < solve->x.columns; vector++)
+    int64_t width = solve->x.columns > MOST_SINGLE_VECTORS ? solve->x.columns : 1;
+    for (int64_t vector = 0; vector < solve->x.columns; vector += width)
         cpu_multiply(&(MatrixProduct){{-1, 1},
                                       tile,
-                                      block_at(solve->x, column, vector, tile.columns, 1),
-                                      block_at(solve->x, row, vector, tile.rows, 1)});
+                                      block_at(solve->x, column, vector, tile.columns, width),
+                                      block_at(solve->x, row, vector, tile.rows, width)});
     Matrix stored = tile.form == FORM_PLAIN ? tile : transposed(tile);
     for (int64_t line = 0; line < stored.columns; line++)
         note_line(solve, row, element_at(tile.dtype, tile.data, line * tile.leading), stored.rows);
@@ -61,11 +65,13 @@ static Status eliminate(TriangleUpdate update, Error *error) {
     if (update.rows == 0 || update.known == 0)
         return STATUS_OK;
     bool by_columns = update.solve->a.form == FORM_PLAIN;
-    update.tile_rows = by_columns ? TILE_LENGTH : TILE_LINES;
-    update.tile_columns = by_columns ? TILE_LINES : TILE_LENGTH;
+    int64_t lines = update.solve->x.columns > MOST_SINGLE_VECTORS ? PRODUCT_TILE_LINES : TILE_LINES;
+    update.tile_rows = by_columns ? TILE_LENGTH : lines;
+    update.tile_columns = by_columns ? lines : TILE_LENGTH;
     int64_t bytes = update.tile_rows * update.known * dtype_size(update.solve->a.dtype);
     return cpu_parallel_within(cpu_most_callers(), divide_up(update.rows, update.tile_rows),
-                               (double)bytes / 20, update_strips, &update, error);
+                               (double)(bytes * larger(update.solve->x.columns, 4)) / 80,
+                               update_strips, &update, error);
 }
 
 static void solve_leaf(const TriangleSolve *solve, int64_t first, int64_t order) {

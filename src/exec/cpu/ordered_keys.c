@@ -1,6 +1,29 @@
 #include "exec/cpu/ordered_keys.h"
 
+#include <math.h>
+#include <string.h>
+
 static const uint64_t SIGN = UINT64_C(1) << 63;
+
+// Signed keys. `flip` is -1 or 0. Masks stand for conditions, which compilers would make branches
+// of.
+#define INTEGER_KEY(value, flip) ((value) ^ (flip))
+
+ALWAYS_INLINE int32_t float32_key(float value, int32_t flip) {
+    int32_t bits = 0;
+    value += 0.0F;
+    memcpy(&bits, &value, sizeof bits);
+    int32_t nan = -(isnan(value) != 0);
+    return ((bits ^ (bits >> 31 & INT32_MAX) ^ flip) | nan) ^ (nan & INT32_MIN);
+}
+
+ALWAYS_INLINE int64_t float64_key(double value, int64_t flip) {
+    int64_t bits = 0;
+    value += 0.0;
+    memcpy(&bits, &value, sizeof bits);
+    int64_t nan = -(int64_t)(isnan(value) != 0);
+    return ((bits ^ (bits >> 63 & INT64_MAX) ^ flip) | nan) ^ (nan & INT64_MIN);
+}
 
 #define ENCODE(Type, Key, key_of)                                                                  \
     for (int64_t i = 0; i < count; i++)                                                            \
@@ -60,11 +83,11 @@ void keys_decode(void *elements, const uint64_t *keys, int64_t count, DType dtyp
         Type value = ((const Type *)elements)[i];                                                  \
         Bits bits = 0;                                                                             \
         memcpy(&bits, &value, sizeof bits);                                                        \
-        found += (isnan(value) != 0) | (bits == (negative_zero));                                  \
+        found |= (isnan(value) != 0) | (bits == (negative_zero));                                  \
     }
 
 VECTORISED static bool find_lost(const void *elements, int64_t count, DType dtype) {
-    int64_t found = 0;
+    int found = 0;
     if (dtype == DTYPE_FLOAT32)
         FIND_LOST(float, int32_t, INT32_MIN)
     if (dtype == DTYPE_FLOAT64)

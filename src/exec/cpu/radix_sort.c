@@ -10,6 +10,7 @@
 enum {
     MOST_DIGIT_BITS = 12,
     MOST_INSERTED = 24, // keys with one digit, that are left to the insertion sort
+    MOST_CACHED = 65536,
 
     PARTS = 256,
     SAMPLES = 8 * PARTS,
@@ -57,6 +58,30 @@ KeySurvey radix_survey(const uint64_t *keys, int64_t count) {
     return survey(keys, count);
 }
 
+// For keys whose range has only two digits, the lower first. No comparisons are left to make.
+static void sort_two_digits(uint64_t *keys, uint64_t *spare, int count, uint64_t least,
+                            int digit_bits) {
+    int places[2][1 << MOST_DIGIT_BITS];
+    uint64_t mask = (UINT64_C(1) << digit_bits) - 1;
+    for (int digit = 0; digit < 2; digit++)
+        memset(places[digit], 0, sizeof(int) << digit_bits);
+    for (int i = 0; i < count; i++) {
+        places[0][(keys[i] - least) & mask]++;
+        places[1][(keys[i] - least) >> digit_bits]++;
+    }
+    int next[2] = {0};
+    for (uint64_t value = 0; value <= mask; value++)
+        for (int digit = 0; digit < 2; digit++) {
+            int length = places[digit][value];
+            places[digit][value] = next[digit];
+            next[digit] += length;
+        }
+    for (int i = 0; i < count; i++)
+        spare[places[0][(keys[i] - least) & mask]++] = keys[i];
+    for (int i = 0; i < count; i++)
+        keys[places[1][(spare[i] - least) >> digit_bits]++] = spare[i];
+}
+
 // The digit is the leading bits of the keys' range, with about as many values as there are keys.
 void radix_sort(uint64_t *keys, uint64_t *spare, int64_t count) {
     if (count <= MOST_INSERTED) {
@@ -68,6 +93,10 @@ void radix_sort(uint64_t *keys, uint64_t *spare, int64_t count) {
         return;
     int64_t bits = smaller(bit_length((uint64_t)count), MOST_DIGIT_BITS);
     int shift = (int)larger(bit_length(range.most - range.least) - bits, 0);
+    if (shift > 0 && shift < bits - 1 && count <= MOST_CACHED) {
+        sort_two_digits(keys, spare, (int)count, range.least, (int)(bits + shift + 1) / 2);
+        return;
+    }
     size_t digits = ((range.most - range.least) >> shift) + 1;
     int64_t places[1 << MOST_DIGIT_BITS];
     memset(places, 0, digits * sizeof *places);
@@ -137,8 +166,11 @@ ALWAYS_INLINE void visit_slices(KeyPartition *partition, int64_t first, int64_t 
         int64_t last = partition->count * (slice + 1) / partition->slices;
         for (int64_t i = partition->count * slice / partition->slices; i < last; i++) {
             int64_t place = places[partition->part_of_cell[cell_of(keys[i], least, shift)]]++;
-            if (moves)
+            if (moves) {
+                // The processor cannot foresee so many runs.
+                __builtin_prefetch(&partition->spare[place] + CACHE_LINE / sizeof *keys * 2, 1);
                 partition->spare[place] = keys[i];
+            }
         }
     }
 }

@@ -1,6 +1,8 @@
 // Minima, maxima and their positions. NaN wins, and of equals the first does.
-#include "exec/cpu/ordered_keys.h"
 #include "exec/cpu/reducer.h"
+
+#include <math.h>
+#include <string.h>
 
 static bool seeks_largest(Reducer reducer) {
     return reducer.reduction == REDUCTION_MAX || reducer.reduction == REDUCTION_ARGMAX;
@@ -17,25 +19,44 @@ static bool beats(Reducer reducer, Wide value, Wide best) {
 #define BEATS(largest, value, best)                                                                \
     (!((largest) ? (value) <= (best) : (value) >= (best)) & !isnan((double)(best)))
 
-// A row's best key is found first, and its place only if it beats the accumulator's.
+// With the `magnitude` bits of negative numbers inverted, reals are ordered as integers are, and
+// NaN lies beyond either end. A row's best number is found so. Its place is looked for only if it
+// beats the accumulator's, and then only if that is wanted or tells which zero or NaN it is.
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types
-#define EXTREMES(name, Type, Key, key_of)                                                          \
+#define EXTREMES(name, Type, Bits, magnitude)                                                      \
+    ALWAYS_INLINE Type name##_best(const Type *row, int terms, bool largest) {                     \
+        const Bits most = (Bits)(UINT64_MAX >> (65 - 8 * sizeof(Bits)));                           \
+        Bits ends[] = {most, (Bits)~most};                                                         \
+        for (int term = 0; term < terms; term++) {                                                 \
+            Bits bits = 0;                                                                         \
+            memcpy(&bits, &row[term], sizeof bits);                                                \
+            bits ^= (Bits)(bits >> (8 * sizeof bits - 1) & (magnitude));                           \
+            ends[0] = bits < ends[0] ? bits : ends[0];                                             \
+            ends[1] = bits > ends[1] ? bits : ends[1];                                             \
+        }                                                                                          \
+        Type numbers[2];                                                                           \
+        for (int end = 0; end < 2; end++)                                                          \
+            ends[end] ^= (Bits)(ends[end] < 0 ? (magnitude) : 0);                                  \
+        memcpy(numbers, ends, sizeof numbers);                                                     \
+        return isnan((double)numbers[!largest]) ? numbers[!largest] : numbers[largest];            \
+    }                                                                                              \
     VECTORISED static void name##_rows(Accumulators *all, const void *block, int terms,            \
                                        int64_t position) {                                         \
-        Key flip = seeks_largest(all->reducer) ? 0 : -1;                                           \
+        bool largest = seeks_largest(all->reducer);                                                \
         Type *bests = (Type *)all->bests;                                                          \
         const Type *row = block;                                                                   \
         for (int i = 0; i < all->count; i++, row += terms) {                                       \
-            Key most = (Key)key_of(row[0], flip);                                                  \
-            for (int term = 0; term < terms; term++) {                                             \
-                Key key = (Key)key_of(row[term], flip);                                            \
-                most = key > most ? key : most;                                                    \
-            }                                                                                      \
-            if (!all->is_empty && most <= (Key)key_of(bests[i], flip))                             \
+            Type best = name##_best(row, terms, largest);                                          \
+            if (!all->is_empty && !BEATS(largest, best, bests[i]))                                 \
+                continue;                                                                          \
+            bests[i] = best;                                                                       \
+            if (!reduction_gives_position(all->reducer.reduction) &&                               \
+                (!(magnitude) || best < 0 || best > 0))                                            \
                 continue;                                                                          \
             unsigned first = UINT32_MAX;                                                           \
             for (unsigned term = 0; term < (unsigned)terms; term++) {                              \
-                unsigned place = term | -(unsigned)((Key)key_of(row[term], flip) != most);         \
+                unsigned place =                                                                   \
+                    term | -(unsigned)((row[term] != best) & !isnan((double)row[term]));           \
                 first = place < first ? place : first;                                             \
             }                                                                                      \
             bests[i] = row[first];                                                                 \
@@ -67,11 +88,11 @@ static bool beats(Reducer reducer, Wide value, Wide best) {
     }
 // NOLINTEND(bugprone-macro-parentheses)
 
-EXTREMES(of_bools, int8_t, int8_t, INTEGER_KEY)
-EXTREMES(of_int32, int32_t, int32_t, INTEGER_KEY)
-EXTREMES(of_int64, int64_t, int64_t, INTEGER_KEY)
-EXTREMES(of_float32, float, int32_t, float32_key)
-EXTREMES(of_float64, double, int64_t, float64_key)
+EXTREMES(of_bools, int8_t, int8_t, 0)
+EXTREMES(of_int32, int32_t, int32_t, 0)
+EXTREMES(of_int64, int64_t, int64_t, 0)
+EXTREMES(of_float32, float, int32_t, INT32_MAX)
+EXTREMES(of_float64, double, int64_t, INT64_MAX)
 
 static PartialResult partial(const Accumulators *all, int index) {
     DType dtype = all->reducer.dtype;

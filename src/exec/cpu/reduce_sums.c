@@ -1,6 +1,7 @@
-// Sums in double precision, which for float64 terms also keep what each addition rounds away. One
-// that overflows, or whose squares may have underflowed, is taken again with its terms scaled by a
-// power of two. A complex number counts as two reals.
+// Sums in double precision, which for float64 terms also keep what each addition rounds away.
+// Squares cannot cancel, so they keep that only from one group of terms to the next. A sum that
+// overflows, or whose squares may have underflowed, is taken again with its terms scaled by a power
+// of two. A complex number counts as two reals.
 #include "exec/cpu/reducer.h"
 #include "exec/cpu/two_sum.h"
 
@@ -37,15 +38,18 @@ ALWAYS_INLINE double term_at(const void *block, int64_t index, int variant) {
 }
 
 ALWAYS_INLINE void add_term(double *sum, double *error, double term, int variant) {
-    if (variant & SUM_SINGLES)
+    if (variant & (SUM_SINGLES | SUM_SQUARES))
         *sum += term;
     else
         add_compensated(sum, error, term);
 }
 
 ALWAYS_INLINE void fold_lanes(double *sums, double *errors, int half, int variant) {
+    // Unrolled first, the loop would not be vectorised.
+#pragma GCC unroll 1
     for (int i = 0; i < half; i++) {
-        errors[i] += errors[i + half];
+        if (variant == 0)
+            errors[i] += errors[i + half];
         add_term(&sums[i], &errors[i], sums[i + half], variant);
     }
 }
@@ -56,6 +60,10 @@ ALWAYS_INLINE void add_lanes(double *sum, double *error, int parts, double *sums
     fold_lanes(sums, errors, 8, variant);
     fold_lanes(sums, errors, 4, variant);
     fold_lanes(sums, errors, 2, variant);
+    if (variant != 0 && parts == 1) {
+        add_compensated(sum, error, sums[0] + sums[1]);
+        return;
+    }
     for (int i = 0; i < 2; i++) {
         error[i & (parts - 1)] += errors[i];
         add_compensated(&sum[i & (parts - 1)], &error[i & (parts - 1)], sums[i]);
@@ -106,8 +114,8 @@ ALWAYS_INLINE void prefetch_lanes(const void *block, int64_t first, int variant)
 }
 
 // As sum_row, for at least LANES reals.
-VECTORISED static void sum_stream_k_products(double *sum, double *error, BlockFactors factors,
-                                             int64_t end) {
+VECTORISED static void sum_double_products(double *sum, double *error, BlockFactors factors,
+                                           int64_t end) {
     double terms[LANES];
     double sums[LANES];
     double errors[LANES];
@@ -166,7 +174,7 @@ bool reduce_sums_add_products(Accumulators *all, BlockFactors factors, int terms
     if (sums_singles(all->reducer))
         sum_single_products(sums, factors, INT64_C(2) * terms);
     else
-        sum_stream_k_products(sums, errors, factors, INT64_C(2) * terms);
+        sum_double_products(sums, errors, factors, INT64_C(2) * terms);
     if (isnan(sums[0]) || isnan(sums[1]))
         return false;
     memcpy(all->sums, sums, sizeof sums);
@@ -177,10 +185,16 @@ bool reduce_sums_add_products(Accumulators *all, BlockFactors factors, int terms
 
 ALWAYS_INLINE void sum_columns(Accumulators *restrict all, int64_t width,
                                const void *restrict block, int64_t first, int rows, int variant) {
-    for (int64_t i = 0; i < width; i++)
+    for (int64_t i = 0; variant != SUM_SQUARES && i < width; i++)
         for (int row = 0; row < rows; row++)
             add_term(&all->sums[i], &all->errors[i],
                      term_at(block, (first + row) * width + i, variant), variant);
+    for (int64_t i = 0; variant == SUM_SQUARES && i < width; i++) {
+        double group = term_at(block, first * width + i, variant);
+        for (int row = 1; row < rows; row++)
+            group += term_at(block, (first + row) * width + i, variant);
+        add_compensated(&all->sums[i], &all->errors[i], group);
+    }
 }
 
 ALWAYS_INLINE void sum_block(Accumulators *restrict all, const void *restrict block, int terms,

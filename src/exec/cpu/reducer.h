@@ -33,7 +33,8 @@ typedef struct Accumulators {
     union {
         // With a place for each part of a complex number.
         struct {
-            _Alignas(CACHE_LINE) double sums[2 * TILE_MAX_POINTS];
+            // Half a page longer, since a load waits for a store that is whole pages away.
+            _Alignas(CACHE_LINE) double sums[2 * TILE_MAX_POINTS + 256];
             double errors[2 * TILE_MAX_POINTS], scales[2 * TILE_MAX_POINTS];
         };
         struct {

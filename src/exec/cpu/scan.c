@@ -11,7 +11,8 @@
 
 enum {
     STRIP_COLUMNS = 128, // that a thread takes together
-    STRIP_ROWS = 16,     // that a column takes before its neighbour, which shares their cache lines
+    STRIP_ROWS = 16, // that a column of a full strip takes before its neighbour, which shares their
+                     // cache lines
     // Sums over few strips are cut along the axis too.
     STRIPS_WANTED = 64,
     LEAST_PIECE_ELEMENTS = 32768,
@@ -115,7 +116,7 @@ static void scan_piece(const ScanRun *run, int64_t strip, int64_t piece, const S
     int width = strip_width(run, strip);
     int64_t start = strip / run->strips * run->matrix_stride + strip % run->strips * STRIP_COLUMNS;
     int64_t end = smaller(run->rows, (piece + 1) * run->span);
-    int64_t step = run->columns == 1 ? run->span : STRIP_ROWS;
+    int64_t step = run->columns == 1 ? run->span : STRIP_ROWS * STRIP_COLUMNS / width;
     for (int column = 0; column < width; column++)
         totals[column] =
             run->sums ? zero_total(run) : first_factor(run, (start + column) * run->size);

@@ -6,6 +6,7 @@
 #include "exec/cpu/tasks.h"
 #include "exec/cpu/threads.h"
 
+#include <stdatomic.h>
 #include <string.h>
 
 enum {
@@ -22,6 +23,7 @@ typedef struct ScatterRun {
     DType dtype, total_dtype;
     char *base;
     int64_t rows, columns;
+    int64_t wrap; // what is added to a negative target
     const char *values;
     int64_t value_stride; // in elements
     const char *targets;
@@ -29,7 +31,8 @@ typedef struct ScatterRun {
     int64_t count;
     char *copies; // of totals; NULL if they go straight to the base
     int64_t copy_count, copy_bytes;
-    int64_t owners; // among whom the rows are divided
+    _Atomic int64_t *within; // the targets that are in range
+    int64_t owners;          // among whom the rows are divided
 } ScatterRun;
 
 // Some targets, as rows of the base, and the rows of their values.
@@ -39,20 +42,30 @@ typedef struct ScatterList {
 } ScatterList;
 
 // Those from `first` to before `end` whose rows are from `low` to before `high`.
-static void list_targets(const ScatterRun *run, int64_t first, int64_t end, int64_t low,
-                         int64_t high, ScatterList *list) {
-    int64_t rows = run->rows;
-    bool is_wide = run->target_dtype == DTYPE_INT64;
-    const void *targets = run->targets;
-    int count = 0;
-    for (int64_t i = first; i < end; i++) {
-        int64_t target = is_wide ? ((const int64_t *)targets)[i] : ((const int32_t *)targets)[i];
-        target += target < 0 ? rows : 0;
-        list->targets[count] = target;
-        list->sources[count] = i;
-        count += (uint64_t)target - (uint64_t)low < (uint64_t)(high - low);
+VECTORISED static void list_targets(const ScatterRun *run, int64_t first, int64_t end, int64_t low,
+                                    int64_t high, ScatterList *restrict list) {
+    int64_t wrap = run->wrap;
+    int count = (int)(end - first);
+    const int64_t *given = (const int64_t *)(const void *)run->targets + first;
+    if (run->target_dtype != DTYPE_INT64) {
+        block_convert(list->targets, DTYPE_INT64,
+                      (const int32_t *)(const void *)run->targets + first, DTYPE_INT32, count);
+        given = list->targets;
     }
-    list->count = count;
+    int64_t within = 0;
+    for (int i = 0; i < count; i++) {
+        int64_t target = given[i] + (given[i] < 0 ? wrap : 0);
+        list->targets[i] = target;
+        list->sources[i] = first + i;
+        within += (target >= low) & (target < high);
+    }
+    list->count = (int)within;
+    for (int i = 0, kept = 0; within < count && i < count; i++) {
+        int64_t target = list->targets[i];
+        list->targets[kept] = target;
+        list->sources[kept] = first + i;
+        kept += (target >= low) & (target < high);
+    }
 }
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types and an operator
@@ -116,11 +129,14 @@ static Status scatter_slices(void *context, int64_t first, int64_t end, Error *e
         if (run->copies)
             clear(run, totals, low * run->columns, high * run->columns);
         int64_t last = run->count * (copy + 1) / run->copy_count;
+        int64_t within = 0;
         for (int64_t i = run->count * copy / run->copy_count; i < last; i += TARGETS_AT_ONCE) {
             ScatterList list;
             list_targets(run, i, smaller(i + TARGETS_AT_ONCE, last), low, high, &list);
             apply_list(run, &list, totals);
+            within += list.count;
         }
+        *run->within += within;
     }
     return STATUS_OK;
 }
@@ -152,7 +168,7 @@ static Status add_sorted(const ScatterRun *run, int64_t *workspace, Error *error
     for (int64_t i = 0; i < run->count; i++) {
         const char *element = run->targets + i * dtype_size(run->target_dtype);
         int64_t target = scalar_load(element, run->target_dtype).value.integer;
-        targets[i] = clamp(target < 0 ? target + run->rows : target, -1, run->rows);
+        targets[i] = clamp(target < 0 ? target + run->wrap : target, -1, run->rows);
     }
     SortedRow row = {(const char *)targets, run->count, DTYPE_INT64, .result = (char *)sources,
                      .workspace = (uint64_t *)(sources + run->count)};
@@ -162,7 +178,10 @@ static Status add_sorted(const ScatterRun *run, int64_t *workspace, Error *error
         int64_t target = targets[sources[first]];
         while (end < run->count && targets[sources[end]] == target)
             end++;
-        for (int64_t j = 0; target >= 0 && target < run->rows && j < run->columns; j++) {
+        if (target < 0 || target >= run->rows)
+            continue;
+        *run->within += end - first;
+        for (int64_t j = 0; j < run->columns; j++) {
             float *element = (float *)(void *)run->base + target * run->columns + j;
             double sum = *element;
             for (int64_t i = first; i < end; i++)
@@ -173,7 +192,7 @@ static Status add_sorted(const ScatterRun *run, int64_t *workspace, Error *error
     return STATUS_OK;
 }
 
-Status cpu_scatter(const Bound *bound, Error *error) {
+static Status scatter(const Bound *bound, _Atomic int64_t *within, Error *error) {
     const Task *task = bound->task;
     const View *view = &task->results[0].view;
     const Operand *targets = &task->operands[SCATTER_TARGETS];
@@ -184,8 +203,10 @@ Status cpu_scatter(const Bound *bound, Error *error) {
                       .values = bound_address(bound, &task->operands[SCATTER_VALUES]),
                       .targets = bound_address(bound, targets),
                       .target_dtype = targets->view.dtype,
+                      .within = within,
                       .count = shape_count(&targets->view.shape)};
     run.columns = shape_count(&view->shape) / run.rows * (dtype_is_complex(view->dtype) ? 2 : 1);
+    run.wrap = task->settings.from_start ? 0 : run.rows;
     run.value_stride = task_scatters_one_row(task) ? 0 : run.columns;
     run.total_dtype = run.adds && run.dtype == DTYPE_FLOAT32 ? DTYPE_FLOAT64 : run.dtype;
     run.copy_bytes = round_up(run.rows * run.columns * dtype_size(run.total_dtype), CACHE_LINE);
@@ -207,4 +228,14 @@ Status cpu_scatter(const Bound *bound, Error *error) {
     return run.copies ? cpu_parallel(run.rows * run.columns, 0.3 * (double)(run.copy_count + 2),
                                      join_copies, &run, error)
                       : STATUS_OK;
+}
+
+Status cpu_scatter(const Bound *bound, Error *error) {
+    const Task *task = bound->task;
+    _Atomic int64_t within = 0;
+    TRY(scatter(bound, &within, error));
+    if (task->result_count > SCATTER_STRAYS)
+        *(int64_t *)bound_address(bound, &task->results[SCATTER_STRAYS]) =
+            shape_count(&task->operands[SCATTER_TARGETS].view.shape) - within;
+    return STATUS_OK;
 }

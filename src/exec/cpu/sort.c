@@ -3,6 +3,7 @@
 #include "exec/cpu/sort.h"
 
 #include "exec/cpu/ordered_keys.h"
+#include "exec/cpu/quicksort.h"
 #include "exec/cpu/radix_sort.h"
 #include "exec/cpu/sorting_network.h"
 #include "exec/cpu/tasks.h"
@@ -137,6 +138,8 @@ static Status end_sort(RowSort *sort, Error *error) {
 }
 
 Status cpu_sort_row(const SortedRow *row, Error *error) {
+    if (quicksort_applies(row))
+        return quicksort_row(row, error);
     RowSort sort;
     TRY(begin_sort(row, &sort, error));
     TRY(radix_sort_in_parts(sort.packed, sort.spare, row->count, sort.index_bits, store, &sort,
@@ -173,8 +176,8 @@ static Status sort_by_network(const SortedRow *array, int64_t first, int64_t fir
 static Status sort_rows(void *context, int64_t first, int64_t end, Error *error) {
     const SortedRow *array = context;
     int64_t index = first;
-    for (; array->count <= NETWORK_MOST_KEYS && index + NETWORK_LANES <= end;
-         index += NETWORK_LANES)
+    bool is_short = array->count <= NETWORK_MOST_KEYS && !quicksort_applies(array);
+    for (; is_short && index + NETWORK_LANES <= end; index += NETWORK_LANES)
         TRY(sort_by_network(array, index, first, error));
     for (; index < end; index++)
         TRY(cpu_sort_row((SortedRow[]){row_at(*array, index, first)}, error));

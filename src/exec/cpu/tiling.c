@@ -81,6 +81,9 @@ static int choose_column_axis(const Nest *nest) {
                         : nest->reduces_along_memory ? SHORT_REDUCED_AXIS
                                                      : SHORT_KEPT_AXIS))
         return chosen;
+    // The results lie along the last kept axis.
+    if (nest->reduced > 0 && nest->kept > 0 && nest->axes[nest->kept - 1].size >= SMALL_TILE)
+        return nest->kept - 1;
     for (int axis = 0; axis <= last; axis++)
         if ((axis < nest->kept || axis == last) && nest->axes[axis].size > nest->axes[chosen].size)
             chosen = axis;
@@ -113,6 +116,15 @@ static bool is_crossed(const ProgramTiling *tiling) {
     return false;
 }
 
+// Exchanges the column axis with another, which changes the order in which the tiles are taken.
+static void move_columns_to(ProgramTiling *tiling, int axis) {
+    NestAxis *axes = tiling->nest.axes;
+    NestAxis along = *tiling->along;
+    axes[tiling->column_axis] = axes[axis];
+    axes[axis] = along;
+    tiling->along = &axes[tiling->column_axis = axis];
+}
+
 // In a map whose rows take several tiles, goes down the columns first. Then a gather along the
 // rows, such as a roll, finds its offsets once for all of them.
 static void order_for_gathers(ProgramTiling *tiling) {
@@ -125,12 +137,24 @@ static void order_for_gathers(ProgramTiling *tiling) {
     if (!gathers || program->reduction != REDUCTION_NONE || outer == NO_TILE_AXIS ||
         outer > inner || tiling->rows > 1 || tiling->columns == tiling->along->size)
         return;
-    NestAxis *axes = tiling->nest.axes;
-    NestAxis along = axes[inner];
-    axes[inner] = axes[outer];
-    axes[outer] = along;
-    tiling->along = &axes[tiling->column_axis = outer];
-    tiling->down = &axes[tiling->row_axis = inner];
+    move_columns_to(tiling, outer);
+    tiling->down = &tiling->nest.axes[tiling->row_axis = inner];
+}
+
+// In a short reduction over all pairs of two sets of points, the tile's points of the second set
+// have to be transposed. It takes all of the first set before it moves on, so they are loaded once.
+static void order_for_pairs(ProgramTiling *tiling) {
+    Nest *nest = &tiling->nest;
+    int inner = tiling->column_axis;
+    if (inner < 1 || !tiling_keeps(tiling, inner) || nest->reduced != 1 ||
+        tiling->rows < nest->length)
+        return;
+    NestAxis *axes = nest->axes;
+    bool is_reloaded = false;
+    for (int i = 0; i < nest->result; i++)
+        is_reloaded |= axes[inner - 1].strides[i] == 0 && llabs(axes[inner].strides[i]) > 1;
+    if (is_reloaded)
+        move_columns_to(tiling, inner - 1);
 }
 
 void program_tiling_choose(ProgramTiling *tiling, const Bound *bound, int least_rows) {
@@ -159,6 +183,7 @@ void program_tiling_choose(ProgramTiling *tiling, const Bound *bound, int least_
     rows = TILE_MAX_POINTS / tiling->columns;
     tiling->rows = (int)smaller(tiling->down->size, rows > 8 ? rows / 4 * 4 : rows);
     order_for_gathers(tiling);
+    order_for_pairs(tiling);
 }
 
 static int64_t tiles_along(const ProgramTiling *tiling, int axis) {

@@ -1,5 +1,5 @@
-// The check that a scatter's targets are in range reads them all again, which costs a GPU up to a
-// third as much as the scatter. Its kernels test each target anyway, so they count for the check.
+// The check that a scatter's targets are in range reads them all again, which costs up to half as
+// much as the scatter. That tests each target anyway, so it counts for the check.
 #include "ir/graph/results.h"
 #include "ir/graph/value.h"
 #include "ir/graph/walk.h"
@@ -8,12 +8,13 @@
 // Under this, the check runs beside the scatter and adds nothing to its time.
 enum { LEAST_TARGETS = 1 << 18 };
 
-static bool can_count(const Node *node) {
+static bool can_count(const Machine *machine, const Node *node) {
     if (!node_is_primitive(node, PRIMITIVE_SCATTER) || node->body || origin_is_pinned(node->origin))
         return false;
     int64_t count = shape_count(node->operands.items[SCATTER_TARGETS]->shape);
     Leaf leaf = node->call->leaf;
-    return (leaf == LEAF_PRIVATISED || leaf == LEAF_PARTITIONED || leaf == LEAF_ATOMIC) &&
+    return (machine->multiprocessors == 0 || leaf == LEAF_PRIVATISED || leaf == LEAF_PARTITIONED ||
+            leaf == LEAF_ATOMIC) &&
            node->call->settings.reduction == REDUCTION_SUM && count >= LEAST_TARGETS;
 }
 
@@ -66,7 +67,7 @@ Status pass_fuse_range_checks(Planning *planning) {
     Graph *graph = planning->graph;
     bool has_fused = false;
     NODES_EACH(node, graph->nodes) {
-        if (!can_count(*node))
+        if (!can_count(&planning->plan->machine, *node))
             continue;
         LIST_EACH(check, graph->checks) {
             const Result *count = check->values[0]->source;

@@ -7,7 +7,7 @@
 #include "planner/algorithms/batches.h"
 #include "planner/algorithms/expansion.h"
 
-enum { MAX_TRIANGLE_SIDES = 4 }; // for more, reading the triangle again costs little
+enum { MAX_TRIANGLE_SIDES = 64 }; // for more, reading the triangle again costs little
 
 // The call's operand for what a getrf or a potrf was given, and its settings.
 static PrimitiveCall call_on(Primitive primitive, const Value *matrix, bool definite) {
