@@ -157,11 +157,19 @@ COMPLEX_UNARY(round, Complex<R>{rint(a.re), rint(a.im)})
 
 // lgammaf is off by several units, and has no bound near its negative zeros. Below 4 the function
 // for doubles branches four ways, so one polynomial takes its place. It interpolates
-// lgamma(y) / ((y - 1) (y - 2)) at the Chebyshev points of [1, 4], to 4e-10.
+// lgamma(y) / ((y - 1) (y - 2)) at the Chebyshev points of [1, 4], to 4e-10. From 4 on,
+// Stirling's series does.
 template <>
 __device__ inline auto op_lgamma(float a) {
-    if (!(a > 0 && a < 4))
+    if (!(a > 0 && a < 1e30F))
         return float(lgamma(double(a)));
+    double logarithm = a >= 1 && a < 4 ? 0 : log(double(a));
+    if (a >= 4) {
+        float inverse = 1 / a, square = inverse * inverse;
+        float rest =
+            fmaf(fmaf(fmaf(square, -1.F / 1680, 1.F / 1260), square, -1.F / 360), square, 1.F / 12);
+        return float(fma(a - 0.5, logarithm, (0.9189385332046728 - a) + double(rest * inverse)));
+    }
     constexpr double coefficients[] = {-2.32312496039e-08, 6.06064423656e-08,  7.67805249897e-08,
                                        -1.98515282331e-07, -4.78633014608e-07, 1.25852486323e-06,
                                        -1.06281936972e-06, 2.90544330473e-06,  -1.1005037482e-05,
@@ -173,7 +181,7 @@ __device__ inline auto op_lgamma(float a) {
     for (double coefficient : coefficients)
         sum = fma(sum, y - 2.5, coefficient);
     // At 1 the product is -0.
-    return float(fma(sum, (y - 1) * (y - 2), a < 1 ? -log(x) : 0.0));
+    return float(fma(sum, (y - 1) * (y - 2), 0 - logarithm));
 }
 
 template <class T>

@@ -12,7 +12,7 @@ CASES = [
     Case(
         "fft_long_columns",
         "X[n,m]",
-        "fft(X, n, 0)",
+        "fft(X, n, 0).T",  # as PyTorch and CuPy store it
         {"m": (256, 16), "n": (65_536, 1024)},
         "zc",
         powers_of_two=True,

@@ -3,6 +3,31 @@
 
 #include "incomplete_gamma.h"
 
+// A continued fraction that takes more terms gives NaN.
+enum { SPECIAL_MOST_TERMS = 1 << 20 };
+
+// A continued fraction as the sum of the differences of its convergents (Steed's method).
+typedef struct Fraction {
+    double value, change, ratio;
+} Fraction;
+
+// first + above / (below + ...)
+HOST_DEVICE Fraction fraction_start(double first, double above, double below) {
+    Fraction fraction = {first + above / below, above / below, 1 / below};
+    return fraction;
+}
+
+HOST_DEVICE void fraction_extend(Fraction *fraction, double above, double below) {
+    double ratio = 1 / (below + above * fraction->ratio);
+    fraction->change *= -above * fraction->ratio * ratio;
+    fraction->value += fraction->change;
+    fraction->ratio = ratio;
+}
+
+HOST_DEVICE bool fraction_is_changing(const Fraction *fraction) {
+    return fabs(fraction->change) > SPECIAL_EPSILON * fabs(fraction->value);
+}
+
 // The arguments of I_x(a, b). Both x and y = 1 - x have full relative accuracy.
 typedef struct BetaPoint {
     double a, b, x, y;

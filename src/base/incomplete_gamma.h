@@ -6,8 +6,7 @@
 
 #define SPECIAL_EPSILON 0x1p-53
 
-// A continued fraction that takes more terms gives NaN.
-enum { SPECIAL_MOST_TERMS = 1 << 20, STIRLING_FROM = 10, STIRLING_TERMS = 6 };
+enum { STIRLING_FROM = 10, STIRLING_TERMS = 6 };
 
 HOST_DEVICE double log_gamma(double a) {
 #ifdef __CUDACC__
@@ -104,14 +103,19 @@ HOST_DEVICE double gamma_prefactor(double a, double x) {
     return exp(-deviance(a, x, a - x) - stirling_error(a)) / sqrt(2 * SPECIAL_PI * a);
 }
 
+// The sum of x^k / ((a + 1) ... (a + k)), over a common denominator, which spares the divisions.
 HOST_DEVICE double lower_gamma_series(double a, double x) {
+    double scale = 1 / (a + 1);
     double sum = 1;
-    double term = 1;
-    for (int k = 1; term > SPECIAL_EPSILON * sum; k++) {
-        term *= x / (a + k);
-        sum += term;
+    double power = 1;
+    double denominator = 1;
+    for (int k = 1; power > SPECIAL_EPSILON * sum; k++) {
+        double factor = (a + k) * scale;
+        power *= x * scale;
+        sum = sum * factor + power;
+        denominator *= factor;
     }
-    return gamma_prefactor(a, x) * sum;
+    return gamma_prefactor(a, x) * (sum / denominator);
 }
 
 // For a small a and x, where the lower function is near 1.
@@ -126,37 +130,30 @@ HOST_DEVICE double upper_gamma_series(double a, double x) {
     return -leading - (1 + leading) * a * sum;
 }
 
-// A continued fraction as the sum of the differences of its convergents (Steed's method).
-typedef struct Fraction {
-    double value, change, ratio;
-} Fraction;
-
-// first + above / (below + ...)
-HOST_DEVICE Fraction fraction_start(double first, double above, double below) {
-    Fraction fraction = {first + above / below, above / below, 1 / below};
-    return fraction;
-}
-
-HOST_DEVICE void fraction_extend(Fraction *fraction, double above, double below) {
-    double ratio = 1 / (below + above * fraction->ratio);
-    fraction->change *= -above * fraction->ratio * ratio;
-    fraction->value += fraction->change;
-    fraction->ratio = ratio;
-}
-
-HOST_DEVICE bool fraction_is_changing(const Fraction *fraction) {
-    return fabs(fraction->change) > SPECIAL_EPSILON * fabs(fraction->value);
-}
-
-// Legendre's continued fraction.
+// Legendre's continued fraction, by the recurrence of its convergents, which needs no divisions.
+// Its terms are scaled to keep those in range. `change` is a difference of two convergents, times
+// their denominators.
 HOST_DEVICE double upper_gamma_fraction(double a, double x) {
     double prefactor = a * gamma_prefactor(a, x);
     if (prefactor == 0)
         return 0;
-    Fraction fraction = fraction_start(0, 1, x - a + 1);
-    for (int k = 1; fraction_is_changing(&fraction); k++)
-        fraction_extend(&fraction, k * (a - k), x - a + (2 * k + 1));
-    return prefactor * fraction.value;
+    double scale = 1 / (x - a + 20);
+    double below = (x - a + 1) * scale;
+    double tops[] = {0, scale};
+    double bottoms[] = {1, below};
+    double change = scale;
+    for (int k = 1; fabs(change) > SPECIAL_EPSILON * fabs(tops[1] * bottoms[0]); k++) {
+        double above = k * scale * ((a - k) * scale);
+        below = (x - a + (2 * k + 1)) * scale;
+        double top = below * tops[1] + above * tops[0];
+        double bottom = below * bottoms[1] + above * bottoms[0];
+        tops[0] = tops[1];
+        tops[1] = top;
+        bottoms[0] = bottoms[1];
+        bottoms[1] = bottom;
+        change *= above;
+    }
+    return prefactor * (tops[1] / bottoms[1]);
 }
 
 // Temme's uniform expansion (DLMF 8.12), for a large a with x near it. Row k has the Taylor
@@ -199,6 +196,8 @@ HOST_DEVICE double incomplete_gamma(double a, double x, bool upper) {
         return upper;
     if (a == 0 || isinf(x))
         return !upper;
+    if (a == 0.5) // chi-square with one degree of freedom, the commonest
+        return upper ? erfc(sqrt(x)) : erf(sqrt(x));
     if (a > 200 && fabs(x - a) < 0.35 * a)
         return gamma_expansion(a, x, upper);
     if (upper && a < 1 && x < a + 2)

@@ -6,14 +6,14 @@
 enum { MIN_TILED_SIZE = 16 };
 
 // The guide is the operand with the most elements in memory, whose order matters most; else the
-// result.
-static int heaviest_operand(const Task *task) {
+// result. With `along`, it is one that moves along that axis.
+static int heaviest_operand(const Task *task, const NestAxis *along) {
     int heaviest = task->operand_count;
     int64_t most = 1;
     for (int i = 0; i < task->operand_count; i++) {
         const View *view = &task->operands[i].view;
         int64_t count = view->buffer == NO_BUFFER ? 0 : view_distinct_count(view);
-        if (count > most) {
+        if (count > most && (!along || along->strides[i] != 0)) {
             most = count;
             heaviest = i;
         }
@@ -96,11 +96,15 @@ static int64_t points(const NestAxis *axes, int count) {
 
 void nest_of_task(const Task *task, Nest *nest) {
     Reduction reduction = task->settings.program->reduction;
-    int guide = heaviest_operand(task);
+    int guide = heaviest_operand(task, NULL);
     *nest = (Nest){.axes = {{.size = 1}}, .result = task->operand_count};
     int count = collect_axes(task, false, nest->axes);
-    sort_axes(nest->axes, count, reduction == REDUCTION_NONE ? nest->result : guide);
+    // A reduction over all pairs of two sets of points writes more than it reads.
+    bool is_of_pairs = reduction != REDUCTION_NONE && guide < nest->result &&
+                       points(nest->axes, count) > view_distinct_count(&task->operands[guide].view);
+    sort_axes(nest->axes, count, reduction == REDUCTION_NONE || is_of_pairs ? nest->result : guide);
     nest->kept = (int)larger(merge_axes(nest->axes, count), 1);
+    guide = is_of_pairs ? heaviest_operand(task, &nest->axes[nest->kept - 1]) : guide;
 
     NestAxis *reduced = nest->axes + nest->kept;
     count = collect_axes(task, true, reduced);

@@ -24,6 +24,7 @@ typedef enum __attribute__((packed)) Leaf {
     LEAF_CONDENSED,    // a syevd or gesvd by kernels/condensed_form.cu
     LEAF_CSR,          // kernels/csr.cuh, for a spmm or a spreduce
     LEAF_TWO_STAGE,    // a syevd without vectors by kernels/band_form.cu
+    LEAF_STRIDED,      // an fft whose operand cuFFT reads through its strides
     LEAF_DISTRIBUTED,  // a rank's part in a call of ScaLAPACK or cuSOLVERMp; see block_cyclic.h
     LEAF_BUNDLED,      // a stage of the task's bundle
 } Leaf;

@@ -179,7 +179,7 @@ OPS = {"elementwise", "rows", "gemm", "syrk", "trsm", "potrf", "getrf", "permuta
 # The CPU backend has no routine for these. Their own tests run them on the emulator.
 GPU_ONLY = (
     r"(factor|gedet|geqr|gels)\.|(qr|svd|eigh|gesvd|syevd|geev)\..*small|.*\.blocked|.*diagonal|.*band"
-    r"|(?!getrs|potrs).*\.fused|.*\.(modular|gauss|stream_k|copied|reconstructed)"
+    r"|(?!getrs|potrs).*\.fused|.*\.(modular|gauss|stream_k|copied|reconstructed|strided)"
 )
 # These leaves are there only if the algorithm that leads to them is chosen.
 FORCED = {"gesv.small": "getrs.fused"} | dict.fromkeys(

@@ -76,6 +76,14 @@ def test_long_and_prime_lengths(device, dtype):
     formulas = ["fft(x)", "irfft(rfft(x), 20011)", "irfft(rfft(x, 32768))", "irfft2(rfft2(A))"]
     formulas += ["rfft(B)", "irfft(B.T, 2 * 4099, 0)", "rfft(B, 3**9)", "irfft(x, 3**10)"]
     arrays = {"x": noise(dtype, 20011), "A": noise(dtype, 257, 262), "B": noise(dtype, 5, 9001)}
+    if dtype == "float64":
+        formulas += [
+            "fft(C, axis=0)",
+            "ifft(C[1:8193, 1:].conj(), axis=0)",
+            "fft(C[5:8197, ::2], axis=0)",
+        ]
+        formulas += ["ifft(C.reshape(5, -1)[:, 3:8195])"]
+        arrays["C"] = noise("complex128", 16384, 5)
     compare(device, formulas, **arrays)
 
 

@@ -130,6 +130,7 @@ ALGORITHM(expm_taylor)
 ALGORITHM(variance_two_pass)
 ALGORITHM(variance_shifted)
 
+ALGORITHM(fft_strided)
 ALGORITHM(fft_library)
 ALGORITHM(irfft_library)
 

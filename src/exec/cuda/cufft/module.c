@@ -12,13 +12,17 @@ typedef struct Geometry {
     long long lengths[FOURIER_MAX_RANK], rank;
     long long members;
     long long stride; // between the elements of a signal; if it is 1, signals follow one another
+    long long operand_strides[2]; // by member and by element, if they are not those of the result
     long long operand_dtype, result_dtype;
 } Geometry;
 
+// A plan that no task could use is destroyed, since its tables take device memory. The size of its
+// workspace is remembered.
 typedef struct FftPlan {
     struct FftPlan *next;
     Geometry geometry;
     cufftHandle handle;
+    bool has_handle, is_used;
     size_t workspace_bytes;
 } FftPlan;
 
@@ -29,7 +33,7 @@ typedef struct FftHandles {
 
 // A task as calls of cuFFT: `most` for each full group of members, and then `rest` if any are left.
 typedef struct Calls {
-    const FftPlan *most, *rest;
+    FftPlan *most, *rest;
     int64_t members;
 } Calls;
 
@@ -45,12 +49,13 @@ static Status fft_status(cufftResult result, const char *call, Error *error) {
 // How the signals or the spectra lie, in the terms of cuFFT's advanced layout.
 typedef struct DataLayout {
     long long sizes[FOURIER_MAX_RANK];
-    long long distance; // from one member to the next
+    long long distance, stride; // from one member to the next, and from one element
     DType dtype;
 } DataLayout;
 
 static DataLayout layout_of(const Geometry *geometry, bool is_result) {
     DataLayout layout = {.distance = 1,
+                         .stride = geometry->stride,
                          .dtype =
                              (DType)(is_result ? geometry->result_dtype : geometry->operand_dtype)};
     bool is_half =
@@ -60,6 +65,10 @@ static DataLayout layout_of(const Geometry *geometry, bool is_result) {
         layout.sizes[axis] = is_half && axis == geometry->rank - 1 ? length / 2 + 1 : length;
         layout.distance *= geometry->stride == 1 ? layout.sizes[axis] : 1;
     }
+    if (!is_result && geometry->operand_strides[0] != 0) {
+        layout.distance = geometry->operand_strides[0];
+        layout.stride = geometry->operand_strides[1];
+    }
     return layout;
 }
 
@@ -67,34 +76,60 @@ static Status make_plan(FftPlan *plan, Error *error) {
     Geometry geometry = plan->geometry;
     DataLayout in = layout_of(&geometry, false);
     DataLayout out = layout_of(&geometry, true);
-    bool is_dense = geometry.stride == 1;
+    bool is_dense = geometry.stride == 1 && geometry.operand_strides[0] == 0;
     FFT_TRY(cufftSetAutoAllocation(plan->handle, 0));
     FFT_TRY(cufftXtMakePlanMany(
-        plan->handle, (int)geometry.rank, geometry.lengths, is_dense ? NULL : in.sizes,
-        geometry.stride, in.distance, cuda_data_type(in.dtype), is_dense ? NULL : out.sizes,
-        geometry.stride, out.distance, cuda_data_type(out.dtype), geometry.members,
-        &plan->workspace_bytes, cuda_data_type(dtype_promote(in.dtype, out.dtype))));
+        plan->handle, (int)geometry.rank, geometry.lengths, is_dense ? NULL : in.sizes, in.stride,
+        in.distance, cuda_data_type(in.dtype), is_dense ? NULL : out.sizes, out.stride,
+        out.distance, cuda_data_type(out.dtype), geometry.members, &plan->workspace_bytes,
+        cuda_data_type(dtype_promote(in.dtype, out.dtype))));
     // It fills its tables on the default stream, for which lapipe's streams do not wait.
     CUDA_TRY(cudaStreamSynchronize(NULL));
     return STATUS_OK;
 }
 
-static Status find_plan(FftHandles *handles, const Geometry *geometry, const FftPlan **found,
+static void destroy_plan(FftPlan *plan) {
+    if (plan->has_handle)
+        cufftDestroy(plan->handle);
+    plan->has_handle = false;
+}
+
+static Status create_plan(FftPlan *plan, Error *error) {
+    FFT_TRY(cufftCreate(&plan->handle));
+    plan->has_handle = true;
+    Status status = make_plan(plan, error);
+    if (status != STATUS_OK)
+        destroy_plan(plan);
+    return status;
+}
+
+static Status find_plan(FftHandles *handles, const Geometry *geometry, FftPlan **found,
                         Error *error) {
     for (*found = handles->plans; *found; *found = (*found)->next)
         if (memcmp(&(*found)->geometry, geometry, sizeof *geometry) == 0)
             return STATUS_OK;
     FftPlan plan = {.next = handles->plans, .geometry = *geometry};
-    FFT_TRY(cufftCreate(&plan.handle));
-    Status status = make_plan(&plan, error);
-    FftPlan *kept = status == STATUS_OK ? malloc(sizeof *kept) : NULL;
-    if (!kept) {
-        cufftDestroy(plan.handle);
-        return status == STATUS_OK ? error_out_of_memory(error) : status;
+    TRY(create_plan(&plan, error));
+    *found = malloc(sizeof plan);
+    if (!*found) {
+        destroy_plan(&plan);
+        return error_out_of_memory(error);
     }
-    *kept = plan;
-    *found = handles->plans = kept;
+    **found = plan;
+    handles->plans = *found;
     return STATUS_OK;
+}
+
+static Status use_plan(FftPlan *plan, Error *error) {
+    if (!plan)
+        return STATUS_OK;
+    plan->is_used = true;
+    return plan->has_handle ? STATUS_OK : create_plan(plan, error);
+}
+
+static void reject_plan(FftPlan *plan) {
+    if (plan && !plan->is_used)
+        destroy_plan(plan);
 }
 
 static const Operand *transformed(const Task *task) {
@@ -116,6 +151,9 @@ static Status find_calls(FftHandles *handles, const Bound *bound, Calls *calls, 
                          .result_dtype = transformed(task)->view.dtype};
     for (int axis = 0; axis < batch.rank; axis++)
         geometry.lengths[axis] = batch.lengths[axis];
+    const View *operand = &task->operands[0].view;
+    for (int axis = 0; axis < 2 && !view_is_dense(operand, ORDER_ROW); axis++)
+        geometry.operand_strides[axis] = operand->strides[axis];
     for (;; geometry.members = round_up((geometry.members + 1) / 2, 2)) {
         TRY(find_plan(handles, &geometry, &calls->most, error));
         size_t needed = calls->most->workspace_bytes;
@@ -126,8 +164,12 @@ static Status find_calls(FftHandles *handles, const Bound *bound, Calls *calls, 
             TRY(find_plan(handles, &rest, &calls->rest, error));
             needed = calls->rest->workspace_bytes;
         }
-        if (needed <= room)
-            return STATUS_OK;
+        if (needed <= room) {
+            TRY(use_plan(calls->most, error));
+            return use_plan(calls->rest, error);
+        }
+        reject_plan(calls->most);
+        reject_plan(calls->rest);
         if (geometry.members <= 2)
             return workspace_shortfall("cuFFT", needed, (int64_t)room, error);
     }
@@ -173,7 +215,7 @@ static void close_handles(LibraryHandles *opened) {
     while (handles->plans) {
         FftPlan *plan = handles->plans;
         handles->plans = plan->next;
-        cufftDestroy(plan->handle);
+        destroy_plan(plan);
         free(plan);
     }
     free(handles);

@@ -1,6 +1,6 @@
 // Fourier transforms by cuFFT or FFTW.
 #include "ir/fourier.h"
-#include "planner/algorithms/algorithm.h"
+#include "planner/algorithms/counts.h"
 
 #include <math.h>
 
@@ -33,6 +33,30 @@ static int64_t fourier_workspace(const Operation *operation) {
 // cuFFT takes real numbers only where a complex one could be.
 static const Layouts layouts = {{{LAYOUT_DENSE, .has_even_offset = true}},
                                 {LAYOUT_DENSE, LAYOUT_DENSE}};
+
+// The rows of a matrix that may be stored by columns. For these lengths, cuFFT reads them where
+// they are in less time than a transposition takes: on an H100, 0.45 ms against 0.55 for 256 MiB.
+static bool reads_strides(const Operation *operation, const Conditions *conditions) {
+    const Shape *shape = operation->operands[0];
+    if (!has_generated_kernels(conditions) || shape->rank != 2 ||
+        operation->settings->reduced != 1U << 1 || !shape_equal(shape, operation->result))
+        return false;
+    int64_t length = shape_columns(shape);
+    bool pays = operation->dtype == DTYPE_COMPLEX128 && length > 4096 && length <= 65536 &&
+                (length & (length - 1)) == 0;
+    return shape_rows(shape) > 1 && length > 2 && (pays || conditions->forced == &fft_strided);
+}
+
+const Algorithm fft_strided = {
+    .name = "strided",
+    .primitive = PRIMITIVE_FFT,
+    .applies = reads_strides,
+    .is_fastest = always_fastest,
+    .flops = fourier_flops,
+    .efficiency = 0.2,
+    .workspace = fourier_workspace,
+    .leaf = LEAF_STRIDED,
+    .layouts = &(const Layouts){{{LAYOUT_MATRIX, FORM_PLAIN | FORM_TRANSPOSED}}, {LAYOUT_DENSE}}};
 
 const Algorithm fft_library = {.name = "library",
                                .primitive = PRIMITIVE_FFT,

@@ -98,6 +98,7 @@ const Value *ops_diagonal_given(Graph *graph, const Value *matrix);
 // order.c
 
 // How many elements of the vector come before each key, with those that equal it if `right`.
+// It is 0 for NaN.
 const Value *ops_bisect(Graph *graph, const Value *sorted, const Value *keys, bool right);
 
 // Fails the job unless the vector is sorted, if `subject` is computed.

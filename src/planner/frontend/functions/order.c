@@ -150,21 +150,17 @@ enum { SIDE_LEFT, SIDE_RIGHT };
 
 static const char *const side_words[] = {"left", "right", NULL};
 
-// Whether a key goes after an element, with NaN last.
-static const Value *goes_after(Graph *graph, const Value *key, const Value *element, bool right) {
-    if (right)
-        return build_or(graph, build_less_equal(graph, element, key), build_is_nan(graph, key));
-    return build_and(graph, build_not(graph, build_less_equal(graph, key, element)),
-                     build_equal(graph, element, element));
-}
-
 // The steps have the same lengths for every key, so it is one scalar program.
 const Value *ops_bisect(Graph *graph, const Value *sorted, const Value *keys, bool right) {
     const Value *first = build_zeros(graph, keys->shape, (Type){DTYPE_INT64, false});
     // The answer is one of `choices` places from `first` on.
     for (int64_t choices = sorted->shape->sizes[0] + 1; choices > 1; choices -= choices / 2) {
         Pick probe = {.indices = build_add(graph, first, build_integer(graph, choices / 2 - 1))};
-        const Value *is_after = goes_after(graph, keys, pick_read(graph, &probe, sorted, 0), right);
+        const Value *element = pick_read(graph, &probe, sorted, 0);
+        const Value *is_after =
+            build_binary(graph, right ? SCALAR_LESS_EQUAL : SCALAR_LESS, element, keys);
+        if (value_kind(element) == KIND_COMPLEX) // one part may be NaN
+            is_after = build_and(graph, is_after, build_equal(graph, element, element));
         first = build_where(graph, is_after,
                             build_add(graph, first, build_integer(graph, choices / 2)), first);
     }
@@ -181,8 +177,14 @@ static const Value *build_searchsorted(Call *call) {
     const Value *keys = conversion_promote(graph, call->arguments[1].span, given[1], type);
     if (!sorted || !keys)
         return NULL;
-    const Value *first =
-        ops_bisect(graph, sorted, keys, call_argument(call, "side")->word == SIDE_RIGHT);
+    bool right = call_argument(call, "side")->word == SIDE_RIGHT;
+    const Value *first = ops_bisect(graph, sorted, keys, right);
+    if (dtype_is_inexact(type.dtype)) {
+        const Value *numbers = ops_summable(graph, build_equal(graph, sorted, sorted));
+        const Value *of_nan = right ? build_integer(graph, sorted->shape->sizes[0])
+                                    : build_reduce_last(graph, REDUCTION_SUM, numbers, 1);
+        first = build_where(graph, build_is_nan(graph, keys), of_nan, first);
+    }
     ops_check_sorted(graph, given[0], "vector of searchsorted", first);
     return value_inherit_column(graph, first, given[1]);
 }
