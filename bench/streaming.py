@@ -1,9 +1,9 @@
 #!/usr/bin/env python3
 """Compare `predicted_seconds` with the whole process, for jobs that are streamed under --memory.
 
-A GPU is planned for as in any run. The CPU's rates are first measured, by `lapipe devices --test`
-and by a job that only reads a file, so none comes from the jobs that are predicted. Rates that
-LAPIPE_RATES names already are kept.
+The rate of reading is first measured by a job that does nothing else, and a CPU's other rates by
+`lapipe devices --test`, so none comes from the jobs that are predicted. A GPU has those of any run.
+If LAPIPE_RATES is set already, nothing is measured.
 """
 
 from __future__ import annotations
@@ -11,7 +11,6 @@ from __future__ import annotations
 import argparse
 import json
 import os
-import re
 import statistics
 import tempfile
 from dataclasses import dataclass
@@ -76,11 +75,13 @@ def measure_read_rate(setup: Setup) -> float:
 
 
 def measure_rates(setup: Setup) -> Path:
-    """Of a CPU device that has one core."""
-    core = str(min(os.sched_getaffinity(0)))
-    test: Command = [setup.lapipe, "devices", "--test", "--backend", "cpu", "--devices", "0,0"]
-    text = run_process(["taskset", "--cpu-list", core, *test]).stdout
-    text = re.sub(r"read: \S+ \S+", f"read: {measure_read_rate(setup) / 1e9:.1f} GB/s", text)
+    text = f"files:\n  read: {measure_read_rate(setup) / 1e9:.1f} GB/s\n"
+    if setup.backend == "cpu":
+        # A logical device has one core.
+        core = str(min(os.sched_getaffinity(0)))
+        test: Command = [setup.lapipe, "devices", "--test", "--backend", "cpu", "--devices", "0,0"]
+        tested = run_process(["taskset", "--cpu-list", core, *test]).stdout
+        text = tested[: tested.index("files:")] + text
     print(f"```yaml\n{text}```\n")
     path = setup.data / "rates.yaml"
     path.write_text(text)
@@ -120,7 +121,7 @@ def main() -> None:
         setup = Setup(options.lapipe.resolve(), options.backend, data, params)
         if not (data / "X.h5").exists():
             setup.run(setup.write_job("X", {"X": "rand((m, k), seed=1) - 0.5"}))
-        if options.backend == "cpu" and "LAPIPE_RATES" not in os.environ:
+        if "LAPIPE_RATES" not in os.environ:
             os.environ["LAPIPE_RATES"] = str(measure_rates(setup))
         print("| job | devices | measured (s) | predicted (s) | predicted / measured |")
         print("|---|---|---|---|---|")

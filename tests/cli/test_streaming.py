@@ -163,7 +163,8 @@ def candidates(count, formula):
 
 
 def test_independent_iterations_are_spread(lapipe):
-    job = declared(candidates(96, "eigvalsh(A + k * B)"), {"A": [9000, 9000], "B": [9000, 9000]})
+    shapes = {"A": [12000, 12000], "B": [12000, 12000]}
+    job = declared(candidates(64, "eigvalsh(A + k * B)"), shapes)
     plan = plan_of(lapipe, job)
     assert_balanced(plan)
     assert plan["predicted_seconds"] < plan_of(lapipe, job, *ONE)["predicted_seconds"] / 4

@@ -22,9 +22,11 @@ static double geqrf_waits(const Operation *operation) {
 }
 
 // Within a panel each column passes over the others, which is most of the time of a thin matrix.
+// Fewer columns than a panel take a far slower path.
 static double geqrf_efficiency(const Operation *operation) {
     double columns = (double)larger(shape_columns(operation->operands[0]), 1);
-    return 1 / (2.38 + (dtype_is_complex(operation->dtype) ? 1780 : 3560) / columns);
+    double passes = dtype_is_complex(operation->dtype) ? 1780 : 3560;
+    return 1 / (2.38 + (columns < 32 ? 11 : 1) * passes / columns);
 }
 
 static int64_t householder_workspace(const Operation *operation) {
