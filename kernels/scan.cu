@@ -303,17 +303,25 @@ __global__ void __launch_bounds__(ColumnTiling<Join>::warps *WARP, 2)
     int64_t top = (int64_t(tile) * warps + warp) * warp_rows;
     int64_t offset = (outer * scan.length + top) * scan.inner + column;
     int count = column < scan.inner ? int(min(scan.length - top, int64_t(warp_rows))) : 0;
-    Element terms[warp_rows];
+    const Element *from = static_cast<const Element *>(scan.from) + offset;
+    Element *to = static_cast<Element *>(scan.to) + offset;
+    Element terms[warp_rows] = {};
 #pragma unroll
     for (int i = 0; i < warp_rows; i++)
         if (i < count)
-            terms[i] = static_cast<const Element *>(scan.from)[offset + i * scan.inner];
+            terms[i] = from[i * scan.inner];
     Join join;
-    Total own = count > 0 ? Join::load(terms[0]) : Join::identity();
+    auto plain = op_cast<typename Join::Plain>(terms[0]);
+    bool is_bounded = count > 0 && Join::is_bounded(plain);
 #pragma unroll
-    for (int i = 1; i < warp_rows; i++)
-        if (i < count)
-            own = join(own, Join::load(terms[i]));
+    for (int i = 1; i < warp_rows; i++) {
+        plain = i < count ? Join::extend(plain, terms[i]) : plain;
+        is_bounded &= Join::is_bounded(plain);
+    }
+    Total own = count > 0 ? Join::total_of(plain) : Join::identity();
+#pragma unroll 1
+    for (int i = 0; !is_bounded && i < count; i++)
+        own = i == 0 ? Join::load(from[0]) : join(own, Join::load(from[i * scan.inner]));
     of_warp[warp][lane] = own;
     __syncthreads();
 
@@ -339,14 +347,24 @@ __global__ void __launch_bounds__(ColumnTiling<Join>::warps *WARP, 2)
     Total before = warp == 0   ? of_above[lane]
                    : tile == 0 ? of_warp[warp][lane]
                                : join(of_above[lane], of_warp[warp][lane]);
+    if (is_bounded) {
+        auto store = Join::storer(before);
+        plain = Join::plain_of(before);
 #pragma unroll
-    for (int i = 0; i < warp_rows; i++) {
-        if (i >= count)
-            break;
-        Total term = Join::load(terms[i]);
+        for (int i = 0; i < warp_rows; i++) {
+            auto after = i == 0 && top == 0 ? op_cast<typename Join::Plain>(terms[0])
+                                            : Join::extend(plain, terms[i]);
+            if (i < count)
+                to[i * scan.inner] = store(scan.exclusive ? plain : after);
+            plain = after;
+        }
+        return;
+    }
+#pragma unroll 1
+    for (int i = 0; i < count; i++) {
+        Total term = Join::load(from[i * scan.inner]);
         Total after = i == 0 && top == 0 ? term : join(before, term);
-        static_cast<Element *>(scan.to)[offset + i * scan.inner] =
-            Join::store(scan.exclusive ? before : after);
+        to[i * scan.inner] = Join::store(scan.exclusive ? before : after);
         before = after;
     }
 }

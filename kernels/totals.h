@@ -17,6 +17,18 @@ struct RunningSum {
     __device__ static Total load(Element element) { return op_cast<Total>(element); }
     __device__ static Element store(Total total) { return op_cast<Element>(total); }
     __device__ Total operator()(Total a, Total b) const { return a + b; }
+
+    // A short run of elements is joined as a Plain. That is right while each of its totals
+    // is_bounded, and it may then follow any total.
+    using Plain = Total;
+    __device__ static Plain extend(Plain total, Element element) { return total + load(element); }
+    __device__ static bool is_bounded(Plain) { return true; }
+    __device__ static Total total_of(Plain plain) { return plain; }
+    __device__ static Plain plain_of(Total total) { return total; }
+    // Gives the function that stores a Plain which began as plain_of(before).
+    __device__ static auto storer(Total) {
+        return [](Plain plain) { return store(plain); };
+    }
 };
 
 // Calls `launch` with the RunningSum of a type that is not bool or int32.
@@ -50,6 +62,14 @@ __device__ inline Complex<double> scale(Complex<double> x, int exponent) {
     return {ldexp(x.re, exponent), ldexp(x.im, exponent)};
 }
 
+__device__ inline double times(double x, double factor) {
+    return x * factor;
+}
+
+__device__ inline Complex<double> times(Complex<double> x, double factor) {
+    return {x.re * factor, x.im * factor};
+}
+
 template <class Wide>
 struct Scaled {
     Wide fraction;
@@ -78,10 +98,12 @@ struct RunningProduct {
     using Total = Scaled<Wide>;
 
     // Within these bounds the product of two fractions is far from overflow and underflow.
-    __device__ static Total bounded(Wide value, int64_t exponent) {
+    __device__ static bool is_bounded(Wide value) {
         constexpr unsigned least = (1023 - 200) << 20, width = 400 << 20; // of the high word
-        double size = larger_part(value);
-        if (unsigned(__double2hiint(size)) - least > width && size != 0)
+        return unsigned(__double2hiint(larger_part(value))) - least <= width;
+    }
+    __device__ static Total bounded(Wide value, int64_t exponent) {
+        if (!is_bounded(value) && larger_part(value) != 0)
             return normalise(value, exponent);
         return {value, exponent};
     }
@@ -96,6 +118,20 @@ struct RunningProduct {
     __device__ Total operator()(Total a, Total b) const {
         return bounded(a.fraction * b.fraction, a.exponent + b.exponent);
     }
+
+    using Plain = Wide;
+    __device__ static Plain extend(Plain total, Element element) {
+        return total * op_cast<Wide>(element);
+    }
+    __device__ static Total total_of(Plain plain) { return {plain, 0}; }
+    __device__ static Plain plain_of(Total total) { return total.fraction; }
+    // Two factors reach past the range of a double from any bounded fraction.
+    __device__ static auto storer(Total before) {
+        int exponent = int(max(int64_t(-2000), min(before.exponent, int64_t(2000))));
+        double first = __hiloint2double((1023 + exponent / 2) << 20, 0);
+        double second = __hiloint2double((1023 + exponent - exponent / 2) << 20, 0);
+        return [=](Plain plain) { return op_cast<Element>(times(times(plain, first), second)); };
+    }
 };
 
 template <>
@@ -103,4 +139,5 @@ struct RunningProduct<unsigned long long, unsigned long long>
     : RunningSum<unsigned long long, unsigned long long> {
     __device__ static Total identity() { return 1; }
     __device__ Total operator()(Total a, Total b) const { return a * b; }
+    __device__ static Plain extend(Plain total, Element element) { return total * element; }
 };
