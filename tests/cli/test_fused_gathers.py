@@ -15,6 +15,8 @@ FORMULAS = [
     "X[i] + (arange(601) - 300) // 7 * ((arange(601) - 300) % 11)",
     "cross(X[:, :3], X[:, 3:6])",
     "tile(reshape(X, (-1, 1, 601))[:20], (2, 3, 1))",
+    "tile(X, (13, 1))",
+    "tile(X, (11, 2))",
 ]
 
 
@@ -40,7 +42,7 @@ def test_results(request, kind):
 
 def test_kernel_for_long_rows(emulator):
     emulator.environment |= {"LAPIPE_EMULATE_MULTIPROCESSORS": "2", "LAPIPE_EMULATE_PROGRAMS": "1"}
-    assert_as_numpy(emulator, [f"sign({FORMULAS[2]})", FORMULAS[8]])
+    assert_as_numpy(emulator, ["repeat(pad(X[:170], 1), 2, axis=1) + (arange(1206) - 600) // 7"])
 
 
 @pytest.mark.parametrize("formula", [FORMULAS[i] for i in (0, 2, 3, 5, 7, 9)])
