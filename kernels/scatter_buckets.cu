@@ -4,6 +4,7 @@
 // It sums in fixed point, so the order of its atomics has no effect. One scale serves as long as it
 // loses no bit of any value. Otherwise each cell gets the scale of its own largest term.
 #include "scatter.h"
+#include "shared_memory.h"
 #include "tile_partition.h"
 
 namespace {
@@ -359,14 +360,8 @@ cudaError_t launch(const Buckets<Real> &job, cudaStream_t stream) {
     if (job.tiles > INT32_MAX)
         return cudaErrorInvalidConfiguration;
     auto kernel = add_buckets<Real>;
-    // Always to the same limit, since a graph may hold launches of several sizes.
-    if (bytes > shared_bytes - other_shared_bytes) {
-        int device = 0, most = 0;
-        GRID_TRY(cudaGetDevice(&device));
-        GRID_TRY(cudaDeviceGetAttribute(&most, cudaDevAttrMaxSharedMemoryPerBlockOptin, device));
-        GRID_TRY(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                                      most - other_shared_bytes));
-    }
+    if (int most = 0; bytes > shared_bytes - other_shared_bytes)
+        GRID_TRY(allow_all_shared_memory(kernel, &most));
     GRID_LAUNCH(group_by_bucket<<<unsigned(job.tiles), grouping_threads, 0, stream>>>(job));
     GRID_LAUNCH(kernel<<<buckets, adding_threads, bytes, stream>>>(job));
     return cudaSuccess;

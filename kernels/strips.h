@@ -6,7 +6,7 @@
 // factor of the product that subtracts it from the others.
 #pragma once
 
-#include "grid.h"
+#include "shared_memory.h"
 #include "strided.h"
 #include "tiles.cuh"
 
@@ -16,16 +16,6 @@ constexpr int TILE = 64, STRIP = 8, STRIPS = TILE / STRIP, TILE_THREADS = 128;
 
 template <class T>
 using Wide = std::conditional_t<is_complex<T>, Complex<double>, double>;
-
-// Lets a kernel with no static shared memory have all that a block can, and says how much that is.
-// The limit is the same for every launch, since other threads may be launching the kernel too.
-template <class Kernel>
-cudaError_t allow_all_shared_memory(Kernel kernel, int *bytes) {
-    int device = 0;
-    GRID_TRY(cudaGetDevice(&device));
-    GRID_TRY(cudaDeviceGetAttribute(bytes, cudaDevAttrMaxSharedMemoryPerBlockOptin, device));
-    return cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, *bytes);
-}
 
 // Of a fragment's four entries, entry i is in row `fragment_row(i)` and column
 // `fragment_column(i)`.

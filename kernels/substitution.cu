@@ -6,215 +6,189 @@
 // Blocks take their rows from a counter, so those that one waits for have always started. The time
 // goes on the chain from one block to the next, which two things shorten. An unknown is its own
 // flag, so it arrives in one trip through the cache. And each block inverts its diagonal tile while
-// it waits; a product with the inverse stands if its residual is as small as a substitution's.
+// it waits. A product with the inverse stands if the tile is well conditioned, or else if its
+// residual is as small as a substitution's.
 #include "substitution.h"
 
-#include "grid.h"
-#include "strips.h"
+#include "diagonal_tile.h"
+#include "philox.h"
+
+#include <cfloat>
+#include <climits>
 
 namespace {
 
 // From so many systems on, there is a warp's work for every part of a GPU.
 constexpr int MANY_SYSTEMS = 512, BATCH_THREADS = 256, LOADS_AHEAD = 8;
-constexpr int COLUMNS = 8;
-constexpr int ATTEMPTS = 3; // products with the inverse, of which all but the first refine
 
-// A lane's part of a tile's 64 x 8 real numbers. Those of complex right-hand sides alternate.
-struct alignas(16) Part {
-    double entries[4];
-
-    static __device__ int row(int i) { return 2 * STRIP * (threadIdx.x / WARP) + fragment_row(i); }
-
-    // The workspace starts with every bit set, which is a NaN that is never published.
-    __device__ bool has_arrived() const {
-        bool all = true;
-#pragma unroll
-        for (double entry : entries)
-            all &= __double2hiint(entry) != -1;
-        return all;
-    }
-    __device__ void publish(Part *to) const {
-        auto sent = [&](int i) {
-            return __double2hiint(entries[i]) == -1 ? double(NAN) : entries[i];
-        };
-#pragma unroll
-        for (int i = 0; i < 4; i += 2)
-            asm volatile("st.relaxed.gpu.global.v2.f64 [%0], {%1, %2};" ::"l"(to->entries + i),
-                         "d"(sent(i)), "d"(sent(i + 1)));
-    }
-    __device__ void fetch(const Part *from) {
-#pragma unroll
-        for (int i = 0; i < 4; i += 2)
-            asm volatile("ld.relaxed.gpu.global.v2.f64 {%0, %1}, [%2];"
-                         : "=d"(entries[i]), "=d"(entries[i + 1])
-                         : "l"(from->entries + i));
-    }
-};
-
-// The same in shared memory, padded against bank conflicts.
-struct alignas(16) Columns {
-    double entries[TILE][COLUMNS + 2];
-
-    __device__ void store(const Part &part) {
-#pragma unroll
-        for (int i = 0; i < 4; i++)
-            entries[Part::row(i)][fragment_column(i)] = part.entries[i];
-    }
-    __device__ Part load() const {
-        Part part;
-#pragma unroll
-        for (int i = 0; i < 4; i++)
-            part.entries[i] = entries[Part::row(i)][fragment_column(i)];
-        return part;
-    }
-    template <class W>
-    __device__ W &at(int row, int side) {
-        return reinterpret_cast<W *>(entries[row])[side];
-    }
-};
-
-// Adds up `multiply(sums, top, bottom, row)` over a tile, whose entries `entry(strip, i)` gives as
-// fragments have them. `row` is the one of `x` that they multiply.
-template <class Entry, class Multiply>
-__device__ __forceinline__ Part sum_over_tile(Entry entry, const Columns &x, Multiply multiply) {
-    double sums[2][4] = {};
-#pragma unroll
-    for (int strip = 0; strip < STRIPS; strip++)
-#pragma unroll
-        for (int i = 0; i < 2; i++)
-            multiply(sums[i], widened(entry(strip, i)), widened(entry(strip, i + 2)),
-                     x.entries[strip * STRIP + fragment_column(i)]);
-    return {{sums[0][0] + sums[1][0], sums[0][1] + sums[1][1], sums[0][2] + sums[1][2],
-             sums[0][3] + sums[1][3]}};
-}
-
-template <class Entry>
-__device__ __forceinline__ Part product(Entry entry, const Columns &x, bool conjugated = false) {
-    int column = fragment_row(0);
-    return sum_over_tile(entry, x, [&](auto &sums, auto top, auto bottom, const double *row) {
-        multiply_fragments(sums, op_real(top), op_real(bottom), row[column]);
-        if constexpr (is_complex<decltype(top)>)
-            multiply_fragments(sums, top.im, bottom.im,
-                               column % 2 == conjugated ? -row[column ^ 1] : row[column ^ 1]);
-    });
-}
-
-template <class Entry>
-__device__ __forceinline__ Part product_of_sizes(Entry entry, const Columns &x) {
-    int column = fragment_row(0);
-    return sum_over_tile(entry, x, [&](auto &sums, auto top, auto bottom, const double *row) {
-        double size = fabs(row[column]);
-        if constexpr (is_complex<decltype(top)>)
-            multiply_fragments(sums, pivot_size(top), pivot_size(bottom),
-                               size + fabs(row[column ^ 1]));
-        else
-            multiply_fragments(sums, fabs(top), fabs(bottom), size);
-    });
-}
-
+// Brings the tiles left of the diagonal to the registers, each warp its own 16 rows. They go
+// through shared memory, since a warp that waits for the unknowns would wait for its other loads
+// too.
 template <class T>
-struct DiagonalTile {
-    using W = Wide<T>;
-    static constexpr int width = COLUMNS * sizeof(double) / sizeof(W);
-    TileTriangle<T> triangle;
-    Columns known[2], rest, unknowns;
-    unsigned announced;
-    LowerSquares<W> inverse; // last, since a single tile needs none
+struct TileReader {
+    static constexpr int stages = sizeof(T) > 8 ? 1 : 2, own_rows = 2 * STRIP, pitch = own_rows + 1;
+    using Staged = T[stages][TILE_THREADS / WARP][TILE * pitch];
+    Staged &staged;
+    const T *from;
+    int64_t row_stride, column_stride;
+    int rows, tiles;
+    bool by_rows;
 
-    __device__ __forceinline__ void invert() {
-        int first = 2 * STRIP * warp_number();
-        Strips<T> strips;
-        strips.each(
-            [&](W &entry, int side, int unknown) { entry = op_cast<W>(first + side == unknown); });
-        strips.solve(triangle, TILE, [&](W entry, int strip, int i) {
-            if (int across = first / STRIP + i / 2; across <= strip)
-                inverse(strip, across)[fragment_column(i)][fragment_row(0)] = entry;
-        });
+    // With this order and the odd pitch, neither the copies nor the reads have bank conflicts.
+    static __device__ int place_of(int column) {
+        return ((column & ~14) | (column & 6) << 1 | (column & 8) >> 2) * pitch;
     }
 
-    template <class V>
-    static __device__ __forceinline__ auto entries_of(LowerSquares<V> &square) {
-        return [&square, first = 2 * int(threadIdx.x / WARP)](int strip, int i) {
-            return strip <= first + i / 2
-                       ? square(first + i / 2, strip)[fragment_row(0)][fragment_column(i)]
-                       : V{};
-        };
+    __device__ TileReader(Staged &memory, Strided<T> a, int64_t top, int all_rows, int count)
+        : staged(memory), row_stride(a.row_stride), column_stride(a.column_stride), tiles(count),
+          by_rows(column_stride == 1 || column_stride == -1) {
+        int first = own_rows * warp_number(), lane = threadIdx.x % WARP;
+        rows = all_rows - first;
+        from = by_rows ? &a(top + first, lane) : &a(top + first + lane % own_rows, lane / own_rows);
+        for (int tile = 0; tile < stages; tile++)
+            begin_copy(tile);
     }
 
-    // Returns whether every equation holds to its own roundings, which is false for NaN.
-    __device__ __forceinline__ bool solve_by_inverse(const Part &right, Part &x) {
-        constexpr double tolerance = sizeof(op_real(T{})) == 4 ? 0x1p-26 : 0x1p-50;
-        x = {};
-        rest.store(right);
-        __syncthreads();
-#pragma unroll 1
-        for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
-            Part change = product(entries_of(inverse), rest);
+    __device__ __forceinline__ void begin_copy(int tile) {
+        T *to = staged[tile % stages][threadIdx.x / WARP];
+        const T *next = from + tile * TILE * column_stride;
+        int lane = threadIdx.x % WARP;
+        if (tile < tiles && by_rows) {
 #pragma unroll
-            for (int i = 0; i < 4; i++)
-                x.entries[i] += change.entries[i];
-            unknowns.store(x);
-            __syncthreads();
-            Part residual = product(entries_of(triangle.square), unknowns);
-            Part terms = product_of_sizes(entries_of(triangle.square), unknowns);
-            bool holds = true;
+            for (int row = 0; row < own_rows; row++, next += row_stride)
 #pragma unroll
-            for (int i = 0; i < 4; i++) {
-                residual.entries[i] = right.entries[i] - residual.entries[i];
-                holds &= fabs(residual.entries[i]) <= tolerance * terms.entries[i];
-                holds &= isfinite(terms.entries[i]);
-            }
-            rest.store(residual);
-            if (__syncthreads_and(holds))
-                return true;
+                for (int column = 0; column < TILE; column += WARP)
+                    copy_async(to + place_of(lane) + place_of(column) + row,
+                               next + column * column_stride, row < rows);
+        } else if (tile < tiles) {
+            to += place_of(lane / own_rows) + lane % own_rows;
+#pragma unroll
+            for (int column = 0; column < TILE; column += 2, next += 2 * column_stride)
+                copy_async(to + place_of(column), next, lane % own_rows < rows);
         }
-        return false;
+        end_copy_group();
     }
 
-    __device__ __forceinline__ Part substitute(const Part &right, int rows) {
-        unknowns.store(right);
-        __syncthreads();
-        if (warp_number() == 0) {
-            Strips<T> strips;
-            strips.each([&](W &entry, int side, int unknown) {
-                entry = side < width ? unknowns.at<W>(unknown, side) : W{};
-            });
-            strips.solve(triangle, rows, [&](W entry, int strip, int i) {
-                if (fragment_row(i) < width)
-                    unknowns.at<W>(strip * STRIP + fragment_column(i), fragment_row(i)) = entry;
-            });
-        }
-        __syncthreads();
-        return unknowns.load();
+    // For one tile after another. Rows past the end are zeros.
+    __device__ __forceinline__ void read(int tile, T (&entries)[STRIPS][4]) {
+        await_copies_but<stages - 1>();
+        __syncwarp();
+        const T *own = staged[tile % stages][threadIdx.x / WARP] + place_of(fragment_column(0)) +
+                       fragment_row(0);
+#pragma unroll
+        for (int at = 0; at < 4 * STRIPS; at++)
+            entries[at / 4][at % 4] = own[place_of(at / 4 * STRIP + at % 2) + at % 4 / 2 * STRIP];
+        __syncwarp();
+        begin_copy(tile + stages);
     }
 };
+
+// The start of the workspace. As every bit starts set, the largest numbers are kept inverted.
+struct alignas(sizeof(Part)) Tally {
+    unsigned started, ended;  // thread blocks, less one
+    unsigned element, probed; // the leading bits of the largest of each
+    unsigned fault;
+
+    // By every thread, with what it has seen. Returns true in one, once all the blocks have joined.
+    __device__ bool join(unsigned own_element, unsigned own_probed, unsigned own_fault) {
+        unsigned least[] = {~largest_in_warp(own_element), ~largest_in_warp(own_probed),
+                            ~largest_in_warp(~own_fault)};
+        if (threadIdx.x % WARP == 0) {
+            atomicMin(&element, least[0]);
+            atomicMin(&probed, least[1]);
+            atomicMin(&fault, least[2]);
+        }
+        __syncthreads();
+        if (threadIdx.x > 0)
+            return false;
+        __threadfence();
+        return atomicAdd(&ended, 1) + 2 == gridDim.x;
+    }
+};
+
+// The probes are scaled by the first pivot, which keeps their solutions in range.
+template <class T>
+__device__ double probe_scale(const LowerSystems &launch) {
+    return pivot_size(widened(Strided<T>(launch.a, 0)(0, 0))) / 4;
+}
+
+// Adds a block's part to the screen: its diagonal tile, the largest of its other elements, and the
+// largest of its solutions for the probes.
+template <class T>
+__device__ void report(const LowerSystems &launch, const TriangleScreen &screen,
+                       TileTriangle<T> &triangle, int64_t top, unsigned element, unsigned probed) {
+    using Real = RealOf<T>;
+    auto entry = DiagonalTile<T>::entries_of(triangle.square);
+#pragma unroll
+    for (int at = 0; at < 4 * STRIPS; at++)
+        if (top + Part::row(at % 4) < launch.order)
+            element = max(element, leading_bits(entry(at / 4, at % 4)));
+    unsigned fault = UINT_MAX;
+    if (int64_t row = top + threadIdx.x; threadIdx.x < TILE && row < launch.order) {
+        Real size = op_abs(op_cast<T>(triangle.diagonal[threadIdx.x].value));
+        if (size == 0 || isinf(size))
+            fault = unsigned(screen.is_reversed ? launch.order - 1 - row : row) *
+                        screen.codes.per_pivot +
+                    (size == 0 ? screen.codes.zero : screen.codes.overflow);
+    }
+    double scale = probe_scale<T>(launch);
+    Tally &tally = *static_cast<Tally *>(launch.workspace);
+    if (!tally.join(element, probed, fault))
+        return;
+    __threadfence();
+    const volatile Tally &all = tally;
+    element = ~all.element;
+    probed = ~all.probed;
+    fault = all.fault;
+    int32_t code = !isfinite(from_leading_bits<Real>(element)) ? screen.codes.not_finite
+                   : fault == UINT_MAX                         ? screen.codes.sound
+                                                               : int32_t(fault);
+    double growth =
+        from_leading_bits<double>(probed) * (from_leading_bits<Real>(element + 1) / scale);
+    bool is_doubtful = screen.probes > 0 && code == screen.codes.sound &&
+                       !(growth < screen.limit && scale >= DBL_MIN);
+    *screen.fault = code;
+    *static_cast<Real *>(screen.error) = is_doubtful ? Real(INFINITY) : 0;
+}
 
 template <class T>
 __global__ void __launch_bounds__(TILE_THREADS)
-    substitute(const __grid_constant__ LowerSystems launch) {
-    using Real = decltype(op_real(T{}));
+    substitute(const __grid_constant__ LowerSystems launch,
+               const __grid_constant__ TriangleScreen screen) {
+    using Real = RealOf<T>;
     constexpr int width = DiagonalTile<T>::width, parts = COLUMNS / width;
-    constexpr int ahead = sizeof(T) > 8 ? 1 : 2; // tiles on their way to the registers
+    using Staged = typename TileReader<T>::Staged;
     DiagonalTile<T> &diagonal = *shared_at<DiagonalTile<T>>(0);
     if (threadIdx.x == 0)
-        diagonal.announced = launch.order <= TILE
-                                 ? blockIdx.x
-                                 : atomicAdd(static_cast<unsigned *>(launch.workspace), 1) + 1;
+        diagonal.announced =
+            launch.order <= TILE
+                ? blockIdx.x
+                : atomicAdd(&static_cast<Tally *>(launch.workspace)->started, 1) + 1;
     __syncthreads();
-    unsigned groups = unsigned(pieces_of(launch.columns, width));
+    int sides = int(launch.columns) + screen.probes;
+    unsigned groups = unsigned(pieces_of(sides, width));
     unsigned systems = unsigned(launch.members) * groups, ticket = diagonal.announced;
     int tile = ticket / systems, system = ticket % systems, first_side = system % groups * width;
     int64_t top = int64_t(tile) * TILE;
     int rows = int(min(int64_t(TILE), launch.order - top));
-    int columns = parts * min(width, int(launch.columns) - first_side);
-    Strided<T> a(launch.a, system / groups), b(launch.b, system / groups);
-    auto each_own = [&](Part &part, auto visit) {
+    int columns = parts * min(width, sides - first_side);
+    Strided<T> a(launch.a, system / groups);
+    // Visits each of the lane's entries with its place in `all`, or with its number if it is a
+    // probe's.
+    auto each_own = [&](Part &part, const StridedMatrices &all, auto visit, auto visit_probe) {
+        Strided<T> b(all, system / groups);
 #pragma unroll
-        for (int i = 0; i < 4; i++)
-            if (int column = fragment_column(i); Part::row(i) < rows && column < columns)
-                visit(part.entries[i],
-                      reinterpret_cast<Real *>(
-                          &b(top + Part::row(i), first_side + column / parts))[column % parts]);
+        for (int i = 0; i < 4; i++) {
+            int column = fragment_column(i), side = first_side + column / parts;
+            int64_t row = top + Part::row(i);
+            if (Part::row(i) >= rows || column >= columns)
+                continue;
+            if (side < launch.columns)
+                visit(part.entries[i], reinterpret_cast<Real *>(&b(row, side))[column % parts]);
+            else
+                visit_probe(part.entries[i], unsigned(row + launch.order * (side - launch.columns)),
+                            column % parts == 0);
+        }
     };
     // Lanes with the same columns lie together, so that the others' lines are left alone.
     bool carries = fragment_column(0) < columns;
@@ -225,58 +199,54 @@ __global__ void __launch_bounds__(TILE_THREADS)
     };
 
     Part sums = {}, lost = {}, seen = {};
-    each_own(sums, [](double &sum, Real given) { sum = given; });
+    each_own(
+        sums, screen.fault ? screen.given : launch.b, [](double &sum, Real given) { sum = given; },
+        [&](double &sum, unsigned number, bool is_real) {
+            sum = is_real ? quick_probe(number) * probe_scale<T>(launch) : 0;
+        });
     diagonal.triangle.load(launch, system / groups, top);
+    TileReader<T> reader(*shared_at<Staged>(sizeof diagonal), a, top, rows, tile);
     if (tile > 0)
         diagonal.invert();
-
-    T coming[ahead][STRIPS][4];
-    auto load = [&](auto &entries, int left) {
-#pragma unroll
-        for (int i = 0; i < 4; i++) {
-            const T *from = &a(top + min(Part::row(i), rows - 1), left * TILE + fragment_column(i));
-#pragma unroll
-            for (int strip = 0; strip < STRIPS; strip++)
-                entries[strip][i] = from[strip * STRIP * a.column_stride];
-        }
-    };
-#pragma unroll
-    for (int i = 0; i < ahead; i++)
-        if (i < tile)
-            load(coming[i], i);
+    bool is_trusted = tile > 0 && diagonal.is_well_conditioned();
+    unsigned largest = 0, probed = 0;
     if (carries && tile > 0)
         seen.fetch(published_by(0));
-    for (int first = 0; first < tile; first += ahead)
+    for (int left = 0; left < tile; left++) {
+        T entries[STRIPS][4];
+        reader.read(left, entries);
+        if (screen.fault) {
 #pragma unroll
-        for (int slot = 0; slot < ahead; slot++) {
-            int left = first + slot;
-            if (left >= tile)
-                break;
-            while (!seen.has_arrived())
-                seen.fetch(published_by(left));
-            diagonal.known[left % 2].store(seen);
-            if (carries && left + 1 < tile)
-                seen.fetch(published_by(left + 1));
-            __syncthreads();
-            Part terms = product([&](int strip, int i) { return coming[slot][strip][i]; },
-                                 diagonal.known[left % 2], launch.conjugated);
-            // Tiles are added up with Kahan's compensation: a plain sum along 10,000 columns has
-            // several times the error of the factorisation.
-#pragma unroll
-            for (int i = 0; i < 4; i++) {
-                double part = lost.entries[i] - terms.entries[i], total = sums.entries[i] + part;
-                lost.entries[i] = choose(isfinite(total), part - (total - sums.entries[i]), 0);
-                sums.entries[i] = Part::row(i) < rows ? total : 0;
-            }
-            if (left + ahead < tile)
-                load(coming[slot], left + ahead);
+            for (int at = 0; at < 4 * STRIPS; at++)
+                largest = max(largest, leading_bits(entries[at / 4][at % 4]));
         }
+        while (!seen.has_arrived())
+            seen.fetch(published_by(left));
+        diagonal.known[left % 2].store(seen);
+        if (carries && left + 1 < tile)
+            seen.fetch(published_by(left + 1));
+        __syncthreads();
+        Part terms = product([&](int strip, int i) { return entries[strip][i]; },
+                             diagonal.known[left % 2], launch.conjugated);
+        // Tiles are added up with Kahan's compensation: a plain sum along 10,000 columns has
+        // several times the error of the factorisation.
+#pragma unroll
+        for (int i = 0; i < 4; i++) {
+            double part = lost.entries[i] - terms.entries[i], total = sums.entries[i] + part;
+            lost.entries[i] = choose(isfinite(total), part - (total - sums.entries[i]), 0);
+            sums.entries[i] = Part::row(i) < rows ? total : 0;
+        }
+    }
     Part x;
-    if (tile == 0 || !diagonal.solve_by_inverse(sums, x))
+    if (tile == 0 || !diagonal.solve_by_inverse(sums, is_trusted, x))
         x = diagonal.substitute(sums, rows);
     if (carries && top + TILE < launch.order)
         x.publish(published_by(tile));
-    each_own(x, [](double solved, Real &kept) { kept = Real(solved); });
+    each_own(
+        x, launch.b, [](double solved, Real &kept) { kept = Real(solved); },
+        [&](double solved, unsigned, bool) { probed = max(probed, leading_bits(solved)); });
+    if (screen.fault)
+        report(launch, screen, diagonal.triangle, top, largest, probed);
 }
 
 // For a large batch: a warp takes a whole system, 32 rows at a time, and waits for no other.
@@ -354,12 +324,14 @@ int64_t count_warps(const LowerSystems *launch) {
 }
 
 // The thread blocks for each tile of rows.
-int64_t count_systems(const LowerSystems *launch) {
-    return launch->members * pieces_of(launch->columns, COLUMNS / (1 + launch->type.is_complex));
+int64_t count_systems(const LowerSystems *launch, const TriangleScreen *screen) {
+    return launch->members *
+           pieces_of(launch->columns + screen->probes, COLUMNS / (1 + launch->type.is_complex));
 }
 
 template <class T>
-cudaError_t launch_in(const LowerSystems *launch, cudaStream_t stream) {
+cudaError_t launch_in(const LowerSystems *launch, const TriangleScreen *screen,
+                      cudaStream_t stream) {
     if (int64_t warps = count_warps(launch); warps >= MANY_SYSTEMS) {
         auto blocks = unsigned(pieces_of(warps, BATCH_THREADS / WARP));
         if (launch->columns == 1)
@@ -370,27 +342,31 @@ cudaError_t launch_in(const LowerSystems *launch, cudaStream_t stream) {
         return cudaGetLastError();
     }
     int64_t tiles = pieces_of(launch->order, TILE);
-    size_t bytes = sizeof(DiagonalTile<T>) - (tiles > 1 ? 0 : sizeof(LowerSquares<Wide<T>>));
     if (tiles > 1)
-        GRID_TRY(
-            cudaMemsetAsync(launch->workspace, 0xff, substitution_workspace_bytes(launch), stream));
+        GRID_TRY(cudaMemsetAsync(launch->workspace, 0xff,
+                                 substitution_workspace_bytes(launch, screen), stream));
+    constexpr size_t all_bytes = sizeof(DiagonalTile<T>) + sizeof(typename TileReader<T>::Staged);
+    static_assert(all_bytes <= 163 << 10, "an A100 has room");
+    size_t bytes = tiles > 1 ? all_bytes : sizeof(DiagonalTile<T>) - sizeof(LowerSquares<Wide<T>>);
     int most = 0;
     GRID_TRY(allow_all_shared_memory(substitute<T>, &most));
-    substitute<T>
-        <<<unsigned(tiles * count_systems(launch)), TILE_THREADS, bytes, stream>>>(*launch);
+    substitute<T><<<unsigned(tiles * count_systems(launch, screen)), TILE_THREADS, bytes, stream>>>(
+        *launch, *screen);
     return cudaGetLastError();
 }
 
 } // namespace
 
-// The counter, and the unknowns of every tile but the last.
-int64_t substitution_workspace_bytes(const LowerSystems *launch) {
+// The tally, and the unknowns of every tile but the last.
+int64_t substitution_workspace_bytes(const LowerSystems *launch, const TriangleScreen *screen) {
     if (count_warps(launch) >= MANY_SYSTEMS || launch->order <= TILE)
         return 0;
-    return (1 + (launch->order - 1) / TILE * count_systems(launch) * TILE_THREADS) * sizeof(Part);
+    return (1 + (launch->order - 1) / TILE * count_systems(launch, screen) * TILE_THREADS) *
+           sizeof(Part);
 }
 
-cudaError_t launch_substitution(const LowerSystems *launch, cudaStream_t stream) {
-    return with_element_type(launch->type,
-                             [&](auto zero) { return launch_in<decltype(zero)>(launch, stream); });
+cudaError_t launch_substitution(const LowerSystems *launch, const TriangleScreen *screen,
+                                cudaStream_t stream) {
+    return with_element_type(
+        launch->type, [&](auto zero) { return launch_in<decltype(zero)>(launch, screen, stream); });
 }

@@ -11,8 +11,6 @@
 #include "grid.h"
 #include "strips.h"
 
-#include <cuda_pipeline_primitives.h>
-
 namespace {
 
 static_assert(TILE == SOLVE_TILE);
@@ -61,17 +59,7 @@ struct SlabReader {
 
     // What is absent or not wanted is not read, and becomes zeros.
     __device__ __forceinline__ void copy(TermSlab<T> &slab, int i, bool is_wanted) {
-        T *place = &slab.entries[0][0] + to + i * to_step;
-        bool is_read = is_wanted && i < present;
-#if __CUDA_ARCH__ >= 800
-        asm volatile("{ .reg .pred p; setp.eq.u32 p, %3, 0;"
-                     "cp.async.ca.shared.global [%0], [%1], %2, p; }"
-                     :
-                     : "r"(unsigned(__cvta_generic_to_shared(place))), "l"(from), "n"(sizeof(T)),
-                       "r"(int(is_read)));
-#else
-        *place = is_read ? *from : T{};
-#endif
+        copy_async(&slab.entries[0][0] + to + i * to_step, from, is_wanted && i < present);
         from += from_step + (i == copies - 1 ? slab_step : 0);
     }
 };
@@ -133,12 +121,12 @@ struct Tile : Strips<T> {
                 factors.copy(shared.slabs[slab % STAGES][1], i, slab < count);
             }
             if (last == copies)
-                __pipeline_commit();
+                end_copy_group();
         };
 #pragma unroll 1
         for (int slab = 0; slab < STAGES - 1; slab++)
             copy(slab, 0, copies);
-        __pipeline_wait_prior(STAGES - 2);
+        await_copies_but<STAGES - 2>();
         __syncthreads();
         Fragments next = read_fragments(0, 0);
 #pragma unroll 1
@@ -147,7 +135,7 @@ struct Tile : Strips<T> {
             for (int step = 0; step < steps; step++) {
                 Fragments now = next;
                 if (step == steps - 1) {
-                    __pipeline_wait_prior(STAGES - 3);
+                    await_copies_but<STAGES - 3>();
                     __syncthreads();
                 }
                 next = read_fragments(slab + (step + 1) / steps, (step + 1) % steps);
@@ -159,7 +147,7 @@ struct Tile : Strips<T> {
                                        system.conjugated ? op_conj(factor) : factor);
                 }
             }
-        __pipeline_wait_prior(0);
+        await_copies_but<0>();
     }
 
     // Every warp factors the square on the diagonal for itself, as a third row of each lane. The

@@ -1,7 +1,7 @@
 // The primitives that factor each member of a batch in one pass, and give what the checks of a
 // factorisation need. They use LU with partial pivoting or, if `definite`, Cholesky from the lower
 // triangle, or from the filled one if `any_triangle`. Only a GPU has them all: the CPU has the gesv
-// of up to GESV_MAX_CPU_ORDER rows that is not `triangular`, and that of one larger triangle.
+// of up to GESV_MAX_CPU_ORDER rows that is not `triangular`. Both have that of one larger triangle.
 //
 //   gesv     A, B -> inv(A) B, faults, errors. If `triangular`, A is its own factor.
 //   factor   A -> the factors, with zeros above a Cholesky factor; info; faults; pivots from 1.
@@ -53,6 +53,11 @@ static inline int gesv_probe_count(const Task *task) {
 static inline int64_t gesv_probe_limit(const Task *task) {
     bool is_single = dtype_real_part(task->operands[0].view.dtype) == DTYPE_FLOAT32;
     return (is_single ? 1 << 18 : 1 << 26) / larger(task->settings.error_growth, 1);
+}
+
+// The same for one triangle, which is only screened.
+static inline double gesv_triangle_limit(const Task *task) {
+    return 2 * (double)gesv_probe_limit(task) / (double)shape_rows(&task->operands[0].view.shape);
 }
 
 static inline PivotFault gesv_small_pivot_fault(const Task *task) {

@@ -145,6 +145,8 @@ CASES = {
         general,
         lambda a, b, x: solution(a @ adjoint(a), b, x),
     ),
+    "getrs.inverse": ("x", "inv(A)", general, lambda a, _, x: [(a @ x, np.eye(len(a)))]),
+    "gesv.substitution": ("x", "solve(A, B, assume=lower)", triangular, solution),
     "gesvd.bidiagonal": (
         "x",
         "svdvals(A)",
@@ -157,7 +159,13 @@ CASES = {
     "lstsq.svd": ("x", "lstsq(A, B)", dependent, least_squares),
     "lstsq.deflated": ("x", "lstsq(A, B)", dependent, least_squares),
 }
-LEAST_ORDERS = {"tiled": 300, "butterflies": 100, "pivoted": 100}
+LEAST_ORDERS = {
+    "gesv.substitution": 100,
+    "tiled": 300,
+    "butterflies": 100,
+    "pivoted": 100,
+    "inverse": 200,
+}
 DTYPES = {"stream_k": [np.float64], "gauss": [np.complex128]}
 SAME_CASE = {
     "permutation": "getrf",
@@ -179,10 +187,11 @@ OPS = {"elementwise", "rows", "gemm", "syrk", "trsm", "potrf", "getrf", "permuta
 # The CPU backend has no routine for these. Their own tests run them on the emulator.
 GPU_ONLY = (
     r"(factor|gedet|geqr|gels)\.|(qr|svd|eigh|gesvd|syevd|geev)\..*small|.*\.blocked|.*diagonal|.*band"
+    r"|gesv\.substitution"
     r"|(?!getrs|potrs).*\.fused|.*\.(modular|gauss|stream_k|copied|reconstructed|strided)"
 )
 # These leaves are there only if the algorithm that leads to them is chosen.
-FORCED = {"gesv.small": "getrs.fused"} | dict.fromkeys(
+FORCED = {"gesv.small": "getrs.fused", "gesv.substitution": ""} | dict.fromkeys(
     ("geqrt.reconstructed", "orgqrt.reconstructed"), "qr.reconstructed"
 )
 
@@ -207,7 +216,7 @@ def test_each_algorithm(device, row):
         pytest.skip("only a GPU has it")
     names, formula, make, pairs = CASES.get(row) or CASES[SAME_CASE.get(primitive, primitive)]
     is_batch = name in ("small", "batched", "fused", "blocked")
-    batch, n = (5,) if is_batch else (), LEAST_ORDERS.get(name, 6)
+    batch, n = (5,) if is_batch else (), LEAST_ORDERS.get(row) or LEAST_ORDERS.get(name, 6)
     device.environment["LAPIPE_ALGORITHM"] = FORCED.get(row, row)
     options = ["--memory", "1MiB"] if name == "tiled" else []
     rng = np.random.default_rng(3)

@@ -1,5 +1,7 @@
 """The GPU's own kernels for one large triangular solve, Cholesky factorisation or LU."""
 
+import re
+
 import numpy as np
 import pytest
 import scipy.linalg
@@ -134,6 +136,98 @@ def test_matrices_that_take_several_panels(gpu, dtype):
     found = gpu.results()
     worst = max(found["by_lu"], found["by_cholesky"], found["by_solves"])
     assert worst <= THRESHOLD * np.sqrt(n) * np.finfo(dtype).eps
+
+
+@pytest.mark.parametrize(
+    ("op", "dtype"),
+    [("getrf", np.complex64), ("potrf", np.complex64), ("trsm", np.float32)],
+)
+def test_single_precision_updates_in_integers_unless_their_guard_fails(gpu, op, dtype):
+    """It fails where most of the elements are zero, or the terms have many scales."""
+    n, rng = 3301, np.random.default_rng(8)
+    formulas = {
+        "getrf": ("N * grades**least", "solve(M, B, on_fail=ignore)"),
+        "potrf": ("A + A.H + 400 * eye(n)", "solve(M, B, assume=spd, on_fail=ignore)"),
+        "trsm": ("triu(A) + 400 * eye(n)", "solve(M, B, assume=upper, on_fail=ignore)"),
+    }
+    steps = {
+        "A": "where(abs(N) > least, N, 0)",
+        "B": "N[:, :1100]",
+        **dict(zip("MX", formulas[op], strict=True)),
+        "error": "norm(M @ (X @ N[0, :1100]) - B @ N[0, :1100]) / (norm(M) * norm(X))",
+    }
+    job = gpu.formulas(
+        steps,
+        N=random_array(rng, (n, n), dtype),
+        grades=np.logspace(0, -6, n, dtype=np.float32)[:, None],
+    )
+    job["output"]["save"] = ["error"]
+    gpu.environment["LAPIPE_ALGORITHM"] = f"{op}.modular"
+    for least in (0.0, 2.5):
+        job["params"] = {"n": n, "least": least}
+        printed = gpu.run(job, "--no-sync", "--force").stderr
+        if leaves(gpu, job)[op] != "modular":
+            pytest.skip("the card has no fast integers")
+        assert ("fallback" in printed) == (least > 0), (least, printed)
+        assert gpu.results()["error"] <= THRESHOLD * np.finfo(dtype).eps
+
+
+@pytest.mark.parametrize(("dtype", "sides"), [(np.float64, 64), (np.complex64, 1)])
+def test_butterflies_give_way_to_pivoting(gpu, dtype, sides):
+    """The second matrix is a permutation, which they leave with a zero pivot."""
+    n, rng = 1501, np.random.default_rng(9)
+    a = np.stack([random_array(rng, (n, n), dtype) / n, np.zeros((n, n), dtype)])
+    a += np.roll(np.eye(n, dtype=dtype), 7, axis=0)
+    a[0] += 3 * np.eye(n)
+    b = random_array(rng, (n, sides), dtype)
+    for matrix, fails in zip(a, [False, True], strict=True):
+        job = gpu.formulas({"x": "solve(A, B)"}, A=matrix, B=b)
+        printed = gpu.run(
+            job, "--no-sync", "--force", env={"LAPIPE_ALGORITHM": "getrs.butterflies"}
+        )
+        # The last step of refinement is the other fallback.
+        assert bool(re.search("fallback +2 times", printed.stderr)) == fails
+        assert_equations_hold(matrix, gpu.results()["x"], b, dtype)
+
+
+def test_the_probes_of_a_definite_solve_share_its_passes(gpu):
+    rng = np.random.default_rng(11)
+    x, b = random_array(rng, (1100, 1099)), random_array(rng, (1100, 2))
+    regular = x @ x.T + 1000 * np.eye(1100)
+    job = gpu.formulas({"x": "cho_solve(cholesky(A), B)"}, A=regular, B=b)
+    assert "probe" not in leaves(gpu, job)
+    gpu.run(job, "--no-sync")
+    assert_equations_hold(regular, gpu.results()["x"], b, np.float64)
+    singular = np.eye(1100)
+    singular[7, 900] = singular[900, 7] = 1 - 2.0**-52
+    gpu.data(A=singular, B=b)
+    assert "no correct digit" in gpu.run(job, "--no-sync", "--force", status=4).stderr
+
+
+@pytest.mark.parametrize(
+    ("use", "is_masked"),
+    [
+        ("cho_solve(L, b) + sum(log(diag(L)))", False),
+        ("trsm(L, b, trans=C) + solve(L.H, b, assume=upper)", False),
+        ("trsm(L, b, uplo=upper)", True),
+        ("cho_solve(L, b) + L[:, -1:]", True),
+        ("cho_solve(L, b) + sum(diag(L, 1))", True),
+    ],
+)
+def test_a_cholesky_factor_gets_its_zeros_only_if_they_are_read(lapipe, use, is_masked):
+    n, rng = 150, np.random.default_rng(10)
+    a = dominant(rng, (n, n), np.complex128)
+    steps = {"L": "cholesky(A, uplo=lower)", "x": use}
+    job = lapipe.formulas(steps, A=a + adjoint(a), b=random_array(rng, (n, 1), np.complex128))
+    job["output"]["save"] = ["x"]
+    tasks = lapipe.plan(job)["tasks"]
+    masks = [task for task in tasks if task["op"] == "elementwise" and task["flops"] >= n * n]
+    assert bool(masks) == is_masked
+    found = []
+    for options in [(), ("--no-rewrite",)]:
+        lapipe.run(job, "--no-sync", "--force", *options)
+        found.append(lapipe.results()["x"])
+    assert_close(*found, "x", abs(found[1]).max())
 
 
 def test_independent_solves_share_the_card_in_a_loop_and_repeat_their_bits(gpu):

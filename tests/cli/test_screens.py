@@ -12,7 +12,7 @@ def regular_lower(rng, dtype, n=ORDER):
 
 
 @pytest.mark.parametrize("dtype", INEXACT)
-def test_one_pass_over_a_triangle_in_each_layout(lapipe, dtype):
+def test_one_pass_over_a_triangle_in_each_layout(device, dtype):
     rng = np.random.default_rng(0)
     lower = regular_lower(rng, dtype)
     given = np.where(np.tri(ORDER), lower, np.nan).astype(dtype)
@@ -34,10 +34,10 @@ def test_one_pass_over_a_triangle_in_each_layout(lapipe, dtype):
         step[step.index("(") + 1 :][:2]: given if "(L" in step else given.T
         for step in steps.values()
     }
-    job = lapipe.formulas(steps, B=b, **arrays)
-    assert [task["op"] for task in lapipe.plan(job)["tasks"]].count("gesv") == len(cases)
-    assert "fallback" not in lapipe.run(job, "--no-sync").stderr
-    for (case, matrix), x in zip(cases.items(), lapipe.results().values(), strict=True):
+    job = device.formulas(steps, B=b, **arrays)
+    assert [task["op"] for task in device.plan(job)["tasks"]].count("gesv") == len(cases)
+    assert "fallback" not in device.run(job, "--no-sync").stderr
+    for (case, matrix), x in zip(cases.items(), device.results().values(), strict=True):
         assert_product(matrix, x, b, dtype, case)
 
 
@@ -48,27 +48,33 @@ def test_one_pass_over_a_triangle_in_each_layout(lapipe, dtype):
         ((600, 3), np.nan, "holds NaN or Inf"),
         ((5, 4), np.inf, "holds NaN or Inf"),
         ((200, 200), 0, "pivot 200 (from 0) is zero"),
-        ((200, 200), 1e-20, None),
-        (np.diag_indices(ORDER), np.logspace(0, 20, ORDER), None),
+        ((200, 200), 1e-20, "fallback"),
+        (np.diag_indices(ORDER), np.logspace(0, 20, ORDER), "fallback"),
     ],
 )
-def test_a_triangle_has_the_outcome_of_the_full_check(lapipe, dtype, place, value, message):
+def test_a_triangle_has_the_outcome_of_the_full_check(device, dtype, place, value, message):
     rng = np.random.default_rng(1)
     lower = regular_lower(rng, dtype)
     lower[place] = value
     steps = {"x": "trsm(L, b)"}
-    job = lapipe.formulas(steps, L=lower, b=random_array(rng, (ORDER, 1), dtype))
-    done = lapipe.run(job, "--no-sync", status=4 if message else 0)
-    assert not message or message in done.stderr
+    job = device.formulas(steps, L=lower, b=random_array(rng, (ORDER, 1), dtype))
+    assert message in device.run(job, "--no-sync", status=0 if message == "fallback" else 4).stderr
+
+
+def test_an_upper_triangle_names_its_first_zero_pivot(device):
+    upper = regular_lower(np.random.default_rng(3), "float64").T
+    upper[[70, 600], [70, 600]] = 0
+    job = device.formulas({"x": "solve(U, U[:, :3], assume=upper)"}, U=upper)
+    assert "pivot 70 (from 0) is zero" in device.run(job, "--no-sync", status=4).stderr
 
 
 @pytest.mark.parametrize("dtype", INEXACT)
-def test_a_triangle_whose_solution_cancels(lapipe, dtype):
+def test_a_triangle_whose_solution_cancels(device, dtype):
     """Its diagonal is all ones, and its inverse doubles from row to row."""
     lower = (np.eye(110) - np.tri(110, k=-1)).astype(dtype)
     b = lower @ random_array(np.random.default_rng(2), (110, 1), dtype)
-    job = lapipe.formulas({"x": "trsm(L, b)"}, L=lower, b=b)
-    assert "no correct digit" in lapipe.run(job, "--no-sync", status=4).stderr
+    job = device.formulas({"x": "trsm(L, b)"}, L=lower, b=b)
+    assert "no correct digit" in device.run(job, "--no-sync", status=4).stderr
 
 
 @pytest.mark.parametrize("n", [2, 4, 9])

@@ -135,8 +135,7 @@ static Status solve_and_screen(const Bound *bound, TriangleSolve *solve, Panel *
     double largest = largest_part(DTYPE_FLOAT64, solve->largest, x->rows);
     fault = isfinite(largest) ? fault : PIVOT_MATRIX_NOT_FINITE;
     double probed = panel_probed_size(x, probes) * fmax(largest / size, 1);
-    bool is_doubtful = probes > 0 && fault == GESV_SOUND &&
-                       !(probed * x->rows / 2 < (double)gesv_probe_limit(task));
+    bool is_doubtful = probes > 0 && fault == GESV_SOUND && !(probed < gesv_triangle_limit(task));
     gesv_report(bound, 0, fault, is_doubtful ? INFINITY : 0);
     return STATUS_OK;
 }

@@ -2,6 +2,7 @@
 
 #include "ir/gesv.h"
 #include "ir/graph/meaning.h"
+#include "ir/graph/trans.h"
 
 #include <math.h>
 
@@ -203,8 +204,18 @@ const Value *faults_of_lu(Graph *graph, const Factors *factors, const Value *fau
     return build_cast(graph, first, (Type){DTYPE_INT32, false});
 }
 
+// A Cholesky factor that passed its own check is finite, since each element goes into a pivot.
+static bool is_checked_factor(const Value *matrix, bool upper) {
+    const Meaning *factor = meaning_of(matrix->source, MEANING_CHOLESKY);
+    Trans trans = TRANS_NONE;
+    return factor && !factor->solver.factors.failed && trans_of(matrix, &trans) &&
+           upper == ((trans & TRANS_TRANSPOSE) != 0);
+}
+
 const Value *faults_check_triangle(Graph *graph, const CallSite *site, const Value *matrix,
                                    bool upper, const Value *subject) {
+    if (is_checked_factor(matrix, upper))
+        return NULL;
     const Value *read = build_triangle_mask(graph, matrix->shape, upper, 0);
     Pivots pivots = {faults_unless_finite(graph, matrix, read),
                      build_abs(graph, value_diagonal(graph, matrix)), .fault = PIVOT_ZERO,

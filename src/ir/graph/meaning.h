@@ -35,7 +35,8 @@ typedef enum MeaningKind {
     MEANING_LU_FACTORS,      // the job sees them, so no other factors will do
     MEANING_PIVOTS,          // a `summary` of the pivots of the factors in `matrix`; or of those of
                              // the triangle `right`, if `matrix` is a solution with it
-    MEANING_CHOLESKY,        // the lower triangle of `matrix`, which a potrf gave
+    MEANING_CHOLESKY,        // the lower triangle of `matrix`, which a potrf gave; NaN where the
+                             // solver's factors `failed`
     MEANING_UPDATE,          // a rank-k update wrote the triangle that `traits` names
     MEANING_FILLED_TRIANGLE, // its lower triangle is whichever of those of `matrix` is filled
 } MeaningKind;

@@ -7,6 +7,8 @@ const Layouts layouts_of_gemm = {{ANY_MATRIX, ANY_MATRIX, PLAIN_MATRIX}, {LAYOUT
 
 const Layouts layouts_of_syrk = {{SYMMETRIC_MATRIX, PLAIN_MATRIX}, {LAYOUT_MATRIX}};
 
+const Layouts layouts_of_trsm = {{ANY_MATRIX, PLAIN_MATRIX}, {LAYOUT_MATRIX}};
+
 const Layouts layouts_dense = {{DENSE_ARRAY, DENSE_ARRAY, DENSE_ARRAY, DENSE_ARRAY},
                                {LAYOUT_DENSE}};
 

@@ -39,7 +39,7 @@ extern const Layouts layouts_of_factorisation;
 extern const Layouts layouts_of_reflectors;
 
 // Those of cuBLAS.
-extern const Layouts layouts_of_gemm, layouts_of_syrk;
+extern const Layouts layouts_of_gemm, layouts_of_syrk, layouts_of_trsm;
 
 // Dense arrays throughout.
 extern const Layouts layouts_dense;

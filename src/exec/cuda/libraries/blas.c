@@ -290,7 +290,7 @@ Status cuda_trmm(Enqueue *call, Error *error) {
 Status cuda_trsm(Enqueue *call, Error *error) {
     if (call->task->leaf == LEAF_SUBSTITUTION)
         return cuda_substitute(call, error);
-    if (call->task->leaf == LEAF_PANELS)
+    if (task_has_panels(call->task))
         return cuda_trsm_by_panels(call, error);
     Matrix a = operand(call, 0);
     Matrix b = result(call);

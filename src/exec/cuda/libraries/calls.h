@@ -125,6 +125,13 @@ Status cuda_gram(Enqueue *call, GramCut cut, Error *error);
 Status cuda_substitute(Enqueue *call, Error *error);
 Status cuda_trsm_by_panels(Enqueue *call, Error *error);
 Status cuda_potrf_by_panels(Enqueue *call, Error *error);
+
+// Whether a trsm, a potrf or a getrf is done by these.
+static inline bool task_has_panels(const Task *task) {
+    return task->leaf == LEAF_PANELS || task->leaf == LEAF_MODULAR;
+}
+
+// lu.c
 // Does nothing, and leaves `*done` false, if this part of a card cannot hold a panel.
 Status cuda_getrf_by_panels(Enqueue *call, bool *done, Error *error);
 

@@ -13,6 +13,7 @@ static const struct {
 } routines[PRIMITIVE_COUNT] = {
     [PRIMITIVE_GEMM] = {cuda_gemm, false},
     [PRIMITIVE_TRSM] = {cuda_trsm, false},
+    [PRIMITIVE_GESV] = {cuda_substitute, false},
     [PRIMITIVE_POTRF] = {cuda_potrf, true},
     [PRIMITIVE_GETRF] = {cuda_getrf, true},
     [PRIMITIVE_PERMUTATION] = {cuda_permutation, false},
@@ -176,7 +177,7 @@ static int64_t take_fallbacks(LibraryHandles *handles, int *task) {
 
 // cuSOLVER keeps a cuBLAS handle of its own, with a workspace that cannot be set.
 static bool shares_state(const Task *task) {
-    bool is_own_cholesky = task->primitive == PRIMITIVE_POTRF && task->leaf == LEAF_PANELS;
+    bool is_own_cholesky = task->primitive == PRIMITIVE_POTRF && task_has_panels(task);
     return routines[task->primitive].uses_solver && !is_own_cholesky;
 }
 

@@ -1,10 +1,11 @@
-// Large triangular solves and factorisations. lapipe's kernels do the panels, whose time in the
-// libraries goes on waiting for one column after another, and cuBLAS does the updates between them.
-#include "exec/cuda/libraries/calls.h"
+// Large triangular solves and Cholesky factorisations, by halves.
+#include "exec/cuda/libraries/panels.h"
 
-#include "lu_panel.h"
+#include "ir/gesv.h"
 #include "substitution.h"
 #include "tile_solves.h"
+
+#include <stdlib.h>
 
 // Measured on an H100.
 enum {
@@ -13,202 +14,154 @@ enum {
     CHOLESKY_ORDER = 10240, // up to which a factorisation is one kernel
     PANEL = 1024,           // columns, in multiples of which anything larger is cut
     SYRK_ORDER = 4096,      // above it, cuBLAS's gemm is faster than its syrk
-    LU_BLOCK = 256,         // the columns that are updated after each of LU's narrow panels
-    LU_ORDER = 6144,        // up to which the others are updated after each such block
+    MODULAR_CHOLESKY_ORDER = 3072,
+    MODULAR_SIZE = 1024, // from which a product is faster in integers; half the terms if complex
 };
 
-// What the steps of one call share.
-typedef struct Steps {
-    Enqueue *call;
-    DType dtype;
-    unsigned *counters;
-} Steps;
-
-#define MINUS_ONE(steps) calls_integer((steps)->dtype, -1)
-#define ONE(steps) calls_integer((steps)->dtype, 1)
-
-// `length` is the most right-hand sides, or rows to be factored, that one kernel gets.
-static Status start_steps(Steps *steps, Enqueue *call, int64_t length, Error *error) {
-    DType dtype = call->task->results[0].view.dtype;
-    *steps = (Steps){call, dtype};
+Status steps_begin(Steps *steps, Enqueue *call, int64_t length, Error *error) {
+    *steps = (Steps){call, call->task->leaf == LEAF_MODULAR};
     TRY(calls_take(call, tile_counter_bytes(length), (void **)&steps->counters, error));
     return calls_set_blas_workspace(call, error);
 }
 
-// The part of a matrix that begins at this element.
-static StridedMatrices from(const Steps *steps, StridedMatrices matrix, int64_t row,
-                            int64_t column) {
-    int64_t offset = row * matrix.row_stride + column * matrix.column_stride;
-    matrix.data = (char *)matrix.data + offset * dtype_size(steps->dtype);
-    return matrix;
-}
-
-static StridedMatrices transposed(StridedMatrices matrix) {
-    return (StridedMatrices){matrix.data, 0, matrix.column_stride, matrix.row_stride};
-}
-
-// A factor or the result of a product.
-typedef struct Submatrix {
-    StridedMatrices at;
-    int64_t rows, columns;
-    bool conjugated;
-} Submatrix;
-
-static Submatrix transposed_block(Submatrix block) {
-    return (Submatrix){transposed(block.at), block.columns, block.rows, block.conjugated};
-}
-
-static cublasOperation_t operation(Submatrix block) {
-    return llabs(block.at.row_stride) == 1 ? CUBLAS_OP_N
-           : block.conjugated              ? CUBLAS_OP_C
-                                           : CUBLAS_OP_T;
-}
-
-static int64_t leading(Submatrix block) {
-    return larger(llabs(block.at.row_stride), llabs(block.at.column_stride));
-}
-
-// An upper triangle is a lower one with its axes reversed. An axis is then reversed in both the
-// blocks that have it, so the product is the same from their lowest addresses.
-static void *lowest(const Steps *steps, Submatrix block) {
-    return from(steps, block.at, block.at.row_stride < 0 ? block.rows - 1 : 0,
-                block.at.column_stride < 0 ? block.columns - 1 : 0)
-        .data;
-}
-
-// C -= A B
-static Status subtract_product(const Steps *steps, Submatrix c, Submatrix a, Submatrix b,
-                               Error *error) {
-    Enqueue *call = steps->call;
-    if (c.rows == 0 || c.columns == 0)
-        return STATUS_OK;
-    if (operation(c) != CUBLAS_OP_N)
-        return subtract_product(steps, transposed_block(c), transposed_block(b),
-                                transposed_block(a), error);
-    BLAS_TRY(steps->dtype, gemm_64, operation(a), operation(b), c.rows, c.columns, a.columns,
-             MINUS_ONE(steps), lowest(steps, a), leading(a), lowest(steps, b), leading(b),
-             ONE(steps), lowest(steps, c), leading(c));
+Status steps_clear_info(const Steps *steps, int32_t **info, Error *error) {
+    const Enqueue *call = steps->call;
+    *info = bound_address(call->bound, &call->task->results[call->task->result_count - 1]);
+    CUDA_TRY(cudaMemsetAsync(*info, 0, (size_t)call->members * sizeof **info, call->stream));
     return STATUS_OK;
 }
 
-static int64_t first_half(int64_t length) {
-    return round_up((length + 1) / 2, PANEL);
+static bool suits_integers(const Steps *steps, const BlasProduct *product) {
+    int64_t terms = product->a.columns * (dtype_is_complex(product->c.dtype) ? 2 : 1);
+    return steps->is_modular &&
+           smaller(smaller(product->c.rows, product->c.columns), terms) >= MODULAR_SIZE;
+}
+
+Status steps_subtract(const Steps *steps, BlasProduct product, Error *error) {
+    const Matrix *c = &product.c;
+    if (c->rows == 0 || c->columns == 0)
+        return STATUS_OK;
+    product.scalars = (BlasScalars){calls_integer(c->dtype, -1), calls_integer(c->dtype, 1)};
+    // The products take turns in the workspace.
+    Enqueue own = *steps->call;
+    return (suits_integers(steps, &product) ? cuda_multiply_modular : cuda_multiply)(&own, &product,
+                                                                                     error);
+}
+
+// The part of a matrix that begins at this element.
+static StridedMatrices from(InexactType type, StridedMatrices matrix, int64_t row, int64_t column) {
+    int64_t offset = row * matrix.row_stride + column * matrix.column_stride;
+    matrix.data = (char *)matrix.data + offset * type.bytes;
+    return matrix;
+}
+
+static StridedMatrices strides_of(const Matrix *plain) {
+    return (StridedMatrices){plain->data, 0, 1, plain->leading};
+}
+
+static Matrix matrix_from(const Matrix *matrix, int64_t row, int64_t column) {
+    return matrix_block(matrix, row, column, INT64_MAX, INT64_MAX);
+}
+
+// The length of the first of two parts, as a multiple of `unit`.
+static int64_t first_half(int64_t length, int64_t unit) {
+    return round_up((length + 1) / 2, unit);
+}
+
+// An upper triangle is a lower one with its axes reversed. An axis is then reversed in both the
+// blocks that have it, so their product is the same from their lowest addresses.
+static Matrix block_of(DType dtype, StridedMatrices at, int64_t rows, int64_t columns) {
+    at = from(element_type(dtype), at, at.row_stride < 0 ? rows - 1 : 0,
+              at.column_stride < 0 ? columns - 1 : 0);
+    return (Matrix){at.data, dtype,   llabs(at.row_stride) == 1 ? FORM_PLAIN : FORM_TRANSPOSED,
+                    rows,    columns, larger(llabs(at.row_stride), llabs(at.column_stride))};
+}
+
+static Matrix transposed(Matrix matrix) {
+    return matrix_turned(&matrix, matrix.form == FORM_PLAIN ? FORM_TRANSPOSED : FORM_PLAIN);
+}
+
+// B2 -= A21 X1, where X1 is the first rows. A is conjugated only if it lies across B.
+static Status eliminate(const Steps *steps, const LowerSystems *system, int64_t known,
+                        Error *error) {
+    DType dtype = steps->call->task->results[0].view.dtype;
+    int64_t rest = system->order - known;
+    Matrix a = block_of(dtype, from(system->type, system->a, known, 0), rest, known);
+    Matrix x = block_of(dtype, system->b, known, system->columns);
+    Matrix b = block_of(dtype, from(system->type, system->b, known, 0), rest, system->columns);
+    bool by_rows = b.form != FORM_PLAIN;
+    a = by_rows ? transposed(a) : a;
+    a.form = system->conjugated ? FORM_ADJOINT : a.form;
+    return steps_subtract(
+        steps, by_rows ? (BlasProduct){transposed(x), a, transposed(b)} : (BlasProduct){a, x, b},
+        error);
 }
 
 // X1 = inv(A11) B1, and X2 = inv(A22) (B2 - A21 X1).
 static Status solve(const Steps *steps, LowerSystems system, Error *error) {
-    if (system.order <= SOLVE_ORDER || system.columns <= SOLVE_SIDES) {
-        system.type = element_type(steps->dtype);
+    int64_t most = steps->is_modular ? PANEL : SOLVE_ORDER;
+    if (system.order <= most || system.columns <= SOLVE_SIDES) {
         system.workspace = steps->counters;
         CUDA_TRY(launch_tile_solve(&system, steps->call->stream));
         return STATUS_OK;
     }
     LowerSystems first = system;
     LowerSystems second = system;
-    first.order = first_half(system.order);
+    first.order = first_half(system.order, PANEL);
     second.order -= first.order;
-    second.a = from(steps, system.a, first.order, first.order);
-    second.b = from(steps, system.b, first.order, 0);
+    second.a = from(system.type, system.a, first.order, first.order);
+    second.b = from(system.type, system.b, first.order, 0);
     TRY(solve(steps, first, error));
-    TRY(subtract_product(steps, (Submatrix){second.b, second.order, system.columns},
-                         (Submatrix){from(steps, system.a, first.order, 0), second.order,
-                                     first.order, system.conjugated},
-                         (Submatrix){first.b, first.order, system.columns}, error));
+    TRY(eliminate(steps, &system, first.order, error));
     return solve(steps, second, error);
 }
 
-// C -= A A.H, in the lower triangle of C.
-static Status subtract_square(const Steps *steps, StridedMatrices c, Submatrix a, Error *error) {
-    Enqueue *call = steps->call;
-    if (a.rows > SYRK_ORDER) {
-        int64_t half = first_half(a.rows);
-        Submatrix upper = {a.at, half, a.columns};
-        Submatrix lower = {from(steps, a.at, half, 0), a.rows - half, a.columns};
-        TRY(subtract_square(steps, c, upper, error));
-        TRY(subtract_product(steps, (Submatrix){from(steps, c, half, 0), lower.rows, half}, lower,
-                             (Submatrix){transposed(a.at), a.columns, half, true}, error));
-        return subtract_square(steps, from(steps, c, half, half), lower, error);
-    }
-#define UPDATE                                                                                     \
-    CUBLAS_FILL_MODE_LOWER, CUBLAS_OP_N, a.rows, a.columns, MINUS_ONE(steps), a.at.data,           \
-        leading(a), ONE(steps), c.data, c.column_stride
-    if (dtype_is_complex(steps->dtype))
-        COMPLEX_BLAS_TRY(steps->dtype, herk_64, UPDATE);
-    else
-        BLAS_TRY(steps->dtype, syrk_64, UPDATE);
-    return STATUS_OK;
+Status steps_solve_unit(const Steps *steps, Matrix a, Matrix b, Error *error) {
+    if (b.columns == 0)
+        return STATUS_OK;
+    return solve(steps,
+                 (LowerSystems){element_type(a.dtype), strides_of(&a), strides_of(&b), 1, a.rows,
+                                b.columns, .unit = true},
+                 error);
 }
 
-// Factors the left columns, subtracts their products from the others, and factors those.
-static Status factor_cholesky(const Steps *steps, TileCholesky panel, Error *error) {
-    if (panel.rows <= CHOLESKY_ORDER || panel.columns <= PANEL) {
-        CUDA_TRY(launch_tile_cholesky(&panel, steps->call->stream));
+// C -= A A.H, on and below the diagonal of C. A has a row for each of C's.
+static Status subtract_square(const Steps *steps, Matrix c, Matrix a, Error *error) {
+    bool is_complex = dtype_is_complex(c.dtype);
+    bool is_whole = c.columns <= SYRK_ORDER || steps->is_modular;
+    int64_t side = is_whole ? c.columns : first_half(c.columns, PANEL);
+    Matrix top = matrix_block(&a, 0, 0, side, a.columns);
+    Matrix mirror = matrix_turned(&top, is_complex ? FORM_ADJOINT : FORM_TRANSPOSED);
+    Matrix square = matrix_block(&c, 0, 0, side, side);
+    TRY(is_whole ? steps_subtract(steps,
+                                  (BlasProduct){top, mirror, square, .part = PRODUCT_LOWER,
+                                                .hermitian = is_complex},
+                                  error)
+                 : subtract_square(steps, square, top, error));
+    Matrix below = matrix_from(&a, side, 0);
+    TRY(steps_subtract(steps, (BlasProduct){below, mirror, matrix_block(&c, side, 0, c.rows, side)},
+                       error));
+    return is_whole ? STATUS_OK : subtract_square(steps, matrix_from(&c, side, side), below, error);
+}
+
+// Factors the left columns, subtracts their products from the others, and factors those. So many
+// `earlier` columns have been factored.
+static Status factor_cholesky(const Steps *steps, Matrix a, int64_t earlier, int32_t *info,
+                              Error *error) {
+    int64_t panel = steps->is_modular ? PANEL : PANEL / 2;
+    int64_t most = steps->is_modular ? MODULAR_CHOLESKY_ORDER : CHOLESKY_ORDER;
+    if (a.rows <= most || a.columns <= panel) {
+        TileCholesky whole = {
+            element_type(a.dtype), strides_of(&a), a.rows, a.columns, info, earlier,
+            steps->counters};
+        CUDA_TRY(launch_tile_cholesky(&whole, steps->call->stream));
         return STATUS_OK;
     }
-    TileCholesky left = panel;
-    TileCholesky right = panel;
-    int64_t half = left.columns = first_half(panel.columns);
-    right.a = from(steps, panel.a, half, half);
-    right.rows -= half;
-    right.columns -= half;
-    right.earlier += half;
-    Submatrix beside = {from(steps, panel.a, half, 0), right.columns, half};
-    int64_t rest = panel.rows - panel.columns;
-    TRY(factor_cholesky(steps, left, error));
-    TRY(subtract_square(steps, right.a, beside, error));
-    TRY(subtract_product(steps,
-                         (Submatrix){from(steps, right.a, right.columns, 0), rest, right.columns},
-                         (Submatrix){from(steps, panel.a, panel.columns, 0), rest, half},
-                         (Submatrix){transposed(beside.at), half, right.columns, true}, error));
-    return factor_cholesky(steps, right, error);
-}
-
-static StridedMatrices lu_from(const Steps *steps, const PivotedMatrix *matrix, int64_t row,
-                               int64_t column) {
-    return from(steps, (StridedMatrices){matrix->data, 0, 1, matrix->leading}, row, column);
-}
-
-// A22 -= L21 U12, where L21 has the columns from `first` to `middle`, and A22 those from there on.
-static Status update_lu(const Steps *steps, const PivotedMatrix *matrix, int64_t first,
-                        int64_t middle, int64_t end, Error *error) {
-    int64_t rows = matrix->rows - middle;
-    return subtract_product(
-        steps, (Submatrix){lu_from(steps, matrix, middle, middle), rows, end - middle},
-        (Submatrix){lu_from(steps, matrix, middle, first), rows, middle - first},
-        (Submatrix){lu_from(steps, matrix, first, middle), middle - first, end - middle}, error);
-}
-
-static Status factor_block(const Steps *steps, const PivotedMatrix *matrix, int first, int end,
-                           Error *error) {
-    NarrowPanel panel = {first, end, lu_panel_width(matrix, first), .first = first};
-    for (; panel.first < end; panel.index++, panel.first = panel.end) {
-        panel.end = (int)smaller(panel.first + panel.width, end);
-        CUDA_TRY(launch_lu_panel(matrix, panel, steps->call->stream));
-        TRY(update_lu(steps, matrix, panel.first, panel.end, end, error));
-    }
-    return STATUS_OK;
-}
-
-// Right-looking, by blocks, or by several at a time. U12 = inv(L11) A12.
-static Status factor_lu(const Steps *steps, const PivotedMatrix *matrix, int64_t first, int64_t end,
-                        Error *error) {
-    if (end - first <= LU_BLOCK)
-        return factor_block(steps, matrix, (int)first, (int)end, error);
-    for (int64_t middle = 0; first < end; first = middle) {
-        int64_t width = end - first > LU_ORDER ? PANEL : LU_BLOCK;
-        middle = smaller(first + width, end);
-        TRY(factor_lu(steps, matrix, first, middle, error));
-        if (middle < end)
-            TRY(solve(steps,
-                      (LowerSystems){.a = lu_from(steps, matrix, first, first),
-                                     .b = lu_from(steps, matrix, first, middle),
-                                     .order = width,
-                                     .columns = end - middle,
-                                     .unit = true},
-                      error));
-        TRY(update_lu(steps, matrix, first, middle, end, error));
-    }
-    return STATUS_OK;
+    int64_t half = first_half(a.columns, panel);
+    Matrix right = matrix_from(&a, half, half);
+    TRY(factor_cholesky(steps, matrix_block(&a, 0, 0, a.rows, half), earlier, info, error));
+    TRY(subtract_square(steps, right, matrix_block(&a, half, 0, a.rows, half), error));
+    return factor_cholesky(steps, right, earlier + half, info, error);
 }
 
 static StridedMatrices strided(const Enqueue *call, const View *view) {
@@ -217,11 +170,6 @@ static StridedMatrices strided(const Enqueue *call, const View *view) {
                                 strides[1]};
     view_batch_stride(view, &matrices.member_stride);
     return matrices;
-}
-
-static StridedMatrices member_of(const Steps *steps, StridedMatrices all, int64_t member) {
-    all.data = (char *)all.data + member * all.member_stride * dtype_size(steps->dtype);
-    return all;
 }
 
 static LowerSystems systems_of(const Enqueue *call) {
@@ -238,29 +186,40 @@ static LowerSystems systems_of(const Enqueue *call) {
                           .unit = call->task->settings.unit};
 }
 
+static TriangleScreen screen_of(const Enqueue *call) {
+    const Task *task = call->task;
+    View given = task->operands[1].view;
+    if (task->settings.upper)
+        view_reverse(&given, 1);
+    return (TriangleScreen){
+        strided(call, &given),
+        gesv_probe_count(task),
+        gesv_triangle_limit(task),
+        task->settings.upper,
+        {GESV_SOUND, PIVOT_MATRIX_NOT_FINITE, PIVOT_ZERO, PIVOT_OVERFLOW, PIVOT_FAULT_COUNT},
+        bound_address(call->bound, &task->results[GESV_FAULTS]),
+        bound_address(call->bound, &task->results[GESV_ERRORS])};
+}
+
 Status cuda_substitute(Enqueue *call, Error *error) {
     LowerSystems systems = systems_of(call);
-    TRY(calls_take(call, substitution_workspace_bytes(&systems), &systems.workspace, error));
-    CUDA_TRY(launch_substitution(&systems, call->stream));
+    TriangleScreen screen =
+        call->task->primitive == PRIMITIVE_GESV ? screen_of(call) : (TriangleScreen){0};
+    TRY(calls_take(call, substitution_workspace_bytes(&systems, &screen), &systems.workspace,
+                   error));
+    CUDA_TRY(launch_substitution(&systems, &screen, call->stream));
     return STATUS_OK;
 }
 
 Status cuda_trsm_by_panels(Enqueue *call, Error *error) {
-    LowerSystems all = systems_of(call);
+    LowerSystems system = systems_of(call);
     Steps steps;
-    TRY(start_steps(&steps, call, all.columns, error));
-    for (int64_t member = 0; member < all.members; member++) {
-        LowerSystems one = all;
-        one.a = member_of(&steps, all.a, member);
-        one.b = member_of(&steps, all.b, member);
-        TRY(solve(&steps, one, error));
+    TRY(steps_begin(&steps, call, system.columns, error));
+    for (int64_t member = 0; member < system.members; member++) {
+        TRY(solve(&steps, system, error));
+        system.a.data = (char *)system.a.data + system.a.member_stride * system.type.bytes;
+        system.b.data = (char *)system.b.data + system.b.member_stride * system.type.bytes;
     }
-    return STATUS_OK;
-}
-
-static Status clear_info(Enqueue *call, int32_t **info, Error *error) {
-    *info = bound_address(call->bound, &call->task->results[call->task->result_count - 1]);
-    CUDA_TRY(cudaMemsetAsync(*info, 0, (size_t)call->members * sizeof **info, call->stream));
     return STATUS_OK;
 }
 
@@ -268,41 +227,11 @@ Status cuda_potrf_by_panels(Enqueue *call, Error *error) {
     Matrix a = bound_matrix(call->bound, &call->task->results[0]);
     int32_t *info = NULL;
     Steps steps;
-    TRY(start_steps(&steps, call, a.rows, error));
-    TRY(clear_info(call, &info, error));
-    for (int64_t member = 0; member < call->members; member++)
-        TRY(factor_cholesky(&steps,
-                            (TileCholesky){.type = element_type(a.dtype),
-                                           .a = {matrix_member(&a, member), 0, 1, a.leading},
-                                           .rows = a.rows,
-                                           .columns = a.rows,
-                                           .info = info + member,
-                                           .counters = steps.counters},
-                            error));
-    return STATUS_OK;
-}
-
-Status cuda_getrf_by_panels(Enqueue *call, bool *done, Error *error) {
-    Matrix a = bound_matrix(call->bound, &call->task->results[0]);
-    PivotedMatrix matrix = {element_type(a.dtype),
-                            a.data,
-                            a.rows,
-                            a.columns,
-                            a.leading,
-                            bound_address(call->bound, &call->task->results[1])};
-    CUDA_TRY(lu_panel_cluster(matrix.type, &matrix.cluster));
-    *done = lu_panel_width(&matrix, 0) > 0;
-    if (!*done)
-        return STATUS_OK;
-    Steps steps;
-    TRY(calls_take(call, 2 * sizeof(RowMoves), (void **)&matrix.moves, error));
-    TRY(start_steps(&steps, call, a.columns, error));
-    TRY(clear_info(call, &matrix.info, error));
+    TRY(steps_begin(&steps, call, a.rows, error));
+    TRY(steps_clear_info(&steps, &info, error));
     for (int64_t member = 0; member < call->members; member++) {
-        matrix.data = matrix_member(&a, member);
-        TRY(factor_lu(&steps, &matrix, 0, a.columns, error));
-        matrix.pivots += a.columns;
-        matrix.info++;
+        TRY(factor_cholesky(&steps, a, 0, info + member, error));
+        a.data = matrix_member(&a, 1);
     }
     return STATUS_OK;
 }

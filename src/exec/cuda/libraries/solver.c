@@ -28,7 +28,7 @@ Status cuda_potrf(Enqueue *call, Error *error) {
     int32_t *info = bound_address(call->bound, &call->task->results[1]);
     if (call->task->leaf == LEAF_BATCHED)
         return potrf_batched(call, &a, info, error);
-    if (call->task->leaf == LEAF_PANELS)
+    if (task_has_panels(call->task))
         return cuda_potrf_by_panels(call, error);
     cudaDataType type = cuda_data_type(a.dtype);
     Scratch scratch = {0};
@@ -72,7 +72,7 @@ Status cuda_getrf(Enqueue *call, Error *error) {
     if (call->task->leaf == LEAF_BATCHED)
         return getrf_batched(call, &a, pivots, info, error);
     bool done = false;
-    if (call->task->leaf == LEAF_PANELS)
+    if (task_has_panels(call->task))
         TRY(cuda_getrf_by_panels(call, &done, error));
     if (done)
         return STATUS_OK;

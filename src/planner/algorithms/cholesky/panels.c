@@ -18,7 +18,7 @@ static double flops(const Operation *operation) {
 }
 
 static double waits(const Operation *operation) {
-    return (dtype_is_complex(operation->dtype) ? 0.12 : 0.075) * all_columns(operation);
+    return (dtype_is_complex(operation->dtype) ? 0.12 : 0.065) * all_columns(operation);
 }
 
 const Algorithm potrf_panels = {.name = "panels",

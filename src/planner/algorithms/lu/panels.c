@@ -25,8 +25,16 @@ static double flops(const Operation *operation) {
     return getrf_library.flops(operation);
 }
 
+// A longer column, or one of a wider type, has narrower panels.
 static double waits(const Operation *operation) {
-    return 0.43 * all_columns(operation);
+    DType dtype = operation->dtype;
+    double shortest = dtype == DTYPE_COMPLEX128 ? 0.62 : dtype == DTYPE_COMPLEX64 ? 0.5 : 0.41;
+    return shortest * (1 + (double)shape_rows(operation->result) / 27000) * all_columns(operation);
+}
+
+// cuBLAS has its fastest float64 products only for columns that are aligned.
+static double efficiency(const Operation *operation) {
+    return operation->dtype == DTYPE_FLOAT64 && shape_rows(operation->result) % 2 ? 0.62 : 0.85;
 }
 
 // The library's, which the backend calls on a part of a card that is too small for a cluster.
@@ -40,7 +48,7 @@ const Algorithm getrf_panels = {.name = "panels",
                                 .is_fastest = is_fastest,
                                 .flops = flops,
                                 .waits = waits,
-                                .efficiency = 0.7,
+                                .efficiency_of = efficiency,
                                 .workspace = workspace,
                                 .leaf = LEAF_PANELS,
                                 .layouts = &layouts_of_factorisation};

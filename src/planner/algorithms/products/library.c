@@ -1,4 +1,5 @@
 // The products of level-3 BLAS, each as one call.
+#include "planner/algorithms/cost.h"
 #include "planner/algorithms/products/sizes.h"
 
 static double symm_flops(const Operation *operation) {
@@ -65,16 +66,24 @@ const Algorithm syr2k_library = {
     .layouts = &(const Layouts){
         {SYMMETRIC_MATRIX, SYMMETRIC_MATRIX, PLAIN_MATRIX}, {LAYOUT_MATRIX}, .one_form = true}};
 
-static const Layouts trmm_layouts = {{ANY_MATRIX, PLAIN_MATRIX}, {LAYOUT_MATRIX}};
+// In place, cuBLAS's trmm takes longer than a whole gemm.
+static Estimate trmm_cost(const Operation *operation, const Machine *machine) {
+    double on_gpu = operation->dtype == DTYPE_FLOAT64     ? 0.32
+                    : operation->dtype == DTYPE_COMPLEX64 ? 0.72
+                                                          : 0.48;
+    return cost_of_effort(machine,
+                          (Effort){operation->dtype, triangle_flops(operation), operation->bytes,
+                                   machine->memory_is_hosts ? trmm_library.efficiency : on_gpu});
+}
 
 const Algorithm trmm_library = {.name = "library",
                                 .primitive = PRIMITIVE_TRMM,
                                 .flops = triangle_flops,
                                 .efficiency = 0.8,
+                                .cost = trmm_cost,
                                 .workspace = blas_workspace,
-                                .layouts = &trmm_layouts};
+                                .layouts = &layouts_of_trsm};
 
-// In place, cuBLAS's trmm takes longer than a whole gemm.
 static int64_t operand_bytes(const Operation *operation) {
     return shape_count(operation->result) * dtype_size(operation->dtype);
 }
@@ -103,4 +112,4 @@ const Algorithm trmm_copied = {.name = "copied",
                                .workspace = copy_workspace,
                                .leaf = LEAF_COPIED,
                                .rewrite = "multiplied a copy, which is faster than in place",
-                               .layouts = &trmm_layouts};
+                               .layouts = &layouts_of_trsm};

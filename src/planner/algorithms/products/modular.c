@@ -6,17 +6,21 @@
 // So an element's error is small beside the norms of its row and column. The guard proves that
 // these are at most 6 times |A| |B|, and sends any other tile, or one that is not finite, to
 // cuBLAS.
-#include "ir/modular.h"
+#include "planner/algorithms/products/modular.h"
+
 #include "planner/algorithms/batches.h"
-#include "planner/algorithms/products/sizes.h"
 
 enum { MIN_SIZE = 1024, MEMORY_SHARE = 8 };
 
 // With less, cuBLAS may allocate its own, which no conditional node can hold.
 #define BLAS_WORKSPACE_BYTES (33 * MIB)
 
-static const char description[] =
+const char modular_description[] =
     "multiplied in integers, and in single precision only if that fails";
+
+int64_t modular_workspace(GemmSizes tile, DType dtype) {
+    return modular_tile_bytes(tile, dtype_is_complex(dtype)) + BLAS_WORKSPACE_BYTES;
+}
 
 // The layout is not chosen yet, so the result may be transposed.
 static int64_t workspace(const Operation *operation) {
@@ -25,9 +29,9 @@ static int64_t workspace(const Operation *operation) {
     int64_t most = 0;
     for (size_t i = 0; i < COUNT_OF(orders); i++)
         most =
-            larger(most, modular_tile_bytes(modular_tile(orders[i], product_is_triangle(operation)),
-                                            dtype_is_complex(operation->dtype)));
-    return most + BLAS_WORKSPACE_BYTES;
+            larger(most, modular_workspace(modular_tile(orders[i], product_is_triangle(operation)),
+                                           operation->dtype));
+    return most;
 }
 
 // The shares of float32's time go to the int8 products, and to the traffic for each element of the
@@ -54,17 +58,17 @@ static bool pays(const Operation *operation) {
 
 // The int8 rate is over 20 times that of float32 on the cards that have fast float64, from the A100
 // on.
-static bool has_fast_integers(const Operation *operation, const Conditions *conditions) {
-    return batch_has_tiles(operation, conditions) &&
-           conditions->machine->architecture >= ARCHITECTURE_AMPERE;
+bool modular_applies(const Operation *operation, const Conditions *conditions, int64_t workspace) {
+    const Machine *machine = conditions->machine;
+    return dtype_real_part(operation->dtype) == DTYPE_FLOAT32 &&
+           batch_has_tiles(operation, conditions) && machine->architecture >= ARCHITECTURE_AMPERE &&
+           workspace <= machine->memory_bytes / MEMORY_SHARE;
 }
 
 static bool applies(const Operation *operation, const Conditions *conditions) {
     bool is_forced = conditions->forced && conditions->forced->leaf == LEAF_MODULAR;
-    return dtype_real_part(operation->dtype) == DTYPE_FLOAT32 &&
-           product_may_be_replaced(operation, conditions) && (is_forced || pays(operation)) &&
-           has_fast_integers(operation, conditions) &&
-           workspace(operation) <= conditions->machine->memory_bytes / MEMORY_SHARE;
+    return product_may_be_replaced(operation, conditions) && (is_forced || pays(operation)) &&
+           modular_applies(operation, conditions, workspace(operation));
 }
 
 const Algorithm gemm_modular = {.name = "modular",
@@ -75,7 +79,7 @@ const Algorithm gemm_modular = {.name = "modular",
                                 .efficiency_of = efficiency,
                                 .workspace = workspace,
                                 .leaf = LEAF_MODULAR,
-                                .rewrite = description,
+                                .rewrite = modular_description,
                                 .layouts = &layouts_of_gemm};
 
 const Algorithm syrk_modular = {.name = "modular",
@@ -86,5 +90,5 @@ const Algorithm syrk_modular = {.name = "modular",
                                 .efficiency_of = efficiency,
                                 .workspace = workspace,
                                 .leaf = LEAF_MODULAR,
-                                .rewrite = description,
+                                .rewrite = modular_description,
                                 .layouts = &layouts_of_syrk};

@@ -57,15 +57,20 @@ const Value *accuracy_scales_of_factor(Graph *graph, const Value *lower) {
 
 // The roundings of a Cholesky factorisation are about epsilon times the scales of their row and
 // column, so with D for those scales the error is epsilon times the norm of D inv(A) D.
-const Value *accuracy_of_cholesky(Graph *graph, const Value *lower, const Value *scales) {
-    scales = value_append_axes(graph, scales, 1);
+const Value *accuracy_cholesky_probes(Graph *graph, const Value *lower, const Value *scales) {
     // As rows, to keep their layout; and in one step, so that in a bundle they are ready with the
     // factor.
     const Value *rows = value_transpose(graph, rounding_probes(graph, lower));
-    const Value *probes =
-        value_transpose(graph, build_multiply(graph, rows, value_transpose(graph, scales)));
-    const Value *solved = build_multiply(
-        graph, build_abs(graph, triangles_solve_cholesky(graph, lower, probes)), scales);
+    scales = value_transpose(graph, value_append_axes(graph, scales, 1));
+    return value_transpose(graph, build_multiply(graph, rows, scales));
+}
+
+const Value *accuracy_of_cholesky(Graph *graph, const Value *lower, const Value *scales,
+                                  const Value *solved) {
+    if (!solved)
+        solved =
+            triangles_solve_cholesky(graph, lower, accuracy_cholesky_probes(graph, lower, scales));
+    solved = build_multiply(graph, build_abs(graph, solved), value_append_axes(graph, scales, 1));
     // A plain sum will do: what underflows is harmless, and what overflows fails.
     const Value *square =
         build_reduce_last(graph, REDUCTION_SUM, build_multiply(graph, solved, solved), 2);

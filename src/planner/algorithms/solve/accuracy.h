@@ -9,8 +9,11 @@
 const Value *accuracy_scales_of_matrix(Graph *graph, const Value *matrix);
 const Value *accuracy_scales_of_factor(Graph *graph, const Value *lower);
 
-// For any solution with L @ L.H, each unknown weighted by its scale.
-const Value *accuracy_of_cholesky(Graph *graph, const Value *lower, const Value *scales);
+// For any solution with L @ L.H, each unknown weighted by its scale. `solved` is NULL, or the
+// solution for the probes, if the caller has that already.
+const Value *accuracy_cholesky_probes(Graph *graph, const Value *lower, const Value *scales);
+const Value *accuracy_of_cholesky(Graph *graph, const Value *lower, const Value *scales,
+                                  const Value *solved);
 
 // The rest are for a triangular solve with these settings. If `is_lu`, a solve with the other
 // triangle of the matrix came before it. This is how far a rounding in each equation moves any

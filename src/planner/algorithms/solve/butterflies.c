@@ -23,6 +23,7 @@ enum {
     SMALL_TASKS = 60,  // around those
     MEMORY_SHARE = 6,  // that the matrix may take in double precision
     ALIGNMENT = 16,    // of the order that is factored; the libraries are slower at an odd one
+    TILE = 64,
     SEED = 0xb077,
 };
 
@@ -139,6 +140,28 @@ static const Value *mix(Graph *graph, Mixing mixing, const Value *matrix) {
     return sum;
 }
 
+// The positions in a matrix of so many rows, column by column.
+static const Value *by_columns(Graph *graph, const Shape *shape, int axis, int64_t rows) {
+    const Value *position = build_positions(graph, shape, axis);
+    const Value *count = build_integer(graph, rows);
+    const Value *start =
+        build_multiply(graph, build_binary(graph, SCALAR_REMAINDER, position, count),
+                       build_integer(graph, shape->sizes[axis] / rows));
+    position = build_add(graph, start, build_binary(graph, SCALAR_FLOOR_DIVIDE, position, count));
+    return stored(graph, build_cast(graph, position, (Type){DTYPE_INT32, false}));
+}
+
+// The same for a matrix that is stored by rows. The rows that have the same terms are computed
+// together, so that those are read from memory once. The next gather puts them back in order.
+static const Value *mix_long_rows(Graph *graph, Mixing mixing, const Value *matrix) {
+    int64_t rows = mixing.rows->shape->sizes[1];
+    const Value *together = by_columns(graph, &(Shape){3, {1, rows, 1}}, 1, MIXED);
+    mixing = (Mixing){stored(graph, build_gather(graph, mixing.rows, together, 1)),
+                      stored(graph, build_gather(graph, mixing.factors, together, 1))};
+    return build_gather(graph, stored(graph, mix(graph, mixing, matrix)),
+                        by_columns(graph, &(Shape){2, {rows, 1}}, 0, rows / MIXED), 0);
+}
+
 // Without pivoting, the factors of the leading part do not depend on the padding. That becomes the
 // identity's, so that it holds no zero pivot.
 static const Value *factor_unpivoted(Graph *graph, const Value *matrix, int64_t order) {
@@ -175,27 +198,12 @@ static void transform_and_factor(Transformed *self, const Value *matrix) {
     Mixing left = weighted(graph, padded, self->weights[ROWS]);
     self->hadamard = unpadded(graph, padded, order);
     self->left = unpadded(graph, left, order);
-    matrix = value_transpose(graph, mix(graph, left, matrix));
+    matrix = value_transpose(graph, (self->transposed ? mix_long_rows : mix)(graph, left, matrix));
     matrix = mix(graph, weighted(graph, padded, self->weights[COLUMNS]), matrix);
     self->factors =
         factor_unpivoted(graph, self->transposed ? matrix : value_transpose(graph, matrix), order);
     if (self->transposed)
         self->factors = value_transpose(graph, self->factors);
-}
-
-static const Value *solve(const Transformed *self, const Value *right) {
-    Graph *graph = self->graph;
-    right = mix(graph, self->left, right);
-    right =
-        build_triangle_solve(graph, self->factors, right, (Settings){.unit = !self->transposed});
-    right = build_triangle_solve(graph, self->factors, right,
-                                 (Settings){.upper = true, .unit = self->transposed});
-    return build_multiply(graph, self->weights[COLUMNS], mix(graph, self->hadamard, right));
-}
-
-static const Value *residual(const Transformed *self, const Value *solution) {
-    return build_subtract(self->graph, self->right,
-                          build_matmul(self->graph, self->matrix, solution));
 }
 
 static const Value *job_columns(const Transformed *self, const Value *matrix) {
@@ -205,6 +213,37 @@ static const Value *job_columns(const Transformed *self, const Value *matrix) {
 static const Value *probe_columns(const Transformed *self, const Value *matrix) {
     return value_slice(self->graph, matrix, 1, self->sides,
                        shape_columns(matrix->shape) - self->sides);
+}
+
+// Solves and products take many columns by tiles. Probes that would begin another go apart.
+static const Value *by_tiles(const Transformed *self, const Value *matrix,
+                             const Value *(*work)(const Transformed *, const Value *)) {
+    if (round_up(self->sides, TILE) >= shape_columns(matrix->shape))
+        return work(self, matrix);
+    return build_joined(self->graph, work(self, job_columns(self, matrix)),
+                        work(self, probe_columns(self, matrix)), 1);
+}
+
+static const Value *times_inverse(const Transformed *self, const Value *right) {
+    Graph *graph = self->graph;
+    right = mix(graph, self->left, right);
+    right =
+        build_triangle_solve(graph, self->factors, right, (Settings){.unit = !self->transposed});
+    right = build_triangle_solve(graph, self->factors, right,
+                                 (Settings){.upper = true, .unit = self->transposed});
+    return build_multiply(graph, self->weights[COLUMNS], mix(graph, self->hadamard, right));
+}
+
+static const Value *times_matrix(const Transformed *self, const Value *solution) {
+    return build_matmul(self->graph, self->matrix, solution);
+}
+
+static const Value *solve(const Transformed *self, const Value *right) {
+    return by_tiles(self, right, times_inverse);
+}
+
+static const Value *residual(const Transformed *self, const Value *solution) {
+    return build_subtract(self->graph, self->right, by_tiles(self, solution, times_matrix));
 }
 
 // Of the job's solutions, as the equilibrated system has them.

@@ -1,13 +1,13 @@
 // A batch of systems whose factors nothing else needs becomes one gesv, which reads each matrix
 // once and checks it too. Where the factors are needed, a factor does the same for them.
-// On the CPU, which has no bundles, a single small system in a loop becomes a gesv too, and so does
-// one large triangle with few right-hand sides.
+// So does one large triangle with few right-hand sides, and on the CPU, which has no bundles, a
+// single small system in a loop.
 #include "ir/gesv.h"
 #include "ir/graph/meaning.h"
 #include "planner/algorithms/batches.h"
 #include "planner/algorithms/expansion.h"
 
-enum { MAX_TRIANGLE_SIDES = 64 }; // for more, reading the triangle again costs little
+enum { MAX_TRIANGLE_SIDES = 64 }; // on the CPU; for more, reading the triangle again costs little
 
 // The call's operand for what a getrf or a potrf was given, and its settings.
 static PrimitiveCall call_on(Primitive primitive, const Value *matrix, bool definite) {
@@ -75,10 +75,12 @@ static Price solve_price(const Operation *operation, const Conditions *condition
 static bool triangle_applies(const Operation *operation, const Conditions *conditions) {
     if (!operation->settings->owns_factors)
         return false;
-    if (has_generated_kernels(conditions))
+    if (operation->result->rank > 2)
         return batch_has_kernel(operation, conditions);
-    return operation->result->rank == 2 && operation_sides(operation) <= MAX_TRIANGLE_SIDES &&
-           !conditions->forced && conditions->block_bytes == 0 &&
+    bool has_routine = has_generated_kernels(conditions)
+                           ? trsm_substitution.applies(operation, conditions)
+                           : operation_sides(operation) <= MAX_TRIANGLE_SIDES;
+    return has_routine && !conditions->forced && conditions->block_bytes == 0 &&
            conditions->machine->device_count == 1;
 }
 

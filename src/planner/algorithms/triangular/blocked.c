@@ -26,5 +26,4 @@ const Algorithm trsm_blocked = {.name = "blocked",
                                 .waits = waits,
                                 .efficiency_of = batch_blocked_efficiency,
                                 .leaf = LEAF_BLOCKED,
-                                .layouts =
-                                    &(const Layouts){{ANY_MATRIX, PLAIN_MATRIX}, {LAYOUT_MATRIX}}};
+                                .layouts = &layouts_of_trsm};

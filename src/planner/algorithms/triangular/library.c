@@ -15,8 +15,7 @@ const Algorithm trsm_library = {.name = "library",
                                 .waits = waits,
                                 .efficiency = 0.75,
                                 .workspace = blas_workspace,
-                                .layouts =
-                                    &(const Layouts){{ANY_MATRIX, PLAIN_MATRIX}, {LAYOUT_MATRIX}}};
+                                .layouts = &layouts_of_trsm};
 
 const Algorithm trsm_batched = {.name = "batched",
                                 .primitive = PRIMITIVE_TRSM,
@@ -27,5 +26,4 @@ const Algorithm trsm_batched = {.name = "batched",
                                 .efficiency = 0.75,
                                 .workspace = blas_workspace,
                                 .leaf = LEAF_BATCHED,
-                                .layouts =
-                                    &(const Layouts){{ANY_MATRIX, PLAIN_MATRIX}, {LAYOUT_MATRIX}}};
+                                .layouts = &layouts_of_trsm};

@@ -31,5 +31,4 @@ const Algorithm trsm_panels = {.name = "panels",
                                .efficiency = 0.8,
                                .workspace = panels_workspace,
                                .leaf = LEAF_PANELS,
-                               .layouts =
-                                   &(const Layouts){{ANY_MATRIX, PLAIN_MATRIX}, {LAYOUT_MATRIX}}};
+                               .layouts = &layouts_of_trsm};

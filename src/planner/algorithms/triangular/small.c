@@ -30,5 +30,4 @@ const Algorithm trsm_small = {.name = "small",
                               .efficiency = 0.75,
                               .workspace = workspace,
                               .leaf = LEAF_SMALL,
-                              .layouts =
-                                  &(const Layouts){{ANY_MATRIX, PLAIN_MATRIX}, {LAYOUT_MATRIX}}};
+                              .layouts = &layouts_of_trsm};

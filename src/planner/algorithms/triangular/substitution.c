@@ -1,15 +1,20 @@
 // A triangular solve with few right-hand sides, in one kernel that reads the triangle once.
+#include "planner/algorithms/cost.h"
 #include "planner/algorithms/panels.h"
+
+#include <math.h>
 
 // As in kernels/substitution.cu. A large batch has a warp for each system. Any other has a thread
 // block for each tile of rows and each group of real columns.
-enum { MANY_SYSTEMS = 512, TILE = 64, GROUP = 8 };
+enum { MANY_SYSTEMS = 512, TILE = 64, GROUP = 8, MAX_PROBES = 2 };
 
 // One matrix may have more sides than a batch, until reading it for each group takes too long.
 enum { MAX_SIDES = 16, MAX_GROUPS = 16, MAX_ROWS_READ = 100000 };
 
 static int64_t count_groups(const Operation *operation) {
-    int64_t columns = operation_sides(operation) * (dtype_is_complex(operation->dtype) ? 2 : 1);
+    int64_t sides =
+        operation_sides(operation) + (operation->settings->error_growth ? MAX_PROBES : 0);
+    int64_t columns = sides * (dtype_is_complex(operation->dtype) ? 2 : 1);
     return round_up(columns, GROUP) / GROUP;
 }
 
@@ -35,9 +40,23 @@ static double waits(const Operation *operation) {
            (double)operation_order(operation);
 }
 
-// The tensor cores wait for the triangle, which each group reads.
-static double efficiency(const Operation *operation) {
-    return has_several_tiles(operation) ? 0.35 : 0.75;
+// A GPU reads only the triangle. A block takes as long over any tile as the chain over a step, so
+// the chain counts several times if there are too many tiles to be done beside it.
+static Estimate cost(const Operation *operation, const Machine *machine) {
+    Effort effort = {operation->dtype, triangle_flops(operation), operation->bytes,
+                     has_several_tiles(operation) ? 0.35 : 0.75, waits(operation)};
+    if (has_several_tiles(operation) && machine->multiprocessors > 0) {
+        double order = (double)operation_order(operation);
+        double blocks =
+            (double)(count_groups(operation) * operation_members(operation)) * order / TILE;
+        double by_row = operation->dtype == DTYPE_COMPLEX128  ? 0.012
+                        : operation->dtype == DTYPE_COMPLEX64 ? 0.008
+                                                              : 0.0048;
+        effort.waits = by_row * order * fmax(1, blocks / (2 * machine->multiprocessors));
+        effort.bytes /= 2;
+        effort.efficiency = 0.75;
+    }
+    return cost_of_effort(machine, effort);
 }
 
 // The blocks pass the unknowns on through it, in double precision.
@@ -48,14 +67,32 @@ static int64_t workspace(const Operation *operation) {
 }
 
 // It beats the batched routine too, whose crossover is only with the call for each member.
-const Algorithm trsm_substitution = {
+const Algorithm trsm_substitution = {.name = "substitution",
+                                     .primitive = PRIMITIVE_TRSM,
+                                     .applies = applies,
+                                     .is_fastest = always_fastest,
+                                     .flops = triangle_flops,
+                                     .waits = waits,
+                                     .cost = cost,
+                                     .workspace = workspace,
+                                     .leaf = LEAF_SUBSTITUTION,
+                                     .layouts = &layouts_of_trsm};
+
+static bool is_one_triangle(const Operation *operation, const Conditions *conditions) {
+    return has_generated_kernels(conditions) && operation->settings->triangular &&
+           operation->result->rank == 2 && has_several_tiles(operation);
+}
+
+// The same kernel, which then checks the triangle too.
+const Algorithm gesv_substitution = {
     .name = "substitution",
-    .primitive = PRIMITIVE_TRSM,
-    .applies = applies,
+    .primitive = PRIMITIVE_GESV,
+    .applies = is_one_triangle,
     .is_fastest = always_fastest,
     .flops = triangle_flops,
     .waits = waits,
-    .efficiency_of = efficiency,
+    .cost = cost,
     .workspace = workspace,
     .leaf = LEAF_SUBSTITUTION,
-    .layouts = &(const Layouts){{ANY_MATRIX, PLAIN_MATRIX}, {LAYOUT_MATRIX}}};
+    .layouts = &(const Layouts){{ANY_MATRIX, {LAYOUT_MATRIX, FORM_SYMMETRIC}},
+                                {LAYOUT_DENSE, LAYOUT_DENSE, LAYOUT_DENSE}}};

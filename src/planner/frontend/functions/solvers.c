@@ -113,7 +113,9 @@ static const Value *build_cholesky(Call *call) {
         graph, build_triangle_mask(graph, matrix->shape, false, 0), factors.matrix);
     lower = faults_blank(graph, lower, factors.failed, 2);
     if (lower->source != factors.matrix->source)
-        meaning_record(graph, lower, (Meaning){MEANING_CHOLESKY, .matrix = factors.matrix});
+        meaning_record(graph, lower,
+                       (Meaning){MEANING_CHOLESKY, .matrix = factors.matrix,
+                                 .solver = {{.failed = factors.failed}}});
     return call_argument(call, "upper")->integer ? value_adjoint(graph, lower) : lower;
 }
 

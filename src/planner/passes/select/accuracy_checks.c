@@ -67,9 +67,9 @@ static Body *body_of_check(const AccuracyChecks *checks, const Node *node) {
 }
 
 static const Value *estimate_cholesky(const AccuracyChecks *checks, const Node *potrf,
-                                      const Value *lower) {
+                                      const Value *lower, const Value *solved) {
     Graph *graph = checks->rewriter->graph;
-    const Value *errors = accuracy_of_cholesky(graph, lower, checks->scales[potrf->id]);
+    const Value *errors = accuracy_of_cholesky(graph, lower, checks->scales[potrf->id], solved);
     // A factorisation that failed has a check of its own.
     const Value *zero = build_integer(graph, 0);
     const Value *info = value_append_axes(graph, graph_result(graph, &potrf->results[1], false), 1);
@@ -113,7 +113,8 @@ static ErrorEstimate estimate_solution(const Rewriter *rewriter, const Node *nod
         accuracy_of_solution(graph, matrix, settings, is_lu, by_equation, solution), passes};
 }
 
-static ErrorEstimate estimate(const AccuracyChecks *checks, const Node *node) {
+// `solved` is as for accuracy_of_cholesky.
+static ErrorEstimate estimate(const AccuracyChecks *checks, const Node *node, const Value *solved) {
     Graph *graph = checks->rewriter->graph;
     bool only_screens = node->call->settings.triangular && node->results[0].shape->rank == 2;
     if (node->primitive == PRIMITIVE_GESV && !only_screens)
@@ -124,10 +125,10 @@ static ErrorEstimate estimate(const AccuracyChecks *checks, const Node *node) {
     Settings settings = node->call->settings;
     const Value *lower = settings.upper ? value_adjoint(graph, matrix) : matrix;
     if (potrf && kind != FACTORISATION_LU)
-        return (ErrorEstimate){estimate_cholesky(checks, potrf, lower)};
+        return (ErrorEstimate){estimate_cholesky(checks, potrf, lower, solved)};
     if (kind == FACTORISATION_CHOLESKY)
         return (ErrorEstimate){
-            accuracy_of_cholesky(graph, lower, accuracy_scales_of_factor(graph, lower))};
+            accuracy_of_cholesky(graph, lower, accuracy_scales_of_factor(graph, lower), NULL)};
     return estimate_solution(checks->rewriter, node, matrix);
 }
 
@@ -176,6 +177,38 @@ static Node *move_aside(Graph *graph, Node *node) {
     return copy;
 }
 
+// On a GPU, a few right-hand sides leave room for the probes in the same passes over the factor.
+// Probes that could be solved for less often than those stay apart.
+static bool has_room_for_probes(const Rewriter *rewriter, const Node *node) {
+    enum { MIN_ORDER = 1024, MAX_SIDES = 8 };
+    const Planning *planning = rewriter->planning;
+    const Solve *solve = node->call->solve;
+    const Shape *shape = node->results[0].shape;
+    const Node *potrf = select_find_cholesky(node);
+    return potrf && solve->kind == FACTORISATION_CHOLESKY && solve->site->on_fail != ON_FAIL_NAN &&
+           node_is_primitive(node->operands.items[1]->source->node, PRIMITIVE_TRSM) &&
+           shape->rank == 2 && shape_rows(shape) >= MIN_ORDER &&
+           shape_columns(shape) <= MAX_SIDES && node->varies == potrf->varies &&
+           node->level == potrf->level && !node_is_fixed(node) && !planning->as_written &&
+           !rewriter->machine->memory_is_hosts && rewriter->machine->device_count == 1 &&
+           planning->strategy.block_bytes == 0;
+}
+
+// Replaces the node and the triangular solve before it. Gives the probes' solutions.
+static const Value *solve_with_probes(const AccuracyChecks *checks, const Node *node,
+                                      const Value **solution) {
+    Graph *graph = checks->rewriter->graph;
+    const Value *const *first = node->operands.items[1]->source->node->operands.items;
+    const Value *probes =
+        accuracy_cholesky_probes(graph, first[0], checks->scales[select_find_cholesky(node)->id]);
+    const Value *both =
+        triangles_solve_cholesky(graph, first[0], build_joined(graph, first[1], probes, 1));
+    int64_t sides = shape_columns(first[1]->shape);
+    *solution = value_slice(graph, both, 1, 0, sides);
+    rewriter_replace(checks->rewriter, node->results, *solution);
+    return value_slice(graph, both, 1, sides, shape_columns(probes->shape));
+}
+
 static void add_check(const AccuracyChecks *checks, Node *node) {
     Rewriter *rewriter = checks->rewriter;
     Graph *graph = rewriter->graph;
@@ -185,8 +218,10 @@ static void add_check(const AccuracyChecks *checks, Node *node) {
     bool blanks = node->call->solve->site->on_fail == ON_FAIL_NAN;
     Node *solver = blanks ? move_aside(graph, node) : node;
     const Value *solution = graph_result(graph, solver->results, false);
+    const Value *solved =
+        has_room_for_probes(rewriter, node) ? solve_with_probes(checks, node, &solution) : NULL;
     int first_node = graph->nodes.count;
-    ErrorEstimate errors = estimate(checks, solver);
+    ErrorEstimate errors = estimate(checks, solver, solved);
     if (solver->call->solve->matrix)
         errors = (ErrorEstimate){
             add_error_of_matrix(graph, solver, accuracy_errors_unless_passed(graph, errors))};

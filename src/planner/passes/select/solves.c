@@ -12,6 +12,7 @@ typedef struct Uses {
     Nodes summaries; // of the pivots of a factorisation, or of a triangular solve
     bool is_needed;  // even if each factorisation's only solve does so
     bool is_passed;  // by the walk from the last node back
+    int upper_uses;  // that may read above its diagonal
 } Uses;
 
 typedef struct SolveSelector {
@@ -96,7 +97,35 @@ static void pass_needs_on(Arena *scratch, Uses *uses, Node *node) {
             need(uses, operand);
 }
 
-// Sets `owns_factors`.
+static void count_upper_use(void *context, const Value **use) {
+    ((Uses *)context)[(*use)->source->node->id].upper_uses++;
+}
+
+static bool reads_only_lower(const Node *node, int index) {
+    const Value *operand = node->operands.items[index];
+    int rank = operand->source->shape->rank;
+    if (rank < 2)
+        return false;
+    AxisSource row = operand->map[rank - 2];
+    AxisSource column = operand->map[rank - 1];
+    if (row.axis == column.axis && row.start == column.start && row.step == column.step)
+        return true;
+    Trans trans = TRANS_NONE;
+    return index == 0 &&
+           (node_is_primitive(node, PRIMITIVE_POTRS) || node_is_primitive(node, PRIMITIVE_TRSM)) &&
+           trans_of(operand, &trans) &&
+           node->call->settings.upper == ((trans & TRANS_TRANSPOSE) != 0);
+}
+
+static void count_upper_uses(Graph *graph, Uses *uses) {
+    graph_each_use(graph, count_upper_use, uses);
+    NODES_EACH(node, graph->nodes)
+        for (int i = 0; i < (*node)->operands.count; i++)
+            uses[(*node)->operands.items[i]->source->node->id].upper_uses -=
+                reads_only_lower(*node, i);
+}
+
+// Sets `owns_factors` and `inverse`.
 static Uses *find_uses(Graph *graph, Arena *scratch) {
     Uses *uses = ARENA_NEW(scratch, Uses, graph->nodes_made);
     NODES_EACH(node, graph->nodes) {
@@ -106,11 +135,14 @@ static Uses *find_uses(Graph *graph, Arena *scratch) {
             uses[factorisation->id].solve = *node;
         }
     }
+    count_upper_uses(graph, uses);
     graph_each_root(graph, need, uses);
     NODES_EACH_BACKWARDS(i, graph->nodes)
         pass_needs_on(scratch, uses, graph->nodes.items[i]);
     NODES_EACH(node, graph->nodes) {
         const Node *factorisation = factorisation_of(*node);
+        if (node_is_primitive(*node, PRIMITIVE_GETRS) && !(*node)->call->settings.transposed)
+            (*node)->call->settings.inverse = meaning_of((*node)->results, MEANING_INVERSE);
         if (factorisation) {
             (*node)->call->settings.owns_factors =
                 uses[factorisation->id].solves == 1 && !uses[factorisation->id].is_needed;
@@ -158,20 +190,23 @@ static bool is_due(const SolveSelector *self, const Node *node) {
     return algorithm != &getrs_fused && algorithm != &potrs_fused;
 }
 
-// A factor leaves zeros above the diagonal itself.
-static void drop_mask(Rewriter *rewriter, const Node *node) {
+// The zeros above the diagonal of a Cholesky factor may have no reader, and a `factor` leaves them
+// itself.
+static void drop_mask(SolveSelector *self, const Node *node) {
     const Meaning *lower = meaning_of(node->results, MEANING_CHOLESKY);
-    if (lower && node_is_primitive(lower->matrix->source->node, PRIMITIVE_FACTOR) &&
-        node->kind == NODE_SCALAR && node->op == SCALAR_WHERE &&
-        value_equal(node->operands.items[1], lower->matrix))
-        rewriter_replace(rewriter, node->results, lower->matrix);
+    if (!lower || node->kind != NODE_SCALAR || node->op != SCALAR_WHERE ||
+        !value_equal(node->operands.items[1], lower->matrix))
+        return;
+    bool is_unread = self->uses && self->uses[node->id].upper_uses == 0 && !node_is_fixed(node);
+    if (is_unread || node_is_primitive(lower->matrix->source->node, PRIMITIVE_FACTOR))
+        rewriter_replace(&self->selector.rewriter, node->results, lower->matrix);
 }
 
 static void expand(void *context, Node *node) {
     SolveSelector *self = context;
     Rewriter *rewriter = &self->selector.rewriter;
     Graph *graph = rewriter->graph;
-    drop_mask(rewriter, node);
+    drop_mask(self, node);
     if (!is_due(self, node))
         return;
     if (node->call->settings.owns_factors)
