@@ -118,6 +118,16 @@ static Status fill_lines(Arena *arena, Pattern *pattern, Error *error) {
     return pattern->is_filled ? find_starts(arena, pattern, error) : STATUS_OK;
 }
 
+// `pattern` is a copy of the unfilled one.
+static void fill_all(Arena *arena, Pattern *pattern) {
+    int64_t *starts = ARENA_NEW(arena, int64_t, pattern->rows + 1);
+    for (int64_t row = 0; row <= pattern->rows; row++)
+        starts[row] = row * pattern->columns;
+    pattern->starts = starts;
+    pattern->longest_row = pattern->columns;
+    pattern->is_filled = memset(ARENA_NEW(arena, bool, pattern->rows), true, (size_t)pattern->rows);
+}
+
 static bool has_views(const Pattern *pattern, SparseViews views) {
     return pattern->views.count == views.count &&
            LIST_ALL(view, views, LIST_ANY(own, pattern->views, sparse_view_equal(own, view)));
@@ -139,7 +149,10 @@ static Status find_or_make(Patterns *patterns, SparseViews views, int filled_axi
         *pattern = **found;
         pattern->filled_axis = filled_axis;
         pattern->spans = NULL;
-        TRY(fill_lines(patterns->arena, pattern, error));
+        if (filled_axis == PATTERN_COMPLETE)
+            fill_all(patterns->arena, pattern);
+        else
+            TRY(fill_lines(patterns->arena, pattern, error));
     }
     LIST_PUSH(patterns->arena, patterns->made, pattern);
     *found = pattern;

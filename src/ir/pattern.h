@@ -9,7 +9,10 @@
 #include "base/dtype.h"
 #include "base/sparse_array.h"
 
-enum { PATTERN_MAX_VIEWS = 16, PATTERN_UNFILLED = -1 };
+enum { PATTERN_MAX_VIEWS = 16 };
+
+// In place of a filled axis. The entries of a complete pattern are the dense matrix, row by row.
+enum { PATTERN_UNFILLED = -1, PATTERN_COMPLETE = 2 };
 
 // Of an input that is stored as a sparse matrix. Axes are those of the stored shape. The functions
 // take the input's `dataset`, on any thread, and the first call reads the whole file.

@@ -252,7 +252,7 @@ const int64_t *indices_on_host(Scope *scope, const Value *given, int64_t count, 
                 indices[found++] = place;
     arena_release(host.arena);
     for (int64_t i = 0; indices && i < count; i++)
-        if (indices[i] <= (i > 0 ? indices[i - 1] : -1) || indices[i] >= size)
+        if (indices[i] < 0 || indices[i] >= size)
             return NULL;
     return indices;
 }

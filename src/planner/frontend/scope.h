@@ -200,7 +200,7 @@ void conditional_abandon(Graph *graph, const Conditional *conditional);
 bool mask_count(Scope *scope, const Value *mask, Span span, int64_t *count);
 
 // masks.c: so many int64 indices, or the true places of a mask. NULL if only the run could tell, or
-// unless they ascend from 0 to below `size`.
+// unless they are from 0 to below `size`.
 const int64_t *indices_on_host(Scope *scope, const Value *given, int64_t count, int64_t size);
 
 // indexing.c

@@ -1,5 +1,7 @@
 #include "planner/frontend/selection.h"
 
+#include "base/sort.h"
+#include "ir/graph/arrays.h"
 #include "planner/frontend/functions/conversion.h"
 #include "planner/frontend/scope.h"
 
@@ -39,18 +41,56 @@ static const Value *checked(Scope *scope, const Selection *selection, const Valu
     return value_with_weakness(scope->graph, result, weak);
 }
 
-// Lines of a sparse matrix stay sparse, if it is known before the run which they are.
-static const Value *read_pick(Scope *scope, const AxisPick *along, const Value *source) {
-    const Pick *pick = &along->pick;
-    const Value *picked = pick_read(scope->graph, pick, source, along->axis);
-    Node *gather = picked->source->node;
-    if (source->shape->rank == 2 && value_is_sparse(source) && pick->indices->shape->rank == 1 &&
-        gather->kind == NODE_GATHER) {
-        gather->known_indices = indices_on_host(scope, pick->mask ? pick->mask : pick->indices,
-                                                pick->indices->shape->sizes[0], pick->size);
-        picked->source->is_sparse = gather->known_indices != NULL;
+static bool ascend(const int64_t *indices, int64_t count) {
+    for (int64_t i = 1; i < count; i++)
+        if (indices[i] <= indices[i - 1])
+            return false;
+    return true;
+}
+
+static const int64_t *sorted_copy(Arena *arena, const int64_t *indices, int64_t count) {
+    int64_t *sorted = ARENA_NEW(arena, int64_t, count);
+    Arena *scratch = arena_nested(arena);
+    Keyed *keys = ARENA_NEW(scratch, Keyed, count);
+    for (int64_t i = 0; i < count; i++)
+        keys[i].key = (uint64_t)indices[i];
+    sort_by_key(scratch, keys, (size_t)count);
+    for (int64_t i = 0; i < count; i++)
+        sorted[i] = (int64_t)keys[i].key;
+    arena_release(scratch);
+    return sorted;
+}
+
+static const Value *read_known(Graph *graph, const Pick *pick, const Value *source, int axis,
+                               const int64_t *ascending) {
+    const Value *picked = pick_read(graph, pick, source, axis);
+    if (picked->source->node->kind == NODE_GATHER) {
+        picked->source->node->known_indices = ascending;
+        picked->source->is_sparse = true;
     }
     return picked;
+}
+
+// Lines of a sparse matrix stay sparse, if it is known before the run which they are and they
+// ascend. A sample in another order is taken in that one first, so that only it is made dense.
+static const Value *read_pick(Scope *scope, const AxisPick *along, const Value *source) {
+    Graph *graph = scope->graph;
+    const Pick *pick = &along->pick;
+    int64_t count = shape_count(pick->indices->shape);
+    const int64_t *known =
+        source->shape->rank == 2 && value_is_sparse(source) && pick->indices->shape->rank == 1
+            ? indices_on_host(scope, pick->mask ? pick->mask : pick->indices, count, pick->size)
+            : NULL;
+    if (known && ascend(known, count))
+        return read_known(graph, pick, source, along->axis, known);
+    known = known && count < pick->size ? sorted_copy(graph->arena, known, count) : NULL;
+    if (!known || !ascend(known, count))
+        return pick_read(graph, pick, source, along->axis);
+    const Value *order = build_argsort(graph, pick->indices, false);
+    Pick sorted = {build_gather(graph, pick->indices, order, 0), pick->size};
+    Pick places = {build_argsort(graph, order, false), count};
+    return pick_read(graph, &places, read_known(graph, &sorted, source, along->axis, known),
+                     along->axis);
 }
 
 const Value *selection_read(Scope *scope, const Selection *selection, const Value *source) {

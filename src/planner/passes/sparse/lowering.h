@@ -125,6 +125,11 @@ const Value *sparse_has_gaps_in(Lowering *lowering, const Pattern *pattern, GapR
 // Lists among the rewrites that the current step `does` its work on those entries alone.
 void sparse_note(Lowering *lowering, const char *does, const Pattern *pattern, double flops_each);
 
+// picks.c
+
+// Gives the gathers that are left, and that take few lines, replacements that read only those.
+void sparse_replace_picks(Lowering *lowering);
+
 // products.c
 
 // False for NULL.

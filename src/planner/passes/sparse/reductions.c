@@ -110,12 +110,13 @@ static Background background_to_reduce(Graph *graph, const SparseFormula *formul
     return compares && decides ? background : background_flattened(graph, background);
 }
 
-// Where the gaps of a row differ, a sum is a product with a constant vector.
+// Where the gaps of a row differ, a sum is a product with a constant vector. That is in floating
+// point, which would round a sum of int64.
 static const Value *sum_by_product(Lowering *lowering, SparseFormula *formula, const Value *matrix,
                                    double divisor) {
     Shape shape = shape_matrix(shape_columns(matrix->shape), 1);
     Type type = {dtype_of_kind(value_kind(matrix))};
-    return sparse_can_multiply(lowering, formula)
+    return value_dtype(matrix) != DTYPE_INT64 && sparse_can_multiply(lowering, formula)
                ? sparse_multiply(
                      lowering, formula,
                      build_full(lowering->graph, &shape, type, scalar_real(1 / divisor)))

@@ -83,26 +83,49 @@ static void lower_node(void *context, Node *node) {
     rewriter_replace(lowering->rewriter, node->results, lowered);
 }
 
-static Status lower(Planning *planning, Rewriter *rewriter, bool is_last) {
+static Lowering begin_lowering(Planning *planning, Rewriter *rewriter, bool is_last) {
     Graph *graph = planning->graph;
     Lowering lowering = {rewriter, graph, planning->scratch,
                          lookup_make(planning->scratch, graph->nodes.count), .is_last = is_last};
     NODES_EACH(node, graph->nodes)
         if ((*node)->kind == NODE_INPUT && (*node)->array)
             LIST_PUSH(planning->scratch, lowering.arrays, *node);
+    graph->body = NULL;
+    return lowering;
+}
+
+static Status end_lowering(Planning *planning, const Lowering *lowering) {
+    TRY(lowering->status);
+    graph_sort(planning->graph, planning->scratch);
+    return pass_prune(planning);
+}
+
+static Status lower(Planning *planning, Rewriter *rewriter, bool is_last) {
+    Graph *graph = planning->graph;
+    Lowering lowering = begin_lowering(planning, rewriter, is_last);
     // The checks that pass_prune has left are due, even if the dense array is never made.
     LIST_EACH(check, graph->checks)
         if (check->subject && check->subject->results[0].is_sparse)
             check->subject = NULL;
-    graph->body = NULL;
     rewriter_sweep(rewriter, lower_node, &lowering);
     LIST_EACH(output, graph->outputs) {
         graph->origin = output->origin;
         lower_diagonal(&lowering, &output->value);
     }
-    TRY(lowering.status);
-    graph_sort(graph, planning->scratch);
-    return pass_prune(planning);
+    return end_lowering(planning, &lowering);
+}
+
+static void leave_node(void *context, Node *node) {
+    (void)context;
+    (void)node;
+}
+
+// All are found before any is replaced, since a gather of a gather needs the first for its formula.
+static Status lower_picks(Planning *planning, Rewriter *rewriter) {
+    Lowering lowering = begin_lowering(planning, rewriter, true);
+    sparse_replace_picks(&lowering);
+    rewriter_sweep(rewriter, leave_node, NULL);
+    return end_lowering(planning, &lowering);
 }
 
 // One note for each step.
@@ -159,5 +182,5 @@ Status pass_sparse_again(Planning *planning) {
     Rewriter rewriter = rewriter_make(planning, planning->scratch);
     TRY(lower(planning, &rewriter, true));
     note_dense_uses(&rewriter);
-    return STATUS_OK;
+    return lower_picks(planning, &rewriter);
 }
