@@ -153,6 +153,26 @@ def test_refusals(lapipe, formula, status, message):
     assert message in lapipe.run(lapipe.formulas({"r": formula}, **arrays()), status=status).stderr
 
 
+def test_distances_far_from_one(device):
+    rng = np.random.default_rng(4)
+    given, expected = {}, {}
+    for dtype, width, exponent in [
+        (np.float32, 2, 100),
+        (np.float64, 3, 900),
+        (np.float64, 7, 900),
+    ]:
+        points = random_array(rng, (90, width), dtype)
+        sizes = 2.0 ** (exponent * (np.arange(90) % 3 - 1))
+        given[f"P{width}"] = points = (points * sizes[:, None]).astype(dtype)
+        gaps = points[:, None].astype(np.longdouble) - points[:70]
+        expected[f"r{width}"] = np.hypot.reduce(gaps, axis=2).astype(dtype)
+    results = device.compute(
+        {name: f"cdist(P{name[1]}, P{name[1]}[:70])" for name in expected}, **given
+    )
+    for name, value in expected.items():
+        assert_close(results[name], value, name)
+
+
 def test_a_job_keeps_its_own_function_of_a_built_in_name(lapipe):
     job = lapipe.formulas({"r": "mean(v) + v.mean()"}, v=np.arange(3.0))
     lapipe.run(job | {"functions": {"mean(x)": "x * 10"}})

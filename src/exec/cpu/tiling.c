@@ -7,6 +7,7 @@ enum {
     SMALL_TILE = 96,
     SHORT_REDUCED_AXIS = 32,
     SHORT_KEPT_AXIS = 12,
+    MOST_COORDINATES = 32,
     TRANSPOSED_ROWS = 32, // enough to use whole cache lines of an operand that runs down a tile
     UNCUT_ROW = 128,      // short enough that those lines stay in the cache anyway
 };
@@ -141,20 +142,20 @@ static void order_for_gathers(ProgramTiling *tiling) {
     tiling->down = &tiling->nest.axes[tiling->row_axis = inner];
 }
 
-// In a short reduction over all pairs of two sets of points, the tile's points of the second set
-// have to be transposed. It takes all of the first set before it moves on, so they are loaded once.
-static void order_for_pairs(ProgramTiling *tiling) {
-    Nest *nest = &tiling->nest;
+// A short reduction over all pairs of two sets of points, with the second set along the tile. The
+// tile then has all their coordinates, and takes all of the first set before it moves on, so that
+// they are loaded once.
+static bool is_over_pairs(const ProgramTiling *tiling) {
+    const Nest *nest = &tiling->nest;
     int inner = tiling->column_axis;
     if (inner < 1 || !tiling_keeps(tiling, inner) || nest->reduced != 1 ||
-        tiling->rows < nest->length)
-        return;
-    NestAxis *axes = nest->axes;
-    bool is_reloaded = false;
+        nest->length > MOST_COORDINATES)
+        return false;
     for (int i = 0; i < nest->result; i++)
-        is_reloaded |= axes[inner - 1].strides[i] == 0 && llabs(axes[inner].strides[i]) > 1;
-    if (is_reloaded)
-        move_columns_to(tiling, inner - 1);
+        if (nest->axes[inner - 1].strides[i] == 0 && tiling->along->strides[i] != 0 &&
+            tiling->down->strides[i] != 0)
+            return true;
+    return false;
 }
 
 void program_tiling_choose(ProgramTiling *tiling, const Bound *bound, int least_rows) {
@@ -173,7 +174,9 @@ void program_tiling_choose(ProgramTiling *tiling, const Bound *bound, int least_
     tiling->row_axis = choose_row_axis(tiling);
     tiling->along = &nest->axes[tiling->column_axis];
     tiling->down = tiling->row_axis == NO_TILE_AXIS ? &no_axis : &nest->axes[tiling->row_axis];
-    int64_t rows = is_folded                                   ? 1
+    bool has_pairs = !is_folded && is_over_pairs(tiling);
+    int64_t rows = has_pairs                                   ? nest->length
+                   : is_folded                                 ? 1
                    : is_crossed(tiling)                        ? TRANSPOSED_ROWS
                    : tiling_keeps(tiling, tiling->column_axis) ? least_rows
                                                                : 1;
@@ -181,9 +184,10 @@ void program_tiling_choose(ProgramTiling *tiling, const Bound *bound, int least_
     tiling->columns = (int)smaller(tiling->along->size, TILE_MAX_POINTS / rows);
     // block_load transposes four rows at a time.
     rows = TILE_MAX_POINTS / tiling->columns;
-    tiling->rows = (int)smaller(tiling->down->size, rows > 8 ? rows / 4 * 4 : rows);
+    tiling->rows = (int)smaller(tiling->down->size, rows > 8 && !has_pairs ? rows / 4 * 4 : rows);
     order_for_gathers(tiling);
-    order_for_pairs(tiling);
+    if (has_pairs)
+        move_columns_to(tiling, tiling->column_axis - 1);
 }
 
 static int64_t tiles_along(const ProgramTiling *tiling, int axis) {

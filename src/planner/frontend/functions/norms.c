@@ -118,6 +118,53 @@ static const Value *build_norm(Call *call) {
     return ops_keep_axes(call, norm, axes);
 }
 
+enum { MOST_UNROLLED_COORDINATES = 4 };
+
+// Of the differences of two sets of points along their last axis, each times `scale` if there is
+// one.
+static const Value *sum_of_squared_gaps(Graph *graph, const Value *const *points,
+                                        const Value *scale) {
+    int last = points[0]->shape->rank - 1;
+    const Value *sum = NULL;
+    for (int64_t i = 0; i < points[0]->shape->sizes[last]; i++) {
+        const Value *gap =
+            build_subtract(graph, value_select(graph, points[0], last, i),
+                           value_select(graph, points[1], points[1]->shape->rank - 1, i));
+        gap = scale ? build_multiply(graph, gap, scale) : gap;
+        const Value *square = build_multiply(graph, gap, gap);
+        sum = sum ? build_add(graph, sum, square) : square;
+    }
+    return sum;
+}
+
+// For a few real coordinates, a formula is quicker than a reduction. Where the squares overflow or
+// underflow, they are taken again from scaled differences.
+static const Value *unrolled_distances(Graph *graph, const Value *const *points) {
+    Type type = value_type(points[0]);
+    bool single = dtype_is_single(type.dtype);
+    double large = single ? 0x1p90 : 0x1p600;
+    const Value *factors[2];
+    const Value *sum = sum_of_squared_gaps(graph, points, NULL);
+    const Value *is_tiny = build_less(graph, sum, build_real(graph, single ? 0x1p-90 : 0x1p-900));
+    for (int i = 0; i < 2; i++)
+        factors[i] = build_cast(graph, build_real(graph, i ? 1 / large : large), type);
+    const Value *is_in_range =
+        build_and(graph, build_not(graph, is_tiny), build_is_finite(graph, sum));
+    const Value *scaled =
+        sum_of_squared_gaps(graph, points, build_where(graph, is_tiny, factors[0], factors[1]));
+    const Value *root = build_sqrt(graph, build_where(graph, is_in_range, sum, scaled));
+    return build_where(
+        graph, is_in_range, root,
+        build_multiply(graph, root, build_where(graph, is_tiny, factors[1], factors[0])));
+}
+
+// A copy with each coordinate's values together, so that neighbouring threads read neighbours.
+static const Value *stored_by_coordinates(Graph *graph, const Value *points) {
+    const Value *columns = value_transpose(graph, points);
+    return value_transpose(graph,
+                           build_reshaped(graph, ops_flatten(graph, columns), columns->shape));
+}
+
 // From the differences themselves: |a|^2 + |b|^2 - 2 a.b would lose the digits of near points.
 static const Value *build_cdist(Call *call) {
     Graph *graph = call->graph;
@@ -132,11 +179,19 @@ static const Value *build_cdist(Call *call) {
                           "shapes %s and %s do not fit in cdist: they need equally many columns",
                           shape_text(given[0]->shape).chars, shape_text(given[1]->shape).chars);
     Type type = build_inexact_type(given, 2);
+    int64_t coordinates = shape_columns(given[0]->shape);
+    bool is_unrolled = coordinates > 0 && coordinates <= MOST_UNROLLED_COORDINATES &&
+                       !dtype_is_complex(type.dtype);
+    // The copy must be repaid by many uses.
+    if (!is_unrolled && shape_rows(given[0]->shape) >= 64 && shape_rows(given[1]->shape) >= 64)
+        given[1] = stored_by_coordinates(graph, given[1]);
     const Value *points[2];
     for (int i = 0; i < 2; i++)
         points[i] = value_add_axes(graph, build_cast(graph, given[i], type),
                                    1U << (given[i]->shape->rank - 1 - i));
     const Value *gaps = ops_elementwise(graph, "cdist", SCALAR_SUBTRACT, points);
+    if (gaps && is_unrolled)
+        return unrolled_distances(graph, points);
     return gaps ? vector_norm(graph, 2, gaps, 1U << (gaps->shape->rank - 1)) : NULL;
 }
 
