@@ -98,7 +98,8 @@ DET = ("x", "det(A)", determinant)
 FLAT = np.linspace(1, 0.01, 150)
 
 # By row of the table, and then by what the first attempt is. CholeskyQR counts twice, since it
-# first tries a solve in place of its product with an inverse.
+# first tries a solve in place of its product with an inverse. So does a forced large SVD, as both
+# of gesvd's attempts then run.
 CASES = {
     "gemm.modular": Case(
         "modular",
@@ -155,7 +156,7 @@ CASES = {
         "gram/perturbed", SVD, normal(49, 40), ill_conditioned, "svd.gram", on_cpu=True
     ),
     "svd.gram, single": Case(
-        "gram/perturbed", SVD, normal(309, 300, dtype=np.float32), None, "svd.perturbed"
+        "gram/perturbed", SVD, normal(309, 300, dtype=np.float32), None, "svd.perturbed", 2
     ),
     "eigh.verified, vectors": Case(
         "verified/tridiagonal", EIGH, hermitian(400), None, "eigh.perturbed"

@@ -4,6 +4,7 @@
 // Jacquelin, Knight and Nguyen 2015). The guard is that of cholesky.c, for each panel.
 #include "ir/geqrt.h"
 #include "planner/algorithms/counts.h"
+#include "planner/algorithms/fallback.h"
 #include "planner/algorithms/qr/householder.h"
 
 enum {
@@ -18,6 +19,20 @@ static int64_t shorter_side(const Shape *shape) {
 static Shape factored_shape(const Shape *a, const Shape *b) {
     return shape_matrix(round_up(shape_rows(a), GEQRT_PADDING),
                         round_up(shape_columns(a) + (b ? shape_columns(b) : 0), GEQRT_PADDING));
+}
+
+// Only if the panels have passed, so that a failed attempt costs less.
+static const Value *form_q(Graph *graph, const Value *reflectors, const Value *t,
+                           const Value *passed) {
+    Fallback branch = fallback_open(graph, build_not(graph, passed), &reflectors, 1);
+    branch.body->iterations = 1; // it is expected to run
+    PrimitiveCall orgqrt = {.primitive = PRIMITIVE_ORGQRT,
+                            .operands = {branch.carries[0], t},
+                            .specs = {{value_dtype(reflectors), *reflectors->shape}},
+                            .result_count = 1};
+    const Value *q = build_primitive(graph, &orgqrt);
+    fallback_close(graph, &branch, &q);
+    return q;
 }
 
 static void expand(Expansion *expansion) {
@@ -47,11 +62,8 @@ static void expand(Expansion *expansion) {
         return;
     }
     const Value *reflectors = value_slice(graph, factored, 1, 0, round_up(size, GEQRT_PADDING));
-    PrimitiveCall orgqrt = {.primitive = PRIMITIVE_ORGQRT,
-                            .operands = {reflectors, geqrt.results[GEQRT_T]},
-                            .specs = {{dtype, *reflectors->shape}},
-                            .result_count = 1};
-    const Value *q = value_slice(graph, build_primitive(graph, &orgqrt), 1, 0, size);
+    const Value *q = form_q(graph, reflectors, geqrt.results[GEQRT_T], expansion->state);
+    q = value_slice(graph, q, 1, 0, size);
     expansion->values[QR_Q] = value_slice(graph, q, 0, 0, shape_rows(matrix->shape));
 }
 
