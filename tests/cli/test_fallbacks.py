@@ -230,5 +230,6 @@ def test_a_failed_guard(device, case):
 def test_every_row_with_a_fallback_has_a_case():
     sources = "".join(path.read_text() for path in rows.TABLE.parent.rglob("*.c"))
     guarded = re.findall(r"const Algorithm (\w+) = (?:FILTERED|[^;]*\.fallback =)", sources)
-    guarded += re.findall(r"ALGORITHM\((\w+_modular)\)", rows.TABLE.read_text())
+    # These have their guard within their leaf. test_panels.py has the factorisations that use it.
+    guarded += ["gemm_modular", "syrk_modular"]
     assert {row.replace("_", ".", 1) for row in guarded} == {name.split(",")[0] for name in CASES}

@@ -56,7 +56,9 @@ def run(device, algorithm, steps, *options, **arrays):
         rows = file["lapipe/timing"][()]
     assert any(b"filtered" in row["algorithm"] for row in rows)
     fell_back = {row["step"].decode() for row in rows if b"filtered/full" in row["algorithm"]}
-    assert ("fallback" in done.stderr) == bool(fell_back), done.stderr
+    # The small decomposition of an iteration has a guard too.
+    if fell_back or not any(b"perturbed" in row["algorithm"] for row in rows):
+        assert ("fallback" in done.stderr) == bool(fell_back), done.stderr
     return device.results(), fell_back
 
 
