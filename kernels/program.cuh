@@ -95,7 +95,10 @@ __device__ __forceinline__ void evaluate_points(const W &words, Locate locate,
 }
 
 __device__ inline int block_of_map(const ProgramLaunch &launch) {
-    return abs(int(launch.first_block) - int(blockIdx.x));
+    unsigned turn = abs(int(launch.first_block) - int(blockIdx.x));
+    if (launch.stretches > 1)
+        return int(turn % launch.stretches * launch.stretch_blocks + turn / launch.stretches);
+    return int(turn);
 }
 
 // In the first `launch.unrolled_blocks` blocks a thread takes several points, in runs of `pack`

@@ -24,6 +24,8 @@ typedef struct ProgramLaunch {
     long long parts;                        // of each reduction
     long long unrolled_blocks;              // of a map
     long long first_block;                  // of a map: 0, or the last if it runs backwards
+    // Its blocks go through so many stretches of the points side by side, if that is over 1.
+    unsigned stretches, stretch_blocks;
     void *partials;
 } ProgramLaunch;
 

@@ -216,11 +216,41 @@ static Loops plan_reduction(const Program *program, const Nest *nest, KernelCall
     return loops;
 }
 
+// How often a map runs through a source that it repeats along its slowest axis, as tile does.
+static int64_t count_periods(const Program *program, const Nest *nest) {
+    for (const Instruction *at = program->code; at < program->code + program->length; at++) {
+        if (at->kind != INSTRUCTION_APPLY || at->op != SCALAR_REMAINDER || at->dtype != DTYPE_INT64)
+            continue;
+        const Instruction *index = &program->code[at->arguments[0]];
+        const Instruction *period = &program->code[at->arguments[1]];
+        if (index->kind == INSTRUCTION_POSITION && nest->axes[0].strides[index->operand] == 1 &&
+            period->kind == INSTRUCTION_CONSTANT && period->constant.integer > 0)
+            return nest->axes[0].size / period->constant.integer;
+    }
+    return 1;
+}
+
+// Side by side, the periods find in the cache what the first has read.
+static void interleave_periods(const Program *program, const Nest *nest, KernelCall *call) {
+    enum { MOST_PERIODS = 16, LEAST_BLOCKS = 1024 };
+    int64_t periods = count_periods(program, nest);
+    if (periods < 2 || periods > MOST_PERIODS || call->blocks < LEAST_BLOCKS ||
+        !has_narrow_indices(nest))
+        return;
+    call->launch.stretches = (unsigned)periods;
+    call->launch.stretch_blocks = (unsigned)divide_up(call->blocks, periods);
+    call->blocks = round_up(call->blocks, periods);
+}
+
 static Loops plan_loops(const Task *task, const Nest *nest, KernelCall *call) {
     const Program *program = task->settings.program;
-    if (program->reduction == REDUCTION_NONE)
-        return nest->crosses ? plan_tiles(program, nest, call) : plan_map(task, nest, call);
-    return plan_reduction(program, nest, call);
+    if (program->reduction != REDUCTION_NONE)
+        return plan_reduction(program, nest, call);
+    if (nest->crosses)
+        return plan_tiles(program, nest, call);
+    Loops loops = plan_map(task, nest, call);
+    interleave_periods(program, nest, call);
+    return loops;
 }
 
 static void write_kernel(Writer *writer, const char *name, Label loops) {
