@@ -90,4 +90,9 @@ void check_report(const Check *check, const Scalar *values, Diagnostics *diagnos
                     describe_iterations(check, values).chars);
     if (check->hint)
         diagnostics_hint(diagnostics, "%s", check->hint);
+    else if (check->kind == CHECK_PIVOTS && verdict % PIVOT_FAULT_COUNT == PIVOT_NOT_CONVERGED)
+        diagnostics_hint(diagnostics,
+                         "for part of a spectrum, save all the values to get the full "
+                         "decomposition, which needs room for the dense matrix; or narrow the "
+                         "spectrum, by removing fixed unknowns instead of penalising them");
 }

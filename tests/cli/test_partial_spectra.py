@@ -211,6 +211,7 @@ def test_a_matrix_too_large_for_the_full_decomposition(lapipe):
     job = lapipe.formulas(steps, A=reflected(wide_cluster(640)))
     done = lapipe.run(job, "--force", "--no-sync", "--memory", "28MiB", status=4)
     assert "no method that fits in memory converged" in done.stderr
+    assert "save all the values to get the full decomposition" in done.stderr
 
 
 @pytest.mark.parametrize(("dtype", "is_wide"), [(np.float64, False), (np.complex64, True)])

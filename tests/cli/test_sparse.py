@@ -99,7 +99,7 @@ PRODUCTS = [
     *["A[20:90] @ x", "A[::-3, 10:60:2] @ x[:25]", "y[:9] @ B[3:12, ::-1]", "A[40:42] @ x"],
     *["(A / sqrt(outer(abs(y), abs(x)))) @ x", "y @ (real(y)[:, None] * real(x) * A)"],
     *["A[keep] @ x", "(A * x)[keep][:, some] @ X[:40]", "S[some][:, some].T @ x[:40]"],
-    *["(A - mean(A, axis=0)) @ X", "Y.T @ (A - mean(A, axis=0))", "(A + 1) @ x", "exp(B).T @ y"],
+    *["(A - mean(A, axis=0)) @ X", "Y.T @ (A - mean(A, axis=0))", "(A + 1) @ x", "(1 - B).T @ y"],
 ]
 REDUCTIONS = [
     *["sum(A)", "sum(A, axis=0)", "sum(B, axis=1)", "mean(A, axis=1)", "mean(B)", "var(A, axis=0)"],
@@ -166,6 +166,15 @@ def test_the_rest_is_made_dense_in_blocks(lapipe):
     compare(lapipe, formulas, arrays, *MACHINES["three"], stay_sparse=False)
     job = job_of(lapipe, numbered([*formulas, "A @ x"]), arrays)
     assert dense_steps(lapipe, job) == set(numbered(formulas))
+
+
+def test_what_a_background_cannot_show_is_made_dense(lapipe):
+    arrays = operands()
+    arrays |= {"e": 1.0 * (np.arange(N) == 9), "powers": np.arange(N) % 3 - 3.0}
+    formulas = ["log(exp(-99 * abs(A)) @ e)", "sum(tanh((A * x) ** powers), axis=1)"]
+    formulas += ["sum(tanh((A * x) ** powers), axis=0)", "log(where(A != 0, 1e-30, 1) @ e)"]
+    compare(lapipe, formulas, arrays, stay_sparse=False)
+    compare(lapipe, ["sum(abs(A * x) ** (powers + 5), axis=0)"], arrays)
 
 
 def random_matrix(rng, depth):

@@ -55,6 +55,47 @@ static const Value *line_of(Graph *graph, const Value *matrix, const Gathered *c
     return value_with_weakness(graph, matrix, false);
 }
 
+// Whether an added line is still one afterwards: the operation adds, scales, clips or picks by
+// lines.
+static bool keeps_offsets(const SparseFormula *formula) {
+    SparseFormula *const *operands = formula->operands;
+    switch (formula->op) {
+    case SCALAR_MULTIPLY:
+    case SCALAR_MINIMUM:
+    case SCALAR_MAXIMUM:
+        return operands[0]->views.count == 0 || operands[1]->views.count == 0;
+    case SCALAR_DIVIDE:
+        return operands[1]->views.count == 0;
+    case SCALAR_WHERE:
+        return operands[0]->views.count == 0;
+    default:
+        return formula->op == SCALAR_ADD || formula->op == SCALAR_SUBTRACT ||
+               formula->op == SCALAR_NEGATE || formula->op == SCALAR_CAST ||
+               formula->op == SCALAR_CONJ;
+    }
+}
+
+// What its background does not show of an operation.
+static void note_caveats(SparseFormula *formula) {
+    Background *background = &formula->background;
+    bool is_opaque = !keeps_offsets(formula);
+    formula->hides_sign = background->regions.count > 0 || formula->op == SCALAR_WHERE;
+    for (int i = 0; i < scalar_ops[formula->op].arity; i++) {
+        const SparseFormula *operand = formula->operands[i];
+        is_opaque |=
+            operand->has_opaque_offset || !background_is_nan_in_regions(&operand->background);
+        formula->hides_sign |= operand->hides_sign;
+    }
+    formula->hides_sign &= formula->op != SCALAR_ABS;
+    // A negative odd power of zero has its sign.
+    const Value *exponent =
+        formula->op == SCALAR_POWER ? formula->operands[1]->background.usual : NULL;
+    if (exponent && !value_is_constant(exponent) && formula->operands[0]->hides_sign)
+        *background = (Background){0};
+    formula->has_opaque_offset = is_opaque && formula->views.count > 0 &&
+                                 !(background->usual && value_is_zero(background->usual));
+}
+
 static void make_operation(Lowering *lowering, SparseFormula *formula, ScalarOp op,
                            const Value *const *operands, int depth) {
     Background backgrounds[SCALAR_MAX_ARITY] = {0};
@@ -75,6 +116,7 @@ static void make_operation(Lowering *lowering, SparseFormula *formula, ScalarOp 
     lowering->graph->origin = formula->matrix->source->node->origin;
     formula->background =
         background_of(lowering->graph, op, value_dtype(formula->matrix), backgrounds);
+    note_caveats(formula);
 }
 
 // The formula is that of the gather's source, with the lines that it takes.

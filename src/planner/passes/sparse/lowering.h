@@ -49,6 +49,10 @@ typedef struct SparseFormula {
     struct SparseFormula *operands[SCALAR_MAX_ARITY];
     SparseViews views; // that it is made from
     Background background;
+    // Its background is not zero, and not just a line that was added, as in exp(A). An entry may
+    // then be far smaller than that, and would lose its digits as their difference.
+    bool has_opaque_offset;
+    bool hides_sign; // a zero of its background may stand for -0
     LIST(FormulaEntries) entries;
     struct SparseFactor *factor; // once it has been multiplied
 } SparseFormula;

@@ -23,15 +23,10 @@ typedef struct SparseFactor {
     const Value *is_nan; // a line that marks the rows with NaN in a gap, or NULL
 } SparseFactor;
 
-static Background background_to_multiply(Graph *graph, const SparseFormula *formula) {
-    Background background = formula->background;
-    return background_is_nan_in_regions(&background) ? background
-                                                     : background_flattened(graph, background);
-}
-
 bool sparse_can_multiply(Lowering *lowering, const SparseFormula *formula) {
-    const Value *usual = formula ? background_to_multiply(lowering->graph, formula).usual : NULL;
-    return usual && !value_is_zero(build_is_finite(lowering->graph, usual));
+    return formula && formula->background.usual && !formula->has_opaque_offset &&
+           background_is_nan_in_regions(&formula->background) &&
+           !value_is_zero(build_is_finite(lowering->graph, formula->background.usual));
 }
 
 // The product takes real entries beside a complex matrix.
@@ -46,7 +41,7 @@ static const Value *without_complex_cast(const Value *entries) {
 
 static SparseFactor *prepare_factor(Lowering *lowering, SparseFormula *formula) {
     Graph *graph = lowering->graph;
-    Background background = background_to_multiply(graph, formula);
+    Background background = formula->background;
     const Value *offset = value_is_zero(background.usual) ? NULL : background.usual;
     int axis = !line_runs_along(background.usual, 0);
     const Pattern *pattern =
