@@ -173,8 +173,18 @@ def test_what_a_background_cannot_show_is_made_dense(lapipe):
     arrays |= {"e": 1.0 * (np.arange(N) == 9), "powers": np.arange(N) % 3 - 3.0}
     formulas = ["log(exp(-99 * abs(A)) @ e)", "sum(tanh((A * x) ** powers), axis=1)"]
     formulas += ["sum(tanh((A * x) ** powers), axis=0)", "log(where(A != 0, 1e-30, 1) @ e)"]
+    formulas += ["sum(tanh(1 / (A * x - e)), axis=0)", "sum(tanh(x // (A * x)), axis=0)"]
     compare(lapipe, formulas, arrays, stay_sparse=False)
-    compare(lapipe, ["sum(abs(A * x) ** (powers + 5), axis=0)"], arrays)
+    formulas = ["sum(abs(A * x) ** (powers + 5), axis=0)", "sum(A / (A * x + powers), axis=0)"]
+    compare(lapipe, formulas, arrays)
+
+
+def test_indices_from_a_long_formula_are_left_to_the_run(lapipe):
+    arrays = operands()
+    steps = {f"i{k + 1}": f"(i{k} + i{k}) // 2" for k in range(60)}
+    steps |= {"i0": "some", "z": "A[i60] @ x"}
+    lapipe.run(job_of(lapipe, steps, arrays, ["z"]))
+    assert_allclose(lapipe.results()["z"], arrays["A"][arrays["some"]] @ arrays["x"], atol=1e-13)
 
 
 def random_matrix(rng, depth):

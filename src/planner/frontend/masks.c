@@ -211,6 +211,13 @@ static uint64_t hash_of_value(uint64_t hash, const Value *value, int *nodes) {
     return hash;
 }
 
+// The evaluation follows every path to an operand, so its time may double with each operation.
+static bool has_few_nodes(const Value *value) {
+    int nodes = 0;
+    (void)hash_of_value(HASH_START, value, &nodes);
+    return nodes <= MOST_NODES;
+}
+
 bool mask_count(Scope *scope, const Value *mask, Span span, int64_t *count) {
     Graph *graph = scope->graph;
     *count = 0;
@@ -219,15 +226,14 @@ bool mask_count(Scope *scope, const Value *mask, Span span, int64_t *count) {
     if (shape_count(mask->shape) > MOST_ELEMENTS)
         return graph_fail_at(graph, span, "a mask that is an index may have at most %d elements",
                              MOST_ELEMENTS);
-    int nodes = 0;
-    uint64_t hash = hash_of_value(HASH_START, mask, &nodes);
+    uint64_t hash = hash_of_value(HASH_START, mask, &(int){0});
     LIST_EACH(known, scope->mask_counts)
         if (known->hash == hash) {
             *count = known->count;
             return true;
         }
     HostEvaluation host = {scope, arena_nested(graph->arena)};
-    bool is_counted = nodes <= MOST_NODES && count_by_blocks(&host, mask, count);
+    bool is_counted = has_few_nodes(mask) && count_by_blocks(&host, mask, count);
     arena_release(host.arena);
     if (is_counted) {
         LIST_PUSH(graph->arena, scope->mask_counts, ((MaskCount){hash, *count}));
@@ -242,7 +248,7 @@ bool mask_count(Scope *scope, const Value *mask, Span span, int64_t *count) {
 
 const int64_t *indices_on_host(Scope *scope, const Value *given, int64_t count, int64_t size) {
     HostEvaluation host = {scope, arena_nested(scope->graph->arena)};
-    const char *elements = host_elements(&host, given);
+    const char *elements = has_few_nodes(given) ? host_elements(&host, given) : NULL;
     int64_t *indices = elements ? ARENA_NEW(scope->graph->arena, int64_t, count) : NULL;
     if (indices && value_dtype(given) != DTYPE_BOOL)
         memcpy(indices, elements, (size_t)count * sizeof *indices);

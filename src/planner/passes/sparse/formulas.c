@@ -75,6 +75,19 @@ static bool keeps_offsets(const SparseFormula *formula) {
     }
 }
 
+// Whether a zero with a hidden sign could give an infinity, by a quotient or a negative odd power.
+static bool shows_hidden_sign(const SparseFormula *formula) {
+    bool divides = formula->op == SCALAR_DIVIDE || formula->op == SCALAR_FLOOR_DIVIDE;
+    if (!divides && formula->op != SCALAR_POWER)
+        return false;
+    const Value *first = formula->operands[0]->background.usual;
+    const Value *second = formula->operands[1]->background.usual;
+    if (!divides)
+        return formula->operands[0]->hides_sign && second && !value_is_constant(second);
+    return formula->operands[1]->hides_sign && formula->operands[1]->views.count > 0 && first &&
+           !value_is_zero(first) && second && (!value_is_constant(second) || value_is_zero(second));
+}
+
 // What its background does not show of an operation.
 static void note_caveats(SparseFormula *formula) {
     Background *background = &formula->background;
@@ -87,10 +100,7 @@ static void note_caveats(SparseFormula *formula) {
         formula->hides_sign |= operand->hides_sign;
     }
     formula->hides_sign &= formula->op != SCALAR_ABS;
-    // A negative odd power of zero has its sign.
-    const Value *exponent =
-        formula->op == SCALAR_POWER ? formula->operands[1]->background.usual : NULL;
-    if (exponent && !value_is_constant(exponent) && formula->operands[0]->hides_sign)
+    if (shows_hidden_sign(formula))
         *background = (Background){0};
     formula->has_opaque_offset = is_opaque && formula->views.count > 0 &&
                                  !(background->usual && value_is_zero(background->usual));
