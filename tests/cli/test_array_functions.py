@@ -82,6 +82,8 @@ FAMILIES = {
         allclose(Z, Z * 1.01); allclose(Z, Z * 1.01, 0.02); allclose(e, 1); percentile(X, [5, 100])
         interp(H, sort(v), A[0]); interp(sort(v), sort(v), Z[0]); interp(X, [0], [2], -1, 7)
         interp(X, [-1, 0, 0, 1], [1, 2, 3, 4], right=9); interp(X, [-1, 0, 1], [-inf, 1, inf])
+        interp(X, [-inf, 0, 1, inf], [5, 2, 3, 4]); interp(X, [-1, 0, nan], [1, 2, 3])
+        gradient(v, v[0] == v[0]); histogram(X, [-1, 0, nan])[0]
         gradient(v); gradient(i, 0.5); gradient(Z, cumsum(v * v), axis=0); gradient(F[:2], axis=0)
         gradient(v[:2], A[0, :2]); trapezoid(Z); trapezoid(X, v[:5], axis=0); trapezoid(X, X * X)
         trapezoid(i, dx=0.1); trapezoid(X[:, :1]); histogram(T)[0]; histogram(T, 7)[1]
@@ -131,6 +133,8 @@ def test_as_in_numpy(device, family):
         ("bincount(i, minlength=5)", 4, "a value is out of the range 0 to 4"),
         ("percentile(X, 101)", 1, "q must be from 0 to 100"),
         ("histogram(H)[0]", 4, "the edges of the bins are not finite and rising"),
+        ("histogram(X * 1e-310)[0]", 4, "the edges of the bins are not finite and rising"),
+        ("meshgrid(v)[0]", 1, "needs two or three vectors"),
         ("histogram(X, v)[0]", 4, "edges is not sorted"),
         ("interp(X, v, v)", 4, "xp of interp is not sorted"),
         ("gradient(X)", 1, "needs a vector or an axis"),

@@ -156,7 +156,9 @@ static const char *const indexing_words[] = {"xy", "ij", NULL};
 
 static const Value *build_meshgrid(Call *call) {
     const Values *given = &call->arguments[0].values;
-    bool swaps = call_argument(call, "indexing")->word == 0 && given->count > 1;
+    if (given->count < 2)
+        return graph_fail(call->graph, "meshgrid needs two or three vectors");
+    bool swaps = call_argument(call, "indexing")->word == 0;
     int axes[] = {swaps, !swaps, 2};
     Shape shape = {.rank = given->count};
     for (int i = 0; i < given->count; i++)
@@ -273,7 +275,7 @@ const Function constructor_functions[] = {
      .variant = true,
      .build = build_spaced},
     {.name = "meshgrid",
-     .help = "A grid for each of up to three vectors, without a copy. With xy the first two axes "
+     .help = "A grid for each of two or three vectors, without a copy. With xy the first two axes "
              "are swapped.",
      .parameters = {{"vectors", PARAMETER_REST}, WORD("indexing", indexing_words, "xy")},
      .results = {"X", "Y", "Z"},

@@ -1,6 +1,7 @@
 // Functions that are known by their samples: interpolation, derivatives, integrals and histograms.
 #include "planner/frontend/functions/picks.h"
 
+#include <float.h>
 #include <inttypes.h>
 
 static const Value *element(Graph *graph, const Value *vector, const Value *indices) {
@@ -33,18 +34,20 @@ static bool require_length(const Call *call, const char *name, int64_t length) {
 }
 
 // On the line through the samples `below` and `below` + 1. Beside an infinite sample it is taken
-// from that one, as in NumPy.
+// from that one, and after a sample at -Inf from the other, as in NumPy.
 static const Value *on_line(Graph *graph, const Value *x, const Value *xp, const Value *fp,
                             const Value *below) {
     const Value *slopes = build_divide(graph, steps_along(graph, fp, 0), steps_along(graph, xp, 0));
     const Value *slope = element(graph, slopes, below);
-    const Value *offset = build_subtract(graph, x, element(graph, xp, below));
+    const Value *place = element(graph, xp, below);
+    const Value *offset = build_subtract(graph, x, place);
     const Value *start = element(graph, fp, below);
     const Value *line = build_add(graph, build_multiply(graph, slope, offset), start);
     const Value *is_finite = build_is_finite(graph, start);
     const Value *end = element(graph, fp, build_add(graph, below, build_integer(graph, 1)));
+    line = build_where(graph, build_is_finite(graph, offset), line, end);
     line = build_where(graph, is_finite, line, build_add(graph, start, end));
-    return build_where(graph, build_equal(graph, offset, build_integer(graph, 0)), start, line);
+    return build_where(graph, build_equal(graph, x, place), start, line);
 }
 
 static const Value *build_interp(Call *call) {
@@ -66,8 +69,9 @@ static const Value *build_interp(Call *call) {
     const Value *y = last_of(graph, fp);
     if (count > 1) {
         const Value *below = ops_bisect(graph, value_slice(graph, xp, 0, 1, count - 2), x, true);
-        y = build_where(graph, build_less(graph, x, last_of(graph, xp)),
-                        on_line(graph, x, xp, fp, below), y);
+        // A sorted vector may end in NaN, which no x is beyond.
+        y = build_where(graph, build_less_equal(graph, last_of(graph, xp), x), y,
+                        on_line(graph, x, xp, fp, below));
     }
     y = build_where(graph, build_less(graph, x, first_of(graph, xp)),
                     given[3].present ? given[3].value : first_of(graph, fp), y);
@@ -131,7 +135,7 @@ static const Value *build_gradient(Call *call) {
         const Value *rise =
             build_subtract(graph, value_slice(graph, f, axis, count > 2 ? 2 : 0, count - 2),
                            value_slice(graph, f, axis, 0, count - 2));
-        parts[1] = build_divide(graph, rise, build_add(graph, widths, widths));
+        parts[1] = build_divide(graph, rise, build_multiply(graph, widths, build_real(graph, 2)));
     } else {
         parts[1] = inner_slopes(graph, f, widths, axis);
     }
@@ -205,8 +209,10 @@ static const Value *even_edges(const Call *call, const Value *x) {
     const Value *edges = build_cast(
         graph, constructors_space_evenly(graph, ends[0], ends[1], &shape, true), value_type(x));
     const Value *rises = ops_of_neighbours(graph, SCALAR_SUBTRACT, edges, 0);
-    const Value *is_valid = build_and(graph, build_less(graph, build_integer(graph, 0), rises),
-                                      build_is_finite(graph, rises));
+    // The reciprocal of a subnormal width would overflow.
+    const Value *least = build_real(graph, dtype_is_single(value_dtype(x)) ? 0 : DBL_MIN);
+    const Value *is_valid =
+        build_and(graph, build_less(graph, least, rises), build_is_finite(graph, rises));
     Check check = {.status = STATUS_NUMERICAL,
                    .message = "histogram: the edges of the bins are not finite and rising",
                    .hint = "give range=(low, high), which also leaves out NaN",
@@ -234,9 +240,10 @@ static const Value *build_histogram(Call *call) {
     const Value *places =
         is_even ? even_bins(graph, x, edges)
                 : ops_bisect(graph, value_slice(graph, edges, 0, 1, count - 1), x, true);
-    // What is outside goes to one more bin.
-    const Value *is_within = build_and(graph, build_less_equal(graph, first_of(graph, edges), x),
-                                       build_less_equal(graph, x, last_of(graph, edges)));
+    // What is outside goes to one more bin. Nothing is beyond a last edge of NaN.
+    const Value *is_within =
+        build_and(graph, build_less_equal(graph, first_of(graph, edges), x),
+                  build_not(graph, build_less(graph, last_of(graph, edges), x)));
     places = build_where(graph, is_within, places, build_integer(graph, count));
     Pick pick = {places, count + 1, places, .may_repeat = true};
     const Value *counts = ops_count_in_bins(
