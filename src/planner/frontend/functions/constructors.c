@@ -156,7 +156,7 @@ static const char *const indexing_words[] = {"xy", "ij", NULL};
 
 static const Value *build_meshgrid(Call *call) {
     const Values *given = &call->arguments[0].values;
-    if (given->count < 2)
+    if (given->count != 2 && given->count != 3)
         return graph_fail(call->graph, "meshgrid needs two or three vectors");
     bool swaps = call_argument(call, "indexing")->word == 0;
     int axes[] = {swaps, !swaps, 2};
