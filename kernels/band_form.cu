@@ -144,8 +144,8 @@ cudaError_t launch_panel(const BandForm *form, int origin, cudaStream_t stream) 
     int64_t rows = form->padded - origin - WIDTH;
     int share = std::max(int(pieces_of(rows, std::min(limits.blocks, MOST_BLOCKS))), LEAST_HEIGHT);
     size_t bytes = sizeof(PanelStorage<T>) + (share - 1) * (WIDTH + 1) * sizeof(T);
-    return launch_cooperative(factor_panel<T>, limits, int(pieces_of(rows, share)), PANEL_THREADS,
-                              bytes, stream, *form, origin, share);
+    return launch_cooperative(factor_panel<T>, int(pieces_of(rows, share)), PANEL_THREADS, bytes,
+                              stream, *form, origin, share);
 }
 
 // The second stage. A sweep clears one column. That makes a bulge, of which each further step

@@ -531,8 +531,8 @@ cudaError_t launch_panel(const CondensedForm *form, int origin, cudaStream_t str
     tiling.kept =
         std::clamp((shared_bytes - needed) / column_bytes / CHUNK * CHUNK, 0, tiling.side);
     return launch_cooperative(form->hermitian ? reduce_panel<T, true> : reduce_panel<T, false>,
-                              limits, blocks, THREADS, needed + tiling.kept * column_bytes, stream,
-                              *form, tiling);
+                              blocks, THREADS, needed + tiling.kept * column_bytes, stream, *form,
+                              tiling);
 }
 
 template <class T>

@@ -1,7 +1,7 @@
-// What the reductions to condensed forms share: waits for other blocks.
+// What the reductions to condensed forms share: kernels whose blocks wait for one another.
 #pragma once
 
-#include "grid.h"
+#include "shared_memory.h"
 #include "warp.cuh"
 
 // One thread's wait until a count, which may wrap around, has reached `goal`.
@@ -35,11 +35,11 @@ inline cudaError_t cooperative_limits(CooperativeLimits *limits) {
 
 // The driver starts all the blocks together, whatever else runs on the card.
 template <class... Arguments>
-cudaError_t launch_cooperative(void (*kernel)(Arguments...), const CooperativeLimits &limits,
-                               int blocks, int threads, size_t shared_bytes, cudaStream_t stream,
+cudaError_t launch_cooperative(void (*kernel)(Arguments...), int blocks, int threads,
+                               size_t shared_bytes, cudaStream_t stream,
                                const Arguments &...arguments) {
-    GRID_TRY(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                                  limits.shared_bytes));
+    int most = 0;
+    GRID_TRY(allow_all_shared_memory(kernel, &most));
     cudaLaunchAttribute cooperative = {};
     cooperative.id = cudaLaunchAttributeCooperative;
     cooperative.val.cooperative = 1;
