@@ -71,9 +71,9 @@ static Estimate trmm_cost(const Operation *operation, const Machine *machine) {
     double on_gpu = operation->dtype == DTYPE_FLOAT64     ? 0.32
                     : operation->dtype == DTYPE_COMPLEX64 ? 0.72
                                                           : 0.48;
-    return cost_of_effort(machine,
-                          (Effort){operation->dtype, triangle_flops(operation), operation->bytes,
-                                   machine->memory_is_hosts ? trmm_library.efficiency : on_gpu});
+    return cost_of_effort(
+        machine, (Effort){operation->dtype, triangle_flops(operation), operation->bytes,
+                          machine->multiprocessors > 0 ? on_gpu : trmm_library.efficiency});
 }
 
 const Algorithm trmm_library = {.name = "library",

@@ -190,7 +190,7 @@ static bool has_room_for_probes(const Rewriter *rewriter, const Node *node) {
            shape->rank == 2 && shape_rows(shape) >= MIN_ORDER &&
            shape_columns(shape) <= MAX_SIDES && node->varies == potrf->varies &&
            node->level == potrf->level && !node_is_fixed(node) && !planning->as_written &&
-           !rewriter->machine->memory_is_hosts && rewriter->machine->device_count == 1 &&
+           rewriter->machine->multiprocessors > 0 && rewriter->machine->device_count == 1 &&
            planning->strategy.block_bytes == 0;
 }
 
