@@ -87,7 +87,7 @@ static inline bool has_generated_kernels(const Conditions *conditions) {
 }
 
 // Whether a product in double precision is about as fast as one in single precision.
-static inline bool has_fast_doubles(const Machine *machine) {
+static inline bool has_full_rate_doubles(const Machine *machine) {
     return machine_flop_rate(machine, DTYPE_FLOAT64) >=
            0.9 * machine_flop_rate(machine, DTYPE_FLOAT32);
 }

@@ -8,7 +8,7 @@ static inline bool panels_apply(const Algorithm *algorithm, const Conditions *co
     const Machine *machine = conditions->machine;
     return conditions->forced == algorithm ||
            (has_generated_kernels(conditions) && !conditions->as_written &&
-            has_fast_doubles(machine));
+            has_full_rate_doubles(machine));
 }
 
 // A counter for each 64 rows or right-hand sides, a panel's row swaps, and cuBLAS's.

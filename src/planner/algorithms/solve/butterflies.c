@@ -405,7 +405,7 @@ static double solve_seconds(const Operation *operation, const Conditions *condit
 // much longer than the library's solve.
 static bool pays(const Operation *operation, const Conditions *conditions) {
     const Machine *machine = conditions->machine;
-    if (!has_generated_kernels(conditions) || !has_fast_doubles(machine) ||
+    if (!has_generated_kernels(conditions) || !has_full_rate_doubles(machine) ||
         operation_order(operation) < MIN_ORDER)
         return false;
     DType dtype = operation->dtype;
