@@ -139,21 +139,27 @@ def test_matrices_that_take_several_panels(gpu, dtype):
 
 
 @pytest.mark.parametrize(
-    ("op", "dtype"),
-    [("getrf", np.complex64), ("potrf", np.complex64), ("trsm", np.float32)],
+    ("op", "dtype", "matrix", "option"),
+    [
+        ("getrf", np.complex64, "N * grades**least", ""),
+        ("getrf", np.float32, "A + 400 * eye(n)", ""),
+        ("potrf", np.complex64, "A + A.H + 400 * eye(n)", "assume=spd, "),
+        ("trsm", np.float32, "triu(A) + 400 * eye(n)", "assume=upper, "),
+    ],
 )
-def test_single_precision_updates_in_integers_unless_their_guard_fails(gpu, op, dtype):
-    """It fails where most of the elements are zero, or the terms have many scales."""
+def test_single_precision_updates_in_integers_unless_their_guard_fails(
+    gpu, op, dtype, matrix, option
+):
+    """It fails where most of the elements are zero, or the terms have many scales.
+
+    In float32 the growth of the first rows of U is enough for that, so that matrix has none.
+    """
     n, rng = 3301, np.random.default_rng(8)
-    formulas = {
-        "getrf": ("N * grades**least", "solve(M, B, on_fail=ignore)"),
-        "potrf": ("A + A.H + 400 * eye(n)", "solve(M, B, assume=spd, on_fail=ignore)"),
-        "trsm": ("triu(A) + 400 * eye(n)", "solve(M, B, assume=upper, on_fail=ignore)"),
-    }
     steps = {
         "A": "where(abs(N) > least, N, 0)",
         "B": "N[:, :1100]",
-        **dict(zip("MX", formulas[op], strict=True)),
+        "M": matrix,
+        "X": f"solve(M, B, {option}on_fail=ignore)",
         "error": "norm(M @ (X @ N[0, :1100]) - B @ N[0, :1100]) / (norm(M) * norm(X))",
     }
     job = gpu.formulas(
