@@ -149,6 +149,7 @@ cudaError_t cudaDeviceGetAttribute(int *value, enum cudaDeviceAttr attribute, in
              : attribute == cudaDevAttrClockRate                        ? card->kilohertz
              : attribute == cudaDevAttrSingleToDoublePrecisionPerfRatio ? card->single_to_double
              : attribute == cudaDevAttrMemoryClockRate                  ? card->memory_kilohertz
+             : attribute == cudaDevAttrMultiProcessorCount              ? card->multiprocessors
              : attribute == cudaDevAttrMaxSharedMemoryPerBlockOptin     ? 227 << 10
              : attribute == cudaDevAttrGlobalMemoryBusWidth             ? card->bus_bits
                                                                         : 0;

@@ -12,6 +12,7 @@
 ROUTINE(KIND_BLAS, cublasSetWorkspace_v2, P, N)
 ROUTINE(KIND_BLAS, cublasSetPointerMode_v2, N)
 ALL_TYPES(KIND_BLAS, cublas, gemm_v2_64, N, N, N, N, N, P, P, N, P, N, P, P, N)
+ROUTINE(KIND_BLAS, cublasZgemm3m_64, N, N, N, N, N, P, P, N, P, N, P, P, N)
 ALL_TYPES(KIND_BLAS, cublas, gemmBatched_64, N, N, N, N, N, P, P, N, P, N, P, P, N, N)
 ALL_TYPES(KIND_BLAS, cublas, gemmStridedBatched_64, N, N, N, N, N, P, P, N, N, P, N, N, P, P, N, N,
           N)
