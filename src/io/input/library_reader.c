@@ -63,9 +63,12 @@ static H5T_conv_ret_t refuse_out_of_range(H5T_conv_except_t exception, hid_t fro
 
 // The library gives fill values for a source that it fails to open, for whatever reason.
 static Status check_driver(const Dataset *dataset, Error *error) {
-    errno = driver_take_failure();
-    if (errno == 0)
+    int cause = driver_take_failure();
+    if (cause == 0)
         return STATUS_OK;
+    // A file that shrinks while it is open fails a read too.
+    TRY(dataset_check_unchanged(dataset, error));
+    errno = cause;
     return error_from_errno(error, STATUS_MACHINE, "cannot read the files of %s:%s", dataset->file,
                             dataset->name);
 }
