@@ -157,6 +157,30 @@ def test_refusals(lapipe, formula, status, message):
     assert message in lapipe.run(lapipe.formulas({"r": formula}, **arrays()), status=status).stderr
 
 
+def test_edges_are_not_rounded_to_the_data(lapipe):
+    """In float32, 0.1 is rounded up, and 0.7 and 0.9 down."""
+    given = {"F": np.float32([0.1, 0.3, 0.7, 0.9]), "E": np.array([0, 0.7, 0.9, 1])}
+    formulas = ["histogram(F, [0, 0.7, 0.9, 1])[0]", "histogram(F, [0, 0.05, 0.1])[0]"]
+    formulas += ["histogram(F, E)[0]", "histogram(F, linspace(0.7, 0.9, 3))[0]"]
+    formulas += ["searchsorted([0.1, 0.7], F)", "searchsorted(F, 0.7)"]
+    results = lapipe.compute({f"r{n}": text for n, text in enumerate(formulas)}, **given)
+    for n, text in enumerate(formulas):
+        np.testing.assert_array_equal(results[f"r{n}"], as_python(text, given), text)
+
+
+def test_timestamps_keep_their_digits(lapipe):
+    """They give what small places give. The ends of int64 are further apart than it can hold."""
+    given = {"t": np.array([0, 3, 4, 9, 20, 21]), "at": np.arange(-1, 23), "v": arrays()["v"]}
+    formulas = ["gradient(v, t)", "trapezoid(v, t)", "trapezoid(outer(v, v), t, axis=0)"]
+    formulas += ["interp(at, t, v)"]
+    steps = {f"r{n}": text for n, text in enumerate(formulas)} | {"all": "trapezoid(ones(2), ends)"}
+    late = given | {name: given[name] + 1_700_000_000 * 10**9 for name in ("t", "at")}
+    results = lapipe.compute(steps, ends=np.array([-(2**63), 2**63 - 1]), **late)
+    for n, text in enumerate(formulas):
+        assert_close(results[f"r{n}"], as_python(text, given), text, 4)
+    assert results["all"] == 2.0**64
+
+
 def test_distances_far_from_one(device):
     rng = np.random.default_rng(4)
     given, expected = {}, {}

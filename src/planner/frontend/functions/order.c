@@ -172,7 +172,8 @@ static const Value *build_searchsorted(Call *call) {
     const Value *given[] = {call->arguments[0].value, call->arguments[1].value};
     if (!ops_require_vector(call, &call->arguments[0]))
         return NULL;
-    Type type = build_common_type(given, 2);
+    // As in NumPy, numbers that are written out are not rounded to the other's type.
+    Type type = {dtype_promote(value_dtype(given[0]), value_dtype(given[1]))};
     const Value *sorted = conversion_promote(graph, call->arguments[0].span, given[0], type);
     const Value *keys = conversion_promote(graph, call->arguments[1].span, given[1], type);
     if (!sorted || !keys)

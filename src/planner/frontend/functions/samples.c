@@ -25,6 +25,24 @@ static const Value *steps_along(Graph *graph, const Value *x, int axis) {
     return ops_of_neighbours(graph, SCALAR_SUBTRACT, x, axis);
 }
 
+// a - b in floating point. Timestamps in nanoseconds have more digits than float64, so integers of
+// one sign are subtracted first. Those of opposite signs could overflow, but do not cancel.
+static const Value *distance(Graph *graph, const Value *a, const Value *b) {
+    const Value *rounded = build_subtract(graph, build_inexact(graph, a), build_inexact(graph, b));
+    if (value_dtype(a) != DTYPE_INT64)
+        return rounded;
+    const Value *zero = build_integer(graph, 0);
+    return build_where(graph,
+                       build_equal(graph, build_less(graph, a, zero), build_less(graph, b, zero)),
+                       build_inexact(graph, build_subtract(graph, a, b)), rounded);
+}
+
+static const Value *widths_along(Graph *graph, const Value *places, int axis) {
+    int64_t count = larger(places->shape->sizes[axis] - 1, 0);
+    return distance(graph, value_slice(graph, places, axis, count > 0, count),
+                    value_slice(graph, places, axis, 0, count));
+}
+
 static bool require_length(const Call *call, const char *name, int64_t length) {
     const Argument *given = call_argument(call, name);
     Shape wanted = shape_vector(length);
@@ -37,10 +55,11 @@ static bool require_length(const Call *call, const char *name, int64_t length) {
 // from that one, and after a sample at -Inf from the other, as in NumPy.
 static const Value *on_line(Graph *graph, const Value *x, const Value *xp, const Value *fp,
                             const Value *below) {
-    const Value *slopes = build_divide(graph, steps_along(graph, fp, 0), steps_along(graph, xp, 0));
+    const Value *slopes =
+        build_divide(graph, steps_along(graph, fp, 0), widths_along(graph, xp, 0));
     const Value *slope = element(graph, slopes, below);
     const Value *place = element(graph, xp, below);
-    const Value *offset = build_subtract(graph, x, place);
+    const Value *offset = distance(graph, x, place);
     const Value *start = element(graph, fp, below);
     const Value *line = build_add(graph, build_multiply(graph, slope, offset), start);
     const Value *is_finite = build_is_finite(graph, start);
@@ -62,7 +81,10 @@ static const Value *build_interp(Call *call) {
         return graph_fail_at(graph, given[1].span, "interp needs at least one sample");
     if (!require_length(call, "fp", count))
         return NULL;
-    Type type = build_inexact_type((const Value *[]){given[0].value, given[1].value}, 2);
+    const Value *places[] = {given[0].value, given[1].value};
+    Type type = build_common_type(places, 2);
+    if (type.dtype != DTYPE_INT64 || type.weak)
+        type = build_inexact_type(places, 2);
     const Value *x = build_cast(graph, given[0].value, type);
     const Value *xp = build_cast(graph, given[1].value, type);
     const Value *fp = build_inexact(graph, given[2].value);
@@ -87,8 +109,8 @@ static const Value *spacings(const Call *call, const char *name, const Shape *sh
     Graph *graph = call->graph;
     if (!require_length(call, name, shape->sizes[axis]))
         return NULL;
-    const Value *places = build_inexact(graph, call_argument(call, name)->value);
-    return steps_along(graph, value_append_axes(graph, places, shape->rank - 1 - axis), 0);
+    const Value *places = call_argument(call, name)->value;
+    return widths_along(graph, value_append_axes(graph, places, shape->rank - 1 - axis), 0);
 }
 
 // The slope at the middle of a parabola: the mean of those of its two chords, each weighted by
@@ -151,9 +173,8 @@ static const Value *build_trapezoid(Call *call) {
     const Argument *x = call_argument(call, "x");
     const Value *widths = call_argument(call, "dx")->value;
     if (x->present)
-        widths = shape_equal(x->value->shape, y->shape)
-                     ? steps_along(graph, build_inexact(graph, x->value), axis)
-                     : spacings(call, "x", y->shape, axis);
+        widths = shape_equal(x->value->shape, y->shape) ? widths_along(graph, x->value, axis)
+                                                        : spacings(call, "x", y->shape, axis);
     if (!widths)
         return NULL;
     const Value *heights = ops_of_neighbours(graph, SCALAR_ADD, build_inexact(graph, y), axis);
@@ -233,7 +254,9 @@ static const Value *build_histogram(Call *call) {
     if (!is_even && bins->value->shape->sizes[0] < 2)
         return graph_fail_at(graph, bins->span, "a bin needs two edges");
     const Value *x = ops_flatten(graph, is_even ? build_inexact(graph, given) : given);
-    const Value *edges = call->results[1] = is_even ? even_edges(call, x) : bins->value;
+    // Edges that are written out are not rounded to the type of x, as in NumPy.
+    const Value *edges = call->results[1] =
+        is_even ? even_edges(call, x) : value_with_weakness(graph, bins->value, false);
     if (!edges)
         return NULL;
     int64_t count = edges->shape->sizes[0] - 1;
