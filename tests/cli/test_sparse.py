@@ -135,6 +135,37 @@ def test_a_scaling_that_is_not_finite_reaches_the_zeros(device):
     compare(device, share_of(device, formulas, 0, 8), arrays)
 
 
+@pytest.mark.parametrize(("dtype", "machine"), [(np.float64, "whole"), (np.float32, "three")])
+def test_an_infinite_offset_keeps_its_sign(lapipe, dtype, machine):
+    """Row 5 and column 7 are nearly full, and x[3] is the only zero of x."""
+    arrays = operands(dtype)
+    arrays["x"][3] = 0
+    arrays |= {"w": arrays["X"][:, 0].copy(), "h": arrays["y"].copy(), "m": np.arange(N) != 9}
+    arrays["w"][[7, 9, 12]] = np.inf, np.inf, -np.inf
+    arrays["h"][[2, 5, 8, 9]] = np.inf, np.inf, -np.inf, np.nan
+    matrices = ["where(m, A, inf)", "(A + w)", "(A - h[:, None])", "(A + w[9])"]
+    matrices += ["(A - mean(A, axis=0) + w)", "(A + log(sum(abs(A), axis=0)))"]
+    uses = ["sum({}, axis=1)", "mean({}, axis=0)", "{} @ X", "{} @ -abs(X)", "{} @ abs(x)"]
+    uses += ["Y.T @ {}"]
+    formulas = [f"tanh({use.format(matrix)} / 99)" for matrix in matrices for use in uses]
+    compare(lapipe, formulas, arrays, *MACHINES[machine])
+
+
+def test_centred_data_takes_one_sparse_product(lapipe):
+    def count_products(matrix):
+        job = lapipe.job(job_of(lapipe, {"Z": f"{matrix} @ X"}, operands()))
+        return lapipe("plan", job, "--backend", "cpu", "--dump", "sparse").stderr.count("spmm")
+
+    centred = "(A - mean(A, axis=0))"
+    scaled = "(A * y[:, None])"
+    assert count_products(centred) == count_products("A") < count_products("(A - x)")
+    assert count_products(f"({centred} / std(A, axis=0))") == count_products("A")
+    assert count_products("(2 * (A - mean(A)) * x)") == count_products("(A * x)")
+    assert count_products(f"({scaled} - mean({scaled}, axis=0))") < count_products(
+        f"({scaled} - x)"
+    )
+
+
 def test_only_as_written_does_nan_in_a_dense_factor_meet_the_zeros(lapipe):
     arrays = operands()
     arrays["X"][3, 0], arrays["X"][9, 1] = np.inf, np.nan

@@ -10,8 +10,9 @@
 #include <math.h>
 
 enum {
-    MAX_DEPTH = 8,       // of the products and sums that are multiplied piece by piece
-    DENSE_SPEED_UP = 50, // how many more multiplications a dense product makes in the same time
+    MAX_DEPTH = 8,         // of the products and sums that are multiplied piece by piece
+    MAX_OFFSET_DEPTH = 12, // of the arithmetic in which a statistic is looked for
+    DENSE_SPEED_UP = 50,   // how many more multiplications a dense product makes in the same time
     DENSE_READ_COLUMNS = 500, // a product with so many takes as long as reading the dense matrix
 };
 
@@ -19,8 +20,9 @@ enum {
 typedef struct SparseFactor {
     const Pattern *pattern;
     CsrMatrix matrix;
-    const Value *offset; // a line, or NULL
-    const Value *is_nan; // a line that marks the rows with NaN in a gap, or NULL
+    const Value *offset;     // a line, or NULL
+    const Value *is_nan;     // a line that marks the rows with NaN in a gap, or NULL
+    const Value *infinities; // the offset where it is infinite and zero elsewhere, or NULL
 } SparseFactor;
 
 bool sparse_can_multiply(Lowering *lowering, const SparseFormula *formula) {
@@ -39,6 +41,40 @@ static const Value *without_complex_cast(const Value *entries) {
                : entries;
 }
 
+// Whether the line is made of finite constants, and of reductions and their scalings, as that of
+// (X - mean(X, axis=0)) / sd is. It has no infinity unless the data has, or a scale is degenerate.
+static bool is_statistic(const Value *line, int depth) {
+    Scalar constant;
+    if (value_constant(line, &constant))
+        return !isinf(scalar_as_real(constant));
+    const Node *node = line->source->node;
+    if (node->kind != NODE_SCALAR)
+        return node->kind == NODE_REDUCE || node_is_primitive(node, PRIMITIVE_SPREDUCE) ||
+               node_is_primitive(node, PRIMITIVE_SPMM);
+    if (depth == MAX_OFFSET_DEPTH)
+        return false;
+    const Value *const *operands = node->operands.items;
+    switch (node->op) {
+    case SCALAR_MULTIPLY:
+    case SCALAR_DIVIDE:
+        for (int i = 0; i <= (node->op == SCALAR_MULTIPLY); i++)
+            if (!value_is_constant(operands[i]) && is_statistic(operands[i], depth + 1))
+                return !value_is_constant(operands[!i]) || is_statistic(operands[!i], depth + 1);
+        return false;
+    case SCALAR_CAST:
+    case SCALAR_NEGATE:
+    case SCALAR_ADD:
+    case SCALAR_SUBTRACT:
+    case SCALAR_WHERE:
+        for (int i = node->op == SCALAR_WHERE; i < node->operands.count; i++)
+            if (!is_statistic(operands[i], depth + 1))
+                return false;
+        return true;
+    default:
+        return false;
+    }
+}
+
 static SparseFactor *prepare_factor(Lowering *lowering, SparseFormula *formula) {
     Graph *graph = lowering->graph;
     Background background = formula->background;
@@ -49,9 +85,16 @@ static SparseFactor *prepare_factor(Lowering *lowering, SparseFormula *formula) 
     if (!pattern)
         return NULL;
     const Value *entries = sparse_entries(lowering, formula, pattern);
+    const Value *infinities = NULL;
     if (offset && !value_is_constant(offset) && dtype_is_inexact(value_dtype(offset))) {
         const Value *is_finite = build_is_finite(graph, offset);
-        background_add_region(graph, &background, build_not(graph, is_finite));
+        const Value *gives_nan = build_not(graph, is_finite);
+        // Infinities take two more products, which centred data is spared.
+        if (value_kind(offset) == KIND_REAL && !is_statistic(offset, 0)) {
+            gives_nan = build_is_nan(graph, offset);
+            infinities = build_zero_where(graph, build_or(graph, is_finite, gives_nan), offset);
+        }
+        background_add_region(graph, &background, gives_nan);
         offset = build_zero_unless(graph, is_finite, offset);
     }
     if (offset && pattern->is_filled)
@@ -63,20 +106,45 @@ static SparseFactor *prepare_factor(Lowering *lowering, SparseFormula *formula) 
         entries = build_subtract(graph, entries, sparse_line_entries(lowering, offset, pattern));
     return ARENA_MAKE(lowering->scratch, SparseFactor, pattern,
                       sparse_matrix(lowering, pattern, without_complex_cast(entries)), offset,
-                      sparse_has_gaps_in(lowering, pattern, background.regions));
+                      sparse_has_gaps_in(lowering, pattern, background.regions), infinities);
 }
 
 static const Value *column_sums(Graph *graph, const Value *matrix) {
     return value_add_axes(graph, build_reduce(graph, REDUCTION_SUM, matrix, 1), 1);
 }
 
-// True where the dense product would multiply a zero by an element of x that is not finite.
-static const Value *meets_non_finite(Graph *graph, CsrMatrix matrix, const Value *x) {
+// True where the dense product would multiply a gap by an element of the factor that is marked.
+static const Value *gaps_meet(Graph *graph, CsrMatrix matrix, const Value *marks) {
     Type type = {DTYPE_FLOAT64};
-    const Value *flags = build_cast(graph, build_not(graph, build_is_finite(graph, x)), type);
+    const Value *flags = build_cast(graph, marks, type);
     matrix.values = build_full(graph, matrix.values->shape, type, scalar_integer(1));
     return build_less(graph, build_sparse_product(graph, &matrix, flags),
                       column_sums(graph, flags));
+}
+
+// Adds the terms of the gaps in which the offset is infinite, for each sign of x in turn. Zero and
+// NaN count as both signs, and so give NaN.
+static const Value *add_infinities(Graph *graph, const SparseFactor *factor, const Value *x,
+                                   const Value *product) {
+    const Value *zero = build_integer(graph, 0);
+    const Value *infinity = factor->infinities;
+    const Value *counts = NULL;
+    // Those of columns give their signs to x.
+    if (line_runs_along(infinity, 1)) {
+        infinity = value_transpose(graph, infinity);
+        counts = build_not(graph, build_equal(graph, infinity, zero));
+        x = build_multiply(graph, infinity, x);
+        infinity = build_real(graph, INFINITY);
+    }
+    for (int side = 0; side < 2; side++) {
+        const Value *marks =
+            build_not(graph, side ? build_less(graph, zero, x) : build_less(graph, x, zero));
+        const Value *meets =
+            gaps_meet(graph, factor->matrix, counts ? build_and(graph, counts, marks) : marks);
+        product = build_binary(graph, side ? SCALAR_SUBTRACT : SCALAR_ADD, product,
+                               build_zero_unless(graph, meets, infinity));
+    }
+    return product;
 }
 
 const Value *sparse_multiply(Lowering *lowering, SparseFormula *formula, const Value *x) {
@@ -94,9 +162,13 @@ const Value *sparse_multiply(Lowering *lowering, SparseFormula *formula, const V
             line_runs_along(offset, 1)
                 ? column_sums(graph, build_multiply(graph, value_transpose(graph, offset), x))
                 : build_multiply(graph, offset, column_sums(graph, x)));
+    if (factor->infinities)
+        product = add_infinities(graph, factor, x, product);
     product = faults_blank(graph, product, factor->is_nan, 0);
-    if (lowering->rewriter->planning->as_written && !offset && dtype_is_inexact(value_dtype(x)))
-        product = faults_blank(graph, product, meets_non_finite(graph, factor->matrix, x), 0);
+    if (lowering->rewriter->planning->as_written && !offset && dtype_is_inexact(value_dtype(x))) {
+        const Value *marks = build_not(graph, build_is_finite(graph, x));
+        product = faults_blank(graph, product, gaps_meet(graph, factor->matrix, marks), 0);
+    }
     sparse_note(lowering, "multiplies by", factor->pattern, 2 * (double)shape_columns(x->shape));
     return product;
 }
