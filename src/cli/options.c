@@ -56,8 +56,12 @@ static Status reject_word(OptionParser *parser, const char *what, const char *ty
     if (nearest)
         return error_set(parser->error, STATUS_USAGE, "unknown %s '%s'; did you mean '%s'?", what,
                          typed, nearest);
+    // The names of the passes are too long for words_text.
+    const char *list = words[0];
+    for (int i = 1; words[i]; i++)
+        list = arena_format(parser->arena, "%s%s%s", list, words[i + 1] ? ", " : " or ", words[i]);
     return error_set(parser->error, STATUS_USAGE, "unknown %s '%s'; expected %s", what, typed,
-                     words_text(words).chars);
+                     list);
 }
 
 static Status read_assignment(OptionParser *parser, const char *value, void *list) {

@@ -96,6 +96,12 @@ def test_completion(lapipe, line, offered):
     assert complete(lapipe, line) == offered
 
 
+def test_an_unknown_pass_gets_the_whole_list(lapipe):
+    passes = complete(lapipe, "plan --dump ")
+    message = lapipe("plan", "job.yaml", "--dump", "x", status=2).stderr
+    assert set(passes) <= set(message.replace(",", " ").split())
+
+
 @pytest.mark.parametrize("command", ["plan", "merge", "devices"])
 def test_completion_offers_the_options_that_a_command_takes(lapipe, command):
     options = re.findall(r"^  (--\S+)", lapipe("--help").stdout, re.MULTILINE)
