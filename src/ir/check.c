@@ -1,6 +1,7 @@
 #include "ir/check.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 Scalar check_passing_verdict(const Check *check) {
     if (check->kind == CHECK_ASSERTION)
@@ -75,6 +76,17 @@ static Label describe_iterations(const Check *check, const Scalar *values) {
     return label;
 }
 
+// Only the message says which function failed.
+static const char *convergence_hint(const Check *check) {
+    if (strstr(check->message, "lstsq failed"))
+        return "without room for an SVD, lstsq finds only up to 512 columns that depend on those "
+               "before them; remove such columns, regularise by stacking a multiple of eye(n) "
+               "under the matrix, or allow more device memory";
+    return "for part of a spectrum, save all the values to get the full decomposition, which needs "
+           "room for the dense matrix; or narrow the spectrum, by removing fixed unknowns instead "
+           "of penalising them";
+}
+
 void check_report(const Check *check, const Scalar *values, Diagnostics *diagnostics) {
     int64_t verdict = values[0].value.integer;
     Label detail = {0};
@@ -91,8 +103,5 @@ void check_report(const Check *check, const Scalar *values, Diagnostics *diagnos
     if (check->hint)
         diagnostics_hint(diagnostics, "%s", check->hint);
     else if (check->kind == CHECK_PIVOTS && verdict % PIVOT_FAULT_COUNT == PIVOT_NOT_CONVERGED)
-        diagnostics_hint(diagnostics,
-                         "for part of a spectrum, save all the values to get the full "
-                         "decomposition, which needs room for the dense matrix; or narrow the "
-                         "spectrum, by removing fixed unknowns instead of penalising them");
+        diagnostics_hint(diagnostics, "%s", convergence_hint(check));
 }

@@ -131,7 +131,10 @@ def test_dependent_columns_where_the_svd_would_not_fit(lapipe, is_wide, dtype):
 
 def test_without_the_svd_a_short_rank_needs_a_small_pivot(lapipe):
     job = lapipe.formulas({"x": "lstsq(A, ones(120))"}, A=kahan(120))
-    assert "no method that fits in memory" in lapipe.run(job, status=4, env=LARGE).stderr
+    message = lapipe.run(job, status=4, env=LARGE).stderr
+    assert "no method that fits in memory" in message
+    assert "up to 512 columns that depend" in message
+    assert "spectrum" not in message
 
 
 def test_the_summary_counts_fallbacks(lapipe):
