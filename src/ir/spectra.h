@@ -15,6 +15,9 @@ enum { SPECTRA_SHARED_BYTES = 32 * 1024, SPECTRA_MAX_GAP = 32 };
 // The reflectors that LEAF_CONDENSED applies to the eigenvectors at once.
 enum { SPECTRA_REFLECTOR_BLOCK = 256 };
 
+// The columns of a panel in the first stage of a two-stage reduction.
+enum { SPECTRA_BAND_WIDTH = 32 };
+
 // Whether a gesvd or syevd tries bisection before the QR iteration. That takes at least a warp for
 // each member, and a second copy of the vectors.
 static inline bool spectra_bisects(const Operation *operation) {

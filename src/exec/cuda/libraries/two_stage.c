@@ -2,7 +2,10 @@
 #include "exec/cuda/libraries/calls.h"
 
 #include "band_form.h"
+#include "ir/spectra.h"
 #include "tridiagonal.h"
+
+_Static_assert((int)BAND_WIDTH == (int)SPECTRA_BAND_WIDTH, "the planner sizes the workspace");
 
 // The matrix is kept up to date in blocks of so many columns, each from the diagonal block down.
 enum { BLOCK_COLUMNS = 2048 };

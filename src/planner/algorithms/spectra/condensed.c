@@ -71,13 +71,13 @@ const Algorithm gesvd_bidiagonal = CONDENSED_LEAF("bidiagonal", PRIMITIVE_GESVD)
 
 // Eigenvalues alone in two stages (kernels/band_form.cu), which read the matrix once for each panel
 // and not for each column. The vectors would have to pass back through both.
-enum { BAND_WIDTH = 32, PANEL_OWN_BYTES = 28 * KIB, PANEL_MOST_BLOCKS = 256 };
+enum { PANEL_OWN_BYTES = 28 * KIB, PANEL_MOST_BLOCKS = 256 };
 
 // A panel is spread over the shared memory of all the multiprocessors.
 static bool band_applies(const Operation *operation, const Conditions *conditions) {
     const Machine *machine = conditions->machine;
     int64_t rows_of_block = (machine->shared_bytes - PANEL_OWN_BYTES) /
-                            ((BAND_WIDTH + 1) * dtype_size(operation->dtype));
+                            ((SPECTRA_BAND_WIDTH + 1) * dtype_size(operation->dtype));
     return applies(operation, conditions) && !operation->settings->vectors &&
            operation_order(operation) <=
                rows_of_block * smaller(machine->multiprocessors, PANEL_MOST_BLOCKS);
@@ -100,8 +100,8 @@ static double band_waits(const Operation *operation) {
 }
 
 static int64_t band_workspace(const Operation *operation) {
-    int64_t n = round_up(operation_order(operation), BAND_WIDTH);
-    return n * (n + INT64_C(7) * BAND_WIDTH) * dtype_size(operation->dtype) + 512 * KIB +
+    int64_t n = round_up(operation_order(operation), SPECTRA_BAND_WIDTH);
+    return n * (n + INT64_C(7) * SPECTRA_BAND_WIDTH) * dtype_size(operation->dtype) + 512 * KIB +
            blas_workspace(operation);
 }
 
