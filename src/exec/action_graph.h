@@ -17,8 +17,8 @@ int transfer_link(const RunState *run, const Task *task);
 // For a transfer or a write.
 Action transfer_action(RunState *run, int id);
 
-// Faults in the host's memory for the spills that are sure to run, which would otherwise go at a
-// third of their rate. It may have no pieces.
+// spill_pages.c: faults in the host's memory for the spills that are sure to run, which would
+// otherwise go at a third of their rate. It may have no pieces.
 Action populate_action(const RunState *run);
 
 // start_up.c: the actions that make the devices ready for a plan.

@@ -1,6 +1,5 @@
 #include "exec/action_graph.h"
 
-#include "base/huge_pages.h"
 #include "base/system.h"
 #include "exec/queues.h"
 
@@ -111,23 +110,4 @@ Action transfer_action(RunState *run, int id) {
     const Task *task = &run->plan->tasks.items[id];
     int64_t pieces = divide_up(task_moved_bytes(run->plan, task), transfer_piece_bytes(run, task));
     return (Action){queue_of(run, task), id, larger(pieces, 1), run_piece, .context = run};
-}
-
-#define POPULATED_PIECE_BYTES (16 * MIB)
-
-static Status populate(void *host_memory, const ActionPiece *piece, Error *error) {
-    (void)error;
-    huge_pages_populate((char *)host_memory + piece->index * POPULATED_PIECE_BYTES,
-                        POPULATED_PIECE_BYTES);
-    return STATUS_OK;
-}
-
-Action populate_action(const RunState *run) {
-    int64_t end = 0;
-    LIST_EACH(task, run->plan->tasks)
-        if (task->kind == TASK_TRANSFER && !task->body &&
-            destination_of(run, task).device == DEVICE_HOST)
-            end = larger(end, destination_of(run, task).offset + task_moved_bytes(run->plan, task));
-    return (Action){QUEUE_SPILL, .pieces = end / POPULATED_PIECE_BYTES, populate,
-                    .context = run->resources->host_memory};
 }
