@@ -56,9 +56,11 @@ def run(device, algorithm, steps, *options, **arrays):
         rows = file["lapipe/timing"][()]
     assert any(b"filtered" in row["algorithm"] for row in rows)
     fell_back = {row["step"].decode() for row in rows if b"filtered/full" in row["algorithm"]}
-    # The small decomposition of an iteration has a guard too.
-    if fell_back or not any(b"perturbed" in row["algorithm"] for row in rows):
-        assert ("fallback" in done.stderr) == bool(fell_back), done.stderr
+    # The small decomposition of an iteration has a guard too, which the summary counts. On a GPU a
+    # row may also name tasks that share its time and did not run.
+    retried = {row["step"].decode() for row in rows if b"perturbed" in row["algorithm"]}
+    if device.backend == "cpu" or fell_back or not retried:
+        assert ("fallback" in done.stderr) == bool(fell_back | retried), done.stderr
     return device.results(), fell_back
 
 
