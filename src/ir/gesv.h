@@ -1,7 +1,8 @@
 // The primitives that factor each member of a batch in one pass, and give what the checks of a
 // factorisation need. They use LU with partial pivoting or, if `definite`, Cholesky from the lower
-// triangle, or from the filled one if `any_triangle`. Only a GPU has them all: the CPU has the gesv
-// of up to GESV_MAX_CPU_ORDER rows that is not `triangular`. Both have that of one larger triangle.
+// triangle, or from the filled one if `any_triangle`. Only a GPU has them all: up to
+// GESV_MAX_CPU_ORDER rows, the CPU has the gesv that is not `triangular` and the `definite` factor.
+// Both have the gesv of one larger triangle.
 //
 //   gesv     A, B -> inv(A) B, faults, errors. If `triangular`, A is its own factor.
 //   factor   A -> the factors, with zeros above a Cholesky factor; info; faults; pivots from 1.

@@ -184,11 +184,11 @@ SAME_CASE = {
 }
 # The primitives whose own task must show the algorithm; the others are expanded.
 OPS = {"elementwise", "rows", "gemm", "syrk", "trsm", "potrf", "getrf", "permutation"}
-# The CPU backend has no routine for these. Their own tests run them on the emulator.
+# The CPU backend has no routine for these cases. Their own tests run them on the emulator.
 GPU_ONLY = (
     r"(factor|gedet|geqr|gels)\.|(qr|svd|eigh|gesvd|syevd|geev)\..*small|.*\.blocked|.*diagonal|.*band"
     r"|gesv\.substitution"
-    r"|(?!getrs|potrs).*\.fused|.*\.(modular|gauss|stream_k|copied|reconstructed|strided)"
+    r"|(?!getrs|potrs|potrf).*\.fused|.*\.(modular|gauss|stream_k|copied|reconstructed|strided)"
 )
 # These leaves are there only if the algorithm that leads to them is chosen.
 FORCED = {"gesv.small": "getrs.fused", "gesv.substitution": ""} | dict.fromkeys(

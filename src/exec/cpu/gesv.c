@@ -1,9 +1,10 @@
-// The primitive gesv on LAPACKE, with a copy of one member at a time.
+// The primitives gesv and factor on LAPACKE, with a copy of one member at a time.
 #include "exec/cpu/lapack.h"
 #include "exec/cpu/panel.h"
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 static void swap_rows(Panel *panel, const int32_t *pivots) {
     for (int row = 0; row < panel->rows; row++) {
@@ -36,7 +37,7 @@ static int factor_matrix(Matrix *a, bool definite, int32_t *pivots) {
 // A member between its factorisation and its solves.
 typedef struct Factored {
     int32_t pivots[GESV_MAX_CPU_ORDER];
-    int32_t fault;
+    int32_t info, fault;
     double largest; // of its elements and pivots
 } Factored;
 
@@ -61,6 +62,7 @@ static Status factor(const Bound *bound, Panel *a, Factored *factored, Error *er
         factored->fault = (info - 1) * PIVOT_FAULT_COUNT + (int)gesv_small_pivot_fault(task);
     if (!finite || is_ambiguous)
         factored->fault = finite ? PIVOT_NOT_SYMMETRIC : PIVOT_MATRIX_NOT_FINITE;
+    factored->info = info;
     return lapack_status(bound, info, error);
 }
 
@@ -107,7 +109,20 @@ static Status solve_member(const Bound *bound, int64_t member, Panel *a, Panel *
     return STATUS_OK;
 }
 
-static Status solve_members(void *context, int64_t first, int64_t end, Error *error) {
+static Status factor_member(const Bound *bound, int64_t member, Panel *a, Error *error) {
+    const Operand *results = bound->task->results;
+    Factored factored;
+    panel_exchange(bound, &bound->task->operands[0], member, 0, a, false);
+    TRY(factor(bound, a, &factored, error));
+    for (int column = 1; column < a->rows; column++)
+        memset(panel_at(a, 0, column), 0, (size_t)(column * dtype_size(a->dtype)));
+    panel_exchange(bound, &results[FACTOR_FACTORS], member, 0, a, true);
+    ((int32_t *)bound_address(bound, &results[FACTOR_INFO]))[member] = factored.info;
+    ((int32_t *)bound_address(bound, &results[FACTOR_FAULTS]))[member] = factored.fault;
+    return STATUS_OK;
+}
+
+static Status run_members(void *context, int64_t first, int64_t end, Error *error) {
     const Bound *bound = context;
     const View *view = &bound->task->operands[0].view;
     int order = (int)shape_rows(&view->shape);
@@ -119,7 +134,9 @@ static Status solve_members(void *context, int64_t first, int64_t end, Error *er
     Panel x = {memory + bytes, view->dtype, order};
     Status status = STATUS_OK;
     for (int64_t member = first; member < end && status == STATUS_OK; member++)
-        status = solve_member(bound, member, &a, &x, memory + 2 * bytes, error);
+        status = bound->task->primitive == PRIMITIVE_FACTOR
+                     ? factor_member(bound, member, &a, error)
+                     : solve_member(bound, member, &a, &x, memory + 2 * bytes, error);
     free(memory);
     return status;
 }
@@ -128,5 +145,5 @@ Status cpu_gesv(const Bound *bound, Error *error) {
     if (bound->task->settings.triangular)
         return gesv_triangle(bound, error);
     bool is_small = shape_rows(&bound->task->operands[0].view.shape) <= CPU_SMALL_ORDER;
-    return cpu_each_member(bound, is_small ? CALLS_NONE : CALLS_LOCKED, solve_members, error);
+    return cpu_each_member(bound, is_small ? CALLS_NONE : CALLS_LOCKED, run_members, error);
 }

@@ -17,7 +17,7 @@ static const CpuTask task_functions[PRIMITIVE_COUNT] = {
     [PRIMITIVE_GESV] = cpu_gesv,         [PRIMITIVE_MERGE] = cpu_merge,
     [PRIMITIVE_ROWS] = cpu_rows,         [PRIMITIVE_FFT] = cpu_fourier,
     [PRIMITIVE_IRFFT] = cpu_fourier,     [PRIMITIVE_SPMM] = cpu_spmm,
-    [PRIMITIVE_SPREDUCE] = cpu_spreduce,
+    [PRIMITIVE_SPREDUCE] = cpu_spreduce, [PRIMITIVE_FACTOR] = cpu_gesv,
 };
 
 static bool may_call_openblas(Primitive primitive) {

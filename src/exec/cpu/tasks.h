@@ -30,7 +30,7 @@ void cpu_solve_factored(DType dtype, bool definite, int order, int columns, cons
 Status cpu_factor(const Bound *bound, Error *error); // potrf and getrf
 Status cpu_permutation(const Bound *bound, Error *error);
 
-Status cpu_gesv(const Bound *bound, Error *error); // gesv.c
+Status cpu_gesv(const Bound *bound, Error *error); // gesv.c; a factor too
 
 // decompositions.c
 Status cpu_householder(const Bound *bound, Error *error); // geqrf and orgqr

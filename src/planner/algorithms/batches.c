@@ -34,9 +34,13 @@ static bool members_fit_blocks(const Operation *operation, const Conditions *con
            order * order * dtype_size(operation->dtype) <= conditions->block_bytes;
 }
 
+bool batch_can_fuse(const Operation *operation, const Conditions *conditions) {
+    return !conditions->as_written && count_members(operation) > 1 &&
+           members_fit_blocks(operation, conditions);
+}
+
 bool batch_has_kernel(const Operation *operation, const Conditions *conditions) {
-    return has_generated_kernels(conditions) && !conditions->as_written &&
-           count_members(operation) > 1 && members_fit_blocks(operation, conditions) &&
+    return has_generated_kernels(conditions) && batch_can_fuse(operation, conditions) &&
            (batch_fits_small(operation, conditions) || batch_fits_blocked(operation, conditions));
 }
 

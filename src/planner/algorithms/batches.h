@@ -11,7 +11,10 @@ bool batch_has_tiles(const Operation *operation, const Conditions *conditions);
 bool batch_fits_small(const Operation *operation, const Conditions *conditions);
 bool batch_fits_blocked(const Operation *operation, const Conditions *conditions);
 
-// Whether it is a batch, on a GPU, that one of the two fits.
+// Whether it is a batch whose members may each be taken whole, with their checks.
+bool batch_can_fuse(const Operation *operation, const Conditions *conditions);
+
+// Whether it is such a batch, on a GPU, that one of the two fits.
 bool batch_has_kernel(const Operation *operation, const Conditions *conditions);
 
 // Whether no bundle could take the operation along with the work around it.

@@ -102,6 +102,13 @@ static void expand_triangle(Expansion *expansion) {
                                        .bytes_saved = bytes_of(call->operands[0])};
 }
 
+static bool factorisation_applies(const Operation *operation, const Conditions *conditions) {
+    if (has_generated_kernels(conditions))
+        return batch_has_kernel(operation, conditions);
+    return operation->primitive == PRIMITIVE_POTRF && batch_can_fuse(operation, conditions) &&
+           operation_order(operation) <= GESV_MAX_CPU_ORDER;
+}
+
 static void expand_factorisation(Expansion *expansion) {
     const PrimitiveCall *call = expansion->call;
     bool definite = call->primitive == PRIMITIVE_POTRF;
@@ -133,7 +140,7 @@ static Price factorisation_price(const Operation *operation, const Conditions *c
 
 #define FUSED_FACTORISATION(of)                                                                    \
     {                                                                                              \
-        "fused", (of), .applies = batch_has_kernel, .is_fastest = batch_needs_launch,              \
+        "fused", (of), .applies = factorisation_applies, .is_fastest = batch_needs_launch,         \
                        .price = factorisation_price, .expand = expand_factorisation                \
     }
 
