@@ -314,11 +314,13 @@ __device__ bool add_at_one_scale(const Buckets<Real> &job) {
     top = shared_top;
     if (top > sums.greatest_top)
         return false;
-    // Whether -0 stays so depends on whether it has terms, which a sum of 0 does not show.
     bool fails = false;
-    each_cell(job, [&](unsigned, Real cell) { fails |= is_negative_zero(cell); });
     each_value(job, [&](unsigned slot, double value) {
         fails |= !sums.add<usual_digits>(slot, top, value);
+    });
+    // Whether -0 stays so depends on whether it has terms, which a sum of 0 does not show.
+    each_cell(job, [&](unsigned slot, Real cell) {
+        fails |= is_negative_zero(cell) && sums.total(slot) == 0;
     });
     if (__syncthreads_or(fails))
         return false;

@@ -86,6 +86,18 @@ def test_a_bin_is_changed_only_by_its_own_values(device):
         assert np.signbit(result[0])
 
 
+def test_negative_zero_stays_only_where_nothing_else_is_added(device):
+    i, x = np.arange(9000), np.ones(9000)
+    i[[0, 8]], x[[8, 9, 10, 11]] = (5000, 9), (-1, 1, -0.0, 0.0)
+    z = np.full(9000, -0.0)
+    steps = {"double": "z.at[i].add(x)", "single": "y.at[i].add(w)"}
+    results = device.compute(steps, z=z, i=i, x=x, y=np.float32(z), w=np.float32(x))
+    np.add.at(z, i, x)
+    for result in results.values():
+        np.testing.assert_array_equal(result, z)
+        np.testing.assert_array_equal(np.signbit(result), np.signbit(z))
+
+
 @pytest.mark.parametrize("shape", [(60_000,), (2, 30_000)])
 def test_more_targets_than_fit_in_memory(device, shape):
     rng = np.random.default_rng(2)
