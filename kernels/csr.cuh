@@ -223,7 +223,7 @@ __device__ __forceinline__ void do_piece(const CsrLaunch &a, Piece<Position> pie
             weighted_sum += stores ? weight * sums.packs[0].at[0] : 0;
     }
     if constexpr (M::has_weights) {
-        weighted_sum = across_team<WARP>(weighted_sum, [](double x, double y) { return x + y; });
+        weighted_sum = sum_in_team<WARP>(weighted_sum);
         if (lane == 0)
             static_cast<typename M::T *>(a.weighted_sums)[piece.number] = weighted_sum;
     }

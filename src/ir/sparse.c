@@ -9,6 +9,7 @@ enum {
     MAX_BALANCED_PIECES = 32768, // which bounds the workspace, and the pieces of one row
     MAX_STORED_COLUMNS = 15,     // more are transposed well in tiles
     STEPS_OF_SHORT_ROW = 4,
+    USUAL_LONG_ROWS = 16,  // among those that a warp takes at once
     LEAST_WARP_LOADS = 96, // blocks with less work end faster than new ones start
     BYTES_PER_MICROSECOND = 3000000,
 };
@@ -47,7 +48,9 @@ static void choose_pieces(const CsrSizes *a, CsrTiling *tiling) {
     // A warp takes about a microsecond for a step, in which each lane loads four entries.
     int64_t most_steps = teams * a->longest * tiling->across / (INT64_C(4) * WARP);
     int64_t bytes = a->entries * (12 + a->row_bytes / 4) + a->rows * a->row_bytes;
-    tiling->is_balanced = most_steps > larger(8, bytes / BYTES_PER_MICROSECOND / 2);
+    // Balancing costs about a quarter, and of many teams seldom all have long rows at once.
+    int64_t allowed_steps = bytes / BYTES_PER_MICROSECOND / 2 * divide_up(teams, USUAL_LONG_ROWS);
+    tiling->is_balanced = most_steps > larger(8, allowed_steps);
     if (tiling->is_balanced) {
         int64_t path = a->rows + a->entries;
         int64_t length = clamp(path / RESIDENT_WARPS, 128, a->row_bytes <= PACK_BYTES ? 512 : 256);
