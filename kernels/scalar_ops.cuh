@@ -5,6 +5,8 @@
 #include "complex.cuh"
 #include "float16.h"
 
+#include <hardware.cuh>
+
 // The names that generated code has for the element types.
 using bool_ = bool;
 using int32_ = int;
@@ -155,33 +157,61 @@ COMPLEX_UNARY(logb, logb(op_maximum(fabs(a.re), fabs(a.im))))
 COMPLEX_UNARY(sign, complex_sign(a))
 COMPLEX_UNARY(round, Complex<R>{rint(a.re), rint(a.im)})
 
-// lgammaf is off by several units, and has no bound near its negative zeros. Below 4 the function
-// for doubles branches four ways, so one polynomial takes its place. It interpolates
-// lgamma(y) / ((y - 1) (y - 2)) at the Chebyshev points of [1, 4], to 4e-10. From 4 on,
-// Stirling's series does.
+template <int count>
+__device__ float polynomial_at(float x, const float (&falling)[count]) {
+    float sum = falling[0];
+#pragma unroll
+    for (int i = 1; i < count; i++)
+        sum = fmaf(sum, x, falling[i]);
+    return sum;
+}
+
+// log(a) - less = high + low to 1e-8, for a positive normal number. `less` is 0 or 1.
+__device__ inline float split_log(float a, float less, float &low) {
+    // These interpolate (log(1 + f) - f) / f^2 where 1 + f is within a factor sqrt(2) of 1.
+    constexpr float curve[] = {0.0676902387F, -0.115572877F, 0.118121362F, -0.124208145F,
+                               0.142323179F,  -0.166675368F, 0.200014467F, -0.250000109F,
+                               0.333333228F,  -0.499999999F};
+    unsigned bits = __float_as_int(a);
+    int exponent = int(bits - 0x3f3504f3) >> 23;
+    float f = __int_as_float(int(bits - (unsigned(exponent) << 23))) - 1;
+    float whole = fmaf(float(exponent), 0x1.62e4p-1F, -less), high = whole + f;
+    low = fmaf(f * f, polynomial_at(f, curve),
+               fmaf(float(exponent), 1.42860682e-6F, whole - high + f));
+    return high;
+}
+
+// lgamma(2.5 + offset) for |offset| <= 1.5. The polynomial interpolates
+// lgamma(y) / ((y - 1) (y - 2)) at the Chebyshev points, to 4e-10, and only its last two steps need
+// double precision.
+__device__ inline double central_lgamma(double offset, float rounded_offset) {
+    constexpr float curve[] = {
+        -2.32312496e-08F, 6.06064424e-08F, 7.6780525e-08F,   -1.98515282e-07F,
+        -4.78633015e-07F, 1.25852486e-06F, -1.06281937e-06F, 2.9054433e-06F,
+        -1.10050375e-05F, 3.01383716e-05F, -8.11564693e-05F, 0.000228674521F,
+        -0.000658672313F, 0.00194914226F,  -0.00601876575F,  0.0199051471F};
+    double sum = fma(double(polynomial_at(rounded_offset, curve)), offset, -0.0746635741932);
+    return fma(sum, offset, 0.379577160731) * fma(offset, offset + 2, 0.75);
+}
+
+__device__ __noinline__ inline float outer_lgamma(float a) {
+    if (!(a > 1e-30F && a < 1))
+        return float(lgamma(double(a)));
+    float low = 0, high = split_log(a, 0, low);
+    return float(central_lgamma(a - 1.5, a - 1.5F) - high - low);
+}
+
+// lgammaf is off by several units, and has no bound near its negative zeros. This is within one.
+// Stirling's series serves from 4 on. A warp usually needs both forms, so there is no branch.
 template <>
 __device__ inline auto op_lgamma(float a) {
-    if (!(a > 0 && a < 1e30F))
-        return float(lgamma(double(a)));
-    double logarithm = a >= 1 && a < 4 ? 0 : log(double(a));
-    if (a >= 4) {
-        float inverse = 1 / a, square = inverse * inverse;
-        float rest =
-            fmaf(fmaf(fmaf(square, -1.F / 1680, 1.F / 1260), square, -1.F / 360), square, 1.F / 12);
-        return float(fma(a - 0.5, logarithm, (0.9189385332046728 - a) + double(rest * inverse)));
-    }
-    constexpr double coefficients[] = {-2.32312496039e-08, 6.06064423656e-08,  7.67805249897e-08,
-                                       -1.98515282331e-07, -4.78633014608e-07, 1.25852486323e-06,
-                                       -1.06281936972e-06, 2.90544330473e-06,  -1.1005037482e-05,
-                                       3.01383716312e-05,  -8.11564692556e-05, 0.000228674520744,
-                                       -0.000658672312661, 0.00194914225641,   -0.00601876574682,
-                                       0.019905147077,     -0.0746635741932,   0.379577160731};
-    double x = a, y = a < 1 ? x + 1 : x, sum = 0;
-#pragma unroll
-    for (double coefficient : coefficients)
-        sum = fma(sum, y - 2.5, coefficient);
-    // At 1 the product is -0.
-    return float(fma(sum, (y - 1) * (y - 2), 0 - logarithm));
+    constexpr float stirling[] = {-1.F / 1680, 1.F / 1260, -1.F / 360, 1.F / 12};
+    float low = 0, high = split_log(a, 1, low), inverse = rough_reciprocal(a);
+    float rest = fmaf(polynomial_at(inverse * inverse, stirling), inverse, 0.418938533F);
+    float large = fmaf(a, high, fmaf(a - 0.5F, low, fmaf(-0.5F, high, rest)));
+    float small = float(central_lgamma(a - 2.5F, a - 2.5F));
+    float result = a < 4 ? small : large;
+    return a >= 1 && a < 1e30F ? result : outer_lgamma(a);
 }
 
 template <class T>

@@ -84,6 +84,19 @@ ELEMENTARY(arctanh, atanh)
 ELEMENTARY(log2, log2)
 BINARY(hypot, hypot(a, b))
 
+template <class T>
+__device__ __noinline__ T far_norm3(T a, T b, T c) {
+    return hypot(hypot(a, b), c);
+}
+
+template <class T>
+__device__ T op_norm3(T a, T b, T c) {
+    T sum = fma(a, a, fma(b, b, c * c));
+    if (sum < T(sizeof(T) == 4 ? 0x1p-90 : 0x1p-900) || isinf(sum))
+        return far_norm3(a, b, c);
+    return sqrt(sum);
+}
+
 // In single precision CUDA's Bessel functions have their digits up to 256.
 #define WAVE(name, function, order)                                                                \
     __device__ __noinline__ inline double far_##name(double a) {                                   \
@@ -121,10 +134,10 @@ UNARY(log_ndtr, T(log_normcdf(a)))
         return T(__VA_ARGS__);                                                                     \
     }
 
-ROUTINE(gammainc, incomplete_gamma(a, b, false))
-ROUTINE(gammaincc, incomplete_gamma(a, b, true))
+ROUTINE(gammainc, incomplete_gamma(a, b, false, sizeof(T) == 4))
+ROUTINE(gammaincc, incomplete_gamma(a, b, true, sizeof(T) == 4))
 ROUTINE(stdtr, student_cdf(a, b))
-ROUTINE(kv, bessel_k(a, b))
+ROUTINE(kv, bessel_k(a, b, sizeof(T) == 4))
 
 template <class T>
 __device__ __noinline__ T op_betainc(T a, T b, T x) {

@@ -79,6 +79,12 @@ inline void __syncwarp() {
 inline double __longlong_as_double(long long bits) {
     return __builtin_bit_cast(double, bits);
 }
+inline float __int_as_float(int bits) {
+    return __builtin_bit_cast(float, bits);
+}
+inline int __float_as_int(float real) {
+    return __builtin_bit_cast(int, real);
+}
 inline long long __double_as_longlong(double real) {
     return __builtin_bit_cast(long long, real);
 }

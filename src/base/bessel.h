@@ -34,8 +34,8 @@ static inline double cyl_bessel_i1(double x) {
 #endif
 
 // K of order 0 or 1, times exp(x) if x > 2. The tables are as in bessel_waves.h, for the terms of
-// DLMF 10.31.1 and the sum of 10.40.2.
-HOST_DEVICE double bessel_k_whole(int order, double x) {
+// DLMF 10.31.1 and the sum of 10.40.2. With `single`, x and the result have that precision.
+HOST_DEVICE double bessel_k_whole(int order, double x, bool single) {
     const double i_series[2][9] = {
         {1.0, 0.24999999999999756, 0.015625000000016355, 0.0004340277777358207,
          6.781684081670633e-06, 6.781680141371095e-08, 4.709667277637681e-10, 2.398757713630866e-12,
@@ -67,7 +67,9 @@ HOST_DEVICE double bessel_k_whole(int order, double x) {
          1.0718338984465426e-09,  -2.1434292269089625e-09, 1.141693901870685e-09,
          6.527051008519092e-10,   -3.7917045211910943e-10, -3.145455278920714e-10,
          1.7392609215952031e-10}};
-    double inverse = 1 / x;
+    double inverse = single ? 1 / (float)x : 1 / x;
+    if (x > 2 && single)
+        return horner(4 * inverse - 1, far_series[order], 13) * sqrtf((float)inverse);
     if (x > 2)
         return horner(4 * inverse - 1, far_series[order], 22) * sqrt(inverse);
     double logarithmic = log(x) * horner(x * x, i_series[order], 9);
@@ -123,7 +125,8 @@ HOST_DEVICE BesselPair bessel_k_recurrence(double mu, double x) {
 // For |mu| <= 1/2.
 HOST_DEVICE BesselPair bessel_k_pair(double mu, double x) {
     if (mu == 0) {
-        BesselPair pair = {bessel_k_whole(0, x), bessel_k_whole(1, x), x > 2 ? -x : 0};
+        BesselPair pair = {bessel_k_whole(0, x, false), bessel_k_whole(1, x, false),
+                           x > 2 ? -x : 0};
         return pair;
     }
     if (fabs(mu) == 0.5) {
@@ -153,7 +156,8 @@ HOST_DEVICE double bessel_k_expansion(double order, double x) {
     return sqrt(SPECIAL_PI / 2 * p / order) * horner(-p / order, series, 4) * half * half;
 }
 
-HOST_DEVICE double bessel_k(double order, double x) {
+// With `single`, x and the result have that precision.
+HOST_DEVICE double bessel_k(double order, double x, bool single) {
     order = fabs(order);
     if (!(x >= 0) || !isfinite(order))
         return SPECIAL_NAN;
@@ -162,8 +166,8 @@ HOST_DEVICE double bessel_k(double order, double x) {
     if (order > 2000)
         return bessel_k_expansion(order, x);
     if (order == 0 || order == 1) {
-        double k = order == 0 ? bessel_k_whole(0, x) : bessel_k_whole(1, x);
-        return x > 2 ? k * exp(-x) : k;
+        double k = order == 0 ? bessel_k_whole(0, x, single) : bessel_k_whole(1, x, single);
+        return x > 2 ? k * (single ? expf(-(float)x) : exp(-x)) : k;
     }
     int steps = (int)rint(order);
     double mu = order - steps;

@@ -6,6 +6,9 @@
 
 #define SPECIAL_EPSILON 0x1p-53
 
+// Where a series ends if the result is rounded to single precision.
+#define SINGLE_SERIES_EPSILON 0x1p-32
+
 enum { STIRLING_FROM = 10, STIRLING_TERMS = 6 };
 
 HOST_DEVICE double log_gamma(double a) {
@@ -96,26 +99,26 @@ HOST_DEVICE double deviance(double a, double mean, double excess) {
     return excess * v + 2 * v * sum * a;
 }
 
-// x^a exp(-x) / gamma(a + 1)
-HOST_DEVICE double gamma_prefactor(double a, double x) {
-    if (a < STIRLING_FROM)
+// x^a exp(-x) / gamma(a + 1). A result in single precision can spare the digits that cancel.
+HOST_DEVICE double gamma_prefactor(double a, double x, bool single) {
+    if (a < (single ? 1e4 : (double)STIRLING_FROM))
         return exp(a * log(x) - x - log_gamma(a + 1));
     return exp(-deviance(a, x, a - x) - stirling_error(a)) / sqrt(2 * SPECIAL_PI * a);
 }
 
 // The sum of x^k / ((a + 1) ... (a + k)), over a common denominator, which spares the divisions.
-HOST_DEVICE double lower_gamma_series(double a, double x) {
+HOST_DEVICE double lower_gamma_series(double a, double x, double epsilon) {
     double scale = 1 / (a + 1);
     double sum = 1;
     double power = 1;
     double denominator = 1;
-    for (int k = 1; power > SPECIAL_EPSILON * sum; k++) {
+    for (int k = 1; power > epsilon * sum; k++) {
         double factor = (a + k) * scale;
         power *= x * scale;
         sum = sum * factor + power;
         denominator *= factor;
     }
-    return gamma_prefactor(a, x) * (sum / denominator);
+    return sum / denominator;
 }
 
 // For a small a and x, where the lower function is near 1.
@@ -133,16 +136,13 @@ HOST_DEVICE double upper_gamma_series(double a, double x) {
 // Legendre's continued fraction, by the recurrence of its convergents, which needs no divisions.
 // Its terms are scaled to keep those in range. `change` is a difference of two convergents, times
 // their denominators.
-HOST_DEVICE double upper_gamma_fraction(double a, double x) {
-    double prefactor = a * gamma_prefactor(a, x);
-    if (prefactor == 0)
-        return 0;
+HOST_DEVICE double upper_gamma_fraction(double a, double x, double epsilon) {
     double scale = 1 / (x - a + 20);
     double below = (x - a + 1) * scale;
     double tops[] = {0, scale};
     double bottoms[] = {1, below};
     double change = scale;
-    for (int k = 1; fabs(change) > SPECIAL_EPSILON * fabs(tops[1] * bottoms[0]); k++) {
+    for (int k = 1; fabs(change) > epsilon * fabs(tops[1] * bottoms[0]); k++) {
         double above = k * scale * ((a - k) * scale);
         below = (x - a + (2 * k + 1)) * scale;
         double top = below * tops[1] + above * tops[0];
@@ -153,7 +153,7 @@ HOST_DEVICE double upper_gamma_fraction(double a, double x) {
         bottoms[1] = bottom;
         change *= above;
     }
-    return prefactor * (tops[1] / bottoms[1]);
+    return tops[1] / bottoms[1];
 }
 
 // Temme's uniform expansion (DLMF 8.12), for a large a with x near it. Row k has the Taylor
@@ -188,8 +188,8 @@ HOST_DEVICE double gamma_expansion(double a, double x, bool upper) {
            sign * sum * exp(-exponent) / sqrt(2 * SPECIAL_PI * a);
 }
 
-// P(a, x), or Q(a, x) = 1 - P(a, x) if `upper`.
-HOST_DEVICE double incomplete_gamma(double a, double x, bool upper) {
+// P(a, x), or Q(a, x) = 1 - P(a, x) if `upper`. With `single`, to that precision only.
+HOST_DEVICE double incomplete_gamma(double a, double x, bool upper, bool single) {
     if (!(a >= 0 && x >= 0) || (a == x && (a == 0 || isinf(a))))
         return SPECIAL_NAN;
     if (x == 0 || isinf(a))
@@ -204,6 +204,10 @@ HOST_DEVICE double incomplete_gamma(double a, double x, bool upper) {
         return upper_gamma_series(a, x);
     // The series is the quicker a little beyond the mean too, while 1 - P loses few digits.
     bool is_lower = x < a + 2;
-    double direct = is_lower ? lower_gamma_series(a, x) : upper_gamma_fraction(a, x);
+    double epsilon = single ? SINGLE_SERIES_EPSILON : SPECIAL_EPSILON;
+    double direct = gamma_prefactor(a, x, single) * (is_lower ? 1 : a);
+    if (direct != 0)
+        direct *=
+            is_lower ? lower_gamma_series(a, x, epsilon) : upper_gamma_fraction(a, x, epsilon);
     return is_lower == upper ? 1 - direct : fmin(direct, 1.0);
 }

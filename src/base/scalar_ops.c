@@ -67,6 +67,12 @@ ALWAYS_INLINE bool has_nan(const void *block, size_t bytes, bool single) {
     return among_floats || among_doubles;
 }
 
+// The root of a sum of squares, or NaN if they may have left the range.
+ALWAYS_INLINE double quick_root(double sum, bool single) {
+    double root = single ? sqrtf((float)sum) : sqrt(sum);
+    return ((sum >= (single ? 0x1p-90 : 0x1p-900)) & (sum < INFINITY)) ? root : NAN;
+}
+
 // A loop for each type of a kind. YIELD picks the type of the results.
 #define SAME(Type, Part) Type
 #define PART(Type, Part) Part
@@ -159,8 +165,8 @@ ON_REALS(QUICK, arctanh, SAME, 1, quick_atanh(a, SINGLE), atanh(a))
 ON_REALS(QUICK, log2, SAME, 1, quick_log2(a, SINGLE), log2(a))
 ON_REALS(QUICK, hypot, SAME, 2, quick_cabs(complex_of(a, b)), hypot(a, b))
 ON_REALS(SERIAL, gamma, SAME, 1, gamma_function(a))
-ON_REALS(SERIAL, gammainc, SAME, 2, incomplete_gamma(a, b, false))
-ON_REALS(SERIAL, gammaincc, SAME, 2, incomplete_gamma(a, b, true))
+ON_REALS(SERIAL, gammainc, SAME, 2, incomplete_gamma(a, b, false, SINGLE))
+ON_REALS(SERIAL, gammaincc, SAME, 2, incomplete_gamma(a, b, true, SINGLE))
 ON_REALS(SERIAL, betainc, SAME, 3, incomplete_beta(a, b, c))
 ON_REALS(SERIAL, ndtr, SAME, 1, normcdf(a))
 ON_REALS(SERIAL, ndtri, SAME, 1, normcdfinv(a))
@@ -172,7 +178,9 @@ ON_REALS(SERIAL, y0, SAME, 1, bessel_y(0, a))
 ON_REALS(SERIAL, y1, SAME, 1, bessel_y(1, a))
 ON_REALS(SERIAL, i0, SAME, 1, cyl_bessel_i0(a))
 ON_REALS(SERIAL, i1, SAME, 1, cyl_bessel_i1(a))
-ON_REALS(SERIAL, kv, SAME, 2, bessel_k(a, b))
+ON_REALS(SERIAL, kv, SAME, 2, bessel_k(a, b, SINGLE))
+ON_REALS(QUICK, norm3, SAME, 3, quick_root(a * a + b * b + c * c, SINGLE),
+         isnan(a) || isnan(b) || isnan(c) ? NAN : hypot(hypot(a, b), c))
 // NOLINTEND(performance-type-promotion-in-math-fn)
 
 ON_PAIRS(QUICK, multiply, SAME, 2, quick_multiply(a, b), ((Complex128)a * b))
@@ -289,6 +297,7 @@ const ScalarOpInfo scalar_ops[SCALAR_OP_COUNT] = {
     [SCALAR_I0]           = {"i0", 1, YIELD_SAME, {REALS(i0)}},
     [SCALAR_I1]           = {"i1", 1, YIELD_SAME, {REALS(i1)}},
     [SCALAR_KV]           = {"kv", 2, YIELD_SAME, {REALS(kv)}},
+    [SCALAR_NORM3]        = {"norm3", 3, YIELD_SAME, {REALS(norm3)}},
 };
 // clang-format on
 

@@ -83,6 +83,7 @@ typedef enum ScalarOp {
     SCALAR_I0,
     SCALAR_I1,
     SCALAR_KV,
+    SCALAR_NORM3, // sqrt(a**2 + b**2 + c**2), without overflow or underflow; NaN if any is
     SCALAR_OP_COUNT,
 } ScalarOp;
 

@@ -185,7 +185,9 @@ def test_distances_far_from_one(device):
     rng = np.random.default_rng(4)
     given, expected = {}, {}
     for dtype, width, exponent in [
+        (np.float64, 1, 900),
         (np.float32, 2, 100),
+        (np.float32, 4, 100),
         (np.float64, 3, 900),
         (np.float64, 7, 900),
     ]:

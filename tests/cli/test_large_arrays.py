@@ -53,7 +53,8 @@ def test_sorts_of_small_signed_integers(gpu):
 
 def test_lgamma_of_singles_is_within_one_unit(gpu):
     near = np.arange(-99, 100) * 2.0**-23
-    x = np.concatenate([np.linspace(1e-4, 5, 50_000), 1 + near, 2 + near, [1e-44]]).astype("f4")
+    wide = np.geomspace(1e-44, 1e36, 5000)
+    x = np.concatenate([np.linspace(1e-4, 12, 120_000), 1 + near, 2 + near, wide]).astype("f4")
     result = gpu.compute({"r": "lgamma(x)"}, x=x)["r"]
     np.testing.assert_array_max_ulp(result, special.gammaln(x.astype("f8")).astype("f4"), 1)
     assert not np.signbit(result[result == 0]).any()

@@ -244,3 +244,15 @@ def test_elementary_functions(device, dtype):
     results = device.compute({f"r{i}": text for i, text in enumerate(expected)}, x=x, y=y)
     for i, (text, value) in enumerate(expected.items()):
         assert_close(results[f"r{i}"], value, text)
+
+
+def test_series_that_end_at_single_precision(device):
+    rng = np.random.default_rng(5)
+    a = 10 ** rng.uniform(-3, 4.5, 2000)
+    pairs = np.c_[a, abs(a + 4 * (1 + a**0.5) * rng.standard_normal(a.size))].astype(np.float32)
+    orders = np.c_[np.arange(2000) % 2, np.geomspace(0.5, 110, 2000)]
+    orders[::3, 1] = np.geomspace(1e-30, 4, 667)
+    points = {"gammainc": pairs, "gammaincc": pairs, "kv": orders.astype(np.float32)}
+    for name, found in evaluate(device, points, np.float32).items():
+        expected = getattr(special, name)(*widen(points[name]).T).astype(np.float32)
+        np.testing.assert_array_max_ulp(found, expected, 5 if name == "kv" else 1)

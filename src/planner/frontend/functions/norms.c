@@ -120,42 +120,20 @@ static const Value *build_norm(Call *call) {
 
 enum { MOST_UNROLLED_COORDINATES = 4 };
 
-// Of the differences of two sets of points along their last axis, each times `scale` if there is
-// one.
-static const Value *sum_of_squared_gaps(Graph *graph, const Value *const *points,
-                                        const Value *scale) {
-    int last = points[0]->shape->rank - 1;
-    const Value *sum = NULL;
-    for (int64_t i = 0; i < points[0]->shape->sizes[last]; i++) {
-        const Value *gap =
-            build_subtract(graph, value_select(graph, points[0], last, i),
-                           value_select(graph, points[1], points[1]->shape->rank - 1, i));
-        gap = scale ? build_multiply(graph, gap, scale) : gap;
-        const Value *square = build_multiply(graph, gap, gap);
-        sum = sum ? build_add(graph, sum, square) : square;
-    }
-    return sum;
-}
-
-// For a few real coordinates, a formula is quicker than a reduction. Where the squares overflow or
-// underflow, they are taken again from scaled differences.
+// For a few real coordinates, a formula is quicker than a reduction.
 static const Value *unrolled_distances(Graph *graph, const Value *const *points) {
-    Type type = value_type(points[0]);
-    bool single = dtype_is_single(type.dtype);
-    double large = single ? 0x1p90 : 0x1p600;
-    const Value *factors[2];
-    const Value *sum = sum_of_squared_gaps(graph, points, NULL);
-    const Value *is_tiny = build_less(graph, sum, build_real(graph, single ? 0x1p-90 : 0x1p-900));
-    for (int i = 0; i < 2; i++)
-        factors[i] = build_cast(graph, build_real(graph, i ? 1 / large : large), type);
-    const Value *is_in_range =
-        build_and(graph, build_not(graph, is_tiny), build_is_finite(graph, sum));
-    const Value *scaled =
-        sum_of_squared_gaps(graph, points, build_where(graph, is_tiny, factors[0], factors[1]));
-    const Value *root = build_sqrt(graph, build_where(graph, is_in_range, sum, scaled));
-    return build_where(
-        graph, is_in_range, root,
-        build_multiply(graph, root, build_where(graph, is_tiny, factors[1], factors[0])));
+    int64_t coordinates = shape_columns(points[0]->shape);
+    const Value *zero = build_cast(graph, build_real(graph, 0), value_type(points[0]));
+    const Value *gaps[MOST_UNROLLED_COORDINATES + 1] = {zero, zero, zero, zero, zero};
+    for (int64_t i = 0; i < coordinates; i++)
+        gaps[i] =
+            build_subtract(graph, value_select(graph, points[0], points[0]->shape->rank - 1, i),
+                           value_select(graph, points[1], points[1]->shape->rank - 1, i));
+    if (coordinates == 1)
+        return build_abs(graph, gaps[0]);
+    // The norm of the first three takes the place of the third.
+    gaps[2] = ops_elementwise(graph, "cdist", SCALAR_NORM3, gaps);
+    return coordinates <= 3 ? gaps[2] : ops_elementwise(graph, "cdist", SCALAR_NORM3, gaps + 2);
 }
 
 // A copy with each coordinate's values together, so that neighbouring threads read neighbours.
