@@ -72,8 +72,8 @@ HOST_DEVICE double bessel_k_whole(int order, double x, bool single) {
         return horner(4 * inverse - 1, far_series[order], 13) * sqrtf((float)inverse);
     if (x > 2)
         return horner(4 * inverse - 1, far_series[order], 22) * sqrt(inverse);
-    double logarithmic = log(x) * horner(x * x, i_series[order], 9);
-    double rest = horner(x * x, rest_series[order], 10);
+    double logarithmic = log(x) * horner(x * x, i_series[order], single ? 8 : 9);
+    double rest = horner(x * x, rest_series[order], single ? 8 : 10);
     return order ? inverse + x * (rest + logarithmic) : rest - logarithmic;
 }
 
@@ -159,16 +159,16 @@ HOST_DEVICE double bessel_k_expansion(double order, double x) {
 // With `single`, x and the result have that precision.
 HOST_DEVICE double bessel_k(double order, double x, bool single) {
     order = fabs(order);
+    if ((order == 0 || order == 1) && x > 0) {
+        double k = order == 0 ? bessel_k_whole(0, x, single) : bessel_k_whole(1, x, single);
+        return x > 2 ? k * (single ? expf(-(float)x) : exp(-x)) : k;
+    }
     if (!(x >= 0) || !isfinite(order))
         return SPECIAL_NAN;
     if (x == 0 || isinf(x))
         return x == 0 ? SPECIAL_INFINITY : 0;
     if (order > 2000)
         return bessel_k_expansion(order, x);
-    if (order == 0 || order == 1) {
-        double k = order == 0 ? bessel_k_whole(0, x, single) : bessel_k_whole(1, x, single);
-        return x > 2 ? k * (single ? expf(-(float)x) : exp(-x)) : k;
-    }
     int steps = (int)rint(order);
     double mu = order - steps;
     BesselPair pair = bessel_k_pair(mu, x);
