@@ -157,11 +157,14 @@ static void test_pivots_are_the_first_of_the_largest(void **state) {
 }
 
 static void test_cholesky_triangles_and_products(void **state) {
-    assert_agrees_with_the_cpu(*state,
-                               "  G: randn((129, 7, 5), seed=1)\n"
-                               "  L: cholesky(2 * G @ G.T + 20 * eye(7))\n"
-                               "  x: solve(L.T, G, assume=upper)\n",
-                               1U << PRIMITIVE_GEMM | 1U << PRIMITIVE_POTRF | 1U << PRIMITIVE_TRSM);
+    const char *steps = "  G: randn((129, 7, 5), seed=1)\n"
+                        "  L: cholesky(2 * G @ G.T + 20 * eye(7))\n"
+                        "  x: solve(L.T, G, assume=upper)\n";
+    unsigned others = 1U << PRIMITIVE_GEMM | 1U << PRIMITIVE_TRSM;
+    assert_agrees_with_the_cpu(*state, steps, others | 1U << PRIMITIVE_FACTOR);
+    assert_int_equal(setenv("LAPIPE_ALGORITHM", "potrf.small", 1), 0);
+    assert_agrees_with_the_cpu(*state, steps, others | 1U << PRIMITIVE_POTRF);
+    assert_int_equal(unsetenv("LAPIPE_ALGORITHM"), 0);
 }
 
 static void test_shared_factors_and_a_broadcast_right_hand_side(void **state) {
