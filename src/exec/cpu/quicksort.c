@@ -89,8 +89,9 @@ AVX512 ALWAYS_INLINE void sort_keys(__m512i *keys, int levels) {
 
 AVX512 ALWAYS_INLINE void sort_few(const Quicksort *sort, const KeyRange *range, int levels) {
     __m512i keys[MOST_NETWORK_VECTORS];
+    int count = 1 << levels;
 #pragma GCC unroll 16
-    for (int64_t at = 0; at < 1 << levels; at += LANES) {
+    for (int64_t at = 0; at < count; at += LANES) {
         __mmask16 present = first_lanes(range->count - at);
         __m512i elements = _mm512_maskz_loadu_epi32(present, range->elements + range->first + at);
         keys[at / LANES] = _mm512_mask_mov_epi32(_mm512_set1_epi32(INT32_MAX), present,
@@ -98,7 +99,7 @@ AVX512 ALWAYS_INLINE void sort_few(const Quicksort *sort, const KeyRange *range,
     }
     sort_keys(keys, levels);
 #pragma GCC unroll 16
-    for (int64_t at = 0; at < 1 << levels; at += LANES)
+    for (int64_t at = 0; at < count; at += LANES)
         _mm512_mask_storeu_epi32(
             sort->result + range->first + at, first_lanes(range->count - at),
             ordered(sort->order, keys[at / LANES] ^ _mm512_set1_epi32(sort->order.flip)));
