@@ -190,10 +190,14 @@ GPU_ONLY = (
     r"|gesv\.substitution"
     r"|(?!getrs|potrs|potrf).*\.fused|.*\.(modular|gauss|stream_k|copied|reconstructed|strided)"
 )
-# These leaves are there only if the algorithm that leads to them is chosen.
-FORCED = {"gesv.small": "getrs.fused", "gesv.substitution": ""} | dict.fromkeys(
-    ("geqrt.reconstructed", "orgqrt.reconstructed"), "qr.reconstructed"
-)
+# These are there only if the algorithm that leads to them is chosen.
+FORCED = {
+    "gesv.small": "getrs.fused",
+    "gesv.substitution": "",
+    "geqrt.reconstructed": "qr.reconstructed",
+    "orgqrt.reconstructed": "qr.reconstructed",
+    "lstsq.deflated": "lstsq.large",
+}
 
 
 def steps_of(name, names, formula):
