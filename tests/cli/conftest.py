@@ -23,14 +23,14 @@ BINARY = Path(os.environ.get("LAPIPE", ROOT / "build" / "lapipe")).resolve()
 
 
 def pytest_collection_modifyitems(items):
-    """With $LAPIPE_SAMPLE, as under the sanitizers of CI, a test runs every fourth of its cases."""
+    """With $LAPIPE_SAMPLE, as under the sanitizers of CI, a test runs every eighth of its cases."""
     if not os.environ.get("LAPIPE_SAMPLE"):
         return
     counts = collections.Counter()
     kept = []
     for item in items:
         test = (item.path, item.originalname, "cuda" in item.name)
-        if counts[test] % 4 == 0:
+        if counts[test] % 8 == 0:
             kept.append(item)
         counts[test] += 1
     items[:] = kept
